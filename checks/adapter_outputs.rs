@@ -1,0 +1,77 @@
+//! Items exist, but a file that their workers need does not.
+//!
+//! The step that makes the items writes that file first, so it did not finish cleanly.
+
+use super::Check;
+use crate::layout::Stage;
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+
+pub(super) struct AdapterOutputs;
+
+impl Check for AdapterOutputs {
+    fn id(&self) -> &str {
+        "adapter-outputs"
+    }
+
+    fn title(&self) -> &str {
+        "adapter outputs"
+    }
+
+    fn explanation(&self) -> &str {
+        "Looks at: whether the files that come before the items, such as the sampled schemas, exist \
+         once there are items.\n\
+         Why it matters: the validator reads them for every item.\n\
+         Repair: by hand. Discover can run again on an emptied queue only if no item was ever claimed; \
+         later, sample the schemas anew."
+    }
+
+    fn applies_to(&self, layout: &Layout) -> bool {
+        !layout.prepared.is_empty()
+    }
+
+    fn examine(&self, run: &Snapshot) -> Outcome {
+        let has_items = run.flow.queues.iter().any(|folders| folders.items().next().is_some());
+        let mut outcome = Outcome::pass();
+        for (file, found) in run.layout().prepared.iter().zip(&run.prepared) {
+            let Some(cause) = found.cause() else { continue };
+            if has_items {
+                let advice = file.advice_once_claimed.as_ref().filter(|_| any_was_claimed(run));
+                let message = format!(
+                    "{}s exist, but {} is not there to read",
+                    run.layout().noun(),
+                    file.path
+                );
+                let finding = Finding::new("missing-output", Severity::Critical, message);
+                outcome.add(
+                    finding
+                        .path(file.path.path())
+                        .cause(cause)
+                        .advice(run.run.advice(advice.unwrap_or(&file.advice))),
+                );
+            } else if let Some(problem) =
+                run.flow.queues.iter().find_map(|folders| folders.unreadable())
+            {
+                outcome.leave_undecided(problem);
+            }
+        }
+        outcome
+    }
+}
+
+fn any_was_claimed(run: &Snapshot) -> bool {
+    let has_findings = run
+        .results
+        .as_ref()
+        .is_some_and(|results| !results.findings.as_ref().is_ok_and(Vec::is_empty));
+    has_findings
+        || run.queues().any(|(queue, folders)| {
+            let tag = queue.retry_tag.as_deref().and_then(|tag| tag.split('{').next());
+            let is_retry = |name: &std::ffi::OsStr| {
+                tag.is_some_and(|tag| name.to_string_lossy().contains(tag))
+            };
+            let mut items = folders.items();
+            folders.unreadable().is_some()
+                || items
+                    .any(|(folder, item)| folder.stage != Stage::Pending || is_retry(&item.name))
+        })
+}

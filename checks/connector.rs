@@ -1,0 +1,86 @@
+//! The connector is missing, or its smoke test fails.
+
+use super::Check;
+use crate::observe::{Need, Smoke};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+
+pub(crate) const ID: &str = "connector";
+
+pub(super) struct Connector;
+
+impl Check for Connector {
+    fn id(&self) -> &str {
+        ID
+    }
+
+    fn title(&self) -> &str {
+        "connector smoke test"
+    }
+
+    fn explanation(&self) -> &str {
+        "Looks at: whether the connector file exists and has its sections, and whether its `enumerate` \
+         gives a list that is not empty. That test hands the file to the pipeline's own agent, which \
+         takes time and costs money. It runs only with a plugin root, and `--skip connector` avoids it.\n\
+         Why it matters: every item is worked through the connector.\n\
+         Repair: by hand, set the missing variable, or write the connector from a template."
+    }
+
+    fn applies_to(&self, layout: &Layout) -> bool {
+        layout.connector.is_some()
+    }
+
+    fn examine(&self, run: &Snapshot) -> Outcome {
+        let Some(layout) = &run.layout().connector else {
+            return Outcome::pass();
+        };
+        let (file, advice) = (&layout.file, run.run.advice(&layout.advice));
+        let Some(connector) = run.surroundings.connector.present() else {
+            let finding = Finding::new(
+                "connector-missing",
+                Severity::Critical,
+                format!("there is no readable {file}"),
+            );
+            let cause = run.surroundings.connector.cause().unwrap_or_default();
+            return finding.path(file.path()).cause(cause).advice(advice).into();
+        };
+        let mut outcome = match &run.surroundings.smoke {
+            Smoke::NotRun(reason) => Outcome::skipped(reason),
+            Smoke::Passed => Outcome::pass(),
+            Smoke::Failed { what, last_words } => {
+                let unset = connector.unset.iter().filter(|(_, need)| *need == Need::Yes);
+                let unset: Vec<&String> = unset.map(|(name, _)| name).collect();
+                failure(what, last_words, &unset, &advice).path(file.path()).into()
+            }
+        };
+        let has = |section: &str| {
+            let mut words =
+                connector.headings.iter().flat_map(|heading| heading.split([' ', '(', ':']));
+            words.any(|word| word.eq_ignore_ascii_case(section))
+        };
+        for section in layout.sections.iter().filter(|section| !has(section)) {
+            let message = format!("{file} has no section `## {section}`");
+            outcome.add(
+                Finding::new("connector-section-missing", Severity::Info, message)
+                    .path(file.path()),
+            );
+        }
+        outcome
+    }
+}
+
+fn failure(what: &str, last_words: &str, unset: &[&String], advice: &str) -> Finding {
+    let mut causes: Vec<String> = unset.iter().map(|name| format!("${name} is not set")).collect();
+    if !last_words.is_empty() {
+        causes.push(format!("the adapter said: {last_words}"));
+    }
+    let mut finding =
+        Finding::new("connector-failed", Severity::Critical, what).advice(match unset {
+            [] => format!("check the data source, or {advice}"),
+            names => format!(
+                "set {} in the shell that starts the workers; if that is not it, {advice}",
+                text::listed(names)
+            ),
+        });
+    finding.cause = (!causes.is_empty()).then(|| causes.join("; "));
+    finding
+}

@@ -1,0 +1,49 @@
+//! The run's filesystem is nearly out of space or inodes.
+
+use indicatif::BinaryBytes;
+
+use super::Check;
+use crate::sys::disk::Share;
+use crate::{Finding, Outcome, Severity, Snapshot, text};
+
+const LEAST_PERCENT: f64 = 5.0;
+
+pub(super) struct Disk;
+
+impl Check for Disk {
+    fn id(&self) -> &str {
+        "disk"
+    }
+
+    fn title(&self) -> &str {
+        "disk space"
+    }
+
+    fn explanation(&self) -> &str {
+        "Looks at: the space and the inodes that are available on the run's filesystem. Under 5% of \
+         either is a warning.\n\
+         Why it matters: on a full disk, a worker's move is cut short between its steps.\n\
+         Repair: by hand, free some space."
+    }
+
+    fn examine(&self, run: &Snapshot) -> Outcome {
+        let room = match &run.surroundings.room {
+            Ok(room) => room,
+            Err(cause) => return Outcome::unknown(format!("the filesystem does not say: {cause}")),
+        };
+        let low = |code: &str, what: &str, share: Share, left: String| {
+            let percent = 100.0 * share.available as f64 / share.total as f64;
+            (share.total > 0 && percent < LEAST_PERCENT).then(|| {
+                let place = text::of_path(run.run.path());
+                let message =
+                    format!("only {percent:.1}% of the {what} is available: {left} at {place}");
+                Finding::new(code, Severity::Warn, message)
+                    .advice(format!("free some {what} on that filesystem"))
+            })
+        };
+        let space =
+            low("low-space", "space", room.bytes, BinaryBytes(room.bytes.available).to_string());
+        let inodes = low("low-inodes", "inodes", room.inodes, room.inodes.available.to_string());
+        space.into_iter().chain(inodes).collect()
+    }
+}

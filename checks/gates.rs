@@ -1,0 +1,47 @@
+//! A gate has passed, and its report is not there.
+
+use super::Check;
+use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+
+pub(super) struct Gates;
+
+impl Check for Gates {
+    fn id(&self) -> &str {
+        "gates"
+    }
+
+    fn title(&self) -> &str {
+        "gate reports"
+    }
+
+    fn explanation(&self) -> &str {
+        "Looks at: whether each gate that says PASS has its report. A recorded path is tried as it is, \
+         from the project, from the run, and from the run's old folder; with none recorded, the report \
+         is found by its name.\n\
+         Why it matters: without the report, nothing shows that the review took place.\n\
+         Repair: by hand, find the report or run the gate again."
+    }
+
+    fn applies_to(&self, layout: &Layout) -> bool {
+        layout.gates.is_some()
+    }
+
+    fn examine(&self, run: &Snapshot) -> Outcome {
+        if run.flow.state_value().is_none() {
+            return super::without_counters(run).unwrap_or_default();
+        }
+        let without_report = run.gates.iter().filter(|gate| !gate.has_report);
+        let findings = without_report.map(|gate| {
+            let cause = match &gate.recorded {
+                Some(path) => {
+                    format!("the recorded report, {}, is not there", text::shortened(path, 300))
+                }
+                None => format!("none is recorded, and nothing matches {}", gate.pattern),
+            };
+            let message = format!("gate {} is PASS, but has no report", gate.name);
+            let finding = Finding::new("gate-without-report", Severity::Warn, message);
+            finding.cause(cause).advice("find the report, or run the gate again")
+        });
+        findings.collect()
+    }
+}

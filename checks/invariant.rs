@@ -1,0 +1,79 @@
+//! The counters do not add up. This is exit 12.
+
+use super::{Check, counters};
+use crate::judge::{Balance, Recorded, Standing};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+
+pub(crate) const ID: &str = "invariant";
+
+pub(super) struct Invariant;
+
+impl Check for Invariant {
+    fn id(&self) -> &str {
+        ID
+    }
+
+    fn title(&self) -> &str {
+        "counter sum"
+    }
+
+    fn explanation(&self) -> &str {
+        "Looks at: whether each total is the sum of its parts. A missing part is 0; a missing total, \
+         or a value that is no whole number, is a break. It is tested whatever `--only`, `--skip` and \
+         `--fail-on` say, and a break is exit 12.\n\
+         Why it matters: a broken sum means that a move was cut short, or that the file was edited.\n\
+         Repair: `--fix` rebuilds the counters from the files, as for `counters`."
+    }
+
+    fn applies_to(&self, layout: &Layout) -> bool {
+        !layout.sums.is_empty()
+    }
+
+    fn examine(&self, run: &Snapshot) -> Outcome {
+        if let Some(skipped) = super::without_counters(run) {
+            return skipped;
+        }
+        let mut outcome = Outcome::pass();
+        for balance in &run.books.balances {
+            match balance.standing {
+                Standing::Wrong => outcome.add(broken(run, balance)),
+                Standing::Moving { seemed_right } => {
+                    outcome.wants_another_look = true;
+                    if !seemed_right {
+                        outcome.leave_undecided(format!(
+                            "{}; {}",
+                            equation(balance),
+                            run.books.cause
+                        ));
+                    }
+                }
+                Standing::Right | Standing::Uncounted => {}
+            }
+        }
+        outcome
+    }
+}
+
+fn equation(balance: &Balance) -> String {
+    let ((total, recorded), parts) = (&balance.terms[0], &balance.terms[1..]);
+    if let Some((name, odd)) =
+        balance.terms.iter().find(|(_, value)| matches!(value, Recorded::Odd(_)))
+    {
+        return format!("{name} is {odd}, which is no whole number");
+    }
+    let sum: i128 = parts.iter().filter_map(|(_, value)| value.number()).map(i128::from).sum();
+    let names = text::joined(parts.iter().map(|(name, _)| name), " + ");
+    format!("{total} is {recorded}, and {names} is {sum}")
+}
+
+fn broken(run: &Snapshot, balance: &Balance) -> Finding {
+    let message = format!("the counters do not add up: {}", equation(balance));
+    let finding = Finding::new("broken-sum", Severity::Critical, message);
+    let readings = run.books.tallies.iter().map(|tally| &tally.reading);
+    let reading =
+        |(name, _): &(String, Recorded)| readings.clone().find(|reading| reading.name == *name);
+    match balance.terms.iter().map(reading).collect::<Option<Vec<_>>>() {
+        Some(readings) => counters::with_rebuild(run, finding, &readings),
+        None => finding.advice("correct these counters with the pipeline's own tools: the files cannot confirm them all"),
+    }
+}

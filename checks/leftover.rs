@@ -1,0 +1,42 @@
+//! What the checks of locks, orphans and drafts have in common.
+
+use crate::finding::Action;
+use crate::judge::Judged;
+use crate::layout::Family;
+use crate::{Finding, Outcome, Severity, Snapshot, text};
+
+/// A finding that names the entry and shows the evidence about its owner.
+pub(super) fn about(judged: &Judged, code: &str, severity: Severity, message: String) -> Finding {
+    Finding::new(code, severity, message).path(&judged.found.path).cause(judged.evidence())
+}
+
+/// Adds the repair, or advice where the layout allows none or it would leave the run.
+pub(super) fn with_repair(
+    run: &Snapshot,
+    judged: &Judged,
+    finding: Finding,
+    action: Action,
+    description: String,
+) -> Finding {
+    let found = &judged.found;
+    let rule = found.rule(run.layout());
+    match rule.filter(|rule| rule.repair.is_none()).and_then(|rule| rule.advice.as_ref()) {
+        Some(advice) => {
+            let path = text::quoted(&text::of_path(&run.run.path().join(&found.path)));
+            let parts = advice.split("{path}").map(|part| run.run.advice(part));
+            finding.advice(text::joined(parts, &path))
+        }
+        None if found.is_outside => {
+            finding.advice(format!("a symlink takes it out of the run, so by hand: {description}"))
+        }
+        None => finding.repaired_by(action, description),
+    }
+}
+
+/// An outcome that is undecided if some place could not be searched.
+pub(super) fn searched(run: &Snapshot, family: Family) -> Outcome {
+    let mut blind = run.flow.blind_spots.iter().filter(|(own, ..)| *own == family);
+    blind.next().map_or_else(Outcome::pass, |(_, path, cause)| {
+        Outcome::unknown(format!("{} cannot be read: {cause}", text::of_path(path)))
+    })
+}

@@ -1,0 +1,76 @@
+//! The `Check` trait and the registry. A check is a snapshot in and findings out: no I/O, no clock.
+
+mod adapter_outputs;
+mod connector;
+mod counters;
+mod disk;
+mod env;
+mod gates;
+pub(crate) mod invariant;
+mod leftover;
+pub(crate) mod locks;
+mod orphans;
+mod queue;
+mod state;
+mod validator_coverage;
+
+pub(crate) use connector::ID as CONNECTOR;
+
+use crate::{Layout, Outcome, Snapshot};
+
+/// One question about a run. [`Doctor::register`](crate::Doctor::register) shows an example.
+pub trait Check: Send + Sync {
+    /// The name that `--only`, `--skip` and reports use.
+    fn id(&self) -> &str;
+
+    /// What it looks for, in a few words. `{item}` stands for the layout's word for an item,
+    /// and `{state}` for its state file.
+    fn title(&self) -> &str;
+
+    /// What it looks at, why that matters, and how it is repaired.
+    fn explanation(&self) -> &str {
+        self.title()
+    }
+
+    /// A check that does not apply is left out of the report.
+    fn applies_to(&self, _layout: &Layout) -> bool {
+        true
+    }
+
+    /// Decides from the snapshot alone.
+    fn examine(&self, run: &Snapshot) -> Outcome;
+}
+
+/// In the order of the report.
+pub(crate) fn registry() -> Vec<Box<dyn Check>> {
+    vec![
+        Box::new(state::State),
+        Box::new(locks::Locks),
+        Box::new(orphans::Orphans),
+        Box::new(counters::Counters),
+        Box::new(invariant::Invariant),
+        Box::new(adapter_outputs::AdapterOutputs),
+        Box::new(validator_coverage::ValidatorCoverage),
+        Box::new(gates::Gates),
+        Box::new(connector::Connector),
+        Box::new(env::Env),
+        Box::new(disk::Disk),
+        Box::new(queue::Queue),
+    ]
+}
+
+pub(crate) fn title_for(check: &dyn Check, layout: &Layout) -> String {
+    let state =
+        layout.state.as_ref().map_or_else(|| "state".to_owned(), |state| state.file.to_string());
+    check.title().replace("{item}", layout.noun()).replace("{state}", &state)
+}
+
+/// The outcome of a check that needs the counters, where there are none.
+fn without_counters(run: &Snapshot) -> Option<Outcome> {
+    let state = run.layout().state.as_ref()?;
+    let reason = match run.flow.state_value() {
+        None => format!("{} cannot be read", state.file),
+        Some(_) => format!("{} has no object `{}`", state.file, state.counters),
+    };
+    run.flow.counters(run.layout()).is_none().then(|| Outcome::skipped(reason))
+}

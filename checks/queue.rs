@@ -1,0 +1,242 @@
+//! Items are lost, doubled, or in a form that workers will not take; or a write was cut short.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use super::{Check, leftover};
+use crate::fact::Fact;
+use crate::finding::Action;
+use crate::judge::Judged;
+use crate::layout::{self, Family, Manifest, Role, Stage};
+use crate::snapshot::{Folder, Folders};
+use crate::sys::read::{Entry, Kind};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+
+/// How many missing ids a finding names.
+const MOST_IDS: usize = 100_000;
+
+pub(super) struct Queue;
+
+impl Check for Queue {
+    fn id(&self) -> &str {
+        "queue"
+    }
+
+    fn title(&self) -> &str {
+        "queue integrity"
+    }
+
+    fn explanation(&self) -> &str {
+        "Looks at: items that the manifest counts and no folder holds, ids in two places, symlinks and \
+         names that workers refuse, done items with no finding, and files of an interrupted write.\n\
+         Why it matters: true counters can still hide a lost or doubled item, and one symlink stops \
+         every claim.\n\
+         Repair: `--fix` sets drafts aside in `.health/`, and gives a half-moved item its name back. \
+         The rest is by hand."
+    }
+
+    fn applies_to(&self, layout: &Layout) -> bool {
+        !layout.queues.is_empty() || !layout.drafts.is_empty()
+    }
+
+    fn examine(&self, run: &Snapshot) -> Outcome {
+        let mut outcome = leftover::searched(run, Family::Draft);
+        let is_being_filled = run.crew.members.iter().any(|member| member.role == Role::Producer);
+        for ((queue, folders), count) in run.queues().zip(&run.manifests) {
+            outcome.findings.extend(folders.0.iter().filter_map(unreadable));
+            outcome.findings.extend(
+                folders.at(Stage::Pending).into_iter().flat_map(|pending| refused(queue, pending)),
+            );
+            let (ids, doubled) = ids_and_doubles(queue, folders);
+            let manifest = queue
+                .manifest
+                .as_ref()
+                .filter(|_| folders.unreadable().is_none() && !is_being_filled);
+            let lost = manifest.and_then(|manifest| lost(queue, manifest, count, &ids));
+            for finding in doubled.into_iter().chain(lost) {
+                outcome.add_if_steady(run.steady, finding);
+            }
+        }
+        outcome.findings.extend(done_without_finding(run));
+        let drafts = run.leftovers(Family::Draft).filter(|draft| draft.is_abandoned());
+        outcome.findings.extend(drafts.map(|draft| interrupted(run, draft)));
+        outcome
+    }
+}
+
+fn unreadable(folder: &Folder) -> Option<Finding> {
+    let finding = Finding::new("unreadable-queue", Severity::Critical, folder.items().err()?);
+    Some(
+        finding
+            .path(&folder.path)
+            .advice("make it a readable folder; nothing is rebuilt from it until then"),
+    )
+}
+
+fn refused(queue: &layout::Queue, pending: &Folder) -> Vec<Finding> {
+    let symlink = |path: PathBuf| {
+        let message = format!("{} is a symlink, so no worker can claim", text::of_path(&path));
+        let finding = Finding::new("symlink-in-queue", Severity::Critical, message);
+        finding.path(path).advice("replace the symlink with a copy of its target")
+    };
+    let mut findings = Vec::new();
+    if queue.refuses_symlinks && pending.is_symlink {
+        findings.push(symlink(pending.path.clone()));
+    }
+    for item in pending.items().unwrap_or_default() {
+        if queue.refuses_symlinks && item.kind == Kind::Symlink {
+            findings.push(symlink(pending.path.join(&item.name)));
+        } else if let Some((fate, cause)) = why_refused(queue, item) {
+            let path = pending.path.join(&item.name);
+            let message = format!("workers will {fate} {}", text::of_path(&path));
+            let note = Finding::new("refused-name", Severity::Info, message).cause(cause);
+            findings.push(
+                note.path(path)
+                    .advice(format!("rename it, or move it away if it is no {}", queue.noun)),
+            );
+        }
+    }
+    findings
+}
+
+fn why_refused(queue: &layout::Queue, item: &Entry) -> Option<(&'static str, String)> {
+    match &queue.takes {
+        Some(takes) if !takes.matches(&item.name) => {
+            return Some(("never take", format!("its name does not match {takes}")));
+        }
+        Some(_) if matches!(item.kind, Kind::Folder | Kind::Special) => {
+            return Some(("never take", format!("it is {}", item.kind.described())));
+        }
+        _ => {}
+    }
+    if let Some(longest) = queue.longest_name.filter(|longest| item.name.len() > *longest) {
+        return Some(("refuse", format!("its name is over {longest} characters")));
+    }
+    let pattern = queue.refuses.iter().find(|pattern| pattern.matches(&item.name))?;
+    Some(("refuse", format!("its name matches {pattern}")))
+}
+
+fn ids_and_doubles<'a>(
+    queue: &layout::Queue,
+    folders: &'a Folders,
+) -> (HashSet<&'a [u8]>, Vec<Finding>) {
+    let mut ids = HashSet::with_capacity(
+        folders.0.iter().map(|folder| folder.items().map_or(0, <[_]>::len)).sum(),
+    );
+    let all_ids = folders.items().map(|(_, item)| queue.id(&item.name));
+    let mut places: HashMap<&[u8], Vec<PathBuf>> =
+        all_ids.filter(|id| !ids.insert(*id)).map(|id| (id, Vec::new())).collect();
+    if !places.is_empty() {
+        for (folder, item) in folders.items() {
+            if let Some(paths) = places.get_mut(queue.id(&item.name)) {
+                paths.push(folder.path.join(&item.name));
+            }
+        }
+    }
+    let mut places: Vec<_> = places.into_iter().collect();
+    places.sort_unstable();
+    let doubles = places.into_iter().map(|(id, paths)| {
+        let shown: Vec<String> = paths.iter().map(|path| text::of_path(path)).collect();
+        let message = format!(
+            "{} {} is in {} places: {}",
+            queue.noun,
+            text::of_bytes(id),
+            paths.len(),
+            text::listed(&shown)
+        );
+        let finding = Finding::new("duplicate-item", Severity::Warn, message).paths(paths);
+        finding.advice("compare them, and move all but one out of the queue")
+    });
+    (ids, doubles.collect())
+}
+
+fn lost(
+    queue: &layout::Queue,
+    manifest: &Manifest,
+    count: &Fact<usize>,
+    ids: &HashSet<&[u8]>,
+) -> Option<Finding> {
+    let file = &manifest.file;
+    if let Fact::Unreadable(cause) = count {
+        let message = format!("{file} cannot be read, so a lost {} would go unnoticed", queue.noun);
+        let finding = Finding::new("unreadable-manifest", Severity::Warn, message);
+        return Some(finding.path(file.path()).cause(cause).advice("mend it by hand"));
+    }
+    let count = *count.present()?;
+    let id = |number: usize| {
+        format!("{}{number:0width$}", manifest.id_prefix, width = manifest.id_digits.into())
+    };
+    let has = |number: usize| ids.contains(id(number).as_bytes());
+    // The count may or may not include an item 0. Where the last number is the count, it does not.
+    let has_extra = has(0) && has(count);
+    let lost = count.checked_sub(ids.len() - usize::from(has_extra)).filter(|lost| *lost > 0)?;
+    let missing: Vec<String> =
+        (1..=count).filter(|number| !has(*number)).take(MOST_IDS).map(id).collect();
+    let message = format!(
+        "{} of the {count} in {file} cannot be found: {}",
+        text::counted(lost, &queue.noun),
+        text::listed(&missing)
+    );
+    let finding = Finding::new("missing-items", Severity::Warn, message).path(file.path());
+    let finding = if missing.len() > text::MOST_LISTED {
+        finding.cause(format!("all missing ids: {}", missing.join(" ")))
+    } else {
+        finding
+    };
+    Some(finding.advice("bring them back from a backup or write them again; if they were dropped on purpose, lower the count"))
+}
+
+fn done_without_finding(run: &Snapshot) -> Vec<Finding> {
+    let findings = run.results.as_ref().and_then(|results| results.findings.as_ref().ok());
+    let Some((findings, (queue, folders))) = findings.zip(run.queues().next()) else {
+        return Vec::new();
+    };
+    let ids: HashSet<&[u8]> = findings.iter().map(|file| queue.id(&file.name)).collect();
+    let done = folders.items().filter(|(folder, item)| {
+        folder.stage == Stage::Done && !ids.contains(queue.id(&item.name))
+    });
+    let notes = done.map(|(folder, item)| {
+        let path = folder.path.join(&item.name);
+        let message = format!("{} is done, but has no finding", text::of_path(&path));
+        Finding::new("done-without-finding", Severity::Info, message)
+            .path(path)
+            .advice("requeue it, if its result is needed")
+    });
+    notes.collect()
+}
+
+fn interrupted(run: &Snapshot, draft: &Judged) -> Finding {
+    let (found, path) = (&draft.found, text::of_path(&draft.found.path));
+    let Some(own_name) = &found.own_name else {
+        let finding = leftover::about(
+            draft,
+            "stale-draft",
+            Severity::Info,
+            format!("{path} is left from an interrupted write"),
+        );
+        return leftover::with_repair(
+            run,
+            draft,
+            finding,
+            Action::SetAside(found.clone()),
+            format!("set {path} aside"),
+        );
+    };
+    let finding = leftover::about(
+        draft,
+        "half-moved-item",
+        Severity::Info,
+        format!("{path} is left from an interrupted move"),
+    );
+    let own_name = text::of_path(own_name.as_ref());
+    if run.flow.has_item(&found.own_path()) {
+        return finding.advice(format!("{own_name} exists beside it: keep one of the two"));
+    }
+    leftover::with_repair(
+        run,
+        draft,
+        finding,
+        Action::GiveNameBack(found.clone()),
+        format!("rename {path} to {own_name}"),
+    )
+}

@@ -1,0 +1,83 @@
+//! The state file is missing, cannot be parsed, or lacks a required field.
+
+use super::Check;
+use crate::fact::Fact;
+use crate::{Finding, Layout, Outcome, Severity, Snapshot, json, layout, text};
+
+pub(super) struct State;
+
+impl Check for State {
+    fn id(&self) -> &str {
+        "state"
+    }
+
+    fn title(&self) -> &str {
+        "{state} integrity"
+    }
+
+    fn explanation(&self) -> &str {
+        "Looks at: whether the state file exists, is JSON that jq can read, and has its required \
+         fields with their types. An unknown step or status is a note.\n\
+         Why it matters: every counter step rewrites this file, so no worker gets past a broken one.\n\
+         Repair: by hand, or `health restore`, which brings back the newest valid checkpoint. \
+         `--fix` never does that, since a checkpoint may be hours behind."
+    }
+
+    fn applies_to(&self, layout: &Layout) -> bool {
+        layout.state.is_some()
+    }
+
+    fn examine(&self, run: &Snapshot) -> Outcome {
+        let Some(layout) = &run.layout().state else {
+            return Outcome::pass();
+        };
+        let file = &layout.file;
+        let damage = |code, message| {
+            with_way_back(run, layout, Finding::new(code, Severity::Critical, message))
+        };
+        match &run.flow.state {
+            Fact::Absent => damage("state-missing", format!("{file} is missing")).into(),
+            Fact::Unreadable(cause) => {
+                damage("state-unreadable", format!("{file} cannot be read")).cause(cause).into()
+            }
+            Fact::Present(_) => {
+                let faults = run.state_faults.iter();
+                let faults = faults
+                    .map(|fault| damage("state-invalid", format!("{file} is invalid: {fault}")));
+                faults.chain(unknown_values(run, layout)).collect()
+            }
+        }
+    }
+}
+
+fn with_way_back(run: &Snapshot, layout: &layout::State, finding: Finding) -> Finding {
+    let finding = finding.path(layout.file.path());
+    match &run.checkpoint {
+        Some(checkpoint) => finding.advice_to_run(
+            format!(
+                "mend it by hand, or restore the newest valid checkpoint, {}",
+                text::of_path(checkpoint)
+            ),
+            run.run.command(Some("restore"), &[]),
+        ),
+        None => finding.advice(
+            "mend it by hand or take it from a backup, as there is no valid checkpoint; \
+             `--fix` then rebuilds the counters from the files",
+        ),
+    }
+}
+
+fn unknown_values<'a>(
+    run: &'a Snapshot,
+    layout: &'a layout::State,
+) -> impl Iterator<Item = Finding> + 'a {
+    layout.known.iter().filter_map(|(field, known)| {
+        let value = json::plain_text(run.state_field(field)?);
+        let message = format!(
+            "{field} is `{}`, which this layout does not know",
+            text::shortened(&value, 60)
+        );
+        let note = Finding::new("unknown-value", Severity::Info, message).path(layout.file.path());
+        (!known.contains(&value)).then_some(note)
+    })
+}

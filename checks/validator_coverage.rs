@@ -1,0 +1,77 @@
+//! A finding has no readable verdict.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Check;
+use crate::layout::Stage;
+use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+
+pub(super) struct ValidatorCoverage;
+
+impl Check for ValidatorCoverage {
+    fn id(&self) -> &str {
+        "validator-coverage"
+    }
+
+    fn title(&self) -> &str {
+        "validator coverage"
+    }
+
+    fn explanation(&self) -> &str {
+        "Looks at: whether each finding has a verdict that can be read and says PASS or FAIL. While \
+         its item is pending or in progress, a missing one is only a note.\n\
+         Why it matters: a finding that nobody validated can reach the final report.\n\
+         Repair: by hand, run the validator on those findings."
+    }
+
+    fn applies_to(&self, layout: &Layout) -> bool {
+        layout.verdicts.is_some()
+    }
+
+    fn examine(&self, run: &Snapshot) -> Outcome {
+        let (Some(results), Some(layout), Some((queue, folders))) =
+            (&run.results, &run.layout().verdicts, run.queues().next())
+        else {
+            return Outcome::pass();
+        };
+        let (findings, verdicts) = match (&results.findings, &results.verdicts) {
+            (Ok(findings), Ok(verdicts)) => (findings, verdicts),
+            (Err(problem), _) | (_, Err(problem)) => {
+                let finding = Finding::new("unreadable-results", Severity::Warn, problem);
+                return finding.advice("make it a readable folder").into();
+            }
+        };
+        // Of two files with one id the first counts, as it does for the counter.
+        let verdicts: HashMap<&[u8], _> =
+            verdicts.iter().rev().map(|verdict| (queue.id(&verdict.file.name), verdict)).collect();
+        let open = folders
+            .items()
+            .filter(|(folder, _)| matches!(folder.stage, Stage::Pending | Stage::InProgress));
+        let open: HashSet<&[u8]> = open.map(|(_, item)| queue.id(&item.name)).collect();
+        let mut outcome = Outcome::pass();
+        for file in findings {
+            let id = queue.id(&file.name);
+            let verdict = verdicts.get(id);
+            if verdict.is_some_and(|verdict| verdict.passed.is_ok()) {
+                continue;
+            }
+            let path = results.findings_folder.join(&file.name);
+            let message = format!("{} has no readable verdict", text::of_path(&path));
+            let mut finding = Finding::new("no-verdict", Severity::Warn, message).path(&path);
+            if let Some((verdict, Err(cause))) = verdict.map(|verdict| (verdict, &verdict.passed)) {
+                let path = results.verdicts_folder.join(&verdict.file.name);
+                finding = finding.cause(format!("{}: {cause}", text::of_path(&path))).path(path);
+            }
+            if open.contains(id) {
+                finding.severity = Severity::Info;
+                finding.message += &format!(" yet, as its {} is not finished", queue.noun);
+                outcome.add(finding);
+            } else if let Some(problem) = folders.unreadable() {
+                outcome.leave_undecided(problem);
+            } else {
+                outcome.add_if_steady(run.steady, finding.advice(run.run.advice(&layout.advice)));
+            }
+        }
+        outcome
+    }
+}

@@ -1,0 +1,80 @@
+//! Reads the journal.
+
+use std::path::{Path, PathBuf};
+
+use super::format::{Header, Line, VERSION};
+use super::{CHANGES_FILE, Change, journal_folder};
+use crate::fact::Fact;
+use crate::sys::read::{self, Kind, MIB};
+use crate::{Run, text};
+
+const LARGEST_ENTRY: u64 = 256 * MIB;
+
+/// What one fix, heal or restore did.
+pub(crate) struct Entry {
+    pub folder: PathBuf,
+    pub header: Header,
+    pub changes: Vec<Change>,
+}
+
+/// The entries' numbers and folders, oldest first.
+pub(crate) fn numbered_folders(run: &Run) -> Result<Vec<(u64, PathBuf)>, String> {
+    let journal = journal_folder(run);
+    if journal.is_symlink() || run.own_folder().is_symlink() {
+        return Err(format!("{} lies behind a symlink", text::of_path(&journal)));
+    }
+    let entries = match read::entries(&journal, |_| true) {
+        Fact::Absent => Vec::new(),
+        listing => {
+            listing.required().map_err(|cause| format!("{}: {cause}", text::of_path(&journal)))?
+        }
+    };
+    let folders = entries.into_iter().filter(|entry| entry.kind == Kind::Folder);
+    let numbered = folders
+        .filter_map(|entry| Some((entry.name.to_str()?.parse().ok()?, journal.join(entry.name))));
+    let mut numbered: Vec<(u64, PathBuf)> = numbered.collect();
+    numbered.sort_unstable();
+    Ok(numbered)
+}
+
+impl Entry {
+    /// None for an entry that was cut short before its first line. The error names the file.
+    pub fn read(folder: &Path) -> Result<Option<Self>, String> {
+        let path = folder.join(CHANGES_FILE);
+        let bytes = match read::bytes(&path, LARGEST_ENTRY) {
+            Fact::Absent => return Ok(None),
+            bytes => bytes.required(),
+        };
+        let entry = bytes.and_then(|bytes| Self::parse(folder, &text::decode(&bytes)));
+        entry.map_err(|cause| format!("{}: {cause}", text::of_path(&path)))
+    }
+
+    fn parse(folder: &Path, content: &str) -> Result<Option<Self>, String> {
+        // A torn line is a change that was never made, since the line comes first.
+        let whole = |line: &&str| serde_json::from_str::<serde::de::IgnoredAny>(line).is_ok();
+        let mut lines = content.lines().filter(whole);
+        let Some(first) = lines.next() else { return Ok(None) };
+        let first: serde_json::Value =
+            serde_json::from_str(first).map_err(|error| error.to_string())?;
+        if first["version"] != VERSION {
+            return Err(format!(
+                "it has version {}, and this release reads version {VERSION}",
+                first["version"]
+            ));
+        }
+        let changes = lines.map(|line| match serde_json::from_str::<Line>(line) {
+            Ok(line) if line.change.stays_inside() => Ok(line.change),
+            Ok(_) => Err("it names a path outside the run".to_owned()),
+            Err(error) => Err(error.to_string()),
+        });
+        Ok(Some(Self {
+            folder: folder.to_owned(),
+            header: serde_json::from_value(first).map_err(|error| error.to_string())?,
+            changes: changes.collect::<Result<_, _>>()?,
+        }))
+    }
+
+    pub fn is_undone(&self) -> bool {
+        self.changes.iter().any(|change| matches!(change, Change::Undone))
+    }
+}

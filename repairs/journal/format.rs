@@ -1,0 +1,141 @@
+//! The lines of a journal entry, as they are stored.
+
+use std::collections::BTreeMap;
+use std::path::{Component, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::sys::names;
+use crate::text;
+
+pub(super) const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Occasion {
+    Fix,
+    Heal,
+    Restore,
+    Undo,
+}
+
+/// The first line.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub version: u32,
+    pub occasion: Occasion,
+    pub at: String,
+    pub pid: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Line {
+    pub at: String,
+    #[serde(flatten)]
+    pub change: Change,
+}
+
+/// Written before the change is made, so the disk tells whether it was.
+/// `kept`, `before` and `after` name files in the entry's folder.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "change", rename_all = "kebab-case")]
+pub(crate) enum Change {
+    RemoveLock {
+        path: StoredPath,
+        kept: String,
+        evidence: String,
+    },
+    Move {
+        from: StoredPath,
+        to: StoredPath,
+        evidence: String,
+    },
+    SetAside {
+        path: StoredPath,
+        kept: String,
+        evidence: String,
+    },
+    State {
+        path: StoredPath,
+        /// None if there was no file.
+        before: Option<String>,
+        after: String,
+        evidence: String,
+    },
+    /// With the number of items in each queue folder.
+    Finished {
+        items: BTreeMap<String, usize>,
+    },
+    UndoStarted,
+    Undone,
+}
+
+/// A path from the run's folder: a text, or a list of bytes if it is not UTF-8.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum StoredPath {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl From<PathBuf> for StoredPath {
+    fn from(path: PathBuf) -> Self {
+        match path.to_str() {
+            Some(_) => Self::Text(text::of_path(&path)),
+            None => Self::Bytes(path.into_os_string().into_encoded_bytes()),
+        }
+    }
+}
+
+impl StoredPath {
+    pub fn path(&self) -> PathBuf {
+        match self {
+            Self::Text(text) => text.into(),
+            Self::Bytes(bytes) => names::from_bytes(bytes).into(),
+        }
+    }
+}
+
+impl std::fmt::Display for StoredPath {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&text::of_path(&self.path()))
+    }
+}
+
+impl Change {
+    /// A journal lies in the run, so it is trusted no more than the run.
+    pub(super) fn stays_inside(&self) -> bool {
+        let paths = match self {
+            Self::RemoveLock { path, kept, .. } | Self::SetAside { path, kept, .. } => {
+                vec![path.path(), kept.into()]
+            }
+            Self::Move { from, to, .. } => vec![from.path(), to.path()],
+            Self::State { path, before, after, .. } => {
+                vec![path.path(), before.as_ref().unwrap_or(after).into(), after.into()]
+            }
+            Self::Finished { .. } | Self::UndoStarted | Self::Undone => Vec::new(),
+        };
+        let is_plain = |path: &PathBuf| {
+            path.file_name().is_some()
+                && path.components().all(|part| matches!(part, Component::Normal(_)))
+        };
+        paths.iter().all(is_plain)
+    }
+
+    pub fn is_reversible(&self) -> bool {
+        matches!(self, Self::Move { .. } | Self::SetAside { .. } | Self::State { .. })
+    }
+
+    /// What was done, and on what evidence.
+    pub fn described(&self) -> Option<(String, &str)> {
+        match self {
+            Self::RemoveLock { path, evidence, .. } => Some((format!("remove {path}"), evidence)),
+            Self::Move { from, to, evidence } => Some((format!("move {from} to {to}"), evidence)),
+            Self::SetAside { path, kept, evidence } => {
+                Some((format!("set {path} aside as {kept}"), evidence))
+            }
+            Self::State { path, evidence, .. } => Some((format!("rewrite {path}"), evidence)),
+            Self::Finished { .. } | Self::UndoStarted | Self::Undone => None,
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Turns findings into an ordered plan. Pure.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use crate::finding::Action;
+use crate::snapshot::Leftover;
+use crate::{CheckReport, RepairOutcome, RepairReport};
+
+/// Locks come first, since the rest need them; counters last, since moves change the counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Locks,
+    Orphans,
+    Drafts,
+    Counters,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Step {
+    pub action: Action,
+    pub description: String,
+}
+
+impl Step {
+    fn stage_and_id(&self) -> (Stage, &'static str) {
+        match self.action {
+            Action::RemoveLock(_) => (Stage::Locks, "remove-lock"),
+            Action::Requeue(_) => (Stage::Orphans, "requeue-orphan"),
+            Action::GiveNameBack(_) => (Stage::Drafts, "give-name-back"),
+            Action::SetAside(_) => (Stage::Drafts, "set-draft-aside"),
+            Action::RebuildCounters => (Stage::Counters, "rebuild-counters"),
+        }
+    }
+
+    /// What it acts on. A plan has one step for each.
+    pub fn subject(&self) -> PathBuf {
+        target(&self.action).map(|found| found.path.clone()).unwrap_or_default()
+    }
+
+    pub fn report(&self, outcome: RepairOutcome, reason: Option<String>) -> RepairReport {
+        RepairReport {
+            id: self.stage_and_id().1.to_owned(),
+            description: self.description.clone(),
+            outcome,
+            reason,
+        }
+    }
+}
+
+pub(super) fn target(action: &Action) -> Option<&Leftover> {
+    match action {
+        Action::RemoveLock(found)
+        | Action::Requeue(found)
+        | Action::GiveNameBack(found)
+        | Action::SetAside(found) => Some(found),
+        Action::RebuildCounters => None,
+    }
+}
+
+/// Leaves out the subjects in `planned`, and adds its own to it.
+pub(crate) fn plan<'a>(
+    checks: impl Iterator<Item = &'a CheckReport>,
+    planned: &mut HashSet<PathBuf>,
+) -> BTreeMap<Stage, Vec<Step>> {
+    let steps = checks.flat_map(|check| &check.findings).filter_map(|finding| {
+        Some(Step {
+            action: *finding.action.clone()?,
+            description: finding.repair.as_ref()?.description.clone(),
+        })
+    });
+    let mut steps: Vec<Step> = steps.collect();
+    steps.sort_by_key(|step| step.stage_and_id().0);
+    let mut stages = BTreeMap::<Stage, Vec<Step>>::new();
+    for step in steps.into_iter().filter(|step| planned.insert(step.subject())) {
+        stages.entry(step.stage_and_id().0).or_default().push(step);
+    }
+    stages
+}

@@ -1,0 +1,127 @@
+//! Brings back the state file from a checkpoint, keeps the damaged one, and rebuilds the counters.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use super::held::{self, Held};
+use super::journal::Change;
+use super::{Consent, Operation, Stop, counters, failure_at, state_file};
+use crate::observe::state::{self, LARGEST_STATE};
+use crate::sys::read::{self, Kind};
+use crate::sys::{interrupt, write};
+use crate::{Error, Run, layout, text};
+
+/// Returns what it did: nothing, if the state file is sound and no checkpoint was named.
+pub(crate) fn restore(
+    operation: &mut Operation<'_>,
+    chosen: Option<&Path>,
+    consent: Consent<'_>,
+) -> Result<Vec<String>, Error> {
+    let run = operation.run;
+    let place = state_file::place(run).map_err(|stop| Error::Usage(stop.to_string()))?;
+    let is_needless = || {
+        chosen.is_none()
+            && state::read_checkpoint(place, &run.path().join(place.file.path())).is_ok()
+    };
+    if is_needless() {
+        return Ok(Vec::new());
+    }
+    let source = find_checkpoint(run, place, chosen)?;
+    let shown = text::of_path(source.strip_prefix(run.path()).unwrap_or(&source));
+    let checkpoint = state::read_checkpoint(place, &source)
+        .map_err(|cause| Error::Usage(format!("{shown} is no valid checkpoint: {cause}")))?;
+    let step = place
+        .step
+        .as_ref()
+        .and_then(|step| Some((step, crate::json::field(&checkpoint.value, step)?)));
+    let step =
+        step.map_or_else(String::new, |(field, value)| format!(", whose {field} is {value}"));
+    let mut done = vec![format!(
+        "replace {} with {shown}{step}, and keep the old file in the journal",
+        place.file
+    )];
+    consent(&done)?;
+
+    let _shield = interrupt::Shield::raise();
+    operation.remove_stale_locks()?;
+    let held = Held::take(run, Instant::now() + held::PATIENCE)?;
+    if is_needless() {
+        return Ok(Vec::new());
+    }
+    replace(
+        operation,
+        place.file.path(),
+        &source,
+        &checkpoint.bytes,
+        format!("the operator restored {shown}"),
+    )?;
+    drop(held);
+    match counters::rebuild(operation) {
+        Ok(description) => done.extend(description),
+        Err(Stop::NotNeeded) => {}
+        Err(stop @ Stop::Interrupted(_)) => return Err(stop.into()),
+        Err(stop) => {
+            return Err(Error::Refused(format!(
+                "{} is restored, but its counters are not rebuilt: {stop}",
+                place.file
+            )));
+        }
+    }
+    Ok(done)
+}
+
+fn find_checkpoint(
+    run: &Run,
+    place: &layout::State,
+    chosen: Option<&Path>,
+) -> Result<PathBuf, Error> {
+    let Some(chosen) = chosen else {
+        let newest =
+            state::newest_valid_checkpoint(run.path(), place).map(|path| run.path().join(path));
+        return newest.ok_or_else(|| {
+            Error::Refused(
+                "there is no valid checkpoint; name a copy with --checkpoint FILE".to_owned(),
+            )
+        });
+    };
+    let folder = place.checkpoints.as_ref().and_then(layout::Pattern::folder).unwrap_or_default();
+    let places = [chosen.to_owned(), run.path().join(chosen), run.path().join(folder).join(chosen)];
+    Ok(places.into_iter().find(|path| path.exists()).unwrap_or_else(|| chosen.to_owned()))
+}
+
+fn replace(
+    operation: &mut Operation<'_>,
+    file: &Path,
+    source: &Path,
+    bytes: &[u8],
+    evidence: String,
+) -> Result<(), Stop> {
+    let path = operation.run.path().join(file);
+    let is_file = read::stamp(&path).present().is_some_and(|stamp| stamp.kind == Kind::File);
+    let like = if is_file { None } else { Some(source.metadata().map_err(failure_at(source))?) };
+    let draft = state_file::draft(operation.run, file, bytes, like)?;
+    let damaged = read::bytes(&path, LARGEST_STATE);
+    let before = damaged
+        .present()
+        .filter(|_| is_file)
+        .map(|bytes| operation.journal.keep_bytes("state.before", bytes))
+        .transpose()?;
+    // What cannot be copied, such as a folder or a huge file, is moved.
+    if before.is_none() && read::exists(&path) {
+        let kept = operation.journal.place_to_keep(file.file_name().unwrap_or_default())?;
+        operation.journal.record([Change::SetAside {
+            path: file.to_owned().into(),
+            kept: kept.name,
+            evidence: evidence.clone(),
+        }])?;
+        write::move_entry(&path, &kept.path).map_err(failure_at(file))?;
+    }
+    let after = operation.journal.keep_bytes("state.after", bytes)?;
+    operation.journal.record([Change::State {
+        path: file.to_owned().into(),
+        before,
+        after,
+        evidence,
+    }])?;
+    draft.replace(&path).map_err(failure_at(file))
+}

@@ -1,0 +1,78 @@
+//! Shows what is about to be done, and waits 3 s. Enter goes on at once, and Ctrl-C aborts.
+
+use std::io::IsTerminal;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::output;
+use crate::Error;
+use crate::sys::interrupt;
+use crate::text::MOST_LISTED;
+
+const LENGTH: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub(super) struct Countdown {
+    /// One message for each Enter. Its thread starts with the first countdown.
+    enters: Option<Receiver<()>>,
+}
+
+impl Countdown {
+    pub fn unless(yes: bool) -> impl FnMut(&[String]) -> Result<(), Error> {
+        let mut countdown = Self::default();
+        move |planned| if yes { Ok(()) } else { countdown.run(planned) }
+    }
+
+    fn run(&mut self, planned: &[String]) -> Result<(), Error> {
+        let _shield = interrupt::Shield::raise();
+        for line in planned.iter().take(MOST_LISTED) {
+            output::note(&format!("will {line}"));
+        }
+        if planned.len() > MOST_LISTED {
+            output::note(&format!("and {} more of that kind", planned.len() - MOST_LISTED));
+        }
+        let enters = self.enters.get_or_insert_with(listen);
+        // An Enter from before this plan was shown is no consent to it.
+        enters.try_iter().for_each(drop);
+        let style =
+            ProgressStyle::with_template("[health] in {msg} s: Enter goes on, Ctrl-C aborts");
+        let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+        if bar.is_hidden() {
+            output::note(&format!("going on in {} s", LENGTH.as_secs()));
+        }
+        let (end, mut waited) = (Instant::now() + LENGTH, Ok(()));
+        while waited.is_ok() && Instant::now() < end && enters.try_recv().is_err() {
+            bar.set_message(format!(
+                "{}",
+                end.saturating_duration_since(Instant::now()).as_secs() + 1
+            ));
+            waited = interrupt::sleep(Duration::from_millis(25));
+        }
+        bar.finish_and_clear();
+        waited
+    }
+}
+
+fn listen() -> Receiver<()> {
+    let (sender, receiver) = mpsc::channel();
+    if std::io::stdin().is_terminal() && is_in_foreground() {
+        std::thread::spawn(move || {
+            std::io::stdin().lines().map_while(Result::ok).try_for_each(|_| sender.send(()))
+        });
+    }
+    receiver
+}
+
+/// A background job that reads its terminal is stopped.
+#[cfg(unix)]
+fn is_in_foreground() -> bool {
+    use nix::unistd::{getpgrp, tcgetpgrp};
+    !tcgetpgrp(std::io::stdin()).is_ok_and(|foreground| foreground != getpgrp())
+}
+
+#[cfg(not(unix))]
+fn is_in_foreground() -> bool {
+    true
+}

@@ -1,0 +1,27 @@
+//! `health heal [RUN]`
+
+use super::output::Style;
+use super::target::Target;
+use crate::{Doctor, Error, Status, render};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    style: Style,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
+    let mut report =
+        Doctor::for_locks(arguments.target.options()).fix(&arguments.target.find()?)?;
+    if report.status == Status::Unknown {
+        report.exit_code = 0;
+    }
+    arguments.style.print(&report, || {
+        Some(render::text::brief(&report))
+            .filter(|text| !text.is_empty())
+            .unwrap_or_else(|| "No stale locks.\n".to_owned())
+    })?;
+    Ok(report.exit_code)
+}

@@ -1,0 +1,82 @@
+//! Arguments in, exit code out. Each command has a file.
+
+mod check;
+mod countdown;
+mod explain;
+mod heal;
+mod output;
+mod restore;
+mod target;
+mod undo;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::Error;
+use crate::sys::{interrupt, progress};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0 healthy    1 warnings    2 critical    12 the counter sum is broken
+  4 bad usage  5 undecided   6 no report   130 Ctrl-C
+
+`health explain` lists the checks.";
+
+/// A doctor for the on-disk state of file-based pipelines.
+///
+/// It examines a run and changes nothing, unless it is given --fix.
+#[derive(Parser)]
+#[command(name = "health", version, args_conflicts_with_subcommands = true, after_help = EXIT_CODES)]
+#[command(disable_help_subcommand = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    check: check::Arguments,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// The same as `health RUN`, for a run that is named like a command
+    Check(check::Arguments),
+    /// Remove stale locks at once, and touch nothing else
+    Heal(heal::Arguments),
+    /// Reverse the last fix's moves and counters
+    Undo(undo::Arguments),
+    /// Bring back the state file from a checkpoint
+    Restore(restore::Arguments),
+    /// List the checks, or explain one
+    Explain(explain::Arguments),
+}
+
+/// The whole of the `health` binary.
+pub fn main() -> ExitCode {
+    // The panic's own message is on stderr by then.
+    let result = std::panic::catch_unwind(run)
+        .unwrap_or_else(|_| Err(Error::Failed("this is a bug in health".to_owned())));
+    ExitCode::from(result.unwrap_or_else(|error| {
+        output::note(&error.to_string());
+        error.exit_code()
+    }))
+}
+
+fn run() -> Result<u8, Error> {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return Ok(if error.use_stderr() { 4 } else { 0 });
+        }
+    };
+    interrupt::install()
+        .map_err(|error| Error::Failed(format!("cannot handle signals: {error}")))?;
+    progress::enable();
+    match cli.command.unwrap_or(Command::Check(cli.check)) {
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Heal(arguments) => heal::run(&arguments),
+        Command::Undo(arguments) => undo::run(&arguments),
+        Command::Restore(arguments) => restore::run(&arguments),
+        Command::Explain(arguments) => explain::run(&arguments),
+    }
+}

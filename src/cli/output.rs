@@ -1,0 +1,68 @@
+//! stdout and stderr, where a reader that has left changes no exit code.
+
+use std::io::{ErrorKind, Write};
+
+use crate::{Error, render, text};
+
+/// How a command gives its result.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct Style {
+    /// Print one JSON document
+    #[arg(long)]
+    pub json: bool,
+    /// Print no report
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+impl Style {
+    pub fn print(
+        &self,
+        document: &impl serde::Serialize,
+        as_text: impl FnOnce() -> String,
+    ) -> Result<(), Error> {
+        match (self.quiet, self.json) {
+            (true, _) => Ok(()),
+            (_, true) => print_plain(&render::json(document)),
+            _ => print(&as_text()),
+        }
+    }
+}
+
+fn written(mut stream: impl Write, text: &str) -> Result<(), Error> {
+    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::Failed(format!("cannot write the report: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Keeps colour only on a terminal that wants it.
+pub(super) fn print(text: &str) -> Result<(), Error> {
+    written(anstream::stdout().lock(), text)
+}
+
+pub(super) fn print_plain(text: &str) -> Result<(), Error> {
+    written(std::io::stdout().lock(), text)
+}
+
+pub(super) fn to_stderr(text: &str) {
+    let _ = written(std::io::stderr().lock(), text);
+}
+
+/// One line on stderr.
+pub(super) fn note(line: &str) {
+    to_stderr(&format!("[health] {}\n", text::escaped(line)));
+}
+
+/// What a command has done, or `if_nothing`.
+pub(super) fn print_done(style: &Style, done: &[String], if_nothing: &str) -> Result<(), Error> {
+    let document =
+        serde_json::json!({"schema_version": crate::report::SCHEMA_VERSION, "done": done});
+    style.print(&document, || match done {
+        [] => format!("{if_nothing}\n"),
+        _ => done.iter().map(|line| format!("[applied] {}\n", text::escaped(line))).collect(),
+    })
+}

@@ -1,0 +1,34 @@
+//! `health restore [RUN]`
+
+use std::path::PathBuf;
+
+use super::countdown::Countdown;
+use super::output::{self, Style};
+use super::target::Target;
+use crate::Error;
+use crate::repairs::journal::Occasion;
+use crate::repairs::restore::restore;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Use this file, and not the newest valid checkpoint
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// No countdown
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    style: Style,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
+    let (chosen, mut consent) = (arguments.checkpoint.as_deref(), Countdown::unless(arguments.yes));
+    let done = arguments
+        .target
+        .operate(Occasion::Restore, |operation| restore(operation, chosen, &mut consent))?;
+    let if_nothing = "The state file is sound, so it was left alone. To go back all the same, name a --checkpoint.";
+    output::print_done(&arguments.style, &done, if_nothing)?;
+    Ok(0)
+}

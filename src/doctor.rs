@@ -1,0 +1,222 @@
+//! `diagnose` and `fix`: all that a front end or an embedding program calls.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crate::checks::{self, invariant};
+use crate::observe::{Observer, Scope, Surroundings};
+use crate::repairs::journal::Occasion;
+use crate::repairs::{self, Consent, Operation};
+use crate::spelling::suggestion;
+use crate::sys::{interrupt, progress};
+use crate::{Check, CheckReport, CheckStatus, Error, Options, Outcome, RepairOutcome, Report, Run};
+
+/// A repair can uncover what a stale lock hid, so a fix plans a second time.
+const ROUNDS: usize = 2;
+
+/// Examines and repairs runs.
+pub struct Doctor {
+    options: Options,
+    checks: Vec<Box<dyn Check>>,
+    scope: Scope,
+}
+
+impl Doctor {
+    /// A doctor with the built-in checks.
+    pub fn new(options: Options) -> Self {
+        Self { options, checks: checks::registry(), scope: Scope::Everything }
+    }
+
+    /// One that looks at locks and at nothing else.
+    pub(crate) fn for_locks(mut options: Options) -> Self {
+        options.only = vec![checks::locks::ID.to_owned()];
+        let mut doctor = Self::new(options);
+        doctor.checks.retain(|check| check.id() != invariant::ID);
+        Self { scope: Scope::Locks, ..doctor }
+    }
+
+    /// Adds a check of your own, after the built-in ones.
+    ///
+    /// ```
+    /// use run_health::{Check, Doctor, Finding, Options, Outcome, Run, Severity, Snapshot};
+    ///
+    /// struct NoFailures;
+    ///
+    /// impl Check for NoFailures {
+    ///     fn id(&self) -> &str {
+    ///         "no-failures"
+    ///     }
+    ///
+    ///     fn title(&self) -> &str {
+    ///         "failed topics"
+    ///     }
+    ///
+    ///     fn examine(&self, run: &Snapshot) -> Outcome {
+    ///         let Some(failed) = run.items("topics/failed") else {
+    ///             return Outcome::unknown("topics/failed cannot be read");
+    ///         };
+    ///         let message = |name: &std::ffi::OsStr| format!("{} failed", name.display());
+    ///         failed.map(|name| Finding::new("failed-topic", Severity::Warn, message(name))).collect()
+    ///     }
+    /// }
+    ///
+    /// let doctor = Doctor::new(Options::default()).register(NoFailures);
+    /// let report = doctor.diagnose(&Run::open("testdata/healthy")?)?;
+    ///
+    /// let findings = &report.check("no-failures").unwrap().findings;
+    /// assert_eq!(findings[0].message, "T003__p2__refunds-by-region.md failed");
+    /// assert_eq!(report.exit_code, 1);
+    /// # Ok::<(), run_health::Error>(())
+    /// ```
+    #[must_use]
+    pub fn register(mut self, check: impl Check + 'static) -> Self {
+        self.checks.push(Box::new(check));
+        self
+    }
+
+    /// Examines the run, and writes nothing.
+    pub fn diagnose(&self, run: &Run) -> Result<Report, Error> {
+        let surroundings = self.surroundings(run)?;
+        self.examine(run, Observer::new(run, &self.options, surroundings, self.scope))
+    }
+
+    /// Diagnoses, repairs at once, and diagnoses again.
+    pub fn fix(&self, run: &Run) -> Result<Report, Error> {
+        self.fix_with(run, &mut |_| Ok(()))
+    }
+
+    /// A diagnosis, with the repairs that a fix would make.
+    pub(crate) fn plan(&self, run: &Run) -> Result<Report, Error> {
+        Ok(self.with_plan(self.diagnose(run)?, RepairOutcome::Planned, None))
+    }
+
+    fn with_plan(
+        &self,
+        mut report: Report,
+        outcome: RepairOutcome,
+        reason: Option<String>,
+    ) -> Report {
+        let stages = repairs::plan(self.selected(&report), &mut HashSet::new());
+        report.repairs =
+            stages.values().flatten().map(|step| step.report(outcome, reason.clone())).collect();
+        report
+    }
+
+    fn selected<'a>(&'a self, report: &'a Report) -> impl Iterator<Item = &'a CheckReport> {
+        report.checks.iter().filter(|check| self.options.selects(&check.id))
+    }
+
+    /// Asks `consent` before each kind of repair.
+    pub(crate) fn fix_with(&self, run: &Run, consent: Consent<'_>) -> Result<Report, Error> {
+        let surroundings = self.surroundings(run)?;
+        let occasion = if self.scope == Scope::Locks { Occasion::Heal } else { Occasion::Fix };
+        let mut operation =
+            match Operation::begin(run, &self.options, surroundings.clone(), occasion) {
+                Err(Error::Refused(reason)) => {
+                    let report = self.examine(
+                        run,
+                        Observer::new(run, &self.options, surroundings, self.scope),
+                    )?;
+                    return Ok(self.with_plan(report, RepairOutcome::Deferred, Some(reason)));
+                }
+                operation => operation?,
+            };
+        let report = self.repair(run, &mut operation, consent);
+        operation.finish();
+        report
+    }
+
+    fn repair(
+        &self,
+        run: &Run,
+        operation: &mut Operation<'_>,
+        consent: Consent<'_>,
+    ) -> Result<Report, Error> {
+        let (mut planned, mut repairs) = (HashSet::new(), Vec::new());
+        let mut report = self.examine(run, operation.observer(self.scope))?;
+        for _ in 0..ROUNDS {
+            let stages = repairs::plan(self.selected(&report), &mut planned);
+            if stages.is_empty() {
+                break;
+            }
+            for (stage, steps) in stages {
+                consent(&steps.iter().map(|step| step.description.clone()).collect::<Vec<_>>())?;
+                repairs.extend(progress::during("repairing", || operation.apply(stage, &steps))?);
+            }
+            report = self.examine(run, operation.observer(self.scope))?;
+        }
+        Ok(Report { repairs, ..report })
+    }
+
+    pub(crate) fn validate_selection(&self) -> Result<(), Error> {
+        let known = || self.checks.iter().map(|check| check.id());
+        let mut named = self.options.only.iter().chain(&self.options.skip);
+        named.find(|id| !known().any(|own| own == *id)).map_or(Ok(()), |id| {
+            Err(Error::Usage(format!("there is no check `{id}`{}", suggestion(id, known()))))
+        })
+    }
+
+    fn surroundings(&self, run: &Run) -> Result<Arc<Surroundings>, Error> {
+        self.validate_selection()?;
+        let mut surroundings = Surroundings::read(run, &self.options);
+        if self.options.selects(checks::CONNECTOR) {
+            surroundings = surroundings.with_smoke_test(run, &self.options)?;
+        }
+        Ok(Arc::new(surroundings))
+    }
+
+    fn examine(&self, run: &Run, mut observer: Observer<'_>) -> Result<Report, Error> {
+        let applying = self.checks.iter().filter(|check| check.applies_to(run.layout()));
+        let mut outcomes: Vec<(&dyn Check, Option<Outcome>)> =
+            applying.map(|check| (&**check, None)).collect();
+        let is_open =
+            |outcome: &Option<Outcome>| outcome.as_ref().is_none_or(|own| own.wants_another_look);
+        let is_made =
+            |check: &dyn Check| check.id() == invariant::ID || self.options.selects(check.id());
+        let mut counters = None;
+        let seen = progress::during("examining the run", || {
+            loop {
+                let seen = observer.look();
+                for (check, outcome) in outcomes
+                    .iter_mut()
+                    .filter(|(check, outcome)| is_made(*check) && is_open(outcome))
+                {
+                    *outcome = Some(check.examine(&seen));
+                    if check.id() == invariant::ID {
+                        counters = seen.flow.counters(run.layout()).cloned();
+                    }
+                }
+                let any_open =
+                    outcomes.iter().any(|(check, outcome)| is_made(*check) && is_open(outcome));
+                match observer.pause(None).filter(|_| any_open) {
+                    Some(pause) => interrupt::sleep(pause)?,
+                    None => return Ok::<_, Error>(seen),
+                }
+            }
+        })?;
+        let checks: Vec<CheckReport> = outcomes
+            .into_iter()
+            .filter_map(|(check, outcome)| self.line(run, check, outcome))
+            .collect();
+        let is_broken = checks
+            .iter()
+            .any(|check| check.id == invariant::ID && check.status == CheckStatus::Critical);
+        Ok(Report::new(&seen, checks, counters.filter(|_| is_broken), self.options.fail_on))
+    }
+
+    /// The check's line in the report. A broken sum has one even if it was not asked for.
+    fn line(&self, run: &Run, check: &dyn Check, outcome: Option<Outcome>) -> Option<CheckReport> {
+        let id = check.id();
+        let mut outcome = match outcome {
+            Some(outcome) if self.options.selects(id) || !outcome.findings.is_empty() => outcome,
+            _ if self.options.lists(id) => Outcome::skipped("it is on the list to skip"),
+            _ => return None,
+        };
+        let mut flags = ["--fix", "--only", id].map(String::from).to_vec();
+        flags.extend(self.options.flags_to_repeat());
+        let command = run.command(None, &flags);
+        let repairs = outcome.findings.iter_mut().filter_map(|finding| finding.repair.as_mut());
+        repairs.filter(|repair| repair.auto).for_each(|repair| repair.command.clone_from(&command));
+        Some(CheckReport::new(id, checks::title_for(check, run.layout()), outcome))
+    }
+}

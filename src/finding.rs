@@ -1,0 +1,181 @@
+//! What a check says: findings, each with its repair as data.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::snapshot::Leftover;
+use crate::text;
+
+/// How much a finding matters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// A note, which leaves the check passed.
+    Info,
+    /// Something is wrong, and the run may still finish.
+    Warn,
+    /// The run cannot go on, or cannot be trusted.
+    Critical,
+}
+
+/// One thing that is wrong with a run, or worth a note.
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Finding {
+    /// A stable name for this kind of problem, such as `stale-lock`.
+    pub code: String,
+    /// How much it matters.
+    pub severity: Severity,
+    /// What is wrong.
+    pub message: String,
+    /// Why, or the evidence.
+    pub cause: Option<String>,
+    /// The files concerned, from the run's folder.
+    pub paths: Vec<String>,
+    /// What to do about it.
+    pub repair: Option<Repair>,
+    #[serde(skip)]
+    pub(crate) action: Option<Box<Action>>,
+}
+
+/// What to do about a finding.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Repair {
+    /// Whether `--fix` does it.
+    pub auto: bool,
+    /// What is done, or what to do.
+    pub description: String,
+    /// A command for it, quoted for a POSIX shell.
+    pub command: Option<String>,
+}
+
+/// A repair that the doctor can make.
+#[derive(Debug, Clone)]
+pub(crate) enum Action {
+    RemoveLock(Leftover),
+    Requeue(Leftover),
+    GiveNameBack(Leftover),
+    SetAside(Leftover),
+    RebuildCounters,
+}
+
+impl Finding {
+    /// A finding with no cause, paths or repair yet.
+    pub fn new(code: &str, severity: Severity, message: impl Into<String>) -> Self {
+        Self {
+            code: code.to_owned(),
+            severity,
+            message: message.into(),
+            cause: None,
+            paths: Vec::new(),
+            repair: None,
+            action: None,
+        }
+    }
+
+    /// Says why, or gives the evidence.
+    #[must_use]
+    pub fn cause(mut self, cause: impl Into<String>) -> Self {
+        self.cause = Some(cause.into());
+        self
+    }
+
+    /// Names a file, from the run's folder.
+    #[must_use]
+    pub fn path(self, path: impl AsRef<Path>) -> Self {
+        self.paths([path])
+    }
+
+    /// Says what the operator should do.
+    #[must_use]
+    pub fn advice(self, description: impl Into<String>) -> Self {
+        self.advice_to_run(description, None)
+    }
+
+    pub(crate) fn paths(mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        self.paths.extend(paths.into_iter().map(|path| text::of_path(path.as_ref())));
+        self
+    }
+
+    pub(crate) fn advice_to_run(
+        mut self,
+        description: impl Into<String>,
+        command: Option<String>,
+    ) -> Self {
+        self.repair = Some(Repair { auto: false, description: description.into(), command });
+        self
+    }
+
+    /// The doctor adds the command, since it knows the check and the options.
+    pub(crate) fn repaired_by(mut self, action: Action, description: impl Into<String>) -> Self {
+        self.action = Some(Box::new(action));
+        self.repair = Some(Repair { auto: true, description: description.into(), command: None });
+        self
+    }
+}
+
+/// All that a check has to say. It passes unless a finding is a warning or worse.
+#[derive(Debug, Clone, Default)]
+pub struct Outcome {
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) skipped: Option<String>,
+    pub(crate) undecided: Option<String>,
+    /// Whether another look may tell more. If there is no time for one, this outcome stands.
+    pub(crate) wants_another_look: bool,
+}
+
+impl Outcome {
+    /// Nothing was found.
+    pub fn pass() -> Self {
+        Self::default()
+    }
+
+    /// The check could not be made, for a reason that is no fault of its own subject.
+    pub fn skipped(reason: impl Into<String>) -> Self {
+        Self { skipped: Some(reason.into()), ..Self::default() }
+    }
+
+    /// The evidence does not decide.
+    pub fn unknown(reason: impl Into<String>) -> Self {
+        Self { undecided: Some(reason.into()), ..Self::default() }
+    }
+
+    pub(crate) fn add(&mut self, finding: Finding) {
+        self.findings.push(finding);
+    }
+
+    pub(crate) fn leave_undecided(&mut self, reason: impl Into<String>) {
+        self.undecided.get_or_insert(reason.into());
+    }
+
+    /// For a finding that a move during the look could have caused.
+    pub(crate) fn add_if_steady(&mut self, steady: bool, finding: Finding) {
+        if steady {
+            return self.add(finding);
+        }
+        self.wants_another_look = true;
+        if finding.severity > Severity::Info {
+            self.leave_undecided(format!(
+                "the files keep changing, so this is not certain: {}",
+                finding.message
+            ));
+        }
+    }
+}
+
+impl From<Finding> for Outcome {
+    fn from(finding: Finding) -> Self {
+        Self::from_iter([finding])
+    }
+}
+
+impl FromIterator<Finding> for Outcome {
+    fn from_iter<I: IntoIterator<Item = Finding>>(findings: I) -> Self {
+        Self { findings: findings.into_iter().collect(), ..Self::default() }
+    }
+}

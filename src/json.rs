@@ -1,0 +1,172 @@
+//! JSON as jq reads it, and changes that keep every other byte.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+const DEEPEST_NESTING: usize = 127;
+
+/// The bytes as UTF-8 of the same length, so that an offset in one is an offset in the other.
+/// jq takes a byte order mark and bytes that are not UTF-8, but not UTF-16.
+pub(crate) fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+    if let Some(cause) = why_not_text(bytes) {
+        return Err(cause.to_owned());
+    }
+    let body = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
+    if let (Ok(text), true) = (str::from_utf8(bytes), body.len() == bytes.len()) {
+        return Ok(text.into());
+    }
+    let mut text = " ".repeat(bytes.len() - body.len());
+    for chunk in body.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|_| '?'));
+    }
+    Ok(text.into())
+}
+
+fn why_not_text(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        _ if bytes.trim_ascii().is_empty() => Some("it is empty"),
+        _ if bytes.iter().all(|byte| *byte == 0) => {
+            Some("it holds only zero bytes, as after a power cut")
+        }
+        [0xFF, 0xFE, ..]
+        | [0xFE, 0xFF, ..]
+        | [1..=255, 0, 1..=255, 0, ..]
+        | [0, 1..=255, 0, 1..=255, ..] => {
+            Some("it is UTF-16, which the pipeline cannot read; save it as UTF-8")
+        }
+        _ => None,
+    }
+}
+
+/// The error is a cause that can follow a file's name.
+pub(crate) fn parse(bytes: &[u8]) -> Result<Value, String> {
+    let text = text_of(bytes)?;
+    serde_json::from_str(&text).or_else(|error| {
+        if error.to_string().starts_with("recursion limit") {
+            return Err(format!("it is nested deeper than {DEEPEST_NESTING} levels"));
+        }
+        let raw: &RawValue = serde_json::from_str(&text).map_err(|error| describe(&error))?;
+        Ok(without_odd_values(raw, DEEPEST_NESTING))
+    })
+}
+
+fn describe(error: &serde_json::Error) -> String {
+    if error.is_eof() {
+        format!("it is cut off at line {} column {}", error.line(), error.column())
+    } else {
+        format!("it is not JSON: {error}")
+    }
+}
+
+/// jq takes `1e999` and half a surrogate pair, which a `Value` cannot hold: they become null.
+fn without_odd_values(raw: &RawValue, depth: usize) -> Value {
+    serde_json::from_str(raw.get()).unwrap_or_else(|_| match members(raw.get()) {
+        Some(members) if depth > 0 => {
+            let convert = |(key, raw)| (key, without_odd_values(raw, depth - 1));
+            Value::Object(members.into_iter().map(convert).collect())
+        }
+        _ => Value::Null,
+    })
+}
+
+fn members(object: &str) -> Option<BTreeMap<String, &RawValue>> {
+    serde_json::from_str(object).ok()
+}
+
+fn steps(path: &str) -> impl Iterator<Item = &str> {
+    path.split('.').filter(|step| !step.is_empty())
+}
+
+/// The value at a dotted path; `.` is the value itself.
+pub(crate) fn field<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+    steps(path).try_fold(value, |value, step| value.get(step))
+}
+
+pub(crate) fn object<'a>(value: &'a Value, path: &str) -> Option<&'a Map<String, Value>> {
+    field(value, path)?.as_object()
+}
+
+/// A string without its quotes, and any other value as JSON.
+pub(crate) fn plain_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// An integer that jq holds exactly, also when it is written `3.0`.
+pub(crate) fn integer(value: &Value) -> Option<i64> {
+    let number = value.as_f64()?;
+    (number.fract() == 0.0 && number.abs() <= 2f64.powi(53)).then_some(number as i64)
+}
+
+/// Sets numbers in the object at `path`. A missing one is added in the style of its neighbours.
+pub(crate) fn with_numbers(
+    bytes: &[u8],
+    path: &str,
+    numbers: &[(&str, i64)],
+) -> Result<Vec<u8>, String> {
+    let mut bytes = bytes.to_vec();
+    for (name, number) in numbers {
+        let (place, text) = edit(&text_of(&bytes)?, path, name, *number)
+            .ok_or_else(|| format!("it has no object `{path}`"))?;
+        bytes.splice(place, text.into_bytes());
+    }
+    Ok(bytes)
+}
+
+fn edit(text: &str, path: &str, name: &str, number: i64) -> Option<(Range<usize>, String)> {
+    let place = |part: &str| {
+        let start = part.as_ptr().addr() - text.as_ptr().addr();
+        start..start + part.len()
+    };
+    let object = steps(path)
+        .try_fold(text.trim(), |object, step| Some(members(object)?.get(step)?.get()))?;
+    let members = members(object)?;
+    if let Some(value) = members.get(name) {
+        return Some((place(value.get()), number.to_string()));
+    }
+    let inside = &object[1..object.len() - 1];
+    let end = place(inside.trim_end()).end;
+    let comma = if members.is_empty() { "" } else { "," };
+    let indent = &inside[..inside.len() - inside.trim_start().len()];
+    let colon = if text.contains("\": ") { ": " } else { ":" };
+    let key = Value::from(name);
+    Some((end..end, format!("{comma}{indent}{key}{colon}{number}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set(text: &[u8], numbers: &[(&str, i64)]) -> Vec<u8> {
+        with_numbers(text, "c", numbers).unwrap()
+    }
+
+    #[test]
+    fn every_other_byte_is_kept() {
+        let before =
+            b"\xEF\xBB\xBF{\"z\": [1.10, 1e999, \"\xE9\\ud83d\"],\r\n\"c\": {\"a\" :  \"x\" }}";
+        let after = b"\xEF\xBB\xBF{\"z\": [1.10, 1e999, \"\xE9\\ud83d\"],\r\n\"c\": {\"a\" :  7 }}";
+        assert_eq!(set(before, &[("a", 7)]), after);
+        assert_eq!(parse(after).unwrap()["c"]["a"], 7);
+    }
+
+    #[test]
+    fn a_missing_number_is_added_like_its_neighbours() {
+        let before = b"{\r\n  \"c\": {\r\n    \"a\": 1\r\n  }\r\n}";
+        let after = b"{\r\n  \"c\": {\r\n    \"a\": 1,\r\n    \"b\": 2\r\n  }\r\n}";
+        assert_eq!(set(before, &[("b", 2)]), after);
+        let filled = set(br#"{"c":{}}"#, &[("a", 1), ("b", 2)]);
+        assert_eq!(filled, br#"{"c":{"a":1,"b":2}}"#);
+    }
+
+    #[test]
+    fn of_two_equal_keys_the_last_is_changed_as_jq_reads_that_one() {
+        let changed = set(br#"{"c":{"a":1,"a":2}}"#, &[("a", 9)]);
+        assert_eq!(changed, br#"{"c":{"a":1,"a":9}}"#);
+    }
+}

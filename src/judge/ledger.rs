@@ -1,0 +1,158 @@
+//! Tells a wrong counter from one that a move has not reached yet.
+//!
+//! A counter's drift is its error once all moves under way have ended. Healthy moves leave it as
+//! it is, so each steady look narrows the same range. A range without 0 is a fault.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Map, Value};
+
+use super::span::Span;
+use super::{Motion, Reading, Recorded};
+use crate::layout::{Layout, Sum};
+use crate::snapshot::Flow;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Right,
+    Wrong,
+    /// Moves under way can explain it. `seemed_right` if it agreed in some look.
+    Moving {
+        seemed_right: bool,
+    },
+    /// The files cannot be counted.
+    Uncounted,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Tally {
+    pub reading: Reading,
+    pub standing: Standing,
+}
+
+#[derive(Debug)]
+pub(crate) struct Balance {
+    /// The total, and then the parts.
+    pub terms: Vec<(String, Recorded)>,
+    pub standing: Standing,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Books {
+    pub tallies: Vec<Tally>,
+    pub balances: Vec<Balance>,
+    /// What keeps the counters moving.
+    pub cause: String,
+}
+
+/// What the looks so far have shown, by the name of a counter or a sum.
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    drift: HashMap<String, Span>,
+    seemed_right: HashSet<String>,
+    cause: Option<String>,
+}
+
+impl Ledger {
+    /// `motion` is none unless the look was steady.
+    pub fn enter(
+        &mut self,
+        layout: &Layout,
+        flow: &Flow,
+        readings: Vec<Reading>,
+        motion: Option<&Motion>,
+    ) -> Books {
+        let Some(counters) = flow.counters(layout) else {
+            return Books::default();
+        };
+        self.cause =
+            motion.map(Motion::cause).filter(|cause| !cause.is_empty()).or(self.cause.take());
+        let tallies: Vec<Tally> =
+            readings.into_iter().map(|reading| self.tally(reading, motion)).collect();
+        let applies =
+            |sum: &&Sum| sum.when.as_ref().is_none_or(|when| when.holds(flow.state_value()));
+        let sums = layout.sums.iter().filter(applies);
+        Books {
+            balances: sums.map(|sum| self.balance(sum, counters, &tallies, motion)).collect(),
+            tallies,
+            cause: self.cause.clone().unwrap_or_else(|| "the files keep changing".to_owned()),
+        }
+    }
+
+    fn known(&self, name: &str) -> Span {
+        self.drift.get(name).copied().unwrap_or(Span::ANY)
+    }
+
+    fn narrow(&mut self, name: &str, by: Span) {
+        self.drift.insert(name.to_owned(), self.known(name).narrowed_by(by));
+    }
+
+    fn standing(&mut self, name: &str, agrees: bool, may_pass_at_once: bool) -> Standing {
+        if agrees {
+            self.seemed_right.insert(name.to_owned());
+        }
+        let known = self.known(name);
+        match (known.contains(0), agrees) {
+            (false, false) => Standing::Wrong,
+            (true, _) if known.exact().is_some() => Standing::Right,
+            (true, true) if may_pass_at_once => Standing::Right,
+            (possible, _) => {
+                Standing::Moving { seemed_right: possible && self.seemed_right.contains(name) }
+            }
+        }
+    }
+
+    fn tally(&mut self, reading: Reading, motion: Option<&Motion>) -> Tally {
+        let standing = match (&reading.counted, reading.recorded.number()) {
+            (Err(_), _) => Standing::Uncounted,
+            (Ok(counted), Some(number)) if !reading.is_malformed() => {
+                if let Some(motion) = motion {
+                    let drift = Span::exactly(number) - *counted - motion.slack(&reading.name);
+                    self.narrow(&reading.name, drift);
+                }
+                self.standing(&reading.name, reading.agrees(), true)
+            }
+            _ => Standing::Wrong,
+        };
+        Tally { reading, standing }
+    }
+
+    fn balance(
+        &mut self,
+        sum: &Sum,
+        counters: &Map<String, Value>,
+        tallies: &[Tally],
+        motion: Option<&Motion>,
+    ) -> Balance {
+        let tally = |name: &str| tallies.iter().find(|tally| tally.reading.name == name);
+        let term =
+            |name: &str| (name.to_owned(), Recorded::of(counters, name, tally(name).is_some()));
+        let terms: Vec<(String, Recorded)> = sum.names().map(term).collect();
+        let numbers = terms.iter().map(|(_, recorded)| recorded.number().map(Span::exactly));
+        let gap = total_less_parts(numbers).filter(|_| terms[0].1 != Recorded::Missing);
+        let Some(gap) = gap else {
+            return Balance { terms, standing: Standing::Wrong };
+        };
+        let key = crate::text::joined(sum.names(), " ");
+        if let Some(motion) = motion {
+            let slack = total_less_parts(sum.names().map(|name| Some(motion.slack(name))));
+            self.narrow(&key, gap - slack.unwrap_or(Span::ANY));
+            let at_rest =
+                |name: &str| Some(*tally(name)?.reading.counted.as_ref().ok()? + self.known(name));
+            if let Some(gap_at_rest) = total_less_parts(sum.names().map(at_rest)) {
+                self.narrow(&key, gap_at_rest);
+            }
+        }
+        // A move can hide a real gap, so a sum over doubtful counters does not pass at once.
+        let mut own_tallies = sum.names().filter_map(tally);
+        let sound = own_tallies
+            .all(|tally| matches!(tally.standing, Standing::Right | Standing::Uncounted));
+        let standing = self.standing(&key, gap.contains(0), sound);
+        Balance { terms, standing }
+    }
+}
+
+fn total_less_parts(mut terms: impl Iterator<Item = Option<Span>>) -> Option<Span> {
+    let total = terms.next()??;
+    terms.try_fold(total, |rest, part| Some(rest - part?))
+}

@@ -1,0 +1,275 @@
+//! Whether a lock, a claimed item or a draft still has an owner, and on what evidence.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use crate::fact::Fact;
+use crate::layout::{Family, Layout, LeftoverRule, Role};
+use crate::observe::{Crew, Heartbeats, Member, Secrets};
+use crate::snapshot::{Holder, Leftover};
+use crate::sys::processes::Process;
+use crate::{Options, text, time};
+
+/// How long a lock or draft is kept when its owner cannot be checked.
+const UNSEEN_PATIENCE: Duration = Duration::from_secs(600);
+const CRITICAL_AFTER: Duration = Duration::from_secs(600);
+
+/// Each carries its evidence.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Owner {
+    Live(String),
+    /// These live workers hold an item that they do not name, and it may be this one.
+    Possible(Vec<u32>),
+    /// None is seen, but one may be out of sight.
+    Unseen(String),
+    /// The evidence cannot be read.
+    Undecided(String),
+    Gone(String),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Judged {
+    pub found: Leftover,
+    pub owner: Owner,
+    pub age: Duration,
+    /// How far it is dated into the future, if by more than clocks usually differ.
+    pub ahead: Option<Duration>,
+    pub stale_after: Duration,
+    pub critical_after: Duration,
+}
+
+impl Judged {
+    pub fn is_abandoned(&self) -> bool {
+        let ownerless = matches!(self.owner, Owner::Gone(_) | Owner::Unseen(_));
+        ownerless && self.age >= self.stale_after && self.ahead.is_none()
+    }
+
+    pub fn evidence(&self) -> String {
+        match &self.owner {
+            Owner::Live(text)
+            | Owner::Unseen(text)
+            | Owner::Undecided(text)
+            | Owner::Gone(text) => text.clone(),
+            Owner::Possible(pids) => format!(
+                "it was claimed in the lifetime of a worker that names no item, as in a back-off (pid {})",
+                text::listed(pids)
+            ),
+        }
+    }
+}
+
+pub(crate) fn stale_after(layout: &Layout, options: &Options, found: &Leftover) -> Duration {
+    let chosen = options.orphan_after.filter(|_| found.family == Family::Claim);
+    let by_rule = found.rule(layout).map(|rule| rule.stale_after(found.family));
+    chosen.or(by_rule).unwrap_or_default()
+}
+
+pub(crate) struct Evidence<'a> {
+    pub layout: &'a Layout,
+    pub options: &'a Options,
+    pub now: SystemTime,
+    pub crew: &'a Crew,
+    /// The processes that name each claimed item and draft.
+    pub naming: HashMap<PathBuf, Vec<u32>>,
+    pub heartbeats: Result<Heartbeats, String>,
+    pub out_of_sight: Option<String>,
+    pub other_doctor: bool,
+    pub secrets: &'a Secrets,
+}
+
+impl Evidence<'_> {
+    pub fn judge(&self, leftovers: &[Leftover]) -> Vec<Judged> {
+        let unaccounted = self.workers_that_name_no_item();
+        leftovers.iter().map(|found| self.judge_one(found, &unaccounted)).collect()
+    }
+
+    fn judge_one(&self, found: &Leftover, unaccounted: &[(u32, &Process)]) -> Judged {
+        let rule = found.rule(self.layout);
+        let mut stale_after = stale_after(self.layout, self.options, found);
+        let critical_after = rule.and_then(|rule| rule.critical_after);
+        let critical_after =
+            critical_after.map_or(CRITICAL_AFTER.max(stale_after * 2), Duration::from);
+        let mut dated = found.dated;
+        let owner = match (found.made_by_doctor, self.other_doctor) {
+            (true, true) => Owner::Live("another doctor holds it".to_owned()),
+            (true, false) => {
+                (stale_after, dated) = (Duration::ZERO, dated.min(self.now));
+                Owner::Gone("a doctor took it, and has been killed".to_owned())
+            }
+            _ => self.owner(found, rule, stale_after, unaccounted),
+        };
+        if matches!(owner, Owner::Unseen(_)) {
+            // A move keeps the mtime, so only the ctime tells when an item was claimed.
+            if found.family != Family::Lock {
+                dated = dated.max(found.stamp.changed);
+            }
+            if found.family != Family::Claim {
+                stale_after = stale_after.max(UNSEEN_PATIENCE);
+            }
+        }
+        let ahead = time::age(self.now, dated);
+        Judged {
+            found: found.clone(),
+            owner,
+            age: time::age(dated, self.now),
+            ahead: (found.family == Family::Lock && ahead > time::CLOCK_TOLERANCE).then_some(ahead),
+            stale_after,
+            critical_after,
+        }
+    }
+
+    fn owner(
+        &self,
+        found: &Leftover,
+        rule: Option<&LeftoverRule>,
+        window: Duration,
+        unaccounted: &[(u32, &Process)],
+    ) -> Owner {
+        let mut absences = Vec::new();
+        match &found.holder {
+            Fact::Present(holder) => match self.holder(holder) {
+                Ok(evidence) => return Owner::Live(evidence),
+                Err(absence) => absences.push(absence),
+            },
+            Fact::Unreadable(cause) => {
+                return Owner::Undecided(format!("its pid cannot be read: {cause}"));
+            }
+            Fact::Absent => {}
+        }
+        let kinds = rule.map_or(&[][..], |rule| &rule.owner.workers);
+        if !kinds.is_empty() {
+            match self.older_worker(found, kinds) {
+                Ok(evidence) => return Owner::Live(evidence),
+                Err(absence) => absences.push(absence),
+            }
+        }
+        let mut naming = [&found.path, &found.own_path()]
+            .map(|path| self.naming.get(path))
+            .into_iter()
+            .flatten();
+        if let Some(pids) = naming.next() {
+            return Owner::Live(format!("{} names it", self.describe(pids[0])));
+        }
+        if found.family == Family::Claim {
+            if let Some(owner) = self.unnamed_owner(found, window, unaccounted) {
+                return owner;
+            }
+            absences.push("no live process names it".to_owned());
+            absences.extend(
+                self.layout
+                    .log
+                    .as_ref()
+                    .map(|log| format!("{} has no recent heartbeat for it", log.file)),
+            );
+        }
+        match &self.out_of_sight {
+            _ if absences.is_empty() => {
+                Owner::Gone("it names no owner, so its age decides".to_owned())
+            }
+            Some(why) => Owner::Unseen(format!("its owner cannot be checked from here ({why})")),
+            None => Owner::Gone(absences.join("; ")),
+        }
+    }
+
+    fn describe(&self, pid: u32) -> String {
+        self.crew.table.get(pid).map_or_else(
+            || format!("pid {pid}"),
+            |process| {
+                let command = text::shortened(&self.secrets.mask(&process.command_line()), 200);
+                let age = time::rounded(time::age(process.started, self.now));
+                format!("pid {pid} (`{command}`, running for {age})")
+            },
+        )
+    }
+
+    fn holder(&self, holder: &Holder) -> Result<String, String> {
+        let pid = holder.pid.ok_or("it names no valid pid")?;
+        let table = &self.crew.table;
+        if !table.is_alive(pid) {
+            Err(format!("pid {pid} has ended"))
+        } else if table.get(pid).is_some_and(|process| process.started_clearly_after(holder.since))
+        {
+            Err(format!("pid {pid} has been reused: its process started after the pid was written"))
+        } else {
+            Ok(format!("{} holds it", self.describe(pid)))
+        }
+    }
+
+    /// A script that started after the entry was made only waits for it.
+    fn older_worker(&self, found: &Leftover, kinds: &[String]) -> Result<String, String> {
+        let made =
+            if found.family == Family::Lock { found.stamp.modified } else { found.stamp.changed };
+        let takers = self
+            .crew
+            .members
+            .iter()
+            .filter(|member| kinds.contains(&self.layout.workers[member.kind].name));
+        match takers.min_by_key(|member| member.process.started).map(|member| &member.process) {
+            Some(oldest) if !oldest.started_clearly_after(made) => {
+                Ok(format!("{} works on this run, and is older than it", self.describe(oldest.pid)))
+            }
+            Some(oldest) => {
+                Err(format!("pid {} is younger than it, and so not its owner", oldest.pid))
+            }
+            None => {
+                let workers =
+                    self.layout.workers.iter().filter(|worker| kinds.contains(&worker.name));
+                let names = workers.map(|worker| worker.script.as_ref().unwrap_or(&worker.name));
+                Err(format!("no {} works on this run", text::joined(names, " or ")))
+            }
+        }
+    }
+
+    fn unnamed_owner(
+        &self,
+        claim: &Leftover,
+        window: Duration,
+        unaccounted: &[(u32, &Process)],
+    ) -> Option<Owner> {
+        let queue =
+            self.layout.queue_of(claim.folder()).map(|(index, _)| &self.layout.queues[index]);
+        let id = queue.map_or(claim.name().as_encoded_bytes(), |queue| queue.id(claim.name()));
+        let beat = self.heartbeats.as_ref().ok().and_then(|beats| beats.newest_for(id));
+        if let Some(age) = beat.map(|beat| time::age(beat, self.now)).filter(|age| *age < window) {
+            return Some(Owner::Live(format!(
+                "the log has a heartbeat from {} ago",
+                time::rounded(age)
+            )));
+        }
+        let old_enough = unaccounted
+            .iter()
+            .filter(|(_, since)| !since.started_clearly_after(claim.stamp.changed));
+        let possible: Vec<u32> = old_enough.map(|(pid, _)| *pid).collect();
+        match &self.heartbeats {
+            _ if !possible.is_empty() => Some(Owner::Possible(possible)),
+            Err(cause) if !window.is_zero() => Some(Owner::Undecided(cause.clone())),
+            _ => None,
+        }
+    }
+
+    /// Each with the process from whose start it may hold an item: itself, or its claim.
+    fn workers_that_name_no_item(&self) -> Vec<(u32, &Process)> {
+        let naming = self.naming.values().flatten().filter_map(|pid| self.crew.table.get(*pid));
+        let with_item = self.crew.members.iter().filter(|member| member.item.is_some());
+        let accounted: HashSet<u32> = naming
+            .chain(with_item.map(|member| &member.process))
+            .flat_map(|process| std::iter::once(process).chain(self.crew.table.ancestors(process)))
+            .map(|process| process.pid)
+            .collect();
+        let takes_items = |member: &&Member| match member.role {
+            Role::Launcher | Role::Worker => true,
+            Role::Claimer => member.above.is_empty(),
+            _ => false,
+        };
+        let takers = self.crew.members.iter().filter(takes_items);
+        let unaccounted = takers.filter(|member| !accounted.contains(&member.process.pid));
+        unaccounted
+            .map(|member| {
+                let pid = member.process.pid;
+                let claim = self.crew.below(pid).find(|below| below.role == Role::Claimer);
+                (pid, &claim.unwrap_or(member).process)
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,90 @@
+//! Locks, claimed items and drafts are one idea: something that a killed worker leaves behind.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{List, Pattern, RunPath};
+use crate::time::Period;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Family {
+    Lock,
+    Claim,
+    Draft,
+}
+
+/// Something that exists while a worker needs it, and stays if that worker is killed.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LeftoverRule {
+    /// One pattern, or a list of them.
+    pub path: List<Pattern>,
+    /// Match only files, or only folders.
+    #[serde(rename = "type")]
+    pub entry_type: Option<EntryType>,
+    #[serde(default)]
+    pub owner: OwnerEvidence,
+    #[serde(default)]
+    pub clock: Clock,
+    /// The age from which it is stale without an owner: 30s for locks, else 30m.
+    pub stale_after: Option<Period>,
+    /// The age from which a lock is critical: 10m, or twice `stale_after` if that is more.
+    pub critical_after: Option<Period>,
+    /// What `--fix` does with it. Without this, the doctor only advises.
+    pub repair: Option<RepairKind>,
+    /// What the operator should do. `{run}` and `{path}` stand for the run and the entry.
+    pub advice: Option<String>,
+}
+
+impl LeftoverRule {
+    pub fn stale_after(&self, family: Family) -> Duration {
+        let seconds = if family == Family::Lock { 30 } else { 30 * 60 };
+        self.stale_after.map_or(Duration::from_secs(seconds), Duration::from)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum EntryType {
+    File,
+    Folder,
+}
+
+/// What shows that a live process owns the entry. Any one of these is enough.
+#[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OwnerEvidence {
+    /// A file in the folder that holds the owner's pid.
+    pub pid_file: Option<RunPath>,
+    /// Names from `workers`. One of them that is older than the entry may own it.
+    #[serde(default)]
+    pub workers: List<String>,
+}
+
+/// The time from which an entry's age counts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Clock {
+    #[default]
+    Mtime,
+    Ctime,
+    Atime,
+    ParentMtime,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum RepairKind {
+    /// For a lock: remove it.
+    Remove,
+    /// For a claimed item: move it to its queue's pending folder.
+    Requeue,
+    /// For a draft: move it into the doctor's journal.
+    SetAside,
+}

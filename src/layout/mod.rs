@@ -1,0 +1,105 @@
+//! What a pipeline's folders, counters and scripts are called, as data.
+//!
+//! The doc comments of the types here are the descriptions in the published JSON Schema.
+
+mod leftover;
+mod load;
+mod parts;
+mod pattern;
+mod queue;
+mod validate;
+mod worker;
+
+pub(crate) use leftover::{Clock, EntryType, Family, LeftoverRule, RepairKind};
+pub(crate) use load::builtin;
+pub(crate) use parts::{
+    Connector, Counter, Gates, Log, Prepared, Recognise, State, Sum, Verdicts, When,
+};
+pub(crate) use pattern::{Glob, List, Part, Pattern, RunPath};
+pub(crate) use queue::{Manifest, Queue, Stage};
+pub(crate) use worker::{Role, Worker};
+
+use serde::Deserialize;
+
+/// The folder of a run in which the doctor keeps what its repairs replace.
+pub(crate) const OWN_FOLDER: &str = ".health";
+
+/// How one file-based pipeline keeps its state on disk.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Layout {
+    /// The version of this format: 1.
+    pub(crate) version: u32,
+    /// The name that reports show.
+    pub(crate) name: String,
+    /// One line for `health layouts`.
+    #[serde(default)]
+    pub(crate) description: String,
+    pub(crate) recognise: Option<Recognise>,
+    pub(crate) state: Option<State>,
+    pub(crate) log: Option<Log>,
+    #[serde(default)]
+    pub(crate) queues: Vec<Queue>,
+    /// Files or folders that keep workers out while they exist.
+    #[serde(default)]
+    pub(crate) locks: Vec<LeftoverRule>,
+    /// Items that a worker has taken and not yet finished.
+    #[serde(default)]
+    pub(crate) claims: Vec<LeftoverRule>,
+    /// Files that exist only while a write is under way.
+    #[serde(default)]
+    pub(crate) drafts: Vec<LeftoverRule>,
+    #[serde(default)]
+    pub(crate) counters: Vec<Counter>,
+    #[serde(default)]
+    pub(crate) sums: Vec<Sum>,
+    #[serde(default)]
+    pub(crate) prepared: Vec<Prepared>,
+    pub(crate) verdicts: Option<Verdicts>,
+    pub(crate) gates: Option<Gates>,
+    pub(crate) connector: Option<Connector>,
+    #[serde(default)]
+    pub(crate) workers: Vec<Worker>,
+}
+
+impl Layout {
+    /// The name that reports show, such as `ultra-analyzer`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn rules(&self, family: Family) -> &[LeftoverRule] {
+        match family {
+            Family::Lock => &self.locks,
+            Family::Claim => &self.claims,
+            Family::Draft => &self.drafts,
+        }
+    }
+
+    /// The queue that has `folder`, by its index, and the folder's stage in it.
+    pub(crate) fn queue_of(&self, folder: &std::path::Path) -> Option<(usize, Stage)> {
+        self.queues.iter().enumerate().find_map(|(index, queue)| {
+            let (stage, _) = queue.folders().find(|(_, path)| path.path() == folder)?;
+            Some((index, stage))
+        })
+    }
+
+    /// The pipeline's locks in the order in which its own scripts nest them.
+    pub(crate) fn write_locks(&self) -> Vec<&RunPath> {
+        let mut locks: Vec<&RunPath> = Vec::new();
+        let of_queues = self.queues.iter().filter_map(|queue| queue.lock.as_ref());
+        let of_state = self.state.iter().filter_map(|state| state.lock.as_ref());
+        for lock in of_queues.chain(of_state) {
+            if !locks.contains(&lock) {
+                locks.push(lock);
+            }
+        }
+        locks
+    }
+
+    /// What the pipeline calls one piece of work.
+    pub(crate) fn noun(&self) -> &str {
+        self.queues.first().map_or("item", |queue| &queue.noun)
+    }
+}

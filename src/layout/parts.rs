@@ -1,0 +1,184 @@
+//! The plain sections of a layout.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{List, Pattern, RunPath};
+use crate::json;
+
+/// How a folder is known to be a run. Without it, the layout is used only when it is named.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Recognise {
+    /// The folder of a project in which its runs are found by name.
+    pub under: Option<RunPath>,
+    /// Names in that folder that are no runs.
+    #[serde(default)]
+    pub except: List<String>,
+    /// A run has at least one of these.
+    #[serde(default)]
+    pub any: List<Pattern>,
+    /// A run has each of these.
+    #[serde(default)]
+    pub all: List<Pattern>,
+    /// Whether the layout gives way to any other that fits.
+    #[serde(default)]
+    pub fallback: bool,
+}
+
+/// The JSON file that holds the run's counters.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct State {
+    pub file: RunPath,
+    /// The mkdir lock that a worker holds while it writes the file.
+    pub lock: Option<RunPath>,
+    /// Copies of the file, whose names sort by time.
+    pub checkpoints: Option<Pattern>,
+    /// The field that says which step the run is in.
+    pub step: Option<String>,
+    /// The object that holds the counters; `.` for the top level.
+    #[serde(default = "default_counters")]
+    pub counters: String,
+    /// Top-level fields that must exist, with their types.
+    #[serde(default)]
+    pub required: BTreeMap<String, JsonType>,
+    /// The values that a field is known to take.
+    #[serde(default)]
+    pub known: BTreeMap<String, Vec<String>>,
+}
+
+fn default_counters() -> String {
+    "counters".to_owned()
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum JsonType {
+    String,
+    Number,
+    Integer,
+    Boolean,
+    Object,
+    Array,
+}
+
+/// Holds while each of these fields of the state file has one of its values. `a.b` is `b` in `a`.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(transparent)]
+pub(crate) struct When(BTreeMap<String, List<String>>);
+
+impl When {
+    pub fn holds(&self, state: Option<&Value>) -> bool {
+        self.0.iter().all(|(field, wanted)| {
+            let value = state.and_then(|state| json::field(state, field));
+            value.is_some_and(|value| wanted.contains(&json::plain_text(value)))
+        })
+    }
+}
+
+/// A file of JSON lines, one for each release. A recent line about an item keeps it owned.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Log {
+    pub file: RunPath,
+    /// The field that names the item; by default the queue's noun.
+    pub item_field: Option<String>,
+    /// The values of `outcome` that mean that an item was let go.
+    #[serde(default)]
+    pub releases: List<String>,
+}
+
+/// A counter that the files can confirm.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Counter {
+    pub name: String,
+    /// The queue folders whose items it counts.
+    #[serde(default)]
+    pub files: List<RunPath>,
+    /// Whether it counts PASS verdicts, less those of unfinished or failed items.
+    #[serde(default)]
+    pub passed_verdicts: bool,
+    pub when: Option<When>,
+    /// With this, `--fix` leaves the counter alone, and the report gives this advice.
+    pub advice: Option<String>,
+}
+
+/// Counters that must add up. A broken sum is exit 12.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Sum {
+    pub total: String,
+    pub parts: List<String>,
+    pub when: Option<When>,
+}
+
+impl Sum {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let parts = self.parts.iter().map(String::as_str);
+        std::iter::once(self.total.as_str()).chain(parts)
+    }
+}
+
+/// A file that is written before the first item, and that workers need.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Prepared {
+    pub path: RunPath,
+    pub advice: String,
+    /// The advice once any item has been claimed.
+    pub advice_once_claimed: Option<String>,
+}
+
+/// Results of the first queue's items, each with a JSON file whose `verdict` is PASS or FAIL.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Verdicts {
+    pub findings: Pattern,
+    pub files: Pattern,
+    pub advice: String,
+}
+
+/// Reviews that the state file records, each as an object with `verdict` and `report`.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Gates {
+    /// The object that holds them.
+    pub field: String,
+    /// For each gate, where its report is found when none is recorded.
+    pub reports: BTreeMap<String, Pattern>,
+}
+
+/// A Markdown file that tells an agent how to read the data source.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Connector {
+    pub file: RunPath,
+    /// The headings that it should have.
+    #[serde(default)]
+    pub sections: List<String>,
+    /// Variables that the pipeline's host sets.
+    #[serde(default)]
+    pub supplied: List<String>,
+    /// A bash script under the plugin root, which gets the run and prints a JSON list.
+    pub smoke_script: RunPath,
+    /// Its second argument.
+    pub smoke_argument: String,
+    /// While this holds, no worker needs the connector.
+    pub unused_when: Option<When>,
+    pub advice: String,
+}

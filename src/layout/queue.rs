@@ -1,0 +1,143 @@
+//! A queue of folders, and the names of its items.
+
+use std::ffi::{OsStr, OsString};
+
+use serde::Deserialize;
+
+use super::{Glob, List, RunPath, When};
+use crate::sys::names;
+
+/// Folders through which items move, one file each.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Queue {
+    /// What the pipeline calls an item.
+    #[serde(default = "default_noun")]
+    pub noun: String,
+    /// The entries of its folders that are items.
+    #[serde(default = "Glob::any")]
+    pub items: Glob,
+    /// An item's id is its name up to the first of these. Without any, it is the whole name.
+    #[serde(default)]
+    pub id_ends_at: List<String>,
+    pub pending: Option<RunPath>,
+    pub in_progress: Option<RunPath>,
+    pub done: Option<RunPath>,
+    pub failed: Option<RunPath>,
+    /// Further folders in which an item may end.
+    #[serde(default)]
+    pub other: List<RunPath>,
+    /// The mkdir lock that a worker holds while it claims.
+    pub lock: Option<RunPath>,
+    /// Marks that a move puts into a name for a moment, each followed by the mover's pid.
+    #[serde(default)]
+    pub parked: List<String>,
+    /// Put before the extension of a requeued item. `{epoch}` stands for the time.
+    pub retry_tag: Option<String>,
+    /// The names that a worker claims.
+    pub takes: Option<Glob>,
+    /// Names that a worker sends straight to failed.
+    #[serde(default)]
+    pub refuses: List<Glob>,
+    /// Whether a symlinked pending folder or item stops the workers.
+    #[serde(default)]
+    pub refuses_symlinks: bool,
+    /// The longest name that a worker accepts.
+    pub longest_name: Option<usize>,
+    pub manifest: Option<Manifest>,
+    /// While this holds and there is no manifest, the queue may be half filled.
+    pub filled_when: Option<When>,
+    /// While this holds, pending items need a worker.
+    pub worked_when: Option<When>,
+    /// The command that starts a worker, with `{run}` and `{plugin}`. It is shown, never run.
+    pub start: Option<String>,
+}
+
+fn default_noun() -> String {
+    "item".to_owned()
+}
+
+/// A JSON file that says how many items were made, numbered from 1.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Manifest {
+    pub file: RunPath,
+    /// The field that holds the number.
+    pub count: String,
+    #[serde(default)]
+    pub id_prefix: String,
+    #[serde(default)]
+    pub id_digits: u8,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Pending,
+    InProgress,
+    Done,
+    Failed,
+    Other,
+}
+
+/// The longest name that common filesystems take.
+const LONGEST_FILE_NAME: usize = 255;
+
+impl Queue {
+    /// The folders in the order in which items pass them, so that a listing follows a move.
+    pub fn folders(&self) -> impl Iterator<Item = (Stage, &RunPath)> {
+        let named = [
+            (Stage::Pending, &self.pending),
+            (Stage::InProgress, &self.in_progress),
+            (Stage::Done, &self.done),
+            (Stage::Failed, &self.failed),
+        ];
+        let named = named.into_iter();
+        named
+            .filter_map(|(stage, path)| Some((stage, path.as_ref()?)))
+            .chain(self.other.iter().map(|path| (Stage::Other, path)))
+    }
+
+    pub fn id<'a>(&self, name: &'a OsStr) -> &'a [u8] {
+        let name = name.as_encoded_bytes();
+        let ends = self.id_ends_at.iter();
+        let end = ends.filter_map(|end| names::find(name, end.as_bytes())).min();
+        &name[..end.unwrap_or(name.len())]
+    }
+
+    /// For a name that a move has marked: the item's own name, and the mover's pid.
+    pub fn unparked(&self, name: &OsStr) -> Option<(OsString, u32)> {
+        let name = name.as_encoded_bytes();
+        self.parked.iter().find_map(|mark| {
+            let start = names::find(name, mark.as_bytes())?;
+            let rest = &name[start + mark.len()..];
+            let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+            let pid = str::from_utf8(&rest[..digits]).ok()?.parse().ok()?;
+            let own = [&name[..start], &rest[digits..]].concat();
+            Some((names::from_bytes(&own), pid))
+        })
+    }
+
+    pub fn own_name(&self, name: &OsStr) -> OsString {
+        self.unparked(name).map_or_else(|| name.to_owned(), |(own, _)| own)
+    }
+
+    /// The name under which an orphan goes back: tagged, unless workers would refuse the length.
+    pub fn requeued_name(&self, name: &OsStr, epoch: u64) -> OsString {
+        let own = self.own_name(name);
+        let Some(tag) = &self.retry_tag else {
+            return own;
+        };
+        let tag = tag.replace("{epoch}", &epoch.to_string());
+        let bytes = own.as_encoded_bytes();
+        let dot = bytes.iter().rposition(|byte| *byte == b'.');
+        let (stem, extension) = bytes.split_at(dot.unwrap_or(bytes.len()));
+        let tagged = [stem, tag.as_bytes(), extension].concat();
+        if tagged.len() > self.longest_name.unwrap_or(LONGEST_FILE_NAME) {
+            own
+        } else {
+            names::from_bytes(&tagged)
+        }
+    }
+}

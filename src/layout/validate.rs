@@ -1,0 +1,141 @@
+//! The rules that tie a layout's sections together.
+
+use super::{Family, Layout, LeftoverRule, RepairKind, Stage};
+use crate::spelling::suggestion;
+
+const VERSION: u32 = 1;
+
+fn require(holds: bool, place: &str, cause: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(format!("{place}: {cause}")) }
+}
+
+fn one_of(name: &str, valid: &[String], place: &str, what: &str) -> Result<(), String> {
+    let hint = suggestion(name, valid.iter().map(String::as_str));
+    let cause = format!("`{name}` is not {what}{hint}");
+    require(valid.iter().any(|own| own == name), place, &cause)
+}
+
+/// Returns the place and the cause of the first fault.
+pub(super) fn validate(layout: &Layout) -> Result<(), String> {
+    let supported = format!("this release reads version {VERSION}");
+    require(layout.version == VERSION, "version", &supported)?;
+    require(!layout.name.trim().is_empty(), "name", "is empty")?;
+    if let Some(recognise) = &layout.recognise {
+        let marked = !recognise.any.is_empty() || !recognise.all.is_empty();
+        require(marked, "recognise", "needs `any` or `all`")?;
+    }
+    queues(layout)?;
+    counters(layout)?;
+    workers(layout)?;
+    for (family, section) in
+        [(Family::Lock, "locks"), (Family::Claim, "claims"), (Family::Draft, "drafts")]
+    {
+        for (index, rule) in layout.rules(family).iter().enumerate() {
+            leftover(layout, rule, family, &format!("{section}[{index}]"))?;
+        }
+    }
+    Ok(())
+}
+
+fn queue_folders(layout: &Layout) -> Vec<String> {
+    let folders = layout.queues.iter().flat_map(|queue| queue.folders());
+    folders.map(|(_, path)| path.to_string()).collect()
+}
+
+fn queues(layout: &Layout) -> Result<(), String> {
+    let folders = queue_folders(layout);
+    for (index, folder) in folders.iter().enumerate() {
+        let cause = format!("`{folder}` is named twice");
+        require(!folders[..index].contains(folder), "queues", &cause)?;
+    }
+    for (index, queue) in layout.queues.iter().enumerate() {
+        let place = format!("queues[{index}]");
+        require(queue.folders().next().is_some(), &place, "has no folder")?;
+        let mut marks = queue.id_ends_at.iter().chain(queue.parked.iter());
+        require(marks.all(|mark| !mark.is_empty()), &place, "has an empty mark")?;
+        let Some(tag) = &queue.retry_tag else { continue };
+        let place = format!("{place}.retry_tag");
+        let outside = "would reach outside the folder";
+        require(!tag.contains(['/', '\\', '\0']), &place, outside)?;
+    }
+    if let Some(verdicts) = &layout.verdicts {
+        require(!layout.queues.is_empty(), "verdicts", "needs a queue")?;
+        let flat = verdicts.findings.folder().is_some() && verdicts.files.folder().is_some();
+        require(flat, "verdicts", "only the last part of a path may have a wildcard")?;
+    }
+    Ok(())
+}
+
+fn counters(layout: &Layout) -> Result<(), String> {
+    for (section, used) in [
+        ("counters", !layout.counters.is_empty()),
+        ("sums", !layout.sums.is_empty()),
+        ("gates", layout.gates.is_some()),
+    ] {
+        require(!used || layout.state.is_some(), section, "needs `state`")?;
+    }
+    let folders = queue_folders(layout);
+    for (index, counter) in layout.counters.iter().enumerate() {
+        let place = format!("counters[{index}]");
+        let one_source = counter.files.is_empty() == counter.passed_verdicts;
+        require(one_source, &place, "needs either `files` or `passed_verdicts`")?;
+        let has_source = !counter.passed_verdicts || layout.verdicts.is_some();
+        require(has_source, &place, "needs the section `verdicts`")?;
+        let earlier = &layout.counters[..index];
+        let unique = earlier.iter().all(|other| other.name != counter.name);
+        require(unique, &place, "its name is used twice")?;
+        for folder in counter.files.iter() {
+            let place = format!("{place}.files");
+            one_of(&folder.to_string(), &folders, &place, "a folder of a queue")?;
+        }
+    }
+    Ok(())
+}
+
+fn workers(layout: &Layout) -> Result<(), String> {
+    for (index, worker) in layout.workers.iter().enumerate() {
+        let place = format!("workers[{index}]");
+        let one_form = worker.script.is_some() != worker.argument.is_some();
+        require(one_form, &place, "needs either `script` or `argument`")?;
+        let bare = worker.script.as_ref().is_none_or(|name| !name.contains('/'));
+        require(bare, &place, "`script` is a file name, with no folder")?;
+        let marked = worker.argument.as_ref().is_none_or(|text| {
+            let halves = text.split_once("{path}");
+            halves.is_some_and(|(before, _)| !before.is_empty())
+        });
+        require(marked, &place, "`argument` needs some text, and then {path}")?;
+    }
+    Ok(())
+}
+
+fn leftover(
+    layout: &Layout,
+    rule: &LeftoverRule,
+    family: Family,
+    place: &str,
+) -> Result<(), String> {
+    require(!rule.path.is_empty(), place, "`path` is empty")?;
+    let workers: Vec<String> = layout.workers.iter().map(|own| own.name.clone()).collect();
+    for name in rule.owner.workers.iter() {
+        let place = format!("{place}.owner.workers");
+        one_of(name, &workers, &place, "the name of a worker")?;
+    }
+    let (fitting, spelling) = match family {
+        Family::Lock => (RepairKind::Remove, "remove"),
+        Family::Claim => (RepairKind::Requeue, "requeue"),
+        Family::Draft => (RepairKind::SetAside, "set-aside"),
+    };
+    let fits = rule.repair.is_none_or(|repair| repair == fitting);
+    require(fits, place, &format!("the repair here can only be `{spelling}`"))?;
+    let helps = rule.repair.is_some() || rule.advice.is_some();
+    require(helps, place, "needs `repair` or `advice`")?;
+    if rule.repair == Some(RepairKind::Requeue) {
+        let has_way_back = rule.path.iter().all(|pattern| {
+            let queue = pattern.folder().and_then(|folder| layout.queue_of(&folder));
+            matches!(queue, Some((index, Stage::InProgress)) if layout.queues[index].pending.is_some())
+        });
+        let cause = "`requeue` needs a path in the `in_progress` of a queue that has `pending`";
+        require(has_way_back, place, cause)?;
+    }
+    Ok(())
+}

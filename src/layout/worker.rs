@@ -1,0 +1,50 @@
+//! The command lines by which a run's own processes are found.
+
+use serde::Deserialize;
+
+use super::List;
+
+/// One kind of process that works on a run.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Worker {
+    /// The name by which `owner.workers` refers to it.
+    pub name: String,
+    #[serde(default)]
+    pub role: Role,
+    /// The file name of its program or script.
+    pub script: Option<String>,
+    /// Text on its command line, where `{path}` stands for the run or a path in it.
+    pub argument: Option<String>,
+    /// Whether a script belongs to the run that it stands in, and not only to one that it names.
+    #[serde(default)]
+    pub by_cwd: bool,
+    /// Counters to which it may still have to add 1 after the files have changed.
+    #[serde(default)]
+    pub raises: List<String>,
+    /// Counters from which it may still have to take 1.
+    #[serde(default)]
+    pub lowers: List<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Role {
+    /// Does everything itself: it may own an item, and be 1 behind with any counter.
+    #[default]
+    Worker,
+    /// Loops over items, and leaves the moves to other scripts. It may own an item unnamed.
+    Launcher,
+    /// Works on the item that it names, and owes its counters once that item has moved on.
+    Agent,
+    /// Claims an item under the queue's lock.
+    Claimer,
+    /// Moves one item with no lock.
+    Mover,
+    /// Rewrites the state file, and names its counter on its command line.
+    Writer,
+    /// Fills a queue, and sets the counters afterwards.
+    Producer,
+}

@@ -1,0 +1,49 @@
+//! A doctor for the on-disk state of file-based pipelines.
+//!
+//! ```
+//! use run_health::{Doctor, Options, Run};
+//!
+//! let run = Run::open("testdata/crashed")?;
+//! let report = Doctor::new(Options::default()).diagnose(&run)?;
+//! assert_eq!(report.exit_code, 12);
+//! # Ok::<(), run_health::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+#[path = "../checks/mod.rs"]
+mod checks;
+#[path = "../repairs/mod.rs"]
+mod repairs;
+
+mod cli;
+mod doctor;
+mod error;
+mod fact;
+mod finding;
+mod json;
+mod judge;
+mod layout;
+mod observe;
+mod options;
+mod render;
+mod report;
+mod run;
+mod snapshot;
+mod spelling;
+mod sys;
+mod text;
+mod time;
+mod yaml;
+
+pub use checks::Check;
+#[doc(hidden)]
+pub use cli::main;
+pub use doctor::Doctor;
+pub use error::Error;
+pub use finding::{Finding, Outcome, Repair, Severity};
+pub use layout::Layout;
+pub use options::Options;
+pub use report::{CheckReport, CheckStatus, RepairOutcome, RepairReport, Report, Status, Summary};
+pub use run::Run;
+pub use snapshot::Snapshot;

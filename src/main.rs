@@ -1,0 +1,5 @@
+//! The `health` command.
+
+fn main() -> std::process::ExitCode {
+    run_health::main()
+}

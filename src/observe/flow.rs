@@ -1,0 +1,63 @@
+//! One reading of everything that workers change.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Scope, leftovers, state};
+use crate::Run;
+use crate::fact::Fact;
+use crate::layout::{Family, Queue, Stage};
+use crate::snapshot::{Flow, Folder, Folders};
+use crate::sys::read;
+
+pub(crate) fn read_flow(run: &Run, scope: Scope) -> Flow {
+    let layout = run.layout();
+    let mut flow = Flow {
+        state: Fact::Absent,
+        queues: Vec::new(),
+        leftovers: Vec::new(),
+        blind_spots: Vec::new(),
+    };
+    if scope == Scope::Everything {
+        if let Some(state) = &layout.state {
+            flow.state = state::read_state(&run.path().join(state.file.path()));
+        }
+        flow.queues = layout.queues.iter().map(|queue| folders(run.path(), queue)).collect();
+        leftovers::find(run, Family::Claim, &mut flow);
+        leftovers::find(run, Family::Draft, &mut flow);
+        leftovers::find_parked(run, &mut flow);
+    }
+    leftovers::find(run, Family::Lock, &mut flow);
+    flow
+}
+
+fn folders(root: &Path, queue: &Queue) -> Folders {
+    let folder = |stage: Stage, path: &Path| {
+        let full = root.join(path);
+        let listing = read::entries(&full, |name| queue.items.matches(name));
+        Folder {
+            stage,
+            path: path.to_owned(),
+            is_symlink: full.is_symlink(),
+            is_outside: read::is_linked_outside(root, path),
+            lost_its_parent: listing.is_absent() && full.parent().is_some_and(|up| !up.is_dir()),
+            listing: listing.map(Arc::new),
+        }
+    };
+    Folders(queue.folders().map(|(stage, path)| folder(stage, path.path())).collect())
+}
+
+/// The most items that a manifest is believed to have made.
+const LARGEST_COUNT: i64 = 10_000_000;
+
+pub(super) fn manifest_count(root: &Path, queue: &Queue) -> Fact<usize> {
+    let Some(manifest) = &queue.manifest else {
+        return Fact::Absent;
+    };
+    state::read_state(&root.join(manifest.file.path())).and_then(|file| {
+        let count = crate::json::field(&file.value, &manifest.count).and_then(crate::json::integer);
+        let count = count.filter(|count| (0..=LARGEST_COUNT).contains(count));
+        let cause = || format!("`{}` is no whole number up to {LARGEST_COUNT}", manifest.count);
+        count.map(|count| count as usize).ok_or_else(cause)
+    })
+}

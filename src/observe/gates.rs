@@ -1,0 +1,65 @@
+//! The reports of gates that have passed.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::matching;
+use crate::{Run, json};
+
+/// A gate whose verdict is PASS.
+#[derive(Debug)]
+pub(crate) struct Gate {
+    pub name: String,
+    pub recorded: Option<String>,
+    /// Where a report is looked for when none is recorded.
+    pub pattern: String,
+    pub has_report: bool,
+}
+
+pub(super) fn passed_gates(run: &Run, state: Option<&Value>) -> Vec<Gate> {
+    let (Some(layout), Some(state)) = (&run.layout().gates, state) else {
+        return Vec::new();
+    };
+    let gates = layout.reports.iter().filter_map(|(name, pattern)| {
+        let gate = json::field(state, &layout.field)?.get(name)?;
+        if !gate.get("verdict")?.as_str()?.trim().eq_ignore_ascii_case("PASS") {
+            return None;
+        }
+        let recorded = gate.get("report").and_then(Value::as_str).map(str::trim);
+        let recorded = recorded.filter(|path| !path.is_empty());
+        let has_report = match recorded {
+            Some(path) => places(run, state, path).iter().any(|place| place.is_file()),
+            None => {
+                let found = matching(run.path(), pattern).paths;
+                found.iter().any(|path| run.path().join(path).is_file())
+            }
+        };
+        Some(Gate {
+            name: name.clone(),
+            recorded: recorded.map(str::to_owned),
+            pattern: pattern.to_string(),
+            has_report,
+        })
+    });
+    gates.collect()
+}
+
+/// Everywhere that a recorded path may mean.
+fn places(run: &Run, state: &Value, recorded: &str) -> Vec<PathBuf> {
+    let mut places = vec![run.path().join(recorded)];
+    places.extend(run.project().map(|project| project.join(recorded)));
+    // A run that has moved still records its old folder.
+    let recorded = recorded.replace('\\', "/");
+    let under = run.layout().recognise.as_ref().and_then(|marks| marks.under.as_ref());
+    let old_name = state.get("run").and_then(Value::as_str).unwrap_or(run.name());
+    for old_folder in Path::new(&recorded).ancestors() {
+        let in_usual_place =
+            old_folder.parent().zip(under).is_some_and(|(up, under)| up.ends_with(under.path()));
+        if in_usual_place || old_folder.ends_with(old_name) {
+            let rest = Path::new(&recorded).strip_prefix(old_folder);
+            places.extend(rest.map(|rest| run.path().join(rest)));
+        }
+    }
+    places
+}

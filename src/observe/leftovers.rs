@@ -1,0 +1,120 @@
+//! Locks, claimed items and drafts on disk.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::matching;
+use crate::fact::Fact;
+use crate::layout::{Clock, EntryType, Family, LeftoverRule};
+use crate::snapshot::{Flow, Holder, Leftover};
+use crate::sys::processes::parse_pid;
+use crate::sys::read::{self, Kind, Stamp};
+use crate::{Run, text};
+
+/// The file by which a lock shows that a doctor took it.
+pub(crate) const DOCTOR_MARK: &str = "holder.doctor";
+
+const LARGEST_PID_FILE: u64 = 64 << 10;
+
+pub(super) fn find(run: &Run, family: Family, flow: &mut Flow) {
+    let mut seen = HashSet::new();
+    for (index, rule) in run.layout().rules(family).iter().enumerate() {
+        for pattern in rule.path.iter() {
+            let matches = matching(run.path(), pattern);
+            let mut blind_spots = matches.blind_spots;
+            for path in matches.paths {
+                match read_one(run, family, Some(index), &path) {
+                    Fact::Present(found)
+                        if fits(rule, found.stamp) && seen.insert(path.clone()) =>
+                    {
+                        flow.leftovers.push(found);
+                    }
+                    Fact::Unreadable(cause) => blind_spots.push((path, cause)),
+                    _ => {}
+                }
+            }
+            let blind_spots = blind_spots.into_iter();
+            flow.blind_spots.extend(blind_spots.map(|(path, cause)| (family, path, cause)));
+        }
+    }
+}
+
+fn fits(rule: &LeftoverRule, stamp: Stamp) -> bool {
+    match rule.entry_type {
+        None => true,
+        Some(EntryType::File) => stamp.kind == Kind::File,
+        Some(EntryType::Folder) => stamp.kind == Kind::Folder,
+    }
+}
+
+/// An item that a move has parked under another name is a draft of that move.
+pub(super) fn find_parked(run: &Run, flow: &mut Flow) {
+    for (queue, folders) in run.layout().queues.iter().zip(&flow.queues) {
+        let parked = folders.items().filter(|(_, item)| queue.unparked(&item.name).is_some());
+        for (folder, item) in parked {
+            let path: PathBuf = folder.path.join(&item.name);
+            if let Fact::Present(found) = read_one(run, Family::Draft, None, &path) {
+                flow.leftovers.push(found);
+            }
+        }
+    }
+}
+
+/// What is now at the place of a leftover.
+pub(crate) fn look_again(run: &Run, earlier: &Leftover) -> Fact<Leftover> {
+    read_one(run, earlier.family, earlier.rule, &earlier.path)
+}
+
+fn read_one(run: &Run, family: Family, index: Option<usize>, path: &Path) -> Fact<Leftover> {
+    let (layout, full) = (run.layout(), run.path().join(path));
+    let rule = index.map(|index| &layout.rules(family)[index]);
+    Fact::from(std::fs::symlink_metadata(&full)).map(|metadata| {
+        let stamp = Stamp::from(&metadata);
+        let dated = match rule.map_or(Clock::Mtime, |rule| rule.clock) {
+            Clock::Mtime => Some(stamp.modified),
+            Clock::Ctime => Some(stamp.changed),
+            // A file that is being written is in use, however long ago it was read.
+            Clock::Atime => metadata.accessed().ok().map(|read| read.max(stamp.modified)),
+            Clock::ParentMtime => full.parent().and_then(|up| up.metadata().ok()?.modified().ok()),
+        };
+        let queue = path.parent().and_then(|folder| layout.queue_of(folder));
+        let parked = queue.and_then(|(index, _)| layout.queues[index].unparked(path.file_name()?));
+        let holder = match (&parked, rule) {
+            (Some((_, pid)), _) => Fact::Present(Holder { pid: Some(*pid), since: stamp.changed }),
+            (None, Some(rule)) => named_holder(rule, &full, stamp),
+            (None, None) => Fact::Absent,
+        };
+        let is_lock_folder = family == Family::Lock && stamp.kind == Kind::Folder;
+        Leftover {
+            family,
+            rule: index,
+            path: path.to_owned(),
+            stamp,
+            dated: dated.unwrap_or(stamp.changed),
+            holder,
+            own_name: parked.map(|(name, _)| name),
+            is_outside: read::is_linked_outside(run.path(), path.parent().unwrap_or(path)),
+            made_by_doctor: is_lock_folder && read::exists(&full.join(DOCTOR_MARK)),
+        }
+    })
+}
+
+fn named_holder(rule: &LeftoverRule, path: &Path, stamp: Stamp) -> Fact<Holder> {
+    match &rule.owner.pid_file {
+        Some(file) if stamp.kind == Kind::Folder => pid_file(&path.join(file.path())),
+        _ => Fact::Absent,
+    }
+}
+
+fn pid_file(path: &Path) -> Fact<Holder> {
+    // A FIFO or a heap of bytes names no holder, where a file that we may not read might.
+    let names_nobody =
+        path.metadata().is_ok_and(|own| !own.is_file() || own.len() > LARGEST_PID_FILE);
+    if names_nobody {
+        return Fact::Absent;
+    }
+    read::stamped_bytes(path, LARGEST_PID_FILE).map(|(bytes, stamp)| {
+        let text = text::decode(&bytes);
+        Holder { pid: text.trim().lines().next().and_then(parse_pid), since: stamp.changed }
+    })
+}

@@ -1,0 +1,27 @@
+//! Gathers facts about a run. Everything here only reads, apart from the smoke test's own agent.
+
+mod connector;
+mod crew;
+mod flow;
+mod gates;
+mod leftovers;
+mod log;
+mod matches;
+mod observer;
+mod results;
+mod smoke;
+pub(crate) mod state;
+pub(crate) mod turn;
+mod variables;
+
+pub(crate) use connector::{Secrets, Surroundings};
+pub(crate) use crew::{Crew, Member};
+pub(crate) use flow::read_flow;
+pub(crate) use gates::Gate;
+pub(crate) use leftovers::{DOCTOR_MARK, look_again};
+pub(crate) use log::Heartbeats;
+pub(crate) use matches::matching;
+pub(crate) use observer::{Observer, Scope};
+pub(crate) use results::Results;
+pub(crate) use smoke::Smoke;
+pub(crate) use variables::Need;

@@ -1,0 +1,247 @@
+//! Looks at a run, again and again if workers keep it moving.
+//!
+//! A look reads the files, scans the processes, and reads the files again. If both readings
+//! agree, any script that was half way through a move lived through the scan, and was seen.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::{Crew, Heartbeats, Results, Surroundings, flow, gates, read_flow, state, turn};
+use crate::judge::{self, Evidence, Judged, Ledger, Motion, Owner};
+use crate::layout::{Family, Stage};
+use crate::snapshot::{Flow, Leftover};
+use crate::sys::processes::Table;
+use crate::sys::read;
+use crate::{Options, Run, Snapshot, time};
+
+/// How long a mismatch is watched before it is left undecided.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// How long the files must be still before no unseen worker is thought to be in a move.
+const STILLNESS: Duration = Duration::from_secs(5);
+
+/// How long after its release an unseen agent may still owe its counter.
+const OWING_TIME: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Locks,
+    Everything,
+}
+
+pub(crate) struct Observer<'a> {
+    run: &'a Run,
+    options: &'a Options,
+    surroundings: Arc<Surroundings>,
+    scope: Scope,
+    /// Whether this doctor has the turn, so that any doctor's lock on disk is a dead one's.
+    has_turn: bool,
+    ledger: Ledger,
+    began: Instant,
+    looks: usize,
+    /// The files as they have been since that moment.
+    unchanged: Option<(Flow, Instant)>,
+    awaits_stillness: bool,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(
+        run: &'a Run,
+        options: &'a Options,
+        surroundings: Arc<Surroundings>,
+        scope: Scope,
+    ) -> Self {
+        Self {
+            run,
+            options,
+            surroundings,
+            scope,
+            has_turn: false,
+            ledger: Ledger::default(),
+            began: Instant::now(),
+            looks: 0,
+            unchanged: None,
+            awaits_stillness: false,
+        }
+    }
+
+    pub fn with_turn(self, has_turn: bool) -> Self {
+        Self { has_turn, ..self }
+    }
+
+    /// Scans the processes in the first look too.
+    pub fn always_scanning(self) -> Self {
+        Self { looks: 1, ..self }
+    }
+
+    /// The pause before the next look, or none if it is time to give up.
+    pub fn pause(&self, patience: Option<Duration>) -> Option<Duration> {
+        let patience = patience.unwrap_or(PATIENCE);
+        let may_get_still = self.unchanged.as_ref().is_some_and(|(_, since)| {
+            self.awaits_stillness && since.duration_since(self.began) < patience
+        });
+        match self.looks {
+            // The first look may have spared the process scan.
+            ..=1 => Some(Duration::ZERO),
+            _ if may_get_still => Some(Duration::from_millis(100)),
+            _ => (self.began.elapsed() < patience).then_some(Duration::from_millis(15)),
+        }
+    }
+
+    pub fn look(&mut self) -> Snapshot {
+        let (run, layout) = (self.run, self.run.layout());
+        let mut flow = read_flow(run, self.scope);
+        let (mut crew, mut steady, mut other_doctor) = (Crew::default(), false, false);
+        let scans = self.looks > 0 || !flow.leftovers.is_empty();
+        if scans {
+            crew = self.scan();
+            let sees_doctor = flow.leftovers.iter().any(|found| found.made_by_doctor);
+            other_doctor = sees_doctor && !self.has_turn && turn::is_taken(run);
+            let again = read_flow(run, self.scope);
+            steady = flow.agrees_with(&again);
+            keep_lasting(&mut flow.leftovers, &again.leftovers);
+        }
+        self.looks += 1;
+        let everything = self.scope == Scope::Everything;
+        let verdicts = layout.verdicts.as_ref().filter(|_| everything);
+        let results = verdicts.map(|verdicts| Results::read(run.path(), verdicts));
+        let leftovers = self.judge(&flow, &flow.leftovers, &crew, other_doctor);
+        let motion = steady.then(|| self.motion(&flow, &crew, &leftovers, false));
+        let readings = judge::readings(layout, &flow, results.as_ref());
+        let books = self.ledger.enter(layout, &flow, readings, motion.as_ref());
+        let state = layout.state.as_ref().filter(|_| everything);
+        let faults =
+            state.zip(flow.state_value()).map(|(layout, state)| state::faults(layout, state));
+        let is_damaged = faults.as_ref().is_none_or(|faults| !faults.is_empty());
+        let damaged = state.filter(|_| is_damaged);
+        let opens = |path: &std::path::Path| read::open(&run.path().join(path)).map(|_| ());
+        Snapshot {
+            run: run.clone(),
+            steady,
+            crew,
+            leftovers,
+            books,
+            results,
+            manifests: layout
+                .queues
+                .iter()
+                .map(|queue| flow::manifest_count(run.path(), queue))
+                .collect(),
+            prepared: layout.prepared.iter().map(|file| opens(file.path.path())).collect(),
+            gates: gates::passed_gates(run, flow.state_value()),
+            state_faults: faults.unwrap_or_default(),
+            checkpoint: damaged.and_then(|state| state::newest_valid_checkpoint(run.path(), state)),
+            surroundings: self.surroundings.clone(),
+            flow,
+        }
+    }
+
+    pub fn scan(&self) -> Crew {
+        Crew::of(self.run, Arc::new(Table::scan()))
+    }
+
+    fn out_of_sight(&self, crew: &Crew) -> Option<String> {
+        let hidden = || (!crew.table.is_complete()).then(|| "some processes are hidden".to_owned());
+        self.surroundings.out_of_sight.clone().or_else(hidden)
+    }
+
+    /// Who owns each leftover, by a scan that was made after they were found.
+    pub fn judge(
+        &self,
+        flow: &Flow,
+        found: &[Leftover],
+        crew: &Crew,
+        other_doctor: bool,
+    ) -> Vec<Judged> {
+        if found.is_empty() {
+            return Vec::new();
+        }
+        let now = SystemTime::now();
+        let claims = found.iter().filter(|found| found.family == Family::Claim);
+        let window =
+            claims.map(|claim| judge::stale_after(self.run.layout(), self.options, claim)).max();
+        let items =
+            found.iter().chain(&flow.leftovers).filter(|found| found.family != Family::Lock);
+        let paths: HashSet<_> =
+            items.flat_map(|item| [item.path.clone(), item.own_path()]).collect();
+        let evidence = Evidence {
+            layout: self.run.layout(),
+            options: self.options,
+            now,
+            crew,
+            naming: crew.naming(self.run, &paths),
+            heartbeats: window.map_or_else(
+                || Ok(Heartbeats::default()),
+                |window| Heartbeats::read(self.run, flow, now, window),
+            ),
+            out_of_sight: self.out_of_sight(crew),
+            other_doctor,
+            secrets: &self.surroundings.secrets,
+        };
+        evidence.judge(found)
+    }
+
+    /// The moves that may be under way. With `locked`, this doctor holds the pipeline's locks.
+    pub fn motion(
+        &mut self,
+        flow: &Flow,
+        crew: &Crew,
+        leftovers: &[Judged],
+        locked: bool,
+    ) -> Motion {
+        let layout = self.run.layout();
+        let mut motion = Motion::of(layout, flow, crew, locked);
+        let locks = || leftovers.iter().filter(|judged| judged.found.family == Family::Lock);
+        if locks().any(|lock| lock.found.made_by_doctor && matches!(lock.owner, Owner::Live(_))) {
+            motion.allow_anything("another doctor is repairing the run");
+        }
+        if locks().any(|lock| matches!(lock.owner, Owner::Unseen(_)) && !lock.is_abandoned()) {
+            motion.allow_anything("a worker out of sight may hold a lock");
+        }
+        let unlisted =
+            || layout.workers.is_empty().then(|| "the layout names no workers".to_owned());
+        if let Some(why) = self.out_of_sight(crew).or_else(unlisted) {
+            self.awaits_stillness = !self.is_still(flow);
+            if self.awaits_stillness {
+                motion.allow_anything(&format!(
+                    "the files keep changing, and workers are out of sight ({why})"
+                ));
+            }
+            motion.allow_owed(layout, self.recently_done(flow));
+        }
+        motion
+    }
+
+    fn is_still(&mut self, flow: &Flow) -> bool {
+        let same = self.unchanged.take().filter(|(earlier, _)| earlier.agrees_with(flow));
+        let (_, since) =
+            self.unchanged.insert(same.unwrap_or_else(|| (flow.clone(), Instant::now())));
+        // A file server's clock may be behind ours, so only a long age spares the watching.
+        let folders = flow.folders().map(|folder| read::stamp(&self.run.path().join(&folder.path)));
+        let stamps = folders.filter_map(|stamp| stamp.present().copied());
+        let stamps = stamps.chain(flow.state.present().map(|state| state.stamp));
+        let age = stamps.map(|stamp| time::age(stamp.changed, SystemTime::now())).min();
+        since.elapsed() >= STILLNESS
+            || age.is_some_and(|age| age > STILLNESS + time::CLOCK_TOLERANCE)
+    }
+
+    fn recently_done(&self, flow: &Flow) -> usize {
+        let Ok(log) = Heartbeats::read(self.run, flow, SystemTime::now(), OWING_TIME) else {
+            return 0;
+        };
+        let queues = self.run.layout().queues.iter().zip(&flow.queues);
+        let ids = queues.flat_map(|(queue, folders)| {
+            let done = folders.items().filter(|(folder, _)| folder.stage == Stage::Done);
+            done.map(|(_, item)| queue.id(&item.name))
+        });
+        ids.filter(|id| log.releases.contains_key(*id)).count()
+    }
+}
+
+/// What is gone or renewed by the second reading had a live owner.
+fn keep_lasting(first: &mut Vec<Leftover>, second: &[Leftover]) {
+    let second: HashMap<_, _> =
+        second.iter().map(|found| ((found.family, &found.path), found)).collect();
+    first.retain(|found| second.get(&(found.family, &found.path)) == Some(&found));
+}

@@ -1,0 +1,85 @@
+//! Findings and their verdicts.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde::Deserialize;
+
+use crate::fact::Fact;
+use crate::layout::{Pattern, Verdicts};
+use crate::sys::read::{self, Entry, MIB};
+use crate::{json, text};
+
+const LARGEST_VERDICT: u64 = 4 * MIB;
+
+/// Below this, starting threads costs more than it saves.
+const PARALLEL_FROM: usize = 256;
+
+#[derive(Debug)]
+pub(crate) struct Results {
+    pub findings_folder: PathBuf,
+    pub verdicts_folder: PathBuf,
+    /// The errors name the folder and the cause.
+    pub findings: Result<Vec<Entry>, String>,
+    pub verdicts: Result<Vec<Verdict>, String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Verdict {
+    pub file: Entry,
+    /// The error says why the file is no verdict.
+    pub passed: Result<bool, Box<str>>,
+}
+
+impl Results {
+    pub fn read(root: &Path, layout: &Verdicts) -> Self {
+        let (findings_folder, findings) = listing(root, &layout.findings);
+        let (verdicts_folder, files) = listing(root, &layout.files);
+        let folder = root.join(&verdicts_folder);
+        let verdict = |file: Entry| {
+            let bytes = read::bytes(&folder.join(&file.name), LARGEST_VERDICT).required();
+            let passed = bytes.and_then(|bytes| passed(&bytes)).map_err(Into::into);
+            Verdict { file, passed }
+        };
+        let verdicts = files.map(|files| match files.len() {
+            ..PARALLEL_FROM => files.into_iter().map(verdict).collect(),
+            _ => files.into_par_iter().map(verdict).collect(),
+        });
+        Self { findings_folder, verdicts_folder, findings, verdicts }
+    }
+}
+
+fn listing(root: &Path, pattern: &Pattern) -> (PathBuf, Result<Vec<Entry>, String>) {
+    let folder = pattern.folder().unwrap_or_default();
+    let entries = match read::entries(&root.join(&folder), |name| pattern.last().matches(name)) {
+        Fact::Present(entries) => Ok(entries),
+        Fact::Absent => Ok(Vec::new()),
+        Fact::Unreadable(cause) => {
+            Err(format!("{} cannot be read: {cause}", text::of_path(&folder)))
+        }
+    };
+    (folder, entries)
+}
+
+fn passed(bytes: &[u8]) -> Result<bool, String> {
+    #[derive(Deserialize)]
+    struct Usual<'a> {
+        #[serde(borrow)]
+        verdict: Cow<'a, str>,
+    }
+
+    let usual = bytes.starts_with(b"{").then(|| serde_json::from_slice::<Usual>(bytes).ok());
+    let verdict = match usual.flatten() {
+        Some(usual) => usual.verdict,
+        None => {
+            let value = json::parse(bytes)?;
+            json::plain_text(value.get("verdict").ok_or("it has no field `verdict`")?).into()
+        }
+    };
+    match verdict.trim() {
+        word if word.eq_ignore_ascii_case("PASS") => Ok(true),
+        word if word.eq_ignore_ascii_case("FAIL") => Ok(false),
+        word => Err(format!("`{}` is neither PASS nor FAIL", text::shortened(word, 40))),
+    }
+}

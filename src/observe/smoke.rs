@@ -1,0 +1,87 @@
+//! The connector's smoke test, which starts the pipeline's own paid agent.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::{Secrets, state};
+use crate::sys::{child, progress};
+use crate::{Error, Options, Run, text};
+
+pub(crate) enum Smoke {
+    NotRun(String),
+    Passed,
+    Failed {
+        what: String,
+        /// The last lines that the adapter wrote, without secrets.
+        last_words: String,
+    },
+}
+
+pub(super) fn test(run: &Run, options: &Options, secrets: &Secrets) -> Result<Smoke, Error> {
+    let not_run = |reason: &str| Ok(Smoke::NotRun(reason.to_owned()));
+    let Some(layout) = &run.layout().connector else {
+        return not_run("the layout has no connector");
+    };
+    if let Some((when, state)) = layout.unused_when.as_ref().zip(run.layout().state.as_ref()) {
+        let state = state::read_state(&run.path().join(state.file.path()));
+        if when.holds(state.present().map(|state| &state.value)) {
+            return not_run("the run is done, so no worker needs the connector");
+        }
+    }
+    let Some(root) = &options.plugin_root else {
+        return not_run("the smoke test needs --plugin-root DIR or $CLAUDE_PLUGIN_ROOT");
+    };
+    let root = std::path::absolute(root).unwrap_or_else(|_| root.clone());
+    let script = root.join(layout.smoke_script.path());
+    if !script.is_file() {
+        let script = text::of_path(&script);
+        return not_run(&format!(
+            "there is no {script}; set --plugin-root to the pipeline's plugin"
+        ));
+    }
+    let mut command = Command::new("bash");
+    command.arg(script).arg(run.path()).arg(&layout.smoke_argument);
+    command.env("CLAUDE_PLUGIN_ROOT", &root);
+    // An agent reads its settings from the folder that it starts in, so that is never the run.
+    command.current_dir(run.project().unwrap_or(&root));
+    let finished =
+        progress::during("testing the connector", || child::run(command, options.smoke_timeout))?;
+    let answer = finished.stdout.text();
+    let what = match (finished.ending.failure(), units_in(&answer)) {
+        (Some(failure), _) => format!("the connector's `{}` {failure}", layout.smoke_argument),
+        (None, Some(1..)) => return Ok(Smoke::Passed),
+        (None, _) => "the connector lists no units".to_owned(),
+    };
+    let errors = finished.stderr.text();
+    let said = secrets.mask(if errors.trim().is_empty() { &answer } else { &errors });
+    Ok(Smoke::Failed { what, last_words: text::last_lines(&said) })
+}
+
+/// The length of the JSON list in an agent's answer: in a fence if there is one, else anywhere.
+fn units_in(answer: &str) -> Option<usize> {
+    let first_list = |text: &str| {
+        text.match_indices('[').take(1000).find_map(|(start, _)| {
+            let mut values =
+                serde_json::Deserializer::from_str(&text[start..]).into_iter::<Vec<Value>>();
+            let list = values.next()?.ok()?;
+            // `[1]` in a sentence is a footnote.
+            let is_whole = text.trim().len() == values.byte_offset();
+            (is_whole || !list.iter().any(Value::is_number)).then_some(list.len())
+        })
+    };
+    let mut fenced = answer.split("```").skip(1).step_by(2);
+    fenced.find_map(first_list).or_else(|| first_list(answer))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::units_in;
+
+    #[test]
+    fn the_list_is_found_among_an_agents_words() {
+        assert_eq!(units_in("[\"a\", \"b\"]\n"), Some(2));
+        assert_eq!(units_in("[info] tried [\"x\"]\n```json\n[ ]\n```"), Some(0));
+        assert_eq!(units_in("I could not connect, see [1]."), None);
+    }
+}

@@ -1,0 +1,49 @@
+//! The state file and its checkpoints.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value, json};
+
+use super::matching;
+use crate::fact::Fact;
+use crate::layout::State;
+use crate::snapshot::StateFile;
+use crate::sys::read::{self, MIB};
+
+pub(crate) const LARGEST_STATE: u64 = 16 * MIB;
+
+pub(crate) fn read_state(path: &Path) -> Fact<StateFile> {
+    read::stamped_bytes(path, LARGEST_STATE).and_then(|(bytes, stamp)| {
+        let value = crate::json::parse(&bytes)?;
+        Ok(StateFile { bytes, value, stamp })
+    })
+}
+
+/// What the JSON Schema of the layout's required fields finds, each with its place.
+pub(crate) fn faults(layout: &State, state: &Value) -> Vec<String> {
+    let types = layout.required.iter();
+    let types: Map<_, _> =
+        types.map(|(field, kind)| (field.clone(), json!({"type": kind}))).collect();
+    let required: Vec<&String> = layout.required.keys().collect();
+    let schema = json!({"type": "object", "required": required, "properties": types});
+    let validator = jsonschema::draft7::new(&schema).expect("any field names make a valid schema");
+    let describe = |error: jsonschema::ValidationError<'_>| match error.instance_path().as_str() {
+        "" => error.masked_with("the top level").to_string(),
+        place => error.masked_with(format!("`{}`", &place[1..])).to_string(),
+    };
+    validator.iter_errors(state).map(describe).collect()
+}
+
+/// The error says why the file cannot stand in for the state.
+pub(crate) fn read_checkpoint(layout: &State, path: &Path) -> Result<StateFile, String> {
+    let checkpoint = read_state(path).required()?;
+    faults(layout, &checkpoint.value).into_iter().next().map_or(Ok(checkpoint), Err)
+}
+
+/// Newest by name, since a copy of a run has new modification times.
+pub(crate) fn newest_valid_checkpoint(root: &Path, layout: &State) -> Option<PathBuf> {
+    let candidates = matching(root, layout.checkpoints.as_ref()?).paths;
+    candidates.into_iter().rev().find(|path| {
+        !read::is_linked_outside(root, path) && read_checkpoint(layout, &root.join(path)).is_ok()
+    })
+}

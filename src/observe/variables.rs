@@ -1,0 +1,228 @@
+//! The environment variables that a connector's Markdown needs, and its headings.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use regex_lite::Regex;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Need {
+    /// It has a default, or the file or the shell sets it.
+    No,
+    /// It is used only in examples, comments or single quotes.
+    Unclear,
+    Yes,
+}
+
+/// Names that a shell, awk or a query language gives a meaning of its own.
+const BUILT_IN: &[&str] = &[
+    "BASH",
+    "BASHPID",
+    "BASH_REMATCH",
+    "BASH_SOURCE",
+    "BASH_VERSION",
+    "COLUMNS",
+    "EPOCHREALTIME",
+    "EPOCHSECONDS",
+    "EUID",
+    "FNR",
+    "FUNCNAME",
+    "HOSTNAME",
+    "IFS",
+    "LINENO",
+    "MAPFILE",
+    "NF",
+    "NR",
+    "OLDPWD",
+    "OPTARG",
+    "OPTIND",
+    "OSTYPE",
+    "PIPESTATUS",
+    "PPID",
+    "PWD",
+    "RANDOM",
+    "REPLY",
+    "SECONDS",
+    "SHLVL",
+    "UID",
+];
+
+pub(super) struct Document {
+    /// In lower case.
+    pub headings: Vec<String>,
+    pub variables: BTreeMap<String, Need>,
+}
+
+struct Snippet {
+    place: Range<usize>,
+    is_example: bool,
+}
+
+pub(super) fn parse(text: &str) -> Document {
+    let (mut headings, mut snippets, mut in_heading) = (Vec::<String>::new(), Vec::new(), false);
+    for (event, place) in Parser::new(text).into_offset_iter() {
+        match event {
+            Event::Start(Tag::Heading { .. }) => {
+                in_heading = true;
+                headings.push(String::new());
+            }
+            Event::End(TagEnd::Heading(_)) => in_heading = false,
+            Event::Text(words) | Event::Code(words) if in_heading => {
+                headings
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|last| last.push_str(&words.to_lowercase()));
+            }
+            Event::Start(Tag::CodeBlock(_)) => {
+                let is_example = is_example(text, place.clone());
+                snippets.push(Snippet { place, is_example });
+            }
+            Event::Start(Tag::HtmlBlock)
+                if text[place.clone()].trim_start().starts_with("<!--") =>
+            {
+                snippets.push(Snippet { place, is_example: true });
+            }
+            _ => {}
+        }
+    }
+    Document { headings, variables: variables(text, &snippets) }
+}
+
+fn is_example(text: &str, snippet: Range<usize>) -> bool {
+    let introduces = |line: &str| {
+        line.to_lowercase().split_whitespace().any(|word| {
+            let word = word.trim_matches(|edge: char| !edge.is_alphanumeric());
+            ["example", "examples", "usage", "e.g"].contains(&word)
+        })
+    };
+    let mut above = text[..snippet.start].lines().rev();
+    let above = above.find(|line| line.contains(char::is_alphanumeric));
+    let mut comments = text[snippet].lines().filter_map(|line| {
+        let line = line.trim_start_matches(['>', ' ', '\t']);
+        let whole = ["#", "//", "-- "].iter().find_map(|mark| line.strip_prefix(mark));
+        whole.or_else(|| Some(line.split_once(" # ")?.1))
+    });
+    above.is_some_and(introduces) || comments.any(introduces)
+}
+
+fn variables(text: &str, snippets: &[Snippet]) -> BTreeMap<String, Need> {
+    let (mut needs, mut assigned) = (BTreeMap::<String, Need>::new(), BTreeSet::new());
+    let mut offset = 0;
+    for line in text.split_inclusive('\n') {
+        offset += line.len();
+        let after = snippets.partition_point(|snippet| snippet.place.start < offset);
+        let snippet = snippets[..after].last().filter(|own| own.place.end > offset - line.len());
+        let uses = uses(line, snippet.is_some());
+        let in_example = snippet.is_some_and(|snippet| snippet.is_example);
+        for (name, need) in &uses {
+            let need = if in_example { Need::Unclear.min(*need) } else { *need };
+            let known = needs.entry((*name).to_owned()).or_insert(need);
+            *known = need.max(*known);
+        }
+        // `URI="$URI?x"` still needs the variable, and an example may only show how to set it.
+        if !in_example {
+            let own = assignments(line)
+                .filter(|(name, value)| !self::uses(value, true).contains(&(*name, Need::Yes)));
+            assigned.extend(own.map(|(name, _)| name));
+        }
+    }
+    for (name, need) in &mut needs {
+        if assigned.contains(name.as_str()) || BUILT_IN.contains(&name.as_str()) {
+            *need = Need::No;
+        }
+    }
+    needs
+}
+
+/// The `$NAME` and `${NAME…}` of one line.
+fn uses(line: &str, is_code: bool) -> Vec<(&str, Need)> {
+    let mut found = Vec::new();
+    let (mut quote, mut previous) = (None, ' ');
+    for (at, character) in line.char_indices() {
+        match character {
+            _ if previous == '\\' => {
+                previous = ' ';
+                continue;
+            }
+            '\'' | '"' if is_code && quote.is_none() => quote = Some(character),
+            '\'' | '"' if quote == Some(character) => quote = None,
+            '$' if previous != '$' => {
+                found.extend(reference(&line[at + 1..]).map(|(name, need)| {
+                    (name, if quote == Some('\'') { need.min(Need::Unclear) } else { need })
+                }))
+            }
+            _ => {}
+        }
+        previous = character;
+    }
+    found
+}
+
+fn reference(after_dollar: &str) -> Option<(&str, Need)> {
+    let braced = after_dollar.strip_prefix('{');
+    let text = braced.unwrap_or(after_dollar);
+    let length = text.find(|next: char| !next.is_ascii_alphanumeric() && next != '_');
+    let (name, rest) = text.split_at(length.unwrap_or(text.len()));
+    let is_variable = name.len() > 1
+        && !name.starts_with(|first: char| first.is_ascii_digit())
+        && name.contains(|letter: char| letter.is_ascii_uppercase())
+        && !name.contains(|letter: char| letter.is_ascii_lowercase());
+    let has_default = braced.is_some() && rest.trim_start_matches(':').starts_with(['-', '=', '+']);
+    is_variable.then_some((name, if has_default { Need::No } else { Need::Yes }))
+}
+
+/// The names that a line of shell sets, each with the text of its value.
+fn assignments(line: &str) -> impl Iterator<Item = (&str, &str)> {
+    static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = concat!(
+            r"(?:^[>\s]*|[;&|(]\s+|\b(?:then|do)\s+)(?:(?:export|local|readonly|declare)\s+(?:-\w+\s+)*)?",
+            r"([A-Z_][A-Z0-9_]*)=([^;\s]*)",
+            r"|\bfor\s+([A-Z_][A-Z0-9_]*)\s+in\b",
+            r"|\b(?:read|--arg|--argjson)\s+(?:-\w+\s+)*([A-Z_][A-Z0-9_ ]*)",
+            r"|\$\{([A-Z_][A-Z0-9_]*):?=",
+        );
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let may_assign = line.contains('=') || line.contains("for ") || line.contains("read -");
+    let found = may_assign.then(|| ASSIGNMENT.captures_iter(line)).into_iter().flatten();
+    found.flat_map(|parts| {
+        let names = [1, 3, 4, 5].into_iter().find_map(|group| parts.get(group));
+        let value = parts.get(2).map_or("", |value| value.as_str());
+        let names = names.map_or("", |names| names.as_str()).split_whitespace();
+        names.map(move |name| (name, value))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(need: Need, text: &str) -> Vec<String> {
+        let variables = parse(text).variables.into_iter();
+        variables.filter(|(_, own)| *own == need).map(|(name, _)| name).collect()
+    }
+
+    #[test]
+    fn plain_and_braced_names_are_needed() {
+        let text = "Use `$AA`, ${BB} and ${CC:?}.\n```sh\nDD=\"$DD/x\"; get \"u?EE=$EE\" \"it's $FF\"\n```";
+        assert_eq!(with(Need::Yes, text), ["AA", "BB", "CC", "DD", "EE", "FF"]);
+    }
+
+    #[test]
+    fn other_dollars_are_not() {
+        let text = "$lookup \\$SAMPLE $1 $5.00 $(date) $$ROOT ${SIZE:-1} $PWD $Mixed\n\
+                    ```sh\nexport URI=x\nfor ROW in a; do echo $ROW $URI; done\n\
+                    while read -r ONE TWO; do echo $ONE $TWO; done\n```";
+        assert_eq!(with(Need::Yes, text), [""; 0]);
+    }
+
+    #[test]
+    fn names_in_examples_alone_are_unclear() {
+        let text = "An example:\n\n```\n$AA $DD\n```\nThen\n```\n# Usage:\n$BB\n```\n\
+                    Ask example.com\n```\n$DD '$CC'\n```";
+        assert_eq!(with(Need::Unclear, text), ["AA", "BB", "CC"]);
+        assert_eq!(with(Need::Yes, text), ["DD"]);
+    }
+}

@@ -1,0 +1,63 @@
+//! What the operator can choose about an examination.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::Severity;
+
+/// Choices for a [`Doctor`](crate::Doctor). Start from `Options::default()`.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// If not empty, the ids of the only checks to run.
+    pub only: Vec<String>,
+    /// The ids of checks to skip.
+    pub skip: Vec<String>,
+    /// The least severity that gives a non-zero exit code.
+    pub fail_on: Severity,
+    /// The age at which an unowned item is an orphan, in place of the layout's.
+    pub orphan_after: Option<Duration>,
+    /// Where the pipeline's scripts are. With it, the connector's paid smoke test runs.
+    pub plugin_root: Option<PathBuf>,
+    /// The time limit of the smoke test.
+    pub smoke_timeout: Duration,
+    /// Whether workers may be on other hosts or in other containers.
+    pub shared: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            only: Vec::new(),
+            skip: Vec::new(),
+            fail_on: Severity::Warn,
+            orphan_after: None,
+            plugin_root: None,
+            smoke_timeout: Duration::from_secs(120),
+            shared: false,
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn selects(&self, check: &str) -> bool {
+        self.lists(check) && !self.skip.iter().any(|id| id == check)
+    }
+
+    /// Whether the report has a line for the check, if only to say that it was skipped.
+    pub(crate) fn lists(&self, check: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|id| id == check)
+    }
+
+    /// The flags that a printed command needs to come to the same verdict.
+    pub(crate) fn flags_to_repeat(&self) -> Vec<String> {
+        let mut flags = Vec::new();
+        if let Some(age) = self.orphan_after {
+            flags.extend(["--orphan-after".to_owned(), crate::time::exact(age)]);
+        }
+        if self.shared {
+            flags.push("--shared".to_owned());
+        }
+        flags
+    }
+}

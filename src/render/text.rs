@@ -1,0 +1,140 @@
+//! The report for people. Colour is always written, and dropped on the way out where unwanted.
+
+use anstyle::{AnsiColor, Style};
+
+use crate::text::{MOST_LISTED, escaped, shortened};
+use crate::{CheckReport, CheckStatus, Finding, RepairOutcome, RepairReport, Report, Severity};
+
+pub(crate) const RED: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
+pub(crate) const GREEN: Style = AnsiColor::Green.on_default();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const BOLD: Style = Style::new().bold();
+
+const INDENT: &str = "       ";
+const LONGEST_CAUSE: usize = 2000;
+
+pub(crate) fn report(report: &Report) -> String {
+    let summary = &report.summary;
+    let mut out =
+        format!("{BOLD}{} health: {}{BOLD:#}\n", escaped(&report.layout), escaped(&report.run));
+    out += &format!(
+        "Checked: {} / Passed: {} / Warn: {} / Critical: {}",
+        summary.checked, summary.passed, summary.warn, summary.critical
+    );
+    for (label, count) in [("Skipped", summary.skipped), ("Unknown", summary.unknown)] {
+        if count > 0 {
+            out += &format!(" / {label}: {count}");
+        }
+    }
+    out.push('\n');
+    let sections = [
+        ("REPAIRS", repairs(&report.repairs)),
+        ("CRITICAL", findings(&report.checks, Severity::Critical)),
+        ("WARN", findings(&report.checks, Severity::Warn)),
+        ("UNKNOWN", reasons(&report.checks, CheckStatus::Unknown)),
+        ("NOTES", findings(&report.checks, Severity::Info)),
+        ("SKIPPED", reasons(&report.checks, CheckStatus::Skipped)),
+        ("PASSED", passed(&report.checks)),
+    ];
+    for (name, body) in sections.iter().filter(|(_, body)| !body.is_empty()) {
+        out += &format!("\n{BOLD}=== {name} ==={BOLD:#}\n{body}");
+    }
+    out
+}
+
+/// What `heal` did and what it left, with no heading.
+pub(crate) fn brief(report: &Report) -> String {
+    let by_severity = [Severity::Critical, Severity::Warn, Severity::Info]
+        .map(|own| findings(&report.checks, own));
+    repairs(&report.repairs)
+        + &by_severity.concat()
+        + &reasons(&report.checks, CheckStatus::Unknown)
+}
+
+fn findings(checks: &[CheckReport], severity: Severity) -> String {
+    let (style, label) = match severity {
+        Severity::Critical => (RED, "CRIT"),
+        Severity::Warn => (YELLOW, "WARN"),
+        Severity::Info => (DIM, "NOTE"),
+    };
+    let mut out = String::new();
+    for check in checks {
+        let all: Vec<&Finding> =
+            check.findings.iter().filter(|finding| finding.severity == severity).collect();
+        for kind in all.chunk_by(|one, next| one.code == next.code) {
+            let shown = &kind[..kind.len().min(MOST_LISTED)];
+            for (place, finding) in shown.iter().enumerate() {
+                out += &format!("{style}[{label}]{style:#} {}\n", escaped(&finding.message));
+                if let Some(cause) = &finding.cause {
+                    out +=
+                        &format!("{INDENT}Cause: {}\n", escaped(&shortened(cause, LONGEST_CAUSE)));
+                }
+                // Findings in a row with one repair show it once, after the last.
+                if shown.get(place + 1).is_none_or(|next| repair(next) != repair(finding)) {
+                    out += &repair(finding);
+                }
+            }
+            out += &rest_of(kind.len());
+        }
+    }
+    out
+}
+
+fn rest_of(count: usize) -> String {
+    match count.saturating_sub(MOST_LISTED) {
+        0 => String::new(),
+        more => format!("{INDENT}… and {more} more; --json lists them all\n"),
+    }
+}
+
+fn repair(finding: &Finding) -> String {
+    let Some(repair) = &finding.repair else {
+        return String::new();
+    };
+    let description = escaped(&repair.description);
+    match repair.command.as_deref().map(escaped) {
+        Some(command) if repair.auto => format!("{INDENT}Repair: {command}\n"),
+        Some(command) => format!("{INDENT}Repair: {description}\n{INDENT}        {command}\n"),
+        None => format!("{INDENT}Repair: {description}\n"),
+    }
+}
+
+fn reasons(checks: &[CheckReport], status: CheckStatus) -> String {
+    let (style, label) =
+        if status == CheckStatus::Skipped { (DIM, "SKIP") } else { (YELLOW, "UNKN") };
+    let lines = checks.iter().filter(|check| check.status == status).map(|check| {
+        let reason = escaped(check.reason.as_deref().unwrap_or_default());
+        format!("{style}[{label}]{style:#} {}: {reason}\n", escaped(&check.title))
+    });
+    lines.collect()
+}
+
+fn passed(checks: &[CheckReport]) -> String {
+    let passed = checks.iter().filter(|check| check.status == CheckStatus::Pass);
+    passed.map(|check| format!("{GREEN}✓{GREEN:#} {}\n", escaped(&check.title))).collect()
+}
+
+fn repairs(repairs: &[RepairReport]) -> String {
+    let mut out = String::new();
+    for kind in repairs.chunk_by(|one, next| (&one.id, one.outcome) == (&next.id, next.outcome)) {
+        for repair in kind.iter().take(MOST_LISTED) {
+            let style = match repair.outcome {
+                RepairOutcome::Applied => GREEN,
+                RepairOutcome::Failed => RED,
+                RepairOutcome::Deferred => YELLOW,
+                _ => DIM,
+            };
+            out += &format!(
+                "{style}[{}]{style:#} {}\n",
+                super::word(repair.outcome),
+                escaped(&repair.description)
+            );
+            if let Some(reason) = &repair.reason {
+                out += &format!("{INDENT}Cause: {}\n", escaped(reason));
+            }
+        }
+        out += &rest_of(kind.len());
+    }
+    out
+}

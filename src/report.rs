@@ -1,0 +1,200 @@
+//! The result of an examination, from which every output is made.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::{Finding, Outcome, Severity, Snapshot, text};
+
+pub(crate) const SCHEMA_VERSION: u32 = 1;
+pub(crate) const BROKEN_SUM_EXIT: u8 = 12;
+
+/// What a doctor says of one run.
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of this format: 1. Fields may be added within a version.
+    pub schema_version: u32,
+    /// The run's name.
+    pub run: String,
+    /// The run's absolute path.
+    pub path: String,
+    /// The layout's name.
+    pub layout: String,
+    /// The run's condition, whatever `--fail-on` says.
+    pub status: Status,
+    /// The exit code of `health` for this report.
+    pub exit_code: u8,
+    /// How many checks have each status.
+    pub summary: Summary,
+    /// After a fix, this is the second diagnosis.
+    pub checks: Vec<CheckReport>,
+    /// Empty without a fix.
+    pub repairs: Vec<RepairReport>,
+    /// The state file's counters, if their sum is broken.
+    #[serde(skip)]
+    pub(crate) broken_counters: Option<Map<String, Value>>,
+}
+
+/// The condition of a run, from best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Status {
+    /// Nothing above a note.
+    Healthy,
+    /// A check could not decide, and none found anything worse than a note.
+    Unknown,
+    /// Warnings.
+    Degraded,
+    /// Something critical.
+    Unhealthy,
+}
+
+/// Counts of checks. `checked` is `passed` + `warn` + `critical`.
+#[derive(Debug, Clone, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is named after its status")]
+pub struct Summary {
+    pub checked: usize,
+    pub passed: usize,
+    pub warn: usize,
+    pub critical: usize,
+    pub skipped: usize,
+    pub unknown: usize,
+}
+
+/// The result of one check.
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct CheckReport {
+    /// The id that `--only` and `--skip` take.
+    pub id: String,
+    /// What it looks for, in a few words.
+    pub title: String,
+    /// Its worst finding, if that is a warning or worse.
+    pub status: CheckStatus,
+    /// Why it was skipped, or what it could not decide.
+    pub reason: Option<String>,
+    /// All of them, notes too.
+    pub findings: Vec<Finding>,
+}
+
+/// How a check ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum CheckStatus {
+    /// Notes at most.
+    Pass,
+    /// Its worst finding is a warning.
+    Warn,
+    /// It has a critical finding.
+    Critical,
+    /// It was not made.
+    Skipped,
+    /// The evidence does not decide.
+    Unknown,
+}
+
+/// One repair of a fix.
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct RepairReport {
+    /// A stable name for this kind of repair, such as `remove-lock`.
+    pub id: String,
+    /// What it does.
+    pub description: String,
+    /// What came of it.
+    pub outcome: RepairOutcome,
+    /// Why it was not applied.
+    pub reason: Option<String>,
+}
+
+/// What came of a repair.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum RepairOutcome {
+    /// It would be made, but this is a dry run.
+    Planned,
+    /// It was made.
+    Applied,
+    /// The run had moved on.
+    NotNeeded,
+    /// No safe moment came. A later fix tries again.
+    Deferred,
+    /// The system refused it.
+    Failed,
+}
+
+impl CheckReport {
+    pub(crate) fn new(id: &str, title: String, outcome: Outcome) -> Self {
+        let worst = outcome.findings.iter().map(|finding| finding.severity).max();
+        let status = match worst {
+            Some(Severity::Critical) => CheckStatus::Critical,
+            Some(Severity::Warn) => CheckStatus::Warn,
+            _ if outcome.undecided.is_some() => CheckStatus::Unknown,
+            _ if outcome.skipped.is_some() => CheckStatus::Skipped,
+            _ => CheckStatus::Pass,
+        };
+        Self {
+            id: id.to_owned(),
+            title,
+            status,
+            reason: outcome.undecided.or(outcome.skipped),
+            findings: outcome.findings,
+        }
+    }
+}
+
+impl Report {
+    pub(crate) fn new(
+        seen: &Snapshot,
+        checks: Vec<CheckReport>,
+        broken_counters: Option<Map<String, Value>>,
+        fail_on: Severity,
+    ) -> Self {
+        let count = |status| checks.iter().filter(|check| check.status == status).count();
+        let (passed, warn, critical) =
+            (count(CheckStatus::Pass), count(CheckStatus::Warn), count(CheckStatus::Critical));
+        let summary = Summary {
+            checked: passed + warn + critical,
+            passed,
+            warn,
+            critical,
+            skipped: count(CheckStatus::Skipped),
+            unknown: count(CheckStatus::Unknown),
+        };
+        let (status, exit_code) = match (critical, warn, summary.unknown) {
+            _ if broken_counters.is_some() => (Status::Unhealthy, BROKEN_SUM_EXIT),
+            (1.., _, _) => (Status::Unhealthy, 2),
+            (_, 1.., _) => (Status::Degraded, u8::from(fail_on < Severity::Critical)),
+            (_, _, 1..) => (Status::Unknown, 5),
+            _ => (Status::Healthy, 0),
+        };
+        Self {
+            schema_version: SCHEMA_VERSION,
+            run: seen.run.name().to_owned(),
+            path: text::of_path(seen.run.path()),
+            layout: seen.layout().name.clone(),
+            status,
+            exit_code,
+            summary,
+            checks,
+            repairs: Vec::new(),
+            broken_counters,
+        }
+    }
+
+    /// The result of the check with this id, if the report has it.
+    pub fn check(&self, id: &str) -> Option<&CheckReport> {
+        self.checks.iter().find(|check| check.id == id)
+    }
+}

@@ -1,0 +1,128 @@
+//! Runs a program with a deadline and bounded output, and leaves none of its children behind.
+
+use std::io::{self, Read};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::{interrupt, processes};
+use crate::Error;
+
+/// How much of the end of each stream is kept.
+const KEPT_BYTES: usize = 4 << 20;
+
+/// A daemon that the program started may keep its pipes open for ever.
+const PIPE_PATIENCE: Duration = Duration::from_millis(500);
+
+pub enum Ending {
+    Exited(ExitStatus),
+    TimedOut(Duration),
+    NotStarted(io::Error),
+}
+
+impl Ending {
+    /// What went wrong, as words that can follow the program's name.
+    pub fn failure(&self) -> Option<String> {
+        match self {
+            Self::Exited(status) if status.success() => None,
+            Self::Exited(status) => Some(format!("failed with {status}")),
+            Self::TimedOut(limit) => {
+                Some(format!("timed out after {}", crate::time::exact(*limit)))
+            }
+            Self::NotStarted(error) => Some(format!("could not be started: {error}")),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Output {
+    pub bytes: Vec<u8>,
+    /// Whether the start was dropped.
+    pub cut: bool,
+}
+
+impl Output {
+    /// The whole lines that were kept.
+    pub fn text(&self) -> String {
+        let text = crate::text::decode(&self.bytes);
+        match (self.cut, text.split_once('\n')) {
+            (false, _) => text,
+            (true, rest) => rest.map_or("", |(_, whole)| whole).to_owned(),
+        }
+    }
+}
+
+pub struct Finished {
+    pub ending: Ending,
+    pub stdout: Output,
+    pub stderr: Output,
+}
+
+pub fn run(mut command: Command, limit: Duration) -> Result<Finished, Error> {
+    let _shield = interrupt::Shield::raise();
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            return Ok(Finished {
+                ending: Ending::NotStarted(error),
+                stdout: Output::default(),
+                stderr: Output::default(),
+            });
+        }
+    };
+    let stdout = Drain::start(child.stdout.take().expect("stdout is piped"));
+    let stderr = Drain::start(child.stderr.take().expect("stderr is piped"));
+    let started = Instant::now();
+    let status = loop {
+        let status = child.try_wait().ok().flatten();
+        let pause =
+            (started.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50));
+        if status.is_some() || started.elapsed() >= limit || interrupt::sleep(pause).is_err() {
+            break status;
+        }
+    };
+    processes::kill_family(child.id(), status.is_none());
+    let _ = child.wait();
+    interrupt::check()?;
+    let patience = Instant::now() + PIPE_PATIENCE;
+    Ok(Finished {
+        ending: status.map_or(Ending::TimedOut(limit), Ending::Exited),
+        stdout: stdout.finish(patience),
+        stderr: stderr.finish(patience),
+    })
+}
+
+struct Drain {
+    output: Arc<Mutex<Output>>,
+    reader: JoinHandle<()>,
+}
+
+impl Drain {
+    fn start(mut pipe: impl Read + Send + 'static) -> Self {
+        let output = Arc::<Mutex<Output>>::default();
+        let filled = output.clone();
+        let reader = std::thread::spawn(move || {
+            let mut chunk = [0; 16 << 10];
+            while let Ok(length @ 1..) = pipe.read(&mut chunk) {
+                let mut output = filled.lock().unwrap_or_else(PoisonError::into_inner);
+                output.bytes.extend(&chunk[..length]);
+                if output.bytes.len() > KEPT_BYTES {
+                    output.bytes.drain(..KEPT_BYTES / 2);
+                    output.cut = true;
+                }
+            }
+        });
+        Self { output, reader }
+    }
+
+    fn finish(self, deadline: Instant) -> Output {
+        while !self.reader.is_finished() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        std::mem::take(&mut self.output.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}

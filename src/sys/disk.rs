@@ -1,0 +1,77 @@
+//! The filesystem that holds a folder.
+
+use std::io;
+use std::path::Path;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Share {
+    pub available: u64,
+    pub total: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Room {
+    pub bytes: Share,
+    /// A total of 0 means that the filesystem has no such limit.
+    pub inodes: Share,
+}
+
+pub fn room(folder: &Path) -> io::Result<Room> {
+    let space = fs4::statvfs(folder)?;
+    let bytes = Share { available: space.available_space(), total: space.total_space() };
+    Ok(Room { bytes, inodes: inodes(folder)? })
+}
+
+#[cfg(unix)]
+#[allow(clippy::useless_conversion, reason = "the counts have 32 bits on macOS")]
+fn inodes(folder: &Path) -> io::Result<Share> {
+    let stats = nix::sys::statvfs::statvfs(folder)?;
+    Ok(Share { available: stats.files_available().into(), total: stats.files().into() })
+}
+
+#[cfg(not(unix))]
+fn inodes(_: &Path) -> io::Result<Share> {
+    Ok(Share { available: 0, total: 0 })
+}
+
+/// The kind of filesystem, if it is one that other machines may write to.
+#[cfg(target_os = "linux")]
+pub fn network_kind(folder: &Path) -> Option<String> {
+    const MAGIC_NUMBERS: &[(u32, &str)] = &[
+        (0x6969, "NFS"),
+        (0x517B, "SMB"),
+        (0xFF53_4D42, "SMB"),
+        (0xFE53_4D42, "SMB"),
+        (0x00C3_6400, "Ceph"),
+        (0x0BD0_0BD0, "Lustre"),
+        (0x4750_4653, "GPFS"),
+        (0x1983_0326, "BeeGFS"),
+        (0x0116_1970, "GFS2"),
+        (0x7461_636F, "OCFS2"),
+        (0x5346_414F, "AFS"),
+        (0x6B41_4653, "AFS"),
+        (0x0102_1997, "9P"),
+        // sshfs, GlusterFS, and the folders that a virtual machine shares with its host.
+        (0x6573_5546, "FUSE"),
+    ];
+    let magic = nix::sys::statfs::statfs(folder).ok()?.filesystem_type().0 as u32;
+    let known = MAGIC_NUMBERS.iter().find(|(number, _)| *number == magic);
+    known.map(|(_, name)| (*name).to_owned())
+}
+
+#[cfg(target_vendor = "apple")]
+pub fn network_kind(folder: &Path) -> Option<String> {
+    let stats = nix::sys::statfs::statfs(folder).ok()?;
+    let name = stats.filesystem_type_name();
+    let remote = ["nfs", "smbfs", "afpfs", "webdav"].contains(&name) || name.contains("fuse");
+    remote.then(|| name.to_owned())
+}
+
+#[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
+pub fn network_kind(folder: &Path) -> Option<String> {
+    use std::path::{Component, Prefix};
+    let Component::Prefix(prefix) = folder.components().next()? else {
+        return None;
+    };
+    matches!(prefix.kind(), Prefix::UNC(..) | Prefix::VerbatimUNC(..)).then(|| "SMB".to_owned())
+}

@@ -1,0 +1,91 @@
+//! Ctrl-C and SIGTERM end the program at once, except while it has something to clean up.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::signal;
+
+use crate::Error;
+
+static EXIT_AT_ONCE: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| Arc::new(true.into()));
+static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+static SHIELDS: Mutex<usize> = Mutex::new(0);
+
+#[cfg(unix)]
+const SIGNALS: &[i32] = &[signal::SIGINT, signal::SIGTERM, signal::SIGHUP];
+#[cfg(not(unix))]
+const SIGNALS: &[i32] = &[signal::SIGINT, signal::SIGTERM];
+
+/// Only the binary calls this: a library leaves signals to its program.
+pub fn install() -> std::io::Result<()> {
+    for &number in SIGNALS.iter().filter(|number| !is_ignored(**number)) {
+        signal_hook::flag::register_usize(number, RECEIVED.clone(), number as usize)?;
+        signal_hook::flag::register_conditional_shutdown(
+            number,
+            128 + number,
+            EXIT_AT_ONCE.clone(),
+        )?;
+    }
+    Ok(())
+}
+
+/// `nohup` has the hangup ignored, and that must last.
+#[cfg(unix)]
+fn is_ignored(number: i32) -> bool {
+    use nix::libc::{SIG_IGN, sigaction};
+    // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only reads.
+    number == signal::SIGHUP
+        && unsafe {
+            let mut current: sigaction = std::mem::zeroed();
+            sigaction(number, std::ptr::null(), &mut current) == 0
+                && current.sa_sigaction == SIG_IGN
+        }
+}
+
+#[cfg(not(unix))]
+fn is_ignored(_: i32) -> bool {
+    false
+}
+
+/// While one exists, a signal is only noted, and `check` reports it.
+pub struct Shield(());
+
+fn count_shields(change: isize) {
+    let mut shields = SHIELDS.lock().unwrap_or_else(PoisonError::into_inner);
+    *shields = shields.saturating_add_signed(change);
+    EXIT_AT_ONCE.store(*shields == 0, SeqCst);
+}
+
+impl Shield {
+    pub fn raise() -> Self {
+        count_shields(1);
+        Self(())
+    }
+}
+
+impl Drop for Shield {
+    fn drop(&mut self) {
+        count_shields(-1);
+    }
+}
+
+pub fn check() -> Result<(), Error> {
+    match RECEIVED.load(SeqCst) {
+        0 => Ok(()),
+        number => Err(Error::Interrupted(number as u8)),
+    }
+}
+
+/// Sleeps, and wakes for a signal.
+pub fn sleep(duration: Duration) -> Result<(), Error> {
+    let end = Instant::now() + duration;
+    loop {
+        check()?;
+        let left = end.saturating_duration_since(Instant::now());
+        if left.is_zero() {
+            return Ok(());
+        }
+        std::thread::sleep(left.min(Duration::from_millis(50)));
+    }
+}

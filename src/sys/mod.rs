@@ -1,0 +1,10 @@
+//! The operating system. Nothing here knows about pipelines, and nothing elsewhere about systems.
+
+pub mod child;
+pub mod disk;
+pub mod interrupt;
+pub mod names;
+pub mod processes;
+pub mod progress;
+pub mod read;
+pub mod write;

@@ -1,0 +1,50 @@
+//! A spinner on a terminal, for work that takes over a second.
+
+use std::io::IsTerminal;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+static ENABLED: AtomicBool = AtomicBool::new(false);
+
+/// Only the binary calls this: a library draws nothing.
+pub fn enable() {
+    ENABLED.store(std::io::stderr().is_terminal(), SeqCst);
+}
+
+/// Runs `work`. Of nested or parallel calls, only the first draws.
+pub fn during<T>(message: &str, work: impl FnOnce() -> T) -> T {
+    if !ENABLED.swap(false, SeqCst) {
+        return work();
+    }
+    let (finished, wait) = mpsc::channel::<()>();
+    let result = std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let goes_on = |millis| {
+                wait.recv_timeout(Duration::from_millis(millis)) == Err(RecvTimeoutError::Timeout)
+            };
+            if goes_on(1000) {
+                spin(message, || goes_on(100));
+            }
+        });
+        let _finished = finished;
+        work()
+    });
+    ENABLED.store(true, SeqCst);
+    result
+}
+
+fn spin(message: &str, goes_on: impl Fn() -> bool) {
+    let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})");
+    let bar = ProgressBar::new_spinner()
+        .with_style(style.expect("the template is valid"))
+        .with_elapsed(Duration::from_secs(1))
+        .with_message(crate::text::escaped(message).into_owned());
+    bar.tick();
+    while goes_on() {
+        bar.tick();
+    }
+    bar.finish_and_clear();
+}

@@ -1,0 +1,147 @@
+//! Writing that a crash cannot leave half done.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Write};
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use super::read;
+
+/// The start of the name of each file that is still being written.
+pub const DRAFT_PREFIX: &str = ".draft-";
+
+/// Makes the entries of a folder durable.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(windows) {
+        return Ok(());
+    }
+    match File::open(folder)?.sync_all() {
+        // Some network filesystems cannot sync a folder.
+        Err(error) if is_unsupported(&error) => Ok(()),
+        result => result,
+    }
+}
+
+pub fn is_unsupported(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidInput)
+}
+
+/// New content that is on disk in full, and takes its place in one step.
+pub struct Draft(NamedTempFile);
+
+impl Draft {
+    /// With `like`, it gets that file's mode and owner. Without, its mode is 600.
+    pub fn new(folder: &Path, bytes: &[u8], like: Option<&Metadata>) -> io::Result<Self> {
+        let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(folder)?;
+        draft.as_file_mut().write_all(bytes)?;
+        if let Some(like) = like {
+            copy_owner(like, draft.path()).map_err(|error| {
+                io::Error::new(error.kind(), format!("cannot keep its owner: {error}"))
+            })?;
+            draft.as_file().set_permissions(like.permissions())?;
+        }
+        draft.as_file().sync_all()?;
+        Ok(Self(draft))
+    }
+
+    pub fn replace(self, target: &Path) -> io::Result<()> {
+        self.0.persist(target).map_err(|failure| failure.error)?;
+        target.parent().map_or(Ok(()), sync_folder)
+    }
+}
+
+#[cfg(unix)]
+pub fn copy_owner(like: &Metadata, path: &Path) -> io::Result<()> {
+    use std::os::unix::fs::MetadataExt;
+    let own = fs::symlink_metadata(path)?;
+    if (own.uid(), own.gid()) == (like.uid(), like.gid()) {
+        return Ok(());
+    }
+    std::os::unix::fs::lchown(path, Some(like.uid()), Some(like.gid()))
+}
+
+#[cfg(not(unix))]
+pub fn copy_owner(_: &Metadata, _: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+/// Gives a new entry to its folder's owner, so that a repair by root locks nobody out.
+/// Other users cannot give files away, and need not.
+pub fn adopt(path: &Path) {
+    if let Some(Ok(folder)) = path.parent().map(fs::metadata) {
+        let _ = copy_owner(&folder, path);
+    }
+}
+
+/// Makes the folder and those above it, unless they exist.
+pub fn ensure_folder(folder: &Path) -> io::Result<()> {
+    if folder.is_dir() {
+        return Ok(());
+    }
+    folder.parent().map_or(Ok(()), ensure_folder)?;
+    match fs::create_dir(folder) {
+        Err(_) if folder.is_dir() => Ok(()),
+        result => result.map(|()| adopt(folder)),
+    }
+}
+
+/// Renames in one step unless the target exists. Not every filesystem can: see `is_unsupported`.
+pub fn rename_exclusive(from: &Path, to: &Path) -> io::Result<()> {
+    #[cfg(any(target_os = "linux", target_vendor = "apple"))]
+    {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).map_err(|errno| match errno {
+            rustix::io::Errno::NOTSUP => io::ErrorKind::Unsupported.into(),
+            errno => errno.into(),
+        })
+    }
+    #[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
+    {
+        let _ = (from, to);
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+/// Renames, and never overwrites.
+pub fn move_entry(from: &Path, to: &Path) -> io::Result<()> {
+    match rename_exclusive(from, to) {
+        Err(error) if !is_unsupported(&error) => Err(error),
+        Err(_) if read::exists(to) => Err(io::ErrorKind::AlreadyExists.into()),
+        Err(_) => fs::rename(from, to),
+        Ok(()) => Ok(()),
+    }
+}
+
+/// Opens a regular file to read and to add to, never through a symlink. It is made if missing.
+pub fn open_to_append(path: &Path) -> io::Result<File> {
+    let existing = read::stamp(path);
+    if let Some(stamp) = existing.present().filter(|stamp| stamp.kind != read::Kind::File) {
+        return Err(io::Error::other(format!("it is {}", stamp.kind.described())));
+    }
+    let mut options = File::options();
+    #[cfg(unix)]
+    {
+        use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
+        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, O_NOFOLLOW | O_NONBLOCK);
+    }
+    let file = options.read(true).append(true).create(true).open(path)?;
+    if existing.is_absent() {
+        adopt(path);
+    }
+    Ok(file)
+}
+
+/// Adds whole lines, after ending a line that a kill has torn.
+pub fn append_lines(path: &Path, lines: &[u8]) -> io::Result<File> {
+    use std::io::{Read, Seek, SeekFrom};
+    let mut file = open_to_append(path)?;
+    let mut last = [b'\n'];
+    if file.metadata()?.len() > 0 {
+        file.seek(SeekFrom::End(-1))?;
+        file.read_exact(&mut last)?;
+    }
+    let lead: &[u8] = if last == [b'\n'] { b"" } else { b"\n" };
+    file.write_all(&[lead, lines].concat())?;
+    Ok(file)
+}

@@ -1,0 +1,99 @@
+//! Text from outside, made fit to read and to show.
+
+use std::borrow::Cow;
+use std::fmt::{Display, Write};
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+/// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a mark, or Windows-1252.
+pub(crate) fn decode(bytes: &[u8]) -> String {
+    let guess: &Encoding = match bytes {
+        [1..=255, 0, _, 0, ..] => UTF_16LE,
+        [0, 1..=255, 0, _, ..] => UTF_16BE,
+        _ if str::from_utf8(bytes).is_ok() => UTF_8,
+        _ => WINDOWS_1252,
+    };
+    guess.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+fn steers_a_terminal(character: char) -> bool {
+    let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    character.is_control() || reorders
+}
+
+/// Shows control characters as escapes, so that they cannot act on a terminal.
+pub(crate) fn escaped(text: &str) -> Cow<'_, str> {
+    if !text.contains(steers_a_terminal) {
+        return text.into();
+    }
+    let mut shown = String::new();
+    for character in text.chars() {
+        if steers_a_terminal(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown.into()
+}
+
+/// A name as text. Bytes that are not UTF-8 become `\xNN`.
+pub(crate) fn of_bytes(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\x{byte:02x}");
+        }
+    }
+    text
+}
+
+/// A path as reports give it, with `/` on every system.
+pub(crate) fn of_path(path: &Path) -> String {
+    let text = of_bytes(path.as_os_str().as_encoded_bytes());
+    if cfg!(windows) { text.trim_start_matches(r"\\?\").replace('\\', "/") } else { text }
+}
+
+/// One word for a POSIX shell.
+pub(crate) fn quoted(word: &str) -> String {
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    quoter.quote(word).map_or_else(|_| word.to_owned(), Cow::into_owned)
+}
+
+pub(crate) fn shortened(text: &str, most_characters: usize) -> String {
+    match text.char_indices().nth(most_characters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// "1 topic", "2 topics".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(crate) fn joined(entries: impl IntoIterator<Item = impl Display>, between: &str) -> String {
+    let entries: Vec<String> = entries.into_iter().map(|entry| entry.to_string()).collect();
+    entries.join(between)
+}
+
+/// How many entries of a list a message or a text report shows.
+pub(crate) const MOST_LISTED: usize = 10;
+
+/// "a, b, c and 7 more".
+pub(crate) fn listed(entries: &[impl Display]) -> String {
+    let shown = joined(entries.iter().take(MOST_LISTED), ", ");
+    match entries.len().saturating_sub(MOST_LISTED) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// The end of a program's output, on one line.
+pub(crate) fn last_lines(output: &str) -> String {
+    let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let last = &lines[lines.len().saturating_sub(5)..];
+    joined(last.iter().map(|line| shortened(line, 300)), " | ")
+}

@@ -1,0 +1,118 @@
+//! Durations and times, as people and programs write them.
+
+use std::str::FromStr;
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
+
+use jiff::{Timestamp, civil, tz::TimeZone};
+use regex_lite::Regex;
+use serde::Deserialize;
+
+/// How far two clocks may differ before a date counts as being in the future.
+pub(crate) const CLOCK_TOLERANCE: Duration = Duration::from_secs(60);
+
+/// Keeps sums of times and durations far from overflow.
+const LONGEST_PERIOD: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+/// A duration such as `30s`, `10m` or `2h`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
+#[serde(try_from = "String")]
+pub(crate) struct Period(Duration);
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // To the parser `10M` is ten months, which nobody means here.
+        match humantime::parse_duration(&text.trim().to_lowercase()) {
+            Ok(duration) if duration <= LONGEST_PERIOD => Ok(Self(duration)),
+            Ok(_) => Err(format!("`{text}` is over 100 years")),
+            Err(_) => Err(format!("`{text}` is not a duration such as 30s, 10m or 2h")),
+        }
+    }
+}
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Period> for Duration {
+    fn from(period: Period) -> Self {
+        period.0
+    }
+}
+
+/// A duration to be read: its two largest units.
+pub(crate) fn rounded(duration: Duration) -> String {
+    let unit = match duration.as_secs() {
+        0 if !duration.is_zero() => return format!("{}ms", duration.as_millis()),
+        0..3600 => 1,
+        3600..86_400 => 60,
+        86_400..2_592_000 => 3600,
+        seconds => return format!("{}days", seconds / 86_400),
+    };
+    exact(Duration::from_secs(duration.as_secs() / unit * unit))
+}
+
+/// A duration that parses back to itself.
+pub(crate) fn exact(duration: Duration) -> String {
+    humantime::format_duration(duration).to_string()
+}
+
+/// How long before `now` something happened; zero if it is dated later.
+pub(crate) fn age(then: SystemTime, now: SystemTime) -> Duration {
+    now.duration_since(then).unwrap_or_default()
+}
+
+pub(crate) fn epoch_seconds(time: SystemTime) -> u64 {
+    age(SystemTime::UNIX_EPOCH, time).as_secs()
+}
+
+/// RFC 3339 in UTC, to the second.
+pub(crate) fn utc(time: SystemTime) -> String {
+    format!("{:.0}", Timestamp::try_from(time).unwrap_or(Timestamp::MAX))
+}
+
+/// The first ISO 8601 time in a text. One with no zone is local.
+pub(crate) fn first_in(text: &str) -> Option<SystemTime> {
+    static TIME: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern =
+            r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d(:\d\d([.,]\d{1,9})?)?([Zz]|[+-]\d\d(:?\d\d)?)?";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let found = TIME.find(text)?.as_str();
+    let zoned = found.parse::<Timestamp>().ok();
+    let stamp = zoned.or_else(|| {
+        let local = found.parse::<civil::DateTime>().ok()?;
+        TimeZone::system().to_timestamp(local).ok()
+    })?;
+    SystemTime::try_from(stamp).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_moment_is_found_in_several_spellings() {
+        for text in [
+            "at 2026-03-01T10:00:00Z: done",
+            "[2026-03-01 12:00:00+02:00]",
+            "2026-03-01T05:00:00.000-0500",
+        ] {
+            assert_eq!(utc(first_in(text).unwrap()), "2026-03-01T10:00:00Z");
+        }
+        assert_eq!(first_in("2026-13-01T10:00:00Z"), None);
+    }
+
+    #[test]
+    fn a_capital_m_is_minutes_and_a_bare_number_is_refused() {
+        assert_eq!("10M".parse(), Ok(Period(Duration::from_secs(600))));
+        assert!("10".parse::<Period>().is_err());
+    }
+}
