@@ -38,7 +38,7 @@ pub(super) fn rebuild(operation: &mut Operation<'_>) -> Applied {
         if has_chance && under_locks(operation, &mut observer, &seen, &mut changes)? {
             break Stop::NotNeeded;
         }
-        if observer.pause(Some(held::PATIENCE)).is_none() {
+        if observer.pause(held::PATIENCE).is_none() {
             let cause =
                 Some(motion.cause()).filter(|cause| !cause.is_empty()).unwrap_or(seen.books.cause);
             break Stop::Deferred(format!("no safe moment came: {cause}"));

@@ -88,12 +88,15 @@ impl Lock {
         });
         let pid_file = rule.and_then(|rule| rule.owner.pid_file.as_ref());
         let name = format!("{}lock-{}-{number}", write::DRAFT_PREFIX, std::process::id());
-        Ok(Self {
+        let lock = Self {
             path: run.path().join(path.path()),
             spare: journal::own_folder(run)?.join(name),
             pid_file: pid_file.map_or(Path::new("holder.pid"), RunPath::path).to_owned(),
             taken: None,
-        })
+        };
+        let named = write::ensure_folder(&lock.spare).and_then(|()| lock.name_holder(&lock.spare));
+        named.map_err(failure_at(&lock.spare))?;
+        Ok(lock)
     }
 
     fn name_holder(&self, folder: &Path) -> io::Result<()> {
@@ -103,10 +106,6 @@ impl Lock {
     }
 
     fn try_take(&mut self) -> io::Result<bool> {
-        if !self.spare.is_dir() {
-            fs::create_dir(&self.spare)?;
-            self.name_holder(&self.spare)?;
-        }
         let inode = |path: &Path| Some(read::stamp(path).present().map_or(0, |stamp| stamp.inode));
         let taken = match write::rename_exclusive(&self.spare, &self.path) {
             // A plain rename would replace a worker's empty lock.

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::checks::{self, invariant};
 use crate::observe::{Observer, Scope, Surroundings};
@@ -13,6 +14,12 @@ use crate::{Check, CheckReport, CheckStatus, Error, Options, Outcome, RepairOutc
 
 /// A repair can uncover what a stale lock hid, so a fix plans a second time.
 const ROUNDS: usize = 2;
+
+/// How long a mismatch is watched before it is left undecided.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// How long a run is watched that seems right, but has not been caught at rest.
+const SHORT_PATIENCE: Duration = Duration::from_millis(600);
 
 /// Examines and repairs runs.
 pub struct Doctor {
@@ -188,7 +195,10 @@ impl Doctor {
                 }
                 let any_open =
                     outcomes.iter().any(|(check, outcome)| is_made(*check) && is_open(outcome));
-                match observer.pause(None).filter(|_| any_open) {
+                let mut so_far = outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref());
+                let patience =
+                    if so_far.all(Outcome::is_clean) { SHORT_PATIENCE } else { PATIENCE };
+                match observer.pause(patience).filter(|_| any_open) {
                     Some(pause) => interrupt::sleep(pause)?,
                     None => return Ok::<_, Error>(seen),
                 }

@@ -145,6 +145,11 @@ impl Outcome {
         Self { undecided: Some(reason.into()), ..Self::default() }
     }
 
+    pub(crate) fn is_clean(&self) -> bool {
+        self.undecided.is_none()
+            && self.findings.iter().all(|finding| finding.severity == Severity::Info)
+    }
+
     pub(crate) fn add(&mut self, finding: Finding) {
         self.findings.push(finding);
     }

@@ -26,6 +26,8 @@ mod judge;
 mod layout;
 mod observe;
 mod options;
+#[cfg(test)]
+mod published;
 mod render;
 mod report;
 mod run;

@@ -16,7 +16,7 @@ use crate::snapshot::Flow;
 pub(crate) enum Standing {
     Right,
     Wrong,
-    /// Moves under way can explain it. `seemed_right` if it agreed in some look.
+    /// Moves under way can explain it. `seemed_right` if it agreed in some look, or kept pace.
     Moving {
         seemed_right: bool,
     },
@@ -50,6 +50,8 @@ pub(crate) struct Books {
 pub(crate) struct Ledger {
     drift: HashMap<String, Span>,
     seemed_right: HashSet<String>,
+    /// For each counter, the first value that was off by exactly the moves under way.
+    accounted_at: HashMap<String, i64>,
     cause: Option<String>,
 }
 
@@ -102,6 +104,14 @@ impl Ledger {
         }
     }
 
+    /// On a saturated run some step is always owed. A counter that advances, and is off by just
+    /// those steps before and after, keeps pace with the files.
+    fn note_accounted(&mut self, name: &str, value: i64) {
+        if *self.accounted_at.entry(name.to_owned()).or_insert(value) != value {
+            self.seemed_right.insert(name.to_owned());
+        }
+    }
+
     fn tally(&mut self, reading: Reading, motion: Option<&Motion>) -> Tally {
         let standing = match (&reading.counted, reading.recorded.number()) {
             (Err(_), _) => Standing::Uncounted,
@@ -109,6 +119,9 @@ impl Ledger {
                 if let Some(motion) = motion {
                     let drift = Span::exactly(number) - *counted - motion.slack(&reading.name);
                     self.narrow(&reading.name, drift);
+                    if drift.low == 0 || drift.high == 0 {
+                        self.note_accounted(&reading.name, number);
+                    }
                 }
                 self.standing(&reading.name, reading.agrees(), true)
             }
@@ -134,11 +147,11 @@ impl Ledger {
             return Balance { terms, standing: Standing::Wrong };
         };
         let key = crate::text::joined(sum.names(), " ");
+        let counted = |name: &str| tally(name)?.reading.counted.as_ref().ok().copied();
         if let Some(motion) = motion {
             let slack = total_less_parts(sum.names().map(|name| Some(motion.slack(name))));
             self.narrow(&key, gap - slack.unwrap_or(Span::ANY));
-            let at_rest =
-                |name: &str| Some(*tally(name)?.reading.counted.as_ref().ok()? + self.known(name));
+            let at_rest = |name: &str| Some(counted(name)? + self.known(name));
             if let Some(gap_at_rest) = total_less_parts(sum.names().map(at_rest)) {
                 self.narrow(&key, gap_at_rest);
             }
@@ -147,6 +160,16 @@ impl Ledger {
         let mut own_tallies = sum.names().filter_map(tally);
         let sound = own_tallies
             .all(|tally| matches!(tally.standing, Standing::Right | Standing::Uncounted));
+        let seems_right = |name| {
+            tally(name).is_some_and(|tally| {
+                matches!(tally.standing, Standing::Right | Standing::Moving { seemed_right: true })
+            })
+        };
+        if sum.names().all(seems_right)
+            && total_less_parts(sum.names().map(counted)) == Some(Span::default())
+        {
+            self.seemed_right.insert(key.clone());
+        }
         let standing = self.standing(&key, gap.contains(0), sound);
         Balance { terms, standing }
     }

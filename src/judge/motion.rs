@@ -30,9 +30,7 @@ impl Motion {
             match member.role {
                 Role::Launcher => continue,
                 Role::Claimer if locked => continue,
-                Role::Agent if member.item.as_ref().is_some_and(|item| flow.has_item(item)) => {
-                    continue;
-                }
+                Role::Agent if !has_released(flow, member) => continue,
                 Role::Producer => motion.for_all = Span::ANY,
                 Role::Writer => motion.note_writer(layout, flow, crew, member),
                 Role::Worker | Role::Claimer | Role::Mover if !has_list => {
@@ -52,14 +50,19 @@ impl Motion {
 
     fn note_writer(&mut self, layout: &Layout, flow: &Flow, crew: &Crew, writer: &Member) {
         self.has_writer = true;
-        let mut above = writer.above.iter().filter_map(|pid| crew.member(*pid));
-        if above.any(|member| matches!(member.role, Role::Claimer | Role::Mover)) {
+        let above = || writer.above.iter().filter_map(|pid| crew.member(*pid));
+        if above().any(|member| matches!(member.role, Role::Claimer | Role::Mover)) {
             return;
         }
+        let owing = above().find(|member| member.role == Role::Agent && has_released(flow, member));
+        let allowed_for = owing.map_or(&[][..], |agent| &layout.workers[agent.kind].raises);
         // On its own, it may set the counter that it names to anything.
         for argument in &writer.process.arguments {
             let argument = argument.to_string_lossy();
             let name = argument.rsplit('.').next().unwrap_or_default().trim_matches('"');
+            if allowed_for.iter().any(|own| own == name) {
+                continue;
+            }
             if layout.state.as_ref().is_some_and(|state| state.counters == name) {
                 self.for_all = Span::ANY;
             } else if flow.counters(layout).is_some_and(|counters| counters.contains_key(name))
@@ -101,4 +104,8 @@ impl Motion {
     pub fn cause(&self) -> String {
         crate::text::listed(&self.causes.iter().collect::<Vec<_>>())
     }
+}
+
+fn has_released(flow: &Flow, agent: &Member) -> bool {
+    agent.item.as_ref().is_none_or(|item| !flow.has_item(item))
 }

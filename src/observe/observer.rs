@@ -15,9 +15,6 @@ use crate::sys::processes::Table;
 use crate::sys::read;
 use crate::{Options, Run, Snapshot, time};
 
-/// How long a mismatch is watched before it is left undecided.
-const PATIENCE: Duration = Duration::from_secs(2);
-
 /// How long the files must be still before no unseen worker is thought to be in a move.
 const STILLNESS: Duration = Duration::from_secs(5);
 
@@ -76,8 +73,7 @@ impl<'a> Observer<'a> {
     }
 
     /// The pause before the next look, or none if it is time to give up.
-    pub fn pause(&self, patience: Option<Duration>) -> Option<Duration> {
-        let patience = patience.unwrap_or(PATIENCE);
+    pub fn pause(&self, patience: Duration) -> Option<Duration> {
         let may_get_still = self.unchanged.as_ref().is_some_and(|(_, since)| {
             self.awaits_stillness && since.duration_since(self.began) < patience
         });

@@ -51,6 +51,7 @@ impl Table {
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
         let ended = |process: &&sysinfo::Process| {
             matches!(process.status(), ProcessStatus::Zombie | ProcessStatus::Dead)
+                || ended_during_scan(process)
         };
         let (zombies, live): (Vec<_>, Vec<_>) = system.processes().values().partition(ended);
         let mut table: Self = live.into_iter().map(Process::from).collect();
@@ -97,6 +98,16 @@ impl Table {
         }
         found
     }
+}
+
+/// Such a process has no working folder, and must not pass for one that hides it.
+fn ended_during_scan(process: &sysinfo::Process) -> bool {
+    let is_gone = || {
+        let cwd = std::fs::read_link(format!("/proc/{}/cwd", process.pid()));
+        cwd.is_err_and(|error| error.kind() != std::io::ErrorKind::PermissionDenied)
+            || !exists(process.pid().as_u32())
+    };
+    cfg!(target_os = "linux") && process.cwd().is_none() && !process.cmd().is_empty() && is_gone()
 }
 
 impl FromIterator<Process> for Table {

@@ -1,0 +1,40 @@
+//! Tests that the files made from the code are up to date. `UPDATE_EXPECTED=1` writes them anew.
+
+use std::path::Path;
+
+use schemars::generate::SchemaSettings;
+
+use crate::{Report, render};
+
+#[track_caller]
+fn assert_current(path: &str, expected: &str) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    if std::env::var_os("UPDATE_EXPECTED").is_some() {
+        std::fs::write(&path, expected).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(&path).unwrap() == expected,
+        "{} is out of date",
+        path.display()
+    );
+}
+
+#[test]
+fn the_report_schema() {
+    let schema =
+        SchemaSettings::draft07().for_serialize().into_generator().into_root_schema_for::<Report>();
+    assert_current("schemas/report.schema.json", &render::json(&schema));
+}
+
+#[test]
+fn the_page_of_checks() {
+    let mut page = "# Checks\n\n`health explain` prints this page. A check is left out where the run's layout lacks its part.\n\
+        The limits here are ultra-analyzer's. [The report](report.md) lists the findings' codes.\n"
+        .to_owned();
+    for check in crate::checks::registry() {
+        let title = crate::checks::title_for(&*check, &crate::layout::builtin()[0]);
+        let lines: String = check.explanation().lines().map(|line| format!("- {line}\n")).collect();
+        page += &format!("\n## `{}`: {title}\n\n{lines}", check.id());
+    }
+    assert_current("docs/checks.md", &page);
+}

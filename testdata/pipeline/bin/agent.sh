@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# agent.sh PROMPT: works on the topic in the prompt. A "flaky" topic needs a second try.
+# shellcheck source-path=SCRIPTDIR
+. "$(dirname "$0")/common.sh"
+[ "${SIM_AGENT:-}" != fails ] || exit 1
+topic=${1#*_BEGIN>>}
+topic=${topic%<<*}
+run=${topic%/topics/*} id=$(basename "${topic%__p[0-9]__*}")
+sleep "${SIM_THINK:-0.2}"
+if [[ $topic == *flaky.md ]]; then
+  bash "$bin/release.sh" "$topic" requeue
+  exit
+fi
+printf '# %s\n' "$id" >"$run/findings/$id.md"
+stumble
+printf '{"topic_id": "%s", "verdict": "PASS"}\n' "$id" >"$run/validation/findings/$id.json"
+bash "$bin/release.sh" "$topic" "done"
+sleep "${SIM_OWE:-0.05}"
+step inc "$run" findings_passed

@@ -1,0 +1,123 @@
+//! The journal, `undo` and `restore`.
+
+use std::fs;
+
+use crate::support::*;
+
+fn journal_holds(run: &Run<'_>, text: &str) -> bool {
+    tree(&run.path.join(".health/journal")).values().flatten().any(|content| content.contains(text))
+}
+
+#[test]
+fn undo_reverses_moves_and_counters_but_not_locks_and_only_once() {
+    let project = Project::new();
+    let run = project.run("demo").wrecked();
+    let mut expected = tree(&run.path);
+    run.fix(&[]).exits(0);
+    assert!(journal_holds(&run, "half a state") && !run.has(".state.inc.Ab12Cd"));
+    expected.retain(|path, _| !path.to_str().unwrap().contains("lock.d"));
+    expected.insert("run.log".into(), tree(&run.path)[std::path::Path::new("run.log")].clone());
+    // A heal in between has nothing that could be undone, and does not hide the fix.
+    run.lock(CLAIM_LOCK, 120);
+    project.health(&["heal"]).exits(0);
+
+    project.health(&["undo", "--yes"]).exits(0);
+    assert_eq!(tree(&run.path), expected);
+    project.health(&["undo", "--yes"]).exits(0).says("nothing to undo");
+    project
+        .health(&["undo", "--list"])
+        .exits(0)
+        .says("fix (undone)")
+        .says("no live process names it");
+}
+
+#[test]
+fn undo_refuses_once_the_run_has_moved_on() {
+    let changes: [fn(&Run<'_>); 3] = [
+        |run| run.set("status", Some("blocked".into())),
+        |run| run.claim(&run.topics("pending")[0]),
+        |run| run.write("topics/pending/T009.md", "new"),
+    ];
+    for change in changes {
+        let project = Project::new();
+        let run = project.run("demo").wrecked();
+        run.fix(&[]).exits(0);
+        change(&run);
+        let before = tree(&run.path);
+        project.health(&["undo", "--yes"]).exits(2).says("moved on");
+        assert_eq!(tree(&run.path), before);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_name_that_is_not_utf_8_is_requeued_and_brought_back() {
+    use std::os::unix::ffi::OsStrExt;
+    let project = Project::new();
+    let run = project.run("demo");
+    run.claim("T004__p2__seat-growth.md");
+    let folder = run.path.join("topics/in-progress");
+    let odd = folder.join(std::ffi::OsStr::from_bytes(b"T004__caf\xe9.md"));
+    fs::rename(folder.join("T004__p2__seat-growth.md"), &odd).unwrap();
+    run.fix(&[]).exits(0).says(r"caf\\xe9");
+    assert!(!odd.exists());
+    project.health(&["undo", "--yes"]).exits(0);
+    assert!(odd.exists());
+}
+
+/// Entries as this format's first version wrote them must open in every later release.
+#[test]
+fn a_version_1_entry_is_undone_and_a_strange_one_is_refused() {
+    let header = r#"{"version":1,"occasion":"fix","at":"2026-03-01T12:00:00Z","pid":7}"#;
+    let change = r#"{"at":"2026-03-01T12:00:00Z","change":"move","from":"topics/done/T005.md","to":"topics/pending/T005__p3__support-load.md","evidence":"none"}"#;
+    let project = Project::new();
+    let run = project.run("demo");
+    let store = |text: String| run.write(".health/journal/000001/changes.jsonl", text);
+    store(format!("{}\n{change}\n", header.replace(":1,", ":2,")));
+    project.health(&["undo", "--yes"]).exits(2).says("changes.jsonl").says("version 2");
+    store(format!("{header}\n{}\n", change.replace("topics/done", "..")));
+    project.health(&["undo", "--yes"]).exits(2).says("outside the run");
+    store(format!("{header}\n{change}\n{{\"at\":\"20"));
+    project.health(&["undo", "--yes"]).exits(0);
+    assert!(run.has("topics/done/T005.md"));
+}
+
+#[test]
+fn the_journal_keeps_the_newest_fifty_entries() {
+    let project = Project::new();
+    let run = project.run("demo");
+    for _ in 0..53 {
+        run.lock(CLAIM_LOCK, 120);
+        project.health(&["heal"]).exits(0);
+    }
+    let entries = project.health(&["undo", "--list", "--json"]).json()["entries"].clone();
+    assert_eq!((entries.as_array().unwrap().len(), &entries[0]["number"]), (50, &4.into()));
+}
+
+#[test]
+fn restore_takes_the_newest_valid_checkpoint_and_keeps_the_damaged_file() {
+    let project = Project::new();
+    let run = project.run("demo");
+    project.health(&["restore", "--yes"]).exits(0).says("left alone");
+    run.write("checkpoints/2026-03-01T11-00-00Z.json", r#"{"run": "lacks the rest"}"#);
+    run.write("state.json", "what a crash left");
+    run.lock(STATE_LOCK, 120);
+    project.health(&["restore", "--yes"]).exits(0).says("10-05-00Z");
+    run.assert_counters_true();
+    assert!(journal_holds(&run, "what a crash left"));
+    project.health(&["undo", "--yes"]).exits(0);
+    assert_eq!(run.read("state.json"), "what a crash left");
+}
+
+#[test]
+fn restore_takes_a_named_file_and_refuses_a_bad_one() {
+    let project = Project::new();
+    let run = project.run("demo");
+    fs::rename(run.path.join("state.json"), project.root.join("copy.json")).unwrap();
+    fs::remove_dir_all(run.path.join("checkpoints")).unwrap();
+    project.health(&["restore", "--yes"]).exits(2).says("no valid checkpoint");
+    project.health(&["restore", "--yes", "--checkpoint", "connector.md"]).exits(4).says("not JSON");
+    assert!(!run.has("state.json"));
+    project.health(&["restore", "--yes", "--checkpoint", "copy.json"]).exits(0);
+    run.health(&[]).exits(0);
+}

@@ -1,0 +1,10 @@
+//! Tests of the binary. The ignored ones need other programs: `scripts/test-system` runs them.
+#![cfg(unix)]
+
+mod command_line;
+mod faults;
+mod journal;
+mod live;
+mod random_damage;
+mod scenarios;
+mod support;
