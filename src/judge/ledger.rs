@@ -138,8 +138,16 @@ impl Ledger {
         motion: Option<&Motion>,
     ) -> Balance {
         let tally = |name: &str| tallies.iter().find(|tally| tally.reading.name == name);
-        let term =
-            |name: &str| (name.to_owned(), Recorded::of(counters, name, tally(name).is_some()));
+        // A claim can overtake a requeue's counter step, so -1 is a break only once it is confirmed.
+        let term = |name: &str| match (
+            Recorded::of(counters, name),
+            tally(name).map(|own| own.standing),
+        ) {
+            (Recorded::Number(below @ ..0), Some(Standing::Wrong)) => {
+                (name.to_owned(), Recorded::Odd(below.to_string()))
+            }
+            (recorded, _) => (name.to_owned(), recorded),
+        };
         let terms: Vec<(String, Recorded)> = sum.names().map(term).collect();
         let numbers = terms.iter().map(|(_, recorded)| recorded.number().map(Span::exactly));
         let gap = total_less_parts(numbers).filter(|_| terms[0].1 != Recorded::Missing);

@@ -19,12 +19,11 @@ pub(crate) enum Recorded {
 }
 
 impl Recorded {
-    /// A count of files cannot be negative, though other counters can.
-    pub(super) fn of(counters: &Map<String, Value>, name: &str, counts_files: bool) -> Self {
+    pub(super) fn of(counters: &Map<String, Value>, name: &str) -> Self {
         let Some(value) = counters.get(name) else {
             return Self::Missing;
         };
-        let number = json::integer(value).filter(|number| *number >= 0 || !counts_files);
+        let number = json::integer(value);
         number.map_or_else(|| Self::Odd(text::shortened(&value.to_string(), 40)), Self::Number)
     }
 
@@ -106,7 +105,7 @@ pub(crate) fn readings(layout: &Layout, flow: &Flow, results: Option<&Results>) 
     let reading = |(index, counter): (usize, &Counter)| Reading {
         counter: index,
         name: counter.name.clone(),
-        recorded: Recorded::of(counters, &counter.name, true),
+        recorded: Recorded::of(counters, &counter.name),
         counted: match results.filter(|_| counter.passed_verdicts) {
             Some(results) => passed_verdicts(layout, flow, results),
             None => files(flow, counter),

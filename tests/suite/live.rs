@@ -78,6 +78,25 @@ fn a_counter_that_an_agent_still_owes_is_neither_accused_nor_rebuilt() {
 }
 
 #[test]
+fn a_claim_that_overtakes_a_requeue_takes_a_counter_below_zero_and_that_is_no_break() {
+    let project = Project::new();
+    let run = project.run("demo");
+    run.claim("T004__p2__seat-growth.md");
+    run.claim("T005__p3__support-load.md");
+    run.shift("topics_pending", -1);
+    run.shift("topics_in_progress", 1);
+    project.run("stand-in").write("release.sh", "sleep 600; :");
+    let release = [
+        ".planning/ultra-analyzer/stand-in/release.sh",
+        ".planning/ultra-analyzer/demo/topics/in-progress/T004.md",
+    ];
+    let release = Started::new(project.command("bash").args(release));
+    run.health(&["--skip", "orphans"]).exits(5);
+    drop(release);
+    run.health(&[]).exits(12).says("topics_pending is -1");
+}
+
+#[test]
 fn discover_explains_topics_that_are_not_counted_yet() {
     let project = Project::new();
     let run = project.run("demo");
