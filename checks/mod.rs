@@ -13,8 +13,10 @@ mod orphans;
 mod queue;
 mod state;
 mod validator_coverage;
+mod workers;
 
 pub(crate) use connector::ID as CONNECTOR;
+pub(crate) use workers::ID as WORKERS;
 
 use crate::{Layout, Outcome, Snapshot};
 
@@ -56,6 +58,7 @@ pub(crate) fn registry() -> Vec<Box<dyn Check>> {
         Box::new(env::Env),
         Box::new(disk::Disk),
         Box::new(queue::Queue),
+        Box::new(workers::Workers),
     ]
 }
 

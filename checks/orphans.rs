@@ -53,7 +53,7 @@ impl Check for Orphans {
                     let advice =
                         "wait, or use --orphan-after 0s if you know that its worker is gone";
                     let note = leftover::about(claim, "unowned-item", Severity::Info, message);
-                    outcome.add(note.advice_to_run(advice, run.run.command(None, &now)));
+                    outcome.add(note.advice_to_run(advice, run.run.command(&[], &now)));
                 }
                 Owner::Possible(pids) => {
                     possible_owners.extend(pids);

@@ -58,7 +58,7 @@ fn with_way_back(run: &Snapshot, layout: &layout::State, finding: Finding) -> Fi
                 "mend it by hand, or restore the newest valid checkpoint, {}",
                 text::of_path(checkpoint)
             ),
-            run.run.command(Some("restore"), &[]),
+            run.run.command(&["restore"], &[]),
         ),
         None => finding.advice(
             "mend it by hand or take it from a backup, as there is no valid checkpoint; \

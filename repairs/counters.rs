@@ -19,7 +19,7 @@ const PAUSE: Duration = Duration::from_millis(15);
 
 pub(super) fn rebuild(operation: &mut Operation<'_>) -> Applied {
     let layout = operation.run.layout();
-    let mut observer = operation.observer(Scope::Everything).always_scanning();
+    let mut observer = operation.observer(Scope::Everything).for_repair();
     let mut changes = Vec::new();
     let obstacle = loop {
         let seen = observer.look();

@@ -224,7 +224,7 @@ impl Doctor {
         };
         let mut flags = ["--fix", "--only", id].map(String::from).to_vec();
         flags.extend(self.options.flags_to_repeat());
-        let command = run.command(None, &flags);
+        let command = run.command(&[], &flags);
         let repairs = outcome.findings.iter_mut().filter_map(|finding| finding.repair.as_mut());
         repairs.filter(|repair| repair.auto).for_each(|repair| repair.command.clone_from(&command));
         Some(CheckReport::new(id, checks::title_for(check, run.layout()), outcome))

@@ -34,8 +34,10 @@ mod run;
 mod snapshot;
 mod spelling;
 mod sys;
+mod tail;
 mod text;
 mod time;
+mod workers;
 mod yaml;
 
 pub use checks::Check;

@@ -23,6 +23,10 @@ pub struct Options {
     pub smoke_timeout: Duration,
     /// Whether workers may be on other hosts or in other containers.
     pub shared: bool,
+    /// How long a worker may be quiet before it is slow.
+    pub slow_after: Duration,
+    /// How long a worker may be quiet before it is stuck.
+    pub stuck_after: Duration,
 }
 
 impl Default for Options {
@@ -35,6 +39,8 @@ impl Default for Options {
             plugin_root: None,
             smoke_timeout: Duration::from_secs(120),
             shared: false,
+            slow_after: Duration::from_secs(10 * 60),
+            stuck_after: Duration::from_secs(30 * 60),
         }
     }
 }

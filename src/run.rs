@@ -51,10 +51,10 @@ impl Run {
         parent.ancestors().nth(under.components().count())
     }
 
-    /// `health [SUBCOMMAND] RUN FLAGS…`, quoted for a shell.
-    pub(crate) fn command(&self, subcommand: Option<&str>, flags: &[String]) -> Option<String> {
+    /// `health BEFORE… RUN FLAGS…`, quoted for a shell.
+    pub(crate) fn command(&self, before: &[&str], flags: &[String]) -> Option<String> {
         let rest = self.reference.as_ref()?.iter().chain(flags);
-        let words = std::iter::once("health").chain(subcommand);
+        let words = std::iter::once("health").chain(before.iter().copied());
         let words = words.chain(rest.map(String::as_str));
         Some(text::joined(words.map(text::quoted), " "))
     }
@@ -81,6 +81,10 @@ pub(crate) struct Finder {
 impl Finder {
     pub fn builtin() -> Self {
         Self { layouts: layout::builtin().to_vec() }
+    }
+
+    pub fn layouts(&self) -> &[Arc<Layout>] {
+        &self.layouts
     }
 
     /// A path, a name in the nearest project, or with neither the run that `here` implies.
@@ -127,7 +131,7 @@ impl Finder {
     }
 
     /// For each layout, the runs of the nearest project at or above `here`.
-    fn in_project(&self, here: &Path) -> Vec<PathBuf> {
+    pub fn in_project(&self, here: &Path) -> Vec<PathBuf> {
         let mut runs = Vec::new();
         for recognise in self.layouts.iter().filter_map(|layout| layout.recognise.as_ref()) {
             let Some(under) = &recognise.under else { continue };

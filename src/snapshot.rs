@@ -11,6 +11,7 @@ use crate::judge::{Books, Judged};
 use crate::layout::{Family, Layout, LeftoverRule, Queue, Stage, When};
 use crate::observe::{Crew, Gate, Results, Surroundings};
 use crate::sys::read::{Entry, Stamp};
+use crate::workers::Row;
 use crate::{Run, json};
 
 /// The facts on which a [`Check`](crate::Check) decides.
@@ -21,6 +22,7 @@ pub struct Snapshot {
     pub(crate) steady: bool,
     /// Empty if this look did not need the process table.
     pub(crate) crew: Crew,
+    pub(crate) workers: Arc<Vec<Row>>,
     pub(crate) leftovers: Vec<Judged>,
     pub(crate) books: Books,
     pub(crate) results: Option<Results>,
@@ -105,6 +107,13 @@ impl Flow {
         items.binary_search_by_key(&path.file_name(), |item| Some(&item.name)).is_ok()
     }
 
+    /// Whether the queue is in its working step, and has items that a worker would take.
+    pub fn awaits_work(&self, queue: &Queue, folders: &Folders) -> bool {
+        let is_worked =
+            queue.worked_when.as_ref().is_some_and(|when| when.holds(self.state_value()));
+        is_worked && folders.takeable(queue).next().is_some()
+    }
+
     /// Whether no move and no counter step lies between the two.
     pub fn agrees_with(&self, other: &Self) -> bool {
         self.state == other.state && self.queues == other.queues
@@ -133,6 +142,15 @@ impl Folders {
             let items = folder.items().unwrap_or_default();
             items.iter().map(move |item| (folder, item))
         })
+    }
+
+    /// The pending items that a worker would claim.
+    pub fn takeable<'a>(&'a self, queue: &'a Queue) -> impl Iterator<Item = &'a Entry> {
+        let pending =
+            self.at(Stage::Pending).and_then(|folder| folder.items().ok()).unwrap_or_default();
+        pending
+            .iter()
+            .filter(|item| queue.takes.as_ref().is_none_or(|takes| takes.matches(&item.name)))
     }
 
     /// Names the first folder that could not be read, and the cause.

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use jiff::{Timestamp, civil, tz::TimeZone};
 use regex_lite::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// How far two clocks may differ before a date counts as being in the future.
 pub(crate) const CLOCK_TOLERANCE: Duration = Duration::from_secs(60);
@@ -44,6 +44,31 @@ impl TryFrom<String> for Period {
 impl From<Period> for Duration {
     fn from(period: Period) -> Self {
         period.0
+    }
+}
+
+/// A time that is stored and shown as RFC 3339 in UTC.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "Timestamp", into = "String")]
+pub(crate) struct Moment(pub SystemTime);
+
+impl Moment {
+    pub fn now() -> Self {
+        Self(SystemTime::now())
+    }
+}
+
+impl TryFrom<Timestamp> for Moment {
+    type Error = String;
+
+    fn try_from(stamp: Timestamp) -> Result<Self, String> {
+        SystemTime::try_from(stamp).map(Self).map_err(|error| error.to_string())
+    }
+}
+
+impl From<Moment> for String {
+    fn from(moment: Moment) -> Self {
+        format!("{:.3}", Timestamp::try_from(moment.0).unwrap_or(Timestamp::MAX))
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::countdown::Countdown;
 use super::output::{self, Style};
 use super::target::Target;
+use super::workers::Patience;
 use crate::report::BROKEN_SUM_EXIT;
 use crate::time::Period;
 use crate::{Doctor, Error, Options, Report, Severity, render, text};
@@ -49,6 +50,8 @@ struct Judging {
     /// The time limit of the smoke test [default: 120s]
     #[arg(long, value_name = "TIME")]
     smoke_timeout: Option<Period>,
+    #[command(flatten)]
+    patience: Patience,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -71,7 +74,7 @@ impl Judging {
             orphan_after: self.orphan_after.map(Into::into),
             plugin_root: self.plugin_root.clone().or_else(|| from_host().map(PathBuf::from)),
             smoke_timeout: self.smoke_timeout.map_or(options.smoke_timeout, Into::into),
-            ..options
+            ..self.patience.applied_to(options)
         }
     }
 }

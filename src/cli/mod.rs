@@ -8,6 +8,7 @@ mod output;
 mod restore;
 mod target;
 mod undo;
+mod workers;
 
 use std::process::ExitCode;
 
@@ -46,6 +47,8 @@ enum Command {
     Undo(undo::Arguments),
     /// Bring back the state file from a checkpoint
     Restore(restore::Arguments),
+    /// Show who is working, slow or stuck
+    Workers(workers::Arguments),
     /// List the checks, or explain one
     Explain(explain::Arguments),
 }
@@ -77,6 +80,12 @@ fn run() -> Result<u8, Error> {
         Command::Heal(arguments) => heal::run(&arguments),
         Command::Undo(arguments) => undo::run(&arguments),
         Command::Restore(arguments) => restore::run(&arguments),
+        Command::Workers(arguments) => workers::run(&arguments),
         Command::Explain(arguments) => explain::run(&arguments),
     }
+}
+
+#[test]
+fn the_commands_are_well_formed() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
 }

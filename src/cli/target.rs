@@ -21,6 +21,10 @@ pub(super) struct Target {
 }
 
 impl Target {
+    pub fn named(run: &std::path::Path) -> Self {
+        Self { run: Some(run.to_owned()), shared: false }
+    }
+
     pub fn find(&self) -> Result<Run, Error> {
         let here = std::env::current_dir().unwrap_or_default();
         let run = Finder::builtin().find(self.run.as_deref(), &here)?;

@@ -74,6 +74,8 @@ pub(crate) struct Evidence<'a> {
     pub naming: HashMap<PathBuf, Vec<u32>>,
     pub heartbeats: Result<Heartbeats, String>,
     pub out_of_sight: Option<String>,
+    /// The id and the task of each registered worker that is alive.
+    pub beating: Vec<(String, String)>,
     pub other_doctor: bool,
     pub secrets: &'a Secrets,
 }
@@ -230,6 +232,13 @@ impl Evidence<'_> {
         let queue =
             self.layout.queue_of(claim.folder()).map(|(index, _)| &self.layout.queues[index]);
         let id = queue.map_or(claim.name().as_encoded_bytes(), |queue| queue.id(claim.name()));
+        let is_its_task = |task: &String| {
+            let name = std::path::Path::new(task).file_name().unwrap_or_default();
+            queue.map_or(name.as_encoded_bytes(), |queue| queue.id(name)) == id
+        };
+        if let Some((worker, _)) = self.beating.iter().find(|(_, task)| is_its_task(task)) {
+            return Some(Owner::Live(format!("worker {worker} sends heartbeats for it")));
+        }
         let beat = self.heartbeats.as_ref().ok().and_then(|beats| beats.newest_for(id));
         if let Some(age) = beat.map(|beat| time::age(beat, self.now)).filter(|age| *age < window) {
             return Some(Owner::Live(format!(

@@ -18,6 +18,7 @@ pub(crate) struct Surroundings {
     pub room: Result<Room, String>,
     /// Why workers may be out of sight, if they may.
     pub out_of_sight: Option<String>,
+    pub plugin_root: Option<std::path::PathBuf>,
 }
 
 pub(crate) struct Connector {
@@ -31,12 +32,19 @@ impl Surroundings {
     pub fn read(run: &Run, options: &Options) -> Self {
         let mut secrets = Secrets::default();
         let network = || disk::network_kind(run.path()).map(|kind| format!("the run is on {kind}"));
+        let other_host =
+            || Some(format!("a worker on {} sends heartbeats", crate::workers::other_host(run)?));
         Self {
             connector: read_connector(run, &mut secrets),
             secrets,
+            plugin_root: options.plugin_root.clone(),
             smoke: Smoke::NotRun("the smoke test was not asked for".to_owned()),
             room: disk::room(run.path()).map_err(|error| error.to_string()),
-            out_of_sight: options.shared.then(|| "--shared".to_owned()).or_else(network),
+            out_of_sight: options
+                .shared
+                .then(|| "--shared".to_owned())
+                .or_else(network)
+                .or_else(other_host),
         }
     }
 

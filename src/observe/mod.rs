@@ -1,5 +1,6 @@
 //! Gathers facts about a run. Everything here only reads, apart from the smoke test's own agent.
 
+pub(crate) mod command_line;
 mod connector;
 mod crew;
 mod flow;

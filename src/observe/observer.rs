@@ -13,6 +13,7 @@ use crate::layout::{Family, Stage};
 use crate::snapshot::{Flow, Leftover};
 use crate::sys::processes::Table;
 use crate::sys::read;
+use crate::workers::{self, Row};
 use crate::{Options, Run, Snapshot, time};
 
 /// How long the files must be still before no unseen worker is thought to be in a move.
@@ -34,12 +35,15 @@ pub(crate) struct Observer<'a> {
     scope: Scope,
     /// Whether this doctor has the turn, so that any doctor's lock on disk is a dead one's.
     has_turn: bool,
+    lists_workers: bool,
     ledger: Ledger,
     began: Instant,
     looks: usize,
     /// The files as they have been since that moment.
     unchanged: Option<(Flow, Instant)>,
     awaits_stillness: bool,
+    /// Listed once, since it can take a CPU sample.
+    workers: Option<Arc<Vec<Row>>>,
 }
 
 impl<'a> Observer<'a> {
@@ -55,11 +59,13 @@ impl<'a> Observer<'a> {
             surroundings,
             scope,
             has_turn: false,
+            lists_workers: scope == Scope::Everything && options.selects(crate::checks::WORKERS),
             ledger: Ledger::default(),
             began: Instant::now(),
             looks: 0,
             unchanged: None,
             awaits_stillness: false,
+            workers: None,
         }
     }
 
@@ -67,9 +73,9 @@ impl<'a> Observer<'a> {
         Self { has_turn, ..self }
     }
 
-    /// Scans the processes in the first look too.
-    pub fn always_scanning(self) -> Self {
-        Self { looks: 1, ..self }
+    /// For a repair: scans the processes in the first look too, and lists no workers.
+    pub fn for_repair(self) -> Self {
+        Self { looks: 1, lists_workers: false, ..self }
     }
 
     /// The pause before the next look, or none if it is time to give up.
@@ -89,7 +95,13 @@ impl<'a> Observer<'a> {
         let (run, layout) = (self.run, self.run.layout());
         let mut flow = read_flow(run, self.scope);
         let (mut crew, mut steady, mut other_doctor) = (Crew::default(), false, false);
-        let scans = self.looks > 0 || !flow.leftovers.is_empty();
+        let awaits_work = layout
+            .queues
+            .iter()
+            .zip(&flow.queues)
+            .any(|(queue, folders)| flow.awaits_work(queue, folders));
+        let scans =
+            self.looks > 0 || !flow.leftovers.is_empty() || (self.lists_workers && awaits_work);
         if scans {
             crew = self.scan();
             let sees_doctor = flow.leftovers.iter().any(|found| found.made_by_doctor);
@@ -103,6 +115,10 @@ impl<'a> Observer<'a> {
         let verdicts = layout.verdicts.as_ref().filter(|_| everything);
         let results = verdicts.map(|verdicts| Results::read(run.path(), verdicts));
         let leftovers = self.judge(&flow, &flow.leftovers, &crew, other_doctor);
+        if self.lists_workers && self.workers.is_none() {
+            let scanned = scans.then_some(&crew);
+            self.workers = Some(Arc::new(workers::of_run(run, self.options, &flow, scanned)));
+        }
         let motion = steady.then(|| self.motion(&flow, &crew, &leftovers, false));
         let readings = judge::readings(layout, &flow, results.as_ref());
         let books = self.ledger.enter(layout, &flow, readings, motion.as_ref());
@@ -115,6 +131,7 @@ impl<'a> Observer<'a> {
         Snapshot {
             run: run.clone(),
             steady,
+            workers: self.workers.clone().unwrap_or_default(),
             crew,
             leftovers,
             books,
@@ -172,6 +189,7 @@ impl<'a> Observer<'a> {
                 |window| Heartbeats::read(self.run, flow, now, window),
             ),
             out_of_sight: self.out_of_sight(crew),
+            beating: workers::beating_tasks(self.run, &crew.table, now),
             other_doctor,
             secrets: &self.surroundings.secrets,
         };

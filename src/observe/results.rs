@@ -3,18 +3,15 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
 use serde::Deserialize;
 
 use crate::fact::Fact;
 use crate::layout::{Pattern, Verdicts};
+use crate::sys::parallel;
 use crate::sys::read::{self, Entry, MIB};
 use crate::{json, text};
 
 const LARGEST_VERDICT: u64 = 4 * MIB;
-
-/// Below this, starting threads costs more than it saves.
-const PARALLEL_FROM: usize = 256;
 
 #[derive(Debug)]
 pub(crate) struct Results {
@@ -42,10 +39,7 @@ impl Results {
             let passed = bytes.and_then(|bytes| passed(&bytes)).map_err(Into::into);
             Verdict { file, passed }
         };
-        let verdicts = files.map(|files| match files.len() {
-            ..PARALLEL_FROM => files.into_iter().map(verdict).collect(),
-            _ => files.into_par_iter().map(verdict).collect(),
-        });
+        let verdicts = files.map(|files| parallel::map(files, verdict));
         Self { findings_folder, verdicts_folder, findings, verdicts }
     }
 }

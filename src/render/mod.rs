@@ -1,6 +1,8 @@
 //! Views of a report, a file for each format.
 
+pub(crate) mod table;
 pub(crate) mod text;
+pub(crate) mod workers;
 
 use serde::Serialize;
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::{interrupt, processes};
+use super::{interrupt, signals};
 use crate::Error;
 
 /// How much of the end of each stream is kept.
@@ -59,6 +59,14 @@ pub struct Finished {
     pub stderr: Output,
 }
 
+/// A command line that the operator wrote, for the system's shell.
+pub fn shell(line: &str) -> Command {
+    let (program, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
+    let mut command = Command::new(program);
+    command.args([flag, line]);
+    command
+}
+
 pub fn run(mut command: Command, limit: Duration) -> Result<Finished, Error> {
     let _shield = interrupt::Shield::raise();
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -85,7 +93,7 @@ pub fn run(mut command: Command, limit: Duration) -> Result<Finished, Error> {
             break status;
         }
     };
-    processes::kill_family(child.id(), status.is_none());
+    signals::kill_family(child.id(), status.is_none());
     let _ = child.wait();
     interrupt::check()?;
     let patience = Instant::now() + PIPE_PATIENCE;

@@ -89,3 +89,41 @@ pub fn sleep(duration: Duration) -> Result<(), Error> {
         std::thread::sleep(left.min(Duration::from_millis(50)));
     }
 }
+
+/// Passes signals on to a child. It needs a shield, or they end this program first.
+pub struct Relay {
+    #[cfg(unix)]
+    signals: signal_hook::iterator::Signals,
+    told_to_stop: bool,
+}
+
+impl Relay {
+    pub fn new() -> std::io::Result<Self> {
+        Ok(Self {
+            #[cfg(unix)]
+            signals: {
+                let more = [signal::SIGQUIT, signal::SIGUSR1, signal::SIGUSR2];
+                signal_hook::iterator::Signals::new(
+                    SIGNALS.iter().chain(&more).filter(|number| !is_ignored(**number)),
+                )?
+            },
+            told_to_stop: false,
+        })
+    }
+
+    #[cfg(unix)]
+    pub fn pass_on(&mut self, child: Option<u32>) {
+        for number in self.signals.pending() {
+            self.told_to_stop |= number == signal::SIGQUIT;
+            child.into_iter().for_each(|child| super::signals::send(child, number));
+        }
+    }
+
+    /// A console sends Ctrl-C to the child by itself.
+    #[cfg(not(unix))]
+    pub fn pass_on(&mut self, _: Option<u32>) {}
+
+    pub fn was_told_to_stop(&self) -> bool {
+        self.told_to_stop || check().is_err()
+    }
+}

@@ -16,6 +16,9 @@ pub struct Process {
     pub arguments: Vec<OsString>,
     /// Unknown for another user's process.
     pub cwd: Option<PathBuf>,
+    /// Zero unless the scan asked for it.
+    pub cpu_time: Duration,
+    pub is_on_cpu: bool,
 }
 
 /// Room for a small step of the clock.
@@ -24,6 +27,12 @@ const START_TOLERANCE: Duration = Duration::from_secs(1);
 impl Process {
     pub fn started_clearly_after(&self, moment: SystemTime) -> bool {
         crate::time::age(moment, self.started) > START_TOLERANCE
+    }
+
+    /// Whether it is the process that had this start time, and not a later one with its pid.
+    pub fn is_same_as(&self, started: SystemTime) -> bool {
+        !self.started_clearly_after(started)
+            && crate::time::age(self.started, started) <= START_TOLERANCE
     }
 
     pub fn command_line(&self) -> String {
@@ -41,14 +50,26 @@ pub struct Table {
 
 impl Table {
     pub fn scan() -> Self {
+        Self::read(ProcessesToUpdate::All, ProcessRefreshKind::nothing())
+    }
+
+    pub fn scan_with_cpu() -> Self {
+        Self::read(ProcessesToUpdate::All, ProcessRefreshKind::nothing().with_cpu())
+    }
+
+    pub fn scan_one(pid: u32) -> Self {
+        Self::read(
+            ProcessesToUpdate::Some(&[sysinfo::Pid::from_u32(pid)]),
+            ProcessRefreshKind::nothing(),
+        )
+    }
+
+    fn read(which: ProcessesToUpdate<'_>, more: ProcessRefreshKind) -> Self {
         let Ok(mut system) = System::new() else {
             return Self::default();
         };
-        let wanted = ProcessRefreshKind::nothing()
-            .without_tasks()
-            .with_cmd(UpdateKind::Always)
-            .with_cwd(UpdateKind::Always);
-        system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+        let wanted = more.without_tasks().with_cmd(UpdateKind::Always).with_cwd(UpdateKind::Always);
+        system.refresh_processes_specifics(which, true, wanted);
         let ended = |process: &&sysinfo::Process| {
             matches!(process.status(), ProcessStatus::Zombie | ProcessStatus::Dead)
                 || ended_during_scan(process)
@@ -110,6 +131,15 @@ fn ended_during_scan(process: &sysinfo::Process) -> bool {
     cfg!(target_os = "linux") && process.cwd().is_none() && !process.cmd().is_empty() && is_gone()
 }
 
+pub fn host_name() -> String {
+    System::host_name().unwrap_or_default()
+}
+
+/// Tells containers apart that share a host's name and not its pids.
+pub fn pid_namespace() -> Option<String> {
+    Some(std::fs::read_link("/proc/self/ns/pid").ok()?.to_string_lossy().into_owned())
+}
+
 impl FromIterator<Process> for Table {
     fn from_iter<I: IntoIterator<Item = Process>>(processes: I) -> Self {
         let mut table = Self {
@@ -135,6 +165,9 @@ impl From<&sysinfo::Process> for Process {
             started: SystemTime::UNIX_EPOCH + Duration::from_secs(process.start_time()),
             arguments: process.cmd().to_vec(),
             cwd: process.cwd().map(PathBuf::from),
+            cpu_time: Duration::from_millis(process.accumulated_cpu_time()),
+            // Other systems call every live process running.
+            is_on_cpu: cfg!(target_os = "linux") && process.status() == ProcessStatus::Run,
         }
     }
 }
@@ -146,7 +179,7 @@ pub fn parse_pid(text: &str) -> Option<u32> {
 }
 
 #[cfg(unix)]
-fn unix_pid(pid: u32) -> Option<nix::unistd::Pid> {
+pub(super) fn unix_pid(pid: u32) -> Option<nix::unistd::Pid> {
     let pid = i32::try_from(pid).ok().filter(|pid| *pid > 0)?;
     Some(nix::unistd::Pid::from_raw(pid))
 }
@@ -160,36 +193,4 @@ fn exists(pid: u32) -> bool {
 #[cfg(not(unix))]
 fn exists(_: u32) -> bool {
     false
-}
-
-#[cfg(unix)]
-pub fn kill(pid: u32) {
-    if let Some(pid) = unix_pid(pid) {
-        let _ = nix::sys::signal::kill(pid, nix::sys::signal::SIGKILL);
-    }
-}
-
-#[cfg(not(unix))]
-pub fn kill(pid: u32) {
-    let pid = sysinfo::Pid::from_u32(pid);
-    if let Ok(mut system) = System::new() {
-        let only = ProcessesToUpdate::Some(&[pid]);
-        system.refresh_processes_specifics(only, true, ProcessRefreshKind::nothing());
-        system.process(pid).map(sysinfo::Process::kill);
-    }
-}
-
-/// Kills a child that leads its own process group, and all that it started.
-/// While it `runs`, that includes children that have left the group.
-pub fn kill_family(leader: u32, runs: bool) {
-    if runs {
-        for process in Table::scan().descendants(leader) {
-            kill(process.pid);
-        }
-        kill(leader);
-    }
-    #[cfg(unix)]
-    if let Some(group) = unix_pid(leader) {
-        let _ = nix::sys::signal::killpg(group, nix::sys::signal::SIGKILL);
-    }
 }

@@ -45,6 +45,18 @@ impl Draft {
         Ok(Self(draft))
     }
 
+    /// Lets in those who may read and write its folder.
+    pub fn shared_like_folder(self) -> io::Result<Self> {
+        #[cfg(unix)]
+        if let Some(folder) = self.0.path().parent() {
+            use std::os::unix::fs::PermissionsExt;
+            let mode = folder.metadata()?.permissions().mode() & 0o666;
+            self.0.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+        }
+        adopt(self.0.path());
+        Ok(self)
+    }
+
     pub fn replace(self, target: &Path) -> io::Result<()> {
         self.0.persist(target).map_err(|failure| failure.error)?;
         target.parent().map_or(Ok(()), sync_folder)

@@ -7,4 +7,6 @@ mod journal;
 mod live;
 mod random_damage;
 mod scenarios;
+mod squad;
 mod support;
+mod workers;

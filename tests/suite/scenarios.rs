@@ -69,7 +69,7 @@ fn carry_out(run: &Run<'_>, call: &mut Call, words: &[&str]) {
 fn lasting_part(run: &Run<'_>, report: &str) -> String {
     let replacements = [
         (r"(?s)\n=== PASSED ===.*", ""),
-        (r"\[SKIP\] (disk space|connector smoke test: the smoke test needs).*\n", ""),
+        (r"\[SKIP\] (disk space|workers|connector smoke test: the smoke test needs).*\n", ""),
         (r"\n=== SKIPPED ===\n$", ""),
         (r"(pid |-tmp\.)\d+", "${1}N"),
         (r"running for [^)]*", "running for …"),
@@ -102,9 +102,12 @@ fn play(file: &Path, schema: &jsonschema::Validator) {
         let words = shlex::split(&line).unwrap();
         carry_out(&run, &mut call, &words.iter().map(String::as_str).collect::<Vec<_>>());
     }
+    let name: Vec<&str> = file.file_name().unwrap().to_str().unwrap().split('.').collect();
     let health = |more: &[&str]| {
         let mut command = project.command(HEALTH);
-        command.args(["demo", "--skip", "disk"]).args(&call.arguments).args(more);
+        // No scenario has a worker, and only that check's own scenarios are about it.
+        let skipped = if name[0] == "workers" { "disk" } else { "disk,workers" };
+        command.args(["demo", "--skip", skipped]).args(&call.arguments).args(more);
         Answer::of(command.envs(call.environment.clone()))
     };
 
@@ -113,7 +116,6 @@ fn play(file: &Path, schema: &jsonschema::Validator) {
     assert_eq!(tree(&project.root), untouched, "a diagnosis wrote");
     assert!(!run.has(".health"), "a diagnosis wrote");
     schema.validate(&report.json()).unwrap();
-    let name: Vec<&str> = file.file_name().unwrap().to_str().unwrap().split('.').collect();
     assert_eq!(
         report.check(name[0])["findings"] != serde_json::json!([]),
         name[1] == "fires",

@@ -68,3 +68,22 @@ impl Answer {
         repairs.map(|repair| repair["outcome"].as_str().unwrap().to_owned()).collect()
     }
 }
+
+impl Answer {
+    /// The row of a listing of workers.
+    #[track_caller]
+    pub fn worker(&self, id: &str) -> Value {
+        let listing = self.json();
+        let mut rows = listing["workers"].as_array().unwrap().iter();
+        rows.find(|row| row["id"] == id)
+            .unwrap_or_else(|| panic!("no worker {id} in {listing:#}"))
+            .clone()
+    }
+
+    /// Its liveness, activity and state.
+    #[track_caller]
+    pub fn condition(&self, id: &str) -> String {
+        let row = self.worker(id);
+        ["liveness", "activity", "state"].map(|field| row[field].as_str().unwrap()).join(" ")
+    }
+}

@@ -1,0 +1,79 @@
+//! A worker is stuck, or work is waiting and there is none.
+
+use super::Check;
+use crate::layout::Queue;
+use crate::workers::{Activity, Row, State};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+
+pub(crate) const ID: &str = "workers";
+
+pub(super) struct Workers;
+
+impl Check for Workers {
+    fn id(&self) -> &str {
+        ID
+    }
+
+    fn title(&self) -> &str {
+        "workers"
+    }
+
+    fn explanation(&self) -> &str {
+        "Looks at: the run's workers, as `health workers --run` lists them. A stuck one is a warning. \
+         Slow, failing and unknown ones are notes, and so are pending items with no worker.\n\
+         Why it matters: a run with sound state still stalls when its workers hang or quit early.\n\
+         Repair: by hand. `health workers --kill-stuck` ends a stuck worker; `--fix` never does."
+    }
+
+    fn applies_to(&self, layout: &Layout) -> bool {
+        !layout.workers.is_empty()
+    }
+
+    fn examine(&self, run: &Snapshot) -> Outcome {
+        let mut outcome: Outcome =
+            run.workers.iter().filter_map(|worker| remark(run, worker)).collect();
+        if run.workers.iter().all(|worker| !worker.may_be_running()) {
+            let waiting =
+                run.queues().filter(|(queue, folders)| run.flow.awaits_work(queue, folders));
+            outcome.findings.extend(
+                waiting
+                    .map(|(queue, folders)| stalled(run, queue, folders.takeable(queue).count())),
+            );
+        }
+        outcome
+    }
+}
+
+fn remark(run: &Snapshot, worker: &Row) -> Option<Finding> {
+    let (code, severity, condition) = match (worker.activity, worker.state) {
+        (_, State::Terminated) => return None,
+        (Activity::Stuck, _) | (_, State::Stuck) => ("worker-stuck", Severity::Warn, "is stuck"),
+        (_, State::Failing) => ("worker-failing", Severity::Info, "keeps failing"),
+        (Activity::Slow, _) => ("worker-slow", Severity::Info, "is slow"),
+        (Activity::Unknown, _) => ("worker-unknown", Severity::Info, "cannot be judged"),
+        _ => return None,
+    };
+    let task = worker.task.as_ref().map_or_else(String::new, |task| format!(" on {task}"));
+    let finding = Finding::new(code, severity, format!("worker {} {condition}{task}", worker.id))
+        .cause(&worker.evidence);
+    let look = run.run.command(&["workers", "--run"], &[format!("--id={}", worker.id)]);
+    Some(match severity {
+        Severity::Warn => {
+            finding.advice_to_run("look at it; with --kill-stuck the same command ends it", look)
+        }
+        _ => finding,
+    })
+}
+
+fn stalled(run: &Snapshot, queue: &Queue, pending: usize) -> Finding {
+    let seen = if run.surroundings.out_of_sight.is_some() { "is in sight" } else { "is running" };
+    let message = format!("{} pending, and no worker {seen}", text::counted(pending, &queue.noun));
+    let root =
+        run.surroundings.plugin_root.as_deref().map(|root| text::quoted(&text::of_path(root)));
+    let root = root.unwrap_or_else(|| "\"$CLAUDE_PLUGIN_ROOT\"".to_owned());
+    let command = queue
+        .start
+        .as_ref()
+        .map(|start| text::joined(start.split("{plugin}").map(|part| run.run.advice(part)), &root));
+    Finding::new("no-worker", Severity::Info, message).advice_to_run("start a worker", command)
+}

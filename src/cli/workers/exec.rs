@@ -1,0 +1,75 @@
+//! `health workers exec`
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Duration;
+
+use super::{Common, list};
+use crate::cli::output;
+use crate::workers::exec::{self, Exec};
+use crate::workers::record::Registration;
+use crate::workers::{Listing, Selection};
+use crate::{Error, Options, text};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The worker's id [default: the program's name and a pid]
+    #[arg(long, value_parser = super::name)]
+    id: Option<String>,
+    /// What it works on
+    #[arg(long, value_name = "ID", value_parser = super::short_text)]
+    task: Option<String>,
+    /// What kind of worker it is
+    #[arg(long, default_value = "exec", value_parser = super::name)]
+    kind: String,
+    /// The time between heartbeats
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::interval)]
+    interval: Duration,
+    /// Start it again after a failure, and with --run while that run has pending items
+    #[arg(long)]
+    restart: bool,
+    /// With --restart: how long its breaker stays open
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::interval)]
+    cooldown: Duration,
+    #[command(flatten)]
+    common: Common,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
+    let (selection, style) = (arguments.common.selection()?, &arguments.common.style);
+    let program = Path::new(&arguments.command[0]).file_stem().unwrap_or_default();
+    let id = arguments
+        .id
+        .clone()
+        .unwrap_or_else(|| format!("{}-{}", text::of_path(program.as_ref()), std::process::id()));
+    let mut own_arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    if arguments.id.is_none() {
+        // After `workers exec`, so that a restart keeps the id.
+        own_arguments.insert(2, format!("--id={id}").into());
+    }
+    let code = exec::run(Exec {
+        id: id.clone(),
+        run: selection.run.clone(),
+        command: &arguments.command,
+        registration: Registration {
+            task: arguments.task.clone(),
+            restarts: arguments.restart,
+            ..Registration::new(&arguments.kind, arguments.interval)
+        },
+        cooldown: arguments.cooldown,
+        own_arguments,
+        tell: if style.quiet { |_| () } else { output::note },
+    })?;
+    if style.json {
+        list::print(
+            style,
+            &Listing::of(&Selection { id: Some(id), ..selection }, &Options::default()),
+            &[],
+            false,
+        )?;
+    }
+    Ok(code)
+}

@@ -1,0 +1,116 @@
+//! `health workers`
+
+mod exec;
+mod list;
+mod records;
+mod supervise;
+
+use std::path::PathBuf;
+
+use super::output::Style;
+use super::target::Target;
+use crate::time::Period;
+use crate::workers::Selection;
+use crate::{Error, Options};
+
+const LONGEST_TEXT: usize = 1024;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
+#[command(
+    after_help = "Exit codes: 0; 1 if a worker is slow or degraded; 2 if one is stuck, failing, or dead without a clean exit."
+)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    list: list::Arguments,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Make a worker known, so that it can send heartbeats
+    Register(records::Register),
+    /// Say that a worker is alive, and how far it is
+    Heartbeat(records::Heartbeat),
+    /// Run a command as a worker: beat for it, pass on its signals, and record its end
+    Exec(exec::Arguments),
+    /// Declare a registered worker's state
+    Transition(records::Transition),
+    /// Drop a worker's record
+    Forget(records::Forget),
+    /// Show nudges, escalations, restarts and other events
+    History(records::History),
+    /// List the circuit breakers, or record a result on one
+    Breakers(records::Breakers),
+    /// Take each stuck worker one rung up the ladder: nudge, escalate, terminate
+    Supervise(supervise::Arguments),
+}
+
+/// What every command of `workers` takes.
+#[derive(clap::Args)]
+struct Common {
+    /// Only this run, whose workers are kept in its own folder
+    #[arg(long, value_name = "RUN")]
+    run: Option<PathBuf>,
+    #[command(flatten)]
+    style: Style,
+}
+
+impl Common {
+    fn selection(&self) -> Result<Selection, Error> {
+        let find = |run: &PathBuf| Target::named(run).find();
+        Ok(Selection { run: self.run.as_ref().map(find).transpose()?, ..Selection::default() })
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Judging")]
+pub(super) struct Patience {
+    /// How long a worker may be quiet before it is slow [default: 10m]
+    #[arg(long, value_name = "TIME")]
+    slow_after: Option<Period>,
+    /// How long a worker may be quiet before it is stuck [default: 30m]
+    #[arg(long, value_name = "TIME")]
+    stuck_after: Option<Period>,
+}
+
+impl Patience {
+    pub fn applied_to(&self, options: Options) -> Options {
+        Options {
+            slow_after: self.slow_after.map_or(options.slow_after, Into::into),
+            stuck_after: self.stuck_after.map_or(options.stuck_after, Into::into),
+            ..options
+        }
+    }
+}
+
+fn short_text(text: &str) -> Result<String, String> {
+    (text.len() <= LONGEST_TEXT)
+        .then(|| text.to_owned())
+        .ok_or_else(|| format!("it is over {LONGEST_TEXT} bytes"))
+}
+
+fn name(text: &str) -> Result<String, String> {
+    if text.is_empty() { Err("it is empty".to_owned()) } else { short_text(text) }
+}
+
+fn interval(text: &str) -> Result<std::time::Duration, String> {
+    Some(text.parse::<Period>()?.into())
+        .filter(|own: &std::time::Duration| !own.is_zero())
+        .ok_or_else(|| "it must be above 0".to_owned())
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
+    match &arguments.command {
+        None => list::run(&arguments.list),
+        Some(Command::Register(arguments)) => arguments.run(),
+        Some(Command::Heartbeat(arguments)) => arguments.run(),
+        Some(Command::Exec(arguments)) => exec::run(arguments),
+        Some(Command::Transition(arguments)) => arguments.run(),
+        Some(Command::Forget(arguments)) => arguments.run(),
+        Some(Command::History(arguments)) => arguments.run(),
+        Some(Command::Breakers(arguments)) => arguments.run(),
+        Some(Command::Supervise(arguments)) => supervise::run(arguments),
+    }
+}

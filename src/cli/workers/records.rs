@@ -1,0 +1,218 @@
+//! The commands of `health workers` that read or write one record.
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::json;
+
+use super::{Common, Patience};
+use crate::render::table::table;
+use crate::report::SCHEMA_VERSION;
+use crate::workers::breaker::Breaker;
+use crate::workers::record::{Event, Identity, News, Record, Registration};
+use crate::workers::store::Store;
+use crate::workers::{Listing, Selection, State, commands};
+use crate::{Error, Options, Run, render, text, time};
+
+impl Common {
+    fn confirm(&self, id: &str, event: &str, line: String) -> Result<u8, Error> {
+        self.style.print(
+            &json!({"schema_version": SCHEMA_VERSION, "id": id, "event": event}),
+            || match line.is_empty() {
+                true => line,
+                false => format!("{}\n", text::escaped(&line)),
+            },
+        )?;
+        Ok(0)
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Register {
+    /// Any text of up to 1024 bytes
+    #[arg(long, value_parser = super::name)]
+    id: String,
+    /// What it works on. With --run, an item's name or id keeps that item from being an orphan
+    #[arg(long, value_name = "ID", value_parser = super::short_text)]
+    task: Option<String>,
+    /// What kind of worker it is
+    #[arg(long, default_value = "worker", value_parser = super::name)]
+    kind: String,
+    /// Its process on this host. Without it, only its heartbeats speak for it
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
+    pid: Option<u32>,
+    /// The time between its heartbeats
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::interval)]
+    interval: Duration,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Register {
+    pub fn run(&self) -> Result<u8, Error> {
+        let store = Store::at(self.common.selection()?.run.as_ref().map(Run::path))?;
+        let worker = Registration {
+            task: self.task.clone(),
+            process: self.pid.map(Identity::of),
+            ..Registration::new(&self.kind, self.interval)
+        };
+        commands::register(&store, &self.id, worker)?;
+        self.common.confirm(&self.id, "register", format!("Registered {}.", self.id))
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Heartbeat {
+    /// The id that it registered with
+    #[arg(long)]
+    id: String,
+    /// What it works on now; empty for nothing
+    #[arg(long, value_name = "ID", value_parser = super::short_text)]
+    task: Option<String>,
+    /// What it is doing
+    #[arg(long, value_name = "TEXT", value_parser = super::short_text)]
+    phase: Option<String>,
+    /// How far it is. Once this is given, only a change counts as progress
+    #[arg(long, value_name = "0-100", value_parser = clap::value_parser!(u8).range(..=100))]
+    progress: Option<u8>,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Heartbeat {
+    pub fn run(&self) -> Result<u8, Error> {
+        let news =
+            News { task: self.task.clone(), phase: self.phase.clone(), progress: self.progress };
+        commands::heartbeat(&self.common.selection()?, &self.id, news)?;
+        self.common.confirm(&self.id, "heartbeat", String::new())
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Transition {
+    /// The id that it registered with
+    #[arg(long)]
+    id: String,
+    /// The next state down, or healthy
+    #[arg(value_enum, ignore_case = true)]
+    state: State,
+    #[command(flatten)]
+    common: Common,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+impl Transition {
+    pub fn run(&self) -> Result<u8, Error> {
+        let options = self.patience.applied_to(Options::default());
+        let from = commands::transition(&self.common.selection()?, &options, &self.id, self.state)?;
+        self.common.confirm(
+            &self.id,
+            "transition",
+            format!("{}: {} → {}", self.id, render::word(from), render::word(self.state)),
+        )
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Forget {
+    /// The id that it registered with
+    #[arg(long)]
+    id: String,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Forget {
+    pub fn run(&self) -> Result<u8, Error> {
+        commands::forget(&self.common.selection()?, &self.id)?;
+        self.common.confirm(&self.id, "forget", format!("Forgot {}.", self.id))
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct History {
+    /// Only this worker's
+    #[arg(long)]
+    id: Option<String>,
+    /// How many of the newest events to show
+    #[arg(long, value_name = "N", default_value = "10")]
+    limit: usize,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl History {
+    pub fn run(&self) -> Result<u8, Error> {
+        let selection = Selection { id: self.id.clone(), ..self.common.selection()? };
+        let mut records: Vec<(String, Record)> = readable(&selection);
+        records.retain(|(id, _)| self.id.as_ref().is_none_or(|wanted| wanted == id));
+        if let Some(id) = self.id.as_ref().filter(|_| {
+            records.is_empty() && Listing::of(&selection, &Options::default()).workers.is_empty()
+        }) {
+            return Err(commands::unknown(id));
+        }
+        let mut events: Vec<(&String, &Event)> = records
+            .iter()
+            .flat_map(|(id, record)| record.history.iter().map(move |event| (id, event)))
+            .collect();
+        events.sort_by_key(|(_, event)| event.at);
+        let newest = &events[events.len().saturating_sub(self.limit)..];
+        let listed: Vec<_> = newest.iter().map(|(id, own)| json!({"at": own.at, "id": id, "event": own.event, "detail": own.detail})).collect();
+        self.common.style.print(
+            &json!({"schema_version": SCHEMA_VERSION, "history": listed}),
+            || {
+                let lines = newest.iter().map(|(id, own)| {
+                    [time::utc(own.at.0), (*id).clone(), own.event.clone(), own.detail.clone()]
+                });
+                table(["TIME", "WORKER", "EVENT", "DETAIL"], lines)
+            },
+        )?;
+        Ok(0)
+    }
+}
+
+/// A damaged file is named on stderr, and does not hide the rest.
+fn readable<T: crate::workers::store::Stored>(selection: &Selection) -> Vec<(String, T)> {
+    let all = selection.stores().into_iter().flat_map(|store| store.all::<T>());
+    all.filter_map(|(id, content)| {
+        Some((id, content.inspect_err(|problem| crate::cli::output::note(problem)).ok()?))
+    })
+    .collect()
+}
+
+#[derive(clap::Args)]
+pub(super) struct Breakers {
+    /// Record a result. A breaker opens at 3 failures in a row, and is half open after 60 s
+    #[arg(long, num_args = 2, value_names = ["NAME", "ok|fail"], value_parser = super::name, action = clap::ArgAction::Set)]
+    record: Vec<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Breakers {
+    pub fn run(&self) -> Result<u8, Error> {
+        let selection = self.common.selection()?;
+        match &self.record[..] {
+            [name, result] if result == "ok" || result == "fail" => {
+                commands::record_on_breaker(&selection, name, result == "ok")?
+            }
+            [_, result] => {
+                return Err(Error::Usage(format!(
+                    "a result is `ok` or `fail`, and not `{result}`"
+                )));
+            }
+            _ => {}
+        }
+        let breakers = readable::<Breaker>(&selection)
+            .into_iter()
+            .filter(|(name, _)| self.record.first().is_none_or(|own| own == name));
+        let views: Vec<_> =
+            breakers.map(|(name, breaker)| breaker.view(&name, SystemTime::now())).collect();
+        self.common
+            .style
+            .print(&json!({"schema_version": SCHEMA_VERSION, "breakers": views}), || {
+                render::workers::breakers(&views)
+            })?;
+        Ok(0)
+    }
+}

@@ -1,0 +1,54 @@
+//! `health workers supervise`
+
+use std::time::Duration;
+
+use super::{Common, Patience, list};
+use crate::cli::countdown::Countdown;
+use crate::sys::interrupt;
+use crate::workers::supervise::Ladder;
+use crate::{Error, Options};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// A shell command for the first rung. It gets HEALTH_WORKER_ID and more in its environment
+    #[arg(long, value_name = "CMD")]
+    on_nudge: Option<String>,
+    /// A shell command for the second rung
+    #[arg(long, value_name = "CMD")]
+    on_escalate: Option<String>,
+    /// Allow the third rung, and restart the killed and the dead where a way is known
+    #[arg(long)]
+    kill_stuck: bool,
+    /// With --kill-stuck: no countdown
+    #[arg(long, short)]
+    yes: bool,
+    /// Keep going, with this pause between passes. Without it, there is one pass
+    #[arg(long, value_name = "TIME", value_parser = super::interval)]
+    interval: Option<Duration>,
+    #[command(flatten)]
+    common: Common,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
+    let (selection, options) =
+        (arguments.common.selection()?, arguments.patience.applied_to(Options::default()));
+    let ladder = Ladder {
+        on_nudge: arguments.on_nudge.as_deref(),
+        on_escalate: arguments.on_escalate.as_deref(),
+        kills: arguments.kill_stuck,
+    };
+    let mut consent = Countdown::unless(arguments.yes);
+    loop {
+        let (listing, deeds) = ladder.pass(&selection, &options, &mut consent)?;
+        let print = || list::print(&arguments.common.style, &listing, &deeds, false);
+        let Some(interval) = arguments.interval else {
+            return print();
+        };
+        if !deeds.is_empty() {
+            print()?;
+        }
+        interrupt::sleep(interval)?;
+    }
+}

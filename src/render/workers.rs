@@ -1,0 +1,100 @@
+//! Workers for people.
+
+use std::collections::BTreeMap;
+
+use super::table::{cell, table};
+use super::word;
+use crate::text::{counted, escaped, joined};
+use crate::time::{Moment, age, rounded};
+use crate::workers::breaker::BreakerView;
+use crate::workers::{Activity, Row, State};
+
+fn ago(moment: Moment) -> String {
+    format!("{} ago", rounded(age(moment.0, Moment::now().0)))
+}
+
+fn duration(row: &Row) -> String {
+    let end =
+        if row.activity == Activity::Dead { row.ended_at.or(row.last_heartbeat) } else { None };
+    cell(row.started_at.map(|start| rounded(age(start.0, end.unwrap_or_else(Moment::now).0))))
+}
+
+fn condition(row: &Row) -> String {
+    match (row.activity, row.state) {
+        (Activity::Unknown, State::Healthy) | (Activity::Stuck, State::Stuck) => word(row.activity),
+        (Activity::Dead, _) if row.exit_code == Some(0) => "finished".to_owned(),
+        (activity, state) => format!("{}, {}", word(activity), word(state)),
+    }
+}
+
+pub(crate) fn totals(rows: &[Row]) -> String {
+    let mut counts = BTreeMap::<Activity, usize>::new();
+    rows.iter().for_each(|row| *counts.entry(row.activity).or_default() += 1);
+    let counts =
+        joined(counts.iter().map(|(activity, count)| format!("{count} {}", word(activity))), ", ");
+    format!("{}{}{counts}", counted(rows.len(), "worker"), if rows.is_empty() { "" } else { ": " })
+}
+
+pub(crate) fn list(rows: &[Row]) -> String {
+    if rows.is_empty() {
+        return format!("{}\n", totals(rows));
+    }
+    let lines = rows.iter().map(|row| {
+        [
+            row.id.clone(),
+            cell(row.run.as_ref().or(row.repo.as_ref())),
+            cell(row.task.clone().or(row.round.map(|round| format!("round {round}")))),
+            condition(row),
+            duration(row),
+            row.active_children.to_string(),
+            cell(row.last_activity.map(ago)),
+        ]
+    });
+    let heading =
+        ["WORKER", "RUN/REPO", "ROUND/TASK", "STATE", "DURATION", "BUSY", "LAST ACTIVITY"];
+    let remarkable =
+        rows.iter().filter(|row| row.exit_code() > 0 || row.activity == Activity::Unknown);
+    let reasons: String = remarkable
+        .map(|row| format!("{}: {}\n", escaped(&row.id), escaped(&row.evidence)))
+        .collect();
+    format!("{}\n{reasons}{}\n", table(heading, lines), totals(rows))
+}
+
+pub(crate) fn detail(row: &Row) -> String {
+    let fields = [
+        ("Worker", format!("{} ({}, {})", row.id, word(row.source), row.kind)),
+        ("Run or repo", cell(row.run_path.as_ref().or(row.repo.as_ref()))),
+        ("Task", cell(row.task.as_ref())),
+        ("Round", cell(row.round)),
+        ("Process", format!("{} on {}", cell(row.pid), row.host)),
+        ("Liveness", word(row.liveness)),
+        ("Activity", word(row.activity)),
+        ("State", word(row.state)),
+        ("Evidence", row.evidence.clone()),
+        ("Duration", duration(row)),
+        ("Busy children", row.active_children.to_string()),
+        ("Last activity", cell(row.last_activity.map(ago))),
+        ("Last heartbeat", cell(row.last_heartbeat.map(ago))),
+        ("Phase", cell(row.phase.as_ref())),
+        ("Progress", cell(row.progress.map(|percent| format!("{percent}%")))),
+        ("Nudges", row.nudges.to_string()),
+        ("Escalations", row.escalations.to_string()),
+        (
+            "Breaker",
+            cell(row.breaker.as_ref().map(|own| {
+                format!("{}, {}", word(own.state), counted(own.failures as usize, "failure"))
+            })),
+        ),
+    ];
+    fields
+        .iter()
+        .map(|(name, value)| format!("{:16}{}\n", format!("{name}:"), escaped(value)))
+        .collect()
+}
+
+pub(crate) fn breakers(breakers: &[BreakerView]) -> String {
+    let lines = breakers.iter().map(|own| {
+        [own.name.clone(), word(own.state), own.failures.to_string(), cell(own.last_trip.map(ago))]
+    });
+    table(["BREAKER", "STATE", "FAILURES", "LAST TRIP"], lines)
+}

@@ -1,0 +1,89 @@
+//! Logs, read from their end in bounded memory.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use serde_json::Value;
+
+use crate::fact::Fact;
+use crate::sys::read::{self, MIB};
+use crate::time;
+
+const CHUNK: u64 = MIB / 4;
+const LONGEST_LINE: usize = MIB as usize;
+const LONGEST_TAIL: u64 = 256 * MIB;
+
+pub(crate) struct Line {
+    pub text: String,
+    pub json: Option<Value>,
+}
+
+impl Line {
+    fn new(bytes: &[u8]) -> Self {
+        // Without its zero bytes, a line that PowerShell added as UTF-16 reads like the rest.
+        let text = String::from_utf8_lossy(bytes).replace('\0', "");
+        let text = text.trim_start_matches(['\u{feff}', '\u{fffd}']).trim().to_owned();
+        let json = text.starts_with('{').then(|| serde_json::from_str(&text).ok()).flatten();
+        Self { text, json }
+    }
+
+    pub fn time(&self) -> Option<SystemTime> {
+        match self.json.as_ref().and_then(|json| json.get("ts")) {
+            Some(Value::String(text)) => time::first_in(text),
+            Some(Value::Number(number)) => {
+                let number = number.as_f64()?;
+                let seconds = if number > 1e11 { number / 1000.0 } else { number };
+                SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?)
+            }
+            _ => time::first_in(&self.text),
+        }
+    }
+}
+
+/// Visits lines with their times, newest first, until `visit` breaks or a whole chunk is older
+/// than `window`. A line with no credible time of its own is as new as it can be: as the dated
+/// line after it, or as the file. A missing log has no lines.
+pub(crate) fn backwards(
+    path: &Path,
+    now: SystemTime,
+    window: Duration,
+    mut visit: impl FnMut(&Line, SystemTime) -> ControlFlow<()>,
+) -> Result<(), String> {
+    let (mut file, metadata) = match read::open(path) {
+        Fact::Absent => return Ok(()),
+        opened => opened.required()?,
+    };
+    let is_recent = |at: SystemTime| time::age(at, now) < window;
+    let mut newest_possible = metadata.modified().unwrap_or(now).min(now);
+    let (mut end, mut unfinished) = (metadata.len(), Vec::new());
+    while end > 0 {
+        if metadata.len() - end >= LONGEST_TAIL {
+            return Err(format!("its recent lines take over {} MiB", LONGEST_TAIL / MIB));
+        }
+        let start = end.saturating_sub(CHUNK);
+        let mut chunk = vec![0; (end - start) as usize];
+        let read = file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(&mut chunk));
+        read.map_err(|error| error.to_string())?;
+        chunk.append(&mut unfinished);
+        let mut lines = chunk.split(|byte| matches!(byte, b'\n' | b'\r'));
+        if start > 0 {
+            unfinished.extend(lines.next().unwrap_or_default().iter().take(LONGEST_LINE));
+        }
+        let mut any_recent = false;
+        for line in lines.rev().filter(|bytes| !bytes.is_empty()).map(Line::new) {
+            let dated = line.time().filter(|at| *at <= now + time::CLOCK_TOLERANCE);
+            newest_possible = dated.unwrap_or(newest_possible);
+            any_recent |= is_recent(newest_possible);
+            if visit(&line, newest_possible).is_break() {
+                return Ok(());
+            }
+        }
+        if !any_recent && !is_recent(newest_possible) {
+            break;
+        }
+        end = start;
+    }
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! What a worker or an operator can say about a worker.
+
+use super::breaker::Breaker;
+use super::record::{News, Record, Registration};
+use super::registered::Here;
+use super::store::Store;
+use super::{Listing, Selection, Source, State};
+use crate::fact::Fact;
+use crate::sys::processes::Table;
+use crate::time::{Moment, age};
+use crate::{Error, Options, render, text};
+
+pub(crate) fn unknown(id: &str) -> Error {
+    Error::Usage(format!("there is no worker `{id}`; `health workers` lists them"))
+}
+
+/// A second registration starts afresh, and keeps the history. A damaged record is set aside.
+pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> Result<(), Error> {
+    store.change(id, |old: Fact<Record>| {
+        let old = old.required().unwrap_or_default();
+        let wrapper = old
+            .registration
+            .as_ref()
+            .filter(|old| old.ended_at.is_none() && Here::new().has(old))
+            .and_then(|old| old.wrapper);
+        if let Some(wrapper) = wrapper.filter(|own| own.find(&Table::scan_one(own.pid)).is_some()) {
+            return Err(Error::Usage(format!("the id `{id}` is in use by pid {}", wrapper.pid)));
+        }
+        Ok(Some(Record { registration: Some(registration), rung: 0, ..old }))
+    })?;
+    store.make_known();
+    Ok(())
+}
+
+/// The store that has the id. Of several, it is the one whose worker still beats.
+fn store_of(selection: &Selection, id: &str) -> Result<Store, Error> {
+    let stores = selection.stores().into_iter().map(|store| (store.get::<Record>(id), store));
+    let mut stores: Vec<(Fact<Record>, Store)> =
+        stores.filter(|(record, _)| !record.is_absent()).collect();
+    let worker =
+        |record: &Fact<Record>| record.present().and_then(|record| record.registration.clone());
+    let beats = |worker: &Registration| {
+        worker.ended_at.is_none()
+            && age(worker.last_heartbeat.0, Moment::now().0) <= worker.interval().saturating_mul(3)
+    };
+    if stores.iter().filter_map(|(record, _)| worker(record)).filter(beats).count() > 1 {
+        return Err(Error::Usage(format!(
+            "several runs have a worker `{id}`; name one with --run"
+        )));
+    }
+    stores.sort_by_key(|(record, _)| {
+        worker(record).map(|worker| (beats(&worker), worker.last_heartbeat))
+    });
+    stores.pop().map(|(_, store)| store).ok_or_else(|| unknown(id))
+}
+
+fn change_registered(
+    store: &Store,
+    id: &str,
+    change: impl FnOnce(&mut Record, &mut Registration) -> Result<(), Error>,
+) -> Result<(), Error> {
+    store.change(id, |old: Fact<Record>| {
+        let mut record = if old.is_absent() {
+            Record::default()
+        } else {
+            old.required().map_err(Error::Usage)?
+        };
+        let mut worker = record.registration.take().ok_or_else(|| unknown(id))?;
+        change(&mut record, &mut worker)?;
+        Ok(Some(Record { registration: Some(worker), ..record }))
+    })
+}
+
+pub(crate) fn heartbeat(selection: &Selection, id: &str, news: News) -> Result<(), Error> {
+    change_registered(&store_of(selection, id)?, id, |_, worker| {
+        if worker.ended_at.is_some() || worker.declared == Some(State::Terminated) {
+            return Err(Error::Usage(format!("worker `{id}` has ended; register it again")));
+        }
+        worker.beat(news);
+        Ok(())
+    })
+}
+
+/// Returns the state that the worker had.
+pub(crate) fn transition(
+    selection: &Selection,
+    options: &Options,
+    id: &str,
+    to: State,
+) -> Result<State, Error> {
+    let listing = Listing::of(&Selection { id: Some(id.to_owned()), ..selection.clone() }, options);
+    if !listing.workers.is_empty()
+        && listing.workers.iter().all(|row| row.source != Source::Registered)
+    {
+        return Err(Error::Usage(format!(
+            "worker `{id}` is not registered, so its state comes from the evidence alone"
+        )));
+    }
+    let store = store_of(selection, id)?;
+    let from =
+        listing.workers.iter().find(|row| row.home == store.run).ok_or_else(|| unknown(id))?.state;
+    let step = format!("from {} to {}", render::word(from), render::word(to));
+    if !from.successors().contains(&to) {
+        let valid = text::joined(from.successors().iter().map(render::word), " or ");
+        let way = if valid.is_empty() {
+            "it has to register again".to_owned()
+        } else {
+            format!("it can become {valid}")
+        };
+        return Err(Error::Usage(format!("worker `{id}` cannot go {step}: {way}")));
+    }
+    change_registered(&store, id, |record, worker| {
+        worker.declared = Some(to).filter(|state| *state != State::Healthy);
+        if to == State::Healthy {
+            (worker.last_heartbeat, worker.last_progress, record.rung) =
+                (Moment::now(), Moment::now(), 0);
+        }
+        record.log("transition", step);
+        Ok(())
+    })?;
+    if to == State::Healthy && !store.get::<Breaker>(id).is_absent() {
+        store.update(id, |breaker: &mut Breaker| breaker.failures = 0)?;
+    }
+    Ok(from)
+}
+
+/// Drops the record and the breaker, as for a worker whose death has been dealt with.
+pub(crate) fn forget(selection: &Selection, id: &str) -> Result<(), Error> {
+    let store = store_of(selection, id)?;
+    store.change::<Record>(id, |_| Ok(None))?;
+    store.change::<Breaker>(id, |_| Ok(None))
+}
+
+/// A breaker lies beside the worker of its name, if there is one.
+pub(crate) fn record_on_breaker(
+    selection: &Selection,
+    name: &str,
+    succeeded: bool,
+) -> Result<(), Error> {
+    let store = store_of(selection, name)
+        .or_else(|_| Store::at(selection.run.as_ref().map(crate::Run::path)))?;
+    store.update(name, |breaker: &mut Breaker| breaker.record(succeeded, Moment::now().0))?;
+    store.make_known();
+    Ok(())
+}

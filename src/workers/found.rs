@@ -1,0 +1,128 @@
+//! Workers in the process table, which need not cooperate.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::model::{Evidence, Presence};
+use super::row::Subject;
+use super::{Row, Source};
+use crate::layout::{Family, Role};
+use crate::observe::{Crew, Heartbeats, Member, command_line};
+use crate::run::Finder;
+use crate::snapshot::Flow;
+use crate::sys::processes::{Process, Table};
+use crate::sys::read;
+use crate::time::Moment;
+use crate::{Run, text};
+
+/// How far back the run's log is searched for a worker's last line.
+const LOG_WINDOW: Duration = Duration::from_secs(24 * 3600);
+
+/// How many folders an item lies below its run, at most.
+const DEEPEST_ITEM: usize = 4;
+
+fn is_listed(role: Role) -> bool {
+    matches!(role, Role::Launcher | Role::Worker | Role::Agent)
+}
+
+/// The folders of the runs that have a worker.
+pub(super) fn runs_at_work(finder: &Finder, table: &Table) -> Vec<PathBuf> {
+    let mut runs = Vec::new();
+    for layout in finder.layouts() {
+        for worker in layout.workers.iter().filter(|worker| is_listed(worker.role)) {
+            for lead in table.iter().flat_map(|process| command_line::leads(worker, process)) {
+                let mut opened = lead
+                    .ancestors()
+                    .take(DEEPEST_ITEM + 1)
+                    .filter_map(|folder| finder.open(folder).ok());
+                runs.extend(
+                    opened
+                        .find(|run| run.layout().name == layout.name)
+                        .map(|run| run.path().to_owned()),
+                );
+            }
+        }
+    }
+    runs
+}
+
+/// A row for each launcher with its agent, and for each agent that has lost its launcher.
+pub(super) fn subjects(run: &Run, crew: &Crew, flow: &Flow, now: SystemTime) -> Vec<Subject> {
+    let is_top = |member: &&Member| {
+        let mut above = member.above.iter().filter_map(|pid| crew.member(*pid));
+        // With its folder hidden and no path given, a process is only possibly this run's.
+        let is_certain = member.process.cwd.is_some() || !run.layout().workers[member.kind].by_cwd;
+        is_certain && is_listed(member.role) && !above.any(|parent| is_listed(parent.role))
+    };
+    let tops: Vec<&Member> = crew.members.iter().filter(is_top).collect();
+    if tops.is_empty() {
+        return Vec::new();
+    }
+    let claims = flow.leftovers.iter().filter(|found| found.family == Family::Claim);
+    let naming = crew.naming(run, &claims.map(|claim| claim.path.clone()).collect());
+    let log = Heartbeats::read(run, flow, now, LOG_WINDOW).unwrap_or_default();
+    let subject = |top: &Member| {
+        let pid = top.process.pid;
+        let tree: HashSet<u32> =
+            crew.table.descendants(pid).iter().map(|below| below.pid).chain([pid]).collect();
+        let named = naming
+            .iter()
+            .filter(|(_, pids)| pids.iter().any(|pid| tree.contains(pid)))
+            .map(|(path, _)| path)
+            .min();
+        let item = named.or_else(|| {
+            std::iter::once(top).chain(crew.below(pid)).find_map(|member| member.item.as_ref())
+        });
+        let mut evidence = Evidence { presence: Presence::Running, ..Evidence::default() };
+        evidence.note_activity(Some(top.process.started), "its start");
+        note_newest_child(&mut evidence, &crew.table, &top.process);
+        match item {
+            Some(item) => note_work_on(&mut evidence, run, item, &log),
+            None if crew.below(pid).next().is_none() => {
+                evidence.resting = Some("it names no item, as in a back-off".to_owned())
+            }
+            None => {}
+        }
+        let kind = run.layout().workers[top.kind].name.clone();
+        let row = Row {
+            id: format!("{kind}-{pid}"),
+            source: Source::Process,
+            kind,
+            task: item.and_then(|item| item.file_name()).map(|name| text::of_path(name.as_ref())),
+            pid: Some(pid),
+            started_at: Some(Moment(top.process.started)),
+            process: Some(top.process.clone()),
+            home: Some(run.path().to_owned()),
+            ..Row::default()
+        };
+        Subject { row, evidence }
+    };
+    tops.into_iter().map(subject).collect()
+}
+
+pub(super) fn note_newest_child(evidence: &mut Evidence, table: &Table, top: &Process) {
+    let children =
+        table.descendants(top.pid).into_iter().filter(|child| child.pid != std::process::id());
+    evidence
+        .note_activity(children.map(|child| child.started).max(), "the start of its newest child");
+}
+
+fn note_work_on(evidence: &mut Evidence, run: &Run, item: &Path, log: &Heartbeats) {
+    let (layout, name) = (run.layout(), item.file_name().unwrap_or_default());
+    let changed =
+        |path: PathBuf| read::stamp(&run.path().join(path)).present().map(|stamp| stamp.changed);
+    evidence.note_activity(changed(item.to_owned()), "its claim");
+    let Some((index, _)) = item.parent().and_then(|folder| layout.queue_of(folder)) else {
+        return;
+    };
+    let queue = &layout.queues[index];
+    evidence.note_activity(log.newest_for(queue.id(name)), "its last line in the log");
+    let results = layout.verdicts.iter().flat_map(|verdicts| [&verdicts.findings, &verdicts.files]);
+    for folder in results.filter_map(|pattern| pattern.folder()) {
+        let own = read::entries(&run.path().join(&folder), |file| queue.id(file) == queue.id(name));
+        for file in own.present().into_iter().flatten() {
+            evidence.note_activity(changed(folder.join(&file.name)), "its last result");
+        }
+    }
+}

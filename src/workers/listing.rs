@@ -1,0 +1,255 @@
+//! Gathers the workers of all three sources, samples their CPU, and judges them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use serde::Serialize;
+
+use super::model::{self, Cpu};
+use super::registered::{Here, Shelf};
+use super::row::Subject;
+use super::store::{KnownRun, Store};
+use super::{Activity, Row, Source, found, squad};
+use crate::observe::{Crew, Scope, read_flow};
+use crate::run::Finder;
+use crate::snapshot::Flow;
+use crate::sys::processes::{Process, Table};
+use crate::time::Moment;
+use crate::{Options, Run, text};
+
+const SAMPLE: Duration = Duration::from_millis(250);
+
+/// A worker that seems stuck is watched this much longer.
+const SECOND_SAMPLE: Duration = Duration::from_millis(1250);
+
+/// Which workers are wanted.
+#[derive(Default, Clone)]
+pub(crate) struct Selection {
+    pub run: Option<Run>,
+    pub id: Option<String>,
+    pub task: Option<String>,
+    pub repo: Option<String>,
+}
+
+impl Selection {
+    /// The chosen run's store; or else the user's own, and those of the runs that can be found.
+    pub fn stores(&self) -> Vec<Store> {
+        self.stores_with(Vec::new())
+    }
+
+    fn stores_with(&self, runs_at_work: Vec<PathBuf>) -> Vec<Store> {
+        if let Some(run) = &self.run {
+            return vec![Store::in_run(run.path())];
+        }
+        let own = Store::at(None).ok();
+        let known =
+            own.iter().flat_map(Store::all::<KnownRun>).map(|(path, _)| PathBuf::from(path));
+        let nearby = Finder::builtin().in_project(&std::env::current_dir().unwrap_or_default());
+        let runs =
+            known.chain(nearby).chain(runs_at_work).filter_map(|run| run.canonicalize().ok());
+        let runs: BTreeSet<PathBuf> = runs.collect();
+        own.into_iter().chain(runs.iter().map(|run| Store::in_run(run))).collect()
+    }
+
+    fn has(&self, row: &Row) -> bool {
+        let is_task = |wanted: &String| {
+            let rest = row.task.as_ref().and_then(|task| task.strip_prefix(wanted));
+            rest.is_some_and(|rest| {
+                rest.is_empty() || rest.starts_with("__") || rest.starts_with('.')
+            })
+        };
+        self.id.as_ref().is_none_or(|id| *id == row.id)
+            && self.task.as_ref().is_none_or(is_task)
+            && (self.repo.is_none() || self.repo == row.repo)
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Listing {
+    pub schema_version: u32,
+    pub workers: Vec<Row>,
+}
+
+impl Listing {
+    pub fn of(selection: &Selection, options: &Options) -> Self {
+        let (table, now) = (Arc::new(Table::scan()), SystemTime::now());
+        let (finder, here) = (Finder::builtin(), Here::new());
+        let at_work =
+            if selection.run.is_none() { found::runs_at_work(&finder, &table) } else { Vec::new() };
+        let shelves: Vec<Shelf> =
+            selection.stores_with(at_work).into_iter().map(Shelf::read).collect();
+        let mut subjects = Vec::new();
+        for shelf in &shelves {
+            let run =
+                selection.run.clone().or_else(|| finder.open(shelf.store.run.as_deref()?).ok());
+            let crew = run.map(|run| (Crew::of(&run, table.clone()), run));
+            if let Some((crew, run)) = crew.filter(|(crew, _)| !crew.members.is_empty()) {
+                subjects.extend(found::subjects(
+                    &run,
+                    &crew,
+                    &read_flow(&run, Scope::Everything),
+                    now,
+                ));
+            }
+            subjects.extend(shelf.subjects(&here, &table, now));
+        }
+        if selection.run.is_none() {
+            subjects.extend(squad::subjects(&table, options, now));
+        }
+        let mut subjects = completed(subjects, &shelves, &here, &table);
+        subjects.retain(|subject| selection.has(&subject.row));
+        Self {
+            schema_version: crate::report::SCHEMA_VERSION,
+            workers: judged(subjects, options, true),
+        }
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        self.workers.iter().map(Row::exit_code).max().unwrap_or(0)
+    }
+}
+
+/// For the doctor, which has its own scan if it needed one, and waits for no sample it can spare.
+pub(crate) fn of_run(run: &Run, options: &Options, flow: &Flow, crew: Option<&Crew>) -> Vec<Row> {
+    let shelf = Shelf::read(Store::in_run(run.path()));
+    let crew = match crew {
+        None if shelf.records.is_empty() => return Vec::new(),
+        None => &Crew::of(run, Arc::new(Table::scan())),
+        Some(crew) => crew,
+    };
+    let (here, now) = (Here::new(), SystemTime::now());
+    let mut subjects = found::subjects(run, crew, flow, now);
+    subjects.extend(shelf.subjects(&here, &crew.table, now));
+    judged(completed(subjects, &[shelf], &here, &crew.table), options, false)
+}
+
+/// Makes one row of a registered worker and the launcher that it is, and adds what the stores know.
+fn completed(
+    subjects: Vec<Subject>,
+    shelves: &[Shelf],
+    here: &Here,
+    table: &Table,
+) -> Vec<Subject> {
+    let (found, mut subjects): (Vec<_>, Vec<_>) =
+        subjects.into_iter().partition(|own| own.row.source == Source::Process);
+    for launcher in found {
+        let pid = launcher.row.pid;
+        let is_it = |other: &&mut Subject| {
+            let top = other.row.process.as_ref().filter(|_| other.row.source == Source::Registered);
+            top.is_some_and(|top| Some(top.pid) == pid || only_wraps(table, top, pid))
+        };
+        match subjects.iter_mut().find(is_it) {
+            Some(registered) => {
+                registered.row.task = launcher.row.task.or(registered.row.task.take());
+                registered.row.run_path = launcher.row.home.as_deref().map(text::of_path);
+                registered.evidence.resting = launcher.evidence.resting;
+                registered.evidence.last_activity =
+                    registered.evidence.last_activity.max(launcher.evidence.last_activity);
+            }
+            None => subjects.push(launcher),
+        }
+    }
+    let records = shelves.iter().flat_map(|shelf| {
+        shelf.records.iter().map(|(id, record)| ((&shelf.store.run, id), record))
+    });
+    let records: HashMap<_, _> = records.collect();
+    for Subject { row, .. } in &mut subjects {
+        if let Some(Ok(record)) = records.get(&(&row.home, &row.id)) {
+            (row.nudges, row.escalations, row.rung) =
+                (record.nudges, record.escalations, record.rung);
+        }
+        row.run_path = row.run_path.take().or_else(|| row.home.as_deref().map(text::of_path));
+        row.run = row
+            .run_path
+            .as_ref()
+            .and_then(|path| Some(Path::new(path).file_name()?.to_string_lossy().into()));
+        if row.source != Source::Registered {
+            row.host.clone_from(&here.host);
+        }
+    }
+    subjects.sort_by(|one, other| {
+        (&one.row.run_path, &one.row.id).cmp(&(&other.row.run_path, &other.row.id))
+    });
+    subjects
+}
+
+/// Whether all below `top` leads to the process `pid` or comes from it.
+fn only_wraps(table: &Table, top: &Process, pid: Option<u32>) -> bool {
+    let Some(inner) = pid.and_then(|pid| table.get(pid)) else { return false };
+    let between = table.ancestors(inner).position(|above| above.pid == top.pid);
+    between.is_some_and(|between| {
+        table.descendants(top.pid).len() == between + 1 + table.descendants(inner.pid).len()
+    })
+}
+
+fn judged(mut subjects: Vec<Subject>, options: &Options, samples_all: bool) -> Vec<Row> {
+    let any_is = |subjects: &[Subject], wanted: &[Activity]| {
+        let mut running = subjects.iter().filter(|subject| subject.row.process.is_some());
+        running.any(|subject| {
+            wanted.is_empty()
+                || wanted.contains(
+                    &model::derive(&subject.evidence, options, SystemTime::now()).activity,
+                )
+        })
+    };
+    if any_is(
+        &subjects,
+        if samples_all { &[] } else { &[Activity::Slow, Activity::Stuck, Activity::Unknown] },
+    ) {
+        let first = (Table::scan_with_cpu(), Instant::now());
+        sample(&mut subjects, &first, SAMPLE);
+        if any_is(&subjects, &[Activity::Stuck]) {
+            sample(&mut subjects, &first, SECOND_SAMPLE);
+        }
+    }
+    let now = SystemTime::now();
+    let rows = subjects.into_iter().map(|Subject { row, evidence }| {
+        let verdict = model::derive(&evidence, options, now);
+        let works_now = verdict.activity == Activity::Working
+            && (evidence.cpu.busy_children > 0 || evidence.cpu.is_busy_itself);
+        Row {
+            liveness: verdict.liveness,
+            activity: verdict.activity,
+            state: verdict.state,
+            evidence: verdict.because,
+            active_children: evidence.cpu.busy_children,
+            last_activity: works_now
+                .then_some(now)
+                .or(evidence.last_activity.map(|(at, _)| at))
+                .map(Moment),
+            ..row
+        }
+    });
+    rows.collect()
+}
+
+fn sample(subjects: &mut [Subject], (first, began): &(Table, Instant), wait: Duration) {
+    std::thread::sleep(wait);
+    let (second, length) = (Table::scan_with_cpu(), began.elapsed());
+    let used = |process: &Process| {
+        let before = first.get(process.pid).filter(|before| before.is_same_as(process.started));
+        process.cpu_time.saturating_sub(before.map_or(Duration::ZERO, |before| before.cpu_time))
+    };
+    let was_on_cpu = |process: &Process| {
+        process.is_on_cpu && first.get(process.pid).is_some_and(|before| before.is_on_cpu)
+    };
+    let is_busy = |process: &Process| !used(process).is_zero() || was_on_cpu(process);
+    let mut by_pid = HashMap::new();
+    for subject in subjects {
+        let Some(top) = subject.row.process.as_ref().and_then(|top| second.get(top.pid)) else {
+            continue;
+        };
+        subject.evidence.cpu = *by_pid.entry(top.pid).or_insert_with(|| {
+            let mut children = second.descendants(top.pid);
+            children.retain(|child| child.pid != std::process::id());
+            let total: Duration = children.iter().copied().chain([top]).map(used).sum();
+            Cpu {
+                busy_children: children.iter().filter(|child| is_busy(child)).count(),
+                is_busy_itself: is_busy(top),
+                share: total.div_duration_f64(length),
+            }
+        });
+    }
+}

@@ -1,0 +1,264 @@
+//! The one function that says how a worker is. Pure.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Options;
+use crate::time::{age, rounded};
+
+/// How many intervals may pass without a heartbeat.
+const MISSED_BEATS: u32 = 3;
+
+/// The share of a core below which the helpers of an agent that has gone are only ticking over.
+const REAL_WORK: f64 = 0.2;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Liveness {
+    Alive,
+    #[default]
+    Stopped,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Activity {
+    Working,
+    Idle,
+    Slow,
+    Stuck,
+    Dead,
+    #[default]
+    Unknown,
+}
+
+/// From best to worst.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Default,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum State {
+    #[default]
+    Healthy,
+    Degraded,
+    Stuck,
+    Failing,
+    Terminated,
+}
+
+impl State {
+    /// One step down at a time, or back to healthy from anything but the end.
+    pub fn successors(self) -> &'static [Self] {
+        match self {
+            Self::Healthy => &[Self::Degraded],
+            Self::Degraded => &[Self::Stuck, Self::Healthy],
+            Self::Stuck => &[Self::Failing, Self::Healthy],
+            Self::Failing => &[Self::Terminated, Self::Healthy],
+            Self::Terminated => &[],
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) enum Presence {
+    /// It gave no pid, or is on another host.
+    #[default]
+    Unchecked,
+    Running,
+    /// With the evidence.
+    Gone(String),
+}
+
+/// What two scans of its process tree showed.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Cpu {
+    pub busy_children: usize,
+    pub is_busy_itself: bool,
+    /// Of one core, for the whole tree.
+    pub share: f64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Evidence {
+    pub presence: Presence,
+    /// Why its own account of itself is missing.
+    pub unreadable: Option<String>,
+    /// The last heartbeat, and the interval.
+    pub heartbeat: Option<(SystemTime, Duration)>,
+    /// Why it has nothing to do at present.
+    pub resting: Option<String>,
+    pub agent_is_gone: bool,
+    pub cpu: Cpu,
+    /// The last real activity, and what that was.
+    pub last_activity: Option<(SystemTime, &'static str)>,
+    /// A state that it has at least, and why.
+    pub floor: Option<(State, String)>,
+}
+
+impl Evidence {
+    pub fn note_activity(&mut self, at: Option<SystemTime>, what: &'static str) {
+        self.last_activity = self.last_activity.max(at.map(|at| (at, what)));
+    }
+
+    pub fn has_missed_beats(&self, now: SystemTime) -> bool {
+        self.heartbeat
+            .is_some_and(|(last, interval)| age(last, now) > interval.saturating_mul(MISSED_BEATS))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Verdict {
+    pub liveness: Liveness,
+    pub activity: Activity,
+    pub state: State,
+    /// The evidence that decided.
+    pub because: String,
+}
+
+pub(super) fn derive(evidence: &Evidence, options: &Options, now: SystemTime) -> Verdict {
+    let has_missed_beats = evidence.has_missed_beats(now);
+    let is_alive = match evidence.presence {
+        Presence::Running => !has_missed_beats,
+        Presence::Unchecked => evidence.heartbeat.is_some() && !has_missed_beats,
+        Presence::Gone(_) => false,
+    };
+    let (activity, mut because) = activity(evidence, options, now);
+    let mut state = match activity {
+        Activity::Dead => State::Terminated,
+        Activity::Stuck => State::Stuck,
+        Activity::Slow => State::Degraded,
+        Activity::Idle | Activity::Unknown if has_missed_beats => State::Degraded,
+        _ => State::Healthy,
+    };
+    if let Some((last, _)) =
+        evidence.heartbeat.filter(|_| has_missed_beats && activity != Activity::Dead)
+    {
+        because += &format!("; no heartbeat for {}", rounded(age(last, now)));
+    }
+    if let Some((floor, why)) = evidence.floor.as_ref().filter(|(floor, _)| *floor > state) {
+        (state, because) = (*floor, format!("{why}; {because}"));
+    }
+    let liveness =
+        if is_alive && state != State::Terminated { Liveness::Alive } else { Liveness::Stopped };
+    Verdict { liveness, activity, state, because }
+}
+
+fn activity(evidence: &Evidence, options: &Options, now: SystemTime) -> (Activity, String) {
+    let cpu = evidence.cpu;
+    match (&evidence.presence, &evidence.unreadable, &evidence.resting) {
+        (Presence::Gone(how), ..) => return (Activity::Dead, how.clone()),
+        (_, Some(why), _) => return (Activity::Unknown, why.clone()),
+        (.., Some(why)) if cpu.share < REAL_WORK => return (Activity::Idle, why.clone()),
+        _ if evidence.agent_is_gone && cpu.share < REAL_WORK => {}
+        _ if cpu.busy_children > 0 => {
+            return (Activity::Working, format!("{} of its children used CPU", cpu.busy_children));
+        }
+        _ if cpu.is_busy_itself => return (Activity::Working, "it used CPU".to_owned()),
+        _ => {}
+    }
+    let Some((last, what)) = evidence.last_activity else {
+        return (
+            Activity::Unknown,
+            "it used no CPU just now, and nothing shows when it last worked".to_owned(),
+        );
+    };
+    let quiet = age(last, now);
+    let only_beats =
+        evidence.has_missed_beats(now) && evidence.heartbeat.is_some_and(|(beat, _)| last <= beat);
+    let activity = match () {
+        () if quiet >= options.stuck_after => Activity::Stuck,
+        () if quiet >= options.slow_after => Activity::Slow,
+        () if evidence.agent_is_gone || only_beats => Activity::Unknown,
+        () => Activity::Working,
+    };
+    let lead = match (evidence.agent_is_gone, &evidence.presence, activity) {
+        (true, ..) => "its agent has gone, and ",
+        (_, Presence::Running, Activity::Slow | Activity::Stuck) => "it uses no CPU, and ",
+        _ => "",
+    };
+    (activity, format!("{lead}{what} was {} ago", rounded(quiet)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Activity::*, Liveness::*, *};
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    fn ago(minutes: u32) -> SystemTime {
+        SystemTime::UNIX_EPOCH + MINUTE * (1000 - minutes)
+    }
+
+    fn verdict(evidence: &Evidence) -> (Liveness, Activity, State) {
+        let verdict = derive(evidence, &Options::default(), ago(0));
+        (verdict.liveness, verdict.activity, verdict.state)
+    }
+
+    fn running(quiet_minutes: u32) -> Evidence {
+        Evidence {
+            presence: Presence::Running,
+            last_activity: Some((ago(quiet_minutes), "work")),
+            ..Evidence::default()
+        }
+    }
+
+    #[test]
+    fn quiet_time_makes_a_worker_slow_and_then_stuck() {
+        assert_eq!(verdict(&running(9)), (Alive, Working, State::Healthy));
+        assert_eq!(verdict(&running(10)), (Alive, Slow, State::Degraded));
+        assert_eq!(verdict(&running(30)), (Alive, Stuck, State::Stuck));
+    }
+
+    #[test]
+    fn busy_children_mean_working_however_old_the_heartbeat() {
+        let cpu = Cpu { busy_children: 35, share: 0.05, ..Cpu::default() };
+        let evidence = Evidence { heartbeat: Some((ago(98), MINUTE)), cpu, ..running(98) };
+        assert_eq!(verdict(&evidence), (Stopped, Working, State::Healthy));
+        assert_eq!(verdict(&Evidence { agent_is_gone: true, ..evidence }).1, Stuck);
+    }
+
+    #[test]
+    fn one_quiet_sample_alone_is_not_stuck() {
+        let evidence =
+            Evidence { last_activity: None, heartbeat: Some((ago(500), MINUTE)), ..running(0) };
+        assert_eq!(verdict(&evidence), (Stopped, Unknown, State::Degraded));
+    }
+
+    #[test]
+    fn a_worker_stops_after_three_intervals_or_with_its_process() {
+        let beating = |minutes| Evidence {
+            presence: Presence::Unchecked,
+            heartbeat: Some((ago(minutes), MINUTE)),
+            ..running(minutes)
+        };
+        assert_eq!(verdict(&beating(3)), (Alive, Working, State::Healthy));
+        assert_eq!(verdict(&beating(4)), (Stopped, Unknown, State::Degraded));
+        let gone = Evidence { presence: Presence::Gone(String::new()), ..beating(0) };
+        assert_eq!(verdict(&gone), (Stopped, Dead, State::Terminated));
+    }
+
+    #[test]
+    fn a_resting_worker_is_idle_at_any_age_and_a_floor_only_worsens() {
+        let resting = Evidence { resting: Some(String::new()), ..running(500) };
+        assert_eq!(verdict(&resting), (Alive, Idle, State::Healthy));
+        assert_eq!(
+            verdict(&Evidence { floor: Some((State::Failing, String::new())), ..resting }).2,
+            State::Failing
+        );
+        assert_eq!(
+            verdict(&Evidence { floor: Some((State::Degraded, String::new())), ..running(30) }).2,
+            State::Stuck
+        );
+    }
+}

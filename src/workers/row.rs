@@ -1,0 +1,86 @@
+//! One worker, as it is listed.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::breaker::BreakerView;
+use super::model::Evidence;
+use super::{Activity, Liveness, State};
+use crate::sys::processes::Process;
+use crate::time::Moment;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Source {
+    /// Found in the process table.
+    Process,
+    #[default]
+    Registered,
+    Squad,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub(crate) struct Row {
+    pub id: String,
+    pub source: Source,
+    pub kind: String,
+    pub run: Option<String>,
+    pub run_path: Option<String>,
+    pub repo: Option<String>,
+    pub task: Option<String>,
+    pub round: Option<i64>,
+    pub host: String,
+    pub pid: Option<u32>,
+    pub liveness: Liveness,
+    pub activity: Activity,
+    pub state: State,
+    pub evidence: String,
+    pub active_children: usize,
+    pub started_at: Option<Moment>,
+    pub ended_at: Option<Moment>,
+    pub last_activity: Option<Moment>,
+    pub last_heartbeat: Option<Moment>,
+    pub interval_s: Option<f64>,
+    pub exit_code: Option<i32>,
+    pub phase: Option<String>,
+    pub progress: Option<u8>,
+    pub nudges: u64,
+    pub escalations: u64,
+    pub breaker: Option<BreakerView>,
+    /// The top of its process tree, if that runs on this host.
+    #[serde(skip)]
+    pub process: Option<Process>,
+    /// The run whose store holds its record; none for the user's own.
+    #[serde(skip)]
+    pub home: Option<PathBuf>,
+    /// The rungs that `supervise` has climbed since the worker last worked.
+    #[serde(skip)]
+    pub rung: u8,
+    /// Whether `exec --restart` ran it, and is gone without having recorded an end.
+    #[serde(skip)]
+    pub lost_its_wrapper: bool,
+}
+
+impl Row {
+    pub fn may_be_running(&self) -> bool {
+        self.state != State::Terminated
+            && (self.process.is_some() || self.liveness == Liveness::Alive)
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        match (self.state, self.activity) {
+            (_, Activity::Dead) if self.exit_code != Some(0) => 2,
+            (State::Stuck | State::Failing, _) => 2,
+            (State::Degraded, _) => 1,
+            _ => 0,
+        }
+    }
+}
+
+/// A row before its verdict.
+#[derive(Debug, Default)]
+pub(super) struct Subject {
+    pub row: Row,
+    pub evidence: Evidence,
+}

@@ -1,0 +1,102 @@
+//! The file that a watch overwrites in place, in whatever form PowerShell gives it.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use serde_json::Value;
+
+use crate::sys::processes::{Process, Table, parse_pid};
+use crate::sys::read::{self, MIB};
+use crate::{json, text, time};
+
+/// The id of the instance whose file names no repo.
+const NO_REPO: &str = "default";
+
+pub(super) struct Heartbeat {
+    pub pid: u32,
+    /// `running`, `idle` or `error`.
+    pub status: String,
+    pub round: Option<i64>,
+    pub failures: u64,
+    pub last_run: Option<SystemTime>,
+    pub last_heartbeat: SystemTime,
+    /// By ctime.
+    written: SystemTime,
+}
+
+impl Heartbeat {
+    pub fn process<'a>(&self, table: &'a Table) -> Option<&'a Process> {
+        table.get(self.pid).filter(|process| !process.started_clearly_after(self.written))
+    }
+}
+
+/// By repo. An error names the file and the cause.
+pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<Heartbeat, String>)> {
+    let entries = read::entries(folder, |_| true).required().unwrap_or_default();
+    let files = entries.iter().filter_map(|entry| {
+        let name = entry.name.to_string_lossy();
+        let repo = match name.strip_prefix("ralph-heartbeat")?.strip_suffix(".json")? {
+            "" => NO_REPO,
+            rest => rest.strip_prefix('-')?,
+        };
+        Some((repo.to_owned(), read_patiently(&folder.join(&entry.name))))
+    });
+    let mut files: Vec<(String, Result<Heartbeat, String>)> = files.collect();
+    // A watch may write both files.
+    let pid = |beat: &Result<Heartbeat, String>| beat.as_ref().ok().map(|beat| beat.pid);
+    let named: Vec<u32> = files
+        .iter()
+        .filter(|(repo, _)| repo != NO_REPO)
+        .filter_map(|(_, beat)| pid(beat))
+        .collect();
+    files.retain(|(repo, beat)| {
+        repo != NO_REPO || pid(beat).is_none_or(|pid| !named.contains(&pid))
+    });
+    files
+}
+
+/// The file may be caught half written.
+fn read_patiently(path: &Path) -> Result<Heartbeat, String> {
+    let attempt = || {
+        read::stamped_bytes(path, MIB).required().and_then(|(bytes, stamp)| parse(&bytes, stamp))
+    };
+    let again = |_| {
+        std::thread::sleep(Duration::from_millis(40));
+        attempt()
+    };
+    attempt()
+        .or_else(again)
+        .or_else(again)
+        .map_err(|cause| format!("{}: {cause}", text::of_path(path)))
+}
+
+fn parse(bytes: &[u8], stamp: read::Stamp) -> Result<Heartbeat, String> {
+    let file = json::parse(text::decode(bytes).as_bytes())?;
+    let field = |name: &str| {
+        let mut fields = file.as_object().into_iter().flatten();
+        fields
+            .find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null())
+            .map(|(_, value)| value)
+    };
+    let word = |name| field(name).map(|value| json::plain_text(value).trim().to_lowercase());
+    let number = |name| {
+        field(name)
+            .and_then(|value| json::integer(value).or_else(|| value.as_str()?.trim().parse().ok()))
+    };
+    let moment = |name| field(name).and_then(Value::as_str).and_then(time::first_in);
+    let status =
+        word("status").filter(|status| ["running", "idle", "error"].contains(&status.as_str()));
+    Ok(Heartbeat {
+        pid: number("pid")
+            .and_then(|pid| parse_pid(&pid.to_string()))
+            .ok_or("it has no valid `pid`")?,
+        status: status.ok_or("its `status` is not running, idle or error")?,
+        round: number("round"),
+        failures: number("consecutiveFailures")
+            .and_then(|count| count.try_into().ok())
+            .unwrap_or(0),
+        last_run: moment("lastRun"),
+        last_heartbeat: moment("lastHeartbeat").unwrap_or(stamp.modified),
+        written: stamp.changed,
+    })
+}

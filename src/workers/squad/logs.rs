@@ -1,0 +1,130 @@
+//! The agents' process logs, and when each last held more than noise.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use crate::sys::processes::{Process, Table};
+use crate::sys::read;
+use crate::{tail, text};
+
+const NOISE: &[&str] = &[
+    "heartbeat",
+    "gateway",
+    "start processing",
+    "sending http",
+    "received http",
+    "end processing",
+];
+
+/// Older sessions are not searched for a log that names a live pid.
+const MOST_SESSIONS: usize = 50;
+
+fn is_noise(line: &str) -> bool {
+    let line = line.to_lowercase();
+    line.is_empty() || NOISE.iter().any(|words| line.contains(words))
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Quiet {
+    /// Its last real line; for a log of noise alone, its first line.
+    pub quiet_since: SystemTime,
+    pub last_line: SystemTime,
+}
+
+struct Session {
+    files: Vec<PathBuf>,
+    /// The watch whose tree has a pid that one of the files is named after.
+    watch: Option<u32>,
+}
+
+pub(super) struct Logs {
+    home: PathBuf,
+    /// Newest first.
+    sessions: Vec<Session>,
+    watches: usize,
+}
+
+fn named(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
+    let entries = read::entries(folder, |name| {
+        name.to_str().is_some_and(|name| name.starts_with(start) && name.ends_with(end))
+    });
+    entries.present().into_iter().flatten().map(|entry| folder.join(&entry.name)).collect()
+}
+
+impl Logs {
+    pub fn find(home: &Path, table: &Table, watches: &[&Process]) -> Self {
+        let mut folders = if watches.is_empty() {
+            Vec::new()
+        } else {
+            named(&home.join(".agency/logs"), "session_", "")
+        };
+        folders.sort_by_cached_key(|folder| {
+            (read::stamp(folder).present().map(|stamp| stamp.modified), folder.clone())
+        });
+        let session = |folder: &PathBuf| {
+            let files = named(folder, "process-", ".log");
+            let pids: Vec<u32> = files
+                .iter()
+                .filter_map(|file| file.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok())
+                .collect();
+            let has_one = |watch: &&&Process| {
+                table.descendants(watch.pid).iter().any(|child| pids.contains(&child.pid))
+            };
+            Session { watch: watches.iter().find(has_one).map(|watch| watch.pid), files }
+        };
+        Self {
+            home: home.to_owned(),
+            sessions: folders.iter().rev().take(MOST_SESSIONS).map(session).collect(),
+            watches: watches.len(),
+        }
+    }
+
+    /// From the session that names one of its pids, else from the newest. A live agent among
+    /// several watches may write to any of the newest, so the most active of them counts.
+    pub fn of(
+        &self,
+        watch: &Process,
+        agent_is_gone: bool,
+        window: Duration,
+        now: SystemTime,
+    ) -> Result<Option<Quiet>, String> {
+        let of =
+            |owner: Option<u32>| self.sessions.iter().filter(move |session| session.watch == owner);
+        let sessions: Vec<&Session> = match of(Some(watch.pid)).next() {
+            Some(own) => vec![own],
+            None => of(None).take(if agent_is_gone { 1 } else { self.watches }).collect(),
+        };
+        let mut newest: Option<Quiet> = None;
+        for file in sessions.iter().flat_map(|session| &session.files) {
+            let quiet = quiet(file, window, now)
+                .map_err(|cause| format!("{} cannot be read: {cause}", text::of_path(file)))?;
+            newest = [newest, quiet].into_iter().flatten().reduce(|one, other| Quiet {
+                quiet_since: one.quiet_since.max(other.quiet_since),
+                last_line: one.last_line.max(other.last_line),
+            });
+        }
+        Ok(newest)
+    }
+
+    /// The time of the last dated line in the watch's own log that is no noise.
+    pub fn last_watch_line(&self, repo: &str, now: SystemTime) -> Option<SystemTime> {
+        let (path, mut found) =
+            (self.home.join(".squad").join(format!("ralph-watch-{repo}.log")), None);
+        let read = tail::backwards(&path, now, Duration::ZERO, |line, at| {
+            found = (line.time().is_some() && !is_noise(&line.text)).then_some(at);
+            if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        read.ok().and(found)
+    }
+}
+
+fn quiet(file: &Path, window: Duration, now: SystemTime) -> Result<Option<Quiet>, String> {
+    let mut quiet: Option<Quiet> = None;
+    tail::backwards(file, now, window, |line, at| {
+        quiet =
+            Some(Quiet { quiet_since: at, last_line: quiet.map_or(at, |later| later.last_line) });
+        if is_noise(&line.text) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    Ok(quiet)
+}

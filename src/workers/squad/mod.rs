@@ -1,0 +1,176 @@
+//! Squad watch instances: their heartbeat files, logs and process trees.
+
+mod heartbeat;
+mod logs;
+pub(super) mod tasks;
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use super::model::{Evidence, Presence};
+use super::row::Subject;
+use super::{Row, Source, State, breaker};
+use crate::observe::command_line::script_arguments;
+use crate::sys::processes::{Process, Table};
+use crate::time::{self, Moment};
+use crate::{Options, text};
+use heartbeat::Heartbeat;
+use logs::Logs;
+
+const IN_A_ROUND: Duration = Duration::from_secs(30);
+const BETWEEN_ROUNDS: Duration = Duration::from_secs(300);
+
+pub(super) fn subjects(table: &Table, options: &Options, now: SystemTime) -> Vec<Subject> {
+    let Some(home) = std::env::home_dir() else {
+        return Vec::new();
+    };
+    let files = heartbeat::read_all(&home.join(".squad"));
+    let watches: Vec<&Process> =
+        files.iter().filter_map(|(_, beat)| beat.as_ref().ok()?.process(table)).collect();
+    let logs = Logs::find(&home, table, &watches);
+    let mut subjects: Vec<Subject> = files
+        .iter()
+        .map(|(repo, beat)| match beat {
+            Ok(beat) => instance(repo, beat, table, &logs, options, now),
+            Err(problem) => unknown(repo, format!("its heartbeat cannot be read: {problem}"), None),
+        })
+        .collect();
+    for process in table.iter().filter(|process| is_watch(process)) {
+        let is_kin = |other: &Process| {
+            other.pid == process.pid
+                || [(process, other), (other, process)]
+                    .iter()
+                    .any(|(one, above)| table.ancestors(one).any(|own| own.pid == above.pid))
+        };
+        if table.ancestors(process).any(is_watch) || watches.iter().any(|watch| is_kin(watch)) {
+            continue;
+        }
+        let repo = process
+            .cwd
+            .as_deref()
+            .and_then(Path::file_name)
+            .map(|name| text::of_path(name.as_ref()));
+        let repo = repo.filter(|repo| subjects.iter().all(|known| known.row.id != *repo));
+        let repo = repo.unwrap_or_else(|| format!("watch-{}", process.pid));
+        subjects.push(unknown(
+            &repo,
+            "a watch runs, and has no heartbeat file".to_owned(),
+            Some(process),
+        ));
+    }
+    for task in tasks::names()
+        .into_iter()
+        .filter(|task| !files.iter().any(|(repo, _)| tasks::is_for(task, repo)))
+    {
+        subjects.push(unknown(
+            &task,
+            "it has a scheduled task, and no heartbeat file".to_owned(),
+            None,
+        ));
+    }
+    subjects
+}
+
+fn runs(process: &Process, program: &str) -> bool {
+    ["", ".js", ".cmd", ".ps1", ".sh"]
+        .iter()
+        .any(|end| script_arguments(&format!("{program}{end}"), &process.arguments).is_some())
+}
+
+fn is_watch(process: &Process) -> bool {
+    let is_squad_watch =
+        || runs(process, "squad") && process.arguments.iter().any(|word| word == "watch");
+    runs(process, "ralph-watch") || is_squad_watch()
+}
+
+fn row(repo: &str, process: Option<&Process>) -> Row {
+    Row {
+        id: repo.to_owned(),
+        source: Source::Squad,
+        kind: "squad-watch".to_owned(),
+        repo: Some(repo.to_owned()),
+        pid: process.map(|process| process.pid),
+        started_at: process.map(|process| Moment(process.started)),
+        process: process.cloned(),
+        ..Row::default()
+    }
+}
+
+fn unknown(repo: &str, why: String, process: Option<&Process>) -> Subject {
+    let presence = if process.is_some() { Presence::Running } else { Presence::Unchecked };
+    Subject {
+        row: row(repo, process),
+        evidence: Evidence { presence, unreadable: Some(why), ..Evidence::default() },
+    }
+}
+
+fn instance(
+    repo: &str,
+    beat: &Heartbeat,
+    table: &Table,
+    logs: &Logs,
+    options: &Options,
+    now: SystemTime,
+) -> Subject {
+    let (process, is_in_round) = (beat.process(table), beat.status == "running");
+    let interval = if is_in_round { IN_A_ROUND } else { BETWEEN_ROUNDS };
+    let is_hidden = table.get(beat.pid).is_none() && table.is_alive(beat.pid);
+    let mut evidence = Evidence {
+        presence: match process {
+            Some(_) => Presence::Running,
+            None if is_hidden => Presence::Unchecked,
+            None => Presence::Gone(format!("pid {} is gone", beat.pid)),
+        },
+        heartbeat: Some((beat.last_heartbeat, interval)),
+        resting: (!is_in_round).then(|| "it is between rounds".to_owned()),
+        floor: match beat.failures {
+            breaker::OPENS_AT.. => {
+                Some((State::Failing, format!("{} rounds in a row have failed", beat.failures)))
+            }
+            _ => (beat.status == "error")
+                .then(|| (State::Degraded, "its last round failed".to_owned())),
+        },
+        ..Evidence::default()
+    };
+    if let Some(watch) = process.filter(|_| is_in_round) {
+        // However it is installed, the agent has its name in its program's path or its script's.
+        let is_agent =
+            |child: &&Process| runs(child, "copilot") || is_node_running(child, "copilot");
+        evidence.agent_is_gone = !table.descendants(watch.pid).iter().any(is_agent);
+        match logs.of(watch, evidence.agent_is_gone, options.stuck_after, now) {
+            Ok(None) => {}
+            Ok(Some(log)) => {
+                evidence.note_activity(Some(log.quiet_since), "its last real log line");
+                // A log that nothing writes to may be an earlier round's.
+                if time::age(log.last_line, now) >= options.slow_after.min(options.stuck_after) {
+                    evidence.note_activity(
+                        beat.last_run.max(logs.last_watch_line(repo, now)),
+                        "the start of its round",
+                    );
+                }
+            }
+            Err(problem) => evidence.unreadable = Some(problem),
+        }
+    }
+    let row = Row {
+        pid: Some(beat.pid),
+        round: beat.round,
+        phase: Some(beat.status.clone()),
+        started_at: beat.last_run.map(Moment),
+        last_heartbeat: Some(Moment(beat.last_heartbeat)),
+        interval_s: Some(interval.as_secs_f64()),
+        ..row(repo, process)
+    };
+    Subject { row, evidence }
+}
+
+/// As in `node …/@github/copilot/index.js`.
+fn is_node_running(process: &Process, package: &str) -> bool {
+    let script = process
+        .arguments
+        .iter()
+        .skip(1)
+        .map(Path::new)
+        .find(|word| word.extension().is_some_and(|end| end == "js"));
+    script.and_then(Path::parent).is_some_and(|folder| folder.ends_with(package))
+}

@@ -1,0 +1,96 @@
+//! The ladder for a stuck worker: nudge, escalate, terminate. A pass climbs one rung.
+
+use std::time::Duration;
+
+use super::record::Record;
+use super::restart::{self, Deed, recorded};
+use super::store::Store;
+use super::{Activity, Listing, Row, Selection, State};
+use crate::repairs::Consent;
+use crate::sys::child;
+use crate::{Error, Options, render, text};
+
+const HOOK_LIMIT: Duration = Duration::from_secs(60);
+
+pub(crate) struct Ladder<'a> {
+    pub on_nudge: Option<&'a str>,
+    pub on_escalate: Option<&'a str>,
+    pub kills: bool,
+}
+
+impl Ladder<'_> {
+    pub fn pass(
+        &self,
+        selection: &Selection,
+        options: &Options,
+        consent: Consent<'_>,
+    ) -> Result<(Listing, Vec<Deed>), Error> {
+        let listing = Listing::of(selection, options);
+        let (mut deeds, mut at_the_top) = (Vec::new(), Vec::new());
+        for row in &listing.workers {
+            let is_stuck = row.state == State::Stuck
+                || (row.activity == Activity::Stuck && row.state != State::Terminated);
+            match (is_stuck, row.rung) {
+                (true, 0) => {
+                    deeds.push(climb(row, "nudge", self.on_nudge, |record| record.nudges += 1)?)
+                }
+                (true, 1) => deeds.push(climb(row, "escalate", self.on_escalate, |record| {
+                    record.escalations += 1
+                })?),
+                (true, _) => at_the_top.push(row),
+                (false, 1..)
+                    if row.state == State::Healthy && row.activity != Activity::Unknown =>
+                {
+                    Store::at(row.home.as_deref())?
+                        .update(&row.id, |record: &mut Record| record.rung = 0)?;
+                }
+                (false, _) => {}
+            }
+        }
+        if self.kills {
+            deeds.extend(restart::kill_and_restart(&at_the_top, selection, options, consent)?);
+        }
+        Ok((if deeds.is_empty() { listing } else { Listing::of(selection, options) }, deeds))
+    }
+}
+
+fn climb(
+    row: &Row,
+    event: &'static str,
+    hook: Option<&str>,
+    count: fn(&mut Record),
+) -> Result<Deed, Error> {
+    let mut detail = row.evidence.clone();
+    if let Some(hook) = hook {
+        let mut command = child::shell(hook);
+        command.envs(
+            facts(row, event)
+                .map(|(name, value)| (format!("HEALTH_{name}"), value.replace('\0', ""))),
+        );
+        let finished = child::run(command, HOOK_LIMIT)?;
+        if let Some(failure) = finished.ending.failure() {
+            detail +=
+                &format!("; the hook {failure}: {}", text::last_lines(&finished.stderr.text()));
+        }
+    }
+    Ok(recorded(row, event, detail, |record| {
+        record.rung = row.rung + 1;
+        count(record);
+    }))
+}
+
+/// A hook gets these as variables, so that no name or log text ever becomes part of a command.
+fn facts(row: &Row, event: &str) -> [(&'static str, String); 10] {
+    [
+        ("EVENT", event.to_owned()),
+        ("WORKER_ID", row.id.clone()),
+        ("WORKER_SOURCE", render::word(row.source)),
+        ("WORKER_PID", row.pid.map(|pid| pid.to_string()).unwrap_or_default()),
+        ("WORKER_HOST", row.host.clone()),
+        ("WORKER_TASK", row.task.clone().unwrap_or_default()),
+        ("WORKER_STATE", render::word(row.state)),
+        ("WORKER_EVIDENCE", row.evidence.clone()),
+        ("WORKER_LAST_ACTIVITY", row.last_activity.map(String::from).unwrap_or_default()),
+        ("RUN", row.run_path.clone().unwrap_or_default()),
+    ]
+}

@@ -1,0 +1,182 @@
+//! Squad watch instances, with real process trees.
+
+use std::fs;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::support::*;
+
+/// Nine hours ahead of UTC, so that a local time read as UTC shows.
+const ZONE: &str = "JST-9";
+
+fn ago(minutes: u64) -> Timestamp {
+    Timestamp::now() - Duration::from_secs(minutes * 60)
+}
+
+fn local(minutes_ago: u64) -> String {
+    (ago(minutes_ago) + Duration::from_secs(9 * 3600)).strftime("%Y-%m-%dT%H:%M:%S").to_string()
+}
+
+fn write(project: &Project, path: &str, content: impl AsRef<[u8]>) {
+    let path = project.root.join(path);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, content).unwrap();
+}
+
+fn heartbeat(project: &Project, repo: &str, pid: u32, status: &str, minutes_ago: u64) -> String {
+    let beat = json!({
+        "lastRun": local(minutes_ago), "lastHeartbeat": local(minutes_ago), "round": 12, "status": status,
+        "exitCode": 0, "durationSeconds": 0, "consecutiveFailures": 0, "pid": pid,
+    });
+    let text = format!("\u{feff}{beat:#}").replace('\n', "\r\n");
+    write(project, &format!(".squad/ralph-heartbeat-{repo}.json"), &text);
+    text
+}
+
+/// A real line that many minutes ago, and noise ever since.
+fn log(project: &Project, real_minutes_ago: u64) {
+    let noise: String = (0..real_minutes_ago)
+        .rev()
+        .map(|minutes| format!("{} Sending HTTP request to the gateway\n", ago(minutes)))
+        .collect();
+    write(
+        project,
+        ".agency/logs/session_1/process-1.log",
+        format!("{} tool call: edit\n{noise}", ago(real_minutes_ago)),
+    );
+}
+
+/// watch → agency → `below`, which runs with the scripts `copilot` and `mcp` at hand.
+fn watch(project: &Project, repo: &str, below: &str, agent: &str) -> Started {
+    write(project, &format!("{repo}/ralph-watch.sh"), "sh agency; :");
+    write(project, &format!("{repo}/agency"), format!("{below}; :"));
+    write(project, &format!("{repo}/copilot"), format!("{agent}\necho $$ >ready; wait"));
+    write(project, &format!("{repo}/mcp"), "echo $$ >ready; sleep 600; :");
+    let watch = Started::new(
+        project.command("sh").arg("ralph-watch.sh").current_dir(project.root.join(repo)),
+    );
+    until("the tree", || {
+        fs::read_to_string(project.root.join(repo).join("ready"))
+            .is_ok_and(|pid| pid.ends_with('\n'))
+    });
+    watch
+}
+
+fn of_repo(project: &Project, repo: &str, more: &[&str]) -> Answer {
+    Answer::of(
+        project
+            .command(HEALTH)
+            .env("TZ", ZONE)
+            .args(["workers", "--json", "--repo", repo])
+            .args(more),
+    )
+}
+
+#[test]
+fn kill_stuck_ends_the_zombie_and_spares_the_long_round() {
+    let project = Project::new();
+    let mut long_round = watch(
+        &project,
+        "long-round",
+        "sh copilot",
+        "for n in 1 2; do nice sh -c 'while :; do :; done' & done",
+    );
+    let mut zombie = watch(&project, "zombie", "sh mcp", "");
+    heartbeat(&project, "long-round", long_round.pid(), "running", 98);
+    heartbeat(&project, "zombie", zombie.pid(), "running", 0);
+    log(&project, 45);
+
+    let spared = of_repo(&project, "long-round", &["--kill-stuck", "--yes"]).exits(0);
+    assert_eq!(
+        (spared.condition("long-round"), &spared.worker("long-round")["active_children"]),
+        ("stopped working healthy".into(), &json!(2))
+    );
+    assert_eq!(
+        of_repo(&project, "zombie", &[]).exits(2).says("its agent has gone").condition("zombie"),
+        "alive stuck stuck"
+    );
+    assert_eq!(
+        of_repo(&project, "zombie", &["--kill-stuck", "--yes"]).condition("zombie"),
+        "stopped dead terminated"
+    );
+    let server =
+        fs::read_to_string(project.root.join("zombie/ready")).unwrap().trim().parse().unwrap();
+    assert!(long_round.is_running() && !zombie.is_running() && !is_running(server));
+}
+
+#[test]
+fn a_quiet_agent_is_judged_by_its_real_log_lines() {
+    let project = Project::new();
+    let quiet = watch(&project, "quiet", "sh copilot", "sleep 600 &");
+    heartbeat(&project, "quiet", quiet.pid(), "running", 0);
+    assert_eq!(
+        of_repo(&project, "quiet", &["--stuck-after", "0s"]).exits(0).condition("quiet"),
+        "alive unknown healthy"
+    );
+    for (minutes, code, condition) in [
+        (2, 0, "alive working healthy"),
+        (12, 1, "alive slow degraded"),
+        (31, 2, "alive stuck stuck"),
+    ] {
+        log(&project, minutes);
+        assert_eq!(of_repo(&project, "quiet", &[]).exits(code).condition("quiet"), condition);
+    }
+    // The last round's log says nothing about a round that has just begun.
+    write(
+        &project,
+        ".agency/logs/session_1/process-1.log",
+        format!("{} tool call: edit\n", ago(200)),
+    );
+    assert_eq!(
+        of_repo(&project, "quiet", &[]).exits(0).condition("quiet"),
+        "alive working healthy"
+    );
+}
+
+#[test]
+fn a_heartbeat_file_is_read_in_its_forms_or_shown_as_unknown() {
+    let project = Project::new();
+    let resting = watch(&project, "resting", "sh mcp", "");
+    assert_eq!(
+        of_repo(&project, "resting", &[]).exits(0).says("no heartbeat file").condition("resting"),
+        "alive unknown healthy"
+    );
+    let text = heartbeat(&project, "resting", resting.pid(), "idle", 4);
+    assert_eq!(
+        of_repo(&project, "resting", &[]).exits(0).condition("resting"),
+        "alive idle healthy"
+    );
+    let file = ".squad/ralph-heartbeat-resting.json";
+    write(
+        &project,
+        file,
+        text.replace("Failures\": 0", "Failures\": 3")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
+    );
+    assert_eq!(
+        of_repo(&project, "resting", &[]).exits(2).condition("resting"),
+        "alive idle failing"
+    );
+    write(&project, file, &text[..40]);
+    assert_eq!(
+        of_repo(&project, "resting", &["--kill-stuck", "--yes"])
+            .exits(0)
+            .says("cut off")
+            .worker("resting")["activity"],
+        "unknown"
+    );
+    heartbeat(&project, "resting", resting.pid(), "idle", 20);
+    assert_eq!(
+        of_repo(&project, "resting", &[]).exits(1).condition("resting"),
+        "stopped idle degraded"
+    );
+    drop(resting);
+    assert_eq!(
+        of_repo(&project, "resting", &[]).exits(2).condition("resting"),
+        "stopped dead terminated"
+    );
+}
