@@ -32,7 +32,7 @@ impl Check for AdapterOutputs {
     fn examine(&self, run: &Snapshot) -> Outcome {
         let has_items = run.flow.queues.iter().any(|folders| folders.items().next().is_some());
         let mut outcome = Outcome::pass();
-        for (file, found) in run.layout().prepared.iter().zip(&run.prepared) {
+        for (file, found) in run.layout().prepared.iter().zip(&run.files.prepared) {
             let Some(cause) = found.cause() else { continue };
             if has_items {
                 let advice = file.advice_once_claimed.as_ref().filter(|_| any_was_claimed(run));

@@ -6,8 +6,6 @@ use super::Check;
 use crate::sys::disk::Share;
 use crate::{Finding, Outcome, Severity, Snapshot, text};
 
-const LEAST_PERCENT: f64 = 5.0;
-
 pub(super) struct Disk;
 
 impl Check for Disk {
@@ -33,7 +31,7 @@ impl Check for Disk {
         };
         let low = |code: &str, what: &str, share: Share, left: String| {
             let percent = 100.0 * share.available as f64 / share.total as f64;
-            (share.total > 0 && percent < LEAST_PERCENT).then(|| {
+            (share.total > 0 && percent < run.surroundings.least_disk_percent).then(|| {
                 let place = text::of_path(run.run.path());
                 let message =
                     format!("only {percent:.1}% of the {what} is available: {left} at {place}");

@@ -6,6 +6,8 @@ use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
 
 pub(crate) const ID: &str = "invariant";
 
+pub(crate) const CODE: &str = "broken-sum";
+
 pub(super) struct Invariant;
 
 impl Check for Invariant {
@@ -68,7 +70,7 @@ fn equation(balance: &Balance) -> String {
 
 fn broken(run: &Snapshot, balance: &Balance) -> Finding {
     let message = format!("the counters do not add up: {}", equation(balance));
-    let finding = Finding::new("broken-sum", Severity::Critical, message);
+    let finding = Finding::new(CODE, Severity::Critical, message);
     let readings = run.books.tallies.iter().map(|tally| &tally.reading);
     let reading =
         |(name, _): &(String, Recorded)| readings.clone().find(|reading| reading.name == *name);

@@ -1,5 +1,8 @@
 //! What the checks of locks, orphans and drafts have in common.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE;
+
 use crate::finding::Action;
 use crate::judge::Judged;
 use crate::layout::Family;
@@ -14,12 +17,16 @@ pub(super) fn about(judged: &Judged, code: &str, severity: Severity, message: St
 pub(super) fn with_repair(
     run: &Snapshot,
     judged: &Judged,
-    finding: Finding,
+    mut finding: Finding,
     action: Action,
     description: String,
 ) -> Finding {
     let found = &judged.found;
     let rule = found.rule(run.layout());
+    finding.severity = rule.and_then(|rule| rule.severity).unwrap_or(finding.severity);
+    if let Some(other) = rule.and_then(|rule| rule.name_is).and_then(|_| decoded_name(judged)) {
+        finding.message += &format!(", and stands for {other}");
+    }
     match rule.filter(|rule| rule.repair.is_none()).and_then(|rule| rule.advice.as_ref()) {
         Some(advice) => {
             let path = text::quoted(&text::of_path(&run.run.path().join(&found.path)));
@@ -39,4 +46,11 @@ pub(super) fn searched(run: &Snapshot, family: Family) -> Outcome {
     blind.next().map_or_else(Outcome::pass, |(_, path, cause)| {
         Outcome::unknown(format!("{} cannot be read: {cause}", text::of_path(path)))
     })
+}
+
+fn decoded_name(judged: &Judged) -> Option<String> {
+    // A long name is split over folders that start with `@`.
+    let folders = judged.found.folder().iter().filter_map(|part| part.to_str()?.strip_prefix('@'));
+    let encoded: String = folders.chain(judged.found.name().to_str()).collect();
+    String::from_utf8(URL_SAFE.decode(encoded).ok()?).ok()
 }

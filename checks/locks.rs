@@ -68,6 +68,7 @@ fn finding(run: &Snapshot, lock: &Judged) -> Option<Finding> {
     }
     let held = format!("{path} has been held for {age}");
     match lock.owner {
+        Owner::Live(_) if lock.found.rule(run.layout())?.long_lived => None,
         Owner::Live(_) if is_critical => {
             let advice =
                 "look at the holder: resume it if it is stopped, or end it and run `health heal`";

@@ -5,12 +5,15 @@ mod connector;
 mod counters;
 mod disk;
 mod env;
+mod external;
 mod gates;
 pub(crate) mod invariant;
 mod leftover;
 pub(crate) mod locks;
 mod orphans;
+mod paired_files;
 mod queue;
+mod required_files;
 mod state;
 mod validator_coverage;
 mod workers;
@@ -59,6 +62,8 @@ pub(crate) fn registry() -> Vec<Box<dyn Check>> {
         Box::new(disk::Disk),
         Box::new(queue::Queue),
         Box::new(workers::Workers),
+        Box::new(required_files::RequiredFiles),
+        Box::new(paired_files::PairedFiles),
     ]
 }
 

@@ -71,9 +71,12 @@ fn stalled(run: &Snapshot, queue: &Queue, pending: usize) -> Finding {
     let root =
         run.surroundings.plugin_root.as_deref().map(|root| text::quoted(&text::of_path(root)));
     let root = root.unwrap_or_else(|| "\"$CLAUDE_PLUGIN_ROOT\"".to_owned());
-    let command = queue
-        .start
-        .as_ref()
-        .map(|start| text::joined(start.split("{plugin}").map(|part| run.run.advice(part)), &root));
+    let step = text::quoted(&run.step().unwrap_or_default());
+    let command = queue.start.as_ref().map(|start| {
+        text::joined(
+            start.replace("{step}", &step).split("{plugin}").map(|part| run.run.advice(part)),
+            &root,
+        )
+    });
     Finding::new("no-worker", Severity::Info, message).advice_to_run("start a worker", command)
 }

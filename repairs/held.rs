@@ -83,9 +83,7 @@ impl Lock {
     fn prepare(run: &Run, path: &RunPath, number: usize) -> Result<Self, Stop> {
         stay_inside(run, path.path().parent().unwrap_or(Path::new("")))?;
         let mut rules = run.layout().rules(Family::Lock).iter();
-        let rule = rules.find(|rule| {
-            rule.path.iter().any(|pattern| Path::new(&pattern.to_string()) == path.path())
-        });
+        let rule = rules.find(|rule| rule.path.iter().any(|pattern| pattern.matches(path.path())));
         let pid_file = rule.and_then(|rule| rule.owner.pid_file.as_ref());
         let name = format!("{}lock-{}-{number}", write::DRAFT_PREFIX, std::process::id());
         let lock = Self {

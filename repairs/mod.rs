@@ -2,6 +2,7 @@
 //!
 //! Each repair tests its finding again, writes to the journal, and only then acts.
 
+mod command;
 mod counters;
 mod drafts;
 mod held;
@@ -124,6 +125,7 @@ impl<'a> Operation<'a> {
             Stage::Orphans => orphans::requeue(self, &targets),
             Stage::Drafts => self.each_abandoned(&targets, Scope::Everything, drafts::clear),
             Stage::Counters => vec![counters::rebuild(self)],
+            Stage::Commands => actions.iter().map(|action| command::run(self, action)).collect(),
         };
         interrupt::check()?;
         Ok(steps.iter().zip(results).map(|(step, result)| report(step, result)).collect())

@@ -7,13 +7,14 @@ use crate::finding::Action;
 use crate::snapshot::Leftover;
 use crate::{CheckReport, RepairOutcome, RepairReport};
 
-/// Locks come first, since the rest need them; counters last, since moves change the counts.
+/// Locks come first, since the rest need them; counters after the moves that change them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
     Locks,
     Orphans,
     Drafts,
     Counters,
+    Commands,
 }
 
 #[derive(Debug, Clone)]
@@ -30,12 +31,17 @@ impl Step {
             Action::GiveNameBack(_) => (Stage::Drafts, "give-name-back"),
             Action::SetAside(_) => (Stage::Drafts, "set-draft-aside"),
             Action::RebuildCounters => (Stage::Counters, "rebuild-counters"),
+            Action::Command { .. } => (Stage::Commands, "run-command"),
         }
     }
 
     /// What it acts on. A plan has one step for each.
     pub fn subject(&self) -> PathBuf {
-        target(&self.action).map(|found| found.path.clone()).unwrap_or_default()
+        match &self.action {
+            // No path in a run is absolute.
+            Action::Command { line, .. } => format!("/{line}").into(),
+            action => target(action).map(|found| found.path.clone()).unwrap_or_default(),
+        }
     }
 
     pub fn report(&self, outcome: RepairOutcome, reason: Option<String>) -> RepairReport {
@@ -54,7 +60,7 @@ pub(super) fn target(action: &Action) -> Option<&Leftover> {
         | Action::Requeue(found)
         | Action::GiveNameBack(found)
         | Action::SetAside(found) => Some(found),
-        Action::RebuildCounters => None,
+        Action::RebuildCounters | Action::Command { .. } => None,
     }
 }
 

@@ -31,7 +31,10 @@ pub struct Doctor {
 impl Doctor {
     /// A doctor with the built-in checks.
     pub fn new(options: Options) -> Self {
-        Self { options, checks: checks::registry(), scope: Scope::Everything }
+        let mut checks = checks::registry();
+        checks
+            .extend(options.external.iter().map(|check| Box::new(check.clone()) as Box<dyn Check>));
+        Self { options, checks, scope: Scope::Everything }
     }
 
     /// One that looks at locks and at nothing else.
@@ -172,7 +175,9 @@ impl Doctor {
         Ok(Arc::new(surroundings))
     }
 
-    fn examine(&self, run: &Run, mut observer: Observer<'_>) -> Result<Report, Error> {
+    fn examine(&self, run: &Run, observer: Observer<'_>) -> Result<Report, Error> {
+        let mut observer =
+            progress::during("running external checks", || observer.with_external_checks())?;
         let applying = self.checks.iter().filter(|check| check.applies_to(run.layout()));
         let mut outcomes: Vec<(&dyn Check, Option<Outcome>)> =
             applying.map(|check| (&**check, None)).collect();
@@ -188,7 +193,10 @@ impl Doctor {
                     .iter_mut()
                     .filter(|(check, outcome)| is_made(*check) && is_open(outcome))
                 {
-                    *outcome = Some(check.examine(&seen));
+                    outcome
+                        .insert(check.examine(&seen))
+                        .findings
+                        .retain(|found| !self.options.ignore.contains(&found.code));
                     if check.id() == invariant::ID {
                         counters = seen.flow.counters(run.layout()).cloned();
                     }
@@ -226,7 +234,9 @@ impl Doctor {
         flags.extend(self.options.flags_to_repeat());
         let command = run.command(&[], &flags);
         let repairs = outcome.findings.iter_mut().filter_map(|finding| finding.repair.as_mut());
-        repairs.filter(|repair| repair.auto).for_each(|repair| repair.command.clone_from(&command));
+        repairs
+            .filter(|repair| repair.auto && repair.command.is_none())
+            .for_each(|repair| repair.command.clone_from(&command));
         Some(CheckReport::new(id, checks::title_for(check, run.layout()), outcome))
     }
 }

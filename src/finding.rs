@@ -62,6 +62,11 @@ pub(crate) enum Action {
     GiveNameBack(Leftover),
     SetAside(Leftover),
     RebuildCounters,
+    /// A shell command that an external check has named.
+    Command {
+        check: String,
+        line: String,
+    },
 }
 
 impl Finding {

@@ -17,9 +17,11 @@ mod checks;
 mod repairs;
 
 mod cli;
+mod config;
 mod doctor;
 mod error;
 mod fact;
+mod finder;
 mod finding;
 mod json;
 mod judge;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::Severity;
+use crate::config::ExternalCheck;
 
 /// Choices for a [`Doctor`](crate::Doctor). Start from `Options::default()`.
 #[derive(Debug, Clone)]
@@ -27,6 +28,14 @@ pub struct Options {
     pub slow_after: Duration,
     /// How long a worker may be quiet before it is stuck.
     pub stuck_after: Duration,
+    pub(crate) lock_stale_after: Option<Duration>,
+    pub(crate) lock_critical_after: Option<Duration>,
+    pub(crate) least_disk_percent: f64,
+    /// The codes of findings to leave out.
+    pub(crate) ignore: Vec<String>,
+    pub(crate) external: Vec<ExternalCheck>,
+    /// The file that these options came from.
+    pub(crate) config: Option<String>,
 }
 
 impl Default for Options {
@@ -39,6 +48,12 @@ impl Default for Options {
             plugin_root: None,
             smoke_timeout: Duration::from_secs(120),
             shared: false,
+            lock_stale_after: None,
+            lock_critical_after: None,
+            least_disk_percent: 5.0,
+            ignore: Vec::new(),
+            external: Vec::new(),
+            config: None,
             slow_after: Duration::from_secs(10 * 60),
             stuck_after: Duration::from_secs(30 * 60),
         }
@@ -60,6 +75,9 @@ impl Options {
         let mut flags = Vec::new();
         if let Some(age) = self.orphan_after {
             flags.extend(["--orphan-after".to_owned(), crate::time::exact(age)]);
+        }
+        if let Some(config) = &self.config {
+            flags.extend(["--config".to_owned(), config.clone()]);
         }
         if self.shared {
             flags.push("--shared".to_owned());

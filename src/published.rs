@@ -38,3 +38,18 @@ fn the_page_of_checks() {
     }
     assert_current("docs/checks.md", &page);
 }
+
+#[test]
+fn the_schemas_of_layouts_and_configuration() {
+    let generator = || SchemaSettings::draft07().into_generator();
+    let layout = generator().into_root_schema_for::<crate::Layout>();
+    assert_current("schemas/layout.schema.json", &render::json(&layout));
+    let config = generator().into_root_schema_for::<crate::config::Config>();
+    assert_current("schemas/config.schema.json", &render::json(&config));
+    let validator = jsonschema::validator_for(layout.as_value()).unwrap();
+    for own in crate::layout::builtin() {
+        validator
+            .validate(&crate::yaml::parse(crate::layout::builtin_text(&own.name).unwrap()).unwrap())
+            .unwrap();
+    }
+}

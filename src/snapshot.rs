@@ -1,5 +1,6 @@
 //! What one look at a run has seen: plain data, with one `now`.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,10 +10,10 @@ use serde_json::{Map, Value};
 use crate::fact::Fact;
 use crate::judge::{Books, Judged};
 use crate::layout::{Family, Layout, LeftoverRule, Queue, Stage, When};
-use crate::observe::{Crew, Gate, Results, Surroundings};
+use crate::observe::{Crew, Files, Gate, Results, Surroundings};
 use crate::sys::read::{Entry, Stamp};
 use crate::workers::Row;
-use crate::{Run, json};
+use crate::{Outcome, Run, json};
 
 /// The facts on which a [`Check`](crate::Check) decides.
 pub struct Snapshot {
@@ -28,8 +29,9 @@ pub struct Snapshot {
     pub(crate) results: Option<Results>,
     /// For each queue, how many items its manifest says were made.
     pub(crate) manifests: Vec<Fact<usize>>,
-    /// For each of the layout's `prepared` files, whether it can be opened.
-    pub(crate) prepared: Vec<Fact<()>>,
+    pub(crate) files: Files,
+    /// What the external checks said, by their ids.
+    pub(crate) external: Arc<HashMap<String, Outcome>>,
     pub(crate) gates: Vec<Gate>,
     /// What is wrong with the state file's fields.
     pub(crate) state_faults: Vec<String>,
@@ -61,6 +63,10 @@ impl Snapshot {
         self.run.layout()
     }
 
+    pub(crate) fn step(&self) -> Option<String> {
+        self.state_field(self.layout().state.as_ref()?.step.as_ref()?).map(json::plain_text)
+    }
+
     pub(crate) fn holds(&self, when: Option<&When>) -> bool {
         when.is_some_and(|when| when.holds(self.flow.state_value()))
     }
@@ -87,6 +93,11 @@ pub(crate) struct Flow {
 impl Flow {
     pub fn state_value(&self) -> Option<&Value> {
         self.state.present().map(|state| &state.value)
+    }
+
+    /// With no condition, a part of the layout always applies.
+    pub fn applies(&self, when: Option<&When>) -> bool {
+        when.is_none_or(|when| when.holds(self.state_value()))
     }
 
     pub fn counters(&self, layout: &Layout) -> Option<&Map<String, Value>> {
@@ -226,6 +237,8 @@ impl Leftover {
 pub(crate) struct Holder {
     /// None if the text is no pid.
     pub pid: Option<u32>,
+    /// Its host, if that is named and is not this one.
+    pub other_host: Option<String>,
     /// When it was named, by ctime.
     pub since: std::time::SystemTime,
 }

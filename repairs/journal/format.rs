@@ -62,6 +62,11 @@ pub(crate) enum Change {
         after: String,
         evidence: String,
     },
+    /// The repair of an external check, which cannot be undone.
+    Command {
+        command: String,
+        evidence: String,
+    },
     /// With the number of items in each queue folder.
     Finished {
         items: BTreeMap<String, usize>,
@@ -113,7 +118,9 @@ impl Change {
             Self::State { path, before, after, .. } => {
                 vec![path.path(), before.as_ref().unwrap_or(after).into(), after.into()]
             }
-            Self::Finished { .. } | Self::UndoStarted | Self::Undone => Vec::new(),
+            Self::Command { .. } | Self::Finished { .. } | Self::UndoStarted | Self::Undone => {
+                Vec::new()
+            }
         };
         let is_plain = |path: &PathBuf| {
             path.file_name().is_some()
@@ -135,6 +142,7 @@ impl Change {
                 Some((format!("set {path} aside as {kept}"), evidence))
             }
             Self::State { path, evidence, .. } => Some((format!("rewrite {path}"), evidence)),
+            Self::Command { command, evidence } => Some((format!("run `{command}`"), evidence)),
             Self::Finished { .. } | Self::UndoStarted | Self::Undone => None,
         }
     }

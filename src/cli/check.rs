@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::countdown::Countdown;
 use super::output::{self, Style};
-use super::target::Target;
+use super::target::{Target, path_from_environment};
 use super::workers::Patience;
 use crate::report::BROKEN_SUM_EXIT;
 use crate::time::Period;
@@ -63,16 +63,19 @@ enum FailOn {
 impl Judging {
     fn applied_to(&self, options: Options) -> Options {
         let ids = |given: &[String]| given.iter().map(|id| id.trim().to_owned()).collect();
-        let from_host = || std::env::var_os("CLAUDE_PLUGIN_ROOT").filter(|root| !root.is_empty());
+
         Options {
             only: ids(&self.only),
-            skip: ids(&self.skip),
+            skip: [ids(&self.skip), options.skip.clone()].concat(),
             fail_on: match self.fail_on {
                 FailOn::Warn => Severity::Warn,
                 FailOn::Critical => Severity::Critical,
             },
-            orphan_after: self.orphan_after.map(Into::into),
-            plugin_root: self.plugin_root.clone().or_else(|| from_host().map(PathBuf::from)),
+            orphan_after: self.orphan_after.map(Into::into).or(options.orphan_after),
+            plugin_root: self
+                .plugin_root
+                .clone()
+                .or_else(|| path_from_environment("CLAUDE_PLUGIN_ROOT")),
             smoke_timeout: self.smoke_timeout.map_or(options.smoke_timeout, Into::into),
             ..self.patience.applied_to(options)
         }
@@ -80,7 +83,7 @@ impl Judging {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let doctor = Doctor::new(arguments.judging.applied_to(arguments.target.options()));
+    let doctor = Doctor::new(arguments.judging.applied_to(arguments.target.setup.options()?));
     doctor.validate_selection()?;
     let run = arguments.target.find()?;
     let report = match (arguments.fix, arguments.dry_run) {

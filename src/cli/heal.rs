@@ -14,7 +14,7 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let mut report =
-        Doctor::for_locks(arguments.target.options()).fix(&arguments.target.find()?)?;
+        Doctor::for_locks(arguments.target.setup.options()?).fix(&arguments.target.find()?)?;
     if report.status == Status::Unknown {
         report.exit_code = 0;
     }

@@ -4,6 +4,7 @@ mod check;
 mod countdown;
 mod explain;
 mod heal;
+mod layouts;
 mod output;
 mod restore;
 mod target;
@@ -49,6 +50,8 @@ enum Command {
     Restore(restore::Arguments),
     /// Show who is working, slow or stuck
     Workers(workers::Arguments),
+    /// List the pipelines that it knows, show one, or validate your own
+    Layouts(layouts::Arguments),
     /// List the checks, or explain one
     Explain(explain::Arguments),
 }
@@ -81,6 +84,7 @@ fn run() -> Result<u8, Error> {
         Command::Undo(arguments) => undo::run(&arguments),
         Command::Restore(arguments) => restore::run(&arguments),
         Command::Workers(arguments) => workers::run(&arguments),
+        Command::Layouts(arguments) => layouts::run(&arguments),
         Command::Explain(arguments) => explain::run(&arguments),
     }
 }

@@ -1,45 +1,74 @@
 //! Which run a command is about.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Subcommand;
 
+use crate::finder::Finder;
 use crate::observe::Surroundings;
 use crate::repairs::Operation;
 use crate::repairs::journal::Occasion;
-use crate::run::Finder;
 use crate::{Error, Options, Run};
 
 #[derive(clap::Args)]
 pub(super) struct Target {
     /// A path, or a run's name. Default: the run that you stand in, or the only one
     pub run: Option<PathBuf>,
-    /// Workers may be out of sight, on other hosts or in other containers
-    #[arg(long, help_heading = "Judging")]
-    pub shared: bool,
+    #[command(flatten)]
+    pub setup: Setup,
 }
 
-impl Target {
-    pub fn named(run: &std::path::Path) -> Self {
-        Self { run: Some(run.to_owned()), shared: false }
+/// How runs are recognised and judged.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Judging")]
+pub(super) struct Setup {
+    /// A built-in layout, or a layout file. Default: the one that fits
+    #[arg(long, value_name = "NAME|FILE")]
+    layout: Option<PathBuf>,
+    /// Thresholds, skipped checks, ignored findings and checks of your own [default: $HEALTH_CONFIG]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Workers may be out of sight, on other hosts or in other containers
+    #[arg(long)]
+    shared: bool,
+}
+
+/// A variable that is empty counts as unset.
+pub(super) fn path_from_environment(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+impl Setup {
+    pub fn finder(&self) -> Result<Finder, Error> {
+        Finder::new(self.layout.as_deref())
     }
 
-    pub fn find(&self) -> Result<Run, Error> {
-        let here = std::env::current_dir().unwrap_or_default();
-        let run = Finder::builtin().find(self.run.as_deref(), &here)?;
+    pub fn options(&self) -> Result<Options, Error> {
+        let config = self.config.clone().or_else(|| path_from_environment("HEALTH_CONFIG"));
+        Ok(Options {
+            shared: self.shared,
+            ..config.map_or_else(|| Ok(Options::default()), Options::from_config)?
+        })
+    }
+
+    pub fn find(&self, wanted: Option<&Path>) -> Result<Run, Error> {
+        let (finder, here) = (self.finder()?, std::env::current_dir().unwrap_or_default());
+        let run = finder.find(wanted, &here)?;
         // Printed commands use the short name where that finds the run too.
         let name = run.name().to_owned();
-        let finds_it = self.run.as_deref() == Some(name.as_ref())
-            || Finder::builtin()
+        let finds_it = wanted == Some(name.as_ref())
+            || finder
                 .find(Some(name.as_ref()), &here)
                 .is_ok_and(|other| other.path() == run.path());
         let is_plain = !name.starts_with('-') && !super::Command::has_subcommand(&name);
         Ok(if finds_it && is_plain { run.called(&name) } else { run })
     }
+}
 
-    pub fn options(&self) -> Options {
-        Options { shared: self.shared, ..Options::default() }
+impl Target {
+    pub fn find(&self) -> Result<Run, Error> {
+        self.setup.find(self.run.as_deref())
     }
 
     /// Takes this doctor's turn at the run for `work`.
@@ -48,7 +77,7 @@ impl Target {
         occasion: Occasion,
         work: impl FnOnce(&mut Operation<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (run, options) = (self.find()?, self.options());
+        let (run, options) = (self.find()?, self.setup.options()?);
         let surroundings = Arc::new(Surroundings::read(&run, &options));
         let mut operation = Operation::begin(&run, &options, surroundings, occasion)?;
         let result = work(&mut operation);

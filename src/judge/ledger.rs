@@ -71,8 +71,10 @@ impl Ledger {
             motion.map(Motion::cause).filter(|cause| !cause.is_empty()).or(self.cause.take());
         let tallies: Vec<Tally> =
             readings.into_iter().map(|reading| self.tally(reading, motion)).collect();
-        let applies =
-            |sum: &&Sum| sum.when.as_ref().is_none_or(|when| when.holds(flow.state_value()));
+        let applies = |sum: &&Sum| {
+            flow.applies(sum.when.as_ref())
+                && !(sum.unless.is_some() && flow.applies(sum.unless.as_ref()))
+        };
         let sums = layout.sums.iter().filter(applies);
         Books {
             balances: sums.map(|sum| self.balance(sum, counters, &tallies, motion)).collect(),

@@ -28,7 +28,7 @@ impl Motion {
             let worker = &layout.workers[member.kind];
             let has_list = !worker.raises.is_empty() || !worker.lowers.is_empty();
             match member.role {
-                Role::Launcher => continue,
+                Role::Launcher | Role::Helper => continue,
                 Role::Claimer if locked => continue,
                 Role::Agent if !has_released(flow, member) => continue,
                 Role::Producer => motion.for_all = Span::ANY,

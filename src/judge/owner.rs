@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use crate::fact::Fact;
-use crate::layout::{Family, Layout, LeftoverRule, Role};
+use crate::layout::{Clock, Family, Layout, LeftoverRule, Role};
 use crate::observe::{Crew, Heartbeats, Member, Secrets};
 use crate::snapshot::{Holder, Leftover};
 use crate::sys::processes::Process;
@@ -60,7 +60,11 @@ impl Judged {
 }
 
 pub(crate) fn stale_after(layout: &Layout, options: &Options, found: &Leftover) -> Duration {
-    let chosen = options.orphan_after.filter(|_| found.family == Family::Claim);
+    let chosen = match found.family {
+        Family::Lock => options.lock_stale_after,
+        Family::Claim => options.orphan_after,
+        Family::Draft => None,
+    };
     let by_rule = found.rule(layout).map(|rule| rule.stale_after(found.family));
     chosen.or(by_rule).unwrap_or_default()
 }
@@ -72,6 +76,7 @@ pub(crate) struct Evidence<'a> {
     pub crew: &'a Crew,
     /// The processes that name each claimed item and draft.
     pub naming: HashMap<PathBuf, Vec<u32>>,
+    pub opened_by: HashMap<PathBuf, u32>,
     pub heartbeats: Result<Heartbeats, String>,
     pub out_of_sight: Option<String>,
     /// The id and the task of each registered worker that is alive.
@@ -89,9 +94,11 @@ impl Evidence<'_> {
     fn judge_one(&self, found: &Leftover, unaccounted: &[(u32, &Process)]) -> Judged {
         let rule = found.rule(self.layout);
         let mut stale_after = stale_after(self.layout, self.options, found);
-        let critical_after = rule.and_then(|rule| rule.critical_after);
-        let critical_after =
-            critical_after.map_or(CRITICAL_AFTER.max(stale_after * 2), Duration::from);
+        let critical_after = self
+            .options
+            .lock_critical_after
+            .or(rule.and_then(|rule| rule.critical_after).map(Duration::from));
+        let critical_after = critical_after.unwrap_or(CRITICAL_AFTER.max(stale_after * 2));
         let mut dated = found.dated;
         let owner = match (found.made_by_doctor, self.other_doctor) {
             (true, true) => Owner::Live("another doctor holds it".to_owned()),
@@ -103,7 +110,7 @@ impl Evidence<'_> {
         };
         if matches!(owner, Owner::Unseen(_)) {
             // A move keeps the mtime, so only the ctime tells when an item was claimed.
-            if found.family != Family::Lock {
+            if found.family != Family::Lock && rule.is_none_or(|rule| rule.clock == Clock::Mtime) {
                 dated = dated.max(found.stamp.changed);
             }
             if found.family != Family::Claim {
@@ -128,8 +135,12 @@ impl Evidence<'_> {
         window: Duration,
         unaccounted: &[(u32, &Process)],
     ) -> Owner {
-        let mut absences = Vec::new();
+        let (mut absences, mut out_of_sight) = (Vec::new(), self.out_of_sight.clone());
+        let is_long_lived = rule.is_some_and(|rule| rule.long_lived);
         match &found.holder {
+            Fact::Present(Holder { other_host: Some(host), .. }) => {
+                out_of_sight = Some(format!("it is on {host}"))
+            }
             Fact::Present(holder) => match self.holder(holder) {
                 Ok(evidence) => return Owner::Live(evidence),
                 Err(absence) => absences.push(absence),
@@ -139,9 +150,18 @@ impl Evidence<'_> {
             }
             Fact::Absent => {}
         }
+        match self.opened_by.get(&found.path) {
+            Some(pid) => return Owner::Live(format!("{} has it open", self.describe(*pid))),
+            None if cfg!(target_os = "linux")
+                && rule.is_some_and(|rule| rule.owner.has_it_open) =>
+            {
+                absences.push("no process has it open".to_owned());
+            }
+            None => {}
+        }
         let kinds = rule.map_or(&[][..], |rule| &rule.owner.workers);
         if !kinds.is_empty() {
-            match self.older_worker(found, kinds) {
+            match self.older_worker(found, kinds, is_long_lived) {
                 Ok(evidence) => return Owner::Live(evidence),
                 Err(absence) => absences.push(absence),
             }
@@ -165,11 +185,13 @@ impl Evidence<'_> {
                     .map(|log| format!("{} has no recent heartbeat for it", log.file)),
             );
         }
-        match &self.out_of_sight {
-            _ if absences.is_empty() => {
+        let is_named_elsewhere = found.holder.present().is_some_and(|own| own.other_host.is_some());
+        match out_of_sight.map(|why| format!("its owner cannot be checked from here ({why})")) {
+            _ if absences.is_empty() && !is_named_elsewhere => {
                 Owner::Gone("it names no owner, so its age decides".to_owned())
             }
-            Some(why) => Owner::Unseen(format!("its owner cannot be checked from here ({why})")),
+            Some(why) if is_long_lived => Owner::Undecided(why),
+            Some(why) => Owner::Unseen(why),
             None => Owner::Gone(absences.join("; ")),
         }
     }
@@ -199,7 +221,12 @@ impl Evidence<'_> {
     }
 
     /// A script that started after the entry was made only waits for it.
-    fn older_worker(&self, found: &Leftover, kinds: &[String]) -> Result<String, String> {
+    fn older_worker(
+        &self,
+        found: &Leftover,
+        kinds: &[String],
+        any_age: bool,
+    ) -> Result<String, String> {
         let made =
             if found.family == Family::Lock { found.stamp.modified } else { found.stamp.changed };
         let takers = self
@@ -208,6 +235,9 @@ impl Evidence<'_> {
             .iter()
             .filter(|member| kinds.contains(&self.layout.workers[member.kind].name));
         match takers.min_by_key(|member| member.process.started).map(|member| &member.process) {
+            Some(oldest) if any_age => {
+                Ok(format!("{} works on this run", self.describe(oldest.pid)))
+            }
             Some(oldest) if !oldest.started_clearly_after(made) => {
                 Ok(format!("{} works on this run, and is older than it", self.describe(oldest.pid)))
             }

@@ -99,8 +99,7 @@ pub(crate) fn readings(layout: &Layout, flow: &Flow, results: Option<&Results>) 
     let Some(counters) = flow.counters(layout) else {
         return Vec::new();
     };
-    let applies =
-        |counter: &Counter| counter.when.as_ref().is_none_or(|when| when.holds(flow.state_value()));
+    let applies = |counter: &Counter| flow.applies(counter.when.as_ref());
     let applying = layout.counters.iter().enumerate().filter(|(_, counter)| applies(counter));
     let reading = |(index, counter): (usize, &Counter)| Reading {
         counter: index,

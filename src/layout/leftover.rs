@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use regex_lite::Regex;
 use serde::Deserialize;
 
 use super::{List, Pattern, RunPath};
+use crate::Severity;
 use crate::time::Period;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -24,6 +26,16 @@ pub(crate) struct LeftoverRule {
     /// Match only files, or only folders.
     #[serde(rename = "type")]
     pub entry_type: Option<EntryType>,
+    /// Match only entries with this content.
+    pub content: Option<Content>,
+    /// What its name means, for the report.
+    pub name_is: Option<Naming>,
+    /// Whether an owner may keep it for any time. Any live worker in `owner` then owns it, and
+    /// one that is out of sight never loses it.
+    #[serde(default)]
+    pub long_lived: bool,
+    /// The severity of a stale one, in place of the usual.
+    pub severity: Option<Severity>,
     #[serde(default)]
     pub owner: OwnerEvidence,
     #[serde(default)]
@@ -53,6 +65,40 @@ pub(crate) enum EntryType {
     Folder,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Content {
+    /// A file with no bytes, or a folder with no entries.
+    Empty,
+    /// A file with its owner's pid on the first line, and perhaps its host on the second.
+    Pid,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Naming {
+    /// Another file's path, in URL-safe base64.
+    Base64Path,
+}
+
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
+#[serde(try_from = "String")]
+pub(crate) struct PidInName(pub Regex);
+
+impl TryFrom<String> for PidInName {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let regex =
+            Regex::new(&text).map_err(|error| format!("`{text}` is a bad pattern: {error}"))?;
+        let has_pid = regex.capture_names().any(|name| name == Some("pid"));
+        has_pid.then_some(Self(regex)).ok_or_else(|| format!("`{text}` needs a group (?<pid>…)"))
+    }
+}
+
 /// What shows that a live process owns the entry. Any one of these is enough.
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -60,6 +106,11 @@ pub(crate) enum EntryType {
 pub(crate) struct OwnerEvidence {
     /// A file in the folder that holds the owner's pid.
     pub pid_file: Option<RunPath>,
+    /// A regular expression for its name, with a group `pid` and perhaps a group `host`.
+    pub pid_in_name: Option<PidInName>,
+    /// Whether its owner keeps it open. That is seen on Linux only.
+    #[serde(default)]
+    pub has_it_open: bool,
     /// Names from `workers`. One of them that is older than the entry may own it.
     #[serde(default)]
     pub workers: List<String>,

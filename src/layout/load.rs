@@ -1,12 +1,21 @@
 //! Layouts from their YAML text.
 
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use super::Layout;
 use super::validate::validate;
-use crate::yaml;
+use crate::spelling::suggestion;
+use crate::{Error, text, yaml};
 
-const BUILTIN: &[&str] = &[include_str!("../../layouts/ultra-analyzer.yaml")];
+const BUILTIN: &[&str] = &[
+    include_str!("../../layouts/ultra-analyzer.yaml"),
+    include_str!("../../layouts/claude-migrate.yaml"),
+    include_str!("../../layouts/dirq.yaml"),
+    include_str!("../../layouts/maildir.yaml"),
+    include_str!("../../layouts/snakemake.yaml"),
+    include_str!("../../layouts/lockfiles.yaml"),
+];
 
 pub(crate) fn builtin() -> &'static [Arc<Layout>] {
     static PARSED: LazyLock<Vec<Arc<Layout>>> = LazyLock::new(|| {
@@ -21,4 +30,30 @@ fn parse(text: &str) -> Result<Layout, String> {
     let layout = yaml::parse(text)?;
     validate(&layout)?;
     Ok(layout)
+}
+
+fn unknown(name: &str) -> Error {
+    let hint = suggestion(name, builtin().iter().map(|layout| layout.name.as_str()));
+    Error::Usage(format!("there is no layout `{name}`{hint}"))
+}
+
+pub(crate) fn builtin_text(name: &str) -> Result<&'static str, Error> {
+    let place = builtin().iter().position(|layout| layout.name == name);
+    place.map(|place| BUILTIN[place]).ok_or_else(|| unknown(name))
+}
+
+pub(crate) fn from_file(path: &Path) -> Result<Layout, Error> {
+    yaml::load(path, parse)
+}
+
+/// A built-in layout by its name, or else a file. With it comes the word that finds it again.
+pub(crate) fn named(word: &Path) -> Result<(Arc<Layout>, String), Error> {
+    if let Some(layout) = builtin().iter().find(|layout| word == Path::new(&layout.name)) {
+        return Ok((layout.clone(), layout.name.clone()));
+    }
+    if !word.exists() && word.extension().is_none() && word.components().count() == 1 {
+        return Err(unknown(&text::of_path(word)));
+    }
+    let absolute = std::path::absolute(word).unwrap_or_else(|_| word.to_owned());
+    Ok((Arc::new(from_file(word)?), text::of_path(&absolute)))
 }

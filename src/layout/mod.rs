@@ -10,10 +10,11 @@ mod queue;
 mod validate;
 mod worker;
 
-pub(crate) use leftover::{Clock, EntryType, Family, LeftoverRule, RepairKind};
-pub(crate) use load::builtin;
+pub(crate) use leftover::{Clock, Content, EntryType, Family, LeftoverRule, RepairKind};
+pub(crate) use load::{builtin, builtin_text, from_file, named};
 pub(crate) use parts::{
-    Connector, Counter, Gates, Log, Prepared, Recognise, State, Sum, Verdicts, When,
+    Connector, Counter, Gates, Log, Paired, Prepared, Recognise, Required, State, Sum, Verdicts,
+    When,
 };
 pub(crate) use pattern::{Glob, List, Part, Pattern, RunPath};
 pub(crate) use queue::{Manifest, Queue, Stage};
@@ -54,6 +55,10 @@ pub struct Layout {
     pub(crate) counters: Vec<Counter>,
     #[serde(default)]
     pub(crate) sums: Vec<Sum>,
+    #[serde(default)]
+    pub(crate) required: Vec<Required>,
+    #[serde(default)]
+    pub(crate) paired: Vec<Paired>,
     #[serde(default)]
     pub(crate) prepared: Vec<Prepared>,
     pub(crate) verdicts: Option<Verdicts>,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{List, Pattern, RunPath};
+use super::{Glob, List, Pattern, RunPath};
 use crate::json;
 
 /// How a folder is known to be a run. Without it, the layout is used only when it is named.
@@ -24,6 +24,9 @@ pub(crate) struct Recognise {
     /// A run has each of these.
     #[serde(default)]
     pub all: List<Pattern>,
+    /// A folder that holds nothing but such names is a run too.
+    #[serde(default)]
+    pub only: List<Glob>,
     /// Whether the layout gives way to any other that fits.
     #[serde(default)]
     pub fallback: bool,
@@ -121,6 +124,7 @@ pub(crate) struct Sum {
     pub total: String,
     pub parts: List<String>,
     pub when: Option<When>,
+    pub unless: Option<When>,
 }
 
 impl Sum {
@@ -128,6 +132,27 @@ impl Sum {
         let parts = self.parts.iter().map(String::as_str);
         std::iter::once(self.total.as_str()).chain(parts)
     }
+}
+
+/// A file or folder that must exist.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Required {
+    pub path: RunPath,
+    pub when: Option<When>,
+    pub advice: Option<String>,
+}
+
+/// Files of which each needs another.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Paired {
+    pub each: Pattern,
+    /// `{id}` stands for the item's id, or for the file's name without its extension.
+    pub needs: RunPath,
+    pub advice: Option<String>,
 }
 
 /// A file that is written before the first item, and that workers need.

@@ -156,6 +156,17 @@ impl Pattern {
             .collect()
     }
 
+    pub fn matches(&self, path: &Path) -> bool {
+        let options = glob::MatchOptions {
+            require_literal_separator: true,
+            require_literal_leading_dot: true,
+            case_sensitive: true,
+        };
+        let whole = glob::Pattern::new(&parts_of(&self.text).collect::<Vec<_>>().join("/"));
+        path.file_name().is_some()
+            && whole.is_ok_and(|whole| whole.matches_path_with(path, options))
+    }
+
     pub fn last(&self) -> &Part {
         &self.parts[self.parts.len() - 1]
     }

@@ -50,7 +50,7 @@ pub(crate) struct Queue {
     pub filled_when: Option<When>,
     /// While this holds, pending items need a worker.
     pub worked_when: Option<When>,
-    /// The command that starts a worker, with `{run}` and `{plugin}`. It is shown, never run.
+    /// The command that starts a worker, with `{run}`, `{step}` and `{plugin}`. It is shown, never run.
     pub start: Option<String>,
 }
 

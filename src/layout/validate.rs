@@ -21,8 +21,16 @@ pub(super) fn validate(layout: &Layout) -> Result<(), String> {
     require(layout.version == VERSION, "version", &supported)?;
     require(!layout.name.trim().is_empty(), "name", "is empty")?;
     if let Some(recognise) = &layout.recognise {
-        let marked = !recognise.any.is_empty() || !recognise.all.is_empty();
-        require(marked, "recognise", "needs `any` or `all`")?;
+        let marked =
+            !recognise.any.is_empty() || !recognise.all.is_empty() || !recognise.only.is_empty();
+        require(marked, "recognise", "needs `any`, `all` or `only`")?;
+    }
+    for (index, pair) in layout.paired.iter().enumerate() {
+        require(
+            pair.needs.to_string().contains("{id}"),
+            &format!("paired[{index}].needs"),
+            "needs {id} in it",
+        )?;
     }
     queues(layout)?;
     counters(layout)?;
@@ -101,9 +109,13 @@ fn workers(layout: &Layout) -> Result<(), String> {
         require(bare, &place, "`script` is a file name, with no folder")?;
         let marked = worker.argument.as_ref().is_none_or(|text| {
             let halves = text.split_once("{path}");
-            halves.is_some_and(|(before, _)| !before.is_empty())
+            halves.map_or(worker.by_cwd && !text.is_empty(), |(before, _)| !before.is_empty())
         });
-        require(marked, &place, "`argument` needs some text, and then {path}")?;
+        require(
+            marked,
+            &place,
+            "`argument` needs some text, and then {path} unless it is `by_cwd`",
+        )?;
     }
     Ok(())
 }
@@ -127,6 +139,21 @@ fn leftover(
     };
     let fits = rule.repair.is_none_or(|repair| repair == fitting);
     require(fits, place, &format!("the repair here can only be `{spelling}`"))?;
+    // Without this, a loose pattern would have `--fix` carry off the pipeline's own data.
+    let own_files = layout
+        .state
+        .iter()
+        .map(|state| &state.file)
+        .chain(layout.queues.iter().flat_map(|queue| queue.folders().map(|(_, path)| path)));
+    for file in own_files.filter(|_| rule.repair.is_some()) {
+        let mut parts = file.path().ancestors();
+        let is_hit = parts.any(|part| rule.path.iter().any(|pattern| pattern.matches(part)));
+        require(
+            !is_hit || rule.content.is_some(),
+            place,
+            &format!("its repair would take `{file}`"),
+        )?;
+    }
     let helps = rule.repair.is_some() || rule.advice.is_some();
     require(helps, place, "needs `repair` or `advice`")?;
     if rule.repair == Some(RepairKind::Requeue) {

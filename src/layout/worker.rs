@@ -17,7 +17,7 @@ pub(crate) struct Worker {
     pub script: Option<String>,
     /// Text on its command line, where `{path}` stands for the run or a path in it.
     pub argument: Option<String>,
-    /// Whether a script belongs to the run that it stands in, and not only to one that it names.
+    /// Whether it belongs to the run that it stands in, and not only to one that it names.
     #[serde(default)]
     pub by_cwd: bool,
     /// Counters to which it may still have to add 1 after the files have changed.
@@ -47,4 +47,6 @@ pub(crate) enum Role {
     Writer,
     /// Fills a queue, and sets the counters afterwards.
     Producer,
+    /// Counts only as an owner, where a rule names it.
+    Helper,
 }

@@ -33,8 +33,17 @@ pub(super) fn is_item(run: &Run, path: &Path) -> bool {
 
 /// What in the run the process works on, if it is this kind of worker. Empty for the run itself.
 pub(super) fn target(run: &Run, worker: &Worker, process: &Process) -> Option<PathBuf> {
-    if let Some(template) = &worker.argument {
-        return marked_path(run, template, process);
+    // Another user's process hides its folder, and then it may be ours.
+    let stands_in_run =
+        worker.by_cwd && process.cwd.as_ref().is_none_or(|cwd| cwd.starts_with(run.path()));
+    match &worker.argument {
+        Some(template) if template.contains("{path}") => {
+            return marked_path(run, template, process);
+        }
+        Some(text) => {
+            return (stands_in_run && process.command_line().contains(text)).then(PathBuf::new);
+        }
+        None => {}
     }
     let arguments = script_arguments(worker.script.as_deref()?, &process.arguments)?;
     let values = arguments.iter().map(|argument| {
@@ -46,11 +55,7 @@ pub(super) fn target(run: &Run, worker: &Worker, process: &Process) -> Option<Pa
     let named = named.filter(|path| {
         path.as_os_str().is_empty() || is_item(run, path) || run.layout().queue_of(path).is_some()
     });
-    named.max_by_key(|path| is_item(run, path)).or_else(|| {
-        // Another user's process hides its folder, and then it may be ours.
-        let stands_in_run = process.cwd.as_ref().is_none_or(|cwd| cwd.starts_with(run.path()));
-        (worker.by_cwd && stands_in_run).then(PathBuf::new)
-    })
+    named.max_by_key(|path| is_item(run, path)).or_else(|| stands_in_run.then(PathBuf::new))
 }
 
 /// The paths that may lead to a run, if the process looks like this kind of worker of any run.

@@ -16,6 +16,7 @@ pub(crate) struct Surroundings {
     pub secrets: Secrets,
     pub smoke: Smoke,
     pub room: Result<Room, String>,
+    pub least_disk_percent: f64,
     /// Why workers may be out of sight, if they may.
     pub out_of_sight: Option<String>,
     pub plugin_root: Option<std::path::PathBuf>,
@@ -37,6 +38,7 @@ impl Surroundings {
         Self {
             connector: read_connector(run, &mut secrets),
             secrets,
+            least_disk_percent: options.least_disk_percent,
             plugin_root: options.plugin_root.clone(),
             smoke: Smoke::NotRun("the smoke test was not asked for".to_owned()),
             room: disk::room(run.path()).map_err(|error| error.to_string()),

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use super::matching;
 use crate::fact::Fact;
-use crate::layout::{Clock, EntryType, Family, LeftoverRule};
+use crate::layout::{Clock, Content, EntryType, Family, LeftoverRule};
 use crate::snapshot::{Flow, Holder, Leftover};
-use crate::sys::processes::parse_pid;
+use crate::sys::processes::{self, parse_pid};
 use crate::sys::read::{self, Kind, Stamp};
 use crate::{Run, text};
 
 /// The file by which a lock shows that a doctor took it.
 pub(crate) const DOCTOR_MARK: &str = "holder.doctor";
 
-const LARGEST_PID_FILE: u64 = 64 << 10;
+const LARGEST_PID_FILE: u64 = 4 << 10;
 
 pub(super) fn find(run: &Run, family: Family, flow: &mut Flow) {
     let mut seen = HashSet::new();
@@ -25,7 +25,8 @@ pub(super) fn find(run: &Run, family: Family, flow: &mut Flow) {
             for path in matches.paths {
                 match read_one(run, family, Some(index), &path) {
                     Fact::Present(found)
-                        if fits(rule, found.stamp) && seen.insert(path.clone()) =>
+                        if fits(rule, &run.path().join(&path), &found)
+                            && seen.insert(path.clone()) =>
                     {
                         flow.leftovers.push(found);
                     }
@@ -39,12 +40,25 @@ pub(super) fn find(run: &Run, family: Family, flow: &mut Flow) {
     }
 }
 
-fn fits(rule: &LeftoverRule, stamp: Stamp) -> bool {
-    match rule.entry_type {
+/// An entry that cannot be read fits, so that it is reported as undecided.
+fn fits(rule: &LeftoverRule, full: &Path, found: &Leftover) -> bool {
+    let has_type = match rule.entry_type {
         None => true,
-        Some(EntryType::File) => stamp.kind == Kind::File,
-        Some(EntryType::Folder) => stamp.kind == Kind::Folder,
-    }
+        Some(EntryType::File) => found.stamp.kind == Kind::File,
+        Some(EntryType::Folder) => found.stamp.kind == Kind::Folder,
+    };
+    has_type
+        && match (rule.content, found.stamp.kind) {
+            (None, _) => true,
+            (Some(Content::Empty), Kind::Folder) => {
+                full.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+            }
+            (Some(Content::Empty), _) => full.symlink_metadata().is_ok_and(|own| own.len() == 0),
+            (Some(Content::Pid), _) => found
+                .holder
+                .present()
+                .map_or(!found.holder.is_absent(), |holder| holder.pid.is_some()),
+        }
 }
 
 /// An item that a move has parked under another name is a draft of that move.
@@ -80,7 +94,9 @@ fn read_one(run: &Run, family: Family, index: Option<usize>, path: &Path) -> Fac
         let queue = path.parent().and_then(|folder| layout.queue_of(folder));
         let parked = queue.and_then(|(index, _)| layout.queues[index].unparked(path.file_name()?));
         let holder = match (&parked, rule) {
-            (Some((_, pid)), _) => Fact::Present(Holder { pid: Some(*pid), since: stamp.changed }),
+            (Some((_, pid)), _) => {
+                Fact::Present(Holder { pid: Some(*pid), other_host: None, since: stamp.changed })
+            }
             (None, Some(rule)) => named_holder(rule, &full, stamp),
             (None, None) => Fact::Absent,
         };
@@ -100,9 +116,37 @@ fn read_one(run: &Run, family: Family, index: Option<usize>, path: &Path) -> Fac
 }
 
 fn named_holder(rule: &LeftoverRule, path: &Path, stamp: Stamp) -> Fact<Holder> {
-    match &rule.owner.pid_file {
-        Some(file) if stamp.kind == Kind::Folder => pid_file(&path.join(file.path())),
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    match (
+        &rule.owner.pid_file,
+        rule.owner.pid_in_name.as_ref().and_then(|own| own.0.captures(&name)),
+    ) {
+        (Some(file), _) if stamp.kind == Kind::Folder => pid_file(&path.join(file.path())),
+        (_, Some(groups)) => {
+            let group = |name| groups.name(name).map(|found| found.as_str());
+            Fact::Present(holder(group("pid"), group("host"), stamp))
+        }
+        _ if rule.content == Some(Content::Pid) => pid_file(path),
         _ => Fact::Absent,
+    }
+}
+
+fn holder(pid: Option<&str>, host: Option<&str>, stamp: Stamp) -> Holder {
+    // A second line may as well be a time or a token.
+    let is_host_name = |text: &&str| {
+        text.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && text.contains(|own: char| own.is_ascii_alphabetic())
+            && text.chars().all(|own| own.is_ascii_alphanumeric() || "-._".contains(own))
+    };
+    let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
+    let other_host = host
+        .map(str::trim)
+        .filter(is_host_name)
+        .filter(|host| short(host) != short(&processes::host_name()));
+    Holder {
+        pid: pid.and_then(parse_pid),
+        other_host: other_host.map(str::to_owned),
+        since: stamp.changed,
     }
 }
 
@@ -115,6 +159,7 @@ fn pid_file(path: &Path) -> Fact<Holder> {
     }
     read::stamped_bytes(path, LARGEST_PID_FILE).map(|(bytes, stamp)| {
         let text = text::decode(&bytes);
-        Holder { pid: text.trim().lines().next().and_then(parse_pid), since: stamp.changed }
+        let mut lines = text.trim().lines();
+        holder(lines.next(), lines.next(), stamp)
     })
 }

@@ -1,8 +1,11 @@
-//! Gathers facts about a run. Everything here only reads, apart from the smoke test's own agent.
+//! Gathers facts about a run. Everything here only reads, apart from the programs that the
+//! operator asks for: the smoke test's agent, and external checks.
 
 pub(crate) mod command_line;
 mod connector;
 mod crew;
+pub(crate) mod external;
+mod files;
 mod flow;
 mod gates;
 mod leftovers;
@@ -17,6 +20,7 @@ mod variables;
 
 pub(crate) use connector::{Secrets, Surroundings};
 pub(crate) use crew::{Crew, Member};
+pub(crate) use files::Files;
 pub(crate) use flow::read_flow;
 pub(crate) use gates::Gate;
 pub(crate) use leftovers::{DOCTOR_MARK, look_again};

@@ -7,14 +7,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{Crew, Heartbeats, Results, Surroundings, flow, gates, read_flow, state, turn};
+use super::{Crew, Files, Heartbeats, Results, Surroundings, flow, gates, read_flow, state, turn};
 use crate::judge::{self, Evidence, Judged, Ledger, Motion, Owner};
 use crate::layout::{Family, Stage};
 use crate::snapshot::{Flow, Leftover};
 use crate::sys::processes::Table;
 use crate::sys::read;
 use crate::workers::{self, Row};
-use crate::{Options, Run, Snapshot, time};
+use crate::{Options, Outcome, Run, Snapshot, time};
 
 /// How long the files must be still before no unseen worker is thought to be in a move.
 const STILLNESS: Duration = Duration::from_secs(5);
@@ -44,6 +44,7 @@ pub(crate) struct Observer<'a> {
     awaits_stillness: bool,
     /// Listed once, since it can take a CPU sample.
     workers: Option<Arc<Vec<Row>>>,
+    external: Arc<HashMap<String, Outcome>>,
 }
 
 impl<'a> Observer<'a> {
@@ -66,7 +67,17 @@ impl<'a> Observer<'a> {
             unchanged: None,
             awaits_stillness: false,
             workers: None,
+            external: Arc::default(),
         }
+    }
+
+    /// Runs the selected external checks, once for all looks.
+    pub fn with_external_checks(self) -> Result<Self, crate::Error> {
+        let selected = self.options.external.iter().filter(|check| self.options.selects(&check.id));
+        let outcomes = selected
+            .map(|check| Ok((check.id.clone(), super::external::outcome(check, self.run)?)));
+        let external = Arc::new(outcomes.collect::<Result<_, crate::Error>>()?);
+        Ok(Self { external, began: Instant::now(), ..self })
     }
 
     pub fn with_turn(self, has_turn: bool) -> Self {
@@ -127,7 +138,7 @@ impl<'a> Observer<'a> {
             state.zip(flow.state_value()).map(|(layout, state)| state::faults(layout, state));
         let is_damaged = faults.as_ref().is_none_or(|faults| !faults.is_empty());
         let damaged = state.filter(|_| is_damaged);
-        let opens = |path: &std::path::Path| read::open(&run.path().join(path)).map(|_| ());
+
         Snapshot {
             run: run.clone(),
             steady,
@@ -141,7 +152,8 @@ impl<'a> Observer<'a> {
                 .iter()
                 .map(|queue| flow::manifest_count(run.path(), queue))
                 .collect(),
-            prepared: layout.prepared.iter().map(|file| opens(file.path.path())).collect(),
+            files: if everything { Files::read(run) } else { Files::default() },
+            external: self.external.clone(),
             gates: gates::passed_gates(run, flow.state_value()),
             state_faults: faults.unwrap_or_default(),
             checkpoint: damaged.and_then(|state| state::newest_valid_checkpoint(run.path(), state)),
@@ -184,6 +196,7 @@ impl<'a> Observer<'a> {
             now,
             crew,
             naming: crew.naming(self.run, &paths),
+            opened_by: self.opened_by(found, crew),
             heartbeats: window.map_or_else(
                 || Ok(Heartbeats::default()),
                 |window| Heartbeats::read(self.run, flow, now, window),
@@ -194,6 +207,17 @@ impl<'a> Observer<'a> {
             secrets: &self.surroundings.secrets,
         };
         evidence.judge(found)
+    }
+
+    fn opened_by(&self, found: &[Leftover], crew: &Crew) -> HashMap<std::path::PathBuf, u32> {
+        let needs_it = |found: &Leftover| {
+            found.rule(self.run.layout()).is_some_and(|rule| rule.owner.has_it_open)
+        };
+        if found.iter().any(needs_it) {
+            crew.table.open_files_in(self.run.path())
+        } else {
+            HashMap::new()
+        }
     }
 
     /// The moves that may be under way. With `locked`, this doctor holds the pipeline's locks.

@@ -99,6 +99,25 @@ impl Table {
         self.live.contains_key(&pid) || (!self.zombies.contains(&pid) && exists(pid))
     }
 
+    /// Who has each file below `folder` open, by its path from there. Only Linux tells.
+    pub fn open_files_in(
+        &self,
+        folder: &std::path::Path,
+    ) -> std::collections::HashMap<PathBuf, u32> {
+        let others = self.live.keys().filter(|pid| **pid != std::process::id());
+        let open = others.flat_map(|pid| {
+            let descriptors =
+                std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+            descriptors.filter_map(|own| {
+                Some((
+                    std::fs::read_link(own.path()).ok()?.strip_prefix(folder).ok()?.to_owned(),
+                    *pid,
+                ))
+            })
+        });
+        open.collect()
+    }
+
     /// The parent, its parent, and so on.
     pub fn ancestors(&self, process: &Process) -> impl Iterator<Item = &Process> {
         let parent_of = |child: &Process| self.get(child.parent?);

@@ -7,9 +7,9 @@ use std::time::{Duration, SystemTime};
 use super::model::{Evidence, Presence};
 use super::row::Subject;
 use super::{Row, Source};
+use crate::finder::Finder;
 use crate::layout::{Family, Role};
 use crate::observe::{Crew, Heartbeats, Member, command_line};
-use crate::run::Finder;
 use crate::snapshot::Flow;
 use crate::sys::processes::{Process, Table};
 use crate::sys::read;
@@ -79,8 +79,9 @@ pub(super) fn subjects(run: &Run, crew: &Crew, flow: &Flow, now: SystemTime) -> 
         note_newest_child(&mut evidence, &crew.table, &top.process);
         match item {
             Some(item) => note_work_on(&mut evidence, run, item, &log),
-            None if crew.below(pid).next().is_none() => {
-                evidence.resting = Some("it names no item, as in a back-off".to_owned())
+            None if crew.below(pid).all(|below| below.role == Role::Helper) => {
+                evidence.resting =
+                    Some("it names no item, as while it waits or backs off".to_owned())
             }
             None => {}
         }

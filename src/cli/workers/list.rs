@@ -8,7 +8,7 @@ use crate::cli::output::Style;
 use crate::text::escaped;
 use crate::workers::restart::{self, Deed};
 use crate::workers::{Listing, Row, Selection, commands};
-use crate::{Error, Options, render};
+use crate::{Error, render};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -35,7 +35,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let options = arguments.patience.applied_to(Options::default());
+    let options = arguments.patience.applied_to(arguments.common.setup.options()?);
     let selection = Selection {
         id: arguments.id.clone(),
         task: arguments.task.clone(),

@@ -8,7 +8,7 @@ mod supervise;
 use std::path::PathBuf;
 
 use super::output::Style;
-use super::target::Target;
+use super::target::Setup;
 use crate::time::Period;
 use crate::workers::Selection;
 use crate::{Error, Options};
@@ -54,12 +54,14 @@ struct Common {
     #[arg(long, value_name = "RUN")]
     run: Option<PathBuf>,
     #[command(flatten)]
+    setup: Setup,
+    #[command(flatten)]
     style: Style,
 }
 
 impl Common {
     fn selection(&self) -> Result<Selection, Error> {
-        let find = |run: &PathBuf| Target::named(run).find();
+        let find = |run: &PathBuf| self.setup.find(Some(run));
         Ok(Selection { run: self.run.as_ref().map(find).transpose()?, ..Selection::default() })
     }
 }

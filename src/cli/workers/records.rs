@@ -103,7 +103,7 @@ pub(super) struct Transition {
 
 impl Transition {
     pub fn run(&self) -> Result<u8, Error> {
-        let options = self.patience.applied_to(Options::default());
+        let options = self.patience.applied_to(self.common.setup.options()?);
         let from = commands::transition(&self.common.selection()?, &options, &self.id, self.state)?;
         self.common.confirm(
             &self.id,

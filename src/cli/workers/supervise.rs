@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{Common, Patience, list};
+use crate::Error;
 use crate::cli::countdown::Countdown;
 use crate::sys::interrupt;
 use crate::workers::supervise::Ladder;
-use crate::{Error, Options};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -32,8 +32,10 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let (selection, options) =
-        (arguments.common.selection()?, arguments.patience.applied_to(Options::default()));
+    let (selection, options) = (
+        arguments.common.selection()?,
+        arguments.patience.applied_to(arguments.common.setup.options()?),
+    );
     let ladder = Ladder {
         on_nudge: arguments.on_nudge.as_deref(),
         on_escalate: arguments.on_escalate.as_deref(),

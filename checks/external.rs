@@ -1,0 +1,19 @@
+//! A program from the operator's configuration. It has run by the time that the snapshot is made.
+
+use super::Check;
+use crate::config::ExternalCheck;
+use crate::{Outcome, Snapshot};
+
+impl Check for ExternalCheck {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn title(&self) -> &str {
+        self.title.as_ref().unwrap_or(&self.id)
+    }
+
+    fn examine(&self, run: &Snapshot) -> Outcome {
+        run.external.get(&self.id).cloned().unwrap_or_else(|| Outcome::unknown("it was not run"))
+    }
+}

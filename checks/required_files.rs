@@ -1,0 +1,43 @@
+//! A file that the layout requires is not there.
+
+use super::Check;
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+
+pub(super) struct RequiredFiles;
+
+impl Check for RequiredFiles {
+    fn id(&self) -> &str {
+        "required-files"
+    }
+
+    fn title(&self) -> &str {
+        "required files"
+    }
+
+    fn explanation(&self) -> &str {
+        "Looks at: whether each path in the layout's `required` exists.\n\
+         Why it matters: the layout's author says that the pipeline cannot work without it.\n\
+         Repair: by hand, as the layout advises."
+    }
+
+    fn applies_to(&self, layout: &Layout) -> bool {
+        !layout.required.is_empty()
+    }
+
+    fn examine(&self, run: &Snapshot) -> Outcome {
+        let files = run.layout().required.iter().zip(&run.files.required);
+        let due = files.filter(|(file, _)| run.flow.applies(file.when.as_ref()));
+        let findings = due.filter_map(|(file, found)| {
+            let finding = Finding::new(
+                "missing-file",
+                Severity::Critical,
+                format!("{} is required", file.path),
+            );
+            let advice = run
+                .run
+                .advice(file.advice.as_deref().unwrap_or("bring it back, or write it again"));
+            Some(finding.path(file.path.path()).cause(found.cause()?).advice(advice))
+        });
+        findings.collect()
+    }
+}

@@ -1,0 +1,140 @@
+//! The operator's configuration file. It is read only from where the operator says.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::layout::List;
+use crate::time::Period;
+use crate::{Error, Options, checks, spelling, text, yaml};
+
+const VERSION: u32 = 1;
+
+/// Thresholds, checks to skip, findings to ignore, and checks of your own.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Config {
+    /// The version of this format: 1.
+    version: u32,
+    #[serde(default)]
+    thresholds: Thresholds,
+    /// The ids of checks to skip.
+    #[serde(default)]
+    skip: List<String>,
+    /// The codes of findings to leave out, with their repairs.
+    #[serde(default)]
+    ignore: List<String>,
+    #[serde(default)]
+    checks: Vec<ExternalCheck>,
+}
+
+/// Each is in place of the default, or of the layout's own. A flag wins over it.
+#[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+struct Thresholds {
+    orphan_after: Option<Period>,
+    lock_stale_after: Option<Period>,
+    lock_critical_after: Option<Period>,
+    slow_after: Option<Period>,
+    stuck_after: Option<Period>,
+    smoke_timeout: Option<Period>,
+    /// The share of the space and of the inodes that should be available.
+    least_disk_percent: Option<f64>,
+}
+
+/// A program that gets the run's path as its last argument, and prints findings as JSON.
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ExternalCheck {
+    /// For `--only` and `--skip`.
+    pub id: String,
+    pub title: Option<String>,
+    /// The program and its arguments: a list, or one text that is split as a shell would.
+    command: List<String>,
+    /// The limit for the check, and for each of its repairs: 60s.
+    timeout: Option<Period>,
+    #[serde(skip)]
+    pub words: Vec<String>,
+    /// The configuration's folder, in which it runs.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+impl ExternalCheck {
+    pub fn limit(&self) -> Duration {
+        self.timeout.map_or(Duration::from_secs(60), Duration::from)
+    }
+}
+
+impl Options {
+    /// The defaults, changed by a configuration file.
+    pub fn from_config(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = std::path::absolute(path.as_ref()).unwrap_or_default();
+        yaml::load(&path, |text| yaml::parse::<Config>(text)?.into_options(&path))
+    }
+}
+
+impl Config {
+    fn into_options(mut self, path: &Path) -> Result<Options, String> {
+        if self.version != VERSION {
+            return Err(format!("version: this release reads version {VERSION}"));
+        }
+        let mut ids: Vec<String> =
+            checks::registry().iter().map(|check| check.id().to_owned()).collect();
+        for (index, check) in self.checks.iter_mut().enumerate() {
+            if check.id.is_empty() || check.id.contains([',', ' ']) || ids.contains(&check.id) {
+                return Err(format!(
+                    "checks[{index}].id: `{}` must be one word, which no other check has",
+                    check.id
+                ));
+            }
+            ids.push(check.id.clone());
+            check.folder = path.parent().unwrap_or(path).to_owned();
+            check.words = match &check.command[..] {
+                [line] if !check.folder.join(line).is_file() => {
+                    shlex::split(line).unwrap_or_default()
+                }
+                words => words.to_vec(),
+            };
+            if check.words.is_empty() {
+                return Err(format!(
+                    "checks[{index}].command: it is empty, or a quote is not closed"
+                ));
+            }
+        }
+        if let Some(id) = self.skip.iter().find(|id| !ids.contains(id)) {
+            return Err(format!(
+                "skip: there is no check `{id}`{}",
+                spelling::suggestion(id, ids.iter().map(String::as_str))
+            ));
+        }
+        if self.ignore.iter().any(|code| code == checks::invariant::CODE) {
+            return Err(format!(
+                "ignore: `{}` is exit 12, and cannot be ignored",
+                checks::invariant::CODE
+            ));
+        }
+        let (limits, usual) = (self.thresholds, Options::default());
+        if limits.least_disk_percent.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
+            return Err("thresholds.least_disk_percent: it must be from 0 to 100".to_owned());
+        }
+        Ok(Options {
+            skip: self.skip.to_vec(),
+            ignore: self.ignore.to_vec(),
+            external: self.checks,
+            orphan_after: limits.orphan_after.map(Into::into),
+            lock_stale_after: limits.lock_stale_after.map(Into::into),
+            lock_critical_after: limits.lock_critical_after.map(Into::into),
+            slow_after: limits.slow_after.map_or(usual.slow_after, Into::into),
+            stuck_after: limits.stuck_after.map_or(usual.stuck_after, Into::into),
+            smoke_timeout: limits.smoke_timeout.map_or(usual.smoke_timeout, Into::into),
+            least_disk_percent: limits.least_disk_percent.unwrap_or(usual.least_disk_percent),
+            config: Some(text::of_path(path)),
+            ..usual
+        })
+    }
+}

@@ -1,0 +1,167 @@
+//! Finds runs, and recognises their layouts.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::fact::Fact;
+use crate::layout::{self, Layout, Pattern};
+use crate::observe::matching;
+use crate::sys::read;
+use crate::{Error, Run, text};
+
+/// Finds runs among a set of layouts.
+pub(crate) struct Finder {
+    layouts: Vec<Arc<Layout>>,
+    /// The word by which the operator chose the one layout.
+    chosen: Option<String>,
+}
+
+impl Finder {
+    pub fn builtin() -> Self {
+        Self { layouts: layout::builtin().to_vec(), chosen: None }
+    }
+
+    /// With a chosen layout, any folder that is named is a run of it.
+    pub fn new(chosen: Option<&Path>) -> Result<Self, Error> {
+        Ok(match chosen.map(layout::named).transpose()? {
+            Some((layout, word)) => Self { layouts: vec![layout], chosen: Some(word) },
+            None => Self::builtin(),
+        })
+    }
+
+    pub fn layouts(&self) -> &[Arc<Layout>] {
+        &self.layouts
+    }
+
+    /// A path, a name in the nearest project, or with neither the run that `here` implies.
+    pub fn find(&self, wanted: Option<&Path>, here: &Path) -> Result<Run, Error> {
+        let Some(wanted) = wanted else {
+            return self.implied(here);
+        };
+        let path = here.join(wanted);
+        let as_path = self.open(&path);
+        let is_bare_name = wanted.file_name() == Some(wanted.as_os_str());
+        if as_path.is_ok() || !is_bare_name {
+            return as_path;
+        }
+        let runs = self.in_project(here);
+        let named: Vec<&PathBuf> = runs.iter().filter(|run| run.ends_with(wanted)).collect();
+        match named[..] {
+            [only] => self.open(only),
+            [] if path.exists() => as_path,
+            [] => {
+                let name = text::of_path(wanted);
+                Err(choice(&format!("no run is named `{name}`"), &runs))
+            }
+            _ => {
+                let paths = text::joined(named.iter().map(|run| text::of_path(run)), ", ");
+                Err(Error::Usage(format!("several runs have that name; give a path: {paths}")))
+            }
+        }
+    }
+
+    fn implied(&self, here: &Path) -> Result<Run, Error> {
+        let runs = self.in_project(here);
+        if let Some(around) = runs.iter().find(|run| here.starts_with(run)) {
+            return self.open(around);
+        }
+        // A project's own root may hold a `state.json` that has nothing to do with its runs.
+        let holds_the_runs = |folder: &Path| runs.iter().any(|run| run.starts_with(folder));
+        let mut around = here.ancestors().take_while(|folder| !holds_the_runs(folder));
+        match (around.find(|folder| !self.fitting(folder).is_empty()), &runs[..]) {
+            (Some(folder), _) => self.open(folder),
+            (None, [only]) => self.open(only),
+            (None, []) if self.chosen.is_some() => self.open(here),
+            (None, []) => Err(choice("no run was named", &runs)),
+            (None, _) => Err(choice("there are several runs, so name one", &runs)),
+        }
+    }
+
+    /// For each layout, the runs of the nearest project at or above `here`.
+    pub fn in_project(&self, here: &Path) -> Vec<PathBuf> {
+        let mut runs = Vec::new();
+        for recognise in self.layouts.iter().filter_map(|layout| layout.recognise.as_ref()) {
+            let Some(under) = &recognise.under else { continue };
+            let mut homes = here.ancestors().map(|folder| folder.join(under.path()));
+            let Some(home) = homes.find(|home| home.is_dir()) else { continue };
+            let wanted =
+                |name: &std::ffi::OsStr| !recognise.except.iter().any(|own| name == &**own);
+            if let Fact::Present(entries) = read::entries(&home, wanted) {
+                let folders = entries.into_iter().map(|entry| home.join(entry.name));
+                runs.extend(folders.filter(|folder| !self.fitting(folder).is_empty()));
+            }
+        }
+        runs
+    }
+
+    pub fn open(&self, path: &Path) -> Result<Run, Error> {
+        let refuse = |cause: String| Error::Usage(format!("{}: {cause}", text::of_path(path)));
+        let path = path.canonicalize().map_err(|error| refuse(error.to_string()))?;
+        std::fs::read_dir(&path).map_err(|error| refuse(error.to_string()))?;
+        let layout = match self.fitting(&path)[..] {
+            [only] => only.clone(),
+            [] if self.chosen.is_some() => self.layouts[0].clone(),
+            [] => {
+                return Err(refuse(
+                    "this folder is no run of a known layout; see `health layouts`".to_owned(),
+                ));
+            }
+            ref several => {
+                let names = text::joined(several.iter().map(|layout| &layout.name), ", ");
+                return Err(refuse(format!(
+                    "several layouts fit: {names}; choose one with --layout"
+                )));
+            }
+        };
+        Ok(Run::new(path, layout, self.chosen.as_deref()))
+    }
+
+    pub fn fitting(&self, folder: &Path) -> Vec<&Arc<Layout>> {
+        let fitting = |fallback: bool| -> Vec<&Arc<Layout>> {
+            let is_due = |layout: &&Arc<Layout>| {
+                layout.recognise.as_ref().is_some_and(|marks| marks.fallback == fallback)
+            };
+            self.layouts.iter().filter(is_due).filter(|layout| fits(layout, folder)).collect()
+        };
+        Some(fitting(false)).filter(|own| !own.is_empty()).unwrap_or_else(|| fitting(true))
+    }
+}
+
+fn fits(layout: &Layout, folder: &Path) -> bool {
+    let Some(marks) = &layout.recognise else { return false };
+    let has = |pattern: &Pattern| !matching(folder, pattern).paths.is_empty();
+    let has_marks = || {
+        let any =
+            if marks.any.is_empty() { !marks.all.is_empty() } else { marks.any.iter().any(has) };
+        any && marks.all.iter().all(has)
+    };
+    let has_nothing_else = || {
+        let entries = read::entries(folder, |name| !name.as_encoded_bytes().starts_with(b"."))
+            .required()
+            .unwrap_or_default();
+        !entries.is_empty()
+            && entries.iter().all(|entry| marks.only.iter().any(|own| own.matches(&entry.name)))
+    };
+    let is_at_home = || {
+        let home = marks
+            .under
+            .as_ref()
+            .zip(folder.parent())
+            .is_some_and(|(under, parent)| parent.ends_with(under.path()));
+        home && layout
+            .state
+            .as_ref()
+            .is_some_and(|state| read::exists(&folder.join(state.file.path())))
+    };
+    is_at_home() || has_marks() || (!marks.only.is_empty() && has_nothing_else())
+}
+
+fn choice(problem: &str, runs: &[PathBuf]) -> Error {
+    let names = runs.iter().filter_map(|run| run.file_name());
+    let names = text::joined(names.map(|name| text::of_path(name.as_ref())), ", ");
+    Error::Usage(if runs.is_empty() {
+        format!("{problem}, and none is found from this folder; give the path of a run")
+    } else {
+        format!("{problem}. Runs here: {names}")
+    })
+}

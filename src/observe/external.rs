@@ -1,0 +1,100 @@
+//! Runs a check that the operator's configuration names, and reads its findings.
+
+use std::process::Command;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::config::ExternalCheck;
+use crate::finding::Action;
+use crate::sys::child;
+use crate::{Error, Finding, Outcome, Run, Severity, json, text};
+
+/// A finding in the report's own form. Only the first three fields are required.
+#[derive(Deserialize)]
+struct Printed {
+    code: String,
+    severity: Severity,
+    message: String,
+    cause: Option<String>,
+    paths: Option<Vec<String>>,
+    repair: Option<PrintedRepair>,
+}
+
+#[derive(Deserialize)]
+struct PrintedRepair {
+    auto: Option<bool>,
+    description: Option<String>,
+    command: Option<String>,
+}
+
+/// Gives a check or its repair their folder, and the run.
+pub(crate) fn prepared(mut command: Command, check: &ExternalCheck, run: &Run) -> Command {
+    command.current_dir(&check.folder).env("HEALTH_RUN", run.path());
+    command
+}
+
+pub(crate) fn outcome(check: &ExternalCheck, run: &Run) -> Result<Outcome, Error> {
+    let program = &check.words[0];
+    let mut command = Command::new(if program.contains(['/', '\\']) {
+        check.folder.join(program)
+    } else {
+        program.into()
+    });
+    command.args(&check.words[1..]).arg(run.path());
+    let finished = child::run(prepared(command, check, run), check.limit())?;
+    let printed = if finished.stdout.cut {
+        Err("it is over 4 MiB".to_owned())
+    } else {
+        parse(&finished.stdout.bytes)
+    };
+    // A linter exits with 1 when it has findings. Any other failure may have cut them short.
+    let has_findings = printed.as_ref().is_ok_and(|findings| !findings.is_empty());
+    let is_linter = matches!(finished.ending, child::Ending::Exited(status) if status.code() == Some(1) && has_findings);
+    let trouble = match (finished.ending.failure().filter(|_| !is_linter), printed) {
+        (None, Ok(findings)) => {
+            return Ok(findings.into_iter().map(|printed| finding(check, printed)).collect());
+        }
+        (Some(failure), _) => failure,
+        (None, Err(cause)) => {
+            format!("printed no list of findings: {}", text::shortened(&cause, 300))
+        }
+    };
+    let said = Some(text::last_lines(&finished.stderr.text())).filter(|said| !said.is_empty());
+    Ok(Outcome::unknown(format!(
+        "{program} {trouble}{}",
+        said.map_or_else(String::new, |said| format!("; it said: {said}"))
+    )))
+}
+
+fn parse(output: &[u8]) -> Result<Vec<Printed>, String> {
+    let list = match json::parse(text::decode(output).as_bytes())? {
+        Value::Object(mut document) => document.remove("findings").ok_or("it has no `findings`")?,
+        list => list,
+    };
+    serde_json::from_value(list).map_err(|error| error.to_string())
+}
+
+fn finding(check: &ExternalCheck, printed: Printed) -> Finding {
+    let mut finding = Finding::new(&printed.code, printed.severity, printed.message)
+        .paths(printed.paths.unwrap_or_default());
+    finding.cause = printed.cause;
+    match printed.repair {
+        None => finding,
+        Some(PrintedRepair { auto: None | Some(true), description, command: Some(command) }) => {
+            let described = description.map_or_else(
+                || format!("run `{command}`"),
+                |own| format!("{own}: run `{command}`"),
+            );
+            let mut finding = finding.repaired_by(
+                Action::Command { check: check.id.clone(), line: command.clone() },
+                described,
+            );
+            finding.repair.iter_mut().for_each(|repair| repair.command = Some(command.clone()));
+            finding
+        }
+        Some(repair) => {
+            finding.advice_to_run(repair.description.unwrap_or_default(), repair.command)
+        }
+    }
+}
