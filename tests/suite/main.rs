@@ -2,9 +2,12 @@
 #![cfg(unix)]
 
 mod command_line;
+mod configuration;
 mod faults;
 mod journal;
+mod layouts;
 mod live;
+mod other_tools;
 mod random_damage;
 mod scenarios;
 mod squad;

@@ -217,3 +217,34 @@ impl Run<'_> {
         worker
     }
 }
+
+impl Project {
+    /// Writes a file that can also be run.
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        use std::os::unix::fs::PermissionsExt;
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.root.join(path).exists()
+    }
+
+    /// A program that `scripts/install-peers` has installed.
+    pub fn peer(&self, program: &str) -> Command {
+        let mut command = self.command(source("target/peers/bin").join(program));
+        command.env("PYTHONDONTWRITEBYTECODE", "1");
+        command
+    }
+
+    /// The code blocks of a page, in one language.
+    pub fn blocks(page: &str, language: &str) -> Vec<String> {
+        let page = fs::read_to_string(source(page)).unwrap();
+        let blocks = page.split("```").skip(1).step_by(2);
+        blocks
+            .filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned()))
+            .collect()
+    }
+}

@@ -1,0 +1,84 @@
+//! The configuration file and external checks.
+
+use crate::support::*;
+
+#[test]
+fn the_example_in_the_docs_finds_and_repairs() {
+    let project = Project::new();
+    let run = project.run("demo");
+    project.write("own/health.yaml", &Project::blocks("docs/configuration.md", "yaml")[0]);
+    project.write("own/scratch-check.sh", &Project::blocks("docs/configuration.md", "sh")[0]);
+    run.write("scratch/file", "x");
+    run.write("health.yaml", "not read: [");
+    run.health(&[]).exits(0);
+    let configured = Answer::of(run.command(&[]).env("HEALTH_CONFIG", "own/health.yaml")).exits(1);
+    assert_eq!(
+        (configured.findings().len(), &configured.check("connector")["status"]),
+        (1, &"skipped".into())
+    );
+    assert_eq!(run.fix(&["--config", "own/health.yaml", "--dry-run"]).outcomes(), ["planned"]);
+    assert_eq!(run.fix(&["--config", "own/health.yaml"]).exits(0).outcomes(), ["applied"]);
+    assert!(!run.has("scratch"));
+}
+
+#[test]
+fn thresholds_apply_flags_win_and_ignored_findings_are_not_repaired() {
+    let project = Project::new();
+    let run = project.run("demo");
+    run.claim("T004__p2__seat-growth.md");
+    run.lock(STATE_LOCK, 120);
+    project.write(
+        "c.yaml",
+        "\u{feff}version: 1\r\nthresholds: {orphan_after: 3h, lock_stale_after: 5m}\r\n",
+    );
+    run.health(&["--config", "c.yaml"]).exits(0);
+    run.health(&["--config", "c.yaml", "--orphan-after", "1h"]).exits(1);
+    project.write("c.yaml", "version: 1\nignore: [orphan, stale-lock]\n");
+    assert_eq!(run.fix(&["--config", "c.yaml"]).exits(0).outcomes(), [""; 0]);
+}
+
+#[test]
+fn a_check_that_hangs_crashes_or_babbles_is_unknown_and_a_useless_repair_fails() {
+    let project = Project::new();
+    let run = project.run("demo");
+    let finding = r#"{"findings": [{"code": "c", "severity": "info", "message": "m", "repair": {"command": "true"}}]}"#;
+    project.write("stays.sh", format!("#!/bin/sh\necho '{finding}'; exit 1"));
+    project.write(
+        "c.yaml",
+        "version: 1\nchecks:\n\
+         - {id: hangs, command: sh -c 'sleep 600', timeout: 200ms}\n\
+         - {id: crashes, command: [sh, -c, 'echo []; echo sorry >&2; kill -9 $$']}\n\
+         - {id: babbles, command: echo}\n\
+         - {id: floods, command: 'yes', timeout: 200ms}\n\
+         - {id: missing, command: ./nowhere}\n\
+         - {id: stays, command: ./stays.sh}\n",
+    );
+    let answer = run
+        .fix(&["--config", "c.yaml"])
+        .exits(5)
+        .says("timed out")
+        .says("sorry")
+        .says("still says");
+    assert_eq!(
+        (&answer.json()["summary"]["unknown"], answer.outcomes()),
+        (&5.into(), vec!["failed".to_owned()])
+    );
+    assert_eq!(answer.check("state")["status"], "pass");
+}
+
+#[test]
+fn a_fault_in_the_configuration_is_exit_4() {
+    let project = Project::new();
+    let run = project.run("demo");
+    run.health(&["--config", "c.yaml"]).exits(4).says("c.yaml");
+    for (body, words) in [
+        ("thresholds: {orphan_afer: 1h}", "did you mean `orphan_after`"),
+        ("thresholds: {least_disk_percent: 101}", "0 to 100"),
+        ("skip: dsik", "did you mean `disk`"),
+        ("ignore: broken-sum", "cannot be ignored"),
+        ("checks: [{id: locks, command: x}]", "checks[0].id"),
+    ] {
+        project.write("c.yaml", format!("version: 1\n{body}\n"));
+        run.health(&["--config", "c.yaml"]).exits(4).says("c.yaml").says(words);
+    }
+}
