@@ -3,6 +3,7 @@
 mod adapter_outputs;
 mod connector;
 mod counters;
+mod dependencies;
 mod disk;
 mod env;
 mod external;
@@ -19,9 +20,10 @@ mod validator_coverage;
 mod workers;
 
 pub(crate) use connector::ID as CONNECTOR;
+pub(crate) use dependencies::ID as DEPENDENCIES;
 pub(crate) use workers::ID as WORKERS;
 
-use crate::{Layout, Outcome, Snapshot};
+use crate::{Layout, Options, Outcome, Snapshot};
 
 /// One question about a run. [`Doctor::register`](crate::Doctor::register) shows an example.
 pub trait Check: Send + Sync {
@@ -47,8 +49,8 @@ pub trait Check: Send + Sync {
 }
 
 /// In the order of the report.
-pub(crate) fn registry() -> Vec<Box<dyn Check>> {
-    vec![
+pub(crate) fn registry(options: &Options) -> Vec<Box<dyn Check>> {
+    let mut checks: Vec<Box<dyn Check>> = vec![
         Box::new(state::State),
         Box::new(locks::Locks),
         Box::new(orphans::Orphans),
@@ -64,7 +66,10 @@ pub(crate) fn registry() -> Vec<Box<dyn Check>> {
         Box::new(workers::Workers),
         Box::new(required_files::RequiredFiles),
         Box::new(paired_files::PairedFiles),
-    ]
+        Box::new(dependencies::Dependencies { are_configured: options.targets.is_some() }),
+    ];
+    checks.extend(options.external.iter().map(|check| Box::new(check.clone()) as Box<dyn Check>));
+    checks
 }
 
 pub(crate) fn title_for(check: &dyn Check, layout: &Layout) -> String {

@@ -18,8 +18,13 @@ locks:
     clock: parent-mtime
     stale_after: 10m
     repair: remove
+    # Queue counts each folder two levels down as an element, and would count a journal too.
+    journal: false
 
 drafts:
-  - path: ["[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f]/*.tmp", temporary/*, obsolete/*]
+  - path: "[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f]/*.tmp"
     stale_after: 5m
     repair: set-aside
+  - path: [temporary/*, obsolete/*]
+    stale_after: 5m
+    advice: call the queue's own purge()

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::layout::List;
+use crate::probe::{Graph, Target};
 use crate::time::Period;
 use crate::{Error, Options, checks, spelling, text, yaml};
 
@@ -28,6 +29,9 @@ pub(crate) struct Config {
     ignore: List<String>,
     #[serde(default)]
     checks: Vec<ExternalCheck>,
+    /// What the check `dependencies` probes.
+    #[serde(default)]
+    targets: Vec<Target>,
 }
 
 /// Each is in place of the default, or of the layout's own. A flag wins over it.
@@ -83,8 +87,10 @@ impl Config {
         if self.version != VERSION {
             return Err(format!("version: this release reads version {VERSION}"));
         }
-        let mut ids: Vec<String> =
-            checks::registry().iter().map(|check| check.id().to_owned()).collect();
+        let mut ids: Vec<String> = checks::registry(&Options::default())
+            .iter()
+            .map(|check| check.id().to_owned())
+            .collect();
         for (index, check) in self.checks.iter_mut().enumerate() {
             if check.id.is_empty() || check.id.contains([',', ' ']) || ids.contains(&check.id) {
                 return Err(format!(
@@ -122,7 +128,9 @@ impl Config {
         if limits.least_disk_percent.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
             return Err("thresholds.least_disk_percent: it must be from 0 to 100".to_owned());
         }
+        let targets = Graph::new(self.targets, None, path.parent().unwrap_or(path).to_owned())?;
         Ok(Options {
+            targets: Some(targets).filter(|graph| !graph.roots.is_empty()),
             skip: self.skip.to_vec(),
             ignore: self.ignore.to_vec(),
             external: self.checks,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::checks::{self, invariant};
 use crate::observe::{Observer, Scope, Surroundings};
+use crate::probe::{self, Batch};
 use crate::repairs::journal::Occasion;
 use crate::repairs::{self, Consent, Operation};
 use crate::spelling::suggestion;
@@ -31,10 +32,7 @@ pub struct Doctor {
 impl Doctor {
     /// A doctor with the built-in checks.
     pub fn new(options: Options) -> Self {
-        let mut checks = checks::registry();
-        checks
-            .extend(options.external.iter().map(|check| Box::new(check.clone()) as Box<dyn Check>));
-        Self { options, checks, scope: Scope::Everything }
+        Self { checks: checks::registry(&options), options, scope: Scope::Everything }
     }
 
     /// One that looks at locks and at nothing else.
@@ -172,7 +170,18 @@ impl Doctor {
         if self.options.selects(checks::CONNECTOR) {
             surroundings = surroundings.with_smoke_test(run, &self.options)?;
         }
+        surroundings.probed = self.probe()?;
         Ok(Arc::new(surroundings))
+    }
+
+    /// The inner error is a reason for `unknown`.
+    fn probe(&self) -> Result<Result<Batch, String>, Error> {
+        let targets =
+            self.options.targets.as_ref().filter(|_| self.options.selects(checks::DEPENDENCIES));
+        match targets.map_or_else(|| Ok(Batch::default()), probe::probe) {
+            Err(error @ Error::Interrupted(_)) => Err(error),
+            probed => Ok(probed.map_err(|error| error.to_string())),
+        }
     }
 
     fn examine(&self, run: &Run, observer: Observer<'_>) -> Result<Report, Error> {

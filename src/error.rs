@@ -19,6 +19,11 @@ pub enum Error {
 }
 
 impl Error {
+    #[cfg(not(feature = "network"))]
+    pub(crate) fn without_network() -> Self {
+        Self::Usage("this build of health lacks the feature `network`".to_owned())
+    }
+
     /// The exit code of `health` for this error.
     pub fn exit_code(&self) -> u8 {
         match self {

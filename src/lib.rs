@@ -28,11 +28,13 @@ mod judge;
 mod layout;
 mod observe;
 mod options;
+mod probe;
 #[cfg(test)]
 mod published;
 mod render;
 mod report;
 mod run;
+mod secrets;
 mod snapshot;
 mod spelling;
 mod sys;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::Severity;
 use crate::config::ExternalCheck;
+use crate::probe::Graph;
 
 /// Choices for a [`Doctor`](crate::Doctor). Start from `Options::default()`.
 #[derive(Debug, Clone)]
@@ -34,6 +35,7 @@ pub struct Options {
     /// The codes of findings to leave out.
     pub(crate) ignore: Vec<String>,
     pub(crate) external: Vec<ExternalCheck>,
+    pub(crate) targets: Option<Graph>,
     /// The file that these options came from.
     pub(crate) config: Option<String>,
 }
@@ -53,6 +55,7 @@ impl Default for Options {
             least_disk_percent: 5.0,
             ignore: Vec::new(),
             external: Vec::new(),
+            targets: None,
             config: None,
             slow_after: Duration::from_secs(10 * 60),
             stuck_after: Duration::from_secs(30 * 60),

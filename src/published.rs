@@ -31,7 +31,7 @@ fn the_page_of_checks() {
     let mut page = "# Checks\n\n`health explain` prints this page. A check is left out where the run's layout lacks its part.\n\
         The limits here are ultra-analyzer's. [The report](report.md) lists the findings' codes.\n"
         .to_owned();
-    for check in crate::checks::registry() {
+    for check in crate::checks::registry(&crate::Options::default()) {
         let title = crate::checks::title_for(&*check, &crate::layout::builtin()[0]);
         let lines: String = check.explanation().lines().map(|line| format!("- {line}\n")).collect();
         page += &format!("\n## `{}`: {title}\n\n{lines}", check.id());

@@ -12,7 +12,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let checks = checks::registry();
+    let checks = checks::registry(&crate::Options::default());
     let title = |check: &dyn Check| checks::title_for(check, &layout::builtin()[0]);
     let text: String = match &arguments.check {
         None => checks

@@ -59,7 +59,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         }
         Some(Command::Show { name }) => output::print_plain(layout::builtin_text(name)?),
         Some(Command::Check { file, style }) => {
-            let (layout, checks) = (layout::from_file(file)?, checks::registry());
+            let (layout, checks) =
+                (layout::from_file(file)?, checks::registry(&crate::Options::default()));
             let ids: Vec<&str> = checks
                 .iter()
                 .filter(|check| check.applies_to(&layout))

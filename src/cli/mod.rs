@@ -6,6 +6,7 @@ mod explain;
 mod heal;
 mod layouts;
 mod output;
+mod probe;
 mod restore;
 mod target;
 mod undo;
@@ -50,6 +51,12 @@ enum Command {
     Restore(restore::Arguments),
     /// Show who is working, slow or stuck
     Workers(workers::Arguments),
+    /// Probe one HTTP, MCP or A2A endpoint
+    Ping(probe::Ping),
+    /// Probe the targets of a file, with their dependencies
+    Probe(probe::Probe),
+    /// Sign in to an MCP target with OAuth
+    Login(probe::Login),
     /// List the pipelines that it knows, show one, or validate your own
     Layouts(layouts::Arguments),
     /// List the checks, or explain one
@@ -84,6 +91,9 @@ fn run() -> Result<u8, Error> {
         Command::Undo(arguments) => undo::run(&arguments),
         Command::Restore(arguments) => restore::run(&arguments),
         Command::Workers(arguments) => workers::run(&arguments),
+        Command::Ping(arguments) => arguments.run(),
+        Command::Probe(arguments) => arguments.run(),
+        Command::Login(arguments) => arguments.run(),
         Command::Layouts(arguments) => layouts::run(&arguments),
         Command::Explain(arguments) => explain::run(&arguments),
     }

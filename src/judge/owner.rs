@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use crate::fact::Fact;
 use crate::layout::{Clock, Family, Layout, LeftoverRule, Role};
-use crate::observe::{Crew, Heartbeats, Member, Secrets};
+use crate::observe::{Crew, Heartbeats, Member};
+use crate::secrets::Secrets;
 use crate::snapshot::{Holder, Leftover};
 use crate::sys::processes::Process;
 use crate::{Options, text, time};

@@ -46,6 +46,8 @@ pub(crate) struct LeftoverRule {
     pub critical_after: Option<Period>,
     /// What `--fix` does with it. Without this, the doctor only advises.
     pub repair: Option<RepairKind>,
+    /// With false, a lock is deleted with no journal entry, for a tool that a `.health` would upset.
+    pub journal: Option<bool>,
     /// What the operator should do. `{run}` and `{path}` stand for the run and the entry.
     pub advice: Option<String>,
 }

@@ -2,7 +2,6 @@
 //! operator asks for: the smoke test's agent, and external checks.
 
 pub(crate) mod command_line;
-mod connector;
 mod crew;
 pub(crate) mod external;
 mod files;
@@ -15,10 +14,10 @@ mod observer;
 mod results;
 mod smoke;
 pub(crate) mod state;
+mod surroundings;
 pub(crate) mod turn;
 mod variables;
 
-pub(crate) use connector::{Secrets, Surroundings};
 pub(crate) use crew::{Crew, Member};
 pub(crate) use files::Files;
 pub(crate) use flow::read_flow;
@@ -29,4 +28,5 @@ pub(crate) use matches::matching;
 pub(crate) use observer::{Observer, Scope};
 pub(crate) use results::Results;
 pub(crate) use smoke::Smoke;
+pub(crate) use surroundings::Surroundings;
 pub(crate) use variables::Need;

@@ -4,7 +4,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Secrets, state};
+use super::state;
+use crate::secrets::Secrets;
 use crate::sys::{child, progress};
 use crate::{Error, Options, Run, text};
 

@@ -1,5 +1,6 @@
 //! Views of a report, a file for each format.
 
+pub(crate) mod probes;
 pub(crate) mod table;
 pub(crate) mod text;
 pub(crate) mod workers;

@@ -8,6 +8,10 @@ mod journal;
 mod layouts;
 mod live;
 mod other_tools;
+#[cfg(feature = "network")]
+mod probe_peers;
+#[cfg(feature = "network")]
+mod probes;
 mod random_damage;
 mod scenarios;
 mod squad;

@@ -175,8 +175,8 @@ fn each_gives_its_reports() {
 fn each_check_has_one_that_fires_and_one_that_does_not() {
     let listing = Project::new().health(&["explain"]).exits(0).out;
     let checks = listing.lines().map(|line| line.split(' ').next().unwrap());
-    // The disk's are in `faults`, which can make a small filesystem.
-    for check in checks.filter(|check| *check != "disk") {
+    // The disk's need a small filesystem and are in `faults`; those that need a server, in `probes`.
+    for check in checks.filter(|check| !["disk", "dependencies"].contains(check)) {
         for kind in ["fires", "quiet"] {
             assert!(
                 names().iter().any(|name| name.starts_with(&format!("{check}.{kind}."))),

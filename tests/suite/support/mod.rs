@@ -3,6 +3,8 @@
 mod answer;
 mod files;
 mod processes;
+#[cfg(feature = "network")]
+pub mod web;
 
 pub use answer::Answer;
 pub use files::{backdate, copy_tree, tree};

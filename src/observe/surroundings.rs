@@ -1,10 +1,10 @@
-//! What is looked at once for each call: the connector, its variables, and the disk.
-
-use std::cmp::Reverse;
+//! What is looked at once for each call: the connector, its variables, the disk, and the probes.
 
 use super::variables::{self, Need};
 use super::{Smoke, smoke};
 use crate::fact::Fact;
+use crate::probe::Batch;
+use crate::secrets::Secrets;
 use crate::sys::disk::{self, Room};
 use crate::sys::read::{self, MIB};
 use crate::{Error, Options, Run, text};
@@ -15,6 +15,8 @@ pub(crate) struct Surroundings {
     pub connector: Fact<Connector>,
     pub secrets: Secrets,
     pub smoke: Smoke,
+    /// The error says why there is no result.
+    pub probed: Result<Batch, String>,
     pub room: Result<Room, String>,
     pub least_disk_percent: f64,
     /// Why workers may be out of sight, if they may.
@@ -29,7 +31,7 @@ pub(crate) struct Connector {
 }
 
 impl Surroundings {
-    /// Everything but the smoke test.
+    /// Everything but the smoke test and the probes.
     pub fn read(run: &Run, options: &Options) -> Self {
         let mut secrets = Secrets::default();
         let network = || disk::network_kind(run.path()).map(|kind| format!("the run is on {kind}"));
@@ -38,6 +40,7 @@ impl Surroundings {
         Self {
             connector: read_connector(run, &mut secrets),
             secrets,
+            probed: Ok(Batch::default()),
             least_disk_percent: options.least_disk_percent,
             plugin_root: options.plugin_root.clone(),
             smoke: Smoke::NotRun("the smoke test was not asked for".to_owned()),
@@ -74,35 +77,4 @@ fn read_connector(run: &Run, secrets: &mut Secrets) -> Fact<Connector> {
         }
         Connector { headings: document.headings, unset }
     })
-}
-
-/// Values that must appear in no output, each with the name that is shown in its place.
-#[derive(Default)]
-pub(crate) struct Secrets(Vec<(String, String)>);
-
-impl Secrets {
-    pub fn add(&mut self, name: &str, value: &str) {
-        // A program may print a URL's password, or one line of a key, without the rest.
-        let authority = value.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
-        let password = authority.and_then(|(user, _)| Some(user.split_once(':')?.1));
-        let parts = value.lines().map(str::trim).chain(password);
-        for part in parts.filter(|part| !part.is_empty()) {
-            self.0.push((part.to_owned(), format!("${name}")));
-        }
-        self.0.sort_by_key(|(value, _)| Reverse(value.len()));
-    }
-
-    pub fn mask(&self, text: &str) -> String {
-        let (mut masked, mut rest) = (String::new(), text);
-        while let Some(next) = rest.chars().next() {
-            let secret = self.0.iter().find(|(value, _)| rest.starts_with(value));
-            let (length, shown) = match secret {
-                Some((value, name)) => (value.len(), name.as_str()),
-                None => (next.len_utf8(), &rest[..next.len_utf8()]),
-            };
-            masked.push_str(shown);
-            rest = &rest[length..];
-        }
-        masked
-    }
 }

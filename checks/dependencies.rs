@@ -1,0 +1,76 @@
+//! A service that the run needs does not answer as it should.
+
+use super::Check;
+use crate::probe::{Health, Probed};
+use crate::render::word;
+use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+
+pub(crate) const ID: &str = "dependencies";
+
+pub(super) struct Dependencies {
+    pub are_configured: bool,
+}
+
+impl Check for Dependencies {
+    fn id(&self) -> &str {
+        ID
+    }
+
+    fn title(&self) -> &str {
+        "dependencies"
+    }
+
+    fn explanation(&self) -> &str {
+        "Looks at: the `targets` of the configuration, as `health probe` does. A critical one that fails \
+         is critical; an optional or a degraded one is a warning.\n\
+         Why it matters: a run with sound state still fails when the service behind its connector is down.\n\
+         Repair: by hand, as the finding advises."
+    }
+
+    fn applies_to(&self, _: &Layout) -> bool {
+        self.are_configured
+    }
+
+    fn examine(&self, run: &Snapshot) -> Outcome {
+        let batch = match &run.surroundings.probed {
+            Ok(batch) => batch,
+            Err(cause) => return Outcome::unknown(cause),
+        };
+        let mut outcome = Outcome::pass();
+        for result in &batch.results {
+            let message = format!("{} is {}", result.target.name, word(result.status));
+            match result.contribution() {
+                Health::Healthy => {}
+                Health::Unknown => {
+                    outcome.leave_undecided(format!("{message}: {}", causes(result)))
+                }
+                Health::Degraded => {
+                    outcome.add(finding(result, "dependency-degraded", Severity::Warn, message))
+                }
+                _ => outcome.add(finding(result, "dependency-down", Severity::Critical, message)),
+            }
+        }
+        outcome
+    }
+}
+
+fn causes(result: &Probed) -> String {
+    let all = result.flattened().into_iter();
+    let causes: Vec<String> = all
+        .flat_map(|(path, own)| {
+            own.faults().map(move |(_, check)| format!("{path}: {}", check.message))
+        })
+        .collect();
+    if causes.is_empty() { "no check ran".to_owned() } else { text::listed(&causes) }
+}
+
+fn finding(result: &Probed, code: &str, severity: Severity, message: String) -> Finding {
+    let worst = result
+        .flattened()
+        .into_iter()
+        .flat_map(|(_, own)| own.faults())
+        .max_by_key(|(_, check)| check.status);
+    Finding::new(code, severity, message)
+        .cause(causes(result))
+        .advice(worst.map_or("give it a check to run", |(_, check)| check.advice()))
+}

@@ -1,0 +1,119 @@
+//! `health ping`, `health probe` and `health login`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::output::Style;
+use crate::probe::{self, Graph, Target};
+use crate::time::Period;
+use crate::{Error, render};
+
+pub(super) const EXIT_CODES: &str = "Exit codes: 0 healthy, 1 degraded, 2 unhealthy, 3 unreachable, 4 misconfigured or an invalid file, 5 unknown, 6 no result.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXIT_CODES)]
+pub(super) struct Ping {
+    /// What it speaks
+    #[arg(value_name = "TYPE", value_parser = ["http", "api", "gateway", "router", "agent", "multi-agent", "mcp", "a2a"])]
+    kind: String,
+    /// Its URL; any name for an MCP server that is given as a command
+    endpoint: String,
+    /// The limit for each check
+    #[arg(long, value_name = "TIME", default_value = "5s")]
+    timeout: Period,
+    /// The variable that holds a bearer token
+    #[arg(long, value_name = "NAME")]
+    bearer_env: Option<String>,
+    #[command(flatten)]
+    style: Style,
+    /// The command of an MCP server on stdio
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = EXIT_CODES)]
+pub(super) struct Probe {
+    /// A configuration in AgentHealth's form
+    file: PathBuf,
+    #[command(flatten)]
+    style: Style,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Login {
+    /// A configuration in AgentHealth's form, or the doctor's own
+    file: PathBuf,
+    /// The name or id of an MCP target in it
+    target: String,
+}
+
+fn probe_and_print(graph: &Graph, style: &Style) -> Result<u8, Error> {
+    let batch = probe::probe(graph)?;
+    style.print(&batch, || render::probes::tree(&batch))?;
+    Ok(batch.worst() as u8)
+}
+
+impl Ping {
+    pub fn run(&self) -> Result<u8, Error> {
+        let stdio = self
+            .command
+            .split_first()
+            .map(|(command, args)| json!({"stdio": {"command": command, "args": args}}));
+        let target = json!({
+            "name": "ping", "type": self.kind, "endpoint": self.endpoint, "mcp": stdio,
+            "timeout_ms": Duration::from(self.timeout).as_millis() as u64,
+            "auth": self.bearer_env.as_ref().map(|name| json!({"bearer_env": name})),
+        });
+        let target: Target =
+            serde_json::from_value(target).map_err(|error| Error::Usage(error.to_string()))?;
+        let graph = Graph::new(vec![target], None, std::env::current_dir().unwrap_or_default());
+        probe_and_print(
+            &graph.map_err(|cause| Error::Usage(cause.replace("targets[0].", "")))?,
+            &self.style,
+        )
+    }
+}
+
+impl Probe {
+    pub fn run(&self) -> Result<u8, Error> {
+        probe_and_print(&load(&self.file)?, &self.style)
+    }
+}
+
+/// The doctor's configuration has `version: 1`, and AgentHealth's `v1`.
+fn load(file: &std::path::Path) -> Result<Graph, Error> {
+    Graph::load(file).or_else(|error| {
+        crate::Options::from_config(file).ok().and_then(|options| options.targets).ok_or(error)
+    })
+}
+
+impl Login {
+    #[cfg(feature = "network")]
+    pub fn run(&self) -> Result<u8, Error> {
+        use super::output;
+        let show = |url: &str| {
+            drop(output::print_plain(&format!(
+                "Open this address in a browser on this machine:\n{url}\n"
+            )))
+        };
+        match probe::oauth::login(&load(&self.file)?, &self.target, show)? {
+            Ok(file) => output::print_plain(&format!(
+                "The token is in {}\n",
+                crate::text::escaped(&crate::text::of_path(&file))
+            ))
+            .map(|()| 0),
+            Err(fault) => {
+                output::note(&fault.message);
+                Ok(fault.status as u8)
+            }
+        }
+    }
+
+    #[cfg(not(feature = "network"))]
+    pub fn run(&self) -> Result<u8, Error> {
+        Err(Error::without_network())
+    }
+}

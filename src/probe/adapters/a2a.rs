@@ -1,0 +1,258 @@
+//! A2A 1.0 and 0.3 over JSON-RPC: the agent's card, and a question about a task that does not exist.
+
+use reqwest::{Method, Response, Url};
+use serde_json::{Value, json};
+
+use super::{Adapter, Checking, Endpoint, Setting, due_at, not_reached, require};
+use crate::probe::net::{self, Fault};
+use crate::probe::{Dimension, Health, target};
+
+const CARD_PATH: &str = "/.well-known/agent-card.json";
+const LARGEST_ANSWER: usize = 1 << 20;
+const TASK_NOT_FOUND: i64 = -32001;
+const VERSION_NOT_SUPPORTED: i64 = -32009;
+
+#[derive(Clone)]
+struct Interface {
+    url: Url,
+    is_v1: bool,
+    tenant: Option<Value>,
+}
+
+pub(super) struct A2a {
+    endpoint: Endpoint,
+    wanted: target::A2a,
+    card_url: Url,
+    response: Option<Response>,
+    card: Value,
+    /// Once the passive question has been asked.
+    interface: Result<Interface, Fault>,
+}
+
+fn unhealthy(code: &'static str, message: impl Into<String>) -> Fault {
+    Fault::new(Health::Unhealthy, code, message)
+}
+
+fn of_own_origin(endpoint: &Url, url: &str) -> Result<Url, Fault> {
+    let own = endpoint.join(url).ok().filter(|url| url.origin() == endpoint.origin());
+    own.ok_or_else(|| {
+        Fault::new(
+            Health::Misconfigured,
+            "a2a_origin",
+            format!("{} is of another origin, and was not contacted", net::masked_url(url)),
+        )
+    })
+}
+
+fn fresh_id() -> String {
+    format!("health-{}", oauth2::CsrfToken::new_random().secret())
+}
+
+/// A JSON-RPC error may come with any status.
+async fn read(response: Response, code: &'static str) -> Result<Value, Fault> {
+    let status = response.status();
+    net::require_admitted(status, "a2a_auth")?;
+    match serde_json::from_slice::<Value>(&net::body(response, LARGEST_ANSWER, "a2a_limit").await?)
+    {
+        Ok(value) if status.is_success() || value["error"]["code"].is_i64() => Ok(value),
+        Err(error) if status.is_success() => {
+            Err(unhealthy(code, format!("its answer is not JSON: {error}")))
+        }
+        _ => Err(net::unexpected(status, "a2a_http")),
+    }
+}
+
+fn rpc_fault(error: &Value) -> Fault {
+    let code = if error["code"] == VERSION_NOT_SUPPORTED { "a2a_version" } else { "a2a_rpc" };
+    unhealthy(
+        code,
+        format!(
+            "it answered error {}: {}",
+            error["code"],
+            crate::json::plain_text(&error["message"])
+        ),
+    )
+}
+
+impl A2a {
+    pub fn new(setting: &Setting<'_>) -> Result<Self, Fault> {
+        let (endpoint, wanted) =
+            (Endpoint::new(setting)?, setting.target.a2a.clone().unwrap_or_default());
+        let card_url = of_own_origin(
+            &endpoint.url,
+            if wanted.card_url.is_empty() { CARD_PATH } else { &wanted.card_url },
+        )?;
+        Ok(Self {
+            endpoint,
+            wanted,
+            card_url,
+            response: None,
+            card: Value::Null,
+            interface: Err(not_reached()),
+        })
+    }
+
+    fn choose_interface(&self) -> Result<Interface, Fault> {
+        let card = &self.card;
+        if !card["name"].is_string()
+            || !(card["supportedInterfaces"].is_array() || card["url"].is_string())
+        {
+            return Err(unhealthy("a2a_card", "its card lacks a name or an address"));
+        }
+        let top = json!({"url": card["url"], "protocolVersion": card["protocolVersion"], "protocolBinding": card.get("preferredTransport").unwrap_or(&json!("JSONRPC"))});
+        let offers = card["supportedInterfaces"].as_array().into_iter().flatten().chain([&top]);
+        let offers: Vec<&Value> = offers
+            .filter(|offer| offer["protocolBinding"] == "JSONRPC" && offer["url"].is_string())
+            .collect();
+        let versions = ["1.0", "0.3"].into_iter().filter(|version| {
+            self.wanted.protocol_version.is_empty()
+                || self.wanted.protocol_version.starts_with(version)
+        });
+        let speaks = |offer: &Value, version| {
+            offer["protocolVersion"].as_str().is_some_and(|own| own.starts_with(version))
+        };
+        let mut fitting = versions.filter_map(|version| {
+            Some((version, *offers.iter().find(|offer| speaks(offer, version))?))
+        });
+        let (version, offer) = fitting.next().ok_or_else(|| {
+            unhealthy("a2a_version", "its card offers no JSON-RPC in a wanted version")
+        })?;
+        Ok(Interface {
+            url: of_own_origin(&self.endpoint.url, offer["url"].as_str().unwrap_or_default())?,
+            is_v1: version == "1.0",
+            tenant: offer.get("tenant").filter(|tenant| *tenant != "").cloned(),
+        })
+    }
+
+    /// The result, or the error object.
+    async fn call(
+        &mut self,
+        interface: &Interface,
+        method: &str,
+        mut params: Value,
+    ) -> Result<Result<Value, Value>, Fault> {
+        if let Some(tenant) = &interface.tenant {
+            params["tenant"] = tenant.clone();
+        }
+        let id = fresh_id();
+        let request = self
+            .endpoint
+            .request(Method::POST, &interface.url)
+            .json(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}));
+        let request = if interface.is_v1 { request.header("A2A-Version", "1.0") } else { request };
+        let answer = read(self.endpoint.send(request).await?, "a2a_protocol").await?;
+        match (answer.get("result"), answer.get("error").filter(|error| error.is_object())) {
+            (_, Some(error)) => Ok(Err(error.clone())),
+            (Some(result), _) if answer["id"] == id => Ok(Ok(result.clone())),
+            _ => Err(unhealthy("a2a_protocol", "its answer is not JSON-RPC")),
+        }
+    }
+
+    async fn ask_passively(&mut self) -> Result<Interface, Fault> {
+        if let Some(response) = self.response.take() {
+            self.card = read(response, "a2a_card").await?;
+        }
+        let (interface, task) = (self.choose_interface()?, fresh_id());
+        match self
+            .call(
+                &interface,
+                if interface.is_v1 { "GetTask" } else { "tasks/get" },
+                json!({"id": task}),
+            )
+            .await?
+        {
+            Err(error) if error["code"] == TASK_NOT_FOUND => Ok(interface),
+            Err(error) => Err(rpc_fault(&error)),
+            Ok(found) if found["id"] == task => Ok(interface),
+            Ok(_) => Err(unhealthy(
+                "a2a_protocol",
+                "it answered with another task than the one asked for",
+            )),
+        }
+    }
+
+    fn check_capabilities(&self) -> Result<(), Fault> {
+        let skills: Vec<&str> = self.card["skills"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|skill| skill["id"].as_str())
+            .collect();
+        let flags = self.card["capabilities"].as_object().into_iter().flatten();
+        let flags: Vec<&String> =
+            flags.filter(|(_, value)| **value == true).map(|(name, _)| name).collect();
+        require("skill", &self.wanted.required_skills, &skills, Health::Unhealthy, "a2a_required")?;
+        require(
+            "capability",
+            &self.wanted.required_capabilities,
+            &flags,
+            Health::Unhealthy,
+            "a2a_required",
+        )?;
+        require("skill", &self.wanted.optional_skills, &skills, Health::Degraded, "a2a_optional")
+    }
+
+    async fn send_message(&mut self) -> Result<(), Fault> {
+        let (interface, text) =
+            (self.interface.clone()?, self.wanted.functional.clone().ok_or_else(not_reached)?.text);
+        let (method, params) = if interface.is_v1 {
+            (
+                "SendMessage",
+                json!({"message": {"messageId": fresh_id(), "role": "ROLE_USER", "parts": [{"text": text}]}}),
+            )
+        } else {
+            let message = json!({"kind": "message", "messageId": fresh_id(), "role": "user", "parts": [{"kind": "text", "text": text}]});
+            ("message/send", json!({"message": message, "configuration": {"blocking": true}}))
+        };
+        let result =
+            self.call(&interface, method, params).await?.map_err(|error| rpc_fault(&error))?;
+        let reply = result.get("task").or(result.get("message")).unwrap_or(&result);
+        let state = reply["status"]["state"]
+            .as_str()
+            .map(|state| state.trim_start_matches("TASK_STATE_").to_lowercase().replace('_', "-"));
+        match state.as_deref() {
+            None if reply["parts"].is_array() => Ok(()),
+            None => Err(unhealthy("a2a_protocol", "its answer is neither a message nor a task")),
+            Some("completed") => Ok(()),
+            Some(state @ ("failed" | "rejected" | "canceled")) => {
+                Err(unhealthy("a2a_functional", format!("its task ended as {state}")))
+            }
+            Some("auth-required") => {
+                Err(Fault::new(Health::Misconfigured, "a2a_auth", "its task asks for credentials"))
+            }
+            Some(state) => Err(Fault::new(
+                Health::Unknown,
+                "a2a_pending",
+                format!("its task is still {state}"),
+            )),
+        }
+    }
+}
+
+impl Adapter for A2a {
+    fn check(&mut self, dimension: Dimension) -> Checking<'_> {
+        Box::pin(async move {
+            if dimension == Dimension::Reachability {
+                let request = self.endpoint.request(Method::GET, &self.card_url);
+                self.response = Some(self.endpoint.send(request).await?);
+                return Ok(());
+            }
+            if dimension == Dimension::Authentication {
+                self.interface = match self.ask_passively().await {
+                    Err(fault) if fault.status == Health::Unreachable => return Err(fault),
+                    asked => asked,
+                };
+            }
+            due_at(dimension, &self.interface)?;
+            match dimension {
+                Dimension::Capability => self.check_capabilities(),
+                Dimension::Functional => self.send_message().await,
+                _ => Ok(()),
+            }
+        })
+    }
+
+    fn has_begun_to_answer(&self) -> bool {
+        self.endpoint.has_answer
+    }
+}

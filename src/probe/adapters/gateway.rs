@@ -1,0 +1,36 @@
+//! Gateway and router: the HTTP signal of its own health endpoint.
+//!
+//! Its routes and backends are dependencies with names of their own, so a backend that is down
+//! does not read as a gateway that is down.
+
+use super::http::Http;
+use super::{Adapter, Checking, Setting};
+use crate::probe::Dimension;
+use crate::probe::net::Fault;
+
+pub(super) struct Gateway(Http);
+
+impl Gateway {
+    pub fn new(setting: &Setting<'_>) -> Result<Self, Fault> {
+        Http::new(setting).map(Self)
+    }
+}
+
+impl Adapter for Gateway {
+    fn check(&mut self, dimension: Dimension) -> Checking<'_> {
+        Box::pin(async move {
+            self.0.check(dimension).await.map_err(|mut fault| {
+                if ["502", "504"].iter().any(|status| fault.message.contains(status))
+                    && fault.code == Some("http_status")
+                {
+                    fault.message += ": it is up, and what lies behind this address is not";
+                }
+                fault
+            })
+        })
+    }
+
+    fn has_begun_to_answer(&self) -> bool {
+        self.0.has_begun_to_answer()
+    }
+}

@@ -1,0 +1,141 @@
+//! An adapter speaks one protocol. Each has a file, and a line in `for_target`.
+
+mod a2a;
+mod agent;
+mod gateway;
+mod http;
+mod mcp;
+mod mcp_faults;
+mod stdio;
+
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use reqwest::{Client, Method, RequestBuilder, Response, Url};
+
+use super::net::{self, Fault, Net};
+use super::target::Kind;
+use super::{Dimension, Health, Target};
+
+pub(super) type Checking<'a> = LocalBoxFuture<'a, Result<(), Fault>>;
+
+pub(super) trait Adapter {
+    /// Is called with reachability first, and with each later dimension only if those before it
+    /// passed. It may be dropped at a deadline, and called again.
+    fn check(&mut self, dimension: Dimension) -> Checking<'_>;
+
+    /// Whether the check that was cut short had got part of an answer.
+    fn has_begun_to_answer(&self) -> bool;
+
+    fn close(&mut self) -> LocalBoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+}
+
+pub(super) struct Setting<'a> {
+    pub target: &'a Target,
+    pub net: &'a Net,
+    /// The names of the targets right below it.
+    pub dependencies: Vec<&'a str>,
+    /// How long the engine waits for the first answer.
+    pub patience: Duration,
+}
+
+/// An error is the result of the configuration check.
+pub(super) fn for_target<'a>(setting: Setting<'a>) -> Result<Box<dyn Adapter + 'a>, Fault> {
+    if setting.target.is_plain_http() && setting.target.wants(Dimension::Capability) {
+        return Err(Fault::new(
+            Health::Misconfigured,
+            "",
+            "plain HTTP has no capabilities to check",
+        ));
+    }
+    Ok(match setting.target.kind() {
+        Kind::Http | Kind::Api => Box::new(http::Http::new(&setting)?),
+        Kind::Gateway | Kind::Router => Box::new(gateway::Gateway::new(&setting)?),
+        Kind::Agent | Kind::MultiAgent => Box::new(agent::Agent::new(setting)?),
+        Kind::Mcp => Box::new(mcp::Mcp::new(setting)?),
+        Kind::A2a => Box::new(a2a::A2a::new(&setting)?),
+    })
+}
+
+/// A target's address and token. The token goes to that origin, and to no other.
+struct Endpoint {
+    url: Url,
+    client: Client,
+    token: Option<String>,
+    /// Whether the last request has got its headers.
+    has_answer: bool,
+}
+
+impl Endpoint {
+    fn new(setting: &Setting<'_>) -> Result<Self, Fault> {
+        let url = setting.net.url(&setting.target.endpoint)?;
+        let token = setting.target.auth.as_ref().map(|auth| {
+            match setting.net.secret(&auth.bearer_env)?.trim() {
+                token if token.contains(char::is_control) => Err(Fault::new(
+                    Health::Misconfigured,
+                    "",
+                    format!("${} has a control character", auth.bearer_env),
+                )),
+                token => Ok(token.to_owned()),
+            }
+        });
+        Ok(Self {
+            client: setting.net.client(&url)?,
+            url,
+            token: token.transpose()?,
+            has_answer: false,
+        })
+    }
+
+    /// `url` must be of the endpoint's own origin.
+    fn request(&self, method: Method, url: &Url) -> RequestBuilder {
+        let request = self.client.request(method, url.clone());
+        match self.token.as_ref().filter(|_| url.origin() == self.url.origin()) {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        }
+    }
+
+    async fn send(&mut self, request: RequestBuilder) -> Result<Response, Fault> {
+        self.has_answer = false;
+        let response = net::send(request).await?;
+        self.has_answer = true;
+        Ok(response)
+    }
+}
+
+/// What is wanted of a kind, such as "tool", and is not on offer.
+fn require(
+    what: &str,
+    wanted: &[String],
+    offered: &[impl AsRef<str>],
+    status: Health,
+    code: &'static str,
+) -> Result<(), Fault> {
+    let missing: Vec<&String> =
+        wanted.iter().filter(|name| !offered.iter().any(|own| own.as_ref() == *name)).collect();
+    match missing[..] {
+        [] => Ok(()),
+        _ => Err(Fault::new(
+            status,
+            code,
+            format!("it lacks the {what} {}", crate::text::listed(&missing)),
+        )),
+    }
+}
+
+/// A fault of a first exchange that belongs to a later check waits for that check.
+fn due_at<T>(dimension: Dimension, result: &Result<T, Fault>) -> Result<(), Fault> {
+    match result {
+        Err(fault) if fault.is_about_credentials() || dimension > Dimension::Authentication => {
+            Err(fault.clone())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn not_reached() -> Fault {
+    Fault::new(Health::Unknown, "", "it has not answered")
+}

@@ -1,0 +1,165 @@
+//! Deadlines, retries, concurrency and latency. An adapter knows none of these.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, timeout_at};
+
+use super::adapters::{self, Adapter, Setting};
+use super::graph::Node;
+use super::net::{self, Fault, Net};
+use super::result::{Checked, Own};
+use super::{Batch, Dimension, Graph, Health, Target};
+use crate::Error;
+use crate::sys::progress;
+
+const WHOLE_RUN: Duration = Duration::from_secs(60);
+const USUAL_TIMEOUT_MS: u64 = 5000;
+const USUAL_RETRY_DELAY_MS: u64 = 100;
+
+/// Probes each target once, however many others depend on it.
+pub(crate) fn probe(graph: &Graph) -> Result<Batch, Error> {
+    let work = async {
+        let (net, end) = (&Net::new(graph.folder.clone()), Instant::now() + WHOLE_RUN);
+        let probes =
+            graph.nodes.iter().enumerate().map(|(place, node)| async move {
+                (place, probe_one(graph, node, net, end).await)
+            });
+        let mut results: Vec<(usize, Own)> =
+            stream::iter(probes).buffer_unordered(graph.concurrency).collect().await;
+        results.sort_by_key(|(place, _)| *place);
+        // By now every target's secrets are known, and none shows in another's message.
+        let masked = results.into_iter().map(|(_, mut own)| {
+            own.checks.values_mut().for_each(|check| check.message = net.masked(&check.message));
+            own
+        });
+        Batch::of(graph, &masked.collect::<Vec<_>>())
+    };
+    progress::during("probing", || net::block_on(work))
+}
+
+fn limit(target: &Target, dimension: Dimension) -> Duration {
+    Duration::from_millis(
+        target
+            .check_timeouts_ms
+            .get(&dimension)
+            .copied()
+            .or(target.timeout_ms)
+            .unwrap_or(USUAL_TIMEOUT_MS),
+    )
+}
+
+async fn probe_one(graph: &Graph, node: &Node, net: &Net, end: Instant) -> Own {
+    let target = &node.target;
+    let name = if target.name.contains("://") {
+        net::masked_url(&target.name)
+    } else {
+        target.name.clone()
+    };
+    let mut own = Own { name, endpoint: net::masked_url(&target.endpoint), ..Own::default() };
+    let dependencies =
+        node.edges.iter().map(|edge| graph.nodes[edge.to].target.name.as_str()).collect();
+    let setting =
+        Setting { target, net, dependencies, patience: limit(target, Dimension::Reachability) };
+    match adapters::for_target(setting) {
+        Err(fault) => note(&mut own, target, Dimension::Configuration, Err(fault)),
+        Ok(mut adapter) => {
+            note(&mut own, target, Dimension::Configuration, Ok(()));
+            let end = target
+                .budget_ms
+                .map_or(end, |budget| end.min(Instant::now() + Duration::from_millis(budget)));
+            run_checks(&mut own, target, &mut *adapter, end).await;
+            adapter.close().await;
+        }
+    }
+    own
+}
+
+/// A check that was only made on the way to another is shown if it fails.
+fn note(own: &mut Own, target: &Target, dimension: Dimension, result: Result<(), Fault>) {
+    if result.is_err() || target.wants(dimension) {
+        own.checks.insert(dimension, result.err().unwrap_or(Checked::plain(Health::Healthy)));
+    }
+}
+
+async fn run_checks(own: &mut Own, target: &Target, adapter: &mut dyn Adapter, end: Instant) {
+    use Dimension::{Authentication, Capability, Functional, Latency, Protocol, Reachability};
+    const ORDER: [Dimension; 5] = [Reachability, Authentication, Protocol, Capability, Functional];
+    let last_wanted = ORDER.into_iter().rfind(|dimension| target.wants(*dimension));
+    let Some(last) = last_wanted.or(target.wants(Latency).then_some(Reachability)) else {
+        return;
+    };
+    for dimension in ORDER.into_iter().filter(|dimension| *dimension <= last) {
+        if dimension > Authentication && !target.wants(dimension) {
+            continue;
+        }
+        let (result, took) = with_retries(target, adapter, dimension, end).await;
+        let has_failed = result.as_ref().is_err_and(|fault| fault.status > Health::Degraded);
+        note(own, target, dimension, result);
+        if dimension == Reachability && !has_failed {
+            own.latency_ms = Some((took.as_secs_f64() * 1e6).round() / 1e3);
+        }
+        if has_failed {
+            break;
+        }
+    }
+    if let Some(latency) = own.latency_ms.filter(|_| target.wants(Latency)) {
+        let exceeded = target.thresholds.latency_ms.filter(|threshold| latency > *threshold);
+        let fault = exceeded.map(|threshold| {
+            Fault::new(
+                Health::Degraded,
+                "",
+                format!("it took {latency:.0} ms, and the threshold is {threshold} ms"),
+            )
+        });
+        note(own, target, Latency, fault.map_or(Ok(()), Err));
+    }
+}
+
+/// With the time that the last try took. A functional test is never repeated.
+async fn with_retries(
+    target: &Target,
+    adapter: &mut dyn Adapter,
+    dimension: Dimension,
+    end: Instant,
+) -> (Result<(), Fault>, Duration) {
+    let (mut tries_left, limit) = (
+        if dimension == Dimension::Functional { 0 } else { target.retries },
+        limit(target, dimension),
+    );
+    loop {
+        let started = Instant::now();
+        let out_of_time =
+            Fault::new(Health::Unknown, "", "the time for the target or for the whole run was up");
+        if started >= end {
+            return (Err(out_of_time), Duration::ZERO);
+        }
+        let result = timeout_at(end.min(started + limit), adapter.check(dimension))
+            .await
+            .unwrap_or_else(|_| {
+                Err(match adapter.has_begun_to_answer() {
+                    _ if started + limit > end => out_of_time,
+                    true => Fault::new(
+                        Health::Unknown,
+                        "",
+                        format!("its answer was not complete in {} ms", limit.as_millis()),
+                    ),
+                    false => Fault::new(
+                        Health::Unreachable,
+                        "",
+                        format!("no answer in {} ms", limit.as_millis()),
+                    ),
+                })
+            });
+        let next_try = Instant::now()
+            + Duration::from_millis(target.retry_delay_ms.unwrap_or(USUAL_RETRY_DELAY_MS));
+        if tries_left == 0
+            || next_try >= end
+            || !result.as_ref().is_err_and(|fault| fault.status == Health::Unreachable)
+        {
+            return (result, started.elapsed());
+        }
+        tries_left -= 1;
+        tokio::time::sleep_until(next_try).await;
+    }
+}

@@ -1,0 +1,208 @@
+//! HTTP for the adapters: no redirects, bounded bodies, and a state for each failure.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
+
+use super::Health;
+use super::result::Checked;
+use crate::secrets::Secrets;
+use crate::sys::interrupt;
+use crate::{Error, text};
+
+/// Why a check is not healthy.
+pub(crate) type Fault = Checked;
+
+impl Fault {
+    pub(super) fn new(status: Health, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code: Some(code).filter(|code| !code.is_empty()), message: message.into() }
+    }
+
+    pub(super) fn is_about_credentials(&self) -> bool {
+        self.code.is_some_and(|code| code.ends_with("auth") || code == "mcp_login")
+    }
+}
+
+/// What all the targets of one run share.
+#[derive(Default)]
+pub(super) struct Net {
+    /// Where relative paths start.
+    pub folder: PathBuf,
+    /// By whether they use TLS, and whether they stay on this machine.
+    clients: RefCell<HashMap<(bool, bool), Client>>,
+    secrets: RefCell<Secrets>,
+}
+
+impl Net {
+    pub fn new(folder: PathBuf) -> Self {
+        #[allow(deprecated, reason = "ring has no post-quantum keys, but builds for every target")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        Self { folder, ..Self::default() }
+    }
+
+    pub fn client(&self, url: &Url) -> Result<Client, Fault> {
+        let kind @ (uses_tls, is_local) = (url.scheme() == "https", is_loopback(url));
+        if let Some(client) = self.clients.borrow().get(&kind) {
+            return Ok(client.clone());
+        }
+        let mut builder = Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .user_agent(concat!("health/", env!("CARGO_PKG_VERSION")));
+        if !uses_tls {
+            // Loading the system's certificates takes time, and fails where there are none.
+            builder = builder.tls_certs_only([]);
+        }
+        if is_local {
+            builder = builder.no_proxy();
+        }
+        let client = builder
+            .build()
+            .map_err(|error| Fault::new(Health::Misconfigured, "", causes(&error)))?;
+        Ok(self.clients.borrow_mut().entry(kind).or_insert(client).clone())
+    }
+
+    pub fn keep_secret(&self, name: &str, value: &str) {
+        self.secrets.borrow_mut().add(name, value);
+    }
+
+    /// The value of a variable that has to be set. From here on it is masked.
+    pub fn secret(&self, name: &str) -> Result<String, Fault> {
+        let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let value = value
+            .ok_or_else(|| Fault::new(Health::Misconfigured, "", format!("${name} is not set")))?;
+        self.keep_secret(name, &value);
+        Ok(value)
+    }
+
+    /// Also keeps its credentials out of every later message.
+    pub fn url(&self, text: &str) -> Result<Url, Fault> {
+        let url =
+            Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| {
+            Fault::new(
+                Health::Misconfigured,
+                "",
+                format!("`{}` is no http or https URL", masked_url(text)),
+            )
+        })?;
+        let in_query =
+            url.query_pairs().map(|(_, value)| value.into_owned()).filter(|value| value.len() >= 8);
+        let login = url.password().or(Some(url.username())).map(str::to_owned);
+        login.into_iter().chain(in_query).for_each(|value| self.keep_secret("CREDENTIAL", &value));
+        Ok(url)
+    }
+
+    /// Fit to be shown. It is cut only after masking, so that no part of a secret is left.
+    pub fn masked(&self, message: &str) -> String {
+        text::shortened(&self.secrets.borrow().mask(message), 600)
+    }
+}
+
+pub(super) fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost"
+        || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// Without its user, password and query. It need not be a valid URL.
+pub(super) fn masked_url(url: &str) -> String {
+    let (scheme, rest) = url.find("://").map_or(("", url), |at| url.split_at(at + 3));
+    let rest =
+        rest.rsplit_once('@').map_or_else(|| rest.to_owned(), |(_, host)| format!("***@{host}"));
+    format!(
+        "{scheme}{}",
+        rest.split_once(['?', '#']).map_or_else(|| rest.clone(), |(path, _)| format!("{path}?***"))
+    )
+}
+
+/// The innermost cause, which says what happened and does not repeat the URL.
+pub(super) fn causes(error: &dyn std::error::Error) -> String {
+    let mut innermost = error;
+    while let Some(inner) = innermost.source() {
+        innermost = inner;
+    }
+    let words = innermost.to_string();
+    text::joined(
+        words
+            .split(' ')
+            .map(|word| if word.contains("://") { masked_url(word) } else { word.to_owned() }),
+        " ",
+    )
+}
+
+pub(super) fn transport_fault(error: &reqwest::Error) -> Fault {
+    let cause = causes(error);
+    let mut sources =
+        std::iter::successors(Some(error as &dyn std::error::Error), |own| own.source());
+    let is_not_http =
+        sources.any(|own| own.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_parse));
+    match () {
+        () if error.is_builder() => Fault::new(Health::Misconfigured, "", cause),
+        () if is_not_http => {
+            Fault::new(Health::Unhealthy, "", format!("its answer is not HTTP: {cause}"))
+        }
+        () if error.is_body() || error.is_decode() => {
+            Fault::new(Health::Unknown, "", format!("its answer broke off: {cause}"))
+        }
+        () => Fault::new(Health::Unreachable, "", cause),
+    }
+}
+
+pub(super) async fn send(request: RequestBuilder) -> Result<Response, Fault> {
+    request.send().await.map_err(|error| transport_fault(&error))
+}
+
+pub(super) async fn body(
+    mut response: Response,
+    limit: usize,
+    code: &'static str,
+) -> Result<Vec<u8>, Fault> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| {
+        Fault::new(Health::Unknown, "", format!("its answer broke off: {}", causes(&error)))
+    })? {
+        if bytes.len() + chunk.len() > limit {
+            return Err(Fault::new(
+                Health::Unknown,
+                code,
+                format!("its answer is over {limit} bytes"),
+            ));
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+pub(super) fn require_admitted(status: StatusCode, code: &'static str) -> Result<(), Fault> {
+    if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+        return Err(Fault::new(Health::Misconfigured, code, format!("it answered {status}")));
+    }
+    Ok(())
+}
+
+pub(super) fn unexpected(status: StatusCode, code: &'static str) -> Fault {
+    let note = if status.is_redirection() { ", and redirects are not followed" } else { "" };
+    Fault::new(Health::Unhealthy, code, format!("it answered {status}{note}"))
+}
+
+/// Runs `work` on a runtime of its own. On a signal it is dropped, which ends its children.
+pub(super) fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Error> {
+    let _shield = interrupt::Shield::raise();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime =
+        runtime.map_err(|error| Error::Failed(format!("cannot start the network: {error}")))?;
+    let result = runtime.block_on(async {
+        let mut work = std::pin::pin!(work);
+        loop {
+            match tokio::time::timeout(std::time::Duration::from_millis(50), &mut work).await {
+                Ok(result) => return Ok(result),
+                Err(_) => interrupt::check()?,
+            }
+        }
+    });
+    // A name lookup that hangs cannot be cancelled, and is not waited for.
+    runtime.shutdown_background();
+    result
+}

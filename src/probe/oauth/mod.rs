@@ -1,0 +1,271 @@
+//! OAuth for an MCP target: its server's endpoints, and an access token that is kept fresh.
+
+mod login;
+mod token_file;
+
+pub(crate) use login::login;
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use fs4::{FileExt, TryLockError};
+use oauth2::basic::{BasicClient, BasicErrorResponse, BasicTokenResponse};
+use oauth2::{
+    AuthType, AuthUrl, ClientId, ClientSecret, EndpointMaybeSet, EndpointNotSet, EndpointSet,
+    RefreshToken, RequestTokenError, Scope, TokenResponse, TokenUrl,
+};
+use reqwest::Url;
+use serde_json::Value;
+
+use super::net::{self, Fault, Net};
+use super::target::{Grant, OAuth};
+use super::{Health, Target};
+use crate::time::Moment;
+use token_file::Tokens;
+
+const LARGEST_ANSWER: usize = 256 << 10;
+const USUAL_LIFETIME: Duration = Duration::from_secs(300);
+
+/// A token is renewed this long before its end.
+const MARGIN: Duration = Duration::from_secs(10);
+
+type Client =
+    BasicClient<EndpointMaybeSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>;
+
+pub(super) struct Authority<'a> {
+    wanted: &'a OAuth,
+    net: &'a Net,
+    issuer: Url,
+    resource: Url,
+    secret: Option<String>,
+    file: Option<PathBuf>,
+}
+
+fn refused(message: impl Into<String>) -> Fault {
+    Fault::new(Health::Misconfigured, "mcp_oauth", message)
+}
+
+impl std::fmt::Display for Fault {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Fault {}
+
+fn well_known(base: &Url, name: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("/.well-known/{name}{}", base.path().trim_end_matches('/')));
+    url.set_query(None);
+    url
+}
+
+fn is_same(one: &str, other: &str) -> bool {
+    one.trim_end_matches('/') == other.trim_end_matches('/')
+}
+
+impl<'a> Authority<'a> {
+    pub fn of(target: &'a Target, net: &'a Net) -> Result<Option<Self>, Fault> {
+        let Some(wanted) = target.oauth() else { return Ok(None) };
+        let issuer = net.url(&wanted.issuer)?;
+        if issuer.scheme() != "https" && !net::is_loopback(&issuer) {
+            return Err(refused("the issuer must use https, or be on this machine"));
+        }
+        let secret = wanted.client_secret_env.as_ref().map(|name| net.secret(name)).transpose()?;
+        let file = wanted.token_file.as_ref().map(|file| net.folder.join(file));
+        Ok(Some(Self { wanted, net, issuer, resource: net.url(&target.endpoint)?, secret, file }))
+    }
+
+    async fn document(&self, url: Url) -> Result<Option<Value>, Fault> {
+        let response = net::send(self.net.client(&url)?.get(url)).await?;
+        let is_there = response.status().is_success();
+        Ok(serde_json::from_slice(&net::body(response, LARGEST_ANSWER, "mcp_limit").await?)
+            .ok()
+            .filter(|_| is_there))
+    }
+
+    async fn client(&self) -> Result<Client, Fault> {
+        let mut open_id = self.issuer.clone();
+        open_id.set_path(&format!(
+            "{}/.well-known/openid-configuration",
+            self.issuer.path().trim_end_matches('/')
+        ));
+        let metadata =
+            match self.document(well_known(&self.issuer, "oauth-authorization-server")).await? {
+                None => self.document(open_id).await?,
+                found => found,
+            };
+        let metadata = metadata.filter(|own| {
+            own["issuer"].as_str().is_some_and(|issuer| is_same(issuer, self.issuer.as_str()))
+        });
+        let metadata =
+            metadata.ok_or_else(|| refused("the issuer has no metadata in its own name"))?;
+        let endpoint = |name: &str| {
+            let url = metadata[name].as_str().and_then(|url| Url::parse(url).ok());
+            url.filter(|url| {
+                url.origin() == self.issuer.origin()
+                    || (url.scheme(), self.issuer.scheme()) == ("https", "https")
+            })
+        };
+        let token_url = endpoint("token_endpoint")
+            .ok_or_else(|| refused("the issuer names no token endpoint that can be trusted"))?;
+        let mut client = BasicClient::new(ClientId::new(self.wanted.client_id.clone()))
+            .set_auth_uri_option(endpoint("authorization_endpoint").map(AuthUrl::from_url))
+            .set_token_uri(TokenUrl::from_url(token_url));
+        if let Some(secret) = &self.secret {
+            let methods = metadata["token_endpoint_auth_methods_supported"].as_array();
+            let takes_basic =
+                methods.is_none_or(|methods| methods.contains(&"client_secret_basic".into()));
+            client = client.set_client_secret(ClientSecret::new(secret.clone())).set_auth_type(
+                if takes_basic { AuthType::BasicAuth } else { AuthType::RequestBody },
+            );
+        }
+        Ok(client)
+    }
+
+    /// Those of the configuration, or else those that the target asks for.
+    async fn scopes(&self) -> Vec<Scope> {
+        let mut names = self.wanted.scopes.clone();
+        if names.is_empty() {
+            let metadata =
+                self.document(well_known(&self.resource, "oauth-protected-resource")).await;
+            names = metadata
+                .ok()
+                .flatten()
+                .and_then(|own| serde_json::from_value(own["scopes_supported"].clone()).ok())
+                .unwrap_or_default();
+        }
+        names.into_iter().map(Scope::new).collect()
+    }
+
+    async fn exchange(&self, request: oauth2::HttpRequest) -> Result<oauth2::HttpResponse, Fault> {
+        let request =
+            reqwest::Request::try_from(request).map_err(|error| net::transport_fault(&error))?;
+        let response = net::send(reqwest::RequestBuilder::from_parts(
+            self.net.client(request.url())?,
+            request,
+        ))
+        .await?;
+        let (status, headers) = (response.status(), response.headers().clone());
+        let mut answer =
+            oauth2::HttpResponse::new(net::body(response, LARGEST_ANSWER, "mcp_limit").await?);
+        (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
+        Ok(answer)
+    }
+
+    /// Stores what the server has granted, and returns the access token.
+    fn keep(
+        &self,
+        granted: Result<BasicTokenResponse, RequestTokenError<Fault, BasicErrorResponse>>,
+        earlier_refresh: Option<String>,
+    ) -> Result<String, Fault> {
+        let granted = granted.map_err(|error| match error {
+            RequestTokenError::Request(fault) => fault,
+            RequestTokenError::ServerResponse(error) => {
+                refused(format!("the issuer refused: {}", error.error()))
+            }
+            _ => refused("the issuer's answer is no token"),
+        })?;
+        let lifetime = granted
+            .expires_in()
+            .unwrap_or(USUAL_LIFETIME)
+            .min(Duration::from_secs(u32::MAX.into()));
+        let tokens = Tokens {
+            version: token_file::first_version(),
+            access_token: granted.access_token().secret().clone(),
+            refresh_token: granted
+                .refresh_token()
+                .map(|token| token.secret().clone())
+                .or(earlier_refresh),
+            expires_at: Moment(SystemTime::now() + lifetime),
+            issuer: self.wanted.issuer.clone(),
+            resource: self.resource.to_string(),
+            client_id: self.wanted.client_id.clone(),
+            scope: crate::text::joined(
+                granted.scopes().into_iter().flatten().map(|scope| scope.as_str()),
+                " ",
+            ),
+        };
+        self.mask(&tokens);
+        self.file.iter().try_for_each(|file| token_file::save(file, &tokens)).map_err(refused)?;
+        Ok(tokens.access_token)
+    }
+
+    fn mask(&self, tokens: &Tokens) {
+        tokens
+            .refresh_token
+            .iter()
+            .chain([&tokens.access_token])
+            .for_each(|token| self.net.keep_secret("TOKEN", token));
+    }
+
+    /// Tokens for another issuer, client or target are not used.
+    fn stored(&self) -> Result<Option<Tokens>, Fault> {
+        let tokens =
+            self.file.as_ref().map_or(Ok(None), |file| token_file::load(file)).map_err(refused)?;
+        let fits = |own: &Tokens| {
+            is_same(&own.issuer, &self.wanted.issuer)
+                && is_same(&own.resource, self.resource.as_str())
+                && own.client_id == self.wanted.client_id
+        };
+        Ok(tokens.filter(fits).inspect(|tokens| self.mask(tokens)))
+    }
+
+    /// A refresh token may work only once, so those who share a file take turns.
+    async fn turn(&self) -> Option<std::fs::File> {
+        let file = self.file.as_ref()?;
+        token_file::make_folder(file).ok()?;
+        let lock = crate::sys::write::open_to_append(&file.with_added_extension("lock")).ok()?;
+        while matches!(FileExt::try_lock(&lock), Err(TryLockError::WouldBlock)) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Some(lock)
+    }
+
+    pub async fn access_token(&self) -> Result<String, Fault> {
+        let _turn = self.turn().await;
+        let stored = self.stored()?;
+        if let Some(fresh) =
+            stored.as_ref().filter(|tokens| tokens.expires_at.0 > SystemTime::now() + MARGIN)
+        {
+            return Ok(fresh.access_token.clone());
+        }
+        let (http, resource) = (|request| self.exchange(request), self.resource.as_str());
+        if self.wanted.grant == Grant::ClientCredentials {
+            let client = self.client().await?;
+            let request = client
+                .exchange_client_credentials()
+                .add_scopes(self.scopes().await)
+                .add_extra_param("resource", resource);
+            return self.keep(request.request_async(&http).await, None);
+        }
+        let needs_login = |message: String| Fault::new(Health::Misconfigured, "mcp_login", message);
+        let refresh = match (
+            stored.and_then(|tokens| tokens.refresh_token),
+            &self.wanted.refresh_token_env,
+        ) {
+            (Some(token), _) => RefreshToken::new(token),
+            (None, Some(name)) => RefreshToken::new(self.net.secret(name)?),
+            (None, None) => {
+                return Err(needs_login(
+                    "there is no token for it, or that has expired".to_owned(),
+                ));
+            }
+        };
+        let granted = self
+            .client()
+            .await?
+            .exchange_refresh_token(&refresh)
+            .add_extra_param("resource", resource)
+            .request_async(&http)
+            .await;
+        match granted {
+            Err(RequestTokenError::ServerResponse(error))
+                if self.wanted.grant == Grant::AuthorizationCode =>
+            {
+                Err(needs_login(format!("its token cannot be renewed: {}", error.error())))
+            }
+            granted => self.keep(granted, Some(refresh.into_secret())),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! AgentHealth's result format, and how a target's state follows from its dependencies. Pure.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::graph::{Edge, Graph};
+use super::target::{Kind, Relationship};
+
+/// From best to worst. Its number is the exit code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub(crate) enum Health {
+    Healthy,
+    Degraded,
+    Unhealthy,
+    Unreachable,
+    Misconfigured,
+    Unknown,
+}
+
+impl Health {
+    /// What a dependency in this state counts as, for the target above it.
+    pub fn as_dependency(self, critical: bool) -> Self {
+        match self {
+            Self::Healthy | Self::Degraded => self,
+            _ if !critical => Self::Degraded,
+            Self::Unknown => Self::Unknown,
+            _ => Self::Unhealthy,
+        }
+    }
+}
+
+/// In the order in which they are checked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Dimension {
+    Configuration,
+    Reachability,
+    Authentication,
+    Protocol,
+    Capability,
+    Functional,
+    Latency,
+    Dependency,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Checked {
+    pub status: Health,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<&'static str>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+impl Checked {
+    pub fn plain(status: Health) -> Self {
+        Self { status, code: None, message: String::new() }
+    }
+
+    pub fn advice(&self) -> &'static str {
+        match (self.code.unwrap_or_default(), self.status) {
+            ("mcp_login", _) => "run `health login FILE TARGET`",
+            ("mcp_process", _) => {
+                "run the server's command by hand, and check `stdio.command`, `directory` and `env`"
+            }
+            ("mcp_unsafe", _) => "choose a tool that is annotated as read-only and not destructive",
+            ("a2a_origin", _) => "probe the agent at the address in its card, or correct the card",
+            ("mcp_version" | "a2a_version", _) => "change `protocol_version`, or update the server",
+            (code, _) if code.ends_with("auth") => {
+                "check the credential: that it is set, current, and meant for this target"
+            }
+            (code, _) if code.ends_with("_required") || code.ends_with("_optional") => {
+                "deploy what is missing, or take it out of the configuration"
+            }
+            (_, Health::Unreachable) => {
+                "check that it is running, and the address, the network and the certificate"
+            }
+            (_, Health::Misconfigured) => "correct the target's settings",
+            (_, Health::Unhealthy) => {
+                "check that the endpoint is the right one, and then the service's own log"
+            }
+            (_, Health::Degraded) => "look at its load, or raise `thresholds.latency_ms`",
+            _ => "probe it again; if this stays, look at the size and the speed of its answers",
+        }
+    }
+}
+
+/// What a target's own checks gave.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Own {
+    pub checks: BTreeMap<Dimension, Checked>,
+    pub latency_ms: Option<f64>,
+    /// Its name and address, without secrets.
+    pub name: String,
+    pub endpoint: String,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Identity {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: Kind,
+    #[serde(skip)]
+    pub endpoint: String,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Probed {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relationship: Option<Relationship>,
+    /// None for a critical target at the top.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub critical: Option<bool>,
+    pub target: Identity,
+    pub status: Health,
+    pub latency_ms: Option<f64>,
+    pub checks: BTreeMap<Dimension, Checked>,
+    pub dependencies: Vec<Probed>,
+}
+
+impl Probed {
+    fn of(graph: &Graph, own: &[Own], edge: &Edge) -> Self {
+        let (node, result) = (&graph.nodes[edge.to], &own[edge.to]);
+        let dependencies: Vec<Self> =
+            node.edges.iter().map(|edge| Self::of(graph, own, edge)).collect();
+        let below = dependencies.iter().map(Self::contribution).max().unwrap_or(Health::Healthy);
+        let mut checks = result.checks.clone();
+        let status = checks.values().map(|check| check.status).max().unwrap_or(Health::Unknown);
+        if node.target.wants(Dimension::Dependency) {
+            checks.insert(Dimension::Dependency, Checked::plain(below));
+        }
+        Self {
+            relationship: edge.relationship,
+            critical: Some(edge.critical),
+            target: Identity {
+                id: node.target.id.clone(),
+                name: result.name.clone(),
+                kind: node.target.kind(),
+                endpoint: result.endpoint.clone(),
+            },
+            status: status.max(below),
+            latency_ms: result.latency_ms,
+            checks,
+            dependencies,
+        }
+    }
+
+    pub fn contribution(&self) -> Health {
+        self.status.as_dependency(self.critical != Some(false))
+    }
+
+    /// Its own checks that are not healthy.
+    pub fn faults(&self) -> impl Iterator<Item = (Dimension, &Checked)> {
+        let own = self.checks.iter().filter(|(dimension, check)| {
+            **dimension != Dimension::Dependency && check.status != Health::Healthy
+        });
+        own.map(|(dimension, check)| (*dimension, check))
+    }
+
+    /// Itself and all below it, each with the names that lead to it.
+    pub fn flattened(&self) -> Vec<(String, &Self)> {
+        let below = self
+            .dependencies
+            .iter()
+            .flat_map(Self::flattened)
+            .map(|(path, own)| (format!("{} > {path}", self.target.name), own));
+        std::iter::once((self.target.name.clone(), self)).chain(below).collect()
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Batch {
+    pub results: Vec<Probed>,
+}
+
+impl Batch {
+    /// `own` has an entry for each node of the graph.
+    pub fn of(graph: &Graph, own: &[Own]) -> Self {
+        let root = |edge: &Edge| Probed {
+            critical: (!edge.critical).then_some(false),
+            ..Probed::of(graph, own, edge)
+        };
+        Self { results: graph.roots.iter().map(root).collect() }
+    }
+
+    pub fn worst(&self) -> Health {
+        let counted = self
+            .results
+            .iter()
+            .map(|own| if own.critical == Some(false) { own.contribution() } else { own.status });
+        counted.max().unwrap_or(Health::Healthy)
+    }
+}
+
+impl Serialize for Batch {
+    fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Document<'a> {
+            spec_version: &'static str,
+            #[serde(flatten)]
+            only: Option<&'a Probed>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            results: Option<&'a [Probed]>,
+        }
+
+        let only = self.results.first().filter(|_| self.results.len() == 1);
+        Document { spec_version: "v1", only, results: only.is_none().then_some(&self.results) }
+            .serialize(output)
+    }
+}

@@ -1,0 +1,405 @@
+//! A target, as AgentHealth's configuration writes it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Dimension;
+
+/// Something to probe, or with `ref` a target that is declared elsewhere in the file.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Target {
+    pub id: Option<String>,
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: Option<Kind>,
+    pub endpoint: String,
+    /// Whether its failure makes the target above it unhealthy: true.
+    pub critical: Option<bool>,
+    pub relationship: Option<Relationship>,
+    pub checks: Option<Vec<Dimension>>,
+    /// The limit for each try of each check: 5000.
+    pub timeout_ms: Option<u64>,
+    pub check_timeouts_ms: BTreeMap<Dimension, u64>,
+    /// The limit for all of its own checks together.
+    pub budget_ms: Option<u64>,
+    /// Further tries while it is unreachable, up to 3.
+    pub retries: u8,
+    pub retry_delay_ms: Option<u64>,
+    pub thresholds: LatencyThreshold,
+    pub auth: Option<Auth>,
+    pub http: Option<Http>,
+    pub agent: Option<Agent>,
+    pub mcp: Option<Mcp>,
+    pub a2a: Option<A2a>,
+    pub dependencies: Vec<Target>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kind {
+    #[default]
+    Http,
+    Api,
+    Gateway,
+    Router,
+    Agent,
+    MultiAgent,
+    Mcp,
+    A2a,
+}
+
+/// A label, which changes no result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Relationship {
+    Supporting,
+    Downstream,
+    Path,
+    Gateway,
+    Router,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LatencyThreshold {
+    pub latency_ms: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Auth {
+    /// The variable that holds a bearer token.
+    pub bearer_env: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Http {
+    pub method: Method,
+    /// By default any 2xx.
+    pub expected_status: Vec<u16>,
+    /// Headers that the response must have.
+    pub headers: BTreeMap<String, String>,
+    pub body_contains: String,
+    pub max_body_bytes: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "UPPERCASE")]
+pub(crate) enum Method {
+    #[default]
+    Get,
+    Head,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Agent {
+    pub required_capabilities: Vec<String>,
+    pub optional_capabilities: Vec<String>,
+    pub functional: Option<AgentTask>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AgentTask {
+    pub safe: bool,
+    pub text: String,
+    /// The agent that this one has to reach for the task.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub downstream: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct A2a {
+    pub card_url: String,
+    /// `1.0` or `0.3.0`. By default, the newer one that the card offers.
+    pub protocol_version: String,
+    pub required_skills: Vec<String>,
+    pub optional_skills: Vec<String>,
+    pub required_capabilities: Vec<String>,
+    pub functional: Option<A2aMessage>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct A2aMessage {
+    pub safe: bool,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Mcp {
+    /// `http` or `stdio`.
+    pub transport: String,
+    pub stdio: Option<Stdio>,
+    /// By default, the newest that the server speaks.
+    pub protocol_version: String,
+    pub required_tools: Vec<String>,
+    pub optional_tools: Vec<String>,
+    pub required_resources: Vec<String>,
+    pub required_prompts: Vec<String>,
+    pub functional: Option<ToolCall>,
+    pub oauth: Option<OAuth>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Stdio {
+    pub command: String,
+    #[serde(default)]
+    pub args: Vec<String>,
+    #[serde(default)]
+    pub directory: PathBuf,
+    /// For each variable of the server, the name of ours that gives its value.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ToolCall {
+    pub tool: String,
+    pub safe: bool,
+    /// A JSON object, as a text.
+    pub arguments_json: Option<String>,
+}
+
+impl ToolCall {
+    pub fn arguments(
+        &self,
+    ) -> Result<serde_json::Map<String, serde_json::Value>, serde_json::Error> {
+        serde_json::from_str(
+            self.arguments_json.as_deref().filter(|text| !text.is_empty()).unwrap_or("{}"),
+        )
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OAuth {
+    pub issuer: String,
+    pub client_id: String,
+    pub grant: Grant,
+    pub client_secret_env: Option<String>,
+    pub refresh_token_env: Option<String>,
+    pub token_file: Option<PathBuf>,
+    #[serde(default)]
+    pub scopes: Vec<String>,
+    /// For `login`. By default any free one.
+    #[serde(default)]
+    pub redirect_port: u16,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Grant {
+    AuthorizationCode,
+    ClientCredentials,
+    RefreshToken,
+}
+
+impl Target {
+    pub fn kind(&self) -> Kind {
+        self.kind.unwrap_or_default()
+    }
+
+    pub fn stdio(&self) -> Option<&Stdio> {
+        self.mcp.as_ref()?.stdio.as_ref()
+    }
+
+    pub fn oauth(&self) -> Option<&OAuth> {
+        self.mcp.as_ref()?.oauth.as_ref()
+    }
+
+    /// If it has a functional test, whether that is declared safe.
+    pub fn functional_is_safe(&self) -> Option<bool> {
+        let of_agent = self.agent.as_ref().and_then(|own| Some(own.functional.as_ref()?.safe));
+        let of_a2a = self.a2a.as_ref().and_then(|own| Some(own.functional.as_ref()?.safe));
+        of_agent
+            .or(of_a2a)
+            .or(self.mcp.as_ref().and_then(|own| Some(own.functional.as_ref()?.safe)))
+    }
+
+    pub fn is_plain_http(&self) -> bool {
+        matches!(self.kind(), Kind::Http | Kind::Api | Kind::Gateway | Kind::Router)
+    }
+
+    pub fn wants(&self, dimension: Dimension) -> bool {
+        match (&self.checks, dimension) {
+            (Some(checks), _) => checks.contains(&dimension),
+            (None, Dimension::Capability) => !self.is_plain_http(),
+            (None, Dimension::Functional) => self.functional_is_safe() == Some(true),
+            (None, Dimension::Dependency) => matches!(self.kind(), Kind::Agent | Kind::MultiAgent),
+            (None, _) => true,
+        }
+    }
+
+    /// Names the first key that breaks a rule, and the rule.
+    pub(super) fn fault(&self) -> Option<(&'static str, &'static str)> {
+        const VERSIONS: [&str; 6] =
+            ["", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"];
+        let (http, mcp) =
+            (self.http.clone().unwrap_or_default(), self.mcp.clone().unwrap_or_default());
+        let (agent, a2a) =
+            (self.agent.clone().unwrap_or_default(), self.a2a.clone().unwrap_or_default());
+        let mut limits = self.timeout_ms.iter().chain(self.check_timeouts_ms.values());
+        let required = [
+            &mcp.required_tools,
+            &mcp.required_resources,
+            &mcp.required_prompts,
+            &a2a.required_skills,
+            &a2a.required_capabilities,
+            &agent.required_capabilities,
+        ];
+        let is_id = |id: &String| {
+            (1..=64).contains(&id.len())
+                && id.starts_with(|first: char| first.is_ascii_alphanumeric())
+                && id.chars().all(|own| own.is_ascii_alphanumeric() || "_.-".contains(own))
+        };
+        let has_grounds = |oauth: &OAuth| match oauth.grant {
+            Grant::AuthorizationCode => oauth.token_file.is_some(),
+            Grant::ClientCredentials => oauth.client_secret_env.is_some(),
+            Grant::RefreshToken => oauth.token_file.is_some() || oauth.refresh_token_env.is_some(),
+        };
+        let expects = !http.expected_status.is_empty()
+            || !http.headers.is_empty()
+            || !http.body_contains.is_empty();
+        let rules = [
+            (!self.name.trim().is_empty(), "name", "is required"),
+            (self.kind.is_some(), "type", "is required"),
+            (!self.endpoint.trim().is_empty() || mcp.stdio.is_some(), "endpoint", "is required"),
+            (
+                self.id.as_ref().is_none_or(is_id),
+                "id",
+                "must be up to 64 letters, digits, and `_.-` after the first",
+            ),
+            (
+                limits.all(|limit| (1..=300_000).contains(limit)),
+                "timeout_ms",
+                "must be from 1 to 300000",
+            ),
+            (
+                self.budget_ms.is_none_or(|limit| (1..=60_000).contains(&limit)),
+                "budget_ms",
+                "must be from 1 to 60000",
+            ),
+            (self.retries <= 3, "retries", "must be from 0 to 3"),
+            (
+                self.retry_delay_ms.is_none_or(|delay| delay <= 60_000),
+                "retry_delay_ms",
+                "must be up to 60000",
+            ),
+            (
+                self.thresholds.latency_ms.is_none_or(|limit| limit >= 0.0),
+                "thresholds.latency_ms",
+                "must be 0 or more",
+            ),
+            (
+                self.http.is_none() || self.is_plain_http(),
+                "http",
+                "is for the types http, api, gateway and router",
+            ),
+            (
+                self.agent.is_none() || matches!(self.kind(), Kind::Agent | Kind::MultiAgent),
+                "agent",
+                "is for the types agent and multi-agent",
+            ),
+            (self.mcp.is_none() || self.kind() == Kind::Mcp, "mcp", "is for the type mcp"),
+            (self.a2a.is_none() || self.kind() == Kind::A2a, "a2a", "is for the type a2a"),
+            (
+                self.functional_is_safe() != Some(false),
+                "functional",
+                "is run only with `safe: true`",
+            ),
+            (
+                self.is_plain_http()
+                    || self.wants(Dimension::Functional) == self.functional_is_safe().is_some(),
+                "checks",
+                "must have `functional` exactly if there is a functional test",
+            ),
+            (
+                self.wants(Dimension::Capability) || required.iter().all(|list| list.is_empty()),
+                "checks",
+                "needs `capability` for what is required",
+            ),
+            (
+                !expects || self.wants(Dimension::Protocol) || self.wants(Dimension::Functional),
+                "checks",
+                "needs `protocol` or `functional` for what is expected",
+            ),
+            (
+                http.expected_status.iter().all(|status| (200..600).contains(status)),
+                "http.expected_status",
+                "must be from 200 to 599",
+            ),
+            (
+                http.max_body_bytes.is_none_or(|limit| (1..=1 << 20).contains(&limit)),
+                "http.max_body_bytes",
+                "must be from 1 to 1048576",
+            ),
+            (
+                ["", "1.0", "0.3", "0.3.0"].contains(&a2a.protocol_version.as_str()),
+                "a2a.protocol_version",
+                "must be 1.0 or 0.3.0",
+            ),
+            (
+                VERSIONS.contains(&mcp.protocol_version.as_str()),
+                "mcp.protocol_version",
+                "must be 2024-11-05, 2025-03-26, 2025-06-18, 2025-11-25 or 2026-07-28",
+            ),
+            (
+                ["", "http", "stdio"].contains(&mcp.transport.as_str()),
+                "mcp.transport",
+                "must be http or stdio",
+            ),
+            (
+                mcp.transport.is_empty() || (mcp.transport == "stdio") == mcp.stdio.is_some(),
+                "mcp.stdio",
+                "goes with `transport: stdio`",
+            ),
+            (
+                mcp.functional.as_ref().is_none_or(|call| call.arguments().is_ok()),
+                "mcp.functional.arguments_json",
+                "must hold a JSON object",
+            ),
+            (
+                u8::from(self.auth.is_some())
+                    + u8::from(mcp.oauth.is_some())
+                    + u8::from(mcp.stdio.is_some())
+                    <= 1,
+                "auth",
+                "only one of `auth`, `mcp.oauth` and `mcp.stdio` may be given",
+            ),
+            (
+                mcp.oauth.as_ref().is_none_or(has_grounds),
+                "mcp.oauth",
+                "its grant needs `token_file`, `client_secret_env` or `refresh_token_env`",
+            ),
+        ];
+        rules.into_iter().find(|(holds, ..)| !holds).map(|(_, key, rule)| (key, rule))
+    }
+}

@@ -1,0 +1,53 @@
+//! Probe results for people: a tree, with a cause and advice for each failure.
+
+use super::text::{BOLD, DIM, GREEN, RED, YELLOW};
+use super::word;
+use crate::probe::{Batch, Health, Probed};
+use crate::text::escaped;
+
+pub(crate) fn tree(batch: &Batch) -> String {
+    batch.results.iter().map(|result| branch(result, "", "")).collect()
+}
+
+/// `lead` starts its first line, and `margin` the others.
+fn branch(result: &Probed, lead: &str, margin: &str) -> String {
+    let style = match result.status {
+        Health::Healthy => GREEN,
+        Health::Degraded | Health::Unknown => YELLOW,
+        _ => RED,
+    };
+    let target = &result.target;
+    let details = [
+        Some(word(target.kind)),
+        Some(target.endpoint.clone())
+            .filter(|endpoint| !endpoint.is_empty() && *endpoint != target.name),
+        result.relationship.map(word),
+        (result.critical == Some(false)).then(|| "optional".to_owned()),
+        result.latency_ms.map(|latency| format!("{latency:.0} ms")),
+    ];
+    let details = crate::text::joined(details.into_iter().flatten(), ", ");
+    let mut out = format!(
+        "{lead}{style}{}{style:#} {BOLD}{}{BOLD:#} {DIM}({}){DIM:#}\n",
+        word(result.status),
+        escaped(&target.name),
+        escaped(&details)
+    );
+    let inner = format!("{margin}{}", if result.dependencies.is_empty() { "   " } else { "│  " });
+    for (dimension, check) in result.faults() {
+        out += &format!(
+            "{inner}Cause: {}: {}\n{inner}Advice: {}\n",
+            word(dimension),
+            escaped(&check.message),
+            check.advice()
+        );
+    }
+    for (place, dependency) in result.dependencies.iter().enumerate() {
+        let (lead, more) = if place + 1 == result.dependencies.len() {
+            ("└─ ", "   ")
+        } else {
+            ("├─ ", "│  ")
+        };
+        out += &branch(dependency, &format!("{margin}{lead}"), &format!("{margin}{more}"));
+    }
+    out
+}
