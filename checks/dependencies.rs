@@ -32,7 +32,7 @@ impl Check for Dependencies {
     }
 
     fn examine(&self, run: &Snapshot) -> Outcome {
-        let batch = match &run.surroundings.probed {
+        let batch = match &*run.surroundings.probed {
             Ok(batch) => batch,
             Err(cause) => return Outcome::unknown(cause),
         };

@@ -21,7 +21,7 @@ mod workers;
 
 pub(crate) use connector::ID as CONNECTOR;
 pub(crate) use dependencies::ID as DEPENDENCIES;
-pub(crate) use workers::ID as WORKERS;
+pub(crate) use workers::{ID as WORKERS, NO_WORKER};
 
 use crate::{Layout, Options, Outcome, Snapshot};
 

@@ -7,6 +7,8 @@ use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
 
 pub(crate) const ID: &str = "workers";
 
+pub(crate) const NO_WORKER: &str = "no-worker";
+
 pub(super) struct Workers;
 
 impl Check for Workers {
@@ -78,5 +80,5 @@ fn stalled(run: &Snapshot, queue: &Queue, pending: usize) -> Finding {
             &root,
         )
     });
-    Finding::new("no-worker", Severity::Info, message).advice_to_run("start a worker", command)
+    Finding::new(NO_WORKER, Severity::Info, message).advice_to_run("start a worker", command)
 }

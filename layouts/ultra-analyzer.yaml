@@ -75,7 +75,7 @@ sums:
 prepared:
   - path: state/schemas.json
     advice: >-
-      no topic was ever claimed, so empty topics/pending and run /ultra-analyzer:discover-topics again
+      no topic was ever claimed, so run /ultra-analyzer:discover-topics again on an emptied topics/pending
     advice_once_claimed: >-
       sample the schemas anew into state/schemas.json with the connector's sample_schema;
       a second discover would number its topics from T001 again

@@ -1,16 +1,19 @@
 //! `diagnose` and `fix`: all that a front end or an embedding program calls.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::checks::{self, invariant};
-use crate::observe::{Observer, Scope, Surroundings};
+use crate::fleet::{Fleet, Found};
+use crate::observe::{CommonScan, Observer, Scope, Surroundings};
 use crate::probe::{self, Batch};
 use crate::repairs::journal::Occasion;
 use crate::repairs::{self, Consent, Operation};
+use crate::report::SCHEMA_VERSION;
 use crate::spelling::suggestion;
-use crate::sys::{interrupt, progress};
+use crate::sys::{interrupt, parallel, progress};
 use crate::{Check, CheckReport, CheckStatus, Error, Options, Outcome, RepairOutcome, Report, Run};
 
 /// A repair can uncover what a stale lock hid, so a fix plans a second time.
@@ -93,12 +96,63 @@ impl Doctor {
         self.fix_with(run, &mut |_| Ok(()))
     }
 
-    /// A diagnosis, with the repairs that a fix would make.
-    pub(crate) fn plan(&self, run: &Run) -> Result<Report, Error> {
-        Ok(self.with_plan(self.diagnose(run)?, RepairOutcome::Planned, None))
+    /// Adds the repairs that a fix would make.
+    pub(crate) fn with_plan(&self, report: Report) -> Report {
+        self.with_steps(report, RepairOutcome::Planned, None)
     }
 
-    fn with_plan(
+    /// Side by side, with one process scan and one round of probes.
+    pub(crate) fn diagnose_all(&self, found: Found) -> Result<Fleet, Error> {
+        self.examine_all(found, None)
+    }
+
+    /// Then repairs those that need it, one after the other.
+    pub(crate) fn fix_all(&self, found: Found, consent: Consent<'_>) -> Result<Fleet, Error> {
+        self.examine_all(found, Some(consent))
+    }
+
+    fn examine_all(&self, found: Found, mut consent: Option<Consent<'_>>) -> Result<Fleet, Error> {
+        self.validate_selection()?;
+        let (probed, scan) = (self.probe()?, CommonScan::new());
+        let examine = |(path, run): (PathBuf, Result<Run, String>)| match run {
+            Err(cause) => Ok((Report::unexamined(&path, cause), None)),
+            Ok(run) => {
+                let surroundings = self.surroundings_with(&run, probed.clone())?;
+                let observer = Observer::new(&run, &self.options, surroundings.clone(), self.scope);
+                Ok((
+                    self.examine(&run, observer.with_common_scan(&scan))?,
+                    Some((run, surroundings)),
+                ))
+            }
+        };
+        let examined: Vec<Result<_, Error>> = progress::during("examining the runs", || {
+            parallel::map_waiting(found.into_iter().collect(), examine)
+        });
+        let mut runs = Vec::new();
+        for result in examined {
+            let (report, subject) = result?;
+            let has_work =
+                || !repairs::plan(self.selected(&report), &mut HashSet::new()).is_empty();
+            runs.push(match consent.as_mut().zip(subject).filter(|_| has_work()) {
+                None => report,
+                Some((consent, (run, surroundings))) => {
+                    let in_run = |plan: &[String]| {
+                        plan.iter()
+                            .map(|step| format!("{step}, in {}", report.path))
+                            .collect::<Vec<_>>()
+                    };
+                    self.fix_in(&run, surroundings, &mut |plan| consent(&in_run(plan)))?
+                }
+            });
+        }
+        Ok(Fleet {
+            schema_version: SCHEMA_VERSION,
+            runs,
+            dependencies: Result::clone(&probed).unwrap_or_default(),
+        })
+    }
+
+    fn with_steps(
         &self,
         mut report: Report,
         outcome: RepairOutcome,
@@ -116,7 +170,15 @@ impl Doctor {
 
     /// Asks `consent` before each kind of repair.
     pub(crate) fn fix_with(&self, run: &Run, consent: Consent<'_>) -> Result<Report, Error> {
-        let surroundings = self.surroundings(run)?;
+        self.fix_in(run, self.surroundings(run)?, consent)
+    }
+
+    fn fix_in(
+        &self,
+        run: &Run,
+        surroundings: Arc<Surroundings>,
+        consent: Consent<'_>,
+    ) -> Result<Report, Error> {
         let occasion = if self.scope == Scope::Locks { Occasion::Heal } else { Occasion::Fix };
         let mut operation =
             match Operation::begin(run, &self.options, surroundings.clone(), occasion) {
@@ -125,7 +187,7 @@ impl Doctor {
                         run,
                         Observer::new(run, &self.options, surroundings, self.scope),
                     )?;
-                    return Ok(self.with_plan(report, RepairOutcome::Deferred, Some(reason)));
+                    return Ok(self.with_steps(report, RepairOutcome::Deferred, Some(reason)));
                 }
                 operation => operation?,
             };
@@ -166,21 +228,28 @@ impl Doctor {
 
     fn surroundings(&self, run: &Run) -> Result<Arc<Surroundings>, Error> {
         self.validate_selection()?;
-        let mut surroundings = Surroundings::read(run, &self.options);
+        self.surroundings_with(run, self.probe()?)
+    }
+
+    fn surroundings_with(
+        &self,
+        run: &Run,
+        probed: Arc<Result<Batch, String>>,
+    ) -> Result<Arc<Surroundings>, Error> {
+        let mut surroundings = Surroundings { probed, ..Surroundings::read(run, &self.options) };
         if self.options.selects(checks::CONNECTOR) {
             surroundings = surroundings.with_smoke_test(run, &self.options)?;
         }
-        surroundings.probed = self.probe()?;
         Ok(Arc::new(surroundings))
     }
 
     /// The inner error is a reason for `unknown`.
-    fn probe(&self) -> Result<Result<Batch, String>, Error> {
+    fn probe(&self) -> Result<Arc<Result<Batch, String>>, Error> {
         let targets =
             self.options.targets.as_ref().filter(|_| self.options.selects(checks::DEPENDENCIES));
         match targets.map_or_else(|| Ok(Batch::default()), probe::probe) {
             Err(error @ Error::Interrupted(_)) => Err(error),
-            probed => Ok(probed.map_err(|error| error.to_string())),
+            probed => Ok(Arc::new(probed.map_err(|error| error.to_string()))),
         }
     }
 

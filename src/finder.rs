@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::fact::Fact;
-use crate::layout::{self, Layout, Pattern};
+use crate::layout::{self, Layout, Pattern, Recognise};
 use crate::observe::matching;
 use crate::sys::read;
 use crate::{Error, Run, text};
@@ -116,7 +116,30 @@ impl Finder {
         Ok(Run::new(path, layout, self.chosen.as_deref()))
     }
 
-    pub fn fitting(&self, folder: &Path) -> Vec<&Arc<Layout>> {
+    /// For a folder met in a search, which is canonical. None if it is no run.
+    pub fn come_across(&self, folder: &Path) -> Option<Result<Run, String>> {
+        let mut marks = self.layouts.iter().filter_map(|layout| layout.recognise.as_ref());
+        let home = marks.find(|marks| is_under(marks, folder));
+        if home.is_some_and(|marks| marks.except.iter().any(|name| folder.ends_with(name))) {
+            return None;
+        }
+        let fitting = self.fitting(folder);
+        // Many a folder has a `state.json`, so away from home one such mark makes no run.
+        let is_plausible = |marks: &Recognise| {
+            !marks.fallback || marks.any.iter().filter(|own| has(folder, own)).count() > 1
+        };
+        match fitting[..] {
+            [] if self.layouts.iter().all(|layout| layout.recognise.is_none()) => Some(Ok(
+                Run::new(folder.to_owned(), self.layouts[0].clone(), self.chosen.as_deref()),
+            )),
+            [] => home.and_then(|_| folder.read_dir().err()).map(|error| Err(error.to_string())),
+            [only] => (home.is_some() || only.recognise.as_ref().is_some_and(is_plausible))
+                .then(|| Ok(Run::new(folder.to_owned(), only.clone(), self.chosen.as_deref()))),
+            _ => Some(self.open(folder).map_err(|error| error.to_string())),
+        }
+    }
+
+    fn fitting(&self, folder: &Path) -> Vec<&Arc<Layout>> {
         let fitting = |fallback: bool| -> Vec<&Arc<Layout>> {
             let is_due = |layout: &&Arc<Layout>| {
                 layout.recognise.as_ref().is_some_and(|marks| marks.fallback == fallback)
@@ -127,9 +150,21 @@ impl Finder {
     }
 }
 
+fn has(folder: &Path, pattern: &Pattern) -> bool {
+    !matching(folder, pattern).paths.is_empty()
+}
+
+fn is_under(marks: &Recognise, folder: &Path) -> bool {
+    marks
+        .under
+        .as_ref()
+        .zip(folder.parent())
+        .is_some_and(|(under, parent)| parent.ends_with(under.path()))
+}
+
 fn fits(layout: &Layout, folder: &Path) -> bool {
     let Some(marks) = &layout.recognise else { return false };
-    let has = |pattern: &Pattern| !matching(folder, pattern).paths.is_empty();
+    let has = |pattern: &Pattern| has(folder, pattern);
     let has_marks = || {
         let any =
             if marks.any.is_empty() { !marks.all.is_empty() } else { marks.any.iter().any(has) };
@@ -142,18 +177,11 @@ fn fits(layout: &Layout, folder: &Path) -> bool {
         !entries.is_empty()
             && entries.iter().all(|entry| marks.only.iter().any(|own| own.matches(&entry.name)))
     };
-    let is_at_home = || {
-        let home = marks
-            .under
-            .as_ref()
-            .zip(folder.parent())
-            .is_some_and(|(under, parent)| parent.ends_with(under.path()));
-        home && layout
-            .state
-            .as_ref()
-            .is_some_and(|state| read::exists(&folder.join(state.file.path())))
-    };
-    is_at_home() || has_marks() || (!marks.only.is_empty() && has_nothing_else())
+    let has_state =
+        || layout.state.as_ref().is_some_and(|state| read::exists(&folder.join(state.file.path())));
+    (is_under(marks, folder) && has_state())
+        || has_marks()
+        || (!marks.only.is_empty() && has_nothing_else())
 }
 
 fn choice(problem: &str, runs: &[PathBuf]) -> Error {

@@ -23,9 +23,12 @@ mod error;
 mod fact;
 mod finder;
 mod finding;
+mod fleet;
 mod json;
 mod judge;
 mod layout;
+#[cfg(feature = "network")]
+mod mcp;
 mod observe;
 mod options;
 mod probe;
@@ -35,6 +38,8 @@ mod render;
 mod report;
 mod run;
 mod secrets;
+#[cfg(feature = "network")]
+mod serve;
 mod snapshot;
 mod spelling;
 mod sys;
@@ -52,6 +57,8 @@ pub use error::Error;
 pub use finding::{Finding, Outcome, Repair, Severity};
 pub use layout::Layout;
 pub use options::Options;
-pub use report::{CheckReport, CheckStatus, RepairOutcome, RepairReport, Report, Status, Summary};
+pub use report::{
+    CheckReport, CheckStatus, Progress, RepairOutcome, RepairReport, Report, Status, Summary,
+};
 pub use run::Run;
 pub use snapshot::Snapshot;

@@ -1,8 +1,14 @@
 //! The result of an examination, from which every output is made.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::layout::Stage;
+use crate::snapshot::Flow;
+use crate::workers::Row;
 use crate::{Finding, Outcome, Severity, Snapshot, text};
 
 pub(crate) const SCHEMA_VERSION: u32 = 1;
@@ -25,6 +31,12 @@ pub struct Report {
     pub status: Status,
     /// The exit code of `health` for this report.
     pub exit_code: u8,
+    /// The step that the state file gives.
+    pub step: Option<String>,
+    /// Null where the layout has no queue, or one cannot be read.
+    pub progress: Option<Progress>,
+    /// How many workers are running. Null if that check was not made.
+    pub workers: Option<usize>,
     /// How many checks have each status.
     pub summary: Summary,
     /// After a fix, this is the second diagnosis.
@@ -34,6 +46,44 @@ pub struct Report {
     /// The state file's counters, if their sum is broken.
     #[serde(skip)]
     pub(crate) broken_counters: Option<Map<String, Value>>,
+    #[serde(skip)]
+    pub(crate) worker_rows: Arc<Vec<Row>>,
+    #[serde(skip)]
+    pub(crate) fail_on: Severity,
+}
+
+/// The items in the run's queues, as the files have them.
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is named after its stage")]
+pub struct Progress {
+    pub total: usize,
+    pub pending: usize,
+    pub in_progress: usize,
+    pub done: usize,
+    pub failed: usize,
+}
+
+impl Progress {
+    fn of(flow: &Flow) -> Option<Self> {
+        let count = |stage: Option<Stage>| {
+            let folders =
+                flow.folders().filter(|folder| stage.is_none_or(|stage| stage == folder.stage));
+            folders.map(|folder| folder.items().ok().map(<[_]>::len)).sum::<Option<usize>>()
+        };
+        Some(Self {
+            total: count(None).filter(|_| !flow.queues.is_empty())?,
+            pending: count(Some(Stage::Pending))?,
+            in_progress: count(Some(Stage::InProgress))?,
+            done: count(Some(Stage::Done))?,
+            failed: count(Some(Stage::Failed))?,
+        })
+    }
+
+    pub(crate) fn finished(&self) -> usize {
+        self.total - self.pending - self.in_progress
+    }
 }
 
 /// The condition of a run, from best to worst.
@@ -161,6 +211,32 @@ impl Report {
         broken_counters: Option<Map<String, Value>>,
         fail_on: Severity,
     ) -> Self {
+        let has_listed = checks.iter().any(|check| {
+            check.id == crate::checks::WORKERS && check.status != CheckStatus::Skipped
+        });
+        Self {
+            layout: seen.layout().name.clone(),
+            step: seen.step(),
+            progress: Progress::of(&seen.flow),
+            workers: has_listed
+                .then(|| seen.workers.iter().filter(|row| row.may_be_running()).count()),
+            worker_rows: seen.workers.clone(),
+            ..Self::of_checks(seen.run.path(), checks, broken_counters, fail_on)
+        }
+    }
+
+    /// For one run among many that could not be examined.
+    pub(crate) fn unexamined(path: &Path, cause: String) -> Self {
+        let check = CheckReport::new("run", "the run's folder".to_owned(), Outcome::unknown(cause));
+        Self::of_checks(path, vec![check], None, Severity::Warn)
+    }
+
+    fn of_checks(
+        path: &Path,
+        checks: Vec<CheckReport>,
+        broken_counters: Option<Map<String, Value>>,
+        fail_on: Severity,
+    ) -> Self {
         let count = |status| checks.iter().filter(|check| check.status == status).count();
         let (passed, warn, critical) =
             (count(CheckStatus::Pass), count(CheckStatus::Warn), count(CheckStatus::Critical));
@@ -181,15 +257,20 @@ impl Report {
         };
         Self {
             schema_version: SCHEMA_VERSION,
-            run: seen.run.name().to_owned(),
-            path: text::of_path(seen.run.path()),
-            layout: seen.layout().name.clone(),
+            run: text::of_path(path.file_name().map_or(path, Path::new)),
+            path: text::of_path(path),
+            layout: String::new(),
             status,
             exit_code,
+            step: None,
+            progress: None,
+            workers: None,
             summary,
             checks,
             repairs: Vec::new(),
             broken_counters,
+            worker_rows: Arc::default(),
+            fail_on,
         }
     }
 

@@ -18,7 +18,7 @@ pub(crate) fn decode(bytes: &[u8]) -> String {
 }
 
 fn steers_a_terminal(character: char) -> bool {
-    let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
     character.is_control() || reorders
 }
 

@@ -1,24 +1,35 @@
-//! `health [RUN] [--fix]`
+//! `health [RUN] [--fix]`, and the same for `--all` runs.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::countdown::Countdown;
-use super::output::{self, Style};
-use super::target::{Target, path_from_environment};
-use super::workers::Patience;
+use super::format::{Format, Formats};
+use super::judging::Judging;
+use super::{output, watch};
+use crate::fleet::{self, Found};
 use crate::report::BROKEN_SUM_EXIT;
-use crate::time::Period;
-use crate::{Doctor, Error, Options, Report, Severity, render, text};
+use crate::{Doctor, Error, Report, render, text};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    #[command(flatten)]
-    target: Target,
+    /// A path, or a run's name. Default: the run that you stand in, or the only one
+    #[arg(value_name = "RUN")]
+    paths: Vec<PathBuf>,
+    /// Examine every run below the given folders, or below this one
+    #[arg(long)]
+    all: bool,
+    /// Keep looking, and show each change
+    #[arg(long, conflicts_with = "fix")]
+    watch: bool,
+    /// With --watch: the pause between looks [default: 5s]
+    #[arg(long, value_name = "TIME", requires = "watch", value_parser = super::interval)]
+    interval: Option<Duration>,
     /// Repair what can be repaired safely, and examine the run again
     #[arg(long, help_heading = "Repairing")]
     fix: bool,
     /// With --fix: no countdown
-    #[arg(long, short, requires = "fix", help_heading = "Repairing")]
+    #[arg(long, short, help_heading = "Repairing")]
     yes: bool,
     /// With --fix: only show the plan
     #[arg(long, requires = "fix", help_heading = "Repairing")]
@@ -26,86 +37,74 @@ pub(super) struct Arguments {
     #[command(flatten)]
     judging: Judging,
     #[command(flatten)]
-    style: Style,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Judging")]
-struct Judging {
-    /// Run only these checks, and make only their repairs
-    #[arg(long, value_name = "IDS", value_delimiter = ',')]
-    only: Vec<String>,
-    /// Skip these checks and their repairs
-    #[arg(long, value_name = "IDS", value_delimiter = ',')]
-    skip: Vec<String>,
-    /// The least severity that gives a non-zero exit
-    #[arg(long, value_enum, default_value = "warn")]
-    fail_on: FailOn,
-    /// The age at which an unowned item is an orphan [default: 30m]
-    #[arg(long, value_name = "AGE")]
-    orphan_after: Option<Period>,
-    /// The pipeline's plugin. With it, the connector's paid smoke test runs [default: $CLAUDE_PLUGIN_ROOT]
-    #[arg(long, value_name = "DIR")]
-    plugin_root: Option<PathBuf>,
-    /// The time limit of the smoke test [default: 120s]
-    #[arg(long, value_name = "TIME")]
-    smoke_timeout: Option<Period>,
-    #[command(flatten)]
-    patience: Patience,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum FailOn {
-    Warn,
-    Critical,
-}
-
-impl Judging {
-    fn applied_to(&self, options: Options) -> Options {
-        let ids = |given: &[String]| given.iter().map(|id| id.trim().to_owned()).collect();
-
-        Options {
-            only: ids(&self.only),
-            skip: [ids(&self.skip), options.skip.clone()].concat(),
-            fail_on: match self.fail_on {
-                FailOn::Warn => Severity::Warn,
-                FailOn::Critical => Severity::Critical,
-            },
-            orphan_after: self.orphan_after.map(Into::into).or(options.orphan_after),
-            plugin_root: self
-                .plugin_root
-                .clone()
-                .or_else(|| path_from_environment("CLAUDE_PLUGIN_ROOT")),
-            smoke_timeout: self.smoke_timeout.map_or(options.smoke_timeout, Into::into),
-            ..self.patience.applied_to(options)
-        }
-    }
+    formats: Formats,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let doctor = Doctor::new(arguments.judging.applied_to(arguments.target.setup.options()?));
+    let (formats, setup) = (&arguments.formats, &arguments.judging.setup);
+    let is_plain = !arguments.all
+        && !arguments.watch
+        && matches!(formats.chosen(), Format::Text | Format::Json);
+    let doctor = Doctor::new(arguments.judging.options(is_plain)?);
     doctor.validate_selection()?;
-    let run = arguments.target.find()?;
+    let run = match &arguments.paths[..] {
+        _ if arguments.all => None,
+        [_, _, ..] => return Err(Error::Usage("give one run, or use --all".to_owned())),
+        paths => Some(setup.find(paths.first().map(PathBuf::as_path))?),
+    };
+    let search = || fleet::search(&setup.finder()?, &arguments.paths);
+    if arguments.watch {
+        return watch::run(formats, arguments.interval, || match &run {
+            Some(run) => Ok(vec![doctor.diagnose(run)?]),
+            None => Ok(doctor.diagnose_all(search()?)?.runs),
+        });
+    }
+    let Some(run) = run else {
+        return all(arguments, &doctor, search()?);
+    };
     let report = match (arguments.fix, arguments.dry_run) {
         (false, _) => doctor.diagnose(&run)?,
-        (true, true) => doctor.plan(&run)?,
+        (true, true) => doctor.with_plan(doctor.diagnose(&run)?),
         (true, false) => doctor.fix_with(&run, &mut Countdown::unless(arguments.yes))?,
     };
-    let printed = arguments.style.print(&report, || render::text::report(&report));
-    announce_broken_sum(&report);
-    match printed {
-        Err(error) if report.exit_code != BROKEN_SUM_EXIT => Err(error),
-        _ => Ok(report.exit_code),
-    }
+    conclude(formats.print_run(&report), &[report])
 }
 
-fn announce_broken_sum(report: &Report) {
-    if let Some(counters) = &report.broken_counters {
+fn all(arguments: &Arguments, doctor: &Doctor, found: Found) -> Result<u8, Error> {
+    if found.is_empty() {
+        return Err(Error::Usage(
+            "no run of a known layout was found there; see `health layouts`".to_owned(),
+        ));
+    }
+    let fleet = if arguments.fix && !arguments.dry_run {
+        doctor.fix_all(found, &mut Countdown::unless(arguments.yes))?
+    } else {
+        let mut fleet = doctor.diagnose_all(found)?;
+        if arguments.dry_run {
+            fleet.runs = fleet.runs.into_iter().map(|report| doctor.with_plan(report)).collect();
+        }
+        fleet
+    };
+    conclude(arguments.formats.print_fleet(&fleet), &fleet.runs)
+}
+
+fn conclude(printed: Result<(), Error>, reports: &[Report]) -> Result<u8, Error> {
+    for (report, counters) in
+        reports.iter().filter_map(|report| Some((report, report.broken_counters.as_ref()?)))
+    {
+        if reports.len() > 1 {
+            output::note(&format!("in {}:", report.path));
+        }
         output::note("CRITICAL: counter-sum invariant broken");
-        let lines: String = render::json(counters)
-            .lines()
-            .map(|line| format!("{}\n", text::escaped(line)))
-            .collect();
-        output::to_stderr(&lines);
+        output::to_stderr(
+            &render::json(counters)
+                .lines()
+                .map(|line| format!("{}\n", text::escaped(line)))
+                .collect::<String>(),
+        );
+    }
+    match fleet::exit_code(reports) {
+        BROKEN_SUM_EXIT => Ok(BROKEN_SUM_EXIT),
+        code => printed.map(|()| code),
     }
 }

@@ -1,20 +1,26 @@
 //! Arguments in, exit code out. Each command has a file.
 
+mod about;
 mod check;
 mod countdown;
 mod explain;
+mod format;
 mod heal;
+mod judging;
 mod layouts;
 mod output;
 mod probe;
 mod restore;
+mod servers;
 mod target;
 mod undo;
+mod watch;
 mod workers;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::Error;
 use crate::sys::{interrupt, progress};
@@ -26,12 +32,13 @@ Exit codes:
 
 `health explain` lists the checks.";
 
-/// A doctor for the on-disk state of file-based pipelines.
-///
-/// It examines a run and changes nothing, unless it is given --fix.
+/// A doctor for the on-disk state of file-based pipelines. It changes nothing without --fix.
 #[derive(Parser)]
 #[command(name = "health", version, args_conflicts_with_subcommands = true, after_help = EXIT_CODES)]
-#[command(disable_help_subcommand = true)]
+#[command(
+    disable_help_subcommand = true,
+    override_usage = "health [RUN] [--fix]\n       health --all [DIR]...\n       health <COMMAND>"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -59,8 +66,30 @@ enum Command {
     Login(probe::Login),
     /// List the pipelines that it knows, show one, or validate your own
     Layouts(layouts::Arguments),
+    /// Serve a status page, JSON and metrics
+    Serve(servers::Serve),
+    /// Offer the doctor's tools to an agent, over stdio
+    Mcp(servers::Mcp),
+    /// Print a shell's completions
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man {
+        /// Write a page for each command into this folder instead
+        #[arg(value_name = "DIR")]
+        folder: Option<std::path::PathBuf>,
+    },
+    /// Print the version
+    Version(output::Style),
     /// List the checks, or explain one
     Explain(explain::Arguments),
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    let interval = Duration::from(text.parse::<crate::time::Period>()?);
+    if interval.is_zero() { Err("it must be above 0".to_owned()) } else { Ok(interval) }
 }
 
 /// The whole of the `health` binary.
@@ -75,7 +104,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<u8, Error> {
-    let cli = match Cli::try_parse() {
+    let matches = about::with_grouped_help(Cli::command()).try_get_matches();
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
@@ -94,6 +124,11 @@ fn run() -> Result<u8, Error> {
         Command::Ping(arguments) => arguments.run(),
         Command::Probe(arguments) => arguments.run(),
         Command::Login(arguments) => arguments.run(),
+        Command::Serve(arguments) => servers::serve(&arguments),
+        Command::Mcp(arguments) => servers::mcp(&arguments),
+        Command::Completions { shell } => about::completions(Cli::command(), shell).map(|()| 0),
+        Command::Man { folder } => about::man(Cli::command(), folder.as_deref()).map(|()| 0),
+        Command::Version(style) => about::version(&style).map(|()| 0),
         Command::Layouts(arguments) => layouts::run(&arguments),
         Command::Explain(arguments) => explain::run(&arguments),
     }
@@ -101,5 +136,5 @@ fn run() -> Result<u8, Error> {
 
 #[test]
 fn the_commands_are_well_formed() {
-    <Cli as clap::CommandFactory>::command().debug_assert();
+    Cli::command().debug_assert();
 }

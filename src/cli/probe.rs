@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::output::Style;
+use super::format::Formats;
+use crate::Error;
 use crate::probe::{self, Graph, Target};
 use crate::time::Period;
-use crate::{Error, render};
 
 pub(super) const EXIT_CODES: &str = "Exit codes: 0 healthy, 1 degraded, 2 unhealthy, 3 unreachable, 4 misconfigured or an invalid file, 5 unknown, 6 no result.";
 
@@ -27,7 +27,7 @@ pub(super) struct Ping {
     #[arg(long, value_name = "NAME")]
     bearer_env: Option<String>,
     #[command(flatten)]
-    style: Style,
+    formats: Formats,
     /// The command of an MCP server on stdio
     #[arg(last = true)]
     command: Vec<String>,
@@ -39,7 +39,7 @@ pub(super) struct Probe {
     /// A configuration in AgentHealth's form
     file: PathBuf,
     #[command(flatten)]
-    style: Style,
+    formats: Formats,
 }
 
 #[derive(clap::Args)]
@@ -50,9 +50,9 @@ pub(super) struct Login {
     target: String,
 }
 
-fn probe_and_print(graph: &Graph, style: &Style) -> Result<u8, Error> {
+fn probe_and_print(graph: &Graph, formats: &Formats) -> Result<u8, Error> {
     let batch = probe::probe(graph)?;
-    style.print(&batch, || render::probes::tree(&batch))?;
+    formats.print_probes(&batch)?;
     Ok(batch.worst() as u8)
 }
 
@@ -72,14 +72,14 @@ impl Ping {
         let graph = Graph::new(vec![target], None, std::env::current_dir().unwrap_or_default());
         probe_and_print(
             &graph.map_err(|cause| Error::Usage(cause.replace("targets[0].", "")))?,
-            &self.style,
+            &self.formats,
         )
     }
 }
 
 impl Probe {
     pub fn run(&self) -> Result<u8, Error> {
-        probe_and_print(&load(&self.file)?, &self.style)
+        probe_and_print(&load(&self.file)?, &self.formats)
     }
 }
 

@@ -25,7 +25,7 @@ pub(crate) use gates::Gate;
 pub(crate) use leftovers::{DOCTOR_MARK, look_again};
 pub(crate) use log::Heartbeats;
 pub(crate) use matches::matching;
-pub(crate) use observer::{Observer, Scope};
+pub(crate) use observer::{CommonScan, Observer, Scope};
 pub(crate) use results::Results;
 pub(crate) use smoke::Smoke;
 pub(crate) use surroundings::Surroundings;

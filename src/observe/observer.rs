@@ -4,7 +4,7 @@
 //! agree, any script that was half way through a move lived through the scan, and was seen.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::{Crew, Files, Heartbeats, Results, Surroundings, flow, gates, read_flow, state, turn};
@@ -19,6 +19,9 @@ use crate::{Options, Outcome, Run, Snapshot, time};
 /// How long the files must be still before no unseen worker is thought to be in a move.
 const STILLNESS: Duration = Duration::from_secs(5);
 
+/// File times come from a coarser clock than ours.
+const CLOCK_GRAIN: Duration = Duration::from_millis(50);
+
 /// How long after its release an unseen agent may still owe its counter.
 const OWING_TIME: Duration = Duration::from_secs(120);
 
@@ -27,6 +30,9 @@ pub(crate) enum Scope {
     Locks,
     Everything,
 }
+
+/// One scan for many runs, made when the first needs it, with the time before it.
+pub(crate) type CommonScan = OnceLock<(SystemTime, Arc<Table>)>;
 
 pub(crate) struct Observer<'a> {
     run: &'a Run,
@@ -45,6 +51,7 @@ pub(crate) struct Observer<'a> {
     /// Listed once, since it can take a CPU sample.
     workers: Option<Arc<Vec<Row>>>,
     external: Arc<HashMap<String, Outcome>>,
+    common_scan: Option<&'a CommonScan>,
 }
 
 impl<'a> Observer<'a> {
@@ -68,6 +75,7 @@ impl<'a> Observer<'a> {
             awaits_stillness: false,
             workers: None,
             external: Arc::default(),
+            common_scan: None,
         }
     }
 
@@ -78,6 +86,30 @@ impl<'a> Observer<'a> {
             .map(|check| Ok((check.id.clone(), super::external::outcome(check, self.run)?)));
         let external = Arc::new(outcomes.collect::<Result<_, crate::Error>>()?);
         Ok(Self { external, began: Instant::now(), ..self })
+    }
+
+    pub fn with_common_scan(self, scan: &'a CommonScan) -> Self {
+        Self { common_scan: Some(scan), ..self }
+    }
+
+    /// The common scan serves a run with no processes in which nothing has changed since before it.
+    fn idle_by_common_scan(&self, flow: &Flow) -> Option<Crew> {
+        let (before, table) =
+            self.common_scan?.get_or_init(|| (SystemTime::now(), Arc::new(Table::scan())));
+        let changes =
+            flow.leftovers.iter().map(|found| found.stamp.changed).chain(self.last_change(flow));
+        let is_older = changes.max().is_none_or(|last| last + CLOCK_GRAIN < *before)
+            && !flow.leftovers.iter().any(|found| found.made_by_doctor);
+        is_older.then(|| Crew::of(self.run, table.clone())).filter(|crew| crew.members.is_empty())
+    }
+
+    /// Of the state file and the queue folders, by ctime.
+    fn last_change(&self, flow: &Flow) -> Option<SystemTime> {
+        let state = self.run.layout().state.iter().map(|state| state.file.path());
+        let paths = flow.folders().map(|folder| folder.path.as_path()).chain(state);
+        paths
+            .filter_map(|path| Some(read::stamp(&self.run.path().join(path)).present()?.changed))
+            .max()
     }
 
     pub fn with_turn(self, has_turn: bool) -> Self {
@@ -113,7 +145,9 @@ impl<'a> Observer<'a> {
             .any(|(queue, folders)| flow.awaits_work(queue, folders));
         let scans =
             self.looks > 0 || !flow.leftovers.is_empty() || (self.lists_workers && awaits_work);
-        if scans {
+        if let Some(idle) = scans.then(|| self.idle_by_common_scan(&flow)).flatten() {
+            (crew, steady) = (idle, true);
+        } else if scans {
             crew = self.scan();
             let sees_doctor = flow.leftovers.iter().any(|found| found.made_by_doctor);
             other_doctor = sees_doctor && !self.has_turn && turn::is_taken(run);
@@ -256,10 +290,8 @@ impl<'a> Observer<'a> {
         let (_, since) =
             self.unchanged.insert(same.unwrap_or_else(|| (flow.clone(), Instant::now())));
         // A file server's clock may be behind ours, so only a long age spares the watching.
-        let folders = flow.folders().map(|folder| read::stamp(&self.run.path().join(&folder.path)));
-        let stamps = folders.filter_map(|stamp| stamp.present().copied());
-        let stamps = stamps.chain(flow.state.present().map(|state| state.stamp));
-        let age = stamps.map(|stamp| time::age(stamp.changed, SystemTime::now())).min();
+        let since = *since;
+        let age = self.last_change(flow).map(|last| time::age(last, SystemTime::now()));
         since.elapsed() >= STILLNESS
             || age.is_some_and(|age| age > STILLNESS + time::CLOCK_TOLERANCE)
     }

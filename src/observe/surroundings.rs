@@ -1,5 +1,7 @@
 //! What is looked at once for each call: the connector, its variables, the disk, and the probes.
 
+use std::sync::Arc;
+
 use super::variables::{self, Need};
 use super::{Smoke, smoke};
 use crate::fact::Fact;
@@ -16,7 +18,7 @@ pub(crate) struct Surroundings {
     pub secrets: Secrets,
     pub smoke: Smoke,
     /// The error says why there is no result.
-    pub probed: Result<Batch, String>,
+    pub probed: Arc<Result<Batch, String>>,
     pub room: Result<Room, String>,
     pub least_disk_percent: f64,
     /// Why workers may be out of sight, if they may.
@@ -40,10 +42,10 @@ impl Surroundings {
         Self {
             connector: read_connector(run, &mut secrets),
             secrets,
-            probed: Ok(Batch::default()),
+            probed: Arc::new(Ok(Batch::default())),
             least_disk_percent: options.least_disk_percent,
             plugin_root: options.plugin_root.clone(),
-            smoke: Smoke::NotRun("the smoke test was not asked for".to_owned()),
+            smoke: Smoke::NotRun("the smoke test was not asked for, with --smoke".to_owned()),
             room: disk::room(run.path()).map_err(|error| error.to_string()),
             out_of_sight: options
                 .shared
@@ -54,7 +56,7 @@ impl Surroundings {
     }
 
     pub fn with_smoke_test(mut self, run: &Run, options: &Options) -> Result<Self, Error> {
-        if self.connector.present().is_some() {
+        if options.smokes && self.connector.present().is_some() {
             self.smoke = smoke::test(run, options, &self.secrets)?;
         }
         Ok(self)

@@ -13,3 +13,13 @@ pub fn map<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Send + Sync)
         items.into_par_iter().map(work).collect()
     }
 }
+
+/// For work that may sleep, such as watching a busy run, and so wants more threads than cores.
+pub fn map_waiting<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Send + Sync) -> Vec<U> {
+    let threads =
+        std::thread::available_parallelism().map_or(1, usize::from).max(8).min(items.len().max(1));
+    match rayon::ThreadPoolBuilder::new().num_threads(threads).build() {
+        Ok(pool) => pool.install(|| items.into_par_iter().with_max_len(1).map(work).collect()),
+        Err(_) => items.into_iter().map(work).collect(),
+    }
+}

@@ -31,6 +31,8 @@ pub(crate) struct Selection {
     pub id: Option<String>,
     pub task: Option<String>,
     pub repo: Option<String>,
+    /// Runs to look into, beside those that are found anyway.
+    pub more_runs: Vec<PathBuf>,
 }
 
 impl Selection {
@@ -47,8 +49,11 @@ impl Selection {
         let known =
             own.iter().flat_map(Store::all::<KnownRun>).map(|(path, _)| PathBuf::from(path));
         let nearby = Finder::builtin().in_project(&std::env::current_dir().unwrap_or_default());
-        let runs =
-            known.chain(nearby).chain(runs_at_work).filter_map(|run| run.canonicalize().ok());
+        let runs = known
+            .chain(nearby)
+            .chain(runs_at_work)
+            .chain(self.more_runs.clone())
+            .filter_map(|run| run.canonicalize().ok());
         let runs: BTreeSet<PathBuf> = runs.collect();
         own.into_iter().chain(runs.iter().map(|run| Store::in_run(run))).collect()
     }

@@ -3,6 +3,8 @@
 
 mod command_line;
 mod configuration;
+#[cfg(feature = "network")]
+mod consumers;
 mod faults;
 mod journal;
 mod layouts;
@@ -14,6 +16,9 @@ mod probe_peers;
 mod probes;
 mod random_damage;
 mod scenarios;
+#[cfg(feature = "network")]
+mod serve;
 mod squad;
 mod support;
+mod surfaces;
 mod workers;

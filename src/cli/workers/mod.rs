@@ -7,11 +7,12 @@ mod supervise;
 
 use std::path::PathBuf;
 
+use super::interval;
+use super::judging::Patience;
 use super::output::Style;
 use super::target::Setup;
-use crate::time::Period;
+use crate::Error;
 use crate::workers::Selection;
-use crate::{Error, Options};
 
 const LONGEST_TEXT: usize = 1024;
 
@@ -66,27 +67,6 @@ impl Common {
     }
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Judging")]
-pub(super) struct Patience {
-    /// How long a worker may be quiet before it is slow [default: 10m]
-    #[arg(long, value_name = "TIME")]
-    slow_after: Option<Period>,
-    /// How long a worker may be quiet before it is stuck [default: 30m]
-    #[arg(long, value_name = "TIME")]
-    stuck_after: Option<Period>,
-}
-
-impl Patience {
-    pub fn applied_to(&self, options: Options) -> Options {
-        Options {
-            slow_after: self.slow_after.map_or(options.slow_after, Into::into),
-            stuck_after: self.stuck_after.map_or(options.stuck_after, Into::into),
-            ..options
-        }
-    }
-}
-
 fn short_text(text: &str) -> Result<String, String> {
     (text.len() <= LONGEST_TEXT)
         .then(|| text.to_owned())
@@ -95,12 +75,6 @@ fn short_text(text: &str) -> Result<String, String> {
 
 fn name(text: &str) -> Result<String, String> {
     if text.is_empty() { Err("it is empty".to_owned()) } else { short_text(text) }
-}
-
-fn interval(text: &str) -> Result<std::time::Duration, String> {
-    Some(text.parse::<Period>()?.into())
-        .filter(|own: &std::time::Duration| !own.is_zero())
-        .ok_or_else(|| "it must be above 0".to_owned())
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {

@@ -1,0 +1,28 @@
+groups:
+  - name: health
+    rules:
+      - alert: HealthSumBroken
+        expr: health_run_sum_broken == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The counters of run {{ $labels.run }} do not add up
+      - alert: HealthRunStalled
+        expr: health_run_stalled == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Run {{ $labels.run }} has pending items and no worker
+      - alert: HealthWorkerStuck
+        expr: health_worker_stuck == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Worker {{ $labels.worker }} is stuck
+      # The second half needs the scrape job to be named health.
+      - alert: HealthSnapshotStale
+        expr: time() - health_snapshot_timestamp_seconds > 300 or up{job="health"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: health serve on {{ $labels.instance }} gives no current snapshot

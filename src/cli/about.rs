@@ -1,0 +1,70 @@
+//! What the program says about itself: its help, its man page, its completions and its version.
+
+use clap::Command;
+
+use super::output::{self, Style};
+use crate::Error;
+use crate::report::SCHEMA_VERSION;
+
+const GROUPS: [(&str, &[&str]); 5] = [
+    ("The doctor", &["check", "heal", "undo", "restore", "explain", "layouts"]),
+    ("Workers", &["workers"]),
+    ("Dependencies", &["ping", "probe", "login"]),
+    ("Servers", &["serve", "mcp"]),
+    ("About", &["completions", "man", "version"]),
+];
+
+/// clap lists commands in one block, so the help is given its own, with the commands in groups.
+pub(super) fn with_grouped_help(command: Command) -> Command {
+    let (heading, literal) =
+        (*command.get_styles().get_header(), *command.get_styles().get_literal());
+    let mut groups = String::new();
+    for (group, names) in GROUPS {
+        groups += &format!("{heading}{group}:{heading:#}\n");
+        for own in names.iter().filter_map(|name| command.find_subcommand(name)) {
+            groups += &format!(
+                "  {literal}{:13}{literal:#}{}\n",
+                own.get_name(),
+                own.get_about().unwrap_or_default()
+            );
+        }
+        groups.push('\n');
+    }
+    command.help_template(format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{groups}{heading}For `health [RUN]`:{heading:#}\n{{positionals}}\n{{options}}{{after-help}}"))
+}
+
+pub(super) fn completions(mut command: Command, shell: clap_complete::Shell) -> Result<(), Error> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "health", &mut script);
+    output::print_plain(&String::from_utf8_lossy(&script))
+}
+
+pub(super) fn man(command: Command, folder: Option<&std::path::Path>) -> Result<(), Error> {
+    let mut page = Vec::new();
+    let written = match folder {
+        Some(folder) => {
+            std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command, folder))
+        }
+        None => clap_mangen::Man::new(command).render(&mut page),
+    };
+    written.map_err(|error| Error::Failed(format!("cannot write the man pages: {error}")))?;
+    output::print_plain(&String::from_utf8_lossy(&page))
+}
+
+pub(super) fn version(style: &Style) -> Result<(), Error> {
+    let (version, has_network) = (env!("CARGO_PKG_VERSION"), cfg!(feature = "network"));
+    let document = serde_json::json!({"schema_version": SCHEMA_VERSION, "version": version, "network": has_network});
+    style.print(&document, || {
+        format!("health {version}{}\n", if has_network { "" } else { " (without network)" })
+    })
+}
+
+#[test]
+fn each_command_is_in_a_group() {
+    let command = <super::Cli as clap::CommandFactory>::command();
+    assert!(
+        command
+            .get_subcommands()
+            .all(|own| GROUPS.iter().any(|(_, names)| names.contains(&own.get_name())))
+    );
+}

@@ -1,0 +1,80 @@
+//! The formats in which runs and probes are printed.
+
+use super::output::{self, Style};
+use crate::fleet::Fleet;
+use crate::probe::Batch;
+use crate::render::suite::Suite;
+use crate::{Error, Report, render};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Format {
+    Text,
+    Json,
+    Junit,
+    Github,
+    Prometheus,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct Formats {
+    /// The form of the report [default: text]
+    #[arg(long, value_enum, conflicts_with = "json")]
+    format: Option<Format>,
+    #[command(flatten)]
+    style: Style,
+}
+
+impl Formats {
+    pub fn chosen(&self) -> Format {
+        self.format.unwrap_or(if self.style.json { Format::Json } else { Format::Text })
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.style.quiet
+    }
+
+    pub fn print_run(&self, report: &Report) -> Result<(), Error> {
+        self.print(
+            report,
+            || render::text::report(report),
+            std::slice::from_ref(report),
+            &Batch::default(),
+        )
+    }
+
+    pub fn print_fleet(&self, fleet: &Fleet) -> Result<(), Error> {
+        self.print(fleet, || render::summary::all(&fleet.runs), &fleet.runs, &Batch::default())
+    }
+
+    pub fn print_probes(&self, batch: &Batch) -> Result<(), Error> {
+        self.print(batch, || render::probes::tree(batch), &[], batch)
+    }
+
+    fn print(
+        &self,
+        document: &impl serde::Serialize,
+        as_text: impl FnOnce() -> String,
+        runs: &[Report],
+        probes: &Batch,
+    ) -> Result<(), Error> {
+        let suites = || {
+            runs.iter()
+                .map(Suite::of_run)
+                .chain((!probes.results.is_empty()).then(|| Suite::of_probes(probes)))
+                .collect::<Vec<_>>()
+        };
+        match self.chosen() {
+            _ if self.style.quiet => Ok(()),
+            Format::Text => output::print(&as_text()),
+            Format::Json => output::print_plain(&render::json(document)),
+            Format::Junit => output::print_plain(&render::junit::document(&suites())),
+            Format::Github => output::print_plain(&render::github::annotations(&suites())),
+            Format::Prometheus => output::print_plain(&render::prometheus::metrics(
+                runs,
+                runs.iter().flat_map(|run| &*run.worker_rows),
+                probes,
+            )),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The flags that say how runs are judged.
+
+use std::path::PathBuf;
+
+use super::target::{Setup, path_from_environment};
+use crate::time::Period;
+use crate::{Error, Options, Severity};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Judging")]
+pub(super) struct Judging {
+    /// Run only these checks, and make only their repairs
+    #[arg(long, value_name = "IDS", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Skip these checks and their repairs
+    #[arg(long, value_name = "IDS", value_delimiter = ',')]
+    skip: Vec<String>,
+    /// The least severity that gives a non-zero exit
+    #[arg(long, value_enum, default_value = "warn")]
+    fail_on: FailOn,
+    /// The age at which an unowned item is an orphan [default: 30m]
+    #[arg(long, value_name = "AGE")]
+    orphan_after: Option<Period>,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    pub setup: Setup,
+    /// The pipeline's plugin, which the connector's paid smoke test needs [default: $CLAUDE_PLUGIN_ROOT]
+    #[arg(long, value_name = "DIR", help_heading = "Smoke test")]
+    plugin_root: Option<PathBuf>,
+    /// Run it also with --all, --watch, a CI format, serve and mcp
+    #[arg(long, help_heading = "Smoke test")]
+    smoke: bool,
+    /// Do not run it, but still look at the connector's file
+    #[arg(long, conflicts_with = "smoke", help_heading = "Smoke test")]
+    no_smoke: bool,
+    /// Its time limit [default: 120s]
+    #[arg(long, value_name = "TIME", help_heading = "Smoke test")]
+    smoke_timeout: Option<Period>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FailOn {
+    Warn,
+    Critical,
+}
+
+impl Judging {
+    pub fn options(&self, smokes_by_default: bool) -> Result<Options, Error> {
+        let options = self.patience.applied_to(self.setup.options()?);
+        let ids =
+            |given: &[String]| given.iter().map(|id| id.trim().to_owned()).collect::<Vec<_>>();
+        Ok(Options {
+            only: ids(&self.only),
+            skip: [ids(&self.skip), options.skip.clone()].concat(),
+            fail_on: match self.fail_on {
+                FailOn::Warn => Severity::Warn,
+                FailOn::Critical => Severity::Critical,
+            },
+            orphan_after: self.orphan_after.map(Into::into).or(options.orphan_after),
+            plugin_root: self
+                .plugin_root
+                .clone()
+                .or_else(|| path_from_environment("CLAUDE_PLUGIN_ROOT")),
+            smokes: self.smoke || (smokes_by_default && !self.no_smoke),
+            smoke_timeout: self.smoke_timeout.map_or(options.smoke_timeout, Into::into),
+            ..options
+        })
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Judging")]
+pub(super) struct Patience {
+    /// How long a worker may be quiet before it is slow [default: 10m]
+    #[arg(long, value_name = "TIME")]
+    slow_after: Option<Period>,
+    /// How long a worker may be quiet before it is stuck [default: 30m]
+    #[arg(long, value_name = "TIME")]
+    stuck_after: Option<Period>,
+}
+
+impl Patience {
+    pub fn applied_to(&self, options: Options) -> Options {
+        Options {
+            slow_after: self.slow_after.map_or(options.slow_after, Into::into),
+            stuck_after: self.stuck_after.map_or(options.stuck_after, Into::into),
+            ..options
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! `health serve` and `health mcp`
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::judging::Judging;
+use crate::Error;
+
+#[derive(clap::Args)]
+pub(super) struct Serve {
+    /// Where to look for runs [default: the current folder]
+    #[arg(value_name = "DIR")]
+    folders: Vec<PathBuf>,
+    /// The address to listen on
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = address)]
+    listen: SocketAddr,
+    /// The pause between two snapshots
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = super::interval)]
+    interval: Duration,
+    /// The variable that holds the bearer token for the detail. Without it, only loopback sees that
+    #[arg(long, value_name = "NAME")]
+    token_env: Option<String>,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Mcp {
+    /// Serve only the runs below these folders
+    #[arg(value_name = "DIR")]
+    folders: Vec<PathBuf>,
+    /// Offer the tool fix_run too
+    #[arg(long)]
+    allow_fix: bool,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    text.replacen("localhost", "127.0.0.1", 1)
+        .parse()
+        .map_err(|_| "it must be like 127.0.0.1:8080".to_owned())
+}
+
+#[cfg(feature = "network")]
+pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
+    use crate::serve::{Access, Server};
+    use crate::workers::{Listing, Selection};
+
+    let (options, finder) = (arguments.judging.options(false)?, arguments.judging.setup.finder()?);
+    let (doctor, search) =
+        (crate::Doctor::new(options.clone()), || crate::fleet::search(&finder, &arguments.folders));
+    doctor.validate_selection()?;
+    search()?;
+    let access = Access::from_variable(arguments.token_env.as_deref())?;
+    Server {
+        address: arguments.listen,
+        interval: arguments.interval,
+        access,
+        tell: super::output::note,
+    }
+    .run(|| {
+        let found = search()?;
+        let selection =
+            Selection { more_runs: found.keys().cloned().collect(), ..Selection::default() };
+        Ok((doctor.diagnose_all(found)?, Listing::of(&selection, &options)))
+    })
+}
+
+#[cfg(feature = "network")]
+pub(super) fn mcp(arguments: &Mcp) -> Result<u8, Error> {
+    let (options, finder) = (arguments.judging.options(false)?, arguments.judging.setup.finder()?);
+    crate::mcp::serve(crate::mcp::Tools {
+        options,
+        finder,
+        folders: arguments.folders.clone(),
+        allows_fix: arguments.allow_fix,
+    })?;
+    Ok(0)
+}
+
+#[cfg(not(feature = "network"))]
+pub(super) fn serve(_: &Serve) -> Result<u8, Error> {
+    Err(Error::without_network())
+}
+
+#[cfg(not(feature = "network"))]
+pub(super) fn mcp(_: &Mcp) -> Result<u8, Error> {
+    Err(Error::without_network())
+}

@@ -1,0 +1,118 @@
+//! `health [RUN] --watch`
+
+use std::collections::{HashMap, VecDeque};
+use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant, SystemTime};
+
+use super::format::{Format, Formats};
+use crate::sys::interrupt;
+use crate::{Error, Report, fleet, render, time};
+
+const USUAL_INTERVAL: Duration = Duration::from_secs(5);
+
+/// How far back the rate is measured.
+const RATE_WINDOW: Duration = Duration::from_secs(30 * 60);
+
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+/// Ends on a signal, or when its reader has left.
+pub(super) fn run(
+    formats: &Formats,
+    interval: Option<Duration>,
+    mut look: impl FnMut() -> Result<Vec<Report>, Error>,
+) -> Result<u8, Error> {
+    if !matches!(formats.chosen(), Format::Text | Format::Json) || formats.is_quiet() {
+        return Err(Error::Usage("--watch prints text or JSON".to_owned()));
+    }
+    let redraws = formats.chosen() == Format::Text && std::io::stdout().is_terminal();
+    let (mut shown, mut pace) = (HashMap::new(), Pace::default());
+    loop {
+        let reports = look()?;
+        let text: String = if redraws {
+            screen(&reports, &mut pace)
+        } else {
+            let changed = reports.iter().filter(|report| {
+                let now = essence(report);
+                shown.insert(report.path.clone(), now.clone()) != Some(now)
+            });
+            changed.map(|report| line(report, formats.chosen())).collect()
+        };
+        let mut out = std::io::stdout().lock();
+        if out.write_all(text.as_bytes()).and_then(|()| out.flush()).is_err() {
+            return Ok(fleet::exit_code(&reports));
+        }
+        interrupt::sleep(interval.unwrap_or(USUAL_INTERVAL))?;
+    }
+}
+
+/// What counts as a change. Messages do not, since the ages in them always grow.
+fn essence(report: &Report) -> String {
+    let findings = report.checks.iter().flat_map(|check| &check.findings);
+    let findings: Vec<_> =
+        findings.map(|finding| (&finding.code, finding.severity, &finding.paths)).collect();
+    format!(
+        "{:?}",
+        (report.exit_code, report.status, &report.step, &report.progress, report.workers, findings)
+    )
+}
+
+fn line(report: &Report, format: Format) -> String {
+    match format {
+        Format::Json => format!("{}\n", serde_json::json!(report)),
+        _ => format!("{}  {}\n", time::utc(SystemTime::now()), render::summary::line(report)),
+    }
+}
+
+fn screen(reports: &[Report], pace: &mut Pace) -> String {
+    let progress = || reports.iter().filter_map(|report| report.progress.as_ref());
+    let (finished, total) = (
+        progress().map(|own| own.finished()).sum(),
+        progress().map(|own| own.total).sum::<usize>(),
+    );
+    let pace = pace.note(Instant::now(), finished, total - finished);
+    let body = match reports {
+        [only] => format!("{}\n{pace}\n{}", render::summary::line(only), render::text::brief(only)),
+        all => format!("{}{pace}", render::summary::all(all)),
+    };
+    let mut plain =
+        anstream::AutoStream::new(Vec::new(), anstream::AutoStream::choice(&std::io::stdout()));
+    let _ = plain.write_all(body.as_bytes());
+    format!(
+        "{CLEAR_SCREEN}{}  Ctrl-C ends this.\n\n{}",
+        time::utc(SystemTime::now()),
+        String::from_utf8_lossy(&plain.into_inner())
+    )
+}
+
+/// How many items were finished at each recent look.
+#[derive(Default)]
+struct Pace(VecDeque<(Instant, usize)>);
+
+impl Pace {
+    fn note(&mut self, now: Instant, finished: usize, left: usize) -> String {
+        self.0.retain(|(then, count)| now - *then <= RATE_WINDOW && *count <= finished);
+        self.0.push_back((now, finished));
+        let (since, gained) = (now - self.0[0].0, finished - self.0[0].1);
+        match (gained, left) {
+            (_, 0) => "Nothing is left.\n".to_owned(),
+            (0, _) => {
+                format!("Rate: none has finished in {}. Time left: unknown\n", time::rounded(since))
+            }
+            _ => format!(
+                "Rate: {:.1} a minute. Time left: {}\n",
+                gained as f64 * 60.0 / since.as_secs_f64(),
+                time::rounded(since.mul_f64(left as f64 / gained as f64))
+            ),
+        }
+    }
+}
+
+#[test]
+fn the_time_left_follows_the_rate() {
+    let (mut pace, start) = (Pace::default(), Instant::now());
+    assert!(pace.note(start, 10, 50).contains("unknown"));
+    assert_eq!(
+        pace.note(start + Duration::from_secs(120), 14, 46),
+        "Rate: 2.0 a minute. Time left: 23m\n"
+    );
+}

@@ -1,0 +1,156 @@
+//! What each tool takes and gives.
+
+use std::path::{Path, PathBuf};
+
+use rmcp::model::{JsonObject, Tool, ToolAnnotations};
+use serde_json::{Value, json};
+
+use crate::finder::Finder;
+use crate::render::summary::worst_finding;
+use crate::report::SCHEMA_VERSION;
+use crate::workers::{Listing, Row, Selection, Source};
+use crate::{Doctor, Error, Options, Run, fleet, text};
+
+const COMMON_STORE: &str = "Its rows come from the common store, whoever wrote them: a row may be of another host or process than yours.";
+
+pub(crate) struct Tools {
+    pub options: Options,
+    pub finder: Finder,
+    /// If there are any, only the runs below them can be named.
+    pub folders: Vec<PathBuf>,
+    pub allows_fix: bool,
+}
+
+fn tool(
+    name: &'static str,
+    description: String,
+    argument: Option<(&str, &str)>,
+    only_reads: bool,
+) -> Tool {
+    let properties: JsonObject = argument
+        .iter()
+        .map(|(name, about)| ((*name).to_owned(), json!({"type": "string", "description": about})))
+        .collect();
+    let schema = json!({"type": "object", "required": properties.keys().collect::<Vec<_>>(), "properties": properties});
+    let annotations =
+        ToolAnnotations::new().read_only(only_reads).destructive(false).idempotent(true);
+    Tool::new(name, description, rmcp::model::object(schema)).annotate(annotations)
+}
+
+impl Tools {
+    pub(super) fn listed(&self) -> Vec<Tool> {
+        let run = Some(("run", "A run's name or path, as list_runs gives it"));
+        let mut tools = vec![
+            tool(
+                "list_runs",
+                "Lists the runs, each with its status, step, progress, workers and worst finding."
+                    .into(),
+                None,
+                true,
+            ),
+            tool(
+                "diagnose_run",
+                "Examines one run and changes nothing. Each finding has its cause and its repair."
+                    .into(),
+                run,
+                true,
+            ),
+            tool(
+                "list_processes",
+                format!(
+                    "Lists the registered workers, newest first, each alive or stopped. {COMMON_STORE}"
+                ),
+                None,
+                true,
+            ),
+            tool(
+                "process_status",
+                format!(
+                    "Gives the newest registered worker of one kind, or found: false. {COMMON_STORE}"
+                ),
+                Some(("process_kind", "The kind that it registered with")),
+                true,
+            ),
+        ];
+        let fix = "Makes the safe repairs of one run, with a journal, and examines it again. It leaves what a live worker may own.";
+        tools.extend(self.allows_fix.then(|| tool("fix_run", fix.into(), run, false)));
+        tools
+    }
+
+    pub(super) fn call(&self, name: &str, arguments: &JsonObject) -> Result<Value, Error> {
+        let argument = |name: &str| {
+            arguments
+                .get(name)
+                .and_then(Value::as_str)
+                .ok_or_else(|| Error::Usage(format!("`{name}` must be a text")))
+        };
+        let doctor = Doctor::new(self.options.clone());
+        Ok(match name {
+            "list_runs" => {
+                let fleet = doctor.diagnose_all(fleet::search(&self.finder, &self.folders)?)?;
+                let runs = fleet.runs.iter().map(|own| {
+                    json!({
+                        "run": own.run, "path": own.path, "layout": own.layout, "status": own.status, "exit_code": own.exit_code,
+                        "step": own.step, "progress": own.progress, "workers": own.workers, "worst_finding": worst_finding(own),
+                    })
+                });
+                json!({"schema_version": SCHEMA_VERSION, "runs": runs.collect::<Vec<_>>()})
+            }
+            "diagnose_run" => json!(doctor.diagnose(&self.find(argument("run")?)?)?),
+            "fix_run" if self.allows_fix => json!(doctor.fix(&self.find(argument("run")?)?)?),
+            "list_processes" => {
+                json!({"processes": self.processes()?.iter().map(process).collect::<Vec<_>>()})
+            }
+            _ => {
+                let kind = argument("process_kind")?;
+                self.processes()?
+                    .iter()
+                    .find(|row| row.kind == kind)
+                    .map_or_else(|| json!({"process_kind": kind, "found": false}), process)
+            }
+        })
+    }
+
+    fn find(&self, wanted: &str) -> Result<Run, Error> {
+        let nearby = self.folders.is_empty().then(|| {
+            self.finder.find(Some(wanted.as_ref()), &std::env::current_dir().unwrap_or_default())
+        });
+        if let Some(Ok(run)) = nearby {
+            return Ok(run);
+        }
+        let path = Path::new(wanted).canonicalize().unwrap_or_default();
+        let runs = fleet::search(&self.finder, &self.folders)?.into_values().flatten();
+        let mut named: Vec<Run> =
+            runs.filter(|run| run.name() == wanted || run.path() == path).collect();
+        match named.len() {
+            1 => Ok(named.remove(0)),
+            count => Err(Error::Usage(format!(
+                "`{wanted}` names {}; list_runs gives their paths",
+                text::counted(count, "run")
+            ))),
+        }
+    }
+
+    /// Newest first.
+    fn processes(&self) -> Result<Vec<Row>, Error> {
+        let more_runs = if self.folders.is_empty() {
+            Vec::new()
+        } else {
+            fleet::search(&self.finder, &self.folders)?.into_keys().collect()
+        };
+        let mut rows =
+            Listing::of(&Selection { more_runs, ..Selection::default() }, &self.options).workers;
+        rows.retain(|row| row.source == Source::Registered && row.started_at.is_some());
+        rows.sort_by_key(|row| std::cmp::Reverse(row.started_at));
+        Ok(rows)
+    }
+}
+
+/// A worker as a CKS liveness row.
+fn process(row: &Row) -> Value {
+    json!({
+        "instance_id": row.id, "process_kind": row.kind, "hostname": row.host, "pid": row.pid, "liveness_interval_s": row.interval_s,
+        "started_at": row.started_at, "last_heartbeat_at": row.last_heartbeat, "current_task_id": row.task,
+        "current_task_type": row.phase, "status": row.liveness,
+    })
+}

@@ -1,0 +1,38 @@
+//! Annotations for GitHub Actions, one line each.
+
+use super::suite::Suite;
+use crate::text::{escaped, of_path};
+use crate::{CheckStatus, Severity};
+
+fn data(text: &str) -> String {
+    text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+}
+
+fn property(text: &str) -> String {
+    data(&escaped(text)).replace(':', "%3A").replace(',', "%2C")
+}
+
+pub(crate) fn annotations(suites: &[Suite]) -> String {
+    let here = std::env::current_dir().map(|here| of_path(&here) + "/").unwrap_or_default();
+    let mut out = String::new();
+    for (suite, case) in
+        suites.iter().flat_map(|suite| suite.cases.iter().map(move |case| (suite, case)))
+    {
+        for remark in case.remarks.iter().filter(|_| case.status != CheckStatus::Skipped) {
+            let level = match remark.severity {
+                Severity::Critical => "error",
+                Severity::Warn => "warning",
+                Severity::Info => "notice",
+            };
+            let file = remark.file.as_ref().map_or_else(String::new, |file| {
+                format!("file={},", property(file.strip_prefix(&here).unwrap_or(file)))
+            });
+            out += &format!(
+                "::{level} {file}title={}::{}\n",
+                property(&format!("{}: {}", suite.name, case.name)),
+                data(&remark.text)
+            );
+        }
+    }
+    out
+}

@@ -1,0 +1,139 @@
+//! Gauges in the Prometheus text format.
+
+use std::sync::atomic::AtomicU64;
+use std::time::SystemTime;
+
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use super::word;
+use crate::probe::Batch;
+use crate::report::BROKEN_SUM_EXIT;
+use crate::text::escaped;
+use crate::workers::{Row, State};
+use crate::{CheckStatus, Report, time};
+
+type Labels = Vec<(&'static str, String)>;
+
+/// Where two samples have the same labels, the larger stands.
+fn gauges(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    samples: impl IntoIterator<Item = (Labels, f64)>,
+) {
+    let (family, mut is_used) = (Family::<Labels, Gauge<f64, AtomicU64>>::default(), false);
+    for (mut labels, value) in samples {
+        labels.iter_mut().for_each(|(_, text)| *text = escaped(text).into_owned());
+        let gauge = family.get_or_create(&labels);
+        gauge.set(value.max(gauge.get()));
+        is_used = true;
+    }
+    if is_used {
+        registry.register(format!("health_{name}"), help, family);
+    }
+}
+
+fn labels(report: &Report, more: Option<(&'static str, &str)>) -> Labels {
+    let own = [("run", report.run.as_str()), ("path", &report.path)].into_iter().chain(more);
+    own.map(|(name, value)| (name, value.to_owned())).collect()
+}
+
+pub(crate) fn metrics<'a>(
+    reports: &[Report],
+    workers: impl IntoIterator<Item = &'a Row>,
+    probes: &Batch,
+) -> String {
+    let registry = &mut Registry::default();
+    let of_runs = |value: fn(&Report) -> Option<f64>| {
+        reports.iter().filter_map(move |report| Some((labels(report, None), value(report)?)))
+    };
+    gauges(
+        registry,
+        "run_exit_code",
+        "The exit code of health for the run",
+        of_runs(|run| Some(run.exit_code.into())),
+    );
+    gauges(
+        registry,
+        "run_sum_broken",
+        "1 if the run's counters do not add up",
+        of_runs(|run| Some((run.exit_code == BROKEN_SUM_EXIT).into())),
+    );
+    let is_stalled = |run: &Report| {
+        Some(
+            run.check(crate::checks::WORKERS)?
+                .findings
+                .iter()
+                .any(|own| own.code == crate::checks::NO_WORKER)
+                .into(),
+        )
+    };
+    gauges(
+        registry,
+        "run_stalled",
+        "1 if items are pending and no worker runs",
+        of_runs(is_stalled),
+    );
+    gauges(
+        registry,
+        "run_workers",
+        "The workers that are running",
+        of_runs(|run| Some(run.workers? as f64)),
+    );
+    let items = reports.iter().filter_map(|run| Some((run, run.progress.as_ref()?))).flat_map(
+        |(run, own)| {
+            let stages = [
+                ("pending", own.pending),
+                ("in_progress", own.in_progress),
+                ("done", own.done),
+                ("failed", own.failed),
+            ];
+            stages.map(|(stage, count)| (labels(run, Some(("stage", stage))), count as f64))
+        },
+    );
+    gauges(registry, "run_items", "The items in each stage", items);
+    let checks = reports
+        .iter()
+        .flat_map(|run| run.checks.iter().map(move |check| (run, check)))
+        .filter_map(|(run, check)| {
+            let value = match check.status {
+                CheckStatus::Pass => 0.0,
+                CheckStatus::Warn => 1.0,
+                CheckStatus::Critical => 2.0,
+                CheckStatus::Unknown => 5.0,
+                CheckStatus::Skipped => return None,
+            };
+            Some((labels(run, Some(("check", &check.id))), value))
+        });
+    gauges(registry, "check_status", "0 pass, 1 warn, 2 critical, 5 unknown", checks);
+    let workers = workers.into_iter().filter(|row| row.state != State::Terminated).map(|row| {
+        let labels = vec![("worker", row.id.clone()), ("run", row.run.clone().unwrap_or_default())];
+        (labels, (row.state == State::Stuck).into())
+    });
+    gauges(registry, "worker_stuck", "1 if the worker is stuck", workers);
+    let targets: Vec<_> = probes
+        .results
+        .iter()
+        .flat_map(|result| result.flattened())
+        .map(|(name, own)| (vec![("target", name), ("type", word(own.target.kind))], own))
+        .collect();
+    let help = "0 healthy, 1 degraded, 2 unhealthy, 3 unreachable, 4 misconfigured, 5 unknown";
+    gauges(
+        registry,
+        "target_status",
+        help,
+        targets.iter().map(|(labels, own)| (labels.clone(), (own.status as u8).into())),
+    );
+    let latencies =
+        targets.iter().filter_map(|(labels, own)| Some((labels.clone(), own.latency_ms? / 1000.0)));
+    gauges(registry, "target_latency_seconds", "The time to the target's first answer", latencies);
+    let taken = Gauge::<i64>::default();
+    taken.set(time::epoch_seconds(SystemTime::now()) as i64);
+    registry.register("health_snapshot_timestamp_seconds", "When these values were taken", taken);
+    let mut out = String::new();
+    prometheus_client::encoding::text::encode(&mut out, registry)
+        .expect("writing to a string cannot fail");
+    out
+}

@@ -1,0 +1,97 @@
+//! Reports and probes in the one shape that CI formats need.
+
+use super::word;
+use crate::probe::{Batch, Health};
+use crate::{CheckStatus, Report, Severity};
+
+pub(crate) struct Suite {
+    pub name: String,
+    pub cases: Vec<Case>,
+}
+
+pub(crate) struct Case {
+    pub name: String,
+    pub status: CheckStatus,
+    /// Whether it makes the exit code non-zero.
+    pub fails: bool,
+    pub remarks: Vec<Remark>,
+}
+
+pub(crate) struct Remark {
+    pub severity: Severity,
+    pub text: String,
+    pub file: Option<String>,
+}
+
+impl Suite {
+    pub fn of_run(report: &Report) -> Self {
+        let cases = report.checks.iter().map(|check| {
+            let findings = check.findings.iter().map(|finding| {
+                let repair = finding.repair.as_ref().map(|own| {
+                    own.command.as_ref().filter(|_| own.auto).unwrap_or(&own.description)
+                });
+                let parts = [
+                    ("", Some(&finding.message)),
+                    ("Cause: ", finding.cause.as_ref()),
+                    ("Repair: ", repair),
+                ];
+                let lines = parts.into_iter().filter_map(|(label, text)| {
+                    Some(format!("{label}{}", crate::text::escaped(text?)))
+                });
+                Remark {
+                    severity: finding.severity,
+                    text: crate::text::joined(lines, "\n"),
+                    file: finding.paths.first().map(|path| format!("{}/{path}", report.path)),
+                }
+            });
+            let severity =
+                if check.status == CheckStatus::Skipped { Severity::Info } else { Severity::Warn };
+            let reason = check.reason.iter().map(|reason| Remark {
+                severity,
+                text: crate::text::escaped(reason).into(),
+                file: None,
+            });
+            let fails = check.status == CheckStatus::Critical
+                || (check.status == CheckStatus::Warn && report.fail_on < Severity::Critical);
+            Case {
+                name: check.id.clone(),
+                status: check.status,
+                fails,
+                remarks: findings.chain(reason).collect(),
+            }
+        });
+        Self { name: report.run.clone(), cases: cases.collect() }
+    }
+
+    pub fn of_probes(batch: &Batch) -> Self {
+        let cases =
+            batch.results.iter().flat_map(|result| result.flattened()).map(|(name, result)| {
+                let (status, severity) = match result.contribution() {
+                    Health::Healthy => (CheckStatus::Pass, Severity::Info),
+                    Health::Degraded => (CheckStatus::Warn, Severity::Warn),
+                    Health::Unknown => (CheckStatus::Unknown, Severity::Warn),
+                    _ => (CheckStatus::Critical, Severity::Critical),
+                };
+                let causes = result.faults().map(|(dimension, check)| {
+                    format!(
+                        "\nCause: {}: {}\nAdvice: {}",
+                        word(dimension),
+                        crate::text::escaped(&check.message),
+                        check.advice()
+                    )
+                });
+                let remark = Remark {
+                    severity,
+                    text: word(result.status) + &causes.collect::<String>(),
+                    file: None,
+                };
+                Case {
+                    name,
+                    status,
+                    fails: matches!(status, CheckStatus::Warn | CheckStatus::Critical),
+                    remarks: (status != CheckStatus::Pass).then_some(remark).into_iter().collect(),
+                }
+            });
+        Self { name: "probes".to_owned(), cases: cases.collect() }
+    }
+}

@@ -1,0 +1,92 @@
+//! A run in one line.
+
+use super::table::{cell, table};
+use super::word;
+use crate::report::Progress;
+use crate::text::{counted, escaped};
+use crate::{Finding, RepairOutcome, Report};
+
+const BAR_WIDTH: usize = 10;
+
+pub(crate) fn worst_finding(report: &Report) -> Option<&Finding> {
+    let findings = report.checks.iter().flat_map(|check| &check.findings);
+    findings
+        .rev()
+        .max_by_key(|finding| (finding.code == crate::checks::invariant::CODE, finding.severity))
+}
+
+fn remark(report: &Report) -> Option<String> {
+    let undecided = report.checks.iter().find(|check| check.status == crate::CheckStatus::Unknown);
+    let reason = undecided
+        .filter(|_| report.status == crate::Status::Unknown)
+        .and_then(|check| check.reason.clone());
+    reason.or_else(|| worst_finding(report).map(|finding| finding.message.clone()))
+}
+
+fn bar(progress: &Progress) -> String {
+    let filled = (BAR_WIDTH * progress.finished()).checked_div(progress.total).unwrap_or(0);
+    format!(
+        "{}{} {}/{}",
+        "█".repeat(filled),
+        "░".repeat(BAR_WIDTH - filled),
+        progress.finished(),
+        progress.total
+    )
+}
+
+fn columns(report: &Report) -> [String; 6] {
+    [
+        report.run.clone(),
+        word(report.status),
+        cell(report.step.as_ref()),
+        cell(report.progress.as_ref().map(bar)),
+        cell(report.workers),
+        cell(remark(report)),
+    ]
+}
+
+pub(crate) fn line(report: &Report) -> String {
+    let [run, status, step, progress, workers, worst] = columns(report);
+    escaped(&format!("{run}  {status}  {step}  {progress}  workers: {workers}  {worst}"))
+        .into_owned()
+}
+
+/// Runs of one name are told apart by their paths.
+pub(crate) fn all(reports: &[Report]) -> String {
+    let mut names = std::collections::HashMap::<&str, usize>::new();
+    reports.iter().for_each(|report| *names.entry(&report.run).or_default() += 1);
+    let here =
+        std::env::current_dir().map(|here| crate::text::of_path(&here) + "/").unwrap_or_default();
+    let rows = reports.iter().map(|report| {
+        let mut row = columns(report);
+        if names[report.run.as_str()] > 1 {
+            report.path.strip_prefix(&here).unwrap_or(&report.path).clone_into(&mut row[0]);
+        }
+        row
+    });
+    let repairs =
+        reports.iter().flat_map(|report| report.repairs.iter().map(move |repair| (report, repair)));
+    let repairs = repairs.filter(|(_, repair)| repair.outcome != RepairOutcome::NotNeeded).map(
+        |(report, repair)| {
+            let reason =
+                repair.reason.as_ref().map_or_else(String::new, |reason| format!(" ({reason})"));
+            format!(
+                "{}\n",
+                escaped(&format!(
+                    "[{}] {}: {}{reason}",
+                    word(repair.outcome),
+                    report.run,
+                    repair.description
+                ))
+            )
+        },
+    );
+    let healthy = reports.iter().filter(|report| report.status == crate::Status::Healthy).count();
+    let heading = ["RUN", "STATUS", "STEP", "PROGRESS", "WORKERS", "WORST FINDING"];
+    format!(
+        "{}{}\n{}, {healthy} healthy\n",
+        repairs.collect::<String>(),
+        table(heading, rows),
+        counted(reports.len(), "run")
+    )
+}

@@ -1,0 +1,100 @@
+//! A read-only HTTP view. One loop renews a snapshot, and no request starts a check.
+
+mod access;
+mod routes;
+mod snapshot;
+
+use std::net::SocketAddr;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+
+pub(crate) use access::Access;
+
+use crate::Error;
+use crate::fleet::Fleet;
+use crate::sys::interrupt;
+use crate::workers::Listing;
+use snapshot::Snapshot;
+
+const SHORTEST_LIFETIME: Duration = Duration::from_secs(120);
+
+/// How long a connection may take over a request's head, or idle before the next.
+const HEAD_PATIENCE: Duration = Duration::from_secs(10);
+
+struct Shared {
+    access: Access,
+    interval: Duration,
+    snapshot: RwLock<Option<Arc<Snapshot>>>,
+}
+
+impl Shared {
+    fn latest(&self) -> Option<Arc<Snapshot>> {
+        self.snapshot.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn has_expired(&self, snapshot: &Snapshot) -> bool {
+        snapshot.made.elapsed() > SHORTEST_LIFETIME.max(self.interval * 4)
+    }
+}
+
+pub(crate) struct Server {
+    pub address: SocketAddr,
+    pub interval: Duration,
+    pub access: Access,
+    pub tell: fn(&str),
+}
+
+impl Server {
+    /// Returns only with an error. The loop has this thread, so the server ends with it.
+    pub fn run(
+        self,
+        mut look: impl FnMut() -> Result<(Fleet, Listing), Error>,
+    ) -> Result<u8, Error> {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+        let runtime =
+            runtime.map_err(|error| Error::Failed(format!("cannot start the server: {error}")))?;
+        let listener = runtime
+            .block_on(TcpListener::bind(self.address))
+            .and_then(|own| Ok((own.local_addr()?, own)));
+        let (address, listener) = listener
+            .map_err(|error| Error::Usage(format!("cannot listen on {}: {error}", self.address)))?;
+        (self.tell)(&format!("serving on http://{address}"));
+        let shared = Arc::new(Shared {
+            access: self.access,
+            interval: self.interval,
+            snapshot: RwLock::default(),
+        });
+        runtime.spawn(accept(listener, routes::router(shared.clone())));
+        loop {
+            match look() {
+                Ok((fleet, workers)) => {
+                    let snapshot = Some(Arc::new(Snapshot::of(&fleet, &workers)));
+                    *shared.snapshot.write().unwrap_or_else(PoisonError::into_inner) = snapshot;
+                }
+                Err(error @ Error::Interrupted(_)) => return Err(error),
+                // The last snapshot stays until it expires.
+                Err(error) => (self.tell)(&error.to_string()),
+            }
+            interrupt::sleep(self.interval)?;
+        }
+    }
+}
+
+async fn accept(listener: TcpListener, router: axum::Router) {
+    loop {
+        let Ok((stream, peer)) = listener.accept().await else {
+            // Out of descriptors: some come free when slow clients are dropped.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        let service = TowerToHyperService::new(router.clone().layer(axum::Extension(peer)));
+        let mut http = hyper::server::conn::http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(64 << 10);
+        tokio::spawn(http.serve_connection(TokioIo::new(stream), service));
+    }
+}

@@ -1,0 +1,120 @@
+//! The routes: public summaries, and detail for those who are admitted.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
+use axum::{Extension, Router};
+use serde_json::json;
+
+use super::snapshot::{Snapshot, html};
+use super::{Access, Shared};
+use crate::Status;
+use crate::report::SCHEMA_VERSION;
+
+const JSON: &str = "application/json";
+const HTML: &str = "text/html; charset=utf-8";
+const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
+const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; form-action 'none'; frame-ancestors 'none'";
+
+pub(super) fn router(shared: Arc<Shared>) -> Router {
+    Router::new()
+        .route(
+            "/live",
+            get(async || {
+                answer(
+                    StatusCode::OK,
+                    JSON,
+                    json!({"schema_version": SCHEMA_VERSION, "status": "alive"}).to_string(),
+                )
+            }),
+        )
+        .route("/ready", get(summary))
+        .route("/health", get(summary))
+        .route("/health/runs", detail(JSON, |own| &own.runs))
+        .route("/health/workers", detail(JSON, |own| &own.workers))
+        .route("/health/dependencies", detail(JSON, |own| &own.dependencies))
+        .route("/health/capabilities", detail(JSON, |own| &own.capabilities))
+        .route("/metrics", detail(METRICS, |own| &own.metrics))
+        .route("/", get(page))
+        .route("/page.html", detail(HTML, |own| &own.content))
+        .route(
+            "/page.js",
+            get(async || answer(StatusCode::OK, "text/javascript", include_str!("page.js"))),
+        )
+        .with_state(shared)
+}
+
+fn answer(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, kind),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+    ];
+    (status, headers, body.into()).into_response()
+}
+
+fn refusal(status: StatusCode) -> Response {
+    let why = match status {
+        StatusCode::UNAUTHORIZED => "this needs the bearer token",
+        StatusCode::FORBIDDEN => "without --token-env, this is served on loopback only",
+        _ => "there is no current snapshot",
+    };
+    let challenge =
+        (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+    (challenge, answer(status, JSON, json!({"error": why}).to_string())).into_response()
+}
+
+async fn summary(State(shared): State<Arc<Shared>>) -> Response {
+    let latest = shared.latest();
+    let status = latest
+        .as_ref()
+        .filter(|own| !shared.has_expired(own))
+        .map_or(Status::Unknown, |own| own.status);
+    let code = if matches!(status, Status::Healthy | Status::Degraded) {
+        StatusCode::OK
+    } else {
+        StatusCode::SERVICE_UNAVAILABLE
+    };
+    let body = json!({"schema_version": SCHEMA_VERSION, "status": status, "checked_at": latest.as_ref().map(|own| &own.checked_at)});
+    answer(code, JSON, body.to_string())
+}
+
+/// Expired metrics are still served, since their timestamp is what the alert watches.
+fn detail(kind: &'static str, part: fn(&Snapshot) -> &Bytes) -> MethodRouter<Arc<Shared>> {
+    get(
+        async move |State(shared): State<Arc<Shared>>,
+                    Extension(peer): Extension<SocketAddr>,
+                    headers: HeaderMap| {
+            let current = || {
+                shared
+                    .latest()
+                    .filter(|own| kind == METRICS || !shared.has_expired(own))
+                    .ok_or(StatusCode::SERVICE_UNAVAILABLE)
+            };
+            let snapshot = shared.access.admit(peer, &headers).and_then(|()| current());
+            snapshot.map_or_else(refusal, |own| answer(StatusCode::OK, kind, part(&own).clone()))
+        },
+    )
+}
+
+/// A browser cannot send the token with its first request, so that gets only the form.
+async fn page(
+    State(shared): State<Arc<Shared>>,
+    Extension(peer): Extension<SocketAddr>,
+    headers: HeaderMap,
+) -> Response {
+    let admitted = shared.access.admit(peer, &headers);
+    if let (Access::Loopback, Err(status)) = (&shared.access, admitted) {
+        return refusal(status);
+    }
+    let latest = shared.latest().filter(|own| admitted.is_ok() && !shared.has_expired(own));
+    let content = latest.as_ref().map(|own| String::from_utf8_lossy(&own.content));
+    let values = json!({"content": content, "is_locked": admitted.is_err(), "refresh_ms": shared.interval.as_millis().clamp(1000, 10_000) as u64});
+    answer(StatusCode::OK, HTML, html(include_str!("page.html"), &values))
+}

@@ -1,0 +1,70 @@
+//! Every answer, rendered once for each round of the loop.
+
+use std::time::{Instant, SystemTime};
+
+use axum::body::Bytes;
+use minijinja::value::Serde;
+use serde_json::json;
+
+use crate::fleet::Fleet;
+use crate::probe::{Dimension, Health};
+use crate::report::SCHEMA_VERSION;
+use crate::text::MOST_LISTED;
+use crate::workers::Listing;
+use crate::{Status, render, time};
+
+pub(super) struct Snapshot {
+    pub made: Instant,
+    pub checked_at: String,
+    pub status: Status,
+    pub runs: Bytes,
+    pub workers: Bytes,
+    pub dependencies: Bytes,
+    pub capabilities: Bytes,
+    pub metrics: Bytes,
+    /// The part of the page that changes.
+    pub content: Bytes,
+}
+
+/// A template whose name ends in `.html` escapes every value.
+pub(super) fn html(template: &str, values: &serde_json::Value) -> String {
+    let rendered =
+        minijinja::Environment::new().render_named_str("page.html", template, Serde(values));
+    rendered.expect("the template is valid")
+}
+
+impl Snapshot {
+    pub fn of(fleet: &Fleet, workers: &Listing) -> Self {
+        let status = fleet.status().max(match fleet.dependencies.worst() {
+            Health::Healthy => Status::Healthy,
+            Health::Degraded => Status::Degraded,
+            Health::Unknown => Status::Unknown,
+            _ => Status::Unhealthy,
+        });
+        let (checked_at, results) = (time::utc(SystemTime::now()), &fleet.dependencies.results);
+        let targets: Vec<_> = results.iter().flat_map(|result| result.flattened()).collect();
+        let capabilities: Vec<_> = targets.iter().map(|(_, own)| json!({"target": own.target, "capability": own.checks.get(&Dimension::Capability)})).collect();
+        let mut runs: Vec<_> = fleet.runs.iter().collect();
+        runs.sort_by_key(|report| std::cmp::Reverse(report.status));
+        let values = json!({"status": status, "checked_at": checked_at, "runs": runs, "workers": workers.workers, "targets": targets, "most": MOST_LISTED});
+        Self {
+            made: Instant::now(),
+            status,
+            runs: render::json(fleet).into(),
+            workers: render::json(workers).into(),
+            dependencies: render::json(&json!({"spec_version": "v1", "results": results})).into(),
+            capabilities: render::json(
+                &json!({"schema_version": SCHEMA_VERSION, "targets": capabilities}),
+            )
+            .into(),
+            metrics: render::prometheus::metrics(
+                &fleet.runs,
+                &workers.workers,
+                &fleet.dependencies,
+            )
+            .into(),
+            content: html(include_str!("content.html"), &values).into(),
+            checked_at,
+        }
+    }
+}
