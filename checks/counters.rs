@@ -95,7 +95,11 @@ pub(super) fn with_rebuild(run: &Snapshot, finding: Finding, readings: &[&Readin
     }
     let wrong = run.books.tallies.iter().filter(|tally| tally.standing == Standing::Wrong);
     let changes = wrong.filter_map(|tally| tally.reading.change(run.layout()));
-    let description =
-        format!("rebuild the counters from the files: {}", text::joined(changes, ", "));
-    finding.repaired_by(Action::RebuildCounters, description.trim_end_matches([':', ' ']))
+    let description = match text::joined(changes, ", ") {
+        changes if changes.is_empty() => "rebuild the counters from the files".to_owned(),
+        changes => {
+            format!("rebuild the counters from the files, which before any requeue give: {changes}")
+        }
+    };
+    finding.repaired_by(Action::RebuildCounters, description)
 }

@@ -47,7 +47,7 @@ impl Held {
             if Instant::now() >= deadline {
                 let path = text::of_path(lock.path.strip_prefix(run.path()).unwrap_or(&lock.path));
                 return Err(Stop::Deferred(format!(
-                    "{path} is in use, or too young to be called stale; try again later"
+                    "{path} is taken; if its holder is dead, `health heal` removes it once it is stale"
                 )));
             }
             if next > 0 && holding_since.elapsed() > NESTED_WAIT {

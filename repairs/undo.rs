@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::held::{self, Held};
-use super::journal::{self, Change, Entry};
+use super::journal::{self, Change, Entry, Occasion};
 use super::{Consent, Operation, Stop, failure_at, state_file, stay_inside};
 use crate::judge::Motion;
 use crate::observe::state::LARGEST_STATE;
@@ -38,7 +38,7 @@ pub(crate) fn undo(
     consent: Consent<'_>,
 ) -> Result<Vec<String>, Error> {
     let run = operation.run;
-    let Some(entry) = last_reversible(run)?.filter(|entry| !entry.is_undone()) else {
+    let Some(entry) = last_fix(run)?.filter(|entry| !entry.is_undone()) else {
         return Ok(Vec::new());
     };
     let planned = reversal(run, &entry)?;
@@ -59,10 +59,13 @@ pub(crate) fn undo(
     Ok(reversal.described())
 }
 
-fn last_reversible(run: &Run) -> Result<Option<Entry>, Error> {
+/// A heal since then does not hide it.
+fn last_fix(run: &Run) -> Result<Option<Entry>, Error> {
     for (_, folder) in journal::numbered_folders(run).map_err(Error::Refused)?.iter().rev() {
         let entry = Entry::read(folder).map_err(Error::Refused)?;
-        if let Some(entry) = entry.filter(|entry| entry.changes.iter().any(Change::is_reversible)) {
+        if let Some(entry) =
+            entry.filter(|entry| matches!(entry.header.occasion, Occasion::Fix | Occasion::Restore))
+        {
             return Ok(Some(entry));
         }
     }

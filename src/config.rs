@@ -17,8 +17,8 @@ const VERSION: u32 = 1;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Config {
-    /// The version of this format: 1.
-    version: u32,
+    /// The version of this format: 1. A file of probes, with `v1`, is one too.
+    version: serde_json::Value,
     #[serde(default)]
     thresholds: Thresholds,
     /// The ids of checks to skip.
@@ -32,6 +32,8 @@ pub(crate) struct Config {
     /// What the check `dependencies` probes.
     #[serde(default)]
     targets: Vec<Target>,
+    /// How many targets are probed at once: 16.
+    concurrency: Option<usize>,
 }
 
 /// Each is in place of the default, or of the layout's own. A flag wins over it.
@@ -84,7 +86,7 @@ impl Options {
 
 impl Config {
     fn into_options(mut self, path: &Path) -> Result<Options, String> {
-        if self.version != VERSION {
+        if self.version != VERSION && self.version != "v1" {
             return Err(format!("version: this release reads version {VERSION}"));
         }
         let mut ids: Vec<String> = checks::registry(&Options::default())
@@ -128,7 +130,8 @@ impl Config {
         if limits.least_disk_percent.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
             return Err("thresholds.least_disk_percent: it must be from 0 to 100".to_owned());
         }
-        let targets = Graph::new(self.targets, None, path.parent().unwrap_or(path).to_owned())?;
+        let targets =
+            Graph::new(self.targets, self.concurrency, path.parent().unwrap_or(path).to_owned())?;
         Ok(Options {
             targets: Some(targets).filter(|graph| !graph.roots.is_empty()),
             skip: self.skip.to_vec(),

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::checks::{self, invariant};
+use crate::finding::Action;
 use crate::fleet::{Fleet, Found};
+use crate::judge::Judged;
+use crate::layout::Family;
 use crate::observe::{CommonScan, Observer, Scope, Surroundings};
 use crate::probe::{self, Batch};
 use crate::repairs::journal::Occasion;
@@ -14,7 +17,10 @@ use crate::repairs::{self, Consent, Operation};
 use crate::report::SCHEMA_VERSION;
 use crate::spelling::suggestion;
 use crate::sys::{interrupt, parallel, progress};
-use crate::{Check, CheckReport, CheckStatus, Error, Options, Outcome, RepairOutcome, Report, Run};
+use crate::{
+    Check, CheckReport, CheckStatus, Error, Finding, Options, Outcome, RepairOutcome, Report, Run,
+    Snapshot,
+};
 
 /// A repair can uncover what a stale lock hid, so a fix plans a second time.
 const ROUNDS: usize = 2;
@@ -256,9 +262,18 @@ impl Doctor {
     fn examine(&self, run: &Run, observer: Observer<'_>) -> Result<Report, Error> {
         let mut observer =
             progress::during("running external checks", || observer.with_external_checks())?;
-        let applying = self.checks.iter().filter(|check| check.applies_to(run.layout()));
-        let mut outcomes: Vec<(&dyn Check, Option<Outcome>)> =
-            applying.map(|check| (&**check, None)).collect();
+        let listed = self.checks.iter().filter_map(|check| match check.applies_to(run.layout()) {
+            true => Some((&**check, None)),
+            false => self.options.only.iter().any(|id| id == check.id()).then(|| {
+                (
+                    &**check,
+                    Some(Outcome::skipped(
+                        "the layout and the configuration give it nothing to look at",
+                    )),
+                )
+            }),
+        });
+        let mut outcomes: Vec<(&dyn Check, Option<Outcome>)> = listed.collect();
         let is_open =
             |outcome: &Option<Outcome>| outcome.as_ref().is_none_or(|own| own.wants_another_look);
         let is_made =
@@ -292,7 +307,7 @@ impl Doctor {
         })?;
         let checks: Vec<CheckReport> = outcomes
             .into_iter()
-            .filter_map(|(check, outcome)| self.line(run, check, outcome))
+            .filter_map(|(check, outcome)| self.line(&seen, check, outcome))
             .collect();
         let is_broken = checks
             .iter()
@@ -301,14 +316,26 @@ impl Doctor {
     }
 
     /// The check's line in the report. A broken sum has one even if it was not asked for.
-    fn line(&self, run: &Run, check: &dyn Check, outcome: Option<Outcome>) -> Option<CheckReport> {
-        let id = check.id();
+    fn line(
+        &self,
+        seen: &Snapshot,
+        check: &dyn Check,
+        outcome: Option<Outcome>,
+    ) -> Option<CheckReport> {
+        let (id, run) = (check.id(), &seen.run);
         let mut outcome = match outcome {
             Some(outcome) if self.options.selects(id) || !outcome.findings.is_empty() => outcome,
             _ if self.options.lists(id) => Outcome::skipped("it is on the list to skip"),
             _ => return None,
         };
-        let mut flags = ["--fix", "--only", id].map(String::from).to_vec();
+        // These repairs take the pipeline's locks, so a stale one has to go first.
+        let takes_locks = |finding: &Finding| {
+            matches!(finding.action.as_deref(), Some(Action::Requeue(_) | Action::RebuildCounters))
+        };
+        let is_blocked = outcome.findings.iter().any(takes_locks)
+            && seen.leftovers(Family::Lock).any(Judged::is_abandoned);
+        let ids = if is_blocked { format!("{},{id}", checks::locks::ID) } else { id.to_owned() };
+        let mut flags = ["--fix", "--only", &ids].map(String::from).to_vec();
         flags.extend(self.options.flags_to_repeat());
         let command = run.command(&[], &flags);
         let repairs = outcome.findings.iter_mut().filter_map(|finding| finding.repair.as_mut());

@@ -103,7 +103,7 @@ impl Finder {
             [] if self.chosen.is_some() => self.layouts[0].clone(),
             [] => {
                 return Err(refuse(
-                    "this folder is no run of a known layout; see `health layouts`".to_owned(),
+                    "this folder is no run of a known layout; name one with --layout".to_owned(),
                 ));
             }
             ref several => {
@@ -139,7 +139,7 @@ impl Finder {
         }
     }
 
-    fn fitting(&self, folder: &Path) -> Vec<&Arc<Layout>> {
+    pub fn fitting(&self, folder: &Path) -> Vec<&Arc<Layout>> {
         let fitting = |fallback: bool| -> Vec<&Arc<Layout>> {
             let is_due = |layout: &&Arc<Layout>| {
                 layout.recognise.as_ref().is_some_and(|marks| marks.fallback == fallback)

@@ -49,7 +49,11 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     doctor.validate_selection()?;
     let run = match &arguments.paths[..] {
         _ if arguments.all => None,
-        [_, _, ..] => return Err(Error::Usage("give one run, or use --all".to_owned())),
+        [_, _, ..] => {
+            return Err(Error::Usage(
+                "give one run, or use --all; a repair is `health RUN --fix`".to_owned(),
+            ));
+        }
         paths => Some(setup.find(paths.first().map(PathBuf::as_path))?),
     };
     let search = || fleet::search(&setup.finder()?, &arguments.paths);

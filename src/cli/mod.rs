@@ -20,7 +20,7 @@ mod workers;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::Error;
 use crate::sys::{interrupt, progress};
@@ -103,9 +103,23 @@ pub fn main() -> ExitCode {
     }))
 }
 
+/// Building the arguments of every command takes a tenth of a small diagnosis, so the doctor's own
+/// are tried alone first. Help and errors come from the whole.
+fn parse() -> Result<Cli, clap::Error> {
+    let names_command =
+        std::env::args_os().skip(1).any(|word| word.to_str().is_some_and(Command::has_subcommand));
+    let doctor =
+        || check::Arguments::augment_args(clap::Command::new("health")).try_get_matches().ok();
+    match (!names_command).then(doctor).flatten() {
+        Some(matches) => {
+            Ok(Cli { command: None, check: check::Arguments::from_arg_matches(&matches)? })
+        }
+        None => Cli::from_arg_matches(&about::with_grouped_help(Cli::command()).try_get_matches()?),
+    }
+}
+
 fn run() -> Result<u8, Error> {
-    let matches = about::with_grouped_help(Cli::command()).try_get_matches();
-    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
+    let cli = match parse() {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();

@@ -55,6 +55,16 @@ impl Setup {
     pub fn find(&self, wanted: Option<&Path>) -> Result<Run, Error> {
         let (finder, here) = (self.finder()?, std::env::current_dir().unwrap_or_default());
         let run = finder.find(wanted, &here)?;
+        if run.layout().recognise.is_some()
+            && self.layout.is_some()
+            && finder.fitting(run.path()).is_empty()
+        {
+            super::output::note(&format!(
+                "{} lacks the marks of a {} run",
+                run.name(),
+                run.layout().name()
+            ));
+        }
         // Printed commands use the short name where that finds the run too.
         let name = run.name().to_owned();
         let finds_it = wanted == Some(name.as_ref())

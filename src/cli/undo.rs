@@ -32,7 +32,11 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let mut consent = Countdown::unless(arguments.yes);
     let done =
         arguments.target.operate(Occasion::Undo, |operation| undo(operation, &mut consent))?;
-    output::print_done(&arguments.style, &done, "There is nothing to undo.")?;
+    output::print_done(
+        &arguments.style,
+        &done,
+        "There is nothing to undo: the last fix left no move or counter to reverse.",
+    )?;
     Ok(0)
 }
 

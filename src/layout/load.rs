@@ -8,18 +8,17 @@ use super::validate::validate;
 use crate::spelling::suggestion;
 use crate::{Error, text, yaml};
 
-const BUILTIN: &[&str] = &[
-    include_str!("../../layouts/ultra-analyzer.yaml"),
-    include_str!("../../layouts/claude-migrate.yaml"),
-    include_str!("../../layouts/dirq.yaml"),
-    include_str!("../../layouts/maildir.yaml"),
-    include_str!("../../layouts/snakemake.yaml"),
-    include_str!("../../layouts/lockfiles.yaml"),
-];
+struct Builtin {
+    yaml: &'static str,
+    json: &'static str,
+}
+
+/// Made by `build.rs`. A test validates each.
+const BUILTIN: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/layouts.rs"));
 
 pub(crate) fn builtin() -> &'static [Arc<Layout>] {
     static PARSED: LazyLock<Vec<Arc<Layout>>> = LazyLock::new(|| {
-        let parsed = BUILTIN.iter().map(|text| parse(text).map(Arc::new));
+        let parsed = BUILTIN.iter().map(|own| serde_json::from_str(own.json).map(Arc::new));
         let layouts: Result<_, _> = parsed.collect();
         layouts.expect("the built-in layouts are valid")
     });
@@ -39,7 +38,7 @@ fn unknown(name: &str) -> Error {
 
 pub(crate) fn builtin_text(name: &str) -> Result<&'static str, Error> {
     let place = builtin().iter().position(|layout| layout.name == name);
-    place.map(|place| BUILTIN[place]).ok_or_else(|| unknown(name))
+    place.map(|place| BUILTIN[place].yaml).ok_or_else(|| unknown(name))
 }
 
 pub(crate) fn from_file(path: &Path) -> Result<Layout, Error> {

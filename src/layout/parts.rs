@@ -53,6 +53,9 @@ pub(crate) struct State {
     /// The values that a field is known to take.
     #[serde(default)]
     pub known: BTreeMap<String, Vec<String>>,
+    /// The JSON Schema of `required`, once it is needed.
+    #[serde(skip)]
+    pub validator: std::sync::OnceLock<jsonschema::Validator>,
 }
 
 fn default_counters() -> String {

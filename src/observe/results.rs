@@ -35,7 +35,7 @@ impl Results {
         let (verdicts_folder, files) = listing(root, &layout.files);
         let folder = root.join(&verdicts_folder);
         let verdict = |file: Entry| {
-            let bytes = read::bytes(&folder.join(&file.name), LARGEST_VERDICT).required();
+            let bytes = file.bytes(&folder, LARGEST_VERDICT).required();
             let passed = bytes.and_then(|bytes| passed(&bytes)).map_err(Into::into);
             Verdict { file, passed }
         };

@@ -21,17 +21,21 @@ pub(crate) fn read_state(path: &Path) -> Fact<StateFile> {
 
 /// What the JSON Schema of the layout's required fields finds, each with its place.
 pub(crate) fn faults(layout: &State, state: &Value) -> Vec<String> {
-    let types = layout.required.iter();
-    let types: Map<_, _> =
-        types.map(|(field, kind)| (field.clone(), json!({"type": kind}))).collect();
-    let required: Vec<&String> = layout.required.keys().collect();
-    let schema = json!({"type": "object", "required": required, "properties": types});
-    let validator = jsonschema::draft7::new(&schema).expect("any field names make a valid schema");
+    let validator = layout.validator.get_or_init(|| validator(layout));
     let describe = |error: jsonschema::ValidationError<'_>| match error.instance_path().as_str() {
         "" => error.masked_with("the top level").to_string(),
         place => error.masked_with(format!("`{}`", &place[1..])).to_string(),
     };
     validator.iter_errors(state).map(describe).collect()
+}
+
+fn validator(layout: &State) -> jsonschema::Validator {
+    let types = layout.required.iter();
+    let types: Map<_, _> =
+        types.map(|(field, kind)| (field.clone(), json!({"type": kind}))).collect();
+    let required: Vec<&String> = layout.required.keys().collect();
+    let schema = json!({"type": "object", "required": required, "properties": types});
+    jsonschema::draft7::new(&schema).expect("any field names make a valid schema")
 }
 
 /// The error says why the file cannot stand in for the state.

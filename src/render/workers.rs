@@ -19,19 +19,23 @@ fn duration(row: &Row) -> String {
     cell(row.started_at.map(|start| rounded(age(start.0, end.unwrap_or_else(Moment::now).0))))
 }
 
+fn has_finished(row: &Row) -> bool {
+    row.activity == Activity::Dead && row.exit_code == Some(0)
+}
+
 fn condition(row: &Row) -> String {
     match (row.activity, row.state) {
         (Activity::Unknown, State::Healthy) | (Activity::Stuck, State::Stuck) => word(row.activity),
-        (Activity::Dead, _) if row.exit_code == Some(0) => "finished".to_owned(),
+        _ if has_finished(row) => "finished".to_owned(),
         (activity, state) => format!("{}, {}", word(activity), word(state)),
     }
 }
 
 pub(crate) fn totals(rows: &[Row]) -> String {
-    let mut counts = BTreeMap::<Activity, usize>::new();
-    rows.iter().for_each(|row| *counts.entry(row.activity).or_default() += 1);
-    let counts =
-        joined(counts.iter().map(|(activity, count)| format!("{count} {}", word(activity))), ", ");
+    let mut counts = BTreeMap::<(Activity, String), usize>::new();
+    let name = |row: &Row| if has_finished(row) { condition(row) } else { word(row.activity) };
+    rows.iter().for_each(|row| *counts.entry((row.activity, name(row))).or_default() += 1);
+    let counts = joined(counts.iter().map(|((_, name), count)| format!("{count} {name}")), ", ");
     format!("{}{}{counts}", counted(rows.len(), "worker"), if rows.is_empty() { "" } else { ": " })
 }
 

@@ -83,6 +83,13 @@ fn following<T>(path: &Path, result: io::Result<T>) -> Fact<T> {
     }
 }
 
+fn open_without_waiting(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
+    options.read(true).open(path)
+}
+
 /// Opens a regular file, also through a symlink.
 pub fn open(path: &Path) -> Fact<(File, Metadata)> {
     let regular = |metadata: Metadata| match Kind::from(metadata.file_type()) {
@@ -91,10 +98,7 @@ pub fn open(path: &Path) -> Fact<(File, Metadata)> {
     };
     // The first look keeps devices closed; the second catches a swap in between.
     following(path, fs::metadata(path)).and_then(regular).and_then(|_| {
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
-        let file = options.read(true).open(path).map_err(|error| error.to_string())?;
+        let file = open_without_waiting(path).map_err(|error| error.to_string())?;
         let metadata = file.metadata().map_err(|error| error.to_string())?;
         Ok((file, regular(metadata)?))
     })
@@ -125,6 +129,23 @@ pub struct Entry {
     pub kind: Kind,
 }
 
+impl Entry {
+    /// As `bytes`, but a small file that the listing showed as regular is read with no `stat`.
+    pub fn bytes(&self, folder: &Path, limit: u64) -> Fact<Vec<u8>> {
+        const SMALL: usize = 8 << 10;
+        let path = folder.join(&self.name);
+        if self.kind == Kind::File {
+            let mut content = Vec::with_capacity(SMALL);
+            let read = open_without_waiting(&path)
+                .and_then(|file| file.take(SMALL as u64).read_to_end(&mut content));
+            if read.is_ok_and(|length| length < SMALL) {
+                return Fact::Present(content);
+            }
+        }
+        bytes(&path, limit)
+    }
+}
+
 /// The wanted entries of a folder, sorted by name.
 pub fn entries(folder: &Path, wanted: impl Fn(&std::ffi::OsStr) -> bool) -> Fact<Vec<Entry>> {
     following(folder, fs::read_dir(folder)).and_then(|listing| {
@@ -141,9 +162,24 @@ pub fn entries(folder: &Path, wanted: impl Fn(&std::ffi::OsStr) -> bool) -> Fact
                 Fact::Unreadable(cause) => return Err(cause),
             }
         }
-        found.sort_unstable();
-        Ok(found)
+        Ok(sorted(&found))
     })
+}
+
+/// A long listing lies in memory in no order, and then most of the time goes into cache misses.
+/// So it is sorted by the names' first bytes, and copied for later passes to read straight through.
+fn sorted(entries: &[Entry]) -> Vec<Entry> {
+    let keyed = entries.iter().map(|entry| {
+        let mut start = [0; 8];
+        start
+            .iter_mut()
+            .zip(entry.name.as_encoded_bytes())
+            .for_each(|(place, byte)| *place = *byte);
+        (u64::from_be_bytes(start), entry)
+    });
+    let mut keyed: Vec<(u64, &Entry)> = keyed.collect();
+    keyed.sort_unstable();
+    keyed.into_iter().map(|(_, entry)| entry.clone()).collect()
 }
 
 /// Whether a symlink takes `inside`, a path from the canonical `root`, out of it or to nothing.

@@ -90,7 +90,8 @@ impl Store {
 
     /// The cause of an unreadable one names its file.
     pub fn get<T: Stored>(&self, id: &str) -> Fact<T> {
-        load(&self.path::<T>(id)).map(|file| file.content)
+        let path = self.path::<T>(id);
+        load(&path, read::bytes(&path, LARGEST_FILE)).map(|file| file.content)
     }
 
     /// Each with its id. A damaged file gives an error, and the start of its name as the id.
@@ -109,11 +110,13 @@ impl Store {
                 )];
             }
         };
-        let loaded = parallel::map(entries, |entry| match load::<T>(&folder.join(&entry.name)) {
-            Fact::Present(file) => Some((file.id, Ok(file.content))),
-            Fact::Absent => None,
-            Fact::Unreadable(cause) => {
-                Some((entry.name.to_string_lossy().split('.').next()?.to_owned(), Err(cause)))
+        let loaded = parallel::map(entries, |entry| {
+            match load::<T>(&folder.join(&entry.name), entry.bytes(&folder, LARGEST_FILE)) {
+                Fact::Present(file) => Some((file.id, Ok(file.content))),
+                Fact::Absent => None,
+                Fact::Unreadable(cause) => {
+                    Some((entry.name.to_string_lossy().split('.').next()?.to_owned(), Err(cause)))
+                }
             }
         });
         loaded.into_iter().flatten().collect()
@@ -194,20 +197,18 @@ impl Store {
     }
 }
 
-fn load<T: Stored>(path: &Path) -> Fact<File<T>> {
-    let parsed = read::bytes(path, LARGEST_FILE).and_then(|bytes| {
-        match serde_json::from_slice::<File<T>>(&bytes) {
-            Ok(file) if file.version == VERSION => Ok(file),
-            _ => match json::parse(&bytes)? {
-                value if value["version"] == VERSION => {
-                    serde_json::from_value(value).map_err(|error| error.to_string())
-                }
-                value => Err(format!(
-                    "it has version {}, and this release reads version {VERSION}",
-                    value["version"]
-                )),
-            },
-        }
+fn load<T: Stored>(path: &Path, bytes: Fact<Vec<u8>>) -> Fact<File<T>> {
+    let parsed = bytes.and_then(|bytes| match serde_json::from_slice::<File<T>>(&bytes) {
+        Ok(file) if file.version == VERSION => Ok(file),
+        _ => match json::parse(&bytes)? {
+            value if value["version"] == VERSION => {
+                serde_json::from_value(value).map_err(|error| error.to_string())
+            }
+            value => Err(format!(
+                "it has version {}, and this release reads version {VERSION}",
+                value["version"]
+            )),
+        },
     });
     match parsed {
         Fact::Unreadable(cause) => Fact::Unreadable(format!("{}: {cause}", text::of_path(path))),

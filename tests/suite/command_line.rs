@@ -115,6 +115,15 @@ fn printed_commands_can_be_pasted_whatever_the_run_is_called() {
 }
 
 #[test]
+fn the_command_for_a_broken_sum_also_clears_the_lock_in_its_way() {
+    let project = Project::new();
+    let run = project.run("demo").wrecked();
+    let command = run.health(&[]).check("invariant")["findings"][0]["repair"]["command"].clone();
+    Answer::of(project.command("sh").args(["-c", &format!("{} --yes", command.as_str().unwrap())]))
+        .exits(0);
+}
+
+#[test]
 fn heal_removes_stale_locks_and_nothing_else() {
     let project = Project::new();
     let run = project.run("demo").wrecked();

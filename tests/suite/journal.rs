@@ -32,6 +32,17 @@ fn undo_reverses_moves_and_counters_but_not_locks_and_only_once() {
 }
 
 #[test]
+fn undo_never_reaches_past_the_last_fix() {
+    let project = Project::new();
+    let run = project.run("demo").wrecked();
+    run.fix(&[]).exits(0);
+    run.lock(CLAIM_LOCK, 120);
+    run.fix(&[]).exits(0);
+    project.health(&["undo", "--yes"]).exits(0).says("nothing to undo");
+    run.assert_counters_true();
+}
+
+#[test]
 fn undo_refuses_once_the_run_has_moved_on() {
     let changes: [fn(&Run<'_>); 3] = [
         |run| run.set("status", Some("blocked".into())),

@@ -127,6 +127,13 @@ fn a_layout_is_recognised_and_two_that_fit_are_named() {
         .map(|check| check["id"].as_str().unwrap())
         .collect();
     assert_eq!(checks, ["locks", "orphans", "disk", "workers"]);
+    assert_eq!(
+        project
+            .health(&["both", "--json", "--layout", "dirq", "--only", "state"])
+            .says("lacks the marks")
+            .check("state")["status"],
+        "skipped"
+    );
     project.write("locks/a.lock", "1\n");
     project.health(&["locks"]).exits(4);
 }

@@ -292,10 +292,11 @@ fn a_launcher_that_quits_early_is_started_again_while_topics_are_pending() {
 fn a_wrapped_launcher_is_one_row() {
     let project = Project::new();
     let run = project.run("demo");
+    // Other tests find this run by its launcher, so its id is one that none of them uses.
     let launcher = source("testdata/pipeline/bin/launch-terminal.sh");
     let _wrapper = exec(
         &project,
-        "--run demo --id w",
+        "--run demo --id wrapped",
         &format!("SIM_THINK=120 bash '{}' '{}'; :", launcher.display(), run.path.display()),
     );
     until("its agent", || {
@@ -303,7 +304,7 @@ fn a_wrapped_launcher_is_one_row() {
     });
     let listing = workers(&project, "--run demo");
     assert_eq!(
-        (listing.json()["workers"].as_array().unwrap().len(), &listing.worker("w")["task"]),
+        (listing.json()["workers"].as_array().unwrap().len(), &listing.worker("wrapped")["task"]),
         (1, &json!("T004__p2__seat-growth.md"))
     );
 }
