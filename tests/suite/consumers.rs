@@ -107,7 +107,7 @@ fn chromium_shows_the_page_once_the_token_is_typed() {
     .unwrap();
     let shown = Answer::of(project.command("node").args(["use-page.mjs", &url, TOKEN, "page.png"]))
         .exits(0);
-    shown.says("<img src=x onerror=alert(1)>").says("--fix --only locks,orphans");
+    shown.says("<img src=x onerror=alert(1)>").says("--fix --only 'locks,orphans'");
 }
 
 /// The installers keep this process's environment, which may say where their registry is.
