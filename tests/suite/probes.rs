@@ -364,3 +364,13 @@ fn the_doctors_targets_become_the_check_dependencies() {
     }
     assert_eq!(server.requests().len(), 1);
 }
+
+#[test]
+fn a_probe_with_no_token_leaves_no_file() {
+    let (project, server) = (Project::new(), moody());
+    let oauth = json!({"issuer": server.url, "client_id": "doctor", "grant": "authorization_code", "token_file": "private/token.json"});
+    let targets =
+        json!([target("mcp", &format!("{}/401", server.url), json!({"mcp": {"oauth": oauth}}))]);
+    probe(&project, targets).exits(4).says("mcp_login");
+    assert!(!project.has("private"));
+}

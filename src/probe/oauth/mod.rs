@@ -53,6 +53,17 @@ impl std::fmt::Display for Fault {
 
 impl std::error::Error for Fault {}
 
+fn needs_login(message: String) -> Fault {
+    Fault::new(Health::Misconfigured, "mcp_login", message)
+}
+
+/// Where the next access token comes from.
+enum TokenSource {
+    Stored(String),
+    Refresh(RefreshToken),
+    ClientCredentials,
+}
+
 fn well_known(base: &Url, name: &str) -> Url {
     let mut url = base.clone();
     url.set_path(&format!("/.well-known/{name}{}", base.path().trim_end_matches('/')));
@@ -212,7 +223,7 @@ impl<'a> Authority<'a> {
     }
 
     /// A refresh token may work only once, so those who share a file take turns.
-    async fn turn(&self) -> Option<std::fs::File> {
+    async fn lock_token_file(&self) -> Option<std::fs::File> {
         let file = self.file.as_ref()?;
         token_file::make_folder(file).ok()?;
         let lock = crate::sys::write::open_to_append(&file.with_added_extension("lock")).ok()?;
@@ -222,34 +233,46 @@ impl<'a> Authority<'a> {
         Some(lock)
     }
 
+    fn token_source(&self) -> Result<TokenSource, Fault> {
+        let refresh = match self.stored()? {
+            Some(tokens) if tokens.expires_at.0 > SystemTime::now() + MARGIN => {
+                return Ok(TokenSource::Stored(tokens.access_token));
+            }
+            _ if self.wanted.grant == Grant::ClientCredentials => {
+                return Ok(TokenSource::ClientCredentials);
+            }
+            stored => stored.and_then(|tokens| tokens.refresh_token),
+        };
+        let refresh = match (refresh, &self.wanted.refresh_token_env) {
+            (Some(token), _) => token,
+            (None, Some(name)) => self.net.secret(name)?,
+            (None, None) => {
+                return Err(needs_login("it has no token, or its token has expired".to_owned()));
+            }
+        };
+        Ok(TokenSource::Refresh(RefreshToken::new(refresh)))
+    }
+
+    /// The token file is locked only if a token is about to be written to it.
     pub async fn access_token(&self) -> Result<String, Fault> {
-        let _turn = self.turn().await;
-        let stored = self.stored()?;
-        if let Some(fresh) =
-            stored.as_ref().filter(|tokens| tokens.expires_at.0 > SystemTime::now() + MARGIN)
-        {
-            return Ok(fresh.access_token.clone());
+        let mut source = self.token_source()?;
+        let mut _lock = None;
+        if !matches!(source, TokenSource::Stored(_)) {
+            _lock = self.lock_token_file().await;
+            // Another probe may have renewed the token while this one waited.
+            source = self.token_source()?;
         }
         let (http, resource) = (|request| self.exchange(request), self.resource.as_str());
-        if self.wanted.grant == Grant::ClientCredentials {
-            let client = self.client().await?;
-            let request = client
-                .exchange_client_credentials()
-                .add_scopes(self.scopes().await)
-                .add_extra_param("resource", resource);
-            return self.keep(request.request_async(&http).await, None);
-        }
-        let needs_login = |message: String| Fault::new(Health::Misconfigured, "mcp_login", message);
-        let refresh = match (
-            stored.and_then(|tokens| tokens.refresh_token),
-            &self.wanted.refresh_token_env,
-        ) {
-            (Some(token), _) => RefreshToken::new(token),
-            (None, Some(name)) => RefreshToken::new(self.net.secret(name)?),
-            (None, None) => {
-                return Err(needs_login(
-                    "there is no token for it, or that has expired".to_owned(),
-                ));
+        let refresh = match source {
+            TokenSource::Stored(token) => return Ok(token),
+            TokenSource::Refresh(token) => token,
+            TokenSource::ClientCredentials => {
+                let client = self.client().await?;
+                let request = client
+                    .exchange_client_credentials()
+                    .add_scopes(self.scopes().await)
+                    .add_extra_param("resource", resource);
+                return self.keep(request.request_async(&http).await, None);
             }
         };
         let granted = self
