@@ -1,8 +1,9 @@
 //! The connector is missing, or its smoke test fails.
 
 use super::Check;
+use crate::base::text;
 use crate::observe::{Need, Smoke};
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(crate) const ID: &str = "connector";
 

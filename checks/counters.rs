@@ -1,9 +1,10 @@
 //! A counter differs from the files that it counts.
 
 use super::Check;
+use crate::base::text;
 use crate::finding::Action;
 use crate::judge::{self, Reading, Standing};
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(super) struct Counters;
 

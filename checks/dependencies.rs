@@ -1,9 +1,10 @@
 //! A service that the run needs does not answer as it should.
 
 use super::Check;
+use crate::base::json::word;
+use crate::base::text;
 use crate::probe::{Health, Probed};
-use crate::render::word;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(crate) const ID: &str = "dependencies";
 

@@ -3,8 +3,9 @@
 use indicatif::BinaryBytes;
 
 use super::Check;
+use crate::base::text;
 use crate::sys::disk::Share;
-use crate::{Finding, Outcome, Severity, Snapshot, text};
+use crate::{Finding, Outcome, Severity, Snapshot};
 
 pub(super) struct Disk;
 

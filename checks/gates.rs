@@ -1,7 +1,8 @@
 //! A gate has passed, and its report is not there.
 
 use super::Check;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+use crate::base::text;
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(super) struct Gates;
 

@@ -1,8 +1,9 @@
 //! The counters do not add up. This is exit 12.
 
 use super::{Check, counters};
+use crate::base::text;
 use crate::judge::{Balance, Recorded, Standing};
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(crate) const ID: &str = "invariant";
 

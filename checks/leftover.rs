@@ -3,10 +3,11 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
 
+use crate::base::text;
 use crate::finding::Action;
 use crate::judge::Judged;
 use crate::layout::Family;
-use crate::{Finding, Outcome, Severity, Snapshot, text};
+use crate::{Finding, Outcome, Severity, Snapshot};
 
 /// A finding that names the entry and shows the evidence about its owner.
 pub(super) fn about(judged: &Judged, code: &str, severity: Severity, message: String) -> Finding {

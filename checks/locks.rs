@@ -1,10 +1,11 @@
 //! A lock has outlived its holder, or is held for very long.
 
 use super::{Check, leftover};
+use crate::base::{text, time};
 use crate::finding::Action;
 use crate::judge::{Judged, Owner};
 use crate::layout::Family;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, text, time};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(crate) const ID: &str = "locks";
 

@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Check, leftover};
+use crate::base::{text, time};
 use crate::finding::Action;
 use crate::judge::{Judged, Owner};
 use crate::layout::{Family, Stage};
 use crate::sys::read::Kind;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, text, time};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(super) struct Orphans;
 

@@ -1,7 +1,8 @@
 //! A file lacks the one that belongs with it.
 
 use super::Check;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+use crate::base::text;
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(super) struct PairedFiles;
 

@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::{Check, leftover};
-use crate::fact::Fact;
+use crate::base::{Fact, text};
 use crate::finding::Action;
 use crate::judge::Judged;
 use crate::layout::{self, Family, Manifest, Role, Stage};
 use crate::snapshot::{Folder, Folders};
 use crate::sys::read::{Entry, Kind};
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 /// How many missing ids a finding names.
 const MOST_IDS: usize = 100_000;

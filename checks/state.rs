@@ -1,8 +1,8 @@
 //! The state file is missing, cannot be parsed, or lacks a required field.
 
 use super::Check;
-use crate::fact::Fact;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, json, layout, text};
+use crate::base::{Fact, json, text};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot, layout};
 
 pub(super) struct State;
 

@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Check;
+use crate::base::text;
 use crate::layout::Stage;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(super) struct ValidatorCoverage;
 

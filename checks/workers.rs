@@ -1,9 +1,10 @@
 //! A worker is stuck, or work is waiting and there is none.
 
 use super::Check;
+use crate::base::text;
 use crate::layout::Queue;
 use crate::workers::{Activity, Row, State};
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, text};
+use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(crate) const ID: &str = "workers";
 

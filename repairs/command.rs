@@ -2,11 +2,11 @@
 
 use super::journal::Change;
 use super::{Applied, Operation, Stop};
+use crate::base::text;
 use crate::config::ExternalCheck;
 use crate::finding::Action;
 use crate::observe::external;
 use crate::sys::child;
-use crate::text;
 
 pub(super) fn run(operation: &mut Operation<'_>, action: &Action) -> Applied {
     let Action::Command { check, line } = action else {

@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 
 use super::held::{self, Held};
 use super::{Applied, Operation, Stop, state_file};
+use crate::Snapshot;
+use crate::base::text;
 use crate::judge::{self, Motion, Reading, Recorded};
 use crate::layout::{Layout, Stage};
 use crate::observe::{self, Observer, Scope};
 use crate::snapshot::Flow;
 use crate::sys::interrupt;
-use crate::{Snapshot, text};
 
 const PAUSE: Duration = Duration::from_millis(15);
 

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::{Stop, failure_at, journal, stay_inside};
+use crate::Run;
+use crate::base::text;
 use crate::layout::{Family, RunPath};
 use crate::observe::DOCTOR_MARK;
 use crate::sys::{interrupt, read, write};
-use crate::{Run, text};
 
 /// How long a repair looks for its moment.
 pub(super) const PATIENCE: Duration = Duration::from_secs(4);

@@ -1,11 +1,11 @@
 //! Removes a stale lock, if it is still the one that was judged.
 
-use std::fs;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use super::journal::Change;
 use super::{Operation, Stop, failure_at};
+use crate::base::time;
 use crate::judge::Judged;
 use crate::observe::DOCTOR_MARK;
 use crate::snapshot::Leftover;
@@ -33,7 +33,7 @@ fn move_to_journal(operation: &mut Operation<'_>, lock: &Judged, path: &Path) ->
     operation.journal.record([Change::RemoveLock {
         path: found.path.clone().into(),
         kept: kept.name,
-        evidence: format!("{}; it was {} old", lock.evidence(), crate::time::rounded(lock.age)),
+        evidence: format!("{}; it was {} old", lock.evidence(), time::rounded(lock.age)),
     }])?;
     operation.confirm_unchanged(found)?;
     write::move_entry(path, &kept.path).map_err(failure_at(&found.path))?;

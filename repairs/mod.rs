@@ -21,12 +21,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use crate::base::text;
 use crate::finding::Action;
 use crate::judge::Judged;
 use crate::observe::{self, Observer, Scope, Surroundings};
 use crate::snapshot::Leftover;
 use crate::sys::{interrupt, read};
-use crate::{Error, Options, RepairOutcome, RepairReport, Run, text};
+use crate::{Error, Options, RepairOutcome, RepairReport, Run};
 use journal::{Journal, Occasion};
 use turn::Turn;
 

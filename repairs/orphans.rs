@@ -7,11 +7,11 @@ use std::time::{Instant, SystemTime};
 use super::held::{self, Held};
 use super::journal::Change;
 use super::{Applied, Operation, Stop, failure_at, state_file, stay_inside};
+use crate::base::{json, text, time};
 use crate::judge::Judged;
 use crate::observe::{Scope, state};
 use crate::snapshot::Leftover;
 use crate::sys::{interrupt, write};
-use crate::{json, text, time};
 
 /// How many moves are made under one taking of the locks.
 const BATCH: usize = 1000;

@@ -6,10 +6,11 @@ use std::time::Instant;
 use super::held::{self, Held};
 use super::journal::Change;
 use super::{Consent, Operation, Stop, counters, failure_at, state_file};
+use crate::base::{json, text};
 use crate::observe::state::{self, LARGEST_STATE};
 use crate::sys::read::{self, Kind};
 use crate::sys::{interrupt, write};
-use crate::{Error, Run, layout, text};
+use crate::{Error, Run, layout};
 
 /// Returns what it did: nothing, if the state file is sound and no checkpoint was named.
 pub(crate) fn restore(
@@ -30,10 +31,8 @@ pub(crate) fn restore(
     let shown = text::of_path(source.strip_prefix(run.path()).unwrap_or(&source));
     let checkpoint = state::read_checkpoint(place, &source)
         .map_err(|cause| Error::Usage(format!("{shown} is no valid checkpoint: {cause}")))?;
-    let step = place
-        .step
-        .as_ref()
-        .and_then(|step| Some((step, crate::json::field(&checkpoint.value, step)?)));
+    let step =
+        place.step.as_ref().and_then(|step| Some((step, json::field(&checkpoint.value, step)?)));
     let step =
         step.map_or_else(String::new, |(field, value)| format!(", whose {field} is {value}"));
     let mut done = vec![format!(

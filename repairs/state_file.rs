@@ -5,10 +5,11 @@ use std::path::Path;
 
 use super::journal::{self, Change};
 use super::{Operation, Stop, failure_at, stay_inside};
+use crate::base::json;
 use crate::snapshot::StateFile;
 use crate::sys::read::{self, Kind};
 use crate::sys::write::Draft;
-use crate::{Run, json, layout};
+use crate::{Run, layout};
 
 pub(super) fn place(run: &Run) -> Result<&layout::State, Stop> {
     run.layout()

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use fs4::{FileExt, TryLockError};
 
+use crate::base::time;
 use crate::observe::turn::turn_file;
 use crate::sys::{interrupt, progress, write};
 use crate::{Error, Run};
@@ -45,7 +46,7 @@ fn lock(file: &File, deadline: Instant) -> Result<bool, Error> {
                 interrupt::sleep(Duration::from_millis(10))?
             }
             Err(TryLockError::WouldBlock) => {
-                let waited = crate::time::exact(PATIENCE);
+                let waited = time::exact(PATIENCE);
                 return Err(Error::Refused(format!(
                     "another doctor has had this run for over {waited}"
                 )));

@@ -6,11 +6,12 @@ use std::time::Instant;
 use super::held::{self, Held};
 use super::journal::{self, Change, Entry, Occasion};
 use super::{Consent, Operation, Stop, failure_at, state_file, stay_inside};
+use crate::base::text;
 use crate::judge::Motion;
 use crate::observe::state::LARGEST_STATE;
 use crate::observe::{Scope, read_flow};
 use crate::sys::{read, write};
-use crate::{Error, Run, text};
+use crate::{Error, Run};
 
 /// Paths are from the run's folder.
 #[derive(Default, PartialEq)]

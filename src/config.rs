@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::base::time::Period;
+use crate::base::{spelling, text, yaml};
 use crate::layout::List;
 use crate::probe::{Graph, Target};
-use crate::time::Period;
-use crate::{Error, Options, checks, spelling, text, yaml};
+use crate::sys::read;
+use crate::{Error, Options, checks};
 
 const VERSION: u32 = 1;
 
@@ -80,7 +82,7 @@ impl Options {
     /// The defaults, changed by a configuration file.
     pub fn from_config(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = std::path::absolute(path.as_ref()).unwrap_or_default();
-        yaml::load(&path, |text| yaml::parse::<Config>(text)?.into_options(&path))
+        read::named_file(&path, |text| yaml::parse::<Config>(text)?.into_options(&path))
     }
 }
 

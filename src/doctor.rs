@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::base::spelling::suggestion;
 use crate::checks::{self, invariant};
 use crate::finding::Action;
 use crate::fleet::{Fleet, Found};
@@ -15,7 +16,6 @@ use crate::probe::{self, Batch};
 use crate::repairs::journal::Occasion;
 use crate::repairs::{self, Consent, Operation};
 use crate::report::SCHEMA_VERSION;
-use crate::spelling::suggestion;
 use crate::sys::{interrupt, parallel, progress};
 use crate::{
     Check, CheckReport, CheckStatus, Error, Finding, Options, Outcome, RepairOutcome, Report, Run,

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::fact::Fact;
+use crate::base::{Fact, text};
 use crate::layout::{self, Layout, Pattern, Recognise};
 use crate::observe::matching;
 use crate::sys::read;
-use crate::{Error, Run, text};
+use crate::{Error, Run};
 
 /// Finds runs among a set of layouts.
 pub(crate) struct Finder {

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use walkdir::WalkDir;
 
+use crate::base::text;
 use crate::finder::Finder;
 use crate::layout::OWN_FOLDER;
 use crate::probe::Batch;
 use crate::report::BROKEN_SUM_EXIT;
-use crate::{Error, Report, Run, text};
+use crate::{Error, Report, Run};
 
 const DEEPEST: usize = 32;
 

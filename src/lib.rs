@@ -16,15 +16,13 @@ mod checks;
 #[path = "../repairs/mod.rs"]
 mod repairs;
 
+mod base;
 mod cli;
 mod config;
 mod doctor;
-mod error;
-mod fact;
 mod finder;
 mod finding;
 mod fleet;
-mod json;
 mod judge;
 mod layout;
 #[cfg(feature = "network")]
@@ -37,23 +35,18 @@ mod published;
 mod render;
 mod report;
 mod run;
-mod secrets;
 #[cfg(feature = "network")]
 mod serve;
 mod snapshot;
-mod spelling;
 mod sys;
 mod tail;
-mod text;
-mod time;
 mod workers;
-mod yaml;
 
+pub use base::Error;
 pub use checks::Check;
 #[doc(hidden)]
 pub use cli::main;
 pub use doctor::Doctor;
-pub use error::Error;
 pub use finding::{Finding, Outcome, Repair, Severity};
 pub use layout::Layout;
 pub use options::Options;

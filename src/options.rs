@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::Severity;
+use crate::base::time;
 use crate::config::ExternalCheck;
 use crate::probe::Graph;
 
@@ -80,7 +81,7 @@ impl Options {
     pub(crate) fn flags_to_repeat(&self) -> Vec<String> {
         let mut flags = Vec::new();
         if let Some(age) = self.orphan_after {
-            flags.extend(["--orphan-after".to_owned(), crate::time::exact(age)]);
+            flags.extend(["--orphan-after".to_owned(), time::exact(age)]);
         }
         if let Some(config) = &self.config {
             flags.extend(["--config".to_owned(), config.clone()]);

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use schemars::generate::SchemaSettings;
 
-use crate::{Report, render};
+use crate::Report;
+use crate::base::{json, yaml};
 
 #[track_caller]
 fn assert_current(path: &str, expected: &str) {
@@ -23,7 +24,7 @@ fn assert_current(path: &str, expected: &str) {
 fn the_report_schema() {
     let schema =
         SchemaSettings::draft07().for_serialize().into_generator().into_root_schema_for::<Report>();
-    assert_current("schemas/report.schema.json", &render::json(&schema));
+    assert_current("schemas/report.schema.json", &json::pretty(&schema));
 }
 
 #[test]
@@ -43,13 +44,13 @@ fn the_page_of_checks() {
 fn the_schemas_of_layouts_and_configuration() {
     let generator = || SchemaSettings::draft07().into_generator();
     let layout = generator().into_root_schema_for::<crate::Layout>();
-    assert_current("schemas/layout.schema.json", &render::json(&layout));
+    assert_current("schemas/layout.schema.json", &json::pretty(&layout));
     let config = generator().into_root_schema_for::<crate::config::Config>();
-    assert_current("schemas/config.schema.json", &render::json(&config));
+    assert_current("schemas/config.schema.json", &json::pretty(&config));
     let validator = jsonschema::validator_for(layout.as_value()).unwrap();
     for own in crate::layout::builtin() {
         validator
-            .validate(&crate::yaml::parse(crate::layout::builtin_text(&own.name).unwrap()).unwrap())
+            .validate(&yaml::parse(crate::layout::builtin_text(&own.name).unwrap()).unwrap())
             .unwrap();
     }
 }

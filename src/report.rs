@@ -6,10 +6,11 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::base::text;
 use crate::layout::Stage;
 use crate::snapshot::Flow;
 use crate::workers::Row;
-use crate::{Finding, Outcome, Severity, Snapshot, text};
+use crate::{Finding, Outcome, Severity, Snapshot};
 
 pub(crate) const SCHEMA_VERSION: u32 = 1;
 pub(crate) const BROKEN_SUM_EXIT: u8 = 12;

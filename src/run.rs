@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::Error;
+use crate::base::text;
 use crate::finder::Finder;
 use crate::layout::{Layout, OWN_FOLDER};
-use crate::{Error, text};
 
 /// A folder that holds a pipeline's state, with the layout that describes it.
 #[derive(Debug, Clone)]

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use crate::fact::Fact;
+use crate::base::{Fact, json, text};
 use crate::judge::{Books, Judged};
 use crate::layout::{Family, Layout, LeftoverRule, Queue, Stage, When};
 use crate::observe::{Crew, Files, Gate, Results, Surroundings};
 use crate::sys::read::{Entry, Stamp};
 use crate::workers::Row;
-use crate::{Outcome, Run, json};
+use crate::{Outcome, Run};
 
 /// The facts on which a [`Check`](crate::Check) decides.
 pub struct Snapshot {
@@ -189,7 +189,7 @@ impl Folder {
             Fact::Present(items) => Ok(items),
             Fact::Absent => Ok(&[]),
             Fact::Unreadable(cause) => {
-                Err(format!("{} cannot be read: {cause}", crate::text::of_path(&self.path)))
+                Err(format!("{} cannot be read: {cause}", text::of_path(&self.path)))
             }
         }
     }

@@ -7,9 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::fact::Fact;
+use crate::base::{Fact, time};
 use crate::sys::read::{self, MIB};
-use crate::time;
 
 const CHUNK: u64 = MIB / 4;
 const LONGEST_LINE: usize = MIB as usize;

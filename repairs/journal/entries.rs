@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::format::{Header, Line, VERSION};
 use super::{CHANGES_FILE, Change, journal_folder};
-use crate::fact::Fact;
+use crate::Run;
+use crate::base::{Fact, text};
 use crate::sys::read::{self, Kind, MIB};
-use crate::{Run, text};
 
 const LARGEST_ENTRY: u64 = 256 * MIB;
 

@@ -5,8 +5,8 @@ use std::path::{Component, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::text;
 use crate::sys::names;
-use crate::text;
 
 pub(super) const VERSION: u32 = 1;
 

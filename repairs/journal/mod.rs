@@ -16,10 +16,11 @@ use std::time::SystemTime;
 use walkdir::WalkDir;
 
 use super::{Stop, failure_at};
+use crate::Run;
+use crate::base::{text, time};
 use crate::observe::{Scope, read_flow};
 use crate::sys::read::{self, Kind, MIB};
 use crate::sys::write;
-use crate::{Run, text, time};
 use format::{Header, Line, VERSION};
 
 const CHANGES_FILE: &str = "changes.jsonl";

@@ -7,9 +7,10 @@ use super::countdown::Countdown;
 use super::format::{Format, Formats};
 use super::judging::Judging;
 use super::{output, watch};
+use crate::base::{json, text};
 use crate::fleet::{self, Found};
 use crate::report::BROKEN_SUM_EXIT;
-use crate::{Doctor, Error, Report, render, text};
+use crate::{Doctor, Error, Report};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -101,7 +102,7 @@ fn conclude(printed: Result<(), Error>, reports: &[Report]) -> Result<u8, Error>
         }
         output::note("CRITICAL: counter-sum invariant broken");
         output::to_stderr(
-            &render::json(counters)
+            &json::pretty(counters)
                 .lines()
                 .map(|line| format!("{}\n", text::escaped(line)))
                 .collect::<String>(),

@@ -8,8 +8,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output;
 use crate::Error;
+use crate::base::text::MOST_LISTED;
 use crate::sys::interrupt;
-use crate::text::MOST_LISTED;
 
 const LENGTH: Duration = Duration::from_secs(3);
 

@@ -1,8 +1,8 @@
 //! `health explain [CHECK]`
 
 use super::output;
+use crate::base::spelling::suggestion;
 use crate::render::text::BOLD;
-use crate::spelling::suggestion;
 use crate::{Check, Error, checks, layout};
 
 #[derive(clap::Args)]

@@ -1,6 +1,7 @@
 //! The formats in which runs and probes are printed.
 
 use super::output::{self, Style};
+use crate::base::json;
 use crate::fleet::Fleet;
 use crate::probe::Batch;
 use crate::render::suite::Suite;
@@ -67,7 +68,7 @@ impl Formats {
         match self.chosen() {
             _ if self.style.quiet => Ok(()),
             Format::Text => output::print(&as_text()),
-            Format::Json => output::print_plain(&render::json(document)),
+            Format::Json => output::print_plain(&json::pretty(document)),
             Format::Junit => output::print_plain(&render::junit::document(&suites())),
             Format::Github => output::print_plain(&render::github::annotations(&suites())),
             Format::Prometheus => output::print_plain(&render::prometheus::metrics(

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::target::{Setup, path_from_environment};
-use crate::time::Period;
+use crate::base::time::Period;
 use crate::{Error, Options, Severity};
 
 #[derive(clap::Args)]

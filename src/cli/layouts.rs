@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::output::{self, Style};
+use crate::base::text;
 use crate::render::table::table;
 use crate::report::SCHEMA_VERSION;
-use crate::{Error, checks, layout, text};
+use crate::{Error, checks, layout};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]

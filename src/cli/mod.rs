@@ -23,6 +23,7 @@ use std::time::Duration;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::Error;
+use crate::base::time;
 use crate::sys::{interrupt, progress};
 
 const EXIT_CODES: &str = "\
@@ -88,7 +89,7 @@ enum Command {
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
-    let interval = Duration::from(text.parse::<crate::time::Period>()?);
+    let interval = Duration::from(text.parse::<time::Period>()?);
     if interval.is_zero() { Err("it must be above 0".to_owned()) } else { Ok(interval) }
 }
 

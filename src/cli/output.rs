@@ -2,7 +2,8 @@
 
 use std::io::{ErrorKind, Write};
 
-use crate::{Error, render, text};
+use crate::Error;
+use crate::base::{json, text};
 
 /// How a command gives its result.
 #[derive(clap::Args)]
@@ -24,7 +25,7 @@ impl Style {
     ) -> Result<(), Error> {
         match (self.quiet, self.json) {
             (true, _) => Ok(()),
-            (_, true) => print_plain(&render::json(document)),
+            (_, true) => print_plain(&json::pretty(document)),
             _ => print(&as_text()),
         }
     }

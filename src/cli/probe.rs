@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::format::Formats;
 use crate::Error;
+use crate::base::text;
+use crate::base::time::Period;
 use crate::probe::{self, Graph, Target};
-use crate::time::Period;
 
 pub(super) const EXIT_CODES: &str = "Exit codes: 0 healthy, 1 degraded, 2 unhealthy, 3 unreachable, 4 misconfigured or an invalid file, 5 unknown, 6 no result.";
 
@@ -102,7 +103,7 @@ impl Login {
         match probe::oauth::login(&load(&self.file)?, &self.target, show)? {
             Ok(file) => output::print_plain(&format!(
                 "The token is in {}\n",
-                crate::text::escaped(&crate::text::of_path(&file))
+                text::escaped(&text::of_path(&file))
             ))
             .map(|()| 0),
             Err(fault) => {

@@ -5,11 +5,12 @@ use serde_json::json;
 use super::countdown::Countdown;
 use super::output::{self, Style};
 use super::target::Target;
+use crate::Error;
+use crate::base::json;
+use crate::base::text::{self, escaped};
 use crate::repairs::journal::{self, Entry, Occasion};
 use crate::repairs::undo::undo;
 use crate::report::SCHEMA_VERSION;
-use crate::text::{self, escaped};
-use crate::{Error, render};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -57,7 +58,7 @@ fn list(arguments: &Arguments) -> Result<u8, Error> {
         shown += &format!(
             "{number}  {}  {}{undone}\n",
             escaped(&header.at),
-            render::word(header.occasion)
+            json::word(header.occasion)
         );
         for (change, evidence) in entry.changes.iter().filter_map(journal::Change::described) {
             shown += &format!("   {}\n      Evidence: {}\n", escaped(&change), escaped(evidence));

@@ -5,8 +5,9 @@ use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::format::{Format, Formats};
+use crate::base::time;
 use crate::sys::interrupt;
-use crate::{Error, Report, fleet, render, time};
+use crate::{Error, Report, fleet, render};
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(5);
 

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::span::Span;
 use super::{Motion, Reading, Recorded};
+use crate::base::text;
 use crate::layout::{Layout, Sum};
 use crate::snapshot::Flow;
 
@@ -156,7 +157,7 @@ impl Ledger {
         let Some(gap) = gap else {
             return Balance { terms, standing: Standing::Wrong };
         };
-        let key = crate::text::joined(sum.names(), " ");
+        let key = text::joined(sum.names(), " ");
         let counted = |name: &str| tally(name)?.reading.counted.as_ref().ok().copied();
         if let Some(motion) = motion {
             let slack = total_less_parts(sum.names().map(|name| Some(motion.slack(name))));

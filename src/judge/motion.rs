@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::span::Span;
+use crate::base::text;
 use crate::layout::{Layout, Role};
 use crate::observe::{Crew, Member};
 use crate::snapshot::Flow;
@@ -102,7 +103,7 @@ impl Motion {
     }
 
     pub fn cause(&self) -> String {
-        crate::text::listed(&self.causes.iter().collect::<Vec<_>>())
+        text::listed(&self.causes.iter().collect::<Vec<_>>())
     }
 }
 

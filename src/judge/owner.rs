@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use crate::fact::Fact;
+use crate::Options;
+use crate::base::secrets::Secrets;
+use crate::base::{Fact, text, time};
 use crate::layout::{Clock, Family, Layout, LeftoverRule, Role};
 use crate::observe::{Crew, Heartbeats, Member};
-use crate::secrets::Secrets;
 use crate::snapshot::{Holder, Leftover};
 use crate::sys::processes::Process;
-use crate::{Options, text, time};
 
 /// How long a lock or draft is kept when its owner cannot be checked.
 const UNSEEN_PATIENCE: Duration = Duration::from_secs(600);

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 use super::span::Span;
+use crate::Snapshot;
+use crate::base::{json, text};
 use crate::layout::{Counter, Layout, Stage};
 use crate::observe::Results;
 use crate::snapshot::Flow;
-use crate::{Snapshot, json, text};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Recorded {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{List, Pattern, RunPath};
 use crate::Severity;
-use crate::time::Period;
+use crate::base::time::Period;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Family {

@@ -5,8 +5,10 @@ use std::sync::{Arc, LazyLock};
 
 use super::Layout;
 use super::validate::validate;
-use crate::spelling::suggestion;
-use crate::{Error, text, yaml};
+use crate::Error;
+use crate::base::spelling::suggestion;
+use crate::base::{text, yaml};
+use crate::sys::read;
 
 struct Builtin {
     yaml: &'static str,
@@ -42,7 +44,7 @@ pub(crate) fn builtin_text(name: &str) -> Result<&'static str, Error> {
 }
 
 pub(crate) fn from_file(path: &Path) -> Result<Layout, Error> {
-    yaml::load(path, parse)
+    read::named_file(path, parse)
 }
 
 /// A built-in layout by its name, or else a file. With it comes the word that finds it again.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Glob, List, Pattern, RunPath};
-use crate::json;
+use crate::base::json;
 
 /// How a folder is known to be a run. Without it, the layout is used only when it is named.
 #[derive(Debug, Deserialize)]

@@ -1,7 +1,7 @@
 //! The rules that tie a layout's sections together.
 
 use super::{Family, Layout, LeftoverRule, RepairKind, Stage};
-use crate::spelling::suggestion;
+use crate::base::spelling::suggestion;
 
 const VERSION: u32 = 1;
 

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
+use crate::base::text;
 use crate::finder::Finder;
 use crate::render::summary::worst_finding;
 use crate::report::SCHEMA_VERSION;
 use crate::workers::{Listing, Row, Selection, Source};
-use crate::{Doctor, Error, Options, Run, fleet, text};
+use crate::{Doctor, Error, Options, Run, fleet};
 
 const COMMON_STORE: &str = "Its rows come from the common store, whoever wrote them: a row may be of another host or process than yours.";
 

@@ -5,10 +5,11 @@ use std::process::Command;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::base::{json, text};
 use crate::config::ExternalCheck;
 use crate::finding::Action;
 use crate::sys::child;
-use crate::{Error, Finding, Outcome, Run, Severity, json, text};
+use crate::{Error, Finding, Outcome, Run, Severity};
 
 /// A finding in the report's own form. Only the first three fields are required.
 #[derive(Deserialize)]

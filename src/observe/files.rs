@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::matching;
-use crate::fact::Fact;
+use crate::Run;
+use crate::base::{Fact, text, time};
 use crate::sys::{names, read};
-use crate::{Run, text, time};
 
 const FRESH_FOR: Duration = Duration::from_secs(60);
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Scope, leftovers, state};
 use crate::Run;
-use crate::fact::Fact;
+use crate::base::{Fact, json};
 use crate::layout::{Family, Queue, Stage};
 use crate::snapshot::{Flow, Folder, Folders};
 use crate::sys::read;
@@ -55,7 +55,7 @@ pub(super) fn manifest_count(root: &Path, queue: &Queue) -> Fact<usize> {
         return Fact::Absent;
     };
     state::read_state(&root.join(manifest.file.path())).and_then(|file| {
-        let count = crate::json::field(&file.value, &manifest.count).and_then(crate::json::integer);
+        let count = json::field(&file.value, &manifest.count).and_then(crate::base::json::integer);
         let count = count.filter(|count| (0..=LARGEST_COUNT).contains(count));
         let cause = || format!("`{}` is no whole number up to {LARGEST_COUNT}", manifest.count);
         count.map(|count| count as usize).ok_or_else(cause)

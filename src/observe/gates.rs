@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::matching;
-use crate::{Run, json};
+use crate::Run;
+use crate::base::json;
 
 /// A gate whose verdict is PASS.
 #[derive(Debug)]

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::matching;
-use crate::fact::Fact;
+use crate::Run;
+use crate::base::{Fact, text};
 use crate::layout::{Clock, Content, EntryType, Family, LeftoverRule};
 use crate::snapshot::{Flow, Holder, Leftover};
 use crate::sys::processes::{self, parse_pid};
 use crate::sys::read::{self, Kind, Stamp};
-use crate::{Run, text};
 
 /// The file by which a lock shows that a doctor took it.
 pub(crate) const DOCTOR_MARK: &str = "holder.doctor";

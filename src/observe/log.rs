@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
+use crate::Run;
+use crate::base::time;
 use crate::layout::{Log, Queue};
 use crate::snapshot::Flow;
 use crate::tail::{self, Line};
-use crate::{Run, time};
 
 /// What the recent lines of the log say.
 #[derive(Debug, Default)]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::fact::Fact;
+use crate::base::Fact;
 use crate::layout::{OWN_FOLDER, Part, Pattern};
 use crate::sys::read::{self, Kind};
 

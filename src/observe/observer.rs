@@ -8,13 +8,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::{Crew, Files, Heartbeats, Results, Surroundings, flow, gates, read_flow, state, turn};
+use crate::base::{Error, time};
 use crate::judge::{self, Evidence, Judged, Ledger, Motion, Owner};
 use crate::layout::{Family, Stage};
 use crate::snapshot::{Flow, Leftover};
 use crate::sys::processes::Table;
 use crate::sys::read;
 use crate::workers::{self, Row};
-use crate::{Options, Outcome, Run, Snapshot, time};
+use crate::{Options, Outcome, Run, Snapshot};
 
 /// How long the files must be still before no unseen worker is thought to be in a move.
 const STILLNESS: Duration = Duration::from_secs(5);
@@ -80,11 +81,11 @@ impl<'a> Observer<'a> {
     }
 
     /// Runs the selected external checks, once for all looks.
-    pub fn with_external_checks(self) -> Result<Self, crate::Error> {
+    pub fn with_external_checks(self) -> Result<Self, Error> {
         let selected = self.options.external.iter().filter(|check| self.options.selects(&check.id));
         let outcomes = selected
             .map(|check| Ok((check.id.clone(), super::external::outcome(check, self.run)?)));
-        let external = Arc::new(outcomes.collect::<Result<_, crate::Error>>()?);
+        let external = Arc::new(outcomes.collect::<Result<_, Error>>()?);
         Ok(Self { external, began: Instant::now(), ..self })
     }
 

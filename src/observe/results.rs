@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::fact::Fact;
+use crate::base::{Fact, json, text};
 use crate::layout::{Pattern, Verdicts};
 use crate::sys::parallel;
 use crate::sys::read::{self, Entry, MIB};
-use crate::{json, text};
 
 const LARGEST_VERDICT: u64 = 4 * MIB;
 

@@ -5,9 +5,10 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::state;
-use crate::secrets::Secrets;
+use crate::base::secrets::Secrets;
+use crate::base::text;
 use crate::sys::{child, progress};
-use crate::{Error, Options, Run, text};
+use crate::{Error, Options, Run};
 
 pub(crate) enum Smoke {
     NotRun(String),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::matching;
-use crate::fact::Fact;
+use crate::base::{Fact, json};
 use crate::layout::State;
 use crate::snapshot::StateFile;
 use crate::sys::read::{self, MIB};
@@ -14,7 +14,7 @@ pub(crate) const LARGEST_STATE: u64 = 16 * MIB;
 
 pub(crate) fn read_state(path: &Path) -> Fact<StateFile> {
     read::stamped_bytes(path, LARGEST_STATE).and_then(|(bytes, stamp)| {
-        let value = crate::json::parse(&bytes)?;
+        let value = json::parse(&bytes)?;
         Ok(StateFile { bytes, value, stamp })
     })
 }

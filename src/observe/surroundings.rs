@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::variables::{self, Need};
 use super::{Smoke, smoke};
-use crate::fact::Fact;
+use crate::base::secrets::Secrets;
+use crate::base::{Fact, text};
 use crate::probe::Batch;
-use crate::secrets::Secrets;
 use crate::sys::disk::{self, Room};
 use crate::sys::read::{self, MIB};
-use crate::{Error, Options, Run, text};
+use crate::{Error, Options, Run};
 
 const LARGEST_CONNECTOR: u64 = 4 * MIB;
 

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::target::{Relationship, Target};
-use crate::spelling::suggestion;
-use crate::{Error, yaml};
+use crate::Error;
+use crate::base::spelling::suggestion;
+use crate::base::{text, yaml};
+use crate::sys::read;
 
 const MOST_AT_ONCE: usize = 16;
 const DEEPEST: usize = 64;
@@ -51,7 +53,7 @@ struct File {
 impl Graph {
     /// Paths in such a file are from the current folder, as AgentHealth has them.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        yaml::load(path, |text| match yaml::parse::<File>(text)? {
+        read::named_file(path, |text| match yaml::parse::<File>(text)? {
             file if file.version != "v1" => Err("version: this release reads v1".to_owned()),
             file if file.targets.is_empty() => Err("targets: there is none".to_owned()),
             file => Self::new(
@@ -147,7 +149,7 @@ impl Graph {
                     .iter()
                     .chain([&edge.to])
                     .map(|own| &self.nodes[*own].target.name);
-                return Err(format!("{place}: a cycle: {}", crate::text::joined(names, " → ")));
+                return Err(format!("{place}: a cycle: {}", text::joined(names, " → ")));
             }
             if above.len() >= DEEPEST || *shown > MOST_SHOWN {
                 return Err(format!(

@@ -24,6 +24,6 @@ pub(crate) use result::{Batch, Dimension, Health, Probed};
 pub(crate) use target::Target;
 
 #[cfg(not(feature = "network"))]
-pub(crate) fn probe(_: &Graph) -> Result<Batch, crate::Error> {
-    Err(crate::Error::without_network())
+pub(crate) fn probe(_: &Graph) -> Result<Batch, Error> {
+    Err(Error::without_network())
 }

@@ -8,9 +8,10 @@ use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
 
 use super::Health;
 use super::result::Checked;
-use crate::secrets::Secrets;
+use crate::Error;
+use crate::base::secrets::Secrets;
+use crate::base::text;
 use crate::sys::interrupt;
-use crate::{Error, text};
 
 /// Why a check is not healthy.
 pub(crate) type Fault = Checked;

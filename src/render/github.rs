@@ -1,7 +1,7 @@
 //! Annotations for GitHub Actions, one line each.
 
 use super::suite::Suite;
-use crate::text::{escaped, of_path};
+use crate::base::text::{escaped, of_path};
 use crate::{CheckStatus, Severity};
 
 fn data(text: &str) -> String {

@@ -4,7 +4,8 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::suite::{Case, Suite};
 use crate::CheckStatus;
-use crate::text::{escaped, joined};
+use crate::base::json;
+use crate::base::text::{escaped, joined};
 
 pub(crate) fn document(suites: &[Suite]) -> String {
     let mut report = Report::new("health");
@@ -27,7 +28,7 @@ fn test(suite: &str, case: &Case) -> TestCase {
     let text = joined(case.remarks.iter().map(|remark| &remark.text), "\n\n");
     let worst = case.remarks.iter().rev().max_by_key(|remark| remark.severity);
     status.set_message(worst.and_then(|remark| remark.text.lines().next()).unwrap_or_default());
-    status.set_type(super::word(case.status)).set_description(&*text);
+    status.set_type(json::word(case.status)).set_description(&*text);
     let passes = matches!(status, TestCaseStatus::Success { .. });
     let mut test = TestCase::new(&*escaped(&case.name), status);
     test.set_classname(suite);

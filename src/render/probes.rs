@@ -1,9 +1,9 @@
 //! Probe results for people: a tree, with a cause and advice for each failure.
 
 use super::text::{BOLD, DIM, GREEN, RED, YELLOW};
-use super::word;
+use crate::base::json::word;
+use crate::base::text::{self, escaped};
 use crate::probe::{Batch, Health, Probed};
-use crate::text::escaped;
 
 pub(crate) fn tree(batch: &Batch) -> String {
     batch.results.iter().map(|result| branch(result, "", "")).collect()
@@ -25,7 +25,7 @@ fn branch(result: &Probed, lead: &str, margin: &str) -> String {
         (result.critical == Some(false)).then(|| "optional".to_owned()),
         result.latency_ms.map(|latency| format!("{latency:.0} ms")),
     ];
-    let details = crate::text::joined(details.into_iter().flatten(), ", ");
+    let details = text::joined(details.into_iter().flatten(), ", ");
     let mut out = format!(
         "{lead}{style}{}{style:#} {BOLD}{}{BOLD:#} {DIM}({}){DIM:#}\n",
         word(result.status),

@@ -7,12 +7,13 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::word;
+use crate::base::json::word;
+use crate::base::text::escaped;
+use crate::base::time;
 use crate::probe::Batch;
 use crate::report::BROKEN_SUM_EXIT;
-use crate::text::escaped;
 use crate::workers::{Row, State};
-use crate::{CheckStatus, Report, time};
+use crate::{CheckStatus, Report};
 
 type Labels = Vec<(&'static str, String)>;
 

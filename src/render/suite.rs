@@ -1,6 +1,7 @@
 //! Reports and probes in the one shape that CI formats need.
 
-use super::word;
+use crate::base::json::word;
+use crate::base::text;
 use crate::probe::{Batch, Health};
 use crate::{CheckStatus, Report, Severity};
 
@@ -35,12 +36,12 @@ impl Suite {
                     ("Cause: ", finding.cause.as_ref()),
                     ("Repair: ", repair),
                 ];
-                let lines = parts.into_iter().filter_map(|(label, text)| {
-                    Some(format!("{label}{}", crate::text::escaped(text?)))
-                });
+                let lines = parts
+                    .into_iter()
+                    .filter_map(|(label, text)| Some(format!("{label}{}", text::escaped(text?))));
                 Remark {
                     severity: finding.severity,
-                    text: crate::text::joined(lines, "\n"),
+                    text: text::joined(lines, "\n"),
                     file: finding.paths.first().map(|path| format!("{}/{path}", report.path)),
                 }
             });
@@ -48,7 +49,7 @@ impl Suite {
                 if check.status == CheckStatus::Skipped { Severity::Info } else { Severity::Warn };
             let reason = check.reason.iter().map(|reason| Remark {
                 severity,
-                text: crate::text::escaped(reason).into(),
+                text: text::escaped(reason).into(),
                 file: None,
             });
             let fails = check.status == CheckStatus::Critical
@@ -76,7 +77,7 @@ impl Suite {
                     format!(
                         "\nCause: {}: {}\nAdvice: {}",
                         word(dimension),
-                        crate::text::escaped(&check.message),
+                        text::escaped(&check.message),
                         check.advice()
                     )
                 });

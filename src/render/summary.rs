@@ -1,9 +1,9 @@
 //! A run in one line.
 
 use super::table::{cell, table};
-use super::word;
+use crate::base::json::word;
+use crate::base::text::{self, counted, escaped};
 use crate::report::Progress;
-use crate::text::{counted, escaped};
 use crate::{Finding, RepairOutcome, Report};
 
 const BAR_WIDTH: usize = 10;
@@ -55,8 +55,7 @@ pub(crate) fn line(report: &Report) -> String {
 pub(crate) fn all(reports: &[Report]) -> String {
     let mut names = std::collections::HashMap::<&str, usize>::new();
     reports.iter().for_each(|report| *names.entry(&report.run).or_default() += 1);
-    let here =
-        std::env::current_dir().map(|here| crate::text::of_path(&here) + "/").unwrap_or_default();
+    let here = std::env::current_dir().map(|here| text::of_path(&here) + "/").unwrap_or_default();
     let rows = reports.iter().map(|report| {
         let mut row = columns(report);
         if names[report.run.as_str()] > 1 {

@@ -2,7 +2,7 @@
 
 use comfy_table::{Table, presets};
 
-use crate::text::{escaped, shortened};
+use crate::base::text::{escaped, shortened};
 
 const WIDEST_CELL: usize = 100;
 

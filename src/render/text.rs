@@ -2,7 +2,8 @@
 
 use anstyle::{AnsiColor, Style};
 
-use crate::text::{MOST_LISTED, escaped, shortened};
+use crate::base::json;
+use crate::base::text::{MOST_LISTED, escaped, shortened};
 use crate::{CheckReport, CheckStatus, Finding, RepairOutcome, RepairReport, Report, Severity};
 
 pub(crate) const RED: Style = AnsiColor::Red.on_default().bold();
@@ -127,7 +128,7 @@ fn repairs(repairs: &[RepairReport]) -> String {
             };
             out += &format!(
                 "{style}[{}]{style:#} {}\n",
-                super::word(repair.outcome),
+                json::word(repair.outcome),
                 escaped(&repair.description)
             );
             if let Some(reason) = &repair.reason {

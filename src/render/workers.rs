@@ -1,22 +1,24 @@
 //! Workers for people.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use super::table::{cell, table};
-use super::word;
-use crate::text::{counted, escaped, joined};
-use crate::time::{Moment, age, rounded};
+use crate::base::json::word;
+use crate::base::text::{counted, escaped, joined};
+use crate::base::time::{Moment, age, rounded};
+use crate::sys::clock;
 use crate::workers::breaker::BreakerView;
 use crate::workers::{Activity, Row, State};
 
 fn ago(moment: Moment) -> String {
-    format!("{} ago", rounded(age(moment.0, Moment::now().0)))
+    format!("{} ago", rounded(age(moment.0, SystemTime::now())))
 }
 
 fn duration(row: &Row) -> String {
     let end =
         if row.activity == Activity::Dead { row.ended_at.or(row.last_heartbeat) } else { None };
-    cell(row.started_at.map(|start| rounded(age(start.0, end.unwrap_or_else(Moment::now).0))))
+    cell(row.started_at.map(|start| rounded(age(start.0, end.unwrap_or_else(clock::now).0))))
 }
 
 fn has_finished(row: &Row) -> bool {

@@ -6,12 +6,13 @@ use axum::body::Bytes;
 use minijinja::value::Serde;
 use serde_json::json;
 
+use crate::base::text::MOST_LISTED;
+use crate::base::{json, time};
 use crate::fleet::Fleet;
 use crate::probe::{Dimension, Health};
 use crate::report::SCHEMA_VERSION;
-use crate::text::MOST_LISTED;
 use crate::workers::Listing;
-use crate::{Status, render, time};
+use crate::{Status, render};
 
 pub(super) struct Snapshot {
     pub made: Instant,
@@ -50,10 +51,10 @@ impl Snapshot {
         Self {
             made: Instant::now(),
             status,
-            runs: render::json(fleet).into(),
-            workers: render::json(workers).into(),
-            dependencies: render::json(&json!({"spec_version": "v1", "results": results})).into(),
-            capabilities: render::json(
+            runs: json::pretty(fleet).into(),
+            workers: json::pretty(workers).into(),
+            dependencies: json::pretty(&json!({"spec_version": "v1", "results": results})).into(),
+            capabilities: json::pretty(
                 &json!({"schema_version": SCHEMA_VERSION, "targets": capabilities}),
             )
             .into(),

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::{interrupt, signals};
 use crate::Error;
+use crate::base::{text, time};
 
 /// How much of the end of each stream is kept.
 const KEPT_BYTES: usize = 4 << 20;
@@ -27,9 +28,7 @@ impl Ending {
         match self {
             Self::Exited(status) if status.success() => None,
             Self::Exited(status) => Some(format!("failed with {status}")),
-            Self::TimedOut(limit) => {
-                Some(format!("timed out after {}", crate::time::exact(*limit)))
-            }
+            Self::TimedOut(limit) => Some(format!("timed out after {}", time::exact(*limit))),
             Self::NotStarted(error) => Some(format!("could not be started: {error}")),
         }
     }
@@ -45,7 +44,7 @@ pub struct Output {
 impl Output {
     /// The whole lines that were kept.
     pub fn text(&self) -> String {
-        let text = crate::text::decode(&self.bytes);
+        let text = text::decode(&self.bytes);
         match (self.cut, text.split_once('\n')) {
             (false, _) => text,
             (true, rest) => rest.map_or("", |(_, whole)| whole).to_owned(),

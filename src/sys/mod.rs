@@ -1,6 +1,7 @@
 //! The operating system. Nothing here knows about pipelines, and nothing elsewhere about systems.
 
 pub mod child;
+pub mod clock;
 pub mod disk;
 pub mod interrupt;
 pub mod names;

@@ -7,6 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
+use crate::base::{text, time};
+
 #[derive(Debug, Clone)]
 pub struct Process {
     pub pid: u32,
@@ -26,18 +28,17 @@ const START_TOLERANCE: Duration = Duration::from_secs(1);
 
 impl Process {
     pub fn started_clearly_after(&self, moment: SystemTime) -> bool {
-        crate::time::age(moment, self.started) > START_TOLERANCE
+        time::age(moment, self.started) > START_TOLERANCE
     }
 
     /// Whether it is the process that had this start time, and not a later one with its pid.
     pub fn is_same_as(&self, started: SystemTime) -> bool {
-        !self.started_clearly_after(started)
-            && crate::time::age(self.started, started) <= START_TOLERANCE
+        !self.started_clearly_after(started) && time::age(self.started, started) <= START_TOLERANCE
     }
 
     pub fn command_line(&self) -> String {
         let words = self.arguments.iter().map(|word| word.to_string_lossy());
-        crate::text::joined(words, " ")
+        text::joined(words, " ")
     }
 }
 

@@ -41,7 +41,7 @@ fn spin(message: &str, goes_on: impl Fn() -> bool) {
     let bar = ProgressBar::new_spinner()
         .with_style(style.expect("the template is valid"))
         .with_elapsed(Duration::from_secs(1))
-        .with_message(crate::text::escaped(message).into_owned());
+        .with_message(crate::base::text::escaped(message).into_owned());
     bar.tick();
     while goes_on() {
         bar.tick();

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::fact::Fact;
+use crate::base::{Error, Fact, text};
 
 pub const MIB: u64 = 1 << 20;
 
@@ -188,3 +188,18 @@ pub fn is_linked_outside(root: &Path, inside: &Path) -> bool {
     let mut links = on_the_way.map(|part| root.join(part)).filter(|part| part.is_symlink());
     links.any(|link| !link.canonicalize().is_ok_and(|target| target.starts_with(root)))
 }
+
+/// Reads a file that the operator named, in any encoding. An error is exit 4, and names the file.
+pub fn named_file<T>(
+    path: &Path,
+    parse: impl FnOnce(&str) -> Result<T, String>,
+) -> Result<T, Error> {
+    let parsed =
+        bytes(path, LARGEST_NAMED_FILE).required().and_then(|bytes| match text::decode(&bytes) {
+            text if text.trim().is_empty() => Err("it is empty".to_owned()),
+            text => parse(&text),
+        });
+    parsed.map_err(|cause| Error::Usage(format!("{}: {cause}", text::of_path(path))))
+}
+
+const LARGEST_NAMED_FILE: u64 = MIB;

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::time::{Moment, age};
+use crate::base::time::{Moment, age};
 
 pub(crate) const OPENS_AT: u64 = 3;
 pub(crate) const COOLDOWN: Duration = Duration::from_secs(60);

@@ -1,14 +1,17 @@
 //! What a worker or an operator can say about a worker.
 
+use std::time::SystemTime;
+
 use super::breaker::Breaker;
 use super::record::{News, Record, Registration};
 use super::registered::Here;
 use super::store::Store;
 use super::{Listing, Selection, Source, State};
-use crate::fact::Fact;
+use crate::base::time::age;
+use crate::base::{Fact, json, text};
+use crate::sys::clock;
 use crate::sys::processes::Table;
-use crate::time::{Moment, age};
-use crate::{Error, Options, render, text};
+use crate::{Error, Options};
 
 pub(crate) fn unknown(id: &str) -> Error {
     Error::Usage(format!("there is no worker `{id}`; `health workers` lists them"))
@@ -41,7 +44,8 @@ fn store_of(selection: &Selection, id: &str) -> Result<Store, Error> {
         |record: &Fact<Record>| record.present().and_then(|record| record.registration.clone());
     let beats = |worker: &Registration| {
         worker.ended_at.is_none()
-            && age(worker.last_heartbeat.0, Moment::now().0) <= worker.interval().saturating_mul(3)
+            && age(worker.last_heartbeat.0, SystemTime::now())
+                <= worker.interval().saturating_mul(3)
     };
     if stores.iter().filter_map(|(record, _)| worker(record)).filter(beats).count() > 1 {
         return Err(Error::Usage(format!(
@@ -99,9 +103,9 @@ pub(crate) fn transition(
     let store = store_of(selection, id)?;
     let from =
         listing.workers.iter().find(|row| row.home == store.run).ok_or_else(|| unknown(id))?.state;
-    let step = format!("from {} to {}", render::word(from), render::word(to));
+    let step = format!("from {} to {}", json::word(from), json::word(to));
     if !from.successors().contains(&to) {
-        let valid = text::joined(from.successors().iter().map(render::word), " or ");
+        let valid = text::joined(from.successors().iter().map(json::word), " or ");
         let way = if valid.is_empty() {
             "it has to register again".to_owned()
         } else {
@@ -113,7 +117,7 @@ pub(crate) fn transition(
         worker.declared = Some(to).filter(|state| *state != State::Healthy);
         if to == State::Healthy {
             (worker.last_heartbeat, worker.last_progress, record.rung) =
-                (Moment::now(), Moment::now(), 0);
+                (clock::now(), clock::now(), 0);
         }
         record.log("transition", step);
         Ok(())
@@ -139,7 +143,7 @@ pub(crate) fn record_on_breaker(
 ) -> Result<(), Error> {
     let store = store_of(selection, name)
         .or_else(|_| Store::at(selection.run.as_ref().map(crate::Run::path)))?;
-    store.update(name, |breaker: &mut Breaker| breaker.record(succeeded, Moment::now().0))?;
+    store.update(name, |breaker: &mut Breaker| breaker.record(succeeded, SystemTime::now()))?;
     store.make_known();
     Ok(())
 }

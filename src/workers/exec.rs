@@ -9,9 +9,9 @@ use super::record::{Identity, Record, Registration};
 use super::restart::{Recipe, recipe_key};
 use super::store::Store;
 use crate::observe::{Scope, read_flow};
+use crate::sys::clock;
 use crate::sys::interrupt::{Relay, Shield};
 use crate::sys::processes::Table;
-use crate::time::Moment;
 use crate::{Error, Run};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -66,7 +66,7 @@ pub(crate) fn run(mut exec: Exec<'_>) -> Result<u8, Error> {
         Wrapper { exec, store, relay, last_beat: Instant::now(), cpu_time: Duration::ZERO };
     let code = wrapper.run_until_done();
     wrapper.write(|record, worker| {
-        (worker.ended_at, worker.exit_code) = (Some(Moment::now()), Some(code));
+        (worker.ended_at, worker.exit_code) = (Some(clock::now()), Some(code));
         record.log("exit", format!("it exited with {code}"));
     });
     if restarts {
@@ -184,7 +184,7 @@ impl Wrapper<'_> {
         self.report(self.store.update(&self.exec.id, |record: &mut Record| {
             let mut worker =
                 record.registration.take().unwrap_or_else(|| self.exec.registration.clone());
-            worker.last_heartbeat = Moment::now();
+            worker.last_heartbeat = clock::now();
             change(record, &mut worker);
             record.registration = Some(worker);
         }));

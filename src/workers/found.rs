@@ -7,14 +7,15 @@ use std::time::{Duration, SystemTime};
 use super::model::{Evidence, Presence};
 use super::row::Subject;
 use super::{Row, Source};
+use crate::Run;
+use crate::base::text;
+use crate::base::time::Moment;
 use crate::finder::Finder;
 use crate::layout::{Family, Role};
 use crate::observe::{Crew, Heartbeats, Member, command_line};
 use crate::snapshot::Flow;
 use crate::sys::processes::{Process, Table};
 use crate::sys::read;
-use crate::time::Moment;
-use crate::{Run, text};
 
 /// How far back the run's log is searched for a worker's last line.
 const LOG_WINDOW: Duration = Duration::from_secs(24 * 3600);

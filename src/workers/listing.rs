@@ -12,12 +12,13 @@ use super::registered::{Here, Shelf};
 use super::row::Subject;
 use super::store::{KnownRun, Store};
 use super::{Activity, Row, Source, found, squad};
+use crate::base::text;
+use crate::base::time::Moment;
 use crate::finder::Finder;
 use crate::observe::{Crew, Scope, read_flow};
 use crate::snapshot::Flow;
 use crate::sys::processes::{Process, Table};
-use crate::time::Moment;
-use crate::{Options, Run, text};
+use crate::{Options, Run};
 
 const SAMPLE: Duration = Duration::from_millis(250);
 

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::Options;
-use crate::time::{age, rounded};
+use crate::base::time::{age, rounded};
 
 /// How many intervals may pass without a heartbeat.
 const MISSED_BEATS: u32 = 3;

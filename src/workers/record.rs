@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::State;
+use crate::base::time::Moment;
+use crate::sys::clock;
 use crate::sys::processes::{self, Process};
-use crate::time::Moment;
 
 const LONGEST_HISTORY: usize = 50;
 
@@ -64,7 +65,7 @@ impl Identity {
     pub fn of(pid: u32) -> Self {
         let started =
             processes::Table::scan_one(pid).get(pid).map(|process| Moment(process.started));
-        Self { pid, started_at: started.unwrap_or_else(Moment::now) }
+        Self { pid, started_at: started.unwrap_or_else(clock::now) }
     }
 
     pub fn find(self, table: &processes::Table) -> Option<&Process> {
@@ -90,7 +91,7 @@ pub(crate) struct News {
 
 impl Registration {
     pub fn new(kind: &str, interval: Duration) -> Self {
-        let now = Moment::now();
+        let now = clock::now();
         Self {
             kind: kind.to_owned(),
             host: processes::host_name(),
@@ -124,7 +125,7 @@ impl Registration {
         self.task = news.task.or(self.task.take()).filter(|task| !task.is_empty());
         self.phase = news.phase.or(self.phase.take());
         self.progress = news.progress.or(self.progress);
-        self.last_heartbeat = Moment::now();
+        self.last_heartbeat = clock::now();
         let stands_still = self.progress.is_some_and(|percent| percent < 100)
             && before == (self.task.clone(), self.phase.clone(), self.progress);
         if !stands_still {
@@ -134,7 +135,7 @@ impl Registration {
     }
 
     pub fn note_progress(&mut self) {
-        self.last_progress = Moment::now();
+        self.last_progress = clock::now();
         self.declared.take_if(|state| *state != State::Terminated);
     }
 }
@@ -142,7 +143,7 @@ impl Registration {
 impl Record {
     pub fn log(&mut self, event: &str, detail: impl Into<String>) {
         self.history.push(Event {
-            at: Moment::now(),
+            at: clock::now(),
             event: event.to_owned(),
             detail: detail.into(),
         });

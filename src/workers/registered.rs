@@ -9,8 +9,9 @@ use super::record::{Record, Registration};
 use super::row::Subject;
 use super::store::{self, Store};
 use super::{Row, State};
+use crate::Run;
+use crate::base::{json, text};
 use crate::sys::processes::{self, Table};
-use crate::{Run, text};
 
 /// This host and container.
 pub(super) struct Here {
@@ -108,7 +109,7 @@ fn subject(worker: &Registration, here: &Here, table: &Table) -> Subject {
         resting: is_between_starts.then(|| "it waits to be started again".to_owned()),
         floor: worker
             .declared
-            .map(|state| (state, format!("it was declared {}", crate::render::word(state)))),
+            .map(|state| (state, format!("it was declared {}", json::word(state)))),
         ..Evidence::default()
     };
     evidence.note_activity(Some(worker.last_progress.0), "its last progress");

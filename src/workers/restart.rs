@@ -11,10 +11,11 @@ use super::record::Record;
 use super::squad::tasks;
 use super::store::{Store, Stored};
 use super::{Activity, Listing, Row, Selection, Source};
+use crate::base::text;
 use crate::repairs::Consent;
 use crate::sys::processes::Table;
 use crate::sys::{interrupt, signals};
-use crate::{Error, Options, text};
+use crate::{Error, Options};
 
 const GRACE: Duration = Duration::from_secs(5);
 

@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::breaker::BreakerView;
 use super::model::Evidence;
 use super::{Activity, Liveness, State};
+use crate::base::time::Moment;
 use crate::sys::processes::Process;
-use crate::time::Moment;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
 #[serde(rename_all = "lowercase")]

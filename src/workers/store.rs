@@ -8,12 +8,12 @@ use fs4::{FileExt, TryLockError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::fact::Fact;
+use crate::Error;
+use crate::base::{Fact, json, text, time};
 use crate::layout::OWN_FOLDER;
 use crate::sys::read::{self, MIB};
 use crate::sys::write::{self, Draft};
 use crate::sys::{interrupt, parallel};
-use crate::{Error, json, text, time};
 
 const VERSION: u32 = 1;
 const LARGEST_FILE: u64 = MIB;
@@ -155,7 +155,7 @@ impl Store {
                 std::fs::remove_file(&path).map_err(failed(&path))
             };
         };
-        let bytes = crate::render::json(&File { version: VERSION, id: id.to_owned(), content });
+        let bytes = json::pretty(&File { version: VERSION, id: id.to_owned(), content });
         let draft = Draft::new(&folder, bytes.as_bytes(), None);
         let draft =
             if self.run.is_some() { draft.and_then(Draft::shared_like_folder) } else { draft };

@@ -6,9 +6,10 @@ use super::record::Record;
 use super::restart::{self, Deed, recorded};
 use super::store::Store;
 use super::{Activity, Listing, Row, Selection, State};
+use crate::base::{json, text};
 use crate::repairs::Consent;
 use crate::sys::child;
-use crate::{Error, Options, render, text};
+use crate::{Error, Options};
 
 const HOOK_LIMIT: Duration = Duration::from_secs(60);
 
@@ -84,11 +85,11 @@ fn facts(row: &Row, event: &str) -> [(&'static str, String); 10] {
     [
         ("EVENT", event.to_owned()),
         ("WORKER_ID", row.id.clone()),
-        ("WORKER_SOURCE", render::word(row.source)),
+        ("WORKER_SOURCE", json::word(row.source)),
         ("WORKER_PID", row.pid.map(|pid| pid.to_string()).unwrap_or_default()),
         ("WORKER_HOST", row.host.clone()),
         ("WORKER_TASK", row.task.clone().unwrap_or_default()),
-        ("WORKER_STATE", render::word(row.state)),
+        ("WORKER_STATE", json::word(row.state)),
         ("WORKER_EVIDENCE", row.evidence.clone()),
         ("WORKER_LAST_ACTIVITY", row.last_activity.map(String::from).unwrap_or_default()),
         ("RUN", row.run_path.clone().unwrap_or_default()),

@@ -5,11 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{Common, list};
+use crate::base::text;
 use crate::cli::output;
 use crate::workers::exec::{self, Exec};
 use crate::workers::record::Registration;
 use crate::workers::{Listing, Selection};
-use crate::{Error, Options, text};
+use crate::{Error, Options};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

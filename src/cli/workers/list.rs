@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::{Common, Patience};
+use crate::base::text::{self, escaped};
 use crate::cli::countdown::Countdown;
 use crate::cli::output::Style;
-use crate::text::escaped;
 use crate::workers::restart::{self, Deed};
 use crate::workers::{Listing, Row, Selection, commands};
 use crate::{Error, render};
@@ -81,7 +81,7 @@ pub(super) fn print(
             format!("[{}] {}: {}\n", deed.event, escaped(&deed.id), escaped(&deed.detail))
         });
         let rows = match in_detail {
-            true => crate::text::joined(listing.workers.iter().map(render::workers::detail), "\n"),
+            true => text::joined(listing.workers.iter().map(render::workers::detail), "\n"),
             false => render::workers::list(&listing.workers),
         };
         deeds.chain([rows]).collect()

@@ -5,13 +5,14 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 
 use super::{Common, Patience};
+use crate::base::{json, text, time};
 use crate::render::table::table;
 use crate::report::SCHEMA_VERSION;
 use crate::workers::breaker::Breaker;
 use crate::workers::record::{Event, Identity, News, Record, Registration};
 use crate::workers::store::Store;
 use crate::workers::{Listing, Selection, State, commands};
-use crate::{Error, Options, Run, render, text, time};
+use crate::{Error, Options, Run, render};
 
 impl Common {
     fn confirm(&self, id: &str, event: &str, line: String) -> Result<u8, Error> {
@@ -108,7 +109,7 @@ impl Transition {
         self.common.confirm(
             &self.id,
             "transition",
-            format!("{}: {} → {}", self.id, render::word(from), render::word(self.state)),
+            format!("{}: {} → {}", self.id, json::word(from), json::word(self.state)),
         )
     }
 }

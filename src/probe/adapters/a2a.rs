@@ -4,6 +4,7 @@ use reqwest::{Method, Response, Url};
 use serde_json::{Value, json};
 
 use super::{Adapter, Checking, Endpoint, Setting, due_at, not_reached, require};
+use crate::base::json;
 use crate::probe::net::{self, Fault};
 use crate::probe::{Dimension, Health, target};
 
@@ -66,11 +67,7 @@ fn rpc_fault(error: &Value) -> Fault {
     let code = if error["code"] == VERSION_NOT_SUPPORTED { "a2a_version" } else { "a2a_rpc" };
     unhealthy(
         code,
-        format!(
-            "it answered error {}: {}",
-            error["code"],
-            crate::json::plain_text(&error["message"])
-        ),
+        format!("it answered error {}: {}", error["code"], json::plain_text(&error["message"])),
     )
 }
 

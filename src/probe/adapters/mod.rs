@@ -16,6 +16,7 @@ use reqwest::{Client, Method, RequestBuilder, Response, Url};
 use super::net::{self, Fault, Net};
 use super::target::Kind;
 use super::{Dimension, Health, Target};
+use crate::base::text;
 
 pub(super) type Checking<'a> = LocalBoxFuture<'a, Result<(), Fault>>;
 
@@ -118,11 +119,9 @@ fn require(
         wanted.iter().filter(|name| !offered.iter().any(|own| own.as_ref() == *name)).collect();
     match missing[..] {
         [] => Ok(()),
-        _ => Err(Fault::new(
-            status,
-            code,
-            format!("it lacks the {what} {}", crate::text::listed(&missing)),
-        )),
+        _ => {
+            Err(Fault::new(status, code, format!("it lacks the {what} {}", text::listed(&missing))))
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
+use crate::base::text;
 use crate::probe::net::{Fault, Net};
 use crate::probe::{Health, target};
 use crate::sys::processes::Table;
@@ -53,7 +54,7 @@ impl<'a> Launch<'a> {
                 "mcp_process",
                 format!(
                     "`{program}` cannot be started in {}: {error}",
-                    crate::text::of_path(&self.folder)
+                    text::of_path(&self.folder)
                 ),
             )
         };

@@ -12,10 +12,10 @@ use tokio::time::timeout;
 
 use super::{Authority, is_same, refused};
 use crate::Error;
+use crate::base::spelling::suggestion;
 use crate::probe::net::{self, Fault, Net};
 use crate::probe::target::Grant;
 use crate::probe::{Graph, Health};
-use crate::spelling::suggestion;
 
 const TIME_TO_SIGN_IN: Duration = Duration::from_secs(300);
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30);

@@ -20,7 +20,8 @@ use serde_json::Value;
 use super::net::{self, Fault, Net};
 use super::target::{Grant, OAuth};
 use super::{Health, Target};
-use crate::time::Moment;
+use crate::base::text;
+use crate::base::time::Moment;
 use token_file::Tokens;
 
 const LARGEST_ANSWER: usize = 256 << 10;
@@ -192,7 +193,7 @@ impl<'a> Authority<'a> {
             issuer: self.wanted.issuer.clone(),
             resource: self.resource.to_string(),
             client_id: self.wanted.client_id.clone(),
-            scope: crate::text::joined(
+            scope: text::joined(
                 granted.scopes().into_iter().flatten().map(|scope| scope.as_str()),
                 " ",
             ),

@@ -4,11 +4,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fact::Fact;
+use crate::base::time::Moment;
+use crate::base::{Fact, json, text};
 use crate::sys::read;
 use crate::sys::write::Draft;
-use crate::time::Moment;
-use crate::{json, render, text};
 
 const VERSION: u32 = 1;
 
@@ -62,7 +61,7 @@ pub(super) fn make_folder(path: &Path) -> std::io::Result<&Path> {
 
 pub(super) fn save(path: &Path, tokens: &Tokens) -> Result<(), String> {
     let draft = make_folder(path)
-        .and_then(|folder| Draft::new(folder, render::json(tokens).as_bytes(), None));
+        .and_then(|folder| Draft::new(folder, json::pretty(tokens).as_bytes(), None));
     draft
         .and_then(|draft| draft.replace(path))
         .map_err(|error| format!("{}: {error}", text::of_path(path)))

@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
+use crate::base::{json, text, time};
 use crate::sys::processes::{Process, Table, parse_pid};
 use crate::sys::read::{self, MIB};
-use crate::{json, text, time};
 
 /// The id of the instance whose file names no repo.
 const NO_REPO: &str = "default";

@@ -4,9 +4,10 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use crate::base::text;
 use crate::sys::processes::{Process, Table};
 use crate::sys::read;
-use crate::{tail, text};
+use crate::tail;
 
 const NOISE: &[&str] = &[
     "heartbeat",

@@ -10,10 +10,11 @@ use std::time::{Duration, SystemTime};
 use super::model::{Evidence, Presence};
 use super::row::Subject;
 use super::{Row, Source, State, breaker};
+use crate::Options;
+use crate::base::text;
+use crate::base::time::{self, Moment};
 use crate::observe::command_line::script_arguments;
 use crate::sys::processes::{Process, Table};
-use crate::time::{self, Moment};
-use crate::{Options, text};
 use heartbeat::Heartbeat;
 use logs::Logs;
 

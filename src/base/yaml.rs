@@ -1,30 +1,12 @@
 //! Strict YAML within fixed limits.
 
-use std::path::Path;
-
 use serde::de::DeserializeOwned;
 use serde_saphyr::Error;
 
-use crate::spelling::suggestion;
-use crate::sys::read::{self, MIB};
-use crate::text;
+use super::spelling::suggestion;
 
-const LARGEST_FILE: u64 = MIB;
 const DEEPEST_NESTING: usize = 200;
 const MOST_ALIAS_EVENTS: usize = 100_000;
-
-/// Reads a file that the operator named, in any encoding. An error is exit 4, and names the file.
-pub(crate) fn load<T>(
-    path: &Path,
-    parse: impl FnOnce(&str) -> Result<T, String>,
-) -> Result<T, crate::Error> {
-    let parsed =
-        read::bytes(path, LARGEST_FILE).required().and_then(|bytes| match text::decode(&bytes) {
-            text if text.trim().is_empty() => Err("it is empty".to_owned()),
-            text => parse(&text),
-        });
-    parsed.map_err(|cause| crate::Error::Usage(format!("{}: {cause}", text::of_path(path))))
-}
 
 /// The error gives the line, the column and the cause.
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {

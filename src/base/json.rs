@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -95,6 +96,15 @@ pub(crate) fn object<'a>(value: &'a Value, path: &str) -> Option<&'a Map<String,
 /// A string without its quotes, and any other value as JSON.
 pub(crate) fn plain_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+pub(crate) fn pretty(document: &impl Serialize) -> String {
+    serde_json::to_string_pretty(document).expect("a document has only plain data") + "\n"
+}
+
+/// The word that JSON has for a status or an outcome.
+pub(crate) fn word(value: impl Serialize) -> String {
+    serde_json::to_value(value).map_or_else(|_| String::new(), |value| plain_text(&value))
 }
 
 /// An integer that jq holds exactly, also when it is written `3.0`.

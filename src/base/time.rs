@@ -52,12 +52,6 @@ impl From<Period> for Duration {
 #[serde(try_from = "Timestamp", into = "String")]
 pub(crate) struct Moment(pub SystemTime);
 
-impl Moment {
-    pub fn now() -> Self {
-        Self(SystemTime::now())
-    }
-}
-
 impl TryFrom<Timestamp> for Moment {
     type Error = String;
 

@@ -1,0 +1,13 @@
+//! Text, time, JSON, YAML and errors. Nothing here touches the system.
+
+mod error;
+mod fact;
+pub(crate) mod json;
+pub(crate) mod secrets;
+pub(crate) mod spelling;
+pub(crate) mod text;
+pub(crate) mod time;
+pub(crate) mod yaml;
+
+pub use error::Error;
+pub(crate) use fact::Fact;
