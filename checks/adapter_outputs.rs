@@ -29,16 +29,18 @@ impl Check for AdapterOutputs {
         !layout.prepared.is_empty()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        let has_items = run.flow.queues.iter().any(|folders| folders.items().next().is_some());
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        let has_items =
+            snapshot.queue_state.queues.iter().any(|folders| folders.items().next().is_some());
         let mut outcome = Outcome::pass();
-        for (file, found) in run.layout().prepared.iter().zip(&run.files.prepared) {
+        for (file, found) in snapshot.layout().prepared.iter().zip(&snapshot.files.prepared) {
             let Some(cause) = found.cause() else { continue };
             if has_items {
-                let advice = file.advice_once_claimed.as_ref().filter(|_| any_was_claimed(run));
+                let advice =
+                    file.advice_once_claimed.as_ref().filter(|_| any_was_claimed(snapshot));
                 let message = format!(
                     "{}s exist, but {} is not there to read",
-                    run.layout().noun(),
+                    snapshot.layout().noun(),
                     file.path
                 );
                 let finding = Finding::new("missing-output", Severity::Critical, message);
@@ -46,10 +48,10 @@ impl Check for AdapterOutputs {
                     finding
                         .path(file.path.path())
                         .cause(cause)
-                        .advice(run.run.advice(advice.unwrap_or(&file.advice))),
+                        .advice(snapshot.run.advice(advice.unwrap_or(&file.advice))),
                 );
             } else if let Some(problem) =
-                run.flow.queues.iter().find_map(|folders| folders.unreadable())
+                snapshot.queue_state.queues.iter().find_map(|folders| folders.unreadable())
             {
                 outcome.leave_undecided(problem);
             }
@@ -58,13 +60,13 @@ impl Check for AdapterOutputs {
     }
 }
 
-fn any_was_claimed(run: &Snapshot) -> bool {
-    let has_findings = run
+fn any_was_claimed(snapshot: &Snapshot) -> bool {
+    let has_findings = snapshot
         .results
         .as_ref()
         .is_some_and(|results| !results.findings.as_ref().is_ok_and(Vec::is_empty));
     has_findings
-        || run.queues().any(|(queue, folders)| {
+        || snapshot.queues().any(|(queue, folders)| {
             let tag = queue.retry_tag.as_deref().and_then(|tag| tag.split('{').next());
             let is_retry = |name: &std::ffi::OsStr| {
                 tag.is_some_and(|tag| name.to_string_lossy().contains(tag))

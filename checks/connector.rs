@@ -2,7 +2,7 @@
 
 use super::Check;
 use crate::base::text;
-use crate::observe::{Need, Smoke};
+use crate::observe::{SmokeTest, VariableNeed};
 use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(crate) const ID: &str = "connector";
@@ -30,25 +30,25 @@ impl Check for Connector {
         layout.connector.is_some()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        let Some(layout) = &run.layout().connector else {
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        let Some(layout) = &snapshot.layout().connector else {
             return Outcome::pass();
         };
-        let (file, advice) = (&layout.file, run.run.advice(&layout.advice));
-        let Some(connector) = run.surroundings.connector.present() else {
+        let (file, advice) = (&layout.file, snapshot.run.advice(&layout.advice));
+        let Some(connector) = snapshot.environment.connector.present() else {
             let finding = Finding::new(
                 "connector-missing",
                 Severity::Critical,
                 format!("there is no readable {file}"),
             );
-            let cause = run.surroundings.connector.cause().unwrap_or_default();
+            let cause = snapshot.environment.connector.cause().unwrap_or_default();
             return finding.path(file.path()).cause(cause).advice(advice).into();
         };
-        let mut outcome = match &run.surroundings.smoke {
-            Smoke::NotRun(reason) => Outcome::skipped(reason),
-            Smoke::Passed => Outcome::pass(),
-            Smoke::Failed { what, last_words } => {
-                let unset = connector.unset.iter().filter(|(_, need)| *need == Need::Yes);
+        let mut outcome = match &snapshot.environment.smoke {
+            SmokeTest::NotRun(reason) => Outcome::skipped(reason),
+            SmokeTest::Passed => Outcome::pass(),
+            SmokeTest::Failed { what, last_words } => {
+                let unset = connector.unset.iter().filter(|(_, need)| *need == VariableNeed::Yes);
                 let unset: Vec<&String> = unset.map(|(name, _)| name).collect();
                 failure(what, last_words, &unset, &advice).path(file.path()).into()
             }

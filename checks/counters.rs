@@ -3,7 +3,7 @@
 use super::Check;
 use crate::base::text;
 use crate::finding::Action;
-use crate::judge::{self, Reading, Standing};
+use crate::judge::{self, CounterReading, CounterStatus};
 use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(super) struct Counters;
@@ -29,24 +29,24 @@ impl Check for Counters {
         !layout.counters.is_empty()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        if let Some(skipped) = super::without_counters(run) {
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        if let Some(skipped) = super::without_counters(snapshot) {
             return skipped;
         }
         let mut outcome = Outcome::pass();
-        for tally in &run.books.tallies {
-            let reading = &tally.reading;
-            match tally.standing {
-                Standing::Right => {}
-                Standing::Wrong => outcome.add(drift(run, reading)),
-                Standing::Uncounted => outcome.leave_undecided(comparison(run, reading)),
-                Standing::Moving { seemed_right } => {
+        for verdict in &snapshot.ledger.counters {
+            let reading = &verdict.reading;
+            match verdict.status {
+                CounterStatus::Right => {}
+                CounterStatus::Wrong => outcome.add(drift(snapshot, reading)),
+                CounterStatus::Uncounted => outcome.leave_undecided(comparison(snapshot, reading)),
+                CounterStatus::Moving { seemed_right } => {
                     outcome.wants_another_look = true;
                     if !seemed_right {
                         outcome.leave_undecided(format!(
                             "{}, but {}",
-                            comparison(run, reading),
-                            run.books.cause
+                            comparison(snapshot, reading),
+                            snapshot.ledger.cause
                         ));
                     }
                 }
@@ -56,8 +56,8 @@ impl Check for Counters {
     }
 }
 
-fn comparison(run: &Snapshot, reading: &Reading) -> String {
-    let files = &run.layout().counters[reading.counter].files;
+fn comparison(snapshot: &Snapshot, reading: &CounterReading) -> String {
+    let files = &snapshot.layout().counters[reading.counter].files;
     let counted = match (&reading.counted, &files[..]) {
         (Err(problem), _) => problem.clone(),
         (Ok(count), []) if count.low < count.high => {
@@ -70,23 +70,29 @@ fn comparison(run: &Snapshot, reading: &Reading) -> String {
     format!("{} is {}, {counted}", reading.name, reading.recorded)
 }
 
-fn drift(run: &Snapshot, reading: &Reading) -> Finding {
-    let message = format!("counter drift: {}", comparison(run, reading));
+fn drift(snapshot: &Snapshot, reading: &CounterReading) -> Finding {
+    let message = format!("counter drift: {}", comparison(snapshot, reading));
     let mut finding = Finding::new("counter-drift", Severity::Warn, message);
-    if let Some(lost) = reading.unaccounted(run.layout().noun()) {
+    if let Some(lost) = reading.unaccounted(snapshot.layout().noun()) {
         finding = finding.cause(lost);
     }
-    with_rebuild(run, finding, &[reading])
+    with_rebuild(snapshot, finding, &[reading])
 }
 
 /// Adds the rebuild if it can set each of these counters, and advice if not.
-pub(super) fn with_rebuild(run: &Snapshot, finding: Finding, readings: &[&Reading]) -> Finding {
-    let finding = finding.paths(run.layout().state.iter().map(|state| state.file.path()));
+pub(super) fn with_rebuild(
+    snapshot: &Snapshot,
+    finding: Finding,
+    readings: &[&CounterReading],
+) -> Finding {
+    let finding = finding.paths(snapshot.layout().state.iter().map(|state| state.file.path()));
     let by_layout = || {
-        readings.iter().find_map(|reading| run.layout().counters[reading.counter].advice.as_ref())
+        readings
+            .iter()
+            .find_map(|reading| snapshot.layout().counters[reading.counter].advice.as_ref())
     };
-    if let Some(advice) =
-        judge::why_no_rebuild(run).or_else(|| by_layout().map(|advice| run.run.advice(advice)))
+    if let Some(advice) = judge::why_no_rebuild(snapshot)
+        .or_else(|| by_layout().map(|advice| snapshot.run.advice(advice)))
     {
         return finding.advice(advice);
     }
@@ -94,8 +100,9 @@ pub(super) fn with_rebuild(run: &Snapshot, finding: Finding, readings: &[&Readin
         return finding
             .advice("mend the verdicts that cannot be read; `--fix` can then count them");
     }
-    let wrong = run.books.tallies.iter().filter(|tally| tally.standing == Standing::Wrong);
-    let changes = wrong.filter_map(|tally| tally.reading.change(run.layout()));
+    let wrong =
+        snapshot.ledger.counters.iter().filter(|verdict| verdict.status == CounterStatus::Wrong);
+    let changes = wrong.filter_map(|verdict| verdict.reading.change(snapshot.layout()));
     let description = match text::joined(changes, ", ") {
         changes if changes.is_empty() => "rebuild the counters from the files".to_owned(),
         changes => {

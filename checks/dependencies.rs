@@ -3,7 +3,7 @@
 use super::Check;
 use crate::base::json::word;
 use crate::base::text;
-use crate::probe::{Health, Probed};
+use crate::probe::{Health, ProbeResult};
 use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(crate) const ID: &str = "dependencies";
@@ -32,8 +32,8 @@ impl Check for Dependencies {
         self.are_configured
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        let batch = match &*run.surroundings.probed {
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        let batch = match &*snapshot.environment.probed {
             Ok(batch) => batch,
             Err(cause) => return Outcome::unknown(cause),
         };
@@ -55,21 +55,21 @@ impl Check for Dependencies {
     }
 }
 
-fn causes(result: &Probed) -> String {
+fn causes(result: &ProbeResult) -> String {
     let all = result.flattened().into_iter();
     let causes: Vec<String> = all
-        .flat_map(|(path, own)| {
-            own.faults().map(move |(_, check)| format!("{path}: {}", check.message))
+        .flat_map(|(path, result)| {
+            result.faults().map(move |(_, check)| format!("{path}: {}", check.message))
         })
         .collect();
     if causes.is_empty() { "no check ran".to_owned() } else { text::listed(&causes) }
 }
 
-fn finding(result: &Probed, code: &str, severity: Severity, message: String) -> Finding {
+fn finding(result: &ProbeResult, code: &str, severity: Severity, message: String) -> Finding {
     let worst = result
         .flattened()
         .into_iter()
-        .flat_map(|(_, own)| own.faults())
+        .flat_map(|(_, result)| result.faults())
         .max_by_key(|(_, check)| check.status);
     Finding::new(code, severity, message)
         .cause(causes(result))

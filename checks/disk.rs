@@ -25,24 +25,29 @@ impl Check for Disk {
          Repair: by hand, free some space."
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        let room = match &run.surroundings.room {
-            Ok(room) => room,
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        let disk_space = match &snapshot.environment.disk_space {
+            Ok(disk_space) => disk_space,
             Err(cause) => return Outcome::unknown(format!("the filesystem does not say: {cause}")),
         };
         let low = |code: &str, what: &str, share: Share, left: String| {
             let percent = 100.0 * share.available as f64 / share.total as f64;
-            (share.total > 0 && percent < run.surroundings.least_disk_percent).then(|| {
-                let place = text::of_path(run.run.path());
+            (share.total > 0 && percent < snapshot.environment.least_disk_percent).then(|| {
+                let place = text::of_path(snapshot.run.path());
                 let message =
                     format!("only {percent:.1}% of the {what} is available: {left} at {place}");
                 Finding::new(code, Severity::Warn, message)
                     .advice(format!("free some {what} on that filesystem"))
             })
         };
-        let space =
-            low("low-space", "space", room.bytes, BinaryBytes(room.bytes.available).to_string());
-        let inodes = low("low-inodes", "inodes", room.inodes, room.inodes.available.to_string());
+        let space = low(
+            "low-space",
+            "space",
+            disk_space.bytes,
+            BinaryBytes(disk_space.bytes.available).to_string(),
+        );
+        let inodes =
+            low("low-inodes", "inodes", disk_space.inodes, disk_space.inodes.available.to_string());
         space.into_iter().chain(inodes).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! A variable that the connector needs is unset or empty.
 
 use super::Check;
-use crate::observe::Need;
+use crate::observe::VariableNeed;
 use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(super) struct Env;
@@ -27,24 +27,26 @@ impl Check for Env {
         layout.connector.is_some()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        let Some(layout) = &run.layout().connector else {
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        let Some(layout) = &snapshot.layout().connector else {
             return Outcome::pass();
         };
-        let Some(connector) = run.surroundings.connector.present() else {
+        let Some(connector) = snapshot.environment.connector.present() else {
             return Outcome::skipped(format!("there is no readable {}", layout.file));
         };
-        let is_done = run.holds(layout.unused_when.as_ref());
+        let is_done = snapshot.holds(layout.unused_when.as_ref());
         let findings = connector.unset.iter().filter_map(|(name, need)| {
             let (code, severity, why) = match need {
-                Need::No => return None,
-                Need::Unclear => (
+                VariableNeed::No => return None,
+                VariableNeed::Unclear => (
                     "variable-unclear",
                     Severity::Info,
                     "only an example or a quotation in it uses that",
                 ),
-                Need::Yes if is_done => ("variable-unset", Severity::Info, "the run is done"),
-                Need::Yes => ("variable-unset", Severity::Critical, ""),
+                VariableNeed::Yes if is_done => {
+                    ("variable-unset", Severity::Info, "the run is done")
+                }
+                VariableNeed::Yes => ("variable-unset", Severity::Critical, ""),
             };
             let finding = Finding::new(code, severity, format!("${name} is unset or empty"))
                 .path(layout.file.path());

@@ -13,7 +13,11 @@ impl Check for ExternalCheck {
         self.title.as_ref().unwrap_or(&self.id)
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        run.external.get(&self.id).cloned().unwrap_or_else(|| Outcome::unknown("it was not run"))
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        snapshot
+            .external
+            .get(&self.id)
+            .cloned()
+            .unwrap_or_else(|| Outcome::unknown("it was not run"))
     }
 }

@@ -27,11 +27,11 @@ impl Check for Gates {
         layout.gates.is_some()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        if run.flow.state_value().is_none() {
-            return super::without_counters(run).unwrap_or_default();
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        if snapshot.queue_state.state_value().is_none() {
+            return super::without_counters(snapshot).unwrap_or_default();
         }
-        let without_report = run.gates.iter().filter(|gate| !gate.has_report);
+        let without_report = snapshot.gates.iter().filter(|gate| !gate.has_report);
         let findings = without_report.map(|gate| {
             let cause = match &gate.recorded {
                 Some(path) => {

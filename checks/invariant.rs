@@ -2,7 +2,7 @@
 
 use super::{Check, counters};
 use crate::base::text;
-use crate::judge::{Balance, Recorded, Standing};
+use crate::judge::{CounterStatus, Recorded, SumVerdict};
 use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(crate) const ID: &str = "invariant";
@@ -32,51 +32,50 @@ impl Check for Invariant {
         !layout.sums.is_empty()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        if let Some(skipped) = super::without_counters(run) {
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        if let Some(skipped) = super::without_counters(snapshot) {
             return skipped;
         }
         let mut outcome = Outcome::pass();
-        for balance in &run.books.balances {
-            match balance.standing {
-                Standing::Wrong => outcome.add(broken(run, balance)),
-                Standing::Moving { seemed_right } => {
+        for sum in &snapshot.ledger.sums {
+            match sum.status {
+                CounterStatus::Wrong => outcome.add(broken(snapshot, sum)),
+                CounterStatus::Moving { seemed_right } => {
                     outcome.wants_another_look = true;
                     if !seemed_right {
                         outcome.leave_undecided(format!(
                             "{}; {}",
-                            equation(balance),
-                            run.books.cause
+                            equation(sum),
+                            snapshot.ledger.cause
                         ));
                     }
                 }
-                Standing::Right | Standing::Uncounted => {}
+                CounterStatus::Right | CounterStatus::Uncounted => {}
             }
         }
         outcome
     }
 }
 
-fn equation(balance: &Balance) -> String {
-    let ((total, recorded), parts) = (&balance.terms[0], &balance.terms[1..]);
-    if let Some((name, odd)) =
-        balance.terms.iter().find(|(_, value)| matches!(value, Recorded::Odd(_)))
+fn equation(sum: &SumVerdict) -> String {
+    let ((total, recorded), parts) = (&sum.terms[0], &sum.terms[1..]);
+    if let Some((name, odd)) = sum.terms.iter().find(|(_, value)| matches!(value, Recorded::Odd(_)))
     {
         return format!("{name} is {odd}, which is no whole number");
     }
-    let sum: i128 = parts.iter().filter_map(|(_, value)| value.number()).map(i128::from).sum();
+    let of_parts: i128 = parts.iter().filter_map(|(_, value)| value.number()).map(i128::from).sum();
     let names = text::joined(parts.iter().map(|(name, _)| name), " + ");
-    format!("{total} is {recorded}, and {names} is {sum}")
+    format!("{total} is {recorded}, and {names} is {of_parts}")
 }
 
-fn broken(run: &Snapshot, balance: &Balance) -> Finding {
-    let message = format!("the counters do not add up: {}", equation(balance));
+fn broken(snapshot: &Snapshot, sum: &SumVerdict) -> Finding {
+    let message = format!("the counters do not add up: {}", equation(sum));
     let finding = Finding::new(CODE, Severity::Critical, message);
-    let readings = run.books.tallies.iter().map(|tally| &tally.reading);
+    let readings = snapshot.ledger.counters.iter().map(|verdict| &verdict.reading);
     let reading =
         |(name, _): &(String, Recorded)| readings.clone().find(|reading| reading.name == *name);
-    match balance.terms.iter().map(reading).collect::<Option<Vec<_>>>() {
-        Some(readings) => counters::with_rebuild(run, finding, &readings),
+    match sum.terms.iter().map(reading).collect::<Option<Vec<_>>>() {
+        Some(readings) => counters::with_rebuild(snapshot, finding, &readings),
         None => finding.advice("correct these counters with the pipeline's own tools: the files cannot confirm them all"),
     }
 }

@@ -5,33 +5,38 @@ use base64::engine::general_purpose::URL_SAFE;
 
 use crate::base::text;
 use crate::finding::Action;
-use crate::judge::Judged;
+use crate::judge::LeftoverVerdict;
 use crate::layout::Family;
 use crate::{Finding, Outcome, Severity, Snapshot};
 
 /// A finding that names the entry and shows the evidence about its owner.
-pub(super) fn about(judged: &Judged, code: &str, severity: Severity, message: String) -> Finding {
+pub(super) fn about(
+    judged: &LeftoverVerdict,
+    code: &str,
+    severity: Severity,
+    message: String,
+) -> Finding {
     Finding::new(code, severity, message).path(&judged.found.path).cause(judged.evidence())
 }
 
 /// Adds the repair, or advice where the layout allows none or it would leave the run.
 pub(super) fn with_repair(
-    run: &Snapshot,
-    judged: &Judged,
+    snapshot: &Snapshot,
+    judged: &LeftoverVerdict,
     mut finding: Finding,
     action: Action,
     description: String,
 ) -> Finding {
     let found = &judged.found;
-    let rule = found.rule(run.layout());
+    let rule = found.rule(snapshot.layout());
     finding.severity = rule.and_then(|rule| rule.severity).unwrap_or(finding.severity);
     if let Some(other) = rule.and_then(|rule| rule.name_is).and_then(|_| decoded_name(judged)) {
         finding.message += &format!(", and stands for {other}");
     }
     match rule.filter(|rule| rule.repair.is_none()).and_then(|rule| rule.advice.as_ref()) {
         Some(advice) => {
-            let path = text::quoted(&text::of_path(&run.run.path().join(&found.path)));
-            let parts = advice.split("{path}").map(|part| run.run.advice(part));
+            let path = text::quoted(&text::of_path(&snapshot.run.path().join(&found.path)));
+            let parts = advice.split("{path}").map(|part| snapshot.run.advice(part));
             finding.advice(text::joined(parts, &path))
         }
         None if found.is_outside => {
@@ -42,14 +47,15 @@ pub(super) fn with_repair(
 }
 
 /// An outcome that is undecided if some place could not be searched.
-pub(super) fn searched(run: &Snapshot, family: Family) -> Outcome {
-    let mut blind = run.flow.blind_spots.iter().filter(|(own, ..)| *own == family);
+pub(super) fn searched(snapshot: &Snapshot, family: Family) -> Outcome {
+    let mut blind =
+        snapshot.queue_state.unsearched.iter().filter(|(searched_for, ..)| *searched_for == family);
     blind.next().map_or_else(Outcome::pass, |(_, path, cause)| {
         Outcome::unknown(format!("{} cannot be read: {cause}", text::of_path(path)))
     })
 }
 
-fn decoded_name(judged: &Judged) -> Option<String> {
+fn decoded_name(judged: &LeftoverVerdict) -> Option<String> {
     // A long name is split over folders that start with `@`.
     let folders = judged.found.folder().iter().filter_map(|part| part.to_str()?.strip_prefix('@'));
     let encoded: String = folders.chain(judged.found.name().to_str()).collect();

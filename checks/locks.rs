@@ -3,7 +3,7 @@
 use super::{Check, leftover};
 use crate::base::{text, time};
 use crate::finding::Action;
-use crate::judge::{Judged, Owner};
+use crate::judge::{LeftoverVerdict, Owner};
 use crate::layout::Family;
 use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
@@ -33,19 +33,19 @@ impl Check for Locks {
         !layout.locks.is_empty()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        let mut outcome = leftover::searched(run, Family::Lock);
-        for lock in run.leftovers(Family::Lock) {
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        let mut outcome = leftover::searched(snapshot, Family::Lock);
+        for lock in snapshot.leftovers(Family::Lock) {
             if let (Owner::Undecided(cause), true) = (&lock.owner, lock.age >= lock.stale_after) {
                 outcome.leave_undecided(format!("{}: {cause}", text::of_path(&lock.found.path)));
             }
-            outcome.findings.extend(finding(run, lock));
+            outcome.findings.extend(finding(snapshot, lock));
         }
         outcome
     }
 }
 
-fn finding(run: &Snapshot, lock: &Judged) -> Option<Finding> {
+fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
     let (path, age) = (text::of_path(&lock.found.path), time::rounded(lock.age));
     let is_critical = lock.age >= lock.critical_after;
     if let Some(ahead) = lock.ahead {
@@ -65,11 +65,17 @@ fn finding(run: &Snapshot, lock: &Judged) -> Option<Finding> {
             format!("stale lock: {path} is {age} old"),
         );
         let action = Action::RemoveLock(lock.found.clone());
-        return Some(leftover::with_repair(run, lock, finding, action, format!("remove {path}")));
+        return Some(leftover::with_repair(
+            snapshot,
+            lock,
+            finding,
+            action,
+            format!("remove {path}"),
+        ));
     }
     let held = format!("{path} has been held for {age}");
     match lock.owner {
-        Owner::Live(_) if lock.found.rule(run.layout())?.long_lived => None,
+        Owner::Live(_) if lock.found.rule(snapshot.layout())?.long_lived => None,
         Owner::Live(_) if is_critical => {
             let advice =
                 "look at the holder: resume it if it is stopped, or end it and run `health heal`";
@@ -82,7 +88,7 @@ fn finding(run: &Snapshot, lock: &Judged) -> Option<Finding> {
             Some(leftover::about(lock, "lock-held", Severity::Info, held))
         }
         Owner::Unseen(_)
-            if lock.age >= lock.found.rule(run.layout())?.stale_after(Family::Lock) =>
+            if lock.age >= lock.found.rule(snapshot.layout())?.stale_after(Family::Lock) =>
         {
             let message =
                 format!("{held}, and is kept until it is {} old", time::rounded(lock.stale_after));

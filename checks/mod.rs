@@ -45,7 +45,7 @@ pub trait Check: Send + Sync {
     }
 
     /// Decides from the snapshot alone.
-    fn examine(&self, run: &Snapshot) -> Outcome;
+    fn examine(&self, snapshot: &Snapshot) -> Outcome;
 }
 
 /// In the order of the report.
@@ -79,11 +79,11 @@ pub(crate) fn title_for(check: &dyn Check, layout: &Layout) -> String {
 }
 
 /// The outcome of a check that needs the counters, where there are none.
-fn without_counters(run: &Snapshot) -> Option<Outcome> {
-    let state = run.layout().state.as_ref()?;
-    let reason = match run.flow.state_value() {
+fn without_counters(snapshot: &Snapshot) -> Option<Outcome> {
+    let state = snapshot.layout().state.as_ref()?;
+    let reason = match snapshot.queue_state.state_value() {
         None => format!("{} cannot be read", state.file),
         Some(_) => format!("{} has no object `{}`", state.file, state.counters),
     };
-    run.flow.counters(run.layout()).is_none().then(|| Outcome::skipped(reason))
+    snapshot.queue_state.counters(snapshot.layout()).is_none().then(|| Outcome::skipped(reason))
 }

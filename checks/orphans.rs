@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashSet};
 use super::{Check, leftover};
 use crate::base::{text, time};
 use crate::finding::Action;
-use crate::judge::{Judged, Owner};
+use crate::judge::{LeftoverVerdict, Owner};
 use crate::layout::{Family, Stage};
-use crate::sys::read::Kind;
+use crate::sys::read::FileKind;
 use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(super) struct Orphans;
@@ -33,18 +33,18 @@ impl Check for Orphans {
         !layout.claims.is_empty()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        let mut outcome = leftover::searched(run, Family::Claim);
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        let mut outcome = leftover::searched(snapshot, Family::Claim);
         let (mut doubtful, mut possible_owners) = (Vec::new(), BTreeSet::<u32>::new());
         let mut elsewhere = None;
-        for claim in run.leftovers(Family::Claim) {
+        for claim in snapshot.leftovers(Family::Claim) {
             let (path, age) = (text::of_path(&claim.found.path), time::rounded(claim.age));
             match &claim.owner {
                 _ if claim.is_abandoned() => {
                     outcome.add(orphan(
-                        run,
+                        snapshot,
                         claim,
-                        elsewhere.get_or_insert_with(|| ids_elsewhere(run)),
+                        elsewhere.get_or_insert_with(|| ids_elsewhere(snapshot)),
                     ));
                 }
                 Owner::Gone(_) => {
@@ -54,7 +54,7 @@ impl Check for Orphans {
                     let advice =
                         "wait, or use --orphan-after 0s if you know that its worker is gone";
                     let note = leftover::about(claim, "unowned-item", Severity::Info, message);
-                    outcome.add(note.advice_to_run(advice, run.run.command(&[], &now)));
+                    outcome.add(note.advice_to_run(advice, snapshot.run.command(&[], &now)));
                 }
                 Owner::Possible(pids) => {
                     possible_owners.extend(pids);
@@ -82,8 +82,8 @@ impl Check for Orphans {
 }
 
 /// The ids of the items that are not in progress, each with its queue's index.
-fn ids_elsewhere(run: &Snapshot) -> HashSet<(usize, &[u8])> {
-    let queues = run.queues().enumerate();
+fn ids_elsewhere(snapshot: &Snapshot) -> HashSet<(usize, &[u8])> {
+    let queues = snapshot.queues().enumerate();
     let ids = queues.flat_map(|(index, (queue, folders))| {
         let items = folders.items().filter(|(folder, _)| folder.stage != Stage::InProgress);
         items.map(move |(_, item)| (index, queue.id(&item.name)))
@@ -91,23 +91,30 @@ fn ids_elsewhere(run: &Snapshot) -> HashSet<(usize, &[u8])> {
     ids.collect()
 }
 
-fn orphan(run: &Snapshot, claim: &Judged, elsewhere: &HashSet<(usize, &[u8])>) -> Finding {
+fn orphan(
+    snapshot: &Snapshot,
+    claim: &LeftoverVerdict,
+    elsewhere: &HashSet<(usize, &[u8])>,
+) -> Finding {
     let (found, path) = (&claim.found, text::of_path(&claim.found.path));
-    let message =
-        format!("orphaned {}: {path} is {} old", run.layout().noun(), time::rounded(claim.age));
+    let message = format!(
+        "orphaned {}: {path} is {} old",
+        snapshot.layout().noun(),
+        time::rounded(claim.age)
+    );
     let finding = leftover::about(claim, "orphan", Severity::Warn, message);
     let mut description = format!("requeue {path}");
-    let queue = run.layout().queue_of(found.folder()).map(|(index, _)| index);
-    let requeues = found.rule(run.layout()).is_some_and(|rule| rule.repair.is_some());
+    let queue = snapshot.layout().queue_of(found.folder()).map(|(index, _)| index);
+    let requeues = found.rule(snapshot.layout()).is_some_and(|rule| rule.repair.is_some());
     if let Some((index, pending)) = queue
         .filter(|_| requeues)
-        .and_then(|index| Some((index, run.flow.queues[index].at(Stage::Pending)?)))
+        .and_then(|index| Some((index, snapshot.queue_state.queues[index].at(Stage::Pending)?)))
     {
-        let (queue, target) = (&run.layout().queues[index], text::of_path(&pending.path));
+        let (queue, target) = (&snapshot.layout().queues[index], text::of_path(&pending.path));
         if elsewhere.contains(&(index, queue.id(found.name()))) {
             return finding.advice("its id is in another folder too, so a requeue would double the work: keep one of the two");
         }
-        if found.stamp.kind == Kind::Symlink && queue.refuses_symlinks {
+        if found.stamp.kind == FileKind::Symlink && queue.refuses_symlinks {
             return finding.advice(format!(
                 "a symlink in {target} would stop every claim: put a copy of its target there"
             ));
@@ -119,5 +126,5 @@ fn orphan(run: &Snapshot, claim: &Judged, elsewhere: &HashSet<(usize, &[u8])>) -
         }
         description = format!("move {path} back to {target}");
     }
-    leftover::with_repair(run, claim, finding, Action::Requeue(found.clone()), description)
+    leftover::with_repair(snapshot, claim, finding, Action::Requeue(found.clone()), description)
 }

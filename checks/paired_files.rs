@@ -26,24 +26,26 @@ impl Check for PairedFiles {
         !layout.paired.is_empty()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        let mut outcome = run.files.unsearched.clone().map_or_else(Outcome::pass, Outcome::unknown);
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        let mut outcome =
+            snapshot.files.unsearched.clone().map_or_else(Outcome::pass, Outcome::unknown);
         let may_be_at_work =
-            !run.crew.members.is_empty() || run.surroundings.out_of_sight.is_some();
-        for single in run.files.singles.iter().filter(|single| !(single.is_fresh && may_be_at_work))
+            !snapshot.processes.members.is_empty() || snapshot.environment.out_of_sight.is_some();
+        for unpaired in
+            snapshot.files.unpaired.iter().filter(|unpaired| !(unpaired.is_fresh && may_be_at_work))
         {
             let message = format!(
                 "{} has no {}",
-                text::of_path(&single.path),
-                text::of_path(&single.partner)
+                text::of_path(&unpaired.path),
+                text::of_path(&unpaired.partner)
             );
-            let advice = run.layout().paired[single.pair]
+            let advice = snapshot.layout().paired[unpaired.pair]
                 .advice
                 .as_deref()
                 .unwrap_or("make it again, or requeue its item");
             let finding = Finding::new("unpaired-file", Severity::Warn, message)
-                .paths([&single.path, &single.partner]);
-            outcome.add_if_steady(run.steady, finding.advice(run.run.advice(advice)));
+                .paths([&unpaired.path, &unpaired.partner]);
+            outcome.add_if_steady(snapshot.steady, finding.advice(snapshot.run.advice(advice)));
         }
         outcome
     }

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use super::{Check, leftover};
 use crate::base::{Fact, text};
 use crate::finding::Action;
-use crate::judge::Judged;
+use crate::judge::LeftoverVerdict;
 use crate::layout::{self, Family, Manifest, Role, Stage};
 use crate::snapshot::{Folder, Folders};
-use crate::sys::read::{Entry, Kind};
+use crate::sys::read::{Entry, FileKind};
 use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 /// How many missing ids a finding names.
@@ -39,10 +39,11 @@ impl Check for Queue {
         !layout.queues.is_empty() || !layout.drafts.is_empty()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        let mut outcome = leftover::searched(run, Family::Draft);
-        let is_being_filled = run.crew.members.iter().any(|member| member.role == Role::Producer);
-        for ((queue, folders), count) in run.queues().zip(&run.manifests) {
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        let mut outcome = leftover::searched(snapshot, Family::Draft);
+        let is_being_filled =
+            snapshot.processes.members.iter().any(|member| member.role == Role::Producer);
+        for ((queue, folders), count) in snapshot.queues().zip(&snapshot.manifests) {
             outcome.findings.extend(folders.0.iter().filter_map(unreadable));
             outcome.findings.extend(
                 folders.at(Stage::Pending).into_iter().flat_map(|pending| refused(queue, pending)),
@@ -54,12 +55,12 @@ impl Check for Queue {
                 .filter(|_| folders.unreadable().is_none() && !is_being_filled);
             let lost = manifest.and_then(|manifest| lost(queue, manifest, count, &ids));
             for finding in doubled.into_iter().chain(lost) {
-                outcome.add_if_steady(run.steady, finding);
+                outcome.add_if_steady(snapshot.steady, finding);
             }
         }
-        outcome.findings.extend(done_without_finding(run));
-        let drafts = run.leftovers(Family::Draft).filter(|draft| draft.is_abandoned());
-        outcome.findings.extend(drafts.map(|draft| interrupted(run, draft)));
+        outcome.findings.extend(done_without_finding(snapshot));
+        let drafts = snapshot.leftovers(Family::Draft).filter(|draft| draft.is_abandoned());
+        outcome.findings.extend(drafts.map(|draft| interrupted(snapshot, draft)));
         outcome
     }
 }
@@ -84,7 +85,7 @@ fn refused(queue: &layout::Queue, pending: &Folder) -> Vec<Finding> {
         findings.push(symlink(pending.path.clone()));
     }
     for item in pending.items().unwrap_or_default() {
-        if queue.refuses_symlinks && item.kind == Kind::Symlink {
+        if queue.refuses_symlinks && item.kind == FileKind::Symlink {
             findings.push(symlink(pending.path.join(&item.name)));
         } else if let Some((fate, cause)) = why_refused(queue, item) {
             let path = pending.path.join(&item.name);
@@ -104,7 +105,7 @@ fn why_refused(queue: &layout::Queue, item: &Entry) -> Option<(&'static str, Str
         Some(takes) if !takes.matches(&item.name) => {
             return Some(("never take", format!("its name does not match {takes}")));
         }
-        Some(_) if matches!(item.kind, Kind::Folder | Kind::Special) => {
+        Some(_) if matches!(item.kind, FileKind::Folder | FileKind::Special) => {
             return Some(("never take", format!("it is {}", item.kind.described())));
         }
         _ => {}
@@ -186,9 +187,9 @@ fn lost(
     Some(finding.advice("bring them back from a backup or write them again; if they were dropped on purpose, lower the count"))
 }
 
-fn done_without_finding(run: &Snapshot) -> Vec<Finding> {
-    let findings = run.results.as_ref().and_then(|results| results.findings.as_ref().ok());
-    let Some((findings, (queue, folders))) = findings.zip(run.queues().next()) else {
+fn done_without_finding(snapshot: &Snapshot) -> Vec<Finding> {
+    let findings = snapshot.results.as_ref().and_then(|results| results.findings.as_ref().ok());
+    let Some((findings, (queue, folders))) = findings.zip(snapshot.queues().next()) else {
         return Vec::new();
     };
     let ids: HashSet<&[u8]> = findings.iter().map(|file| queue.id(&file.name)).collect();
@@ -205,7 +206,7 @@ fn done_without_finding(run: &Snapshot) -> Vec<Finding> {
     notes.collect()
 }
 
-fn interrupted(run: &Snapshot, draft: &Judged) -> Finding {
+fn interrupted(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {
     let (found, path) = (&draft.found, text::of_path(&draft.found.path));
     let Some(own_name) = &found.own_name else {
         let finding = leftover::about(
@@ -215,7 +216,7 @@ fn interrupted(run: &Snapshot, draft: &Judged) -> Finding {
             format!("{path} is left from an interrupted write"),
         );
         return leftover::with_repair(
-            run,
+            snapshot,
             draft,
             finding,
             Action::SetAside(found.clone()),
@@ -229,11 +230,11 @@ fn interrupted(run: &Snapshot, draft: &Judged) -> Finding {
         format!("{path} is left from an interrupted move"),
     );
     let own_name = text::of_path(own_name.as_ref());
-    if run.flow.has_item(&found.own_path()) {
+    if snapshot.queue_state.has_item(&found.own_path()) {
         return finding.advice(format!("{own_name} exists beside it: keep one of the two"));
     }
     leftover::with_repair(
-        run,
+        snapshot,
         draft,
         finding,
         Action::GiveNameBack(found.clone()),

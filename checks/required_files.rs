@@ -24,16 +24,16 @@ impl Check for RequiredFiles {
         !layout.required.is_empty()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        let files = run.layout().required.iter().zip(&run.files.required);
-        let due = files.filter(|(file, _)| run.flow.applies(file.when.as_ref()));
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        let files = snapshot.layout().required.iter().zip(&snapshot.files.required);
+        let due = files.filter(|(file, _)| snapshot.queue_state.applies(file.when.as_ref()));
         let findings = due.filter_map(|(file, found)| {
             let finding = Finding::new(
                 "missing-file",
                 Severity::Critical,
                 format!("{} is required", file.path),
             );
-            let advice = run
+            let advice = snapshot
                 .run
                 .advice(file.advice.as_deref().unwrap_or("bring it back, or write it again"));
             Some(finding.path(file.path.path()).cause(found.cause()?).advice(advice))

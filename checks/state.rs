@@ -27,38 +27,38 @@ impl Check for State {
         layout.state.is_some()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
-        let Some(layout) = &run.layout().state else {
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        let Some(layout) = &snapshot.layout().state else {
             return Outcome::pass();
         };
         let file = &layout.file;
         let damage = |code, message| {
-            with_way_back(run, layout, Finding::new(code, Severity::Critical, message))
+            with_way_back(snapshot, layout, Finding::new(code, Severity::Critical, message))
         };
-        match &run.flow.state {
+        match &snapshot.queue_state.state {
             Fact::Absent => damage("state-missing", format!("{file} is missing")).into(),
             Fact::Unreadable(cause) => {
                 damage("state-unreadable", format!("{file} cannot be read")).cause(cause).into()
             }
             Fact::Present(_) => {
-                let faults = run.state_faults.iter();
+                let faults = snapshot.state_faults.iter();
                 let faults = faults
                     .map(|fault| damage("state-invalid", format!("{file} is invalid: {fault}")));
-                faults.chain(unknown_values(run, layout)).collect()
+                faults.chain(unknown_values(snapshot, layout)).collect()
             }
         }
     }
 }
 
-fn with_way_back(run: &Snapshot, layout: &layout::State, finding: Finding) -> Finding {
+fn with_way_back(snapshot: &Snapshot, layout: &layout::State, finding: Finding) -> Finding {
     let finding = finding.path(layout.file.path());
-    match &run.checkpoint {
+    match &snapshot.checkpoint {
         Some(checkpoint) => finding.advice_to_run(
             format!(
                 "mend it by hand, or restore the newest valid checkpoint, {}",
                 text::of_path(checkpoint)
             ),
-            run.run.command(&["restore"], &[]),
+            snapshot.run.command(&["restore"], &[]),
         ),
         None => finding.advice(
             "mend it by hand or take it from a backup, as there is no valid checkpoint; \
@@ -68,11 +68,11 @@ fn with_way_back(run: &Snapshot, layout: &layout::State, finding: Finding) -> Fi
 }
 
 fn unknown_values<'a>(
-    run: &'a Snapshot,
+    snapshot: &'a Snapshot,
     layout: &'a layout::State,
 ) -> impl Iterator<Item = Finding> + 'a {
     layout.known.iter().filter_map(|(field, known)| {
-        let value = json::plain_text(run.state_field(field)?);
+        let value = json::plain_text(snapshot.state_field(field)?);
         let message = format!(
             "{field} is `{}`, which this layout does not know",
             text::shortened(&value, 60)

@@ -29,9 +29,9 @@ impl Check for ValidatorCoverage {
         layout.verdicts.is_some()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let (Some(results), Some(layout), Some((queue, folders))) =
-            (&run.results, &run.layout().verdicts, run.queues().next())
+            (&snapshot.results, &snapshot.layout().verdicts, snapshot.queues().next())
         else {
             return Outcome::pass();
         };
@@ -70,7 +70,10 @@ impl Check for ValidatorCoverage {
             } else if let Some(problem) = folders.unreadable() {
                 outcome.leave_undecided(problem);
             } else {
-                outcome.add_if_steady(run.steady, finding.advice(run.run.advice(&layout.advice)));
+                outcome.add_if_steady(
+                    snapshot.steady,
+                    finding.advice(snapshot.run.advice(&layout.advice)),
+                );
             }
         }
         outcome

@@ -3,7 +3,7 @@
 use super::Check;
 use crate::base::text;
 use crate::layout::Queue;
-use crate::workers::{Activity, Row, State};
+use crate::workers::{Activity, WorkerRow, WorkerState};
 use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(crate) const ID: &str = "workers";
@@ -32,26 +32,30 @@ impl Check for Workers {
         !layout.workers.is_empty()
     }
 
-    fn examine(&self, run: &Snapshot) -> Outcome {
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome: Outcome =
-            run.workers.iter().filter_map(|worker| remark(run, worker)).collect();
-        if run.workers.iter().all(|worker| !worker.may_be_running()) {
-            let waiting =
-                run.queues().filter(|(queue, folders)| run.flow.awaits_work(queue, folders));
+            snapshot.workers.iter().filter_map(|worker| remark(snapshot, worker)).collect();
+        if snapshot.workers.iter().all(|worker| !worker.may_be_running()) {
+            let waiting = snapshot
+                .queues()
+                .filter(|(queue, folders)| snapshot.queue_state.awaits_work(queue, folders));
             outcome.findings.extend(
-                waiting
-                    .map(|(queue, folders)| stalled(run, queue, folders.takeable(queue).count())),
+                waiting.map(|(queue, folders)| {
+                    stalled(snapshot, queue, folders.takeable(queue).count())
+                }),
             );
         }
         outcome
     }
 }
 
-fn remark(run: &Snapshot, worker: &Row) -> Option<Finding> {
+fn remark(snapshot: &Snapshot, worker: &WorkerRow) -> Option<Finding> {
     let (code, severity, condition) = match (worker.activity, worker.state) {
-        (_, State::Terminated) => return None,
-        (Activity::Stuck, _) | (_, State::Stuck) => ("worker-stuck", Severity::Warn, "is stuck"),
-        (_, State::Failing) => ("worker-failing", Severity::Info, "keeps failing"),
+        (_, WorkerState::Terminated) => return None,
+        (Activity::Stuck, _) | (_, WorkerState::Stuck) => {
+            ("worker-stuck", Severity::Warn, "is stuck")
+        }
+        (_, WorkerState::Failing) => ("worker-failing", Severity::Info, "keeps failing"),
         (Activity::Slow, _) => ("worker-slow", Severity::Info, "is slow"),
         (Activity::Unknown, _) => ("worker-unknown", Severity::Info, "cannot be judged"),
         _ => return None,
@@ -59,7 +63,7 @@ fn remark(run: &Snapshot, worker: &Row) -> Option<Finding> {
     let task = worker.task.as_ref().map_or_else(String::new, |task| format!(" on {task}"));
     let finding = Finding::new(code, severity, format!("worker {} {condition}{task}", worker.id))
         .cause(&worker.evidence);
-    let look = run.run.command(&["workers", "--run"], &[format!("--id={}", worker.id)]);
+    let look = snapshot.run.command(&["workers", "--run"], &[format!("--id={}", worker.id)]);
     Some(match severity {
         Severity::Warn => {
             finding.advice_to_run("look at it; with --kill-stuck the same command ends it", look)
@@ -68,16 +72,17 @@ fn remark(run: &Snapshot, worker: &Row) -> Option<Finding> {
     })
 }
 
-fn stalled(run: &Snapshot, queue: &Queue, pending: usize) -> Finding {
-    let seen = if run.surroundings.out_of_sight.is_some() { "is in sight" } else { "is running" };
+fn stalled(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Finding {
+    let seen =
+        if snapshot.environment.out_of_sight.is_some() { "is in sight" } else { "is running" };
     let message = format!("{} pending, and no worker {seen}", text::counted(pending, &queue.noun));
     let root =
-        run.surroundings.plugin_root.as_deref().map(|root| text::quoted(&text::of_path(root)));
+        snapshot.environment.plugin_root.as_deref().map(|root| text::quoted(&text::of_path(root)));
     let root = root.unwrap_or_else(|| "\"$CLAUDE_PLUGIN_ROOT\"".to_owned());
-    let step = text::quoted(&run.step().unwrap_or_default());
+    let step = text::quoted(&snapshot.step().unwrap_or_default());
     let command = queue.start.as_ref().map(|start| {
         text::joined(
-            start.replace("{step}", &step).split("{plugin}").map(|part| run.run.advice(part)),
+            start.replace("{step}", &step).split("{plugin}").map(|part| snapshot.run.advice(part)),
             &root,
         )
     });

@@ -4,18 +4,18 @@
 
 mod command;
 mod counters;
+mod doctor_lock;
 mod drafts;
-mod held;
 pub(crate) mod journal;
 mod locks;
 mod orphans;
+mod pipeline_locks;
 mod plan;
 pub(crate) mod restore;
 mod state_file;
-mod turn;
 pub(crate) mod undo;
 
-pub(crate) use plan::{Stage, Step, plan};
+pub(crate) use plan::{Phase, Step, plan};
 
 use std::path::Path;
 use std::sync::Arc;
@@ -23,20 +23,20 @@ use std::{fmt, io};
 
 use crate::base::text;
 use crate::finding::Action;
-use crate::judge::Judged;
-use crate::observe::{self, Observer, Scope, Surroundings};
+use crate::judge::LeftoverVerdict;
+use crate::observe::{self, Environment, Observer, Scope};
 use crate::snapshot::Leftover;
 use crate::sys::{interrupt, read};
 use crate::{Error, Options, RepairOutcome, RepairReport, Run};
+use doctor_lock::DoctorLock;
 use journal::{Journal, Occasion};
-use turn::Turn;
 
 /// Is told what is about to be done, and may wait or abort.
 pub(crate) type Consent<'a> = &'a mut dyn FnMut(&[String]) -> Result<(), Error>;
 
 /// Why a repair was not applied.
 #[derive(Debug, Clone)]
-enum Stop {
+enum NotApplied {
     NotNeeded,
     Deferred(String),
     Failed(String),
@@ -44,9 +44,9 @@ enum Stop {
 }
 
 /// Applied, with new words for it if they differ from the plan's.
-type Applied = Result<Option<String>, Stop>;
+type Applied = Result<Option<String>, NotApplied>;
 
-impl From<Error> for Stop {
+impl From<Error> for NotApplied {
     fn from(error: Error) -> Self {
         match error {
             Error::Interrupted(signal) => Self::Interrupted(signal),
@@ -55,16 +55,16 @@ impl From<Error> for Stop {
     }
 }
 
-impl From<Stop> for Error {
-    fn from(stop: Stop) -> Self {
+impl From<NotApplied> for Error {
+    fn from(stop: NotApplied) -> Self {
         match stop {
-            Stop::Interrupted(signal) => Self::Interrupted(signal),
+            NotApplied::Interrupted(signal) => Self::Interrupted(signal),
             other => Self::Refused(other.to_string()),
         }
     }
 }
 
-impl fmt::Display for Stop {
+impl fmt::Display for NotApplied {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
             Self::NotNeeded => "the run has moved on",
@@ -75,13 +75,13 @@ impl fmt::Display for Stop {
 }
 
 /// Turns an I/O error into a failure that names the file.
-fn failure_at(path: &Path) -> impl FnOnce(io::Error) -> Stop {
-    move |error| Stop::Failed(format!("{}: {error}", text::of_path(path)))
+fn failure_at(path: &Path) -> impl FnOnce(io::Error) -> NotApplied {
+    move |error| NotApplied::Failed(format!("{}: {error}", text::of_path(path)))
 }
 
-fn stay_inside(run: &Run, folder: &Path) -> Result<(), Stop> {
+fn stay_inside(run: &Run, folder: &Path) -> Result<(), NotApplied> {
     if read::is_linked_outside(run.path(), folder) {
-        return Err(Stop::Failed(format!(
+        return Err(NotApplied::Failed(format!(
             "a symlink takes {} out of the run",
             text::of_path(folder)
         )));
@@ -90,43 +90,43 @@ fn stay_inside(run: &Run, folder: &Path) -> Result<(), Stop> {
 }
 
 /// One doctor's turn at a run.
-pub(crate) struct Operation<'a> {
+pub(crate) struct Repairer<'a> {
     run: &'a Run,
     options: &'a Options,
-    surroundings: Arc<Surroundings>,
+    environment: Arc<Environment>,
     journal: Journal<'a>,
-    turn: Turn,
+    doctor_lock: DoctorLock,
 }
 
-impl<'a> Operation<'a> {
+impl<'a> Repairer<'a> {
     /// Waits for other doctors. `Error::Refused` means that one of them took too long.
     pub fn begin(
         run: &'a Run,
         options: &'a Options,
-        surroundings: Arc<Surroundings>,
+        environment: Arc<Environment>,
         occasion: Occasion,
     ) -> Result<Self, Error> {
-        let turn = Turn::take(run, surroundings.out_of_sight.is_some())?;
-        Ok(Self { run, options, surroundings, journal: Journal::new(run, occasion), turn })
+        let doctor_lock = DoctorLock::take(run, environment.out_of_sight.is_some())?;
+        Ok(Self { run, options, environment, journal: Journal::new(run, occasion), doctor_lock })
     }
 
     pub fn observer(&self, scope: Scope) -> Observer<'a> {
-        Observer::new(self.run, self.options, self.surroundings.clone(), scope)
-            .with_turn(self.turn.is_exclusive)
+        Observer::new(self.run, self.options, self.environment.clone(), scope)
+            .with_doctor_lock(self.doctor_lock.is_exclusive)
     }
 
-    /// Applies the steps of one stage. One that fails does not stop the others.
-    pub fn apply(&mut self, stage: Stage, steps: &[Step]) -> Result<Vec<RepairReport>, Error> {
-        let _shield = interrupt::Shield::raise();
+    /// Applies the steps of one phase. One that fails does not stop the others.
+    pub fn apply(&mut self, phase: Phase, steps: &[Step]) -> Result<Vec<RepairReport>, Error> {
+        let _deferral = interrupt::Deferral::begin();
         let actions: Vec<&Action> = steps.iter().map(|step| &step.action).collect();
         let targets: Vec<&Leftover> =
             actions.iter().filter_map(|action| plan::target(action)).collect();
-        let results = match stage {
-            Stage::Locks => self.each_abandoned(&targets, Scope::Locks, locks::remove),
-            Stage::Orphans => orphans::requeue(self, &targets),
-            Stage::Drafts => self.each_abandoned(&targets, Scope::Everything, drafts::clear),
-            Stage::Counters => vec![counters::rebuild(self)],
-            Stage::Commands => actions.iter().map(|action| command::run(self, action)).collect(),
+        let results = match phase {
+            Phase::Locks => self.each_abandoned(&targets, Scope::Locks, locks::remove),
+            Phase::Orphans => orphans::requeue(self, &targets),
+            Phase::Drafts => self.each_abandoned(&targets, Scope::Everything, drafts::clear),
+            Phase::Counters => vec![counters::rebuild(self)],
+            Phase::Commands => actions.iter().map(|action| command::run(self, action)).collect(),
         };
         interrupt::check()?;
         Ok(steps.iter().zip(results).map(|(step, result)| report(step, result)).collect())
@@ -137,21 +137,26 @@ impl<'a> Operation<'a> {
     }
 
     /// For each, its verdict if it is still the same entry and still has no owner.
-    fn judge_again(&self, targets: &[&Leftover], scope: Scope) -> Vec<Result<Judged, Stop>> {
+    fn judge_again(
+        &self,
+        targets: &[&Leftover],
+        scope: Scope,
+    ) -> Vec<Result<LeftoverVerdict, NotApplied>> {
         let observer = self.observer(scope);
-        let flow = observe::read_flow(self.run, scope);
+        let queue_state = observe::read_queue_state(self.run, scope);
         let found: Vec<Leftover> = targets.iter().map(|target| (*target).clone()).collect();
-        let judged = observer.judge(&flow, &found, &observer.scan(), !self.turn.is_exclusive);
-        let confirm = |judged: Judged| {
+        let judged =
+            observer.judge(&queue_state, &found, &observer.scan(), !self.doctor_lock.is_exclusive);
+        let confirm = |judged: LeftoverVerdict| {
             self.confirm_unchanged(&judged.found)?;
-            judged.is_abandoned().then_some(judged).ok_or(Stop::NotNeeded)
+            judged.is_abandoned().then_some(judged).ok_or(NotApplied::NotNeeded)
         };
         judged.into_iter().map(confirm).collect()
     }
 
-    fn confirm_unchanged(&self, found: &Leftover) -> Result<(), Stop> {
+    fn confirm_unchanged(&self, found: &Leftover) -> Result<(), NotApplied> {
         let now = observe::look_again(self.run, found);
-        (now.present() == Some(found)).then_some(()).ok_or(Stop::NotNeeded)?;
+        (now.present() == Some(found)).then_some(()).ok_or(NotApplied::NotNeeded)?;
         stay_inside(self.run, found.folder())
     }
 
@@ -159,10 +164,10 @@ impl<'a> Operation<'a> {
         &mut self,
         targets: &[&Leftover],
         scope: Scope,
-        repair: fn(&mut Self, &Judged) -> Result<(), Stop>,
+        repair: fn(&mut Self, &LeftoverVerdict) -> Result<(), NotApplied>,
     ) -> Vec<Applied> {
         let judged = self.judge_again(targets, scope).into_iter();
-        let apply = |judged: Result<Judged, Stop>| {
+        let apply = |judged: Result<LeftoverVerdict, NotApplied>| {
             interrupt::check()?;
             repair(self, &judged?).map(|()| None)
         };
@@ -170,9 +175,9 @@ impl<'a> Operation<'a> {
     }
 
     /// For `undo` and `restore`, which need the pipeline's locks.
-    fn remove_stale_locks(&mut self) -> Result<(), Stop> {
-        let seen = self.observer(Scope::Locks).look();
-        let stale = seen.leftovers.iter().filter(|lock| lock.is_abandoned());
+    fn remove_stale_locks(&mut self) -> Result<(), NotApplied> {
+        let snapshot = self.observer(Scope::Locks).look();
+        let stale = snapshot.leftovers.iter().filter(|lock| lock.is_abandoned());
         let needed = self.run.layout().write_locks();
         for lock in stale.filter(|lock| needed.iter().any(|path| path.path() == lock.found.path)) {
             if lock.found.rule(self.run.layout()).is_some_and(|rule| rule.repair.is_some()) {
@@ -186,11 +191,11 @@ impl<'a> Operation<'a> {
 fn report(step: &Step, result: Applied) -> RepairReport {
     let outcome = match &result {
         Ok(_) => RepairOutcome::Applied,
-        Err(Stop::NotNeeded) => RepairOutcome::NotNeeded,
-        Err(Stop::Deferred(_) | Stop::Interrupted(_)) => RepairOutcome::Deferred,
-        Err(Stop::Failed(_)) => RepairOutcome::Failed,
+        Err(NotApplied::NotNeeded) => RepairOutcome::NotNeeded,
+        Err(NotApplied::Deferred(_) | NotApplied::Interrupted(_)) => RepairOutcome::Deferred,
+        Err(NotApplied::Failed(_)) => RepairOutcome::Failed,
     };
-    let mut report = step.report(outcome, result.as_ref().err().map(Stop::to_string));
+    let mut report = step.report(outcome, result.as_ref().err().map(NotApplied::to_string));
     if let Ok(Some(description)) = result {
         report.description = description;
     }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
-use super::held::{self, Held};
 use super::journal::Change;
-use super::{Applied, Operation, Stop, failure_at, state_file, stay_inside};
+use super::pipeline_locks::{self, PipelineLocks};
+use super::{Applied, NotApplied, Repairer, failure_at, state_file, stay_inside};
 use crate::base::{json, text, time};
-use crate::judge::Judged;
+use crate::judge::LeftoverVerdict;
 use crate::observe::{Scope, state};
 use crate::snapshot::Leftover;
 use crate::sys::{interrupt, write};
@@ -19,18 +19,22 @@ const BATCH: usize = 1000;
 struct Move<'a> {
     /// Its place among the targets.
     place: usize,
-    orphan: &'a Judged,
+    orphan: &'a LeftoverVerdict,
     to: PathBuf,
 }
 
-pub(super) fn requeue(operation: &mut Operation<'_>, targets: &[&Leftover]) -> Vec<Applied> {
-    let judged = operation.judge_again(targets, Scope::Everything);
-    let mut results: Vec<Applied> =
-        judged.iter().map(|own| own.as_ref().map(|_| None).map_err(Stop::clone)).collect();
-    let (layout, epoch) = (operation.run.layout(), time::epoch_seconds(SystemTime::now()));
+pub(super) fn requeue(repairer: &mut Repairer<'_>, targets: &[&Leftover]) -> Vec<Applied> {
+    let judged = repairer.judge_again(targets, Scope::Everything);
+    let mut results: Vec<Applied> = judged
+        .iter()
+        .map(|verdict| verdict.as_ref().map(|_| None).map_err(NotApplied::clone))
+        .collect();
+    let (layout, epoch) = (repairer.run.layout(), time::epoch_seconds(SystemTime::now()));
     let mut by_route = BTreeMap::<(&Path, &Path), Vec<Move<'_>>>::new();
-    for (place, orphan) in
-        judged.iter().enumerate().filter_map(|(place, own)| Some((place, own.as_ref().ok()?)))
+    for (place, orphan) in judged
+        .iter()
+        .enumerate()
+        .filter_map(|(place, verdict)| Some((place, verdict.as_ref().ok()?)))
     {
         let from = orphan.found.folder();
         let queue = layout.queue_of(from).map(|(index, _)| &layout.queues[index]);
@@ -43,15 +47,17 @@ pub(super) fn requeue(operation: &mut Operation<'_>, targets: &[&Leftover]) -> V
     for (route, moves) in by_route {
         let mut blocked = None;
         for (number, batch) in moves.chunks(BATCH).enumerate() {
-            let pause = if number == 0 { Default::default() } else { held::WORKERS_TURN };
-            let ready =
-                blocked.take().map_or_else(|| interrupt::sleep(pause).map_err(Stop::from), Err);
-            if let Err(stop) =
-                ready.and_then(|()| move_batch(operation, route, batch, &mut results))
+            let pause =
+                if number == 0 { Default::default() } else { pipeline_locks::PAUSE_FOR_WORKERS };
+            let ready = blocked
+                .take()
+                .map_or_else(|| interrupt::sleep(pause).map_err(NotApplied::from), Err);
+            if let Err(stop) = ready.and_then(|()| move_batch(repairer, route, batch, &mut results))
             {
-                for own in batch {
-                    results[own.place] =
-                        std::mem::replace(&mut results[own.place], Ok(None)).and(Err(stop.clone()));
+                for planned in batch {
+                    results[planned.place] =
+                        std::mem::replace(&mut results[planned.place], Ok(None))
+                            .and(Err(stop.clone()));
                 }
                 blocked = Some(stop);
             }
@@ -62,64 +68,65 @@ pub(super) fn requeue(operation: &mut Operation<'_>, targets: &[&Leftover]) -> V
 
 /// An error is for the whole batch; one of a single move goes into `results`.
 fn move_batch(
-    operation: &mut Operation<'_>,
+    repairer: &mut Repairer<'_>,
     (from, to): (&Path, &Path),
     batch: &[Move<'_>],
     results: &mut [Applied],
-) -> Result<(), Stop> {
-    let root = operation.run.path();
-    stay_inside(operation.run, to)?;
-    operation.journal.record(batch.iter().map(|own| Change::Move {
-        from: own.orphan.found.path.clone().into(),
-        to: own.to.clone().into(),
+) -> Result<(), NotApplied> {
+    let root = repairer.run.path();
+    stay_inside(repairer.run, to)?;
+    repairer.journal.record(batch.iter().map(|planned| Change::Move {
+        from: planned.orphan.found.path.clone().into(),
+        to: planned.to.clone().into(),
         evidence: format!(
             "{}; it was {} old",
-            own.orphan.evidence(),
-            time::rounded(own.orphan.age)
+            planned.orphan.evidence(),
+            time::rounded(planned.orphan.age)
         ),
     }))?;
     write::ensure_folder(&root.join(to)).map_err(failure_at(to))?;
-    let held = Held::take(operation.run, Instant::now() + held::PATIENCE)?;
+    let locks =
+        PipelineLocks::take(repairer.run, Instant::now() + pipeline_locks::LOCK_WAIT_TIMEOUT)?;
     let mut moved = Vec::new();
-    for own in batch {
-        let found = &own.orphan.found;
+    for planned in batch {
+        let found = &planned.orphan.found;
         let rename = || {
-            write::move_entry(&root.join(&found.path), &root.join(&own.to))
-                .map_err(failure_at(&own.to))
+            write::move_entry(&root.join(&found.path), &root.join(&planned.to))
+                .map_err(failure_at(&planned.to))
         };
-        match operation.confirm_unchanged(found).and_then(|()| rename()) {
+        match repairer.confirm_unchanged(found).and_then(|()| rename()) {
             Ok(()) => moved.push(found),
-            Err(stop) => results[own.place] = Err(stop),
+            Err(stop) => results[planned.place] = Err(stop),
         }
     }
     let synced = [to, from]
         .into_iter()
         .try_for_each(|folder| write::sync_folder(&root.join(folder)).map_err(failure_at(folder)));
-    let counted = synced.and_then(|()| shift_counters(operation, from, to, moved.len() as i64));
-    drop(held);
-    if let Err(stop) = log(operation, &moved) {
-        for own in batch.iter().filter(|own| moved.contains(&&own.orphan.found)) {
-            results[own.place] = Ok(Some(format!(
+    let counted = synced.and_then(|()| shift_counters(repairer, from, to, moved.len() as i64));
+    drop(locks);
+    if let Err(stop) = log(repairer, &moved) {
+        for planned in batch.iter().filter(|planned| moved.contains(&&planned.orphan.found)) {
+            results[planned.place] = Ok(Some(format!(
                 "move {} back, with no line in the log ({stop})",
-                text::of_path(&own.orphan.found.path)
+                text::of_path(&planned.orphan.found.path)
             )));
         }
     }
     counted.map_err(|stop| {
-        Stop::Failed(format!("it was moved, but the counters were not corrected: {stop}"))
+        NotApplied::Failed(format!("it was moved, but the counters were not corrected: {stop}"))
     })
 }
 
 /// Steps, unlike a rebuild, stay right whatever other moves are under way.
 fn shift_counters(
-    operation: &mut Operation<'_>,
+    repairer: &mut Repairer<'_>,
     from: &Path,
     to: &Path,
     moved: i64,
-) -> Result<(), Stop> {
-    let layout = operation.run.layout();
+) -> Result<(), NotApplied> {
+    let layout = repairer.run.layout();
     let Some(place) = &layout.state else { return Ok(()) };
-    let state = state::read_state(&operation.run.path().join(place.file.path()));
+    let state = state::read_state(&repairer.run.path().join(place.file.path()));
     // A restore rebuilds the counters of a state file that cannot be read.
     let Some((state, counters)) = state
         .present()
@@ -130,7 +137,7 @@ fn shift_counters(
     let mut steps = Vec::new();
     for counter in &layout.counters {
         let counts =
-            |folder: &Path| i64::from(counter.files.iter().any(|own| own.path() == folder));
+            |folder: &Path| i64::from(counter.files.iter().any(|counted| counted.path() == folder));
         match (
             counts(to) - counts(from),
             counters.get(&counter.name).map_or(Some(0), json::integer),
@@ -149,15 +156,15 @@ fn shift_counters(
     let numbers: Vec<(&str, i64)> =
         steps.iter().map(|(name, value, direction)| (*name, value + direction * shift)).collect();
     let evidence = format!("{moved} moved from {} to {}", text::of_path(from), text::of_path(to));
-    state_file::set_counters(operation, state, &numbers, evidence)
+    state_file::set_counters(repairer, state, &numbers, evidence)
 }
 
-fn log(operation: &Operation<'_>, moved: &[&Leftover]) -> Result<(), Stop> {
-    let layout = operation.run.layout();
+fn log(repairer: &Repairer<'_>, moved: &[&Leftover]) -> Result<(), NotApplied> {
+    let layout = repairer.run.layout();
     let Some(log) = layout.log.as_ref().filter(|_| !moved.is_empty()) else {
         return Ok(());
     };
-    stay_inside(operation.run, log.file.path())?;
+    stay_inside(repairer.run, log.file.path())?;
     let (now, field) =
         (time::utc(SystemTime::now()), log.item_field.as_deref().unwrap_or(layout.noun()));
     let lines = moved.iter().map(|found| {
@@ -169,6 +176,6 @@ fn log(operation: &Operation<'_>, moved: &[&Leftover]) -> Result<(), Stop> {
     });
     let lines: String = lines.collect();
     let appended =
-        write::append_lines(&operation.run.path().join(log.file.path()), lines.as_bytes());
+        write::append_lines(&repairer.run.path().join(log.file.path()), lines.as_bytes());
     appended.map(drop).map_err(failure_at(log.file.path()))
 }

@@ -9,7 +9,7 @@ use crate::{CheckReport, RepairOutcome, RepairReport};
 
 /// Locks come first, since the rest need them; counters after the moves that change them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Stage {
+pub(crate) enum Phase {
     Locks,
     Orphans,
     Drafts,
@@ -24,14 +24,14 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    fn stage_and_id(&self) -> (Stage, &'static str) {
+    fn phase_and_id(&self) -> (Phase, &'static str) {
         match self.action {
-            Action::RemoveLock(_) => (Stage::Locks, "remove-lock"),
-            Action::Requeue(_) => (Stage::Orphans, "requeue-orphan"),
-            Action::GiveNameBack(_) => (Stage::Drafts, "give-name-back"),
-            Action::SetAside(_) => (Stage::Drafts, "set-draft-aside"),
-            Action::RebuildCounters => (Stage::Counters, "rebuild-counters"),
-            Action::Command { .. } => (Stage::Commands, "run-command"),
+            Action::RemoveLock(_) => (Phase::Locks, "remove-lock"),
+            Action::Requeue(_) => (Phase::Orphans, "requeue-orphan"),
+            Action::GiveNameBack(_) => (Phase::Drafts, "give-name-back"),
+            Action::SetAside(_) => (Phase::Drafts, "set-draft-aside"),
+            Action::RebuildCounters => (Phase::Counters, "rebuild-counters"),
+            Action::Command { .. } => (Phase::Commands, "run-command"),
         }
     }
 
@@ -46,7 +46,7 @@ impl Step {
 
     pub fn report(&self, outcome: RepairOutcome, reason: Option<String>) -> RepairReport {
         RepairReport {
-            id: self.stage_and_id().1.to_owned(),
+            id: self.phase_and_id().1.to_owned(),
             description: self.description.clone(),
             outcome,
             reason,
@@ -68,7 +68,7 @@ pub(super) fn target(action: &Action) -> Option<&Leftover> {
 pub(crate) fn plan<'a>(
     checks: impl Iterator<Item = &'a CheckReport>,
     planned: &mut HashSet<PathBuf>,
-) -> BTreeMap<Stage, Vec<Step>> {
+) -> BTreeMap<Phase, Vec<Step>> {
     let steps = checks.flat_map(|check| &check.findings).filter_map(|finding| {
         Some(Step {
             action: *finding.action.clone()?,
@@ -76,10 +76,10 @@ pub(crate) fn plan<'a>(
         })
     });
     let mut steps: Vec<Step> = steps.collect();
-    steps.sort_by_key(|step| step.stage_and_id().0);
-    let mut stages = BTreeMap::<Stage, Vec<Step>>::new();
+    steps.sort_by_key(|step| step.phase_and_id().0);
+    let mut phases = BTreeMap::<Phase, Vec<Step>>::new();
     for step in steps.into_iter().filter(|step| planned.insert(step.subject())) {
-        stages.entry(step.stage_and_id().0).or_default().push(step);
+        phases.entry(step.phase_and_id().0).or_default().push(step);
     }
-    stages
+    phases
 }

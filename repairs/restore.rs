@@ -3,22 +3,22 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::held::{self, Held};
 use super::journal::Change;
-use super::{Consent, Operation, Stop, counters, failure_at, state_file};
+use super::pipeline_locks::{self, PipelineLocks};
+use super::{Consent, NotApplied, Repairer, counters, failure_at, state_file};
 use crate::base::{json, text};
 use crate::observe::state::{self, LARGEST_STATE};
-use crate::sys::read::{self, Kind};
+use crate::sys::read::{self, FileKind};
 use crate::sys::{interrupt, write};
 use crate::{Error, Run, layout};
 
 /// Returns what it did: nothing, if the state file is sound and no checkpoint was named.
 pub(crate) fn restore(
-    operation: &mut Operation<'_>,
+    repairer: &mut Repairer<'_>,
     chosen: Option<&Path>,
     consent: Consent<'_>,
 ) -> Result<Vec<String>, Error> {
-    let run = operation.run;
+    let run = repairer.run;
     let place = state_file::place(run).map_err(|stop| Error::Usage(stop.to_string()))?;
     let is_needless = || {
         chosen.is_none()
@@ -41,24 +41,24 @@ pub(crate) fn restore(
     )];
     consent(&done)?;
 
-    let _shield = interrupt::Shield::raise();
-    operation.remove_stale_locks()?;
-    let held = Held::take(run, Instant::now() + held::PATIENCE)?;
+    let _deferral = interrupt::Deferral::begin();
+    repairer.remove_stale_locks()?;
+    let locks = PipelineLocks::take(run, Instant::now() + pipeline_locks::LOCK_WAIT_TIMEOUT)?;
     if is_needless() {
         return Ok(Vec::new());
     }
     replace(
-        operation,
+        repairer,
         place.file.path(),
         &source,
         &checkpoint.bytes,
         format!("the operator restored {shown}"),
     )?;
-    drop(held);
-    match counters::rebuild(operation) {
+    drop(locks);
+    match counters::rebuild(repairer) {
         Ok(description) => done.extend(description),
-        Err(Stop::NotNeeded) => {}
-        Err(stop @ Stop::Interrupted(_)) => return Err(stop.into()),
+        Err(NotApplied::NotNeeded) => {}
+        Err(stop @ NotApplied::Interrupted(_)) => return Err(stop.into()),
         Err(stop) => {
             return Err(Error::Refused(format!(
                 "{} is restored, but its counters are not rebuilt: {stop}",
@@ -89,34 +89,34 @@ fn find_checkpoint(
 }
 
 fn replace(
-    operation: &mut Operation<'_>,
+    repairer: &mut Repairer<'_>,
     file: &Path,
     source: &Path,
     bytes: &[u8],
     evidence: String,
-) -> Result<(), Stop> {
-    let path = operation.run.path().join(file);
-    let is_file = read::stamp(&path).present().is_some_and(|stamp| stamp.kind == Kind::File);
+) -> Result<(), NotApplied> {
+    let path = repairer.run.path().join(file);
+    let is_file = read::stamp(&path).present().is_some_and(|stamp| stamp.kind == FileKind::File);
     let like = if is_file { None } else { Some(source.metadata().map_err(failure_at(source))?) };
-    let draft = state_file::draft(operation.run, file, bytes, like)?;
+    let draft = state_file::draft(repairer.run, file, bytes, like)?;
     let damaged = read::bytes(&path, LARGEST_STATE);
     let before = damaged
         .present()
         .filter(|_| is_file)
-        .map(|bytes| operation.journal.keep_bytes("state.before", bytes))
+        .map(|bytes| repairer.journal.keep_bytes("state.before", bytes))
         .transpose()?;
     // What cannot be copied, such as a folder or a huge file, is moved.
     if before.is_none() && read::exists(&path) {
-        let kept = operation.journal.place_to_keep(file.file_name().unwrap_or_default())?;
-        operation.journal.record([Change::SetAside {
+        let kept = repairer.journal.place_to_keep(file.file_name().unwrap_or_default())?;
+        repairer.journal.record([Change::SetAside {
             path: file.to_owned().into(),
             kept: kept.name,
             evidence: evidence.clone(),
         }])?;
         write::move_entry(&path, &kept.path).map_err(failure_at(file))?;
     }
-    let after = operation.journal.keep_bytes("state.after", bytes)?;
-    operation.journal.record([Change::State {
+    let after = repairer.journal.keep_bytes("state.after", bytes)?;
+    repairer.journal.record([Change::State {
         path: file.to_owned().into(),
         before,
         after,

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::held::{self, Held};
-use super::journal::{self, Change, Entry, Occasion};
-use super::{Consent, Operation, Stop, failure_at, state_file, stay_inside};
+use super::journal::{self, Change, JournalEntry, Occasion};
+use super::pipeline_locks::{self, PipelineLocks};
+use super::{Consent, NotApplied, Repairer, failure_at, state_file, stay_inside};
 use crate::base::text;
-use crate::judge::Motion;
+use crate::judge::MovesUnderWay;
 use crate::observe::state::LARGEST_STATE;
-use crate::observe::{Scope, read_flow};
+use crate::observe::{Scope, read_queue_state};
 use crate::sys::{read, write};
 use crate::{Error, Run};
 
@@ -35,10 +35,10 @@ impl Reversal {
 
 /// Returns what it did: nothing, if there is no fix to undo.
 pub(crate) fn undo(
-    operation: &mut Operation<'_>,
+    repairer: &mut Repairer<'_>,
     consent: Consent<'_>,
 ) -> Result<Vec<String>, Error> {
-    let run = operation.run;
+    let run = repairer.run;
     let Some(entry) = last_fix(run)?.filter(|entry| !entry.is_undone()) else {
         return Ok(Vec::new());
     };
@@ -47,12 +47,17 @@ pub(crate) fn undo(
         return Ok(Vec::new());
     }
     consent(&planned.described())?;
-    operation.remove_stale_locks()?;
-    let _held = Held::take(run, Instant::now() + held::PATIENCE)?;
+    repairer.remove_stale_locks()?;
+    let _locks = PipelineLocks::take(run, Instant::now() + pipeline_locks::LOCK_WAIT_TIMEOUT)?;
     let reversal = reversal(run, &entry)?;
-    let flow = read_flow(run, Scope::Everything);
-    let under_way =
-        Motion::of(run.layout(), &flow, &operation.observer(Scope::Locks).scan(), true).cause();
+    let queue_state = read_queue_state(run, Scope::Everything);
+    let under_way = MovesUnderWay::of(
+        run.layout(),
+        &queue_state,
+        &repairer.observer(Scope::Locks).scan(),
+        true,
+    )
+    .cause();
     if !under_way.is_empty() {
         return Err(moved_on(under_way));
     }
@@ -61,9 +66,9 @@ pub(crate) fn undo(
 }
 
 /// A heal since then does not hide it.
-fn last_fix(run: &Run) -> Result<Option<Entry>, Error> {
+fn last_fix(run: &Run) -> Result<Option<JournalEntry>, Error> {
     for (_, folder) in journal::numbered_folders(run).map_err(Error::Refused)?.iter().rev() {
-        let entry = Entry::read(folder).map_err(Error::Refused)?;
+        let entry = JournalEntry::read(folder).map_err(Error::Refused)?;
         if let Some(entry) =
             entry.filter(|entry| matches!(entry.header.occasion, Occasion::Fix | Occasion::Restore))
         {
@@ -80,7 +85,7 @@ fn moved_on(how: String) -> Error {
 }
 
 /// Walks the changes backwards. One whose earlier form is on disk was never made, or is undone.
-fn reversal(run: &Run, entry: &Entry) -> Result<Reversal, Error> {
+fn reversal(run: &Run, entry: &JournalEntry) -> Result<Reversal, Error> {
     let kept_at =
         |name: &str| entry.folder.strip_prefix(run.path()).unwrap_or(&entry.folder).join(name);
     let content = |path: &Path| {
@@ -144,11 +149,10 @@ fn way_back(run: &Run, from: PathBuf, to: PathBuf) -> Result<Option<(PathBuf, Pa
     }
 }
 
-fn carry_out(run: &Run, entry: &Entry, reversal: &Reversal) -> Result<(), Stop> {
-    let state = reversal
-        .state
-        .as_ref()
-        .map(|(path, bytes)| Ok::<_, Stop>((path, state_file::draft(run, path, bytes, None)?)));
+fn carry_out(run: &Run, entry: &JournalEntry, reversal: &Reversal) -> Result<(), NotApplied> {
+    let state = reversal.state.as_ref().map(|(path, bytes)| {
+        Ok::<_, NotApplied>((path, state_file::draft(run, path, bytes, None)?))
+    });
     let state = state.transpose()?;
     journal::add_to(&entry.folder, [Change::UndoStarted])?;
     for (from, to) in &reversal.moves {

@@ -8,13 +8,13 @@ use std::time::Duration;
 use crate::base::spelling::suggestion;
 use crate::checks::{self, invariant};
 use crate::finding::Action;
-use crate::fleet::{Fleet, Found};
-use crate::judge::Judged;
+use crate::fleet::{FoundRuns, Reports};
+use crate::judge::LeftoverVerdict;
 use crate::layout::Family;
-use crate::observe::{CommonScan, Observer, Scope, Surroundings};
-use crate::probe::{self, Batch};
+use crate::observe::{CommonScan, Environment, Observer, Scope};
+use crate::probe::{self, ProbeResults};
 use crate::repairs::journal::Occasion;
-use crate::repairs::{self, Consent, Operation};
+use crate::repairs::{self, Consent, Repairer};
 use crate::report::SCHEMA_VERSION;
 use crate::sys::{interrupt, parallel, progress};
 use crate::{
@@ -26,10 +26,10 @@ use crate::{
 const ROUNDS: usize = 2;
 
 /// How long a mismatch is watched before it is left undecided.
-const PATIENCE: Duration = Duration::from_secs(2);
+const MISMATCH_WATCH_TIME: Duration = Duration::from_secs(2);
 
 /// How long a run is watched that seems right, but has not been caught at rest.
-const SHORT_PATIENCE: Duration = Duration::from_millis(600);
+const BUSY_RUN_WATCH_TIME: Duration = Duration::from_millis(600);
 
 /// Examines and repairs runs.
 pub struct Doctor {
@@ -68,8 +68,8 @@ impl Doctor {
     ///         "failed topics"
     ///     }
     ///
-    ///     fn examine(&self, run: &Snapshot) -> Outcome {
-    ///         let Some(failed) = run.items("topics/failed") else {
+    ///     fn examine(&self, snapshot: &Snapshot) -> Outcome {
+    ///         let Some(failed) = snapshot.items("topics/failed") else {
     ///             return Outcome::unknown("topics/failed cannot be read");
     ///         };
     ///         let message = |name: &std::ffi::OsStr| format!("{} failed", name.display());
@@ -93,8 +93,8 @@ impl Doctor {
 
     /// Examines the run, and writes nothing.
     pub fn diagnose(&self, run: &Run) -> Result<Report, Error> {
-        let surroundings = self.surroundings(run)?;
-        self.examine(run, Observer::new(run, &self.options, surroundings, self.scope))
+        let environment = self.environment(run)?;
+        self.examine(run, Observer::new(run, &self.options, environment, self.scope))
     }
 
     /// Diagnoses, repairs at once, and diagnoses again.
@@ -108,26 +108,30 @@ impl Doctor {
     }
 
     /// Side by side, with one process scan and one round of probes.
-    pub(crate) fn diagnose_all(&self, found: Found) -> Result<Fleet, Error> {
+    pub(crate) fn diagnose_all(&self, found: FoundRuns) -> Result<Reports, Error> {
         self.examine_all(found, None)
     }
 
     /// Then repairs those that need it, one after the other.
-    pub(crate) fn fix_all(&self, found: Found, consent: Consent<'_>) -> Result<Fleet, Error> {
+    pub(crate) fn fix_all(&self, found: FoundRuns, consent: Consent<'_>) -> Result<Reports, Error> {
         self.examine_all(found, Some(consent))
     }
 
-    fn examine_all(&self, found: Found, mut consent: Option<Consent<'_>>) -> Result<Fleet, Error> {
+    fn examine_all(
+        &self,
+        found: FoundRuns,
+        mut consent: Option<Consent<'_>>,
+    ) -> Result<Reports, Error> {
         self.validate_selection()?;
         let (probed, scan) = (self.probe()?, CommonScan::new());
         let examine = |(path, run): (PathBuf, Result<Run, String>)| match run {
             Err(cause) => Ok((Report::unexamined(&path, cause), None)),
             Ok(run) => {
-                let surroundings = self.surroundings_with(&run, probed.clone())?;
-                let observer = Observer::new(&run, &self.options, surroundings.clone(), self.scope);
+                let environment = self.environment_with(&run, probed.clone())?;
+                let observer = Observer::new(&run, &self.options, environment.clone(), self.scope);
                 Ok((
                     self.examine(&run, observer.with_common_scan(&scan))?,
-                    Some((run, surroundings)),
+                    Some((run, environment)),
                 ))
             }
         };
@@ -141,17 +145,17 @@ impl Doctor {
                 || !repairs::plan(self.selected(&report), &mut HashSet::new()).is_empty();
             runs.push(match consent.as_mut().zip(subject).filter(|_| has_work()) {
                 None => report,
-                Some((consent, (run, surroundings))) => {
+                Some((consent, (run, environment))) => {
                     let in_run = |plan: &[String]| {
                         plan.iter()
                             .map(|step| format!("{step}, in {}", report.path))
                             .collect::<Vec<_>>()
                     };
-                    self.fix_in(&run, surroundings, &mut |plan| consent(&in_run(plan)))?
+                    self.fix_in(&run, environment, &mut |plan| consent(&in_run(plan)))?
                 }
             });
         }
-        Ok(Fleet {
+        Ok(Reports {
             schema_version: SCHEMA_VERSION,
             runs,
             dependencies: Result::clone(&probed).unwrap_or_default(),
@@ -164,9 +168,9 @@ impl Doctor {
         outcome: RepairOutcome,
         reason: Option<String>,
     ) -> Report {
-        let stages = repairs::plan(self.selected(&report), &mut HashSet::new());
+        let phases = repairs::plan(self.selected(&report), &mut HashSet::new());
         report.repairs =
-            stages.values().flatten().map(|step| step.report(outcome, reason.clone())).collect();
+            phases.values().flatten().map(|step| step.report(outcome, reason.clone())).collect();
         report
     }
 
@@ -176,50 +180,48 @@ impl Doctor {
 
     /// Asks `consent` before each kind of repair.
     pub(crate) fn fix_with(&self, run: &Run, consent: Consent<'_>) -> Result<Report, Error> {
-        self.fix_in(run, self.surroundings(run)?, consent)
+        self.fix_in(run, self.environment(run)?, consent)
     }
 
     fn fix_in(
         &self,
         run: &Run,
-        surroundings: Arc<Surroundings>,
+        environment: Arc<Environment>,
         consent: Consent<'_>,
     ) -> Result<Report, Error> {
         let occasion = if self.scope == Scope::Locks { Occasion::Heal } else { Occasion::Fix };
-        let mut operation =
-            match Operation::begin(run, &self.options, surroundings.clone(), occasion) {
-                Err(Error::Refused(reason)) => {
-                    let report = self.examine(
-                        run,
-                        Observer::new(run, &self.options, surroundings, self.scope),
-                    )?;
-                    return Ok(self.with_steps(report, RepairOutcome::Deferred, Some(reason)));
-                }
-                operation => operation?,
-            };
-        let report = self.repair(run, &mut operation, consent);
-        operation.finish();
+        let mut repairer = match Repairer::begin(run, &self.options, environment.clone(), occasion)
+        {
+            Err(Error::Refused(reason)) => {
+                let report =
+                    self.examine(run, Observer::new(run, &self.options, environment, self.scope))?;
+                return Ok(self.with_steps(report, RepairOutcome::Deferred, Some(reason)));
+            }
+            repairer => repairer?,
+        };
+        let report = self.repair(run, &mut repairer, consent);
+        repairer.finish();
         report
     }
 
     fn repair(
         &self,
         run: &Run,
-        operation: &mut Operation<'_>,
+        repairer: &mut Repairer<'_>,
         consent: Consent<'_>,
     ) -> Result<Report, Error> {
         let (mut planned, mut repairs) = (HashSet::new(), Vec::new());
-        let mut report = self.examine(run, operation.observer(self.scope))?;
+        let mut report = self.examine(run, repairer.observer(self.scope))?;
         for _ in 0..ROUNDS {
-            let stages = repairs::plan(self.selected(&report), &mut planned);
-            if stages.is_empty() {
+            let phases = repairs::plan(self.selected(&report), &mut planned);
+            if phases.is_empty() {
                 break;
             }
-            for (stage, steps) in stages {
+            for (phase, steps) in phases {
                 consent(&steps.iter().map(|step| step.description.clone()).collect::<Vec<_>>())?;
-                repairs.extend(progress::during("repairing", || operation.apply(stage, &steps))?);
+                repairs.extend(progress::during("repairing", || repairer.apply(phase, &steps))?);
             }
-            report = self.examine(run, operation.observer(self.scope))?;
+            report = self.examine(run, repairer.observer(self.scope))?;
         }
         Ok(Report { repairs, ..report })
     }
@@ -227,33 +229,33 @@ impl Doctor {
     pub(crate) fn validate_selection(&self) -> Result<(), Error> {
         let known = || self.checks.iter().map(|check| check.id());
         let mut named = self.options.only.iter().chain(&self.options.skip);
-        named.find(|id| !known().any(|own| own == *id)).map_or(Ok(()), |id| {
+        named.find(|id| !known().any(|known_id| known_id == *id)).map_or(Ok(()), |id| {
             Err(Error::Usage(format!("there is no check `{id}`{}", suggestion(id, known()))))
         })
     }
 
-    fn surroundings(&self, run: &Run) -> Result<Arc<Surroundings>, Error> {
+    fn environment(&self, run: &Run) -> Result<Arc<Environment>, Error> {
         self.validate_selection()?;
-        self.surroundings_with(run, self.probe()?)
+        self.environment_with(run, self.probe()?)
     }
 
-    fn surroundings_with(
+    fn environment_with(
         &self,
         run: &Run,
-        probed: Arc<Result<Batch, String>>,
-    ) -> Result<Arc<Surroundings>, Error> {
-        let mut surroundings = Surroundings { probed, ..Surroundings::read(run, &self.options) };
+        probed: Arc<Result<ProbeResults, String>>,
+    ) -> Result<Arc<Environment>, Error> {
+        let mut environment = Environment { probed, ..Environment::read(run, &self.options) };
         if self.options.selects(checks::CONNECTOR) {
-            surroundings = surroundings.with_smoke_test(run, &self.options)?;
+            environment = environment.with_smoke_test(run, &self.options)?;
         }
-        Ok(Arc::new(surroundings))
+        Ok(Arc::new(environment))
     }
 
     /// The inner error is a reason for `unknown`.
-    fn probe(&self) -> Result<Arc<Result<Batch, String>>, Error> {
+    fn probe(&self) -> Result<Arc<Result<ProbeResults, String>>, Error> {
         let targets =
             self.options.targets.as_ref().filter(|_| self.options.selects(checks::DEPENDENCIES));
-        match targets.map_or_else(|| Ok(Batch::default()), probe::probe) {
+        match targets.map_or_else(|| Ok(ProbeResults::default()), probe::probe) {
             Err(error @ Error::Interrupted(_)) => Err(error),
             probed => Ok(Arc::new(probed.map_err(|error| error.to_string()))),
         }
@@ -274,55 +276,59 @@ impl Doctor {
             }),
         });
         let mut outcomes: Vec<(&dyn Check, Option<Outcome>)> = listed.collect();
-        let is_open =
-            |outcome: &Option<Outcome>| outcome.as_ref().is_none_or(|own| own.wants_another_look);
+        let is_open = |outcome: &Option<Outcome>| {
+            outcome.as_ref().is_none_or(|outcome| outcome.wants_another_look)
+        };
         let is_made =
             |check: &dyn Check| check.id() == invariant::ID || self.options.selects(check.id());
         let mut counters = None;
-        let seen = progress::during("examining the run", || {
+        let snapshot = progress::during("examining the run", || {
             loop {
-                let seen = observer.look();
+                let snapshot = observer.look();
                 for (check, outcome) in outcomes
                     .iter_mut()
                     .filter(|(check, outcome)| is_made(*check) && is_open(outcome))
                 {
                     outcome
-                        .insert(check.examine(&seen))
+                        .insert(check.examine(&snapshot))
                         .findings
                         .retain(|found| !self.options.ignore.contains(&found.code));
                     if check.id() == invariant::ID {
-                        counters = seen.flow.counters(run.layout()).cloned();
+                        counters = snapshot.queue_state.counters(run.layout()).cloned();
                     }
                 }
                 let any_open =
                     outcomes.iter().any(|(check, outcome)| is_made(*check) && is_open(outcome));
                 let mut so_far = outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref());
-                let patience =
-                    if so_far.all(Outcome::is_clean) { SHORT_PATIENCE } else { PATIENCE };
-                match observer.pause(patience).filter(|_| any_open) {
+                let watch_time = if so_far.all(Outcome::is_clean) {
+                    BUSY_RUN_WATCH_TIME
+                } else {
+                    MISMATCH_WATCH_TIME
+                };
+                match observer.pause(watch_time).filter(|_| any_open) {
                     Some(pause) => interrupt::sleep(pause)?,
-                    None => return Ok::<_, Error>(seen),
+                    None => return Ok::<_, Error>(snapshot),
                 }
             }
         })?;
         let checks: Vec<CheckReport> = outcomes
             .into_iter()
-            .filter_map(|(check, outcome)| self.line(&seen, check, outcome))
+            .filter_map(|(check, outcome)| self.line(&snapshot, check, outcome))
             .collect();
         let is_broken = checks
             .iter()
             .any(|check| check.id == invariant::ID && check.status == CheckStatus::Critical);
-        Ok(Report::new(&seen, checks, counters.filter(|_| is_broken), self.options.fail_on))
+        Ok(Report::new(&snapshot, checks, counters.filter(|_| is_broken), self.options.fail_on))
     }
 
     /// The check's line in the report. A broken sum has one even if it was not asked for.
     fn line(
         &self,
-        seen: &Snapshot,
+        snapshot: &Snapshot,
         check: &dyn Check,
         outcome: Option<Outcome>,
     ) -> Option<CheckReport> {
-        let (id, run) = (check.id(), &seen.run);
+        let (id, run) = (check.id(), &snapshot.run);
         let mut outcome = match outcome {
             Some(outcome) if self.options.selects(id) || !outcome.findings.is_empty() => outcome,
             _ if self.options.lists(id) => Outcome::skipped("it is on the list to skip"),
@@ -333,7 +339,7 @@ impl Doctor {
             matches!(finding.action.as_deref(), Some(Action::Requeue(_) | Action::RebuildCounters))
         };
         let is_blocked = outcome.findings.iter().any(takes_locks)
-            && seen.leftovers(Family::Lock).any(Judged::is_abandoned);
+            && snapshot.leftovers(Family::Lock).any(LeftoverVerdict::is_abandoned);
         let ids = if is_blocked { format!("{},{id}", checks::locks::ID) } else { id.to_owned() };
         let mut flags = ["--fix", "--only", &ids].map(String::from).to_vec();
         flags.extend(self.options.flags_to_repeat());

@@ -84,8 +84,9 @@ impl Finder {
             let Some(under) = &recognise.under else { continue };
             let mut homes = here.ancestors().map(|folder| folder.join(under.path()));
             let Some(home) = homes.find(|home| home.is_dir()) else { continue };
-            let wanted =
-                |name: &std::ffi::OsStr| !recognise.except.iter().any(|own| name == &**own);
+            let wanted = |name: &std::ffi::OsStr| {
+                !recognise.except.iter().any(|excepted| name == &**excepted)
+            };
             if let Fact::Present(entries) = read::entries(&home, wanted) {
                 let folders = entries.into_iter().map(|entry| home.join(entry.name));
                 runs.extend(folders.filter(|folder| !self.fitting(folder).is_empty()));
@@ -126,7 +127,7 @@ impl Finder {
         let fitting = self.fitting(folder);
         // Many a folder has a `state.json`, so away from home one such mark makes no run.
         let is_plausible = |marks: &Recognise| {
-            !marks.fallback || marks.any.iter().filter(|own| has(folder, own)).count() > 1
+            !marks.fallback || marks.any.iter().filter(|mark| has(folder, mark)).count() > 1
         };
         match fitting[..] {
             [] if self.layouts.iter().all(|layout| layout.recognise.is_none()) => Some(Ok(
@@ -146,7 +147,7 @@ impl Finder {
             };
             self.layouts.iter().filter(is_due).filter(|layout| fits(layout, folder)).collect()
         };
-        Some(fitting(false)).filter(|own| !own.is_empty()).unwrap_or_else(|| fitting(true))
+        Some(fitting(false)).filter(|layouts| !layouts.is_empty()).unwrap_or_else(|| fitting(true))
     }
 }
 
@@ -175,7 +176,7 @@ fn fits(layout: &Layout, folder: &Path) -> bool {
             .required()
             .unwrap_or_default();
         !entries.is_empty()
-            && entries.iter().all(|entry| marks.only.iter().any(|own| own.matches(&entry.name)))
+            && entries.iter().all(|entry| marks.only.iter().any(|mark| mark.matches(&entry.name)))
     };
     let has_state =
         || layout.state.as_ref().is_some_and(|state| read::exists(&folder.join(state.file.path())));

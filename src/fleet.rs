@@ -8,30 +8,30 @@ use walkdir::WalkDir;
 
 use crate::base::text;
 use crate::finder::Finder;
-use crate::layout::OWN_FOLDER;
-use crate::probe::Batch;
+use crate::layout::DOCTOR_FOLDER;
+use crate::probe::ProbeResults;
 use crate::report::BROKEN_SUM_EXIT;
 use crate::{Error, Report, Run};
 
 const DEEPEST: usize = 32;
 
 /// Large, and never the place of a run.
-const NOT_SEARCHED: [&str; 5] = [OWN_FOLDER, ".git", "node_modules", ".venv", ".snakemake"];
+const NOT_SEARCHED: [&str; 5] = [DOCTOR_FOLDER, ".git", "node_modules", ".venv", ".snakemake"];
 
 /// By path. An error says why a folder that should be a run cannot be examined.
-pub(crate) type Found = BTreeMap<PathBuf, Result<Run, String>>;
+pub(crate) type FoundRuns = BTreeMap<PathBuf, Result<Run, String>>;
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Fleet {
+pub(crate) struct Reports {
     pub schema_version: u32,
     pub runs: Vec<Report>,
     #[serde(skip)]
     #[cfg_attr(not(feature = "network"), allow(dead_code, reason = "only `serve` reads it"))]
-    pub dependencies: Batch,
+    pub dependencies: ProbeResults,
 }
 
 #[cfg(feature = "network")]
-impl Fleet {
+impl Reports {
     pub fn status(&self) -> crate::Status {
         self.runs.iter().map(|report| report.status).max().unwrap_or(crate::Status::Healthy)
     }
@@ -46,8 +46,8 @@ pub(crate) fn exit_code(reports: &[Report]) -> u8 {
 }
 
 /// With no folders, it searches the current one. No symlink is followed below them.
-pub(crate) fn search(finder: &Finder, folders: &[PathBuf]) -> Result<Found, Error> {
-    let mut found = Found::new();
+pub(crate) fn search(finder: &Finder, folders: &[PathBuf]) -> Result<FoundRuns, Error> {
+    let mut found = FoundRuns::new();
     for folder in
         folders.iter().map(PathBuf::as_path).chain(folders.is_empty().then_some(Path::new(".")))
     {

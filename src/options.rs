@@ -31,7 +31,7 @@ pub struct Options {
     /// How long a worker may be quiet before it is stuck.
     pub stuck_after: Duration,
     /// Whether the smoke test runs, given a plugin root.
-    pub(crate) smokes: bool,
+    pub(crate) runs_smoke_test: bool,
     pub(crate) lock_stale_after: Option<Duration>,
     pub(crate) lock_critical_after: Option<Duration>,
     pub(crate) least_disk_percent: f64,
@@ -53,7 +53,7 @@ impl Default for Options {
             plugin_root: None,
             smoke_timeout: Duration::from_secs(120),
             shared: false,
-            smokes: true,
+            runs_smoke_test: true,
             lock_stale_after: None,
             lock_critical_after: None,
             least_disk_percent: 5.0,

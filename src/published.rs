@@ -43,14 +43,14 @@ fn the_page_of_checks() {
 #[test]
 fn the_schemas_of_layouts_and_configuration() {
     let generator = || SchemaSettings::draft07().into_generator();
-    let layout = generator().into_root_schema_for::<crate::Layout>();
-    assert_current("schemas/layout.schema.json", &json::pretty(&layout));
+    let schema = generator().into_root_schema_for::<crate::Layout>();
+    assert_current("schemas/layout.schema.json", &json::pretty(&schema));
     let config = generator().into_root_schema_for::<crate::config::Config>();
     assert_current("schemas/config.schema.json", &json::pretty(&config));
-    let validator = jsonschema::validator_for(layout.as_value()).unwrap();
-    for own in crate::layout::builtin() {
+    let validator = jsonschema::validator_for(schema.as_value()).unwrap();
+    for layout in crate::layout::builtin() {
         validator
-            .validate(&yaml::parse(crate::layout::builtin_text(&own.name).unwrap()).unwrap())
+            .validate(&yaml::parse(crate::layout::builtin_text(&layout.name).unwrap()).unwrap())
             .unwrap();
     }
 }

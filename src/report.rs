@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 
 use crate::base::text;
 use crate::layout::Stage;
-use crate::snapshot::Flow;
-use crate::workers::Row;
+use crate::snapshot::QueueState;
+use crate::workers::WorkerRow;
 use crate::{Finding, Outcome, Severity, Snapshot};
 
 pub(crate) const SCHEMA_VERSION: u32 = 1;
@@ -48,7 +48,7 @@ pub struct Report {
     #[serde(skip)]
     pub(crate) broken_counters: Option<Map<String, Value>>,
     #[serde(skip)]
-    pub(crate) worker_rows: Arc<Vec<Row>>,
+    pub(crate) worker_rows: Arc<Vec<WorkerRow>>,
     #[serde(skip)]
     pub(crate) fail_on: Severity,
 }
@@ -67,14 +67,15 @@ pub struct Progress {
 }
 
 impl Progress {
-    fn of(flow: &Flow) -> Option<Self> {
+    fn of(queue_state: &QueueState) -> Option<Self> {
         let count = |stage: Option<Stage>| {
-            let folders =
-                flow.folders().filter(|folder| stage.is_none_or(|stage| stage == folder.stage));
+            let folders = queue_state
+                .folders()
+                .filter(|folder| stage.is_none_or(|stage| stage == folder.stage));
             folders.map(|folder| folder.items().ok().map(<[_]>::len)).sum::<Option<usize>>()
         };
         Some(Self {
-            total: count(None).filter(|_| !flow.queues.is_empty())?,
+            total: count(None).filter(|_| !queue_state.queues.is_empty())?,
             pending: count(Some(Stage::Pending))?,
             in_progress: count(Some(Stage::InProgress))?,
             done: count(Some(Stage::Done))?,
@@ -207,7 +208,7 @@ impl CheckReport {
 
 impl Report {
     pub(crate) fn new(
-        seen: &Snapshot,
+        snapshot: &Snapshot,
         checks: Vec<CheckReport>,
         broken_counters: Option<Map<String, Value>>,
         fail_on: Severity,
@@ -216,13 +217,13 @@ impl Report {
             check.id == crate::checks::WORKERS && check.status != CheckStatus::Skipped
         });
         Self {
-            layout: seen.layout().name.clone(),
-            step: seen.step(),
-            progress: Progress::of(&seen.flow),
+            layout: snapshot.layout().name.clone(),
+            step: snapshot.step(),
+            progress: Progress::of(&snapshot.queue_state),
             workers: has_listed
-                .then(|| seen.workers.iter().filter(|row| row.may_be_running()).count()),
-            worker_rows: seen.workers.clone(),
-            ..Self::of_checks(seen.run.path(), checks, broken_counters, fail_on)
+                .then(|| snapshot.workers.iter().filter(|row| row.may_be_running()).count()),
+            worker_rows: snapshot.workers.clone(),
+            ..Self::of_checks(snapshot.run.path(), checks, broken_counters, fail_on)
         }
     }
 

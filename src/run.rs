@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::Error;
 use crate::base::text;
 use crate::finder::Finder;
-use crate::layout::{Layout, OWN_FOLDER};
+use crate::layout::{DOCTOR_FOLDER, Layout};
 
 /// A folder that holds a pipeline's state, with the layout that describes it.
 #[derive(Debug, Clone)]
@@ -57,8 +57,8 @@ impl Run {
         &self.layout
     }
 
-    pub(crate) fn own_folder(&self) -> PathBuf {
-        self.path.join(OWN_FOLDER)
+    pub(crate) fn doctor_folder(&self) -> PathBuf {
+        self.path.join(DOCTOR_FOLDER)
     }
 
     /// The folder from which the pipeline's scripts are started, if the run is in its usual place.

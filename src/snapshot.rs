@@ -8,36 +8,36 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::base::{Fact, json, text};
-use crate::judge::{Books, Judged};
+use crate::judge::{CounterVerdicts, LeftoverVerdict};
 use crate::layout::{Family, Layout, LeftoverRule, Queue, Stage, When};
-use crate::observe::{Crew, Files, Gate, Results, Surroundings};
+use crate::observe::{Environment, FileFacts, PassedGate, Results, RunProcesses};
 use crate::sys::read::{Entry, Stamp};
-use crate::workers::Row;
+use crate::workers::WorkerRow;
 use crate::{Outcome, Run};
 
 /// The facts on which a [`Check`](crate::Check) decides.
 pub struct Snapshot {
     pub(crate) run: Run,
-    pub(crate) flow: Flow,
+    pub(crate) queue_state: QueueState,
     /// Whether the state and the queues were the same before and after the process scan.
     pub(crate) steady: bool,
     /// Empty if this look did not need the process table.
-    pub(crate) crew: Crew,
-    pub(crate) workers: Arc<Vec<Row>>,
-    pub(crate) leftovers: Vec<Judged>,
-    pub(crate) books: Books,
+    pub(crate) processes: RunProcesses,
+    pub(crate) workers: Arc<Vec<WorkerRow>>,
+    pub(crate) leftovers: Vec<LeftoverVerdict>,
+    pub(crate) ledger: CounterVerdicts,
     pub(crate) results: Option<Results>,
     /// For each queue, how many items its manifest says were made.
     pub(crate) manifests: Vec<Fact<usize>>,
-    pub(crate) files: Files,
+    pub(crate) files: FileFacts,
     /// What the external checks said, by their ids.
     pub(crate) external: Arc<HashMap<String, Outcome>>,
-    pub(crate) gates: Vec<Gate>,
+    pub(crate) gates: Vec<PassedGate>,
     /// What is wrong with the state file's fields.
     pub(crate) state_faults: Vec<String>,
     /// The newest valid checkpoint; looked for only if the state file is damaged.
     pub(crate) checkpoint: Option<PathBuf>,
-    pub(crate) surroundings: Arc<Surroundings>,
+    pub(crate) environment: Arc<Environment>,
 }
 
 impl Snapshot {
@@ -49,13 +49,13 @@ impl Snapshot {
     /// The value at a dotted path in the state file, such as `counters.topics_done`.
     /// `None` if it is not there, or if the file cannot be read.
     pub fn state_field(&self, path: &str) -> Option<&Value> {
-        json::field(self.flow.state_value()?, path)
+        json::field(self.queue_state.state_value()?, path)
     }
 
     /// The names of the items in a queue folder, such as `topics/failed`, sorted.
     /// `None` if the layout has no such folder, or if it cannot be read.
     pub fn items(&self, folder: &str) -> Option<impl ExactSizeIterator<Item = &OsStr>> {
-        let items = self.flow.folder(Path::new(folder))?.items().ok()?;
+        let items = self.queue_state.folder(Path::new(folder))?.items().ok()?;
         Some(items.iter().map(|item| item.name.as_os_str()))
     }
 
@@ -68,29 +68,29 @@ impl Snapshot {
     }
 
     pub(crate) fn holds(&self, when: Option<&When>) -> bool {
-        when.is_some_and(|when| when.holds(self.flow.state_value()))
+        when.is_some_and(|when| when.holds(self.queue_state.state_value()))
     }
 
-    pub(crate) fn leftovers(&self, family: Family) -> impl Iterator<Item = &Judged> {
+    pub(crate) fn leftovers(&self, family: Family) -> impl Iterator<Item = &LeftoverVerdict> {
         self.leftovers.iter().filter(move |judged| judged.found.family == family)
     }
 
     pub(crate) fn queues(&self) -> impl Iterator<Item = (&Queue, &Folders)> {
-        self.layout().queues.iter().zip(&self.flow.queues)
+        self.layout().queues.iter().zip(&self.queue_state.queues)
     }
 }
 
 /// The part of a run that workers change.
 #[derive(Debug, Clone)]
-pub(crate) struct Flow {
+pub(crate) struct QueueState {
     pub state: Fact<StateFile>,
     pub queues: Vec<Folders>,
     pub leftovers: Vec<Leftover>,
     /// Folders in which leftovers could not be looked for, with the cause.
-    pub blind_spots: Vec<(Family, PathBuf, String)>,
+    pub unsearched: Vec<(Family, PathBuf, String)>,
 }
 
-impl Flow {
+impl QueueState {
     pub fn state_value(&self) -> Option<&Value> {
         self.state.present().map(|state| &state.value)
     }

@@ -14,12 +14,12 @@ const CHUNK: u64 = MIB / 4;
 const LONGEST_LINE: usize = MIB as usize;
 const LONGEST_TAIL: u64 = 256 * MIB;
 
-pub(crate) struct Line {
+pub(crate) struct LogLine {
     pub text: String,
     pub json: Option<Value>,
 }
 
-impl Line {
+impl LogLine {
     fn new(bytes: &[u8]) -> Self {
         // Without its zero bytes, a line that PowerShell added as UTF-16 reads like the rest.
         let text = String::from_utf8_lossy(bytes).replace('\0', "");
@@ -48,7 +48,7 @@ pub(crate) fn backwards(
     path: &Path,
     now: SystemTime,
     window: Duration,
-    mut visit: impl FnMut(&Line, SystemTime) -> ControlFlow<()>,
+    mut visit: impl FnMut(&LogLine, SystemTime) -> ControlFlow<()>,
 ) -> Result<(), String> {
     let (mut file, metadata) = match read::open(path) {
         Fact::Absent => return Ok(()),
@@ -71,7 +71,7 @@ pub(crate) fn backwards(
             unfinished.extend(lines.next().unwrap_or_default().iter().take(LONGEST_LINE));
         }
         let mut any_recent = false;
-        for line in lines.rev().filter(|bytes| !bytes.is_empty()).map(Line::new) {
+        for line in lines.rev().filter(|bytes| !bytes.is_empty()).map(LogLine::new) {
             let dated = line.time().filter(|at| *at <= now + time::CLOCK_TOLERANCE);
             newest_possible = dated.unwrap_or(newest_possible);
             any_recent |= is_recent(newest_possible);

@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::format::{Header, Line, VERSION};
+use super::format::{Header, JournalLine, VERSION};
 use super::{CHANGES_FILE, Change, journal_folder};
 use crate::Run;
 use crate::base::{Fact, text};
-use crate::sys::read::{self, Kind, MIB};
+use crate::sys::read::{self, FileKind, MIB};
 
 const LARGEST_ENTRY: u64 = 256 * MIB;
 
 /// What one fix, heal or restore did.
-pub(crate) struct Entry {
+pub(crate) struct JournalEntry {
     pub folder: PathBuf,
     pub header: Header,
     pub changes: Vec<Change>,
@@ -20,7 +20,7 @@ pub(crate) struct Entry {
 /// The entries' numbers and folders, oldest first.
 pub(crate) fn numbered_folders(run: &Run) -> Result<Vec<(u64, PathBuf)>, String> {
     let journal = journal_folder(run);
-    if journal.is_symlink() || run.own_folder().is_symlink() {
+    if journal.is_symlink() || run.doctor_folder().is_symlink() {
         return Err(format!("{} lies behind a symlink", text::of_path(&journal)));
     }
     let entries = match read::entries(&journal, |_| true) {
@@ -29,7 +29,7 @@ pub(crate) fn numbered_folders(run: &Run) -> Result<Vec<(u64, PathBuf)>, String>
             listing.required().map_err(|cause| format!("{}: {cause}", text::of_path(&journal)))?
         }
     };
-    let folders = entries.into_iter().filter(|entry| entry.kind == Kind::Folder);
+    let folders = entries.into_iter().filter(|entry| entry.kind == FileKind::Folder);
     let numbered = folders
         .filter_map(|entry| Some((entry.name.to_str()?.parse().ok()?, journal.join(entry.name))));
     let mut numbered: Vec<(u64, PathBuf)> = numbered.collect();
@@ -37,7 +37,7 @@ pub(crate) fn numbered_folders(run: &Run) -> Result<Vec<(u64, PathBuf)>, String>
     Ok(numbered)
 }
 
-impl Entry {
+impl JournalEntry {
     /// None for an entry that was cut short before its first line. The error names the file.
     pub fn read(folder: &Path) -> Result<Option<Self>, String> {
         let path = folder.join(CHANGES_FILE);
@@ -62,7 +62,7 @@ impl Entry {
                 first["version"]
             ));
         }
-        let changes = lines.map(|line| match serde_json::from_str::<Line>(line) {
+        let changes = lines.map(|line| match serde_json::from_str::<JournalLine>(line) {
             Ok(line) if line.change.stays_inside() => Ok(line.change),
             Ok(_) => Err("it names a path outside the run".to_owned()),
             Err(error) => Err(error.to_string()),

@@ -29,7 +29,7 @@ pub(crate) struct Header {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Line {
+pub(crate) struct JournalLine {
     pub at: String,
     #[serde(flatten)]
     pub change: Change,

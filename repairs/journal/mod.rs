@@ -3,7 +3,7 @@
 mod entries;
 mod format;
 
-pub(crate) use entries::{Entry, numbered_folders};
+pub(crate) use entries::{JournalEntry, numbered_folders};
 pub(crate) use format::{Change, Occasion};
 
 use std::collections::BTreeMap;
@@ -15,23 +15,23 @@ use std::time::SystemTime;
 
 use walkdir::WalkDir;
 
-use super::{Stop, failure_at};
+use super::{NotApplied, failure_at};
 use crate::Run;
 use crate::base::{text, time};
-use crate::observe::{Scope, read_flow};
-use crate::sys::read::{self, Kind, MIB};
+use crate::observe::{Scope, read_queue_state};
+use crate::sys::read::{self, FileKind, MIB};
 use crate::sys::write;
-use format::{Header, Line, VERSION};
+use format::{Header, JournalLine, VERSION};
 
 const CHANGES_FILE: &str = "changes.jsonl";
 const MOST_ENTRIES: usize = 50;
 const MOST_BYTES: u64 = 64 * MIB;
 
 fn journal_folder(run: &Run) -> PathBuf {
-    run.own_folder().join("journal")
+    run.doctor_folder().join("journal")
 }
 
-fn real_folder(folder: &Path) -> Result<(), Stop> {
+fn real_folder(folder: &Path) -> Result<(), NotApplied> {
     if folder.is_symlink() {
         return Err(failure_at(folder)(io::Error::other("it is a symlink")));
     }
@@ -39,21 +39,21 @@ fn real_folder(folder: &Path) -> Result<(), Stop> {
 }
 
 /// The doctor's folder in the run, made if it is missing.
-pub(super) fn own_folder(run: &Run) -> Result<PathBuf, Stop> {
-    let folder = run.own_folder();
+pub(super) fn doctor_folder(run: &Run) -> Result<PathBuf, NotApplied> {
+    let folder = run.doctor_folder();
     real_folder(&folder)?;
     Ok(folder)
 }
 
 /// Clears what a killed doctor was writing. Only the doctor whose turn it is may call this.
 pub(super) fn sweep_own_drafts(run: &Run) {
-    let folder = run.own_folder();
+    let folder = run.doctor_folder();
     let is_draft =
         |name: &OsStr| name.as_encoded_bytes().starts_with(write::DRAFT_PREFIX.as_bytes());
     let drafts = (!folder.is_symlink()).then(|| read::entries(&folder, is_draft));
     for draft in drafts.iter().filter_map(|drafts| drafts.present()).flatten() {
         let path = folder.join(&draft.name);
-        let _ = if draft.kind == Kind::Folder {
+        let _ = if draft.kind == FileKind::Folder {
             fs::remove_dir_all(path)
         } else {
             fs::remove_file(path)
@@ -63,8 +63,8 @@ pub(super) fn sweep_own_drafts(run: &Run) {
 
 /// The number of items in each queue folder that can be read.
 pub(super) fn item_counts(run: &Run) -> BTreeMap<String, usize> {
-    let flow = read_flow(run, Scope::Everything);
-    let counts = flow
+    let queue_state = read_queue_state(run, Scope::Everything);
+    let counts = queue_state
         .folders()
         .filter_map(|folder| Some((text::of_path(&folder.path), folder.items().ok()?.len())));
     counts.collect()
@@ -89,14 +89,16 @@ impl<'a> Journal<'a> {
         Self { run, occasion, folder: None, files_kept: 0, is_reversible: false }
     }
 
-    fn folder(&mut self) -> Result<PathBuf, Stop> {
+    fn folder(&mut self) -> Result<PathBuf, NotApplied> {
         if let Some(folder) = &self.folder {
             return Ok(folder.clone());
         }
-        let (own, journal) = (own_folder(self.run)?, journal_folder(self.run));
+        let (own, journal) = (doctor_folder(self.run)?, journal_folder(self.run));
         real_folder(&journal)?;
-        let last =
-            numbered_folders(self.run).map_err(Stop::Failed)?.pop().map_or(0, |(number, _)| number);
+        let last = numbered_folders(self.run)
+            .map_err(NotApplied::Failed)?
+            .pop()
+            .map_or(0, |(number, _)| number);
         let folder = journal.join(format!("{:06}", last.saturating_add(1)));
         fs::create_dir(&folder).map_err(failure_at(&folder))?;
         write::adopt(&folder);
@@ -117,7 +119,7 @@ impl<'a> Journal<'a> {
     }
 
     /// Is on disk when this returns.
-    pub fn record(&mut self, changes: impl IntoIterator<Item = Change>) -> Result<(), Stop> {
+    pub fn record(&mut self, changes: impl IntoIterator<Item = Change>) -> Result<(), NotApplied> {
         let folder = self.folder()?;
         add_to(
             &folder,
@@ -126,7 +128,7 @@ impl<'a> Journal<'a> {
     }
 
     /// A free name in the entry's folder.
-    pub fn place_to_keep(&mut self, name: &OsStr) -> Result<Kept, Stop> {
+    pub fn place_to_keep(&mut self, name: &OsStr) -> Result<Kept, NotApplied> {
         self.files_kept += 1;
         let name: String = name.to_string_lossy().chars().take(50).collect();
         let name = format!("{}-{name}", self.files_kept);
@@ -134,7 +136,7 @@ impl<'a> Journal<'a> {
     }
 
     /// Returns the file's name. Its mode is 600, since a state file may be private.
-    pub fn keep_bytes(&mut self, name: &str, bytes: &[u8]) -> Result<String, Stop> {
+    pub fn keep_bytes(&mut self, name: &str, bytes: &[u8]) -> Result<String, NotApplied> {
         let kept = self.place_to_keep(name.as_ref())?;
         let mut options = fs::File::options();
         #[cfg(unix)]
@@ -156,15 +158,18 @@ impl<'a> Journal<'a> {
     }
 }
 
-pub(super) fn add_to(folder: &Path, changes: impl IntoIterator<Item = Change>) -> Result<(), Stop> {
+pub(super) fn add_to(
+    folder: &Path,
+    changes: impl IntoIterator<Item = Change>,
+) -> Result<(), NotApplied> {
     let at = time::utc(SystemTime::now());
-    append(folder, changes.into_iter().map(|change| Line { at: at.clone(), change }))
+    append(folder, changes.into_iter().map(|change| JournalLine { at: at.clone(), change }))
 }
 
 fn append(
     folder: &Path,
     lines: impl IntoIterator<Item = impl serde::Serialize>,
-) -> Result<(), Stop> {
+) -> Result<(), NotApplied> {
     let mut bytes = Vec::new();
     for line in lines {
         serde_json::to_writer(&mut bytes, &line).expect("a line has only plain data");

@@ -21,11 +21,11 @@ pub(super) fn with_grouped_help(command: Command) -> Command {
     let mut groups = String::new();
     for (group, names) in GROUPS {
         groups += &format!("{heading}{group}:{heading:#}\n");
-        for own in names.iter().filter_map(|name| command.find_subcommand(name)) {
+        for subcommand in names.iter().filter_map(|name| command.find_subcommand(name)) {
             groups += &format!(
                 "  {literal}{:13}{literal:#}{}\n",
-                own.get_name(),
-                own.get_about().unwrap_or_default()
+                subcommand.get_name(),
+                subcommand.get_about().unwrap_or_default()
             );
         }
         groups.push('\n');
@@ -63,8 +63,8 @@ pub(super) fn version(style: &Style) -> Result<(), Error> {
 fn each_command_is_in_a_group() {
     let command = <super::Cli as clap::CommandFactory>::command();
     assert!(
-        command
-            .get_subcommands()
-            .all(|own| GROUPS.iter().any(|(_, names)| names.contains(&own.get_name())))
+        command.get_subcommands().all(|subcommand| GROUPS
+            .iter()
+            .any(|(_, names)| names.contains(&subcommand.get_name())))
     );
 }

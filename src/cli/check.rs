@@ -8,7 +8,7 @@ use super::format::{Format, Formats};
 use super::judging::Judging;
 use super::{output, watch};
 use crate::base::{json, text};
-use crate::fleet::{self, Found};
+use crate::fleet::{self, FoundRuns};
 use crate::report::BROKEN_SUM_EXIT;
 use crate::{Doctor, Error, Report};
 
@@ -75,7 +75,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     conclude(formats.print_run(&report), &[report])
 }
 
-fn all(arguments: &Arguments, doctor: &Doctor, found: Found) -> Result<u8, Error> {
+fn all(arguments: &Arguments, doctor: &Doctor, found: FoundRuns) -> Result<u8, Error> {
     if found.is_empty() {
         return Err(Error::Usage(
             "no run of a known layout was found there; see `health layouts`".to_owned(),

@@ -26,7 +26,7 @@ impl Countdown {
     }
 
     fn run(&mut self, planned: &[String]) -> Result<(), Error> {
-        let _shield = interrupt::Shield::raise();
+        let _deferral = interrupt::Deferral::begin();
         for line in planned.iter().take(MOST_LISTED) {
             output::note(&format!("will {line}"));
         }

@@ -2,8 +2,8 @@
 
 use super::output::{self, Style};
 use crate::base::json;
-use crate::fleet::Fleet;
-use crate::probe::Batch;
+use crate::fleet::Reports;
+use crate::probe::ProbeResults;
 use crate::render::suite::Suite;
 use crate::{Error, Report, render};
 
@@ -40,15 +40,20 @@ impl Formats {
             report,
             || render::text::report(report),
             std::slice::from_ref(report),
-            &Batch::default(),
+            &ProbeResults::default(),
         )
     }
 
-    pub fn print_fleet(&self, fleet: &Fleet) -> Result<(), Error> {
-        self.print(fleet, || render::summary::all(&fleet.runs), &fleet.runs, &Batch::default())
+    pub fn print_fleet(&self, fleet: &Reports) -> Result<(), Error> {
+        self.print(
+            fleet,
+            || render::summary::all(&fleet.runs),
+            &fleet.runs,
+            &ProbeResults::default(),
+        )
     }
 
-    pub fn print_probes(&self, batch: &Batch) -> Result<(), Error> {
+    pub fn print_probes(&self, batch: &ProbeResults) -> Result<(), Error> {
         self.print(batch, || render::probes::tree(batch), &[], batch)
     }
 
@@ -57,7 +62,7 @@ impl Formats {
         document: &impl serde::Serialize,
         as_text: impl FnOnce() -> String,
         runs: &[Report],
-        probes: &Batch,
+        probes: &ProbeResults,
     ) -> Result<(), Error> {
         let suites = || {
             runs.iter()

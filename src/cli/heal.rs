@@ -1,13 +1,13 @@
 //! `health heal [RUN]`
 
 use super::output::Style;
-use super::target::Target;
+use super::target::RunArguments;
 use crate::{Doctor, Error, Status, render};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     #[command(flatten)]
-    target: Target,
+    target: RunArguments,
     #[command(flatten)]
     style: Style,
 }

@@ -22,7 +22,7 @@ pub(super) struct Judging {
     #[arg(long, value_name = "AGE")]
     orphan_after: Option<Period>,
     #[command(flatten)]
-    patience: Patience,
+    quiet_limits: QuietLimits,
     #[command(flatten)]
     pub setup: Setup,
     /// The pipeline's plugin, which the connector's paid smoke test needs [default: $CLAUDE_PLUGIN_ROOT]
@@ -47,7 +47,7 @@ enum FailOn {
 
 impl Judging {
     pub fn options(&self, smokes_by_default: bool) -> Result<Options, Error> {
-        let options = self.patience.applied_to(self.setup.options()?);
+        let options = self.quiet_limits.applied_to(self.setup.options()?);
         let ids =
             |given: &[String]| given.iter().map(|id| id.trim().to_owned()).collect::<Vec<_>>();
         Ok(Options {
@@ -62,7 +62,7 @@ impl Judging {
                 .plugin_root
                 .clone()
                 .or_else(|| path_from_environment("CLAUDE_PLUGIN_ROOT")),
-            smokes: self.smoke || (smokes_by_default && !self.no_smoke),
+            runs_smoke_test: self.smoke || (smokes_by_default && !self.no_smoke),
             smoke_timeout: self.smoke_timeout.map_or(options.smoke_timeout, Into::into),
             ..options
         })
@@ -71,7 +71,7 @@ impl Judging {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Judging")]
-pub(super) struct Patience {
+pub(super) struct QuietLimits {
     /// How long a worker may be quiet before it is slow [default: 10m]
     #[arg(long, value_name = "TIME")]
     slow_after: Option<Period>,
@@ -80,7 +80,7 @@ pub(super) struct Patience {
     stuck_after: Option<Period>,
 }
 
-impl Patience {
+impl QuietLimits {
     pub fn applied_to(&self, options: Options) -> Options {
         Options {
             slow_after: self.slow_after.map_or(options.slow_after, Into::into),

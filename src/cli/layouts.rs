@@ -39,7 +39,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     match &arguments.command {
         None => {
             let layouts = || layout::builtin().iter();
-            let listed: Vec<_> = layouts().map(|own| json!({"name": own.name, "description": own.description, "recognised": own.recognise.is_some()})).collect();
+            let listed: Vec<_> = layouts().map(|layout| json!({"name": layout.name, "description": layout.description, "recognised": layout.recognise.is_some()})).collect();
             arguments.style.print(
                 &json!({"schema_version": SCHEMA_VERSION, "layouts": listed}),
                 || {
@@ -47,11 +47,11 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
                         |recognised| if recognised { "by itself" } else { "by name" }.to_owned();
                     table(
                         ["LAYOUT", "USED", "FOR"],
-                        layouts().map(|own| {
+                        layouts().map(|layout| {
                             [
-                                own.name.clone(),
-                                used(own.recognise.is_some()),
-                                own.description.clone(),
+                                layout.name.clone(),
+                                used(layout.recognise.is_some()),
+                                layout.description.clone(),
                             ]
                         }),
                     )

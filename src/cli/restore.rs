@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::countdown::Countdown;
 use super::output::{self, Style};
-use super::target::Target;
+use super::target::RunArguments;
 use crate::Error;
 use crate::repairs::journal::Occasion;
 use crate::repairs::restore::restore;
@@ -18,7 +18,7 @@ pub(super) struct Arguments {
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
-    target: Target,
+    target: RunArguments,
     #[command(flatten)]
     style: Style,
 }
@@ -27,7 +27,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let (chosen, mut consent) = (arguments.checkpoint.as_deref(), Countdown::unless(arguments.yes));
     let done = arguments
         .target
-        .operate(Occasion::Restore, |operation| restore(operation, chosen, &mut consent))?;
+        .operate(Occasion::Restore, |repairer| restore(repairer, chosen, &mut consent))?;
     let if_nothing = "The state file is sound, so it was left alone. To go back all the same, name a --checkpoint.";
     output::print_done(&arguments.style, &done, if_nothing)?;
     Ok(0)

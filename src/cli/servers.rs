@@ -46,7 +46,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 #[cfg(feature = "network")]
 pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
     use crate::serve::{Access, Server};
-    use crate::workers::{Listing, Selection};
+    use crate::workers::{Selection, WorkerListing};
 
     let (options, finder) = (arguments.judging.options(false)?, arguments.judging.setup.finder()?);
     let (doctor, search) =
@@ -64,7 +64,7 @@ pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
         let found = search()?;
         let selection =
             Selection { more_runs: found.keys().cloned().collect(), ..Selection::default() };
-        Ok((doctor.diagnose_all(found)?, Listing::of(&selection, &options)))
+        Ok((doctor.diagnose_all(found)?, WorkerListing::of(&selection, &options)))
     })
 }
 

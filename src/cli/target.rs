@@ -6,13 +6,13 @@ use std::sync::Arc;
 use clap::Subcommand;
 
 use crate::finder::Finder;
-use crate::observe::Surroundings;
-use crate::repairs::Operation;
+use crate::observe::Environment;
+use crate::repairs::Repairer;
 use crate::repairs::journal::Occasion;
 use crate::{Error, Options, Run};
 
 #[derive(clap::Args)]
-pub(super) struct Target {
+pub(super) struct RunArguments {
     /// A path, or a run's name. Default: the run that you stand in, or the only one
     pub run: Option<PathBuf>,
     #[command(flatten)]
@@ -76,7 +76,7 @@ impl Setup {
     }
 }
 
-impl Target {
+impl RunArguments {
     pub fn find(&self) -> Result<Run, Error> {
         self.setup.find(self.run.as_deref())
     }
@@ -85,13 +85,13 @@ impl Target {
     pub fn operate<T>(
         &self,
         occasion: Occasion,
-        work: impl FnOnce(&mut Operation<'_>) -> Result<T, Error>,
+        work: impl FnOnce(&mut Repairer<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let (run, options) = (self.find()?, self.setup.options()?);
-        let surroundings = Arc::new(Surroundings::read(&run, &options));
-        let mut operation = Operation::begin(&run, &options, surroundings, occasion)?;
-        let result = work(&mut operation);
-        operation.finish();
+        let environment = Arc::new(Environment::read(&run, &options));
+        let mut repairer = Repairer::begin(&run, &options, environment, occasion)?;
+        let result = work(&mut repairer);
+        repairer.finish();
         result
     }
 }

@@ -4,11 +4,11 @@ use serde_json::json;
 
 use super::countdown::Countdown;
 use super::output::{self, Style};
-use super::target::Target;
+use super::target::RunArguments;
 use crate::Error;
 use crate::base::json;
 use crate::base::text::{self, escaped};
-use crate::repairs::journal::{self, Entry, Occasion};
+use crate::repairs::journal::{self, JournalEntry, Occasion};
 use crate::repairs::undo::undo;
 use crate::report::SCHEMA_VERSION;
 
@@ -21,7 +21,7 @@ pub(super) struct Arguments {
     #[arg(long, conflicts_with = "yes")]
     list: bool,
     #[command(flatten)]
-    target: Target,
+    target: RunArguments,
     #[command(flatten)]
     style: Style,
 }
@@ -31,8 +31,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         return list(arguments);
     }
     let mut consent = Countdown::unless(arguments.yes);
-    let done =
-        arguments.target.operate(Occasion::Undo, |operation| undo(operation, &mut consent))?;
+    let done = arguments.target.operate(Occasion::Undo, |repairer| undo(repairer, &mut consent))?;
     output::print_done(
         &arguments.style,
         &done,
@@ -45,7 +44,7 @@ fn list(arguments: &Arguments) -> Result<u8, Error> {
     let folders = journal::numbered_folders(&arguments.target.find()?).map_err(Error::Refused)?;
     let (mut documents, mut shown) = (Vec::new(), String::new());
     for (number, folder) in folders {
-        let entry = match Entry::read(&folder) {
+        let entry = match JournalEntry::read(&folder) {
             Ok(Some(entry)) => entry,
             Ok(None) => continue,
             Err(problem) => {

@@ -67,8 +67,8 @@ fn line(report: &Report, format: Format) -> String {
 fn screen(reports: &[Report], pace: &mut Pace) -> String {
     let progress = || reports.iter().filter_map(|report| report.progress.as_ref());
     let (finished, total) = (
-        progress().map(|own| own.finished()).sum(),
-        progress().map(|own| own.total).sum::<usize>(),
+        progress().map(|progress| progress.finished()).sum(),
+        progress().map(|progress| progress.total).sum::<usize>(),
     );
     let pace = pace.note(Instant::now(), finished, total - finished);
     let body = match reports {

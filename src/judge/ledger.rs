@@ -8,13 +8,13 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Map, Value};
 
 use super::span::Span;
-use super::{Motion, Reading, Recorded};
+use super::{CounterReading, MovesUnderWay, Recorded};
 use crate::base::text;
 use crate::layout::{Layout, Sum};
-use crate::snapshot::Flow;
+use crate::snapshot::QueueState;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum CounterStatus {
     Right,
     Wrong,
     /// Moves under way can explain it. `seemed_right` if it agreed in some look, or kept pace.
@@ -26,22 +26,22 @@ pub(crate) enum Standing {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Tally {
-    pub reading: Reading,
-    pub standing: Standing,
+pub(crate) struct CounterVerdict {
+    pub reading: CounterReading,
+    pub status: CounterStatus,
 }
 
 #[derive(Debug)]
-pub(crate) struct Balance {
+pub(crate) struct SumVerdict {
     /// The total, and then the parts.
     pub terms: Vec<(String, Recorded)>,
-    pub standing: Standing,
+    pub status: CounterStatus,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Books {
-    pub tallies: Vec<Tally>,
-    pub balances: Vec<Balance>,
+pub(crate) struct CounterVerdicts {
+    pub counters: Vec<CounterVerdict>,
+    pub sums: Vec<SumVerdict>,
     /// What keeps the counters moving.
     pub cause: String,
 }
@@ -61,25 +61,25 @@ impl Ledger {
     pub fn enter(
         &mut self,
         layout: &Layout,
-        flow: &Flow,
-        readings: Vec<Reading>,
-        motion: Option<&Motion>,
-    ) -> Books {
-        let Some(counters) = flow.counters(layout) else {
-            return Books::default();
+        queue_state: &QueueState,
+        readings: Vec<CounterReading>,
+        moves: Option<&MovesUnderWay>,
+    ) -> CounterVerdicts {
+        let Some(counters) = queue_state.counters(layout) else {
+            return CounterVerdicts::default();
         };
         self.cause =
-            motion.map(Motion::cause).filter(|cause| !cause.is_empty()).or(self.cause.take());
-        let tallies: Vec<Tally> =
-            readings.into_iter().map(|reading| self.tally(reading, motion)).collect();
+            moves.map(MovesUnderWay::cause).filter(|cause| !cause.is_empty()).or(self.cause.take());
+        let verdicts: Vec<CounterVerdict> =
+            readings.into_iter().map(|reading| self.judge_counter(reading, moves)).collect();
         let applies = |sum: &&Sum| {
-            flow.applies(sum.when.as_ref())
-                && !(sum.unless.is_some() && flow.applies(sum.unless.as_ref()))
+            queue_state.applies(sum.when.as_ref())
+                && !(sum.unless.is_some() && queue_state.applies(sum.unless.as_ref()))
         };
         let sums = layout.sums.iter().filter(applies);
-        Books {
-            balances: sums.map(|sum| self.balance(sum, counters, &tallies, motion)).collect(),
-            tallies,
+        CounterVerdicts {
+            sums: sums.map(|sum| self.judge_sum(sum, counters, &verdicts, moves)).collect(),
+            counters: verdicts,
             cause: self.cause.clone().unwrap_or_else(|| "the files keep changing".to_owned()),
         }
     }
@@ -92,17 +92,17 @@ impl Ledger {
         self.drift.insert(name.to_owned(), self.known(name).narrowed_by(by));
     }
 
-    fn standing(&mut self, name: &str, agrees: bool, may_pass_at_once: bool) -> Standing {
+    fn status(&mut self, name: &str, agrees: bool, may_pass_at_once: bool) -> CounterStatus {
         if agrees {
             self.seemed_right.insert(name.to_owned());
         }
         let known = self.known(name);
         match (known.contains(0), agrees) {
-            (false, false) => Standing::Wrong,
-            (true, _) if known.exact().is_some() => Standing::Right,
-            (true, true) if may_pass_at_once => Standing::Right,
+            (false, false) => CounterStatus::Wrong,
+            (true, _) if known.exact().is_some() => CounterStatus::Right,
+            (true, true) if may_pass_at_once => CounterStatus::Right,
             (possible, _) => {
-                Standing::Moving { seemed_right: possible && self.seemed_right.contains(name) }
+                CounterStatus::Moving { seemed_right: possible && self.seemed_right.contains(name) }
             }
         }
     }
@@ -115,38 +115,42 @@ impl Ledger {
         }
     }
 
-    fn tally(&mut self, reading: Reading, motion: Option<&Motion>) -> Tally {
-        let standing = match (&reading.counted, reading.recorded.number()) {
-            (Err(_), _) => Standing::Uncounted,
+    fn judge_counter(
+        &mut self,
+        reading: CounterReading,
+        moves: Option<&MovesUnderWay>,
+    ) -> CounterVerdict {
+        let status = match (&reading.counted, reading.recorded.number()) {
+            (Err(_), _) => CounterStatus::Uncounted,
             (Ok(counted), Some(number)) if !reading.is_malformed() => {
-                if let Some(motion) = motion {
-                    let drift = Span::exactly(number) - *counted - motion.slack(&reading.name);
+                if let Some(moves) = moves {
+                    let drift = Span::exactly(number) - *counted - moves.slack(&reading.name);
                     self.narrow(&reading.name, drift);
                     if drift.low == 0 || drift.high == 0 {
                         self.note_accounted(&reading.name, number);
                     }
                 }
-                self.standing(&reading.name, reading.agrees(), true)
+                self.status(&reading.name, reading.agrees(), true)
             }
-            _ => Standing::Wrong,
+            _ => CounterStatus::Wrong,
         };
-        Tally { reading, standing }
+        CounterVerdict { reading, status }
     }
 
-    fn balance(
+    fn judge_sum(
         &mut self,
         sum: &Sum,
         counters: &Map<String, Value>,
-        tallies: &[Tally],
-        motion: Option<&Motion>,
-    ) -> Balance {
-        let tally = |name: &str| tallies.iter().find(|tally| tally.reading.name == name);
+        verdicts: &[CounterVerdict],
+        moves: Option<&MovesUnderWay>,
+    ) -> SumVerdict {
+        let verdict = |name: &str| verdicts.iter().find(|verdict| verdict.reading.name == name);
         // A claim can overtake a requeue's counter step, so -1 is a break only once it is confirmed.
         let term = |name: &str| match (
             Recorded::of(counters, name),
-            tally(name).map(|own| own.standing),
+            verdict(name).map(|verdict| verdict.status),
         ) {
-            (Recorded::Number(below @ ..0), Some(Standing::Wrong)) => {
+            (Recorded::Number(below @ ..0), Some(CounterStatus::Wrong)) => {
                 (name.to_owned(), Recorded::Odd(below.to_string()))
             }
             (recorded, _) => (name.to_owned(), recorded),
@@ -155,12 +159,12 @@ impl Ledger {
         let numbers = terms.iter().map(|(_, recorded)| recorded.number().map(Span::exactly));
         let gap = total_less_parts(numbers).filter(|_| terms[0].1 != Recorded::Missing);
         let Some(gap) = gap else {
-            return Balance { terms, standing: Standing::Wrong };
+            return SumVerdict { terms, status: CounterStatus::Wrong };
         };
         let key = text::joined(sum.names(), " ");
-        let counted = |name: &str| tally(name)?.reading.counted.as_ref().ok().copied();
-        if let Some(motion) = motion {
-            let slack = total_less_parts(sum.names().map(|name| Some(motion.slack(name))));
+        let counted = |name: &str| verdict(name)?.reading.counted.as_ref().ok().copied();
+        if let Some(moves) = moves {
+            let slack = total_less_parts(sum.names().map(|name| Some(moves.slack(name))));
             self.narrow(&key, gap - slack.unwrap_or(Span::ANY));
             let at_rest = |name: &str| Some(counted(name)? + self.known(name));
             if let Some(gap_at_rest) = total_less_parts(sum.names().map(at_rest)) {
@@ -168,12 +172,16 @@ impl Ledger {
             }
         }
         // A move can hide a real gap, so a sum over doubtful counters does not pass at once.
-        let mut own_tallies = sum.names().filter_map(tally);
-        let sound = own_tallies
-            .all(|tally| matches!(tally.standing, Standing::Right | Standing::Uncounted));
+        let mut verdicts_of_terms = sum.names().filter_map(verdict);
+        let sound = verdicts_of_terms.all(|verdict| {
+            matches!(verdict.status, CounterStatus::Right | CounterStatus::Uncounted)
+        });
         let seems_right = |name| {
-            tally(name).is_some_and(|tally| {
-                matches!(tally.standing, Standing::Right | Standing::Moving { seemed_right: true })
+            verdict(name).is_some_and(|verdict| {
+                matches!(
+                    verdict.status,
+                    CounterStatus::Right | CounterStatus::Moving { seemed_right: true }
+                )
             })
         };
         if sum.names().all(seems_right)
@@ -181,8 +189,8 @@ impl Ledger {
         {
             self.seemed_right.insert(key.clone());
         }
-        let standing = self.standing(&key, gap.contains(0), sound);
-        Balance { terms, standing }
+        let status = self.status(&key, gap.contains(0), sound);
+        SumVerdict { terms, status }
     }
 }
 

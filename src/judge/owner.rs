@@ -8,12 +8,12 @@ use crate::Options;
 use crate::base::secrets::Secrets;
 use crate::base::{Fact, text, time};
 use crate::layout::{Clock, Family, Layout, LeftoverRule, Role};
-use crate::observe::{Crew, Heartbeats, Member};
+use crate::observe::{RecentLog, RunProcess, RunProcesses};
 use crate::snapshot::{Holder, Leftover};
 use crate::sys::processes::Process;
 
 /// How long a lock or draft is kept when its owner cannot be checked.
-const UNSEEN_PATIENCE: Duration = Duration::from_secs(600);
+const UNSEEN_OWNER_GRACE: Duration = Duration::from_secs(600);
 const CRITICAL_AFTER: Duration = Duration::from_secs(600);
 
 /// Each carries its evidence.
@@ -30,7 +30,7 @@ pub(crate) enum Owner {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Judged {
+pub(crate) struct LeftoverVerdict {
     pub found: Leftover,
     pub owner: Owner,
     pub age: Duration,
@@ -40,7 +40,7 @@ pub(crate) struct Judged {
     pub critical_after: Duration,
 }
 
-impl Judged {
+impl LeftoverVerdict {
     pub fn is_abandoned(&self) -> bool {
         let ownerless = matches!(self.owner, Owner::Gone(_) | Owner::Unseen(_));
         ownerless && self.age >= self.stale_after && self.ahead.is_none()
@@ -70,15 +70,15 @@ pub(crate) fn stale_after(layout: &Layout, options: &Options, found: &Leftover) 
     chosen.or(by_rule).unwrap_or_default()
 }
 
-pub(crate) struct Evidence<'a> {
+pub(crate) struct OwnerFacts<'a> {
     pub layout: &'a Layout,
     pub options: &'a Options,
     pub now: SystemTime,
-    pub crew: &'a Crew,
+    pub processes: &'a RunProcesses,
     /// The processes that name each claimed item and draft.
     pub naming: HashMap<PathBuf, Vec<u32>>,
     pub opened_by: HashMap<PathBuf, u32>,
-    pub heartbeats: Result<Heartbeats, String>,
+    pub heartbeats: Result<RecentLog, String>,
     pub out_of_sight: Option<String>,
     /// The id and the task of each registered worker that is alive.
     pub beating: Vec<(String, String)>,
@@ -86,13 +86,13 @@ pub(crate) struct Evidence<'a> {
     pub secrets: &'a Secrets,
 }
 
-impl Evidence<'_> {
-    pub fn judge(&self, leftovers: &[Leftover]) -> Vec<Judged> {
+impl OwnerFacts<'_> {
+    pub fn judge(&self, leftovers: &[Leftover]) -> Vec<LeftoverVerdict> {
         let unaccounted = self.workers_that_name_no_item();
         leftovers.iter().map(|found| self.judge_one(found, &unaccounted)).collect()
     }
 
-    fn judge_one(&self, found: &Leftover, unaccounted: &[(u32, &Process)]) -> Judged {
+    fn judge_one(&self, found: &Leftover, unaccounted: &[(u32, &Process)]) -> LeftoverVerdict {
         let rule = found.rule(self.layout);
         let mut stale_after = stale_after(self.layout, self.options, found);
         let critical_after = self
@@ -115,11 +115,11 @@ impl Evidence<'_> {
                 dated = dated.max(found.stamp.changed);
             }
             if found.family != Family::Claim {
-                stale_after = stale_after.max(UNSEEN_PATIENCE);
+                stale_after = stale_after.max(UNSEEN_OWNER_GRACE);
             }
         }
         let ahead = time::age(self.now, dated);
-        Judged {
+        LeftoverVerdict {
             found: found.clone(),
             owner,
             age: time::age(dated, self.now),
@@ -186,7 +186,8 @@ impl Evidence<'_> {
                     .map(|log| format!("{} has no recent heartbeat for it", log.file)),
             );
         }
-        let is_named_elsewhere = found.holder.present().is_some_and(|own| own.other_host.is_some());
+        let is_named_elsewhere =
+            found.holder.present().is_some_and(|holder| holder.other_host.is_some());
         match out_of_sight.map(|why| format!("its owner cannot be checked from here ({why})")) {
             _ if absences.is_empty() && !is_named_elsewhere => {
                 Owner::Gone("it names no owner, so its age decides".to_owned())
@@ -198,7 +199,7 @@ impl Evidence<'_> {
     }
 
     fn describe(&self, pid: u32) -> String {
-        self.crew.table.get(pid).map_or_else(
+        self.processes.table.get(pid).map_or_else(
             || format!("pid {pid}"),
             |process| {
                 let command = text::shortened(&self.secrets.mask(&process.command_line()), 200);
@@ -210,7 +211,7 @@ impl Evidence<'_> {
 
     fn holder(&self, holder: &Holder) -> Result<String, String> {
         let pid = holder.pid.ok_or("it names no valid pid")?;
-        let table = &self.crew.table;
+        let table = &self.processes.table;
         if !table.is_alive(pid) {
             Err(format!("pid {pid} has ended"))
         } else if table.get(pid).is_some_and(|process| process.started_clearly_after(holder.since))
@@ -231,7 +232,7 @@ impl Evidence<'_> {
         let made =
             if found.family == Family::Lock { found.stamp.modified } else { found.stamp.changed };
         let takers = self
-            .crew
+            .processes
             .members
             .iter()
             .filter(|member| kinds.contains(&self.layout.workers[member.kind].name));
@@ -290,24 +291,27 @@ impl Evidence<'_> {
 
     /// Each with the process from whose start it may hold an item: itself, or its claim.
     fn workers_that_name_no_item(&self) -> Vec<(u32, &Process)> {
-        let naming = self.naming.values().flatten().filter_map(|pid| self.crew.table.get(*pid));
-        let with_item = self.crew.members.iter().filter(|member| member.item.is_some());
+        let naming =
+            self.naming.values().flatten().filter_map(|pid| self.processes.table.get(*pid));
+        let with_item = self.processes.members.iter().filter(|member| member.item.is_some());
         let accounted: HashSet<u32> = naming
             .chain(with_item.map(|member| &member.process))
-            .flat_map(|process| std::iter::once(process).chain(self.crew.table.ancestors(process)))
+            .flat_map(|process| {
+                std::iter::once(process).chain(self.processes.table.ancestors(process))
+            })
             .map(|process| process.pid)
             .collect();
-        let takes_items = |member: &&Member| match member.role {
+        let takes_items = |member: &&RunProcess| match member.role {
             Role::Launcher | Role::Worker => true,
             Role::Claimer => member.above.is_empty(),
             _ => false,
         };
-        let takers = self.crew.members.iter().filter(takes_items);
+        let takers = self.processes.members.iter().filter(takes_items);
         let unaccounted = takers.filter(|member| !accounted.contains(&member.process.pid));
         unaccounted
             .map(|member| {
                 let pid = member.process.pid;
-                let claim = self.crew.below(pid).find(|below| below.role == Role::Claimer);
+                let claim = self.processes.below(pid).find(|below| below.role == Role::Claimer);
                 (pid, &claim.unwrap_or(member).process)
             })
             .collect()

@@ -9,7 +9,7 @@ use crate::Snapshot;
 use crate::base::{json, text};
 use crate::layout::{Counter, Layout, Stage};
 use crate::observe::Results;
-use crate::snapshot::Flow;
+use crate::snapshot::QueueState;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Recorded {
@@ -49,7 +49,7 @@ impl std::fmt::Display for Recorded {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Reading {
+pub(crate) struct CounterReading {
     /// Its place among the layout's counters.
     pub counter: usize,
     pub name: String,
@@ -59,7 +59,7 @@ pub(crate) struct Reading {
     pub is_total: bool,
 }
 
-impl Reading {
+impl CounterReading {
     /// Whether the recorded value is wrong in itself, whatever the files say.
     pub fn is_malformed(&self) -> bool {
         self.recorded.number().is_none() || (self.is_total && self.recorded == Recorded::Missing)
@@ -96,34 +96,42 @@ impl Reading {
 }
 
 /// One for each counter that the files can confirm at present.
-pub(crate) fn readings(layout: &Layout, flow: &Flow, results: Option<&Results>) -> Vec<Reading> {
-    let Some(counters) = flow.counters(layout) else {
+pub(crate) fn readings(
+    layout: &Layout,
+    queue_state: &QueueState,
+    results: Option<&Results>,
+) -> Vec<CounterReading> {
+    let Some(counters) = queue_state.counters(layout) else {
         return Vec::new();
     };
-    let applies = |counter: &Counter| flow.applies(counter.when.as_ref());
+    let applies = |counter: &Counter| queue_state.applies(counter.when.as_ref());
     let applying = layout.counters.iter().enumerate().filter(|(_, counter)| applies(counter));
-    let reading = |(index, counter): (usize, &Counter)| Reading {
+    let reading = |(index, counter): (usize, &Counter)| CounterReading {
         counter: index,
         name: counter.name.clone(),
         recorded: Recorded::of(counters, &counter.name),
         counted: match results.filter(|_| counter.passed_verdicts) {
-            Some(results) => passed_verdicts(layout, flow, results),
-            None => files(flow, counter),
+            Some(results) => passed_verdicts(layout, queue_state, results),
+            None => files(queue_state, counter),
         },
         is_total: layout.sums.iter().any(|sum| sum.total == counter.name),
     };
     applying.map(reading).collect()
 }
 
-fn files(flow: &Flow, counter: &Counter) -> Result<Span, String> {
-    let folders = counter.files.iter().filter_map(|path| flow.folder(path.path()));
+fn files(queue_state: &QueueState, counter: &Counter) -> Result<Span, String> {
+    let folders = counter.files.iter().filter_map(|path| queue_state.folder(path.path()));
     let counts = folders.map(|folder| folder.items().map(|items| items.len() as i64));
     counts.sum::<Result<i64, String>>().map(Span::exactly)
 }
 
 /// The PASS of an item that is still on its way is counted when that item is released.
-fn passed_verdicts(layout: &Layout, flow: &Flow, results: &Results) -> Result<Span, String> {
-    let (queue, folders) = (&layout.queues[0], &flow.queues[0]);
+fn passed_verdicts(
+    layout: &Layout,
+    queue_state: &QueueState,
+    results: &Results,
+) -> Result<Span, String> {
+    let (queue, folders) = (&layout.queues[0], &queue_state.queues[0]);
     let mut not_counted = HashSet::new();
     for folder in
         folders.0.iter().filter(|folder| !matches!(folder.stage, Stage::Done | Stage::Other))
@@ -142,8 +150,8 @@ fn passed_verdicts(layout: &Layout, flow: &Flow, results: &Results) -> Result<Sp
 }
 
 /// Advice in place of a rebuild, where one would bury evidence or reach outside the run.
-pub(crate) fn why_no_rebuild(run: &Snapshot) -> Option<String> {
-    for ((queue, folders), manifest) in run.queues().zip(&run.manifests) {
+pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
+    for ((queue, folders), manifest) in snapshot.queues().zip(&snapshot.manifests) {
         if let Some(problem) = folders.unreadable() {
             return Some(format!("make the queue readable first: {problem}"));
         }
@@ -159,7 +167,7 @@ pub(crate) fn why_no_rebuild(run: &Snapshot) -> Option<String> {
                 "make {path} a real folder first: a symlink takes it out of the run"
             ));
         }
-        if run.holds(queue.filled_when.as_ref()) && manifest.present().is_none() {
+        if snapshot.holds(queue.filled_when.as_ref()) && manifest.present().is_none() {
             return Some(format!(
                 "let the step that makes the {}s finish: with no manifest, the queue may be half filled",
                 queue.noun

@@ -20,7 +20,7 @@ const BUILTIN: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/layouts.rs"));
 
 pub(crate) fn builtin() -> &'static [Arc<Layout>] {
     static PARSED: LazyLock<Vec<Arc<Layout>>> = LazyLock::new(|| {
-        let parsed = BUILTIN.iter().map(|own| serde_json::from_str(own.json).map(Arc::new));
+        let parsed = BUILTIN.iter().map(|builtin| serde_json::from_str(builtin.json).map(Arc::new));
         let layouts: Result<_, _> = parsed.collect();
         layouts.expect("the built-in layouts are valid")
     });

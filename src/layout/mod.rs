@@ -23,7 +23,7 @@ pub(crate) use worker::{Role, Worker};
 use serde::Deserialize;
 
 /// The folder of a run in which the doctor keeps what its repairs replace.
-pub(crate) const OWN_FOLDER: &str = ".health";
+pub(crate) const DOCTOR_FOLDER: &str = ".health";
 
 /// How one file-based pipeline keeps its state on disk.
 #[derive(Debug, Deserialize)]

@@ -10,7 +10,7 @@ use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::OWN_FOLDER;
+use super::DOCTOR_FOLDER;
 
 fn stays_inside(text: &str) -> Result<(), String> {
     let has_drive = text.as_bytes().get(1) == Some(&b':');
@@ -20,7 +20,7 @@ fn stays_inside(text: &str) -> Result<(), String> {
         Err(format!("`{text}` must use / between folders"))
     } else if parts_of(text).next().is_none() {
         Err(format!("`{text}` names nothing inside the run"))
-    } else if parts_of(text).next() == Some(OWN_FOLDER) {
+    } else if parts_of(text).next() == Some(DOCTOR_FOLDER) {
         Err(format!("`{text}` is in the doctor's own folder"))
     } else {
         Ok(())

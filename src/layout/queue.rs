@@ -114,28 +114,28 @@ impl Queue {
             let rest = &name[start + mark.len()..];
             let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
             let pid = str::from_utf8(&rest[..digits]).ok()?.parse().ok()?;
-            let own = [&name[..start], &rest[digits..]].concat();
-            Some((names::from_bytes(&own), pid))
+            let own_name = [&name[..start], &rest[digits..]].concat();
+            Some((names::from_bytes(&own_name), pid))
         })
     }
 
     pub fn own_name(&self, name: &OsStr) -> OsString {
-        self.unparked(name).map_or_else(|| name.to_owned(), |(own, _)| own)
+        self.unparked(name).map_or_else(|| name.to_owned(), |(own_name, _)| own_name)
     }
 
     /// The name under which an orphan goes back: tagged, unless workers would refuse the length.
     pub fn requeued_name(&self, name: &OsStr, epoch: u64) -> OsString {
-        let own = self.own_name(name);
+        let own_name = self.own_name(name);
         let Some(tag) = &self.retry_tag else {
-            return own;
+            return own_name;
         };
         let tag = tag.replace("{epoch}", &epoch.to_string());
-        let bytes = own.as_encoded_bytes();
+        let bytes = own_name.as_encoded_bytes();
         let dot = bytes.iter().rposition(|byte| *byte == b'.');
         let (stem, extension) = bytes.split_at(dot.unwrap_or(bytes.len()));
         let tagged = [stem, tag.as_bytes(), extension].concat();
         if tagged.len() > self.longest_name.unwrap_or(LONGEST_FILE_NAME) {
-            own
+            own_name
         } else {
             names::from_bytes(&tagged)
         }

@@ -12,7 +12,7 @@ fn require(holds: bool, place: &str, cause: &str) -> Result<(), String> {
 fn one_of(name: &str, valid: &[String], place: &str, what: &str) -> Result<(), String> {
     let hint = suggestion(name, valid.iter().map(String::as_str));
     let cause = format!("`{name}` is not {what}{hint}");
-    require(valid.iter().any(|own| own == name), place, &cause)
+    require(valid.iter().any(|known| known == name), place, &cause)
 }
 
 /// Returns the place and the cause of the first fault.
@@ -127,7 +127,7 @@ fn leftover(
     place: &str,
 ) -> Result<(), String> {
     require(!rule.path.is_empty(), place, "`path` is empty")?;
-    let workers: Vec<String> = layout.workers.iter().map(|own| own.name.clone()).collect();
+    let workers: Vec<String> = layout.workers.iter().map(|worker| worker.name.clone()).collect();
     for name in rule.owner.workers.iter() {
         let place = format!("{place}.owner.workers");
         one_of(name, &workers, &place, "the name of a worker")?;

@@ -9,7 +9,7 @@ use crate::base::text;
 use crate::finder::Finder;
 use crate::render::summary::worst_finding;
 use crate::report::SCHEMA_VERSION;
-use crate::workers::{Listing, Row, Selection, Source};
+use crate::workers::{Selection, WorkerListing, WorkerRow, WorkerSource};
 use crate::{Doctor, Error, Options, Run, fleet};
 
 const COMMON_STORE: &str = "Its rows come from the common store, whoever wrote them: a row may be of another host or process than yours.";
@@ -89,10 +89,10 @@ impl Tools {
         Ok(match name {
             "list_runs" => {
                 let fleet = doctor.diagnose_all(fleet::search(&self.finder, &self.folders)?)?;
-                let runs = fleet.runs.iter().map(|own| {
+                let runs = fleet.runs.iter().map(|report| {
                     json!({
-                        "run": own.run, "path": own.path, "layout": own.layout, "status": own.status, "exit_code": own.exit_code,
-                        "step": own.step, "progress": own.progress, "workers": own.workers, "worst_finding": worst_finding(own),
+                        "run": report.run, "path": report.path, "layout": report.layout, "status": report.status, "exit_code": report.exit_code,
+                        "step": report.step, "progress": report.progress, "workers": report.workers, "worst_finding": worst_finding(report),
                     })
                 });
                 json!({"schema_version": SCHEMA_VERSION, "runs": runs.collect::<Vec<_>>()})
@@ -133,22 +133,23 @@ impl Tools {
     }
 
     /// Newest first.
-    fn processes(&self) -> Result<Vec<Row>, Error> {
+    fn processes(&self) -> Result<Vec<WorkerRow>, Error> {
         let more_runs = if self.folders.is_empty() {
             Vec::new()
         } else {
             fleet::search(&self.finder, &self.folders)?.into_keys().collect()
         };
         let mut rows =
-            Listing::of(&Selection { more_runs, ..Selection::default() }, &self.options).workers;
-        rows.retain(|row| row.source == Source::Registered && row.started_at.is_some());
+            WorkerListing::of(&Selection { more_runs, ..Selection::default() }, &self.options)
+                .workers;
+        rows.retain(|row| row.source == WorkerSource::Registered && row.started_at.is_some());
         rows.sort_by_key(|row| std::cmp::Reverse(row.started_at));
         Ok(rows)
     }
 }
 
 /// A worker as a CKS liveness row.
-fn process(row: &Row) -> Value {
+fn process(row: &WorkerRow) -> Value {
     json!({
         "instance_id": row.id, "process_kind": row.kind, "hostname": row.host, "pid": row.pid, "liveness_interval_s": row.interval_s,
         "started_at": row.started_at, "last_heartbeat_at": row.last_heartbeat, "current_task_id": row.task,

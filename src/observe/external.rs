@@ -85,7 +85,7 @@ fn finding(check: &ExternalCheck, printed: Printed) -> Finding {
         Some(PrintedRepair { auto: None | Some(true), description, command: Some(command) }) => {
             let described = description.map_or_else(
                 || format!("run `{command}`"),
-                |own| format!("{own}: run `{command}`"),
+                |description| format!("{description}: run `{command}`"),
             );
             let mut finding = finding.repaired_by(
                 Action::Command { check: check.id.clone(), line: command.clone() },

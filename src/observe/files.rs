@@ -11,18 +11,18 @@ use crate::sys::{names, read};
 const FRESH_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(crate) struct Files {
+pub(crate) struct FileFacts {
     /// For each of the layout's `prepared`, whether it can be opened.
     pub prepared: Vec<Fact<()>>,
     /// For each of the layout's `required`, whether it exists.
     pub required: Vec<Fact<()>>,
-    pub singles: Vec<Single>,
+    pub unpaired: Vec<UnpairedFile>,
     /// Names a place where pairs could not be looked for.
     pub unsearched: Option<String>,
 }
 
 /// A file without its partner.
-pub(crate) struct Single {
+pub(crate) struct UnpairedFile {
     /// Its place among the layout's `paired`.
     pub pair: usize,
     pub path: PathBuf,
@@ -30,7 +30,7 @@ pub(crate) struct Single {
     pub is_fresh: bool,
 }
 
-impl Files {
+impl FileFacts {
     pub fn read(run: &Run) -> Self {
         let (root, layout) = (run.path(), run.layout());
         let exists = |path: &Path| Fact::from(root.join(path).metadata()).map(drop);
@@ -50,14 +50,14 @@ impl Files {
                 match (exists(&partner), read::stamp(&root.join(&path))) {
                     (Fact::Absent, Fact::Present(stamp)) => {
                         let is_fresh = time::age(stamp.changed, SystemTime::now()) < FRESH_FOR;
-                        files.singles.push(Single { pair: index, path, partner, is_fresh });
+                        files.unpaired.push(UnpairedFile { pair: index, path, partner, is_fresh });
                     }
-                    (Fact::Unreadable(cause), _) => matches.blind_spots.push((partner, cause)),
+                    (Fact::Unreadable(cause), _) => matches.unsearched.push((partner, cause)),
                     _ => {}
                 }
             }
             let blind = matches
-                .blind_spots
+                .unsearched
                 .first()
                 .map(|(path, cause)| format!("{} cannot be read: {cause}", text::of_path(path)));
             files.unsearched = files.unsearched.or(blind);

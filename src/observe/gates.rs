@@ -10,7 +10,7 @@ use crate::base::json;
 
 /// A gate whose verdict is PASS.
 #[derive(Debug)]
-pub(crate) struct Gate {
+pub(crate) struct PassedGate {
     pub name: String,
     pub recorded: Option<String>,
     /// Where a report is looked for when none is recorded.
@@ -18,7 +18,7 @@ pub(crate) struct Gate {
     pub has_report: bool,
 }
 
-pub(super) fn passed_gates(run: &Run, state: Option<&Value>) -> Vec<Gate> {
+pub(super) fn passed_gates(run: &Run, state: Option<&Value>) -> Vec<PassedGate> {
     let (Some(layout), Some(state)) = (&run.layout().gates, state) else {
         return Vec::new();
     };
@@ -36,7 +36,7 @@ pub(super) fn passed_gates(run: &Run, state: Option<&Value>) -> Vec<Gate> {
                 found.iter().any(|path| run.path().join(path).is_file())
             }
         };
-        Some(Gate {
+        Some(PassedGate {
             name: name.clone(),
             recorded: recorded.map(str::to_owned),
             pattern: pattern.to_string(),

@@ -7,35 +7,35 @@ use super::matching;
 use crate::Run;
 use crate::base::{Fact, text};
 use crate::layout::{Clock, Content, EntryType, Family, LeftoverRule};
-use crate::snapshot::{Flow, Holder, Leftover};
+use crate::snapshot::{Holder, Leftover, QueueState};
 use crate::sys::processes::{self, parse_pid};
-use crate::sys::read::{self, Kind, Stamp};
+use crate::sys::read::{self, FileKind, Stamp};
 
 /// The file by which a lock shows that a doctor took it.
 pub(crate) const DOCTOR_MARK: &str = "holder.doctor";
 
 const LARGEST_PID_FILE: u64 = 4 << 10;
 
-pub(super) fn find(run: &Run, family: Family, flow: &mut Flow) {
+pub(super) fn find(run: &Run, family: Family, queue_state: &mut QueueState) {
     let mut seen = HashSet::new();
     for (index, rule) in run.layout().rules(family).iter().enumerate() {
         for pattern in rule.path.iter() {
             let matches = matching(run.path(), pattern);
-            let mut blind_spots = matches.blind_spots;
+            let mut unsearched = matches.unsearched;
             for path in matches.paths {
                 match read_one(run, family, Some(index), &path) {
                     Fact::Present(found)
                         if fits(rule, &run.path().join(&path), &found)
                             && seen.insert(path.clone()) =>
                     {
-                        flow.leftovers.push(found);
+                        queue_state.leftovers.push(found);
                     }
-                    Fact::Unreadable(cause) => blind_spots.push((path, cause)),
+                    Fact::Unreadable(cause) => unsearched.push((path, cause)),
                     _ => {}
                 }
             }
-            let blind_spots = blind_spots.into_iter();
-            flow.blind_spots.extend(blind_spots.map(|(path, cause)| (family, path, cause)));
+            let unsearched = unsearched.into_iter();
+            queue_state.unsearched.extend(unsearched.map(|(path, cause)| (family, path, cause)));
         }
     }
 }
@@ -44,16 +44,16 @@ pub(super) fn find(run: &Run, family: Family, flow: &mut Flow) {
 fn fits(rule: &LeftoverRule, full: &Path, found: &Leftover) -> bool {
     let has_type = match rule.entry_type {
         None => true,
-        Some(EntryType::File) => found.stamp.kind == Kind::File,
-        Some(EntryType::Folder) => found.stamp.kind == Kind::Folder,
+        Some(EntryType::File) => found.stamp.kind == FileKind::File,
+        Some(EntryType::Folder) => found.stamp.kind == FileKind::Folder,
     };
     has_type
         && match (rule.content, found.stamp.kind) {
             (None, _) => true,
-            (Some(Content::Empty), Kind::Folder) => {
+            (Some(Content::Empty), FileKind::Folder) => {
                 full.read_dir().is_ok_and(|mut entries| entries.next().is_none())
             }
-            (Some(Content::Empty), _) => full.symlink_metadata().is_ok_and(|own| own.len() == 0),
+            (Some(Content::Empty), _) => full.symlink_metadata().is_ok_and(|file| file.len() == 0),
             (Some(Content::Pid), _) => found
                 .holder
                 .present()
@@ -62,13 +62,13 @@ fn fits(rule: &LeftoverRule, full: &Path, found: &Leftover) -> bool {
 }
 
 /// An item that a move has parked under another name is a draft of that move.
-pub(super) fn find_parked(run: &Run, flow: &mut Flow) {
-    for (queue, folders) in run.layout().queues.iter().zip(&flow.queues) {
+pub(super) fn find_parked(run: &Run, queue_state: &mut QueueState) {
+    for (queue, folders) in run.layout().queues.iter().zip(&queue_state.queues) {
         let parked = folders.items().filter(|(_, item)| queue.unparked(&item.name).is_some());
         for (folder, item) in parked {
             let path: PathBuf = folder.path.join(&item.name);
             if let Fact::Present(found) = read_one(run, Family::Draft, None, &path) {
-                flow.leftovers.push(found);
+                queue_state.leftovers.push(found);
             }
         }
     }
@@ -100,7 +100,7 @@ fn read_one(run: &Run, family: Family, index: Option<usize>, path: &Path) -> Fac
             (None, Some(rule)) => named_holder(rule, &full, stamp),
             (None, None) => Fact::Absent,
         };
-        let is_lock_folder = family == Family::Lock && stamp.kind == Kind::Folder;
+        let is_lock_folder = family == Family::Lock && stamp.kind == FileKind::Folder;
         Leftover {
             family,
             rule: index,
@@ -119,9 +119,9 @@ fn named_holder(rule: &LeftoverRule, path: &Path, stamp: Stamp) -> Fact<Holder> 
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     match (
         &rule.owner.pid_file,
-        rule.owner.pid_in_name.as_ref().and_then(|own| own.0.captures(&name)),
+        rule.owner.pid_in_name.as_ref().and_then(|pattern| pattern.0.captures(&name)),
     ) {
-        (Some(file), _) if stamp.kind == Kind::Folder => pid_file(&path.join(file.path())),
+        (Some(file), _) if stamp.kind == FileKind::Folder => pid_file(&path.join(file.path())),
         (_, Some(groups)) => {
             let group = |name| groups.name(name).map(|found| found.as_str());
             Fact::Present(holder(group("pid"), group("host"), stamp))
@@ -135,8 +135,8 @@ fn holder(pid: Option<&str>, host: Option<&str>, stamp: Stamp) -> Holder {
     // A second line may as well be a time or a token.
     let is_host_name = |text: &&str| {
         text.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && text.contains(|own: char| own.is_ascii_alphabetic())
-            && text.chars().all(|own| own.is_ascii_alphanumeric() || "-._".contains(own))
+            && text.contains(|letter: char| letter.is_ascii_alphabetic())
+            && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter))
     };
     let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
     let other_host = host
@@ -153,7 +153,7 @@ fn holder(pid: Option<&str>, host: Option<&str>, stamp: Stamp) -> Holder {
 fn pid_file(path: &Path) -> Fact<Holder> {
     // A FIFO or a heap of bytes names no holder, where a file that we may not read might.
     let names_nobody =
-        path.metadata().is_ok_and(|own| !own.is_file() || own.len() > LARGEST_PID_FILE);
+        path.metadata().is_ok_and(|file| !file.is_file() || file.len() > LARGEST_PID_FILE);
     if names_nobody {
         return Fact::Absent;
     }

@@ -7,12 +7,12 @@ use std::time::{Duration, SystemTime};
 use crate::Run;
 use crate::base::time;
 use crate::layout::{Log, Queue};
-use crate::snapshot::Flow;
-use crate::tail::{self, Line};
+use crate::snapshot::QueueState;
+use crate::tail::{self, LogLine};
 
 /// What the recent lines of the log say.
 #[derive(Debug, Default)]
-pub(crate) struct Heartbeats {
+pub(crate) struct RecentLog {
     /// The newest heartbeat for each item id.
     by_id: HashMap<Vec<u8>, SystemTime>,
     /// The newest heartbeat that names no item.
@@ -21,18 +21,23 @@ pub(crate) struct Heartbeats {
     pub releases: HashMap<Vec<u8>, SystemTime>,
 }
 
-impl Heartbeats {
+impl RecentLog {
     pub fn newest_for(&self, id: &[u8]) -> Option<SystemTime> {
         self.by_id.get(id).copied().max(self.for_all)
     }
 
     /// The error names the log, and says why it cannot tell.
-    pub fn read(run: &Run, flow: &Flow, now: SystemTime, window: Duration) -> Result<Self, String> {
+    pub fn read(
+        run: &Run,
+        queue_state: &QueueState,
+        now: SystemTime,
+        window: Duration,
+    ) -> Result<Self, String> {
         let mut beats = Self::default();
         let Some(log) = &run.layout().log else {
             return Ok(beats);
         };
-        let queues = run.layout().queues.iter().zip(&flow.queues);
+        let queues = run.layout().queues.iter().zip(&queue_state.queues);
         let known: Vec<(&Queue, HashSet<&[u8]>)> = queues
             .map(|(queue, folders)| {
                 (queue, folders.items().map(|(_, item)| queue.id(&item.name)).collect())
@@ -55,7 +60,7 @@ impl Heartbeats {
         log: &Log,
         item_field: &str,
         known: &[(&Queue, HashSet<&[u8]>)],
-        line: &Line,
+        line: &LogLine,
         at: SystemTime,
     ) {
         let field =
@@ -67,8 +72,8 @@ impl Heartbeats {
             ids.flatten()
         });
         let ids: Vec<&&[u8]> = ids.collect();
-        let is_release =
-            field("outcome").is_some_and(|outcome| log.releases.iter().any(|own| own == outcome));
+        let is_release = field("outcome")
+            .is_some_and(|outcome| log.releases.iter().any(|release| release == outcome));
         let names_nothing = ids.is_empty() && field(item_field).is_none();
         if !is_release && names_nothing && line.text.to_lowercase().contains("heartbeat") {
             self.for_all = self.for_all.max(Some(at));

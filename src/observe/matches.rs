@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use crate::base::Fact;
-use crate::layout::{OWN_FOLDER, Part, Pattern};
-use crate::sys::read::{self, Kind};
+use crate::layout::{DOCTOR_FOLDER, Part, Pattern};
+use crate::sys::read::{self, FileKind};
 
 /// How far down `**` goes.
 const DEEPEST: usize = 64;
@@ -16,7 +16,7 @@ pub(crate) struct Matches {
     /// From the run's folder, sorted.
     pub paths: Vec<PathBuf>,
     /// Folders that could not be searched, with the cause.
-    pub blind_spots: Vec<(PathBuf, String)>,
+    pub unsearched: Vec<(PathBuf, String)>,
 }
 
 /// No wildcard leads through a symlink.
@@ -41,11 +41,11 @@ impl Matches {
             },
             Part::Wildcard(glob) => {
                 match read::entries(&root.join(&at), |name| {
-                    name != OWN_FOLDER && glob.matches(name)
+                    name != DOCTOR_FOLDER && glob.matches(name)
                 }) {
                     Fact::Present(entries) => entries
                         .into_iter()
-                        .filter(|entry| rest.is_empty() || entry.kind == Kind::Folder)
+                        .filter(|entry| rest.is_empty() || entry.kind == FileKind::Folder)
                         .for_each(|entry| self.descend(root, at.join(entry.name), rest)),
                     Fact::Absent => {}
                     Fact::Unreadable(cause) => self.blind(root, at, cause),
@@ -54,7 +54,7 @@ impl Matches {
             Part::AnyDepth => {
                 let walk = WalkDir::new(root.join(&at)).max_depth(DEEPEST).into_iter();
                 let folders = walk.filter_entry(|entry| {
-                    entry.file_type().is_dir() && entry.file_name() != OWN_FOLDER
+                    entry.file_type().is_dir() && entry.file_name() != DOCTOR_FOLDER
                 });
                 // A folder that cannot be listed is still yielded, and `descend` reports it.
                 for folder in folders.flatten() {
@@ -69,7 +69,7 @@ impl Matches {
     fn blind(&mut self, root: &Path, folder: PathBuf, cause: String) {
         // A file in the place of a folder has no entries to overlook.
         if !root.join(&folder).ancestors().any(Path::is_file) {
-            self.blind_spots.push((folder, cause));
+            self.unsearched.push((folder, cause));
         }
     }
 }

@@ -18,11 +18,11 @@ pub(crate) struct Results {
     pub verdicts_folder: PathBuf,
     /// The errors name the folder and the cause.
     pub findings: Result<Vec<Entry>, String>,
-    pub verdicts: Result<Vec<Verdict>, String>,
+    pub verdicts: Result<Vec<Validation>, String>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Verdict {
+pub(crate) struct Validation {
     pub file: Entry,
     /// The error says why the file is no verdict.
     pub passed: Result<bool, Box<str>>,
@@ -36,7 +36,7 @@ impl Results {
         let verdict = |file: Entry| {
             let bytes = file.bytes(&folder, LARGEST_VERDICT).required();
             let passed = bytes.and_then(|bytes| passed(&bytes)).map_err(Into::into);
-            Verdict { file, passed }
+            Validation { file, passed }
         };
         let verdicts = files.map(|files| parallel::map(files, verdict));
         Self { findings_folder, verdicts_folder, findings, verdicts }

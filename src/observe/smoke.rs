@@ -10,7 +10,7 @@ use crate::base::text;
 use crate::sys::{child, progress};
 use crate::{Error, Options, Run};
 
-pub(crate) enum Smoke {
+pub(crate) enum SmokeTest {
     NotRun(String),
     Passed,
     Failed {
@@ -20,8 +20,8 @@ pub(crate) enum Smoke {
     },
 }
 
-pub(super) fn test(run: &Run, options: &Options, secrets: &Secrets) -> Result<Smoke, Error> {
-    let not_run = |reason: &str| Ok(Smoke::NotRun(reason.to_owned()));
+pub(super) fn test(run: &Run, options: &Options, secrets: &Secrets) -> Result<SmokeTest, Error> {
+    let not_run = |reason: &str| Ok(SmokeTest::NotRun(reason.to_owned()));
     let Some(layout) = &run.layout().connector else {
         return not_run("the layout has no connector");
     };
@@ -52,12 +52,12 @@ pub(super) fn test(run: &Run, options: &Options, secrets: &Secrets) -> Result<Sm
     let answer = finished.stdout.text();
     let what = match (finished.ending.failure(), units_in(&answer)) {
         (Some(failure), _) => format!("the connector's `{}` {failure}", layout.smoke_argument),
-        (None, Some(1..)) => return Ok(Smoke::Passed),
+        (None, Some(1..)) => return Ok(SmokeTest::Passed),
         (None, _) => "the connector lists no units".to_owned(),
     };
     let errors = finished.stderr.text();
     let said = secrets.mask(if errors.trim().is_empty() { &answer } else { &errors });
-    Ok(Smoke::Failed { what, last_words: text::last_lines(&said) })
+    Ok(SmokeTest::Failed { what, last_words: text::last_lines(&said) })
 }
 
 /// The length of the JSON list in an agent's answer: in a fence if there is one, else anywhere.

@@ -8,7 +8,7 @@ use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use regex_lite::Regex;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Need {
+pub(crate) enum VariableNeed {
     /// It has a default, or the file or the shell sets it.
     No,
     /// It is used only in examples, comments or single quotes.
@@ -52,7 +52,7 @@ const BUILT_IN: &[&str] = &[
 pub(super) struct Document {
     /// In lower case.
     pub headings: Vec<String>,
-    pub variables: BTreeMap<String, Need>,
+    pub variables: BTreeMap<String, VariableNeed>,
 }
 
 struct Snippet {
@@ -107,37 +107,39 @@ fn is_example(text: &str, snippet: Range<usize>) -> bool {
     above.is_some_and(introduces) || comments.any(introduces)
 }
 
-fn variables(text: &str, snippets: &[Snippet]) -> BTreeMap<String, Need> {
-    let (mut needs, mut assigned) = (BTreeMap::<String, Need>::new(), BTreeSet::new());
+fn variables(text: &str, snippets: &[Snippet]) -> BTreeMap<String, VariableNeed> {
+    let (mut needs, mut assigned) = (BTreeMap::<String, VariableNeed>::new(), BTreeSet::new());
     let mut offset = 0;
     for line in text.split_inclusive('\n') {
         offset += line.len();
         let after = snippets.partition_point(|snippet| snippet.place.start < offset);
-        let snippet = snippets[..after].last().filter(|own| own.place.end > offset - line.len());
+        let snippet =
+            snippets[..after].last().filter(|snippet| snippet.place.end > offset - line.len());
         let uses = uses(line, snippet.is_some());
         let in_example = snippet.is_some_and(|snippet| snippet.is_example);
         for (name, need) in &uses {
-            let need = if in_example { Need::Unclear.min(*need) } else { *need };
+            let need = if in_example { VariableNeed::Unclear.min(*need) } else { *need };
             let known = needs.entry((*name).to_owned()).or_insert(need);
             *known = need.max(*known);
         }
         // `URI="$URI?x"` still needs the variable, and an example may only show how to set it.
         if !in_example {
-            let own = assignments(line)
-                .filter(|(name, value)| !self::uses(value, true).contains(&(*name, Need::Yes)));
-            assigned.extend(own.map(|(name, _)| name));
+            let fresh = assignments(line).filter(|(name, value)| {
+                !self::uses(value, true).contains(&(*name, VariableNeed::Yes))
+            });
+            assigned.extend(fresh.map(|(name, _)| name));
         }
     }
     for (name, need) in &mut needs {
         if assigned.contains(name.as_str()) || BUILT_IN.contains(&name.as_str()) {
-            *need = Need::No;
+            *need = VariableNeed::No;
         }
     }
     needs
 }
 
 /// The `$NAME` and `${NAME…}` of one line.
-fn uses(line: &str, is_code: bool) -> Vec<(&str, Need)> {
+fn uses(line: &str, is_code: bool) -> Vec<(&str, VariableNeed)> {
     let mut found = Vec::new();
     let (mut quote, mut previous) = (None, ' ');
     for (at, character) in line.char_indices() {
@@ -150,7 +152,7 @@ fn uses(line: &str, is_code: bool) -> Vec<(&str, Need)> {
             '\'' | '"' if quote == Some(character) => quote = None,
             '$' if previous != '$' => {
                 found.extend(reference(&line[at + 1..]).map(|(name, need)| {
-                    (name, if quote == Some('\'') { need.min(Need::Unclear) } else { need })
+                    (name, if quote == Some('\'') { need.min(VariableNeed::Unclear) } else { need })
                 }))
             }
             _ => {}
@@ -160,7 +162,7 @@ fn uses(line: &str, is_code: bool) -> Vec<(&str, Need)> {
     found
 }
 
-fn reference(after_dollar: &str) -> Option<(&str, Need)> {
+fn reference(after_dollar: &str) -> Option<(&str, VariableNeed)> {
     let braced = after_dollar.strip_prefix('{');
     let text = braced.unwrap_or(after_dollar);
     let length = text.find(|next: char| !next.is_ascii_alphanumeric() && next != '_');
@@ -170,7 +172,7 @@ fn reference(after_dollar: &str) -> Option<(&str, Need)> {
         && name.contains(|letter: char| letter.is_ascii_uppercase())
         && !name.contains(|letter: char| letter.is_ascii_lowercase());
     let has_default = braced.is_some() && rest.trim_start_matches(':').starts_with(['-', '=', '+']);
-    is_variable.then_some((name, if has_default { Need::No } else { Need::Yes }))
+    is_variable.then_some((name, if has_default { VariableNeed::No } else { VariableNeed::Yes }))
 }
 
 /// The names that a line of shell sets, each with the text of its value.
@@ -199,15 +201,15 @@ fn assignments(line: &str) -> impl Iterator<Item = (&str, &str)> {
 mod tests {
     use super::*;
 
-    fn with(need: Need, text: &str) -> Vec<String> {
+    fn with(need: VariableNeed, text: &str) -> Vec<String> {
         let variables = parse(text).variables.into_iter();
-        variables.filter(|(_, own)| *own == need).map(|(name, _)| name).collect()
+        variables.filter(|(_, found)| *found == need).map(|(name, _)| name).collect()
     }
 
     #[test]
     fn plain_and_braced_names_are_needed() {
         let text = "Use `$AA`, ${BB} and ${CC:?}.\n```sh\nDD=\"$DD/x\"; get \"u?EE=$EE\" \"it's $FF\"\n```";
-        assert_eq!(with(Need::Yes, text), ["AA", "BB", "CC", "DD", "EE", "FF"]);
+        assert_eq!(with(VariableNeed::Yes, text), ["AA", "BB", "CC", "DD", "EE", "FF"]);
     }
 
     #[test]
@@ -215,14 +217,14 @@ mod tests {
         let text = "$lookup \\$SAMPLE $1 $5.00 $(date) $$ROOT ${SIZE:-1} $PWD $Mixed\n\
                     ```sh\nexport URI=x\nfor ROW in a; do echo $ROW $URI; done\n\
                     while read -r ONE TWO; do echo $ONE $TWO; done\n```";
-        assert_eq!(with(Need::Yes, text), [""; 0]);
+        assert_eq!(with(VariableNeed::Yes, text), [""; 0]);
     }
 
     #[test]
     fn names_in_examples_alone_are_unclear() {
         let text = "An example:\n\n```\n$AA $DD\n```\nThen\n```\n# Usage:\n$BB\n```\n\
                     Ask example.com\n```\n$DD '$CC'\n```";
-        assert_eq!(with(Need::Unclear, text), ["AA", "BB", "CC"]);
-        assert_eq!(with(Need::Yes, text), ["DD"]);
+        assert_eq!(with(VariableNeed::Unclear, text), ["AA", "BB", "CC"]);
+        assert_eq!(with(VariableNeed::Yes, text), ["DD"]);
     }
 }

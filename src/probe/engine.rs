@@ -8,8 +8,8 @@ use tokio::time::{Instant, timeout_at};
 use super::adapters::{self, Adapter, Setting};
 use super::graph::Node;
 use super::net::{self, Fault, Net};
-use super::result::{Checked, Own};
-use super::{Batch, Dimension, Graph, Health, Target};
+use super::result::{DimensionResult, OwnChecks};
+use super::{Dimension, Graph, Health, ProbeResults, Target};
 use crate::Error;
 use crate::sys::progress;
 
@@ -18,22 +18,25 @@ const USUAL_TIMEOUT_MS: u64 = 5000;
 const USUAL_RETRY_DELAY_MS: u64 = 100;
 
 /// Probes each target once, however many others depend on it.
-pub(crate) fn probe(graph: &Graph) -> Result<Batch, Error> {
+pub(crate) fn probe(graph: &Graph) -> Result<ProbeResults, Error> {
     let work = async {
         let (net, end) = (&Net::new(graph.folder.clone()), Instant::now() + WHOLE_RUN);
         let probes =
             graph.nodes.iter().enumerate().map(|(place, node)| async move {
                 (place, probe_one(graph, node, net, end).await)
             });
-        let mut results: Vec<(usize, Own)> =
+        let mut results: Vec<(usize, OwnChecks)> =
             stream::iter(probes).buffer_unordered(graph.concurrency).collect().await;
         results.sort_by_key(|(place, _)| *place);
         // By now every target's secrets are known, and none shows in another's message.
-        let masked = results.into_iter().map(|(_, mut own)| {
-            own.checks.values_mut().for_each(|check| check.message = net.masked(&check.message));
-            own
+        let masked = results.into_iter().map(|(_, mut checked)| {
+            checked
+                .checks
+                .values_mut()
+                .for_each(|check| check.message = net.masked(&check.message));
+            checked
         });
-        Batch::of(graph, &masked.collect::<Vec<_>>())
+        ProbeResults::of(graph, &masked.collect::<Vec<_>>())
     };
     progress::during("probing", || net::block_on(work))
 }
@@ -49,40 +52,52 @@ fn limit(target: &Target, dimension: Dimension) -> Duration {
     )
 }
 
-async fn probe_one(graph: &Graph, node: &Node, net: &Net, end: Instant) -> Own {
+async fn probe_one(graph: &Graph, node: &Node, net: &Net, end: Instant) -> OwnChecks {
     let target = &node.target;
     let name = if target.name.contains("://") {
         net::masked_url(&target.name)
     } else {
         target.name.clone()
     };
-    let mut own = Own { name, endpoint: net::masked_url(&target.endpoint), ..Own::default() };
+    let mut checked =
+        OwnChecks { name, endpoint: net::masked_url(&target.endpoint), ..OwnChecks::default() };
     let dependencies =
         node.edges.iter().map(|edge| graph.nodes[edge.to].target.name.as_str()).collect();
-    let setting =
-        Setting { target, net, dependencies, patience: limit(target, Dimension::Reachability) };
+    let setting = Setting {
+        target,
+        net,
+        dependencies,
+        first_answer_timeout: limit(target, Dimension::Reachability),
+    };
     match adapters::for_target(setting) {
-        Err(fault) => note(&mut own, target, Dimension::Configuration, Err(fault)),
+        Err(fault) => note(&mut checked, target, Dimension::Configuration, Err(fault)),
         Ok(mut adapter) => {
-            note(&mut own, target, Dimension::Configuration, Ok(()));
+            note(&mut checked, target, Dimension::Configuration, Ok(()));
             let end = target
                 .budget_ms
                 .map_or(end, |budget| end.min(Instant::now() + Duration::from_millis(budget)));
-            run_checks(&mut own, target, &mut *adapter, end).await;
+            run_checks(&mut checked, target, &mut *adapter, end).await;
             adapter.close().await;
         }
     }
-    own
+    checked
 }
 
 /// A check that was only made on the way to another is shown if it fails.
-fn note(own: &mut Own, target: &Target, dimension: Dimension, result: Result<(), Fault>) {
+fn note(checked: &mut OwnChecks, target: &Target, dimension: Dimension, result: Result<(), Fault>) {
     if result.is_err() || target.wants(dimension) {
-        own.checks.insert(dimension, result.err().unwrap_or(Checked::plain(Health::Healthy)));
+        checked
+            .checks
+            .insert(dimension, result.err().unwrap_or(DimensionResult::plain(Health::Healthy)));
     }
 }
 
-async fn run_checks(own: &mut Own, target: &Target, adapter: &mut dyn Adapter, end: Instant) {
+async fn run_checks(
+    checked: &mut OwnChecks,
+    target: &Target,
+    adapter: &mut dyn Adapter,
+    end: Instant,
+) {
     use Dimension::{Authentication, Capability, Functional, Latency, Protocol, Reachability};
     const ORDER: [Dimension; 5] = [Reachability, Authentication, Protocol, Capability, Functional];
     let last_wanted = ORDER.into_iter().rfind(|dimension| target.wants(*dimension));
@@ -95,15 +110,15 @@ async fn run_checks(own: &mut Own, target: &Target, adapter: &mut dyn Adapter, e
         }
         let (result, took) = with_retries(target, adapter, dimension, end).await;
         let has_failed = result.as_ref().is_err_and(|fault| fault.status > Health::Degraded);
-        note(own, target, dimension, result);
+        note(checked, target, dimension, result);
         if dimension == Reachability && !has_failed {
-            own.latency_ms = Some((took.as_secs_f64() * 1e6).round() / 1e3);
+            checked.latency_ms = Some((took.as_secs_f64() * 1e6).round() / 1e3);
         }
         if has_failed {
             break;
         }
     }
-    if let Some(latency) = own.latency_ms.filter(|_| target.wants(Latency)) {
+    if let Some(latency) = checked.latency_ms.filter(|_| target.wants(Latency)) {
         let exceeded = target.thresholds.latency_ms.filter(|threshold| latency > *threshold);
         let fault = exceeded.map(|threshold| {
             Fault::new(
@@ -112,7 +127,7 @@ async fn run_checks(own: &mut Own, target: &Target, adapter: &mut dyn Adapter, e
                 format!("it took {latency:.0} ms, and the threshold is {threshold} ms"),
             )
         });
-        note(own, target, Latency, fault.map_or(Ok(()), Err));
+        note(checked, target, Latency, fault.map_or(Ok(()), Err));
     }
 }
 

@@ -84,7 +84,7 @@ impl Graph {
                 let hint = || suggestion(id, ids.iter().flatten().map(String::as_str));
                 edge.to = ids
                     .iter()
-                    .position(|own| own.as_ref() == Some(id))
+                    .position(|known| known.as_ref() == Some(id))
                     .ok_or_else(|| format!("{place}.ref: no target has the id `{id}`{}", hint()))?;
             }
         }
@@ -144,11 +144,11 @@ impl Graph {
             let node = &self.nodes[edge.to];
             let place = edge.reference.as_ref().map_or(&node.place, |(_, place)| place);
             *shown += 1;
-            if let Some(start) = above.iter().position(|own| *own == edge.to) {
+            if let Some(start) = above.iter().position(|node| *node == edge.to) {
                 let names = above[start..]
                     .iter()
                     .chain([&edge.to])
-                    .map(|own| &self.nodes[*own].target.name);
+                    .map(|node| &self.nodes[*node].target.name);
                 return Err(format!("{place}: a cycle: {}", text::joined(names, " → ")));
             }
             if above.len() >= DEEPEST || *shown > MOST_SHOWN {

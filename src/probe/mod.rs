@@ -20,10 +20,10 @@ mod target;
 #[cfg(feature = "network")]
 pub(crate) use engine::probe;
 pub(crate) use graph::Graph;
-pub(crate) use result::{Batch, Dimension, Health, Probed};
+pub(crate) use result::{Dimension, Health, ProbeResult, ProbeResults};
 pub(crate) use target::Target;
 
 #[cfg(not(feature = "network"))]
-pub(crate) fn probe(_: &Graph) -> Result<Batch, Error> {
+pub(crate) fn probe(_: &Graph) -> Result<ProbeResults, Error> {
     Err(Error::without_network())
 }

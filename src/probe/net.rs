@@ -7,14 +7,14 @@ use std::path::PathBuf;
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
 
 use super::Health;
-use super::result::Checked;
+use super::result::DimensionResult;
 use crate::Error;
 use crate::base::secrets::Secrets;
 use crate::base::text;
 use crate::sys::interrupt;
 
 /// Why a check is not healthy.
-pub(crate) type Fault = Checked;
+pub(crate) type Fault = DimensionResult;
 
 impl Fault {
     pub(super) fn new(status: Health, code: &'static str, message: impl Into<String>) -> Self {
@@ -136,9 +136,9 @@ pub(super) fn causes(error: &dyn std::error::Error) -> String {
 pub(super) fn transport_fault(error: &reqwest::Error) -> Fault {
     let cause = causes(error);
     let mut sources =
-        std::iter::successors(Some(error as &dyn std::error::Error), |own| own.source());
-    let is_not_http =
-        sources.any(|own| own.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_parse));
+        std::iter::successors(Some(error as &dyn std::error::Error), |source| source.source());
+    let is_not_http = sources
+        .any(|source| source.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_parse));
     match () {
         () if error.is_builder() => Fault::new(Health::Misconfigured, "", cause),
         () if is_not_http => {
@@ -190,7 +190,7 @@ pub(super) fn unexpected(status: StatusCode, code: &'static str) -> Fault {
 
 /// Runs `work` on a runtime of its own. On a signal it is dropped, which ends its children.
 pub(super) fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Error> {
-    let _shield = interrupt::Shield::raise();
+    let _deferral = interrupt::Deferral::begin();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime =
         runtime.map_err(|error| Error::Failed(format!("cannot start the network: {error}")))?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::graph::{Edge, Graph};
-use super::target::{Kind, Relationship};
+use super::target::{Relationship, TargetKind};
 
 /// From best to worst. Its number is the exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -47,7 +47,7 @@ pub(crate) enum Dimension {
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub(crate) struct Checked {
+pub(crate) struct DimensionResult {
     pub status: Health,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<&'static str>,
@@ -55,7 +55,7 @@ pub(crate) struct Checked {
     pub message: String,
 }
 
-impl Checked {
+impl DimensionResult {
     pub fn plain(status: Health) -> Self {
         Self { status, code: None, message: String::new() }
     }
@@ -90,8 +90,8 @@ impl Checked {
 
 /// What a target's own checks gave.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Own {
-    pub checks: BTreeMap<Dimension, Checked>,
+pub(crate) struct OwnChecks {
+    pub checks: BTreeMap<Dimension, DimensionResult>,
     pub latency_ms: Option<f64>,
     /// Its name and address, without secrets.
     pub name: String,
@@ -99,45 +99,45 @@ pub(crate) struct Own {
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub(crate) struct Identity {
+pub(crate) struct TargetName {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     pub name: String,
     #[serde(rename = "type")]
-    pub kind: Kind,
+    pub kind: TargetKind,
     #[serde(skip)]
     pub endpoint: String,
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub(crate) struct Probed {
+pub(crate) struct ProbeResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub relationship: Option<Relationship>,
     /// None for a critical target at the top.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub critical: Option<bool>,
-    pub target: Identity,
+    pub target: TargetName,
     pub status: Health,
     pub latency_ms: Option<f64>,
-    pub checks: BTreeMap<Dimension, Checked>,
-    pub dependencies: Vec<Probed>,
+    pub checks: BTreeMap<Dimension, DimensionResult>,
+    pub dependencies: Vec<ProbeResult>,
 }
 
-impl Probed {
-    fn of(graph: &Graph, own: &[Own], edge: &Edge) -> Self {
-        let (node, result) = (&graph.nodes[edge.to], &own[edge.to]);
+impl ProbeResult {
+    fn of(graph: &Graph, checked: &[OwnChecks], edge: &Edge) -> Self {
+        let (node, result) = (&graph.nodes[edge.to], &checked[edge.to]);
         let dependencies: Vec<Self> =
-            node.edges.iter().map(|edge| Self::of(graph, own, edge)).collect();
+            node.edges.iter().map(|edge| Self::of(graph, checked, edge)).collect();
         let below = dependencies.iter().map(Self::contribution).max().unwrap_or(Health::Healthy);
         let mut checks = result.checks.clone();
         let status = checks.values().map(|check| check.status).max().unwrap_or(Health::Unknown);
         if node.target.wants(Dimension::Dependency) {
-            checks.insert(Dimension::Dependency, Checked::plain(below));
+            checks.insert(Dimension::Dependency, DimensionResult::plain(below));
         }
         Self {
             relationship: edge.relationship,
             critical: Some(edge.critical),
-            target: Identity {
+            target: TargetName {
                 id: node.target.id.clone(),
                 name: result.name.clone(),
                 kind: node.target.kind(),
@@ -155,11 +155,11 @@ impl Probed {
     }
 
     /// Its own checks that are not healthy.
-    pub fn faults(&self) -> impl Iterator<Item = (Dimension, &Checked)> {
-        let own = self.checks.iter().filter(|(dimension, check)| {
+    pub fn faults(&self) -> impl Iterator<Item = (Dimension, &DimensionResult)> {
+        let faults = self.checks.iter().filter(|(dimension, check)| {
             **dimension != Dimension::Dependency && check.status != Health::Healthy
         });
-        own.map(|(dimension, check)| (*dimension, check))
+        faults.map(|(dimension, check)| (*dimension, check))
     }
 
     /// Itself and all below it, each with the names that lead to it.
@@ -168,44 +168,43 @@ impl Probed {
             .dependencies
             .iter()
             .flat_map(Self::flattened)
-            .map(|(path, own)| (format!("{} > {path}", self.target.name), own));
+            .map(|(path, result)| (format!("{} > {path}", self.target.name), result));
         std::iter::once((self.target.name.clone(), self)).chain(below).collect()
     }
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Batch {
-    pub results: Vec<Probed>,
+pub(crate) struct ProbeResults {
+    pub results: Vec<ProbeResult>,
 }
 
-impl Batch {
+impl ProbeResults {
     /// `own` has an entry for each node of the graph.
-    pub fn of(graph: &Graph, own: &[Own]) -> Self {
-        let root = |edge: &Edge| Probed {
+    pub fn of(graph: &Graph, checked: &[OwnChecks]) -> Self {
+        let root = |edge: &Edge| ProbeResult {
             critical: (!edge.critical).then_some(false),
-            ..Probed::of(graph, own, edge)
+            ..ProbeResult::of(graph, checked, edge)
         };
         Self { results: graph.roots.iter().map(root).collect() }
     }
 
     pub fn worst(&self) -> Health {
-        let counted = self
-            .results
-            .iter()
-            .map(|own| if own.critical == Some(false) { own.contribution() } else { own.status });
+        let counted = self.results.iter().map(|result| {
+            if result.critical == Some(false) { result.contribution() } else { result.status }
+        });
         counted.max().unwrap_or(Health::Healthy)
     }
 }
 
-impl Serialize for Batch {
+impl Serialize for ProbeResults {
     fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
         struct Document<'a> {
             spec_version: &'static str,
             #[serde(flatten)]
-            only: Option<&'a Probed>,
+            only: Option<&'a ProbeResult>,
             #[serde(skip_serializing_if = "Option::is_none")]
-            results: Option<&'a [Probed]>,
+            results: Option<&'a [ProbeResult]>,
         }
 
         let only = self.results.first().filter(|_| self.results.len() == 1);

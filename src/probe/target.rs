@@ -17,7 +17,7 @@ pub(crate) struct Target {
     pub reference: Option<String>,
     pub name: String,
     #[serde(rename = "type")]
-    pub kind: Option<Kind>,
+    pub kind: Option<TargetKind>,
     pub endpoint: String,
     /// Whether its failure makes the target above it unhealthy: true.
     pub critical: Option<bool>,
@@ -43,7 +43,7 @@ pub(crate) struct Target {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Kind {
+pub(crate) enum TargetKind {
     #[default]
     Http,
     Api,
@@ -223,7 +223,7 @@ pub(crate) enum Grant {
 }
 
 impl Target {
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> TargetKind {
         self.kind.unwrap_or_default()
     }
 
@@ -237,15 +237,19 @@ impl Target {
 
     /// If it has a functional test, whether that is declared safe.
     pub fn functional_is_safe(&self) -> Option<bool> {
-        let of_agent = self.agent.as_ref().and_then(|own| Some(own.functional.as_ref()?.safe));
-        let of_a2a = self.a2a.as_ref().and_then(|own| Some(own.functional.as_ref()?.safe));
+        let of_agent =
+            self.agent.as_ref().and_then(|section| Some(section.functional.as_ref()?.safe));
+        let of_a2a = self.a2a.as_ref().and_then(|section| Some(section.functional.as_ref()?.safe));
         of_agent
             .or(of_a2a)
-            .or(self.mcp.as_ref().and_then(|own| Some(own.functional.as_ref()?.safe)))
+            .or(self.mcp.as_ref().and_then(|section| Some(section.functional.as_ref()?.safe)))
     }
 
     pub fn is_plain_http(&self) -> bool {
-        matches!(self.kind(), Kind::Http | Kind::Api | Kind::Gateway | Kind::Router)
+        matches!(
+            self.kind(),
+            TargetKind::Http | TargetKind::Api | TargetKind::Gateway | TargetKind::Router
+        )
     }
 
     pub fn wants(&self, dimension: Dimension) -> bool {
@@ -253,7 +257,9 @@ impl Target {
             (Some(checks), _) => checks.contains(&dimension),
             (None, Dimension::Capability) => !self.is_plain_http(),
             (None, Dimension::Functional) => self.functional_is_safe() == Some(true),
-            (None, Dimension::Dependency) => matches!(self.kind(), Kind::Agent | Kind::MultiAgent),
+            (None, Dimension::Dependency) => {
+                matches!(self.kind(), TargetKind::Agent | TargetKind::MultiAgent)
+            }
             (None, _) => true,
         }
     }
@@ -278,7 +284,7 @@ impl Target {
         let is_id = |id: &String| {
             (1..=64).contains(&id.len())
                 && id.starts_with(|first: char| first.is_ascii_alphanumeric())
-                && id.chars().all(|own| own.is_ascii_alphanumeric() || "_.-".contains(own))
+                && id.chars().all(|letter| letter.is_ascii_alphanumeric() || "_.-".contains(letter))
         };
         let has_grounds = |oauth: &OAuth| match oauth.grant {
             Grant::AuthorizationCode => oauth.token_file.is_some(),
@@ -324,12 +330,13 @@ impl Target {
                 "is for the types http, api, gateway and router",
             ),
             (
-                self.agent.is_none() || matches!(self.kind(), Kind::Agent | Kind::MultiAgent),
+                self.agent.is_none()
+                    || matches!(self.kind(), TargetKind::Agent | TargetKind::MultiAgent),
                 "agent",
                 "is for the types agent and multi-agent",
             ),
-            (self.mcp.is_none() || self.kind() == Kind::Mcp, "mcp", "is for the type mcp"),
-            (self.a2a.is_none() || self.kind() == Kind::A2a, "a2a", "is for the type a2a"),
+            (self.mcp.is_none() || self.kind() == TargetKind::Mcp, "mcp", "is for the type mcp"),
+            (self.a2a.is_none() || self.kind() == TargetKind::A2a, "a2a", "is for the type a2a"),
             (
                 self.functional_is_safe() != Some(false),
                 "functional",

@@ -3,14 +3,14 @@
 use super::text::{BOLD, DIM, GREEN, RED, YELLOW};
 use crate::base::json::word;
 use crate::base::text::{self, escaped};
-use crate::probe::{Batch, Health, Probed};
+use crate::probe::{Health, ProbeResult, ProbeResults};
 
-pub(crate) fn tree(batch: &Batch) -> String {
+pub(crate) fn tree(batch: &ProbeResults) -> String {
     batch.results.iter().map(|result| branch(result, "", "")).collect()
 }
 
 /// `lead` starts its first line, and `margin` the others.
-fn branch(result: &Probed, lead: &str, margin: &str) -> String {
+fn branch(result: &ProbeResult, lead: &str, margin: &str) -> String {
     let style = match result.status {
         Health::Healthy => GREEN,
         Health::Degraded | Health::Unknown => YELLOW,

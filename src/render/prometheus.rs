@@ -10,9 +10,9 @@ use prometheus_client::registry::Registry;
 use crate::base::json::word;
 use crate::base::text::escaped;
 use crate::base::time;
-use crate::probe::Batch;
+use crate::probe::ProbeResults;
 use crate::report::BROKEN_SUM_EXIT;
-use crate::workers::{Row, State};
+use crate::workers::{WorkerRow, WorkerState};
 use crate::{CheckStatus, Report};
 
 type Labels = Vec<(&'static str, String)>;
@@ -37,14 +37,14 @@ fn gauges(
 }
 
 fn labels(report: &Report, more: Option<(&'static str, &str)>) -> Labels {
-    let own = [("run", report.run.as_str()), ("path", &report.path)].into_iter().chain(more);
-    own.map(|(name, value)| (name, value.to_owned())).collect()
+    let pairs = [("run", report.run.as_str()), ("path", &report.path)].into_iter().chain(more);
+    pairs.map(|(name, value)| (name, value.to_owned())).collect()
 }
 
 pub(crate) fn metrics<'a>(
     reports: &[Report],
-    workers: impl IntoIterator<Item = &'a Row>,
-    probes: &Batch,
+    workers: impl IntoIterator<Item = &'a WorkerRow>,
+    probes: &ProbeResults,
 ) -> String {
     let registry = &mut Registry::default();
     let of_runs = |value: fn(&Report) -> Option<f64>| {
@@ -67,7 +67,7 @@ pub(crate) fn metrics<'a>(
             run.check(crate::checks::WORKERS)?
                 .findings
                 .iter()
-                .any(|own| own.code == crate::checks::NO_WORKER)
+                .any(|finding| finding.code == crate::checks::NO_WORKER)
                 .into(),
         )
     };
@@ -84,12 +84,12 @@ pub(crate) fn metrics<'a>(
         of_runs(|run| Some(run.workers? as f64)),
     );
     let items = reports.iter().filter_map(|run| Some((run, run.progress.as_ref()?))).flat_map(
-        |(run, own)| {
+        |(run, progress)| {
             let stages = [
-                ("pending", own.pending),
-                ("in_progress", own.in_progress),
-                ("done", own.done),
-                ("failed", own.failed),
+                ("pending", progress.pending),
+                ("in_progress", progress.in_progress),
+                ("done", progress.done),
+                ("failed", progress.failed),
             ];
             stages.map(|(stage, count)| (labels(run, Some(("stage", stage))), count as f64))
         },
@@ -109,26 +109,29 @@ pub(crate) fn metrics<'a>(
             Some((labels(run, Some(("check", &check.id))), value))
         });
     gauges(registry, "check_status", "0 pass, 1 warn, 2 critical, 5 unknown", checks);
-    let workers = workers.into_iter().filter(|row| row.state != State::Terminated).map(|row| {
-        let labels = vec![("worker", row.id.clone()), ("run", row.run.clone().unwrap_or_default())];
-        (labels, (row.state == State::Stuck).into())
-    });
+    let workers =
+        workers.into_iter().filter(|row| row.state != WorkerState::Terminated).map(|row| {
+            let labels =
+                vec![("worker", row.id.clone()), ("run", row.run.clone().unwrap_or_default())];
+            (labels, (row.state == WorkerState::Stuck).into())
+        });
     gauges(registry, "worker_stuck", "1 if the worker is stuck", workers);
     let targets: Vec<_> = probes
         .results
         .iter()
         .flat_map(|result| result.flattened())
-        .map(|(name, own)| (vec![("target", name), ("type", word(own.target.kind))], own))
+        .map(|(name, result)| (vec![("target", name), ("type", word(result.target.kind))], result))
         .collect();
     let help = "0 healthy, 1 degraded, 2 unhealthy, 3 unreachable, 4 misconfigured, 5 unknown";
     gauges(
         registry,
         "target_status",
         help,
-        targets.iter().map(|(labels, own)| (labels.clone(), (own.status as u8).into())),
+        targets.iter().map(|(labels, result)| (labels.clone(), (result.status as u8).into())),
     );
-    let latencies =
-        targets.iter().filter_map(|(labels, own)| Some((labels.clone(), own.latency_ms? / 1000.0)));
+    let latencies = targets
+        .iter()
+        .filter_map(|(labels, result)| Some((labels.clone(), result.latency_ms? / 1000.0)));
     gauges(registry, "target_latency_seconds", "The time to the target's first answer", latencies);
     let taken = Gauge::<i64>::default();
     taken.set(time::epoch_seconds(SystemTime::now()) as i64);

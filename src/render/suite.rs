@@ -2,7 +2,7 @@
 
 use crate::base::json::word;
 use crate::base::text;
-use crate::probe::{Batch, Health};
+use crate::probe::{Health, ProbeResults};
 use crate::{CheckStatus, Report, Severity};
 
 pub(crate) struct Suite {
@@ -28,8 +28,8 @@ impl Suite {
     pub fn of_run(report: &Report) -> Self {
         let cases = report.checks.iter().map(|check| {
             let findings = check.findings.iter().map(|finding| {
-                let repair = finding.repair.as_ref().map(|own| {
-                    own.command.as_ref().filter(|_| own.auto).unwrap_or(&own.description)
+                let repair = finding.repair.as_ref().map(|repair| {
+                    repair.command.as_ref().filter(|_| repair.auto).unwrap_or(&repair.description)
                 });
                 let parts = [
                     ("", Some(&finding.message)),
@@ -64,7 +64,7 @@ impl Suite {
         Self { name: report.run.clone(), cases: cases.collect() }
     }
 
-    pub fn of_probes(batch: &Batch) -> Self {
+    pub fn of_probes(batch: &ProbeResults) -> Self {
         let cases =
             batch.results.iter().flat_map(|result| result.flattened()).map(|(name, result)| {
                 let (status, severity) = match result.contribution() {

@@ -47,7 +47,7 @@ pub(crate) fn report(report: &Report) -> String {
 /// What `heal` did and what it left, with no heading.
 pub(crate) fn brief(report: &Report) -> String {
     let by_severity = [Severity::Critical, Severity::Warn, Severity::Info]
-        .map(|own| findings(&report.checks, own));
+        .map(|severity| findings(&report.checks, severity));
     repairs(&report.repairs)
         + &by_severity.concat()
         + &reasons(&report.checks, CheckStatus::Unknown)

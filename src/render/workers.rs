@@ -9,39 +9,42 @@ use crate::base::text::{counted, escaped, joined};
 use crate::base::time::{Moment, age, rounded};
 use crate::sys::clock;
 use crate::workers::breaker::BreakerView;
-use crate::workers::{Activity, Row, State};
+use crate::workers::{Activity, WorkerRow, WorkerState};
 
 fn ago(moment: Moment) -> String {
     format!("{} ago", rounded(age(moment.0, SystemTime::now())))
 }
 
-fn duration(row: &Row) -> String {
+fn duration(row: &WorkerRow) -> String {
     let end =
         if row.activity == Activity::Dead { row.ended_at.or(row.last_heartbeat) } else { None };
     cell(row.started_at.map(|start| rounded(age(start.0, end.unwrap_or_else(clock::now).0))))
 }
 
-fn has_finished(row: &Row) -> bool {
+fn has_finished(row: &WorkerRow) -> bool {
     row.activity == Activity::Dead && row.exit_code == Some(0)
 }
 
-fn condition(row: &Row) -> String {
+fn condition(row: &WorkerRow) -> String {
     match (row.activity, row.state) {
-        (Activity::Unknown, State::Healthy) | (Activity::Stuck, State::Stuck) => word(row.activity),
+        (Activity::Unknown, WorkerState::Healthy) | (Activity::Stuck, WorkerState::Stuck) => {
+            word(row.activity)
+        }
         _ if has_finished(row) => "finished".to_owned(),
         (activity, state) => format!("{}, {}", word(activity), word(state)),
     }
 }
 
-pub(crate) fn totals(rows: &[Row]) -> String {
+pub(crate) fn totals(rows: &[WorkerRow]) -> String {
     let mut counts = BTreeMap::<(Activity, String), usize>::new();
-    let name = |row: &Row| if has_finished(row) { condition(row) } else { word(row.activity) };
+    let name =
+        |row: &WorkerRow| if has_finished(row) { condition(row) } else { word(row.activity) };
     rows.iter().for_each(|row| *counts.entry((row.activity, name(row))).or_default() += 1);
     let counts = joined(counts.iter().map(|((_, name), count)| format!("{count} {name}")), ", ");
     format!("{}{}{counts}", counted(rows.len(), "worker"), if rows.is_empty() { "" } else { ": " })
 }
 
-pub(crate) fn list(rows: &[Row]) -> String {
+pub(crate) fn list(rows: &[WorkerRow]) -> String {
     if rows.is_empty() {
         return format!("{}\n", totals(rows));
     }
@@ -66,7 +69,7 @@ pub(crate) fn list(rows: &[Row]) -> String {
     format!("{}\n{reasons}{}\n", table(heading, lines), totals(rows))
 }
 
-pub(crate) fn detail(row: &Row) -> String {
+pub(crate) fn detail(row: &WorkerRow) -> String {
     let fields = [
         ("Worker", format!("{} ({}, {})", row.id, word(row.source), row.kind)),
         ("Run or repo", cell(row.run_path.as_ref().or(row.repo.as_ref()))),
@@ -87,8 +90,12 @@ pub(crate) fn detail(row: &Row) -> String {
         ("Escalations", row.escalations.to_string()),
         (
             "Breaker",
-            cell(row.breaker.as_ref().map(|own| {
-                format!("{}, {}", word(own.state), counted(own.failures as usize, "failure"))
+            cell(row.breaker.as_ref().map(|breaker| {
+                format!(
+                    "{}, {}",
+                    word(breaker.state),
+                    counted(breaker.failures as usize, "failure")
+                )
             })),
         ),
     ];
@@ -99,8 +106,13 @@ pub(crate) fn detail(row: &Row) -> String {
 }
 
 pub(crate) fn breakers(breakers: &[BreakerView]) -> String {
-    let lines = breakers.iter().map(|own| {
-        [own.name.clone(), word(own.state), own.failures.to_string(), cell(own.last_trip.map(ago))]
+    let lines = breakers.iter().map(|breaker| {
+        [
+            breaker.name.clone(),
+            word(breaker.state),
+            breaker.failures.to_string(),
+            cell(breaker.last_trip.map(ago)),
+        ]
     });
     table(["BREAKER", "STATE", "FAILURES", "LAST TRIP"], lines)
 }

@@ -46,7 +46,7 @@ impl Access {
                 let is_local_name = host.is_ok_and(|host| {
                     let host = host.host().trim_matches(['[', ']']);
                     host.eq_ignore_ascii_case("localhost")
-                        || host.parse::<IpAddr>().is_ok_and(|own| own.is_loopback())
+                        || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
                 });
                 (is_local_name && peer.ip().to_canonical().is_loopback())
                     .then_some(())

@@ -1,8 +1,8 @@
 //! A read-only HTTP view. One loop renews a snapshot, and no request starts a check.
 
 mod access;
+mod responses;
 mod routes;
-mod snapshot;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -15,29 +15,29 @@ use tokio::net::TcpListener;
 pub(crate) use access::Access;
 
 use crate::Error;
-use crate::fleet::Fleet;
+use crate::fleet::Reports;
 use crate::sys::interrupt;
-use crate::workers::Listing;
-use snapshot::Snapshot;
+use crate::workers::WorkerListing;
+use responses::Responses;
 
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(120);
 
 /// How long a connection may take over a request's head, or idle before the next.
-const HEAD_PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Shared {
     access: Access,
     interval: Duration,
-    snapshot: RwLock<Option<Arc<Snapshot>>>,
+    responses: RwLock<Option<Arc<Responses>>>,
 }
 
 impl Shared {
-    fn latest(&self) -> Option<Arc<Snapshot>> {
-        self.snapshot.read().unwrap_or_else(PoisonError::into_inner).clone()
+    fn latest(&self) -> Option<Arc<Responses>> {
+        self.responses.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn has_expired(&self, snapshot: &Snapshot) -> bool {
-        snapshot.made.elapsed() > SHORTEST_LIFETIME.max(self.interval * 4)
+    fn has_expired(&self, responses: &Responses) -> bool {
+        responses.made.elapsed() > SHORTEST_LIFETIME.max(self.interval * 4)
     }
 }
 
@@ -52,7 +52,7 @@ impl Server {
     /// Returns only with an error. The loop has this thread, so the server ends with it.
     pub fn run(
         self,
-        mut look: impl FnMut() -> Result<(Fleet, Listing), Error>,
+        mut look: impl FnMut() -> Result<(Reports, WorkerListing), Error>,
     ) -> Result<u8, Error> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
@@ -60,21 +60,21 @@ impl Server {
             runtime.map_err(|error| Error::Failed(format!("cannot start the server: {error}")))?;
         let listener = runtime
             .block_on(TcpListener::bind(self.address))
-            .and_then(|own| Ok((own.local_addr()?, own)));
+            .and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) = listener
             .map_err(|error| Error::Usage(format!("cannot listen on {}: {error}", self.address)))?;
         (self.tell)(&format!("serving on http://{address}"));
         let shared = Arc::new(Shared {
             access: self.access,
             interval: self.interval,
-            snapshot: RwLock::default(),
+            responses: RwLock::default(),
         });
         runtime.spawn(accept(listener, routes::router(shared.clone())));
         loop {
             match look() {
                 Ok((fleet, workers)) => {
-                    let snapshot = Some(Arc::new(Snapshot::of(&fleet, &workers)));
-                    *shared.snapshot.write().unwrap_or_else(PoisonError::into_inner) = snapshot;
+                    let responses = Some(Arc::new(Responses::of(&fleet, &workers)));
+                    *shared.responses.write().unwrap_or_else(PoisonError::into_inner) = responses;
                 }
                 Err(error @ Error::Interrupted(_)) => return Err(error),
                 // The last snapshot stays until it expires.
@@ -94,7 +94,9 @@ async fn accept(listener: TcpListener, router: axum::Router) {
         };
         let service = TowerToHyperService::new(router.clone().layer(axum::Extension(peer)));
         let mut http = hyper::server::conn::http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(64 << 10);
+        http.timer(TokioTimer::new())
+            .header_read_timeout(REQUEST_HEAD_TIMEOUT)
+            .max_buf_size(64 << 10);
         tokio::spawn(http.serve_connection(TokioIo::new(stream), service));
     }
 }

@@ -11,7 +11,7 @@ use axum::routing::{MethodRouter, get};
 use axum::{Extension, Router};
 use serde_json::json;
 
-use super::snapshot::{Snapshot, html};
+use super::responses::{Responses, html};
 use super::{Access, Shared};
 use crate::Status;
 use crate::report::SCHEMA_VERSION;
@@ -35,13 +35,13 @@ pub(super) fn router(shared: Arc<Shared>) -> Router {
         )
         .route("/ready", get(summary))
         .route("/health", get(summary))
-        .route("/health/runs", detail(JSON, |own| &own.runs))
-        .route("/health/workers", detail(JSON, |own| &own.workers))
-        .route("/health/dependencies", detail(JSON, |own| &own.dependencies))
-        .route("/health/capabilities", detail(JSON, |own| &own.capabilities))
-        .route("/metrics", detail(METRICS, |own| &own.metrics))
+        .route("/health/runs", detail(JSON, |responses| &responses.runs))
+        .route("/health/workers", detail(JSON, |responses| &responses.workers))
+        .route("/health/dependencies", detail(JSON, |responses| &responses.dependencies))
+        .route("/health/capabilities", detail(JSON, |responses| &responses.capabilities))
+        .route("/metrics", detail(METRICS, |responses| &responses.metrics))
         .route("/", get(page))
-        .route("/page.html", detail(HTML, |own| &own.content))
+        .route("/page.html", detail(HTML, |responses| &responses.content))
         .route(
             "/page.js",
             get(async || answer(StatusCode::OK, "text/javascript", include_str!("page.js"))),
@@ -74,19 +74,19 @@ async fn summary(State(shared): State<Arc<Shared>>) -> Response {
     let latest = shared.latest();
     let status = latest
         .as_ref()
-        .filter(|own| !shared.has_expired(own))
-        .map_or(Status::Unknown, |own| own.status);
+        .filter(|responses| !shared.has_expired(responses))
+        .map_or(Status::Unknown, |responses| responses.status);
     let code = if matches!(status, Status::Healthy | Status::Degraded) {
         StatusCode::OK
     } else {
         StatusCode::SERVICE_UNAVAILABLE
     };
-    let body = json!({"schema_version": SCHEMA_VERSION, "status": status, "checked_at": latest.as_ref().map(|own| &own.checked_at)});
+    let body = json!({"schema_version": SCHEMA_VERSION, "status": status, "checked_at": latest.as_ref().map(|responses| &responses.checked_at)});
     answer(code, JSON, body.to_string())
 }
 
 /// Expired metrics are still served, since their timestamp is what the alert watches.
-fn detail(kind: &'static str, part: fn(&Snapshot) -> &Bytes) -> MethodRouter<Arc<Shared>> {
+fn detail(kind: &'static str, part: fn(&Responses) -> &Bytes) -> MethodRouter<Arc<Shared>> {
     get(
         async move |State(shared): State<Arc<Shared>>,
                     Extension(peer): Extension<SocketAddr>,
@@ -94,11 +94,13 @@ fn detail(kind: &'static str, part: fn(&Snapshot) -> &Bytes) -> MethodRouter<Arc
             let current = || {
                 shared
                     .latest()
-                    .filter(|own| kind == METRICS || !shared.has_expired(own))
+                    .filter(|responses| kind == METRICS || !shared.has_expired(responses))
                     .ok_or(StatusCode::SERVICE_UNAVAILABLE)
             };
-            let snapshot = shared.access.admit(peer, &headers).and_then(|()| current());
-            snapshot.map_or_else(refusal, |own| answer(StatusCode::OK, kind, part(&own).clone()))
+            let responses = shared.access.admit(peer, &headers).and_then(|()| current());
+            responses.map_or_else(refusal, |responses| {
+                answer(StatusCode::OK, kind, part(&responses).clone())
+            })
         },
     )
 }
@@ -113,8 +115,9 @@ async fn page(
     if let (Access::Loopback, Err(status)) = (&shared.access, admitted) {
         return refusal(status);
     }
-    let latest = shared.latest().filter(|own| admitted.is_ok() && !shared.has_expired(own));
-    let content = latest.as_ref().map(|own| String::from_utf8_lossy(&own.content));
+    let latest =
+        shared.latest().filter(|responses| admitted.is_ok() && !shared.has_expired(responses));
+    let content = latest.as_ref().map(|responses| String::from_utf8_lossy(&responses.content));
     let values = json!({"content": content, "is_locked": admitted.is_err(), "refresh_ms": shared.interval.as_millis().clamp(1000, 10_000) as u64});
     answer(StatusCode::OK, HTML, html(include_str!("page.html"), &values))
 }

@@ -14,7 +14,7 @@ use crate::base::{text, time};
 const KEPT_BYTES: usize = 4 << 20;
 
 /// A daemon that the program started may keep its pipes open for ever.
-const PIPE_PATIENCE: Duration = Duration::from_millis(500);
+const PIPE_CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub enum Ending {
     Exited(ExitStatus),
@@ -67,7 +67,7 @@ pub fn shell(line: &str) -> Command {
 }
 
 pub fn run(mut command: Command, limit: Duration) -> Result<Finished, Error> {
-    let _shield = interrupt::Shield::raise();
+    let _deferral = interrupt::Deferral::begin();
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
@@ -95,11 +95,11 @@ pub fn run(mut command: Command, limit: Duration) -> Result<Finished, Error> {
     signals::kill_family(child.id(), status.is_none());
     let _ = child.wait();
     interrupt::check()?;
-    let patience = Instant::now() + PIPE_PATIENCE;
+    let deadline = Instant::now() + PIPE_CLOSE_TIMEOUT;
     Ok(Finished {
         ending: status.map_or(Ending::TimedOut(limit), Ending::Exited),
-        stdout: stdout.finish(patience),
-        stderr: stderr.finish(patience),
+        stdout: stdout.finish(deadline),
+        stderr: stderr.finish(deadline),
     })
 }
 

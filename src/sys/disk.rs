@@ -10,16 +10,16 @@ pub struct Share {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Room {
+pub struct DiskSpace {
     pub bytes: Share,
     /// A total of 0 means that the filesystem has no such limit.
     pub inodes: Share,
 }
 
-pub fn room(folder: &Path) -> io::Result<Room> {
+pub fn disk_space(folder: &Path) -> io::Result<DiskSpace> {
     let space = fs4::statvfs(folder)?;
     let bytes = Share { available: space.available_space(), total: space.total_space() };
-    Ok(Room { bytes, inodes: inodes(folder)? })
+    Ok(DiskSpace { bytes, inodes: inodes(folder)? })
 }
 
 #[cfg(unix)]

@@ -10,7 +10,7 @@ use crate::Error;
 
 static EXIT_AT_ONCE: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| Arc::new(true.into()));
 static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
-static SHIELDS: Mutex<usize> = Mutex::new(0);
+static DEFERRALS: Mutex<usize> = Mutex::new(0);
 
 #[cfg(unix)]
 const SIGNALS: &[i32] = &[signal::SIGINT, signal::SIGTERM, signal::SIGHUP];
@@ -49,24 +49,24 @@ fn is_ignored(_: i32) -> bool {
 }
 
 /// While one exists, a signal is only noted, and `check` reports it.
-pub struct Shield(());
+pub struct Deferral(());
 
-fn count_shields(change: isize) {
-    let mut shields = SHIELDS.lock().unwrap_or_else(PoisonError::into_inner);
-    *shields = shields.saturating_add_signed(change);
-    EXIT_AT_ONCE.store(*shields == 0, SeqCst);
+fn count_deferrals(change: isize) {
+    let mut deferrals = DEFERRALS.lock().unwrap_or_else(PoisonError::into_inner);
+    *deferrals = deferrals.saturating_add_signed(change);
+    EXIT_AT_ONCE.store(*deferrals == 0, SeqCst);
 }
 
-impl Shield {
-    pub fn raise() -> Self {
-        count_shields(1);
+impl Deferral {
+    pub fn begin() -> Self {
+        count_deferrals(1);
         Self(())
     }
 }
 
-impl Drop for Shield {
+impl Drop for Deferral {
     fn drop(&mut self) {
-        count_shields(-1);
+        count_deferrals(-1);
     }
 }
 
@@ -90,7 +90,7 @@ pub fn sleep(duration: Duration) -> Result<(), Error> {
     }
 }
 
-/// Passes signals on to a child. It needs a shield, or they end this program first.
+/// Passes signals on to a child. It needs a `Deferral`, or they end this program first.
 pub struct Relay {
     #[cfg(unix)]
     signals: signal_hook::iterator::Signals,

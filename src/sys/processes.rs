@@ -43,13 +43,13 @@ impl Process {
 }
 
 #[derive(Debug, Default)]
-pub struct Table {
+pub struct ProcessTable {
     live: BTreeMap<u32, Process>,
     zombies: BTreeSet<u32>,
     children: BTreeMap<u32, Vec<u32>>,
 }
 
-impl Table {
+impl ProcessTable {
     pub fn scan() -> Self {
         Self::read(ProcessesToUpdate::All, ProcessRefreshKind::nothing())
     }
@@ -109,9 +109,13 @@ impl Table {
         let open = others.flat_map(|pid| {
             let descriptors =
                 std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-            descriptors.filter_map(|own| {
+            descriptors.filter_map(|descriptor| {
                 Some((
-                    std::fs::read_link(own.path()).ok()?.strip_prefix(folder).ok()?.to_owned(),
+                    std::fs::read_link(descriptor.path())
+                        .ok()?
+                        .strip_prefix(folder)
+                        .ok()?
+                        .to_owned(),
                     *pid,
                 ))
             })
@@ -160,7 +164,7 @@ pub fn pid_namespace() -> Option<String> {
     Some(std::fs::read_link("/proc/self/ns/pid").ok()?.to_string_lossy().into_owned())
 }
 
-impl FromIterator<Process> for Table {
+impl FromIterator<Process> for ProcessTable {
     fn from_iter<I: IntoIterator<Item = Process>>(processes: I) -> Self {
         let mut table = Self {
             live: processes.into_iter().map(|process| (process.pid, process)).collect(),

@@ -11,14 +11,14 @@ use crate::base::{Error, Fact, text};
 pub const MIB: u64 = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum FileKind {
     File,
     Folder,
     Symlink,
     Special,
 }
 
-impl From<FileType> for Kind {
+impl From<FileType> for FileKind {
     fn from(kind: FileType) -> Self {
         match (kind.is_file(), kind.is_dir(), kind.is_symlink()) {
             (true, ..) => Self::File,
@@ -29,7 +29,7 @@ impl From<FileType> for Kind {
     }
 }
 
-impl Kind {
+impl FileKind {
     pub fn described(self) -> &'static str {
         match self {
             Self::File => "a file",
@@ -43,7 +43,7 @@ impl Kind {
 /// Tells an entry from a later one of the same name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
-    pub kind: Kind,
+    pub kind: FileKind,
     pub inode: u64,
     pub modified: SystemTime,
     /// The ctime, which a rename sets and `touch` cannot backdate.
@@ -92,8 +92,8 @@ fn open_without_waiting(path: &Path) -> io::Result<File> {
 
 /// Opens a regular file, also through a symlink.
 pub fn open(path: &Path) -> Fact<(File, Metadata)> {
-    let regular = |metadata: Metadata| match Kind::from(metadata.file_type()) {
-        Kind::File => Ok(metadata),
+    let regular = |metadata: Metadata| match FileKind::from(metadata.file_type()) {
+        FileKind::File => Ok(metadata),
         other => Err(format!("it is {}", other.described())),
     };
     // The first look keeps devices closed; the second catches a swap in between.
@@ -126,7 +126,7 @@ pub fn bytes(path: &Path, limit: u64) -> Fact<Vec<u8>> {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     pub name: OsString,
-    pub kind: Kind,
+    pub kind: FileKind,
 }
 
 impl Entry {
@@ -134,7 +134,7 @@ impl Entry {
     pub fn bytes(&self, folder: &Path, limit: u64) -> Fact<Vec<u8>> {
         const SMALL: usize = 8 << 10;
         let path = folder.join(&self.name);
-        if self.kind == Kind::File {
+        if self.kind == FileKind::File {
             let mut content = Vec::with_capacity(SMALL);
             let read = open_without_waiting(&path)
                 .and_then(|file| file.take(SMALL as u64).read_to_end(&mut content));
@@ -156,7 +156,7 @@ pub fn entries(folder: &Path, wanted: impl Fn(&std::ffi::OsStr) -> bool) -> Fact
             if !wanted(&name) {
                 continue;
             }
-            match Fact::from(entry.file_type().map(Kind::from)) {
+            match Fact::from(entry.file_type().map(FileKind::from)) {
                 Fact::Present(kind) => found.push(Entry { name, kind }),
                 Fact::Absent => {}
                 Fact::Unreadable(cause) => return Err(cause),

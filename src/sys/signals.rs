@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::processes::{Process, Table};
+use super::processes::{Process, ProcessTable};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Force {
@@ -46,7 +46,10 @@ fn end(pid: u32, _: Force) {
 /// While it `runs`, that includes children that have left the group.
 pub fn kill_family(leader: u32, runs: bool) {
     if runs {
-        Table::scan().descendants(leader).iter().for_each(|process| end(process.pid, Force::Kill));
+        ProcessTable::scan()
+            .descendants(leader)
+            .iter()
+            .for_each(|process| end(process.pid, Force::Kill));
         end(leader, Force::Kill);
     }
     #[cfg(unix)]
@@ -62,7 +65,7 @@ pub fn end_tree(root: &Process, grace: Duration) -> Vec<u32> {
     for force in [Force::Ask, Force::Kill] {
         let (deadline, mut signalled) = (Instant::now() + grace, Vec::new());
         while Instant::now() < deadline {
-            tree = with_descendants(&Table::scan(), &tree);
+            tree = with_descendants(&ProcessTable::scan(), &tree);
             if tree.is_empty() {
                 return Vec::new();
             }
@@ -77,7 +80,7 @@ pub fn end_tree(root: &Process, grace: Duration) -> Vec<u32> {
     tree.iter().map(|process| process.pid).collect()
 }
 
-fn with_descendants(table: &Table, known: &[Process]) -> Vec<Process> {
+fn with_descendants(table: &ProcessTable, known: &[Process]) -> Vec<Process> {
     let mut tree: Vec<Process> = Vec::new();
     let still_there =
         known.iter().filter_map(|old| table.get(old.pid).filter(|now| now.is_same_as(old.started)));

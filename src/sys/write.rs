@@ -66,8 +66,8 @@ impl Draft {
 #[cfg(unix)]
 pub fn copy_owner(like: &Metadata, path: &Path) -> io::Result<()> {
     use std::os::unix::fs::MetadataExt;
-    let own = fs::symlink_metadata(path)?;
-    if (own.uid(), own.gid()) == (like.uid(), like.gid()) {
+    let current = fs::symlink_metadata(path)?;
+    if (current.uid(), current.gid()) == (like.uid(), like.gid()) {
         return Ok(());
     }
     std::os::unix::fs::lchown(path, Some(like.uid()), Some(like.gid()))
@@ -128,7 +128,7 @@ pub fn move_entry(from: &Path, to: &Path) -> io::Result<()> {
 /// Opens a regular file to read and to add to, never through a symlink. It is made if missing.
 pub fn open_to_append(path: &Path) -> io::Result<File> {
     let existing = read::stamp(path);
-    if let Some(stamp) = existing.present().filter(|stamp| stamp.kind != read::Kind::File) {
+    if let Some(stamp) = existing.present().filter(|stamp| stamp.kind != read::FileKind::File) {
         return Err(io::Error::other(format!("it is {}", stamp.kind.described())));
     }
     let mut options = File::options();

@@ -3,14 +3,14 @@
 use std::time::SystemTime;
 
 use super::breaker::Breaker;
-use super::record::{News, Record, Registration};
-use super::registered::Here;
+use super::record::{HeartbeatUpdate, Registration, WorkerRecord};
+use super::registered::Host;
 use super::store::Store;
-use super::{Listing, Selection, Source, State};
+use super::{Selection, WorkerListing, WorkerSource, WorkerState};
 use crate::base::time::age;
 use crate::base::{Fact, json, text};
 use crate::sys::clock;
-use crate::sys::processes::Table;
+use crate::sys::processes::ProcessTable;
 use crate::{Error, Options};
 
 pub(crate) fn unknown(id: &str) -> Error {
@@ -19,17 +19,19 @@ pub(crate) fn unknown(id: &str) -> Error {
 
 /// A second registration starts afresh, and keeps the history. A damaged record is set aside.
 pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> Result<(), Error> {
-    store.change(id, |old: Fact<Record>| {
+    store.change(id, |old: Fact<WorkerRecord>| {
         let old = old.required().unwrap_or_default();
         let wrapper = old
             .registration
             .as_ref()
-            .filter(|old| old.ended_at.is_none() && Here::new().has(old))
+            .filter(|old| old.ended_at.is_none() && Host::new().has(old))
             .and_then(|old| old.wrapper);
-        if let Some(wrapper) = wrapper.filter(|own| own.find(&Table::scan_one(own.pid)).is_some()) {
+        if let Some(wrapper) =
+            wrapper.filter(|wrapper| wrapper.find(&ProcessTable::scan_one(wrapper.pid)).is_some())
+        {
             return Err(Error::Usage(format!("the id `{id}` is in use by pid {}", wrapper.pid)));
         }
-        Ok(Some(Record { registration: Some(registration), rung: 0, ..old }))
+        Ok(Some(WorkerRecord { registration: Some(registration), rung: 0, ..old }))
     })?;
     store.make_known();
     Ok(())
@@ -37,11 +39,12 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
 
 /// The store that has the id. Of several, it is the one whose worker still beats.
 fn store_of(selection: &Selection, id: &str) -> Result<Store, Error> {
-    let stores = selection.stores().into_iter().map(|store| (store.get::<Record>(id), store));
-    let mut stores: Vec<(Fact<Record>, Store)> =
+    let stores = selection.stores().into_iter().map(|store| (store.get::<WorkerRecord>(id), store));
+    let mut stores: Vec<(Fact<WorkerRecord>, Store)> =
         stores.filter(|(record, _)| !record.is_absent()).collect();
-    let worker =
-        |record: &Fact<Record>| record.present().and_then(|record| record.registration.clone());
+    let worker = |record: &Fact<WorkerRecord>| {
+        record.present().and_then(|record| record.registration.clone())
+    };
     let beats = |worker: &Registration| {
         worker.ended_at.is_none()
             && age(worker.last_heartbeat.0, SystemTime::now())
@@ -61,26 +64,30 @@ fn store_of(selection: &Selection, id: &str) -> Result<Store, Error> {
 fn change_registered(
     store: &Store,
     id: &str,
-    change: impl FnOnce(&mut Record, &mut Registration) -> Result<(), Error>,
+    change: impl FnOnce(&mut WorkerRecord, &mut Registration) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    store.change(id, |old: Fact<Record>| {
+    store.change(id, |old: Fact<WorkerRecord>| {
         let mut record = if old.is_absent() {
-            Record::default()
+            WorkerRecord::default()
         } else {
             old.required().map_err(Error::Usage)?
         };
         let mut worker = record.registration.take().ok_or_else(|| unknown(id))?;
         change(&mut record, &mut worker)?;
-        Ok(Some(Record { registration: Some(worker), ..record }))
+        Ok(Some(WorkerRecord { registration: Some(worker), ..record }))
     })
 }
 
-pub(crate) fn heartbeat(selection: &Selection, id: &str, news: News) -> Result<(), Error> {
+pub(crate) fn heartbeat(
+    selection: &Selection,
+    id: &str,
+    update: HeartbeatUpdate,
+) -> Result<(), Error> {
     change_registered(&store_of(selection, id)?, id, |_, worker| {
-        if worker.ended_at.is_some() || worker.declared == Some(State::Terminated) {
+        if worker.ended_at.is_some() || worker.declared == Some(WorkerState::Terminated) {
             return Err(Error::Usage(format!("worker `{id}` has ended; register it again")));
         }
-        worker.beat(news);
+        worker.beat(update);
         Ok(())
     })
 }
@@ -90,11 +97,12 @@ pub(crate) fn transition(
     selection: &Selection,
     options: &Options,
     id: &str,
-    to: State,
-) -> Result<State, Error> {
-    let listing = Listing::of(&Selection { id: Some(id.to_owned()), ..selection.clone() }, options);
+    to: WorkerState,
+) -> Result<WorkerState, Error> {
+    let listing =
+        WorkerListing::of(&Selection { id: Some(id.to_owned()), ..selection.clone() }, options);
     if !listing.workers.is_empty()
-        && listing.workers.iter().all(|row| row.source != Source::Registered)
+        && listing.workers.iter().all(|row| row.source != WorkerSource::Registered)
     {
         return Err(Error::Usage(format!(
             "worker `{id}` is not registered, so its state comes from the evidence alone"
@@ -114,15 +122,15 @@ pub(crate) fn transition(
         return Err(Error::Usage(format!("worker `{id}` cannot go {step}: {way}")));
     }
     change_registered(&store, id, |record, worker| {
-        worker.declared = Some(to).filter(|state| *state != State::Healthy);
-        if to == State::Healthy {
+        worker.declared = Some(to).filter(|state| *state != WorkerState::Healthy);
+        if to == WorkerState::Healthy {
             (worker.last_heartbeat, worker.last_progress, record.rung) =
                 (clock::now(), clock::now(), 0);
         }
         record.log("transition", step);
         Ok(())
     })?;
-    if to == State::Healthy && !store.get::<Breaker>(id).is_absent() {
+    if to == WorkerState::Healthy && !store.get::<Breaker>(id).is_absent() {
         store.update(id, |breaker: &mut Breaker| breaker.failures = 0)?;
     }
     Ok(from)
@@ -131,7 +139,7 @@ pub(crate) fn transition(
 /// Drops the record and the breaker, as for a worker whose death has been dealt with.
 pub(crate) fn forget(selection: &Selection, id: &str) -> Result<(), Error> {
     let store = store_of(selection, id)?;
-    store.change::<Record>(id, |_| Ok(None))?;
+    store.change::<WorkerRecord>(id, |_| Ok(None))?;
     store.change::<Breaker>(id, |_| Ok(None))
 }
 

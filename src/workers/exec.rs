@@ -5,13 +5,13 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::breaker::{self, Breaker, Circuit};
-use super::record::{Identity, Record, Registration};
-use super::restart::{Recipe, recipe_key};
+use super::record::{ProcessId, Registration, WorkerRecord};
+use super::restart::{RestartCommand, restart_key};
 use super::store::Store;
-use crate::observe::{Scope, read_flow};
+use crate::observe::{Scope, read_queue_state};
 use crate::sys::clock;
-use crate::sys::interrupt::{Relay, Shield};
-use crate::sys::processes::Table;
+use crate::sys::interrupt::{Deferral, Relay};
+use crate::sys::processes::ProcessTable;
 use crate::{Error, Run};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -46,19 +46,20 @@ struct Wrapper<'a> {
 
 /// Returns the command's last exit code.
 pub(crate) fn run(mut exec: Exec<'_>) -> Result<u8, Error> {
-    let _shield = Shield::raise();
+    let _deferral = Deferral::begin();
     let relay =
         Relay::new().map_err(|error| Error::Failed(format!("cannot handle signals: {error}")))?;
     let store = Store::at(exec.run.as_ref().map(Run::path))?;
-    let own = Some(Identity::of(std::process::id()));
-    (exec.registration.wrapper, exec.registration.process) = (own, own);
+    let this_process = Some(ProcessId::of(std::process::id()));
+    (exec.registration.wrapper, exec.registration.process) = (this_process, this_process);
     super::commands::register(&store, &exec.id, exec.registration.clone())?;
-    let key = recipe_key(store.run.as_deref(), &exec.id);
-    let keep_recipe = |recipe: Option<Recipe>| Store::at(None)?.change(&key, |_| Ok(recipe));
+    let key = restart_key(store.run.as_deref(), &exec.id);
+    let store_restart =
+        |restart: Option<RestartCommand>| Store::at(None)?.change(&key, |_| Ok(restart));
     let restarts = exec.registration.restarts;
     if restarts {
         let folder = std::env::current_dir().unwrap_or_default().into();
-        keep_recipe(Some(Recipe { arguments: exec.own_arguments.clone(), folder }))?;
+        store_restart(Some(RestartCommand { arguments: exec.own_arguments.clone(), folder }))?;
         let cooldown_s = Some(exec.cooldown.as_secs_f64());
         store.change(&exec.id, |_| Ok(Some(Breaker { cooldown_s, ..Breaker::default() })))?;
     }
@@ -70,7 +71,7 @@ pub(crate) fn run(mut exec: Exec<'_>) -> Result<u8, Error> {
         record.log("exit", format!("it exited with {code}"));
     });
     if restarts {
-        let _ = keep_recipe(None);
+        let _ = store_restart(None);
     }
     Ok(u8::try_from(code).unwrap_or(1))
 }
@@ -137,7 +138,7 @@ impl Wrapper<'_> {
                 return if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
             }
         };
-        let (identity, started) = (Identity::of(child.id()), Instant::now());
+        let (identity, started) = (ProcessId::of(child.id()), Instant::now());
         self.write(|_, worker| {
             worker.process = Some(identity);
             worker.note_progress();
@@ -161,7 +162,7 @@ impl Wrapper<'_> {
             return;
         }
         self.last_beat = Instant::now();
-        let table = Table::scan_with_cpu();
+        let table = ProcessTable::scan_with_cpu();
         let tree = child
             .into_iter()
             .flat_map(|pid| table.descendants(pid).into_iter().chain(table.get(pid)));
@@ -180,8 +181,8 @@ impl Wrapper<'_> {
     }
 
     /// Each write is a heartbeat too. A record that has gone is made again.
-    fn write(&self, change: impl FnOnce(&mut Record, &mut Registration)) {
-        self.report(self.store.update(&self.exec.id, |record: &mut Record| {
+    fn write(&self, change: impl FnOnce(&mut WorkerRecord, &mut Registration)) {
+        self.report(self.store.update(&self.exec.id, |record: &mut WorkerRecord| {
             let mut worker =
                 record.registration.take().unwrap_or_else(|| self.exec.registration.clone());
             worker.last_heartbeat = clock::now();
@@ -201,8 +202,8 @@ impl Wrapper<'_> {
         let Some(run) = self.exec.run.as_ref().filter(|_| self.exec.registration.restarts) else {
             return Vec::new();
         };
-        let flow = read_flow(run, Scope::Everything);
-        let queues = run.layout().queues.iter().zip(&flow.queues);
+        let queue_state = read_queue_state(run, Scope::Everything);
+        let queues = run.layout().queues.iter().zip(&queue_state.queues);
         let mut names: Vec<OsString> = queues
             .flat_map(|(queue, folders)| folders.takeable(queue))
             .map(|item| item.name.clone())

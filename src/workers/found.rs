@@ -4,17 +4,17 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::model::{Evidence, Presence};
-use super::row::Subject;
-use super::{Row, Source};
+use super::model::{Presence, WorkerFacts};
+use super::row::ObservedWorker;
+use super::{WorkerRow, WorkerSource};
 use crate::Run;
 use crate::base::text;
 use crate::base::time::Moment;
 use crate::finder::Finder;
 use crate::layout::{Family, Role};
-use crate::observe::{Crew, Heartbeats, Member, command_line};
-use crate::snapshot::Flow;
-use crate::sys::processes::{Process, Table};
+use crate::observe::{RecentLog, RunProcess, RunProcesses, command_line};
+use crate::snapshot::QueueState;
+use crate::sys::processes::{Process, ProcessTable};
 use crate::sys::read;
 
 /// How far back the run's log is searched for a worker's last line.
@@ -28,7 +28,7 @@ fn is_listed(role: Role) -> bool {
 }
 
 /// The folders of the runs that have a worker.
-pub(super) fn runs_at_work(finder: &Finder, table: &Table) -> Vec<PathBuf> {
+pub(super) fn runs_at_work(finder: &Finder, table: &ProcessTable) -> Vec<PathBuf> {
     let mut runs = Vec::new();
     for layout in finder.layouts() {
         for worker in layout.workers.iter().filter(|worker| is_listed(worker.role)) {
@@ -49,68 +49,73 @@ pub(super) fn runs_at_work(finder: &Finder, table: &Table) -> Vec<PathBuf> {
 }
 
 /// A row for each launcher with its agent, and for each agent that has lost its launcher.
-pub(super) fn subjects(run: &Run, crew: &Crew, flow: &Flow, now: SystemTime) -> Vec<Subject> {
-    let is_top = |member: &&Member| {
-        let mut above = member.above.iter().filter_map(|pid| crew.member(*pid));
+pub(super) fn observed(
+    run: &Run,
+    processes: &RunProcesses,
+    queue_state: &QueueState,
+    now: SystemTime,
+) -> Vec<ObservedWorker> {
+    let is_top = |member: &&RunProcess| {
+        let mut above = member.above.iter().filter_map(|pid| processes.member(*pid));
         // With its folder hidden and no path given, a process is only possibly this run's.
         let is_certain = member.process.cwd.is_some() || !run.layout().workers[member.kind].by_cwd;
         is_certain && is_listed(member.role) && !above.any(|parent| is_listed(parent.role))
     };
-    let tops: Vec<&Member> = crew.members.iter().filter(is_top).collect();
+    let tops: Vec<&RunProcess> = processes.members.iter().filter(is_top).collect();
     if tops.is_empty() {
         return Vec::new();
     }
-    let claims = flow.leftovers.iter().filter(|found| found.family == Family::Claim);
-    let naming = crew.naming(run, &claims.map(|claim| claim.path.clone()).collect());
-    let log = Heartbeats::read(run, flow, now, LOG_WINDOW).unwrap_or_default();
-    let subject = |top: &Member| {
+    let claims = queue_state.leftovers.iter().filter(|found| found.family == Family::Claim);
+    let naming = processes.naming(run, &claims.map(|claim| claim.path.clone()).collect());
+    let log = RecentLog::read(run, queue_state, now, LOG_WINDOW).unwrap_or_default();
+    let observed_worker = |top: &RunProcess| {
         let pid = top.process.pid;
         let tree: HashSet<u32> =
-            crew.table.descendants(pid).iter().map(|below| below.pid).chain([pid]).collect();
+            processes.table.descendants(pid).iter().map(|below| below.pid).chain([pid]).collect();
         let named = naming
             .iter()
             .filter(|(_, pids)| pids.iter().any(|pid| tree.contains(pid)))
             .map(|(path, _)| path)
             .min();
         let item = named.or_else(|| {
-            std::iter::once(top).chain(crew.below(pid)).find_map(|member| member.item.as_ref())
+            std::iter::once(top).chain(processes.below(pid)).find_map(|member| member.item.as_ref())
         });
-        let mut evidence = Evidence { presence: Presence::Running, ..Evidence::default() };
+        let mut evidence = WorkerFacts { presence: Presence::Running, ..WorkerFacts::default() };
         evidence.note_activity(Some(top.process.started), "its start");
-        note_newest_child(&mut evidence, &crew.table, &top.process);
+        note_newest_child(&mut evidence, &processes.table, &top.process);
         match item {
             Some(item) => note_work_on(&mut evidence, run, item, &log),
-            None if crew.below(pid).all(|below| below.role == Role::Helper) => {
+            None if processes.below(pid).all(|below| below.role == Role::Helper) => {
                 evidence.resting =
                     Some("it names no item, as while it waits or backs off".to_owned())
             }
             None => {}
         }
         let kind = run.layout().workers[top.kind].name.clone();
-        let row = Row {
+        let row = WorkerRow {
             id: format!("{kind}-{pid}"),
-            source: Source::Process,
+            source: WorkerSource::Process,
             kind,
             task: item.and_then(|item| item.file_name()).map(|name| text::of_path(name.as_ref())),
             pid: Some(pid),
             started_at: Some(Moment(top.process.started)),
             process: Some(top.process.clone()),
             home: Some(run.path().to_owned()),
-            ..Row::default()
+            ..WorkerRow::default()
         };
-        Subject { row, evidence }
+        ObservedWorker { row, evidence }
     };
-    tops.into_iter().map(subject).collect()
+    tops.into_iter().map(observed_worker).collect()
 }
 
-pub(super) fn note_newest_child(evidence: &mut Evidence, table: &Table, top: &Process) {
+pub(super) fn note_newest_child(evidence: &mut WorkerFacts, table: &ProcessTable, top: &Process) {
     let children =
         table.descendants(top.pid).into_iter().filter(|child| child.pid != std::process::id());
     evidence
         .note_activity(children.map(|child| child.started).max(), "the start of its newest child");
 }
 
-fn note_work_on(evidence: &mut Evidence, run: &Run, item: &Path, log: &Heartbeats) {
+fn note_work_on(evidence: &mut WorkerFacts, run: &Run, item: &Path, log: &RecentLog) {
     let (layout, name) = (run.layout(), item.file_name().unwrap_or_default());
     let changed =
         |path: PathBuf| read::stamp(&run.path().join(path)).present().map(|stamp| stamp.changed);
@@ -122,8 +127,9 @@ fn note_work_on(evidence: &mut Evidence, run: &Run, item: &Path, log: &Heartbeat
     evidence.note_activity(log.newest_for(queue.id(name)), "its last line in the log");
     let results = layout.verdicts.iter().flat_map(|verdicts| [&verdicts.findings, &verdicts.files]);
     for folder in results.filter_map(|pattern| pattern.folder()) {
-        let own = read::entries(&run.path().join(&folder), |file| queue.id(file) == queue.id(name));
-        for file in own.present().into_iter().flatten() {
+        let results =
+            read::entries(&run.path().join(&folder), |file| queue.id(file) == queue.id(name));
+        for file in results.present().into_iter().flatten() {
             evidence.note_activity(changed(folder.join(&file.name)), "its last result");
         }
     }

@@ -7,17 +7,17 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::Serialize;
 
-use super::model::{self, Cpu};
-use super::registered::{Here, Shelf};
-use super::row::Subject;
+use super::model::{self, CpuUse};
+use super::registered::{Host, StoreContents};
+use super::row::ObservedWorker;
 use super::store::{KnownRun, Store};
-use super::{Activity, Row, Source, found, squad};
+use super::{Activity, WorkerRow, WorkerSource, found, squad};
 use crate::base::text;
 use crate::base::time::Moment;
 use crate::finder::Finder;
-use crate::observe::{Crew, Scope, read_flow};
-use crate::snapshot::Flow;
-use crate::sys::processes::{Process, Table};
+use crate::observe::{RunProcesses, Scope, read_queue_state};
+use crate::snapshot::QueueState;
+use crate::sys::processes::{Process, ProcessTable};
 use crate::{Options, Run};
 
 const SAMPLE: Duration = Duration::from_millis(250);
@@ -46,9 +46,9 @@ impl Selection {
         if let Some(run) = &self.run {
             return vec![Store::in_run(run.path())];
         }
-        let own = Store::at(None).ok();
+        let user_store = Store::at(None).ok();
         let known =
-            own.iter().flat_map(Store::all::<KnownRun>).map(|(path, _)| PathBuf::from(path));
+            user_store.iter().flat_map(Store::all::<KnownRun>).map(|(path, _)| PathBuf::from(path));
         let nearby = Finder::builtin().in_project(&std::env::current_dir().unwrap_or_default());
         let runs = known
             .chain(nearby)
@@ -56,10 +56,10 @@ impl Selection {
             .chain(self.more_runs.clone())
             .filter_map(|run| run.canonicalize().ok());
         let runs: BTreeSet<PathBuf> = runs.collect();
-        own.into_iter().chain(runs.iter().map(|run| Store::in_run(run))).collect()
+        user_store.into_iter().chain(runs.iter().map(|run| Store::in_run(run))).collect()
     }
 
-    fn has(&self, row: &Row) -> bool {
+    fn has(&self, row: &WorkerRow) -> bool {
         let is_task = |wanted: &String| {
             let rest = row.task.as_ref().and_then(|task| task.strip_prefix(wanted));
             rest.is_some_and(|rest| {
@@ -73,80 +73,88 @@ impl Selection {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Listing {
+pub(crate) struct WorkerListing {
     pub schema_version: u32,
-    pub workers: Vec<Row>,
+    pub workers: Vec<WorkerRow>,
 }
 
-impl Listing {
+impl WorkerListing {
     pub fn of(selection: &Selection, options: &Options) -> Self {
-        let (table, now) = (Arc::new(Table::scan()), SystemTime::now());
-        let (finder, here) = (Finder::builtin(), Here::new());
+        let (table, now) = (Arc::new(ProcessTable::scan()), SystemTime::now());
+        let (finder, here) = (Finder::builtin(), Host::new());
         let at_work =
             if selection.run.is_none() { found::runs_at_work(&finder, &table) } else { Vec::new() };
-        let shelves: Vec<Shelf> =
-            selection.stores_with(at_work).into_iter().map(Shelf::read).collect();
-        let mut subjects = Vec::new();
-        for shelf in &shelves {
+        let stores: Vec<StoreContents> =
+            selection.stores_with(at_work).into_iter().map(StoreContents::read).collect();
+        let mut observed = Vec::new();
+        for contents in &stores {
             let run =
-                selection.run.clone().or_else(|| finder.open(shelf.store.run.as_deref()?).ok());
-            let crew = run.map(|run| (Crew::of(&run, table.clone()), run));
-            if let Some((crew, run)) = crew.filter(|(crew, _)| !crew.members.is_empty()) {
-                subjects.extend(found::subjects(
+                selection.run.clone().or_else(|| finder.open(contents.store.run.as_deref()?).ok());
+            let processes = run.map(|run| (RunProcesses::of(&run, table.clone()), run));
+            if let Some((processes, run)) =
+                processes.filter(|(processes, _)| !processes.members.is_empty())
+            {
+                observed.extend(found::observed(
                     &run,
-                    &crew,
-                    &read_flow(&run, Scope::Everything),
+                    &processes,
+                    &read_queue_state(&run, Scope::Everything),
                     now,
                 ));
             }
-            subjects.extend(shelf.subjects(&here, &table, now));
+            observed.extend(contents.observed(&here, &table, now));
         }
         if selection.run.is_none() {
-            subjects.extend(squad::subjects(&table, options, now));
+            observed.extend(squad::observed(&table, options, now));
         }
-        let mut subjects = completed(subjects, &shelves, &here, &table);
-        subjects.retain(|subject| selection.has(&subject.row));
+        let mut observed = completed(observed, &stores, &here, &table);
+        observed.retain(|observed_worker| selection.has(&observed_worker.row));
         Self {
             schema_version: crate::report::SCHEMA_VERSION,
-            workers: judged(subjects, options, true),
+            workers: judged(observed, options, true),
         }
     }
 
     pub fn exit_code(&self) -> u8 {
-        self.workers.iter().map(Row::exit_code).max().unwrap_or(0)
+        self.workers.iter().map(WorkerRow::exit_code).max().unwrap_or(0)
     }
 }
 
 /// For the doctor, which has its own scan if it needed one, and waits for no sample it can spare.
-pub(crate) fn of_run(run: &Run, options: &Options, flow: &Flow, crew: Option<&Crew>) -> Vec<Row> {
-    let shelf = Shelf::read(Store::in_run(run.path()));
-    let crew = match crew {
-        None if shelf.records.is_empty() => return Vec::new(),
-        None => &Crew::of(run, Arc::new(Table::scan())),
-        Some(crew) => crew,
+pub(crate) fn of_run(
+    run: &Run,
+    options: &Options,
+    queue_state: &QueueState,
+    processes: Option<&RunProcesses>,
+) -> Vec<WorkerRow> {
+    let contents = StoreContents::read(Store::in_run(run.path()));
+    let processes = match processes {
+        None if contents.records.is_empty() => return Vec::new(),
+        None => &RunProcesses::of(run, Arc::new(ProcessTable::scan())),
+        Some(processes) => processes,
     };
-    let (here, now) = (Here::new(), SystemTime::now());
-    let mut subjects = found::subjects(run, crew, flow, now);
-    subjects.extend(shelf.subjects(&here, &crew.table, now));
-    judged(completed(subjects, &[shelf], &here, &crew.table), options, false)
+    let (here, now) = (Host::new(), SystemTime::now());
+    let mut observed = found::observed(run, processes, queue_state, now);
+    observed.extend(contents.observed(&here, &processes.table, now));
+    judged(completed(observed, &[contents], &here, &processes.table), options, false)
 }
 
 /// Makes one row of a registered worker and the launcher that it is, and adds what the stores know.
 fn completed(
-    subjects: Vec<Subject>,
-    shelves: &[Shelf],
-    here: &Here,
-    table: &Table,
-) -> Vec<Subject> {
-    let (found, mut subjects): (Vec<_>, Vec<_>) =
-        subjects.into_iter().partition(|own| own.row.source == Source::Process);
+    observed: Vec<ObservedWorker>,
+    stores: &[StoreContents],
+    here: &Host,
+    table: &ProcessTable,
+) -> Vec<ObservedWorker> {
+    let (found, mut observed): (Vec<_>, Vec<_>) =
+        observed.into_iter().partition(|worker| worker.row.source == WorkerSource::Process);
     for launcher in found {
         let pid = launcher.row.pid;
-        let is_it = |other: &&mut Subject| {
-            let top = other.row.process.as_ref().filter(|_| other.row.source == Source::Registered);
+        let is_it = |other: &&mut ObservedWorker| {
+            let top =
+                other.row.process.as_ref().filter(|_| other.row.source == WorkerSource::Registered);
             top.is_some_and(|top| Some(top.pid) == pid || only_wraps(table, top, pid))
         };
-        match subjects.iter_mut().find(is_it) {
+        match observed.iter_mut().find(is_it) {
             Some(registered) => {
                 registered.row.task = launcher.row.task.or(registered.row.task.take());
                 registered.row.run_path = launcher.row.home.as_deref().map(text::of_path);
@@ -154,14 +162,14 @@ fn completed(
                 registered.evidence.last_activity =
                     registered.evidence.last_activity.max(launcher.evidence.last_activity);
             }
-            None => subjects.push(launcher),
+            None => observed.push(launcher),
         }
     }
-    let records = shelves.iter().flat_map(|shelf| {
-        shelf.records.iter().map(|(id, record)| ((&shelf.store.run, id), record))
+    let records = stores.iter().flat_map(|contents| {
+        contents.records.iter().map(|(id, record)| ((&contents.store.run, id), record))
     });
     let records: HashMap<_, _> = records.collect();
-    for Subject { row, .. } in &mut subjects {
+    for ObservedWorker { row, .. } in &mut observed {
         if let Some(Ok(record)) = records.get(&(&row.home, &row.id)) {
             (row.nudges, row.escalations, row.rung) =
                 (record.nudges, record.escalations, record.rung);
@@ -171,18 +179,18 @@ fn completed(
             .run_path
             .as_ref()
             .and_then(|path| Some(Path::new(path).file_name()?.to_string_lossy().into()));
-        if row.source != Source::Registered {
+        if row.source != WorkerSource::Registered {
             row.host.clone_from(&here.host);
         }
     }
-    subjects.sort_by(|one, other| {
+    observed.sort_by(|one, other| {
         (&one.row.run_path, &one.row.id).cmp(&(&other.row.run_path, &other.row.id))
     });
-    subjects
+    observed
 }
 
 /// Whether all below `top` leads to the process `pid` or comes from it.
-fn only_wraps(table: &Table, top: &Process, pid: Option<u32>) -> bool {
+fn only_wraps(table: &ProcessTable, top: &Process, pid: Option<u32>) -> bool {
     let Some(inner) = pid.and_then(|pid| table.get(pid)) else { return false };
     let between = table.ancestors(inner).position(|above| above.pid == top.pid);
     between.is_some_and(|between| {
@@ -190,32 +198,37 @@ fn only_wraps(table: &Table, top: &Process, pid: Option<u32>) -> bool {
     })
 }
 
-fn judged(mut subjects: Vec<Subject>, options: &Options, samples_all: bool) -> Vec<Row> {
-    let any_is = |subjects: &[Subject], wanted: &[Activity]| {
-        let mut running = subjects.iter().filter(|subject| subject.row.process.is_some());
-        running.any(|subject| {
+fn judged(
+    mut observed: Vec<ObservedWorker>,
+    options: &Options,
+    samples_all: bool,
+) -> Vec<WorkerRow> {
+    let any_is = |observed: &[ObservedWorker], wanted: &[Activity]| {
+        let mut running =
+            observed.iter().filter(|observed_worker| observed_worker.row.process.is_some());
+        running.any(|observed_worker| {
             wanted.is_empty()
                 || wanted.contains(
-                    &model::derive(&subject.evidence, options, SystemTime::now()).activity,
+                    &model::derive(&observed_worker.evidence, options, SystemTime::now()).activity,
                 )
         })
     };
     if any_is(
-        &subjects,
+        &observed,
         if samples_all { &[] } else { &[Activity::Slow, Activity::Stuck, Activity::Unknown] },
     ) {
-        let first = (Table::scan_with_cpu(), Instant::now());
-        sample(&mut subjects, &first, SAMPLE);
-        if any_is(&subjects, &[Activity::Stuck]) {
-            sample(&mut subjects, &first, SECOND_SAMPLE);
+        let first = (ProcessTable::scan_with_cpu(), Instant::now());
+        sample(&mut observed, &first, SAMPLE);
+        if any_is(&observed, &[Activity::Stuck]) {
+            sample(&mut observed, &first, SECOND_SAMPLE);
         }
     }
     let now = SystemTime::now();
-    let rows = subjects.into_iter().map(|Subject { row, evidence }| {
+    let rows = observed.into_iter().map(|ObservedWorker { row, evidence }| {
         let verdict = model::derive(&evidence, options, now);
         let works_now = verdict.activity == Activity::Working
             && (evidence.cpu.busy_children > 0 || evidence.cpu.is_busy_itself);
-        Row {
+        WorkerRow {
             liveness: verdict.liveness,
             activity: verdict.activity,
             state: verdict.state,
@@ -231,9 +244,13 @@ fn judged(mut subjects: Vec<Subject>, options: &Options, samples_all: bool) -> V
     rows.collect()
 }
 
-fn sample(subjects: &mut [Subject], (first, began): &(Table, Instant), wait: Duration) {
+fn sample(
+    observed: &mut [ObservedWorker],
+    (first, began): &(ProcessTable, Instant),
+    wait: Duration,
+) {
     std::thread::sleep(wait);
-    let (second, length) = (Table::scan_with_cpu(), began.elapsed());
+    let (second, length) = (ProcessTable::scan_with_cpu(), began.elapsed());
     let used = |process: &Process| {
         let before = first.get(process.pid).filter(|before| before.is_same_as(process.started));
         process.cpu_time.saturating_sub(before.map_or(Duration::ZERO, |before| before.cpu_time))
@@ -243,15 +260,16 @@ fn sample(subjects: &mut [Subject], (first, began): &(Table, Instant), wait: Dur
     };
     let is_busy = |process: &Process| !used(process).is_zero() || was_on_cpu(process);
     let mut by_pid = HashMap::new();
-    for subject in subjects {
-        let Some(top) = subject.row.process.as_ref().and_then(|top| second.get(top.pid)) else {
+    for observed_worker in observed {
+        let Some(top) = observed_worker.row.process.as_ref().and_then(|top| second.get(top.pid))
+        else {
             continue;
         };
-        subject.evidence.cpu = *by_pid.entry(top.pid).or_insert_with(|| {
+        observed_worker.evidence.cpu = *by_pid.entry(top.pid).or_insert_with(|| {
             let mut children = second.descendants(top.pid);
             children.retain(|child| child.pid != std::process::id());
             let total: Duration = children.iter().copied().chain([top]).map(used).sum();
-            Cpu {
+            CpuUse {
                 busy_children: children.iter().filter(|child| is_busy(child)).count(),
                 is_busy_itself: is_busy(top),
                 share: total.div_duration_f64(length),

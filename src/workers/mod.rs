@@ -14,7 +14,7 @@ mod squad;
 pub(crate) mod store;
 pub(crate) mod supervise;
 
-pub(crate) use listing::{Listing, Selection, of_run};
-pub(crate) use model::{Activity, Liveness, State};
+pub(crate) use listing::{Selection, WorkerListing, of_run};
+pub(crate) use model::{Activity, Liveness, WorkerState};
 pub(crate) use registered::{beating_tasks, other_host};
-pub(crate) use row::{Row, Source};
+pub(crate) use row::{WorkerRow, WorkerSource};

@@ -48,7 +48,7 @@ pub(crate) enum Activity {
     clap::ValueEnum,
 )]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum State {
+pub(crate) enum WorkerState {
     #[default]
     Healthy,
     Degraded,
@@ -57,7 +57,7 @@ pub(crate) enum State {
     Terminated,
 }
 
-impl State {
+impl WorkerState {
     /// One step down at a time, or back to healthy from anything but the end.
     pub fn successors(self) -> &'static [Self] {
         match self {
@@ -82,7 +82,7 @@ pub(super) enum Presence {
 
 /// What two scans of its process tree showed.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Cpu {
+pub(super) struct CpuUse {
     pub busy_children: usize,
     pub is_busy_itself: bool,
     /// Of one core, for the whole tree.
@@ -90,7 +90,7 @@ pub(super) struct Cpu {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Evidence {
+pub(super) struct WorkerFacts {
     pub presence: Presence,
     /// Why its own account of itself is missing.
     pub unreadable: Option<String>,
@@ -99,14 +99,14 @@ pub(super) struct Evidence {
     /// Why it has nothing to do at present.
     pub resting: Option<String>,
     pub agent_is_gone: bool,
-    pub cpu: Cpu,
+    pub cpu: CpuUse,
     /// The last real activity, and what that was.
     pub last_activity: Option<(SystemTime, &'static str)>,
     /// A state that it has at least, and why.
-    pub floor: Option<(State, String)>,
+    pub floor: Option<(WorkerState, String)>,
 }
 
-impl Evidence {
+impl WorkerFacts {
     pub fn note_activity(&mut self, at: Option<SystemTime>, what: &'static str) {
         self.last_activity = self.last_activity.max(at.map(|at| (at, what)));
     }
@@ -118,15 +118,15 @@ impl Evidence {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Verdict {
+pub(super) struct WorkerVerdict {
     pub liveness: Liveness,
     pub activity: Activity,
-    pub state: State,
+    pub state: WorkerState,
     /// The evidence that decided.
     pub because: String,
 }
 
-pub(super) fn derive(evidence: &Evidence, options: &Options, now: SystemTime) -> Verdict {
+pub(super) fn derive(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> WorkerVerdict {
     let has_missed_beats = evidence.has_missed_beats(now);
     let is_alive = match evidence.presence {
         Presence::Running => !has_missed_beats,
@@ -135,11 +135,11 @@ pub(super) fn derive(evidence: &Evidence, options: &Options, now: SystemTime) ->
     };
     let (activity, mut because) = activity(evidence, options, now);
     let mut state = match activity {
-        Activity::Dead => State::Terminated,
-        Activity::Stuck => State::Stuck,
-        Activity::Slow => State::Degraded,
-        Activity::Idle | Activity::Unknown if has_missed_beats => State::Degraded,
-        _ => State::Healthy,
+        Activity::Dead => WorkerState::Terminated,
+        Activity::Stuck => WorkerState::Stuck,
+        Activity::Slow => WorkerState::Degraded,
+        Activity::Idle | Activity::Unknown if has_missed_beats => WorkerState::Degraded,
+        _ => WorkerState::Healthy,
     };
     if let Some((last, _)) =
         evidence.heartbeat.filter(|_| has_missed_beats && activity != Activity::Dead)
@@ -149,12 +149,15 @@ pub(super) fn derive(evidence: &Evidence, options: &Options, now: SystemTime) ->
     if let Some((floor, why)) = evidence.floor.as_ref().filter(|(floor, _)| *floor > state) {
         (state, because) = (*floor, format!("{why}; {because}"));
     }
-    let liveness =
-        if is_alive && state != State::Terminated { Liveness::Alive } else { Liveness::Stopped };
-    Verdict { liveness, activity, state, because }
+    let liveness = if is_alive && state != WorkerState::Terminated {
+        Liveness::Alive
+    } else {
+        Liveness::Stopped
+    };
+    WorkerVerdict { liveness, activity, state, because }
 }
 
-fn activity(evidence: &Evidence, options: &Options, now: SystemTime) -> (Activity, String) {
+fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Activity, String) {
     let cpu = evidence.cpu;
     match (&evidence.presence, &evidence.unreadable, &evidence.resting) {
         (Presence::Gone(how), ..) => return (Activity::Dead, how.clone()),
@@ -200,65 +203,70 @@ mod tests {
         SystemTime::UNIX_EPOCH + MINUTE * (1000 - minutes)
     }
 
-    fn verdict(evidence: &Evidence) -> (Liveness, Activity, State) {
+    fn verdict(evidence: &WorkerFacts) -> (Liveness, Activity, WorkerState) {
         let verdict = derive(evidence, &Options::default(), ago(0));
         (verdict.liveness, verdict.activity, verdict.state)
     }
 
-    fn running(quiet_minutes: u32) -> Evidence {
-        Evidence {
+    fn running(quiet_minutes: u32) -> WorkerFacts {
+        WorkerFacts {
             presence: Presence::Running,
             last_activity: Some((ago(quiet_minutes), "work")),
-            ..Evidence::default()
+            ..WorkerFacts::default()
         }
     }
 
     #[test]
     fn quiet_time_makes_a_worker_slow_and_then_stuck() {
-        assert_eq!(verdict(&running(9)), (Alive, Working, State::Healthy));
-        assert_eq!(verdict(&running(10)), (Alive, Slow, State::Degraded));
-        assert_eq!(verdict(&running(30)), (Alive, Stuck, State::Stuck));
+        assert_eq!(verdict(&running(9)), (Alive, Working, WorkerState::Healthy));
+        assert_eq!(verdict(&running(10)), (Alive, Slow, WorkerState::Degraded));
+        assert_eq!(verdict(&running(30)), (Alive, Stuck, WorkerState::Stuck));
     }
 
     #[test]
     fn busy_children_mean_working_however_old_the_heartbeat() {
-        let cpu = Cpu { busy_children: 35, share: 0.05, ..Cpu::default() };
-        let evidence = Evidence { heartbeat: Some((ago(98), MINUTE)), cpu, ..running(98) };
-        assert_eq!(verdict(&evidence), (Stopped, Working, State::Healthy));
-        assert_eq!(verdict(&Evidence { agent_is_gone: true, ..evidence }).1, Stuck);
+        let cpu = CpuUse { busy_children: 35, share: 0.05, ..CpuUse::default() };
+        let evidence = WorkerFacts { heartbeat: Some((ago(98), MINUTE)), cpu, ..running(98) };
+        assert_eq!(verdict(&evidence), (Stopped, Working, WorkerState::Healthy));
+        assert_eq!(verdict(&WorkerFacts { agent_is_gone: true, ..evidence }).1, Stuck);
     }
 
     #[test]
     fn one_quiet_sample_alone_is_not_stuck() {
         let evidence =
-            Evidence { last_activity: None, heartbeat: Some((ago(500), MINUTE)), ..running(0) };
-        assert_eq!(verdict(&evidence), (Stopped, Unknown, State::Degraded));
+            WorkerFacts { last_activity: None, heartbeat: Some((ago(500), MINUTE)), ..running(0) };
+        assert_eq!(verdict(&evidence), (Stopped, Unknown, WorkerState::Degraded));
     }
 
     #[test]
     fn a_worker_stops_after_three_intervals_or_with_its_process() {
-        let beating = |minutes| Evidence {
+        let beating = |minutes| WorkerFacts {
             presence: Presence::Unchecked,
             heartbeat: Some((ago(minutes), MINUTE)),
             ..running(minutes)
         };
-        assert_eq!(verdict(&beating(3)), (Alive, Working, State::Healthy));
-        assert_eq!(verdict(&beating(4)), (Stopped, Unknown, State::Degraded));
-        let gone = Evidence { presence: Presence::Gone(String::new()), ..beating(0) };
-        assert_eq!(verdict(&gone), (Stopped, Dead, State::Terminated));
+        assert_eq!(verdict(&beating(3)), (Alive, Working, WorkerState::Healthy));
+        assert_eq!(verdict(&beating(4)), (Stopped, Unknown, WorkerState::Degraded));
+        let gone = WorkerFacts { presence: Presence::Gone(String::new()), ..beating(0) };
+        assert_eq!(verdict(&gone), (Stopped, Dead, WorkerState::Terminated));
     }
 
     #[test]
     fn a_resting_worker_is_idle_at_any_age_and_a_floor_only_worsens() {
-        let resting = Evidence { resting: Some(String::new()), ..running(500) };
-        assert_eq!(verdict(&resting), (Alive, Idle, State::Healthy));
+        let resting = WorkerFacts { resting: Some(String::new()), ..running(500) };
+        assert_eq!(verdict(&resting), (Alive, Idle, WorkerState::Healthy));
         assert_eq!(
-            verdict(&Evidence { floor: Some((State::Failing, String::new())), ..resting }).2,
-            State::Failing
+            verdict(&WorkerFacts { floor: Some((WorkerState::Failing, String::new())), ..resting })
+                .2,
+            WorkerState::Failing
         );
         assert_eq!(
-            verdict(&Evidence { floor: Some((State::Degraded, String::new())), ..running(30) }).2,
-            State::Stuck
+            verdict(&WorkerFacts {
+                floor: Some((WorkerState::Degraded, String::new())),
+                ..running(30)
+            })
+            .2,
+            WorkerState::Stuck
         );
     }
 }

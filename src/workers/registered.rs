@@ -4,22 +4,22 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use super::breaker::{Breaker, Circuit};
-use super::model::{Evidence, Presence};
-use super::record::{Record, Registration};
-use super::row::Subject;
+use super::model::{Presence, WorkerFacts};
+use super::record::{Registration, WorkerRecord};
+use super::row::ObservedWorker;
 use super::store::{self, Store};
-use super::{Row, State};
+use super::{WorkerRow, WorkerState};
 use crate::Run;
 use crate::base::{json, text};
-use crate::sys::processes::{self, Table};
+use crate::sys::processes::{self, ProcessTable};
 
 /// This host and container.
-pub(super) struct Here {
+pub(super) struct Host {
     pub host: String,
     pid_namespace: Option<String>,
 }
 
-impl Here {
+impl Host {
     pub fn new() -> Self {
         Self { host: processes::host_name(), pid_namespace: processes::pid_namespace() }
     }
@@ -30,13 +30,13 @@ impl Here {
 }
 
 /// The content of one store.
-pub(super) struct Shelf {
+pub(super) struct StoreContents {
     pub store: Store,
-    pub records: Vec<(String, Result<Record, String>)>,
+    pub records: Vec<(String, Result<WorkerRecord, String>)>,
     pub breakers: HashMap<String, Breaker>,
 }
 
-impl Shelf {
+impl StoreContents {
     pub fn read(store: Store) -> Self {
         let breakers = store
             .all::<Breaker>()
@@ -45,49 +45,54 @@ impl Shelf {
         Self { records: store.all(), breakers: breakers.collect(), store }
     }
 
-    pub fn subjects(&self, here: &Here, table: &Table, now: SystemTime) -> Vec<Subject> {
-        let subjects = self.records.iter().filter_map(|(id, record)| {
-            let mut subject = match record {
-                Err(problem) => Subject {
-                    evidence: Evidence {
+    pub fn observed(
+        &self,
+        here: &Host,
+        table: &ProcessTable,
+        now: SystemTime,
+    ) -> Vec<ObservedWorker> {
+        let observed = self.records.iter().filter_map(|(id, record)| {
+            let mut observed_worker = match record {
+                Err(problem) => ObservedWorker {
+                    evidence: WorkerFacts {
                         unreadable: Some(format!("its record cannot be read: {problem}")),
-                        ..Evidence::default()
+                        ..WorkerFacts::default()
                     },
-                    ..Subject::default()
+                    ..ObservedWorker::default()
                 },
                 Ok(record) => {
                     let worker = record.registration.as_ref()?;
-                    let subject = subject(worker, here, table);
-                    let is_current = subject.row.process.is_some()
+                    let observed_worker = observed_worker(worker, here, table);
+                    let is_current = observed_worker.row.process.is_some()
                         || !store::has_expired(worker.last_heartbeat.0);
-                    is_current.then_some(subject)?
+                    is_current.then_some(observed_worker)?
                 }
             };
-            subject.row.id.clone_from(id);
-            subject.row.home.clone_from(&self.store.run);
+            observed_worker.row.id.clone_from(id);
+            observed_worker.row.home.clone_from(&self.store.run);
             if let Some(breaker) = self.breakers.get(id).map(|breaker| breaker.view(id, now)) {
                 let failing = (breaker.state != Circuit::Closed).then(|| {
                     (
-                        State::Failing,
+                        WorkerState::Failing,
                         format!(
                             "its breaker opened, at {}",
                             text::counted(breaker.failures as usize, "failure")
                         ),
                     )
                 });
-                subject.evidence.floor = subject.evidence.floor.take().max(failing);
-                subject.row.breaker = Some(breaker);
+                observed_worker.evidence.floor = observed_worker.evidence.floor.take().max(failing);
+                observed_worker.row.breaker = Some(breaker);
             }
-            Some(subject)
+            Some(observed_worker)
         });
-        subjects.collect()
+        observed.collect()
     }
 }
 
-fn subject(worker: &Registration, here: &Here, table: &Table) -> Subject {
-    let local = |identity: Option<super::record::Identity>| identity.filter(|_| here.has(worker));
-    let process = local(worker.process).and_then(|own| own.find(table));
-    let wrapper = local(worker.wrapper).and_then(|own| own.find(table));
+fn observed_worker(worker: &Registration, here: &Host, table: &ProcessTable) -> ObservedWorker {
+    let local = |identity: Option<super::record::ProcessId>| identity.filter(|_| here.has(worker));
+    let process = local(worker.process).and_then(|id| id.find(table));
+    let wrapper = local(worker.wrapper).and_then(|id| id.find(table));
     let presence = match (worker.ended_at, local(worker.process)) {
         (Some(_), _) => Presence::Gone(
             worker
@@ -96,32 +101,32 @@ fn subject(worker: &Registration, here: &Here, table: &Table) -> Subject {
         ),
         _ if process.is_some() || wrapper.is_some() => Presence::Running,
         // A pid that lives and is not in the table is another user's, and hidden.
-        (_, Some(own)) if table.get(own.pid).is_some() || !table.is_alive(own.pid) => {
-            Presence::Gone(format!("pid {} is gone", own.pid))
+        (_, Some(id)) if table.get(id.pid).is_some() || !table.is_alive(id.pid) => {
+            Presence::Gone(format!("pid {} is gone", id.pid))
         }
         _ => Presence::Unchecked,
     };
     let is_between_starts = worker.wrapper.is_some()
         && (worker.process == worker.wrapper || (process.is_none() && wrapper.is_some()));
-    let mut evidence = Evidence {
+    let mut evidence = WorkerFacts {
         presence,
         heartbeat: Some((worker.last_heartbeat.0, worker.interval())),
         resting: is_between_starts.then(|| "it waits to be started again".to_owned()),
         floor: worker
             .declared
             .map(|state| (state, format!("it was declared {}", json::word(state)))),
-        ..Evidence::default()
+        ..WorkerFacts::default()
     };
     evidence.note_activity(Some(worker.last_progress.0), "its last progress");
     let process = process.filter(|_| worker.ended_at.is_none());
     if let Some(process) = process {
         super::found::note_newest_child(&mut evidence, table, process);
     }
-    let row = Row {
+    let row = WorkerRow {
         kind: worker.kind.clone(),
         task: worker.task.clone(),
         host: worker.host.clone(),
-        pid: worker.process.map(|own| own.pid),
+        pid: worker.process.map(|id| id.pid),
         started_at: Some(worker.started_at),
         ended_at: worker.ended_at,
         last_heartbeat: Some(worker.last_heartbeat),
@@ -134,18 +139,18 @@ fn subject(worker: &Registration, here: &Here, table: &Table) -> Subject {
             && here.has(worker)
             && wrapper.is_none()
             && worker.ended_at.is_none()
-            && worker.declared != Some(State::Terminated),
-        ..Row::default()
+            && worker.declared != Some(WorkerState::Terminated),
+        ..WorkerRow::default()
     };
-    Subject { row, evidence }
+    ObservedWorker { row, evidence }
 }
 
 fn live_registrations(
     run: &Run,
-    is_live: impl Fn(&Registration, &Here) -> bool,
+    is_live: impl Fn(&Registration, &Host) -> bool,
 ) -> Vec<(String, Registration)> {
-    let records = Store::in_run(run.path()).all::<Record>();
-    let here = (!records.is_empty()).then(Here::new);
+    let records = Store::in_run(run.path()).all::<WorkerRecord>();
+    let here = (!records.is_empty()).then(Host::new);
     let registrations =
         records.into_iter().filter_map(|(id, record)| Some((id, record.ok()?.registration?)));
     registrations
@@ -154,9 +159,13 @@ fn live_registrations(
 }
 
 /// The id and task of each of the run's registered workers that beats, or whose process runs.
-pub(crate) fn beating_tasks(run: &Run, table: &Table, now: SystemTime) -> Vec<(String, String)> {
+pub(crate) fn beating_tasks(
+    run: &Run,
+    table: &ProcessTable,
+    now: SystemTime,
+) -> Vec<(String, String)> {
     let live = live_registrations(run, |worker, here| {
-        let evidence = subject(worker, here, table).evidence;
+        let evidence = observed_worker(worker, here, table).evidence;
         evidence.presence == Presence::Running
             || (evidence.presence == Presence::Unchecked && !evidence.has_missed_beats(now))
     });
@@ -166,7 +175,7 @@ pub(crate) fn beating_tasks(run: &Run, table: &Table, now: SystemTime) -> Vec<(S
 /// Another host or container from which a worker of the run beats.
 pub(crate) fn other_host(run: &Run) -> Option<String> {
     let live = live_registrations(run, |worker, here| {
-        let evidence = || subject(worker, here, &Table::default()).evidence;
+        let evidence = || observed_worker(worker, here, &ProcessTable::default()).evidence;
         !here.has(worker)
             && worker.ended_at.is_none()
             && !evidence().has_missed_beats(SystemTime::now())

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::record::Record;
+use super::record::WorkerRecord;
 use super::squad::tasks;
 use super::store::{Store, Stored};
-use super::{Activity, Listing, Row, Selection, Source};
+use super::{Activity, Selection, WorkerListing, WorkerRow, WorkerSource};
 use crate::base::text;
 use crate::repairs::Consent;
-use crate::sys::processes::Table;
+use crate::sys::processes::ProcessTable;
 use crate::sys::{interrupt, signals};
 use crate::{Error, Options};
 
@@ -22,23 +22,23 @@ const GRACE: Duration = Duration::from_secs(5);
 /// How an `exec --restart` was called. It lies in the user's own store and never in a run, since
 /// nothing from inside a run is executed.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Recipe {
+pub(super) struct RestartCommand {
     pub arguments: Vec<OsString>,
     pub folder: OsString,
 }
 
-impl Stored for Recipe {
+impl Stored for RestartCommand {
     const FOLDER: &str = "restarts";
     const EXPIRES: bool = false;
 }
 
-pub(super) fn recipe_key(run: Option<&Path>, id: &str) -> String {
+pub(super) fn restart_key(run: Option<&Path>, id: &str) -> String {
     format!("{id} {}", run.map(text::of_path).unwrap_or_default())
 }
 
 /// One thing that was done to a worker.
 #[derive(Debug, Serialize)]
-pub(crate) struct Deed {
+pub(crate) struct WorkerAction {
     pub id: String,
     pub event: &'static str,
     pub detail: String,
@@ -46,14 +46,14 @@ pub(crate) struct Deed {
 
 /// Writes the deed into the worker's history. A store that fails does not undo the deed.
 pub(super) fn recorded(
-    row: &Row,
+    row: &WorkerRow,
     event: &'static str,
     mut detail: String,
-    also: impl FnOnce(&mut Record),
-) -> Deed {
+    also: impl FnOnce(&mut WorkerRecord),
+) -> WorkerAction {
     let written = Store::at(row.home.as_deref()).and_then(|store| {
         store.make_known();
-        store.update(&row.id, |record: &mut Record| {
+        store.update(&row.id, |record: &mut WorkerRecord| {
             record.log(event, &detail);
             also(record);
         })
@@ -61,33 +61,33 @@ pub(super) fn recorded(
     if let Err(error) = written {
         detail += &format!(" (not recorded: {error})");
     }
-    Deed { id: row.id.clone(), event, detail }
+    WorkerAction { id: row.id.clone(), event, detail }
 }
 
 /// Stuck by the evidence, and not only by declaration; and with a process on this host.
-fn is_killable(row: &Row) -> bool {
+fn is_killable(row: &WorkerRow) -> bool {
     row.activity == Activity::Stuck && row.process.is_some()
 }
 
 pub(crate) fn kill_and_restart(
-    rows: &[&Row],
+    rows: &[&WorkerRow],
     selection: &Selection,
     options: &Options,
     consent: Consent<'_>,
-) -> Result<Vec<Deed>, Error> {
-    let mut deeds = kill_stuck(rows, selection, options, consent)?;
-    deeds.extend(restart_dead(&Listing::of(selection, options).workers, consent)?);
-    Ok(deeds)
+) -> Result<Vec<WorkerAction>, Error> {
+    let mut actions = kill_stuck(rows, selection, options, consent)?;
+    actions.extend(restart_dead(&WorkerListing::of(selection, options).workers, consent)?);
+    Ok(actions)
 }
 
 /// Counts down, looks again, and ends the trees of those that are still stuck.
 fn kill_stuck(
-    stuck: &[&Row],
+    stuck: &[&WorkerRow],
     selection: &Selection,
     options: &Options,
     consent: Consent<'_>,
-) -> Result<Vec<Deed>, Error> {
-    let stuck: Vec<&&Row> = stuck.iter().filter(|row| is_killable(row)).collect();
+) -> Result<Vec<WorkerAction>, Error> {
+    let stuck: Vec<&&WorkerRow> = stuck.iter().filter(|row| is_killable(row)).collect();
     if stuck.is_empty() {
         return Ok(Vec::new());
     }
@@ -100,20 +100,22 @@ fn kill_stuck(
         )
     });
     consent(&plan.collect::<Vec<_>>())?;
-    let mut deeds = Vec::new();
+    let mut actions = Vec::new();
     for judged in stuck {
         // Ending one tree takes seconds, so each worker gets a look of its own.
-        let again =
-            Listing::of(&Selection { id: Some(judged.id.clone()), ..selection.clone() }, options);
-        let is_same = |row: &&Row| {
+        let again = WorkerListing::of(
+            &Selection { id: Some(judged.id.clone()), ..selection.clone() },
+            options,
+        );
+        let is_same = |row: &&WorkerRow| {
             row.process
                 .as_ref()
                 .zip(judged.process.as_ref())
                 .is_some_and(|(now, then)| now.pid == then.pid && now.is_same_as(then.started))
         };
-        deeds.push(match again.workers.iter().find(is_same).filter(|row| is_killable(row)) {
+        actions.push(match again.workers.iter().find(is_same).filter(|row| is_killable(row)) {
             Some(row) => terminate(row),
-            None => Deed {
+            None => WorkerAction {
                 id: judged.id.clone(),
                 event: "spare",
                 detail: "it is no longer stuck".to_owned(),
@@ -121,17 +123,17 @@ fn kill_stuck(
         });
         interrupt::check()?;
     }
-    Ok(deeds)
+    Ok(actions)
 }
 
-fn terminate(row: &Row) -> Deed {
-    let _shield = interrupt::Shield::raise();
-    let (top, table) = (row.process.as_ref().expect("it is killable"), Table::scan());
+fn terminate(row: &WorkerRow) -> WorkerAction {
+    let _deferral = interrupt::Deferral::begin();
+    let (top, table) = (row.process.as_ref().expect("it is killable"), ProcessTable::scan());
     let is_above_us = table
         .get(std::process::id())
-        .is_some_and(|own| table.ancestors(own).any(|above| above.pid == top.pid));
+        .is_some_and(|doctor| table.ancestors(doctor).any(|above| above.pid == top.pid));
     if top.pid <= 1 || is_above_us {
-        return Deed {
+        return WorkerAction {
             id: row.id.clone(),
             event: "spare",
             detail: "this command runs inside its process tree".to_owned(),
@@ -151,48 +153,49 @@ fn terminate(row: &Row) -> Deed {
 }
 
 /// An `exec --restart` that is still there restarts its command by itself.
-fn restart_dead(rows: &[Row], consent: Consent<'_>) -> Result<Vec<Deed>, Error> {
+fn restart_dead(rows: &[WorkerRow], consent: Consent<'_>) -> Result<Vec<WorkerAction>, Error> {
     let dead = rows.iter().filter(|row| row.activity == Activity::Dead);
-    let ways: Vec<(&Row, Way)> = dead.filter_map(|row| Some((row, Way::of(row)?))).collect();
+    let ways: Vec<(&WorkerRow, RestartMethod)> =
+        dead.filter_map(|row| Some((row, RestartMethod::of(row)?))).collect();
     if !ways.is_empty() {
         consent(
             &ways.iter().map(|(row, _)| format!("start {} again", row.id)).collect::<Vec<_>>(),
         )?;
     }
-    let deeds = ways.into_iter().map(|(row, way)| {
+    let actions = ways.into_iter().map(|(row, way)| {
         let detail = way.start().map_or_else(
             |cause| format!("could not start it: {cause}"),
             |()| "started it again".to_owned(),
         );
         recorded(row, "restart", detail, |_| ())
     });
-    Ok(deeds.collect())
+    Ok(actions.collect())
 }
 
-enum Way {
-    Exec(Recipe),
+enum RestartMethod {
+    Exec(RestartCommand),
     ScheduledTask(String),
 }
 
-impl Way {
-    fn of(row: &Row) -> Option<Self> {
-        if row.source == Source::Squad {
+impl RestartMethod {
+    fn of(row: &WorkerRow) -> Option<Self> {
+        if row.source == WorkerSource::Squad {
             return tasks::task_of(&row.id).map(Self::ScheduledTask);
         }
-        let recipe = Store::at(None)
+        let restart = Store::at(None)
             .ok()
             .filter(|_| row.lost_its_wrapper)?
-            .get(&recipe_key(row.home.as_deref(), &row.id));
-        recipe.required().ok().map(Self::Exec)
+            .get(&restart_key(row.home.as_deref(), &row.id));
+        restart.required().ok().map(Self::Exec)
     }
 
     fn start(self) -> Result<(), String> {
-        let recipe = match self {
+        let restart = match self {
             Self::ScheduledTask(task) => return tasks::start(&task),
-            Self::Exec(recipe) => recipe,
+            Self::Exec(restart) => restart,
         };
         let mut command = Command::new(std::env::current_exe().map_err(|error| error.to_string())?);
-        command.args(recipe.arguments).current_dir(PathBuf::from(recipe.folder));
+        command.args(restart.arguments).current_dir(PathBuf::from(restart.folder));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::breaker::BreakerView;
-use super::model::Evidence;
-use super::{Activity, Liveness, State};
+use super::model::WorkerFacts;
+use super::{Activity, Liveness, WorkerState};
 use crate::base::time::Moment;
 use crate::sys::processes::Process;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Source {
+pub(crate) enum WorkerSource {
     /// Found in the process table.
     Process,
     #[default]
@@ -21,9 +21,9 @@ pub(crate) enum Source {
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
-pub(crate) struct Row {
+pub(crate) struct WorkerRow {
     pub id: String,
-    pub source: Source,
+    pub source: WorkerSource,
     pub kind: String,
     pub run: Option<String>,
     pub run_path: Option<String>,
@@ -34,7 +34,7 @@ pub(crate) struct Row {
     pub pid: Option<u32>,
     pub liveness: Liveness,
     pub activity: Activity,
-    pub state: State,
+    pub state: WorkerState,
     pub evidence: String,
     pub active_children: usize,
     pub started_at: Option<Moment>,
@@ -62,17 +62,17 @@ pub(crate) struct Row {
     pub lost_its_wrapper: bool,
 }
 
-impl Row {
+impl WorkerRow {
     pub fn may_be_running(&self) -> bool {
-        self.state != State::Terminated
+        self.state != WorkerState::Terminated
             && (self.process.is_some() || self.liveness == Liveness::Alive)
     }
 
     pub fn exit_code(&self) -> u8 {
         match (self.state, self.activity) {
             (_, Activity::Dead) if self.exit_code != Some(0) => 2,
-            (State::Stuck | State::Failing, _) => 2,
-            (State::Degraded, _) => 1,
+            (WorkerState::Stuck | WorkerState::Failing, _) => 2,
+            (WorkerState::Degraded, _) => 1,
             _ => 0,
         }
     }
@@ -80,7 +80,7 @@ impl Row {
 
 /// A row before its verdict.
 #[derive(Debug, Default)]
-pub(super) struct Subject {
-    pub row: Row,
-    pub evidence: Evidence,
+pub(super) struct ObservedWorker {
+    pub row: WorkerRow,
+    pub evidence: WorkerFacts,
 }

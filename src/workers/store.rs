@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::base::{Fact, json, text, time};
-use crate::layout::OWN_FOLDER;
+use crate::layout::DOCTOR_FOLDER;
 use crate::sys::read::{self, MIB};
 use crate::sys::write::{self, Draft};
 use crate::sys::{interrupt, parallel};
@@ -18,7 +18,7 @@ use crate::sys::{interrupt, parallel};
 const VERSION: u32 = 1;
 const LARGEST_FILE: u64 = MIB;
 const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
-const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+const LOCK_WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) trait Stored: Serialize + DeserializeOwned + Send {
     const FOLDER: &'static str;
@@ -57,7 +57,7 @@ fn file_name(id: &str) -> String {
     let harmless = id
         .chars()
         .take(60)
-        .map(|own| if own.is_ascii_alphanumeric() || own == '-' { own } else { '_' });
+        .map(|letter| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' });
     format!("{}.{:016x}.json", harmless.collect::<String>(), hash.finish())
 }
 
@@ -81,7 +81,7 @@ impl Store {
     }
 
     pub fn in_run(run: &Path) -> Self {
-        Self { root: run.join(OWN_FOLDER), run: Some(run.to_owned()) }
+        Self { root: run.join(DOCTOR_FOLDER), run: Some(run.to_owned()) }
     }
 
     pub fn path<T: Stored>(&self, id: &str) -> PathBuf {
@@ -129,11 +129,9 @@ impl Store {
         change: impl FnOnce(Fact<T>) -> Result<Option<T>, Error>,
     ) -> Result<(), Error> {
         let (folder, path) = (self.root.join(T::FOLDER), self.path::<T>(id));
-        if self
-            .run
-            .as_ref()
-            .is_some_and(|run| read::is_linked_outside(run, &Path::new(OWN_FOLDER).join(T::FOLDER)))
-        {
+        if self.run.as_ref().is_some_and(|run| {
+            read::is_linked_outside(run, &Path::new(DOCTOR_FOLDER).join(T::FOLDER))
+        }) {
             return Err(Error::Failed(format!(
                 "a symlink takes {} out of the run",
                 text::of_path(&folder)
@@ -141,7 +139,7 @@ impl Store {
         }
         write::ensure_folder(&folder).map_err(failed(&folder))?;
         let _lock = lock(&folder.join(".lock"))?;
-        let _shield = interrupt::Shield::raise();
+        let _deferral = interrupt::Deferral::begin();
         let old = self.get::<T>(id);
         let (is_new, is_damaged) = (old.is_absent(), matches!(old, Fact::Unreadable(_)));
         let new = change(old)?;
@@ -185,14 +183,16 @@ impl Store {
 
     /// Lets commands without `--run` find this store. They work without that in the run's project.
     pub fn make_known(&self) {
-        let own = self.run.as_deref().and_then(Path::to_str).zip(Self::at(None).ok());
-        if let Some((run, own)) = own.filter(|(run, own)| own.get::<KnownRun>(run).is_absent()) {
+        let user_store = self.run.as_deref().and_then(Path::to_str).zip(Self::at(None).ok());
+        if let Some((run, user_store)) =
+            user_store.filter(|(run, user_store)| user_store.get::<KnownRun>(run).is_absent())
+        {
             for (gone, _) in
-                own.all::<KnownRun>().iter().filter(|(run, _)| !Path::new(run).exists())
+                user_store.all::<KnownRun>().iter().filter(|(run, _)| !Path::new(run).exists())
             {
-                let _ = own.change::<KnownRun>(gone, |_| Ok(None));
+                let _ = user_store.change::<KnownRun>(gone, |_| Ok(None));
             }
-            let _ = own.change(run, |_| Ok(Some(KnownRun {})));
+            let _ = user_store.change(run, |_| Ok(Some(KnownRun {})));
         }
     }
 }
@@ -219,7 +219,7 @@ fn load<T: Stored>(path: &Path, bytes: Fact<Vec<u8>>) -> Fact<File<T>> {
 /// On a filesystem with no locks, writes are still atomic.
 fn lock(path: &Path) -> Result<std::fs::File, Error> {
     let file = write::open_to_append(path).map_err(failed(path))?;
-    let deadline = Instant::now() + LOCK_PATIENCE;
+    let deadline = Instant::now() + LOCK_WAIT_TIMEOUT;
     while matches!(FileExt::try_lock(&file), Err(TryLockError::WouldBlock)) {
         if Instant::now() > deadline {
             return Err(Error::Failed(format!("{} stays locked", text::of_path(path))));

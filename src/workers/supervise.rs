@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::record::Record;
-use super::restart::{self, Deed, recorded};
+use super::record::WorkerRecord;
+use super::restart::{self, WorkerAction, recorded};
 use super::store::Store;
-use super::{Activity, Listing, Row, Selection, State};
+use super::{Activity, Selection, WorkerListing, WorkerRow, WorkerState};
 use crate::base::{json, text};
 use crate::repairs::Consent;
 use crate::sys::child;
@@ -13,54 +13,57 @@ use crate::{Error, Options};
 
 const HOOK_LIMIT: Duration = Duration::from_secs(60);
 
-pub(crate) struct Ladder<'a> {
+pub(crate) struct Supervisor<'a> {
     pub on_nudge: Option<&'a str>,
     pub on_escalate: Option<&'a str>,
     pub kills: bool,
 }
 
-impl Ladder<'_> {
+impl Supervisor<'_> {
     pub fn pass(
         &self,
         selection: &Selection,
         options: &Options,
         consent: Consent<'_>,
-    ) -> Result<(Listing, Vec<Deed>), Error> {
-        let listing = Listing::of(selection, options);
-        let (mut deeds, mut at_the_top) = (Vec::new(), Vec::new());
+    ) -> Result<(WorkerListing, Vec<WorkerAction>), Error> {
+        let listing = WorkerListing::of(selection, options);
+        let (mut actions, mut at_the_top) = (Vec::new(), Vec::new());
         for row in &listing.workers {
-            let is_stuck = row.state == State::Stuck
-                || (row.activity == Activity::Stuck && row.state != State::Terminated);
+            let is_stuck = row.state == WorkerState::Stuck
+                || (row.activity == Activity::Stuck && row.state != WorkerState::Terminated);
             match (is_stuck, row.rung) {
                 (true, 0) => {
-                    deeds.push(climb(row, "nudge", self.on_nudge, |record| record.nudges += 1)?)
+                    actions.push(climb(row, "nudge", self.on_nudge, |record| record.nudges += 1)?)
                 }
-                (true, 1) => deeds.push(climb(row, "escalate", self.on_escalate, |record| {
+                (true, 1) => actions.push(climb(row, "escalate", self.on_escalate, |record| {
                     record.escalations += 1
                 })?),
                 (true, _) => at_the_top.push(row),
                 (false, 1..)
-                    if row.state == State::Healthy && row.activity != Activity::Unknown =>
+                    if row.state == WorkerState::Healthy && row.activity != Activity::Unknown =>
                 {
                     Store::at(row.home.as_deref())?
-                        .update(&row.id, |record: &mut Record| record.rung = 0)?;
+                        .update(&row.id, |record: &mut WorkerRecord| record.rung = 0)?;
                 }
                 (false, _) => {}
             }
         }
         if self.kills {
-            deeds.extend(restart::kill_and_restart(&at_the_top, selection, options, consent)?);
+            actions.extend(restart::kill_and_restart(&at_the_top, selection, options, consent)?);
         }
-        Ok((if deeds.is_empty() { listing } else { Listing::of(selection, options) }, deeds))
+        Ok((
+            if actions.is_empty() { listing } else { WorkerListing::of(selection, options) },
+            actions,
+        ))
     }
 }
 
 fn climb(
-    row: &Row,
+    row: &WorkerRow,
     event: &'static str,
     hook: Option<&str>,
-    count: fn(&mut Record),
-) -> Result<Deed, Error> {
+    count: fn(&mut WorkerRecord),
+) -> Result<WorkerAction, Error> {
     let mut detail = row.evidence.clone();
     if let Some(hook) = hook {
         let mut command = child::shell(hook);
@@ -81,7 +84,7 @@ fn climb(
 }
 
 /// A hook gets these as variables, so that no name or log text ever becomes part of a command.
-fn facts(row: &Row, event: &str) -> [(&'static str, String); 10] {
+fn facts(row: &WorkerRow, event: &str) -> [(&'static str, String); 10] {
     [
         ("EVENT", event.to_owned()),
         ("WORKER_ID", row.id.clone()),

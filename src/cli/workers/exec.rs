@@ -9,7 +9,7 @@ use crate::base::text;
 use crate::cli::output;
 use crate::workers::exec::{self, Exec};
 use crate::workers::record::Registration;
-use crate::workers::{Listing, Selection};
+use crate::workers::{Selection, WorkerListing};
 use crate::{Error, Options};
 
 #[derive(clap::Args)]
@@ -67,7 +67,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     if style.json {
         list::print(
             style,
-            &Listing::of(&Selection { id: Some(id), ..selection }, &Options::default()),
+            &WorkerListing::of(&Selection { id: Some(id), ..selection }, &Options::default()),
             &[],
             false,
         )?;

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use super::{Common, Patience};
+use super::{Common, QuietLimits};
 use crate::base::text::{self, escaped};
 use crate::cli::countdown::Countdown;
 use crate::cli::output::Style;
-use crate::workers::restart::{self, Deed};
-use crate::workers::{Listing, Row, Selection, commands};
+use crate::workers::restart::{self, WorkerAction};
+use crate::workers::{Selection, WorkerListing, WorkerRow, commands};
 use crate::{Error, render};
 
 #[derive(clap::Args)]
@@ -31,60 +31,60 @@ pub(super) struct Arguments {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    patience: Patience,
+    quiet_limits: QuietLimits,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let options = arguments.patience.applied_to(arguments.common.setup.options()?);
+    let options = arguments.quiet_limits.applied_to(arguments.common.setup.options()?);
     let selection = Selection {
         id: arguments.id.clone(),
         task: arguments.task.clone(),
         repo: arguments.repo.clone(),
         ..arguments.common.selection()?
     };
-    let mut listing = Listing::of(&selection, &options);
+    let mut listing = WorkerListing::of(&selection, &options);
     if let Some(id) = arguments.id.as_ref().filter(|_| listing.workers.is_empty()) {
         return Err(commands::unknown(id));
     }
-    let mut deeds = Vec::new();
+    let mut actions = Vec::new();
     if arguments.kill_stuck {
-        let rows: Vec<&Row> = listing.workers.iter().collect();
-        deeds = restart::kill_and_restart(
+        let rows: Vec<&WorkerRow> = listing.workers.iter().collect();
+        actions = restart::kill_and_restart(
             &rows,
             &selection,
             &options,
             &mut Countdown::unless(arguments.yes),
         )?;
     }
-    if !deeds.is_empty() {
-        listing = Listing::of(&selection, &options);
+    if !actions.is_empty() {
+        listing = WorkerListing::of(&selection, &options);
     }
-    print(&arguments.common.style, &listing, &deeds, arguments.id.is_some())
+    print(&arguments.common.style, &listing, &actions, arguments.id.is_some())
 }
 
 /// Returns the listing's exit code.
 pub(super) fn print(
     style: &Style,
-    listing: &Listing,
-    deeds: &[Deed],
+    listing: &WorkerListing,
+    actions: &[WorkerAction],
     in_detail: bool,
 ) -> Result<u8, Error> {
     #[derive(Serialize)]
     struct Document<'a> {
         #[serde(flatten)]
-        listing: &'a Listing,
-        actions: &'a [Deed],
+        listing: &'a WorkerListing,
+        actions: &'a [WorkerAction],
     }
 
-    style.print(&Document { listing, actions: deeds }, || {
-        let deeds = deeds.iter().map(|deed| {
-            format!("[{}] {}: {}\n", deed.event, escaped(&deed.id), escaped(&deed.detail))
+    style.print(&Document { listing, actions: actions }, || {
+        let actions = actions.iter().map(|action| {
+            format!("[{}] {}: {}\n", action.event, escaped(&action.id), escaped(&action.detail))
         });
         let rows = match in_detail {
             true => text::joined(listing.workers.iter().map(render::workers::detail), "\n"),
             false => render::workers::list(&listing.workers),
         };
-        deeds.chain([rows]).collect()
+        actions.chain([rows]).collect()
     })?;
     Ok(listing.exit_code())
 }

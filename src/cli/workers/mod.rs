@@ -8,7 +8,7 @@ mod supervise;
 use std::path::PathBuf;
 
 use super::interval;
-use super::judging::Patience;
+use super::judging::QuietLimits;
 use super::output::Style;
 use super::target::Setup;
 use crate::Error;

@@ -4,14 +4,14 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
-use super::{Common, Patience};
+use super::{Common, QuietLimits};
 use crate::base::{json, text, time};
 use crate::render::table::table;
 use crate::report::SCHEMA_VERSION;
 use crate::workers::breaker::Breaker;
-use crate::workers::record::{Event, Identity, News, Record, Registration};
+use crate::workers::record::{HeartbeatUpdate, ProcessId, Registration, WorkerEvent, WorkerRecord};
 use crate::workers::store::Store;
-use crate::workers::{Listing, Selection, State, commands};
+use crate::workers::{Selection, WorkerListing, WorkerState, commands};
 use crate::{Error, Options, Run, render};
 
 impl Common {
@@ -53,7 +53,7 @@ impl Register {
         let store = Store::at(self.common.selection()?.run.as_ref().map(Run::path))?;
         let worker = Registration {
             task: self.task.clone(),
-            process: self.pid.map(Identity::of),
+            process: self.pid.map(ProcessId::of),
             ..Registration::new(&self.kind, self.interval)
         };
         commands::register(&store, &self.id, worker)?;
@@ -81,9 +81,12 @@ pub(super) struct Heartbeat {
 
 impl Heartbeat {
     pub fn run(&self) -> Result<u8, Error> {
-        let news =
-            News { task: self.task.clone(), phase: self.phase.clone(), progress: self.progress };
-        commands::heartbeat(&self.common.selection()?, &self.id, news)?;
+        let update = HeartbeatUpdate {
+            task: self.task.clone(),
+            phase: self.phase.clone(),
+            progress: self.progress,
+        };
+        commands::heartbeat(&self.common.selection()?, &self.id, update)?;
         self.common.confirm(&self.id, "heartbeat", String::new())
     }
 }
@@ -95,16 +98,16 @@ pub(super) struct Transition {
     id: String,
     /// The next state down, or healthy
     #[arg(value_enum, ignore_case = true)]
-    state: State,
+    state: WorkerState,
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    patience: Patience,
+    quiet_limits: QuietLimits,
 }
 
 impl Transition {
     pub fn run(&self) -> Result<u8, Error> {
-        let options = self.patience.applied_to(self.common.setup.options()?);
+        let options = self.quiet_limits.applied_to(self.common.setup.options()?);
         let from = commands::transition(&self.common.selection()?, &options, &self.id, self.state)?;
         self.common.confirm(
             &self.id,
@@ -145,25 +148,31 @@ pub(super) struct History {
 impl History {
     pub fn run(&self) -> Result<u8, Error> {
         let selection = Selection { id: self.id.clone(), ..self.common.selection()? };
-        let mut records: Vec<(String, Record)> = readable(&selection);
+        let mut records: Vec<(String, WorkerRecord)> = readable(&selection);
         records.retain(|(id, _)| self.id.as_ref().is_none_or(|wanted| wanted == id));
         if let Some(id) = self.id.as_ref().filter(|_| {
-            records.is_empty() && Listing::of(&selection, &Options::default()).workers.is_empty()
+            records.is_empty()
+                && WorkerListing::of(&selection, &Options::default()).workers.is_empty()
         }) {
             return Err(commands::unknown(id));
         }
-        let mut events: Vec<(&String, &Event)> = records
+        let mut events: Vec<(&String, &WorkerEvent)> = records
             .iter()
             .flat_map(|(id, record)| record.history.iter().map(move |event| (id, event)))
             .collect();
         events.sort_by_key(|(_, event)| event.at);
         let newest = &events[events.len().saturating_sub(self.limit)..];
-        let listed: Vec<_> = newest.iter().map(|(id, own)| json!({"at": own.at, "id": id, "event": own.event, "detail": own.detail})).collect();
+        let listed: Vec<_> = newest.iter().map(|(id, event)| json!({"at": event.at, "id": id, "event": event.event, "detail": event.detail})).collect();
         self.common.style.print(
             &json!({"schema_version": SCHEMA_VERSION, "history": listed}),
             || {
-                let lines = newest.iter().map(|(id, own)| {
-                    [time::utc(own.at.0), (*id).clone(), own.event.clone(), own.detail.clone()]
+                let lines = newest.iter().map(|(id, event)| {
+                    [
+                        time::utc(event.at.0),
+                        (*id).clone(),
+                        event.event.clone(),
+                        event.detail.clone(),
+                    ]
                 });
                 table(["TIME", "WORKER", "EVENT", "DETAIL"], lines)
             },
@@ -206,7 +215,7 @@ impl Breakers {
         }
         let breakers = readable::<Breaker>(&selection)
             .into_iter()
-            .filter(|(name, _)| self.record.first().is_none_or(|own| own == name));
+            .filter(|(name, _)| self.record.first().is_none_or(|recorded| recorded == name));
         let views: Vec<_> =
             breakers.map(|(name, breaker)| breaker.view(&name, SystemTime::now())).collect();
         self.common

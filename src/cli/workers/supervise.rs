@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Common, Patience, list};
+use super::{Common, QuietLimits, list};
 use crate::Error;
 use crate::cli::countdown::Countdown;
 use crate::sys::interrupt;
-use crate::workers::supervise::Ladder;
+use crate::workers::supervise::Supervisor;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -28,27 +28,27 @@ pub(super) struct Arguments {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    patience: Patience,
+    quiet_limits: QuietLimits,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let (selection, options) = (
         arguments.common.selection()?,
-        arguments.patience.applied_to(arguments.common.setup.options()?),
+        arguments.quiet_limits.applied_to(arguments.common.setup.options()?),
     );
-    let ladder = Ladder {
+    let supervisor = Supervisor {
         on_nudge: arguments.on_nudge.as_deref(),
         on_escalate: arguments.on_escalate.as_deref(),
         kills: arguments.kill_stuck,
     };
     let mut consent = Countdown::unless(arguments.yes);
     loop {
-        let (listing, deeds) = ladder.pass(&selection, &options, &mut consent)?;
-        let print = || list::print(&arguments.common.style, &listing, &deeds, false);
+        let (listing, actions) = supervisor.pass(&selection, &options, &mut consent)?;
+        let print = || list::print(&arguments.common.style, &listing, &actions, false);
         let Some(interval) = arguments.interval else {
             return print();
         };
-        if !deeds.is_empty() {
+        if !actions.is_empty() {
             print()?;
         }
         interrupt::sleep(interval)?;

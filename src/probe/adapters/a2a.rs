@@ -35,8 +35,8 @@ fn unhealthy(code: &'static str, message: impl Into<String>) -> Fault {
 }
 
 fn of_own_origin(endpoint: &Url, url: &str) -> Result<Url, Fault> {
-    let own = endpoint.join(url).ok().filter(|url| url.origin() == endpoint.origin());
-    own.ok_or_else(|| {
+    let same_origin = endpoint.join(url).ok().filter(|url| url.origin() == endpoint.origin());
+    same_origin.ok_or_else(|| {
         Fault::new(
             Health::Misconfigured,
             "a2a_origin",
@@ -106,7 +106,7 @@ impl A2a {
                 || self.wanted.protocol_version.starts_with(version)
         });
         let speaks = |offer: &Value, version| {
-            offer["protocolVersion"].as_str().is_some_and(|own| own.starts_with(version))
+            offer["protocolVersion"].as_str().is_some_and(|offered| offered.starts_with(version))
         };
         let mut fitting = versions.filter_map(|version| {
             Some((version, *offers.iter().find(|offer| speaks(offer, version))?))

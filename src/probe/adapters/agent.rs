@@ -70,25 +70,25 @@ impl<'a> Agent<'a> {
             self.document = Some(read(response).await?);
         }
         match self.document.as_ref().ok_or_else(not_reached)? {
-            own if own.version != "v1" || own.name.trim().is_empty() => {
+            document if document.version != "v1" || document.name.trim().is_empty() => {
                 Err(invalid("it needs that version, and a name"))
             }
-            own => Ok(own),
+            document => Ok(document),
         }
     }
 
     async fn check_capabilities(&mut self) -> Result<(), Fault> {
         let (wanted, configured) = (self.wanted.clone(), self.dependencies.clone());
-        let own = self.document().await?;
+        let document = self.document().await?;
         require(
             "capability",
             &wanted.required_capabilities,
-            &own.capabilities,
+            &document.capabilities,
             Health::Unhealthy,
             "agent_required",
         )?;
         if let Some(name) =
-            own.dependencies.iter().find(|name| !configured.contains(&name.as_str()))
+            document.dependencies.iter().find(|name| !configured.contains(&name.as_str()))
         {
             return Err(Fault::new(
                 Health::Unknown,
@@ -99,7 +99,7 @@ impl<'a> Agent<'a> {
         require(
             "capability",
             &wanted.optional_capabilities,
-            &own.capabilities,
+            &document.capabilities,
             Health::Degraded,
             "agent_optional",
         )
@@ -142,13 +142,13 @@ impl Adapter for Agent<'_> {
                     "http_auth",
                 ),
                 Dimension::Protocol => match self.document().await? {
-                    own if own.live && own.ready => Ok(()),
-                    own => Err(Fault::new(
+                    document if document.live && document.ready => Ok(()),
+                    document => Err(Fault::new(
                         Health::Unhealthy,
                         "agent_readiness",
                         format!(
                             "it says that it is not {}",
-                            if own.live { "ready" } else { "live" }
+                            if document.live { "ready" } else { "live" }
                         ),
                     )),
                 },

@@ -46,7 +46,7 @@ impl Http {
             return Err(net::unexpected(status, "http_status"));
         }
         let has = |name: &str, value: &str| {
-            response.headers().get_all(name).iter().any(|own| own == value)
+            response.headers().get_all(name).iter().any(|given| given == value)
         };
         let wrong = self.expected.headers.iter().find(|(name, value)| !has(name, value));
         wrong.map_or(Ok(()), |(name, _)| {

@@ -42,7 +42,7 @@ struct Session {
 pub(super) struct Mcp<'a> {
     way: Way<'a>,
     wanted: target::Mcp,
-    patience: Duration,
+    first_answer_timeout: Duration,
     session: Result<Session, Fault>,
     tools: Option<Vec<Tool>>,
     /// Whether a stdio server has printed anything.
@@ -62,7 +62,7 @@ impl<'a> Mcp<'a> {
         Ok(Self {
             way,
             wanted,
-            patience: setting.patience,
+            first_answer_timeout: setting.first_answer_timeout,
             session: Err(not_reached()),
             tools: None,
             has_written: Arc::default(),
@@ -74,9 +74,9 @@ impl<'a> Mcp<'a> {
         lifecycle: ClientLifecycleMode,
         old_version: ProtocolVersion,
     ) -> Result<Session, Fault> {
-        let mut own = ClientConfig::default();
-        own.client_info = Implementation::new("health", env!("CARGO_PKG_VERSION"));
-        own.protocol_version = old_version;
+        let mut client = ClientConfig::default();
+        client.client_info = Implementation::new("health", env!("CARGO_PKG_VERSION"));
+        client.protocol_version = old_version;
         let (client, server) = match &self.way {
             Way::Stdio(launch) => {
                 let (server, output, input) = launch.start()?;
@@ -86,7 +86,7 @@ impl<'a> Mcp<'a> {
                 });
                 let transport = AsyncRwTransport::new_client(output, input)
                     .with_max_line_length(LARGEST_ANSWER);
-                (own.serve_with_lifecycle(transport, lifecycle).await, Some(server))
+                (client.serve_with_lifecycle(transport, lifecycle).await, Some(server))
             }
             Way::Http(endpoint, _) => {
                 let mut config =
@@ -96,11 +96,15 @@ impl<'a> Mcp<'a> {
                     .max_json_response_size(LARGEST_ANSWER);
                 config.auth_header.clone_from(&endpoint.token);
                 (
-                    own.serve_with_lifecycle(
-                        StreamableHttpClientTransport::with_client(endpoint.client.clone(), config),
-                        lifecycle,
-                    )
-                    .await,
+                    client
+                        .serve_with_lifecycle(
+                            StreamableHttpClientTransport::with_client(
+                                endpoint.client.clone(),
+                                config,
+                            ),
+                            lifecycle,
+                        )
+                        .await,
                     None,
                 )
             }
@@ -145,7 +149,7 @@ impl<'a> Mcp<'a> {
             old.clone()
         ));
         let after_silence = pin!(async {
-            tokio::time::sleep(self.patience.mul_f64(SILENCE)).await;
+            tokio::time::sleep(self.first_answer_timeout.mul_f64(SILENCE)).await;
             the_old_way().await
         });
         match select(either_way, after_silence).await {
@@ -194,7 +198,7 @@ impl<'a> Mcp<'a> {
                     .map_err(of_request)?
                     .items
                     .into_iter()
-                    .map(|own| own.uri),
+                    .map(|resource| resource.uri),
             );
         }
         if offers.prompts.is_some() && !wanted.required_prompts.is_empty() {
@@ -205,7 +209,7 @@ impl<'a> Mcp<'a> {
                     .map_err(of_request)?
                     .items
                     .into_iter()
-                    .map(|own| own.name),
+                    .map(|prompt| prompt.name),
             );
         }
         require("tool", &wanted.required_tools, &tools, Health::Unhealthy, "mcp_required")?;
@@ -230,8 +234,8 @@ impl<'a> Mcp<'a> {
                 format!("it lacks the tool {}", call.tool),
             )
         })?;
-        if !tool.annotations.as_ref().is_some_and(|own| {
-            own.read_only_hint == Some(true) && own.destructive_hint != Some(true)
+        if !tool.annotations.as_ref().is_some_and(|hints| {
+            hints.read_only_hint == Some(true) && hints.destructive_hint != Some(true)
         }) {
             return Err(Fault::new(
                 Health::Misconfigured,

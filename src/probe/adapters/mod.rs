@@ -14,7 +14,7 @@ use futures_util::future::LocalBoxFuture;
 use reqwest::{Client, Method, RequestBuilder, Response, Url};
 
 use super::net::{self, Fault, Net};
-use super::target::Kind;
+use super::target::TargetKind;
 use super::{Dimension, Health, Target};
 use crate::base::text;
 
@@ -39,7 +39,7 @@ pub(super) struct Setting<'a> {
     /// The names of the targets right below it.
     pub dependencies: Vec<&'a str>,
     /// How long the engine waits for the first answer.
-    pub patience: Duration,
+    pub first_answer_timeout: Duration,
 }
 
 /// An error is the result of the configuration check.
@@ -52,11 +52,11 @@ pub(super) fn for_target<'a>(setting: Setting<'a>) -> Result<Box<dyn Adapter + '
         ));
     }
     Ok(match setting.target.kind() {
-        Kind::Http | Kind::Api => Box::new(http::Http::new(&setting)?),
-        Kind::Gateway | Kind::Router => Box::new(gateway::Gateway::new(&setting)?),
-        Kind::Agent | Kind::MultiAgent => Box::new(agent::Agent::new(setting)?),
-        Kind::Mcp => Box::new(mcp::Mcp::new(setting)?),
-        Kind::A2a => Box::new(a2a::A2a::new(&setting)?),
+        TargetKind::Http | TargetKind::Api => Box::new(http::Http::new(&setting)?),
+        TargetKind::Gateway | TargetKind::Router => Box::new(gateway::Gateway::new(&setting)?),
+        TargetKind::Agent | TargetKind::MultiAgent => Box::new(agent::Agent::new(setting)?),
+        TargetKind::Mcp => Box::new(mcp::Mcp::new(setting)?),
+        TargetKind::A2a => Box::new(a2a::A2a::new(&setting)?),
     })
 }
 
@@ -116,7 +116,7 @@ fn require(
     code: &'static str,
 ) -> Result<(), Fault> {
     let missing: Vec<&String> =
-        wanted.iter().filter(|name| !offered.iter().any(|own| own.as_ref() == *name)).collect();
+        wanted.iter().filter(|name| !offered.iter().any(|offer| offer.as_ref() == *name)).collect();
     match missing[..] {
         [] => Ok(()),
         _ => {

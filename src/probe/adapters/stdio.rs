@@ -9,7 +9,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use crate::base::text;
 use crate::probe::net::{Fault, Net};
 use crate::probe::{Health, target};
-use crate::sys::processes::Table;
+use crate::sys::processes::ProcessTable;
 use crate::sys::signals;
 
 /// All that a server gets of our environment, beside what its `env` names.
@@ -71,7 +71,8 @@ impl Server {
     /// Asks it to end, before it is killed.
     pub async fn end(self) {
         let Some(pid) = self.0.id() else { return };
-        let ending = move || Table::scan_one(pid).get(pid).map(|top| signals::end_tree(top, GRACE));
+        let ending =
+            move || ProcessTable::scan_one(pid).get(pid).map(|top| signals::end_tree(top, GRACE));
         let _ = tokio::task::spawn_blocking(ending).await;
     }
 }

@@ -28,7 +28,9 @@ pub(crate) fn login(
 ) -> Result<Result<PathBuf, Fault>, Error> {
     let targets = graph.nodes.iter().map(|node| &node.target);
     let candidates: Vec<_> = targets
-        .filter(|target| target.oauth().is_some_and(|own| own.grant == Grant::AuthorizationCode))
+        .filter(|target| {
+            target.oauth().is_some_and(|oauth| oauth.grant == Grant::AuthorizationCode)
+        })
         .collect();
     let by_id = candidates.iter().find(|target| target.id.as_deref() == Some(name));
     let Some(target) = by_id.or_else(|| candidates.iter().find(|target| target.name == name))
@@ -56,7 +58,7 @@ impl Authority<'_> {
     async fn sign_in(&self, show: impl FnOnce(&str)) -> Result<(), Fault> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.wanted.redirect_port)).await;
         let (address, listener) = listener
-            .and_then(|own| Ok((own.local_addr()?, own)))
+            .and_then(|listener| Ok((listener.local_addr()?, listener)))
             .map_err(|error| refused(format!("cannot listen for the callback: {error}")))?;
         let redirect =
             RedirectUrl::new(format!("http://{address}/callback")).expect("this is a URL");

@@ -107,8 +107,8 @@ impl<'a> Authority<'a> {
                 None => self.document(open_id).await?,
                 found => found,
             };
-        let metadata = metadata.filter(|own| {
-            own["issuer"].as_str().is_some_and(|issuer| is_same(issuer, self.issuer.as_str()))
+        let metadata = metadata.filter(|document| {
+            document["issuer"].as_str().is_some_and(|issuer| is_same(issuer, self.issuer.as_str()))
         });
         let metadata =
             metadata.ok_or_else(|| refused("the issuer has no metadata in its own name"))?;
@@ -144,7 +144,9 @@ impl<'a> Authority<'a> {
             names = metadata
                 .ok()
                 .flatten()
-                .and_then(|own| serde_json::from_value(own["scopes_supported"].clone()).ok())
+                .and_then(|document| {
+                    serde_json::from_value(document["scopes_supported"].clone()).ok()
+                })
                 .unwrap_or_default();
         }
         names.into_iter().map(Scope::new).collect()
@@ -215,10 +217,10 @@ impl<'a> Authority<'a> {
     fn stored(&self) -> Result<Option<Tokens>, Fault> {
         let tokens =
             self.file.as_ref().map_or(Ok(None), |file| token_file::load(file)).map_err(refused)?;
-        let fits = |own: &Tokens| {
-            is_same(&own.issuer, &self.wanted.issuer)
-                && is_same(&own.resource, self.resource.as_str())
-                && own.client_id == self.wanted.client_id
+        let fits = |tokens: &Tokens| {
+            is_same(&tokens.issuer, &self.wanted.issuer)
+                && is_same(&tokens.resource, self.resource.as_str())
+                && tokens.client_id == self.wanted.client_id
         };
         Ok(tokens.filter(fits).inspect(|tokens| self.mask(tokens)))
     }

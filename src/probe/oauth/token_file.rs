@@ -35,7 +35,9 @@ pub(super) fn first_version() -> u32 {
 pub(super) fn load(path: &Path) -> Result<Option<Tokens>, String> {
     let loaded = read::bytes(path, 64 << 10).and_then(|bytes| {
         #[cfg(unix)]
-        if path.metadata().is_ok_and(|own| std::os::unix::fs::MetadataExt::mode(&own) & 0o077 != 0)
+        if path
+            .metadata()
+            .is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o077 != 0)
         {
             return Err("others may read it; set its mode to 600".to_owned());
         }

@@ -6,13 +6,13 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 
 use crate::base::{json, text, time};
-use crate::sys::processes::{Process, Table, parse_pid};
+use crate::sys::processes::{Process, ProcessTable, parse_pid};
 use crate::sys::read::{self, MIB};
 
 /// The id of the instance whose file names no repo.
 const NO_REPO: &str = "default";
 
-pub(super) struct Heartbeat {
+pub(super) struct HeartbeatFile {
     pub pid: u32,
     /// `running`, `idle` or `error`.
     pub status: String,
@@ -24,14 +24,14 @@ pub(super) struct Heartbeat {
     written: SystemTime,
 }
 
-impl Heartbeat {
-    pub fn process<'a>(&self, table: &'a Table) -> Option<&'a Process> {
+impl HeartbeatFile {
+    pub fn process<'a>(&self, table: &'a ProcessTable) -> Option<&'a Process> {
         table.get(self.pid).filter(|process| !process.started_clearly_after(self.written))
     }
 }
 
 /// By repo. An error names the file and the cause.
-pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<Heartbeat, String>)> {
+pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<HeartbeatFile, String>)> {
     let entries = read::entries(folder, |_| true).required().unwrap_or_default();
     let files = entries.iter().filter_map(|entry| {
         let name = entry.name.to_string_lossy();
@@ -41,9 +41,9 @@ pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<Heartbeat, String>)
         };
         Some((repo.to_owned(), read_patiently(&folder.join(&entry.name))))
     });
-    let mut files: Vec<(String, Result<Heartbeat, String>)> = files.collect();
+    let mut files: Vec<(String, Result<HeartbeatFile, String>)> = files.collect();
     // A watch may write both files.
-    let pid = |beat: &Result<Heartbeat, String>| beat.as_ref().ok().map(|beat| beat.pid);
+    let pid = |beat: &Result<HeartbeatFile, String>| beat.as_ref().ok().map(|beat| beat.pid);
     let named: Vec<u32> = files
         .iter()
         .filter(|(repo, _)| repo != NO_REPO)
@@ -56,7 +56,7 @@ pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<Heartbeat, String>)
 }
 
 /// The file may be caught half written.
-fn read_patiently(path: &Path) -> Result<Heartbeat, String> {
+fn read_patiently(path: &Path) -> Result<HeartbeatFile, String> {
     let attempt = || {
         read::stamped_bytes(path, MIB).required().and_then(|(bytes, stamp)| parse(&bytes, stamp))
     };
@@ -70,7 +70,7 @@ fn read_patiently(path: &Path) -> Result<Heartbeat, String> {
         .map_err(|cause| format!("{}: {cause}", text::of_path(path)))
 }
 
-fn parse(bytes: &[u8], stamp: read::Stamp) -> Result<Heartbeat, String> {
+fn parse(bytes: &[u8], stamp: read::Stamp) -> Result<HeartbeatFile, String> {
     let file = json::parse(text::decode(bytes).as_bytes())?;
     let field = |name: &str| {
         let mut fields = file.as_object().into_iter().flatten();
@@ -86,7 +86,7 @@ fn parse(bytes: &[u8], stamp: read::Stamp) -> Result<Heartbeat, String> {
     let moment = |name| field(name).and_then(Value::as_str).and_then(time::first_in);
     let status =
         word("status").filter(|status| ["running", "idle", "error"].contains(&status.as_str()));
-    Ok(Heartbeat {
+    Ok(HeartbeatFile {
         pid: number("pid")
             .and_then(|pid| parse_pid(&pid.to_string()))
             .ok_or("it has no valid `pid`")?,

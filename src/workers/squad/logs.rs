@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::base::text;
-use crate::sys::processes::{Process, Table};
+use crate::sys::processes::{Process, ProcessTable};
 use crate::sys::read;
 use crate::tail;
 
@@ -27,7 +27,7 @@ fn is_noise(line: &str) -> bool {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Quiet {
+pub(super) struct LogActivity {
     /// Its last real line; for a log of noise alone, its first line.
     pub quiet_since: SystemTime,
     pub last_line: SystemTime,
@@ -54,7 +54,7 @@ fn named(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
 }
 
 impl Logs {
-    pub fn find(home: &Path, table: &Table, watches: &[&Process]) -> Self {
+    pub fn find(home: &Path, table: &ProcessTable, watches: &[&Process]) -> Self {
         let mut folders = if watches.is_empty() {
             Vec::new()
         } else {
@@ -89,18 +89,18 @@ impl Logs {
         agent_is_gone: bool,
         window: Duration,
         now: SystemTime,
-    ) -> Result<Option<Quiet>, String> {
+    ) -> Result<Option<LogActivity>, String> {
         let of =
             |owner: Option<u32>| self.sessions.iter().filter(move |session| session.watch == owner);
         let sessions: Vec<&Session> = match of(Some(watch.pid)).next() {
             Some(own) => vec![own],
             None => of(None).take(if agent_is_gone { 1 } else { self.watches }).collect(),
         };
-        let mut newest: Option<Quiet> = None;
+        let mut newest: Option<LogActivity> = None;
         for file in sessions.iter().flat_map(|session| &session.files) {
             let quiet = quiet(file, window, now)
                 .map_err(|cause| format!("{} cannot be read: {cause}", text::of_path(file)))?;
-            newest = [newest, quiet].into_iter().flatten().reduce(|one, other| Quiet {
+            newest = [newest, quiet].into_iter().flatten().reduce(|one, other| LogActivity {
                 quiet_since: one.quiet_since.max(other.quiet_since),
                 last_line: one.last_line.max(other.last_line),
             });
@@ -120,11 +120,13 @@ impl Logs {
     }
 }
 
-fn quiet(file: &Path, window: Duration, now: SystemTime) -> Result<Option<Quiet>, String> {
-    let mut quiet: Option<Quiet> = None;
+fn quiet(file: &Path, window: Duration, now: SystemTime) -> Result<Option<LogActivity>, String> {
+    let mut quiet: Option<LogActivity> = None;
     tail::backwards(file, now, window, |line, at| {
-        quiet =
-            Some(Quiet { quiet_since: at, last_line: quiet.map_or(at, |later| later.last_line) });
+        quiet = Some(LogActivity {
+            quiet_since: at,
+            last_line: quiet.map_or(at, |later| later.last_line),
+        });
         if is_noise(&line.text) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
     Ok(quiet)

@@ -7,21 +7,25 @@ pub(super) mod tasks;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::model::{Evidence, Presence};
-use super::row::Subject;
-use super::{Row, Source, State, breaker};
+use super::model::{Presence, WorkerFacts};
+use super::row::ObservedWorker;
+use super::{WorkerRow, WorkerSource, WorkerState, breaker};
 use crate::Options;
 use crate::base::text;
 use crate::base::time::{self, Moment};
 use crate::observe::command_line::script_arguments;
-use crate::sys::processes::{Process, Table};
-use heartbeat::Heartbeat;
+use crate::sys::processes::{Process, ProcessTable};
+use heartbeat::HeartbeatFile;
 use logs::Logs;
 
 const IN_A_ROUND: Duration = Duration::from_secs(30);
 const BETWEEN_ROUNDS: Duration = Duration::from_secs(300);
 
-pub(super) fn subjects(table: &Table, options: &Options, now: SystemTime) -> Vec<Subject> {
+pub(super) fn observed(
+    table: &ProcessTable,
+    options: &Options,
+    now: SystemTime,
+) -> Vec<ObservedWorker> {
     let Some(home) = std::env::home_dir() else {
         return Vec::new();
     };
@@ -29,7 +33,7 @@ pub(super) fn subjects(table: &Table, options: &Options, now: SystemTime) -> Vec
     let watches: Vec<&Process> =
         files.iter().filter_map(|(_, beat)| beat.as_ref().ok()?.process(table)).collect();
     let logs = Logs::find(&home, table, &watches);
-    let mut subjects: Vec<Subject> = files
+    let mut observed: Vec<ObservedWorker> = files
         .iter()
         .map(|(repo, beat)| match beat {
             Ok(beat) => instance(repo, beat, table, &logs, options, now),
@@ -39,9 +43,9 @@ pub(super) fn subjects(table: &Table, options: &Options, now: SystemTime) -> Vec
     for process in table.iter().filter(|process| is_watch(process)) {
         let is_kin = |other: &Process| {
             other.pid == process.pid
-                || [(process, other), (other, process)]
-                    .iter()
-                    .any(|(one, above)| table.ancestors(one).any(|own| own.pid == above.pid))
+                || [(process, other), (other, process)].iter().any(|(one, above)| {
+                    table.ancestors(one).any(|ancestor| ancestor.pid == above.pid)
+                })
         };
         if table.ancestors(process).any(is_watch) || watches.iter().any(|watch| is_kin(watch)) {
             continue;
@@ -51,9 +55,9 @@ pub(super) fn subjects(table: &Table, options: &Options, now: SystemTime) -> Vec
             .as_deref()
             .and_then(Path::file_name)
             .map(|name| text::of_path(name.as_ref()));
-        let repo = repo.filter(|repo| subjects.iter().all(|known| known.row.id != *repo));
+        let repo = repo.filter(|repo| observed.iter().all(|known| known.row.id != *repo));
         let repo = repo.unwrap_or_else(|| format!("watch-{}", process.pid));
-        subjects.push(unknown(
+        observed.push(unknown(
             &repo,
             "a watch runs, and has no heartbeat file".to_owned(),
             Some(process),
@@ -63,13 +67,13 @@ pub(super) fn subjects(table: &Table, options: &Options, now: SystemTime) -> Vec
         .into_iter()
         .filter(|task| !files.iter().any(|(repo, _)| tasks::is_for(task, repo)))
     {
-        subjects.push(unknown(
+        observed.push(unknown(
             &task,
             "it has a scheduled task, and no heartbeat file".to_owned(),
             None,
         ));
     }
-    subjects
+    observed
 }
 
 fn runs(process: &Process, program: &str) -> bool {
@@ -84,39 +88,39 @@ fn is_watch(process: &Process) -> bool {
     runs(process, "ralph-watch") || is_squad_watch()
 }
 
-fn row(repo: &str, process: Option<&Process>) -> Row {
-    Row {
+fn row(repo: &str, process: Option<&Process>) -> WorkerRow {
+    WorkerRow {
         id: repo.to_owned(),
-        source: Source::Squad,
+        source: WorkerSource::Squad,
         kind: "squad-watch".to_owned(),
         repo: Some(repo.to_owned()),
         pid: process.map(|process| process.pid),
         started_at: process.map(|process| Moment(process.started)),
         process: process.cloned(),
-        ..Row::default()
+        ..WorkerRow::default()
     }
 }
 
-fn unknown(repo: &str, why: String, process: Option<&Process>) -> Subject {
+fn unknown(repo: &str, why: String, process: Option<&Process>) -> ObservedWorker {
     let presence = if process.is_some() { Presence::Running } else { Presence::Unchecked };
-    Subject {
+    ObservedWorker {
         row: row(repo, process),
-        evidence: Evidence { presence, unreadable: Some(why), ..Evidence::default() },
+        evidence: WorkerFacts { presence, unreadable: Some(why), ..WorkerFacts::default() },
     }
 }
 
 fn instance(
     repo: &str,
-    beat: &Heartbeat,
-    table: &Table,
+    beat: &HeartbeatFile,
+    table: &ProcessTable,
     logs: &Logs,
     options: &Options,
     now: SystemTime,
-) -> Subject {
+) -> ObservedWorker {
     let (process, is_in_round) = (beat.process(table), beat.status == "running");
     let interval = if is_in_round { IN_A_ROUND } else { BETWEEN_ROUNDS };
     let is_hidden = table.get(beat.pid).is_none() && table.is_alive(beat.pid);
-    let mut evidence = Evidence {
+    let mut evidence = WorkerFacts {
         presence: match process {
             Some(_) => Presence::Running,
             None if is_hidden => Presence::Unchecked,
@@ -125,13 +129,14 @@ fn instance(
         heartbeat: Some((beat.last_heartbeat, interval)),
         resting: (!is_in_round).then(|| "it is between rounds".to_owned()),
         floor: match beat.failures {
-            breaker::OPENS_AT.. => {
-                Some((State::Failing, format!("{} rounds in a row have failed", beat.failures)))
-            }
+            breaker::OPENS_AT.. => Some((
+                WorkerState::Failing,
+                format!("{} rounds in a row have failed", beat.failures),
+            )),
             _ => (beat.status == "error")
-                .then(|| (State::Degraded, "its last round failed".to_owned())),
+                .then(|| (WorkerState::Degraded, "its last round failed".to_owned())),
         },
-        ..Evidence::default()
+        ..WorkerFacts::default()
     };
     if let Some(watch) = process.filter(|_| is_in_round) {
         // However it is installed, the agent has its name in its program's path or its script's.
@@ -153,7 +158,7 @@ fn instance(
             Err(problem) => evidence.unreadable = Some(problem),
         }
     }
-    let row = Row {
+    let row = WorkerRow {
         pid: Some(beat.pid),
         round: beat.round,
         phase: Some(beat.status.clone()),
@@ -162,7 +167,7 @@ fn instance(
         interval_s: Some(interval.as_secs_f64()),
         ..row(repo, process)
     };
-    Subject { row, evidence }
+    ObservedWorker { row, evidence }
 }
 
 /// As in `node …/@github/copilot/index.js`.

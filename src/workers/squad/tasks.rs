@@ -39,8 +39,8 @@ pub(super) fn is_for(task: &str, repo: &str) -> bool {
 
 /// None where the repo has no task, or more than one.
 pub(in crate::workers) fn task_of(repo: &str) -> Option<String> {
-    let mut own = names().into_iter().filter(|task| is_for(task, repo));
-    own.next().filter(|_| own.next().is_none())
+    let mut tasks = names().into_iter().filter(|task| is_for(task, repo));
+    tasks.next().filter(|_| tasks.next().is_none())
 }
 
 pub(in crate::workers) fn start(task: &str) -> Result<(), String> {

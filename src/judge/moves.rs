@@ -5,15 +5,15 @@ use std::collections::{BTreeSet, HashMap};
 use super::span::Span;
 use crate::base::text;
 use crate::layout::{Layout, Role};
-use crate::observe::{Crew, Member};
-use crate::snapshot::Flow;
+use crate::observe::{RunProcess, RunProcesses};
+use crate::snapshot::QueueState;
 
 /// A counter step that is still owed leaves its counter 1 too low, or 1 too high.
 const OWED_RAISE: Span = Span { low: -1, high: 0 };
 const OWED_LOWERING: Span = Span { low: 0, high: 1 };
 
 #[derive(Debug, Default)]
-pub(crate) struct Motion {
+pub(crate) struct MovesUnderWay {
     by_counter: HashMap<String, Span>,
     for_all: Span,
     /// Whether a script is about to rewrite the state file.
@@ -21,52 +21,64 @@ pub(crate) struct Motion {
     causes: BTreeSet<String>,
 }
 
-impl Motion {
+impl MovesUnderWay {
     /// With `locked`, the doctor holds the claim lock, so a claim can only be waiting.
-    pub fn of(layout: &Layout, flow: &Flow, crew: &Crew, locked: bool) -> Self {
-        let mut motion = Self::default();
-        for member in &crew.members {
+    pub fn of(
+        layout: &Layout,
+        queue_state: &QueueState,
+        processes: &RunProcesses,
+        locked: bool,
+    ) -> Self {
+        let mut moves = Self::default();
+        for member in &processes.members {
             let worker = &layout.workers[member.kind];
             let has_list = !worker.raises.is_empty() || !worker.lowers.is_empty();
             match member.role {
                 Role::Launcher | Role::Helper => continue,
                 Role::Claimer if locked => continue,
-                Role::Agent if !has_released(flow, member) => continue,
-                Role::Producer => motion.for_all = Span::ANY,
-                Role::Writer => motion.note_writer(layout, flow, crew, member),
+                Role::Agent if !has_released(queue_state, member) => continue,
+                Role::Producer => moves.for_all = Span::ANY,
+                Role::Writer => moves.note_writer(layout, queue_state, processes, member),
                 Role::Worker | Role::Claimer | Role::Mover if !has_list => {
-                    motion.for_all = motion.for_all + OWED_RAISE + OWED_LOWERING;
+                    moves.for_all = moves.for_all + OWED_RAISE + OWED_LOWERING;
                 }
                 Role::Worker | Role::Claimer | Role::Mover | Role::Agent => {
-                    worker.raises.iter().for_each(|name| motion.widen(name, OWED_RAISE));
-                    worker.lowers.iter().for_each(|name| motion.widen(name, OWED_LOWERING));
+                    worker.raises.iter().for_each(|name| moves.widen(name, OWED_RAISE));
+                    worker.lowers.iter().for_each(|name| moves.widen(name, OWED_LOWERING));
                 }
             }
-            motion
-                .causes
-                .insert(format!("{} (pid {}) is at work", worker.name, member.process.pid));
+            moves.causes.insert(format!("{} (pid {}) is at work", worker.name, member.process.pid));
         }
-        motion
+        moves
     }
 
-    fn note_writer(&mut self, layout: &Layout, flow: &Flow, crew: &Crew, writer: &Member) {
+    fn note_writer(
+        &mut self,
+        layout: &Layout,
+        queue_state: &QueueState,
+        processes: &RunProcesses,
+        writer: &RunProcess,
+    ) {
         self.has_writer = true;
-        let above = || writer.above.iter().filter_map(|pid| crew.member(*pid));
+        let above = || writer.above.iter().filter_map(|pid| processes.member(*pid));
         if above().any(|member| matches!(member.role, Role::Claimer | Role::Mover)) {
             return;
         }
-        let owing = above().find(|member| member.role == Role::Agent && has_released(flow, member));
+        let owing =
+            above().find(|member| member.role == Role::Agent && has_released(queue_state, member));
         let allowed_for = owing.map_or(&[][..], |agent| &layout.workers[agent.kind].raises);
         // On its own, it may set the counter that it names to anything.
         for argument in &writer.process.arguments {
             let argument = argument.to_string_lossy();
             let name = argument.rsplit('.').next().unwrap_or_default().trim_matches('"');
-            if allowed_for.iter().any(|own| own == name) {
+            if allowed_for.iter().any(|allowed| allowed == name) {
                 continue;
             }
             if layout.state.as_ref().is_some_and(|state| state.counters == name) {
                 self.for_all = Span::ANY;
-            } else if flow.counters(layout).is_some_and(|counters| counters.contains_key(name))
+            } else if queue_state
+                .counters(layout)
+                .is_some_and(|counters| counters.contains_key(name))
                 || layout.counters.iter().any(|counter| counter.name == name)
             {
                 self.widen(name, Span::ANY);
@@ -107,6 +119,6 @@ impl Motion {
     }
 }
 
-fn has_released(flow: &Flow, agent: &Member) -> bool {
-    agent.item.as_ref().is_none_or(|item| !flow.has_item(item))
+fn has_released(queue_state: &QueueState, agent: &RunProcess) -> bool {
+    agent.item.as_ref().is_none_or(|item| !queue_state.has_item(item))
 }

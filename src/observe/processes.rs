@@ -8,11 +8,11 @@ use std::sync::Arc;
 use super::command_line::{inside, is_item, possible_paths, target};
 use crate::Run;
 use crate::layout::Role;
-use crate::sys::processes::{Process, Table};
+use crate::sys::processes::{Process, ProcessTable};
 
 /// A process that works on the run.
 #[derive(Debug, Clone)]
-pub(crate) struct Member {
+pub(crate) struct RunProcess {
     pub process: Process,
     /// Its place among the layout's `workers`.
     pub kind: usize,
@@ -24,27 +24,27 @@ pub(crate) struct Member {
 }
 
 #[derive(Debug, Default, Clone)]
-pub(crate) struct Crew {
-    pub table: Arc<Table>,
-    pub members: Vec<Member>,
+pub(crate) struct RunProcesses {
+    pub table: Arc<ProcessTable>,
+    pub members: Vec<RunProcess>,
 }
 
-impl Crew {
-    pub fn of(run: &Run, table: Arc<Table>) -> Self {
+impl RunProcesses {
+    pub fn of(run: &Run, table: Arc<ProcessTable>) -> Self {
         let workers = &run.layout().workers;
         let mut found = BTreeMap::new();
         for process in table.iter() {
             let kinds = workers.iter().enumerate();
             let mut kinds =
-                kinds.filter_map(|(kind, own)| Some((kind, target(run, own, process)?)));
+                kinds.filter_map(|(kind, worker)| Some((kind, target(run, worker, process)?)));
             found.extend(kinds.next().map(|hit| (process.pid, hit)));
         }
         // A subshell shows its parent's command line, and so do `timeout` and its agent.
         let is_echo = |process: &Process| {
-            let own = &found[&process.pid];
+            let role = &found[&process.pid];
             let mut parents = table.ancestors(process);
-            if workers[own.0].argument.is_some() {
-                parents.any(|parent| found.get(&parent.pid) == Some(own))
+            if workers[role.0].argument.is_some() {
+                parents.any(|parent| found.get(&parent.pid) == Some(role))
             } else {
                 let twin = parents.next().filter(|parent| parent.arguments == process.arguments);
                 twin.is_some_and(|parent| found.contains_key(&parent.pid))
@@ -56,7 +56,7 @@ impl Crew {
         let member = |process: &Process| {
             let (kind, path) = &found[&process.pid];
             let ancestors = table.ancestors(process).map(|parent| parent.pid);
-            Member {
+            RunProcess {
                 process: process.clone(),
                 kind: *kind,
                 role: workers[*kind].role,
@@ -68,11 +68,11 @@ impl Crew {
         Self { table, members }
     }
 
-    pub fn member(&self, pid: u32) -> Option<&Member> {
+    pub fn member(&self, pid: u32) -> Option<&RunProcess> {
         self.members.iter().find(|member| member.process.pid == pid)
     }
 
-    pub fn below(&self, pid: u32) -> impl Iterator<Item = &Member> {
+    pub fn below(&self, pid: u32) -> impl Iterator<Item = &RunProcess> {
         self.members.iter().filter(move |member| member.above.contains(&pid))
     }
 

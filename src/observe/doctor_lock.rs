@@ -11,13 +11,13 @@ use crate::Run;
 use crate::sys::read;
 
 /// The run's folder can be locked on a full disk, but only a file can be locked across hosts.
-pub(crate) fn turn_file(run: &Run) -> PathBuf {
-    run.own_folder().join("turn.lock")
+pub(crate) fn lock_file(run: &Run) -> PathBuf {
+    run.doctor_folder().join("turn.lock")
 }
 
 /// Also true where the filesystem has no locks, since then nothing shows that it is free.
 pub(super) fn is_taken(run: &Run) -> bool {
     let is_locked = |file: &File| FileExt::try_lock_shared(file).is_err();
     File::open(run.path()).is_ok_and(|folder| cfg!(unix) && is_locked(&folder))
-        || read::open(&turn_file(run)).present().is_some_and(|(file, _)| is_locked(file))
+        || read::open(&lock_file(run)).present().is_some_and(|(file, _)| is_locked(file))
 }

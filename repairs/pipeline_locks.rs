@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::{Stop, failure_at, journal, stay_inside};
+use super::{NotApplied, failure_at, journal, stay_inside};
 use crate::Run;
 use crate::base::text;
 use crate::layout::{Family, RunPath};
@@ -16,22 +16,22 @@ use crate::observe::DOCTOR_MARK;
 use crate::sys::{interrupt, read, write};
 
 /// How long a repair looks for its moment.
-pub(super) const PATIENCE: Duration = Duration::from_secs(4);
+pub(super) const LOCK_WAIT_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// How long one lock is held while another is waited for.
 const NESTED_WAIT: Duration = Duration::from_millis(100);
 
 /// Workers try every 100 ms, so this lets each of them in.
-pub(super) const WORKERS_TURN: Duration = Duration::from_millis(120);
+pub(super) const PAUSE_FOR_WORKERS: Duration = Duration::from_millis(120);
 
-pub(super) struct Held {
+pub(super) struct PipelineLocks {
     locks: Vec<Lock>,
-    _shield: interrupt::Shield,
+    _deferral: interrupt::Deferral,
 }
 
-impl Held {
-    pub fn take(run: &Run, deadline: Instant) -> Result<Self, Stop> {
-        let mut held = Self { locks: Vec::new(), _shield: interrupt::Shield::raise() };
+impl PipelineLocks {
+    pub fn take(run: &Run, deadline: Instant) -> Result<Self, NotApplied> {
+        let mut held = Self { locks: Vec::new(), _deferral: interrupt::Deferral::begin() };
         for (number, path) in run.layout().write_locks().into_iter().enumerate() {
             // Where its folder is missing, no worker can hold it either.
             if run.path().join(path.path()).parent().is_some_and(Path::is_dir) {
@@ -47,13 +47,13 @@ impl Held {
             }
             if Instant::now() >= deadline {
                 let path = text::of_path(lock.path.strip_prefix(run.path()).unwrap_or(&lock.path));
-                return Err(Stop::Deferred(format!(
+                return Err(NotApplied::Deferred(format!(
                     "{path} is taken; if its holder is dead, `health heal` removes it once it is stale"
                 )));
             }
             if next > 0 && holding_since.elapsed() > NESTED_WAIT {
                 held.release();
-                interrupt::sleep(WORKERS_TURN)?;
+                interrupt::sleep(PAUSE_FOR_WORKERS)?;
             }
             interrupt::sleep(Duration::from_millis(2))?;
         }
@@ -65,7 +65,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for PipelineLocks {
     fn drop(&mut self) {
         self.release();
     }
@@ -81,7 +81,7 @@ struct Lock {
 }
 
 impl Lock {
-    fn prepare(run: &Run, path: &RunPath, number: usize) -> Result<Self, Stop> {
+    fn prepare(run: &Run, path: &RunPath, number: usize) -> Result<Self, NotApplied> {
         stay_inside(run, path.path().parent().unwrap_or(Path::new("")))?;
         let mut rules = run.layout().rules(Family::Lock).iter();
         let rule = rules.find(|rule| rule.path.iter().any(|pattern| pattern.matches(path.path())));
@@ -89,7 +89,7 @@ impl Lock {
         let name = format!("{}lock-{}-{number}", write::DRAFT_PREFIX, std::process::id());
         let lock = Self {
             path: run.path().join(path.path()),
-            spare: journal::own_folder(run)?.join(name),
+            spare: journal::doctor_folder(run)?.join(name),
             pid_file: pid_file.map_or(Path::new("holder.pid"), RunPath::path).to_owned(),
             taken: None,
         };

@@ -2,37 +2,37 @@
 
 use std::sync::Arc;
 
-use super::variables::{self, Need};
-use super::{Smoke, smoke};
+use super::variables::{self, VariableNeed};
+use super::{SmokeTest, smoke};
 use crate::base::secrets::Secrets;
 use crate::base::{Fact, text};
-use crate::probe::Batch;
-use crate::sys::disk::{self, Room};
+use crate::probe::ProbeResults;
+use crate::sys::disk::{self, DiskSpace};
 use crate::sys::read::{self, MIB};
 use crate::{Error, Options, Run};
 
 const LARGEST_CONNECTOR: u64 = 4 * MIB;
 
-pub(crate) struct Surroundings {
-    pub connector: Fact<Connector>,
+pub(crate) struct Environment {
+    pub connector: Fact<ConnectorFacts>,
     pub secrets: Secrets,
-    pub smoke: Smoke,
+    pub smoke: SmokeTest,
     /// The error says why there is no result.
-    pub probed: Arc<Result<Batch, String>>,
-    pub room: Result<Room, String>,
+    pub probed: Arc<Result<ProbeResults, String>>,
+    pub disk_space: Result<DiskSpace, String>,
     pub least_disk_percent: f64,
     /// Why workers may be out of sight, if they may.
     pub out_of_sight: Option<String>,
     pub plugin_root: Option<std::path::PathBuf>,
 }
 
-pub(crate) struct Connector {
+pub(crate) struct ConnectorFacts {
     pub headings: Vec<String>,
     /// The variables that it mentions and that are unset or empty.
-    pub unset: Vec<(String, Need)>,
+    pub unset: Vec<(String, VariableNeed)>,
 }
 
-impl Surroundings {
+impl Environment {
     /// Everything but the smoke test and the probes.
     pub fn read(run: &Run, options: &Options) -> Self {
         let mut secrets = Secrets::default();
@@ -42,11 +42,11 @@ impl Surroundings {
         Self {
             connector: read_connector(run, &mut secrets),
             secrets,
-            probed: Arc::new(Ok(Batch::default())),
+            probed: Arc::new(Ok(ProbeResults::default())),
             least_disk_percent: options.least_disk_percent,
             plugin_root: options.plugin_root.clone(),
-            smoke: Smoke::NotRun("the smoke test was not asked for, with --smoke".to_owned()),
-            room: disk::room(run.path()).map_err(|error| error.to_string()),
+            smoke: SmokeTest::NotRun("the smoke test was not asked for, with --smoke".to_owned()),
+            disk_space: disk::disk_space(run.path()).map_err(|error| error.to_string()),
             out_of_sight: options
                 .shared
                 .then(|| "--shared".to_owned())
@@ -56,14 +56,14 @@ impl Surroundings {
     }
 
     pub fn with_smoke_test(mut self, run: &Run, options: &Options) -> Result<Self, Error> {
-        if options.smokes && self.connector.present().is_some() {
+        if options.runs_smoke_test && self.connector.present().is_some() {
             self.smoke = smoke::test(run, options, &self.secrets)?;
         }
         Ok(self)
     }
 }
 
-fn read_connector(run: &Run, secrets: &mut Secrets) -> Fact<Connector> {
+fn read_connector(run: &Run, secrets: &mut Secrets) -> Fact<ConnectorFacts> {
     let Some(layout) = &run.layout().connector else {
         return Fact::Absent;
     };
@@ -77,6 +77,6 @@ fn read_connector(run: &Run, secrets: &mut Secrets) -> Fact<Connector> {
                 None => unset.push((name, need)),
             }
         }
-        Connector { headings: document.headings, unset }
+        ConnectorFacts { headings: document.headings, unset }
     })
 }

@@ -6,26 +6,26 @@ use std::time::{Duration, Instant};
 use fs4::{FileExt, TryLockError};
 
 use crate::base::time;
-use crate::observe::turn::turn_file;
+use crate::observe::doctor_lock::lock_file;
 use crate::sys::{interrupt, progress, write};
 use crate::{Error, Run};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const DOCTOR_LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(super) struct Turn {
+pub(super) struct DoctorLock {
     _locked: Vec<File>,
     /// False on a filesystem that has no locks.
     pub is_exclusive: bool,
 }
 
-impl Turn {
+impl DoctorLock {
     pub fn take(run: &Run, across_hosts: bool) -> Result<Self, Error> {
         let mut files: Vec<File> =
             File::open(run.path()).into_iter().filter(|_| cfg!(unix)).collect();
-        if (across_hosts || files.is_empty()) && super::journal::own_folder(run).is_ok() {
-            files.extend(write::open_to_append(&turn_file(run)));
+        if (across_hosts || files.is_empty()) && super::journal::doctor_folder(run).is_ok() {
+            files.extend(write::open_to_append(&lock_file(run)));
         }
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + DOCTOR_LOCK_TIMEOUT;
         let wait =
             || files.iter().map(|file| lock(file, deadline)).collect::<Result<Vec<bool>, Error>>();
         let is_exclusive =
@@ -46,7 +46,7 @@ fn lock(file: &File, deadline: Instant) -> Result<bool, Error> {
                 interrupt::sleep(Duration::from_millis(10))?
             }
             Err(TryLockError::WouldBlock) => {
-                let waited = time::exact(PATIENCE);
+                let waited = time::exact(DOCTOR_LOCK_TIMEOUT);
                 return Err(Error::Refused(format!(
                     "another doctor has had this run for over {waited}"
                 )));

@@ -8,13 +8,13 @@ use serde_json::json;
 
 use crate::base::text::MOST_LISTED;
 use crate::base::{json, time};
-use crate::fleet::Fleet;
+use crate::fleet::Reports;
 use crate::probe::{Dimension, Health};
 use crate::report::SCHEMA_VERSION;
-use crate::workers::Listing;
+use crate::workers::WorkerListing;
 use crate::{Status, render};
 
-pub(super) struct Snapshot {
+pub(super) struct Responses {
     pub made: Instant,
     pub checked_at: String,
     pub status: Status,
@@ -34,8 +34,8 @@ pub(super) fn html(template: &str, values: &serde_json::Value) -> String {
     rendered.expect("the template is valid")
 }
 
-impl Snapshot {
-    pub fn of(fleet: &Fleet, workers: &Listing) -> Self {
+impl Responses {
+    pub fn of(fleet: &Reports, workers: &WorkerListing) -> Self {
         let status = fleet.status().max(match fleet.dependencies.worst() {
             Health::Healthy => Status::Healthy,
             Health::Degraded => Status::Degraded,
@@ -44,7 +44,7 @@ impl Snapshot {
         });
         let (checked_at, results) = (time::utc(SystemTime::now()), &fleet.dependencies.results);
         let targets: Vec<_> = results.iter().flat_map(|result| result.flattened()).collect();
-        let capabilities: Vec<_> = targets.iter().map(|(_, own)| json!({"target": own.target, "capability": own.checks.get(&Dimension::Capability)})).collect();
+        let capabilities: Vec<_> = targets.iter().map(|(_, result)| json!({"target": result.target, "capability": result.checks.get(&Dimension::Capability)})).collect();
         let mut runs: Vec<_> = fleet.runs.iter().collect();
         runs.sort_by_key(|report| std::cmp::Reverse(report.status));
         let values = json!({"status": status, "checked_at": checked_at, "runs": runs, "workers": workers.workers, "targets": targets, "most": MOST_LISTED});

@@ -7,28 +7,28 @@ use super::{Scope, leftovers, state};
 use crate::Run;
 use crate::base::{Fact, json};
 use crate::layout::{Family, Queue, Stage};
-use crate::snapshot::{Flow, Folder, Folders};
+use crate::snapshot::{Folder, Folders, QueueState};
 use crate::sys::read;
 
-pub(crate) fn read_flow(run: &Run, scope: Scope) -> Flow {
+pub(crate) fn read_queue_state(run: &Run, scope: Scope) -> QueueState {
     let layout = run.layout();
-    let mut flow = Flow {
+    let mut queue_state = QueueState {
         state: Fact::Absent,
         queues: Vec::new(),
         leftovers: Vec::new(),
-        blind_spots: Vec::new(),
+        unsearched: Vec::new(),
     };
     if scope == Scope::Everything {
         if let Some(state) = &layout.state {
-            flow.state = state::read_state(&run.path().join(state.file.path()));
+            queue_state.state = state::read_state(&run.path().join(state.file.path()));
         }
-        flow.queues = layout.queues.iter().map(|queue| folders(run.path(), queue)).collect();
-        leftovers::find(run, Family::Claim, &mut flow);
-        leftovers::find(run, Family::Draft, &mut flow);
-        leftovers::find_parked(run, &mut flow);
+        queue_state.queues = layout.queues.iter().map(|queue| folders(run.path(), queue)).collect();
+        leftovers::find(run, Family::Claim, &mut queue_state);
+        leftovers::find(run, Family::Draft, &mut queue_state);
+        leftovers::find_parked(run, &mut queue_state);
     }
-    leftovers::find(run, Family::Lock, &mut flow);
-    flow
+    leftovers::find(run, Family::Lock, &mut queue_state);
+    queue_state
 }
 
 fn folders(root: &Path, queue: &Queue) -> Folders {
