@@ -3,8 +3,8 @@
 //! The step that makes the items writes that file first, so it did not finish cleanly.
 
 use super::Check;
-use crate::layout::Stage;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+use crate::layout::{Layout, Stage};
+use crate::model::{Finding, Outcome, Severity, Snapshot};
 
 pub(super) struct AdapterOutputs;
 

@@ -2,8 +2,8 @@
 
 use super::Check;
 use crate::base::text;
-use crate::observe::{SmokeTest, VariableNeed};
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+use crate::layout::Layout;
+use crate::model::{Finding, Outcome, Severity, SmokeTest, Snapshot, VariableNeed};
 
 pub(crate) const ID: &str = "connector";
 

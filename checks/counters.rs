@@ -2,9 +2,9 @@
 
 use super::Check;
 use crate::base::text;
-use crate::finding::Action;
-use crate::judge::{self, CounterReading, CounterStatus};
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+use crate::judge;
+use crate::layout::Layout;
+use crate::model::{Action, CounterReading, CounterStatus, Finding, Outcome, Severity, Snapshot};
 
 pub(super) struct Counters;
 

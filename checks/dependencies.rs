@@ -3,8 +3,9 @@
 use super::Check;
 use crate::base::json::word;
 use crate::base::text;
-use crate::probe::{Health, ProbeResult};
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+use crate::layout::Layout;
+use crate::model::probe::{Health, ProbeResult};
+use crate::model::{Finding, Outcome, Severity, Snapshot};
 
 pub(crate) const ID: &str = "dependencies";
 

@@ -4,8 +4,8 @@ use indicatif::BinaryBytes;
 
 use super::Check;
 use crate::base::text;
+use crate::model::{Finding, Outcome, Severity, Snapshot};
 use crate::sys::disk::Share;
-use crate::{Finding, Outcome, Severity, Snapshot};
 
 pub(super) struct Disk;
 

@@ -1,8 +1,8 @@
 //! A variable that the connector needs is unset or empty.
 
 use super::Check;
-use crate::observe::VariableNeed;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+use crate::layout::Layout;
+use crate::model::{Finding, Outcome, Severity, Snapshot, VariableNeed};
 
 pub(super) struct Env;
 

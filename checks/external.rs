@@ -1,8 +1,7 @@
 //! A program from the operator's configuration. It has run by the time that the snapshot is made.
 
 use super::Check;
-use crate::config::ExternalCheck;
-use crate::{Outcome, Snapshot};
+use crate::model::{ExternalCheck, Outcome, Snapshot};
 
 impl Check for ExternalCheck {
     fn id(&self) -> &str {

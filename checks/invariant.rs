@@ -2,8 +2,8 @@
 
 use super::{Check, counters};
 use crate::base::text;
-use crate::judge::{CounterStatus, Recorded, SumVerdict};
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+use crate::layout::Layout;
+use crate::model::{CounterStatus, Finding, Outcome, Recorded, Severity, Snapshot, SumVerdict};
 
 pub(crate) const ID: &str = "invariant";
 

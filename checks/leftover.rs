@@ -4,10 +4,8 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
 
 use crate::base::text;
-use crate::finding::Action;
-use crate::judge::LeftoverVerdict;
 use crate::layout::Family;
-use crate::{Finding, Outcome, Severity, Snapshot};
+use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Severity, Snapshot};
 
 /// A finding that names the entry and shows the evidence about its owner.
 pub(super) fn about(

@@ -2,10 +2,8 @@
 
 use super::{Check, leftover};
 use crate::base::{text, time};
-use crate::finding::Action;
-use crate::judge::{LeftoverVerdict, Owner};
-use crate::layout::Family;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+use crate::layout::{Family, Layout};
+use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Severity, Snapshot};
 
 pub(crate) const ID: &str = "locks";
 

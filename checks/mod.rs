@@ -23,7 +23,8 @@ pub(crate) use connector::ID as CONNECTOR;
 pub(crate) use dependencies::ID as DEPENDENCIES;
 pub(crate) use workers::{ID as WORKERS, NO_WORKER};
 
-use crate::{Layout, Options, Outcome, Snapshot};
+use crate::layout::Layout;
+use crate::model::{Options, Outcome, Snapshot};
 
 /// One question about a run. [`Doctor::register`](crate::Doctor::register) shows an example.
 pub trait Check: Send + Sync {

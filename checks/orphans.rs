@@ -4,11 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{Check, leftover};
 use crate::base::{text, time};
-use crate::finding::Action;
-use crate::judge::{LeftoverVerdict, Owner};
-use crate::layout::{Family, Stage};
+use crate::layout::{Family, Layout, Stage};
+use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Severity, Snapshot};
 use crate::sys::read::FileKind;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 pub(super) struct Orphans;
 

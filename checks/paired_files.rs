@@ -2,7 +2,8 @@
 
 use super::Check;
 use crate::base::text;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+use crate::layout::Layout;
+use crate::model::{Finding, Outcome, Severity, Snapshot};
 
 pub(super) struct PairedFiles;
 

@@ -5,12 +5,11 @@ use std::path::PathBuf;
 
 use super::{Check, leftover};
 use crate::base::{Fact, text};
-use crate::finding::Action;
-use crate::judge::LeftoverVerdict;
-use crate::layout::{self, Family, Manifest, Role, Stage};
-use crate::snapshot::{Folder, Folders};
+use crate::layout::{self, Family, Layout, Manifest, Role, Stage};
+use crate::model::{
+    Action, Finding, Folder, Folders, LeftoverVerdict, Outcome, Severity, Snapshot,
+};
 use crate::sys::read::{Entry, FileKind};
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
 
 /// How many missing ids a finding names.
 const MOST_IDS: usize = 100_000;

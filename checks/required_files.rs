@@ -1,7 +1,8 @@
 //! A file that the layout requires is not there.
 
 use super::Check;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+use crate::layout::Layout;
+use crate::model::{Finding, Outcome, Severity, Snapshot};
 
 pub(super) struct RequiredFiles;
 

@@ -2,7 +2,8 @@
 
 use super::Check;
 use crate::base::{Fact, json, text};
-use crate::{Finding, Layout, Outcome, Severity, Snapshot, layout};
+use crate::layout::{self, Layout};
+use crate::model::{Finding, Outcome, Severity, Snapshot};
 
 pub(super) struct State;
 

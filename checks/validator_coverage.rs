@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::Check;
 use crate::base::text;
-use crate::layout::Stage;
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+use crate::layout::{Layout, Stage};
+use crate::model::{Finding, Outcome, Severity, Snapshot};
 
 pub(super) struct ValidatorCoverage;
 

@@ -2,9 +2,8 @@
 
 use super::Check;
 use crate::base::text;
-use crate::layout::Queue;
-use crate::workers::{Activity, WorkerRow, WorkerState};
-use crate::{Finding, Layout, Outcome, Severity, Snapshot};
+use crate::layout::{Layout, Queue};
+use crate::model::{Activity, Finding, Outcome, Severity, Snapshot, WorkerRow, WorkerState};
 
 pub(crate) const ID: &str = "workers";
 

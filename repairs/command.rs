@@ -3,8 +3,7 @@
 use super::journal::Change;
 use super::{Applied, NotApplied, Repairer};
 use crate::base::text;
-use crate::config::ExternalCheck;
-use crate::finding::Action;
+use crate::model::{Action, ExternalCheck};
 use crate::observe::external;
 use crate::sys::child;
 

@@ -8,12 +8,11 @@ use std::time::{Duration, Instant};
 
 use super::pipeline_locks::{self, PipelineLocks};
 use super::{Applied, NotApplied, Repairer, state_file};
-use crate::Snapshot;
 use crate::base::text;
-use crate::judge::{self, CounterReading, MovesUnderWay, Recorded};
+use crate::judge::{self, MovesUnderWay};
 use crate::layout::{Layout, Stage};
+use crate::model::{CounterReading, QueueState, Recorded, Snapshot};
 use crate::observe::{self, Observer, Scope};
-use crate::snapshot::QueueState;
 use crate::sys::interrupt;
 
 const PAUSE: Duration = Duration::from_millis(15);

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use fs4::{FileExt, TryLockError};
 
-use crate::base::time;
+use crate::base::{Error, time};
+use crate::model::Run;
 use crate::observe::doctor_lock::lock_file;
 use crate::sys::{interrupt, progress, write};
-use crate::{Error, Run};
 
 const DOCTOR_LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 

@@ -2,7 +2,7 @@
 
 use super::journal::Change;
 use super::{NotApplied, Repairer, failure_at};
-use crate::judge::LeftoverVerdict;
+use crate::model::LeftoverVerdict;
 use crate::sys::write;
 
 pub(super) fn clear(

@@ -6,9 +6,8 @@ use std::{fs, io};
 use super::journal::Change;
 use super::{NotApplied, Repairer, failure_at};
 use crate::base::time;
-use crate::judge::LeftoverVerdict;
+use crate::model::{Leftover, LeftoverVerdict};
 use crate::observe::DOCTOR_MARK;
-use crate::snapshot::Leftover;
 use crate::sys::read::{self, FileKind};
 use crate::sys::write;
 

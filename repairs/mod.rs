@@ -21,13 +21,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use crate::base::text;
-use crate::finding::Action;
-use crate::judge::LeftoverVerdict;
-use crate::observe::{self, Environment, Observer, Scope};
-use crate::snapshot::Leftover;
+use crate::base::{Error, text};
+use crate::model::{
+    Action, Environment, Leftover, LeftoverVerdict, Options, RepairOutcome, RepairReport, Run,
+};
+use crate::observe::{self, Observer, Scope};
 use crate::sys::{interrupt, read};
-use crate::{Error, Options, RepairOutcome, RepairReport, Run};
 use doctor_lock::DoctorLock;
 use journal::{Journal, Occasion};
 

@@ -8,9 +8,8 @@ use super::journal::Change;
 use super::pipeline_locks::{self, PipelineLocks};
 use super::{Applied, NotApplied, Repairer, failure_at, state_file, stay_inside};
 use crate::base::{json, text, time};
-use crate::judge::LeftoverVerdict;
+use crate::model::{Leftover, LeftoverVerdict};
 use crate::observe::{Scope, state};
-use crate::snapshot::Leftover;
 use crate::sys::{interrupt, write};
 
 /// How many moves are made under one taking of the locks.

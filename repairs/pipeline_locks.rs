@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::{NotApplied, failure_at, journal, stay_inside};
-use crate::Run;
 use crate::base::text;
 use crate::layout::{Family, RunPath};
+use crate::model::Run;
 use crate::observe::DOCTOR_MARK;
 use crate::sys::{interrupt, read, write};
 

@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
-use crate::finding::Action;
-use crate::snapshot::Leftover;
-use crate::{CheckReport, RepairOutcome, RepairReport};
+use crate::model::{Action, CheckReport, Leftover, RepairOutcome, RepairReport};
 
 /// Locks come first, since the rest need them; counters after the moves that change them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,11 +6,12 @@ use std::time::Instant;
 use super::journal::Change;
 use super::pipeline_locks::{self, PipelineLocks};
 use super::{Consent, NotApplied, Repairer, counters, failure_at, state_file};
-use crate::base::{json, text};
+use crate::base::{Error, json, text};
+use crate::layout;
+use crate::model::Run;
 use crate::observe::state::{self, LARGEST_STATE};
 use crate::sys::read::{self, FileKind};
 use crate::sys::{interrupt, write};
-use crate::{Error, Run, layout};
 
 /// Returns what it did: nothing, if the state file is sound and no checkpoint was named.
 pub(crate) fn restore(

@@ -6,10 +6,10 @@ use std::path::Path;
 use super::journal::{self, Change};
 use super::{NotApplied, Repairer, failure_at, stay_inside};
 use crate::base::json;
-use crate::snapshot::StateFile;
+use crate::layout;
+use crate::model::{Run, StateFile};
 use crate::sys::read::{self, FileKind};
 use crate::sys::write::Draft;
-use crate::{Run, layout};
 
 pub(super) fn place(run: &Run) -> Result<&layout::State, NotApplied> {
     run.layout()

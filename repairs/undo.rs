@@ -6,12 +6,12 @@ use std::time::Instant;
 use super::journal::{self, Change, JournalEntry, Occasion};
 use super::pipeline_locks::{self, PipelineLocks};
 use super::{Consent, NotApplied, Repairer, failure_at, state_file, stay_inside};
-use crate::base::text;
+use crate::base::{Error, text};
 use crate::judge::MovesUnderWay;
+use crate::model::Run;
 use crate::observe::state::LARGEST_STATE;
 use crate::observe::{Scope, read_queue_state};
 use crate::sys::{read, write};
-use crate::{Error, Run};
 
 /// Paths are from the run's folder.
 #[derive(Default, PartialEq)]

@@ -18,28 +18,20 @@ mod repairs;
 
 mod base;
 mod cli;
-mod config;
 mod doctor;
-mod finder;
-mod finding;
-mod fleet;
 mod judge;
 mod layout;
 #[cfg(feature = "network")]
 mod mcp;
+mod model;
 mod observe;
-mod options;
 mod probe;
-#[cfg(test)]
-mod published;
 mod render;
-mod report;
-mod run;
 #[cfg(feature = "network")]
 mod serve;
-mod snapshot;
 mod sys;
-mod tail;
+#[cfg(test)]
+mod tests;
 mod workers;
 
 pub use base::Error;
@@ -47,11 +39,8 @@ pub use checks::Check;
 #[doc(hidden)]
 pub use cli::main;
 pub use doctor::Doctor;
-pub use finding::{Finding, Outcome, Repair, Severity};
 pub use layout::Layout;
-pub use options::Options;
-pub use report::{
-    CheckReport, CheckStatus, Progress, RepairOutcome, RepairReport, Report, Status, Summary,
+pub use model::{
+    CheckReport, CheckStatus, Finding, Options, Outcome, Progress, Repair, RepairOutcome,
+    RepairReport, Report, Run, Severity, Snapshot, Status, Summary,
 };
-pub use run::Run;
-pub use snapshot::Snapshot;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::format::{Header, JournalLine, VERSION};
 use super::{CHANGES_FILE, Change, journal_folder};
-use crate::Run;
 use crate::base::{Fact, text};
+use crate::model::Run;
 use crate::sys::read::{self, FileKind, MIB};
 
 const LARGEST_ENTRY: u64 = 256 * MIB;

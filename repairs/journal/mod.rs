@@ -16,8 +16,8 @@ use std::time::SystemTime;
 use walkdir::WalkDir;
 
 use super::{NotApplied, failure_at};
-use crate::Run;
 use crate::base::{text, time};
+use crate::model::Run;
 use crate::observe::{Scope, read_queue_state};
 use crate::sys::read::{self, FileKind, MIB};
 use crate::sys::write;

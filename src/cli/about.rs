@@ -3,8 +3,8 @@
 use clap::Command;
 
 use super::output::{self, Style};
-use crate::Error;
-use crate::report::SCHEMA_VERSION;
+use crate::base::Error;
+use crate::model::SCHEMA_VERSION;
 
 const GROUPS: [(&str, &[&str]); 5] = [
     ("The doctor", &["check", "heal", "undo", "restore", "explain", "layouts"]),

@@ -7,10 +7,12 @@ use super::countdown::Countdown;
 use super::format::{Format, Formats};
 use super::judging::Judging;
 use super::{output, watch};
-use crate::base::{json, text};
-use crate::fleet::{self, FoundRuns};
-use crate::report::BROKEN_SUM_EXIT;
-use crate::{Doctor, Error, Report};
+use crate::base::{Error, json, text};
+use crate::doctor::Doctor;
+use crate::model::{Report, worst_exit_code};
+use crate::observe::{FoundRuns, search_runs};
+
+use crate::model::BROKEN_SUM_EXIT;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -57,7 +59,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         }
         paths => Some(setup.find(paths.first().map(PathBuf::as_path))?),
     };
-    let search = || fleet::search(&setup.finder()?, &arguments.paths);
+    let search = || search_runs(&setup.finder()?, &arguments.paths);
     if arguments.watch {
         return watch::run(formats, arguments.interval, || match &run {
             Some(run) => Ok(vec![doctor.diagnose(run)?]),
@@ -108,7 +110,7 @@ fn conclude(printed: Result<(), Error>, reports: &[Report]) -> Result<u8, Error>
                 .collect::<String>(),
         );
     }
-    match fleet::exit_code(reports) {
+    match worst_exit_code(reports) {
         BROKEN_SUM_EXIT => Ok(BROKEN_SUM_EXIT),
         code => printed.map(|()| code),
     }

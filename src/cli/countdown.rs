@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output;
-use crate::Error;
+use crate::base::Error;
 use crate::base::text::MOST_LISTED;
 use crate::sys::interrupt;
 

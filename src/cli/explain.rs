@@ -1,9 +1,12 @@
 //! `health explain [CHECK]`
 
 use super::output;
+use crate::base::Error;
 use crate::base::spelling::suggestion;
+use crate::checks::{self, Check};
+use crate::layout;
+use crate::model::Options;
 use crate::render::text::BOLD;
-use crate::{Check, Error, checks, layout};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -12,7 +15,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let checks = checks::registry(&crate::Options::default());
+    let checks = checks::registry(&Options::default());
     let title = |check: &dyn Check| checks::title_for(check, &layout::builtin()[0]);
     let text: String = match &arguments.check {
         None => checks

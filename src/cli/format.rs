@@ -1,11 +1,11 @@
 //! The formats in which runs and probes are printed.
 
 use super::output::{self, Style};
-use crate::base::json;
-use crate::fleet::Reports;
-use crate::probe::ProbeResults;
+use crate::base::{Error, json};
+use crate::model::probe::ProbeResults;
+use crate::model::{Report, Reports};
+use crate::render;
 use crate::render::suite::Suite;
-use crate::{Error, Report, render};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Format {

@@ -2,7 +2,10 @@
 
 use super::output::Style;
 use super::target::RunArguments;
-use crate::{Doctor, Error, Status, render};
+use crate::base::Error;
+use crate::doctor::Doctor;
+use crate::model::Status;
+use crate::render;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use super::target::{Setup, path_from_environment};
+use crate::base::Error;
 use crate::base::time::Period;
-use crate::{Error, Options, Severity};
+use crate::model::{Options, Severity};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Judging")]

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::output::{self, Style};
-use crate::base::text;
+use crate::base::{Error, text};
+use crate::model::{Options, SCHEMA_VERSION};
+use crate::observe::read_layout;
 use crate::render::table::table;
-use crate::report::SCHEMA_VERSION;
-use crate::{Error, checks, layout};
+use crate::{checks, layout};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
@@ -60,8 +61,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         }
         Some(Command::Show { name }) => output::print_plain(layout::builtin_text(name)?),
         Some(Command::Check { file, style }) => {
-            let (layout, checks) =
-                (layout::from_file(file)?, checks::registry(&crate::Options::default()));
+            let (layout, checks) = (read_layout(file)?, checks::registry(&Options::default()));
             let ids: Vec<&str> = checks
                 .iter()
                 .filter(|check| check.applies_to(&layout))

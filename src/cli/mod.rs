@@ -22,8 +22,7 @@ use std::time::Duration;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::Error;
-use crate::base::time;
+use crate::base::{Error, time};
 use crate::sys::{interrupt, progress};
 
 const EXIT_CODES: &str = "\

@@ -2,8 +2,8 @@
 
 use std::io::{ErrorKind, Write};
 
-use crate::Error;
-use crate::base::{json, text};
+use crate::base::{Error, json, text};
+use crate::model::SCHEMA_VERSION;
 
 /// How a command gives its result.
 #[derive(clap::Args)]
@@ -60,8 +60,7 @@ pub(super) fn note(line: &str) {
 
 /// What a command has done, or `if_nothing`.
 pub(super) fn print_done(style: &Style, done: &[String], if_nothing: &str) -> Result<(), Error> {
-    let document =
-        serde_json::json!({"schema_version": crate::report::SCHEMA_VERSION, "done": done});
+    let document = serde_json::json!({"schema_version": SCHEMA_VERSION, "done": done});
     style.print(&document, || match done {
         [] => format!("{if_nothing}\n"),
         _ => done.iter().map(|line| format!("[applied] {}\n", text::escaped(line))).collect(),

@@ -6,10 +6,12 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::format::Formats;
-use crate::Error;
-use crate::base::text;
 use crate::base::time::Period;
-use crate::probe::{self, Graph, Target};
+use crate::base::{Error, text};
+use crate::model::Options;
+use crate::model::probe::Graph;
+use crate::model::probe::target::Target;
+use crate::probe;
 
 pub(super) const EXIT_CODES: &str = "Exit codes: 0 healthy, 1 degraded, 2 unhealthy, 3 unreachable, 4 misconfigured or an invalid file, 5 unknown, 6 no result.";
 
@@ -87,7 +89,7 @@ impl Probe {
 /// The doctor's configuration has `version: 1`, and AgentHealth's `v1`.
 fn load(file: &std::path::Path) -> Result<Graph, Error> {
     Graph::load(file).or_else(|error| {
-        crate::Options::from_config(file).ok().and_then(|options| options.targets).ok_or(error)
+        Options::from_config(file).ok().and_then(|options| options.targets).ok_or(error)
     })
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::countdown::Countdown;
 use super::output::{self, Style};
 use super::target::RunArguments;
-use crate::Error;
+use crate::base::Error;
 use crate::repairs::journal::Occasion;
 use crate::repairs::restore::restore;
 

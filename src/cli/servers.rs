@@ -5,7 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::judging::Judging;
-use crate::Error;
+use crate::base::Error;
+use crate::doctor::Doctor;
+use crate::model::WorkerListing;
+use crate::observe::search_runs;
+use crate::workers::Selection;
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
@@ -46,11 +50,10 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 #[cfg(feature = "network")]
 pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
     use crate::serve::{Access, Server};
-    use crate::workers::{Selection, WorkerListing};
 
     let (options, finder) = (arguments.judging.options(false)?, arguments.judging.setup.finder()?);
     let (doctor, search) =
-        (crate::Doctor::new(options.clone()), || crate::fleet::search(&finder, &arguments.folders));
+        (Doctor::new(options.clone()), || search_runs(&finder, &arguments.folders));
     doctor.validate_selection()?;
     search()?;
     let access = Access::from_variable(arguments.token_env.as_deref())?;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use clap::Subcommand;
 
-use crate::finder::Finder;
-use crate::observe::Environment;
+use crate::base::Error;
+use crate::model::{Environment, Options, Run};
+use crate::observe::Finder;
 use crate::repairs::Repairer;
 use crate::repairs::journal::Occasion;
-use crate::{Error, Options, Run};
 
 #[derive(clap::Args)]
 pub(super) struct RunArguments {

@@ -5,12 +5,11 @@ use serde_json::json;
 use super::countdown::Countdown;
 use super::output::{self, Style};
 use super::target::RunArguments;
-use crate::Error;
-use crate::base::json;
 use crate::base::text::{self, escaped};
+use crate::base::{Error, json};
+use crate::model::SCHEMA_VERSION;
 use crate::repairs::journal::{self, JournalEntry, Occasion};
 use crate::repairs::undo::undo;
-use crate::report::SCHEMA_VERSION;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -5,9 +5,10 @@ use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::format::{Format, Formats};
-use crate::base::time;
+use crate::base::{Error, time};
+use crate::model::{Report, worst_exit_code};
+use crate::render;
 use crate::sys::interrupt;
-use crate::{Error, Report, fleet, render};
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -40,7 +41,7 @@ pub(super) fn run(
         };
         let mut out = std::io::stdout().lock();
         if out.write_all(text.as_bytes()).and_then(|()| out.flush()).is_err() {
-            return Ok(fleet::exit_code(&reports));
+            return Ok(worst_exit_code(&reports));
         }
         interrupt::sleep(interval.unwrap_or(USUAL_INTERVAL))?;
     }

@@ -7,44 +7,13 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
-use super::span::Span;
-use super::{CounterReading, MovesUnderWay, Recorded};
+use super::MovesUnderWay;
 use crate::base::text;
 use crate::layout::{Layout, Sum};
-use crate::snapshot::QueueState;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum CounterStatus {
-    Right,
-    Wrong,
-    /// Moves under way can explain it. `seemed_right` if it agreed in some look, or kept pace.
-    Moving {
-        seemed_right: bool,
-    },
-    /// The files cannot be counted.
-    Uncounted,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct CounterVerdict {
-    pub reading: CounterReading,
-    pub status: CounterStatus,
-}
-
-#[derive(Debug)]
-pub(crate) struct SumVerdict {
-    /// The total, and then the parts.
-    pub terms: Vec<(String, Recorded)>,
-    pub status: CounterStatus,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct CounterVerdicts {
-    pub counters: Vec<CounterVerdict>,
-    pub sums: Vec<SumVerdict>,
-    /// What keeps the counters moving.
-    pub cause: String,
-}
+use crate::model::{
+    CounterReading, CounterStatus, CounterVerdict, CounterVerdicts, QueueState, Recorded, Span,
+    SumVerdict,
+};
 
 /// What the looks so far have shown, by the name of a counter or a sum.
 #[derive(Debug, Default)]

@@ -4,9 +4,10 @@ mod ledger;
 mod moves;
 mod owner;
 mod reading;
-mod span;
+mod worker;
 
-pub(crate) use ledger::{CounterStatus, CounterVerdicts, Ledger, SumVerdict};
+pub(crate) use ledger::Ledger;
 pub(crate) use moves::MovesUnderWay;
-pub(crate) use owner::{LeftoverVerdict, Owner, OwnerFacts, stale_after};
-pub(crate) use reading::{CounterReading, Recorded, readings, why_no_rebuild};
+pub(crate) use owner::{OwnerFacts, stale_after};
+pub(crate) use reading::{readings, why_no_rebuild};
+pub(crate) use worker::judge_worker;

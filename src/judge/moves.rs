@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::span::Span;
 use crate::base::text;
 use crate::layout::{Layout, Role};
-use crate::observe::{RunProcess, RunProcesses};
-use crate::snapshot::QueueState;
+use crate::model::{QueueState, RunProcess, RunProcesses, Span};
 
 /// A counter step that is still owed leaves its counter 1 too low, or 1 too high.
 const OWED_RAISE: Span = Span { low: -1, high: 0 };

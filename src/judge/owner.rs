@@ -4,61 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use crate::Options;
 use crate::base::secrets::Secrets;
 use crate::base::{Fact, text, time};
 use crate::layout::{Clock, Family, Layout, LeftoverRule, Role};
-use crate::observe::{RecentLog, RunProcess, RunProcesses};
-use crate::snapshot::{Holder, Leftover};
+use crate::model::{
+    Holder, Leftover, LeftoverVerdict, Options, Owner, RecentLog, RunProcess, RunProcesses,
+};
 use crate::sys::processes::Process;
 
 /// How long a lock or draft is kept when its owner cannot be checked.
 const UNSEEN_OWNER_GRACE: Duration = Duration::from_secs(600);
 const CRITICAL_AFTER: Duration = Duration::from_secs(600);
-
-/// Each carries its evidence.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Owner {
-    Live(String),
-    /// These live workers hold an item that they do not name, and it may be this one.
-    Possible(Vec<u32>),
-    /// None is seen, but one may be out of sight.
-    Unseen(String),
-    /// The evidence cannot be read.
-    Undecided(String),
-    Gone(String),
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct LeftoverVerdict {
-    pub found: Leftover,
-    pub owner: Owner,
-    pub age: Duration,
-    /// How far it is dated into the future, if by more than clocks usually differ.
-    pub ahead: Option<Duration>,
-    pub stale_after: Duration,
-    pub critical_after: Duration,
-}
-
-impl LeftoverVerdict {
-    pub fn is_abandoned(&self) -> bool {
-        let ownerless = matches!(self.owner, Owner::Gone(_) | Owner::Unseen(_));
-        ownerless && self.age >= self.stale_after && self.ahead.is_none()
-    }
-
-    pub fn evidence(&self) -> String {
-        match &self.owner {
-            Owner::Live(text)
-            | Owner::Unseen(text)
-            | Owner::Undecided(text)
-            | Owner::Gone(text) => text.clone(),
-            Owner::Possible(pids) => format!(
-                "it was claimed in the lifetime of a worker that names no item, as in a back-off (pid {})",
-                text::listed(pids)
-            ),
-        }
-    }
-}
 
 pub(crate) fn stale_after(layout: &Layout, options: &Options, found: &Leftover) -> Duration {
     let chosen = match found.family {

@@ -11,7 +11,7 @@ mod validate;
 mod worker;
 
 pub(crate) use leftover::{Clock, Content, EntryType, Family, LeftoverRule, RepairKind};
-pub(crate) use load::{builtin, builtin_text, from_file, named};
+pub(crate) use load::{builtin, builtin_text, parse, unknown};
 pub(crate) use parts::{
     Connector, Counter, Gates, Log, Paired, Prepared, Recognise, Required, State, Sum, Verdicts,
     When,

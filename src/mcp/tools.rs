@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
-use crate::base::text;
-use crate::finder::Finder;
+use crate::base::{Error, text};
+use crate::doctor::Doctor;
+use crate::model::{Options, Run, SCHEMA_VERSION, WorkerListing, WorkerRow, WorkerSource};
+use crate::observe::{Finder, search_runs};
 use crate::render::summary::worst_finding;
-use crate::report::SCHEMA_VERSION;
-use crate::workers::{Selection, WorkerListing, WorkerRow, WorkerSource};
-use crate::{Doctor, Error, Options, Run, fleet};
+use crate::workers::Selection;
 
 const COMMON_STORE: &str = "Its rows come from the common store, whoever wrote them: a row may be of another host or process than yours.";
 
@@ -88,7 +88,7 @@ impl Tools {
         let doctor = Doctor::new(self.options.clone());
         Ok(match name {
             "list_runs" => {
-                let fleet = doctor.diagnose_all(fleet::search(&self.finder, &self.folders)?)?;
+                let fleet = doctor.diagnose_all(search_runs(&self.finder, &self.folders)?)?;
                 let runs = fleet.runs.iter().map(|report| {
                     json!({
                         "run": report.run, "path": report.path, "layout": report.layout, "status": report.status, "exit_code": report.exit_code,
@@ -120,7 +120,7 @@ impl Tools {
             return Ok(run);
         }
         let path = Path::new(wanted).canonicalize().unwrap_or_default();
-        let runs = fleet::search(&self.finder, &self.folders)?.into_values().flatten();
+        let runs = search_runs(&self.finder, &self.folders)?.into_values().flatten();
         let mut named: Vec<Run> =
             runs.filter(|run| run.name() == wanted || run.path() == path).collect();
         match named.len() {
@@ -137,7 +137,7 @@ impl Tools {
         let more_runs = if self.folders.is_empty() {
             Vec::new()
         } else {
-            fleet::search(&self.finder, &self.folders)?.into_keys().collect()
+            search_runs(&self.finder, &self.folders)?.into_keys().collect()
         };
         let mut rows =
             WorkerListing::of(&Selection { more_runs, ..Selection::default() }, &self.options)

@@ -3,8 +3,8 @@
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
-use crate::Run;
 use crate::layout::Worker;
+use crate::model::Run;
 use crate::sys::names;
 use crate::sys::processes::Process;
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use fs4::FileExt;
 
-use crate::Run;
+use crate::model::Run;
 use crate::sys::read;
 
 /// The run's folder can be locked on a full disk, but only a file can be locked across hosts.

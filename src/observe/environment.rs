@@ -2,35 +2,15 @@
 
 use std::sync::Arc;
 
-use super::variables::{self, VariableNeed};
-use super::{SmokeTest, smoke};
+use super::{smoke, variables};
 use crate::base::secrets::Secrets;
-use crate::base::{Fact, text};
-use crate::probe::ProbeResults;
-use crate::sys::disk::{self, DiskSpace};
+use crate::base::{Error, Fact, text};
+use crate::model::probe::ProbeResults;
+use crate::model::{ConnectorFacts, Environment, Options, Run, SmokeTest};
+use crate::sys::disk;
 use crate::sys::read::{self, MIB};
-use crate::{Error, Options, Run};
 
 const LARGEST_CONNECTOR: u64 = 4 * MIB;
-
-pub(crate) struct Environment {
-    pub connector: Fact<ConnectorFacts>,
-    pub secrets: Secrets,
-    pub smoke: SmokeTest,
-    /// The error says why there is no result.
-    pub probed: Arc<Result<ProbeResults, String>>,
-    pub disk_space: Result<DiskSpace, String>,
-    pub least_disk_percent: f64,
-    /// Why workers may be out of sight, if they may.
-    pub out_of_sight: Option<String>,
-    pub plugin_root: Option<std::path::PathBuf>,
-}
-
-pub(crate) struct ConnectorFacts {
-    pub headings: Vec<String>,
-    /// The variables that it mentions and that are unset or empty.
-    pub unset: Vec<(String, VariableNeed)>,
-}
 
 impl Environment {
     /// Everything but the smoke test and the probes.

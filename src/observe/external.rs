@@ -5,11 +5,9 @@ use std::process::Command;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::base::{json, text};
-use crate::config::ExternalCheck;
-use crate::finding::Action;
+use crate::base::{Error, json, text};
+use crate::model::{Action, ExternalCheck, Finding, Outcome, Run, Severity};
 use crate::sys::child;
-use crate::{Error, Finding, Outcome, Run, Severity};
 
 /// A finding in the report's own form. Only the first three fields are required.
 #[derive(Deserialize)]

@@ -4,31 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::matching;
-use crate::Run;
 use crate::base::{Fact, text, time};
+use crate::model::{FileFacts, Run, UnpairedFile};
 use crate::sys::{names, read};
 
 const FRESH_FOR: Duration = Duration::from_secs(60);
-
-#[derive(Default)]
-pub(crate) struct FileFacts {
-    /// For each of the layout's `prepared`, whether it can be opened.
-    pub prepared: Vec<Fact<()>>,
-    /// For each of the layout's `required`, whether it exists.
-    pub required: Vec<Fact<()>>,
-    pub unpaired: Vec<UnpairedFile>,
-    /// Names a place where pairs could not be looked for.
-    pub unsearched: Option<String>,
-}
-
-/// A file without its partner.
-pub(crate) struct UnpairedFile {
-    /// Its place among the layout's `paired`.
-    pub pair: usize,
-    pub path: PathBuf,
-    pub partner: PathBuf,
-    pub is_fresh: bool,
-}
 
 impl FileFacts {
     pub fn read(run: &Run) -> Self {

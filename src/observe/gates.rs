@@ -5,18 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::matching;
-use crate::Run;
 use crate::base::json;
-
-/// A gate whose verdict is PASS.
-#[derive(Debug)]
-pub(crate) struct PassedGate {
-    pub name: String,
-    pub recorded: Option<String>,
-    /// Where a report is looked for when none is recorded.
-    pub pattern: String,
-    pub has_report: bool,
-}
+use crate::model::{PassedGate, Run};
 
 pub(super) fn passed_gates(run: &Run, state: Option<&Value>) -> Vec<PassedGate> {
     let (Some(layout), Some(state)) = (&run.layout().gates, state) else {

@@ -4,10 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::matching;
-use crate::Run;
 use crate::base::{Fact, text};
 use crate::layout::{Clock, Content, EntryType, Family, LeftoverRule};
-use crate::snapshot::{Holder, Leftover, QueueState};
+use crate::model::{Holder, Leftover, QueueState, Run};
 use crate::sys::processes::{self, parse_pid};
 use crate::sys::read::{self, FileKind, Stamp};
 

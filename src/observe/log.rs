@@ -1,31 +1,15 @@
 //! Heartbeats and releases in the run's log.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
-use crate::Run;
+use super::tail::{self, LogLine};
 use crate::base::time;
 use crate::layout::{Log, Queue};
-use crate::snapshot::QueueState;
-use crate::tail::{self, LogLine};
-
-/// What the recent lines of the log say.
-#[derive(Debug, Default)]
-pub(crate) struct RecentLog {
-    /// The newest heartbeat for each item id.
-    by_id: HashMap<Vec<u8>, SystemTime>,
-    /// The newest heartbeat that names no item.
-    for_all: Option<SystemTime>,
-    /// The newest release of each item id.
-    pub releases: HashMap<Vec<u8>, SystemTime>,
-}
+use crate::model::{QueueState, RecentLog, Run};
 
 impl RecentLog {
-    pub fn newest_for(&self, id: &[u8]) -> Option<SystemTime> {
-        self.by_id.get(id).copied().max(self.for_all)
-    }
-
     /// The error names the log, and says why it cannot tell.
     pub fn read(
         run: &Run,

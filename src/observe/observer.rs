@@ -7,18 +7,17 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{
-    Environment, FileFacts, RecentLog, Results, RunProcesses, doctor_lock, gates, queue_state,
-    read_queue_state, state,
-};
+use super::{doctor_lock, gates, queue_state, read_queue_state, state};
 use crate::base::{Error, time};
-use crate::judge::{self, Ledger, LeftoverVerdict, MovesUnderWay, Owner, OwnerFacts};
+use crate::judge::{self, Ledger, MovesUnderWay, OwnerFacts};
 use crate::layout::{Family, Stage};
-use crate::snapshot::{Leftover, QueueState};
+use crate::model::{
+    Environment, FileFacts, Leftover, LeftoverVerdict, Options, Outcome, Owner, QueueState,
+    RecentLog, Results, Run, RunProcesses, Snapshot, WorkerRow,
+};
 use crate::sys::processes::ProcessTable;
 use crate::sys::read;
-use crate::workers::{self, WorkerRow};
-use crate::{Options, Outcome, Run, Snapshot};
+use crate::workers;
 
 /// How long the files must be still before no unseen worker is thought to be in a move.
 const STILLNESS: Duration = Duration::from_secs(5);

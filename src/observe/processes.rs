@@ -6,28 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::command_line::{inside, is_item, possible_paths, target};
-use crate::Run;
-use crate::layout::Role;
+use crate::model::{Run, RunProcess, RunProcesses};
 use crate::sys::processes::{Process, ProcessTable};
-
-/// A process that works on the run.
-#[derive(Debug, Clone)]
-pub(crate) struct RunProcess {
-    pub process: Process,
-    /// Its place among the layout's `workers`.
-    pub kind: usize,
-    pub role: Role,
-    /// The queue item that it names, from the run's folder.
-    pub item: Option<PathBuf>,
-    /// The pids of the members above it, nearest first.
-    pub above: Vec<u32>,
-}
-
-#[derive(Debug, Default, Clone)]
-pub(crate) struct RunProcesses {
-    pub table: Arc<ProcessTable>,
-    pub members: Vec<RunProcess>,
-}
 
 impl RunProcesses {
     pub fn of(run: &Run, table: Arc<ProcessTable>) -> Self {
@@ -66,14 +46,6 @@ impl RunProcesses {
         };
         let members = processes.into_iter().map(member).collect();
         Self { table, members }
-    }
-
-    pub fn member(&self, pid: u32) -> Option<&RunProcess> {
-        self.members.iter().find(|member| member.process.pid == pid)
-    }
-
-    pub fn below(&self, pid: u32) -> impl Iterator<Item = &RunProcess> {
-        self.members.iter().filter(move |member| member.above.contains(&pid))
     }
 
     /// For each of the paths that any process names, those processes.

@@ -4,10 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Scope, leftovers, state};
-use crate::Run;
 use crate::base::{Fact, json};
 use crate::layout::{Family, Queue, Stage};
-use crate::snapshot::{Folder, Folders, QueueState};
+use crate::model::{Folder, Folders, QueueState, Run};
 use crate::sys::read;
 
 pub(crate) fn read_queue_state(run: &Run, scope: Scope) -> QueueState {

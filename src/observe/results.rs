@@ -7,26 +7,11 @@ use serde::Deserialize;
 
 use crate::base::{Fact, json, text};
 use crate::layout::{Pattern, Verdicts};
+use crate::model::{Results, Validation};
 use crate::sys::parallel;
 use crate::sys::read::{self, Entry, MIB};
 
 const LARGEST_VERDICT: u64 = 4 * MIB;
-
-#[derive(Debug)]
-pub(crate) struct Results {
-    pub findings_folder: PathBuf,
-    pub verdicts_folder: PathBuf,
-    /// The errors name the folder and the cause.
-    pub findings: Result<Vec<Entry>, String>,
-    pub verdicts: Result<Vec<Validation>, String>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Validation {
-    pub file: Entry,
-    /// The error says why the file is no verdict.
-    pub passed: Result<bool, Box<str>>,
-}
 
 impl Results {
     pub fn read(root: &Path, layout: &Verdicts) -> Self {

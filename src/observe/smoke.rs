@@ -6,19 +6,9 @@ use serde_json::Value;
 
 use super::state;
 use crate::base::secrets::Secrets;
-use crate::base::text;
+use crate::base::{Error, text};
+use crate::model::{Options, Run, SmokeTest};
 use crate::sys::{child, progress};
-use crate::{Error, Options, Run};
-
-pub(crate) enum SmokeTest {
-    NotRun(String),
-    Passed,
-    Failed {
-        what: String,
-        /// The last lines that the adapter wrote, without secrets.
-        last_words: String,
-    },
-}
 
 pub(super) fn test(run: &Run, options: &Options, secrets: &Secrets) -> Result<SmokeTest, Error> {
     let not_run = |reason: &str| Ok(SmokeTest::NotRun(reason.to_owned()));

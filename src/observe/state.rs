@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::matching;
 use crate::base::{Fact, json};
 use crate::layout::State;
-use crate::snapshot::StateFile;
+use crate::model::StateFile;
 use crate::sys::read::{self, MIB};
 
 pub(crate) const LARGEST_STATE: u64 = 16 * MIB;

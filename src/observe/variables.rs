@@ -7,14 +7,7 @@ use std::sync::LazyLock;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use regex_lite::Regex;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum VariableNeed {
-    /// It has a default, or the file or the shell sets it.
-    No,
-    /// It is used only in examples, comments or single quotes.
-    Unclear,
-    Yes,
-}
+use crate::model::VariableNeed;
 
 /// Names that a shell, awk or a query language gives a meaning of its own.
 const BUILT_IN: &[&str] = &[

@@ -6,11 +6,12 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
 use super::adapters::{self, Adapter, Setting};
-use super::graph::Node;
 use super::net::{self, Fault, Net};
-use super::result::{DimensionResult, OwnChecks};
-use super::{Dimension, Graph, Health, ProbeResults, Target};
-use crate::Error;
+use crate::base::Error;
+use crate::model::probe::target::Target;
+use crate::model::probe::{
+    Dimension, DimensionResult, Graph, Health, Node, OwnChecks, ProbeResults,
+};
 use crate::sys::progress;
 
 const WHOLE_RUN: Duration = Duration::from_secs(60);
@@ -98,7 +99,9 @@ async fn run_checks(
     adapter: &mut dyn Adapter,
     end: Instant,
 ) {
-    use Dimension::{Authentication, Capability, Functional, Latency, Protocol, Reachability};
+    use crate::model::probe::Dimension::{
+        Authentication, Capability, Functional, Latency, Protocol, Reachability,
+    };
     const ORDER: [Dimension; 5] = [Reachability, Authentication, Protocol, Capability, Functional];
     let last_wanted = ORDER.into_iter().rfind(|dimension| target.wants(*dimension));
     let Some(last) = last_wanted.or(target.wants(Latency).then_some(Reachability)) else {

@@ -6,11 +6,9 @@ use std::path::PathBuf;
 
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
 
-use super::Health;
-use super::result::DimensionResult;
-use crate::Error;
 use crate::base::secrets::Secrets;
-use crate::base::text;
+use crate::base::{Error, text};
+use crate::model::probe::{DimensionResult, Health};
 use crate::sys::interrupt;
 
 /// Why a check is not healthy.

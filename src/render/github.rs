@@ -2,7 +2,7 @@
 
 use super::suite::Suite;
 use crate::base::text::{escaped, of_path};
-use crate::{CheckStatus, Severity};
+use crate::model::{CheckStatus, Severity};
 
 fn data(text: &str) -> String {
     text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")

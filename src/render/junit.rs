@@ -3,9 +3,9 @@
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::suite::{Case, Suite};
-use crate::CheckStatus;
 use crate::base::json;
 use crate::base::text::{escaped, joined};
+use crate::model::CheckStatus;
 
 pub(crate) fn document(suites: &[Suite]) -> String {
     let mut report = Report::new("health");

@@ -3,7 +3,7 @@
 use super::text::{BOLD, DIM, GREEN, RED, YELLOW};
 use crate::base::json::word;
 use crate::base::text::{self, escaped};
-use crate::probe::{Health, ProbeResult, ProbeResults};
+use crate::model::probe::{Health, ProbeResult, ProbeResults};
 
 pub(crate) fn tree(batch: &ProbeResults) -> String {
     batch.results.iter().map(|result| branch(result, "", "")).collect()

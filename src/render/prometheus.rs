@@ -10,10 +10,8 @@ use prometheus_client::registry::Registry;
 use crate::base::json::word;
 use crate::base::text::escaped;
 use crate::base::time;
-use crate::probe::ProbeResults;
-use crate::report::BROKEN_SUM_EXIT;
-use crate::workers::{WorkerRow, WorkerState};
-use crate::{CheckStatus, Report};
+use crate::model::probe::ProbeResults;
+use crate::model::{BROKEN_SUM_EXIT, CheckStatus, Report, WorkerRow, WorkerState};
 
 type Labels = Vec<(&'static str, String)>;
 

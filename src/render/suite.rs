@@ -2,8 +2,8 @@
 
 use crate::base::json::word;
 use crate::base::text;
-use crate::probe::{Health, ProbeResults};
-use crate::{CheckStatus, Report, Severity};
+use crate::model::probe::{Health, ProbeResults};
+use crate::model::{CheckStatus, Report, Severity};
 
 pub(crate) struct Suite {
     pub name: String,

@@ -3,8 +3,7 @@
 use super::table::{cell, table};
 use crate::base::json::word;
 use crate::base::text::{self, counted, escaped};
-use crate::report::Progress;
-use crate::{Finding, RepairOutcome, Report};
+use crate::model::{CheckStatus, Finding, Progress, RepairOutcome, Report, Status};
 
 const BAR_WIDTH: usize = 10;
 
@@ -16,9 +15,9 @@ pub(crate) fn worst_finding(report: &Report) -> Option<&Finding> {
 }
 
 fn remark(report: &Report) -> Option<String> {
-    let undecided = report.checks.iter().find(|check| check.status == crate::CheckStatus::Unknown);
+    let undecided = report.checks.iter().find(|check| check.status == CheckStatus::Unknown);
     let reason = undecided
-        .filter(|_| report.status == crate::Status::Unknown)
+        .filter(|_| report.status == Status::Unknown)
         .and_then(|check| check.reason.clone());
     reason.or_else(|| worst_finding(report).map(|finding| finding.message.clone()))
 }
@@ -80,7 +79,7 @@ pub(crate) fn all(reports: &[Report]) -> String {
             )
         },
     );
-    let healthy = reports.iter().filter(|report| report.status == crate::Status::Healthy).count();
+    let healthy = reports.iter().filter(|report| report.status == Status::Healthy).count();
     let heading = ["RUN", "STATUS", "STEP", "PROGRESS", "WORKERS", "WORST FINDING"];
     format!(
         "{}{}\n{}, {healthy} healthy\n",

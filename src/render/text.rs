@@ -4,7 +4,9 @@ use anstyle::{AnsiColor, Style};
 
 use crate::base::json;
 use crate::base::text::{MOST_LISTED, escaped, shortened};
-use crate::{CheckReport, CheckStatus, Finding, RepairOutcome, RepairReport, Report, Severity};
+use crate::model::{
+    CheckReport, CheckStatus, Finding, RepairOutcome, RepairReport, Report, Severity,
+};
 
 pub(crate) const RED: Style = AnsiColor::Red.on_default().bold();
 pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default().bold();

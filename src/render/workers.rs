@@ -7,9 +7,9 @@ use super::table::{cell, table};
 use crate::base::json::word;
 use crate::base::text::{counted, escaped, joined};
 use crate::base::time::{Moment, age, rounded};
+use crate::model::breaker::BreakerView;
+use crate::model::{Activity, WorkerRow, WorkerState};
 use crate::sys::clock;
-use crate::workers::breaker::BreakerView;
-use crate::workers::{Activity, WorkerRow, WorkerState};
 
 fn ago(moment: Moment) -> String {
     format!("{} ago", rounded(age(moment.0, SystemTime::now())))

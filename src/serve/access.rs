@@ -6,7 +6,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
 use subtle::ConstantTimeEq;
 
-use crate::Error;
+use crate::base::Error;
 
 const SHORTEST_TOKEN: usize = 16;
 

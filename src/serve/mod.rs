@@ -12,13 +12,12 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 
-pub(crate) use access::Access;
-
-use crate::Error;
-use crate::fleet::Reports;
+use crate::base::Error;
+use crate::model::{Reports, WorkerListing};
 use crate::sys::interrupt;
-use crate::workers::WorkerListing;
 use responses::Responses;
+
+pub(crate) use access::Access;
 
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(120);
 

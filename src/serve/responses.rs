@@ -8,11 +8,9 @@ use serde_json::json;
 
 use crate::base::text::MOST_LISTED;
 use crate::base::{json, time};
-use crate::fleet::Reports;
-use crate::probe::{Dimension, Health};
-use crate::report::SCHEMA_VERSION;
-use crate::workers::WorkerListing;
-use crate::{Status, render};
+use crate::model::probe::{Dimension, Health};
+use crate::model::{Reports, SCHEMA_VERSION, Status, WorkerListing};
+use crate::render;
 
 pub(super) struct Responses {
     pub made: Instant,

@@ -13,8 +13,7 @@ use serde_json::json;
 
 use super::responses::{Responses, html};
 use super::{Access, Shared};
-use crate::Status;
-use crate::report::SCHEMA_VERSION;
+use crate::model::{SCHEMA_VERSION, Status};
 
 const JSON: &str = "application/json";
 const HTML: &str = "text/html; charset=utf-8";

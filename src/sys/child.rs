@@ -7,8 +7,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::{interrupt, signals};
-use crate::Error;
-use crate::base::{text, time};
+use crate::base::{Error, text, time};
 
 /// How much of the end of each stream is kept.
 const KEPT_BYTES: usize = 4 << 20;

@@ -2,16 +2,18 @@
 
 use std::time::SystemTime;
 
-use super::breaker::Breaker;
-use super::record::{HeartbeatUpdate, Registration, WorkerRecord};
+use super::Selection;
 use super::registered::Host;
 use super::store::Store;
-use super::{Selection, WorkerListing, WorkerSource, WorkerState};
 use crate::base::time::age;
-use crate::base::{Fact, json, text};
+use crate::base::{Error, Fact, json, text};
+use crate::model::breaker::Breaker;
+use crate::model::{
+    HeartbeatUpdate, Options, Registration, Run, WorkerListing, WorkerRecord, WorkerSource,
+    WorkerState,
+};
 use crate::sys::clock;
 use crate::sys::processes::ProcessTable;
-use crate::{Error, Options};
 
 pub(crate) fn unknown(id: &str) -> Error {
     Error::Usage(format!("there is no worker `{id}`; `health workers` lists them"))
@@ -149,8 +151,8 @@ pub(crate) fn record_on_breaker(
     name: &str,
     succeeded: bool,
 ) -> Result<(), Error> {
-    let store = store_of(selection, name)
-        .or_else(|_| Store::at(selection.run.as_ref().map(crate::Run::path)))?;
+    let store =
+        store_of(selection, name).or_else(|_| Store::at(selection.run.as_ref().map(Run::path)))?;
     store.update(name, |breaker: &mut Breaker| breaker.record(succeeded, SystemTime::now()))?;
     store.make_known();
     Ok(())

@@ -4,15 +4,15 @@ use std::ffi::OsString;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::breaker::{self, Breaker, Circuit};
-use super::record::{ProcessId, Registration, WorkerRecord};
 use super::restart::{RestartCommand, restart_key};
 use super::store::Store;
+use crate::base::Error;
+use crate::model::breaker::{self, Breaker, Circuit};
+use crate::model::{ProcessId, Registration, Run, WorkerRecord};
 use crate::observe::{Scope, read_queue_state};
 use crate::sys::clock;
 use crate::sys::interrupt::{Deferral, Relay};
 use crate::sys::processes::ProcessTable;
-use crate::{Error, Run};
 
 const POLL: Duration = Duration::from_millis(20);
 const RESTART_PAUSE: Duration = Duration::from_millis(500);

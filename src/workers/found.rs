@@ -4,16 +4,14 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::model::{Presence, WorkerFacts};
-use super::row::ObservedWorker;
-use super::{WorkerRow, WorkerSource};
-use crate::Run;
 use crate::base::text;
 use crate::base::time::Moment;
-use crate::finder::Finder;
 use crate::layout::{Family, Role};
-use crate::observe::{RecentLog, RunProcess, RunProcesses, command_line};
-use crate::snapshot::QueueState;
+use crate::model::{
+    ObservedWorker, Presence, QueueState, RecentLog, Run, RunProcess, RunProcesses, WorkerFacts,
+    WorkerRow, WorkerSource,
+};
+use crate::observe::{Finder, command_line};
 use crate::sys::processes::{Process, ProcessTable};
 use crate::sys::read;
 

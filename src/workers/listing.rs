@@ -5,20 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use serde::Serialize;
-
-use super::model::{self, CpuUse};
 use super::registered::{Host, StoreContents};
-use super::row::ObservedWorker;
 use super::store::{KnownRun, Store};
-use super::{Activity, WorkerRow, WorkerSource, found, squad};
+use super::{found, squad};
 use crate::base::text;
 use crate::base::time::Moment;
-use crate::finder::Finder;
-use crate::observe::{RunProcesses, Scope, read_queue_state};
-use crate::snapshot::QueueState;
+use crate::judge::judge_worker;
+use crate::model::{
+    Activity, CpuUse, ObservedWorker, Options, QueueState, Run, RunProcesses, SCHEMA_VERSION,
+    WorkerListing, WorkerRow, WorkerSource,
+};
+use crate::observe::{Finder, Scope, read_queue_state};
 use crate::sys::processes::{Process, ProcessTable};
-use crate::{Options, Run};
 
 const SAMPLE: Duration = Duration::from_millis(250);
 
@@ -72,12 +70,6 @@ impl Selection {
     }
 }
 
-#[derive(Debug, Serialize)]
-pub(crate) struct WorkerListing {
-    pub schema_version: u32,
-    pub workers: Vec<WorkerRow>,
-}
-
 impl WorkerListing {
     pub fn of(selection: &Selection, options: &Options) -> Self {
         let (table, now) = (Arc::new(ProcessTable::scan()), SystemTime::now());
@@ -108,14 +100,7 @@ impl WorkerListing {
         }
         let mut observed = completed(observed, &stores, &here, &table);
         observed.retain(|observed_worker| selection.has(&observed_worker.row));
-        Self {
-            schema_version: crate::report::SCHEMA_VERSION,
-            workers: judged(observed, options, true),
-        }
-    }
-
-    pub fn exit_code(&self) -> u8 {
-        self.workers.iter().map(WorkerRow::exit_code).max().unwrap_or(0)
+        Self { schema_version: SCHEMA_VERSION, workers: judged(observed, options, true) }
     }
 }
 
@@ -209,7 +194,7 @@ fn judged(
         running.any(|observed_worker| {
             wanted.is_empty()
                 || wanted.contains(
-                    &model::derive(&observed_worker.evidence, options, SystemTime::now()).activity,
+                    &judge_worker(&observed_worker.evidence, options, SystemTime::now()).activity,
                 )
         })
     };
@@ -225,7 +210,7 @@ fn judged(
     }
     let now = SystemTime::now();
     let rows = observed.into_iter().map(|ObservedWorker { row, evidence }| {
-        let verdict = model::derive(&evidence, options, now);
+        let verdict = judge_worker(&evidence, options, now);
         let works_now = verdict.activity == Activity::Working
             && (evidence.cpu.busy_children > 0 || evidence.cpu.is_busy_itself);
         WorkerRow {

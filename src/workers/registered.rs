@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::time::SystemTime;
 
-use super::breaker::{Breaker, Circuit};
-use super::model::{Presence, WorkerFacts};
-use super::record::{Registration, WorkerRecord};
-use super::row::ObservedWorker;
 use super::store::{self, Store};
-use super::{WorkerRow, WorkerState};
-use crate::Run;
 use crate::base::{json, text};
+use crate::model::breaker::{Breaker, Circuit};
+use crate::model::{
+    ObservedWorker, Presence, ProcessId, Registration, Run, WorkerFacts, WorkerRecord, WorkerRow,
+    WorkerState,
+};
 use crate::sys::processes::{self, ProcessTable};
 
 /// This host and container.
@@ -90,7 +89,7 @@ impl StoreContents {
 }
 
 fn observed_worker(worker: &Registration, here: &Host, table: &ProcessTable) -> ObservedWorker {
-    let local = |identity: Option<super::record::ProcessId>| identity.filter(|_| here.has(worker));
+    let local = |identity: Option<ProcessId>| identity.filter(|_| here.has(worker));
     let process = local(worker.process).and_then(|id| id.find(table));
     let wrapper = local(worker.wrapper).and_then(|id| id.find(table));
     let presence = match (worker.ended_at, local(worker.process)) {

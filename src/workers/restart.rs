@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::record::WorkerRecord;
+use super::Selection;
 use super::squad::tasks;
 use super::store::{Store, Stored};
-use super::{Activity, Selection, WorkerListing, WorkerRow, WorkerSource};
-use crate::base::text;
+use crate::base::{Error, text};
+use crate::model::{
+    Activity, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow, WorkerSource,
+};
 use crate::repairs::Consent;
 use crate::sys::processes::ProcessTable;
 use crate::sys::{interrupt, signals};
-use crate::{Error, Options};
 
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -34,14 +35,6 @@ impl Stored for RestartCommand {
 
 pub(super) fn restart_key(run: Option<&Path>, id: &str) -> String {
     format!("{id} {}", run.map(text::of_path).unwrap_or_default())
-}
-
-/// One thing that was done to a worker.
-#[derive(Debug, Serialize)]
-pub(crate) struct WorkerAction {
-    pub id: String,
-    pub event: &'static str,
-    pub detail: String,
 }
 
 /// Writes the deed into the worker's history. A store that fails does not undo the deed.

@@ -8,9 +8,10 @@ use fs4::{FileExt, TryLockError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
-use crate::base::{Fact, json, text, time};
+use crate::base::{Error, Fact, json, text, time};
 use crate::layout::DOCTOR_FOLDER;
+use crate::model::WorkerRecord;
+use crate::model::breaker::Breaker;
 use crate::sys::read::{self, MIB};
 use crate::sys::write::{self, Draft};
 use crate::sys::{interrupt, parallel};
@@ -24,6 +25,14 @@ pub(crate) trait Stored: Serialize + DeserializeOwned + Send {
     const FOLDER: &'static str;
     /// Whether a file that nobody has written for a week is dropped.
     const EXPIRES: bool = true;
+}
+
+impl Stored for WorkerRecord {
+    const FOLDER: &str = "workers";
+}
+
+impl Stored for Breaker {
+    const FOLDER: &str = "breakers";
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use super::record::WorkerRecord;
-use super::restart::{self, WorkerAction, recorded};
+use super::Selection;
+use super::restart::{self, recorded};
 use super::store::Store;
-use super::{Activity, Selection, WorkerListing, WorkerRow, WorkerState};
-use crate::base::{json, text};
+use crate::base::{Error, json, text};
+use crate::model::{
+    Activity, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow, WorkerState,
+};
 use crate::repairs::Consent;
 use crate::sys::child;
-use crate::{Error, Options};
 
 const HOOK_LIMIT: Duration = Duration::from_secs(60);
 

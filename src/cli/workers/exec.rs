@@ -5,12 +5,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{Common, list};
-use crate::base::text;
+use crate::base::{Error, text};
 use crate::cli::output;
+use crate::model::{Options, Registration, WorkerListing};
+use crate::workers::Selection;
 use crate::workers::exec::{self, Exec};
-use crate::workers::record::Registration;
-use crate::workers::{Selection, WorkerListing};
-use crate::{Error, Options};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -3,12 +3,13 @@
 use serde::Serialize;
 
 use super::{Common, QuietLimits};
+use crate::base::Error;
 use crate::base::text::{self, escaped};
 use crate::cli::countdown::Countdown;
 use crate::cli::output::Style;
-use crate::workers::restart::{self, WorkerAction};
-use crate::workers::{Selection, WorkerListing, WorkerRow, commands};
-use crate::{Error, render};
+use crate::model::{WorkerAction, WorkerListing, WorkerRow};
+use crate::render;
+use crate::workers::{Selection, commands, restart};
 
 #[derive(clap::Args)]
 #[group(skip)]

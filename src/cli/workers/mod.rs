@@ -11,7 +11,7 @@ use super::interval;
 use super::judging::QuietLimits;
 use super::output::Style;
 use super::target::Setup;
-use crate::Error;
+use crate::base::Error;
 use crate::workers::Selection;
 
 const LONGEST_TEXT: usize = 1024;

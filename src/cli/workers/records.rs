@@ -5,14 +5,16 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 
 use super::{Common, QuietLimits};
-use crate::base::{json, text, time};
+use crate::base::{Error, json, text, time};
+use crate::model::breaker::Breaker;
+use crate::model::{
+    HeartbeatUpdate, Options, ProcessId, Registration, Run, SCHEMA_VERSION, WorkerEvent,
+    WorkerListing, WorkerRecord, WorkerState,
+};
+use crate::render;
 use crate::render::table::table;
-use crate::report::SCHEMA_VERSION;
-use crate::workers::breaker::Breaker;
-use crate::workers::record::{HeartbeatUpdate, ProcessId, Registration, WorkerEvent, WorkerRecord};
 use crate::workers::store::Store;
-use crate::workers::{Selection, WorkerListing, WorkerState, commands};
-use crate::{Error, Options, Run, render};
+use crate::workers::{Selection, commands};
 
 impl Common {
     fn confirm(&self, id: &str, event: &str, line: String) -> Result<u8, Error> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Common, QuietLimits, list};
-use crate::Error;
+use crate::base::Error;
 use crate::cli::countdown::Countdown;
 use crate::sys::interrupt;
 use crate::workers::supervise::Supervisor;

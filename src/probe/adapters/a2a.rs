@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{Adapter, Checking, Endpoint, Setting, due_at, not_reached, require};
 use crate::base::json;
+use crate::model::probe::{Dimension, Health, target};
 use crate::probe::net::{self, Fault};
-use crate::probe::{Dimension, Health, target};
 
 const CARD_PATH: &str = "/.well-known/agent-card.json";
 const LARGEST_ANSWER: usize = 1 << 20;

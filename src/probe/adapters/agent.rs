@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Adapter, Checking, Endpoint, Setting, not_reached, require};
+use crate::model::probe::{Dimension, Health, target};
 use crate::probe::net::{self, Fault};
-use crate::probe::{Dimension, Health, target};
 
 const LARGEST_DOCUMENT: usize = 64 << 10;
 

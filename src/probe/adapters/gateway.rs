@@ -5,7 +5,7 @@
 
 use super::http::Http;
 use super::{Adapter, Checking, Setting};
-use crate::probe::Dimension;
+use crate::model::probe::Dimension;
 use crate::probe::net::Fault;
 
 pub(super) struct Gateway(Http);

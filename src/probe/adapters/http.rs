@@ -3,8 +3,8 @@
 use reqwest::{Method, Response};
 
 use super::{Adapter, Checking, Endpoint, Setting, not_reached};
+use crate::model::probe::{Dimension, Health, target};
 use crate::probe::net::{self, Fault};
-use crate::probe::{Dimension, Health, target};
 use crate::sys::names;
 
 const USUAL_BODY_LIMIT: usize = 64 << 10;

@@ -2,7 +2,8 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::{Either, LocalBoxFuture, select};
@@ -18,9 +19,9 @@ use tokio_util::io::InspectReader;
 use super::mcp_faults::{of_handshake, of_request};
 use super::stdio::{Launch, Server};
 use super::{Adapter, Checking, Endpoint, Setting, due_at, not_reached, require};
+use crate::model::probe::{Dimension, Health, target};
 use crate::probe::net::Fault;
 use crate::probe::oauth::Authority;
-use crate::probe::{Dimension, Health, target};
 
 const LARGEST_ANSWER: usize = 1 << 20;
 const MOST_PAGES: usize = 100;

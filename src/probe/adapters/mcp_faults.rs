@@ -5,7 +5,7 @@ use rmcp::service::{ClientInitializeError, ServiceError};
 use rmcp::transport::DynamicTransportError;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 
-use crate::probe::Health;
+use crate::model::probe::Health;
 use crate::probe::net::{self, Fault};
 
 fn wrong_protocol(cause: impl std::fmt::Display) -> Fault {

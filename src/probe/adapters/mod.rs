@@ -14,9 +14,9 @@ use futures_util::future::LocalBoxFuture;
 use reqwest::{Client, Method, RequestBuilder, Response, Url};
 
 use super::net::{self, Fault, Net};
-use super::target::TargetKind;
-use super::{Dimension, Health, Target};
 use crate::base::text;
+use crate::model::probe::target::{Target, TargetKind};
+use crate::model::probe::{Dimension, Health};
 
 pub(super) type Checking<'a> = LocalBoxFuture<'a, Result<(), Fault>>;
 

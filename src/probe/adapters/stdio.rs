@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use crate::base::text;
+use crate::model::probe::{Health, target};
 use crate::probe::net::{Fault, Net};
-use crate::probe::{Health, target};
 use crate::sys::processes::ProcessTable;
 use crate::sys::signals;
 

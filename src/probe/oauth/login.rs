@@ -11,11 +11,11 @@ use tokio::net::TcpListener;
 use tokio::time::timeout;
 
 use super::{Authority, is_same, refused};
-use crate::Error;
+use crate::base::Error;
 use crate::base::spelling::suggestion;
+use crate::model::probe::target::Grant;
+use crate::model::probe::{Graph, Health};
 use crate::probe::net::{self, Fault, Net};
-use crate::probe::target::Grant;
-use crate::probe::{Graph, Health};
 
 const TIME_TO_SIGN_IN: Duration = Duration::from_secs(300);
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30);

@@ -18,10 +18,10 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::net::{self, Fault, Net};
-use super::target::{Grant, OAuth};
-use super::{Health, Target};
 use crate::base::text;
 use crate::base::time::Moment;
+use crate::model::probe::Health;
+use crate::model::probe::target::{Grant, OAuth, Target};
 use token_file::Tokens;
 
 const LARGEST_ANSWER: usize = 256 << 10;

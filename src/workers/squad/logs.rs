@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::base::text;
+use crate::observe::tail;
 use crate::sys::processes::{Process, ProcessTable};
 use crate::sys::read;
-use crate::tail;
 
 const NOISE: &[&str] = &[
     "heartbeat",

@@ -7,12 +7,11 @@ pub(super) mod tasks;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::model::{Presence, WorkerFacts};
-use super::row::ObservedWorker;
-use super::{WorkerRow, WorkerSource, WorkerState, breaker};
-use crate::Options;
 use crate::base::text;
 use crate::base::time::{self, Moment};
+use crate::model::{
+    ObservedWorker, Options, Presence, WorkerFacts, WorkerRow, WorkerSource, WorkerState, breaker,
+};
 use crate::observe::command_line::script_arguments;
 use crate::sys::processes::{Process, ProcessTable};
 use heartbeat::HeartbeatFile;

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::Severity;
+use super::probe::Graph;
+use super::{ExternalCheck, Severity};
 use crate::base::time;
-use crate::config::ExternalCheck;
-use crate::probe::Graph;
 
 /// Choices for a [`Doctor`](crate::Doctor). Start from `Options::default()`.
 #[derive(Debug, Clone)]

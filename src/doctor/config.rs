@@ -1,16 +1,17 @@
 //! The operator's configuration file. It is read only from where the operator says.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use serde::Deserialize;
 
 use crate::base::time::Period;
-use crate::base::{spelling, text, yaml};
+use crate::base::{Error, spelling, text, yaml};
+use crate::checks;
 use crate::layout::List;
-use crate::probe::{Graph, Target};
+use crate::model::probe::Graph;
+use crate::model::probe::target::Target;
+use crate::model::{ExternalCheck, Options};
 use crate::sys::read;
-use crate::{Error, Options, checks};
 
 const VERSION: u32 = 1;
 
@@ -51,31 +52,6 @@ struct Thresholds {
     smoke_timeout: Option<Period>,
     /// The share of the space and of the inodes that should be available.
     least_disk_percent: Option<f64>,
-}
-
-/// A program that gets the run's path as its last argument, and prints findings as JSON.
-#[derive(Debug, Clone, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ExternalCheck {
-    /// For `--only` and `--skip`.
-    pub id: String,
-    pub title: Option<String>,
-    /// The program and its arguments: a list, or one text that is split as a shell would.
-    command: List<String>,
-    /// The limit for the check, and for each of its repairs: 60s.
-    timeout: Option<Period>,
-    #[serde(skip)]
-    pub words: Vec<String>,
-    /// The configuration's folder, in which it runs.
-    #[serde(skip)]
-    pub folder: PathBuf,
-}
-
-impl ExternalCheck {
-    pub fn limit(&self) -> Duration {
-        self.timeout.map_or(Duration::from_secs(60), Duration::from)
-    }
 }
 
 impl Options {

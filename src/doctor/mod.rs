@@ -1,26 +1,30 @@
 //! `diagnose` and `fix`: all that a front end or an embedding program calls.
 
+mod config;
+mod open;
+mod probe;
+
+#[cfg(test)]
+pub(crate) use config::Config;
+
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::base::Error;
 use crate::base::spelling::suggestion;
-use crate::checks::{self, invariant};
-use crate::finding::Action;
-use crate::fleet::{FoundRuns, Reports};
-use crate::judge::LeftoverVerdict;
+use crate::checks::{self, Check, invariant};
 use crate::layout::Family;
-use crate::observe::{CommonScan, Environment, Observer, Scope};
-use crate::probe::{self, ProbeResults};
+use crate::model::probe::ProbeResults;
+use crate::model::{
+    Action, CheckReport, CheckStatus, Environment, Finding, LeftoverVerdict, Options, Outcome,
+    RepairOutcome, Report, Reports, Run, SCHEMA_VERSION, Snapshot,
+};
+use crate::observe::{CommonScan, FoundRuns, Observer, Scope};
 use crate::repairs::journal::Occasion;
 use crate::repairs::{self, Consent, Repairer};
-use crate::report::SCHEMA_VERSION;
 use crate::sys::{interrupt, parallel, progress};
-use crate::{
-    Check, CheckReport, CheckStatus, Error, Finding, Options, Outcome, RepairOutcome, Report, Run,
-    Snapshot,
-};
 
 /// A repair can uncover what a stale lock hid, so a fix plans a second time.
 const ROUNDS: usize = 2;
@@ -255,7 +259,7 @@ impl Doctor {
     fn probe(&self) -> Result<Arc<Result<ProbeResults, String>>, Error> {
         let targets =
             self.options.targets.as_ref().filter(|_| self.options.selects(checks::DEPENDENCIES));
-        match targets.map_or_else(|| Ok(ProbeResults::default()), probe::probe) {
+        match targets.map_or_else(|| Ok(ProbeResults::default()), crate::probe::probe) {
             Err(error @ Error::Interrupted(_)) => Err(error),
             probed => Ok(Arc::new(probed.map_err(|error| error.to_string()))),
         }

@@ -265,7 +265,7 @@ impl Target {
     }
 
     /// Names the first key that breaks a rule, and the rule.
-    pub(super) fn fault(&self) -> Option<(&'static str, &'static str)> {
+    pub fn fault(&self) -> Option<(&'static str, &'static str)> {
         const VERSIONS: [&str; 6] =
             ["", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"];
         let (http, mcp) =

@@ -1,14 +1,10 @@
 //! The targets of a file as a graph, in which a shared one appears once.
 
-use std::path::{Path, PathBuf};
-
-use serde::Deserialize;
+use std::path::PathBuf;
 
 use super::target::{Relationship, Target};
-use crate::Error;
 use crate::base::spelling::suggestion;
-use crate::base::{text, yaml};
-use crate::sys::read;
+use crate::base::text;
 
 const MOST_AT_ONCE: usize = 16;
 const DEEPEST: usize = 64;
@@ -42,28 +38,7 @@ pub(crate) struct Edge {
     reference: Option<(String, String)>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct File {
-    version: String,
-    concurrency: Option<usize>,
-    targets: Vec<Target>,
-}
-
 impl Graph {
-    /// Paths in such a file are from the current folder, as AgentHealth has them.
-    pub fn load(path: &Path) -> Result<Self, Error> {
-        read::named_file(path, |text| match yaml::parse::<File>(text)? {
-            file if file.version != "v1" => Err("version: this release reads v1".to_owned()),
-            file if file.targets.is_empty() => Err("targets: there is none".to_owned()),
-            file => Self::new(
-                file.targets,
-                file.concurrency,
-                std::env::current_dir().unwrap_or_default(),
-            ),
-        })
-    }
-
     /// The error gives the place and the cause.
     pub fn new(
         targets: Vec<Target>,

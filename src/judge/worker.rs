@@ -2,123 +2,14 @@
 
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
-
-use crate::Options;
 use crate::base::time::{age, rounded};
-
-/// How many intervals may pass without a heartbeat.
-const MISSED_BEATS: u32 = 3;
+use crate::model::{Activity, Liveness, Options, Presence, WorkerFacts, WorkerState};
 
 /// The share of a core below which the helpers of an agent that has gone are only ticking over.
 const REAL_WORK: f64 = 0.2;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Liveness {
-    Alive,
-    #[default]
-    Stopped,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Activity {
-    Working,
-    Idle,
-    Slow,
-    Stuck,
-    Dead,
-    #[default]
-    Unknown,
-}
-
-/// From best to worst.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Default,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum WorkerState {
-    #[default]
-    Healthy,
-    Degraded,
-    Stuck,
-    Failing,
-    Terminated,
-}
-
-impl WorkerState {
-    /// One step down at a time, or back to healthy from anything but the end.
-    pub fn successors(self) -> &'static [Self] {
-        match self {
-            Self::Healthy => &[Self::Degraded],
-            Self::Degraded => &[Self::Stuck, Self::Healthy],
-            Self::Stuck => &[Self::Failing, Self::Healthy],
-            Self::Failing => &[Self::Terminated, Self::Healthy],
-            Self::Terminated => &[],
-        }
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) enum Presence {
-    /// It gave no pid, or is on another host.
-    #[default]
-    Unchecked,
-    Running,
-    /// With the evidence.
-    Gone(String),
-}
-
-/// What two scans of its process tree showed.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct CpuUse {
-    pub busy_children: usize,
-    pub is_busy_itself: bool,
-    /// Of one core, for the whole tree.
-    pub share: f64,
-}
-
-#[derive(Debug, Clone, Default)]
-pub(super) struct WorkerFacts {
-    pub presence: Presence,
-    /// Why its own account of itself is missing.
-    pub unreadable: Option<String>,
-    /// The last heartbeat, and the interval.
-    pub heartbeat: Option<(SystemTime, Duration)>,
-    /// Why it has nothing to do at present.
-    pub resting: Option<String>,
-    pub agent_is_gone: bool,
-    pub cpu: CpuUse,
-    /// The last real activity, and what that was.
-    pub last_activity: Option<(SystemTime, &'static str)>,
-    /// A state that it has at least, and why.
-    pub floor: Option<(WorkerState, String)>,
-}
-
-impl WorkerFacts {
-    pub fn note_activity(&mut self, at: Option<SystemTime>, what: &'static str) {
-        self.last_activity = self.last_activity.max(at.map(|at| (at, what)));
-    }
-
-    pub fn has_missed_beats(&self, now: SystemTime) -> bool {
-        self.heartbeat
-            .is_some_and(|(last, interval)| age(last, now) > interval.saturating_mul(MISSED_BEATS))
-    }
-}
-
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct WorkerVerdict {
+pub(crate) struct WorkerVerdict {
     pub liveness: Liveness,
     pub activity: Activity,
     pub state: WorkerState,
@@ -126,7 +17,11 @@ pub(super) struct WorkerVerdict {
     pub because: String,
 }
 
-pub(super) fn derive(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> WorkerVerdict {
+pub(crate) fn judge_worker(
+    evidence: &WorkerFacts,
+    options: &Options,
+    now: SystemTime,
+) -> WorkerVerdict {
     let has_missed_beats = evidence.has_missed_beats(now);
     let is_alive = match evidence.presence {
         Presence::Running => !has_missed_beats,
@@ -195,7 +90,8 @@ fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Acti
 
 #[cfg(test)]
 mod tests {
-    use super::{Activity::*, Liveness::*, *};
+    use super::*;
+    use crate::model::{Activity::*, CpuUse, Liveness::*};
 
     const MINUTE: Duration = Duration::from_secs(60);
 
@@ -204,7 +100,7 @@ mod tests {
     }
 
     fn verdict(evidence: &WorkerFacts) -> (Liveness, Activity, WorkerState) {
-        let verdict = derive(evidence, &Options::default(), ago(0));
+        let verdict = judge_worker(evidence, &Options::default(), ago(0));
         (verdict.liveness, verdict.activity, verdict.state)
     }
 

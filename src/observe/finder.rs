@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::base::{Fact, text};
+use crate::base::{Error, Fact, text};
 use crate::layout::{self, Layout, Pattern, Recognise};
+use crate::model::Run;
 use crate::observe::matching;
 use crate::sys::read;
-use crate::{Error, Run};
 
 /// Finds runs among a set of layouts.
 pub(crate) struct Finder {
@@ -23,7 +23,7 @@ impl Finder {
 
     /// With a chosen layout, any folder that is named is a run of it.
     pub fn new(chosen: Option<&Path>) -> Result<Self, Error> {
-        Ok(match chosen.map(layout::named).transpose()? {
+        Ok(match chosen.map(super::layouts::named_layout).transpose()? {
             Some((layout, word)) => Self { layouts: vec![layout], chosen: Some(word) },
             None => Self::builtin(),
         })

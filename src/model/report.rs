@@ -6,11 +6,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::{Finding, Outcome, QueueState, Severity, Snapshot, WorkerRow};
 use crate::base::text;
 use crate::layout::Stage;
-use crate::snapshot::QueueState;
-use crate::workers::WorkerRow;
-use crate::{Finding, Outcome, Severity, Snapshot};
 
 pub(crate) const SCHEMA_VERSION: u32 = 1;
 pub(crate) const BROKEN_SUM_EXIT: u8 = 12;

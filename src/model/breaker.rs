@@ -17,10 +17,6 @@ pub(crate) struct Breaker {
     pub cooldown_s: Option<f64>,
 }
 
-impl super::store::Stored for Breaker {
-    const FOLDER: &str = "breakers";
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Circuit {

@@ -3,9 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::Error;
 use crate::base::text;
-use crate::finder::Finder;
 use crate::layout::{DOCTOR_FOLDER, Layout};
 
 /// A folder that holds a pipeline's state, with the layout that describes it.
@@ -30,16 +28,6 @@ impl Run {
             path,
             layout,
         }
-    }
-
-    /// Opens the run at `path`, with the built-in layout that fits it.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Finder::builtin().open(path.as_ref())
-    }
-
-    /// Opens the run at `path` with a built-in layout by its name, or with a layout file.
-    pub fn open_as(path: impl AsRef<Path>, layout: impl AsRef<Path>) -> Result<Self, Error> {
-        Finder::new(Some(layout.as_ref()))?.open(path.as_ref())
     }
 
     /// The absolute path, with symlinks resolved.

@@ -2,11 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::breaker::BreakerView;
-use super::model::WorkerFacts;
-use super::{Activity, Liveness, WorkerState};
 use crate::base::time::Moment;
 use crate::sys::processes::Process;
 
@@ -18,6 +16,63 @@ pub(crate) enum WorkerSource {
     #[default]
     Registered,
     Squad,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Liveness {
+    Alive,
+    #[default]
+    Stopped,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Activity {
+    Working,
+    Idle,
+    Slow,
+    Stuck,
+    Dead,
+    #[default]
+    Unknown,
+}
+
+/// From best to worst.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Default,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum WorkerState {
+    #[default]
+    Healthy,
+    Degraded,
+    Stuck,
+    Failing,
+    Terminated,
+}
+
+impl WorkerState {
+    /// One step down at a time, or back to healthy from anything but the end.
+    pub fn successors(self) -> &'static [Self] {
+        match self {
+            Self::Healthy => &[Self::Degraded],
+            Self::Degraded => &[Self::Stuck, Self::Healthy],
+            Self::Stuck => &[Self::Failing, Self::Healthy],
+            Self::Failing => &[Self::Terminated, Self::Healthy],
+            Self::Terminated => &[],
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -78,9 +133,22 @@ impl WorkerRow {
     }
 }
 
-/// A row before its verdict.
-#[derive(Debug, Default)]
-pub(super) struct ObservedWorker {
-    pub row: WorkerRow,
-    pub evidence: WorkerFacts,
+#[derive(Debug, Serialize)]
+pub(crate) struct WorkerListing {
+    pub schema_version: u32,
+    pub workers: Vec<WorkerRow>,
+}
+
+impl WorkerListing {
+    pub fn exit_code(&self) -> u8 {
+        self.workers.iter().map(WorkerRow::exit_code).max().unwrap_or(0)
+    }
+}
+
+/// One thing that was done to a worker.
+#[derive(Debug, Serialize)]
+pub(crate) struct WorkerAction {
+    pub id: String,
+    pub event: &'static str,
+    pub detail: String,
 }

@@ -1,0 +1,33 @@
+//! Loads and probes a file of targets.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::base::{Error, yaml};
+use crate::model::probe::Graph;
+use crate::model::probe::target::Target;
+use crate::sys::read;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    version: String,
+    concurrency: Option<usize>,
+    targets: Vec<Target>,
+}
+
+impl Graph {
+    /// Paths in such a file are from the current folder, as AgentHealth has them.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        read::named_file(path, |text| match yaml::parse::<File>(text)? {
+            file if file.version != "v1" => Err("version: this release reads v1".to_owned()),
+            file if file.targets.is_empty() => Err("targets: there is none".to_owned()),
+            file => Self::new(
+                file.targets,
+                file.concurrency,
+                std::env::current_dir().unwrap_or_default(),
+            ),
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! What is looked at once for each call: the connector, its variables, the disk and the probes.
+
+use std::sync::Arc;
+
+use super::probe::ProbeResults;
+use crate::base::Fact;
+use crate::base::secrets::Secrets;
+use crate::sys::disk::DiskSpace;
+
+pub(crate) struct Environment {
+    pub connector: Fact<ConnectorFacts>,
+    pub secrets: Secrets,
+    pub smoke: SmokeTest,
+    /// The error says why there is no result.
+    pub probed: Arc<Result<ProbeResults, String>>,
+    pub disk_space: Result<DiskSpace, String>,
+    pub least_disk_percent: f64,
+    /// Why workers may be out of sight, if they may.
+    pub out_of_sight: Option<String>,
+    pub plugin_root: Option<std::path::PathBuf>,
+}
+
+pub(crate) struct ConnectorFacts {
+    pub headings: Vec<String>,
+    /// The variables that it mentions and that are unset or empty.
+    pub unset: Vec<(String, VariableNeed)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum VariableNeed {
+    /// It has a default, or the file or the shell sets it.
+    No,
+    /// It is used only in examples, comments or single quotes.
+    Unclear,
+    Yes,
+}
+
+pub(crate) enum SmokeTest {
+    NotRun(String),
+    Passed,
+    Failed {
+        what: String,
+        /// The last lines that the adapter wrote, without secrets.
+        last_words: String,
+    },
+}

@@ -1,0 +1,52 @@
+//! Facts about the files that lie outside the queues.
+
+use std::path::PathBuf;
+
+use crate::base::Fact;
+use crate::sys::read::Entry;
+
+#[derive(Default)]
+pub(crate) struct FileFacts {
+    /// For each of the layout's `prepared`, whether it can be opened.
+    pub prepared: Vec<Fact<()>>,
+    /// For each of the layout's `required`, whether it exists.
+    pub required: Vec<Fact<()>>,
+    pub unpaired: Vec<UnpairedFile>,
+    /// Names a place where pairs could not be looked for.
+    pub unsearched: Option<String>,
+}
+
+/// A file without its partner.
+pub(crate) struct UnpairedFile {
+    /// Its place among the layout's `paired`.
+    pub pair: usize,
+    pub path: PathBuf,
+    pub partner: PathBuf,
+    pub is_fresh: bool,
+}
+
+/// A gate whose verdict is PASS.
+#[derive(Debug)]
+pub(crate) struct PassedGate {
+    pub name: String,
+    pub recorded: Option<String>,
+    /// Where a report is looked for when none is recorded.
+    pub pattern: String,
+    pub has_report: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Results {
+    pub findings_folder: PathBuf,
+    pub verdicts_folder: PathBuf,
+    /// The errors name the folder and the cause.
+    pub findings: Result<Vec<Entry>, String>,
+    pub verdicts: Result<Vec<Validation>, String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Validation {
+    pub file: Entry,
+    /// The error says why the file is no verdict.
+    pub passed: Result<bool, Box<str>>,
+}

@@ -1,0 +1,49 @@
+//! Plain data: no I/O, no clock, and no knowledge of who produces it.
+
+pub(crate) mod breaker;
+mod counters;
+mod environment;
+mod external_check;
+mod files;
+mod finding;
+mod leftover;
+mod log;
+mod options;
+pub(crate) mod probe;
+mod processes;
+mod queue_state;
+mod record;
+mod report;
+mod reports;
+mod run;
+mod snapshot;
+mod span;
+mod worker;
+mod worker_facts;
+
+pub(crate) use counters::{
+    CounterReading, CounterStatus, CounterVerdict, CounterVerdicts, Recorded, SumVerdict,
+};
+pub(crate) use environment::{ConnectorFacts, Environment, SmokeTest, VariableNeed};
+pub(crate) use external_check::ExternalCheck;
+pub(crate) use files::{FileFacts, PassedGate, Results, UnpairedFile, Validation};
+pub(crate) use finding::Action;
+pub use finding::{Finding, Outcome, Repair, Severity};
+pub(crate) use leftover::{Holder, Leftover, LeftoverVerdict, Owner};
+pub(crate) use log::RecentLog;
+pub use options::Options;
+pub(crate) use processes::{RunProcess, RunProcesses};
+pub(crate) use queue_state::{Folder, Folders, QueueState, StateFile};
+pub(crate) use record::{HeartbeatUpdate, ProcessId, Registration, WorkerEvent, WorkerRecord};
+pub(crate) use report::{BROKEN_SUM_EXIT, SCHEMA_VERSION};
+pub use report::{
+    CheckReport, CheckStatus, Progress, RepairOutcome, RepairReport, Report, Status, Summary,
+};
+pub(crate) use reports::{Reports, worst_exit_code};
+pub use run::Run;
+pub use snapshot::Snapshot;
+pub(crate) use span::Span;
+pub(crate) use worker::{
+    Activity, Liveness, WorkerAction, WorkerListing, WorkerRow, WorkerSource, WorkerState,
+};
+pub(crate) use worker_facts::{CpuUse, ObservedWorker, Presence, WorkerFacts};

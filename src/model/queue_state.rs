@@ -1,0 +1,126 @@
+//! The part of a run that workers change: the state file, the queues and the leftovers.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::Leftover;
+use crate::base::{Fact, json, text};
+use crate::layout::{Family, Layout, Queue, Stage, When};
+use crate::sys::read::{Entry, Stamp};
+
+/// The part of a run that workers change.
+#[derive(Debug, Clone)]
+pub(crate) struct QueueState {
+    pub state: Fact<StateFile>,
+    pub queues: Vec<Folders>,
+    pub leftovers: Vec<Leftover>,
+    /// Folders in which leftovers could not be looked for, with the cause.
+    pub unsearched: Vec<(Family, PathBuf, String)>,
+}
+
+impl QueueState {
+    pub fn state_value(&self) -> Option<&Value> {
+        self.state.present().map(|state| &state.value)
+    }
+
+    /// With no condition, a part of the layout always applies.
+    pub fn applies(&self, when: Option<&When>) -> bool {
+        when.is_none_or(|when| when.holds(self.state_value()))
+    }
+
+    pub fn counters(&self, layout: &Layout) -> Option<&Map<String, Value>> {
+        json::object(self.state_value()?, &layout.state.as_ref()?.counters)
+    }
+
+    pub fn folders(&self) -> impl Iterator<Item = &Folder> {
+        self.queues.iter().flat_map(|queue| &queue.0)
+    }
+
+    pub fn folder(&self, path: &Path) -> Option<&Folder> {
+        self.folders().find(|folder| folder.path == path)
+    }
+
+    pub fn has_item(&self, path: &Path) -> bool {
+        let folder = path.parent().and_then(|parent| self.folder(parent));
+        let items = folder.and_then(|folder| folder.items().ok()).unwrap_or_default();
+        items.binary_search_by_key(&path.file_name(), |item| Some(&item.name)).is_ok()
+    }
+
+    /// Whether the queue is in its working step, and has items that a worker would take.
+    pub fn awaits_work(&self, queue: &Queue, folders: &Folders) -> bool {
+        let is_worked =
+            queue.worked_when.as_ref().is_some_and(|when| when.holds(self.state_value()));
+        is_worked && folders.takeable(queue).next().is_some()
+    }
+
+    /// Whether no move and no counter step lies between the two.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.state == other.state && self.queues == other.queues
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct StateFile {
+    pub bytes: Vec<u8>,
+    pub value: Value,
+    pub stamp: Stamp,
+}
+
+/// The folders of one queue.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Folders(pub Vec<Folder>);
+
+impl Folders {
+    pub fn at(&self, stage: Stage) -> Option<&Folder> {
+        self.0.iter().find(|folder| folder.stage == stage)
+    }
+
+    /// The items of the folders that could be read.
+    pub fn items(&self) -> impl Iterator<Item = (&Folder, &Entry)> {
+        self.0.iter().flat_map(|folder| {
+            let items = folder.items().unwrap_or_default();
+            items.iter().map(move |item| (folder, item))
+        })
+    }
+
+    /// The pending items that a worker would claim.
+    pub fn takeable<'a>(&'a self, queue: &'a Queue) -> impl Iterator<Item = &'a Entry> {
+        let pending =
+            self.at(Stage::Pending).and_then(|folder| folder.items().ok()).unwrap_or_default();
+        pending
+            .iter()
+            .filter(|item| queue.takes.as_ref().is_none_or(|takes| takes.matches(&item.name)))
+    }
+
+    /// Names the first folder that could not be read, and the cause.
+    pub fn unreadable(&self) -> Option<String> {
+        self.0.iter().find_map(|folder| folder.items().err())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Folder {
+    pub stage: Stage,
+    pub path: PathBuf,
+    pub listing: Fact<Arc<Vec<Entry>>>,
+    pub is_symlink: bool,
+    /// Whether a symlink takes it out of the run.
+    pub is_outside: bool,
+    /// Whether the folder above it is missing too.
+    pub lost_its_parent: bool,
+}
+
+impl Folder {
+    /// A missing folder is empty; an unreadable one is not.
+    pub fn items(&self) -> Result<&[Entry], String> {
+        match &self.listing {
+            Fact::Present(items) => Ok(items),
+            Fact::Absent => Ok(&[]),
+            Fact::Unreadable(cause) => {
+                Err(format!("{} cannot be read: {cause}", text::of_path(&self.path)))
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! What is stored about one worker.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::WorkerState;
+use crate::base::time::Moment;
+use crate::sys::processes::{Process, ProcessTable};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct WorkerRecord {
+    /// None for a worker that was only supervised.
+    pub registration: Option<Registration>,
+    #[serde(default)]
+    pub nudges: u64,
+    #[serde(default)]
+    pub escalations: u64,
+    /// How far `supervise` has climbed: 1 after a nudge, 2 after an escalation.
+    #[serde(default)]
+    pub rung: u8,
+    #[serde(default)]
+    pub history: Vec<WorkerEvent>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Registration {
+    pub kind: String,
+    pub host: String,
+    pub pid_namespace: Option<String>,
+    pub process: Option<ProcessId>,
+    /// The `exec` that beats for it.
+    pub wrapper: Option<ProcessId>,
+    #[serde(default)]
+    pub restarts: bool,
+    pub interval_s: f64,
+    pub started_at: Moment,
+    pub last_heartbeat: Moment,
+    pub last_progress: Moment,
+    pub task: Option<String>,
+    pub phase: Option<String>,
+    pub progress: Option<u8>,
+    /// Set by `transition`, until the worker recovers.
+    pub declared: Option<WorkerState>,
+    pub ended_at: Option<Moment>,
+    pub exit_code: Option<i32>,
+}
+
+/// A pid, with what tells its process from a later one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ProcessId {
+    pub pid: u32,
+    /// By the process table, or when the pid was given if the table did not show it.
+    pub started_at: Moment,
+}
+
+impl ProcessId {
+    pub fn find(self, table: &ProcessTable) -> Option<&Process> {
+        table.get(self.pid).filter(|process| process.is_same_as(self.started_at.0))
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct WorkerEvent {
+    pub at: Moment,
+    /// `nudge`, `escalate`, `terminate`, `restart`, `exit` or `transition`.
+    pub event: String,
+    pub detail: String,
+}
+
+/// What a heartbeat says beside being one.
+#[derive(Debug, Default)]
+pub(crate) struct HeartbeatUpdate {
+    pub task: Option<String>,
+    pub phase: Option<String>,
+    pub progress: Option<u8>,
+}
+
+impl Registration {
+    pub fn interval(&self) -> Duration {
+        Duration::try_from_secs_f64(self.interval_s).unwrap_or_default()
+    }
+}

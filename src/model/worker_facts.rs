@@ -1,0 +1,63 @@
+//! What is known about one worker, before its verdict.
+
+use std::time::{Duration, SystemTime};
+
+use super::{WorkerRow, WorkerState};
+use crate::base::time::age;
+
+/// How many intervals may pass without a heartbeat.
+const MISSED_BEATS: u32 = 3;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) enum Presence {
+    /// It gave no pid, or is on another host.
+    #[default]
+    Unchecked,
+    Running,
+    /// With the evidence.
+    Gone(String),
+}
+
+/// What two scans of its process tree showed.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct CpuUse {
+    pub busy_children: usize,
+    pub is_busy_itself: bool,
+    /// Of one core, for the whole tree.
+    pub share: f64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct WorkerFacts {
+    pub presence: Presence,
+    /// Why its own account of itself is missing.
+    pub unreadable: Option<String>,
+    /// The last heartbeat, and the interval.
+    pub heartbeat: Option<(SystemTime, Duration)>,
+    /// Why it has nothing to do at present.
+    pub resting: Option<String>,
+    pub agent_is_gone: bool,
+    pub cpu: CpuUse,
+    /// The last real activity, and what that was.
+    pub last_activity: Option<(SystemTime, &'static str)>,
+    /// A state that it has at least, and why.
+    pub floor: Option<(WorkerState, String)>,
+}
+
+impl WorkerFacts {
+    pub fn note_activity(&mut self, at: Option<SystemTime>, what: &'static str) {
+        self.last_activity = self.last_activity.max(at.map(|at| (at, what)));
+    }
+
+    pub fn has_missed_beats(&self, now: SystemTime) -> bool {
+        self.heartbeat
+            .is_some_and(|(last, interval)| age(last, now) > interval.saturating_mul(MISSED_BEATS))
+    }
+}
+
+/// A row before its verdict.
+#[derive(Debug, Default)]
+pub(crate) struct ObservedWorker {
+    pub row: WorkerRow,
+    pub evidence: WorkerFacts,
+}
