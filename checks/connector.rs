@@ -1,7 +1,7 @@
 //! The connector is missing, or its smoke test fails.
 
 use super::Check;
-use crate::base::text;
+use crate::base::{ReadError, text};
 use crate::layout::Layout;
 use crate::model::{Finding, Outcome, Severity, SmokeTest, Snapshot, VariableNeed};
 
@@ -41,7 +41,7 @@ impl Check for Connector {
                 Severity::Critical,
                 format!("there is no readable {file}"),
             );
-            let cause = snapshot.environment.connector.cause().unwrap_or_default();
+            let cause = snapshot.environment.connector.cause().unwrap_or(&ReadError::Missing);
             return finding.path(file.path()).cause(cause).advice(advice).into();
         };
         let mut outcome = match &snapshot.environment.smoke {

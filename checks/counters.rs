@@ -59,7 +59,7 @@ impl Check for Counters {
 fn comparison(snapshot: &Snapshot, reading: &CounterReading) -> String {
     let files = &snapshot.layout().counters[reading.counter].files;
     let counted = match (&reading.counted, &files[..]) {
-        (Err(problem), _) => problem.clone(),
+        (Err(problem), _) => problem.to_string(),
         (Ok(count), []) if count.low < count.high => {
             format!("the verdicts give {} to {}", count.low, count.high)
         }

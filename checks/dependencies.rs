@@ -36,7 +36,7 @@ impl Check for Dependencies {
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let batch = match &*snapshot.environment.probed {
             Ok(batch) => batch,
-            Err(cause) => return Outcome::unknown(cause),
+            Err(cause) => return Outcome::unknown(cause.to_string()),
         };
         let mut outcome = Outcome::pass();
         for result in &batch.results {

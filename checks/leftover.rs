@@ -46,11 +46,9 @@ pub(super) fn with_repair(
 
 /// An outcome that is undecided if some place could not be searched.
 pub(super) fn searched(snapshot: &Snapshot, family: Family) -> Outcome {
-    let mut blind =
-        snapshot.queue_state.unsearched.iter().filter(|(searched_for, ..)| *searched_for == family);
-    blind.next().map_or_else(Outcome::pass, |(_, path, cause)| {
-        Outcome::unknown(format!("{} cannot be read: {cause}", text::of_path(path)))
-    })
+    let mut places = snapshot.queue_state.unsearched.iter();
+    let place = places.find(|(searched_for, _)| *searched_for == family);
+    place.map_or_else(Outcome::pass, |(_, place)| Outcome::unknown(place))
 }
 
 fn decoded_name(judged: &LeftoverVerdict) -> Option<String> {

@@ -67,8 +67,10 @@ pub(crate) fn undo(
 
 /// A heal since then does not hide it.
 fn last_fix(run: &Run) -> Result<Option<JournalEntry>, Error> {
-    for (_, folder) in journal::numbered_folders(run).map_err(Error::Refused)?.iter().rev() {
-        let entry = JournalEntry::read(folder).map_err(Error::Refused)?;
+    for (_, folder) in
+        journal::numbered_folders(run).map_err(|cause| Error::Refused(cause.into()))?.iter().rev()
+    {
+        let entry = JournalEntry::read(folder).map_err(|cause| Error::Refused(cause.into()))?;
         if let Some(entry) =
             entry.filter(|entry| matches!(entry.header.occasion, Occasion::Fix | Occasion::Restore))
         {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::format::{Header, JournalLine, VERSION};
 use super::{CHANGES_FILE, Change, journal_folder};
-use crate::base::{Fact, text};
+use crate::base::{Fact, ReadError, Unreadable, text};
 use crate::model::Run;
 use crate::sys::read::{self, FileKind, MIB};
 
@@ -18,18 +18,14 @@ pub(crate) struct JournalEntry {
 }
 
 /// The entries' numbers and folders, oldest first.
-pub(crate) fn numbered_folders(run: &Run) -> Result<Vec<(u64, PathBuf)>, String> {
+pub(crate) fn numbered_folders(run: &Run) -> Result<Vec<(u64, PathBuf)>, Unreadable> {
     let journal = journal_folder(run);
     if journal.is_symlink() || run.doctor_folder().is_symlink() {
-        return Err(format!("{} lies behind a symlink", text::of_path(&journal)));
+        return Err(ReadError::content("it lies behind a symlink").at(journal));
     }
-    let entries = match read::entries(&journal, |_| true) {
-        Fact::Absent => Vec::new(),
-        listing => {
-            listing.required().map_err(|cause| format!("{}: {cause}", text::of_path(&journal)))?
-        }
-    };
-    let folders = entries.into_iter().filter(|entry| entry.kind == FileKind::Folder);
+    let entries =
+        read::entries(&journal, |_| true).optional().map_err(|cause| cause.at(&journal))?;
+    let folders = entries.into_iter().flatten().filter(|entry| entry.kind == FileKind::Folder);
     let numbered = folders
         .filter_map(|entry| Some((entry.name.to_str()?.parse().ok()?, journal.join(entry.name))));
     let mut numbered: Vec<(u64, PathBuf)> = numbered.collect();
@@ -38,38 +34,37 @@ pub(crate) fn numbered_folders(run: &Run) -> Result<Vec<(u64, PathBuf)>, String>
 }
 
 impl JournalEntry {
-    /// None for an entry that was cut short before its first line. The error names the file.
-    pub fn read(folder: &Path) -> Result<Option<Self>, String> {
+    /// None for an entry that was cut short before its first line.
+    pub fn read(folder: &Path) -> Result<Option<Self>, Unreadable> {
         let path = folder.join(CHANGES_FILE);
         let bytes = match read::bytes(&path, LARGEST_ENTRY) {
             Fact::Absent => return Ok(None),
             bytes => bytes.required(),
         };
         let entry = bytes.and_then(|bytes| Self::parse(folder, &text::decode(&bytes)));
-        entry.map_err(|cause| format!("{}: {cause}", text::of_path(&path)))
+        entry.map_err(|cause| cause.at(path))
     }
 
-    fn parse(folder: &Path, content: &str) -> Result<Option<Self>, String> {
+    fn parse(folder: &Path, content: &str) -> Result<Option<Self>, ReadError> {
         // A torn line is a change that was never made, since the line comes first.
         let whole = |line: &&str| serde_json::from_str::<serde::de::IgnoredAny>(line).is_ok();
         let mut lines = content.lines().filter(whole);
         let Some(first) = lines.next() else { return Ok(None) };
-        let first: serde_json::Value =
-            serde_json::from_str(first).map_err(|error| error.to_string())?;
+        let first: serde_json::Value = serde_json::from_str(first).map_err(ReadError::content)?;
         if first["version"] != VERSION {
-            return Err(format!(
-                "it has version {}, and this release reads version {VERSION}",
-                first["version"]
-            ));
+            return Err(ReadError::Version {
+                found: first["version"].to_string(),
+                newest: VERSION,
+            });
         }
         let changes = lines.map(|line| match serde_json::from_str::<JournalLine>(line) {
             Ok(line) if line.change.stays_inside() => Ok(line.change),
-            Ok(_) => Err("it names a path outside the run".to_owned()),
-            Err(error) => Err(error.to_string()),
+            Ok(_) => Err(ReadError::content("it names a path outside the run")),
+            Err(error) => Err(ReadError::content(error)),
         });
         Ok(Some(Self {
             folder: folder.to_owned(),
-            header: serde_json::from_value(first).map_err(|error| error.to_string())?,
+            header: serde_json::from_value(first).map_err(ReadError::content)?,
             changes: changes.collect::<Result<_, _>>()?,
         }))
     }

@@ -96,7 +96,7 @@ impl<'a> Journal<'a> {
         let (own, journal) = (doctor_folder(self.run)?, journal_folder(self.run));
         real_folder(&journal)?;
         let last = numbered_folders(self.run)
-            .map_err(NotApplied::Failed)?
+            .map_err(|cause| NotApplied::Failed(cause.into()))?
             .pop()
             .map_or(0, |(number, _)| number);
         let folder = journal.join(format!("{:06}", last.saturating_add(1)));

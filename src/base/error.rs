@@ -1,4 +1,9 @@
-//! Why no report could be made.
+//! Why a call failed, why a file gave no value, and what is wrong with a layout.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+use super::text;
 
 /// A failure of the call itself. What is wrong with a run is a finding, never an error.
 #[derive(Debug, thiserror::Error)]
@@ -34,3 +39,89 @@ impl Error {
         }
     }
 }
+
+/// Why a file gives no value. Its text can follow the file's name.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum ReadError {
+    #[error("it does not exist")]
+    Missing,
+    /// The system's own words.
+    #[error("{1}")]
+    System(ErrorKind, String),
+    #[error("it is a symlink to nothing")]
+    DanglingSymlink,
+    /// With what it is instead, such as "a folder".
+    #[error("it is {0}")]
+    NotAFile(&'static str),
+    #[error("it is over the limit of {}", indicatif::BinaryBytes(*.0))]
+    TooLarge(u64),
+    #[error("it is empty")]
+    Empty,
+    #[error("it holds only zero bytes, as after a power cut")]
+    ZeroBytes,
+    #[error("it is UTF-16, which the pipeline cannot read; save it as UTF-8")]
+    Utf16,
+    #[error("it is nested deeper than {0} levels")]
+    TooDeep(usize),
+    #[error("it is cut off at line {line} column {column}")]
+    CutOff { line: usize, column: usize },
+    #[error("it is not JSON: {0}")]
+    NotJson(String),
+    #[error("it has version {found}, and this release reads version {newest}")]
+    Version { found: String, newest: u32 },
+    /// It breaks a rule of its own format.
+    #[error("{0}")]
+    Content(String),
+}
+
+impl ReadError {
+    pub fn content(rule: impl ToString) -> Self {
+        Self::Content(rule.to_string())
+    }
+
+    pub fn at(self, path: impl Into<PathBuf>) -> Unreadable {
+        Unreadable { path: path.into(), cause: self }
+    }
+}
+
+impl From<io::Error> for ReadError {
+    fn from(error: io::Error) -> Self {
+        Self::System(error.kind(), error.to_string())
+    }
+}
+
+/// A file or folder that gave no value.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{} cannot be read: {cause}", text::of_path(.path))]
+pub(crate) struct Unreadable {
+    pub path: PathBuf,
+    pub cause: ReadError,
+}
+
+/// A fault in a layout, a configuration or a file of targets.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{place}{}{cause}", if .place.is_empty() { "" } else { ": " })]
+pub(crate) struct Invalid {
+    /// A key such as `locks[0].owner`, or a line and column. Empty if the cause names it.
+    pub place: String,
+    pub cause: String,
+}
+
+impl Invalid {
+    pub fn new(place: impl Into<String>, cause: impl Into<String>) -> Self {
+        Self { place: place.into(), cause: cause.into() }
+    }
+}
+
+/// Findings take their texts as `impl Into<String>`.
+macro_rules! into_text {
+    ($($source:ty),*) => {$(
+        impl From<$source> for String {
+            fn from(error: $source) -> Self {
+                error.to_string()
+            }
+        }
+    )*};
+}
+
+into_text!(&ReadError, Unreadable, &Unreadable);

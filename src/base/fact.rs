@@ -2,13 +2,14 @@
 
 use std::io;
 
+use super::ReadError;
+
 /// An unreadable fact is never treated as an absent one.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Fact<T> {
     Present(T),
     Absent,
-    /// With a cause that can follow the file's name.
-    Unreadable(String),
+    Unreadable(ReadError),
 }
 
 impl<T> Fact<T> {
@@ -23,7 +24,7 @@ impl<T> Fact<T> {
         matches!(self, Self::Absent)
     }
 
-    pub fn and_then<U>(self, next: impl FnOnce(T) -> Result<U, String>) -> Fact<U> {
+    pub fn and_then<U>(self, next: impl FnOnce(T) -> Result<U, ReadError>) -> Fact<U> {
         match self {
             Self::Present(value) => next(value).map_or_else(Fact::Unreadable, Fact::Present),
             Self::Absent => Fact::Absent,
@@ -36,19 +37,25 @@ impl<T> Fact<T> {
     }
 
     /// Why there is no value.
-    pub fn cause(&self) -> Option<&str> {
+    pub fn cause(&self) -> Option<&ReadError> {
         match self {
             Self::Present(_) => None,
-            Self::Absent => Some("it does not exist"),
+            Self::Absent => Some(&ReadError::Missing),
             Self::Unreadable(cause) => Some(cause),
         }
     }
 
     /// For a file that has to be there.
-    pub fn required(self) -> Result<T, String> {
+    pub fn required(self) -> Result<T, ReadError> {
+        self.optional()?.ok_or(ReadError::Missing)
+    }
+
+    /// For a file that may be missing.
+    pub fn optional(self) -> Result<Option<T>, ReadError> {
         match self {
-            Self::Present(value) => Ok(value),
-            other => Err(other.cause().unwrap_or_default().to_owned()),
+            Self::Present(value) => Ok(Some(value)),
+            Self::Absent => Ok(None),
+            Self::Unreadable(cause) => Err(cause),
         }
     }
 }
@@ -58,7 +65,7 @@ impl<T> From<io::Result<T>> for Fact<T> {
         match result {
             Ok(value) => Self::Present(value),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Self::Absent,
-            Err(error) => Self::Unreadable(error.to_string()),
+            Err(error) => Self::Unreadable(error.into()),
         }
     }
 }

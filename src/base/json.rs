@@ -8,14 +8,16 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::ReadError;
+
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 const DEEPEST_NESTING: usize = 127;
 
 /// The bytes as UTF-8 of the same length, so that an offset in one is an offset in the other.
 /// jq takes a byte order mark and bytes that are not UTF-8, but not UTF-16.
-pub(crate) fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+pub(crate) fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, ReadError> {
     if let Some(cause) = why_not_text(bytes) {
-        return Err(cause.to_owned());
+        return Err(cause);
     }
     let body = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
     if let (Ok(text), true) = (str::from_utf8(bytes), body.len() == bytes.len()) {
@@ -29,39 +31,34 @@ pub(crate) fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     Ok(text.into())
 }
 
-fn why_not_text(bytes: &[u8]) -> Option<&'static str> {
+fn why_not_text(bytes: &[u8]) -> Option<ReadError> {
     match bytes {
-        _ if bytes.trim_ascii().is_empty() => Some("it is empty"),
-        _ if bytes.iter().all(|byte| *byte == 0) => {
-            Some("it holds only zero bytes, as after a power cut")
-        }
+        _ if bytes.trim_ascii().is_empty() => Some(ReadError::Empty),
+        _ if bytes.iter().all(|byte| *byte == 0) => Some(ReadError::ZeroBytes),
         [0xFF, 0xFE, ..]
         | [0xFE, 0xFF, ..]
         | [1..=255, 0, 1..=255, 0, ..]
-        | [0, 1..=255, 0, 1..=255, ..] => {
-            Some("it is UTF-16, which the pipeline cannot read; save it as UTF-8")
-        }
+        | [0, 1..=255, 0, 1..=255, ..] => Some(ReadError::Utf16),
         _ => None,
     }
 }
 
-/// The error is a cause that can follow a file's name.
-pub(crate) fn parse(bytes: &[u8]) -> Result<Value, String> {
+pub(crate) fn parse(bytes: &[u8]) -> Result<Value, ReadError> {
     let text = text_of(bytes)?;
     serde_json::from_str(&text).or_else(|error| {
         if error.to_string().starts_with("recursion limit") {
-            return Err(format!("it is nested deeper than {DEEPEST_NESTING} levels"));
+            return Err(ReadError::TooDeep(DEEPEST_NESTING));
         }
         let raw: &RawValue = serde_json::from_str(&text).map_err(|error| describe(&error))?;
         Ok(without_odd_values(raw, DEEPEST_NESTING))
     })
 }
 
-fn describe(error: &serde_json::Error) -> String {
+fn describe(error: &serde_json::Error) -> ReadError {
     if error.is_eof() {
-        format!("it is cut off at line {} column {}", error.line(), error.column())
+        ReadError::CutOff { line: error.line(), column: error.column() }
     } else {
-        format!("it is not JSON: {error}")
+        ReadError::NotJson(error.to_string())
     }
 }
 
@@ -118,11 +115,11 @@ pub(crate) fn with_numbers(
     bytes: &[u8],
     path: &str,
     numbers: &[(&str, i64)],
-) -> Result<Vec<u8>, String> {
+) -> Result<Vec<u8>, ReadError> {
     let mut bytes = bytes.to_vec();
     for (name, number) in numbers {
         let (place, text) = edit(&text_of(&bytes)?, path, name, *number)
-            .ok_or_else(|| format!("it has no object `{path}`"))?;
+            .ok_or_else(|| ReadError::Content(format!("it has no object `{path}`")))?;
         bytes.splice(place, text.into_bytes());
     }
     Ok(bytes)

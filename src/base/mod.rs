@@ -10,4 +10,5 @@ pub(crate) mod time;
 pub(crate) mod yaml;
 
 pub use error::Error;
+pub(crate) use error::{Invalid, ReadError, Unreadable};
 pub(crate) use fact::Fact;

@@ -3,13 +3,14 @@
 use serde::de::DeserializeOwned;
 use serde_saphyr::Error;
 
+use super::error::Invalid;
 use super::spelling::suggestion;
 
 const DEEPEST_NESTING: usize = 200;
 const MOST_ALIAS_EVENTS: usize = 100_000;
 
 /// The error gives the line, the column and the cause.
-pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Invalid> {
     let mut options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: DEEPEST_NESTING,
@@ -22,17 +23,17 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_saphyr::from_str_with_options(text, options).map_err(|error| describe(&error))
 }
 
-fn describe(error: &Error) -> String {
+fn describe(error: &Error) -> Invalid {
     let unknown = |what: &str, given: &str, valid: &[&str]| {
         let place = error
             .location()
-            .map_or_else(String::new, |at| format!("line {}, column {}: ", at.line(), at.column()));
+            .map_or_else(String::new, |at| format!("line {}, column {}", at.line(), at.column()));
         let hint = suggestion(given, valid.iter().copied());
-        format!("{place}unknown {what} `{given}`{hint}")
+        Invalid::new(place, format!("unknown {what} `{given}`{hint}"))
     };
     match error.original_error() {
         Error::SerdeUnknownField { field, expected, .. } => unknown("key", field, expected),
         Error::SerdeUnknownVariant { variant, expected, .. } => unknown("value", variant, expected),
-        _ => error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+        _ => Invalid::new("", error.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
     }
 }

@@ -74,7 +74,7 @@ impl Ping {
             serde_json::from_value(target).map_err(|error| Error::Usage(error.to_string()))?;
         let graph = Graph::new(vec![target], None, std::env::current_dir().unwrap_or_default());
         probe_and_print(
-            &graph.map_err(|cause| Error::Usage(cause.replace("targets[0].", "")))?,
+            &graph.map_err(|cause| Error::Usage(cause.to_string().replace("targets[0].", "")))?,
             &self.formats,
         )
     }

@@ -40,14 +40,16 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
 }
 
 fn list(arguments: &Arguments) -> Result<u8, Error> {
-    let folders = journal::numbered_folders(&arguments.target.find()?).map_err(Error::Refused)?;
+    let folders = journal::numbered_folders(&arguments.target.find()?)
+        .map_err(|cause| Error::Refused(cause.into()))?;
     let (mut documents, mut shown) = (Vec::new(), String::new());
     for (number, folder) in folders {
         let entry = match JournalEntry::read(&folder) {
             Ok(Some(entry)) => entry,
             Ok(None) => continue,
             Err(problem) => {
-                shown += &format!("{number}  cannot be read: {}\n", escaped(&problem));
+                let problem = problem.to_string();
+                shown += &format!("{number}  {}\n", escaped(&problem));
                 documents.push(json!({"number": number, "error": problem}));
                 continue;
             }

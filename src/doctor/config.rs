@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use crate::base::time::Period;
-use crate::base::{Error, spelling, text, yaml};
+use crate::base::{Error, Invalid, spelling, text, yaml};
 use crate::checks;
 use crate::layout::List;
 use crate::model::probe::Graph;
@@ -63,9 +63,9 @@ impl Options {
 }
 
 impl Config {
-    fn into_options(mut self, path: &Path) -> Result<Options, String> {
+    fn into_options(mut self, path: &Path) -> Result<Options, Invalid> {
         if self.version != VERSION && self.version != "v1" {
-            return Err(format!("version: this release reads version {VERSION}"));
+            return Err(Invalid::new("version", format!("this release reads version {VERSION}")));
         }
         let mut ids: Vec<String> = checks::registry(&Options::default())
             .iter()
@@ -73,9 +73,9 @@ impl Config {
             .collect();
         for (index, check) in self.checks.iter_mut().enumerate() {
             if check.id.is_empty() || check.id.contains([',', ' ']) || ids.contains(&check.id) {
-                return Err(format!(
-                    "checks[{index}].id: `{}` must be one word, which no other check has",
-                    check.id
+                return Err(Invalid::new(
+                    format!("checks[{index}].id"),
+                    format!("`{}` must be one word, which no other check has", check.id),
                 ));
             }
             ids.push(check.id.clone());
@@ -87,26 +87,30 @@ impl Config {
                 words => words.to_vec(),
             };
             if check.words.is_empty() {
-                return Err(format!(
-                    "checks[{index}].command: it is empty, or a quote is not closed"
+                return Err(Invalid::new(
+                    format!("checks[{index}].command"),
+                    "it is empty, or a quote is not closed",
                 ));
             }
         }
         if let Some(id) = self.skip.iter().find(|id| !ids.contains(id)) {
-            return Err(format!(
-                "skip: there is no check `{id}`{}",
-                spelling::suggestion(id, ids.iter().map(String::as_str))
+            return Err(Invalid::new(
+                "skip",
+                format!(
+                    "there is no check `{id}`{}",
+                    spelling::suggestion(id, ids.iter().map(String::as_str))
+                ),
             ));
         }
         if self.ignore.iter().any(|code| code == checks::invariant::CODE) {
-            return Err(format!(
-                "ignore: `{}` is exit 12, and cannot be ignored",
-                checks::invariant::CODE
+            return Err(Invalid::new(
+                "ignore",
+                format!("`{}` is exit 12, and cannot be ignored", checks::invariant::CODE),
             ));
         }
         let (limits, usual) = (self.thresholds, Options::default());
         if limits.least_disk_percent.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
-            return Err("thresholds.least_disk_percent: it must be from 0 to 100".to_owned());
+            return Err(Invalid::new("thresholds.least_disk_percent", "it must be from 0 to 100"));
         }
         let targets =
             Graph::new(self.targets, self.concurrency, path.parent().unwrap_or(path).to_owned())?;

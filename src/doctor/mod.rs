@@ -128,8 +128,8 @@ impl Doctor {
     ) -> Result<Reports, Error> {
         self.validate_selection()?;
         let (probed, scan) = (self.probe()?, CommonScan::new());
-        let examine = |(path, run): (PathBuf, Result<Run, String>)| match run {
-            Err(cause) => Ok((Report::unexamined(&path, cause), None)),
+        let examine = |(path, run): (PathBuf, Result<Run, Error>)| match run {
+            Err(cause) => Ok((Report::unexamined(&path, cause.to_string()), None)),
             Ok(run) => {
                 let environment = self.environment_with(&run, probed.clone())?;
                 let observer = Observer::new(&run, &self.options, environment.clone(), self.scope);
@@ -162,7 +162,7 @@ impl Doctor {
         Ok(Reports {
             schema_version: SCHEMA_VERSION,
             runs,
-            dependencies: Result::clone(&probed).unwrap_or_default(),
+            dependencies: Result::as_ref(&probed).cloned().unwrap_or_default(),
         })
     }
 
@@ -246,7 +246,7 @@ impl Doctor {
     fn environment_with(
         &self,
         run: &Run,
-        probed: Arc<Result<ProbeResults, String>>,
+        probed: Arc<Result<ProbeResults, Error>>,
     ) -> Result<Arc<Environment>, Error> {
         let mut environment = Environment { probed, ..Environment::read(run, &self.options) };
         if self.options.selects(checks::CONNECTOR) {
@@ -256,12 +256,12 @@ impl Doctor {
     }
 
     /// The inner error is a reason for `unknown`.
-    fn probe(&self) -> Result<Arc<Result<ProbeResults, String>>, Error> {
+    fn probe(&self) -> Result<Arc<Result<ProbeResults, Error>>, Error> {
         let targets =
             self.options.targets.as_ref().filter(|_| self.options.selects(checks::DEPENDENCIES));
         match targets.map_or_else(|| Ok(ProbeResults::default()), crate::probe::probe) {
             Err(error @ Error::Interrupted(_)) => Err(error),
-            probed => Ok(Arc::new(probed.map_err(|error| error.to_string()))),
+            probed => Ok(Arc::new(probed)),
         }
     }
 

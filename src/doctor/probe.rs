@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use crate::base::{Error, yaml};
+use crate::base::{Error, Invalid, yaml};
 use crate::model::probe::Graph;
 use crate::model::probe::target::Target;
 use crate::sys::read;
@@ -21,8 +21,8 @@ impl Graph {
     /// Paths in such a file are from the current folder, as AgentHealth has them.
     pub fn load(path: &Path) -> Result<Self, Error> {
         read::named_file(path, |text| match yaml::parse::<File>(text)? {
-            file if file.version != "v1" => Err("version: this release reads v1".to_owned()),
-            file if file.targets.is_empty() => Err("targets: there is none".to_owned()),
+            file if file.version != "v1" => Err(Invalid::new("version", "this release reads v1")),
+            file if file.targets.is_empty() => Err(Invalid::new("targets", "there is none")),
             file => Self::new(
                 file.targets,
                 file.concurrency,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use crate::base::secrets::Secrets;
-use crate::base::{Fact, text, time};
+use crate::base::{Fact, Unreadable, text, time};
 use crate::layout::{Clock, Family, Layout, LeftoverRule, Role};
 use crate::model::{
     Holder, Leftover, LeftoverVerdict, Options, Owner, RecentLog, RunProcess, RunProcesses,
@@ -26,6 +26,12 @@ pub(crate) fn stale_after(layout: &Layout, options: &Options, found: &Leftover) 
     chosen.or(by_rule).unwrap_or_default()
 }
 
+/// What one source of evidence says of an owner.
+enum Sign {
+    Alive(String),
+    Missing(String),
+}
+
 pub(crate) struct OwnerFacts<'a> {
     pub layout: &'a Layout,
     pub options: &'a Options,
@@ -34,7 +40,7 @@ pub(crate) struct OwnerFacts<'a> {
     /// The processes that name each claimed item and draft.
     pub naming: HashMap<PathBuf, Vec<u32>>,
     pub opened_by: HashMap<PathBuf, u32>,
-    pub heartbeats: Result<RecentLog, String>,
+    pub heartbeats: Result<RecentLog, Unreadable>,
     pub out_of_sight: Option<String>,
     /// The id and the task of each registered worker that is alive.
     pub beating: Vec<(String, String)>,
@@ -99,8 +105,8 @@ impl OwnerFacts<'_> {
                 out_of_sight = Some(format!("it is on {host}"))
             }
             Fact::Present(holder) => match self.holder(holder) {
-                Ok(evidence) => return Owner::Live(evidence),
-                Err(absence) => absences.push(absence),
+                Sign::Alive(evidence) => return Owner::Live(evidence),
+                Sign::Missing(absence) => absences.push(absence),
             },
             Fact::Unreadable(cause) => {
                 return Owner::Undecided(format!("its pid cannot be read: {cause}"));
@@ -119,8 +125,8 @@ impl OwnerFacts<'_> {
         let kinds = rule.map_or(&[][..], |rule| &rule.owner.workers);
         if !kinds.is_empty() {
             match self.older_worker(found, kinds, is_long_lived) {
-                Ok(evidence) => return Owner::Live(evidence),
-                Err(absence) => absences.push(absence),
+                Sign::Alive(evidence) => return Owner::Live(evidence),
+                Sign::Missing(absence) => absences.push(absence),
             }
         }
         let mut naming = [&found.path, &found.own_path()]
@@ -165,26 +171,25 @@ impl OwnerFacts<'_> {
         )
     }
 
-    fn holder(&self, holder: &Holder) -> Result<String, String> {
-        let pid = holder.pid.ok_or("it names no valid pid")?;
+    fn holder(&self, holder: &Holder) -> Sign {
+        let Some(pid) = holder.pid else {
+            return Sign::Missing("it names no valid pid".to_owned());
+        };
         let table = &self.processes.table;
         if !table.is_alive(pid) {
-            Err(format!("pid {pid} has ended"))
+            Sign::Missing(format!("pid {pid} has ended"))
         } else if table.get(pid).is_some_and(|process| process.started_clearly_after(holder.since))
         {
-            Err(format!("pid {pid} has been reused: its process started after the pid was written"))
+            Sign::Missing(format!(
+                "pid {pid} has been reused: its process started after the pid was written"
+            ))
         } else {
-            Ok(format!("{} holds it", self.describe(pid)))
+            Sign::Alive(format!("{} holds it", self.describe(pid)))
         }
     }
 
     /// A script that started after the entry was made only waits for it.
-    fn older_worker(
-        &self,
-        found: &Leftover,
-        kinds: &[String],
-        any_age: bool,
-    ) -> Result<String, String> {
+    fn older_worker(&self, found: &Leftover, kinds: &[String], any_age: bool) -> Sign {
         let made =
             if found.family == Family::Lock { found.stamp.modified } else { found.stamp.changed };
         let takers = self
@@ -194,19 +199,21 @@ impl OwnerFacts<'_> {
             .filter(|member| kinds.contains(&self.layout.workers[member.kind].name));
         match takers.min_by_key(|member| member.process.started).map(|member| &member.process) {
             Some(oldest) if any_age => {
-                Ok(format!("{} works on this run", self.describe(oldest.pid)))
+                Sign::Alive(format!("{} works on this run", self.describe(oldest.pid)))
             }
-            Some(oldest) if !oldest.started_clearly_after(made) => {
-                Ok(format!("{} works on this run, and is older than it", self.describe(oldest.pid)))
-            }
-            Some(oldest) => {
-                Err(format!("pid {} is younger than it, and so not its owner", oldest.pid))
-            }
+            Some(oldest) if !oldest.started_clearly_after(made) => Sign::Alive(format!(
+                "{} works on this run, and is older than it",
+                self.describe(oldest.pid)
+            )),
+            Some(oldest) => Sign::Missing(format!(
+                "pid {} is younger than it, and so not its owner",
+                oldest.pid
+            )),
             None => {
                 let workers =
                     self.layout.workers.iter().filter(|worker| kinds.contains(&worker.name));
                 let names = workers.map(|worker| worker.script.as_ref().unwrap_or(&worker.name));
-                Err(format!("no {} works on this run", text::joined(names, " or ")))
+                Sign::Missing(format!("no {} works on this run", text::joined(names, " or ")))
             }
         }
     }
@@ -240,7 +247,7 @@ impl OwnerFacts<'_> {
         let possible: Vec<u32> = old_enough.map(|(pid, _)| *pid).collect();
         match &self.heartbeats {
             _ if !possible.is_empty() => Some(Owner::Possible(possible)),
-            Err(cause) if !window.is_zero() => Some(Owner::Undecided(cause.clone())),
+            Err(cause) if !window.is_zero() => Some(Owner::Undecided(cause.to_string())),
             _ => None,
         }
     }

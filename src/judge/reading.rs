@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::base::text;
+use crate::base::{Unreadable, text};
 use crate::layout::{Counter, Layout, Stage};
 use crate::model::{CounterReading, QueueState, Recorded, Results, Snapshot, Span};
 
@@ -30,10 +30,10 @@ pub(crate) fn readings(
     applying.map(reading).collect()
 }
 
-fn files(queue_state: &QueueState, counter: &Counter) -> Result<Span, String> {
+fn files(queue_state: &QueueState, counter: &Counter) -> Result<Span, Unreadable> {
     let folders = counter.files.iter().filter_map(|path| queue_state.folder(path.path()));
     let counts = folders.map(|folder| folder.items().map(|items| items.len() as i64));
-    counts.sum::<Result<i64, String>>().map(Span::exactly)
+    counts.sum::<Result<i64, Unreadable>>().map(Span::exactly)
 }
 
 /// The PASS of an item that is still on its way is counted when that item is released.
@@ -41,7 +41,7 @@ fn passed_verdicts(
     layout: &Layout,
     queue_state: &QueueState,
     results: &Results,
-) -> Result<Span, String> {
+) -> Result<Span, Unreadable> {
     let (queue, folders) = (&layout.queues[0], &queue_state.queues[0]);
     let mut not_counted = HashSet::new();
     for folder in
@@ -50,7 +50,7 @@ fn passed_verdicts(
         not_counted.extend(folder.items()?.iter().map(|item| queue.id(&item.name)));
     }
     let mut count = Span::default();
-    for verdict in results.verdicts.as_ref().map_err(String::clone)? {
+    for verdict in results.verdicts.as_ref().map_err(Unreadable::clone)? {
         // Inserting also keeps a second file of the same id from counting.
         if not_counted.insert(queue.id(&verdict.file.name)) {
             count.low += i64::from(verdict.passed == Ok(true));

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::Layout;
 use super::validate::validate;
 use crate::base::spelling::suggestion;
-use crate::base::{Error, yaml};
+use crate::base::{Error, Invalid, yaml};
 
 struct Builtin {
     yaml: &'static str,
@@ -24,7 +24,7 @@ pub(crate) fn builtin() -> &'static [Arc<Layout>] {
     &PARSED
 }
 
-pub(crate) fn parse(text: &str) -> Result<Layout, String> {
+pub(crate) fn parse(text: &str) -> Result<Layout, Invalid> {
     let layout = yaml::parse(text)?;
     validate(&layout)?;
     Ok(layout)

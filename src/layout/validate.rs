@@ -1,22 +1,23 @@
 //! The rules that tie a layout's sections together.
 
 use super::{Family, Layout, LeftoverRule, RepairKind, Stage};
+use crate::base::Invalid;
 use crate::base::spelling::suggestion;
 
 const VERSION: u32 = 1;
 
-fn require(holds: bool, place: &str, cause: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(format!("{place}: {cause}")) }
+fn require(holds: bool, place: &str, cause: &str) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid::new(place, cause)) }
 }
 
-fn one_of(name: &str, valid: &[String], place: &str, what: &str) -> Result<(), String> {
+fn one_of(name: &str, valid: &[String], place: &str, what: &str) -> Result<(), Invalid> {
     let hint = suggestion(name, valid.iter().map(String::as_str));
     let cause = format!("`{name}` is not {what}{hint}");
     require(valid.iter().any(|known| known == name), place, &cause)
 }
 
 /// Returns the place and the cause of the first fault.
-pub(super) fn validate(layout: &Layout) -> Result<(), String> {
+pub(super) fn validate(layout: &Layout) -> Result<(), Invalid> {
     let supported = format!("this release reads version {VERSION}");
     require(layout.version == VERSION, "version", &supported)?;
     require(!layout.name.trim().is_empty(), "name", "is empty")?;
@@ -50,7 +51,7 @@ fn queue_folders(layout: &Layout) -> Vec<String> {
     folders.map(|(_, path)| path.to_string()).collect()
 }
 
-fn queues(layout: &Layout) -> Result<(), String> {
+fn queues(layout: &Layout) -> Result<(), Invalid> {
     let folders = queue_folders(layout);
     for (index, folder) in folders.iter().enumerate() {
         let cause = format!("`{folder}` is named twice");
@@ -74,7 +75,7 @@ fn queues(layout: &Layout) -> Result<(), String> {
     Ok(())
 }
 
-fn counters(layout: &Layout) -> Result<(), String> {
+fn counters(layout: &Layout) -> Result<(), Invalid> {
     for (section, used) in [
         ("counters", !layout.counters.is_empty()),
         ("sums", !layout.sums.is_empty()),
@@ -100,7 +101,7 @@ fn counters(layout: &Layout) -> Result<(), String> {
     Ok(())
 }
 
-fn workers(layout: &Layout) -> Result<(), String> {
+fn workers(layout: &Layout) -> Result<(), Invalid> {
     for (index, worker) in layout.workers.iter().enumerate() {
         let place = format!("workers[{index}]");
         let one_form = worker.script.is_some() != worker.argument.is_some();
@@ -125,7 +126,7 @@ fn leftover(
     rule: &LeftoverRule,
     family: Family,
     place: &str,
-) -> Result<(), String> {
+) -> Result<(), Invalid> {
     require(!rule.path.is_empty(), place, "`path` is empty")?;
     let workers: Vec<String> = layout.workers.iter().map(|worker| worker.name.clone()).collect();
     for name in rule.owner.workers.iter() {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::Span;
-use crate::base::{json, text};
+use crate::base::{Unreadable, json, text};
 use crate::layout::Layout;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -50,7 +50,7 @@ pub(crate) struct CounterReading {
     pub name: String,
     pub recorded: Recorded,
     /// A range where some verdicts cannot be read. The error names what cannot be counted.
-    pub counted: Result<Span, String>,
+    pub counted: Result<Span, Unreadable>,
     pub is_total: bool,
 }
 

@@ -1,19 +1,19 @@
 //! What is looked at once for each call: the connector, its variables, the disk and the probes.
 
+use std::io;
 use std::sync::Arc;
 
 use super::probe::ProbeResults;
-use crate::base::Fact;
 use crate::base::secrets::Secrets;
+use crate::base::{Error, Fact};
 use crate::sys::disk::DiskSpace;
 
 pub(crate) struct Environment {
     pub connector: Fact<ConnectorFacts>,
     pub secrets: Secrets,
     pub smoke: SmokeTest,
-    /// The error says why there is no result.
-    pub probed: Arc<Result<ProbeResults, String>>,
-    pub disk_space: Result<DiskSpace, String>,
+    pub probed: Arc<Result<ProbeResults, Error>>,
+    pub disk_space: io::Result<DiskSpace>,
     pub least_disk_percent: f64,
     /// Why workers may be out of sight, if they may.
     pub out_of_sight: Option<String>,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::base::Fact;
+use crate::base::{Fact, ReadError, Unreadable};
 use crate::sys::read::Entry;
 
 #[derive(Default)]
@@ -12,8 +12,8 @@ pub(crate) struct FileFacts {
     /// For each of the layout's `required`, whether it exists.
     pub required: Vec<Fact<()>>,
     pub unpaired: Vec<UnpairedFile>,
-    /// Names a place where pairs could not be looked for.
-    pub unsearched: Option<String>,
+    /// A place where pairs could not be looked for.
+    pub unsearched: Option<Unreadable>,
 }
 
 /// A file without its partner.
@@ -39,14 +39,13 @@ pub(crate) struct PassedGate {
 pub(crate) struct Results {
     pub findings_folder: PathBuf,
     pub verdicts_folder: PathBuf,
-    /// The errors name the folder and the cause.
-    pub findings: Result<Vec<Entry>, String>,
-    pub verdicts: Result<Vec<Validation>, String>,
+    pub findings: Result<Vec<Entry>, Unreadable>,
+    pub verdicts: Result<Vec<Validation>, Unreadable>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Validation {
     pub file: Entry,
     /// The error says why the file is no verdict.
-    pub passed: Result<bool, Box<str>>,
+    pub passed: Result<bool, Box<ReadError>>,
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::Leftover;
-use crate::base::{Fact, json, text};
+use crate::base::{Fact, Unreadable, json};
 use crate::layout::{Family, Layout, Queue, Stage, When};
 use crate::sys::read::{Entry, Stamp};
 
@@ -16,8 +16,8 @@ pub(crate) struct QueueState {
     pub state: Fact<StateFile>,
     pub queues: Vec<Folders>,
     pub leftovers: Vec<Leftover>,
-    /// Folders in which leftovers could not be looked for, with the cause.
-    pub unsearched: Vec<(Family, PathBuf, String)>,
+    /// Folders in which leftovers could not be looked for.
+    pub unsearched: Vec<(Family, Unreadable)>,
 }
 
 impl QueueState {
@@ -94,8 +94,8 @@ impl Folders {
             .filter(|item| queue.takes.as_ref().is_none_or(|takes| takes.matches(&item.name)))
     }
 
-    /// Names the first folder that could not be read, and the cause.
-    pub fn unreadable(&self) -> Option<String> {
+    /// The first folder that could not be read.
+    pub fn unreadable(&self) -> Option<Unreadable> {
         self.0.iter().find_map(|folder| folder.items().err())
     }
 }
@@ -114,13 +114,11 @@ pub(crate) struct Folder {
 
 impl Folder {
     /// A missing folder is empty; an unreadable one is not.
-    pub fn items(&self) -> Result<&[Entry], String> {
+    pub fn items(&self) -> Result<&[Entry], Unreadable> {
         match &self.listing {
             Fact::Present(items) => Ok(items),
             Fact::Absent => Ok(&[]),
-            Fact::Unreadable(cause) => {
-                Err(format!("{} cannot be read: {cause}", text::of_path(&self.path)))
-            }
+            Fact::Unreadable(cause) => Err(cause.clone().at(&self.path)),
         }
     }
 }

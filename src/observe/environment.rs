@@ -26,7 +26,7 @@ impl Environment {
             least_disk_percent: options.least_disk_percent,
             plugin_root: options.plugin_root.clone(),
             smoke: SmokeTest::NotRun("the smoke test was not asked for, with --smoke".to_owned()),
-            disk_space: disk::disk_space(run.path()).map_err(|error| error.to_string()),
+            disk_space: disk::disk_space(run.path()),
             out_of_sight: options
                 .shared
                 .then(|| "--shared".to_owned())

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::base::{Error, json, text};
+use crate::base::{Error, ReadError, json, text};
 use crate::model::{Action, ExternalCheck, Finding, Outcome, Run, Severity};
 use crate::sys::child;
 
@@ -43,7 +43,7 @@ pub(crate) fn outcome(check: &ExternalCheck, run: &Run) -> Result<Outcome, Error
     command.args(&check.words[1..]).arg(run.path());
     let finished = child::run(prepared(command, check, run), check.limit())?;
     let printed = if finished.stdout.cut {
-        Err("it is over 4 MiB".to_owned())
+        Err(ReadError::TooLarge(child::KEPT_BYTES as u64))
     } else {
         parse(&finished.stdout.bytes)
     };
@@ -56,7 +56,7 @@ pub(crate) fn outcome(check: &ExternalCheck, run: &Run) -> Result<Outcome, Error
         }
         (Some(failure), _) => failure,
         (None, Err(cause)) => {
-            format!("printed no list of findings: {}", text::shortened(&cause, 300))
+            format!("printed no list of findings: {}", text::shortened(&cause.to_string(), 300))
         }
     };
     let said = Some(text::last_lines(&finished.stderr.text())).filter(|said| !said.is_empty());
@@ -66,12 +66,14 @@ pub(crate) fn outcome(check: &ExternalCheck, run: &Run) -> Result<Outcome, Error
     )))
 }
 
-fn parse(output: &[u8]) -> Result<Vec<Printed>, String> {
+fn parse(output: &[u8]) -> Result<Vec<Printed>, ReadError> {
     let list = match json::parse(text::decode(output).as_bytes())? {
-        Value::Object(mut document) => document.remove("findings").ok_or("it has no `findings`")?,
+        Value::Object(mut document) => {
+            document.remove("findings").ok_or_else(|| ReadError::content("it has no `findings`"))?
+        }
         list => list,
     };
-    serde_json::from_value(list).map_err(|error| error.to_string())
+    serde_json::from_value(list).map_err(ReadError::content)
 }
 
 fn finding(check: &ExternalCheck, printed: Printed) -> Finding {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::matching;
-use crate::base::{Fact, text, time};
+use crate::base::{Fact, time};
 use crate::model::{FileFacts, Run, UnpairedFile};
 use crate::sys::{names, read};
 
@@ -32,15 +32,11 @@ impl FileFacts {
                         let is_fresh = time::age(stamp.changed, SystemTime::now()) < FRESH_FOR;
                         files.unpaired.push(UnpairedFile { pair: index, path, partner, is_fresh });
                     }
-                    (Fact::Unreadable(cause), _) => matches.unsearched.push((partner, cause)),
+                    (Fact::Unreadable(cause), _) => matches.unsearched.push(cause.at(partner)),
                     _ => {}
                 }
             }
-            let blind = matches
-                .unsearched
-                .first()
-                .map(|(path, cause)| format!("{} cannot be read: {cause}", text::of_path(path)));
-            files.unsearched = files.unsearched.or(blind);
+            files.unsearched = files.unsearched.or(matches.unsearched.into_iter().next());
         }
         files
     }

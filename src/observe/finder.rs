@@ -118,7 +118,7 @@ impl Finder {
     }
 
     /// For a folder met in a search, which is canonical. None if it is no run.
-    pub fn come_across(&self, folder: &Path) -> Option<Result<Run, String>> {
+    pub fn come_across(&self, folder: &Path) -> Option<Result<Run, Error>> {
         let mut marks = self.layouts.iter().filter_map(|layout| layout.recognise.as_ref());
         let home = marks.find(|marks| is_under(marks, folder));
         if home.is_some_and(|marks| marks.except.iter().any(|name| folder.ends_with(name))) {
@@ -133,10 +133,12 @@ impl Finder {
             [] if self.layouts.iter().all(|layout| layout.recognise.is_none()) => Some(Ok(
                 Run::new(folder.to_owned(), self.layouts[0].clone(), self.chosen.as_deref()),
             )),
-            [] => home.and_then(|_| folder.read_dir().err()).map(|error| Err(error.to_string())),
+            [] => home
+                .and_then(|_| folder.read_dir().err())
+                .map(|error| Err(Error::Failed(error.to_string()))),
             [only] => (home.is_some() || only.recognise.as_ref().is_some_and(is_plausible))
                 .then(|| Ok(Run::new(folder.to_owned(), only.clone(), self.chosen.as_deref()))),
-            _ => Some(self.open(folder).map_err(|error| error.to_string())),
+            _ => Some(self.open(folder)),
         }
     }
 

@@ -29,12 +29,12 @@ pub(super) fn find(run: &Run, family: Family, queue_state: &mut QueueState) {
                     {
                         queue_state.leftovers.push(found);
                     }
-                    Fact::Unreadable(cause) => unsearched.push((path, cause)),
+                    Fact::Unreadable(cause) => unsearched.push(cause.at(path)),
                     _ => {}
                 }
             }
             let unsearched = unsearched.into_iter();
-            queue_state.unsearched.extend(unsearched.map(|(path, cause)| (family, path, cause)));
+            queue_state.unsearched.extend(unsearched.map(|place| (family, place)));
         }
     }
 }

@@ -5,18 +5,17 @@ use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
 use super::tail::{self, LogLine};
-use crate::base::time;
+use crate::base::{Unreadable, time};
 use crate::layout::{Log, Queue};
 use crate::model::{QueueState, RecentLog, Run};
 
 impl RecentLog {
-    /// The error names the log, and says why it cannot tell.
     pub fn read(
         run: &Run,
         queue_state: &QueueState,
         now: SystemTime,
         window: Duration,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Unreadable> {
         let mut beats = Self::default();
         let Some(log) = &run.layout().log else {
             return Ok(beats);
@@ -35,7 +34,7 @@ impl RecentLog {
             }
             ControlFlow::Continue(())
         })
-        .map_err(|cause| format!("{} cannot be read: {cause}", log.file))?;
+        .map_err(|cause| cause.at(log.file.path()))?;
         Ok(beats)
     }
 

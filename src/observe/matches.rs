@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::base::Fact;
+use crate::base::{Fact, ReadError, Unreadable};
 use crate::layout::{DOCTOR_FOLDER, Part, Pattern};
 use crate::sys::read::{self, FileKind};
 
@@ -15,8 +15,8 @@ const DEEPEST: usize = 64;
 pub(crate) struct Matches {
     /// From the run's folder, sorted.
     pub paths: Vec<PathBuf>,
-    /// Folders that could not be searched, with the cause.
-    pub unsearched: Vec<(PathBuf, String)>,
+    /// Folders that could not be searched.
+    pub unsearched: Vec<Unreadable>,
 }
 
 /// No wildcard leads through a symlink.
@@ -37,7 +37,7 @@ impl Matches {
             Part::Name(name) => match read::stamp(&root.join(&at).join(name)) {
                 Fact::Present(_) => self.paths.push(at.join(name)),
                 Fact::Absent => {}
-                Fact::Unreadable(cause) => self.blind(root, at, cause),
+                Fact::Unreadable(cause) => self.note_unsearched(root, at, cause),
             },
             Part::Wildcard(glob) => {
                 match read::entries(&root.join(&at), |name| {
@@ -48,7 +48,7 @@ impl Matches {
                         .filter(|entry| rest.is_empty() || entry.kind == FileKind::Folder)
                         .for_each(|entry| self.descend(root, at.join(entry.name), rest)),
                     Fact::Absent => {}
-                    Fact::Unreadable(cause) => self.blind(root, at, cause),
+                    Fact::Unreadable(cause) => self.note_unsearched(root, at, cause),
                 }
             }
             Part::AnyDepth => {
@@ -66,10 +66,10 @@ impl Matches {
         }
     }
 
-    fn blind(&mut self, root: &Path, folder: PathBuf, cause: String) {
+    fn note_unsearched(&mut self, root: &Path, folder: PathBuf, cause: ReadError) {
         // A file in the place of a folder has no entries to overlook.
         if !root.join(&folder).ancestors().any(Path::is_file) {
-            self.unsearched.push((folder, cause));
+            self.unsearched.push(cause.at(folder));
         }
     }
 }

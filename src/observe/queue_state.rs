@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Scope, leftovers, state};
-use crate::base::{Fact, json};
+use crate::base::{Fact, ReadError, json};
 use crate::layout::{Family, Queue, Stage};
 use crate::model::{Folder, Folders, QueueState, Run};
 use crate::sys::read;
@@ -56,7 +56,12 @@ pub(super) fn manifest_count(root: &Path, queue: &Queue) -> Fact<usize> {
     state::read_state(&root.join(manifest.file.path())).and_then(|file| {
         let count = json::field(&file.value, &manifest.count).and_then(crate::base::json::integer);
         let count = count.filter(|count| (0..=LARGEST_COUNT).contains(count));
-        let cause = || format!("`{}` is no whole number up to {LARGEST_COUNT}", manifest.count);
+        let cause = || {
+            ReadError::Content(format!(
+                "`{}` is no whole number up to {LARGEST_COUNT}",
+                manifest.count
+            ))
+        };
         count.map(|count| count as usize).ok_or_else(cause)
     })
 }

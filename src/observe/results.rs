@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::base::{Fact, json, text};
+use crate::base::{ReadError, Unreadable, json, text};
 use crate::layout::{Pattern, Verdicts};
 use crate::model::{Results, Validation};
 use crate::sys::parallel;
@@ -28,19 +28,15 @@ impl Results {
     }
 }
 
-fn listing(root: &Path, pattern: &Pattern) -> (PathBuf, Result<Vec<Entry>, String>) {
+fn listing(root: &Path, pattern: &Pattern) -> (PathBuf, Result<Vec<Entry>, Unreadable>) {
     let folder = pattern.folder().unwrap_or_default();
-    let entries = match read::entries(&root.join(&folder), |name| pattern.last().matches(name)) {
-        Fact::Present(entries) => Ok(entries),
-        Fact::Absent => Ok(Vec::new()),
-        Fact::Unreadable(cause) => {
-            Err(format!("{} cannot be read: {cause}", text::of_path(&folder)))
-        }
-    };
+    let entries = read::entries(&root.join(&folder), |name| pattern.last().matches(name));
+    let entries =
+        entries.optional().map(Option::unwrap_or_default).map_err(|cause| cause.at(&folder));
     (folder, entries)
 }
 
-fn passed(bytes: &[u8]) -> Result<bool, String> {
+fn passed(bytes: &[u8]) -> Result<bool, ReadError> {
     #[derive(Deserialize)]
     struct Usual<'a> {
         #[serde(borrow)]
@@ -52,12 +48,20 @@ fn passed(bytes: &[u8]) -> Result<bool, String> {
         Some(usual) => usual.verdict,
         None => {
             let value = json::parse(bytes)?;
-            json::plain_text(value.get("verdict").ok_or("it has no field `verdict`")?).into()
+            json::plain_text(
+                value
+                    .get("verdict")
+                    .ok_or_else(|| ReadError::content("it has no field `verdict`"))?,
+            )
+            .into()
         }
     };
     match verdict.trim() {
         word if word.eq_ignore_ascii_case("PASS") => Ok(true),
         word if word.eq_ignore_ascii_case("FAIL") => Ok(false),
-        word => Err(format!("`{}` is neither PASS nor FAIL", text::shortened(word, 40))),
+        word => Err(ReadError::Content(format!(
+            "`{}` is neither PASS nor FAIL",
+            text::shortened(word, 40)
+        ))),
     }
 }

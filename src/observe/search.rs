@@ -16,7 +16,7 @@ const DEEPEST: usize = 32;
 const NOT_SEARCHED: [&str; 5] = [DOCTOR_FOLDER, ".git", "node_modules", ".venv", ".snakemake"];
 
 /// By path. An error says why a folder that should be a run cannot be examined.
-pub(crate) type FoundRuns = BTreeMap<PathBuf, Result<Run, String>>;
+pub(crate) type FoundRuns = BTreeMap<PathBuf, Result<Run, Error>>;
 
 /// With no folders, it searches the current one. No symlink is followed below them.
 pub(crate) fn search_runs(finder: &Finder, folders: &[PathBuf]) -> Result<FoundRuns, Error> {

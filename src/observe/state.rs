@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::matching;
-use crate::base::{Fact, json};
+use crate::base::{Fact, ReadError, json};
 use crate::layout::State;
 use crate::model::StateFile;
 use crate::sys::read::{self, MIB};
@@ -39,9 +39,13 @@ fn validator(layout: &State) -> jsonschema::Validator {
 }
 
 /// The error says why the file cannot stand in for the state.
-pub(crate) fn read_checkpoint(layout: &State, path: &Path) -> Result<StateFile, String> {
+pub(crate) fn read_checkpoint(layout: &State, path: &Path) -> Result<StateFile, ReadError> {
     let checkpoint = read_state(path).required()?;
-    faults(layout, &checkpoint.value).into_iter().next().map_or(Ok(checkpoint), Err)
+    faults(layout, &checkpoint.value)
+        .into_iter()
+        .next()
+        .map(ReadError::Content)
+        .map_or(Ok(checkpoint), Err)
 }
 
 /// Newest by name, since a copy of a run has new modification times.

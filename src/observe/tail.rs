@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::base::{Fact, time};
+use crate::base::{Fact, ReadError, time};
 use crate::sys::read::{self, MIB};
 
 const CHUNK: u64 = MIB / 4;
@@ -49,7 +49,7 @@ pub(crate) fn backwards(
     now: SystemTime,
     window: Duration,
     mut visit: impl FnMut(&LogLine, SystemTime) -> ControlFlow<()>,
-) -> Result<(), String> {
+) -> Result<(), ReadError> {
     let (mut file, metadata) = match read::open(path) {
         Fact::Absent => return Ok(()),
         opened => opened.required()?,
@@ -59,12 +59,15 @@ pub(crate) fn backwards(
     let (mut end, mut unfinished) = (metadata.len(), Vec::new());
     while end > 0 {
         if metadata.len() - end >= LONGEST_TAIL {
-            return Err(format!("its recent lines take over {} MiB", LONGEST_TAIL / MIB));
+            return Err(ReadError::Content(format!(
+                "its recent lines take over {} MiB",
+                LONGEST_TAIL / MIB
+            )));
         }
         let start = end.saturating_sub(CHUNK);
         let mut chunk = vec![0; (end - start) as usize];
         let read = file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(&mut chunk));
-        read.map_err(|error| error.to_string())?;
+        read?;
         chunk.append(&mut unfinished);
         let mut lines = chunk.split(|byte| matches!(byte, b'\n' | b'\r'));
         if start > 0 {

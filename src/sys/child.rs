@@ -10,7 +10,7 @@ use super::{interrupt, signals};
 use crate::base::{Error, text, time};
 
 /// How much of the end of each stream is kept.
-const KEPT_BYTES: usize = 4 << 20;
+pub const KEPT_BYTES: usize = 4 << 20;
 
 /// A daemon that the program started may keep its pipes open for ever.
 const PIPE_CLOSE_TIMEOUT: Duration = Duration::from_millis(500);

@@ -1,12 +1,13 @@
 //! Reading that is bounded, and that no FIFO or device can hang.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::fs::{self, File, FileType, Metadata};
 use std::io::{self, Read};
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::base::{Error, Fact, text};
+use crate::base::{Error, Fact, Invalid, ReadError, text};
 
 pub const MIB: u64 = 1 << 20;
 
@@ -78,7 +79,7 @@ pub fn exists(path: &Path) -> bool {
 /// A symlink to nothing is damage, and not an absent file.
 fn following<T>(path: &Path, result: io::Result<T>) -> Fact<T> {
     match Fact::from(result) {
-        Fact::Absent if path.is_symlink() => Fact::Unreadable("it is a symlink to nothing".into()),
+        Fact::Absent if path.is_symlink() => Fact::Unreadable(ReadError::DanglingSymlink),
         fact => fact,
     }
 }
@@ -94,12 +95,12 @@ fn open_without_waiting(path: &Path) -> io::Result<File> {
 pub fn open(path: &Path) -> Fact<(File, Metadata)> {
     let regular = |metadata: Metadata| match FileKind::from(metadata.file_type()) {
         FileKind::File => Ok(metadata),
-        other => Err(format!("it is {}", other.described())),
+        other => Err(ReadError::NotAFile(other.described())),
     };
     // The first look keeps devices closed; the second catches a swap in between.
     following(path, fs::metadata(path)).and_then(regular).and_then(|_| {
-        let file = open_without_waiting(path).map_err(|error| error.to_string())?;
-        let metadata = file.metadata().map_err(|error| error.to_string())?;
+        let file = open_without_waiting(path)?;
+        let metadata = file.metadata()?;
         Ok((file, regular(metadata)?))
     })
 }
@@ -110,10 +111,10 @@ pub fn stamped_bytes(path: &Path, limit: u64) -> Fact<(Vec<u8>, Stamp)> {
         if metadata.len() <= limit {
             bytes.reserve(metadata.len() as usize + 1);
             let read = file.take(limit + 1).read_to_end(&mut bytes);
-            read.map_err(|error| error.to_string())?;
+            read?;
         }
         if metadata.len().max(bytes.len() as u64) > limit {
-            return Err(format!("it is over the limit of {}", indicatif::BinaryBytes(limit)));
+            return Err(ReadError::TooLarge(limit));
         }
         Ok((bytes, Stamp::from(&metadata)))
     })
@@ -151,7 +152,7 @@ pub fn entries(folder: &Path, wanted: impl Fn(&std::ffi::OsStr) -> bool) -> Fact
     following(folder, fs::read_dir(folder)).and_then(|listing| {
         let mut found = Vec::new();
         for entry in listing {
-            let entry = entry.map_err(|error| error.to_string())?;
+            let entry = entry?;
             let name = entry.file_name();
             if !wanted(&name) {
                 continue;
@@ -192,14 +193,15 @@ pub fn is_linked_outside(root: &Path, inside: &Path) -> bool {
 /// Reads a file that the operator named, in any encoding. An error is exit 4, and names the file.
 pub fn named_file<T>(
     path: &Path,
-    parse: impl FnOnce(&str) -> Result<T, String>,
+    parse: impl FnOnce(&str) -> Result<T, Invalid>,
 ) -> Result<T, Error> {
-    let parsed =
-        bytes(path, LARGEST_NAMED_FILE).required().and_then(|bytes| match text::decode(&bytes) {
-            text if text.trim().is_empty() => Err("it is empty".to_owned()),
-            text => parse(&text),
-        });
-    parsed.map_err(|cause| Error::Usage(format!("{}: {cause}", text::of_path(path))))
+    let refuse =
+        |cause: &dyn fmt::Display| Error::Usage(format!("{}: {cause}", text::of_path(path)));
+    let content = bytes(path, LARGEST_NAMED_FILE).required().map_err(|cause| refuse(&cause))?;
+    match text::decode(&content) {
+        text if text.trim().is_empty() => Err(refuse(&ReadError::Empty)),
+        text => parse(&text).map_err(|fault| refuse(&fault)),
+    }
 }
 
 const LARGEST_NAMED_FILE: u64 = MIB;

@@ -157,3 +157,23 @@ pub fn append_lines(path: &Path, lines: &[u8]) -> io::Result<File> {
     file.write_all(&[lead, lines].concat())?;
     Ok(file)
 }
+
+/// Makes the folder and those above it, for their owner alone.
+#[cfg(feature = "network")]
+pub fn ensure_private_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}
+
+/// Whether the file's mode gives anything to its group or to others.
+#[cfg(all(feature = "network", unix))]
+pub fn is_open_to_others(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o077 != 0)
+}
+
+#[cfg(all(feature = "network", not(unix)))]
+pub fn is_open_to_others(_: &Path) -> bool {
+    false
+}

@@ -72,7 +72,7 @@ fn change_registered(
         let mut record = if old.is_absent() {
             WorkerRecord::default()
         } else {
-            old.required().map_err(Error::Usage)?
+            old.required().map_err(store.damaged::<WorkerRecord>(id))?
         };
         let mut worker = record.registration.take().ok_or_else(|| unknown(id))?;
         change(&mut record, &mut worker)?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use super::store::{self, Store};
-use crate::base::{json, text};
+use crate::base::{Unreadable, json, text};
 use crate::model::breaker::{Breaker, Circuit};
 use crate::model::{
     ObservedWorker, Presence, ProcessId, Registration, Run, WorkerFacts, WorkerRecord, WorkerRow,
@@ -31,7 +31,7 @@ impl Host {
 /// The content of one store.
 pub(super) struct StoreContents {
     pub store: Store,
-    pub records: Vec<(String, Result<WorkerRecord, String>)>,
+    pub records: Vec<(String, Result<WorkerRecord, Unreadable>)>,
     pub breakers: HashMap<String, Breaker>,
 }
 
@@ -54,7 +54,7 @@ impl StoreContents {
             let mut observed_worker = match record {
                 Err(problem) => ObservedWorker {
                     evidence: WorkerFacts {
-                        unreadable: Some(format!("its record cannot be read: {problem}")),
+                        unreadable: Some(format!("its record {problem}")),
                         ..WorkerFacts::default()
                     },
                     ..ObservedWorker::default()

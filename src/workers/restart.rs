@@ -182,21 +182,23 @@ impl RestartMethod {
         restart.required().ok().map(Self::Exec)
     }
 
-    fn start(self) -> Result<(), String> {
+    fn start(self) -> Result<(), Error> {
         let restart = match self {
             Self::ScheduledTask(task) => return tasks::start(&task),
             Self::Exec(restart) => restart,
         };
-        let mut command = Command::new(std::env::current_exe().map_err(|error| error.to_string())?);
+        let mut command = Command::new(
+            std::env::current_exe().map_err(|error| Error::Failed(error.to_string()))?,
+        );
         command.args(restart.arguments).current_dir(PathBuf::from(restart.folder));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        let mut child = command.spawn().map_err(|error| error.to_string())?;
+        let mut child = command.spawn().map_err(|error| Error::Failed(error.to_string()))?;
         // It registers in this time, or shows that it cannot start.
         std::thread::sleep(Duration::from_millis(500));
         match child.try_wait() {
-            Ok(Some(status)) if !status.success() => Err(status.to_string()),
+            Ok(Some(status)) if !status.success() => Err(Error::Failed(status.to_string())),
             _ => {
                 std::thread::spawn(move || child.wait());
                 Ok(())

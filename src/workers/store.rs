@@ -8,7 +8,7 @@ use fs4::{FileExt, TryLockError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Error, Fact, json, text, time};
+use crate::base::{Error, Fact, ReadError, Unreadable, json, text, time};
 use crate::layout::DOCTOR_FOLDER;
 use crate::model::WorkerRecord;
 use crate::model::breaker::Breaker;
@@ -97,14 +97,12 @@ impl Store {
         self.root.join(T::FOLDER).join(file_name(id))
     }
 
-    /// The cause of an unreadable one names its file.
     pub fn get<T: Stored>(&self, id: &str) -> Fact<T> {
-        let path = self.path::<T>(id);
-        load(&path, read::bytes(&path, LARGEST_FILE)).map(|file| file.content)
+        load(read::bytes(&self.path::<T>(id), LARGEST_FILE)).map(|file| file.content)
     }
 
     /// Each with its id. A damaged file gives an error, and the start of its name as the id.
-    pub fn all<T: Stored>(&self) -> Vec<(String, Result<T, String>)> {
+    pub fn all<T: Stored>(&self) -> Vec<(String, Result<T, Unreadable>)> {
         let folder = self.root.join(T::FOLDER);
         let is_record = |name: &std::ffi::OsStr| {
             name.to_str().is_some_and(|name| name.ends_with(".json") && !name.starts_with('.'))
@@ -113,21 +111,18 @@ impl Store {
             Fact::Present(entries) => entries,
             Fact::Absent => return Vec::new(),
             Fact::Unreadable(cause) => {
-                return vec![(
-                    T::FOLDER.to_owned(),
-                    Err(format!("{}: {cause}", text::of_path(&folder))),
-                )];
+                return vec![(T::FOLDER.to_owned(), Err(cause.at(folder)))];
             }
         };
-        let loaded = parallel::map(entries, |entry| {
-            match load::<T>(&folder.join(&entry.name), entry.bytes(&folder, LARGEST_FILE)) {
+        let loaded =
+            parallel::map(entries, |entry| match load::<T>(entry.bytes(&folder, LARGEST_FILE)) {
                 Fact::Present(file) => Some((file.id, Ok(file.content))),
                 Fact::Absent => None,
                 Fact::Unreadable(cause) => {
-                    Some((entry.name.to_string_lossy().split('.').next()?.to_owned(), Err(cause)))
+                    let id = entry.name.to_string_lossy().split('.').next()?.to_owned();
+                    Some((id, Err(cause.at(folder.join(entry.name)))))
                 }
-            }
-        });
+            });
         loaded.into_iter().flatten().collect()
     }
 
@@ -173,6 +168,12 @@ impl Store {
         Ok(())
     }
 
+    /// The error for a file that is needed and cannot be read.
+    pub fn damaged<T: Stored>(&self, id: &str) -> impl FnOnce(ReadError) -> Error {
+        let path = self.path::<T>(id);
+        |cause| Error::Usage(cause.at(path).into())
+    }
+
     /// As `change`, for a file that may be missing and must not be damaged.
     pub fn update<T: Stored + Default + Clone>(
         &self,
@@ -182,7 +183,7 @@ impl Store {
         let mut result = T::default();
         self.change(id, |old: Fact<T>| {
             if !old.is_absent() {
-                result = old.required().map_err(Error::Usage)?;
+                result = old.required().map_err(self.damaged::<T>(id))?;
             }
             update(&mut result);
             Ok(Some(result.clone()))
@@ -206,23 +207,18 @@ impl Store {
     }
 }
 
-fn load<T: Stored>(path: &Path, bytes: Fact<Vec<u8>>) -> Fact<File<T>> {
-    let parsed = bytes.and_then(|bytes| match serde_json::from_slice::<File<T>>(&bytes) {
+fn load<T: Stored>(bytes: Fact<Vec<u8>>) -> Fact<File<T>> {
+    bytes.and_then(|bytes| match serde_json::from_slice::<File<T>>(&bytes) {
         Ok(file) if file.version == VERSION => Ok(file),
         _ => match json::parse(&bytes)? {
             value if value["version"] == VERSION => {
-                serde_json::from_value(value).map_err(|error| error.to_string())
+                serde_json::from_value(value).map_err(ReadError::content)
             }
-            value => Err(format!(
-                "it has version {}, and this release reads version {VERSION}",
-                value["version"]
-            )),
+            value => {
+                Err(ReadError::Version { found: value["version"].to_string(), newest: VERSION })
+            }
         },
-    });
-    match parsed {
-        Fact::Unreadable(cause) => Fact::Unreadable(format!("{}: {cause}", text::of_path(path))),
-        other => other,
-    }
+    })
 }
 
 /// On a filesystem with no locks, writes are still atomic.

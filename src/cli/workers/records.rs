@@ -187,7 +187,10 @@ impl History {
 fn readable<T: crate::workers::store::Stored>(selection: &Selection) -> Vec<(String, T)> {
     let all = selection.stores().into_iter().flat_map(|store| store.all::<T>());
     all.filter_map(|(id, content)| {
-        Some((id, content.inspect_err(|problem| crate::cli::output::note(problem)).ok()?))
+        Some((
+            id,
+            content.inspect_err(|problem| crate::cli::output::note(&problem.to_string())).ok()?,
+        ))
     })
     .collect()
 }

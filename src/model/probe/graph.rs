@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::target::{Relationship, Target};
 use crate::base::spelling::suggestion;
-use crate::base::text;
+use crate::base::{Invalid, text};
 
 const MOST_AT_ONCE: usize = 16;
 const DEEPEST: usize = 64;
@@ -44,10 +44,10 @@ impl Graph {
         targets: Vec<Target>,
         concurrency: Option<usize>,
         folder: PathBuf,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Invalid> {
         let concurrency = concurrency.unwrap_or(MOST_AT_ONCE);
         if !(1..=MOST_AT_ONCE).contains(&concurrency) {
-            return Err(format!("concurrency: must be from 1 to {MOST_AT_ONCE}"));
+            return Err(Invalid::new("concurrency", format!("must be from 1 to {MOST_AT_ONCE}")));
         }
         let mut graph = Self { nodes: Vec::new(), roots: Vec::new(), concurrency, folder };
         graph.roots = graph.add(targets, "targets")?;
@@ -57,17 +57,20 @@ impl Graph {
         {
             if let Some((id, place)) = &edge.reference {
                 let hint = || suggestion(id, ids.iter().flatten().map(String::as_str));
-                edge.to = ids
-                    .iter()
-                    .position(|known| known.as_ref() == Some(id))
-                    .ok_or_else(|| format!("{place}.ref: no target has the id `{id}`{}", hint()))?;
+                edge.to =
+                    ids.iter().position(|known| known.as_ref() == Some(id)).ok_or_else(|| {
+                        Invalid::new(
+                            format!("{place}.ref"),
+                            format!("no target has the id `{id}`{}", hint()),
+                        )
+                    })?;
             }
         }
         graph.walk(&graph.roots, &mut Vec::new(), &mut 0)?;
         Ok(graph)
     }
 
-    fn add(&mut self, targets: Vec<Target>, list: &str) -> Result<Vec<Edge>, String> {
+    fn add(&mut self, targets: Vec<Target>, list: &str) -> Result<Vec<Edge>, Invalid> {
         let mut edges = Vec::new();
         for (index, mut target) in targets.into_iter().enumerate() {
             let place = format!("{list}[{index}]");
@@ -79,24 +82,28 @@ impl Graph {
             };
             if let Some(id) = target.reference.take() {
                 if target != Target::default() {
-                    return Err(format!(
-                        "{place}: beside `ref` there can only be `critical` and `relationship`"
+                    return Err(Invalid::new(
+                        format!("{place}"),
+                        "beside `ref` there can only be `critical` and `relationship`",
                     ));
                 }
                 edge.reference = Some((id, place));
             } else {
                 if let Some((key, rule)) = target.fault() {
-                    return Err(format!("{place}.{key}: {rule}"));
+                    return Err(Invalid::new(format!("{place}.{key}"), format!("{rule}")));
                 }
                 if let Some(first) = self
                     .nodes
                     .iter()
                     .find(|node| target.id.is_some() && node.target.id == target.id)
                 {
-                    return Err(format!(
-                        "{place}.id: `{}` is the id of {} too",
-                        target.id.unwrap_or_default(),
-                        first.place
+                    return Err(Invalid::new(
+                        format!("{place}.id"),
+                        format!(
+                            "`{}` is the id of {} too",
+                            target.id.unwrap_or_default(),
+                            first.place
+                        ),
                     ));
                 }
                 let dependencies = std::mem::take(&mut target.dependencies);
@@ -114,7 +121,7 @@ impl Graph {
         edges: &[Edge],
         above: &mut Vec<usize>,
         shown: &mut usize,
-    ) -> Result<(), String> {
+    ) -> Result<(), Invalid> {
         for edge in edges {
             let node = &self.nodes[edge.to];
             let place = edge.reference.as_ref().map_or(&node.place, |(_, place)| place);
@@ -124,11 +131,17 @@ impl Graph {
                     .iter()
                     .chain([&edge.to])
                     .map(|node| &self.nodes[*node].target.name);
-                return Err(format!("{place}: a cycle: {}", text::joined(names, " → ")));
+                return Err(Invalid::new(
+                    format!("{place}"),
+                    format!("a cycle: {}", text::joined(names, " → ")),
+                ));
             }
             if above.len() >= DEEPEST || *shown > MOST_SHOWN {
-                return Err(format!(
-                    "{place}: the limits are a depth of {DEEPEST}, and {MOST_SHOWN} targets with each `ref` written out"
+                return Err(Invalid::new(
+                    format!("{place}"),
+                    format!(
+                        "the limits are a depth of {DEEPEST}, and {MOST_SHOWN} targets with each `ref` written out"
+                    ),
                 ));
             }
             above.push(edge.to);

@@ -201,7 +201,10 @@ impl<'a> Authority<'a> {
             ),
         };
         self.mask(&tokens);
-        self.file.iter().try_for_each(|file| token_file::save(file, &tokens)).map_err(refused)?;
+        if let Some(file) = &self.file {
+            token_file::save(file, &tokens)
+                .map_err(|error| refused(format!("{}: {error}", text::of_path(file))))?;
+        }
         Ok(tokens.access_token)
     }
 

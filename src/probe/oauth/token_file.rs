@@ -1,13 +1,14 @@
 //! The tokens of one target, in AgentHealth's form, readable by their owner alone.
 
+use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::time::Moment;
-use crate::base::{Fact, json, text};
+use crate::base::{ReadError, Unreadable, json};
 use crate::sys::read;
-use crate::sys::write::Draft;
+use crate::sys::write::{self, Draft};
 
 const VERSION: u32 = 1;
 
@@ -31,40 +32,26 @@ pub(super) fn first_version() -> u32 {
     VERSION
 }
 
-/// An error names the file, and shows nothing of its content.
-pub(super) fn load(path: &Path) -> Result<Option<Tokens>, String> {
+/// An error shows nothing of the file's content.
+pub(super) fn load(path: &Path) -> Result<Option<Tokens>, Unreadable> {
     let loaded = read::bytes(path, 64 << 10).and_then(|bytes| {
-        #[cfg(unix)]
-        if path
-            .metadata()
-            .is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o077 != 0)
-        {
-            return Err("others may read it; set its mode to 600".to_owned());
+        if write::is_open_to_others(path) {
+            return Err(ReadError::content("others may read it; set its mode to 600"));
         }
         let tokens = serde_json::from_value::<Tokens>(json::parse(&bytes)?)
             .ok()
             .filter(|tokens| tokens.version == VERSION);
-        tokens.ok_or_else(|| format!("it is no token file of version {VERSION}"))
+        tokens
+            .ok_or_else(|| ReadError::Content(format!("it is no token file of version {VERSION}")))
     });
-    match loaded {
-        Fact::Absent => Ok(None),
-        loaded => {
-            loaded.required().map(Some).map_err(|cause| format!("{}: {cause}", text::of_path(path)))
-        }
-    }
+    loaded.optional().map_err(|cause| cause.at(path))
 }
 
-pub(super) fn make_folder(path: &Path) -> std::io::Result<&Path> {
-    let (folder, mut builder) = (path.parent().unwrap_or(path), std::fs::DirBuilder::new());
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder).map(|()| folder)
+pub(super) fn make_folder(path: &Path) -> io::Result<&Path> {
+    let folder = path.parent().unwrap_or(path);
+    write::ensure_private_folder(folder).map(|()| folder)
 }
 
-pub(super) fn save(path: &Path, tokens: &Tokens) -> Result<(), String> {
-    let draft = make_folder(path)
-        .and_then(|folder| Draft::new(folder, json::pretty(tokens).as_bytes(), None));
-    draft
-        .and_then(|draft| draft.replace(path))
-        .map_err(|error| format!("{}: {error}", text::of_path(path)))
+pub(super) fn save(path: &Path, tokens: &Tokens) -> io::Result<()> {
+    Draft::new(make_folder(path)?, json::pretty(tokens).as_bytes(), None)?.replace(path)
 }

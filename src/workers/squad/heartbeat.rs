@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::base::{json, text, time};
+use crate::base::{ReadError, Unreadable, json, text, time};
 use crate::sys::processes::{Process, ProcessTable, parse_pid};
 use crate::sys::read::{self, MIB};
 
@@ -30,8 +30,8 @@ impl HeartbeatFile {
     }
 }
 
-/// By repo. An error names the file and the cause.
-pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<HeartbeatFile, String>)> {
+/// By repo.
+pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<HeartbeatFile, Unreadable>)> {
     let entries = read::entries(folder, |_| true).required().unwrap_or_default();
     let files = entries.iter().filter_map(|entry| {
         let name = entry.name.to_string_lossy();
@@ -39,11 +39,11 @@ pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<HeartbeatFile, Stri
             "" => NO_REPO,
             rest => rest.strip_prefix('-')?,
         };
-        Some((repo.to_owned(), read_patiently(&folder.join(&entry.name))))
+        Some((repo.to_owned(), read_with_retries(&folder.join(&entry.name))))
     });
-    let mut files: Vec<(String, Result<HeartbeatFile, String>)> = files.collect();
+    let mut files: Vec<(String, Result<HeartbeatFile, Unreadable>)> = files.collect();
     // A watch may write both files.
-    let pid = |beat: &Result<HeartbeatFile, String>| beat.as_ref().ok().map(|beat| beat.pid);
+    let pid = |beat: &Result<HeartbeatFile, Unreadable>| beat.as_ref().ok().map(|beat| beat.pid);
     let named: Vec<u32> = files
         .iter()
         .filter(|(repo, _)| repo != NO_REPO)
@@ -56,7 +56,7 @@ pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<HeartbeatFile, Stri
 }
 
 /// The file may be caught half written.
-fn read_patiently(path: &Path) -> Result<HeartbeatFile, String> {
+fn read_with_retries(path: &Path) -> Result<HeartbeatFile, Unreadable> {
     let attempt = || {
         read::stamped_bytes(path, MIB).required().and_then(|(bytes, stamp)| parse(&bytes, stamp))
     };
@@ -64,13 +64,10 @@ fn read_patiently(path: &Path) -> Result<HeartbeatFile, String> {
         std::thread::sleep(Duration::from_millis(40));
         attempt()
     };
-    attempt()
-        .or_else(again)
-        .or_else(again)
-        .map_err(|cause| format!("{}: {cause}", text::of_path(path)))
+    attempt().or_else(again).or_else(again).map_err(|cause| cause.at(path))
 }
 
-fn parse(bytes: &[u8], stamp: read::Stamp) -> Result<HeartbeatFile, String> {
+fn parse(bytes: &[u8], stamp: read::Stamp) -> Result<HeartbeatFile, ReadError> {
     let file = json::parse(text::decode(bytes).as_bytes())?;
     let field = |name: &str| {
         let mut fields = file.as_object().into_iter().flatten();
@@ -89,8 +86,9 @@ fn parse(bytes: &[u8], stamp: read::Stamp) -> Result<HeartbeatFile, String> {
     Ok(HeartbeatFile {
         pid: number("pid")
             .and_then(|pid| parse_pid(&pid.to_string()))
-            .ok_or("it has no valid `pid`")?,
-        status: status.ok_or("its `status` is not running, idle or error")?,
+            .ok_or_else(|| ReadError::content("it has no valid `pid`"))?,
+        status: status
+            .ok_or_else(|| ReadError::content("its `status` is not running, idle or error"))?,
         round: number("round"),
         failures: number("consecutiveFailures")
             .and_then(|count| count.try_into().ok())

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::base::text;
+use crate::base::{ReadError, Unreadable};
 use crate::observe::tail;
 use crate::sys::processes::{Process, ProcessTable};
 use crate::sys::read;
@@ -89,7 +89,7 @@ impl Logs {
         agent_is_gone: bool,
         window: Duration,
         now: SystemTime,
-    ) -> Result<Option<LogActivity>, String> {
+    ) -> Result<Option<LogActivity>, Unreadable> {
         let of =
             |owner: Option<u32>| self.sessions.iter().filter(move |session| session.watch == owner);
         let sessions: Vec<&Session> = match of(Some(watch.pid)).next() {
@@ -98,8 +98,7 @@ impl Logs {
         };
         let mut newest: Option<LogActivity> = None;
         for file in sessions.iter().flat_map(|session| &session.files) {
-            let quiet = quiet(file, window, now)
-                .map_err(|cause| format!("{} cannot be read: {cause}", text::of_path(file)))?;
+            let quiet = quiet(file, window, now).map_err(|cause| cause.at(file))?;
             newest = [newest, quiet].into_iter().flatten().reduce(|one, other| LogActivity {
                 quiet_since: one.quiet_since.max(other.quiet_since),
                 last_line: one.last_line.max(other.last_line),
@@ -120,7 +119,7 @@ impl Logs {
     }
 }
 
-fn quiet(file: &Path, window: Duration, now: SystemTime) -> Result<Option<LogActivity>, String> {
+fn quiet(file: &Path, window: Duration, now: SystemTime) -> Result<Option<LogActivity>, ReadError> {
     let mut quiet: Option<LogActivity> = None;
     tail::backwards(file, now, window, |line, at| {
         quiet = Some(LogActivity {

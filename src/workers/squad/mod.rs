@@ -36,7 +36,7 @@ pub(super) fn observed(
         .iter()
         .map(|(repo, beat)| match beat {
             Ok(beat) => instance(repo, beat, table, &logs, options, now),
-            Err(problem) => unknown(repo, format!("its heartbeat cannot be read: {problem}"), None),
+            Err(problem) => unknown(repo, format!("its heartbeat file {problem}"), None),
         })
         .collect();
     for process in table.iter().filter(|process| is_watch(process)) {
@@ -154,7 +154,7 @@ fn instance(
                     );
                 }
             }
-            Err(problem) => evidence.unreadable = Some(problem),
+            Err(problem) => evidence.unreadable = Some(problem.into()),
         }
     }
     let row = WorkerRow {

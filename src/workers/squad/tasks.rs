@@ -3,19 +3,19 @@
 use std::process::Command;
 use std::time::Duration;
 
+use crate::base::Error;
 use crate::sys::child;
 
 const FOLDER: &str = "\\Squad\\";
 
-fn schtasks(arguments: &[&str]) -> Result<String, String> {
+fn schtasks(arguments: &[&str]) -> Result<String, Error> {
     let mut command = Command::new("schtasks");
     command.args(arguments);
-    let finished =
-        child::run(command, Duration::from_secs(20)).map_err(|error| error.to_string())?;
-    finished
-        .ending
-        .failure()
-        .map_or_else(|| Ok(finished.stdout.text()), |failure| Err(format!("schtasks {failure}")))
+    let finished = child::run(command, Duration::from_secs(20))?;
+    finished.ending.failure().map_or_else(
+        || Ok(finished.stdout.text()),
+        |failure| Err(Error::Failed(format!("schtasks {failure}"))),
+    )
 }
 
 pub(super) fn names() -> Vec<String> {
@@ -43,7 +43,7 @@ pub(in crate::workers) fn task_of(repo: &str) -> Option<String> {
     tasks.next().filter(|_| tasks.next().is_none())
 }
 
-pub(in crate::workers) fn start(task: &str) -> Result<(), String> {
+pub(in crate::workers) fn start(task: &str) -> Result<(), Error> {
     schtasks(&["/Run", "/TN", &format!("{FOLDER}{task}")]).map(drop)
 }
 
