@@ -30,10 +30,14 @@ impl Check for AdapterOutputs {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        let has_items =
-            snapshot.queue_state.queues.iter().any(|folders| folders.items().next().is_some());
+        let has_items = snapshot
+            .facts
+            .queue_state
+            .queues
+            .iter()
+            .any(|folders| folders.items().next().is_some());
         let mut outcome = Outcome::pass();
-        for (file, found) in snapshot.layout().prepared.iter().zip(&snapshot.files.prepared) {
+        for (file, found) in snapshot.layout().prepared.iter().zip(&snapshot.facts.files.prepared) {
             let Some(cause) = found.cause() else { continue };
             if has_items {
                 let advice =
@@ -51,7 +55,7 @@ impl Check for AdapterOutputs {
                         .advice(snapshot.run.advice(advice.unwrap_or(&file.advice))),
                 );
             } else if let Some(problem) =
-                snapshot.queue_state.queues.iter().find_map(|folders| folders.unreadable())
+                snapshot.facts.queue_state.queues.iter().find_map(|folders| folders.unreadable())
             {
                 outcome.leave_undecided(problem);
             }
@@ -62,6 +66,7 @@ impl Check for AdapterOutputs {
 
 fn any_was_claimed(snapshot: &Snapshot) -> bool {
     let has_findings = snapshot
+        .facts
         .results
         .as_ref()
         .is_some_and(|results| !results.findings.as_ref().is_ok_and(Vec::is_empty));

@@ -1,17 +1,15 @@
 //! The connector is missing, or its smoke test fails.
 
-use super::Check;
+use super::{Check, Need};
 use crate::base::{ReadError, text};
 use crate::layout::Layout;
 use crate::model::{Finding, Outcome, Severity, SmokeTest, Snapshot, VariableNeed};
-
-pub(crate) const ID: &str = "connector";
 
 pub(super) struct Connector;
 
 impl Check for Connector {
     fn id(&self) -> &str {
-        ID
+        "connector"
     }
 
     fn title(&self) -> &str {
@@ -30,21 +28,25 @@ impl Check for Connector {
         layout.connector.is_some()
     }
 
+    fn needs(&self) -> Option<Need> {
+        Some(Need::SmokeTest)
+    }
+
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let Some(layout) = &snapshot.layout().connector else {
             return Outcome::pass();
         };
         let (file, advice) = (&layout.file, snapshot.run.advice(&layout.advice));
-        let Some(connector) = snapshot.environment.connector.present() else {
+        let Some(connector) = snapshot.facts.environment.connector.present() else {
             let finding = Finding::new(
                 "connector-missing",
                 Severity::Critical,
                 format!("there is no readable {file}"),
             );
-            let cause = snapshot.environment.connector.cause().unwrap_or(&ReadError::Missing);
+            let cause = snapshot.facts.environment.connector.cause().unwrap_or(&ReadError::Missing);
             return finding.path(file.path()).cause(cause).advice(advice).into();
         };
-        let mut outcome = match &snapshot.environment.smoke {
+        let mut outcome = match &snapshot.facts.environment.smoke {
             SmokeTest::NotRun(reason) => Outcome::skipped(reason),
             SmokeTest::Passed => Outcome::pass(),
             SmokeTest::Failed { what, last_words } => {

@@ -1,13 +1,11 @@
 //! A service that the run needs does not answer as it should.
 
-use super::Check;
+use super::{Check, Need};
 use crate::base::json::word;
 use crate::base::text;
 use crate::layout::Layout;
 use crate::model::probe::{Health, ProbeResult};
 use crate::model::{Finding, Outcome, Severity, Snapshot};
-
-pub(crate) const ID: &str = "dependencies";
 
 pub(super) struct Dependencies {
     pub are_configured: bool,
@@ -15,7 +13,7 @@ pub(super) struct Dependencies {
 
 impl Check for Dependencies {
     fn id(&self) -> &str {
-        ID
+        "dependencies"
     }
 
     fn title(&self) -> &str {
@@ -33,8 +31,12 @@ impl Check for Dependencies {
         self.are_configured
     }
 
+    fn needs(&self) -> Option<Need> {
+        Some(Need::Probes)
+    }
+
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        let batch = match &*snapshot.environment.probed {
+        let batch = match &*snapshot.facts.environment.probed {
             Ok(batch) => batch,
             Err(cause) => return Outcome::unknown(cause.to_string()),
         };

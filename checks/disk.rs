@@ -5,7 +5,7 @@ use indicatif::BinaryBytes;
 use super::Check;
 use crate::base::text;
 use crate::model::{Finding, Outcome, Severity, Snapshot};
-use crate::sys::disk::Share;
+use crate::sys::Share;
 
 pub(super) struct Disk;
 
@@ -26,19 +26,21 @@ impl Check for Disk {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        let disk_space = match &snapshot.environment.disk_space {
+        let disk_space = match &snapshot.facts.environment.disk_space {
             Ok(disk_space) => disk_space,
             Err(cause) => return Outcome::unknown(format!("the filesystem does not say: {cause}")),
         };
         let low = |code: &str, what: &str, share: Share, left: String| {
             let percent = 100.0 * share.available as f64 / share.total as f64;
-            (share.total > 0 && percent < snapshot.environment.least_disk_percent).then(|| {
-                let place = text::of_path(snapshot.run.path());
-                let message =
-                    format!("only {percent:.1}% of the {what} is available: {left} at {place}");
-                Finding::new(code, Severity::Warn, message)
-                    .advice(format!("free some {what} on that filesystem"))
-            })
+            (share.total > 0 && percent < snapshot.facts.environment.least_disk_percent).then(
+                || {
+                    let place = text::of_path(snapshot.run.path());
+                    let message =
+                        format!("only {percent:.1}% of the {what} is available: {left} at {place}");
+                    Finding::new(code, Severity::Warn, message)
+                        .advice(format!("free some {what} on that filesystem"))
+                },
+            )
         };
         let space = low(
             "low-space",

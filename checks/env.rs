@@ -31,7 +31,7 @@ impl Check for Env {
         let Some(layout) = &snapshot.layout().connector else {
             return Outcome::pass();
         };
-        let Some(connector) = snapshot.environment.connector.present() else {
+        let Some(connector) = snapshot.facts.environment.connector.present() else {
             return Outcome::skipped(format!("there is no readable {}", layout.file));
         };
         let is_done = snapshot.holds(layout.unused_when.as_ref());

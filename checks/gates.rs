@@ -29,10 +29,10 @@ impl Check for Gates {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        if snapshot.queue_state.state_value().is_none() {
+        if snapshot.facts.queue_state.state_value().is_none() {
             return super::without_counters(snapshot).unwrap_or_default();
         }
-        let without_report = snapshot.gates.iter().filter(|gate| !gate.has_report);
+        let without_report = snapshot.facts.gates.iter().filter(|gate| !gate.has_report);
         let findings = without_report.map(|gate| {
             let cause = match &gate.recorded {
                 Some(path) => {

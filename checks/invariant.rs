@@ -5,15 +5,13 @@ use crate::base::text;
 use crate::layout::Layout;
 use crate::model::{CounterStatus, Finding, Outcome, Recorded, Severity, Snapshot, SumVerdict};
 
-pub(crate) const ID: &str = "invariant";
-
 pub(crate) const CODE: &str = "broken-sum";
 
 pub(super) struct Invariant;
 
 impl Check for Invariant {
     fn id(&self) -> &str {
-        ID
+        "invariant"
     }
 
     fn title(&self) -> &str {
@@ -32,6 +30,10 @@ impl Check for Invariant {
         !layout.sums.is_empty()
     }
 
+    fn always_runs(&self) -> bool {
+        true
+    }
+
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         if let Some(skipped) = super::without_counters(snapshot) {
             return skipped;
@@ -39,7 +41,11 @@ impl Check for Invariant {
         let mut outcome = Outcome::pass();
         for sum in &snapshot.ledger.sums {
             match sum.status {
-                CounterStatus::Wrong => outcome.add(broken(snapshot, sum)),
+                CounterStatus::Wrong => {
+                    outcome.add(broken(snapshot, sum));
+                    outcome.broken_counters =
+                        snapshot.facts.queue_state.counters(snapshot.layout()).cloned();
+                }
                 CounterStatus::Moving { seemed_right } => {
                     outcome.wants_another_look = true;
                     if !seemed_right {

@@ -46,7 +46,7 @@ pub(super) fn with_repair(
 
 /// An outcome that is undecided if some place could not be searched.
 pub(super) fn searched(snapshot: &Snapshot, family: Family) -> Outcome {
-    let mut places = snapshot.queue_state.unsearched.iter();
+    let mut places = snapshot.facts.queue_state.unsearched.iter();
     let place = places.find(|(searched_for, _)| *searched_for == family);
     place.map_or_else(Outcome::pass, |(_, place)| Outcome::unknown(place))
 }

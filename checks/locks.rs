@@ -1,17 +1,15 @@
 //! A lock has outlived its holder, or is held for very long.
 
-use super::{Check, leftover};
+use super::{Check, Need, leftover};
 use crate::base::{text, time};
 use crate::layout::{Family, Layout};
 use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Severity, Snapshot};
-
-pub(crate) const ID: &str = "locks";
 
 pub(super) struct Locks;
 
 impl Check for Locks {
     fn id(&self) -> &str {
-        ID
+        "locks"
     }
 
     fn title(&self) -> &str {
@@ -29,6 +27,10 @@ impl Check for Locks {
 
     fn applies_to(&self, layout: &Layout) -> bool {
         !layout.locks.is_empty()
+    }
+
+    fn needs(&self) -> Option<Need> {
+        Some(Need::OnlyLocks)
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {

@@ -10,7 +10,7 @@ mod external;
 mod gates;
 pub(crate) mod invariant;
 mod leftover;
-pub(crate) mod locks;
+mod locks;
 mod orphans;
 mod paired_files;
 mod queue;
@@ -19,8 +19,6 @@ mod state;
 mod validator_coverage;
 mod workers;
 
-pub(crate) use connector::ID as CONNECTOR;
-pub(crate) use dependencies::ID as DEPENDENCIES;
 pub(crate) use workers::{ID as WORKERS, NO_WORKER};
 
 use crate::layout::Layout;
@@ -45,8 +43,29 @@ pub trait Check: Send + Sync {
         true
     }
 
+    /// Whether it is made even if `only` or `skip` leave it out. Its findings are then reported all the same.
+    fn always_runs(&self) -> bool {
+        false
+    }
+
+    /// What has to be gathered for it, beyond the run's own files.
+    #[doc(hidden)]
+    fn needs(&self) -> Option<Need> {
+        None
+    }
+
     /// Decides from the snapshot alone.
     fn examine(&self, snapshot: &Snapshot) -> Outcome;
+}
+
+/// What costs too much to gather unless a selected check needs it, or what `heal` gathers alone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// The locks and nothing else. `heal` makes these checks.
+    OnlyLocks,
+    SmokeTest,
+    Probes,
+    Workers,
 }
 
 /// In the order of the report.
@@ -82,9 +101,14 @@ pub(crate) fn title_for(check: &dyn Check, layout: &Layout) -> String {
 /// The outcome of a check that needs the counters, where there are none.
 fn without_counters(snapshot: &Snapshot) -> Option<Outcome> {
     let state = snapshot.layout().state.as_ref()?;
-    let reason = match snapshot.queue_state.state_value() {
+    let reason = match snapshot.facts.queue_state.state_value() {
         None => format!("{} cannot be read", state.file),
         Some(_) => format!("{} has no object `{}`", state.file, state.counters),
     };
-    snapshot.queue_state.counters(snapshot.layout()).is_none().then(|| Outcome::skipped(reason))
+    snapshot
+        .facts
+        .queue_state
+        .counters(snapshot.layout())
+        .is_none()
+        .then(|| Outcome::skipped(reason))
 }

@@ -6,7 +6,7 @@ use super::{Check, leftover};
 use crate::base::{text, time};
 use crate::layout::{Family, Layout, Stage};
 use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Severity, Snapshot};
-use crate::sys::read::FileKind;
+use crate::sys::FileKind;
 
 pub(super) struct Orphans;
 
@@ -104,10 +104,9 @@ fn orphan(
     let mut description = format!("requeue {path}");
     let queue = snapshot.layout().queue_of(found.folder()).map(|(index, _)| index);
     let requeues = found.rule(snapshot.layout()).is_some_and(|rule| rule.repair.is_some());
-    if let Some((index, pending)) = queue
-        .filter(|_| requeues)
-        .and_then(|index| Some((index, snapshot.queue_state.queues[index].at(Stage::Pending)?)))
-    {
+    if let Some((index, pending)) = queue.filter(|_| requeues).and_then(|index| {
+        Some((index, snapshot.facts.queue_state.queues[index].at(Stage::Pending)?))
+    }) {
         let (queue, target) = (&snapshot.layout().queues[index], text::of_path(&pending.path));
         if elsewhere.contains(&(index, queue.id(found.name()))) {
             return finding.advice("its id is in another folder too, so a requeue would double the work: keep one of the two");

@@ -29,11 +29,15 @@ impl Check for PairedFiles {
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome =
-            snapshot.files.unsearched.clone().map_or_else(Outcome::pass, Outcome::unknown);
-        let may_be_at_work =
-            !snapshot.processes.members.is_empty() || snapshot.environment.out_of_sight.is_some();
-        for unpaired in
-            snapshot.files.unpaired.iter().filter(|unpaired| !(unpaired.is_fresh && may_be_at_work))
+            snapshot.facts.files.unsearched.clone().map_or_else(Outcome::pass, Outcome::unknown);
+        let may_be_at_work = !snapshot.facts.processes.members.is_empty()
+            || snapshot.facts.environment.out_of_sight.is_some();
+        for unpaired in snapshot
+            .facts
+            .files
+            .unpaired
+            .iter()
+            .filter(|unpaired| !(unpaired.is_fresh && may_be_at_work))
         {
             let message = format!(
                 "{} has no {}",
@@ -46,7 +50,8 @@ impl Check for PairedFiles {
                 .unwrap_or("make it again, or requeue its item");
             let finding = Finding::new("unpaired-file", Severity::Warn, message)
                 .paths([&unpaired.path, &unpaired.partner]);
-            outcome.add_if_steady(snapshot.steady, finding.advice(snapshot.run.advice(advice)));
+            outcome
+                .add_if_steady(snapshot.facts.steady, finding.advice(snapshot.run.advice(advice)));
         }
         outcome
     }

@@ -9,7 +9,7 @@ use crate::layout::{self, Family, Layout, Manifest, Role, Stage};
 use crate::model::{
     Action, Finding, Folder, Folders, LeftoverVerdict, Outcome, Severity, Snapshot,
 };
-use crate::sys::read::{Entry, FileKind};
+use crate::sys::{Entry, FileKind};
 
 /// How many missing ids a finding names.
 const MOST_IDS: usize = 100_000;
@@ -41,8 +41,8 @@ impl Check for Queue {
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome = leftover::searched(snapshot, Family::Draft);
         let is_being_filled =
-            snapshot.processes.members.iter().any(|member| member.role == Role::Producer);
-        for ((queue, folders), count) in snapshot.queues().zip(&snapshot.manifests) {
+            snapshot.facts.processes.members.iter().any(|member| member.role == Role::Producer);
+        for ((queue, folders), count) in snapshot.queues().zip(&snapshot.facts.manifests) {
             outcome.findings.extend(folders.0.iter().filter_map(unreadable));
             outcome.findings.extend(
                 folders.at(Stage::Pending).into_iter().flat_map(|pending| refused(queue, pending)),
@@ -54,7 +54,7 @@ impl Check for Queue {
                 .filter(|_| folders.unreadable().is_none() && !is_being_filled);
             let lost = manifest.and_then(|manifest| lost(queue, manifest, count, &ids));
             for finding in doubled.into_iter().chain(lost) {
-                outcome.add_if_steady(snapshot.steady, finding);
+                outcome.add_if_steady(snapshot.facts.steady, finding);
             }
         }
         outcome.findings.extend(done_without_finding(snapshot));
@@ -187,7 +187,8 @@ fn lost(
 }
 
 fn done_without_finding(snapshot: &Snapshot) -> Vec<Finding> {
-    let findings = snapshot.results.as_ref().and_then(|results| results.findings.as_ref().ok());
+    let findings =
+        snapshot.facts.results.as_ref().and_then(|results| results.findings.as_ref().ok());
     let Some((findings, (queue, folders))) = findings.zip(snapshot.queues().next()) else {
         return Vec::new();
     };
@@ -229,7 +230,7 @@ fn interrupted(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {
         format!("{path} is left from an interrupted move"),
     );
     let own_name = text::of_path(own_name.as_ref());
-    if snapshot.queue_state.has_item(&found.own_path()) {
+    if snapshot.facts.queue_state.has_item(&found.own_path()) {
         return finding.advice(format!("{own_name} exists beside it: keep one of the two"));
     }
     leftover::with_repair(

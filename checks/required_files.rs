@@ -26,8 +26,8 @@ impl Check for RequiredFiles {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        let files = snapshot.layout().required.iter().zip(&snapshot.files.required);
-        let due = files.filter(|(file, _)| snapshot.queue_state.applies(file.when.as_ref()));
+        let files = snapshot.layout().required.iter().zip(&snapshot.facts.files.required);
+        let due = files.filter(|(file, _)| snapshot.facts.queue_state.applies(file.when.as_ref()));
         let findings = due.filter_map(|(file, found)| {
             let finding = Finding::new(
                 "missing-file",

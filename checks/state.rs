@@ -36,13 +36,13 @@ impl Check for State {
         let damage = |code, message| {
             with_way_back(snapshot, layout, Finding::new(code, Severity::Critical, message))
         };
-        match &snapshot.queue_state.state {
+        match &snapshot.facts.queue_state.state {
             Fact::Absent => damage("state-missing", format!("{file} is missing")).into(),
             Fact::Unreadable(cause) => {
                 damage("state-unreadable", format!("{file} cannot be read")).cause(cause).into()
             }
             Fact::Present(_) => {
-                let faults = snapshot.state_faults.iter();
+                let faults = snapshot.facts.state_faults.iter();
                 let faults = faults
                     .map(|fault| damage("state-invalid", format!("{file} is invalid: {fault}")));
                 faults.chain(unknown_values(snapshot, layout)).collect()
@@ -53,7 +53,7 @@ impl Check for State {
 
 fn with_way_back(snapshot: &Snapshot, layout: &layout::State, finding: Finding) -> Finding {
     let finding = finding.path(layout.file.path());
-    match &snapshot.checkpoint {
+    match &snapshot.facts.checkpoint {
         Some(checkpoint) => finding.advice_to_run(
             format!(
                 "mend it by hand, or restore the newest valid checkpoint, {}",

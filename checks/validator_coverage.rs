@@ -31,7 +31,7 @@ impl Check for ValidatorCoverage {
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let (Some(results), Some(layout), Some((queue, folders))) =
-            (&snapshot.results, &snapshot.layout().verdicts, snapshot.queues().next())
+            (&snapshot.facts.results, &snapshot.layout().verdicts, snapshot.queues().next())
         else {
             return Outcome::pass();
         };
@@ -71,7 +71,7 @@ impl Check for ValidatorCoverage {
                 outcome.leave_undecided(problem);
             } else {
                 outcome.add_if_steady(
-                    snapshot.steady,
+                    snapshot.facts.steady,
                     finding.advice(snapshot.run.advice(&layout.advice)),
                 );
             }

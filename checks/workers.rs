@@ -1,6 +1,6 @@
 //! A worker is stuck, or work is waiting and there is none.
 
-use super::Check;
+use super::{Check, Need};
 use crate::base::text;
 use crate::layout::{Layout, Queue};
 use crate::model::{Activity, Finding, Outcome, Severity, Snapshot, WorkerRow, WorkerState};
@@ -31,13 +31,17 @@ impl Check for Workers {
         !layout.workers.is_empty()
     }
 
+    fn needs(&self) -> Option<Need> {
+        Some(Need::Workers)
+    }
+
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome: Outcome =
             snapshot.workers.iter().filter_map(|worker| remark(snapshot, worker)).collect();
         if snapshot.workers.iter().all(|worker| !worker.may_be_running()) {
             let waiting = snapshot
                 .queues()
-                .filter(|(queue, folders)| snapshot.queue_state.awaits_work(queue, folders));
+                .filter(|(queue, folders)| snapshot.facts.queue_state.awaits_work(queue, folders));
             outcome.findings.extend(
                 waiting.map(|(queue, folders)| {
                     stalled(snapshot, queue, folders.takeable(queue).count())
@@ -72,11 +76,18 @@ fn remark(snapshot: &Snapshot, worker: &WorkerRow) -> Option<Finding> {
 }
 
 fn stalled(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Finding {
-    let seen =
-        if snapshot.environment.out_of_sight.is_some() { "is in sight" } else { "is running" };
+    let seen = if snapshot.facts.environment.out_of_sight.is_some() {
+        "is in sight"
+    } else {
+        "is running"
+    };
     let message = format!("{} pending, and no worker {seen}", text::counted(pending, &queue.noun));
-    let root =
-        snapshot.environment.plugin_root.as_deref().map(|root| text::quoted(&text::of_path(root)));
+    let root = snapshot
+        .facts
+        .environment
+        .plugin_root
+        .as_deref()
+        .map(|root| text::quoted(&text::of_path(root)));
     let root = root.unwrap_or_else(|| "\"$CLAUDE_PLUGIN_ROOT\"".to_owned());
     let step = text::quoted(&snapshot.step().unwrap_or_default());
     let command = queue.start.as_ref().map(|start| {

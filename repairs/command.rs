@@ -1,7 +1,8 @@
 //! Runs the repair that an external check names, between two runs of that check.
 
+use super::Repairer;
 use super::journal::Change;
-use super::{Applied, NotApplied, Repairer};
+use super::outcome::{Applied, NotApplied};
 use crate::base::text;
 use crate::model::{Action, ExternalCheck};
 use crate::observe::external;
@@ -12,6 +13,7 @@ pub(super) fn run(repairer: &mut Repairer<'_>, action: &Action) -> Applied {
         return Err(NotApplied::NotNeeded);
     };
     let check = repairer
+        .observer
         .options
         .external
         .iter()
@@ -19,8 +21,10 @@ pub(super) fn run(repairer: &mut Repairer<'_>, action: &Action) -> Applied {
         .ok_or(NotApplied::NotNeeded)?;
     let evidence = finding_for(repairer, check, line)?.ok_or(NotApplied::NotNeeded)?;
     repairer.journal.record([Change::Command { command: line.clone(), evidence }])?;
-    let finished =
-        child::run(external::prepared(child::shell(line), check, repairer.run), check.limit())?;
+    let finished = child::run(
+        external::prepared(child::shell(line), check, repairer.folder.run),
+        check.limit(),
+    )?;
     if let Some(failure) = finished.ending.failure() {
         return Err(NotApplied::Failed(format!(
             "it {failure}: {}",
@@ -41,7 +45,7 @@ fn finding_for(
     check: &ExternalCheck,
     wanted: &str,
 ) -> Result<Option<String>, NotApplied> {
-    let outcome = external::outcome(check, repairer.run)?;
+    let outcome = external::outcome(check, repairer.folder.run)?;
     if let Some(reason) = outcome.undecided {
         return Err(NotApplied::Deferred(reason));
     }

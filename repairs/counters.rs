@@ -4,25 +4,23 @@
 //! later. So under the locks the files are counted first, and the processes looked at after. A
 //! move that the count has seen then shows as a live script, and the rebuild waits.
 
-use std::time::{Duration, Instant};
-
+use super::outcome::{Applied, NotApplied};
 use super::pipeline_locks::{self, PipelineLocks};
-use super::{Applied, NotApplied, Repairer, state_file};
+use super::{Repairer, state_file};
 use crate::base::text;
-use crate::judge::{self, MovesUnderWay};
+use crate::judge::{self, History, MovesUnderWay};
 use crate::layout::{Layout, Stage};
 use crate::model::{CounterReading, QueueState, Recorded, Snapshot};
-use crate::observe::{self, Observer, Scope};
-use crate::sys::interrupt;
-
-const PAUSE: Duration = Duration::from_millis(15);
+use crate::observe::{Observer, ScanIf, Scope};
 
 pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
-    let layout = repairer.run.layout();
-    let mut observer = repairer.observer(Scope::Everything).for_repair();
+    let layout = repairer.layout();
+    let Observer { system, run, options, .. } = repairer.observer;
+    let mut history = History::new(system.monotonic());
     let mut changes = Vec::new();
     let obstacle = loop {
-        let snapshot = observer.look();
+        let snapshot =
+            history.judge(run, options, repairer.observer.look(Scope::Everything, ScanIf::Always));
         if let Some(advice) = judge::why_no_rebuild(&snapshot) {
             break NotApplied::Deferred(advice);
         }
@@ -32,20 +30,27 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
             break NotApplied::NotNeeded;
         }
         // Looking first keeps the workers' locks free while there is no chance.
-        let moves =
-            observer.moves(&snapshot.queue_state, &snapshot.processes, &snapshot.leftovers, true);
+        let facts = &snapshot.facts;
+        let mut moves = history.moves_under_locks(
+            &snapshot,
+            &facts.queue_state,
+            &facts.processes,
+            facts.changes,
+        );
+        moves.allow_for_lock_holders(&snapshot.leftovers);
         let has_chance =
             settable(layout, &readings, &moves).iter().any(|reading| is_off(layout, reading));
-        if has_chance && under_locks(repairer, &mut observer, &snapshot, &mut changes)? {
+        if has_chance && under_locks(repairer, &mut history, &snapshot, &mut changes)? {
             break NotApplied::NotNeeded;
         }
-        if observer.pause(pipeline_locks::LOCK_WAIT_TIMEOUT).is_none() {
+        let Some(pause) = history.pause(system.monotonic(), pipeline_locks::LOCK_WAIT_TIMEOUT)
+        else {
             let cause = Some(moves.cause())
                 .filter(|cause| !cause.is_empty())
                 .unwrap_or(snapshot.ledger.cause);
             break NotApplied::Deferred(format!("no safe moment came: {cause}"));
-        }
-        interrupt::sleep(PAUSE)?;
+        };
+        system.sleep(pause)?;
     };
     match obstacle {
         _ if changes.is_empty() => Err(obstacle),
@@ -83,23 +88,25 @@ fn same_done_items(earlier: &QueueState, later: &QueueState) -> bool {
 /// Adds what it sets to `changes`, and returns whether every counter is now true.
 fn under_locks(
     repairer: &mut Repairer<'_>,
-    observer: &mut Observer<'_>,
+    history: &mut History,
     snapshot: &Snapshot,
     changes: &mut Vec<String>,
 ) -> Result<bool, NotApplied> {
-    let layout = repairer.run.layout();
-    let _locks =
-        PipelineLocks::take(repairer.run, Instant::now() + pipeline_locks::LOCK_WAIT_TIMEOUT)?;
-    let queue_state = observe::read_queue_state(repairer.run, Scope::Everything);
-    let moves = observer.moves(&queue_state, &observer.scan(), &[], true);
+    let layout = repairer.layout();
+    let _locks = PipelineLocks::take(&repairer.folder)?;
+    let queue_state = repairer.observer.read(Scope::Everything);
+    let processes = repairer.observer.scan();
+    let times =
+        repairer.observer.change_facts_with(&queue_state, snapshot.facts.changes.recently_done);
+    let moves = history.moves_under_locks(snapshot, &queue_state, &processes, times);
     let Some(state) = queue_state
         .state
         .present()
-        .filter(|_| same_done_items(&snapshot.queue_state, &queue_state))
+        .filter(|_| same_done_items(&snapshot.facts.queue_state, &queue_state))
     else {
         return Ok(false);
     };
-    let readings = judge::readings(layout, &queue_state, snapshot.results.as_ref());
+    let readings = judge::readings(layout, &queue_state, snapshot.facts.results.as_ref());
     let mut set = settable(layout, &readings, &moves);
     let still_off = |reading: &CounterReading| {
         is_off(layout, reading) && set.iter().all(|settable| settable.name != reading.name)

@@ -1,56 +1,42 @@
-//! Doctors take turns at a run.
+//! The lock by which doctors take turns at a run.
 
-use std::fs::File;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use fs4::{FileExt, TryLockError};
-
+use super::run_folder::RunFolder;
 use crate::base::{Error, time};
-use crate::model::Run;
-use crate::observe::doctor_lock::lock_file;
-use crate::sys::{interrupt, progress, write};
+use crate::observe::DOCTOR_LOCK_FILE;
+use crate::sys::{FileLock, LockAttempt, progress, wait_for_lock};
 
 const DOCTOR_LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) struct DoctorLock {
-    _locked: Vec<File>,
+    _locks: Vec<Box<dyn FileLock>>,
     /// False on a filesystem that has no locks.
     pub is_exclusive: bool,
 }
 
 impl DoctorLock {
-    pub fn take(run: &Run, across_hosts: bool) -> Result<Self, Error> {
-        let mut files: Vec<File> =
-            File::open(run.path()).into_iter().filter(|_| cfg!(unix)).collect();
-        if (across_hosts || files.is_empty()) && super::journal::doctor_folder(run).is_ok() {
-            files.extend(write::open_to_append(&lock_file(run)));
+    pub fn take(folder: &RunFolder<'_>, across_hosts: bool) -> Result<Self, Error> {
+        let mut locks = Vec::from_iter(folder.writer.open_lock(None));
+        if (across_hosts || locks.is_empty()) && folder.doctor_folder().is_ok() {
+            locks.extend(folder.writer.open_lock(Some(DOCTOR_LOCK_FILE.as_ref())));
         }
-        let deadline = Instant::now() + DOCTOR_LOCK_TIMEOUT;
-        let wait =
-            || files.iter().map(|file| lock(file, deadline)).collect::<Result<Vec<bool>, Error>>();
-        let is_exclusive =
-            progress::during("waiting for another doctor", wait)?.last() == Some(&true);
-        if is_exclusive {
-            super::journal::sweep_own_drafts(run);
-        }
-        Ok(Self { _locked: files, is_exclusive })
-    }
-}
-
-fn lock(file: &File, deadline: Instant) -> Result<bool, Error> {
-    loop {
-        match FileExt::try_lock(file) {
-            Ok(()) => return Ok(true),
-            Err(TryLockError::Error(_)) => return Ok(false),
-            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
-                interrupt::sleep(Duration::from_millis(10))?
-            }
-            Err(TryLockError::WouldBlock) => {
+        let mut is_exclusive = false;
+        for lock in &locks {
+            let wait =
+                || wait_for_lock(&**lock, DOCTOR_LOCK_TIMEOUT, |pause| folder.system.sleep(pause));
+            let attempt = progress::during("waiting for another doctor", wait)?;
+            if attempt == LockAttempt::Busy {
                 let waited = time::exact(DOCTOR_LOCK_TIMEOUT);
                 return Err(Error::Refused(format!(
-                    "another doctor has had this run for over {waited}"
+                    "another doctor has been repairing this run for over {waited}"
                 )));
             }
+            is_exclusive = attempt == LockAttempt::Taken;
         }
+        if is_exclusive {
+            folder.clear_own_drafts();
+        }
+        Ok(Self { _locks: locks, is_exclusive })
     }
 }

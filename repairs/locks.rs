@@ -1,24 +1,25 @@
 //! Removes a stale lock, if it is still the one that was judged.
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
+use super::Repairer;
 use super::journal::Change;
-use super::{NotApplied, Repairer, failure_at};
+use super::outcome::{NotApplied, failure_at};
+use super::run_folder::RunFolder;
 use crate::base::time;
 use crate::model::{Leftover, LeftoverVerdict};
 use crate::observe::DOCTOR_MARK;
-use crate::sys::read::{self, FileKind};
-use crate::sys::write;
+use crate::sys::{FileKind, Removal, Stamp};
 
 pub(super) fn remove(
     repairer: &mut Repairer<'_>,
     lock: &LeftoverVerdict,
 ) -> Result<(), NotApplied> {
-    let (found, path) = (&lock.found, repairer.run.path().join(&lock.found.path));
-    let rule = found.rule(repairer.run.layout());
+    let found = &lock.found;
+    let rule = found.rule(repairer.layout());
     if rule.is_none_or(|rule| rule.journal != Some(false)) {
-        match move_to_journal(repairer, lock, &path) {
+        match move_to_journal(repairer, lock) {
             // A full disk has no room for a journal, and is when a stale lock hurts most.
             Err(NotApplied::Failed(_)) => {}
             moved => return moved,
@@ -26,15 +27,12 @@ pub(super) fn remove(
     }
     repairer.confirm_unchanged(found)?;
     let pid_file = rule.and_then(|rule| rule.owner.pid_file.as_ref());
-    delete(&path, found, pid_file.map(|file| file.path())).map_err(failure_at(&found.path))
+    delete(&repairer.folder, found, pid_file.map(|file| file.path()))
+        .map_err(failure_at(&found.path))
 }
 
 /// One rename takes it with all that it holds, and can be taken back.
-fn move_to_journal(
-    repairer: &mut Repairer<'_>,
-    lock: &LeftoverVerdict,
-    path: &Path,
-) -> Result<(), NotApplied> {
+fn move_to_journal(repairer: &mut Repairer<'_>, lock: &LeftoverVerdict) -> Result<(), NotApplied> {
     let (found, kept) = (&lock.found, repairer.journal.place_to_keep(lock.found.name())?);
     repairer.journal.record([Change::RemoveLock {
         path: found.path.clone().into(),
@@ -42,25 +40,25 @@ fn move_to_journal(
         evidence: format!("{}; it was {} old", lock.evidence(), time::rounded(lock.age)),
     }])?;
     repairer.confirm_unchanged(found)?;
-    write::move_entry(path, &kept.path).map_err(failure_at(&found.path))?;
-    let is_the_judged = |moved: &read::Stamp| {
-        (moved.inode, moved.modified) == (found.stamp.inode, found.stamp.modified)
-    };
-    if read::stamp(&kept.path).present().is_none_or(is_the_judged) {
+    repairer.folder.move_entry(&found.path, &kept.path).map_err(failure_at(&found.path))?;
+    let is_the_judged =
+        |moved: &Stamp| (moved.inode, moved.modified) == (found.stamp.inode, found.stamp.modified);
+    if repairer.folder.stamp(&kept.path).as_ref().is_none_or(is_the_judged) {
         return Ok(());
     }
-    write::move_entry(&kept.path, path).map_err(failure_at(&found.path))?;
+    repairer.folder.move_entry(&kept.path, &found.path).map_err(failure_at(&found.path))?;
     Err(NotApplied::NotNeeded)
 }
 
-fn delete(path: &Path, found: &Leftover, pid_file: Option<&Path>) -> io::Result<()> {
+fn delete(folder: &RunFolder<'_>, found: &Leftover, pid_file: Option<&Path>) -> io::Result<()> {
+    let path = &found.path;
     if found.stamp.kind != FileKind::Folder {
-        return fs::remove_file(path);
+        return folder.writer.remove(path, Removal::File);
     }
     for name in pid_file.into_iter().chain([Path::new(DOCTOR_MARK)]) {
-        if read::exists(&path.join(name)) {
-            fs::remove_file(path.join(name))?;
+        if folder.has(&path.join(name)) {
+            folder.writer.remove(&path.join(name), Removal::File)?;
         }
     }
-    fs::remove_dir(path)
+    folder.writer.remove(path, Removal::EmptyFolder)
 }

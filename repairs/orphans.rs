@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{Instant, SystemTime};
 
 use super::journal::Change;
+use super::outcome::{Applied, NotApplied, failure_at};
 use super::pipeline_locks::{self, PipelineLocks};
-use super::{Applied, NotApplied, Repairer, failure_at, state_file, stay_inside};
+use super::{Repairer, state_file};
 use crate::base::{json, text, time};
 use crate::model::{Leftover, LeftoverVerdict};
 use crate::observe::{Scope, state};
-use crate::sys::{interrupt, write};
+use crate::sys::{Access, Durability};
 
 /// How many moves are made under one taking of the locks.
 const BATCH: usize = 1000;
@@ -22,13 +22,14 @@ struct Move<'a> {
     to: PathBuf,
 }
 
-pub(super) fn requeue(repairer: &mut Repairer<'_>, targets: &[&Leftover]) -> Vec<Applied> {
+pub(super) fn requeue(repairer: &mut Repairer<'_>, targets: &[Leftover]) -> Vec<Applied> {
     let judged = repairer.judge_again(targets, Scope::Everything);
     let mut results: Vec<Applied> = judged
         .iter()
         .map(|verdict| verdict.as_ref().map(|_| None).map_err(NotApplied::clone))
         .collect();
-    let (layout, epoch) = (repairer.run.layout(), time::epoch_seconds(SystemTime::now()));
+    let (layout, system) = (repairer.layout(), repairer.folder.system);
+    let epoch = time::epoch_seconds(system.now());
     let mut by_route = BTreeMap::<(&Path, &Path), Vec<Move<'_>>>::new();
     for (place, orphan) in judged
         .iter()
@@ -48,9 +49,8 @@ pub(super) fn requeue(repairer: &mut Repairer<'_>, targets: &[&Leftover]) -> Vec
         for (number, batch) in moves.chunks(BATCH).enumerate() {
             let pause =
                 if number == 0 { Default::default() } else { pipeline_locks::PAUSE_FOR_WORKERS };
-            let ready = blocked
-                .take()
-                .map_or_else(|| interrupt::sleep(pause).map_err(NotApplied::from), Err);
+            let ready =
+                blocked.take().map_or_else(|| system.sleep(pause).map_err(NotApplied::from), Err);
             if let Err(stop) = ready.and_then(|()| move_batch(repairer, route, batch, &mut results))
             {
                 for planned in batch {
@@ -72,8 +72,7 @@ fn move_batch(
     batch: &[Move<'_>],
     results: &mut [Applied],
 ) -> Result<(), NotApplied> {
-    let root = repairer.run.path();
-    stay_inside(repairer.run, to)?;
+    repairer.folder.stay_inside(to)?;
     repairer.journal.record(batch.iter().map(|planned| Change::Move {
         from: planned.orphan.found.path.clone().into(),
         to: planned.to.clone().into(),
@@ -83,24 +82,20 @@ fn move_batch(
             time::rounded(planned.orphan.age)
         ),
     }))?;
-    write::ensure_folder(&root.join(to)).map_err(failure_at(to))?;
-    let locks =
-        PipelineLocks::take(repairer.run, Instant::now() + pipeline_locks::LOCK_WAIT_TIMEOUT)?;
+    repairer.folder.ensure_folder(to, Access::Usual)?;
+    let locks = PipelineLocks::take(&repairer.folder)?;
     let mut moved = Vec::new();
     for planned in batch {
         let found = &planned.orphan.found;
         let rename = || {
-            write::move_entry(&root.join(&found.path), &root.join(&planned.to))
-                .map_err(failure_at(&planned.to))
+            repairer.folder.move_entry(&found.path, &planned.to).map_err(failure_at(&planned.to))
         };
         match repairer.confirm_unchanged(found).and_then(|()| rename()) {
             Ok(()) => moved.push(found),
             Err(stop) => results[planned.place] = Err(stop),
         }
     }
-    let synced = [to, from]
-        .into_iter()
-        .try_for_each(|folder| write::sync_folder(&root.join(folder)).map_err(failure_at(folder)));
+    let synced = [to, from].into_iter().try_for_each(|folder| repairer.folder.sync_folder(folder));
     let counted = synced.and_then(|()| shift_counters(repairer, from, to, moved.len() as i64));
     drop(locks);
     if let Err(stop) = log(repairer, &moved) {
@@ -123,9 +118,12 @@ fn shift_counters(
     to: &Path,
     moved: i64,
 ) -> Result<(), NotApplied> {
-    let layout = repairer.run.layout();
+    let layout = repairer.layout();
     let Some(place) = &layout.state else { return Ok(()) };
-    let state = state::read_state(&repairer.run.path().join(place.file.path()));
+    let state = state::read_state(
+        repairer.folder.system,
+        &repairer.folder.run.path().join(place.file.path()),
+    );
     // A restore rebuilds the counters of a state file that cannot be read.
     let Some((state, counters)) = state
         .present()
@@ -159,13 +157,15 @@ fn shift_counters(
 }
 
 fn log(repairer: &Repairer<'_>, moved: &[&Leftover]) -> Result<(), NotApplied> {
-    let layout = repairer.run.layout();
+    let layout = repairer.layout();
     let Some(log) = layout.log.as_ref().filter(|_| !moved.is_empty()) else {
         return Ok(());
     };
-    stay_inside(repairer.run, log.file.path())?;
-    let (now, field) =
-        (time::utc(SystemTime::now()), log.item_field.as_deref().unwrap_or(layout.noun()));
+    repairer.folder.stay_inside(log.file.path())?;
+    let (now, field) = (
+        time::utc(repairer.folder.system.now()),
+        log.item_field.as_deref().unwrap_or(layout.noun()),
+    );
     let lines = moved.iter().map(|found| {
         let name = text::of_path(found.own_name.as_deref().unwrap_or(found.name()).as_ref());
         format!(
@@ -174,7 +174,11 @@ fn log(repairer: &Repairer<'_>, moved: &[&Leftover]) -> Result<(), NotApplied> {
         )
     });
     let lines: String = lines.collect();
-    let appended =
-        write::append_lines(&repairer.run.path().join(log.file.path()), lines.as_bytes());
-    appended.map(drop).map_err(failure_at(log.file.path()))
+    let appended = repairer.folder.writer.append_lines(
+        log.file.path(),
+        lines.as_bytes(),
+        Access::Usual,
+        Durability::Cached,
+    );
+    appended.map_err(failure_at(log.file.path()))
 }

@@ -3,17 +3,16 @@
 //! A lock is made whole in the doctor's folder and then renamed into place, so that no kill can
 //! leave one that does not name its holder.
 
-use std::fs;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::time::Duration;
 
-use super::{NotApplied, failure_at, journal, stay_inside};
+use super::outcome::{NotApplied, failure_at};
+use super::run_folder::{OwnDraft, RunFolder};
 use crate::base::text;
 use crate::layout::{Family, RunPath};
-use crate::model::Run;
 use crate::observe::DOCTOR_MARK;
-use crate::sys::{interrupt, read, write};
+use crate::sys::{Access, Durability, Existing, FileKind, interrupt, write};
 
 /// How long a repair looks for its moment.
 pub(super) const LOCK_WAIT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -24,38 +23,45 @@ const NESTED_WAIT: Duration = Duration::from_millis(100);
 /// Workers try every 100 ms, so this lets each of them in.
 pub(super) const PAUSE_FOR_WORKERS: Duration = Duration::from_millis(120);
 
-pub(super) struct PipelineLocks {
-    locks: Vec<Lock>,
+pub(super) struct PipelineLocks<'a> {
+    locks: Vec<Lock<'a>>,
     _deferral: interrupt::Deferral,
 }
 
-impl PipelineLocks {
-    pub fn take(run: &Run, deadline: Instant) -> Result<Self, NotApplied> {
+impl<'a> PipelineLocks<'a> {
+    pub fn take(folder: &RunFolder<'a>) -> Result<Self, NotApplied> {
+        let (system, run) = (folder.system, folder.run);
         let mut held = Self { locks: Vec::new(), _deferral: interrupt::Deferral::begin() };
-        for (number, path) in run.layout().write_locks().into_iter().enumerate() {
+        for path in run.layout().write_locks() {
             // Where its folder is missing, no worker can hold it either.
-            if run.path().join(path.path()).parent().is_some_and(Path::is_dir) {
-                held.locks.push(Lock::prepare(run, path, number)?);
+            if run
+                .path()
+                .join(path.path())
+                .parent()
+                .is_some_and(|above| system.is(FileKind::Folder, above))
+            {
+                held.locks.push(Lock::prepare(folder, path.path())?);
             }
         }
-        let mut holding_since = Instant::now();
+        let mut holding_since = system.monotonic();
+        let deadline = holding_since + LOCK_WAIT_TIMEOUT;
         while let Some(next) = held.locks.iter().position(|lock| lock.taken.is_none()) {
             let lock = &mut held.locks[next];
-            if lock.try_take().map_err(failure_at(&lock.path))? {
-                holding_since = if next == 0 { Instant::now() } else { holding_since };
+            if lock.try_take().map_err(failure_at(lock.path))? {
+                holding_since = if next == 0 { system.monotonic() } else { holding_since };
                 continue;
             }
-            if Instant::now() >= deadline {
-                let path = text::of_path(lock.path.strip_prefix(run.path()).unwrap_or(&lock.path));
+            if system.monotonic() >= deadline {
+                let path = text::of_path(lock.path);
                 return Err(NotApplied::Deferred(format!(
                     "{path} is taken; if its holder is dead, `health heal` removes it once it is stale"
                 )));
             }
-            if next > 0 && holding_since.elapsed() > NESTED_WAIT {
+            if next > 0 && system.monotonic() - holding_since > NESTED_WAIT {
                 held.release();
-                interrupt::sleep(PAUSE_FOR_WORKERS)?;
+                system.sleep(PAUSE_FOR_WORKERS)?;
             }
-            interrupt::sleep(Duration::from_millis(2))?;
+            system.sleep(Duration::from_millis(2))?;
         }
         Ok(held)
     }
@@ -65,58 +71,69 @@ impl PipelineLocks {
     }
 }
 
-impl Drop for PipelineLocks {
+impl Drop for PipelineLocks<'_> {
     fn drop(&mut self) {
         self.release();
     }
 }
 
-struct Lock {
-    path: PathBuf,
+struct Lock<'a> {
+    folder: RunFolder<'a>,
+    path: &'a Path,
     /// Where it waits while it is not taken.
-    spare: PathBuf,
-    pid_file: PathBuf,
+    spare: OwnDraft<'a>,
+    pid_file: &'a Path,
     /// The inode of the folder, while it is taken.
     taken: Option<u64>,
 }
 
-impl Lock {
-    fn prepare(run: &Run, path: &RunPath, number: usize) -> Result<Self, NotApplied> {
-        stay_inside(run, path.path().parent().unwrap_or(Path::new("")))?;
-        let mut rules = run.layout().rules(Family::Lock).iter();
-        let rule = rules.find(|rule| rule.path.iter().any(|pattern| pattern.matches(path.path())));
+impl<'a> Lock<'a> {
+    fn prepare(folder: &RunFolder<'a>, path: &'a Path) -> Result<Self, NotApplied> {
+        folder.stay_inside(path.parent().unwrap_or(Path::new("")))?;
+        let mut rules = folder.run.layout().rules(Family::Lock).iter();
+        let rule = rules.find(|rule| rule.path.iter().any(|pattern| pattern.matches(path)));
         let pid_file = rule.and_then(|rule| rule.owner.pid_file.as_ref());
-        let name = format!("{}lock-{}-{number}", write::DRAFT_PREFIX, std::process::id());
-        let lock = Self {
-            path: run.path().join(path.path()),
-            spare: journal::doctor_folder(run)?.join(name),
-            pid_file: pid_file.map_or(Path::new("holder.pid"), RunPath::path).to_owned(),
-            taken: None,
-        };
-        let named = write::ensure_folder(&lock.spare).and_then(|()| lock.name_holder(&lock.spare));
-        named.map_err(failure_at(&lock.spare))?;
+        let pid_file = pid_file.map_or(Path::new("holder.pid"), RunPath::path);
+        let lock =
+            Self { folder: folder.clone(), path, spare: folder.draft()?, pid_file, taken: None };
+        let spare = &lock.spare.path;
+        folder
+            .writer
+            .create_folder(spare, Access::Usual)
+            .and_then(|()| lock.name_holder(spare))
+            .map_err(failure_at(spare))?;
         Ok(lock)
     }
 
-    fn name_holder(&self, folder: &Path) -> io::Result<()> {
-        write::adopt(folder);
-        fs::write(folder.join(DOCTOR_MARK), "")?;
-        fs::write(folder.join(&self.pid_file), format!("{}\n", std::process::id()))
+    fn name_holder(&self, lock: &Path) -> io::Result<()> {
+        let write = |name: &Path, text: &str| {
+            self.folder.writer.create_file(
+                &lock.join(name),
+                text.as_bytes(),
+                Access::Usual,
+                Durability::Cached,
+            )
+        };
+        write(DOCTOR_MARK.as_ref(), "")?;
+        write(self.pid_file, &format!("{}\n", self.folder.system.host().doctor_pid))
+    }
+
+    fn note_taken(&mut self) {
+        self.taken = Some(self.folder.stamp(self.path).map_or(0, |stamp| stamp.inode));
     }
 
     fn try_take(&mut self) -> io::Result<bool> {
-        let inode = |path: &Path| Some(read::stamp(path).present().map_or(0, |stamp| stamp.inode));
-        let taken = match write::rename_exclusive(&self.spare, &self.path) {
+        let taken = match self.folder.writer.rename(&self.spare.path, self.path, Existing::Refuse) {
             // A plain rename would replace a worker's empty lock.
             Err(error)
                 if write::is_unsupported(&error) || error.kind() == ErrorKind::CrossesDevices =>
             {
-                fs::create_dir(&self.path).and_then(|()| {
-                    self.taken = inode(&self.path);
-                    self.name_holder(&self.path)
+                self.folder.writer.create_folder(self.path, Access::Usual).and_then(|()| {
+                    self.note_taken();
+                    self.name_holder(self.path)
                 })
             }
-            renamed => renamed.map(|()| self.taken = inode(&self.path)),
+            renamed => renamed.map(|()| self.note_taken()),
         };
         match taken {
             Err(error)
@@ -132,23 +149,15 @@ impl Lock {
     }
 
     fn release(&mut self) {
-        let taken = self.taken.take();
+        let (folder, taken) = (&self.folder, self.taken.take());
         // Someone may have cleared it while this doctor was suspended, and a worker taken it since.
-        let is_ours =
-            taken.is_some() && taken == read::stamp(&self.path).present().map(|stamp| stamp.inode);
-        let is_named = read::exists(&self.path.join(DOCTOR_MARK));
-        let was_renamed = !read::exists(&self.spare);
-        if is_ours
-            && (is_named || !was_renamed)
-            && !(was_renamed && fs::rename(&self.path, &self.spare).is_ok())
-        {
-            let _ = fs::remove_dir_all(&self.path);
+        let is_ours = taken.is_some() && taken == folder.stamp(self.path).map(|stamp| stamp.inode);
+        let is_named = folder.has(&self.path.join(DOCTOR_MARK));
+        let was_renamed = !folder.has(&self.spare.path);
+        let move_back =
+            || folder.writer.rename(self.path, &self.spare.path, Existing::Replace).is_ok();
+        if is_ours && (is_named || !was_renamed) && !(was_renamed && move_back()) {
+            folder.discard(self.path);
         }
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.spare);
     }
 }

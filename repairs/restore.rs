@@ -1,17 +1,16 @@
 //! Brings back the state file from a checkpoint, keeps the damaged one, and rebuilds the counters.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use super::journal::Change;
-use super::pipeline_locks::{self, PipelineLocks};
-use super::{Consent, NotApplied, Repairer, counters, failure_at, state_file};
+use super::outcome::{NotApplied, failure_at};
+use super::pipeline_locks::PipelineLocks;
+use super::{Consent, Repairer, counters, state_file};
 use crate::base::{Error, json, text};
 use crate::layout;
 use crate::model::Run;
 use crate::observe::state::{self, LARGEST_STATE};
-use crate::sys::read::{self, FileKind};
-use crate::sys::{interrupt, write};
+use crate::sys::{FileKind, Symlink, System, interrupt};
 
 /// Returns what it did: nothing, if the state file is sound and no checkpoint was named.
 pub(crate) fn restore(
@@ -19,18 +18,18 @@ pub(crate) fn restore(
     chosen: Option<&Path>,
     consent: Consent<'_>,
 ) -> Result<Vec<String>, Error> {
-    let run = repairer.run;
+    let (system, run) = (repairer.folder.system, repairer.folder.run);
     let place = state_file::place(run).map_err(|stop| Error::Usage(stop.to_string()))?;
     let is_needless = || {
         chosen.is_none()
-            && state::read_checkpoint(place, &run.path().join(place.file.path())).is_ok()
+            && state::read_checkpoint(system, place, &run.path().join(place.file.path())).is_ok()
     };
     if is_needless() {
         return Ok(Vec::new());
     }
-    let source = find_checkpoint(run, place, chosen)?;
+    let source = find_checkpoint(system, run, place, chosen)?;
     let shown = text::of_path(source.strip_prefix(run.path()).unwrap_or(&source));
-    let checkpoint = state::read_checkpoint(place, &source)
+    let checkpoint = state::read_checkpoint(system, place, &source)
         .map_err(|cause| Error::Usage(format!("{shown} is no valid checkpoint: {cause}")))?;
     let step =
         place.step.as_ref().and_then(|step| Some((step, json::field(&checkpoint.value, step)?)));
@@ -44,7 +43,7 @@ pub(crate) fn restore(
 
     let _deferral = interrupt::Deferral::begin();
     repairer.remove_stale_locks()?;
-    let locks = PipelineLocks::take(run, Instant::now() + pipeline_locks::LOCK_WAIT_TIMEOUT)?;
+    let locks = PipelineLocks::take(&repairer.folder)?;
     if is_needless() {
         return Ok(Vec::new());
     }
@@ -71,13 +70,14 @@ pub(crate) fn restore(
 }
 
 fn find_checkpoint(
+    system: &dyn System,
     run: &Run,
     place: &layout::State,
     chosen: Option<&Path>,
 ) -> Result<PathBuf, Error> {
     let Some(chosen) = chosen else {
-        let newest =
-            state::newest_valid_checkpoint(run.path(), place).map(|path| run.path().join(path));
+        let newest = state::newest_valid_checkpoint(system, run.path(), place)
+            .map(|path| run.path().join(path));
         return newest.ok_or_else(|| {
             Error::Refused(
                 "there is no valid checkpoint; name a copy with --checkpoint FILE".to_owned(),
@@ -86,7 +86,10 @@ fn find_checkpoint(
     };
     let folder = place.checkpoints.as_ref().and_then(layout::Pattern::folder).unwrap_or_default();
     let places = [chosen.to_owned(), run.path().join(chosen), run.path().join(folder).join(chosen)];
-    Ok(places.into_iter().find(|path| path.exists()).unwrap_or_else(|| chosen.to_owned()))
+    Ok(places
+        .into_iter()
+        .find(|path| system.stat(path, Symlink::Follow).is_ok())
+        .unwrap_or_else(|| chosen.to_owned()))
 }
 
 fn replace(
@@ -96,25 +99,30 @@ fn replace(
     bytes: &[u8],
     evidence: String,
 ) -> Result<(), NotApplied> {
-    let path = repairer.run.path().join(file);
-    let is_file = read::stamp(&path).present().is_some_and(|stamp| stamp.kind == FileKind::File);
-    let like = if is_file { None } else { Some(source.metadata().map_err(failure_at(source))?) };
-    let draft = state_file::draft(repairer.run, file, bytes, like)?;
-    let damaged = read::bytes(&path, LARGEST_STATE);
+    let folder = repairer.folder.clone();
+    let (system, path) = (folder.system, folder.run.path().join(file));
+    let is_file = folder.stamp(file).is_some_and(|stamp| stamp.kind == FileKind::File);
+    let like = if is_file {
+        None
+    } else {
+        Some(system.stat(source, Symlink::Follow).map_err(failure_at(source))?)
+    };
+    let draft = state_file::draft(&folder, file, bytes, like)?;
+    let damaged = system.bytes(&path, LARGEST_STATE);
     let before = damaged
         .present()
         .filter(|_| is_file)
         .map(|bytes| repairer.journal.keep_bytes("state.before", bytes))
         .transpose()?;
     // What cannot be copied, such as a folder or a huge file, is moved.
-    if before.is_none() && read::exists(&path) {
+    if before.is_none() && folder.has(file) {
         let kept = repairer.journal.place_to_keep(file.file_name().unwrap_or_default())?;
         repairer.journal.record([Change::SetAside {
             path: file.to_owned().into(),
             kept: kept.name,
             evidence: evidence.clone(),
         }])?;
-        write::move_entry(&path, &kept.path).map_err(failure_at(file))?;
+        folder.move_entry(file, &kept.path).map_err(failure_at(file))?;
     }
     let after = repairer.journal.keep_bytes("state.after", bytes)?;
     repairer.journal.record([Change::State {
@@ -123,5 +131,5 @@ fn replace(
         after,
         evidence,
     }])?;
-    draft.replace(&path).map_err(failure_at(file))
+    draft.replace(file)
 }

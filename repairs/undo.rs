@@ -1,17 +1,18 @@
 //! Reverses the last fix's moves and counters, unless the run has moved on.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use super::journal::{self, Change, JournalEntry, Occasion};
-use super::pipeline_locks::{self, PipelineLocks};
-use super::{Consent, NotApplied, Repairer, failure_at, state_file, stay_inside};
+use super::outcome::{NotApplied, failure_at};
+use super::pipeline_locks::PipelineLocks;
+use super::run_folder::RunFolder;
+use super::{Consent, Repairer, state_file};
 use crate::base::{Error, text};
 use crate::judge::MovesUnderWay;
 use crate::model::Run;
+use crate::observe::Scope;
 use crate::observe::state::LARGEST_STATE;
-use crate::observe::{Scope, read_queue_state};
-use crate::sys::{read, write};
+use crate::sys::System;
 
 /// Paths are from the run's folder.
 #[derive(Default, PartialEq)]
@@ -38,39 +39,38 @@ pub(crate) fn undo(
     repairer: &mut Repairer<'_>,
     consent: Consent<'_>,
 ) -> Result<Vec<String>, Error> {
-    let run = repairer.run;
-    let Some(entry) = last_fix(run)?.filter(|entry| !entry.is_undone()) else {
+    let folder = &repairer.folder.clone();
+    let Some(entry) = last_fix(folder.system, folder.run)?.filter(|entry| !entry.is_undone())
+    else {
         return Ok(Vec::new());
     };
-    let planned = reversal(run, &entry)?;
+    let planned = reversal(folder, &entry)?;
     if planned == Reversal::default() {
         return Ok(Vec::new());
     }
     consent(&planned.described())?;
     repairer.remove_stale_locks()?;
-    let _locks = PipelineLocks::take(run, Instant::now() + pipeline_locks::LOCK_WAIT_TIMEOUT)?;
-    let reversal = reversal(run, &entry)?;
-    let queue_state = read_queue_state(run, Scope::Everything);
-    let under_way = MovesUnderWay::of(
-        run.layout(),
-        &queue_state,
-        &repairer.observer(Scope::Locks).scan(),
-        true,
-    )
-    .cause();
+    let _locks = PipelineLocks::take(&repairer.folder)?;
+    let reversal = reversal(folder, &entry)?;
+    let queue_state = repairer.observer.read(Scope::Everything);
+    let under_way =
+        MovesUnderWay::of(repairer.layout(), &queue_state, &repairer.observer.scan(), true).cause();
     if !under_way.is_empty() {
         return Err(moved_on(under_way));
     }
-    carry_out(run, &entry, &reversal)?;
+    carry_out(folder, &entry, &reversal)?;
     Ok(reversal.described())
 }
 
 /// A heal since then does not hide it.
-fn last_fix(run: &Run) -> Result<Option<JournalEntry>, Error> {
-    for (_, folder) in
-        journal::numbered_folders(run).map_err(|cause| Error::Refused(cause.into()))?.iter().rev()
+fn last_fix(system: &dyn System, run: &Run) -> Result<Option<JournalEntry>, Error> {
+    for (_, folder) in journal::numbered_folders(system, run)
+        .map_err(|cause| Error::Refused(cause.into()))?
+        .iter()
+        .rev()
     {
-        let entry = JournalEntry::read(folder).map_err(|cause| Error::Refused(cause.into()))?;
+        let entry = JournalEntry::read(system, run, folder)
+            .map_err(|cause| Error::Refused(cause.into()))?;
         if let Some(entry) =
             entry.filter(|entry| matches!(entry.header.occasion, Occasion::Fix | Occasion::Restore))
         {
@@ -87,12 +87,11 @@ fn moved_on(how: String) -> Error {
 }
 
 /// Walks the changes backwards. One whose earlier form is on disk was never made, or is undone.
-fn reversal(run: &Run, entry: &JournalEntry) -> Result<Reversal, Error> {
-    let kept_at =
-        |name: &str| entry.folder.strip_prefix(run.path()).unwrap_or(&entry.folder).join(name);
+fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry) -> Result<Reversal, Error> {
+    let kept_at = |name: &str| entry.folder.join(name);
     let content = |path: &Path| {
-        stay_inside(run, path)?;
-        let bytes = read::bytes(&run.path().join(path), LARGEST_STATE).required();
+        folder.stay_inside(path)?;
+        let bytes = folder.system.bytes(&folder.run.path().join(path), LARGEST_STATE).required();
         bytes.map_err(|cause| Error::Refused(format!("{}: {cause}", text::of_path(path))))
     };
     let is_resumed = entry.changes.iter().any(|change| matches!(change, Change::UndoStarted));
@@ -100,10 +99,10 @@ fn reversal(run: &Run, entry: &JournalEntry) -> Result<Reversal, Error> {
     for change in entry.changes.iter().rev() {
         match change {
             Change::Move { from, to, .. } => {
-                reversal.moves.extend(way_back(run, to.path(), from.path())?)
+                reversal.moves.extend(way_back(folder, to.path(), from.path())?)
             }
-            Change::SetAside { path, kept, .. } if read::exists(&entry.folder.join(kept)) => {
-                reversal.moves.extend(way_back(run, kept_at(kept), path.path())?);
+            Change::SetAside { path, kept, .. } if folder.has(&kept_at(kept)) => {
+                reversal.moves.extend(way_back(folder, kept_at(kept), path.path())?);
             }
             Change::State { path, before: None, .. } => {
                 return Err(Error::Refused(format!(
@@ -123,13 +122,13 @@ fn reversal(run: &Run, entry: &JournalEntry) -> Result<Reversal, Error> {
                 }
             }
             Change::Finished { items } if !is_resumed => {
-                let now = journal::item_counts(run);
+                let (now, noun) = (journal::item_counts(folder), folder.run.layout().noun());
                 if let Some((folder, then)) =
                     items.iter().find(|(folder, then)| now.get(*folder) != Some(then))
                 {
                     return Err(moved_on(format!(
                         "{folder} no longer holds {}",
-                        text::counted(*then, run.layout().noun())
+                        text::counted(*then, noun)
                     )));
                 }
             }
@@ -139,11 +138,15 @@ fn reversal(run: &Run, entry: &JournalEntry) -> Result<Reversal, Error> {
     Ok(reversal)
 }
 
-fn way_back(run: &Run, from: PathBuf, to: PathBuf) -> Result<Option<(PathBuf, PathBuf)>, Error> {
+fn way_back(
+    folder: &RunFolder<'_>,
+    from: PathBuf,
+    to: PathBuf,
+) -> Result<Option<(PathBuf, PathBuf)>, Error> {
     for path in [&from, &to] {
-        stay_inside(run, path.parent().unwrap_or(path))?;
+        folder.stay_inside(path.parent().unwrap_or(path))?;
     }
-    match [&from, &to].map(|path| read::exists(&run.path().join(path))) {
+    match [&from, &to].map(|path| folder.has(path)) {
         [true, false] => Ok(Some((from, to))),
         [false, true] => Ok(None),
         [true, true] => Err(moved_on(format!("{} exists again", text::of_path(&to)))),
@@ -151,17 +154,21 @@ fn way_back(run: &Run, from: PathBuf, to: PathBuf) -> Result<Option<(PathBuf, Pa
     }
 }
 
-fn carry_out(run: &Run, entry: &JournalEntry, reversal: &Reversal) -> Result<(), NotApplied> {
+fn carry_out(
+    folder: &RunFolder<'_>,
+    entry: &JournalEntry,
+    reversal: &Reversal,
+) -> Result<(), NotApplied> {
     let state = reversal.state.as_ref().map(|(path, bytes)| {
-        Ok::<_, NotApplied>((path, state_file::draft(run, path, bytes, None)?))
+        Ok::<_, NotApplied>((path, state_file::draft(folder, path, bytes, None)?))
     });
     let state = state.transpose()?;
-    journal::add_to(&entry.folder, [Change::UndoStarted])?;
+    journal::add_to(folder, &entry.folder, [Change::UndoStarted])?;
     for (from, to) in &reversal.moves {
-        write::move_entry(&run.path().join(from), &run.path().join(to)).map_err(failure_at(to))?;
+        folder.move_entry(from, to).map_err(failure_at(to))?;
     }
     if let Some((path, draft)) = state {
-        draft.replace(&run.path().join(path)).map_err(failure_at(path))?;
+        draft.replace(path)?;
     }
-    journal::add_to(&entry.folder, [Change::Undone])
+    journal::add_to(folder, &entry.folder, [Change::Undone])
 }

@@ -3,31 +3,37 @@
 use std::path::{Path, PathBuf};
 
 use super::format::{Header, JournalLine, VERSION};
-use super::{CHANGES_FILE, Change, journal_folder};
+use super::{CHANGES_FILE, Change, JOURNAL_FOLDER};
 use crate::base::{Fact, ReadError, Unreadable, text};
 use crate::model::Run;
-use crate::sys::read::{self, FileKind, MIB};
+use crate::sys::read::MIB;
+use crate::sys::{FileKind, System};
 
 const LARGEST_ENTRY: u64 = 256 * MIB;
 
 /// What one fix, heal or restore did.
 pub(crate) struct JournalEntry {
+    /// From the run's folder.
     pub folder: PathBuf,
     pub header: Header,
     pub changes: Vec<Change>,
 }
 
-/// The entries' numbers and folders, oldest first.
-pub(crate) fn numbered_folders(run: &Run) -> Result<Vec<(u64, PathBuf)>, Unreadable> {
-    let journal = journal_folder(run);
-    if journal.is_symlink() || run.doctor_folder().is_symlink() {
+/// The entries' numbers and their folders from the run's, oldest first.
+pub(crate) fn numbered_folders(
+    system: &dyn System,
+    run: &Run,
+) -> Result<Vec<(u64, PathBuf)>, Unreadable> {
+    let journal = run.path().join(JOURNAL_FOLDER);
+    if system.is_symlink(&journal) || system.is_symlink(&run.doctor_folder()) {
         return Err(ReadError::content("it lies behind a symlink").at(journal));
     }
     let entries =
-        read::entries(&journal, |_| true).optional().map_err(|cause| cause.at(&journal))?;
+        system.entries(&journal, |_| true).optional().map_err(|cause| cause.at(&journal))?;
     let folders = entries.into_iter().flatten().filter(|entry| entry.kind == FileKind::Folder);
-    let numbered = folders
-        .filter_map(|entry| Some((entry.name.to_str()?.parse().ok()?, journal.join(entry.name))));
+    let numbered = folders.filter_map(|entry| {
+        Some((entry.name.to_str()?.parse().ok()?, Path::new(JOURNAL_FOLDER).join(entry.name)))
+    });
     let mut numbered: Vec<(u64, PathBuf)> = numbered.collect();
     numbered.sort_unstable();
     Ok(numbered)
@@ -35,9 +41,9 @@ pub(crate) fn numbered_folders(run: &Run) -> Result<Vec<(u64, PathBuf)>, Unreada
 
 impl JournalEntry {
     /// None for an entry that was cut short before its first line.
-    pub fn read(folder: &Path) -> Result<Option<Self>, Unreadable> {
-        let path = folder.join(CHANGES_FILE);
-        let bytes = match read::bytes(&path, LARGEST_ENTRY) {
+    pub fn read(system: &dyn System, run: &Run, folder: &Path) -> Result<Option<Self>, Unreadable> {
+        let path = run.path().join(folder).join(CHANGES_FILE);
+        let bytes = match system.bytes(&path, LARGEST_ENTRY) {
             Fact::Absent => return Ok(None),
             bytes => bytes.required(),
         };

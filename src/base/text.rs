@@ -53,7 +53,11 @@ pub(crate) fn of_bytes(bytes: &[u8]) -> String {
 /// A path as reports give it, with `/` on every system.
 pub(crate) fn of_path(path: &Path) -> String {
     let text = of_bytes(path.as_os_str().as_encoded_bytes());
-    if cfg!(windows) { text.trim_start_matches(r"\\?\").replace('\\', "/") } else { text }
+    if std::path::MAIN_SEPARATOR == '\\' {
+        text.trim_start_matches(r"\\?\").replace('\\', "/")
+    } else {
+        text
+    }
 }
 
 /// One word for a POSIX shell.

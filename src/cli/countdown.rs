@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::output;
 use crate::base::Error;
 use crate::base::text::MOST_LISTED;
-use crate::sys::interrupt;
+use crate::sys::{interrupt, progress};
 
 const LENGTH: Duration = Duration::from_secs(3);
 
@@ -57,22 +57,10 @@ impl Countdown {
 
 fn listen() -> Receiver<()> {
     let (sender, receiver) = mpsc::channel();
-    if std::io::stdin().is_terminal() && is_in_foreground() {
+    if std::io::stdin().is_terminal() && progress::is_in_foreground() {
         std::thread::spawn(move || {
             std::io::stdin().lines().map_while(Result::ok).try_for_each(|_| sender.send(()))
         });
     }
     receiver
-}
-
-/// A background job that reads its terminal is stopped.
-#[cfg(unix)]
-fn is_in_foreground() -> bool {
-    use nix::unistd::{getpgrp, tcgetpgrp};
-    !tcgetpgrp(std::io::stdin()).is_ok_and(|foreground| foreground != getpgrp())
-}
-
-#[cfg(not(unix))]
-fn is_in_foreground() -> bool {
-    true
 }

@@ -3,8 +3,6 @@
 use super::output::Style;
 use super::target::RunArguments;
 use crate::base::Error;
-use crate::doctor::Doctor;
-use crate::model::Status;
 use crate::render;
 
 #[derive(clap::Args)]
@@ -16,11 +14,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let mut report =
-        Doctor::for_locks(arguments.target.setup.options()?).fix(&arguments.target.find()?)?;
-    if report.status == Status::Unknown {
-        report.exit_code = 0;
-    }
+    let (doctor, run) = arguments.target.doctor_and_run()?;
+    let report = doctor.heal(&run)?;
     arguments.style.print(&report, || {
         Some(render::text::brief(&report))
             .filter(|text| !text.is_empty())

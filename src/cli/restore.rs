@@ -6,8 +6,6 @@ use super::countdown::Countdown;
 use super::output::{self, Style};
 use super::target::RunArguments;
 use crate::base::Error;
-use crate::repairs::journal::Occasion;
-use crate::repairs::restore::restore;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -25,9 +23,8 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let (chosen, mut consent) = (arguments.checkpoint.as_deref(), Countdown::unless(arguments.yes));
-    let done = arguments
-        .target
-        .operate(Occasion::Restore, |repairer| restore(repairer, chosen, &mut consent))?;
+    let (doctor, run) = arguments.target.doctor_and_run()?;
+    let done = doctor.restore_with(&run, chosen, &mut consent)?;
     let if_nothing = "The state file is sound, so it was left alone. To go back all the same, name a --checkpoint.";
     output::print_done(&arguments.style, &done, if_nothing)?;
     Ok(0)

@@ -1,15 +1,13 @@
 //! Which run a command is about.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use clap::Subcommand;
 
 use crate::base::Error;
-use crate::model::{Environment, Options, Run};
+use crate::doctor::Doctor;
+use crate::model::{Options, Run};
 use crate::observe::Finder;
-use crate::repairs::Repairer;
-use crate::repairs::journal::Occasion;
 
 #[derive(clap::Args)]
 pub(super) struct RunArguments {
@@ -77,21 +75,7 @@ impl Setup {
 }
 
 impl RunArguments {
-    pub fn find(&self) -> Result<Run, Error> {
-        self.setup.find(self.run.as_deref())
-    }
-
-    /// Takes this doctor's turn at the run for `work`.
-    pub fn operate<T>(
-        &self,
-        occasion: Occasion,
-        work: impl FnOnce(&mut Repairer<'_>) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        let (run, options) = (self.find()?, self.setup.options()?);
-        let environment = Arc::new(Environment::read(&run, &options));
-        let mut repairer = Repairer::begin(&run, &options, environment, occasion)?;
-        let result = work(&mut repairer);
-        repairer.finish();
-        result
+    pub fn doctor_and_run(&self) -> Result<(Doctor, Run), Error> {
+        Ok((Doctor::new(self.setup.options()?), self.setup.find(self.run.as_deref())?))
     }
 }

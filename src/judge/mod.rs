@@ -1,13 +1,17 @@
-//! Verdicts that checks and repairs share. Pure: facts in, verdicts out.
+//! Facts in, verdicts out: on owners, counters and workers. No I/O, and no clock.
 
+mod history;
 mod ledger;
 mod moves;
 mod owner;
 mod reading;
+mod registered;
 mod worker;
 
+pub(crate) use history::History;
 pub(crate) use ledger::Ledger;
 pub(crate) use moves::MovesUnderWay;
-pub(crate) use owner::{OwnerFacts, stale_after};
+pub(crate) use owner::{OwnerJudge, stale_after};
 pub(crate) use reading::{readings, why_no_rebuild};
+pub(crate) use registered::Sight;
 pub(crate) use worker::judge_worker;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::base::text;
-use crate::layout::{Layout, Role};
-use crate::model::{QueueState, RunProcess, RunProcesses, Span};
+use crate::layout::{Family, Layout, Role};
+use crate::model::{LeftoverVerdict, Owner, QueueState, RunProcess, RunProcesses, Span};
 
 /// A counter step that is still owed leaves its counter 1 too low, or 1 too high.
 const OWED_RAISE: Span = Span { low: -1, high: 0 };
@@ -87,6 +87,17 @@ impl MovesUnderWay {
     fn widen(&mut self, name: &str, by: Span) {
         let span = self.by_counter.entry(name.to_owned()).or_default();
         *span = *span + by;
+    }
+
+    /// Another doctor, or a worker out of sight, may do anything under its lock.
+    pub fn allow_for_lock_holders(&mut self, leftovers: &[LeftoverVerdict]) {
+        let locks = || leftovers.iter().filter(|judged| judged.found.family == Family::Lock);
+        if locks().any(|lock| lock.found.made_by_doctor && matches!(lock.owner, Owner::Live(_))) {
+            self.allow_anything("another doctor is repairing the run");
+        }
+        if locks().any(|lock| matches!(lock.owner, Owner::Unseen(_)) && !lock.is_abandoned()) {
+            self.allow_anything("a worker out of sight may hold a lock");
+        }
     }
 
     pub fn allow_anything(&mut self, cause: &str) {

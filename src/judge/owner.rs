@@ -1,16 +1,16 @@
 //! Whether a lock, a claimed item or a draft still has an owner, and on what evidence.
 
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::collections::HashSet;
+use std::time::Duration;
 
-use crate::base::secrets::Secrets;
-use crate::base::{Fact, Unreadable, text, time};
+use super::registered::Sight;
+use crate::base::{Fact, text, time};
 use crate::layout::{Clock, Family, Layout, LeftoverRule, Role};
 use crate::model::{
-    Holder, Leftover, LeftoverVerdict, Options, Owner, RecentLog, RunProcess, RunProcesses,
+    Environment, Holder, Leftover, LeftoverVerdict, Options, Owner, OwnerFacts, Registration,
+    RunProcess, RunProcesses,
 };
-use crate::sys::processes::Process;
+use crate::sys::Process;
 
 /// How long a lock or draft is kept when its owner cannot be checked.
 const UNSEEN_OWNER_GRACE: Duration = Duration::from_secs(600);
@@ -32,23 +32,15 @@ enum Sign {
     Missing(String),
 }
 
-pub(crate) struct OwnerFacts<'a> {
+pub(crate) struct OwnerJudge<'a> {
     pub layout: &'a Layout,
     pub options: &'a Options,
-    pub now: SystemTime,
+    pub environment: &'a Environment,
     pub processes: &'a RunProcesses,
-    /// The processes that name each claimed item and draft.
-    pub naming: HashMap<PathBuf, Vec<u32>>,
-    pub opened_by: HashMap<PathBuf, u32>,
-    pub heartbeats: Result<RecentLog, Unreadable>,
-    pub out_of_sight: Option<String>,
-    /// The id and the task of each registered worker that is alive.
-    pub beating: Vec<(String, String)>,
-    pub other_doctor: bool,
-    pub secrets: &'a Secrets,
+    pub facts: &'a OwnerFacts,
 }
 
-impl OwnerFacts<'_> {
+impl OwnerJudge<'_> {
     pub fn judge(&self, leftovers: &[Leftover]) -> Vec<LeftoverVerdict> {
         let unaccounted = self.workers_that_name_no_item();
         leftovers.iter().map(|found| self.judge_one(found, &unaccounted)).collect()
@@ -63,10 +55,10 @@ impl OwnerFacts<'_> {
             .or(rule.and_then(|rule| rule.critical_after).map(Duration::from));
         let critical_after = critical_after.unwrap_or(CRITICAL_AFTER.max(stale_after * 2));
         let mut dated = found.dated;
-        let owner = match (found.made_by_doctor, self.other_doctor) {
+        let owner = match (found.made_by_doctor, self.facts.other_doctor) {
             (true, true) => Owner::Live("another doctor holds it".to_owned()),
             (true, false) => {
-                (stale_after, dated) = (Duration::ZERO, dated.min(self.now));
+                (stale_after, dated) = (Duration::ZERO, dated.min(self.facts.now));
                 Owner::Gone("a doctor took it, and has been killed".to_owned())
             }
             _ => self.owner(found, rule, stale_after, unaccounted),
@@ -80,11 +72,11 @@ impl OwnerFacts<'_> {
                 stale_after = stale_after.max(UNSEEN_OWNER_GRACE);
             }
         }
-        let ahead = time::age(self.now, dated);
+        let ahead = time::age(self.facts.now, dated);
         LeftoverVerdict {
             found: found.clone(),
             owner,
-            age: time::age(dated, self.now),
+            age: time::age(dated, self.facts.now),
             ahead: (found.family == Family::Lock && ahead > time::CLOCK_TOLERANCE).then_some(ahead),
             stale_after,
             critical_after,
@@ -98,7 +90,8 @@ impl OwnerFacts<'_> {
         window: Duration,
         unaccounted: &[(u32, &Process)],
     ) -> Owner {
-        let (mut absences, mut out_of_sight) = (Vec::new(), self.out_of_sight.clone());
+        let (mut absences, mut out_of_sight) =
+            (Vec::new(), self.environment.why_out_of_sight(&self.processes.table));
         let is_long_lived = rule.is_some_and(|rule| rule.long_lived);
         match &found.holder {
             Fact::Present(Holder { other_host: Some(host), .. }) => {
@@ -113,9 +106,9 @@ impl OwnerFacts<'_> {
             }
             Fact::Absent => {}
         }
-        match self.opened_by.get(&found.path) {
+        match self.facts.opened_by.as_ref().and_then(|open| open.get(&found.path)) {
             Some(pid) => return Owner::Live(format!("{} has it open", self.describe(*pid))),
-            None if cfg!(target_os = "linux")
+            None if self.facts.opened_by.is_some()
                 && rule.is_some_and(|rule| rule.owner.has_it_open) =>
             {
                 absences.push("no process has it open".to_owned());
@@ -130,7 +123,7 @@ impl OwnerFacts<'_> {
             }
         }
         let mut naming = [&found.path, &found.own_path()]
-            .map(|path| self.naming.get(path))
+            .map(|path| self.facts.naming.get(path))
             .into_iter()
             .flatten();
         if let Some(pids) = naming.next() {
@@ -164,8 +157,9 @@ impl OwnerFacts<'_> {
         self.processes.table.get(pid).map_or_else(
             || format!("pid {pid}"),
             |process| {
-                let command = text::shortened(&self.secrets.mask(&process.command_line()), 200);
-                let age = time::rounded(time::age(process.started, self.now));
+                let command =
+                    text::shortened(&self.environment.secrets.mask(&process.command_line()), 200);
+                let age = time::rounded(time::age(process.started, self.facts.now));
                 format!("pid {pid} (`{command}`, running for {age})")
             },
         )
@@ -176,7 +170,7 @@ impl OwnerFacts<'_> {
             return Sign::Missing("it names no valid pid".to_owned());
         };
         let table = &self.processes.table;
-        if !table.is_alive(pid) {
+        if table.get(pid).is_none() && !self.facts.unlisted.contains(&pid) {
             Sign::Missing(format!("pid {pid} has ended"))
         } else if table.get(pid).is_some_and(|process| process.started_clearly_after(holder.since))
         {
@@ -231,11 +225,25 @@ impl OwnerFacts<'_> {
             let name = std::path::Path::new(task).file_name().unwrap_or_default();
             queue.map_or(name.as_encoded_bytes(), |queue| queue.id(name)) == id
         };
-        if let Some((worker, _)) = self.beating.iter().find(|(_, task)| is_its_task(task)) {
+        let sight = Sight {
+            host: &self.facts.host,
+            table: &self.processes.table,
+            unlisted: &self.facts.unlisted,
+        };
+        let mut workers =
+            self.facts.records.iter().filter_map(|(id, record)| {
+                Some((id, record.as_ref().ok()?.registration.as_ref()?))
+            });
+        let works_on_it = |worker: &Registration| {
+            worker.task.as_ref().is_some_and(is_its_task) && sight.is_alive(worker, self.facts.now)
+        };
+        if let Some((worker, _)) = workers.find(|(_, worker)| works_on_it(worker)) {
             return Some(Owner::Live(format!("worker {worker} sends heartbeats for it")));
         }
-        let beat = self.heartbeats.as_ref().ok().and_then(|beats| beats.newest_for(id));
-        if let Some(age) = beat.map(|beat| time::age(beat, self.now)).filter(|age| *age < window) {
+        let beat = self.facts.log.as_ref().ok().and_then(|beats| beats.newest_for(id));
+        if let Some(age) =
+            beat.map(|beat| time::age(beat, self.facts.now)).filter(|age| *age < window)
+        {
             return Some(Owner::Live(format!(
                 "the log has a heartbeat from {} ago",
                 time::rounded(age)
@@ -245,7 +253,7 @@ impl OwnerFacts<'_> {
             .iter()
             .filter(|(_, since)| !since.started_clearly_after(claim.stamp.changed));
         let possible: Vec<u32> = old_enough.map(|(pid, _)| *pid).collect();
-        match &self.heartbeats {
+        match &self.facts.log {
             _ if !possible.is_empty() => Some(Owner::Possible(possible)),
             Err(cause) if !window.is_zero() => Some(Owner::Undecided(cause.to_string())),
             _ => None,
@@ -255,7 +263,7 @@ impl OwnerFacts<'_> {
     /// Each with the process from whose start it may hold an item: itself, or its claim.
     fn workers_that_name_no_item(&self) -> Vec<(u32, &Process)> {
         let naming =
-            self.naming.values().flatten().filter_map(|pid| self.processes.table.get(*pid));
+            self.facts.naming.values().flatten().filter_map(|pid| self.processes.table.get(*pid));
         let with_item = self.processes.members.iter().filter(|member| member.item.is_some());
         let accounted: HashSet<u32> = naming
             .chain(with_item.map(|member| &member.process))

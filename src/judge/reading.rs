@@ -62,7 +62,7 @@ fn passed_verdicts(
 
 /// Advice in place of a rebuild, where one would bury evidence or reach outside the run.
 pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
-    for ((queue, folders), manifest) in snapshot.queues().zip(&snapshot.manifests) {
+    for ((queue, folders), manifest) in snapshot.queues().zip(&snapshot.facts.manifests) {
         if let Some(problem) = folders.unreadable() {
             return Some(format!("make the queue readable first: {problem}"));
         }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::probe::ProbeResults;
 use crate::base::secrets::Secrets;
 use crate::base::{Error, Fact};
-use crate::sys::disk::DiskSpace;
+use crate::layout::Layout;
+use crate::sys::{DiskSpace, ProcessTable};
 
 pub(crate) struct Environment {
     pub connector: Fact<ConnectorFacts>,
@@ -43,4 +44,19 @@ pub(crate) enum SmokeTest {
         /// The last lines that the adapter wrote, without secrets.
         last_words: String,
     },
+}
+
+impl Environment {
+    /// Why workers may exist that this table does not show.
+    pub fn why_out_of_sight(&self, table: &ProcessTable) -> Option<String> {
+        let hidden = || (!table.is_complete()).then(|| "some processes are hidden".to_owned());
+        self.out_of_sight.clone().or_else(hidden)
+    }
+
+    /// The same, for a worker in the middle of a move.
+    pub fn why_moves_are_unseen(&self, layout: &Layout, table: &ProcessTable) -> Option<String> {
+        let unlisted =
+            || layout.workers.is_empty().then(|| "the layout names no workers".to_owned());
+        self.why_out_of_sight(table).or_else(unlisted)
+    }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::base::{Fact, ReadError, Unreadable};
-use crate::sys::read::Entry;
+use crate::sys::Entry;
 
 #[derive(Default)]
 pub(crate) struct FileFacts {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::Leftover;
 use crate::base::text;
@@ -69,6 +70,12 @@ pub(crate) enum Action {
     },
 }
 
+impl Action {
+    pub fn takes_pipeline_locks(&self) -> bool {
+        matches!(self, Self::Requeue(_) | Self::RebuildCounters)
+    }
+}
+
 impl Finding {
     /// A finding with no cause, paths or repair yet.
     pub fn new(code: &str, severity: Severity, message: impl Into<String>) -> Self {
@@ -132,6 +139,8 @@ pub struct Outcome {
     pub(crate) undecided: Option<String>,
     /// Whether another look may tell more. If there is no time for one, this outcome stands.
     pub(crate) wants_another_look: bool,
+    /// The state file's counters, if their sum is broken. That is exit 12.
+    pub(crate) broken_counters: Option<Map<String, Value>>,
 }
 
 impl Outcome {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::base::{Fact, text};
 use crate::layout::{Family, Layout, LeftoverRule};
-use crate::sys::read::Stamp;
+use crate::sys::Stamp;
 
 /// A lock, a claimed item or a draft, as found on disk.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -4,6 +4,7 @@ pub(crate) mod breaker;
 mod counters;
 mod environment;
 mod external_check;
+mod facts;
 mod files;
 mod finding;
 mod leftover;
@@ -26,6 +27,7 @@ pub(crate) use counters::{
 };
 pub(crate) use environment::{ConnectorFacts, Environment, SmokeTest, VariableNeed};
 pub(crate) use external_check::ExternalCheck;
+pub(crate) use facts::{ChangeFacts, Facts, OwnerFacts};
 pub(crate) use files::{FileFacts, PassedGate, Results, UnpairedFile, Validation};
 pub(crate) use finding::Action;
 pub use finding::{Finding, Outcome, Repair, Severity};

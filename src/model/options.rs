@@ -68,7 +68,11 @@ impl Default for Options {
 
 impl Options {
     pub(crate) fn selects(&self, check: &str) -> bool {
-        self.lists(check) && !self.skip.iter().any(|id| id == check)
+        self.lists(check) && !self.skips(check)
+    }
+
+    pub(crate) fn skips(&self, check: &str) -> bool {
+        self.skip.iter().any(|id| id == check)
     }
 
     /// Whether the report has a line for the check, if only to say that it was skipped.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::layout::Role;
-use crate::sys::processes::{Process, ProcessTable};
+use crate::sys::{Process, ProcessTable};
 
 /// A process that works on the run.
 #[derive(Debug, Clone)]

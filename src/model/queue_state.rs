@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::Leftover;
 use crate::base::{Fact, Unreadable, json};
 use crate::layout::{Family, Layout, Queue, Stage, When};
-use crate::sys::read::{Entry, Stamp};
+use crate::sys::{Entry, Stamp};
 
 /// The part of a run that workers change.
 #[derive(Debug, Clone)]

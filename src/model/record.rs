@@ -1,12 +1,13 @@
 //! What is stored about one worker.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use super::WorkerState;
-use crate::base::time::Moment;
-use crate::sys::processes::{Process, ProcessTable};
+use crate::base::Unreadable;
+use crate::base::time::{self, Moment};
+use crate::sys::{Host, Process, ProcessTable};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct WorkerRecord {
@@ -76,8 +77,33 @@ pub(crate) struct HeartbeatUpdate {
     pub progress: Option<u8>,
 }
 
+/// How many intervals may pass without a heartbeat.
+const MISSED_BEATS: u32 = 3;
+
+pub(super) fn has_missed_beats(last: SystemTime, interval: Duration, now: SystemTime) -> bool {
+    time::age(last, now) > interval.saturating_mul(MISSED_BEATS)
+}
+
 impl Registration {
+    pub fn is_on(&self, host: &Host) -> bool {
+        self.host == host.name && self.pid_namespace == host.pid_namespace
+    }
+
+    /// Whether it has not ended, and its heartbeat is fresh.
+    pub fn is_beating(&self, now: SystemTime) -> bool {
+        self.ended_at.is_none() && !has_missed_beats(self.last_heartbeat.0, self.interval(), now)
+    }
+
     pub fn interval(&self) -> Duration {
         Duration::try_from_secs_f64(self.interval_s).unwrap_or_default()
+    }
+}
+
+impl WorkerRecord {
+    /// The pids that readable records name.
+    pub fn pids(records: &[(String, Result<Self, Unreadable>)]) -> impl Iterator<Item = u32> {
+        let workers =
+            records.iter().filter_map(|(_, record)| record.as_ref().ok()?.registration.as_ref());
+        workers.flat_map(|worker| [worker.process, worker.wrapper]).flatten().map(|id| id.pid)
     }
 }

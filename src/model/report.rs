@@ -211,15 +211,11 @@ impl Report {
         broken_counters: Option<Map<String, Value>>,
         fail_on: Severity,
     ) -> Self {
-        let has_listed = checks.iter().any(|check| {
-            check.id == crate::checks::WORKERS && check.status != CheckStatus::Skipped
-        });
         Self {
             layout: snapshot.layout().name.clone(),
             step: snapshot.step(),
-            progress: Progress::of(&snapshot.queue_state),
-            workers: has_listed
-                .then(|| snapshot.workers.iter().filter(|row| row.may_be_running()).count()),
+            progress: Progress::of(&snapshot.facts.queue_state),
+
             worker_rows: snapshot.workers.clone(),
             ..Self::of_checks(snapshot.run.path(), checks, broken_counters, fail_on)
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::breaker::BreakerView;
 use crate::base::time::Moment;
-use crate::sys::processes::Process;
+use crate::sys::Process;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
 #[serde(rename_all = "lowercase")]

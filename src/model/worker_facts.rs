@@ -2,11 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use super::record::has_missed_beats;
 use super::{WorkerRow, WorkerState};
-use crate::base::time::age;
-
-/// How many intervals may pass without a heartbeat.
-const MISSED_BEATS: u32 = 3;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) enum Presence {
@@ -50,8 +47,7 @@ impl WorkerFacts {
     }
 
     pub fn has_missed_beats(&self, now: SystemTime) -> bool {
-        self.heartbeat
-            .is_some_and(|(last, interval)| age(last, now) > interval.saturating_mul(MISSED_BEATS))
+        self.heartbeat.is_some_and(|(last, interval)| has_missed_beats(last, interval, now))
     }
 }
 

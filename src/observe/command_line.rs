@@ -5,8 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::layout::Worker;
 use crate::model::Run;
-use crate::sys::names;
-use crate::sys::processes::Process;
+use crate::sys::{Process, System, names};
 
 fn path_of(bytes: &[u8]) -> PathBuf {
     names::from_bytes(bytes).into()
@@ -32,13 +31,18 @@ pub(super) fn is_item(run: &Run, path: &Path) -> bool {
 }
 
 /// What in the run the process works on, if it is this kind of worker. Empty for the run itself.
-pub(super) fn target(run: &Run, worker: &Worker, process: &Process) -> Option<PathBuf> {
+pub(super) fn target(
+    system: &dyn System,
+    run: &Run,
+    worker: &Worker,
+    process: &Process,
+) -> Option<PathBuf> {
     // Another user's process hides its folder, and then it may be ours.
     let stands_in_run =
         worker.by_cwd && process.cwd.as_ref().is_none_or(|cwd| cwd.starts_with(run.path()));
     match &worker.argument {
         Some(template) if template.contains("{path}") => {
-            return marked_path(run, template, process);
+            return marked_path(system, run, template, process);
         }
         Some(text) => {
             return (stands_in_run && process.command_line().contains(text)).then(PathBuf::new);
@@ -51,7 +55,7 @@ pub(super) fn target(run: &Run, worker: &Worker, process: &Process) -> Option<Pa
         let value = names::find(bytes, b"=").filter(|_| bytes.starts_with(b"--"));
         path_of(value.map_or(bytes, |at| &bytes[at + 1..]))
     });
-    let named = values.filter_map(|value| inside(run, process, &value));
+    let named = values.filter_map(|value| inside(system, run, process, &value));
     let named = named.filter(|path| {
         path.as_os_str().is_empty() || is_item(run, path) || run.layout().queue_of(path).is_some()
     });
@@ -143,16 +147,26 @@ fn marked_paths(template: &str, process: &Process) -> Vec<PathBuf> {
     paths.collect()
 }
 
-fn marked_path(run: &Run, template: &str, process: &Process) -> Option<PathBuf> {
+fn marked_path(
+    system: &dyn System,
+    run: &Run,
+    template: &str,
+    process: &Process,
+) -> Option<PathBuf> {
     marked_paths(template, process).into_iter().find_map(|path| {
         let by_name = process.cwd.as_deref() == run.project() && path == Path::new(run.name());
-        let path = inside(run, process, &path).or_else(|| by_name.then(PathBuf::new))?;
+        let path = inside(system, run, process, &path).or_else(|| by_name.then(PathBuf::new))?;
         (path.as_os_str().is_empty() || is_item(run, &path)).then_some(path)
     })
 }
 
 /// Where in the run a path on this process's command line leads.
-pub(super) fn inside(run: &Run, process: &Process, path: &Path) -> Option<PathBuf> {
+pub(super) fn inside(
+    system: &dyn System,
+    run: &Run,
+    process: &Process,
+    path: &Path,
+) -> Option<PathBuf> {
     if path.as_os_str().is_empty() {
         return None;
     }
@@ -167,7 +181,7 @@ pub(super) fn inside(run: &Run, process: &Process, path: &Path) -> Option<PathBu
     }
     // The item may have moved on, so only the start of the path has to exist.
     let (start, resolved) =
-        full.ancestors().find_map(|start| Some((start, start.canonicalize().ok()?)))?;
+        full.ancestors().find_map(|start| Some((start, system.resolve(start).ok()?)))?;
     let resolved = resolved.join(full.strip_prefix(start).ok()?);
     Some(resolved.strip_prefix(run.path()).ok()?.components().collect())
 }

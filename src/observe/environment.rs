@@ -2,52 +2,59 @@
 
 use std::sync::Arc;
 
+use super::store::Store;
 use super::{smoke, variables};
 use crate::base::secrets::Secrets;
 use crate::base::{Error, Fact, text};
 use crate::model::probe::ProbeResults;
-use crate::model::{ConnectorFacts, Environment, Options, Run, SmokeTest};
-use crate::sys::disk;
-use crate::sys::read::{self, MIB};
+use crate::model::{ConnectorFacts, Environment, Options, Run, SmokeTest, WorkerRecord};
+use crate::sys::System;
+use crate::sys::read::MIB;
 
 const LARGEST_CONNECTOR: u64 = 4 * MIB;
 
 impl Environment {
     /// Everything but the smoke test and the probes.
-    pub fn read(run: &Run, options: &Options) -> Self {
+    pub fn read(system: &dyn System, run: &Run, options: &Options) -> Self {
         let mut secrets = Secrets::default();
-        let network = || disk::network_kind(run.path()).map(|kind| format!("the run is on {kind}"));
-        let other_host =
-            || Some(format!("a worker on {} sends heartbeats", crate::workers::other_host(run)?));
+        let network =
+            || system.shared_filesystem(run.path()).map(|kind| format!("the run is on {kind}"));
+        let elsewhere =
+            || Some(format!("a worker on {} sends heartbeats", other_host(system, run)?));
         Self {
-            connector: read_connector(run, &mut secrets),
+            connector: read_connector(system, run, &mut secrets),
             secrets,
             probed: Arc::new(Ok(ProbeResults::default())),
             least_disk_percent: options.least_disk_percent,
             plugin_root: options.plugin_root.clone(),
             smoke: SmokeTest::NotRun("the smoke test was not asked for, with --smoke".to_owned()),
-            disk_space: disk::disk_space(run.path()),
+            disk_space: system.disk_space(run.path()),
             out_of_sight: options
                 .shared
                 .then(|| "--shared".to_owned())
                 .or_else(network)
-                .or_else(other_host),
+                .or_else(elsewhere),
         }
     }
 
-    pub fn with_smoke_test(mut self, run: &Run, options: &Options) -> Result<Self, Error> {
+    pub fn with_smoke_test(
+        mut self,
+        system: &dyn System,
+        run: &Run,
+        options: &Options,
+    ) -> Result<Self, Error> {
         if options.runs_smoke_test && self.connector.present().is_some() {
-            self.smoke = smoke::test(run, options, &self.secrets)?;
+            self.smoke = smoke::test(system, run, options, &self.secrets)?;
         }
         Ok(self)
     }
 }
 
-fn read_connector(run: &Run, secrets: &mut Secrets) -> Fact<ConnectorFacts> {
+fn read_connector(system: &dyn System, run: &Run, secrets: &mut Secrets) -> Fact<ConnectorFacts> {
     let Some(layout) = &run.layout().connector else {
         return Fact::Absent;
     };
-    read::bytes(&run.path().join(layout.file.path()), LARGEST_CONNECTOR).map(|bytes| {
+    system.bytes(&run.path().join(layout.file.path()), LARGEST_CONNECTOR).map(|bytes| {
         let document = variables::parse(&text::decode(&bytes));
         let mut unset = Vec::new();
         for (name, need) in document.variables {
@@ -59,4 +66,13 @@ fn read_connector(run: &Run, secrets: &mut Secrets) -> Fact<ConnectorFacts> {
         }
         ConnectorFacts { headings: document.headings, unset }
     })
+}
+
+/// Another host or container from which a worker of the run sends heartbeats.
+fn other_host(system: &dyn System, run: &Run) -> Option<String> {
+    let records = Store::in_run(run.path()).all::<WorkerRecord>(system);
+    let mut workers = records.into_iter().filter_map(|(_, record)| record.ok()?.registration);
+    let elsewhere =
+        workers.find(|worker| !worker.is_on(&system.host()) && worker.is_beating(system.now()));
+    elsewhere.map(|worker| worker.host)
 }

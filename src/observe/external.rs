@@ -35,11 +35,7 @@ pub(crate) fn prepared(mut command: Command, check: &ExternalCheck, run: &Run) -
 
 pub(crate) fn outcome(check: &ExternalCheck, run: &Run) -> Result<Outcome, Error> {
     let program = &check.words[0];
-    let mut command = Command::new(if program.contains(['/', '\\']) {
-        check.folder.join(program)
-    } else {
-        program.into()
-    });
+    let mut command = Command::new(child::program_in(&check.folder, program));
     command.args(&check.words[1..]).arg(run.path());
     let finished = child::run(prepared(command, check, run), check.limit())?;
     let printed = if finished.stdout.cut {

@@ -1,35 +1,36 @@
 //! The files that a layout says must be there.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::matching;
 use crate::base::{Fact, time};
 use crate::model::{FileFacts, Run, UnpairedFile};
-use crate::sys::{names, read};
+use crate::sys::{Symlink, System, names};
 
 const FRESH_FOR: Duration = Duration::from_secs(60);
 
 impl FileFacts {
-    pub fn read(run: &Run) -> Self {
+    pub fn read(system: &dyn System, run: &Run) -> Self {
         let (root, layout) = (run.path(), run.layout());
-        let exists = |path: &Path| Fact::from(root.join(path).metadata()).map(drop);
+        let exists =
+            |path: &Path| Fact::from(system.stat(&root.join(path), Symlink::Follow)).map(drop);
         let mut files = Self {
             prepared: layout
                 .prepared
                 .iter()
-                .map(|file| read::open(&root.join(file.path.path())).map(drop))
+                .map(|file| can_be_opened(system, &root.join(file.path.path())))
                 .collect(),
             required: layout.required.iter().map(|file| exists(file.path.path())).collect(),
             ..Self::default()
         };
         for (index, pair) in layout.paired.iter().enumerate() {
-            let mut matches = matching(root, &pair.each);
+            let mut matches = matching(system, root, &pair.each);
             for path in matches.paths {
                 let partner = partner(run, &path, &pair.needs.to_string());
-                match (exists(&partner), read::stamp(&root.join(&path))) {
+                match (exists(&partner), system.stamp(&root.join(&path))) {
                     (Fact::Absent, Fact::Present(stamp)) => {
-                        let is_fresh = time::age(stamp.changed, SystemTime::now()) < FRESH_FOR;
+                        let is_fresh = time::age(stamp.changed, system.now()) < FRESH_FOR;
                         files.unpaired.push(UnpairedFile { pair: index, path, partner, is_fresh });
                     }
                     (Fact::Unreadable(cause), _) => matches.unsearched.push(cause.at(partner)),
@@ -54,4 +55,8 @@ fn partner(run: &Run, path: &Path, template: &str) -> PathBuf {
     };
     let pieces: Vec<&[u8]> = template.split("{id}").map(str::as_bytes).collect();
     names::from_bytes(&pieces.join(id)).into()
+}
+
+fn can_be_opened(system: &dyn System, path: &Path) -> Fact<()> {
+    system.regular_file(path).and_then(|_| Ok(system.read(path, 0, 0).map(drop)?))
 }

@@ -7,7 +7,7 @@ use crate::base::{Error, Fact, text};
 use crate::layout::{self, Layout, Pattern, Recognise};
 use crate::model::Run;
 use crate::observe::matching;
-use crate::sys::read;
+use crate::sys::{FileKind, real};
 
 /// Finds runs among a set of layouts.
 pub(crate) struct Finder {
@@ -48,7 +48,7 @@ impl Finder {
         let named: Vec<&PathBuf> = runs.iter().filter(|run| run.ends_with(wanted)).collect();
         match named[..] {
             [only] => self.open(only),
-            [] if path.exists() => as_path,
+            [] if real().exists(&path) => as_path,
             [] => {
                 let name = text::of_path(wanted);
                 Err(choice(&format!("no run is named `{name}`"), &runs))
@@ -83,11 +83,11 @@ impl Finder {
         for recognise in self.layouts.iter().filter_map(|layout| layout.recognise.as_ref()) {
             let Some(under) = &recognise.under else { continue };
             let mut homes = here.ancestors().map(|folder| folder.join(under.path()));
-            let Some(home) = homes.find(|home| home.is_dir()) else { continue };
+            let Some(home) = homes.find(|home| real().is(FileKind::Folder, home)) else { continue };
             let wanted = |name: &std::ffi::OsStr| {
                 !recognise.except.iter().any(|excepted| name == &**excepted)
             };
-            if let Fact::Present(entries) = read::entries(&home, wanted) {
+            if let Fact::Present(entries) = real().entries(&home, wanted) {
                 let folders = entries.into_iter().map(|entry| home.join(entry.name));
                 runs.extend(folders.filter(|folder| !self.fitting(folder).is_empty()));
             }
@@ -97,8 +97,8 @@ impl Finder {
 
     pub fn open(&self, path: &Path) -> Result<Run, Error> {
         let refuse = |cause: String| Error::Usage(format!("{}: {cause}", text::of_path(path)));
-        let path = path.canonicalize().map_err(|error| refuse(error.to_string()))?;
-        std::fs::read_dir(&path).map_err(|error| refuse(error.to_string()))?;
+        let path = real().resolve(path).map_err(|error| refuse(error.to_string()))?;
+        real().list(&path, &|_| false).map_err(|error| refuse(error.to_string()))?;
         let layout = match self.fitting(&path)[..] {
             [only] => only.clone(),
             [] if self.chosen.is_some() => self.layouts[0].clone(),
@@ -134,7 +134,7 @@ impl Finder {
                 Run::new(folder.to_owned(), self.layouts[0].clone(), self.chosen.as_deref()),
             )),
             [] => home
-                .and_then(|_| folder.read_dir().err())
+                .and_then(|_| real().list(folder, &|_| false).err())
                 .map(|error| Err(Error::Failed(error.to_string()))),
             [only] => (home.is_some() || only.recognise.as_ref().is_some_and(is_plausible))
                 .then(|| Ok(Run::new(folder.to_owned(), only.clone(), self.chosen.as_deref()))),
@@ -154,7 +154,7 @@ impl Finder {
 }
 
 fn has(folder: &Path, pattern: &Pattern) -> bool {
-    !matching(folder, pattern).paths.is_empty()
+    !matching(real(), folder, pattern).paths.is_empty()
 }
 
 fn is_under(marks: &Recognise, folder: &Path) -> bool {
@@ -174,14 +174,16 @@ fn fits(layout: &Layout, folder: &Path) -> bool {
         any && marks.all.iter().all(has)
     };
     let has_nothing_else = || {
-        let entries = read::entries(folder, |name| !name.as_encoded_bytes().starts_with(b"."))
+        let entries = real()
+            .entries(folder, |name| !name.as_encoded_bytes().starts_with(b"."))
             .required()
             .unwrap_or_default();
         !entries.is_empty()
             && entries.iter().all(|entry| marks.only.iter().any(|mark| mark.matches(&entry.name)))
     };
-    let has_state =
-        || layout.state.as_ref().is_some_and(|state| read::exists(&folder.join(state.file.path())));
+    let has_state = || {
+        layout.state.as_ref().is_some_and(|state| real().exists(&folder.join(state.file.path())))
+    };
     (is_under(marks, folder) && has_state())
         || has_marks()
         || (!marks.only.is_empty() && has_nothing_else())

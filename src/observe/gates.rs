@@ -7,8 +7,13 @@ use serde_json::Value;
 use super::matching;
 use crate::base::json;
 use crate::model::{PassedGate, Run};
+use crate::sys::{FileKind, System};
 
-pub(super) fn passed_gates(run: &Run, state: Option<&Value>) -> Vec<PassedGate> {
+pub(super) fn passed_gates(
+    system: &dyn System,
+    run: &Run,
+    state: Option<&Value>,
+) -> Vec<PassedGate> {
     let (Some(layout), Some(state)) = (&run.layout().gates, state) else {
         return Vec::new();
     };
@@ -20,10 +25,12 @@ pub(super) fn passed_gates(run: &Run, state: Option<&Value>) -> Vec<PassedGate> 
         let recorded = gate.get("report").and_then(Value::as_str).map(str::trim);
         let recorded = recorded.filter(|path| !path.is_empty());
         let has_report = match recorded {
-            Some(path) => places(run, state, path).iter().any(|place| place.is_file()),
+            Some(path) => {
+                places(run, state, path).iter().any(|place| system.is(FileKind::File, place))
+            }
             None => {
-                let found = matching(run.path(), pattern).paths;
-                found.iter().any(|path| run.path().join(path).is_file())
+                let found = matching(system, run.path(), pattern).paths;
+                found.iter().any(|path| system.is(FileKind::File, &run.path().join(path)))
             }
         };
         Some(PassedGate {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::base::{Error, text};
 use crate::layout::{self, Layout};
-use crate::sys::read;
+use crate::sys::{read, real};
 
 pub(crate) fn read_layout(path: &Path) -> Result<Layout, Error> {
     read::named_file(path, layout::parse)
@@ -16,7 +16,7 @@ pub(crate) fn named_layout(word: &Path) -> Result<(Arc<Layout>, String), Error> 
     if let Some(layout) = layout::builtin().iter().find(|layout| word == Path::new(&layout.name)) {
         return Ok((layout.clone(), layout.name.clone()));
     }
-    if !word.exists() && word.extension().is_none() && word.components().count() == 1 {
+    if !real().exists(word) && word.extension().is_none() && word.components().count() == 1 {
         return Err(layout::unknown(&text::of_path(word)));
     }
     let absolute = std::path::absolute(word).unwrap_or_else(|_| word.to_owned());

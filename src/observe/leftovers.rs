@@ -7,24 +7,25 @@ use super::matching;
 use crate::base::{Fact, text};
 use crate::layout::{Clock, Content, EntryType, Family, LeftoverRule};
 use crate::model::{Holder, Leftover, QueueState, Run};
-use crate::sys::processes::{self, parse_pid};
-use crate::sys::read::{self, FileKind, Stamp};
+use crate::sys::{FileKind, Stamp, Symlink, System};
+
+use crate::sys::parse_pid;
 
 /// The file by which a lock shows that a doctor took it.
 pub(crate) const DOCTOR_MARK: &str = "holder.doctor";
 
 const LARGEST_PID_FILE: u64 = 4 << 10;
 
-pub(super) fn find(run: &Run, family: Family, queue_state: &mut QueueState) {
+pub(super) fn find(system: &dyn System, run: &Run, family: Family, queue_state: &mut QueueState) {
     let mut seen = HashSet::new();
     for (index, rule) in run.layout().rules(family).iter().enumerate() {
         for pattern in rule.path.iter() {
-            let matches = matching(run.path(), pattern);
+            let matches = matching(system, run.path(), pattern);
             let mut unsearched = matches.unsearched;
             for path in matches.paths {
-                match read_one(run, family, Some(index), &path) {
+                match read_one(system, run, family, Some(index), &path) {
                     Fact::Present(found)
-                        if fits(rule, &run.path().join(&path), &found)
+                        if fits(system, rule, &run.path().join(&path), &found)
                             && seen.insert(path.clone()) =>
                     {
                         queue_state.leftovers.push(found);
@@ -40,7 +41,7 @@ pub(super) fn find(run: &Run, family: Family, queue_state: &mut QueueState) {
 }
 
 /// An entry that cannot be read fits, so that it is reported as undecided.
-fn fits(rule: &LeftoverRule, full: &Path, found: &Leftover) -> bool {
+fn fits(system: &dyn System, rule: &LeftoverRule, full: &Path, found: &Leftover) -> bool {
     let has_type = match rule.entry_type {
         None => true,
         Some(EntryType::File) => found.stamp.kind == FileKind::File,
@@ -50,9 +51,11 @@ fn fits(rule: &LeftoverRule, full: &Path, found: &Leftover) -> bool {
         && match (rule.content, found.stamp.kind) {
             (None, _) => true,
             (Some(Content::Empty), FileKind::Folder) => {
-                full.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+                system.list(full, &|_| true).is_ok_and(|entries| entries.is_empty())
             }
-            (Some(Content::Empty), _) => full.symlink_metadata().is_ok_and(|file| file.len() == 0),
+            (Some(Content::Empty), _) => {
+                system.stat(full, Symlink::Keep).is_ok_and(|file| file.size == 0)
+            }
             (Some(Content::Pid), _) => found
                 .holder
                 .present()
@@ -61,12 +64,12 @@ fn fits(rule: &LeftoverRule, full: &Path, found: &Leftover) -> bool {
 }
 
 /// An item that a move has parked under another name is a draft of that move.
-pub(super) fn find_parked(run: &Run, queue_state: &mut QueueState) {
+pub(super) fn find_parked(system: &dyn System, run: &Run, queue_state: &mut QueueState) {
     for (queue, folders) in run.layout().queues.iter().zip(&queue_state.queues) {
         let parked = folders.items().filter(|(_, item)| queue.unparked(&item.name).is_some());
         for (folder, item) in parked {
             let path: PathBuf = folder.path.join(&item.name);
-            if let Fact::Present(found) = read_one(run, Family::Draft, None, &path) {
+            if let Fact::Present(found) = read_one(system, run, Family::Draft, None, &path) {
                 queue_state.leftovers.push(found);
             }
         }
@@ -74,21 +77,29 @@ pub(super) fn find_parked(run: &Run, queue_state: &mut QueueState) {
 }
 
 /// What is now at the place of a leftover.
-pub(crate) fn look_again(run: &Run, earlier: &Leftover) -> Fact<Leftover> {
-    read_one(run, earlier.family, earlier.rule, &earlier.path)
+pub(crate) fn look_again(system: &dyn System, run: &Run, earlier: &Leftover) -> Fact<Leftover> {
+    read_one(system, run, earlier.family, earlier.rule, &earlier.path)
 }
 
-fn read_one(run: &Run, family: Family, index: Option<usize>, path: &Path) -> Fact<Leftover> {
+fn read_one(
+    system: &dyn System,
+    run: &Run,
+    family: Family,
+    index: Option<usize>,
+    path: &Path,
+) -> Fact<Leftover> {
     let (layout, full) = (run.layout(), run.path().join(path));
     let rule = index.map(|index| &layout.rules(family)[index]);
-    Fact::from(std::fs::symlink_metadata(&full)).map(|metadata| {
-        let stamp = Stamp::from(&metadata);
+    Fact::from(system.stat(&full, Symlink::Keep)).map(|stat| {
+        let stamp = stat.stamp;
         let dated = match rule.map_or(Clock::Mtime, |rule| rule.clock) {
             Clock::Mtime => Some(stamp.modified),
             Clock::Ctime => Some(stamp.changed),
             // A file that is being written is in use, however long ago it was read.
-            Clock::Atime => metadata.accessed().ok().map(|read| read.max(stamp.modified)),
-            Clock::ParentMtime => full.parent().and_then(|up| up.metadata().ok()?.modified().ok()),
+            Clock::Atime => stat.accessed.map(|read| read.max(stamp.modified)),
+            Clock::ParentMtime => full
+                .parent()
+                .and_then(|up| Some(system.stat(up, Symlink::Follow).ok()?.stamp.modified)),
         };
         let queue = path.parent().and_then(|folder| layout.queue_of(folder));
         let parked = queue.and_then(|(index, _)| layout.queues[index].unparked(path.file_name()?));
@@ -96,7 +107,7 @@ fn read_one(run: &Run, family: Family, index: Option<usize>, path: &Path) -> Fac
             (Some((_, pid)), _) => {
                 Fact::Present(Holder { pid: Some(*pid), other_host: None, since: stamp.changed })
             }
-            (None, Some(rule)) => named_holder(rule, &full, stamp),
+            (None, Some(rule)) => named_holder(system, rule, &full, stamp),
             (None, None) => Fact::Absent,
         };
         let is_lock_folder = family == Family::Lock && stamp.kind == FileKind::Folder;
@@ -108,29 +119,36 @@ fn read_one(run: &Run, family: Family, index: Option<usize>, path: &Path) -> Fac
             dated: dated.unwrap_or(stamp.changed),
             holder,
             own_name: parked.map(|(name, _)| name),
-            is_outside: read::is_linked_outside(run.path(), path.parent().unwrap_or(path)),
-            made_by_doctor: is_lock_folder && read::exists(&full.join(DOCTOR_MARK)),
+            is_outside: system.is_linked_outside(run.path(), path.parent().unwrap_or(path)),
+            made_by_doctor: is_lock_folder && system.exists(&full.join(DOCTOR_MARK)),
         }
     })
 }
 
-fn named_holder(rule: &LeftoverRule, path: &Path, stamp: Stamp) -> Fact<Holder> {
+fn named_holder(
+    system: &dyn System,
+    rule: &LeftoverRule,
+    path: &Path,
+    stamp: Stamp,
+) -> Fact<Holder> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     match (
         &rule.owner.pid_file,
         rule.owner.pid_in_name.as_ref().and_then(|pattern| pattern.0.captures(&name)),
     ) {
-        (Some(file), _) if stamp.kind == FileKind::Folder => pid_file(&path.join(file.path())),
+        (Some(file), _) if stamp.kind == FileKind::Folder => {
+            pid_file(system, &path.join(file.path()))
+        }
         (_, Some(groups)) => {
             let group = |name| groups.name(name).map(|found| found.as_str());
-            Fact::Present(holder(group("pid"), group("host"), stamp))
+            Fact::Present(holder(system, group("pid"), group("host"), stamp))
         }
-        _ if rule.content == Some(Content::Pid) => pid_file(path),
+        _ if rule.content == Some(Content::Pid) => pid_file(system, path),
         _ => Fact::Absent,
     }
 }
 
-fn holder(pid: Option<&str>, host: Option<&str>, stamp: Stamp) -> Holder {
+fn holder(system: &dyn System, pid: Option<&str>, host: Option<&str>, stamp: Stamp) -> Holder {
     // A second line may as well be a time or a token.
     let is_host_name = |text: &&str| {
         text.starts_with(|first: char| first.is_ascii_alphanumeric())
@@ -141,7 +159,7 @@ fn holder(pid: Option<&str>, host: Option<&str>, stamp: Stamp) -> Holder {
     let other_host = host
         .map(str::trim)
         .filter(is_host_name)
-        .filter(|host| short(host) != short(&processes::host_name()));
+        .filter(|host| short(host) != short(&system.host().name));
     Holder {
         pid: pid.and_then(parse_pid),
         other_host: other_host.map(str::to_owned),
@@ -149,16 +167,17 @@ fn holder(pid: Option<&str>, host: Option<&str>, stamp: Stamp) -> Holder {
     }
 }
 
-fn pid_file(path: &Path) -> Fact<Holder> {
+fn pid_file(system: &dyn System, path: &Path) -> Fact<Holder> {
     // A FIFO or a heap of bytes names no holder, where a file that we may not read might.
-    let names_nobody =
-        path.metadata().is_ok_and(|file| !file.is_file() || file.len() > LARGEST_PID_FILE);
+    let names_nobody = system
+        .stat(path, Symlink::Follow)
+        .is_ok_and(|file| file.stamp.kind != FileKind::File || file.size > LARGEST_PID_FILE);
     if names_nobody {
         return Fact::Absent;
     }
-    read::stamped_bytes(path, LARGEST_PID_FILE).map(|(bytes, stamp)| {
+    system.bytes_and_stat(path, LARGEST_PID_FILE).map(|(bytes, stat)| {
         let text = text::decode(&bytes);
         let mut lines = text.trim().lines();
-        holder(lines.next(), lines.next(), stamp)
+        holder(system, lines.next(), lines.next(), stat.stamp)
     })
 }

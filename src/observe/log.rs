@@ -8,9 +8,11 @@ use super::tail::{self, LogLine};
 use crate::base::{Unreadable, time};
 use crate::layout::{Log, Queue};
 use crate::model::{QueueState, RecentLog, Run};
+use crate::sys::System;
 
 impl RecentLog {
     pub fn read(
+        system: &dyn System,
         run: &Run,
         queue_state: &QueueState,
         now: SystemTime,
@@ -28,7 +30,7 @@ impl RecentLog {
             .collect();
         let item_field = log.item_field.as_deref().unwrap_or(run.layout().noun());
         let path = run.path().join(log.file.path());
-        tail::backwards(&path, now, window, |line, at| {
+        tail::backwards(system, &path, now, window, |line, at| {
             if time::age(at, now) < window {
                 beats.note(log, item_field, &known, line, at);
             }

@@ -1,12 +1,11 @@
 //! The entries of a run that a pattern matches.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-
-use walkdir::WalkDir;
 
 use crate::base::{Fact, ReadError, Unreadable};
 use crate::layout::{DOCTOR_FOLDER, Part, Pattern};
-use crate::sys::read::{self, FileKind};
+use crate::sys::{Entry, FileKind, System};
 
 /// How far down `**` goes.
 const DEEPEST: usize = 64;
@@ -20,56 +19,76 @@ pub(crate) struct Matches {
 }
 
 /// No wildcard leads through a symlink.
-pub(crate) fn matching(root: &Path, pattern: &Pattern) -> Matches {
-    let mut found = Matches::default();
-    found.descend(root, PathBuf::new(), pattern.parts());
-    found.paths.sort_unstable();
-    found
+pub(crate) fn matching(system: &dyn System, root: &Path, pattern: &Pattern) -> Matches {
+    let mut search = Search { system, root, found: Matches::default() };
+    search.descend(PathBuf::new(), pattern.parts());
+    search.found.paths.sort_unstable();
+    search.found
 }
 
-impl Matches {
-    fn descend(&mut self, root: &Path, at: PathBuf, parts: &[Part]) {
+struct Search<'a> {
+    system: &'a dyn System,
+    root: &'a Path,
+    found: Matches,
+}
+
+impl Search<'_> {
+    fn descend(&mut self, at: PathBuf, parts: &[Part]) {
         let Some((part, rest)) = parts.split_first() else {
-            return self.paths.push(at);
+            return self.found.paths.push(at);
         };
         match part {
-            Part::Name(name) if !rest.is_empty() => self.descend(root, at.join(name), rest),
-            Part::Name(name) => match read::stamp(&root.join(&at).join(name)) {
-                Fact::Present(_) => self.paths.push(at.join(name)),
+            Part::Name(name) if !rest.is_empty() => self.descend(at.join(name), rest),
+            Part::Name(name) => match self.system.stamp(&self.root.join(&at).join(name)) {
+                Fact::Present(_) => self.found.paths.push(at.join(name)),
                 Fact::Absent => {}
-                Fact::Unreadable(cause) => self.note_unsearched(root, at, cause),
+                Fact::Unreadable(cause) => self.note_unsearched(&at, cause),
             },
             Part::Wildcard(glob) => {
-                match read::entries(&root.join(&at), |name| {
-                    name != DOCTOR_FOLDER && glob.matches(name)
-                }) {
-                    Fact::Present(entries) => entries
-                        .into_iter()
-                        .filter(|entry| rest.is_empty() || entry.kind == FileKind::Folder)
-                        .for_each(|entry| self.descend(root, at.join(entry.name), rest)),
-                    Fact::Absent => {}
-                    Fact::Unreadable(cause) => self.note_unsearched(root, at, cause),
-                }
+                let entries = self.entries(&at, |name| glob.matches(name));
+                self.descend_into(&at, &entries, part, rest);
             }
-            Part::AnyDepth => {
-                let walk = WalkDir::new(root.join(&at)).max_depth(DEEPEST).into_iter();
-                let folders = walk.filter_entry(|entry| {
-                    entry.file_type().is_dir() && entry.file_name() != DOCTOR_FOLDER
-                });
-                // A folder that cannot be listed is still yielded, and `descend` reports it.
-                for folder in folders.flatten() {
-                    if let Ok(inside) = folder.path().strip_prefix(root) {
-                        self.descend(root, inside.to_owned(), rest);
-                    }
-                }
+            Part::AnyDepth => self.descend_any_depth(&at, rest, 0),
+        }
+    }
+
+    fn descend_into(&mut self, at: &Path, entries: &[Entry], part: &Part, rest: &[Part]) {
+        for entry in entries.iter().filter(|entry| part.matches(&entry.name)) {
+            if rest.is_empty() || entry.kind == FileKind::Folder {
+                self.descend(at.join(&entry.name), rest);
             }
         }
     }
 
-    fn note_unsearched(&mut self, root: &Path, folder: PathBuf, cause: ReadError) {
+    /// One listing of each folder serves both the next part and the way down.
+    fn descend_any_depth(&mut self, at: &Path, parts: &[Part], depth: usize) {
+        let entries = self.entries(at, |_| true);
+        match parts {
+            [part @ Part::Wildcard(_), rest @ ..] => self.descend_into(at, &entries, part, rest),
+            _ => self.descend(at.to_owned(), parts),
+        }
+        for entry in
+            entries.iter().filter(|entry| entry.kind == FileKind::Folder && depth < DEEPEST)
+        {
+            self.descend_any_depth(&at.join(&entry.name), parts, depth + 1);
+        }
+    }
+
+    fn entries(&mut self, at: &Path, wanted: impl Fn(&OsStr) -> bool) -> Vec<Entry> {
+        let listing =
+            self.system.entries(&self.root.join(at), |name| name != DOCTOR_FOLDER && wanted(name));
+        listing
+            .optional()
+            .map_err(|cause| self.note_unsearched(at, cause))
+            .ok()
+            .flatten()
+            .unwrap_or_default()
+    }
+
+    fn note_unsearched(&mut self, folder: &Path, cause: ReadError) {
         // A file in the place of a folder has no entries to overlook.
-        if !root.join(&folder).ancestors().any(Path::is_file) {
-            self.unsearched.push(cause.at(folder));
+        if !self.root.join(folder).ancestors().any(|path| self.system.is(FileKind::File, path)) {
+            self.found.unsearched.push(cause.at(folder));
         }
     }
 }

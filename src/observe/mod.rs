@@ -2,7 +2,7 @@
 //! operator asks for: the smoke test's agent, and external checks.
 
 pub(crate) mod command_line;
-pub(crate) mod doctor_lock;
+mod doctor_lock;
 mod environment;
 pub(crate) mod external;
 mod files;
@@ -13,19 +13,24 @@ mod leftovers;
 mod log;
 mod matches;
 mod observer;
+mod owners;
 mod processes;
 mod queue_state;
 mod results;
 mod search;
 mod smoke;
 pub(crate) mod state;
+mod store;
 pub(crate) mod tail;
 mod variables;
 
+pub(crate) use doctor_lock::DOCTOR_LOCK_FILE;
 pub(crate) use finder::Finder;
 pub(crate) use layouts::read_layout;
 pub(crate) use leftovers::{DOCTOR_MARK, look_again};
 pub(crate) use matches::matching;
-pub(crate) use observer::{CommonScan, Observer, Scope};
+pub(crate) use observer::{CommonScan, Observer, ScanIf, Scope};
+pub(crate) use owners::unlisted_pids;
 pub(crate) use queue_state::read_queue_state;
 pub(crate) use search::{FoundRuns, search_runs};
+pub(crate) use store::{STORE_VERSION, Store, Stored, StoredFile};

@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use super::command_line::{inside, is_item, possible_paths, target};
 use crate::model::{Run, RunProcess, RunProcesses};
-use crate::sys::processes::{Process, ProcessTable};
+use crate::sys::{Process, ProcessTable, System};
 
 impl RunProcesses {
-    pub fn of(run: &Run, table: Arc<ProcessTable>) -> Self {
+    pub fn of(system: &dyn System, run: &Run, table: Arc<ProcessTable>) -> Self {
         let workers = &run.layout().workers;
         let mut found = BTreeMap::new();
         for process in table.iter() {
             let kinds = workers.iter().enumerate();
-            let mut kinds =
-                kinds.filter_map(|(kind, worker)| Some((kind, target(run, worker, process)?)));
+            let mut kinds = kinds
+                .filter_map(|(kind, worker)| Some((kind, target(system, run, worker, process)?)));
             found.extend(kinds.next().map(|hit| (process.pid, hit)));
         }
         // A subshell shows its parent's command line, and so do `timeout` and its agent.
@@ -49,7 +49,12 @@ impl RunProcesses {
     }
 
     /// For each of the paths that any process names, those processes.
-    pub fn naming(&self, run: &Run, paths: &HashSet<PathBuf>) -> HashMap<PathBuf, Vec<u32>> {
+    pub fn naming(
+        &self,
+        system: &dyn System,
+        run: &Run,
+        paths: &HashSet<PathBuf>,
+    ) -> HashMap<PathBuf, Vec<u32>> {
         let mut naming: HashMap<PathBuf, Vec<u32>> = HashMap::new();
         let names: HashSet<&OsStr> = paths.iter().filter_map(|path| path.file_name()).collect();
         for member in &self.members {
@@ -57,11 +62,12 @@ impl RunProcesses {
                 naming.entry(item.clone()).or_default().push(member.process.pid);
             }
         }
-        for process in self.table.iter().filter(|process| process.pid != std::process::id()) {
+        let doctor = system.host().doctor_pid;
+        for process in self.table.iter().filter(|process| process.pid != doctor) {
             for word in process.arguments.iter().flat_map(|argument| possible_paths(run, argument))
             {
                 if word.file_name().is_some_and(|name| names.contains(name))
-                    && let Some(path) = inside(run, process, &word)
+                    && let Some(path) = inside(system, run, process, &word)
                     && paths.contains(&path)
                 {
                     naming.entry(path).or_default().push(process.pid);

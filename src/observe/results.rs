@@ -8,18 +8,18 @@ use serde::Deserialize;
 use crate::base::{ReadError, Unreadable, json, text};
 use crate::layout::{Pattern, Verdicts};
 use crate::model::{Results, Validation};
-use crate::sys::parallel;
-use crate::sys::read::{self, Entry, MIB};
+use crate::sys::read::MIB;
+use crate::sys::{Entry, System, parallel};
 
 const LARGEST_VERDICT: u64 = 4 * MIB;
 
 impl Results {
-    pub fn read(root: &Path, layout: &Verdicts) -> Self {
-        let (findings_folder, findings) = listing(root, &layout.findings);
-        let (verdicts_folder, files) = listing(root, &layout.files);
+    pub fn read(system: &dyn System, root: &Path, layout: &Verdicts) -> Self {
+        let (findings_folder, findings) = listing(system, root, &layout.findings);
+        let (verdicts_folder, files) = listing(system, root, &layout.files);
         let folder = root.join(&verdicts_folder);
         let verdict = |file: Entry| {
-            let bytes = file.bytes(&folder, LARGEST_VERDICT).required();
+            let bytes = system.bytes_of_entry(&folder, &file, LARGEST_VERDICT).required();
             let passed = bytes.and_then(|bytes| passed(&bytes)).map_err(Into::into);
             Validation { file, passed }
         };
@@ -28,9 +28,13 @@ impl Results {
     }
 }
 
-fn listing(root: &Path, pattern: &Pattern) -> (PathBuf, Result<Vec<Entry>, Unreadable>) {
+fn listing(
+    system: &dyn System,
+    root: &Path,
+    pattern: &Pattern,
+) -> (PathBuf, Result<Vec<Entry>, Unreadable>) {
     let folder = pattern.folder().unwrap_or_default();
-    let entries = read::entries(&root.join(&folder), |name| pattern.last().matches(name));
+    let entries = system.entries(&root.join(&folder), |name| pattern.last().matches(name));
     let entries =
         entries.optional().map(Option::unwrap_or_default).map_err(|cause| cause.at(&folder));
     (folder, entries)

@@ -1,14 +1,14 @@
 //! Every run below some folders, examined side by side.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-
-use walkdir::WalkDir;
 
 use super::Finder;
 use crate::base::{Error, text};
 use crate::layout::DOCTOR_FOLDER;
 use crate::model::Run;
+use crate::sys::{FileKind, real};
 
 const DEEPEST: usize = 32;
 
@@ -24,26 +24,25 @@ pub(crate) fn search_runs(finder: &Finder, folders: &[PathBuf]) -> Result<FoundR
     for folder in
         folders.iter().map(PathBuf::as_path).chain(folders.is_empty().then_some(Path::new(".")))
     {
-        let top = folder.canonicalize().and_then(|top| top.read_dir().map(|_| top));
+        let top = real().resolve(folder).and_then(|top| real().list(&top, &|_| false).map(|_| top));
         let top =
             top.map_err(|error| Error::Usage(format!("{}: {error}", text::of_path(folder))))?;
-        let mut walk = WalkDir::new(top).max_depth(DEEPEST).into_iter();
-        while let Some(entry) = walk.next() {
-            let Some(entry) = entry.ok().filter(|entry| entry.file_type().is_dir()) else {
-                continue;
-            };
-            // Inside a run only dot folders are searched, such as a project's `.planning`.
-            let is_in_run = entry.path().parent().is_some_and(|parent| found.contains_key(parent));
-            let is_dotted = entry.file_name().as_encoded_bytes().starts_with(b".");
-            if entry.depth() > 0
-                && ((is_in_run && !is_dotted)
-                    || NOT_SEARCHED.iter().any(|name| entry.file_name() == *name))
-            {
-                walk.skip_current_dir();
-            } else if let Some(run) = finder.come_across(entry.path()) {
-                found.insert(entry.into_path(), run);
-            }
-        }
+        search_below(finder, &top, 0, &mut found);
     }
     Ok(found)
+}
+
+fn search_below(finder: &Finder, folder: &Path, depth: usize, found: &mut FoundRuns) {
+    let run = finder.come_across(folder);
+    let is_run = run.is_some();
+    found.extend(run.map(|run| (folder.to_owned(), run)));
+    // Inside a run only dot folders are searched, such as a project's `.planning`.
+    let is_searched = |name: &OsStr| {
+        (!is_run || name.as_encoded_bytes().starts_with(b"."))
+            && NOT_SEARCHED.iter().all(|skipped| name != *skipped)
+    };
+    let entries = real().list(folder, &is_searched).unwrap_or_default();
+    for entry in entries.iter().filter(|entry| entry.kind == FileKind::Folder && depth < DEEPEST) {
+        search_below(finder, &folder.join(&entry.name), depth + 1, found);
+    }
 }

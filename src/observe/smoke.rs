@@ -8,15 +8,20 @@ use super::state;
 use crate::base::secrets::Secrets;
 use crate::base::{Error, text};
 use crate::model::{Options, Run, SmokeTest};
-use crate::sys::{child, progress};
+use crate::sys::{FileKind, System, child, progress};
 
-pub(super) fn test(run: &Run, options: &Options, secrets: &Secrets) -> Result<SmokeTest, Error> {
+pub(super) fn test(
+    system: &dyn System,
+    run: &Run,
+    options: &Options,
+    secrets: &Secrets,
+) -> Result<SmokeTest, Error> {
     let not_run = |reason: &str| Ok(SmokeTest::NotRun(reason.to_owned()));
     let Some(layout) = &run.layout().connector else {
         return not_run("the layout has no connector");
     };
     if let Some((when, state)) = layout.unused_when.as_ref().zip(run.layout().state.as_ref()) {
-        let state = state::read_state(&run.path().join(state.file.path()));
+        let state = state::read_state(system, &run.path().join(state.file.path()));
         if when.holds(state.present().map(|state| &state.value)) {
             return not_run("the run is done, so no worker needs the connector");
         }
@@ -26,7 +31,7 @@ pub(super) fn test(run: &Run, options: &Options, secrets: &Secrets) -> Result<Sm
     };
     let root = std::path::absolute(root).unwrap_or_else(|_| root.clone());
     let script = root.join(layout.smoke_script.path());
-    if !script.is_file() {
+    if !system.is(FileKind::File, &script) {
         let script = text::of_path(&script);
         return not_run(&format!(
             "there is no {script}; set --plugin-root to the pipeline's plugin"

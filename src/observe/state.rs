@@ -8,14 +8,15 @@ use super::matching;
 use crate::base::{Fact, ReadError, json};
 use crate::layout::State;
 use crate::model::StateFile;
-use crate::sys::read::{self, MIB};
+use crate::sys::System;
+use crate::sys::read::MIB;
 
 pub(crate) const LARGEST_STATE: u64 = 16 * MIB;
 
-pub(crate) fn read_state(path: &Path) -> Fact<StateFile> {
-    read::stamped_bytes(path, LARGEST_STATE).and_then(|(bytes, stamp)| {
+pub(crate) fn read_state(system: &dyn System, path: &Path) -> Fact<StateFile> {
+    system.bytes_and_stat(path, LARGEST_STATE).and_then(|(bytes, stat)| {
         let value = json::parse(&bytes)?;
-        Ok(StateFile { bytes, value, stamp })
+        Ok(StateFile { bytes, value, stamp: stat.stamp })
     })
 }
 
@@ -39,8 +40,12 @@ fn validator(layout: &State) -> jsonschema::Validator {
 }
 
 /// The error says why the file cannot stand in for the state.
-pub(crate) fn read_checkpoint(layout: &State, path: &Path) -> Result<StateFile, ReadError> {
-    let checkpoint = read_state(path).required()?;
+pub(crate) fn read_checkpoint(
+    system: &dyn System,
+    layout: &State,
+    path: &Path,
+) -> Result<StateFile, ReadError> {
+    let checkpoint = read_state(system, path).required()?;
     faults(layout, &checkpoint.value)
         .into_iter()
         .next()
@@ -49,9 +54,14 @@ pub(crate) fn read_checkpoint(layout: &State, path: &Path) -> Result<StateFile, 
 }
 
 /// Newest by name, since a copy of a run has new modification times.
-pub(crate) fn newest_valid_checkpoint(root: &Path, layout: &State) -> Option<PathBuf> {
-    let candidates = matching(root, layout.checkpoints.as_ref()?).paths;
+pub(crate) fn newest_valid_checkpoint(
+    system: &dyn System,
+    root: &Path,
+    layout: &State,
+) -> Option<PathBuf> {
+    let candidates = matching(system, root, layout.checkpoints.as_ref()?).paths;
     candidates.into_iter().rev().find(|path| {
-        !read::is_linked_outside(root, path) && read_checkpoint(layout, &root.join(path)).is_ok()
+        !system.is_linked_outside(root, path)
+            && read_checkpoint(system, layout, &root.join(path)).is_ok()
     })
 }

@@ -1,14 +1,14 @@
 //! Logs, read from their end in bounded memory.
 
-use std::io::{Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::base::{Fact, ReadError, time};
-use crate::sys::read::{self, MIB};
+use crate::base::{ReadError, time};
+use crate::sys::System;
+use crate::sys::read::MIB;
 
 const CHUNK: u64 = MIB / 4;
 const LONGEST_LINE: usize = MIB as usize;
@@ -45,29 +45,28 @@ impl LogLine {
 /// than `window`. A line with no credible time of its own is as new as it can be: as the dated
 /// line after it, or as the file. A missing log has no lines.
 pub(crate) fn backwards(
+    system: &dyn System,
     path: &Path,
     now: SystemTime,
     window: Duration,
     mut visit: impl FnMut(&LogLine, SystemTime) -> ControlFlow<()>,
 ) -> Result<(), ReadError> {
-    let (mut file, metadata) = match read::open(path) {
-        Fact::Absent => return Ok(()),
-        opened => opened.required()?,
-    };
+    let Some(file) = system.regular_file(path).optional()? else { return Ok(()) };
     let is_recent = |at: SystemTime| time::age(at, now) < window;
-    let mut newest_possible = metadata.modified().unwrap_or(now).min(now);
-    let (mut end, mut unfinished) = (metadata.len(), Vec::new());
+    let mut newest_possible = file.stamp.modified.min(now);
+    let (mut end, mut unfinished) = (file.size, Vec::new());
     while end > 0 {
-        if metadata.len() - end >= LONGEST_TAIL {
+        if file.size - end >= LONGEST_TAIL {
             return Err(ReadError::Content(format!(
                 "its recent lines take over {} MiB",
                 LONGEST_TAIL / MIB
             )));
         }
         let start = end.saturating_sub(CHUNK);
-        let mut chunk = vec![0; (end - start) as usize];
-        let read = file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(&mut chunk));
-        read?;
+        let (mut chunk, opened) = system.read(path, start, end - start)?;
+        if opened.stamp.inode != file.stamp.inode || (chunk.len() as u64) < end - start {
+            return Err(ReadError::content("it was replaced while it was read"));
+        }
         chunk.append(&mut unfinished);
         let mut lines = chunk.split(|byte| matches!(byte, b'\n' | b'\r'));
         if start > 0 {

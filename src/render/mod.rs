@@ -1,6 +1,7 @@
 //! Views of a report, a file for each format.
 
 pub(crate) mod github;
+pub(crate) mod journal;
 pub(crate) mod junit;
 pub(crate) mod probes;
 pub(crate) mod prometheus;

@@ -1,6 +1,7 @@
 //! Runs a program with a deadline and bounded output, and leaves none of its children behind.
 
 use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
@@ -65,11 +66,33 @@ pub fn shell(line: &str) -> Command {
     command
 }
 
+/// Keeps a signal to our own process group, such as Ctrl-C, from reaching the program.
+#[cfg(unix)]
+pub fn lead_new_group(command: &mut Command) {
+    std::os::unix::process::CommandExt::process_group(command, 0);
+}
+
+#[cfg(not(unix))]
+pub fn lead_new_group(_: &mut Command) {}
+
+/// As a shell gives it.
+pub fn exit_code(status: ExitStatus) -> i32 {
+    #[cfg(unix)]
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        return 128 + signal;
+    }
+    status.code().unwrap_or(1)
+}
+
+/// A program with a folder in its name is taken from `folder`; any other, from the PATH.
+pub fn program_in(folder: &Path, program: &str) -> PathBuf {
+    if program.contains(['/', '\\']) { folder.join(program) } else { program.into() }
+}
+
 pub fn run(mut command: Command, limit: Duration) -> Result<Finished, Error> {
     let _deferral = interrupt::Deferral::begin();
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    lead_new_group(&mut command);
     let mut child = match command.spawn() {
         Ok(child) => child,
         Err(error) => {

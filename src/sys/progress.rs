@@ -48,3 +48,15 @@ fn spin(message: &str, goes_on: impl Fn() -> bool) {
     }
     bar.finish_and_clear();
 }
+
+/// A background job that reads its terminal is stopped.
+#[cfg(unix)]
+pub fn is_in_foreground() -> bool {
+    use nix::unistd::{getpgrp, tcgetpgrp};
+    !tcgetpgrp(std::io::stdin()).is_ok_and(|foreground| foreground != getpgrp())
+}
+
+#[cfg(not(unix))]
+pub fn is_in_foreground() -> bool {
+    true
+}

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::processes::{Process, ProcessTable};
+use super::{Scan, real};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Force {
@@ -13,7 +14,7 @@ enum Force {
 #[cfg(unix)]
 pub fn send(pid: u32, number: i32) {
     if let (Some(pid), Ok(signal)) =
-        (super::processes::unix_pid(pid), nix::sys::signal::Signal::try_from(number))
+        (super::scan::unix_pid(pid), nix::sys::signal::Signal::try_from(number))
     {
         let _ = nix::sys::signal::kill(pid, signal);
     }
@@ -46,14 +47,15 @@ fn end(pid: u32, _: Force) {
 /// While it `runs`, that includes children that have left the group.
 pub fn kill_family(leader: u32, runs: bool) {
     if runs {
-        ProcessTable::scan()
+        real()
+            .processes(Scan::All)
             .descendants(leader)
             .iter()
             .for_each(|process| end(process.pid, Force::Kill));
         end(leader, Force::Kill);
     }
     #[cfg(unix)]
-    if let Some(group) = super::processes::unix_pid(leader) {
+    if let Some(group) = super::scan::unix_pid(leader) {
         let _ = nix::sys::signal::killpg(group, nix::sys::signal::SIGKILL);
     }
 }
@@ -65,7 +67,7 @@ pub fn end_tree(root: &Process, grace: Duration) -> Vec<u32> {
     for force in [Force::Ask, Force::Kill] {
         let (deadline, mut signalled) = (Instant::now() + grace, Vec::new());
         while Instant::now() < deadline {
-            tree = with_descendants(&ProcessTable::scan(), &tree);
+            tree = with_descendants(&real().processes(Scan::All), &tree);
             if tree.is_empty() {
                 return Vec::new();
             }

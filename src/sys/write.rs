@@ -1,4 +1,4 @@
-//! Writing that a crash cannot leave half done.
+//! Writing of the doctor's own records that a crash cannot leave half done.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
@@ -6,13 +6,13 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use super::read;
+use super::{FileKind, real};
 
 /// The start of the name of each file that is still being written.
 pub const DRAFT_PREFIX: &str = ".draft-";
 
 /// Makes the entries of a folder durable.
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
+fn sync_folder(folder: &Path) -> io::Result<()> {
     if cfg!(windows) {
         return Ok(());
     }
@@ -31,16 +31,10 @@ pub fn is_unsupported(error: &io::Error) -> bool {
 pub struct Draft(NamedTempFile);
 
 impl Draft {
-    /// With `like`, it gets that file's mode and owner. Without, its mode is 600.
-    pub fn new(folder: &Path, bytes: &[u8], like: Option<&Metadata>) -> io::Result<Self> {
+    /// Its mode is 600.
+    pub fn new(folder: &Path, bytes: &[u8]) -> io::Result<Self> {
         let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(folder)?;
         draft.as_file_mut().write_all(bytes)?;
-        if let Some(like) = like {
-            copy_owner(like, draft.path()).map_err(|error| {
-                io::Error::new(error.kind(), format!("cannot keep its owner: {error}"))
-            })?;
-            draft.as_file().set_permissions(like.permissions())?;
-        }
         draft.as_file().sync_all()?;
         Ok(Self(draft))
     }
@@ -64,7 +58,7 @@ impl Draft {
 }
 
 #[cfg(unix)]
-pub fn copy_owner(like: &Metadata, path: &Path) -> io::Result<()> {
+fn copy_owner(like: &Metadata, path: &Path) -> io::Result<()> {
     use std::os::unix::fs::MetadataExt;
     let current = fs::symlink_metadata(path)?;
     if (current.uid(), current.gid()) == (like.uid(), like.gid()) {
@@ -74,13 +68,13 @@ pub fn copy_owner(like: &Metadata, path: &Path) -> io::Result<()> {
 }
 
 #[cfg(not(unix))]
-pub fn copy_owner(_: &Metadata, _: &Path) -> io::Result<()> {
+fn copy_owner(_: &Metadata, _: &Path) -> io::Result<()> {
     Ok(())
 }
 
 /// Gives a new entry to its folder's owner, so that a repair by root locks nobody out.
 /// Other users cannot give files away, and need not.
-pub fn adopt(path: &Path) {
+fn adopt(path: &Path) {
     if let Some(Ok(folder)) = path.parent().map(fs::metadata) {
         let _ = copy_owner(&folder, path);
     }
@@ -98,37 +92,10 @@ pub fn ensure_folder(folder: &Path) -> io::Result<()> {
     }
 }
 
-/// Renames in one step unless the target exists. Not every filesystem can: see `is_unsupported`.
-pub fn rename_exclusive(from: &Path, to: &Path) -> io::Result<()> {
-    #[cfg(any(target_os = "linux", target_vendor = "apple"))]
-    {
-        use rustix::fs::{CWD, RenameFlags, renameat_with};
-        renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).map_err(|errno| match errno {
-            rustix::io::Errno::NOTSUP => io::ErrorKind::Unsupported.into(),
-            errno => errno.into(),
-        })
-    }
-    #[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
-    {
-        let _ = (from, to);
-        Err(io::ErrorKind::Unsupported.into())
-    }
-}
-
-/// Renames, and never overwrites.
-pub fn move_entry(from: &Path, to: &Path) -> io::Result<()> {
-    match rename_exclusive(from, to) {
-        Err(error) if !is_unsupported(&error) => Err(error),
-        Err(_) if read::exists(to) => Err(io::ErrorKind::AlreadyExists.into()),
-        Err(_) => fs::rename(from, to),
-        Ok(()) => Ok(()),
-    }
-}
-
 /// Opens a regular file to read and to add to, never through a symlink. It is made if missing.
 pub fn open_to_append(path: &Path) -> io::Result<File> {
-    let existing = read::stamp(path);
-    if let Some(stamp) = existing.present().filter(|stamp| stamp.kind != read::FileKind::File) {
+    let existing = real().stamp(path);
+    if let Some(stamp) = existing.present().filter(|stamp| stamp.kind != FileKind::File) {
         return Err(io::Error::other(format!("it is {}", stamp.kind.described())));
     }
     let mut options = File::options();
@@ -141,20 +108,6 @@ pub fn open_to_append(path: &Path) -> io::Result<File> {
     if existing.is_absent() {
         adopt(path);
     }
-    Ok(file)
-}
-
-/// Adds whole lines, after ending a line that a kill has torn.
-pub fn append_lines(path: &Path, lines: &[u8]) -> io::Result<File> {
-    use std::io::{Read, Seek, SeekFrom};
-    let mut file = open_to_append(path)?;
-    let mut last = [b'\n'];
-    if file.metadata()?.len() > 0 {
-        file.seek(SeekFrom::End(-1))?;
-        file.read_exact(&mut last)?;
-    }
-    let lead: &[u8] = if last == [b'\n'] { b"" } else { b"\n" };
-    file.write_all(&[lead, lines].concat())?;
     Ok(file)
 }
 

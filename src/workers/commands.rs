@@ -3,17 +3,14 @@
 use std::time::SystemTime;
 
 use super::Selection;
-use super::registered::Host;
-use super::store::Store;
-use crate::base::time::age;
 use crate::base::{Error, Fact, json, text};
 use crate::model::breaker::Breaker;
 use crate::model::{
     HeartbeatUpdate, Options, Registration, Run, WorkerListing, WorkerRecord, WorkerSource,
     WorkerState,
 };
-use crate::sys::clock;
-use crate::sys::processes::ProcessTable;
+use crate::observe::Store;
+use crate::sys::{Scan, clock, real};
 
 pub(crate) fn unknown(id: &str) -> Error {
     Error::Usage(format!("there is no worker `{id}`; `health workers` lists them"))
@@ -26,10 +23,10 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
         let wrapper = old
             .registration
             .as_ref()
-            .filter(|old| old.ended_at.is_none() && Host::new().has(old))
+            .filter(|old| old.ended_at.is_none() && old.is_on(&real().host()))
             .and_then(|old| old.wrapper);
-        if let Some(wrapper) =
-            wrapper.filter(|wrapper| wrapper.find(&ProcessTable::scan_one(wrapper.pid)).is_some())
+        if let Some(wrapper) = wrapper
+            .filter(|wrapper| wrapper.find(&real().processes(Scan::One(wrapper.pid))).is_some())
         {
             return Err(Error::Usage(format!("the id `{id}` is in use by pid {}", wrapper.pid)));
         }
@@ -41,17 +38,14 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
 
 /// The store that has the id. Of several, it is the one whose worker still beats.
 fn store_of(selection: &Selection, id: &str) -> Result<Store, Error> {
-    let stores = selection.stores().into_iter().map(|store| (store.get::<WorkerRecord>(id), store));
+    let stores =
+        selection.stores().into_iter().map(|store| (store.get::<WorkerRecord>(real(), id), store));
     let mut stores: Vec<(Fact<WorkerRecord>, Store)> =
         stores.filter(|(record, _)| !record.is_absent()).collect();
     let worker = |record: &Fact<WorkerRecord>| {
         record.present().and_then(|record| record.registration.clone())
     };
-    let beats = |worker: &Registration| {
-        worker.ended_at.is_none()
-            && age(worker.last_heartbeat.0, SystemTime::now())
-                <= worker.interval().saturating_mul(3)
-    };
+    let beats = |worker: &Registration| worker.is_beating(SystemTime::now());
     if stores.iter().filter_map(|(record, _)| worker(record)).filter(beats).count() > 1 {
         return Err(Error::Usage(format!(
             "several runs have a worker `{id}`; name one with --run"
@@ -132,7 +126,7 @@ pub(crate) fn transition(
         record.log("transition", step);
         Ok(())
     })?;
-    if to == WorkerState::Healthy && !store.get::<Breaker>(id).is_absent() {
+    if to == WorkerState::Healthy && !store.get::<Breaker>(real(), id).is_absent() {
         store.update(id, |breaker: &mut Breaker| breaker.failures = 0)?;
     }
     Ok(from)

@@ -1,18 +1,16 @@
 //! Runs a command as a registered worker.
 
 use std::ffi::OsString;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, Command};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::restart::{RestartCommand, restart_key};
-use super::store::Store;
 use crate::base::Error;
 use crate::model::breaker::{self, Breaker, Circuit};
 use crate::model::{ProcessId, Registration, Run, WorkerRecord};
-use crate::observe::{Scope, read_queue_state};
-use crate::sys::clock;
+use crate::observe::{Scope, Store, read_queue_state};
 use crate::sys::interrupt::{Deferral, Relay};
-use crate::sys::processes::ProcessTable;
+use crate::sys::{Scan, child, clock, real};
 
 const POLL: Duration = Duration::from_millis(20);
 const RESTART_PAUSE: Duration = Duration::from_millis(500);
@@ -146,7 +144,7 @@ impl Wrapper<'_> {
         loop {
             match child.try_wait() {
                 Ok(None) => self.tick(Some(child.id())),
-                ended => return ended.ok().flatten().map_or(1, exit_code),
+                ended => return ended.ok().flatten().map_or(1, child::exit_code),
             }
             if breaker.failures > 0 && started.elapsed() >= RECOVERED_AFTER {
                 self.record(breaker, true);
@@ -162,7 +160,7 @@ impl Wrapper<'_> {
             return;
         }
         self.last_beat = Instant::now();
-        let table = ProcessTable::scan_with_cpu();
+        let table = real().processes(Scan::WithCpu);
         let tree = child
             .into_iter()
             .flat_map(|pid| table.descendants(pid).into_iter().chain(table.get(pid)));
@@ -202,7 +200,7 @@ impl Wrapper<'_> {
         let Some(run) = self.exec.run.as_ref().filter(|_| self.exec.registration.restarts) else {
             return Vec::new();
         };
-        let queue_state = read_queue_state(run, Scope::Everything);
+        let queue_state = read_queue_state(real(), run, Scope::Everything);
         let queues = run.layout().queues.iter().zip(&queue_state.queues);
         let mut names: Vec<OsString> = queues
             .flat_map(|(queue, folders)| folders.takeable(queue))
@@ -211,12 +209,4 @@ impl Wrapper<'_> {
         names.sort_unstable();
         names
     }
-}
-
-fn exit_code(status: ExitStatus) -> i32 {
-    #[cfg(unix)]
-    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        return 128 + signal;
-    }
-    status.code().unwrap_or(1)
 }

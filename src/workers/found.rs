@@ -12,8 +12,7 @@ use crate::model::{
     WorkerRow, WorkerSource,
 };
 use crate::observe::{Finder, command_line};
-use crate::sys::processes::{Process, ProcessTable};
-use crate::sys::read;
+use crate::sys::{Process, ProcessTable, System};
 
 /// How far back the run's log is searched for a worker's last line.
 const LOG_WINDOW: Duration = Duration::from_secs(24 * 3600);
@@ -48,6 +47,7 @@ pub(super) fn runs_at_work(finder: &Finder, table: &ProcessTable) -> Vec<PathBuf
 
 /// A row for each launcher with its agent, and for each agent that has lost its launcher.
 pub(super) fn observed(
+    system: &dyn System,
     run: &Run,
     processes: &RunProcesses,
     queue_state: &QueueState,
@@ -64,8 +64,8 @@ pub(super) fn observed(
         return Vec::new();
     }
     let claims = queue_state.leftovers.iter().filter(|found| found.family == Family::Claim);
-    let naming = processes.naming(run, &claims.map(|claim| claim.path.clone()).collect());
-    let log = RecentLog::read(run, queue_state, now, LOG_WINDOW).unwrap_or_default();
+    let naming = processes.naming(system, run, &claims.map(|claim| claim.path.clone()).collect());
+    let log = RecentLog::read(system, run, queue_state, now, LOG_WINDOW).unwrap_or_default();
     let observed_worker = |top: &RunProcess| {
         let pid = top.process.pid;
         let tree: HashSet<u32> =
@@ -82,7 +82,7 @@ pub(super) fn observed(
         evidence.note_activity(Some(top.process.started), "its start");
         note_newest_child(&mut evidence, &processes.table, &top.process);
         match item {
-            Some(item) => note_work_on(&mut evidence, run, item, &log),
+            Some(item) => note_work_on(system, &mut evidence, run, item, &log),
             None if processes.below(pid).all(|below| below.role == Role::Helper) => {
                 evidence.resting =
                     Some("it names no item, as while it waits or backs off".to_owned())
@@ -113,10 +113,16 @@ pub(super) fn note_newest_child(evidence: &mut WorkerFacts, table: &ProcessTable
         .note_activity(children.map(|child| child.started).max(), "the start of its newest child");
 }
 
-fn note_work_on(evidence: &mut WorkerFacts, run: &Run, item: &Path, log: &RecentLog) {
+fn note_work_on(
+    system: &dyn System,
+    evidence: &mut WorkerFacts,
+    run: &Run,
+    item: &Path,
+    log: &RecentLog,
+) {
     let (layout, name) = (run.layout(), item.file_name().unwrap_or_default());
     let changed =
-        |path: PathBuf| read::stamp(&run.path().join(path)).present().map(|stamp| stamp.changed);
+        |path: PathBuf| system.stamp(&run.path().join(path)).present().map(|stamp| stamp.changed);
     evidence.note_activity(changed(item.to_owned()), "its claim");
     let Some((index, _)) = item.parent().and_then(|folder| layout.queue_of(folder)) else {
         return;
@@ -126,7 +132,7 @@ fn note_work_on(evidence: &mut WorkerFacts, run: &Run, item: &Path, log: &Recent
     let results = layout.verdicts.iter().flat_map(|verdicts| [&verdicts.findings, &verdicts.files]);
     for folder in results.filter_map(|pattern| pattern.folder()) {
         let results =
-            read::entries(&run.path().join(&folder), |file| queue.id(file) == queue.id(name));
+            system.entries(&run.path().join(&folder), |file| queue.id(file) == queue.id(name));
         for file in results.present().into_iter().flatten() {
             evidence.note_activity(changed(folder.join(&file.name)), "its last result");
         }

@@ -3,20 +3,20 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
-use super::registered::{Host, StoreContents};
-use super::store::{KnownRun, Store};
+use super::registered::StoreContents;
+use super::store::KnownRun;
 use super::{found, squad};
 use crate::base::text;
 use crate::base::time::Moment;
 use crate::judge::judge_worker;
 use crate::model::{
-    Activity, CpuUse, ObservedWorker, Options, QueueState, Run, RunProcesses, SCHEMA_VERSION,
+    Activity, CpuUse, Facts, ObservedWorker, Options, Run, RunProcesses, SCHEMA_VERSION,
     WorkerListing, WorkerRow, WorkerSource,
 };
-use crate::observe::{Finder, Scope, read_queue_state};
-use crate::sys::processes::{Process, ProcessTable};
+use crate::observe::{Finder, Scope, Store, read_queue_state};
+use crate::sys::{Host, Process, ProcessTable, Scan, System, real};
 
 const SAMPLE: Duration = Duration::from_millis(250);
 
@@ -45,8 +45,10 @@ impl Selection {
             return vec![Store::in_run(run.path())];
         }
         let user_store = Store::at(None).ok();
-        let known =
-            user_store.iter().flat_map(Store::all::<KnownRun>).map(|(path, _)| PathBuf::from(path));
+        let known = user_store
+            .iter()
+            .flat_map(|store| store.all::<KnownRun>(real()))
+            .map(|(path, _)| PathBuf::from(path));
         let nearby = Finder::builtin().in_project(&std::env::current_dir().unwrap_or_default());
         let runs = known
             .chain(nearby)
@@ -72,62 +74,68 @@ impl Selection {
 
 impl WorkerListing {
     pub fn of(selection: &Selection, options: &Options) -> Self {
-        let (table, now) = (Arc::new(ProcessTable::scan()), SystemTime::now());
-        let (finder, here) = (Finder::builtin(), Host::new());
+        let system = real();
+        let (table, now) = (Arc::new(system.processes(Scan::All)), system.now());
+        let (finder, host) = (Finder::builtin(), system.host());
         let at_work =
             if selection.run.is_none() { found::runs_at_work(&finder, &table) } else { Vec::new() };
-        let stores: Vec<StoreContents> =
-            selection.stores_with(at_work).into_iter().map(StoreContents::read).collect();
+        let stores: Vec<StoreContents> = selection
+            .stores_with(at_work)
+            .into_iter()
+            .map(|store| StoreContents::read(system, store))
+            .collect();
         let mut observed = Vec::new();
         for contents in &stores {
             let run =
                 selection.run.clone().or_else(|| finder.open(contents.store.run.as_deref()?).ok());
-            let processes = run.map(|run| (RunProcesses::of(&run, table.clone()), run));
+            let processes = run.map(|run| (RunProcesses::of(system, &run, table.clone()), run));
             if let Some((processes, run)) =
                 processes.filter(|(processes, _)| !processes.members.is_empty())
             {
                 observed.extend(found::observed(
+                    system,
                     &run,
                     &processes,
-                    &read_queue_state(&run, Scope::Everything),
+                    &read_queue_state(system, &run, Scope::Everything),
                     now,
                 ));
             }
-            observed.extend(contents.observed(&here, &table, now));
+            observed.extend(contents.observed(system, &host, &table));
         }
         if selection.run.is_none() {
             observed.extend(squad::observed(&table, options, now));
         }
-        let mut observed = completed(observed, &stores, &here, &table);
+        let mut observed = completed(observed, &stores, &host, &table);
         observed.retain(|observed_worker| selection.has(&observed_worker.row));
-        Self { schema_version: SCHEMA_VERSION, workers: judged(observed, options, true) }
+        Self { schema_version: SCHEMA_VERSION, workers: judged(system, observed, options, true) }
     }
 }
 
 /// For the doctor, which has its own scan if it needed one, and waits for no sample it can spare.
 pub(crate) fn of_run(
+    system: &dyn System,
     run: &Run,
     options: &Options,
-    queue_state: &QueueState,
-    processes: Option<&RunProcesses>,
+    facts: &Facts,
 ) -> Vec<WorkerRow> {
-    let contents = StoreContents::read(Store::in_run(run.path()));
-    let processes = match processes {
+    let queue_state = &facts.queue_state;
+    let contents = StoreContents::read(system, Store::in_run(run.path()));
+    let processes = match facts.has_scanned.then_some(&facts.processes) {
         None if contents.records.is_empty() => return Vec::new(),
-        None => &RunProcesses::of(run, Arc::new(ProcessTable::scan())),
+        None => &RunProcesses::of(system, run, Arc::new(system.processes(Scan::All))),
         Some(processes) => processes,
     };
-    let (here, now) = (Host::new(), SystemTime::now());
-    let mut observed = found::observed(run, processes, queue_state, now);
-    observed.extend(contents.observed(&here, &processes.table, now));
-    judged(completed(observed, &[contents], &here, &processes.table), options, false)
+    let (host, now) = (system.host(), system.now());
+    let mut observed = found::observed(system, run, processes, queue_state, now);
+    observed.extend(contents.observed(system, &host, &processes.table));
+    judged(system, completed(observed, &[contents], &host, &processes.table), options, false)
 }
 
 /// Makes one row of a registered worker and the launcher that it is, and adds what the stores know.
 fn completed(
     observed: Vec<ObservedWorker>,
     stores: &[StoreContents],
-    here: &Host,
+    host: &Host,
     table: &ProcessTable,
 ) -> Vec<ObservedWorker> {
     let (found, mut observed): (Vec<_>, Vec<_>) =
@@ -165,7 +173,7 @@ fn completed(
             .as_ref()
             .and_then(|path| Some(Path::new(path).file_name()?.to_string_lossy().into()));
         if row.source != WorkerSource::Registered {
-            row.host.clone_from(&here.host);
+            row.host.clone_from(&host.name);
         }
     }
     observed.sort_by(|one, other| {
@@ -184,6 +192,7 @@ fn only_wraps(table: &ProcessTable, top: &Process, pid: Option<u32>) -> bool {
 }
 
 fn judged(
+    system: &dyn System,
     mut observed: Vec<ObservedWorker>,
     options: &Options,
     samples_all: bool,
@@ -194,7 +203,7 @@ fn judged(
         running.any(|observed_worker| {
             wanted.is_empty()
                 || wanted.contains(
-                    &judge_worker(&observed_worker.evidence, options, SystemTime::now()).activity,
+                    &judge_worker(&observed_worker.evidence, options, system.now()).activity,
                 )
         })
     };
@@ -202,13 +211,13 @@ fn judged(
         &observed,
         if samples_all { &[] } else { &[Activity::Slow, Activity::Stuck, Activity::Unknown] },
     ) {
-        let first = (ProcessTable::scan_with_cpu(), Instant::now());
-        sample(&mut observed, &first, SAMPLE);
+        let first = (system.processes(Scan::WithCpu), system.monotonic());
+        sample(system, &mut observed, &first, SAMPLE);
         if any_is(&observed, &[Activity::Stuck]) {
-            sample(&mut observed, &first, SECOND_SAMPLE);
+            sample(system, &mut observed, &first, SECOND_SAMPLE);
         }
     }
-    let now = SystemTime::now();
+    let now = system.now();
     let rows = observed.into_iter().map(|ObservedWorker { row, evidence }| {
         let verdict = judge_worker(&evidence, options, now);
         let works_now = verdict.activity == Activity::Working
@@ -230,12 +239,14 @@ fn judged(
 }
 
 fn sample(
+    system: &dyn System,
     observed: &mut [ObservedWorker],
-    (first, began): &(ProcessTable, Instant),
+    (first, began): &(ProcessTable, Duration),
     wait: Duration,
 ) {
-    std::thread::sleep(wait);
-    let (second, length) = (ProcessTable::scan_with_cpu(), began.elapsed());
+    // After a signal the sample is short, and the caller ends at its next wait.
+    let _ = system.sleep(wait);
+    let (second, length) = (system.processes(Scan::WithCpu), system.monotonic() - *began);
     let used = |process: &Process| {
         let before = first.get(process.pid).filter(|before| before.is_same_as(process.started));
         process.cpu_time.saturating_sub(before.map_or(Duration::ZERO, |before| before.cpu_time))

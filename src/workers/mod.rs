@@ -12,4 +12,3 @@ pub(crate) mod store;
 pub(crate) mod supervise;
 
 pub(crate) use listing::{Selection, of_run};
-pub(crate) use registered::{beating_tasks, other_host};

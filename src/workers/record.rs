@@ -6,23 +6,23 @@ use crate::base::time::Moment;
 use crate::model::{
     HeartbeatUpdate, ProcessId, Registration, WorkerEvent, WorkerRecord, WorkerState,
 };
-use crate::sys::clock;
-use crate::sys::processes::{self, ProcessTable};
+use crate::sys::{Scan, clock, real};
 
 impl ProcessId {
     pub fn of(pid: u32) -> Self {
-        let started = ProcessTable::scan_one(pid).get(pid).map(|process| Moment(process.started));
+        let started =
+            real().processes(Scan::One(pid)).get(pid).map(|process| Moment(process.started));
         Self { pid, started_at: started.unwrap_or_else(clock::now) }
     }
 }
 
 impl Registration {
     pub fn new(kind: &str, interval: Duration) -> Self {
-        let now = clock::now();
+        let (now, host) = (clock::now(), real().host());
         Self {
             kind: kind.to_owned(),
-            host: processes::host_name(),
-            pid_namespace: processes::pid_namespace(),
+            host: host.name,
+            pid_namespace: host.pid_namespace,
             process: None,
             wrapper: None,
             restarts: false,

@@ -9,14 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Selection;
 use super::squad::tasks;
-use super::store::{Store, Stored};
 use crate::base::{Error, text};
 use crate::model::{
     Activity, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow, WorkerSource,
 };
+use crate::observe::{Store, Stored};
 use crate::repairs::Consent;
-use crate::sys::processes::ProcessTable;
-use crate::sys::{interrupt, signals};
+use crate::sys::{Scan, child, interrupt, real, signals};
 
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -121,7 +120,7 @@ fn kill_stuck(
 
 fn terminate(row: &WorkerRow) -> WorkerAction {
     let _deferral = interrupt::Deferral::begin();
-    let (top, table) = (row.process.as_ref().expect("it is killable"), ProcessTable::scan());
+    let (top, table) = (row.process.as_ref().expect("it is killable"), real().processes(Scan::All));
     let is_above_us = table
         .get(std::process::id())
         .is_some_and(|doctor| table.ancestors(doctor).any(|above| above.pid == top.pid));
@@ -178,7 +177,7 @@ impl RestartMethod {
         let restart = Store::at(None)
             .ok()
             .filter(|_| row.lost_its_wrapper)?
-            .get(&restart_key(row.home.as_deref(), &row.id));
+            .get(real(), &restart_key(row.home.as_deref(), &row.id));
         restart.required().ok().map(Self::Exec)
     }
 
@@ -192,8 +191,7 @@ impl RestartMethod {
         );
         command.args(restart.arguments).current_dir(PathBuf::from(restart.folder));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        child::lead_new_group(&mut command);
         let mut child = command.spawn().map_err(|error| Error::Failed(error.to_string()))?;
         // It registers in this time, or shows that it cannot start.
         std::thread::sleep(Duration::from_millis(500));

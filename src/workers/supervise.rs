@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::Selection;
 use super::restart::{self, recorded};
-use super::store::Store;
 use crate::base::{Error, json, text};
 use crate::model::{
     Activity, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow, WorkerState,
 };
+use crate::observe::Store;
 use crate::repairs::Consent;
 use crate::sys::child;
 

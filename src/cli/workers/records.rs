@@ -11,9 +11,10 @@ use crate::model::{
     HeartbeatUpdate, Options, ProcessId, Registration, Run, SCHEMA_VERSION, WorkerEvent,
     WorkerListing, WorkerRecord, WorkerState,
 };
+use crate::observe::{Store, Stored};
 use crate::render;
 use crate::render::table::table;
-use crate::workers::store::Store;
+use crate::sys::real;
 use crate::workers::{Selection, commands};
 
 impl Common {
@@ -184,8 +185,8 @@ impl History {
 }
 
 /// A damaged file is named on stderr, and does not hide the rest.
-fn readable<T: crate::workers::store::Stored>(selection: &Selection) -> Vec<(String, T)> {
-    let all = selection.stores().into_iter().flat_map(|store| store.all::<T>());
+fn readable<T: Stored>(selection: &Selection) -> Vec<(String, T)> {
+    let all = selection.stores().into_iter().flat_map(|store| store.all::<T>(real()));
     all.filter_map(|(id, content)| {
         Some((
             id,

@@ -9,8 +9,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use crate::base::text;
 use crate::model::probe::{Health, target};
 use crate::probe::net::{Fault, Net};
-use crate::sys::processes::ProcessTable;
-use crate::sys::signals;
+use crate::sys::{Scan, child, real, signals};
 
 /// All that a server gets of our environment, beside what its `env` names.
 const INHERITED: [&str; 9] =
@@ -36,18 +35,13 @@ impl<'a> Launch<'a> {
 
     pub fn start(&self) -> Result<(Server, ChildStdout, ChildStdin), Fault> {
         let program = &self.wanted.command;
-        let mut command = Command::new(if program.contains(['/', '\\']) {
-            self.folder.join(program)
-        } else {
-            program.into()
-        });
+        let mut command = Command::new(child::program_in(&self.folder, program));
         command.args(&self.wanted.args).current_dir(&self.folder).env_clear();
         command
             .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
             .envs(self.environment.clone());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        #[cfg(unix)]
-        command.process_group(0);
+        child::lead_new_group(command.as_std_mut());
         let refused = |error| {
             Fault::new(
                 Health::Misconfigured,
@@ -71,8 +65,9 @@ impl Server {
     /// Asks it to end, before it is killed.
     pub async fn end(self) {
         let Some(pid) = self.0.id() else { return };
-        let ending =
-            move || ProcessTable::scan_one(pid).get(pid).map(|top| signals::end_tree(top, GRACE));
+        let ending = move || {
+            real().processes(Scan::One(pid)).get(pid).map(|top| signals::end_tree(top, GRACE))
+        };
         let _ = tokio::task::spawn_blocking(ending).await;
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::time::Moment;
 use crate::base::{ReadError, Unreadable, json};
-use crate::sys::read;
+use crate::sys::real;
 use crate::sys::write::{self, Draft};
 
 const VERSION: u32 = 1;
@@ -34,7 +34,7 @@ pub(super) fn first_version() -> u32 {
 
 /// An error shows nothing of the file's content.
 pub(super) fn load(path: &Path) -> Result<Option<Tokens>, Unreadable> {
-    let loaded = read::bytes(path, 64 << 10).and_then(|bytes| {
+    let loaded = real().bytes(path, 64 << 10).and_then(|bytes| {
         if write::is_open_to_others(path) {
             return Err(ReadError::content("others may read it; set its mode to 600"));
         }
@@ -53,5 +53,5 @@ pub(super) fn make_folder(path: &Path) -> io::Result<&Path> {
 }
 
 pub(super) fn save(path: &Path, tokens: &Tokens) -> io::Result<()> {
-    Draft::new(make_folder(path)?, json::pretty(tokens).as_bytes(), None)?.replace(path)
+    Draft::new(make_folder(path)?, json::pretty(tokens).as_bytes())?.replace(path)
 }

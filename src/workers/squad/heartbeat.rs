@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 
 use crate::base::{ReadError, Unreadable, json, text, time};
-use crate::sys::processes::{Process, ProcessTable, parse_pid};
-use crate::sys::read::{self, MIB};
+use crate::sys::read::MIB;
+use crate::sys::{Process, ProcessTable, Stamp, parse_pid, real};
 
 /// The id of the instance whose file names no repo.
 const NO_REPO: &str = "default";
@@ -32,7 +32,7 @@ impl HeartbeatFile {
 
 /// By repo.
 pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<HeartbeatFile, Unreadable>)> {
-    let entries = read::entries(folder, |_| true).required().unwrap_or_default();
+    let entries = real().entries(folder, |_| true).required().unwrap_or_default();
     let files = entries.iter().filter_map(|entry| {
         let name = entry.name.to_string_lossy();
         let repo = match name.strip_prefix("ralph-heartbeat")?.strip_suffix(".json")? {
@@ -58,7 +58,10 @@ pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<HeartbeatFile, Unre
 /// The file may be caught half written.
 fn read_with_retries(path: &Path) -> Result<HeartbeatFile, Unreadable> {
     let attempt = || {
-        read::stamped_bytes(path, MIB).required().and_then(|(bytes, stamp)| parse(&bytes, stamp))
+        real()
+            .bytes_and_stat(path, MIB)
+            .required()
+            .and_then(|(bytes, stat)| parse(&bytes, stat.stamp))
     };
     let again = |_| {
         std::thread::sleep(Duration::from_millis(40));
@@ -67,7 +70,7 @@ fn read_with_retries(path: &Path) -> Result<HeartbeatFile, Unreadable> {
     attempt().or_else(again).or_else(again).map_err(|cause| cause.at(path))
 }
 
-fn parse(bytes: &[u8], stamp: read::Stamp) -> Result<HeartbeatFile, ReadError> {
+fn parse(bytes: &[u8], stamp: Stamp) -> Result<HeartbeatFile, ReadError> {
     let file = json::parse(text::decode(bytes).as_bytes())?;
     let field = |name: &str| {
         let mut fields = file.as_object().into_iter().flatten();

@@ -6,8 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::base::{ReadError, Unreadable};
 use crate::observe::tail;
-use crate::sys::processes::{Process, ProcessTable};
-use crate::sys::read;
+use crate::sys::{Process, ProcessTable, real};
 
 const NOISE: &[&str] = &[
     "heartbeat",
@@ -47,7 +46,7 @@ pub(super) struct Logs {
 }
 
 fn named(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
-    let entries = read::entries(folder, |name| {
+    let entries = real().entries(folder, |name| {
         name.to_str().is_some_and(|name| name.starts_with(start) && name.ends_with(end))
     });
     entries.present().into_iter().flatten().map(|entry| folder.join(&entry.name)).collect()
@@ -61,7 +60,7 @@ impl Logs {
             named(&home.join(".agency/logs"), "session_", "")
         };
         folders.sort_by_cached_key(|folder| {
-            (read::stamp(folder).present().map(|stamp| stamp.modified), folder.clone())
+            (real().stamp(folder).present().map(|stamp| stamp.modified), folder.clone())
         });
         let session = |folder: &PathBuf| {
             let files = named(folder, "process-", ".log");
@@ -111,7 +110,7 @@ impl Logs {
     pub fn last_watch_line(&self, repo: &str, now: SystemTime) -> Option<SystemTime> {
         let (path, mut found) =
             (self.home.join(".squad").join(format!("ralph-watch-{repo}.log")), None);
-        let read = tail::backwards(&path, now, Duration::ZERO, |line, at| {
+        let read = tail::backwards(real(), &path, now, Duration::ZERO, |line, at| {
             found = (line.time().is_some() && !is_noise(&line.text)).then_some(at);
             if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
@@ -121,7 +120,7 @@ impl Logs {
 
 fn quiet(file: &Path, window: Duration, now: SystemTime) -> Result<Option<LogActivity>, ReadError> {
     let mut quiet: Option<LogActivity> = None;
-    tail::backwards(file, now, window, |line, at| {
+    tail::backwards(real(), file, now, window, |line, at| {
         quiet = Some(LogActivity {
             quiet_since: at,
             last_line: quiet.map_or(at, |later| later.last_line),

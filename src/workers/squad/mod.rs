@@ -13,7 +13,7 @@ use crate::model::{
     ObservedWorker, Options, Presence, WorkerFacts, WorkerRow, WorkerSource, WorkerState, breaker,
 };
 use crate::observe::command_line::script_arguments;
-use crate::sys::processes::{Process, ProcessTable};
+use crate::sys::{Process, ProcessTable, real};
 use heartbeat::HeartbeatFile;
 use logs::Logs;
 
@@ -118,7 +118,7 @@ fn instance(
 ) -> ObservedWorker {
     let (process, is_in_round) = (beat.process(table), beat.status == "running");
     let interval = if is_in_round { IN_A_ROUND } else { BETWEEN_ROUNDS };
-    let is_hidden = table.get(beat.pid).is_none() && table.is_alive(beat.pid);
+    let is_hidden = table.lacks(beat.pid) && real().has_process(beat.pid);
     let mut evidence = WorkerFacts {
         presence: match process {
             Some(_) => Presence::Running,

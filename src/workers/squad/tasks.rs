@@ -19,8 +19,8 @@ fn schtasks(arguments: &[&str]) -> Result<String, Error> {
 }
 
 pub(super) fn names() -> Vec<String> {
-    let listing =
-        cfg!(windows).then(|| schtasks(&["/Query", "/TN", FOLDER, "/FO", "CSV", "/NH"]).ok());
+    let listing = crate::sys::HAS_SCHEDULED_TASKS
+        .then(|| schtasks(&["/Query", "/TN", FOLDER, "/FO", "CSV", "/NH"]).ok());
     names_in(&listing.flatten().unwrap_or_default())
 }
 

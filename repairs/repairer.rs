@@ -1,0 +1,129 @@
+//! One doctor's repairs of one run, from taking the doctor lock to closing the journal.
+
+use super::doctor_lock::DoctorLock;
+use super::journal::{Journal, Occasion};
+use super::outcome::{Applied, NotApplied};
+use super::run_folder::RunFolder;
+use super::{Phase, Step, command, counters, drafts, locks, orphans, plan};
+use crate::base::Error;
+use crate::judge::OwnerJudge;
+use crate::layout::Layout;
+use crate::model::{Leftover, LeftoverVerdict, OwnerFacts, RepairOutcome, RepairReport};
+use crate::observe::{Observer, Scope, look_again};
+use crate::sys::interrupt;
+
+/// Is told what is about to be done, and may wait or abort.
+pub(crate) type Consent<'a> = &'a mut dyn FnMut(&[String]) -> Result<(), Error>;
+
+pub(crate) struct Repairer<'a> {
+    pub observer: Observer<'a>,
+    pub(super) folder: RunFolder<'a>,
+    pub(super) journal: Journal<'a>,
+    _doctor_lock: DoctorLock,
+}
+
+impl<'a> Repairer<'a> {
+    /// Waits for other doctors. `Error::Refused` means that one of them took too long.
+    pub fn begin(mut observer: Observer<'a>, occasion: Occasion) -> Result<Self, Error> {
+        let folder = RunFolder::open(observer.system, observer.run)?;
+        let doctor_lock = DoctorLock::take(&folder, observer.environment.out_of_sight.is_some())?;
+        observer.holds_doctor_lock = doctor_lock.is_exclusive;
+        let journal = Journal::new(folder.clone(), occasion);
+        Ok(Self { observer, folder, journal, _doctor_lock: doctor_lock })
+    }
+
+    /// Applies the steps of one phase. One that fails does not stop the others.
+    pub fn apply(&mut self, phase: Phase, steps: &[Step]) -> Result<Vec<RepairReport>, Error> {
+        let _deferral = interrupt::Deferral::begin();
+        let actions = || steps.iter().map(|step| &step.action);
+        let targets: Vec<Leftover> = actions().filter_map(plan::target).cloned().collect();
+        let results = match phase {
+            Phase::Locks => self.each_abandoned(&targets, Scope::Locks, locks::remove),
+            Phase::Orphans => orphans::requeue(self, &targets),
+            Phase::Drafts => self.each_abandoned(&targets, Scope::Everything, drafts::clear),
+            Phase::Counters => vec![counters::rebuild(self)],
+            Phase::Commands => actions().map(|action| command::run(self, action)).collect(),
+        };
+        interrupt::check()?;
+        Ok(steps.iter().zip(results).map(|(step, result)| report(step, result)).collect())
+    }
+
+    pub(super) fn layout(&self) -> &'a Layout {
+        self.folder.run.layout()
+    }
+
+    /// For each, its verdict if it is still the same entry and still has no owner.
+    pub(super) fn judge_again(
+        &self,
+        targets: &[Leftover],
+        scope: Scope,
+    ) -> Vec<Result<LeftoverVerdict, NotApplied>> {
+        let Observer { options, environment, holds_doctor_lock, .. } = &self.observer;
+        let (queue_state, processes) = (self.observer.read(scope), &self.observer.scan());
+        let facts = &OwnerFacts {
+            other_doctor: !holds_doctor_lock,
+            ..self.observer.owner_facts(&queue_state, targets, processes)
+        };
+        let verdicts = OwnerJudge { layout: self.layout(), options, environment, processes, facts }
+            .judge(targets);
+        let confirm = |judged: LeftoverVerdict| {
+            self.confirm_unchanged(&judged.found)?;
+            judged.is_abandoned().then_some(judged).ok_or(NotApplied::NotNeeded)
+        };
+        verdicts.into_iter().map(confirm).collect()
+    }
+
+    pub(super) fn confirm_unchanged(&self, found: &Leftover) -> Result<(), NotApplied> {
+        let now = look_again(self.folder.system, self.folder.run, found);
+        (now.present() == Some(found)).then_some(()).ok_or(NotApplied::NotNeeded)?;
+        self.folder.stay_inside(found.folder())
+    }
+
+    fn each_abandoned(
+        &mut self,
+        targets: &[Leftover],
+        scope: Scope,
+        repair: fn(&mut Self, &LeftoverVerdict) -> Result<(), NotApplied>,
+    ) -> Vec<Applied> {
+        let judged = self.judge_again(targets, scope).into_iter();
+        let apply = |judged: Result<LeftoverVerdict, NotApplied>| {
+            interrupt::check()?;
+            repair(self, &judged?).map(|()| None)
+        };
+        judged.map(apply).collect()
+    }
+
+    /// For `undo` and `restore`, which need the pipeline's locks.
+    pub(super) fn remove_stale_locks(&mut self) -> Result<(), NotApplied> {
+        let (layout, mut locks) = (self.layout(), self.observer.read(Scope::Locks).leftovers);
+        locks.retain(|lock| {
+            layout.write_locks().iter().any(|path| path.path() == lock.path)
+                && lock.rule(layout).is_some_and(|rule| rule.repair.is_some())
+        });
+        let results = self.each_abandoned(&locks, Scope::Locks, locks::remove).into_iter();
+        results
+            .filter_map(Result::err)
+            .find(|stop| !matches!(stop, NotApplied::NotNeeded))
+            .map_or(Ok(()), Err)
+    }
+}
+
+impl Drop for Repairer<'_> {
+    fn drop(&mut self) {
+        self.journal.close();
+    }
+}
+
+fn report(step: &Step, result: Applied) -> RepairReport {
+    let outcome = match &result {
+        Ok(_) => RepairOutcome::Applied,
+        Err(NotApplied::NotNeeded) => RepairOutcome::NotNeeded,
+        Err(NotApplied::Deferred(_) | NotApplied::Interrupted(_)) => RepairOutcome::Deferred,
+        Err(NotApplied::Failed(_)) => RepairOutcome::Failed,
+    };
+    let mut report = step.report(outcome, result.as_ref().err().map(NotApplied::to_string));
+    if let Ok(Some(description)) = result {
+        report.description = description;
+    }
+    report
+}

@@ -1,0 +1,224 @@
+//! Looks at a run until every check has decided, or the time for that is up.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Doctor;
+use crate::base::{Error, text};
+use crate::checks::{self, Check, Need};
+use crate::layout::{Family, Layout};
+use crate::model::probe::ProbeResults;
+use crate::model::{
+    Action, CheckReport, Environment, LeftoverVerdict, Outcome, Report, Run, Snapshot,
+};
+use crate::observe::{Observer, ScanIf, Scope};
+use crate::sys::progress;
+use crate::workers;
+
+use crate::judge::History;
+use crate::observe::external;
+
+/// How long a mismatch is watched before it is left undecided.
+const MISMATCH_WATCH_TIME: Duration = Duration::from_secs(2);
+
+/// How long a run is watched that seems right, but has not been caught at rest.
+const BUSY_RUN_WATCH_TIME: Duration = Duration::from_millis(600);
+
+/// The inner error is a reason for `unknown`.
+pub(super) type Probed = Arc<Result<ProbeResults, Error>>;
+
+/// One check in the course of a diagnosis.
+struct Attempt<'a> {
+    check: &'a dyn Check,
+    /// None until it has been made.
+    outcome: Option<Outcome>,
+    is_selected: bool,
+}
+
+impl Attempt<'_> {
+    fn is_open(&self) -> bool {
+        (self.is_selected || self.check.always_runs())
+            && self.outcome.as_ref().is_none_or(|outcome| outcome.wants_another_look)
+    }
+}
+
+impl Doctor {
+    /// Examines the run, and writes nothing.
+    pub fn diagnose(&self, run: &Run) -> Result<Report, Error> {
+        self.examine(&self.observer(run)?, Scope::Everything)
+    }
+
+    /// Makes the probes and the smoke test, where a selected check needs them.
+    pub(super) fn observer<'a>(&'a self, run: &'a Run) -> Result<Observer<'a>, Error> {
+        self.validate_selection()?;
+        let environment = self.environment(run, self.probe_targets()?)?;
+        Ok(Observer::new(&*self.system, run, &self.options, environment))
+    }
+
+    pub(super) fn environment(&self, run: &Run, probed: Probed) -> Result<Arc<Environment>, Error> {
+        let mut environment =
+            Environment { probed, ..Environment::read(&*self.system, run, &self.options) };
+        if self.needs(Need::SmokeTest) {
+            environment = environment.with_smoke_test(&*self.system, run, &self.options)?;
+        }
+        Ok(Arc::new(environment))
+    }
+
+    pub(super) fn probe_targets(&self) -> Result<Probed, Error> {
+        let targets = self.options.targets.as_ref().filter(|_| self.needs(Need::Probes));
+        match targets.map_or_else(|| Ok(ProbeResults::default()), crate::probe::probe) {
+            Err(error @ Error::Interrupted(_)) => Err(error),
+            probed => Ok(Arc::new(probed)),
+        }
+    }
+
+    /// Whether the check is made, and its repairs are. `heal` makes its checks whatever `only` says.
+    pub(super) fn selects(&self, id: &str, scope: Scope) -> bool {
+        match scope {
+            Scope::Locks => !self.options.skips(id),
+            Scope::Everything => self.options.selects(id),
+        }
+    }
+
+    /// A check that does not apply is listed only if it was asked for by name.
+    fn attempts(&self, layout: &Layout, scope: Scope) -> Vec<Attempt<'_>> {
+        let checks = self.checks.iter().map(Box::as_ref);
+        let checks = checks
+            .filter(|check| scope == Scope::Everything || check.needs() == Some(Need::OnlyLocks));
+        let attempts = checks.filter_map(|check| {
+            let is_named =
+                scope == Scope::Locks || self.options.only.iter().any(|id| id == check.id());
+            let outcome = match check.applies_to(layout) {
+                true => None,
+                false if is_named => Some(Outcome::skipped(
+                    "the layout and the configuration give it nothing to look at",
+                )),
+                false => return None,
+            };
+            Some(Attempt { check, outcome, is_selected: self.selects(check.id(), scope) })
+        });
+        attempts.collect()
+    }
+
+    pub(super) fn examine(&self, observer: &Observer<'_>, scope: Scope) -> Result<Report, Error> {
+        let mut attempts = self.attempts(observer.run.layout(), scope);
+        let counts_workers = attempts
+            .iter()
+            .any(|attempt| attempt.check.needs() == Some(Need::Workers) && attempt.is_open());
+        let external = progress::during("running external checks", || {
+            self.run_external_checks(observer.run, scope)
+        })?;
+        let snapshot = progress::during("examining the run", || {
+            self.look_until_decided(observer, scope, &external, &mut attempts)
+        })?;
+        let broken_counters = attempts
+            .iter_mut()
+            .find_map(|attempt| attempt.outcome.as_mut()?.broken_counters.take());
+        let checks =
+            attempts.into_iter().filter_map(|attempt| self.check_report(&snapshot, attempt, scope));
+        let mut report =
+            Report::new(&snapshot, checks.collect(), broken_counters, self.options.fail_on);
+        report.workers = counts_workers
+            .then(|| snapshot.workers.iter().filter(|row| row.may_be_running()).count());
+        Ok(report)
+    }
+
+    fn run_external_checks(
+        &self,
+        run: &Run,
+        scope: Scope,
+    ) -> Result<Arc<HashMap<String, Outcome>>, Error> {
+        let selected = self
+            .options
+            .external
+            .iter()
+            .filter(|check| scope == Scope::Everything && self.options.selects(&check.id));
+        let outcomes = selected.map(|check| Ok((check.id.clone(), external::outcome(check, run)?)));
+        outcomes.collect::<Result<_, Error>>().map(Arc::new)
+    }
+
+    /// Returns the last snapshot.
+    fn look_until_decided(
+        &self,
+        observer: &Observer<'_>,
+        scope: Scope,
+        external: &Arc<HashMap<String, Outcome>>,
+        attempts: &mut [Attempt<'_>],
+    ) -> Result<Snapshot, Error> {
+        let (system, run) = (observer.system, observer.run);
+        let lists_workers = scope == Scope::Everything && self.needs(Need::Workers);
+        let mut scan_if =
+            if lists_workers { ScanIf::LeftoversOrPendingItems } else { ScanIf::Leftovers };
+        let mut history = History::new(system.monotonic());
+        // Listed once, since that can take a CPU sample.
+        let mut workers = (!lists_workers).then(Arc::default);
+        loop {
+            let mut snapshot = history.judge(run, &self.options, observer.look(scope, scan_if));
+            let list = || Arc::new(workers::of_run(system, run, &self.options, &snapshot.facts));
+            snapshot.workers = workers.get_or_insert_with(list).clone();
+            snapshot.external = external.clone();
+            for attempt in attempts.iter_mut().filter(|attempt| attempt.is_open()) {
+                let outcome = attempt.outcome.insert(attempt.check.examine(&snapshot));
+                outcome.findings.retain(|found| !self.options.ignore.contains(&found.code));
+            }
+            let is_clean = attempts
+                .iter()
+                .filter_map(|attempt| attempt.outcome.as_ref())
+                .all(Outcome::is_clean);
+            let limit = if is_clean { BUSY_RUN_WATCH_TIME } else { MISMATCH_WATCH_TIME };
+            // The first look may have spared the process scan, so a second one is always allowed.
+            let pause = match scan_if {
+                ScanIf::Always => history.pause(system.monotonic(), limit),
+                _ => Some(Duration::ZERO),
+            };
+            match pause.filter(|_| attempts.iter().any(Attempt::is_open)) {
+                Some(pause) => system.sleep(pause)?,
+                None => return Ok(snapshot),
+            }
+            scan_if = ScanIf::Always;
+        }
+    }
+
+    /// A check that always runs has a line if it found something, even if it was not asked for.
+    fn check_report(
+        &self,
+        snapshot: &Snapshot,
+        attempt: Attempt<'_>,
+        scope: Scope,
+    ) -> Option<CheckReport> {
+        let Attempt { check, outcome, is_selected } = attempt;
+        let mut outcome = match outcome {
+            Some(outcome) if is_selected || !outcome.findings.is_empty() => outcome,
+            _ if scope == Scope::Locks || self.options.lists(check.id()) => {
+                Outcome::skipped("it is on the list to skip")
+            }
+            _ => return None,
+        };
+        let command = self.fix_command(snapshot, check, &outcome);
+        let repairs = outcome.findings.iter_mut().filter_map(|finding| finding.repair.as_mut());
+        for repair in repairs.filter(|repair| repair.auto && repair.command.is_none()) {
+            repair.command.clone_from(&command);
+        }
+        Some(CheckReport::new(check.id(), checks::title_for(check, snapshot.layout()), outcome))
+    }
+
+    /// The command that makes this check's repairs. If they take the pipeline's locks, a stale
+    /// one has to go first.
+    fn fix_command(
+        &self,
+        snapshot: &Snapshot,
+        check: &dyn Check,
+        outcome: &Outcome,
+    ) -> Option<String> {
+        let mut actions = outcome.findings.iter().filter_map(|finding| finding.action.as_deref());
+        let is_blocked = actions.any(Action::takes_pipeline_locks)
+            && snapshot.leftovers(Family::Lock).any(LeftoverVerdict::is_abandoned);
+        let first =
+            self.checks.iter().filter(|other| is_blocked && other.needs() == Some(Need::OnlyLocks));
+        let ids = text::joined(first.map(|other| other.id()).chain([check.id()]), ",");
+        let mut flags = ["--fix", "--only", &ids].map(String::from).to_vec();
+        flags.extend(self.options.flags_to_repeat());
+        snapshot.run.command(&[], &flags)
+    }
+}

@@ -1,0 +1,77 @@
+//! What one look at a run has read. Nothing here is judged yet.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::{
+    Environment, FileFacts, PassedGate, QueueState, RecentLog, Results, RunProcesses, WorkerRecord,
+};
+use crate::base::{Fact, Unreadable};
+use crate::sys::Host;
+
+pub(crate) struct Facts {
+    pub queue_state: QueueState,
+    /// Whether the state and the queues were the same before and after the process scan.
+    pub steady: bool,
+    /// Whether this look needed the process table. If not, `processes` is empty.
+    pub has_scanned: bool,
+    pub processes: RunProcesses,
+    pub owners: OwnerFacts,
+    pub changes: ChangeFacts,
+    pub results: Option<Results>,
+    /// For each queue, how many items its manifest says were made.
+    pub manifests: Vec<Fact<usize>>,
+    pub files: FileFacts,
+    pub gates: Vec<PassedGate>,
+    /// What is wrong with the state file's fields.
+    pub state_faults: Vec<String>,
+    /// The newest valid checkpoint; looked for only if the state file is damaged.
+    pub checkpoint: Option<PathBuf>,
+    pub environment: Arc<Environment>,
+}
+
+/// What may show who owns a lock, a claimed item or a draft.
+pub(crate) struct OwnerFacts {
+    pub now: SystemTime,
+    pub host: Host,
+    /// The processes that name each claimed item and draft.
+    pub naming: HashMap<PathBuf, Vec<u32>>,
+    /// Who has each file of the run open. None if that was not asked, or the system does not tell.
+    pub opened_by: Option<HashMap<PathBuf, u32>>,
+    pub log: Result<RecentLog, Unreadable>,
+    /// The records in the run's store, by id.
+    pub records: Vec<(String, Result<WorkerRecord, Unreadable>)>,
+    /// Pids that a leftover or a record names, and that live although the table lacks them.
+    pub unlisted: HashSet<u32>,
+    /// Whether a doctor other than this one is repairing the run.
+    pub other_doctor: bool,
+}
+
+impl OwnerFacts {
+    /// Nothing shows an owner.
+    pub fn none(now: SystemTime) -> Self {
+        Self {
+            now,
+            host: Host::default(),
+            naming: HashMap::new(),
+            opened_by: None,
+            log: Ok(RecentLog::default()),
+            records: Vec::new(),
+            unlisted: HashSet::new(),
+            other_doctor: false,
+        }
+    }
+}
+
+/// What may show that a worker out of sight is in a move.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct ChangeFacts {
+    /// When the look was made, by the clock that never steps.
+    pub monotonic: Duration,
+    /// How long ago the state file or a queue folder last changed, by ctime.
+    pub unchanged_for: Option<Duration>,
+    /// How many done items the log released so lately that their agents may still owe a counter.
+    pub recently_done: usize,
+}

@@ -1,0 +1,131 @@
+//! Reads the store: one small versioned file for each worker and breaker, in the user's folder or in a run's.
+
+use std::hash::Hasher;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Error, Fact, ReadError, Unreadable, json};
+use crate::layout::DOCTOR_FOLDER;
+use crate::model::WorkerRecord;
+use crate::model::breaker::Breaker;
+use crate::sys::read::MIB;
+use crate::sys::{System, parallel};
+
+pub(crate) const STORE_VERSION: u32 = 1;
+
+const LARGEST_FILE: u64 = MIB;
+
+pub(crate) trait Stored: Serialize + DeserializeOwned + Send {
+    const FOLDER: &'static str;
+    /// Whether a file that nobody has written for a week is dropped.
+    const EXPIRES: bool = true;
+}
+
+impl Stored for WorkerRecord {
+    const FOLDER: &str = "workers";
+}
+
+impl Stored for Breaker {
+    const FOLDER: &str = "breakers";
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredFile<T> {
+    pub version: u32,
+    pub id: String,
+    #[serde(flatten)]
+    pub content: T,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Store {
+    root: PathBuf,
+    /// The run that it lies in.
+    pub run: Option<PathBuf>,
+}
+
+/// An id is data, so its file gets a harmless start of it and a hash of the whole.
+fn file_name(id: &str) -> String {
+    let mut hash = fnv::FnvHasher::default();
+    hash.write(id.as_bytes());
+    let harmless = id
+        .chars()
+        .take(60)
+        .map(|letter| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' });
+    format!("{}.{:016x}.json", harmless.collect::<String>(), hash.finish())
+}
+
+impl Store {
+    /// The user's own store, or that of the run at `run`.
+    pub fn at(run: Option<&Path>) -> Result<Self, Error> {
+        if let Some(run) = run {
+            return Ok(Self::in_run(run));
+        }
+        let chosen = std::env::var_os("HEALTH_DATA_DIR").filter(|folder| !folder.is_empty());
+        let usual = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("health"));
+        let root = chosen.and_then(|folder| std::path::absolute(folder).ok()).or_else(usual);
+        let root = root.ok_or_else(|| {
+            Error::Usage("there is no home folder; set HEALTH_DATA_DIR".to_owned())
+        })?;
+        Ok(Self { root, run: None })
+    }
+
+    pub fn in_run(run: &Path) -> Self {
+        Self { root: run.join(DOCTOR_FOLDER), run: Some(run.to_owned()) }
+    }
+
+    pub fn folder<T: Stored>(&self) -> PathBuf {
+        self.root.join(T::FOLDER)
+    }
+
+    pub fn path<T: Stored>(&self, id: &str) -> PathBuf {
+        self.folder::<T>().join(file_name(id))
+    }
+
+    pub fn get<T: Stored>(&self, system: &dyn System, id: &str) -> Fact<T> {
+        load(system.bytes(&self.path::<T>(id), LARGEST_FILE)).map(|file| file.content)
+    }
+
+    /// Each with its id. A damaged file gives an error, and the start of its name as the id.
+    pub fn all<T: Stored>(&self, system: &dyn System) -> Vec<(String, Result<T, Unreadable>)> {
+        let folder = self.folder::<T>();
+        let is_record = |name: &std::ffi::OsStr| {
+            name.to_str().is_some_and(|name| name.ends_with(".json") && !name.starts_with('.'))
+        };
+        let entries = match system.entries(&folder, is_record) {
+            Fact::Present(entries) => entries,
+            Fact::Absent => return Vec::new(),
+            Fact::Unreadable(cause) => {
+                return vec![(T::FOLDER.to_owned(), Err(cause.at(folder)))];
+            }
+        };
+        let loaded = parallel::map(entries, |entry| {
+            match load::<T>(system.bytes_of_entry(&folder, &entry, LARGEST_FILE)) {
+                Fact::Present(file) => Some((file.id, Ok(file.content))),
+                Fact::Absent => None,
+                Fact::Unreadable(cause) => {
+                    let id = entry.name.to_string_lossy().split('.').next()?.to_owned();
+                    Some((id, Err(cause.at(folder.join(entry.name)))))
+                }
+            }
+        });
+        loaded.into_iter().flatten().collect()
+    }
+}
+
+fn load<T: Stored>(bytes: Fact<Vec<u8>>) -> Fact<StoredFile<T>> {
+    bytes.and_then(|bytes| match serde_json::from_slice::<StoredFile<T>>(&bytes) {
+        Ok(file) if file.version == STORE_VERSION => Ok(file),
+        _ => match json::parse(&bytes)? {
+            value if value["version"] == STORE_VERSION => {
+                serde_json::from_value(value).map_err(ReadError::content)
+            }
+            value => Err(ReadError::Version {
+                found: value["version"].to_string(),
+                newest: STORE_VERSION,
+            }),
+        },
+    })
+}

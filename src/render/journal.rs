@@ -1,0 +1,49 @@
+//! The journal's entries, as `undo --list` shows them.
+
+use serde_json::{Value, json};
+
+use crate::base::json;
+use crate::base::text::escaped;
+use crate::doctor::NumberedEntry;
+use crate::model::{Run, SCHEMA_VERSION};
+
+pub(crate) fn text(entries: &[NumberedEntry]) -> String {
+    if entries.is_empty() {
+        return "The journal is empty.\n".to_owned();
+    }
+    let mut out = String::new();
+    for (number, entry) in entries {
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(problem) => {
+                out += &format!("{number}  {}\n", escaped(&problem.to_string()));
+                continue;
+            }
+        };
+        let (header, remark) = (&entry.header, if entry.is_undone() { " (undone)" } else { "" });
+        out += &format!(
+            "{number}  {}  {}{remark}\n",
+            escaped(&header.at),
+            json::word(header.occasion)
+        );
+        for (change, evidence) in entry.changes.iter().filter_map(|change| change.described()) {
+            out += &format!("   {}\n      Evidence: {}\n", escaped(&change), escaped(evidence));
+        }
+    }
+    out
+}
+
+pub(crate) fn document(run: &Run, entries: &[NumberedEntry]) -> Value {
+    let entries = entries.iter().map(|(number, entry)| match entry {
+        Err(problem) => json!({"number": number, "error": problem.to_string()}),
+        Ok(entry) => json!({
+            "number": number,
+            "folder": crate::base::text::of_path(&run.path().join(&entry.folder)),
+            "occasion": entry.header.occasion,
+            "at": entry.header.at,
+            "undone": entry.is_undone(),
+            "changes": entry.changes,
+        }),
+    });
+    json!({"schema_version": SCHEMA_VERSION, "entries": entries.collect::<Vec<_>>()})
+}

@@ -1,0 +1,201 @@
+//! Writes through one open folder, so that no symlink that is swapped in can lead out of it.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::{Dir, OpenOptions};
+use walkdir::WalkDir;
+
+use super::stat::Ownership;
+use super::write::is_unsupported;
+use super::{Access, Durability, Existing, FileKind, FileLock, Removal, Stat, Writer};
+use crate::base::ReadError;
+
+pub(super) struct FolderHandle {
+    root: PathBuf,
+    handle: Dir,
+}
+
+impl FolderHandle {
+    pub fn open(root: &Path) -> io::Result<Self> {
+        let handle = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
+        Ok(Self { root: root.to_owned(), handle })
+    }
+
+    fn folder(&self, path: &Path) -> io::Result<Dir> {
+        // cap-std refuses an absolute symlink, also one that stays inside.
+        self.handle.open_dir(Path::new(".").join(path)).or_else(|refusal| {
+            let resolved = self.root.join(path).canonicalize().unwrap_or_default();
+            match resolved.strip_prefix(&self.root) {
+                Ok(inside) if inside != path => self.handle.open_dir(Path::new(".").join(inside)),
+                _ => Err(refusal),
+            }
+        })
+    }
+
+    fn parent_and_name<'a>(&self, path: &'a Path) -> io::Result<(Dir, &'a OsStr)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::InvalidInput)?;
+        Ok((self.folder(parent)?, name))
+    }
+
+    /// Opens a regular file to read and to add to, never through a symlink.
+    fn open_to_append(&self, path: &Path, access: Access) -> io::Result<File> {
+        let (parent, name) = self.parent_and_name(path)?;
+        let existing = parent.symlink_metadata(name).ok().map(|found| Stat::from(found).stamp.kind);
+        if let Some(kind) = existing.filter(|kind| *kind != FileKind::File) {
+            return Err(io::Error::other(ReadError::NotAFile(kind.described())));
+        }
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        cap_std::fs::OpenOptionsExt::custom_flags(
+            &mut options,
+            nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK,
+        );
+        let file = parent.open_with(name, options.read(true).append(true).create(true))?.into_std();
+        if existing.is_none() {
+            give_access(&file, &parent, access)?;
+        }
+        Ok(file)
+    }
+}
+
+impl Writer for FolderHandle {
+    fn stat(&self, path: &Path) -> io::Result<Stat> {
+        let (parent, name) = self.parent_and_name(path)?;
+        parent.symlink_metadata(name).map(Stat::from)
+    }
+
+    fn create_folder(&self, path: &Path, access: Access) -> io::Result<()> {
+        let (parent, name) = self.parent_and_name(path)?;
+        parent.create_dir(name)?;
+        if cfg!(unix) {
+            give_access(&parent.open(name)?.into_std(), &parent, access)?;
+        }
+        Ok(())
+    }
+
+    fn create_file(
+        &self,
+        path: &Path,
+        bytes: &[u8],
+        access: Access,
+        durability: Durability,
+    ) -> io::Result<()> {
+        let (parent, name) = self.parent_and_name(path)?;
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        if !matches!(access, Access::Usual) {
+            cap_std::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        }
+        let mut file = parent.open_with(name, options.write(true).create_new(true))?.into_std();
+        file.write_all(bytes)?;
+        give_access(&file, &parent, access)?;
+        finish(&file, durability)
+    }
+
+    fn append_lines(
+        &self,
+        path: &Path,
+        lines: &[u8],
+        access: Access,
+        durability: Durability,
+    ) -> io::Result<()> {
+        let mut file = self.open_to_append(path, access)?;
+        let mut last = [b'\n'];
+        if file.metadata()?.len() > 0 {
+            file.seek(SeekFrom::End(-1))?;
+            file.read_exact(&mut last)?;
+        }
+        let lead: &[u8] = if last == [b'\n'] { b"" } else { b"\n" };
+        file.write_all(&[lead, lines].concat())?;
+        finish(&file, durability)
+    }
+
+    fn rename(&self, from: &Path, to: &Path, existing: Existing) -> io::Result<()> {
+        let (from, to) = (self.parent_and_name(from)?, self.parent_and_name(to)?);
+        match existing {
+            Existing::Replace => from.0.rename(from.1, &to.0, to.1),
+            Existing::Refuse => rename_exclusive(&from, &to),
+        }
+    }
+
+    fn remove(&self, path: &Path, removal: Removal) -> io::Result<()> {
+        let (parent, name) = self.parent_and_name(path)?;
+        match removal {
+            Removal::File => parent.remove_file(name),
+            Removal::EmptyFolder => parent.remove_dir(name),
+            Removal::Tree => parent.remove_dir_all(name),
+        }
+    }
+
+    fn sync_folder(&self, path: &Path) -> io::Result<()> {
+        if cfg!(windows) {
+            return Ok(());
+        }
+        match self.folder(path)?.open(".")?.sync_all() {
+            // Some network filesystems cannot sync a folder.
+            Err(error) if is_unsupported(&error) => Ok(()),
+            result => result,
+        }
+    }
+
+    fn size_of_tree(&self, path: &Path) -> u64 {
+        let entries = WalkDir::new(self.root.join(path)).into_iter().flatten();
+        entries.filter_map(|entry| entry.metadata().ok()).map(|entry| entry.len()).sum()
+    }
+
+    fn open_lock(&self, file: Option<&Path>) -> io::Result<Box<dyn FileLock>> {
+        Ok(Box::new(match file {
+            Some(file) => self.open_to_append(file, Access::Usual)?,
+            None if cfg!(unix) => self.handle.open(".")?.into_std(),
+            None => return Err(ErrorKind::Unsupported.into()),
+        }))
+    }
+}
+
+fn finish(file: &File, durability: Durability) -> io::Result<()> {
+    if durability == Durability::Synced { file.sync_all() } else { Ok(()) }
+}
+
+#[cfg(unix)]
+fn give_access(file: &File, parent: &Dir, access: Access) -> io::Result<()> {
+    use std::os::unix::fs::{PermissionsExt, fchown};
+    let ownership = |stat: Stat| stat.ownership.expect("files have owners here");
+    let current = ownership(file.metadata()?.into());
+    let give_to =
+        |owner: Ownership| match (current.user, current.group) == (owner.user, owner.group) {
+            true => Ok(()),
+            false => fchown(file, Some(owner.user), Some(owner.group)),
+        };
+    if let Access::Like(like) = access {
+        give_to(ownership(like)).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot keep its owner: {error}"))
+        })?;
+        return file.set_permissions(fs::Permissions::from_mode(ownership(like).mode));
+    }
+    // So a repair by root locks nobody out. Other users cannot give files away, and need not.
+    let _ = give_to(ownership(parent.dir_metadata()?.into()));
+    Ok(())
+}
+
+#[cfg(not(unix))]
+fn give_access(_: &File, _: &Dir, _: Access) -> io::Result<()> {
+    Ok(())
+}
+
+#[cfg(any(target_os = "linux", target_vendor = "apple"))]
+fn rename_exclusive(from: &(Dir, &OsStr), to: &(Dir, &OsStr)) -> io::Result<()> {
+    use rustix::fs::{RenameFlags, renameat_with};
+    renameat_with(&from.0, from.1, &to.0, to.1, RenameFlags::NOREPLACE).map_err(|errno| match errno
+    {
+        rustix::io::Errno::NOTSUP => ErrorKind::Unsupported.into(),
+        errno => errno.into(),
+    })
+}
+
+#[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
+fn rename_exclusive(_: &(Dir, &OsStr), _: &(Dir, &OsStr)) -> io::Result<()> {
+    Err(ErrorKind::Unsupported.into())
+}

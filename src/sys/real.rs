@@ -1,0 +1,143 @@
+//! The machine that this runs on.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, SystemTime};
+
+use fs4::FileExt;
+
+use super::folder_handle::FolderHandle;
+use super::{
+    DiskSpace, Entry, FileKind, Host, ProcessTable, Scan, Stat, Symlink, System, Writer, disk,
+    interrupt, scan,
+};
+use crate::base::Error;
+
+pub struct RealSystem;
+
+pub fn real() -> &'static dyn System {
+    &RealSystem
+}
+
+fn open_without_waiting(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
+    options.read(true).open(path)
+}
+
+impl System for RealSystem {
+    fn now(&self) -> SystemTime {
+        SystemTime::now()
+    }
+
+    fn monotonic(&self) -> Duration {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        START.elapsed()
+    }
+
+    fn sleep(&self, duration: Duration) -> Result<(), Error> {
+        interrupt::sleep(duration)
+    }
+
+    fn host(&self) -> Host {
+        scan::host()
+    }
+
+    fn processes(&self, wanted: Scan) -> ProcessTable {
+        scan::processes(wanted)
+    }
+
+    fn has_process(&self, pid: u32) -> bool {
+        scan::exists(pid)
+    }
+
+    fn open_files(&self, pid: u32) -> Option<Vec<PathBuf>> {
+        scan::open_files(pid)
+    }
+
+    fn stat(&self, path: &Path, symlink: Symlink) -> io::Result<Stat> {
+        match symlink {
+            Symlink::Follow => fs::metadata(path),
+            Symlink::Keep => fs::symlink_metadata(path),
+        }
+        .map(Stat::from)
+    }
+
+    fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        path.canonicalize()
+    }
+
+    fn list(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Vec<Entry>> {
+        list(folder, wanted)
+    }
+
+    fn read(&self, path: &Path, offset: u64, most: u64) -> io::Result<(Vec<u8>, Stat)> {
+        read(path, offset, most)
+    }
+
+    fn read_start(&self, path: &Path, most: u64) -> io::Result<Vec<u8>> {
+        read_start(path, most)
+    }
+
+    fn disk_space(&self, folder: &Path) -> io::Result<DiskSpace> {
+        disk::disk_space(folder)
+    }
+
+    fn shared_filesystem(&self, folder: &Path) -> Option<String> {
+        disk::network_kind(folder)
+    }
+
+    fn is_locked(&self, path: &Path) -> bool {
+        // Windows cannot open a folder, and so no doctor has locked one.
+        open_without_waiting(path).is_ok_and(|file| FileExt::try_lock_shared(&file).is_err())
+    }
+
+    fn writer(&self, root: &Path) -> io::Result<Box<dyn Writer>> {
+        Ok(Box::new(FolderHandle::open(root)?))
+    }
+}
+
+fn list(folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Vec<Entry>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        if !wanted(&name) {
+            continue;
+        }
+        match entry.file_type() {
+            Ok(kind) => {
+                let kind = FileKind::of(kind.is_file(), kind.is_dir(), kind.is_symlink());
+                found.push(Entry { name, kind });
+            }
+            // It has moved on since the listing.
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(found)
+}
+
+fn read(path: &Path, offset: u64, most: u64) -> io::Result<(Vec<u8>, Stat)> {
+    let mut file = open_without_waiting(path)?;
+    let stat = Stat::from(file.metadata()?);
+    let mut bytes = Vec::new();
+    if stat.stamp.kind == FileKind::File {
+        if offset > 0 {
+            file.seek(SeekFrom::Start(offset))?;
+        }
+        bytes.reserve(stat.size.saturating_sub(offset).min(most) as usize + 1);
+        file.take(most).read_to_end(&mut bytes)?;
+    }
+    Ok((bytes, stat))
+}
+
+fn read_start(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(most as usize);
+    open_without_waiting(path)?.take(most).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

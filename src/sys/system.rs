@@ -1,0 +1,141 @@
+//! The one way by which the doctor reaches the clock, the files and the process table.
+//!
+//! The judge, the checks and the repairs run unchanged on any other implementation.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::{DiskSpace, Entry, FileLock, Host, ProcessTable, Scan, Stat};
+use crate::base::Error;
+
+/// Whether the last part of a path is followed if it is a symlink.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Symlink {
+    Follow,
+    Keep,
+}
+
+/// All that only reads. Paths are absolute.
+pub trait System: Send + Sync {
+    /// The wall clock, which may step.
+    fn now(&self) -> SystemTime;
+
+    /// A clock that never steps, from any start.
+    fn monotonic(&self) -> Duration;
+
+    /// A signal ends it early, with an error.
+    fn sleep(&self, duration: Duration) -> Result<(), Error>;
+
+    fn host(&self) -> Host;
+
+    fn processes(&self, scan: Scan) -> ProcessTable;
+
+    /// Whether any process has the pid, also one that the table does not show.
+    fn has_process(&self, pid: u32) -> bool;
+
+    /// The paths that a process has open. None where the system does not tell.
+    fn open_files(&self, pid: u32) -> Option<Vec<PathBuf>>;
+
+    fn stat(&self, path: &Path, symlink: Symlink) -> io::Result<Stat>;
+
+    /// The path with every symlink resolved.
+    fn resolve(&self, path: &Path) -> io::Result<PathBuf>;
+
+    /// The wanted entries of a folder, in any order.
+    fn list(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Vec<Entry>>;
+
+    /// Up to `most` bytes from `offset`, and what the open file was. No FIFO can hang it.
+    fn read(&self, path: &Path, offset: u64, most: u64) -> io::Result<(Vec<u8>, Stat)>;
+
+    /// The first bytes of a file that is known to be regular, at the least cost.
+    fn read_start(&self, path: &Path, most: u64) -> io::Result<Vec<u8>> {
+        self.read(path, 0, most).map(|(bytes, _)| bytes)
+    }
+
+    fn disk_space(&self, folder: &Path) -> io::Result<DiskSpace>;
+
+    /// The kind of filesystem, if it is one that other machines may write to.
+    fn shared_filesystem(&self, folder: &Path) -> Option<String>;
+
+    /// Whether a kernel lock is held on it. Also true where the filesystem has no locks.
+    fn is_locked(&self, path: &Path) -> bool;
+
+    /// The only way to change anything below `root`.
+    fn writer(&self, root: &Path) -> io::Result<Box<dyn Writer>>;
+}
+
+/// Who may use a new file or folder.
+#[derive(Debug, Clone, Copy)]
+pub enum Access {
+    /// The usual mode, and the owner of its folder where that can be set.
+    Usual,
+    /// The same, with mode 600.
+    Private,
+    /// Exactly this mode and owner, or an error.
+    Like(Stat),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    /// The content is on disk when the call returns.
+    Synced,
+    Cached,
+}
+
+/// What a rename does if its target exists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Existing {
+    Replace,
+    /// Fails in the same step. Not every filesystem can: see `write::is_unsupported`.
+    Refuse,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Removal {
+    File,
+    EmptyFolder,
+    /// A folder with all that it holds.
+    Tree,
+}
+
+/// Changes one folder's tree. Paths are from that folder, and no symlink leads out of it.
+pub trait Writer {
+    /// The entry itself, and not what a symlink points to.
+    fn stat(&self, path: &Path) -> io::Result<Stat>;
+
+    fn create_folder(&self, path: &Path, access: Access) -> io::Result<()>;
+
+    /// Fails if the file exists.
+    fn create_file(
+        &self,
+        path: &Path,
+        bytes: &[u8],
+        access: Access,
+        durability: Durability,
+    ) -> io::Result<()>;
+
+    /// Adds whole lines to a regular file, after ending a line that a kill has torn.
+    /// A missing file is made.
+    fn append_lines(
+        &self,
+        path: &Path,
+        lines: &[u8],
+        access: Access,
+        durability: Durability,
+    ) -> io::Result<()>;
+
+    fn rename(&self, from: &Path, to: &Path, existing: Existing) -> io::Result<()>;
+
+    fn remove(&self, path: &Path, removal: Removal) -> io::Result<()>;
+
+    /// Makes the entries of a folder durable.
+    fn sync_folder(&self, path: &Path) -> io::Result<()>;
+
+    /// The bytes that a tree holds.
+    fn size_of_tree(&self, path: &Path) -> u64;
+
+    /// Opens a file to be locked, and makes it if it is missing. With none, the folder itself.
+    fn open_lock(&self, file: Option<&Path>) -> io::Result<Box<dyn FileLock>>;
+}
