@@ -4,7 +4,7 @@
 
 use super::Check;
 use crate::layout::{Layout, Stage};
-use crate::model::{Finding, Outcome, Severity, Snapshot};
+use crate::model::{Outcome, Snapshot, codes};
 
 pub(super) struct AdapterOutputs;
 
@@ -47,7 +47,7 @@ impl Check for AdapterOutputs {
                     snapshot.layout().noun(),
                     file.path
                 );
-                let finding = Finding::new("missing-output", Severity::Critical, message);
+                let finding = codes::MISSING_OUTPUT.finding(message);
                 outcome.add(
                     finding
                         .path(file.path.path())

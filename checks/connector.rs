@@ -3,7 +3,7 @@
 use super::{Check, Need};
 use crate::base::{ReadError, text};
 use crate::layout::Layout;
-use crate::model::{Finding, Outcome, Severity, SmokeTest, Snapshot, VariableNeed};
+use crate::model::{Finding, Outcome, SmokeTest, Snapshot, VariableNeed, codes};
 
 pub(super) struct Connector;
 
@@ -38,11 +38,7 @@ impl Check for Connector {
         };
         let (file, advice) = (&layout.file, snapshot.run.advice(&layout.advice));
         let Some(connector) = snapshot.facts.environment.connector.present() else {
-            let finding = Finding::new(
-                "connector-missing",
-                Severity::Critical,
-                format!("there is no readable {file}"),
-            );
+            let finding = codes::CONNECTOR_MISSING.finding(format!("there is no readable {file}"));
             let cause = snapshot.facts.environment.connector.cause().unwrap_or(&ReadError::Missing);
             return finding.path(file.path()).cause(cause).advice(advice).into();
         };
@@ -62,10 +58,7 @@ impl Check for Connector {
         };
         for section in layout.sections.iter().filter(|section| !has(section)) {
             let message = format!("{file} has no section `## {section}`");
-            outcome.add(
-                Finding::new("connector-section-missing", Severity::Info, message)
-                    .path(file.path()),
-            );
+            outcome.add(codes::CONNECTOR_SECTION_MISSING.finding(message).path(file.path()));
         }
         outcome
     }
@@ -76,14 +69,13 @@ fn failure(what: &str, last_words: &str, unset: &[&String], advice: &str) -> Fin
     if !last_words.is_empty() {
         causes.push(format!("the adapter said: {last_words}"));
     }
-    let mut finding =
-        Finding::new("connector-failed", Severity::Critical, what).advice(match unset {
-            [] => format!("check the data source, or {advice}"),
-            names => format!(
-                "set {} in the shell that starts the workers; if that is not it, {advice}",
-                text::listed(names)
-            ),
-        });
+    let mut finding = codes::CONNECTOR_FAILED.finding(what).advice(match unset {
+        [] => format!("check the data source, or {advice}"),
+        names => format!(
+            "set {} in the shell that starts the workers; if that is not it, {advice}",
+            text::listed(names)
+        ),
+    });
     finding.cause = (!causes.is_empty()).then(|| causes.join("; "));
     finding
 }

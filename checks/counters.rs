@@ -4,7 +4,7 @@ use super::Check;
 use crate::base::text;
 use crate::judge;
 use crate::layout::Layout;
-use crate::model::{Action, CounterReading, CounterStatus, Finding, Outcome, Severity, Snapshot};
+use crate::model::{Action, CounterReading, CounterStatus, Finding, Outcome, Snapshot, codes};
 
 pub(super) struct Counters;
 
@@ -72,7 +72,7 @@ fn comparison(snapshot: &Snapshot, reading: &CounterReading) -> String {
 
 fn drift(snapshot: &Snapshot, reading: &CounterReading) -> Finding {
     let message = format!("counter drift: {}", comparison(snapshot, reading));
-    let mut finding = Finding::new("counter-drift", Severity::Warn, message);
+    let mut finding = codes::COUNTER_DRIFT.finding(message);
     if let Some(lost) = reading.unaccounted(snapshot.layout().noun()) {
         finding = finding.cause(lost);
     }

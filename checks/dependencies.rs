@@ -4,8 +4,9 @@ use super::{Check, Need};
 use crate::base::json::word;
 use crate::base::text;
 use crate::layout::Layout;
+use crate::model::codes::{self, Code};
 use crate::model::probe::{Health, ProbeResult};
-use crate::model::{Finding, Outcome, Severity, Snapshot};
+use crate::model::{Finding, Outcome, Snapshot};
 
 pub(super) struct Dependencies {
     pub are_configured: bool,
@@ -49,9 +50,9 @@ impl Check for Dependencies {
                     outcome.leave_undecided(format!("{message}: {}", causes(result)))
                 }
                 Health::Degraded => {
-                    outcome.add(finding(result, "dependency-degraded", Severity::Warn, message))
+                    outcome.add(finding(result, codes::DEPENDENCY_DEGRADED, message))
                 }
-                _ => outcome.add(finding(result, "dependency-down", Severity::Critical, message)),
+                _ => outcome.add(finding(result, codes::DEPENDENCY_DOWN, message)),
             }
         }
         outcome
@@ -68,13 +69,13 @@ fn causes(result: &ProbeResult) -> String {
     if causes.is_empty() { "no check ran".to_owned() } else { text::listed(&causes) }
 }
 
-fn finding(result: &ProbeResult, code: &str, severity: Severity, message: String) -> Finding {
+fn finding(result: &ProbeResult, code: &Code, message: String) -> Finding {
     let worst = result
         .flattened()
         .into_iter()
         .flat_map(|(_, result)| result.faults())
         .max_by_key(|(_, check)| check.status);
-    Finding::new(code, severity, message)
+    code.finding(message)
         .cause(causes(result))
         .advice(worst.map_or("give it a check to run", |(_, check)| check.advice()))
 }

@@ -4,7 +4,8 @@ use indicatif::BinaryBytes;
 
 use super::Check;
 use crate::base::text;
-use crate::model::{Finding, Outcome, Severity, Snapshot};
+use crate::model::codes::{self, Code};
+use crate::model::{Outcome, Snapshot};
 use crate::sys::Share;
 
 pub(super) struct Disk;
@@ -30,26 +31,29 @@ impl Check for Disk {
             Ok(disk_space) => disk_space,
             Err(cause) => return Outcome::unknown(format!("the filesystem does not say: {cause}")),
         };
-        let low = |code: &str, what: &str, share: Share, left: String| {
+        let low = |code: &Code, what: &str, share: Share, left: String| {
             let percent = 100.0 * share.available as f64 / share.total as f64;
             (share.total > 0 && percent < snapshot.facts.environment.least_disk_percent).then(
                 || {
                     let place = text::of_path(snapshot.run.path());
                     let message =
                         format!("only {percent:.1}% of the {what} is available: {left} at {place}");
-                    Finding::new(code, Severity::Warn, message)
-                        .advice(format!("free some {what} on that filesystem"))
+                    code.finding(message).advice(format!("free some {what} on that filesystem"))
                 },
             )
         };
         let space = low(
-            "low-space",
+            codes::LOW_SPACE,
             "space",
             disk_space.bytes,
             BinaryBytes(disk_space.bytes.available).to_string(),
         );
-        let inodes =
-            low("low-inodes", "inodes", disk_space.inodes, disk_space.inodes.available.to_string());
+        let inodes = low(
+            codes::LOW_INODES,
+            "inodes",
+            disk_space.inodes,
+            disk_space.inodes.available.to_string(),
+        );
         space.into_iter().chain(inodes).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Check;
 use crate::layout::Layout;
-use crate::model::{Finding, Outcome, Severity, Snapshot, VariableNeed};
+use crate::model::{Finding, Outcome, Severity, Snapshot, VariableNeed, codes};
 
 pub(super) struct Env;
 
@@ -36,26 +36,22 @@ impl Check for Env {
         };
         let is_done = snapshot.holds(layout.unused_when.as_ref());
         let findings = connector.unset.iter().filter_map(|(name, need)| {
-            let (code, severity, why) = match need {
+            let (file, message) = (&layout.file, format!("${name} is unset or empty"));
+            let finding = match need {
                 VariableNeed::No => return None,
-                VariableNeed::Unclear => (
-                    "variable-unclear",
-                    Severity::Info,
-                    "only an example or a quotation in it uses that",
-                ),
+                VariableNeed::Unclear => codes::VARIABLE_UNCLEAR
+                    .finding(message)
+                    .cause(format!("{file} uses it only in an example or a quotation")),
                 VariableNeed::Yes if is_done => {
-                    ("variable-unset", Severity::Info, "the run is done")
+                    Finding { severity: Severity::Info, ..codes::VARIABLE_UNSET.finding(message) }
+                        .cause(format!("{file} uses it, but the run is done"))
                 }
-                VariableNeed::Yes => ("variable-unset", Severity::Critical, ""),
-            };
-            let finding = Finding::new(code, severity, format!("${name} is unset or empty"))
-                .path(layout.file.path());
-            Some(match why {
-                "" => finding
-                    .cause(format!("{} uses it", layout.file))
+                VariableNeed::Yes => codes::VARIABLE_UNSET
+                    .finding(message)
+                    .cause(format!("{file} uses it"))
                     .advice(format!("export {name}=… in the shell that starts the workers")),
-                why => finding.cause(format!("{} names it, but {why}", layout.file)),
-            })
+            };
+            Some(finding.path(file.path()))
         });
         findings.collect()
     }

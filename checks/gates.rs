@@ -3,7 +3,7 @@
 use super::Check;
 use crate::base::text;
 use crate::layout::Layout;
-use crate::model::{Finding, Outcome, Severity, Snapshot};
+use crate::model::{Outcome, Snapshot, codes};
 
 pub(super) struct Gates;
 
@@ -41,7 +41,7 @@ impl Check for Gates {
                 None => format!("none is recorded, and nothing matches {}", gate.pattern),
             };
             let message = format!("gate {} is PASS, but has no report", gate.name);
-            let finding = Finding::new("gate-without-report", Severity::Warn, message);
+            let finding = codes::GATE_WITHOUT_REPORT.finding(message);
             finding.cause(cause).advice("find the report, or run the gate again")
         });
         findings.collect()

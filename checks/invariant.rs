@@ -3,9 +3,7 @@
 use super::{Check, counters};
 use crate::base::text;
 use crate::layout::Layout;
-use crate::model::{CounterStatus, Finding, Outcome, Recorded, Severity, Snapshot, SumVerdict};
-
-pub(crate) const CODE: &str = "broken-sum";
+use crate::model::{CounterStatus, Finding, Outcome, Recorded, Snapshot, SumVerdict, codes};
 
 pub(super) struct Invariant;
 
@@ -76,7 +74,7 @@ fn equation(sum: &SumVerdict) -> String {
 
 fn broken(snapshot: &Snapshot, sum: &SumVerdict) -> Finding {
     let message = format!("the counters do not add up: {}", equation(sum));
-    let finding = Finding::new(CODE, Severity::Critical, message);
+    let finding = codes::BROKEN_SUM.finding(message);
     let readings = snapshot.ledger.counters.iter().map(|verdict| &verdict.reading);
     let reading =
         |(name, _): &(String, Recorded)| readings.clone().find(|reading| reading.name == *name);

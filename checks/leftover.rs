@@ -5,16 +5,12 @@ use base64::engine::general_purpose::URL_SAFE;
 
 use crate::base::text;
 use crate::layout::Family;
-use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Severity, Snapshot};
+use crate::model::codes::Code;
+use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Snapshot};
 
 /// A finding that names the entry and shows the evidence about its owner.
-pub(super) fn about(
-    judged: &LeftoverVerdict,
-    code: &str,
-    severity: Severity,
-    message: String,
-) -> Finding {
-    Finding::new(code, severity, message).path(&judged.found.path).cause(judged.evidence())
+pub(super) fn about(judged: &LeftoverVerdict, code: &Code, message: String) -> Finding {
+    code.finding(message).path(&judged.found.path).cause(judged.evidence())
 }
 
 /// Adds the repair, or advice where the layout allows none or it would leave the run.

@@ -3,7 +3,7 @@
 use super::{Check, Need, leftover};
 use crate::base::{text, time};
 use crate::layout::{Family, Layout};
-use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Severity, Snapshot};
+use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Severity, Snapshot, codes};
 
 pub(super) struct Locks;
 
@@ -52,18 +52,14 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
         let message = format!("{path} is dated {} into the future", time::rounded(ahead));
         let advice = "correct the clock skew between this host and the one that made the lock; \
                       remove the lock by hand if no worker is running";
-        return Some(
-            leftover::about(lock, "lock-from-future", Severity::Warn, message).advice(advice),
-        );
+        return Some(leftover::about(lock, codes::LOCK_FROM_FUTURE, message).advice(advice));
     }
     if lock.is_abandoned() {
-        let severity = if is_critical { Severity::Critical } else { Severity::Warn };
-        let finding = leftover::about(
-            lock,
-            "stale-lock",
-            severity,
-            format!("stale lock: {path} is {age} old"),
-        );
+        let mut finding =
+            leftover::about(lock, codes::STALE_LOCK, format!("stale lock: {path} is {age} old"));
+        if is_critical {
+            finding.severity = Severity::Critical;
+        }
         let action = Action::RemoveLock(lock.found.clone());
         return Some(leftover::with_repair(
             snapshot,
@@ -79,20 +75,17 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
         Owner::Live(_) if is_critical => {
             let advice =
                 "look at the holder: resume it if it is stopped, or end it and run `health heal`";
-            Some(
-                leftover::about(lock, "lock-held-too-long", Severity::Critical, held)
-                    .advice(advice),
-            )
+            Some(leftover::about(lock, codes::LOCK_HELD_TOO_LONG, held).advice(advice))
         }
         Owner::Live(_) if lock.age >= lock.stale_after => {
-            Some(leftover::about(lock, "lock-held", Severity::Info, held))
+            Some(leftover::about(lock, codes::LOCK_HELD, held))
         }
         Owner::Unseen(_)
             if lock.age >= lock.found.rule(snapshot.layout())?.stale_after(Family::Lock) =>
         {
             let message =
                 format!("{held}, and is kept until it is {} old", time::rounded(lock.stale_after));
-            Some(leftover::about(lock, "lock-unverified", Severity::Info, message))
+            Some(leftover::about(lock, codes::LOCK_UNVERIFIED, message))
         }
         _ => None,
     }

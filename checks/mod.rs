@@ -8,7 +8,7 @@ mod disk;
 mod env;
 mod external;
 mod gates;
-pub(crate) mod invariant;
+mod invariant;
 mod leftover;
 mod locks;
 mod orphans;
@@ -18,8 +18,6 @@ mod required_files;
 mod state;
 mod validator_coverage;
 mod workers;
-
-pub(crate) use workers::{ID as WORKERS, NO_WORKER};
 
 use crate::layout::Layout;
 use crate::model::{Options, Outcome, Snapshot};

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::{Check, leftover};
 use crate::base::{text, time};
 use crate::layout::{Family, Layout, Stage};
-use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Severity, Snapshot};
+use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Snapshot, codes};
 use crate::sys::FileKind;
 
 pub(super) struct Orphans;
@@ -51,7 +51,7 @@ impl Check for Orphans {
                         ["--fix", "--only", "orphans", "--orphan-after", "0s"].map(String::from);
                     let advice =
                         "wait, or use --orphan-after 0s if you know that its worker is gone";
-                    let note = leftover::about(claim, "unowned-item", Severity::Info, message);
+                    let note = leftover::about(claim, codes::UNOWNED_ITEM, message);
                     outcome.add(note.advice_to_run(advice, snapshot.run.command(&[], &now)));
                 }
                 Owner::Possible(pids) => {
@@ -72,7 +72,7 @@ impl Check for Orphans {
                     "{} may be an orphan, and is left alone",
                     text::of_path(&claim.found.path)
                 );
-                leftover::about(claim, "possibly-owned", Severity::Info, message)
+                leftover::about(claim, codes::POSSIBLY_OWNED, message)
             }));
         }
         outcome
@@ -100,7 +100,7 @@ fn orphan(
         snapshot.layout().noun(),
         time::rounded(claim.age)
     );
-    let finding = leftover::about(claim, "orphan", Severity::Warn, message);
+    let finding = leftover::about(claim, codes::ORPHAN, message);
     let mut description = format!("requeue {path}");
     let queue = snapshot.layout().queue_of(found.folder()).map(|(index, _)| index);
     let requeues = found.rule(snapshot.layout()).is_some_and(|rule| rule.repair.is_some());

@@ -3,7 +3,7 @@
 use super::Check;
 use crate::base::text;
 use crate::layout::Layout;
-use crate::model::{Finding, Outcome, Severity, Snapshot};
+use crate::model::{Outcome, Snapshot, codes};
 
 pub(super) struct PairedFiles;
 
@@ -48,8 +48,8 @@ impl Check for PairedFiles {
                 .advice
                 .as_deref()
                 .unwrap_or("make it again, or requeue its item");
-            let finding = Finding::new("unpaired-file", Severity::Warn, message)
-                .paths([&unpaired.path, &unpaired.partner]);
+            let finding =
+                codes::UNPAIRED_FILE.finding(message).paths([&unpaired.path, &unpaired.partner]);
             outcome
                 .add_if_steady(snapshot.facts.steady, finding.advice(snapshot.run.advice(advice)));
         }

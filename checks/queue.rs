@@ -6,9 +6,7 @@ use std::path::PathBuf;
 use super::{Check, leftover};
 use crate::base::{Fact, text};
 use crate::layout::{self, Family, Layout, Manifest, Role, Stage};
-use crate::model::{
-    Action, Finding, Folder, Folders, LeftoverVerdict, Outcome, Severity, Snapshot,
-};
+use crate::model::{Action, Finding, Folder, Folders, LeftoverVerdict, Outcome, Snapshot, codes};
 use crate::sys::{Entry, FileKind};
 
 /// How many missing ids a finding names.
@@ -65,7 +63,7 @@ impl Check for Queue {
 }
 
 fn unreadable(folder: &Folder) -> Option<Finding> {
-    let finding = Finding::new("unreadable-queue", Severity::Critical, folder.items().err()?);
+    let finding = codes::UNREADABLE_QUEUE.finding(folder.items().err()?);
     Some(
         finding
             .path(&folder.path)
@@ -76,7 +74,7 @@ fn unreadable(folder: &Folder) -> Option<Finding> {
 fn refused(queue: &layout::Queue, pending: &Folder) -> Vec<Finding> {
     let symlink = |path: PathBuf| {
         let message = format!("{} is a symlink, so no worker can claim", text::of_path(&path));
-        let finding = Finding::new("symlink-in-queue", Severity::Critical, message);
+        let finding = codes::SYMLINK_IN_QUEUE.finding(message);
         finding.path(path).advice("replace the symlink with a copy of its target")
     };
     let mut findings = Vec::new();
@@ -89,7 +87,7 @@ fn refused(queue: &layout::Queue, pending: &Folder) -> Vec<Finding> {
         } else if let Some((fate, cause)) = why_refused(queue, item) {
             let path = pending.path.join(&item.name);
             let message = format!("workers will {fate} {}", text::of_path(&path));
-            let note = Finding::new("refused-name", Severity::Info, message).cause(cause);
+            let note = codes::REFUSED_NAME.finding(message).cause(cause);
             findings.push(
                 note.path(path)
                     .advice(format!("rename it, or move it away if it is no {}", queue.noun)),
@@ -144,7 +142,7 @@ fn ids_and_doubles<'a>(
             paths.len(),
             text::listed(&shown)
         );
-        let finding = Finding::new("duplicate-item", Severity::Warn, message).paths(paths);
+        let finding = codes::DUPLICATE_ITEM.finding(message).paths(paths);
         finding.advice("compare them, and move all but one out of the queue")
     });
     (ids, doubles.collect())
@@ -159,7 +157,7 @@ fn lost(
     let file = &manifest.file;
     if let Fact::Unreadable(cause) = count {
         let message = format!("{file} cannot be read, so a lost {} would go unnoticed", queue.noun);
-        let finding = Finding::new("unreadable-manifest", Severity::Warn, message);
+        let finding = codes::UNREADABLE_MANIFEST.finding(message);
         return Some(finding.path(file.path()).cause(cause).advice("mend it by hand"));
     }
     let count = *count.present()?;
@@ -177,7 +175,7 @@ fn lost(
         text::counted(lost, &queue.noun),
         text::listed(&missing)
     );
-    let finding = Finding::new("missing-items", Severity::Warn, message).path(file.path());
+    let finding = codes::MISSING_ITEMS.finding(message).path(file.path());
     let finding = if missing.len() > text::MOST_LISTED {
         finding.cause(format!("all missing ids: {}", missing.join(" ")))
     } else {
@@ -199,7 +197,8 @@ fn done_without_finding(snapshot: &Snapshot) -> Vec<Finding> {
     let notes = done.map(|(folder, item)| {
         let path = folder.path.join(&item.name);
         let message = format!("{} is done, but has no finding", text::of_path(&path));
-        Finding::new("done-without-finding", Severity::Info, message)
+        codes::DONE_WITHOUT_FINDING
+            .finding(message)
             .path(path)
             .advice("requeue it, if its result is needed")
     });
@@ -211,8 +210,7 @@ fn interrupted(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {
     let Some(own_name) = &found.own_name else {
         let finding = leftover::about(
             draft,
-            "stale-draft",
-            Severity::Info,
+            codes::STALE_DRAFT,
             format!("{path} is left from an interrupted write"),
         );
         return leftover::with_repair(
@@ -225,8 +223,7 @@ fn interrupted(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {
     };
     let finding = leftover::about(
         draft,
-        "half-moved-item",
-        Severity::Info,
+        codes::HALF_MOVED_ITEM,
         format!("{path} is left from an interrupted move"),
     );
     let own_name = text::of_path(own_name.as_ref());

@@ -2,7 +2,7 @@
 
 use super::Check;
 use crate::layout::Layout;
-use crate::model::{Finding, Outcome, Severity, Snapshot};
+use crate::model::{Outcome, Snapshot, codes};
 
 pub(super) struct RequiredFiles;
 
@@ -29,11 +29,7 @@ impl Check for RequiredFiles {
         let files = snapshot.layout().required.iter().zip(&snapshot.facts.files.required);
         let due = files.filter(|(file, _)| snapshot.facts.queue_state.applies(file.when.as_ref()));
         let findings = due.filter_map(|(file, found)| {
-            let finding = Finding::new(
-                "missing-file",
-                Severity::Critical,
-                format!("{} is required", file.path),
-            );
+            let finding = codes::MISSING_FILE.finding(format!("{} is required", file.path));
             let advice = snapshot
                 .run
                 .advice(file.advice.as_deref().unwrap_or("bring it back, or write it again"));

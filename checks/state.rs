@@ -3,7 +3,8 @@
 use super::Check;
 use crate::base::{Fact, json, text};
 use crate::layout::{self, Layout};
-use crate::model::{Finding, Outcome, Severity, Snapshot};
+use crate::model::codes::{self, Code};
+use crate::model::{Finding, Outcome, Snapshot};
 
 pub(super) struct State;
 
@@ -33,18 +34,20 @@ impl Check for State {
             return Outcome::pass();
         };
         let file = &layout.file;
-        let damage = |code, message| {
-            with_way_back(snapshot, layout, Finding::new(code, Severity::Critical, message))
-        };
+        let damage =
+            |code: &Code, message: String| with_way_back(snapshot, layout, code.finding(message));
         match &snapshot.facts.queue_state.state {
-            Fact::Absent => damage("state-missing", format!("{file} is missing")).into(),
+            Fact::Absent => damage(codes::STATE_MISSING, format!("{file} is missing")).into(),
             Fact::Unreadable(cause) => {
-                damage("state-unreadable", format!("{file} cannot be read")).cause(cause).into()
+                damage(codes::STATE_UNREADABLE, format!("{file} cannot be read"))
+                    .cause(cause)
+                    .into()
             }
             Fact::Present(_) => {
                 let faults = snapshot.facts.state_faults.iter();
-                let faults = faults
-                    .map(|fault| damage("state-invalid", format!("{file} is invalid: {fault}")));
+                let faults = faults.map(|fault| {
+                    damage(codes::STATE_INVALID, format!("{file} is invalid: {fault}"))
+                });
                 faults.chain(unknown_values(snapshot, layout)).collect()
             }
         }
@@ -78,7 +81,7 @@ fn unknown_values<'a>(
             "{field} is `{}`, which this layout does not know",
             text::shortened(&value, 60)
         );
-        let note = Finding::new("unknown-value", Severity::Info, message).path(layout.file.path());
+        let note = codes::UNKNOWN_VALUE.finding(message).path(layout.file.path());
         (!known.contains(&value)).then_some(note)
     })
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::Check;
 use crate::base::text;
 use crate::layout::{Layout, Stage};
-use crate::model::{Finding, Outcome, Severity, Snapshot};
+use crate::model::{Outcome, Severity, Snapshot, codes};
 
 pub(super) struct ValidatorCoverage;
 
@@ -38,7 +38,7 @@ impl Check for ValidatorCoverage {
         let (findings, verdicts) = match (&results.findings, &results.verdicts) {
             (Ok(findings), Ok(verdicts)) => (findings, verdicts),
             (Err(problem), _) | (_, Err(problem)) => {
-                let finding = Finding::new("unreadable-results", Severity::Warn, problem);
+                let finding = codes::UNREADABLE_RESULTS.finding(problem);
                 return finding.advice("make it a readable folder").into();
             }
         };
@@ -58,7 +58,7 @@ impl Check for ValidatorCoverage {
             }
             let path = results.findings_folder.join(&file.name);
             let message = format!("{} has no readable verdict", text::of_path(&path));
-            let mut finding = Finding::new("no-verdict", Severity::Warn, message).path(&path);
+            let mut finding = codes::NO_VERDICT.finding(message).path(&path);
             if let Some((verdict, Err(cause))) = verdict.map(|verdict| (verdict, &verdict.passed)) {
                 let path = results.verdicts_folder.join(&verdict.file.name);
                 finding = finding.cause(format!("{}: {cause}", text::of_path(&path))).path(path);

@@ -3,17 +3,13 @@
 use super::{Check, Need};
 use crate::base::text;
 use crate::layout::{Layout, Queue};
-use crate::model::{Activity, Finding, Outcome, Severity, Snapshot, WorkerRow, WorkerState};
-
-pub(crate) const ID: &str = "workers";
-
-pub(crate) const NO_WORKER: &str = "no-worker";
+use crate::model::{Activity, Finding, Outcome, Severity, Snapshot, WorkerRow, WorkerState, codes};
 
 pub(super) struct Workers;
 
 impl Check for Workers {
     fn id(&self) -> &str {
-        ID
+        "workers"
     }
 
     fn title(&self) -> &str {
@@ -53,21 +49,19 @@ impl Check for Workers {
 }
 
 fn remark(snapshot: &Snapshot, worker: &WorkerRow) -> Option<Finding> {
-    let (code, severity, condition) = match (worker.activity, worker.state) {
+    let (code, condition) = match (worker.activity, worker.state) {
         (_, WorkerState::Terminated) => return None,
-        (Activity::Stuck, _) | (_, WorkerState::Stuck) => {
-            ("worker-stuck", Severity::Warn, "is stuck")
-        }
-        (_, WorkerState::Failing) => ("worker-failing", Severity::Info, "keeps failing"),
-        (Activity::Slow, _) => ("worker-slow", Severity::Info, "is slow"),
-        (Activity::Unknown, _) => ("worker-unknown", Severity::Info, "cannot be judged"),
+        (Activity::Stuck, _) | (_, WorkerState::Stuck) => (codes::WORKER_STUCK, "is stuck"),
+        (_, WorkerState::Failing) => (codes::WORKER_FAILING, "keeps failing"),
+        (Activity::Slow, _) => (codes::WORKER_SLOW, "is slow"),
+        (Activity::Unknown, _) => (codes::WORKER_UNKNOWN, "cannot be judged"),
         _ => return None,
     };
     let task = worker.task.as_ref().map_or_else(String::new, |task| format!(" on {task}"));
-    let finding = Finding::new(code, severity, format!("worker {} {condition}{task}", worker.id))
-        .cause(&worker.evidence);
+    let finding =
+        code.finding(format!("worker {} {condition}{task}", worker.id)).cause(&worker.evidence);
     let look = snapshot.run.command(&["workers", "--run"], &[format!("--id={}", worker.id)]);
-    Some(match severity {
+    Some(match code.severity {
         Severity::Warn => {
             finding.advice_to_run("look at it; with --kill-stuck the same command ends it", look)
         }
@@ -96,5 +90,5 @@ fn stalled(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Finding {
             &root,
         )
     });
-    Finding::new(NO_WORKER, Severity::Info, message).advice_to_run("start a worker", command)
+    codes::NO_WORKER.finding(message).advice_to_run("start a worker", command)
 }

@@ -3,10 +3,13 @@
 /// The end of an error message: the valid name nearest to `given`, and all the valid ones.
 pub(crate) fn suggestion<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let valid: Vec<&str> = valid.into_iter().collect();
-    let given = given.to_lowercase();
-    let nearness = |name: &str| strsim::jaro_winkler(&given, &name.to_lowercase());
-    let nearest = valid.iter().max_by(|a, b| nearness(a).total_cmp(&nearness(b)));
-    nearest.map_or_else(String::new, |nearest| {
+    nearest(given, valid.iter().copied()).map_or_else(String::new, |nearest| {
         format!("; did you mean `{nearest}`? Valid: {}", valid.join(", "))
     })
+}
+
+pub(crate) fn nearest<'a>(given: &str, valid: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let given = given.to_lowercase();
+    let nearness = |name: &str| strsim::jaro_winkler(&given, &name.to_lowercase());
+    valid.max_by(|one, other| nearness(one).total_cmp(&nearness(other)))
 }

@@ -9,8 +9,8 @@ use super::judging::Judging;
 use super::{output, watch};
 use crate::base::{Error, json, text};
 use crate::doctor::Doctor;
+use crate::doctor::FoundRuns;
 use crate::model::{Report, worst_exit_code};
-use crate::observe::{FoundRuns, search_runs};
 
 use crate::model::BROKEN_SUM_EXIT;
 
@@ -59,7 +59,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         }
         paths => Some(setup.find(paths.first().map(PathBuf::as_path))?),
     };
-    let search = || search_runs(&setup.finder()?, &arguments.paths);
+    let search = || setup.search(&arguments.paths)?.all();
     if arguments.watch {
         return watch::run(formats, arguments.interval, || match &run {
             Some(run) => Ok(vec![doctor.diagnose(run)?]),
@@ -83,16 +83,17 @@ fn all(arguments: &Arguments, doctor: &Doctor, found: FoundRuns) -> Result<u8, E
             "no run of a known layout was found there; see `health layouts`".to_owned(),
         ));
     }
-    let fleet = if arguments.fix && !arguments.dry_run {
+    let reports = if arguments.fix && !arguments.dry_run {
         doctor.fix_all(found, &mut Countdown::unless(arguments.yes))?
     } else {
-        let mut fleet = doctor.diagnose_all(found)?;
+        let mut reports = doctor.diagnose_all(found)?;
         if arguments.dry_run {
-            fleet.runs = fleet.runs.into_iter().map(|report| doctor.with_plan(report)).collect();
+            reports.runs =
+                reports.runs.into_iter().map(|report| doctor.with_plan(report)).collect();
         }
-        fleet
+        reports
     };
-    conclude(arguments.formats.print_fleet(&fleet), &fleet.runs)
+    conclude(arguments.formats.print_reports(&reports), &reports.runs)
 }
 
 fn conclude(printed: Result<(), Error>, reports: &[Report]) -> Result<u8, Error> {

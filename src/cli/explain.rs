@@ -1,39 +1,46 @@
-//! `health explain [CHECK]`
+//! `health explain [CHECK|CODE]`
 
 use super::output;
-use crate::base::Error;
-use crate::base::spelling::suggestion;
-use crate::checks::{self, Check};
-use crate::layout;
-use crate::model::Options;
+use crate::base::{Error, json};
+use crate::doctor::{self, Explanation};
+use crate::model::codes::{self, Code};
 use crate::render::text::BOLD;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// A check's id
-    check: Option<String>,
+    /// A check's id, or a finding's code
+    #[arg(value_name = "CHECK|CODE")]
+    word: Option<String>,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let checks = checks::registry(&Options::default());
-    let title = |check: &dyn Check| checks::title_for(check, &layout::builtin()[0]);
-    let text: String = match &arguments.check {
-        None => checks
+    let text: String = match arguments.word.as_deref().map(doctor::explain).transpose()? {
+        None => doctor::checks()
             .iter()
-            .map(|check| format!("{BOLD}{:20}{BOLD:#}{}\n", check.id(), title(&**check)))
+            .map(|check| format!("{BOLD}{:20}{BOLD:#}{}\n", check.id, check.title))
             .collect(),
-        Some(id) => {
-            let check = checks.iter().find(|check| check.id() == id).ok_or_else(|| {
-                let hint = suggestion(id, checks.iter().map(|check| check.id()));
-                Error::Usage(format!("there is no check `{id}`{hint}"))
-            })?;
+        Some(Explanation::Check(check)) => {
+            let codes: String =
+                codes::of_check(&check.id).map(|code| format!("\n{}", describe(code))).collect();
             format!(
-                "{BOLD}{id}{BOLD:#}: {}\n\n{}\n",
-                title(&**check),
-                check.explanation().replace('\n', "\n\n")
+                "{BOLD}{}{BOLD:#}: {}\n\n{}\n{codes}",
+                check.id,
+                check.title,
+                check.explanation.replace('\n', "\n\n")
+            )
+        }
+        Some(Explanation::Code(code)) => {
+            format!(
+                "{}\n`health explain {}` describes its check and the repair.\n",
+                describe(code),
+                code.check
             )
         }
     };
     output::print(&text)?;
     Ok(0)
+}
+
+fn describe(code: &Code) -> String {
+    format!("{BOLD}{}{BOLD:#} ({}): {}\n", code.name, json::word(code.severity), code.meaning)
 }

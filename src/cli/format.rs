@@ -44,11 +44,11 @@ impl Formats {
         )
     }
 
-    pub fn print_fleet(&self, fleet: &Reports) -> Result<(), Error> {
+    pub fn print_reports(&self, reports: &Reports) -> Result<(), Error> {
         self.print(
-            fleet,
-            || render::summary::all(&fleet.runs),
-            &fleet.runs,
+            reports,
+            || render::summary::all(&reports.runs),
+            &reports.runs,
             &ProbeResults::default(),
         )
     }

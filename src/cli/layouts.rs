@@ -6,10 +6,9 @@ use serde_json::json;
 
 use super::output::{self, Style};
 use crate::base::{Error, text};
-use crate::model::{Options, SCHEMA_VERSION};
-use crate::observe::read_layout;
+use crate::model::SCHEMA_VERSION;
 use crate::render::table::table;
-use crate::{checks, layout};
+use crate::{doctor, layout};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
@@ -61,12 +60,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         }
         Some(Command::Show { name }) => output::print_plain(layout::builtin_text(name)?),
         Some(Command::Check { file, style }) => {
-            let (layout, checks) = (read_layout(file)?, checks::registry(&Options::default()));
-            let ids: Vec<&str> = checks
-                .iter()
-                .filter(|check| check.applies_to(&layout))
-                .map(|check| check.id())
-                .collect();
+            let (layout, ids) = doctor::check_layout(file)?;
             style.print(
                 &json!({"schema_version": SCHEMA_VERSION, "name": layout.name, "checks": ids}),
                 || {

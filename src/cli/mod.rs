@@ -83,7 +83,7 @@ enum Command {
     },
     /// Print the version
     Version(output::Style),
-    /// List the checks, or explain one
+    /// List the checks, or explain a check or the code of a finding
     Explain(explain::Arguments),
 }
 

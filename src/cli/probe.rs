@@ -8,10 +8,9 @@ use serde_json::json;
 use super::format::Formats;
 use crate::base::time::Period;
 use crate::base::{Error, text};
-use crate::model::Options;
+use crate::doctor;
 use crate::model::probe::Graph;
 use crate::model::probe::target::Target;
-use crate::probe;
 
 pub(super) const EXIT_CODES: &str = "Exit codes: 0 healthy, 1 degraded, 2 unhealthy, 3 unreachable, 4 misconfigured or an invalid file, 5 unknown, 6 no result.";
 
@@ -54,7 +53,7 @@ pub(super) struct Login {
 }
 
 fn probe_and_print(graph: &Graph, formats: &Formats) -> Result<u8, Error> {
-    let batch = probe::probe(graph)?;
+    let batch = doctor::probe(graph)?;
     formats.print_probes(&batch)?;
     Ok(batch.worst() as u8)
 }
@@ -82,15 +81,8 @@ impl Ping {
 
 impl Probe {
     pub fn run(&self) -> Result<u8, Error> {
-        probe_and_print(&load(&self.file)?, &self.formats)
+        probe_and_print(&doctor::load_targets(&self.file)?, &self.formats)
     }
-}
-
-/// The doctor's configuration has `version: 1`, and AgentHealth's `v1`.
-fn load(file: &std::path::Path) -> Result<Graph, Error> {
-    Graph::load(file).or_else(|error| {
-        Options::from_config(file).ok().and_then(|options| options.targets).ok_or(error)
-    })
 }
 
 impl Login {
@@ -102,7 +94,7 @@ impl Login {
                 "Open this address in a browser on this machine:\n{url}\n"
             )))
         };
-        match probe::oauth::login(&load(&self.file)?, &self.target, show)? {
+        match doctor::login(&doctor::load_targets(&self.file)?, &self.target, show)? {
             Ok(file) => output::print_plain(&format!(
                 "The token is in {}\n",
                 text::escaped(&text::of_path(&file))

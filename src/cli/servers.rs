@@ -6,10 +6,6 @@ use std::time::Duration;
 
 use super::judging::Judging;
 use crate::base::Error;
-use crate::doctor::Doctor;
-use crate::model::WorkerListing;
-use crate::observe::search_runs;
-use crate::workers::Selection;
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
@@ -48,14 +44,20 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 #[cfg(feature = "network")]
+fn doctor_and_search(
+    judging: &Judging,
+    folders: &[PathBuf],
+) -> Result<(crate::doctor::Doctor, crate::doctor::RunSearch), Error> {
+    Ok((crate::doctor::Doctor::new(judging.options(false)?), judging.setup.search(folders)?))
+}
+
+#[cfg(feature = "network")]
 pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
     use crate::serve::{Access, Server};
 
-    let (options, finder) = (arguments.judging.options(false)?, arguments.judging.setup.finder()?);
-    let (doctor, search) =
-        (Doctor::new(options.clone()), || search_runs(&finder, &arguments.folders));
+    let (doctor, search) = doctor_and_search(&arguments.judging, &arguments.folders)?;
     doctor.validate_selection()?;
-    search()?;
+    search.all()?;
     let access = Access::from_variable(arguments.token_env.as_deref())?;
     Server {
         address: arguments.listen,
@@ -63,23 +65,13 @@ pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
         access,
         tell: super::output::note,
     }
-    .run(|| {
-        let found = search()?;
-        let selection =
-            Selection { more_runs: found.keys().cloned().collect(), ..Selection::default() };
-        Ok((doctor.diagnose_all(found)?, WorkerListing::of(&selection, &options)))
-    })
+    .run(|| doctor.survey(&search))
 }
 
 #[cfg(feature = "network")]
 pub(super) fn mcp(arguments: &Mcp) -> Result<u8, Error> {
-    let (options, finder) = (arguments.judging.options(false)?, arguments.judging.setup.finder()?);
-    crate::mcp::serve(crate::mcp::Tools {
-        options,
-        finder,
-        folders: arguments.folders.clone(),
-        allows_fix: arguments.allow_fix,
-    })?;
+    let (doctor, search) = doctor_and_search(&arguments.judging, &arguments.folders)?;
+    crate::mcp::serve(crate::mcp::Tools { doctor, search, allows_fix: arguments.allow_fix })?;
     Ok(0)
 }
 

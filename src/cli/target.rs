@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 
 use crate::base::Error;
-use crate::doctor::Doctor;
+use crate::doctor::{self, Doctor, Finder, RunSearch};
 use crate::model::{Options, Run};
-use crate::observe::Finder;
 
 #[derive(clap::Args)]
 pub(super) struct RunArguments {
@@ -38,39 +37,32 @@ pub(super) fn path_from_environment(name: &str) -> Option<PathBuf> {
 }
 
 impl Setup {
-    pub fn finder(&self) -> Result<Finder, Error> {
+    fn finder(&self) -> Result<Finder, Error> {
         Finder::new(self.layout.as_deref())
     }
 
     pub fn options(&self) -> Result<Options, Error> {
         let config = self.config.clone().or_else(|| path_from_environment("HEALTH_CONFIG"));
-        Ok(Options {
-            shared: self.shared,
-            ..config.map_or_else(|| Ok(Options::default()), Options::from_config)?
-        })
+        let options = config.map_or_else(|| Ok(Options::default()), Options::from_config)?;
+        options.warnings().for_each(|warning| super::output::note(&warning));
+        Ok(Options { shared: self.shared, ..options })
+    }
+
+    pub fn search(&self, folders: &[PathBuf]) -> Result<RunSearch, Error> {
+        Ok(RunSearch { finder: self.finder()?, folders: folders.to_vec() })
     }
 
     pub fn find(&self, wanted: Option<&Path>) -> Result<Run, Error> {
-        let (finder, here) = (self.finder()?, std::env::current_dir().unwrap_or_default());
-        let run = finder.find(wanted, &here)?;
-        if run.layout().recognise.is_some()
-            && self.layout.is_some()
-            && finder.fitting(run.path()).is_empty()
-        {
+        let finder = self.finder()?;
+        let run = doctor::find_run(&finder, wanted, super::Command::has_subcommand)?;
+        if finder.lacks_marks(&run) {
             super::output::note(&format!(
-                "{} lacks the marks of a {} run",
+                "{} does not look like a {} run",
                 run.name(),
                 run.layout().name()
             ));
         }
-        // Printed commands use the short name where that finds the run too.
-        let name = run.name().to_owned();
-        let finds_it = wanted == Some(name.as_ref())
-            || finder
-                .find(Some(name.as_ref()), &here)
-                .is_ok_and(|other| other.path() == run.path());
-        let is_plain = !name.starts_with('-') && !super::Command::has_subcommand(&name);
-        Ok(if finds_it && is_plain { run.called(&name) } else { run })
+        Ok(run)
     }
 }
 

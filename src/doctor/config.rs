@@ -10,7 +10,7 @@ use crate::checks;
 use crate::layout::List;
 use crate::model::probe::Graph;
 use crate::model::probe::target::Target;
-use crate::model::{ExternalCheck, Options};
+use crate::model::{ExternalCheck, Options, codes};
 use crate::sys::read;
 
 const VERSION: u32 = 1;
@@ -60,6 +60,21 @@ impl Options {
         let path = std::path::absolute(path.as_ref()).unwrap_or_default();
         read::named_file(&path, |text| yaml::parse::<Config>(text)?.into_options(&path))
     }
+
+    /// A warning for each code in `ignore` that no finding has.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        let known = || codes::ALL.iter().map(|code| code.name);
+        // External checks have codes of their own, so beside them only a near miss is a typo.
+        let is_typo = move |given: &&String| {
+            codes::named(given).is_none()
+                && (self.external.is_empty()
+                    || known().any(|name| strsim::damerau_levenshtein(given, name) <= 2))
+        };
+        self.ignore.iter().filter(is_typo).map(move |given| {
+            let (file, nearest) = (self.config.as_deref().unwrap_or_default(), spelling::nearest(given, known()).unwrap_or_default());
+            format!("warning: {file}: ignore: no finding has the code `{given}`; did you mean `{nearest}`?")
+        })
+    }
 }
 
 impl Config {
@@ -102,10 +117,10 @@ impl Config {
                 ),
             ));
         }
-        if self.ignore.iter().any(|code| code == checks::invariant::CODE) {
+        if self.ignore.iter().any(|code| code == codes::BROKEN_SUM.name) {
             return Err(Invalid::new(
                 "ignore",
-                format!("`{}` is exit 12, and cannot be ignored", checks::invariant::CODE),
+                format!("`{}` is exit 12, and cannot be ignored", codes::BROKEN_SUM.name),
             ));
         }
         let (limits, usual) = (self.thresholds, Options::default());

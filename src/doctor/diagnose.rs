@@ -7,17 +7,14 @@ use std::time::Duration;
 use super::Doctor;
 use crate::base::{Error, text};
 use crate::checks::{self, Check, Need};
+use crate::judge::History;
 use crate::layout::{Family, Layout};
 use crate::model::probe::ProbeResults;
 use crate::model::{
     Action, CheckReport, Environment, LeftoverVerdict, Outcome, Report, Run, Snapshot,
 };
-use crate::observe::{Observer, ScanIf, Scope};
+use crate::observe::{Observer, ScanIf, Scope, external};
 use crate::sys::progress;
-use crate::workers;
-
-use crate::judge::History;
-use crate::observe::external;
 
 /// How long a mismatch is watched before it is left undecided.
 const MISMATCH_WATCH_TIME: Duration = Duration::from_secs(2);
@@ -155,7 +152,8 @@ impl Doctor {
         let mut workers = (!lists_workers).then(Arc::default);
         loop {
             let mut snapshot = history.judge(run, &self.options, observer.look(scope, scan_if));
-            let list = || Arc::new(workers::of_run(system, run, &self.options, &snapshot.facts));
+            let list =
+                || Arc::new(crate::workers::of_run(system, run, &self.options, &snapshot.facts));
             snapshot.workers = workers.get_or_insert_with(list).clone();
             snapshot.external = external.clone();
             for attempt in attempts.iter_mut().filter(|attempt| attempt.is_open()) {

@@ -3,16 +3,27 @@
 mod all;
 mod config;
 mod diagnose;
+mod explain;
+mod find;
 mod fix;
 mod heal;
 mod open;
 mod probe;
 mod restore;
+#[cfg(feature = "network")]
+mod survey;
 mod undo;
+pub(crate) mod workers;
 
 #[cfg(test)]
 pub(crate) use config::Config;
-
+pub(crate) use explain::{Explanation, check_layout, checks, explain};
+pub(crate) use find::{Finder, FoundRuns, RunSearch, find_run};
+#[cfg(feature = "network")]
+pub(crate) use probe::login;
+pub(crate) use probe::{load_targets, probe};
+#[cfg(feature = "network")]
+pub(crate) use survey::Survey;
 pub(crate) use undo::NumberedEntry;
 
 use std::sync::Arc;

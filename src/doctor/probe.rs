@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use crate::base::{Error, Invalid, yaml};
+use crate::model::Options;
 use crate::model::probe::Graph;
 use crate::model::probe::target::Target;
 use crate::sys::read;
@@ -19,7 +20,7 @@ struct File {
 
 impl Graph {
     /// Paths in such a file are from the current folder, as AgentHealth has them.
-    pub fn load(path: &Path) -> Result<Self, Error> {
+    fn load(path: &Path) -> Result<Self, Error> {
         read::named_file(path, |text| match yaml::parse::<File>(text)? {
             file if file.version != "v1" => Err(Invalid::new("version", "this release reads v1")),
             file if file.targets.is_empty() => Err(Invalid::new("targets", "there is none")),
@@ -31,3 +32,14 @@ impl Graph {
         })
     }
 }
+
+/// The doctor's configuration has `version: 1`, and AgentHealth's `v1`.
+pub(crate) fn load_targets(file: &Path) -> Result<Graph, Error> {
+    Graph::load(file).or_else(|error| {
+        Options::from_config(file).ok().and_then(|options| options.targets).ok_or(error)
+    })
+}
+
+#[cfg(feature = "network")]
+pub(crate) use crate::probe::oauth::login;
+pub(crate) use crate::probe::probe;

@@ -1,24 +1,17 @@
 //! What each tool takes and gives.
 
-use std::path::{Path, PathBuf};
-
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
-use crate::base::{Error, text};
-use crate::doctor::Doctor;
-use crate::model::{Options, Run, SCHEMA_VERSION, WorkerListing, WorkerRow, WorkerSource};
-use crate::observe::{Finder, search_runs};
-use crate::render::summary::worst_finding;
-use crate::workers::Selection;
+use crate::base::Error;
+use crate::doctor::{Doctor, RunSearch};
+use crate::model::{SCHEMA_VERSION, WorkerRow};
 
 const COMMON_STORE: &str = "Its rows come from the common store, whoever wrote them: a row may be of another host or process than yours.";
 
 pub(crate) struct Tools {
-    pub options: Options,
-    pub finder: Finder,
-    /// If there are any, only the runs below them can be named.
-    pub folders: Vec<PathBuf>,
+    pub doctor: Doctor,
+    pub search: RunSearch,
     pub allows_fix: bool,
 }
 
@@ -85,66 +78,32 @@ impl Tools {
                 .and_then(Value::as_str)
                 .ok_or_else(|| Error::Usage(format!("`{name}` must be a text")))
         };
-        let doctor = Doctor::new(self.options.clone());
+        let (doctor, search) = (&self.doctor, &self.search);
         Ok(match name {
             "list_runs" => {
-                let fleet = doctor.diagnose_all(search_runs(&self.finder, &self.folders)?)?;
-                let runs = fleet.runs.iter().map(|report| {
+                let reports = doctor.diagnose_all(search.all()?)?;
+                let runs = reports.runs.iter().map(|report| {
                     json!({
                         "run": report.run, "path": report.path, "layout": report.layout, "status": report.status, "exit_code": report.exit_code,
-                        "step": report.step, "progress": report.progress, "workers": report.workers, "worst_finding": worst_finding(report),
+                        "step": report.step, "progress": report.progress, "workers": report.workers, "worst_finding": report.worst_finding(),
                     })
                 });
                 json!({"schema_version": SCHEMA_VERSION, "runs": runs.collect::<Vec<_>>()})
             }
-            "diagnose_run" => json!(doctor.diagnose(&self.find(argument("run")?)?)?),
-            "fix_run" if self.allows_fix => json!(doctor.fix(&self.find(argument("run")?)?)?),
+            "diagnose_run" => json!(doctor.diagnose(&search.one(argument("run")?)?)?),
+            "fix_run" if self.allows_fix => json!(doctor.fix(&search.one(argument("run")?)?)?),
             "list_processes" => {
-                json!({"processes": self.processes()?.iter().map(process).collect::<Vec<_>>()})
+                json!({"processes": doctor.registered_workers(search)?.iter().map(process).collect::<Vec<_>>()})
             }
             _ => {
                 let kind = argument("process_kind")?;
-                self.processes()?
+                doctor
+                    .registered_workers(search)?
                     .iter()
                     .find(|row| row.kind == kind)
                     .map_or_else(|| json!({"process_kind": kind, "found": false}), process)
             }
         })
-    }
-
-    fn find(&self, wanted: &str) -> Result<Run, Error> {
-        let nearby = self.folders.is_empty().then(|| {
-            self.finder.find(Some(wanted.as_ref()), &std::env::current_dir().unwrap_or_default())
-        });
-        if let Some(Ok(run)) = nearby {
-            return Ok(run);
-        }
-        let path = Path::new(wanted).canonicalize().unwrap_or_default();
-        let runs = search_runs(&self.finder, &self.folders)?.into_values().flatten();
-        let mut named: Vec<Run> =
-            runs.filter(|run| run.name() == wanted || run.path() == path).collect();
-        match named.len() {
-            1 => Ok(named.remove(0)),
-            count => Err(Error::Usage(format!(
-                "`{wanted}` names {}; list_runs gives their paths",
-                text::counted(count, "run")
-            ))),
-        }
-    }
-
-    /// Newest first.
-    fn processes(&self) -> Result<Vec<WorkerRow>, Error> {
-        let more_runs = if self.folders.is_empty() {
-            Vec::new()
-        } else {
-            search_runs(&self.finder, &self.folders)?.into_keys().collect()
-        };
-        let mut rows =
-            WorkerListing::of(&Selection { more_runs, ..Selection::default() }, &self.options)
-                .workers;
-        rows.retain(|row| row.source == WorkerSource::Registered && row.started_at.is_some());
-        rows.sort_by_key(|row| std::cmp::Reverse(row.started_at));
-        Ok(rows)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Plain data: no I/O, no clock, and no knowledge of who produces it.
 
 pub(crate) mod breaker;
+pub(crate) mod codes;
 mod counters;
 mod environment;
 mod external_check;

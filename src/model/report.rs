@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Finding, Outcome, QueueState, Severity, Snapshot, WorkerRow};
+use super::{Finding, Outcome, QueueState, Severity, Snapshot, WorkerRow, codes};
 use crate::base::text;
 use crate::layout::Stage;
 
@@ -268,6 +268,14 @@ impl Report {
             worker_rows: Arc::default(),
             fail_on,
         }
+    }
+
+    /// The first of the worst. A broken sum comes before all others.
+    pub(crate) fn worst_finding(&self) -> Option<&Finding> {
+        let findings = self.checks.iter().flat_map(|check| &check.findings);
+        findings
+            .rev()
+            .max_by_key(|finding| (finding.code == codes::BROKEN_SUM.name, finding.severity))
     }
 
     /// The result of the check with this id, if the report has it.

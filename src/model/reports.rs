@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
+use super::Report;
 use super::probe::ProbeResults;
 use super::report::BROKEN_SUM_EXIT;
-use super::{Report, Status};
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Reports {
@@ -13,13 +13,6 @@ pub(crate) struct Reports {
     #[serde(skip)]
     #[cfg_attr(not(feature = "network"), allow(dead_code, reason = "only `serve` reads it"))]
     pub dependencies: ProbeResults,
-}
-
-#[cfg(feature = "network")]
-impl Reports {
-    pub fn status(&self) -> Status {
-        self.runs.iter().map(|report| report.status).max().unwrap_or(Status::Healthy)
-    }
 }
 
 /// The code of the worst run. 12 wins, and undecided is better than a warning.

@@ -142,7 +142,14 @@ impl Finder {
         }
     }
 
-    pub fn fitting(&self, folder: &Path) -> Vec<&Arc<Layout>> {
+    /// Whether the operator chose a layout whose marks the run does not have.
+    pub fn lacks_marks(&self, run: &Run) -> bool {
+        self.chosen.is_some()
+            && run.layout().recognise.is_some()
+            && self.fitting(run.path()).is_empty()
+    }
+
+    fn fitting(&self, folder: &Path) -> Vec<&Arc<Layout>> {
         let fitting = |fallback: bool| -> Vec<&Arc<Layout>> {
             let is_due = |layout: &&Arc<Layout>| {
                 layout.recognise.as_ref().is_some_and(|marks| marks.fallback == fallback)

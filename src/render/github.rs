@@ -1,7 +1,7 @@
 //! Annotations for GitHub Actions, one line each.
 
 use super::suite::Suite;
-use crate::base::text::{escaped, of_path};
+use crate::base::text::escaped;
 use crate::model::{CheckStatus, Severity};
 
 fn data(text: &str) -> String {
@@ -13,7 +13,7 @@ fn property(text: &str) -> String {
 }
 
 pub(crate) fn annotations(suites: &[Suite]) -> String {
-    let here = std::env::current_dir().map(|here| of_path(&here) + "/").unwrap_or_default();
+    let from_here = super::from_here();
     let mut out = String::new();
     for (suite, case) in
         suites.iter().flat_map(|suite| suite.cases.iter().map(move |case| (suite, case)))
@@ -24,9 +24,10 @@ pub(crate) fn annotations(suites: &[Suite]) -> String {
                 Severity::Warn => "warning",
                 Severity::Info => "notice",
             };
-            let file = remark.file.as_ref().map_or_else(String::new, |file| {
-                format!("file={},", property(file.strip_prefix(&here).unwrap_or(file)))
-            });
+            let file = remark
+                .file
+                .as_ref()
+                .map_or_else(String::new, |file| format!("file={},", property(from_here(file))));
             out += &format!(
                 "::{level} {file}title={}::{}\n",
                 property(&format!("{}: {}", suite.name, case.name)),

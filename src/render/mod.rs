@@ -10,3 +10,11 @@ pub(crate) mod summary;
 pub(crate) mod table;
 pub(crate) mod text;
 pub(crate) mod workers;
+
+/// Gives a reported path from the current folder, where it lies below that.
+fn from_here() -> impl Fn(&str) -> &str {
+    let here = std::env::current_dir()
+        .map(|here| crate::base::text::of_path(&here) + "/")
+        .unwrap_or_default();
+    move |path| path.strip_prefix(&here).unwrap_or(path)
+}

@@ -11,7 +11,7 @@ use crate::base::json::word;
 use crate::base::text::escaped;
 use crate::base::time;
 use crate::model::probe::ProbeResults;
-use crate::model::{BROKEN_SUM_EXIT, CheckStatus, Report, WorkerRow, WorkerState};
+use crate::model::{BROKEN_SUM_EXIT, CheckStatus, Report, WorkerRow, WorkerState, codes};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -62,10 +62,10 @@ pub(crate) fn metrics<'a>(
     );
     let is_stalled = |run: &Report| {
         Some(
-            run.check(crate::checks::WORKERS)?
+            run.check(codes::NO_WORKER.check)?
                 .findings
                 .iter()
-                .any(|finding| finding.code == crate::checks::NO_WORKER)
+                .any(|finding| finding.code == codes::NO_WORKER.name)
                 .into(),
         )
     };

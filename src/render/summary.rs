@@ -2,24 +2,17 @@
 
 use super::table::{cell, table};
 use crate::base::json::word;
-use crate::base::text::{self, counted, escaped};
-use crate::model::{CheckStatus, Finding, Progress, RepairOutcome, Report, Status};
+use crate::base::text::{counted, escaped};
+use crate::model::{CheckStatus, Progress, RepairOutcome, Report, Status};
 
 const BAR_WIDTH: usize = 10;
-
-pub(crate) fn worst_finding(report: &Report) -> Option<&Finding> {
-    let findings = report.checks.iter().flat_map(|check| &check.findings);
-    findings
-        .rev()
-        .max_by_key(|finding| (finding.code == crate::checks::invariant::CODE, finding.severity))
-}
 
 fn remark(report: &Report) -> Option<String> {
     let undecided = report.checks.iter().find(|check| check.status == CheckStatus::Unknown);
     let reason = undecided
         .filter(|_| report.status == Status::Unknown)
         .and_then(|check| check.reason.clone());
-    reason.or_else(|| worst_finding(report).map(|finding| finding.message.clone()))
+    reason.or_else(|| report.worst_finding().map(|finding| finding.message.clone()))
 }
 
 fn bar(progress: &Progress) -> String {
@@ -54,11 +47,11 @@ pub(crate) fn line(report: &Report) -> String {
 pub(crate) fn all(reports: &[Report]) -> String {
     let mut names = std::collections::HashMap::<&str, usize>::new();
     reports.iter().for_each(|report| *names.entry(&report.run).or_default() += 1);
-    let here = std::env::current_dir().map(|here| text::of_path(&here) + "/").unwrap_or_default();
+    let from_here = super::from_here();
     let rows = reports.iter().map(|report| {
         let mut row = columns(report);
         if names[report.run.as_str()] > 1 {
-            report.path.strip_prefix(&here).unwrap_or(&report.path).clone_into(&mut row[0]);
+            from_here(&report.path).clone_into(&mut row[0]);
         }
         row
     });

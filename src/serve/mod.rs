@@ -13,7 +13,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 
 use crate::base::Error;
-use crate::model::{Reports, WorkerListing};
+use crate::doctor::Survey;
 use crate::sys::interrupt;
 use responses::Responses;
 
@@ -49,10 +49,7 @@ pub(crate) struct Server {
 
 impl Server {
     /// Returns only with an error. The loop has this thread, so the server ends with it.
-    pub fn run(
-        self,
-        mut look: impl FnMut() -> Result<(Reports, WorkerListing), Error>,
-    ) -> Result<u8, Error> {
+    pub fn run(self, mut look: impl FnMut() -> Result<Survey, Error>) -> Result<u8, Error> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime =
@@ -71,8 +68,8 @@ impl Server {
         runtime.spawn(accept(listener, routes::router(shared.clone())));
         loop {
             match look() {
-                Ok((fleet, workers)) => {
-                    let responses = Some(Arc::new(Responses::of(&fleet, &workers)));
+                Ok(survey) => {
+                    let responses = Some(Arc::new(Responses::of(&survey)));
                     *shared.responses.write().unwrap_or_else(PoisonError::into_inner) = responses;
                 }
                 Err(error @ Error::Interrupted(_)) => return Err(error),

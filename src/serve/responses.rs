@@ -8,8 +8,9 @@ use serde_json::json;
 
 use crate::base::text::MOST_LISTED;
 use crate::base::{json, time};
-use crate::model::probe::{Dimension, Health};
-use crate::model::{Reports, SCHEMA_VERSION, Status, WorkerListing};
+use crate::doctor::Survey;
+use crate::model::probe::Dimension;
+use crate::model::{SCHEMA_VERSION, Status};
 use crate::render;
 
 pub(super) struct Responses {
@@ -33,23 +34,18 @@ pub(super) fn html(template: &str, values: &serde_json::Value) -> String {
 }
 
 impl Responses {
-    pub fn of(fleet: &Reports, workers: &WorkerListing) -> Self {
-        let status = fleet.status().max(match fleet.dependencies.worst() {
-            Health::Healthy => Status::Healthy,
-            Health::Degraded => Status::Degraded,
-            Health::Unknown => Status::Unknown,
-            _ => Status::Unhealthy,
-        });
-        let (checked_at, results) = (time::utc(SystemTime::now()), &fleet.dependencies.results);
+    pub fn of(survey: &Survey) -> Self {
+        let (reports, workers, status) = (&survey.reports, &survey.workers, survey.status);
+        let (checked_at, results) = (time::utc(SystemTime::now()), &reports.dependencies.results);
         let targets: Vec<_> = results.iter().flat_map(|result| result.flattened()).collect();
         let capabilities: Vec<_> = targets.iter().map(|(_, result)| json!({"target": result.target, "capability": result.checks.get(&Dimension::Capability)})).collect();
-        let mut runs: Vec<_> = fleet.runs.iter().collect();
+        let mut runs: Vec<_> = reports.runs.iter().collect();
         runs.sort_by_key(|report| std::cmp::Reverse(report.status));
         let values = json!({"status": status, "checked_at": checked_at, "runs": runs, "workers": workers.workers, "targets": targets, "most": MOST_LISTED});
         Self {
             made: Instant::now(),
             status,
-            runs: json::pretty(fleet).into(),
+            runs: json::pretty(reports).into(),
             workers: json::pretty(workers).into(),
             dependencies: json::pretty(&json!({"spec_version": "v1", "results": results})).into(),
             capabilities: json::pretty(
@@ -57,9 +53,9 @@ impl Responses {
             )
             .into(),
             metrics: render::prometheus::metrics(
-                &fleet.runs,
+                &reports.runs,
                 &workers.workers,
-                &fleet.dependencies,
+                &reports.dependencies,
             )
             .into(),
             content: html(include_str!("content.html"), &values).into(),

@@ -1,13 +1,15 @@
 //! Tests that the files made from the code are up to date. `UPDATE_EXPECTED=1` writes them anew.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use schemars::generate::SchemaSettings;
 
 use crate::base::{json, yaml};
-use crate::doctor::Config;
+use crate::doctor::{self, Config};
 use crate::layout::Layout;
-use crate::model::{Options, Report};
+use crate::model::Report;
+use crate::model::codes::{self, Code};
 
 #[track_caller]
 fn assert_current(path: &str, expected: &str) {
@@ -31,15 +33,30 @@ fn the_report_schema() {
 
 #[test]
 fn the_page_of_checks() {
-    let mut page = "# Checks\n\n`health explain` prints this page. A check is left out where the run's layout lacks its part.\n\
-        The limits here are ultra-analyzer's. [The report](report.md) lists the findings' codes.\n"
+    let mut page = "# Checks\n\n`health explain CHECK` and `health explain CODE` print these texts. A check is left out where the run's\n\
+        layout lacks its part. The limits here are ultra-analyzer's.\n"
         .to_owned();
-    for check in crate::checks::registry(&Options::default()) {
-        let title = crate::checks::title_for(&*check, &crate::layout::builtin()[0]);
-        let lines: String = check.explanation().lines().map(|line| format!("- {line}\n")).collect();
-        page += &format!("\n## `{}`: {title}\n\n{lines}", check.id());
+    for check in doctor::checks() {
+        let lines: String = check.explanation.lines().map(|line| format!("- {line}\n")).collect();
+        let row = |code: &Code| {
+            format!("| `{}` | {} | {} |\n", code.name, json::word(code.severity), code.meaning)
+        };
+        let rows: String = codes::of_check(&check.id).map(row).collect();
+        page += &format!(
+            "\n## `{}`: {}\n\n{lines}\n| Code | Severity | Meaning |\n|---|---|---|\n{rows}",
+            check.id, check.title
+        );
     }
     assert_current("docs/checks.md", &page);
+}
+
+#[test]
+fn each_check_has_codes_and_each_code_a_check_and_a_name_of_its_own() {
+    let ids: BTreeSet<String> = doctor::checks().into_iter().map(|check| check.id).collect();
+    assert_eq!(codes::ALL.iter().map(|code| code.check.to_owned()).collect::<BTreeSet<_>>(), ids);
+    let names: BTreeSet<&str> =
+        codes::ALL.iter().map(|code| code.name).chain(ids.iter().map(String::as_str)).collect();
+    assert_eq!(names.len(), codes::ALL.len() + ids.len());
 }
 
 #[test]

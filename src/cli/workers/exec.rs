@@ -7,9 +7,8 @@ use std::time::Duration;
 use super::{Common, list};
 use crate::base::{Error, text};
 use crate::cli::output;
+use crate::doctor::workers::{self, Exec, Selection};
 use crate::model::{Options, Registration, WorkerListing};
-use crate::workers::Selection;
-use crate::workers::exec::{self, Exec};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -50,7 +49,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         // After `workers exec`, so that a restart keeps the id.
         own_arguments.insert(2, format!("--id={id}").into());
     }
-    let code = exec::run(Exec {
+    let code = workers::exec(Exec {
         id: id.clone(),
         run: selection.run.clone(),
         command: &arguments.command,

@@ -7,9 +7,9 @@ use crate::base::Error;
 use crate::base::text::{self, escaped};
 use crate::cli::countdown::Countdown;
 use crate::cli::output::Style;
-use crate::model::{WorkerAction, WorkerListing, WorkerRow};
+use crate::doctor::workers::{self, Selection};
+use crate::model::{WorkerAction, WorkerListing};
 use crate::render;
-use crate::workers::{Selection, commands, restart};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -43,23 +43,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         repo: arguments.repo.clone(),
         ..arguments.common.selection()?
     };
-    let mut listing = WorkerListing::of(&selection, &options);
-    if let Some(id) = arguments.id.as_ref().filter(|_| listing.workers.is_empty()) {
-        return Err(commands::unknown(id));
-    }
-    let mut actions = Vec::new();
-    if arguments.kill_stuck {
-        let rows: Vec<&WorkerRow> = listing.workers.iter().collect();
-        actions = restart::kill_and_restart(
-            &rows,
-            &selection,
-            &options,
-            &mut Countdown::unless(arguments.yes),
-        )?;
-    }
-    if !actions.is_empty() {
-        listing = WorkerListing::of(&selection, &options);
-    }
+    let (listing, actions) = match arguments.kill_stuck {
+        true => workers::kill_stuck(&selection, &options, &mut Countdown::unless(arguments.yes))?,
+        false => (workers::list(&selection, &options)?, Vec::new()),
+    };
     print(&arguments.common.style, &listing, &actions, arguments.id.is_some())
 }
 

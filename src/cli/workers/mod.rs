@@ -12,7 +12,7 @@ use super::judging::QuietLimits;
 use super::output::Style;
 use super::target::Setup;
 use crate::base::Error;
-use crate::workers::Selection;
+use crate::doctor::workers::Selection;
 
 const LONGEST_TEXT: usize = 1024;
 

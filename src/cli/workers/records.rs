@@ -1,21 +1,15 @@
 //! The commands of `health workers` that read or write one record.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::{Common, QuietLimits};
 use crate::base::{Error, json, text, time};
-use crate::model::breaker::Breaker;
-use crate::model::{
-    HeartbeatUpdate, Options, ProcessId, Registration, Run, SCHEMA_VERSION, WorkerEvent,
-    WorkerListing, WorkerRecord, WorkerState,
-};
-use crate::observe::{Store, Stored};
+use crate::doctor::workers::{self, Selection};
+use crate::model::{HeartbeatUpdate, ProcessId, Registration, SCHEMA_VERSION, WorkerState};
 use crate::render;
 use crate::render::table::table;
-use crate::sys::real;
-use crate::workers::{Selection, commands};
 
 impl Common {
     fn confirm(&self, id: &str, event: &str, line: String) -> Result<u8, Error> {
@@ -53,13 +47,12 @@ pub(super) struct Register {
 
 impl Register {
     pub fn run(&self) -> Result<u8, Error> {
-        let store = Store::at(self.common.selection()?.run.as_ref().map(Run::path))?;
         let worker = Registration {
             task: self.task.clone(),
             process: self.pid.map(ProcessId::of),
             ..Registration::new(&self.kind, self.interval)
         };
-        commands::register(&store, &self.id, worker)?;
+        workers::register(&self.common.selection()?, &self.id, worker)?;
         self.common.confirm(&self.id, "register", format!("Registered {}.", self.id))
     }
 }
@@ -89,7 +82,7 @@ impl Heartbeat {
             phase: self.phase.clone(),
             progress: self.progress,
         };
-        commands::heartbeat(&self.common.selection()?, &self.id, update)?;
+        workers::heartbeat(&self.common.selection()?, &self.id, update)?;
         self.common.confirm(&self.id, "heartbeat", String::new())
     }
 }
@@ -111,7 +104,7 @@ pub(super) struct Transition {
 impl Transition {
     pub fn run(&self) -> Result<u8, Error> {
         let options = self.quiet_limits.applied_to(self.common.setup.options()?);
-        let from = commands::transition(&self.common.selection()?, &options, &self.id, self.state)?;
+        let from = workers::transition(&self.common.selection()?, &options, &self.id, self.state)?;
         self.common.confirm(
             &self.id,
             "transition",
@@ -131,7 +124,7 @@ pub(super) struct Forget {
 
 impl Forget {
     pub fn run(&self) -> Result<u8, Error> {
-        commands::forget(&self.common.selection()?, &self.id)?;
+        workers::forget(&self.common.selection()?, &self.id)?;
         self.common.confirm(&self.id, "forget", format!("Forgot {}.", self.id))
     }
 }
@@ -151,49 +144,20 @@ pub(super) struct History {
 impl History {
     pub fn run(&self) -> Result<u8, Error> {
         let selection = Selection { id: self.id.clone(), ..self.common.selection()? };
-        let mut records: Vec<(String, WorkerRecord)> = readable(&selection);
-        records.retain(|(id, _)| self.id.as_ref().is_none_or(|wanted| wanted == id));
-        if let Some(id) = self.id.as_ref().filter(|_| {
-            records.is_empty()
-                && WorkerListing::of(&selection, &Options::default()).workers.is_empty()
-        }) {
-            return Err(commands::unknown(id));
-        }
-        let mut events: Vec<(&String, &WorkerEvent)> = records
-            .iter()
-            .flat_map(|(id, record)| record.history.iter().map(move |event| (id, event)))
-            .collect();
-        events.sort_by_key(|(_, event)| event.at);
+        let events = workers::history(&selection, crate::cli::output::note)?;
         let newest = &events[events.len().saturating_sub(self.limit)..];
         let listed: Vec<_> = newest.iter().map(|(id, event)| json!({"at": event.at, "id": id, "event": event.event, "detail": event.detail})).collect();
         self.common.style.print(
             &json!({"schema_version": SCHEMA_VERSION, "history": listed}),
             || {
                 let lines = newest.iter().map(|(id, event)| {
-                    [
-                        time::utc(event.at.0),
-                        (*id).clone(),
-                        event.event.clone(),
-                        event.detail.clone(),
-                    ]
+                    [time::utc(event.at.0), id.clone(), event.event.clone(), event.detail.clone()]
                 });
                 table(["TIME", "WORKER", "EVENT", "DETAIL"], lines)
             },
         )?;
         Ok(0)
     }
-}
-
-/// A damaged file is named on stderr, and does not hide the rest.
-fn readable<T: Stored>(selection: &Selection) -> Vec<(String, T)> {
-    let all = selection.stores().into_iter().flat_map(|store| store.all::<T>(real()));
-    all.filter_map(|(id, content)| {
-        Some((
-            id,
-            content.inspect_err(|problem| crate::cli::output::note(&problem.to_string())).ok()?,
-        ))
-    })
-    .collect()
 }
 
 #[derive(clap::Args)]
@@ -210,7 +174,7 @@ impl Breakers {
         let selection = self.common.selection()?;
         match &self.record[..] {
             [name, result] if result == "ok" || result == "fail" => {
-                commands::record_on_breaker(&selection, name, result == "ok")?
+                workers::record_on_breaker(&selection, name, result == "ok")?
             }
             [_, result] => {
                 return Err(Error::Usage(format!(
@@ -219,11 +183,8 @@ impl Breakers {
             }
             _ => {}
         }
-        let breakers = readable::<Breaker>(&selection)
-            .into_iter()
-            .filter(|(name, _)| self.record.first().is_none_or(|recorded| recorded == name));
-        let views: Vec<_> =
-            breakers.map(|(name, breaker)| breaker.view(&name, SystemTime::now())).collect();
+        let mut views = workers::breakers(&selection, crate::cli::output::note);
+        views.retain(|view| self.record.first().is_none_or(|recorded| *recorded == view.name));
         self.common
             .style
             .print(&json!({"schema_version": SCHEMA_VERSION, "breakers": views}), || {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::{Common, QuietLimits, list};
 use crate::base::Error;
 use crate::cli::countdown::Countdown;
+use crate::doctor::workers::Supervisor;
 use crate::sys::interrupt;
-use crate::workers::supervise::Supervisor;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {

@@ -1,0 +1,60 @@
+//! Finds the run, or the runs, that a user means.
+
+pub(crate) use crate::observe::{Finder, FoundRuns};
+
+use std::path::{Path, PathBuf};
+
+use crate::base::Error;
+use crate::model::Run;
+use crate::observe::search_runs;
+
+/// The run that a command's argument names, from the current folder. Its printed commands use the
+/// short name where that finds it too, and `is_reserved` does not claim that name.
+pub(crate) fn find_run(
+    finder: &Finder,
+    wanted: Option<&Path>,
+    is_reserved: fn(&str) -> bool,
+) -> Result<Run, Error> {
+    let here = std::env::current_dir().unwrap_or_default();
+    let run = finder.find(wanted, &here)?;
+    let name = run.name().to_owned();
+    let finds_it = wanted == Some(name.as_ref())
+        || finder.find(Some(name.as_ref()), &here).is_ok_and(|other| other.path() == run.path());
+    let is_plain = !name.starts_with('-') && !is_reserved(&name);
+    Ok(if finds_it && is_plain { run.called(&name) } else { run })
+}
+
+/// The runs below some folders.
+pub(crate) struct RunSearch {
+    pub finder: Finder,
+    /// With none, the current folder is searched, and any run can be named.
+    pub folders: Vec<PathBuf>,
+}
+
+impl RunSearch {
+    pub fn all(&self) -> Result<FoundRuns, Error> {
+        search_runs(&self.finder, &self.folders)
+    }
+
+    /// By its name or its path.
+    #[cfg(feature = "network")]
+    pub fn one(&self, wanted: &str) -> Result<Run, Error> {
+        let here = std::env::current_dir().unwrap_or_default();
+        if let Some(Ok(run)) =
+            self.folders.is_empty().then(|| self.finder.find(Some(wanted.as_ref()), &here))
+        {
+            return Ok(run);
+        }
+        let path = crate::sys::real().resolve(Path::new(wanted)).unwrap_or_default();
+        let runs = self.all()?.into_values().flatten();
+        let mut named: Vec<Run> =
+            runs.filter(|run| run.name() == wanted || run.path() == path).collect();
+        match named.len() {
+            1 => Ok(named.remove(0)),
+            count => Err(Error::Usage(format!(
+                "`{wanted}` names {}; list_runs gives their paths",
+                crate::base::text::counted(count, "run")
+            ))),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The codes of the built-in findings. The docs, `health explain` and `ignore` all read this table.
+
+use super::{Finding, Severity};
+
+/// One kind of finding.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Code {
+    pub name: &'static str,
+    /// The id of the check that gives it.
+    pub check: &'static str,
+    /// The usual one. `meaning` names the exceptions, and a layout's rule may set its own.
+    pub severity: Severity,
+    pub meaning: &'static str,
+}
+
+impl Code {
+    pub fn finding(&self, message: impl Into<String>) -> Finding {
+        Finding::new(self.name, self.severity, message)
+    }
+}
+
+/// Makes a constant of each row, and `ALL` of them all.
+macro_rules! codes {
+    ($($constant:ident $name:literal $check:literal $severity:ident $meaning:literal;)*) => {
+        $(pub(crate) const $constant: &Code =
+            &Code { name: $name, check: $check, severity: Severity::$severity, meaning: $meaning };)*
+
+        pub(crate) const ALL: &[&Code] = &[$($constant),*];
+    };
+}
+
+codes! {
+    STATE_MISSING "state-missing" "state" Critical
+        "The state file does not exist.";
+    STATE_UNREADABLE "state-unreadable" "state" Critical
+        "The state file cannot be read, or is not JSON that jq takes.";
+    STATE_INVALID "state-invalid" "state" Critical
+        "The state file lacks a required field, or has one of the wrong type.";
+    UNKNOWN_VALUE "unknown-value" "state" Info
+        "The step or the status is one that the layout does not know.";
+    STALE_LOCK "stale-lock" "locks" Warn
+        "A lock has no live holder. It is critical after 10 min.";
+    LOCK_HELD "lock-held" "locks" Info
+        "A live process has held a lock for over 30 s.";
+    LOCK_HELD_TOO_LONG "lock-held-too-long" "locks" Critical
+        "A live process has held a lock for over 10 min.";
+    LOCK_FROM_FUTURE "lock-from-future" "locks" Warn
+        "A lock is dated over a minute into the future, so a clock is wrong.";
+    LOCK_UNVERIFIED "lock-unverified" "locks" Info
+        "A lock's holder may be out of sight, so the lock is kept for 10 min.";
+    ORPHAN "orphan" "orphans" Warn
+        "An item is in progress, and nobody works on it.";
+    UNOWNED_ITEM "unowned-item" "orphans" Info
+        "An item in progress has no live owner, but is too young to be an orphan.";
+    POSSIBLY_OWNED "possibly-owned" "orphans" Info
+        "An item may be an orphan, or may belong to a worker that names no item.";
+    COUNTER_DRIFT "counter-drift" "counters" Warn
+        "A counter differs from the files by more than moves under way explain.";
+    BROKEN_SUM "broken-sum" "invariant" Critical
+        "A total is not the sum of its parts. This is exit 12, and cannot be ignored.";
+    MISSING_OUTPUT "missing-output" "adapter-outputs" Critical
+        "Items exist, but a file that their workers need does not.";
+    NO_VERDICT "no-verdict" "validator-coverage" Warn
+        "A finding has no readable verdict. It is a note while its item is unfinished.";
+    UNREADABLE_RESULTS "unreadable-results" "validator-coverage" Warn
+        "The folder of the findings or of the verdicts cannot be read.";
+    GATE_WITHOUT_REPORT "gate-without-report" "gates" Warn
+        "A gate has passed, and its report cannot be found.";
+    CONNECTOR_MISSING "connector-missing" "connector" Critical
+        "The connector file is missing or cannot be read.";
+    CONNECTOR_FAILED "connector-failed" "connector" Critical
+        "The smoke test failed, timed out or listed nothing.";
+    CONNECTOR_SECTION_MISSING "connector-section-missing" "connector" Info
+        "The connector file lacks one of its sections.";
+    VARIABLE_UNSET "variable-unset" "env" Critical
+        "A variable that the connector needs is unset or empty. It is a note once the run is done.";
+    VARIABLE_UNCLEAR "variable-unclear" "env" Info
+        "An unset variable is used only in an example or a quotation.";
+    LOW_SPACE "low-space" "disk" Warn
+        "Under 5% of the filesystem's space is available.";
+    LOW_INODES "low-inodes" "disk" Warn
+        "Under 5% of the filesystem's inodes are available.";
+    UNREADABLE_QUEUE "unreadable-queue" "queue" Critical
+        "A queue folder cannot be read.";
+    SYMLINK_IN_QUEUE "symlink-in-queue" "queue" Critical
+        "The pending folder or an item in it is a symlink, which stops every claim.";
+    MISSING_ITEMS "missing-items" "queue" Warn
+        "The manifest counts items that no folder holds.";
+    DUPLICATE_ITEM "duplicate-item" "queue" Warn
+        "One id is in two places.";
+    UNREADABLE_MANIFEST "unreadable-manifest" "queue" Warn
+        "The manifest cannot be read, so a lost item would go unnoticed.";
+    REFUSED_NAME "refused-name" "queue" Info
+        "Workers will refuse a pending item, or never take it.";
+    DONE_WITHOUT_FINDING "done-without-finding" "queue" Info
+        "A done item has no finding.";
+    STALE_DRAFT "stale-draft" "queue" Info
+        "A file is left from an interrupted write.";
+    HALF_MOVED_ITEM "half-moved-item" "queue" Info
+        "An item still has the name that an interrupted move gave it.";
+    WORKER_STUCK "worker-stuck" "workers" Warn
+        "A worker has shown no activity for `--stuck-after`.";
+    WORKER_SLOW "worker-slow" "workers" Info
+        "A worker has shown no activity for `--slow-after`.";
+    WORKER_FAILING "worker-failing" "workers" Info
+        "A worker's breaker is open, or it was declared failing.";
+    WORKER_UNKNOWN "worker-unknown" "workers" Info
+        "The evidence does not show how a worker is.";
+    NO_WORKER "no-worker" "workers" Info
+        "Items are pending, and no worker runs.";
+    MISSING_FILE "missing-file" "required-files" Critical
+        "A path that the layout requires does not exist.";
+    UNPAIRED_FILE "unpaired-file" "paired-files" Warn
+        "A file lacks the one that belongs with it.";
+    DEPENDENCY_DOWN "dependency-down" "dependencies" Critical
+        "A critical target fails its probe.";
+    DEPENDENCY_DEGRADED "dependency-degraded" "dependencies" Warn
+        "A target is degraded, or an optional one fails.";
+}
+
+pub(crate) fn named(name: &str) -> Option<&'static Code> {
+    ALL.iter().copied().find(|code| code.name == name)
+}
+
+pub(crate) fn of_check(id: &str) -> impl Iterator<Item = &'static Code> {
+    ALL.iter().copied().filter(move |code| code.check == id)
+}
