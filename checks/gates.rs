@@ -17,7 +17,7 @@ impl Check for Gates {
     }
 
     fn explanation(&self) -> &str {
-        "Looks at: whether each gate that says PASS has its report. A recorded path is tried as it is, \
+        "Looks at: whether each gate that has passed has its report. A recorded path is tried as it is, \
          from the project, from the run, and from the run's old folder; with none recorded, the report \
          is found by its name.\n\
          Why it matters: without the report, nothing shows that the review took place.\n\
@@ -32,6 +32,7 @@ impl Check for Gates {
         if snapshot.facts.queue_state.state_value().is_none() {
             return super::without_counters(snapshot).unwrap_or_default();
         }
+        let pass = snapshot.layout().gates.as_ref().map_or("", |gates| &gates.pass);
         let without_report = snapshot.facts.gates.iter().filter(|gate| !gate.has_report);
         let findings = without_report.map(|gate| {
             let cause = match &gate.recorded {
@@ -40,7 +41,7 @@ impl Check for Gates {
                 }
                 None => format!("none is recorded, and nothing matches {}", gate.pattern),
             };
-            let message = format!("gate {} is PASS, but has no report", gate.name);
+            let message = format!("gate {} is {pass}, but has no report", gate.name);
             let finding = codes::GATE_WITHOUT_REPORT.finding(message);
             finding.cause(cause).advice("find the report, or run the gate again")
         });

@@ -187,7 +187,7 @@ fn lost(
 fn done_without_finding(snapshot: &Snapshot) -> Vec<Finding> {
     let findings =
         snapshot.facts.results.as_ref().and_then(|results| results.findings.as_ref().ok());
-    let Some((findings, (queue, folders))) = findings.zip(snapshot.queues().next()) else {
+    let Some((findings, (queue, folders))) = findings.zip(snapshot.main_queue()) else {
         return Vec::new();
     };
     let ids: HashSet<&[u8]> = findings.iter().map(|file| queue.id(&file.name)).collect();

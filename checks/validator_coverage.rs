@@ -19,7 +19,7 @@ impl Check for ValidatorCoverage {
     }
 
     fn explanation(&self) -> &str {
-        "Looks at: whether each finding has a verdict that can be read and says PASS or FAIL. While \
+        "Looks at: whether each finding has a verdict that can be read and says whether it passed. While \
          its item is pending or in progress, a missing one is only a note.\n\
          Why it matters: a finding that nobody validated can reach the final report.\n\
          Repair: by hand, run the validator on those findings."
@@ -31,7 +31,7 @@ impl Check for ValidatorCoverage {
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let (Some(results), Some(layout), Some((queue, folders))) =
-            (&snapshot.facts.results, &snapshot.layout().verdicts, snapshot.queues().next())
+            (&snapshot.facts.results, &snapshot.layout().verdicts, snapshot.main_queue())
         else {
             return Outcome::pass();
         };

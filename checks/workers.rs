@@ -82,7 +82,7 @@ fn stalled(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Finding {
         .plugin_root
         .as_deref()
         .map(|root| text::quoted(&text::of_path(root)));
-    let root = root.unwrap_or_else(|| "\"$CLAUDE_PLUGIN_ROOT\"".to_owned());
+    let root = root.unwrap_or_else(|| format!("\"${}\"", snapshot.layout().plugin_root_variable));
     let step = text::quoted(&snapshot.step().unwrap_or_default());
     let command = queue.start.as_ref().map(|start| {
         text::joined(

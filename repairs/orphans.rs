@@ -170,7 +170,7 @@ fn log(repairer: &Repairer<'_>, moved: &[&Leftover]) -> Result<(), NotApplied> {
         let name = text::of_path(found.own_name.as_deref().unwrap_or(found.name()).as_ref());
         format!(
             "{}\n",
-            serde_json::json!({"ts": now, field: name, "outcome": "requeue", "reason": "orphaned"})
+            serde_json::json!({&log.time_field: now, field: name, &log.outcome_field: log.requeue_outcome, &log.reason_field: log.orphan_reason})
         )
     });
     let lines: String = lines.collect();

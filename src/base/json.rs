@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Range;
 
 use serde::Serialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -52,6 +54,36 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Value, ReadError> {
         let raw: &RawValue = serde_json::from_str(&text).map_err(|error| describe(&error))?;
         Ok(without_odd_values(raw, DEEPEST_NESTING))
     })
+}
+
+/// One text field of an object, read without building the rest. None for all that is unusual,
+/// which `parse` can then read or explain.
+pub(crate) fn top_level_text<'a>(bytes: &'a [u8], name: &str) -> Option<&'a str> {
+    struct Field<'n>(&'n str);
+
+    impl<'de> Visitor<'de> for Field<'_> {
+        type Value = Option<&'de str>;
+
+        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+            out.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
+            let mut found = None;
+            while let Some(key) = members.next_key::<&str>()? {
+                if key == self.0 {
+                    found = Some(members.next_value()?);
+                } else {
+                    members.next_value::<IgnoredAny>()?;
+                }
+            }
+            Ok(found)
+        }
+    }
+
+    let mut input = serde_json::Deserializer::from_slice(bytes);
+    let found = input.deserialize_map(Field(name)).ok()?;
+    input.end().ok().and(found)
 }
 
 fn describe(error: &serde_json::Error) -> ReadError {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::target::{Setup, path_from_environment};
+use super::target::Setup;
 use crate::base::Error;
 use crate::base::time::Period;
 use crate::model::{Options, Severity};
@@ -26,7 +26,7 @@ pub(super) struct Judging {
     quiet_limits: QuietLimits,
     #[command(flatten)]
     pub setup: Setup,
-    /// The pipeline's plugin, which the connector's paid smoke test needs [default: $CLAUDE_PLUGIN_ROOT]
+    /// The pipeline's plugin, which the connector's paid smoke test needs [default: the layout's plugin_root_variable]
     #[arg(long, value_name = "DIR", help_heading = "Smoke test")]
     plugin_root: Option<PathBuf>,
     /// Run it also with --all, --watch, a CI format, serve and mcp
@@ -59,10 +59,8 @@ impl Judging {
                 FailOn::Critical => Severity::Critical,
             },
             orphan_after: self.orphan_after.map(Into::into).or(options.orphan_after),
-            plugin_root: self
-                .plugin_root
-                .clone()
-                .or_else(|| path_from_environment("CLAUDE_PLUGIN_ROOT")),
+            plugin_root: self.plugin_root.clone(),
+            reads_plugin_root: true,
             runs_smoke_test: self.smoke || (smokes_by_default && !self.no_smoke),
             smoke_timeout: self.smoke_timeout.map_or(options.smoke_timeout, Into::into),
             ..options

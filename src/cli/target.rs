@@ -32,7 +32,7 @@ pub(super) struct Setup {
 }
 
 /// A variable that is empty counts as unset.
-pub(super) fn path_from_environment(name: &str) -> Option<PathBuf> {
+fn path_from_environment(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 

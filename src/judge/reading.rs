@@ -36,13 +36,14 @@ fn files(queue_state: &QueueState, counter: &Counter) -> Result<Span, Unreadable
     counts.sum::<Result<i64, Unreadable>>().map(Span::exactly)
 }
 
-/// The PASS of an item that is still on its way is counted when that item is released.
+/// The pass of an item that is still on its way is counted when that item is released.
 fn passed_verdicts(
     layout: &Layout,
     queue_state: &QueueState,
     results: &Results,
 ) -> Result<Span, Unreadable> {
-    let (queue, folders) = (&layout.queues[0], &queue_state.queues[0]);
+    let main = layout.main_queue().expect("a layout with verdicts has a queue");
+    let (queue, folders) = (&layout.queues[main], &queue_state.queues[main]);
     let mut not_counted = HashSet::new();
     for folder in
         folders.0.iter().filter(|folder| !matches!(folder.stage, Stage::Done | Stage::Other))

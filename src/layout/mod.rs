@@ -2,6 +2,7 @@
 //!
 //! The doc comments of the types here are the descriptions in the published JSON Schema.
 
+pub(crate) mod defaults;
 mod leftover;
 mod load;
 mod parts;
@@ -42,6 +43,14 @@ pub struct Layout {
     pub(crate) log: Option<Log>,
     #[serde(default)]
     pub(crate) queues: Vec<Queue>,
+    /// The `noun` of the queue that `verdicts` and the log speak of. By default, the first queue.
+    pub(crate) main_queue: Option<String>,
+    /// The variable that names the folder of the pipeline's scripts, where `--plugin-root` does not.
+    #[serde(default = "defaults::plugin_root_variable")]
+    pub(crate) plugin_root_variable: String,
+    /// For `workers --task`: a task's id is its name up to one of these.
+    #[serde(default = "defaults::task_id_ends_at")]
+    pub(crate) task_id_ends_at: List<String>,
     /// Files or folders that keep workers out while they exist.
     #[serde(default)]
     pub(crate) locks: Vec<LeftoverRule>,
@@ -105,6 +114,13 @@ impl Layout {
 
     /// What the pipeline calls one piece of work.
     pub(crate) fn noun(&self) -> &str {
-        self.queues.first().map_or("item", |queue| &queue.noun)
+        self.main_queue().map_or("item", |index| &self.queues[index].noun)
+    }
+
+    /// Its index. None if there is no queue.
+    pub(crate) fn main_queue(&self) -> Option<usize> {
+        self.queues
+            .iter()
+            .position(|queue| self.main_queue.as_ref().is_none_or(|noun| *noun == queue.noun))
     }
 }

@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::{Glob, List, Pattern, RunPath};
 use crate::base::json;
 
+use super::defaults;
+
 /// How a folder is known to be a run. Without it, the layout is used only when it is named.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -44,8 +46,11 @@ pub(crate) struct State {
     pub checkpoints: Option<Pattern>,
     /// The field that says which step the run is in.
     pub step: Option<String>,
+    /// The field that holds the run's name, by which paths in the file still lead to a run that has moved.
+    #[serde(default = "defaults::run")]
+    pub name: String,
     /// The object that holds the counters; `.` for the top level.
-    #[serde(default = "default_counters")]
+    #[serde(default = "defaults::counters")]
     pub counters: String,
     /// Top-level fields that must exist, with their types.
     #[serde(default)]
@@ -56,10 +61,6 @@ pub(crate) struct State {
     /// The JSON Schema of `required`, once it is needed.
     #[serde(skip)]
     pub validator: std::sync::OnceLock<jsonschema::Validator>,
-}
-
-fn default_counters() -> String {
-    "counters".to_owned()
 }
 
 #[derive(Debug, Clone, Copy, Deserialize, Serialize)]
@@ -97,7 +98,25 @@ pub(crate) struct Log {
     pub file: RunPath,
     /// The field that names the item; by default the queue's noun.
     pub item_field: Option<String>,
-    /// The values of `outcome` that mean that an item was let go.
+    /// The field that holds a line's time.
+    #[serde(default = "defaults::ts")]
+    pub time_field: String,
+    /// The field that says what became of the item.
+    #[serde(default = "defaults::outcome")]
+    pub outcome_field: String,
+    /// The field that says why.
+    #[serde(default = "defaults::reason")]
+    pub reason_field: String,
+    /// The outcome in the line that the doctor writes for an orphan.
+    #[serde(default = "defaults::requeue")]
+    pub requeue_outcome: String,
+    /// The reason in that line.
+    #[serde(default = "defaults::orphaned")]
+    pub orphan_reason: String,
+    /// A line that has this word and names no item is a heartbeat for all items.
+    #[serde(default = "defaults::heartbeat")]
+    pub heartbeat: String,
+    /// The outcomes that mean that an item was let go.
     #[serde(default)]
     pub releases: List<String>,
 }
@@ -111,7 +130,7 @@ pub(crate) struct Counter {
     /// The queue folders whose items it counts.
     #[serde(default)]
     pub files: List<RunPath>,
-    /// Whether it counts PASS verdicts, less those of unfinished or failed items.
+    /// Whether it counts the verdicts that passed, less those of unfinished or failed items.
     #[serde(default)]
     pub passed_verdicts: bool,
     pub when: Option<When>,
@@ -169,23 +188,41 @@ pub(crate) struct Prepared {
     pub advice_once_claimed: Option<String>,
 }
 
-/// Results of the first queue's items, each with a JSON file whose `verdict` is PASS or FAIL.
+/// Results of the main queue's items, each with a JSON file that says whether it passed.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Verdicts {
     pub findings: Pattern,
     pub files: Pattern,
+    /// The field that holds the verdict.
+    #[serde(default = "defaults::verdict")]
+    pub field: String,
+    /// Its value for a result that passed, in any case.
+    #[serde(default = "defaults::pass_word")]
+    pub pass: String,
+    /// Its value for one that did not.
+    #[serde(default = "defaults::fail_word")]
+    pub fail: String,
     pub advice: String,
 }
 
-/// Reviews that the state file records, each as an object with `verdict` and `report`.
+/// Reviews that the state file records, each as an object with a verdict and the path of a report.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Gates {
     /// The object that holds them.
     pub field: String,
+    /// The field that holds a gate's verdict.
+    #[serde(default = "defaults::verdict")]
+    pub verdict_field: String,
+    /// The field that holds the path of its report.
+    #[serde(default = "defaults::report")]
+    pub report_field: String,
+    /// The verdict of a gate that has passed, in any case.
+    #[serde(default = "defaults::pass_word")]
+    pub pass: String,
     /// For each gate, where its report is found when none is recorded.
     pub reports: BTreeMap<String, Pattern>,
 }

@@ -13,7 +13,7 @@ use crate::sys::names;
 #[serde(deny_unknown_fields)]
 pub(crate) struct Queue {
     /// What the pipeline calls an item.
-    #[serde(default = "default_noun")]
+    #[serde(default = "super::defaults::noun")]
     pub noun: String,
     /// The entries of its folders that are items.
     #[serde(default = "Glob::any")]
@@ -52,10 +52,6 @@ pub(crate) struct Queue {
     pub worked_when: Option<When>,
     /// The command that starts a worker, with `{run}`, `{step}` and `{plugin}`. It is shown, never run.
     pub start: Option<String>,
-}
-
-fn default_noun() -> String {
-    "item".to_owned()
 }
 
 /// A JSON file that says how many items were made, numbered from 1.

@@ -33,6 +33,15 @@ pub(super) fn validate(layout: &Layout) -> Result<(), Invalid> {
             "needs {id} in it",
         )?;
     }
+    let variable = &layout.plugin_root_variable;
+    let is_name = variable.starts_with(|first: char| !first.is_ascii_digit())
+        && variable.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    require(is_name, "plugin_root_variable", "must be the name of a variable")?;
+    require(
+        layout.log.as_ref().is_none_or(|log| !log.heartbeat.trim().is_empty()),
+        "log.heartbeat",
+        "is empty",
+    )?;
     queues(layout)?;
     counters(layout)?;
     workers(layout)?;
@@ -67,7 +76,16 @@ fn queues(layout: &Layout) -> Result<(), Invalid> {
         let outside = "would reach outside the folder";
         require(!tag.contains(['/', '\\', '\0']), &place, outside)?;
     }
+    if let Some(noun) = &layout.main_queue {
+        let nouns: Vec<String> = layout.queues.iter().map(|queue| queue.noun.clone()).collect();
+        one_of(noun, &nouns, "main_queue", "the noun of a queue")?;
+    }
     if let Some(verdicts) = &layout.verdicts {
+        require(
+            !verdicts.pass.eq_ignore_ascii_case(&verdicts.fail),
+            "verdicts",
+            "`pass` and `fail` must differ",
+        )?;
         require(!layout.queues.is_empty(), "verdicts", "needs a queue")?;
         let flat = verdicts.findings.folder().is_some() && verdicts.files.folder().is_some();
         require(flat, "verdicts", "only the last part of a path may have a wildcard")?;

@@ -25,7 +25,7 @@ pub(crate) struct UnpairedFile {
     pub is_fresh: bool,
 }
 
-/// A gate whose verdict is PASS.
+/// A gate that has passed.
 #[derive(Debug)]
 pub(crate) struct PassedGate {
     pub name: String,

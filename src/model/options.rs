@@ -29,6 +29,8 @@ pub struct Options {
     pub slow_after: Duration,
     /// How long a worker may be quiet before it is stuck.
     pub stuck_after: Duration,
+    /// Whether the layout's variable stands in for a missing `plugin_root`.
+    pub(crate) reads_plugin_root: bool,
     /// Whether the smoke test runs, given a plugin root.
     pub(crate) runs_smoke_test: bool,
     pub(crate) lock_stale_after: Option<Duration>,
@@ -52,6 +54,7 @@ impl Default for Options {
             plugin_root: None,
             smoke_timeout: Duration::from_secs(120),
             shared: false,
+            reads_plugin_root: false,
             runs_smoke_test: true,
             lock_stale_after: None,
             lock_critical_after: None,

@@ -58,6 +58,10 @@ impl Snapshot {
         self.leftovers.iter().filter(move |judged| judged.found.family == family)
     }
 
+    pub(crate) fn main_queue(&self) -> Option<(&Queue, &Folders)> {
+        self.queues().nth(self.layout().main_queue()?)
+    }
+
     pub(crate) fn queues(&self) -> impl Iterator<Item = (&Queue, &Folders)> {
         self.layout().queues.iter().zip(&self.facts.queue_state.queues)
     }

@@ -1,5 +1,6 @@
 //! What is looked at once for each call: the connector, its variables, the disk, and the probes.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::store::Store;
@@ -16,6 +17,10 @@ const LARGEST_CONNECTOR: u64 = 4 * MIB;
 impl Environment {
     /// Everything but the smoke test and the probes.
     pub fn read(system: &dyn System, run: &Run, options: &Options) -> Self {
+        let variable = options
+            .reads_plugin_root
+            .then(|| std::env::var_os(&run.layout().plugin_root_variable))
+            .flatten();
         let mut secrets = Secrets::default();
         let network =
             || system.shared_filesystem(run.path()).map(|kind| format!("the run is on {kind}"));
@@ -26,7 +31,10 @@ impl Environment {
             secrets,
             probed: Arc::new(Ok(ProbeResults::default())),
             least_disk_percent: options.least_disk_percent,
-            plugin_root: options.plugin_root.clone(),
+            plugin_root: options
+                .plugin_root
+                .clone()
+                .or_else(|| variable.filter(|value| !value.is_empty()).map(PathBuf::from)),
             smoke: SmokeTest::NotRun("the smoke test was not asked for, with --smoke".to_owned()),
             disk_space: system.disk_space(run.path()),
             out_of_sight: options
@@ -44,7 +52,7 @@ impl Environment {
         options: &Options,
     ) -> Result<Self, Error> {
         if options.runs_smoke_test && self.connector.present().is_some() {
-            self.smoke = smoke::test(system, run, options, &self.secrets)?;
+            self.smoke = smoke::test(system, run, options, &self)?;
         }
         Ok(self)
     }

@@ -19,10 +19,10 @@ pub(super) fn passed_gates(
     };
     let gates = layout.reports.iter().filter_map(|(name, pattern)| {
         let gate = json::field(state, &layout.field)?.get(name)?;
-        if !gate.get("verdict")?.as_str()?.trim().eq_ignore_ascii_case("PASS") {
+        if !gate.get(&layout.verdict_field)?.as_str()?.trim().eq_ignore_ascii_case(&layout.pass) {
             return None;
         }
-        let recorded = gate.get("report").and_then(Value::as_str).map(str::trim);
+        let recorded = gate.get(&layout.report_field).and_then(Value::as_str).map(str::trim);
         let recorded = recorded.filter(|path| !path.is_empty());
         let has_report = match recorded {
             Some(path) => {
@@ -50,7 +50,9 @@ fn places(run: &Run, state: &Value, recorded: &str) -> Vec<PathBuf> {
     // A run that has moved still records its old folder.
     let recorded = recorded.replace('\\', "/");
     let under = run.layout().recognise.as_ref().and_then(|marks| marks.under.as_ref());
-    let old_name = state.get("run").and_then(Value::as_str).unwrap_or(run.name());
+    let recorded_name =
+        run.layout().state.as_ref().and_then(|layout| json::field(state, &layout.name));
+    let old_name = recorded_name.and_then(Value::as_str).unwrap_or(run.name());
     for old_folder in Path::new(&recorded).ancestors() {
         let in_usual_place =
             old_folder.parent().zip(under).is_some_and(|(up, under)| up.ends_with(under.path()));

@@ -30,7 +30,7 @@ impl RecentLog {
             .collect();
         let item_field = log.item_field.as_deref().unwrap_or(run.layout().noun());
         let path = run.path().join(log.file.path());
-        tail::backwards(system, &path, now, window, |line, at| {
+        tail::backwards(system, &path, &log.time_field, now, window, |line, at| {
             if time::age(at, now) < window {
                 beats.note(log, item_field, &known, line, at);
             }
@@ -57,10 +57,13 @@ impl RecentLog {
             ids.flatten()
         });
         let ids: Vec<&&[u8]> = ids.collect();
-        let is_release = field("outcome")
+        let is_release = field(&log.outcome_field)
             .is_some_and(|outcome| log.releases.iter().any(|release| release == outcome));
         let names_nothing = ids.is_empty() && field(item_field).is_none();
-        if !is_release && names_nothing && line.text.to_lowercase().contains("heartbeat") {
+        if !is_release
+            && names_nothing
+            && line.text.to_lowercase().contains(&log.heartbeat.to_lowercase())
+        {
             self.for_all = self.for_all.max(Some(at));
         }
         let newest = if is_release { &mut self.releases } else { &mut self.by_id };

@@ -3,8 +3,6 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-
 use crate::base::{ReadError, Unreadable, json, text};
 use crate::layout::{Pattern, Verdicts};
 use crate::model::{Results, Validation};
@@ -20,7 +18,7 @@ impl Results {
         let folder = root.join(&verdicts_folder);
         let verdict = |file: Entry| {
             let bytes = system.bytes_of_entry(&folder, &file, LARGEST_VERDICT).required();
-            let passed = bytes.and_then(|bytes| passed(&bytes)).map_err(Into::into);
+            let passed = bytes.and_then(|bytes| passed(layout, &bytes)).map_err(Into::into);
             Validation { file, passed }
         };
         let verdicts = files.map(|files| parallel::map(files, verdict));
@@ -40,31 +38,21 @@ fn listing(
     (folder, entries)
 }
 
-fn passed(bytes: &[u8]) -> Result<bool, ReadError> {
-    #[derive(Deserialize)]
-    struct Usual<'a> {
-        #[serde(borrow)]
-        verdict: Cow<'a, str>,
-    }
-
-    let usual = bytes.starts_with(b"{").then(|| serde_json::from_slice::<Usual>(bytes).ok());
-    let verdict = match usual.flatten() {
-        Some(usual) => usual.verdict,
+fn passed(layout: &Verdicts, bytes: &[u8]) -> Result<bool, ReadError> {
+    let Verdicts { field, pass, fail, .. } = layout;
+    let verdict = match json::top_level_text(bytes, field) {
+        Some(verdict) => Cow::Borrowed(verdict),
         None => {
-            let value = json::parse(bytes)?;
-            json::plain_text(
-                value
-                    .get("verdict")
-                    .ok_or_else(|| ReadError::content("it has no field `verdict`"))?,
-            )
-            .into()
+            let (value, missing) =
+                (json::parse(bytes)?, || ReadError::Content(format!("it has no field `{field}`")));
+            json::plain_text(json::field(&value, field).ok_or_else(missing)?).into()
         }
     };
     match verdict.trim() {
-        word if word.eq_ignore_ascii_case("PASS") => Ok(true),
-        word if word.eq_ignore_ascii_case("FAIL") => Ok(false),
+        word if word.eq_ignore_ascii_case(pass) => Ok(true),
+        word if word.eq_ignore_ascii_case(fail) => Ok(false),
         word => Err(ReadError::Content(format!(
-            "`{}` is neither PASS nor FAIL",
+            "`{}` is neither {pass} nor {fail}",
             text::shortened(word, 40)
         ))),
     }

@@ -5,16 +5,15 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::state;
-use crate::base::secrets::Secrets;
 use crate::base::{Error, text};
-use crate::model::{Options, Run, SmokeTest};
+use crate::model::{Environment, Options, Run, SmokeTest};
 use crate::sys::{FileKind, System, child, progress};
 
 pub(super) fn test(
     system: &dyn System,
     run: &Run,
     options: &Options,
-    secrets: &Secrets,
+    environment: &Environment,
 ) -> Result<SmokeTest, Error> {
     let not_run = |reason: &str| Ok(SmokeTest::NotRun(reason.to_owned()));
     let Some(layout) = &run.layout().connector else {
@@ -26,8 +25,9 @@ pub(super) fn test(
             return not_run("the run is done, so no worker needs the connector");
         }
     }
-    let Some(root) = &options.plugin_root else {
-        return not_run("the smoke test needs --plugin-root DIR or $CLAUDE_PLUGIN_ROOT");
+    let variable = &run.layout().plugin_root_variable;
+    let Some(root) = &environment.plugin_root else {
+        return not_run(&format!("the smoke test needs --plugin-root DIR or ${variable}"));
     };
     let root = std::path::absolute(root).unwrap_or_else(|_| root.clone());
     let script = root.join(layout.smoke_script.path());
@@ -39,7 +39,7 @@ pub(super) fn test(
     }
     let mut command = Command::new("bash");
     command.arg(script).arg(run.path()).arg(&layout.smoke_argument);
-    command.env("CLAUDE_PLUGIN_ROOT", &root);
+    command.env(variable, &root);
     // An agent reads its settings from the folder that it starts in, so that is never the run.
     command.current_dir(run.project().unwrap_or(&root));
     let finished =
@@ -51,7 +51,7 @@ pub(super) fn test(
         (None, _) => "the connector lists no units".to_owned(),
     };
     let errors = finished.stderr.text();
-    let said = secrets.mask(if errors.trim().is_empty() { &answer } else { &errors });
+    let said = environment.secrets.mask(if errors.trim().is_empty() { &answer } else { &errors });
     Ok(SmokeTest::Failed { what, last_words: text::last_lines(&said) })
 }
 

@@ -28,8 +28,9 @@ impl LogLine {
         Self { text, json }
     }
 
-    pub fn time(&self) -> Option<SystemTime> {
-        match self.json.as_ref().and_then(|json| json.get("ts")) {
+    /// From that field of a JSON line, or else the first time in the text.
+    pub fn time(&self, field: &str) -> Option<SystemTime> {
+        match self.json.as_ref().and_then(|json| json.get(field)) {
             Some(Value::String(text)) => time::first_in(text),
             Some(Value::Number(number)) => {
                 let number = number.as_f64()?;
@@ -47,6 +48,7 @@ impl LogLine {
 pub(crate) fn backwards(
     system: &dyn System,
     path: &Path,
+    time_field: &str,
     now: SystemTime,
     window: Duration,
     mut visit: impl FnMut(&LogLine, SystemTime) -> ControlFlow<()>,
@@ -74,7 +76,7 @@ pub(crate) fn backwards(
         }
         let mut any_recent = false;
         for line in lines.rev().filter(|bytes| !bytes.is_empty()).map(LogLine::new) {
-            let dated = line.time().filter(|at| *at <= now + time::CLOCK_TOLERANCE);
+            let dated = line.time(time_field).filter(|at| *at <= now + time::CLOCK_TOLERANCE);
             newest_possible = dated.unwrap_or(newest_possible);
             any_recent |= is_recent(newest_possible);
             if visit(&line, newest_possible).is_break() {

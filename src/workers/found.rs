@@ -66,7 +66,7 @@ pub(super) fn observed(
     let claims = queue_state.leftovers.iter().filter(|found| found.family == Family::Claim);
     let naming = processes.naming(system, run, &claims.map(|claim| claim.path.clone()).collect());
     let log = RecentLog::read(system, run, queue_state, now, LOG_WINDOW).unwrap_or_default();
-    let observed_worker = |top: &RunProcess| {
+    let observation = |top: &RunProcess| {
         let pid = top.process.pid;
         let tree: HashSet<u32> =
             processes.table.descendants(pid).iter().map(|below| below.pid).chain([pid]).collect();
@@ -103,7 +103,7 @@ pub(super) fn observed(
         };
         ObservedWorker { row, evidence }
     };
-    tops.into_iter().map(observed_worker).collect()
+    tops.into_iter().map(observation).collect()
 }
 
 pub(super) fn note_newest_child(evidence: &mut WorkerFacts, table: &ProcessTable, top: &Process) {

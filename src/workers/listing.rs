@@ -59,11 +59,11 @@ impl Selection {
         user_store.into_iter().chain(runs.iter().map(|run| Store::in_run(run))).collect()
     }
 
-    fn has(&self, row: &WorkerRow) -> bool {
+    fn has(&self, row: &WorkerRow, id_ends_at: &[String]) -> bool {
         let is_task = |wanted: &String| {
             let rest = row.task.as_ref().and_then(|task| task.strip_prefix(wanted));
             rest.is_some_and(|rest| {
-                rest.is_empty() || rest.starts_with("__") || rest.starts_with('.')
+                rest.is_empty() || id_ends_at.iter().any(|end| rest.starts_with(end))
             })
         };
         self.id.as_ref().is_none_or(|id| *id == row.id)
@@ -84,10 +84,13 @@ impl WorkerListing {
             .into_iter()
             .map(|store| StoreContents::read(system, store))
             .collect();
-        let mut observed = Vec::new();
+        let (mut observed, mut id_ends) = (Vec::new(), HashMap::new());
         for contents in &stores {
             let run =
                 selection.run.clone().or_else(|| finder.open(contents.store.run.as_deref()?).ok());
+            id_ends.extend(
+                run.iter().map(|run| (run.path().to_owned(), run.layout().task_id_ends_at.clone())),
+            );
             let processes = run.map(|run| (RunProcesses::of(system, &run, table.clone()), run));
             if let Some((processes, run)) =
                 processes.filter(|(processes, _)| !processes.members.is_empty())
@@ -106,7 +109,11 @@ impl WorkerListing {
             observed.extend(squad::observed(&table, options, now));
         }
         let mut observed = completed(observed, &stores, &host, &table);
-        observed.retain(|observed_worker| selection.has(&observed_worker.row));
+        let usual_ends = crate::layout::defaults::task_id_ends_at();
+        observed.retain(|ObservedWorker { row, .. }| {
+            selection
+                .has(row, row.home.as_ref().and_then(|run| id_ends.get(run)).unwrap_or(&usual_ends))
+        });
         Self { schema_version: SCHEMA_VERSION, workers: judged(system, observed, options, true) }
     }
 }
@@ -198,13 +205,11 @@ fn judged(
     samples_all: bool,
 ) -> Vec<WorkerRow> {
     let any_is = |observed: &[ObservedWorker], wanted: &[Activity]| {
-        let mut running =
-            observed.iter().filter(|observed_worker| observed_worker.row.process.is_some());
-        running.any(|observed_worker| {
+        let mut running = observed.iter().filter(|observation| observation.row.process.is_some());
+        running.any(|observation| {
             wanted.is_empty()
-                || wanted.contains(
-                    &judge_worker(&observed_worker.evidence, options, system.now()).activity,
-                )
+                || wanted
+                    .contains(&judge_worker(&observation.evidence, options, system.now()).activity)
         })
     };
     if any_is(
@@ -256,12 +261,11 @@ fn sample(
     };
     let is_busy = |process: &Process| !used(process).is_zero() || was_on_cpu(process);
     let mut by_pid = HashMap::new();
-    for observed_worker in observed {
-        let Some(top) = observed_worker.row.process.as_ref().and_then(|top| second.get(top.pid))
-        else {
+    for observation in observed {
+        let Some(top) = observation.row.process.as_ref().and_then(|top| second.get(top.pid)) else {
             continue;
         };
-        observed_worker.evidence.cpu = *by_pid.entry(top.pid).or_insert_with(|| {
+        observation.evidence.cpu = *by_pid.entry(top.pid).or_insert_with(|| {
             let mut children = second.descendants(top.pid);
             children.retain(|child| child.pid != std::process::id());
             let total: Duration = children.iter().copied().chain([top]).map(used).sum();

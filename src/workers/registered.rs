@@ -37,7 +37,7 @@ impl StoreContents {
         let unlisted = &unlisted_pids(system, table, WorkerRecord::pids(&self.records));
         let (sight, now) = (Sight { host, table, unlisted }, system.now());
         let observed = self.records.iter().filter_map(|(id, record)| {
-            let mut observed_worker = match record {
+            let mut observation = match record {
                 Err(problem) => ObservedWorker {
                     evidence: WorkerFacts {
                         unreadable: Some(format!("its record {problem}")),
@@ -47,14 +47,14 @@ impl StoreContents {
                 },
                 Ok(record) => {
                     let worker = record.registration.as_ref()?;
-                    let observed_worker = observed_worker(worker, sight);
-                    let is_current = observed_worker.row.process.is_some()
+                    let observation = observation(worker, sight);
+                    let is_current = observation.row.process.is_some()
                         || !store::has_expired(worker.last_heartbeat.0, now);
-                    is_current.then_some(observed_worker)?
+                    is_current.then_some(observation)?
                 }
             };
-            observed_worker.row.id.clone_from(id);
-            observed_worker.row.home.clone_from(&self.store.run);
+            observation.row.id.clone_from(id);
+            observation.row.home.clone_from(&self.store.run);
             if let Some(breaker) = self.breakers.get(id).map(|breaker| breaker.view(id, now)) {
                 let failing = (breaker.state != Circuit::Closed).then(|| {
                     (
@@ -65,16 +65,16 @@ impl StoreContents {
                         ),
                     )
                 });
-                observed_worker.evidence.floor = observed_worker.evidence.floor.take().max(failing);
-                observed_worker.row.breaker = Some(breaker);
+                observation.evidence.floor = observation.evidence.floor.take().max(failing);
+                observation.row.breaker = Some(breaker);
             }
-            Some(observed_worker)
+            Some(observation)
         });
         observed.collect()
     }
 }
 
-fn observed_worker(worker: &Registration, sight: Sight<'_>) -> ObservedWorker {
+fn observation(worker: &Registration, sight: Sight<'_>) -> ObservedWorker {
     let (process, wrapper) =
         (sight.find(worker, worker.process), sight.find(worker, worker.wrapper));
     let is_between_starts = worker.wrapper.is_some()

@@ -91,11 +91,15 @@ fn a_typo_in_ignore_is_a_warning_that_changes_no_exit_code() {
         project.write("health.yaml", config);
         run.health(&["--config", "health.yaml"]).exits(0).err
     };
-    assert!(with("{version: 1, ignore: no-wroker}").contains("`no-wroker`; did you mean `no-worker`?"));
+    assert!(
+        with("{version: 1, ignore: no-wroker}").contains("`no-wroker`; did you mean `no-worker`?")
+    );
     assert_eq!(with("{version: 1, ignore: no-worker}"), "");
     let external = "checks: [{id: mine, command: [sh, -c, 'echo []']}]";
     assert_eq!(with(&format!("{{version: 1, ignore: scratch-left, {external}}}")), "");
-    assert!(with(&format!("{{version: 1, ignore: stale-lok, {external}}}")).contains("`stale-lock`"));
+    assert!(
+        with(&format!("{{version: 1, ignore: stale-lok, {external}}}")).contains("`stale-lock`")
+    );
     project.health(&["explain", "stale-lock"]).exits(0).says("no live holder");
     project.health(&["explain", "stale-lok"]).exits(4).says("did you mean `stale-lock`");
 }

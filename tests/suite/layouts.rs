@@ -203,3 +203,44 @@ fn claude_migrate_has_units_requeued_and_seeds_left_to_resume() {
     run.set("output.mode", Some(json!("copy-page")));
     run.health(&["--only", "invariant"]).exits(0);
 }
+
+#[test]
+fn a_layout_can_rename_all_that_is_ultra_analyzers() {
+    let project = Project::new();
+    project.write("layout.yaml", r#"
+version: 1
+name: other
+main_queue: job
+plugin_root_variable: TOOLS
+state: {file: counts.json, counters: .}
+log: {file: events, time_field: when, outcome_field: what, reason_field: why, requeue_outcome: back, orphan_reason: lost, heartbeat: alive}
+queues:
+  - {noun: seed, pending: seeds}
+  - {noun: job, id_ends_at: ., pending: todo, in_progress: doing, done: done, worked_when: {passed: "1"}, start: "{plugin}/go"}
+claims: [{path: doing/*, repair: requeue}]
+counters: [{name: passed, passed_verdicts: true}]
+verdicts: {findings: out/*, files: reviews/*, field: review.result, pass: good, fail: bad, advice: review it}
+workers: [{name: go, script: go}]
+"#);
+    project.write("run/counts.json", r#"{"passed": 1}"#);
+    for (job, result) in [("done/a", "GOOD"), ("done/b", "bad"), ("doing/c", "good")] {
+        project.write(&format!("run/{job}.job"), "");
+        project.write(
+            &format!("run/reviews/{}.json", &job[job.len() - 1..]),
+            format!(r#"{{"review": {{"result": "{result}"}}}}"#),
+        );
+    }
+    backdate(&project.root.join("run/doing/c.job"), HOURS_AGO);
+    let health = |more: &[&str]| {
+        project.health(&[&["./run", "--layout", "layout.yaml", "--skip", "disk"], more].concat())
+    };
+    project.write("run/events", r#"{"text": "alive"}"#);
+    health(&[]).exits(0);
+    project.write("run/events", r#"{"text": "alive, since 2999-01-01T00:00Z", "when": 1000000}"#);
+    health(&["--fix", "--yes"]).exits(0).says(r#""$TOOLS"/go"#);
+    let events = std::fs::read_to_string(project.root.join("run/events")).unwrap();
+    assert!(
+        events.ends_with("Z\",\"job\":\"c.job\",\"what\":\"back\",\"why\":\"lost\"}\n"),
+        "{events}"
+    );
+}

@@ -17,6 +17,8 @@ const NOISE: &[&str] = &[
     "end processing",
 ];
 
+const TIME_FIELD: &str = "ts";
+
 /// Older sessions are not searched for a log that names a live pid.
 const MOST_SESSIONS: usize = 50;
 
@@ -110,8 +112,8 @@ impl Logs {
     pub fn last_watch_line(&self, repo: &str, now: SystemTime) -> Option<SystemTime> {
         let (path, mut found) =
             (self.home.join(".squad").join(format!("ralph-watch-{repo}.log")), None);
-        let read = tail::backwards(real(), &path, now, Duration::ZERO, |line, at| {
-            found = (line.time().is_some() && !is_noise(&line.text)).then_some(at);
+        let read = tail::backwards(real(), &path, TIME_FIELD, now, Duration::ZERO, |line, at| {
+            found = (line.time(TIME_FIELD).is_some() && !is_noise(&line.text)).then_some(at);
             if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         read.ok().and(found)
@@ -120,7 +122,7 @@ impl Logs {
 
 fn quiet(file: &Path, window: Duration, now: SystemTime) -> Result<Option<LogActivity>, ReadError> {
     let mut quiet: Option<LogActivity> = None;
-    tail::backwards(real(), file, now, window, |line, at| {
+    tail::backwards(real(), file, TIME_FIELD, now, window, |line, at| {
         quiet = Some(LogActivity {
             quiet_since: at,
             last_line: quiet.map_or(at, |later| later.last_line),
