@@ -37,7 +37,9 @@ pub(crate) use log::RecentLog;
 pub use options::Options;
 pub(crate) use processes::{RunProcess, RunProcesses};
 pub(crate) use queue_state::{Folder, Folders, QueueState, StateFile};
-pub(crate) use record::{HeartbeatUpdate, ProcessId, Registration, WorkerEvent, WorkerRecord};
+pub(crate) use record::{
+    Escalation, EventKind, HeartbeatUpdate, ProcessId, Registration, WorkerEvent, WorkerRecord,
+};
 pub(crate) use report::{BROKEN_SUM_EXIT, SCHEMA_VERSION};
 pub use report::{
     CheckReport, CheckStatus, Progress, RepairOutcome, RepairReport, Report, Status, Summary,

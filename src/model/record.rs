@@ -17,9 +17,8 @@ pub(crate) struct WorkerRecord {
     pub nudges: u64,
     #[serde(default)]
     pub escalations: u64,
-    /// How far `supervise` has climbed: 1 after a nudge, 2 after an escalation.
-    #[serde(default)]
-    pub rung: u8,
+    #[serde(default, rename = "rung")]
+    pub escalation: Escalation,
     #[serde(default)]
     pub history: Vec<WorkerEvent>,
 }
@@ -64,8 +63,7 @@ impl ProcessId {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct WorkerEvent {
     pub at: Moment,
-    /// `nudge`, `escalate`, `terminate`, `restart`, `exit` or `transition`.
-    pub event: String,
+    pub event: EventKind,
     pub detail: String,
 }
 
@@ -105,5 +103,51 @@ impl WorkerRecord {
         let workers =
             records.iter().filter_map(|(_, record)| record.as_ref().ok()?.registration.as_ref());
         workers.flat_map(|worker| [worker.process, worker.wrapper]).flatten().map(|id| id.pid)
+    }
+}
+
+/// What happened to a worker, or was said about it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum EventKind {
+    Register,
+    Heartbeat,
+    Transition,
+    Nudge,
+    Escalate,
+    Terminate,
+    /// It was to be ended, and was not.
+    Spare,
+    Restart,
+    Exit,
+    Forget,
+    /// One that a later release has written.
+    #[serde(other)]
+    Other,
+}
+
+/// How far `supervise` has gone since the worker last worked. It is stored as a number.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "u8", into = "u8")]
+pub(crate) enum Escalation {
+    #[default]
+    None,
+    Nudged,
+    Escalated,
+}
+
+impl From<u8> for Escalation {
+    fn from(steps: u8) -> Self {
+        match steps {
+            0 => Self::None,
+            1 => Self::Nudged,
+            _ => Self::Escalated,
+        }
+    }
+}
+
+impl From<Escalation> for u8 {
+    fn from(escalation: Escalation) -> Self {
+        escalation as Self
     }
 }

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::EventKind;
 use super::breaker::BreakerView;
+use super::record::Escalation;
 use crate::base::time::Moment;
 use crate::sys::Process;
 
@@ -109,9 +111,8 @@ pub(crate) struct WorkerRow {
     /// The run whose store holds its record; none for the user's own.
     #[serde(skip)]
     pub home: Option<PathBuf>,
-    /// The rungs that `supervise` has climbed since the worker last worked.
     #[serde(skip)]
-    pub rung: u8,
+    pub escalation: Escalation,
     /// Whether `exec --restart` ran it, and is gone without having recorded an end.
     #[serde(skip)]
     pub lost_its_wrapper: bool,
@@ -149,6 +150,6 @@ impl WorkerListing {
 #[derive(Debug, Serialize)]
 pub(crate) struct WorkerAction {
     pub id: String,
-    pub event: &'static str,
+    pub event: EventKind,
     pub detail: String,
 }

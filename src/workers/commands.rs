@@ -6,8 +6,8 @@ use super::Selection;
 use crate::base::{Error, Fact, json, text};
 use crate::model::breaker::Breaker;
 use crate::model::{
-    HeartbeatUpdate, Options, Registration, Run, WorkerListing, WorkerRecord, WorkerSource,
-    WorkerState,
+    Escalation, EventKind, HeartbeatUpdate, Options, Registration, Run, WorkerListing,
+    WorkerRecord, WorkerSource, WorkerState,
 };
 use crate::observe::Store;
 use crate::sys::{Scan, clock, real};
@@ -30,7 +30,11 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
         {
             return Err(Error::Usage(format!("the id `{id}` is in use by pid {}", wrapper.pid)));
         }
-        Ok(Some(WorkerRecord { registration: Some(registration), rung: 0, ..old }))
+        Ok(Some(WorkerRecord {
+            registration: Some(registration),
+            escalation: Escalation::None,
+            ..old
+        }))
     })?;
     store.make_known();
     Ok(())
@@ -120,10 +124,10 @@ pub(crate) fn transition(
     change_registered(&store, id, |record, worker| {
         worker.declared = Some(to).filter(|state| *state != WorkerState::Healthy);
         if to == WorkerState::Healthy {
-            (worker.last_heartbeat, worker.last_progress, record.rung) =
-                (clock::now(), clock::now(), 0);
+            (worker.last_heartbeat, worker.last_progress, record.escalation) =
+                (clock::now(), clock::now(), Escalation::None);
         }
-        record.log("transition", step);
+        record.log(EventKind::Transition, step);
         Ok(())
     })?;
     if to == WorkerState::Healthy && !store.get::<Breaker>(real(), id).is_absent() {

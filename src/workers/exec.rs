@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::restart::{RestartCommand, restart_key};
 use crate::base::Error;
 use crate::model::breaker::{self, Breaker, Circuit};
-use crate::model::{ProcessId, Registration, Run, WorkerRecord};
+use crate::model::{EventKind, ProcessId, Registration, Run, WorkerRecord};
 use crate::observe::{Scope, Store, read_queue_state};
 use crate::sys::interrupt::{Deferral, Relay};
 use crate::sys::{Scan, child, clock, real};
@@ -66,7 +66,7 @@ pub(crate) fn run(mut exec: Exec<'_>) -> Result<u8, Error> {
     let code = wrapper.run_until_done();
     wrapper.write(|record, worker| {
         (worker.ended_at, worker.exit_code) = (Some(clock::now()), Some(code));
-        record.log("exit", format!("it exited with {code}"));
+        record.log(EventKind::Exit, format!("it exited with {code}"));
     });
     if restarts {
         let _ = store_restart(None);
@@ -109,7 +109,7 @@ impl Wrapper<'_> {
             (self.exec.tell)(&format!("{} will be started again: {why}", self.exec.id));
             self.write(|record, worker| {
                 worker.process = worker.wrapper;
-                record.log("restart", why);
+                record.log(EventKind::Restart, why);
             });
             let pause = Instant::now();
             while pause.elapsed() < RESTART_PAUSE

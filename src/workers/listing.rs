@@ -171,8 +171,8 @@ fn completed(
     let records: HashMap<_, _> = records.collect();
     for ObservedWorker { row, .. } in &mut observed {
         if let Some(Ok(record)) = records.get(&(&row.home, &row.id)) {
-            (row.nudges, row.escalations, row.rung) =
-                (record.nudges, record.escalations, record.rung);
+            (row.nudges, row.escalations, row.escalation) =
+                (record.nudges, record.escalations, record.escalation);
         }
         row.run_path = row.run_path.take().or_else(|| row.home.as_deref().map(text::of_path));
         row.run = row

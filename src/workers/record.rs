@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::base::time::Moment;
 use crate::model::{
-    HeartbeatUpdate, ProcessId, Registration, WorkerEvent, WorkerRecord, WorkerState,
+    EventKind, HeartbeatUpdate, ProcessId, Registration, WorkerEvent, WorkerRecord, WorkerState,
 };
 use crate::sys::{Scan, clock, real};
 
@@ -66,12 +66,8 @@ impl Registration {
 const LONGEST_HISTORY: usize = 50;
 
 impl WorkerRecord {
-    pub fn log(&mut self, event: &str, detail: impl Into<String>) {
-        self.history.push(WorkerEvent {
-            at: clock::now(),
-            event: event.to_owned(),
-            detail: detail.into(),
-        });
+    pub fn log(&mut self, event: EventKind, detail: impl Into<String>) {
+        self.history.push(WorkerEvent { at: clock::now(), event, detail: detail.into() });
         self.history.drain(..self.history.len().saturating_sub(LONGEST_HISTORY));
     }
 }

@@ -11,7 +11,8 @@ use super::Selection;
 use super::squad::tasks;
 use crate::base::{Error, text};
 use crate::model::{
-    Activity, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow, WorkerSource,
+    Activity, Escalation, EventKind, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow,
+    WorkerSource,
 };
 use crate::observe::{Store, Stored};
 use crate::repairs::Consent;
@@ -39,7 +40,7 @@ pub(super) fn restart_key(run: Option<&Path>, id: &str) -> String {
 /// Writes the deed into the worker's history. A store that fails does not undo the deed.
 pub(super) fn recorded(
     row: &WorkerRow,
-    event: &'static str,
+    event: EventKind,
     mut detail: String,
     also: impl FnOnce(&mut WorkerRecord),
 ) -> WorkerAction {
@@ -109,7 +110,7 @@ fn kill_stuck(
             Some(row) => terminate(row),
             None => WorkerAction {
                 id: judged.id.clone(),
-                event: "spare",
+                event: EventKind::Spare,
                 detail: "it is no longer stuck".to_owned(),
             },
         });
@@ -127,20 +128,23 @@ fn terminate(row: &WorkerRow) -> WorkerAction {
     if top.pid <= 1 || is_above_us {
         return WorkerAction {
             id: row.id.clone(),
-            event: "spare",
+            event: EventKind::Spare,
             detail: "this command runs inside its process tree".to_owned(),
         };
     }
     match &signals::end_tree(top, GRACE)[..] {
         [] => recorded(
             row,
-            "terminate",
+            EventKind::Terminate,
             format!("ended pid {} and its children: {}", top.pid, row.evidence),
-            |record| record.rung = 0,
+            |record| record.escalation = Escalation::None,
         ),
-        left => {
-            recorded(row, "terminate", format!("could not end pid {}", text::listed(left)), |_| ())
-        }
+        left => recorded(
+            row,
+            EventKind::Terminate,
+            format!("could not end pid {}", text::listed(left)),
+            |_| (),
+        ),
     }
 }
 
@@ -159,7 +163,7 @@ fn restart_dead(rows: &[WorkerRow], consent: Consent<'_>) -> Result<Vec<WorkerAc
             |cause| format!("could not start it: {cause}"),
             |()| "started it again".to_owned(),
         );
-        recorded(row, "restart", detail, |_| ())
+        recorded(row, EventKind::Restart, detail, |_| ())
     });
     Ok(actions.collect())
 }

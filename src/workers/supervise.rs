@@ -1,4 +1,4 @@
-//! The ladder for a stuck worker: nudge, escalate, terminate. A pass climbs one rung.
+//! The steps for a stuck worker: nudge, escalate, terminate. A pass takes one step.
 
 use std::time::Duration;
 
@@ -6,7 +6,8 @@ use super::Selection;
 use super::restart::{self, recorded};
 use crate::base::{Error, json, text};
 use crate::model::{
-    Activity, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow, WorkerState,
+    Activity, Escalation, EventKind, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow,
+    WorkerState,
 };
 use crate::observe::Store;
 use crate::repairs::Consent;
@@ -28,29 +29,36 @@ impl Supervisor<'_> {
         consent: Consent<'_>,
     ) -> Result<(WorkerListing, Vec<WorkerAction>), Error> {
         let listing = WorkerListing::of(selection, options);
-        let (mut actions, mut at_the_top) = (Vec::new(), Vec::new());
+        let (mut actions, mut due_to_end) = (Vec::new(), Vec::new());
         for row in &listing.workers {
             let is_stuck = row.state == WorkerState::Stuck
                 || (row.activity == Activity::Stuck && row.state != WorkerState::Terminated);
-            match (is_stuck, row.rung) {
-                (true, 0) => {
-                    actions.push(climb(row, "nudge", self.on_nudge, |record| record.nudges += 1)?)
+            match (is_stuck, row.escalation) {
+                (true, Escalation::None) => {
+                    actions.push(take_step(row, EventKind::Nudge, self.on_nudge, |record| {
+                        (record.escalation, record.nudges) = (Escalation::Nudged, record.nudges + 1)
+                    })?)
                 }
-                (true, 1) => actions.push(climb(row, "escalate", self.on_escalate, |record| {
-                    record.escalations += 1
-                })?),
-                (true, _) => at_the_top.push(row),
-                (false, 1..)
+                (true, Escalation::Nudged) => {
+                    actions.push(take_step(row, EventKind::Escalate, self.on_escalate, |record| {
+                        (record.escalation, record.escalations) =
+                            (Escalation::Escalated, record.escalations + 1)
+                    })?)
+                }
+                (true, Escalation::Escalated) => due_to_end.push(row),
+                (false, Escalation::Nudged | Escalation::Escalated)
                     if row.state == WorkerState::Healthy && row.activity != Activity::Unknown =>
                 {
                     Store::at(row.home.as_deref())?
-                        .update(&row.id, |record: &mut WorkerRecord| record.rung = 0)?;
+                        .update(&row.id, |record: &mut WorkerRecord| {
+                            record.escalation = Escalation::None
+                        })?;
                 }
                 (false, _) => {}
             }
         }
         if self.kills {
-            actions.extend(restart::kill_and_restart(&at_the_top, selection, options, consent)?);
+            actions.extend(restart::kill_and_restart(&due_to_end, selection, options, consent)?);
         }
         Ok((
             if actions.is_empty() { listing } else { WorkerListing::of(selection, options) },
@@ -59,11 +67,11 @@ impl Supervisor<'_> {
     }
 }
 
-fn climb(
+fn take_step(
     row: &WorkerRow,
-    event: &'static str,
+    event: EventKind,
     hook: Option<&str>,
-    count: fn(&mut WorkerRecord),
+    note: fn(&mut WorkerRecord),
 ) -> Result<WorkerAction, Error> {
     let mut detail = row.evidence.clone();
     if let Some(hook) = hook {
@@ -78,16 +86,13 @@ fn climb(
                 &format!("; the hook {failure}: {}", text::last_lines(&finished.stderr.text()));
         }
     }
-    Ok(recorded(row, event, detail, |record| {
-        record.rung = row.rung + 1;
-        count(record);
-    }))
+    Ok(recorded(row, event, detail, note))
 }
 
 /// A hook gets these as variables, so that no name or log text ever becomes part of a command.
-fn facts(row: &WorkerRow, event: &str) -> [(&'static str, String); 10] {
+fn facts(row: &WorkerRow, event: EventKind) -> [(&'static str, String); 10] {
     [
-        ("EVENT", event.to_owned()),
+        ("EVENT", json::word(event)),
         ("WORKER_ID", row.id.clone()),
         ("WORKER_SOURCE", json::word(row.source)),
         ("WORKER_PID", row.pid.map(|pid| pid.to_string()).unwrap_or_default()),

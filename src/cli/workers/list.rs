@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{Common, QuietLimits};
-use crate::base::Error;
 use crate::base::text::{self, escaped};
+use crate::base::{Error, json};
 use crate::cli::countdown::Countdown;
 use crate::cli::output::Style;
 use crate::doctor::workers::{self, Selection};
@@ -66,7 +66,12 @@ pub(super) fn print(
 
     style.print(&Document { listing, actions: actions }, || {
         let actions = actions.iter().map(|action| {
-            format!("[{}] {}: {}\n", action.event, escaped(&action.id), escaped(&action.detail))
+            format!(
+                "[{}] {}: {}\n",
+                json::word(action.event),
+                escaped(&action.id),
+                escaped(&action.detail)
+            )
         });
         let rows = match in_detail {
             true => text::joined(listing.workers.iter().map(render::workers::detail), "\n"),

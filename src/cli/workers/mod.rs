@@ -44,7 +44,7 @@ enum Command {
     History(records::History),
     /// List the circuit breakers, or record a result on one
     Breakers(records::Breakers),
-    /// Take each stuck worker one rung up the ladder: nudge, escalate, terminate
+    /// Take each stuck worker one step further: nudge, escalate, terminate
     Supervise(supervise::Arguments),
 }
 

@@ -7,12 +7,14 @@ use serde_json::json;
 use super::{Common, QuietLimits};
 use crate::base::{Error, json, text, time};
 use crate::doctor::workers::{self, Selection};
-use crate::model::{HeartbeatUpdate, ProcessId, Registration, SCHEMA_VERSION, WorkerState};
+use crate::model::{
+    EventKind, HeartbeatUpdate, ProcessId, Registration, SCHEMA_VERSION, WorkerState,
+};
 use crate::render;
 use crate::render::table::table;
 
 impl Common {
-    fn confirm(&self, id: &str, event: &str, line: String) -> Result<u8, Error> {
+    fn confirm(&self, id: &str, event: EventKind, line: String) -> Result<u8, Error> {
         self.style.print(
             &json!({"schema_version": SCHEMA_VERSION, "id": id, "event": event}),
             || match line.is_empty() {
@@ -53,7 +55,7 @@ impl Register {
             ..Registration::new(&self.kind, self.interval)
         };
         workers::register(&self.common.selection()?, &self.id, worker)?;
-        self.common.confirm(&self.id, "register", format!("Registered {}.", self.id))
+        self.common.confirm(&self.id, EventKind::Register, format!("Registered {}.", self.id))
     }
 }
 
@@ -83,7 +85,7 @@ impl Heartbeat {
             progress: self.progress,
         };
         workers::heartbeat(&self.common.selection()?, &self.id, update)?;
-        self.common.confirm(&self.id, "heartbeat", String::new())
+        self.common.confirm(&self.id, EventKind::Heartbeat, String::new())
     }
 }
 
@@ -107,7 +109,7 @@ impl Transition {
         let from = workers::transition(&self.common.selection()?, &options, &self.id, self.state)?;
         self.common.confirm(
             &self.id,
-            "transition",
+            EventKind::Transition,
             format!("{}: {} → {}", self.id, json::word(from), json::word(self.state)),
         )
     }
@@ -125,7 +127,7 @@ pub(super) struct Forget {
 impl Forget {
     pub fn run(&self) -> Result<u8, Error> {
         workers::forget(&self.common.selection()?, &self.id)?;
-        self.common.confirm(&self.id, "forget", format!("Forgot {}.", self.id))
+        self.common.confirm(&self.id, EventKind::Forget, format!("Forgot {}.", self.id))
     }
 }
 
@@ -151,7 +153,12 @@ impl History {
             &json!({"schema_version": SCHEMA_VERSION, "history": listed}),
             || {
                 let lines = newest.iter().map(|(id, event)| {
-                    [time::utc(event.at.0), id.clone(), event.event.clone(), event.detail.clone()]
+                    [
+                        time::utc(event.at.0),
+                        id.clone(),
+                        json::word(event.event),
+                        event.detail.clone(),
+                    ]
                 });
                 table(["TIME", "WORKER", "EVENT", "DETAIL"], lines)
             },

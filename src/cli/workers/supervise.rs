@@ -10,13 +10,13 @@ use crate::sys::interrupt;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// A shell command for the first rung. It gets HEALTH_WORKER_ID and more in its environment
+    /// A shell command for the nudge. It gets HEALTH_WORKER_ID and more in its environment
     #[arg(long, value_name = "CMD")]
     on_nudge: Option<String>,
-    /// A shell command for the second rung
+    /// A shell command for the escalation
     #[arg(long, value_name = "CMD")]
     on_escalate: Option<String>,
-    /// Allow the third rung, and restart the killed and the dead where a way is known
+    /// End a worker that stays stuck, and restart the killed and the dead where a way is known
     #[arg(long)]
     kill_stuck: bool,
     /// With --kill-stuck: no countdown
