@@ -4,6 +4,7 @@
 
 pub(crate) mod defaults;
 mod leftover;
+mod list;
 mod load;
 mod parts;
 mod pattern;
@@ -12,12 +13,13 @@ mod validate;
 mod worker;
 
 pub(crate) use leftover::{Clock, Content, EntryType, Family, LeftoverRule, RepairKind};
+pub(crate) use list::List;
 pub(crate) use load::{builtin, builtin_text, parse, unknown};
 pub(crate) use parts::{
     Connector, Counter, Gates, Log, Paired, Prepared, Recognise, Required, State, Sum, Verdicts,
     When,
 };
-pub(crate) use pattern::{Glob, List, Part, Pattern, RunPath};
+pub(crate) use pattern::{Glob, Part, Pattern, RunPath};
 pub(crate) use queue::{Manifest, Queue, Stage};
 pub(crate) use worker::{Role, Worker};
 

@@ -2,13 +2,9 @@
 
 use std::ffi::OsStr;
 use std::fmt;
-use std::marker::PhantomData;
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
-use serde::de::{SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use super::DOCTOR_FOLDER;
 
@@ -156,15 +152,19 @@ impl Pattern {
             .collect()
     }
 
+    /// By the same parts as a search of the disk.
     pub fn matches(&self, path: &Path) -> bool {
-        let options = glob::MatchOptions {
-            require_literal_separator: true,
-            require_literal_leading_dot: true,
-            case_sensitive: true,
-        };
-        let whole = glob::Pattern::new(&parts_of(&self.text).collect::<Vec<_>>().join("/"));
-        path.file_name().is_some()
-            && whole.is_ok_and(|whole| whole.matches_path_with(path, options))
+        fn fits(parts: &[Part], names: &[&OsStr]) -> bool {
+            match (parts, names) {
+                ([], []) => true,
+                ([Part::AnyDepth, rest @ ..], _) => {
+                    (0..names.len()).any(|skipped| fits(rest, &names[skipped..]))
+                }
+                ([part, rest @ ..], [name, below @ ..]) => part.matches(name) && fits(rest, below),
+                _ => false,
+            }
+        }
+        fits(&self.parts, &path.iter().collect::<Vec<_>>())
     }
 
     pub fn last(&self) -> &Part {
@@ -197,65 +197,6 @@ impl fmt::Display for Pattern {
     }
 }
 
-/// A list of texts, which may be written as its one entry alone.
-#[derive(Debug, Clone, serde::Serialize)]
-pub(crate) struct List<T>(Vec<T>);
-
-impl<T> Default for List<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<T> From<Vec<T>> for List<T> {
-    fn from(entries: Vec<T>) -> Self {
-        Self(entries)
-    }
-}
-
-impl<T> Deref for List<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        struct OneOrMany<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrMany<T> {
-            type Value = Vec<T>;
-
-            fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-                out.write_str("a text, or a list of texts")
-            }
-
-            fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<Vec<T>, E> {
-                Ok(vec![T::deserialize(StrDeserializer::new(text))?])
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, entries: A) -> Result<Vec<T>, A::Error> {
-                Vec::deserialize(SeqAccessDeserializer::new(entries))
-            }
-        }
-
-        input.deserialize_any(OneOrMany(PhantomData)).map(Self)
-    }
-}
-
-#[cfg(test)]
-impl<T> schemars::JsonSchema for List<T> {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "List".into()
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({"type": ["string", "array"], "items": {"type": "string"}})
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -265,6 +206,24 @@ mod tests {
         for text in ["/etc", "../x", "a/../../b", "~/x", "C:/x", "a\\b", "", "./", "./.health/x"] {
             assert!(Pattern::try_from(text.to_owned()).is_err(), "{text}");
             assert!(RunPath::try_from(text.to_owned()).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_path_is_matched_as_a_search_would_find_it() {
+        for (pattern, path, expected) in [
+            ("**/*.lock", "a.lock", true),
+            ("**/*.lock", ".hidden/deep/a.lock", true),
+            ("**/*.lock", "a/.b.lock", false),
+            ("a/*", "a/b/c", false),
+            ("a/**/c", "a/c", true),
+            ("*", "", false),
+        ] {
+            assert_eq!(
+                Pattern::try_from(pattern.to_owned()).unwrap().matches(path.as_ref()),
+                expected,
+                "{pattern} {path}"
+            );
         }
     }
 
