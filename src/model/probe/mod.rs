@@ -7,6 +7,7 @@
 
 mod graph;
 mod result;
+mod rules;
 pub(crate) mod target;
 
 pub(crate) use graph::{Graph, Node};
