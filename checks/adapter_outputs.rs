@@ -43,7 +43,7 @@ impl Check for AdapterOutputs {
                 let advice =
                     file.advice_once_claimed.as_ref().filter(|_| any_was_claimed(snapshot));
                 let message = format!(
-                    "{}s exist, but {} is not there to read",
+                    "{}s exist, but {} cannot be read",
                     snapshot.layout().noun(),
                     file.path
                 );

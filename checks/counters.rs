@@ -44,7 +44,7 @@ impl Check for Counters {
                     outcome.wants_another_look = true;
                     if !seemed_right {
                         outcome.leave_undecided(format!(
-                            "{}, but {}",
+                            "{}; this may pass, since {}",
                             comparison(snapshot, reading),
                             snapshot.ledger.cause
                         ));
@@ -67,7 +67,7 @@ fn comparison(snapshot: &Snapshot, reading: &CounterReading) -> String {
         (Ok(count), [folder]) => format!("{folder} holds {}", count.low),
         (Ok(count), _) => format!("the queues hold {}", count.low),
     };
-    format!("{} is {}, {counted}", reading.name, reading.recorded)
+    format!("{} is {}, but {counted}", reading.name, reading.recorded)
 }
 
 fn drift(snapshot: &Snapshot, reading: &CounterReading) -> Finding {
@@ -106,7 +106,7 @@ pub(super) fn with_rebuild(
     let description = match text::joined(changes, ", ") {
         changes if changes.is_empty() => "rebuild the counters from the files".to_owned(),
         changes => {
-            format!("rebuild the counters from the files, which before any requeue give: {changes}")
+            format!("rebuild the counters from the files, which now give: {changes}")
         }
     };
     finding.repaired_by(Action::RebuildCounters, description)

@@ -48,7 +48,7 @@ impl Check for Invariant {
                     outcome.wants_another_look = true;
                     if !seemed_right {
                         outcome.leave_undecided(format!(
-                            "{}; {}",
+                            "{}; this may pass, since {}",
                             equation(sum),
                             snapshot.ledger.cause
                         ));
@@ -69,7 +69,7 @@ fn equation(sum: &SumVerdict) -> String {
     }
     let of_parts: i128 = parts.iter().filter_map(|(_, value)| value.number()).map(i128::from).sum();
     let names = text::joined(parts.iter().map(|(name, _)| name), " + ");
-    format!("{total} is {recorded}, and {names} is {of_parts}")
+    format!("{total} is {recorded}, but {names} is {of_parts}")
 }
 
 fn broken(snapshot: &Snapshot, sum: &SumVerdict) -> Finding {

@@ -109,7 +109,7 @@ fn orphan(
     }) {
         let (queue, target) = (&snapshot.layout().queues[index], text::of_path(&pending.path));
         if elsewhere.contains(&(index, queue.id(found.name()))) {
-            return finding.advice("its id is in another folder too, so a requeue would double the work: keep one of the two");
+            return finding.advice("keep one of its two copies: its id is in another folder too, so a requeue would double the work");
         }
         if found.stamp.kind == FileKind::Symlink && queue.refuses_symlinks {
             return finding.advice(format!(

@@ -29,7 +29,8 @@ impl Check for RequiredFiles {
         let files = snapshot.layout().required.iter().zip(&snapshot.facts.files.required);
         let due = files.filter(|(file, _)| snapshot.facts.queue_state.applies(file.when.as_ref()));
         let findings = due.filter_map(|(file, found)| {
-            let finding = codes::MISSING_FILE.finding(format!("{} is required", file.path));
+            let finding = codes::MISSING_FILE
+                .finding(format!("{} is required, but cannot be found", file.path));
             let advice = snapshot
                 .run
                 .advice(file.advice.as_deref().unwrap_or("bring it back, or write it again"));

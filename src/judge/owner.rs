@@ -59,7 +59,7 @@ impl OwnerJudge<'_> {
             (true, true) => Owner::Live("another doctor holds it".to_owned()),
             (true, false) => {
                 (stale_after, dated) = (Duration::ZERO, dated.min(self.facts.now));
-                Owner::Gone("a doctor took it, and has been killed".to_owned())
+                Owner::Gone("a doctor was killed while it held this lock".to_owned())
             }
             _ => self.owner(found, rule, stale_after, unaccounted),
         };
@@ -144,9 +144,9 @@ impl OwnerJudge<'_> {
         let is_named_elsewhere =
             found.holder.present().is_some_and(|holder| holder.other_host.is_some());
         match out_of_sight.map(|why| format!("its owner cannot be checked from here ({why})")) {
-            _ if absences.is_empty() && !is_named_elsewhere => {
-                Owner::Gone("it names no owner, so its age decides".to_owned())
-            }
+            _ if absences.is_empty() && !is_named_elsewhere => Owner::Gone(
+                "nothing records its owner, so only its age shows that it is stale".to_owned(),
+            ),
             Some(why) if is_long_lived => Owner::Undecided(why),
             Some(why) => Owner::Unseen(why),
             None => Owner::Gone(absences.join("; ")),
@@ -186,6 +186,7 @@ impl OwnerJudge<'_> {
     fn older_worker(&self, found: &Leftover, kinds: &[String], any_age: bool) -> Sign {
         let made =
             if found.family == Family::Lock { found.stamp.modified } else { found.stamp.changed };
+        let noun = if found.family == Family::Lock { "lock" } else { "file" };
         let takers = self
             .processes
             .members
@@ -196,11 +197,11 @@ impl OwnerJudge<'_> {
                 Sign::Alive(format!("{} works on this run", self.describe(oldest.pid)))
             }
             Some(oldest) if !oldest.started_clearly_after(made) => Sign::Alive(format!(
-                "{} works on this run, and is older than it",
+                "{} works on this run, and started before the {noun} was made",
                 self.describe(oldest.pid)
             )),
             Some(oldest) => Sign::Missing(format!(
-                "pid {} is younger than it, and so not its owner",
+                "pid {} started after the {noun} was made, so it is not the owner",
                 oldest.pid
             )),
             None => {

@@ -70,7 +70,7 @@ pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
         if let Some(folder) = folders.0.iter().find(|folder| folder.lost_its_parent) {
             let parent = text::of_path(folder.path.parent()?);
             return Some(format!(
-                "bring back {parent}/, which is gone; until then the counters are the only record of it"
+                "bring back {parent}/ first: it is gone, and the counters are the only record of what it held"
             ));
         }
         if let Some(folder) = folders.0.iter().find(|folder| folder.is_outside) {

@@ -93,7 +93,7 @@ impl LeftoverVerdict {
             | Owner::Undecided(text)
             | Owner::Gone(text) => text.clone(),
             Owner::Possible(pids) => format!(
-                "it was claimed in the lifetime of a worker that names no item, as in a back-off (pid {})",
+                "a worker that was running when it was claimed shows no item, and may be backing off with this one (pid {})",
                 text::listed(pids)
             ),
         }

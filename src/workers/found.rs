@@ -85,7 +85,7 @@ pub(super) fn observed(
             Some(item) => note_work_on(system, &mut evidence, run, item, &log),
             None if processes.below(pid).all(|below| below.role == Role::Helper) => {
                 evidence.resting =
-                    Some("it names no item, as while it waits or backs off".to_owned())
+                    Some("it has no item, so it is waiting or backing off".to_owned())
             }
             None => {}
         }

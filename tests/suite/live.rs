@@ -142,7 +142,7 @@ fn a_younger_script_only_waits_for_a_lock() {
     let run = project.run("demo");
     run.lock(CLAIM_LOCK, 120);
     let mut waiter = Started::new(&mut run.script("claim.sh"));
-    until("the waiter", || run.health(&[]).out.contains("is younger than it"));
+    until("the waiter", || run.health(&[]).out.contains("started after the lock was made"));
     project.health(&["heal"]).exits(0);
     assert_eq!(waiter.finish(), 0);
 }
