@@ -20,6 +20,12 @@ const USUAL_RETRY_DELAY_MS: u64 = 100;
 
 /// Probes each target once, however many others depend on it.
 pub(crate) fn probe(graph: &Graph) -> Result<ProbeResults, Error> {
+    // A runtime cannot start on a thread that runs the caller's own.
+    let probed = std::thread::scope(|scope| scope.spawn(|| probe_on_this_thread(graph)).join());
+    probed.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn probe_on_this_thread(graph: &Graph) -> Result<ProbeResults, Error> {
     let work = async {
         let (net, end) = (&Net::new(graph.folder.clone()), Instant::now() + WHOLE_RUN);
         let probes =

@@ -374,3 +374,17 @@ fn a_probe_with_no_token_leaves_no_file() {
     probe(&project, targets).exits(4).says("mcp_login");
     assert!(!project.has("private"));
 }
+
+#[tokio::test]
+async fn the_library_probes_from_async_code_too() {
+    let (project, server) = (Project::new(), moody());
+    let targets = json!([target("http", &format!("{}/ok", server.url), json!({}))]);
+    project.write("health.yaml", json!({"version": 1, "targets": targets}).to_string());
+    let options = run_health::Options::from_config(project.root.join("health.yaml")).unwrap();
+    let report = run_health::Doctor::new(options)
+        .diagnose(&run_health::Run::open(project.run("demo").path).unwrap());
+    assert_eq!(
+        report.unwrap().check("dependencies").unwrap().status,
+        run_health::CheckStatus::Pass
+    );
+}
