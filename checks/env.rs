@@ -1,8 +1,9 @@
 //! A variable that the connector needs is unset or empty.
 
 use super::Check;
+use crate::base::Severity;
 use crate::layout::Layout;
-use crate::model::{Finding, Outcome, Severity, Snapshot, VariableNeed, codes};
+use crate::model::{Finding, Outcome, Snapshot, VariableNeed, codes};
 
 pub(super) struct Env;
 

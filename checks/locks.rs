@@ -1,9 +1,9 @@
 //! A lock has outlived its holder, or is held for very long.
 
 use super::{Check, Need, leftover};
-use crate::base::{text, time};
+use crate::base::{Severity, text, time};
 use crate::layout::{Family, Layout};
-use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Severity, Snapshot, codes};
+use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Snapshot, codes};
 
 pub(super) struct Locks;
 

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Check;
-use crate::base::text;
+use crate::base::{Severity, text};
 use crate::layout::{Layout, Stage};
-use crate::model::{Outcome, Severity, Snapshot, codes};
+use crate::model::{Outcome, Snapshot, codes};
 
 pub(super) struct ValidatorCoverage;
 

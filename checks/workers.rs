@@ -1,9 +1,9 @@
 //! A worker is stuck, or work is waiting and there is none.
 
 use super::{Check, Need};
-use crate::base::text;
+use crate::base::{Severity, text};
 use crate::layout::{Layout, Queue};
-use crate::model::{Activity, Finding, Outcome, Severity, Snapshot, WorkerRow, WorkerState, codes};
+use crate::model::{Activity, Finding, Outcome, Snapshot, WorkerRow, WorkerState, codes};
 
 pub(super) struct Workers;
 

@@ -11,19 +11,27 @@
 
 #![warn(missing_docs)]
 
+#[deny(clippy::disallowed_methods)]
 #[path = "../checks/mod.rs"]
 mod checks;
+#[deny(clippy::disallowed_methods)]
 #[path = "../repairs/mod.rs"]
 mod repairs;
 
+#[deny(clippy::disallowed_methods)]
 mod base;
 mod cli;
+#[deny(clippy::disallowed_methods)]
 mod doctor;
+#[deny(clippy::disallowed_methods)]
 mod judge;
+#[deny(clippy::disallowed_methods)]
 mod layout;
 #[cfg(feature = "network")]
 mod mcp;
+#[deny(clippy::disallowed_methods)]
 mod model;
+#[deny(clippy::disallowed_methods)]
 mod observe;
 mod probe;
 mod render;
@@ -34,7 +42,7 @@ mod sys;
 mod tests;
 mod workers;
 
-pub use base::Error;
+pub use base::{Error, Severity};
 pub use checks::Check;
 #[doc(hidden)]
 pub use cli::main;
@@ -42,5 +50,5 @@ pub use doctor::Doctor;
 pub use layout::Layout;
 pub use model::{
     CheckReport, CheckStatus, Finding, Options, Outcome, Progress, Repair, RepairOutcome,
-    RepairReport, Report, Run, Severity, Snapshot, Status, Summary,
+    RepairReport, Report, Run, Snapshot, Status, Summary,
 };

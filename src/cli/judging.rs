@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::target::Setup;
-use crate::base::Error;
 use crate::base::time::Period;
-use crate::model::{Options, Severity};
+use crate::base::{Error, Severity};
+use crate::model::Options;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Judging")]

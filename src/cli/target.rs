@@ -57,7 +57,7 @@ impl Setup {
         let run = doctor::find_run(&finder, wanted, super::Command::has_subcommand)?;
         if finder.lacks_marks(&run) {
             super::output::note(&format!(
-                "{} does not look like a {} run",
+                "{} lacks the marks of a {} run",
                 run.name(),
                 run.layout().name()
             ));

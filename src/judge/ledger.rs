@@ -2,6 +2,16 @@
 //!
 //! A counter's drift is its error once all moves under way have ended. Healthy moves leave it as
 //! it is, so each steady look narrows the same range. A range without 0 is a fault.
+//!
+//! For example, `topics_done` and the files of `topics/done`, where a release moves its file first:
+//!
+//! | Look | Recorded | Files | Releases at work | Recorded less files | Drift | All looks |
+//! |---|---|---|---|---|---|---|
+//! | 1 | 17 | 19 | 2 | -2 | -2 to 0 | -2 to 0: undecided |
+//! | 2 | 18 | 20 | 1 | -2 | -2 to -1 | -2 to -1: wrong |
+//!
+//! Each release at work may still add 1. Had the second look found 20 and 20 with no release at
+//! work, the range would have been 0 to 0, and the counter right.
 
 use std::collections::{HashMap, HashSet};
 

@@ -1,6 +1,6 @@
 //! The one function that says how a worker is. Pure.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use crate::base::time::{age, rounded};
 use crate::model::{Activity, Liveness, Options, Presence, WorkerFacts, WorkerState};
@@ -90,6 +90,8 @@ fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Acti
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::model::{Activity::*, CpuUse, Liveness::*};
 

@@ -6,8 +6,8 @@ use regex_lite::Regex;
 use serde::Deserialize;
 
 use super::{List, Pattern, RunPath};
+use crate::base::Severity;
 use crate::base::time::Period;
-use crate::model::Severity;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Family {

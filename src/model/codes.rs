@@ -1,6 +1,7 @@
 //! The codes of the built-in findings. The docs, `health explain` and `ignore` all read this table.
 
-use super::{Finding, Severity};
+use super::Finding;
+use crate::base::Severity;
 
 /// One kind of finding.
 #[derive(Debug, PartialEq, Eq)]

@@ -2,24 +2,11 @@
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::Leftover;
-use crate::base::text;
-
-/// How much a finding matters.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    /// A note, which leaves the check passed.
-    Info,
-    /// Something is wrong, and the run may still finish.
-    Warn,
-    /// The run cannot go on, or cannot be trusted.
-    Critical,
-}
+use crate::base::{Severity, text};
 
 /// One thing that is wrong with a run, or worth a note.
 #[derive(Debug, Clone, Serialize)]

@@ -31,7 +31,7 @@ pub(crate) use external_check::ExternalCheck;
 pub(crate) use facts::{ChangeFacts, Facts, OwnerFacts};
 pub(crate) use files::{FileFacts, PassedGate, Results, UnpairedFile, Validation};
 pub(crate) use finding::Action;
-pub use finding::{Finding, Outcome, Repair, Severity};
+pub use finding::{Finding, Outcome, Repair};
 pub(crate) use leftover::{Holder, Leftover, LeftoverVerdict, Owner};
 pub(crate) use log::RecentLog;
 pub use options::Options;

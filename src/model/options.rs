@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::ExternalCheck;
 use super::probe::Graph;
-use super::{ExternalCheck, Severity};
-use crate::base::time;
+use crate::base::{Severity, time};
 
 /// Choices for a [`Doctor`](crate::Doctor). Start from `Options::default()`.
 #[derive(Debug, Clone)]

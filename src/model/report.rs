@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Finding, Outcome, QueueState, Severity, Snapshot, WorkerRow, codes};
-use crate::base::text;
+use super::{Finding, Outcome, QueueState, Snapshot, WorkerRow, codes};
+use crate::base::{Severity, text};
 use crate::layout::Stage;
 
 pub(crate) const SCHEMA_VERSION: u32 = 1;

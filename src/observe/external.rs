@@ -5,8 +5,8 @@ use std::process::Command;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::base::{Error, ReadError, json, text};
-use crate::model::{Action, ExternalCheck, Finding, Outcome, Run, Severity};
+use crate::base::{Error, ReadError, Severity, json, text};
+use crate::model::{Action, ExternalCheck, Finding, Outcome, Run};
 use crate::sys::child;
 
 /// A finding in the report's own form. Only the first three fields are required.

@@ -1,8 +1,9 @@
 //! Annotations for GitHub Actions, one line each.
 
 use super::suite::Suite;
+use crate::base::Severity;
 use crate::base::text::escaped;
-use crate::model::{CheckStatus, Severity};
+use crate::model::CheckStatus;
 
 fn data(text: &str) -> String {
     text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")

@@ -1,9 +1,9 @@
 //! Reports and probes in the one shape that CI formats need.
 
 use crate::base::json::word;
-use crate::base::text;
+use crate::base::{Severity, text};
 use crate::model::probe::{Health, ProbeResults};
-use crate::model::{CheckStatus, Report, Severity};
+use crate::model::{CheckStatus, Report};
 
 pub(crate) struct Suite {
     pub name: String,

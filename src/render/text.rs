@@ -2,11 +2,9 @@
 
 use anstyle::{AnsiColor, Style};
 
-use crate::base::json;
 use crate::base::text::{MOST_LISTED, escaped, shortened};
-use crate::model::{
-    CheckReport, CheckStatus, Finding, RepairOutcome, RepairReport, Report, Severity,
-};
+use crate::base::{Severity, json};
+use crate::model::{CheckReport, CheckStatus, Finding, RepairOutcome, RepairReport, Report};
 
 pub(crate) const RED: Style = AnsiColor::Red.on_default().bold();
 pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
