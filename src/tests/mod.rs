@@ -1,3 +1,10 @@
-//! Tests of the crate as a whole.
+//! Tests that need no process and no sleep, and tests of the source itself.
 
+mod counters;
+mod layers;
+mod memory;
+mod owners;
+mod plan;
 mod published;
+mod repairs;
+mod tail;
