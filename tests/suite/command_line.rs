@@ -127,10 +127,10 @@ fn the_command_for_a_broken_sum_also_clears_the_lock_in_its_way() {
 fn heal_removes_stale_locks_and_nothing_else() {
     let project = Project::new();
     let run = project.run("demo").wrecked();
-    let mut expected = tree(&run.path);
+    let mut expected = pipeline_tree(&run.path);
     expected.retain(|path, _| !path.to_str().unwrap().contains("lock.d"));
     project.health(&["heal"]).exits(0).says("remove state.json.lock.d");
-    assert_eq!(tree(&run.path), expected);
+    assert_eq!(pipeline_tree(&run.path), expected);
     run.lock(STATE_LOCK, -3600);
     project.health(&["heal"]).exits(1).says("clock skew");
 }

@@ -5,24 +5,30 @@ use std::fs;
 use crate::support::*;
 
 fn journal_holds(run: &Run<'_>, text: &str) -> bool {
-    tree(&run.path.join(".health/journal")).values().flatten().any(|content| content.contains(text))
+    tree(&run.path.join(".health/journal"))
+        .into_values()
+        .filter_map(|(_, content)| content)
+        .any(|content| content.contains(text))
 }
 
 #[test]
 fn undo_reverses_moves_and_counters_but_not_locks_and_only_once() {
     let project = Project::new();
     let run = project.run("demo").wrecked();
-    let mut expected = tree(&run.path);
+    let mut expected = pipeline_tree(&run.path);
     run.fix(&[]).exits(0);
     assert!(journal_holds(&run, "half a state") && !run.has(".state.inc.Ab12Cd"));
     expected.retain(|path, _| !path.to_str().unwrap().contains("lock.d"));
-    expected.insert("run.log".into(), tree(&run.path)[std::path::Path::new("run.log")].clone());
+    expected.insert(
+        "run.log".into(),
+        pipeline_tree(&run.path)[std::path::Path::new("run.log")].clone(),
+    );
     // A heal in between has nothing that could be undone, and does not hide the fix.
     run.lock(CLAIM_LOCK, 120);
     project.health(&["heal"]).exits(0);
 
     project.health(&["undo", "--yes"]).exits(0);
-    assert_eq!(tree(&run.path), expected);
+    assert_eq!(pipeline_tree(&run.path), expected);
     project.health(&["undo", "--yes"]).exits(0).says("nothing to undo");
     project
         .health(&["undo", "--list"])

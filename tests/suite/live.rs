@@ -1,7 +1,6 @@
 //! Runs with the simulator's workers on them, and seeded kills of those workers.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
@@ -128,7 +127,9 @@ fn a_launcher_in_back_off_protects_what_it_may_own_and_no_more() {
     let project = Project::new();
     let (run, other) = (project.run("demo"), project.run("demo-2"));
     run.claim("T004__p2__seat-growth.md");
-    std::thread::sleep(Duration::from_millis(3500));
+    until_new_processes_are_younger_than(
+        &run.path.join("topics/in-progress/T004__p2__seat-growth.md"),
+    );
     other.claim("T004__p2__seat-growth.md");
     let _backing_off = (run.busy_worker(&[("SIM_AGENT", "fails")]), other.busy_worker(&[]));
     run.fix(&[]).exits(0);
@@ -156,8 +157,11 @@ fn a_suspended_script_keeps_its_lock_without_a_pid_file() {
     until("the claim", || !run.topics("in-progress").is_empty());
     claim.signal_group(Signal::SIGSTOP);
     std::fs::remove_dir(run.path.join(STATE_LOCK)).unwrap();
-    std::thread::sleep(Duration::from_secs(31));
-    project.health(&["heal"]).exits(0).says(&format!("pid {}", claim.pid()));
+    project.write("at-once.yaml", "{version: 1, thresholds: {lock_stale_after: 0s}}");
+    project
+        .health(&["heal", "--config", "at-once.yaml"])
+        .exits(0)
+        .says(&format!("pid {}", claim.pid()));
     assert!(run.has(CLAIM_LOCK));
 }
 
@@ -181,8 +185,12 @@ fn a_run_finishes_with_true_counters_after_any_kill() {
         let project = Project::new();
         let run = project.run(&format!("seed-{seed}")).with_more_topics(5);
         let (ids, seed_text) = (run.ids(), seed.to_string());
-        let workers = run.workers(3, &[("SIM_SEED", &seed_text), ("SIM_THINK", "0.05")]);
-        std::thread::sleep(Duration::from_millis(fastrand::Rng::with_seed(seed).u64(50..1500)));
+        let (steps, last) =
+            (run.path.with_extension("steps"), fastrand::Rng::with_seed(seed).usize(1..50));
+        let stop = [("SIM_STEPS", steps.to_str().unwrap()), ("SIM_STOP_AT", &last.to_string())];
+        let workers = run
+            .workers(3, &[&[("SIM_SEED", &*seed_text), ("SIM_THINK", "0.05")][..], &stop].concat());
+        until("the seeded step", || steps.metadata().is_ok_and(|file| file.len() >= last as u64));
         workers.iter().for_each(|worker| worker.signal_group(Signal::SIGSTOP));
         drop(workers);
         run.age_locks();
@@ -213,8 +221,7 @@ fn a_doctor_that_is_ended_while_it_holds_a_lock_leaves_none_for_long() {
         run.lock(STATE_LOCK, -30);
         let mut doctor = Started::new(&mut run.command(&["--fix", "--yes"]));
         until("its lock", || {
-            doctor.signal(Signal::SIGSTOP);
-            std::thread::sleep(Duration::from_millis(10));
+            doctor.suspend();
             let holds_it = run.has(CLAIM_LOCK);
             if !holds_it {
                 doctor.signal(Signal::SIGCONT);

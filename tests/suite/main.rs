@@ -15,6 +15,7 @@ mod probe_peers;
 #[cfg(feature = "network")]
 mod probes;
 mod random_damage;
+mod released;
 mod scenarios;
 #[cfg(feature = "network")]
 mod serve;

@@ -90,15 +90,21 @@ fn no_surface_pays_for_the_smoke_test_unasked() {
 fn watch_prints_a_line_for_each_change_and_ends_with_its_reader() {
     let project = Project::new();
     let run = project.run("demo");
+    project.write(
+        "count.yaml",
+        "{version: 1, checks: [{id: count, command: [sh, -c, 'printf . >>looks; echo []']}]}",
+    );
     let mut watch = Started::keeping_streams(
-        run.command(&["--watch", "--interval", "20ms"]).stdout(Stdio::piped()),
+        run.command(&["--watch", "--interval", "20ms", "--config", "count.yaml"])
+            .stdout(Stdio::piped()),
     );
     let mut lines = BufReader::new(watch.0.stdout.take().unwrap()).lines();
     let mut next_code = || {
         serde_json::from_str::<Value>(&lines.next().unwrap().unwrap()).unwrap()["exit_code"].clone()
     };
     assert_eq!(next_code(), 0);
-    std::thread::sleep(std::time::Duration::from_millis(300));
+    let looks = || std::fs::read(project.root.join("looks")).unwrap().len();
+    until("more looks with no change", || looks() > 3);
     let drift = run.read("state.json").replace("\"topics_total\": 5", "\"topics_total\": 6");
     run.write("next.json", drift);
     std::fs::rename(run.path.join("next.json"), run.path.join("state.json")).unwrap();

@@ -2,7 +2,6 @@
 //! or kills, a process that it did not start.
 
 use std::fs;
-use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -103,7 +102,7 @@ fn a_registered_worker_degrades_without_heartbeats_and_dies_with_its_process() {
     workers(&project, "heartbeat --id w").exits(4);
 
     workers(&project, "register --id silent --interval 1ms").exits(0);
-    std::thread::sleep(Duration::from_millis(10));
+    until("three missed beats", || workers(&project, "--id silent").code != 0);
     assert_eq!(
         workers(&project, "--id silent").exits(1).condition("silent"),
         "stopped unknown degraded"

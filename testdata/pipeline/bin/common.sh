@@ -5,11 +5,18 @@
 # SIM_THINK   the agent's working time, in seconds
 # SIM_OWE     the time between the agent's release and its own counter step
 # SIM_AGENT   "fails" sends the launcher into its back-off
+# SIM_STEPS   a file that counts the steps of all workers. From step SIM_STOP_AT on, each stops at its next
 set -eu
 bin=$(dirname "${BASH_SOURCE[0]}")
 RANDOM=$(( ${SIM_SEED:-0} + $(printf '%s' "${0##*/} ${1##*/} ${3:-}" | cksum | cut -d' ' -f1) % 30000 ))
 
-stumble() { sleep "0.0$((RANDOM % 3))$((RANDOM % 10))"; }
+count_step() {
+  [ -n "${SIM_STEPS:-}" ] || return 0
+  printf . >>"$SIM_STEPS"
+  (( $(wc -c <"$SIM_STEPS") < SIM_STOP_AT )) || kill -STOP 0
+}
+
+stumble() { count_step; sleep "0.0$((RANDOM % 3))$((RANDOM % 10))"; }
 
 step() { stumble; bash "$bin/state.sh" "$1" "$2" ".counters.$3"; }
 

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
 use walkdir::WalkDir;
+use walkdir::os::unix::MetadataExt;
 
 pub fn backdate(path: &Path, seconds: i64) {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap();
@@ -27,16 +28,19 @@ pub fn copy_tree(from: &Path, to: &Path) {
     }
 }
 
-/// Every entry outside the doctor's own folder, with the content of each small file.
-pub fn tree(root: &Path) -> BTreeMap<PathBuf, Option<String>> {
-    let entries =
-        WalkDir::new(root).into_iter().filter_entry(|entry| entry.file_name() != ".health");
-    let described = entries.map(Result::unwrap).map(|entry| {
-        let is_small_file =
-            entry.file_type().is_file() && entry.metadata().unwrap().len() < 1 << 20;
+/// Every entry with its mode, and with the content of each small file.
+pub fn tree(root: &Path) -> BTreeMap<PathBuf, (u32, Option<String>)> {
+    let described = WalkDir::new(root).into_iter().map(Result::unwrap).map(|entry| {
+        let metadata = entry.metadata().unwrap();
+        let is_small_file = metadata.is_file() && metadata.len() < 1 << 20;
         let content =
             is_small_file.then(|| fs::read(entry.path()).unwrap().escape_ascii().to_string());
-        (entry.path().strip_prefix(root).unwrap().to_owned(), content)
+        (entry.path().strip_prefix(root).unwrap().to_owned(), (metadata.mode(), content))
     });
     described.collect()
+}
+
+/// The same without the doctor's own folder, for a call that may write to the journal.
+pub fn pipeline_tree(root: &Path) -> BTreeMap<PathBuf, (u32, Option<String>)> {
+    tree(root).into_iter().filter(|(path, _)| path.iter().all(|part| part != ".health")).collect()
 }

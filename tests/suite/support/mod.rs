@@ -7,8 +7,8 @@ mod processes;
 pub mod web;
 
 pub use answer::Answer;
-pub use files::{backdate, copy_tree, tree};
-pub use processes::{Started, dead_pid, is_running, until};
+pub use files::{backdate, copy_tree, pipeline_tree, tree};
+pub use processes::{Started, dead_pid, is_running, until, until_new_processes_are_younger_than};
 
 use std::ffi::OsStr;
 use std::fs;
@@ -210,12 +210,12 @@ impl Run<'_> {
         (0..count).map(start).collect()
     }
 
-    /// Starts a worker, and waits until its claim is over.
+    /// Starts a worker, and waits until its agent thinks, or it backs off.
     pub fn busy_worker(&self, settings: &[(&str, &str)]) -> Started {
         let before = self.topics("in-progress").len();
         let worker = self.workers(1, &[&[("SIM_THINK", "120")], settings].concat()).remove(0);
         until("the claim", || self.topics("in-progress").len() > before && !self.has(CLAIM_LOCK));
-        std::thread::sleep(std::time::Duration::from_millis(500));
+        until("its long sleep", || worker.group().iter().any(|(name, _)| name == "sleep"));
         worker
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
+use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 /// Leads a process group, which is killed when this is dropped.
 pub struct Started(pub Child);
@@ -33,6 +34,30 @@ impl Started {
         let _ = killpg(Pid::from_raw(self.pid() as i32), signal);
     }
 
+    /// The processes of its group that have not ended, each with its name and status.
+    pub fn group(&self) -> Vec<(String, ProcessStatus)> {
+        let system = scan(ProcessesToUpdate::All);
+        let is_member = |pid: u32| {
+            nix::unistd::getpgid(Some(Pid::from_raw(pid as i32)))
+                == Ok(Pid::from_raw(self.pid() as i32))
+        };
+        let members =
+            system.processes().values().filter(|process| is_member(process.pid().as_u32()));
+        let members =
+            members.map(|process| (process.name().to_string_lossy().into(), process.status()));
+        members
+            .filter(|(_, status)| !matches!(status, ProcessStatus::Zombie | ProcessStatus::Dead))
+            .collect()
+    }
+
+    /// Stops it, but not its children, and waits until that has taken effect.
+    pub fn suspend(&self) {
+        self.signal(Signal::SIGSTOP);
+        until("it to stop", || {
+            self.group().iter().any(|(_, status)| *status == ProcessStatus::Stop)
+        });
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.0.try_wait().unwrap().is_none()
     }
@@ -51,8 +76,24 @@ impl Drop for Started {
         self.signal_group(Signal::SIGKILL);
         let _ = self.0.wait();
         // Its children take a moment longer to leave the process table.
-        std::thread::sleep(Duration::from_millis(50));
+        until("its group to end", || self.group().is_empty());
     }
+}
+
+fn scan(which: ProcessesToUpdate<'_>) -> System {
+    let mut system = System::new().unwrap();
+    system.refresh_processes_specifics(which, true, ProcessRefreshKind::nothing().without_tasks());
+    system
+}
+
+/// Waits until the process table shows a new process as clearly younger than the last change of `path`.
+pub fn until_new_processes_are_younger_than(path: &std::path::Path) {
+    let changed = std::os::unix::fs::MetadataExt::ctime(&path.metadata().unwrap()) as u64;
+    until("a later start time", || {
+        let fresh = Started::new(Command::new("sleep").arg("600"));
+        let pid = sysinfo::Pid::from_u32(fresh.pid());
+        scan(ProcessesToUpdate::Some(&[pid])).process(pid).unwrap().start_time() > changed + 1
+    });
 }
 
 pub fn dead_pid() -> u32 {
@@ -63,10 +104,9 @@ pub fn dead_pid() -> u32 {
 
 /// A zombie is not running.
 pub fn is_running(pid: u32) -> bool {
-    let mut system = sysinfo::System::new().unwrap();
     let pid = sysinfo::Pid::from_u32(pid);
-    system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), true);
-    system.process(pid).is_some_and(|process| process.status() != sysinfo::ProcessStatus::Zombie)
+    let system = scan(ProcessesToUpdate::Some(&[pid]));
+    system.process(pid).is_some_and(|process| process.status() != ProcessStatus::Zombie)
 }
 
 /// The limit only ends a test that hangs.

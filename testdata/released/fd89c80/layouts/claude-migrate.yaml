@@ -1,0 +1,137 @@
+version: 1
+name: claude-migrate
+description: Chats on their way to another account, in a queue of units and one of seeds
+
+recognise:
+  under: .planning/claude-migrate
+  any: [units/pending, units/in-progress, units/done, seed/pending, source-connector.md, sink-connector.md]
+
+state:
+  file: state.json
+  lock: state.json.lock.d
+  checkpoints: checkpoints/*.json
+  step: current_step
+  required:
+    {run: string, current_step: string, status: string, input: object, output: object,
+     profile: object, gates: object, decisions: object, counters: object}
+
+log:
+  file: run.log
+  item_field: item
+  releases: [done, failed, requeue, requeue-from-done]
+
+queues:
+  - noun: unit
+    items: "*.md"
+    id_ends_at: [__, .]
+    pending: units/pending
+    in_progress: units/in-progress
+    done: units/done
+    failed: units/failed
+    other: units/dropped
+    lock: units/.claim.lock.d
+    parked: [.release-tmp., .requeue-tmp.]
+    retry_tag: __retry-{epoch}-orphaned
+    takes: U*.md
+    refuses: ["*[!A-Za-z0-9_.-]*", "*[Pp]hase*", "*[Ii]gnore*"]
+    refuses_symlinks: true
+    longest_name: 200
+    worked_when: {current_step: [preflight, distill]}
+    start: bash {plugin}/bin/launch-worker.sh {run} {step}
+  - noun: seed
+    items: "*.json"
+    id_ends_at: [__, .]
+    pending: seed/pending
+    in_progress: seed/in-progress
+    done: seed/done
+    failed: seed/failed
+    lock: seed/.claim.lock.d
+    parked: [.release-tmp.]
+    takes: U*.json
+    refuses_symlinks: true
+
+locks:
+  - path: state.json.lock.d
+    owner: {pid_file: holder.pid, workers: [state]}
+    repair: remove
+  - path: [units/.claim.lock.d, seed/.claim.lock.d]
+    owner: {pid_file: holder.pid, workers: [claim]}
+    repair: remove
+  # An interactive agent holds this while it works in a browser, and no command line shows that.
+  - path: project/*/.create.lock.d
+    owner: {pid_file: holder.pid}
+    stale_after: 10m
+    advice: >-
+      if no migration is running, see whether the project exists in the other account,
+      then remove {path} and run /claude-migrate:resume
+
+claims:
+  - path: units/in-progress/*.md
+    repair: requeue
+  # No process names a seed, so its age counts from its claim or its last change.
+  - path: seed/in-progress/*.json
+    clock: ctime
+    advice: run /claude-migrate:resume, which looks for the remote chat first; a requeue could create it twice
+
+drafts:
+  - path: [".state.inc.??????", ".state.dec.??????", ".state.set.??????", ".state.checkpoint.??????"]
+    owner: {workers: [state]}
+    stale_after: 0s
+    repair: set-aside
+
+# The distill step sends the units through the same folders again, so they confirm the preflight
+# counters only during preflight.
+counters:
+  - name: chats_total
+    files: [units/pending, units/in-progress, units/done, units/failed, units/dropped]
+    when: &preflight {current_step: preflight}
+  - {name: preflight_pending, files: units/pending, when: *preflight}
+  - {name: preflight_in_progress, files: units/in-progress, when: *preflight}
+  - {name: preflight_done, files: [units/done, units/dropped], when: *preflight}
+  - {name: preflight_failed, files: units/failed, when: *preflight}
+  - name: seed_pending
+    files: seed/pending
+    when: &seeding {output.mode: auto, current_step: [apply, finalize, done]}
+    advice: &by-hand once no migration is running, set it with the plugin's bin/state.sh
+  - {name: seed_in_progress, files: seed/in-progress, when: *seeding, advice: *by-hand}
+  - {name: seed_done, files: seed/done, when: *seeding, advice: *by-hand}
+  - {name: seed_failed, files: seed/failed, when: *seeding, advice: *by-hand}
+
+# Each sum is left out in the steps that fill its counters one by one.
+sums:
+  - total: chats_total
+    parts: [preflight_pending, preflight_in_progress, preflight_done, preflight_failed]
+    unless: {current_step: split}
+  - total: kept
+    parts: [distill_pending, distill_in_progress, distill_done, distill_failed]
+    unless: {current_step: filter-gate}
+  - total: kept
+    parts: [seeded_units, doc_only_units]
+    unless: {current_step: [filter-gate, distill]}
+  - total: seeded_units
+    parts: [seed_pending, seed_in_progress, seed_done, seed_failed]
+    when: {output.mode: auto}
+    unless: {current_step: [distill, synthesize, build-page, verify-gate, ready, pre-apply-gate]}
+  - total: projects_total
+    parts: [projects_pending, projects_created]
+    unless: {current_step: split}
+
+workers:
+  - {name: launcher, role: launcher, script: launch-worker.sh}
+  - name: agent
+    role: agent
+    argument: <<UNIT_PATH_BEGIN>>{path}<<UNIT_PATH_END>>
+    raises: [preflight_done, distill_done]
+    lowers: [distill_pending, distill_in_progress]
+  - name: claim
+    role: claimer
+    script: claim.sh
+    raises: [preflight_in_progress, seed_in_progress]
+    lowers: [preflight_pending, seed_pending]
+  - name: release
+    role: mover
+    script: release.sh
+    raises: [preflight_done, preflight_failed, preflight_pending, seed_done, seed_failed, seed_pending]
+    lowers: [preflight_in_progress, seed_in_progress]
+  - {name: requeue, role: mover, script: requeue.sh}
+  - {name: state, role: writer, script: state.sh}

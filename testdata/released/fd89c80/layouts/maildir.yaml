@@ -1,0 +1,15 @@
+version: 1
+name: maildir
+description: A Maildir, whose tmp/ keeps what killed deliveries left
+
+recognise:
+  all: [tmp, new, cur]
+
+drafts:
+  - path: tmp/*
+    type: file
+    owner:
+      pid_in_name: '^\d+\.M\d+P(?<pid>\d+)[^.]*\.(?<host>[^,:]+)'
+    clock: atime
+    stale_after: 36h
+    repair: set-aside
