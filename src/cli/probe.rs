@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::format::Formats;
+use crate::base::Error;
 use crate::base::time::Period;
-use crate::base::{Error, text};
 use crate::doctor;
 use crate::model::probe::Graph;
 use crate::model::probe::target::Target;
@@ -89,6 +89,7 @@ impl Login {
     #[cfg(feature = "network")]
     pub fn run(&self) -> Result<u8, Error> {
         use super::output;
+        use crate::base::text;
         let show = |url: &str| {
             drop(output::print_plain(&format!(
                 "Open this address in a browser on this machine:\n{url}\n"

@@ -11,7 +11,7 @@ use crate::layout::List;
 use crate::model::probe::Graph;
 use crate::model::probe::target::Target;
 use crate::model::{ExternalCheck, Options, codes};
-use crate::sys::read;
+use crate::sys::{FileKind, read, real};
 
 const VERSION: u32 = 1;
 
@@ -96,7 +96,7 @@ impl Config {
             ids.push(check.id.clone());
             check.folder = path.parent().unwrap_or(path).to_owned();
             check.words = match &check.command[..] {
-                [line] if !check.folder.join(line).is_file() => {
+                [line] if !real().is(FileKind::File, &check.folder.join(line)) => {
                     shlex::split(line).unwrap_or_default()
                 }
                 words => words.to_vec(),

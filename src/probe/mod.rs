@@ -13,6 +13,8 @@ pub(crate) mod oauth;
 pub(crate) use engine::probe;
 
 #[cfg(not(feature = "network"))]
-pub(crate) fn probe(_: &Graph) -> Result<ProbeResults, Error> {
-    Err(Error::without_network())
+pub(crate) fn probe(
+    _: &crate::model::probe::Graph,
+) -> Result<crate::model::probe::ProbeResults, crate::base::Error> {
+    Err(crate::base::Error::without_network())
 }

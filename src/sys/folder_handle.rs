@@ -1,14 +1,13 @@
 //! Writes through one open folder, so that no symlink that is swapped in can lead out of it.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions};
 use walkdir::WalkDir;
 
-use super::stat::Ownership;
 use super::write::is_unsupported;
 use super::{Access, Durability, Existing, FileKind, FileLock, Removal, Stat, Writer};
 use crate::base::ReadError;
@@ -162,6 +161,8 @@ fn finish(file: &File, durability: Durability) -> io::Result<()> {
 #[cfg(unix)]
 fn give_access(file: &File, parent: &Dir, access: Access) -> io::Result<()> {
     use std::os::unix::fs::{PermissionsExt, fchown};
+
+    use super::stat::Ownership;
     let ownership = |stat: Stat| stat.ownership.expect("files have owners here");
     let current = ownership(file.metadata()?.into());
     let give_to =
@@ -173,7 +174,7 @@ fn give_access(file: &File, parent: &Dir, access: Access) -> io::Result<()> {
         give_to(ownership(like)).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot keep its owner: {error}"))
         })?;
-        return file.set_permissions(fs::Permissions::from_mode(ownership(like).mode));
+        return file.set_permissions(std::fs::Permissions::from_mode(ownership(like).mode));
     }
     // So a repair by root locks nobody out. Other users cannot give files away, and need not.
     let _ = give_to(ownership(parent.dir_metadata()?.into()));

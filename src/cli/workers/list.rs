@@ -64,7 +64,7 @@ pub(super) fn print(
         actions: &'a [WorkerAction],
     }
 
-    style.print(&Document { listing, actions: actions }, || {
+    style.print(&Document { listing, actions }, || {
         let actions = actions.iter().map(|action| {
             format!(
                 "[{}] {}: {}\n",

@@ -83,14 +83,14 @@ impl Graph {
             if let Some(id) = target.reference.take() {
                 if target != Target::default() {
                     return Err(Invalid::new(
-                        format!("{place}"),
+                        place,
                         "beside `ref` there can only be `critical` and `relationship`",
                     ));
                 }
                 edge.reference = Some((id, place));
             } else {
                 if let Some((key, rule)) = target.fault() {
-                    return Err(Invalid::new(format!("{place}.{key}"), format!("{rule}")));
+                    return Err(Invalid::new(format!("{place}.{key}"), rule));
                 }
                 if let Some(first) = self
                     .nodes
@@ -132,13 +132,13 @@ impl Graph {
                     .chain([&edge.to])
                     .map(|node| &self.nodes[*node].target.name);
                 return Err(Invalid::new(
-                    format!("{place}"),
+                    place,
                     format!("a cycle: {}", text::joined(names, " → ")),
                 ));
             }
             if above.len() >= DEEPEST || *shown > MOST_SHOWN {
                 return Err(Invalid::new(
-                    format!("{place}"),
+                    place,
                     format!(
                         "the limits are a depth of {DEEPEST}, and {MOST_SHOWN} targets with each `ref` written out"
                     ),

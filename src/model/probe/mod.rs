@@ -2,7 +2,7 @@
 
 #![cfg_attr(
     not(feature = "network"),
-    allow(dead_code, reason = "a configuration is still read in full")
+    allow(dead_code, unused_imports, reason = "a configuration is still read in full")
 )]
 
 mod graph;
