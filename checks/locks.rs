@@ -1,5 +1,7 @@
 //! A lock has outlived its holder, or is held for very long.
 
+use std::time::Duration;
+
 use super::{Check, Need, leftover};
 use crate::base::{Severity, text, time};
 use crate::layout::{Family, Layout};
@@ -22,7 +24,7 @@ impl Check for Locks {
          critical after 10 min.\n\
          Why it matters: a killed worker cannot drop its lock, and every other worker then gives up.\n\
          Repair: `--fix` and `health heal` remove a stale lock. One with a live holder, or dated in \
-         the future, is only reported."
+         the future, is only reported. `health heal --break PATH` removes one that cannot be judged."
     }
 
     fn applies_to(&self, layout: &Layout) -> bool {
@@ -36,8 +38,12 @@ impl Check for Locks {
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome = leftover::searched(snapshot, Family::Lock);
         for lock in snapshot.leftovers(Family::Lock) {
-            if let (Owner::Undecided(cause), true) = (&lock.owner, lock.age >= lock.stale_after) {
-                outcome.leave_undecided(format!("{}: {cause}", text::of_path(&lock.found.path)));
+            if lock.is_undecided() {
+                outcome.leave_undecided(format!(
+                    "{}: {}",
+                    text::of_path(&lock.found.path),
+                    lock.evidence()
+                ));
             }
             outcome.findings.extend(finding(snapshot, lock));
         }
@@ -47,46 +53,82 @@ impl Check for Locks {
 
 fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
     let (path, age) = (text::of_path(&lock.found.path), time::rounded(lock.age));
-    let is_critical = lock.age >= lock.critical_after;
+    let (rule, is_critical) =
+        (lock.found.rule(snapshot.layout())?, lock.age >= lock.critical_after);
+    let about = |code, message| leftover::about(lock, code, message);
+    let or_break = |finding: Finding, advice: &str| {
+        finding.advice_to_run(advice, break_command(snapshot, lock))
+    };
+    let if_sure = "if you know that its holder is gone, break it";
+    let wait = |until: Duration| {
+        time::rounded(Duration::from_secs(until.saturating_sub(lock.age).as_secs() + 1))
+    };
+    let held = format!("{path} has been held for {age}");
     if let Some(ahead) = lock.ahead {
         let message = format!("{path} is dated {} into the future", time::rounded(ahead));
-        let advice = "correct the clock skew between this host and the one that made the lock; \
-                      remove the lock by hand if no worker is running";
-        return Some(leftover::about(lock, codes::LOCK_FROM_FUTURE, message).advice(advice));
+        let advice = "correct the clock skew between this host and the one that made the lock; if no worker is running, break it";
+        return Some(or_break(about(codes::LOCK_FROM_FUTURE, message), advice));
     }
-    if lock.is_abandoned() {
-        let mut finding =
-            leftover::about(lock, codes::STALE_LOCK, format!("stale lock: {path} is {age} old"));
-        if is_critical {
-            finding.severity = Severity::Critical;
+    Some(match lock.owner {
+        _ if lock.is_stale() => {
+            let mut finding = about(codes::STALE_LOCK, format!("stale lock: {path} is {age} old"));
+            if is_critical {
+                finding.severity = Severity::Critical;
+            }
+            let finding = leftover::with_repair(
+                snapshot,
+                lock,
+                finding,
+                Action::RemoveLock(lock.found.clone()),
+                format!("remove {path}"),
+            );
+            if finding.action.is_none() || lock.is_abandoned() {
+                return Some(finding);
+            }
+            let advice = format!(
+                "its holder may only be busy, so `--fix` waits {} more; {if_sure}",
+                wait(lock.repair_after)
+            );
+            or_break(Finding { action: None, ..finding }, &advice)
         }
-        let action = Action::RemoveLock(lock.found.clone());
-        return Some(leftover::with_repair(
-            snapshot,
-            lock,
-            finding,
-            action,
-            format!("remove {path}"),
-        ));
-    }
-    let held = format!("{path} has been held for {age}");
-    match lock.owner {
-        Owner::Live(_) if lock.found.rule(snapshot.layout())?.long_lived => None,
-        Owner::Live(_) if is_critical => {
-            let advice =
-                "look at the holder: resume it if it is stopped, or end it and run `health heal`";
-            Some(leftover::about(lock, codes::LOCK_HELD_TOO_LONG, held).advice(advice))
+        _ if lock.is_undecided() => or_break(
+            about(codes::LOCK_UNDECIDED, format!("{held}, and its holder cannot be judged")),
+            if_sure,
+        ),
+        Owner::Live(_) | Owner::LiveUntied(_) if rule.long_lived => return None,
+        Owner::Live(_) if is_critical => about(codes::LOCK_HELD_TOO_LONG, held).advice(
+            "look at the holder: resume it if it is stopped, or end it and run `health heal`",
+        ),
+        Owner::LiveUntied(_) if is_critical => or_break(
+            about(codes::LOCK_HELD_TOO_LONG, held),
+            &format!("that pid may belong to an unrelated process; {if_sure}"),
+        ),
+        Owner::Live(_) | Owner::LiveUntied(_) if lock.age >= lock.stale_after => {
+            about(codes::LOCK_HELD, held)
         }
-        Owner::Live(_) if lock.age >= lock.stale_after => {
-            Some(leftover::about(lock, codes::LOCK_HELD, held))
+        Owner::Unseen(_) if lock.age >= rule.stale_after(Family::Lock) => or_break(
+            about(
+                codes::LOCK_UNVERIFIED,
+                format!("{held}, and is kept until it is {} old", time::rounded(lock.stale_after)),
+            ),
+            if_sure,
+        ),
+        // A lock that never names its holder has none at the best of times.
+        Owner::Unrecorded if rule.owner.pid_file.is_none() => return None,
+        Owner::Gone(_) | Owner::Unseen(_) | Owner::Unrecorded => {
+            let message = format!(
+                "{path} shows no holder, but is only {age} old; it can go in {}",
+                wait(lock.stale_after.max(lock.repair_after))
+            );
+            about(codes::LOCK_YOUNG, message)
         }
-        Owner::Unseen(_)
-            if lock.age >= lock.found.rule(snapshot.layout())?.stale_after(Family::Lock) =>
-        {
-            let message =
-                format!("{held}, and is kept until it is {} old", time::rounded(lock.stale_after));
-            Some(leftover::about(lock, codes::LOCK_UNVERIFIED, message))
-        }
-        _ => None,
-    }
+        _ => return None,
+    })
+}
+
+fn break_command(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<String> {
+    lock.found.path.to_str()?;
+    let path = text::of_path(&lock.found.path);
+    let path = if path.starts_with('-') { format!("./{path}") } else { path };
+    snapshot.run.command(&["heal"], &["--break".to_owned(), path])
 }

@@ -58,8 +58,25 @@ impl Check for Orphans {
                     possible_owners.extend(pids);
                     doubtful.push(claim);
                 }
-                Owner::Undecided(cause) if claim.age >= claim.stale_after => {
-                    outcome.leave_undecided(format!("{path} may be an orphan, but {cause}"));
+                _ if claim.is_undecided() => {
+                    outcome.leave_undecided(format!(
+                        "{path} may be an orphan, but {}",
+                        claim.evidence()
+                    ));
+                    if let Owner::UndecidedRecord { worker, .. } = &claim.owner {
+                        let forget = snapshot
+                            .run
+                            .command(&["workers", "forget", "--run"], &[format!("--id={worker}")]);
+                        let note = leftover::about(
+                            claim,
+                            codes::ITEM_UNDECIDED,
+                            format!("{path} is {age} old, and its owner cannot be judged"),
+                        );
+                        outcome.add(note.advice_to_run(
+                            "if you know that this worker is gone, forget it",
+                            forget,
+                        ));
+                    }
                 }
                 _ => {}
             }

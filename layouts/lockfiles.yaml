@@ -12,11 +12,12 @@ locks:
     long_lived: true
     stale_after: 0s
     repair: remove
-  # proper-lockfile renews the mtime every 5 s.
+  # proper-lockfile renews the mtime every 5 s, but not while its holder is busy.
   - path: *anywhere
     type: folder
     content: empty
     stale_after: 10s
+    repair_after: 10m
     repair: remove
   - path: *anywhere
     type: file

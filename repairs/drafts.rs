@@ -3,13 +3,10 @@
 use super::Repairer;
 use super::journal::Change;
 use super::outcome::{NotApplied, failure_at};
-use crate::model::LeftoverVerdict;
+use crate::judge::OwnerGone;
 
-pub(super) fn clear(
-    repairer: &mut Repairer<'_>,
-    draft: &LeftoverVerdict,
-) -> Result<(), NotApplied> {
-    let (found, evidence) = (&draft.found, draft.evidence());
+pub(super) fn clear(repairer: &mut Repairer<'_>, draft: &OwnerGone) -> Result<(), NotApplied> {
+    let (found, evidence) = (draft.found(), draft.evidence());
     let path = found.path.clone().into();
     let (change, target) = if found.own_name.is_some() {
         let to = found.own_path().into();

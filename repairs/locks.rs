@@ -7,16 +7,13 @@ use super::Repairer;
 use super::journal::Change;
 use super::outcome::{NotApplied, failure_at};
 use super::run_folder::RunFolder;
-use crate::base::time;
-use crate::model::{Leftover, LeftoverVerdict};
+use crate::judge::OwnerGone;
+use crate::model::Leftover;
 use crate::observe::DOCTOR_MARK;
 use crate::sys::{FileKind, Removal, Stamp};
 
-pub(super) fn remove(
-    repairer: &mut Repairer<'_>,
-    lock: &LeftoverVerdict,
-) -> Result<(), NotApplied> {
-    let found = &lock.found;
+pub(super) fn remove(repairer: &mut Repairer<'_>, lock: &OwnerGone) -> Result<(), NotApplied> {
+    let found = lock.found();
     let rule = found.rule(repairer.layout());
     if rule.is_none_or(|rule| rule.journal != Some(false)) {
         match move_to_journal(repairer, lock) {
@@ -32,17 +29,17 @@ pub(super) fn remove(
 }
 
 /// One rename takes it with all that it holds, and can be taken back.
-fn move_to_journal(repairer: &mut Repairer<'_>, lock: &LeftoverVerdict) -> Result<(), NotApplied> {
-    let (found, kept) = (&lock.found, repairer.journal.place_to_keep(lock.found.name())?);
+fn move_to_journal(repairer: &mut Repairer<'_>, lock: &OwnerGone) -> Result<(), NotApplied> {
+    let (found, kept) = (lock.found(), repairer.journal.place_to_keep(lock.found().name())?);
     repairer.journal.record([Change::RemoveLock {
         path: found.path.clone().into(),
         kept: kept.name,
-        evidence: format!("{}; it was {} old", lock.evidence(), time::rounded(lock.age)),
+        evidence: lock.evidence(),
     }])?;
     repairer.confirm_unchanged(found)?;
     repairer.folder.move_entry(&found.path, &kept.path).map_err(failure_at(&found.path))?;
     let is_the_judged =
-        |moved: &Stamp| (moved.inode, moved.modified) == (found.stamp.inode, found.stamp.modified);
+        |moved: &Stamp| (moved.id, moved.modified) == (found.stamp.id, found.stamp.modified);
     if repairer.folder.stamp(&kept.path).as_ref().is_none_or(is_the_judged) {
         return Ok(());
     }

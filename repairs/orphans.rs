@@ -8,7 +8,8 @@ use super::outcome::{Applied, NotApplied, failure_at};
 use super::pipeline_locks::{self, PipelineLocks};
 use super::{Repairer, state_file};
 use crate::base::{json, text, time};
-use crate::model::{Leftover, LeftoverVerdict};
+use crate::judge::OwnerGone;
+use crate::model::Leftover;
 use crate::observe::{Scope, state};
 use crate::sys::{Access, Durability};
 
@@ -18,7 +19,7 @@ const BATCH: usize = 1000;
 struct Move<'a> {
     /// Its place among the targets.
     place: usize,
-    orphan: &'a LeftoverVerdict,
+    orphan: &'a OwnerGone,
     to: PathBuf,
 }
 
@@ -36,12 +37,12 @@ pub(super) fn requeue(repairer: &mut Repairer<'_>, targets: &[Leftover]) -> Vec<
         .enumerate()
         .filter_map(|(place, verdict)| Some((place, verdict.as_ref().ok()?)))
     {
-        let from = orphan.found.folder();
+        let from = orphan.found().folder();
         let queue = layout.queue_of(from).map(|(index, _)| &layout.queues[index]);
         let (queue, pending) = queue
             .and_then(|queue| Some((queue, queue.pending.as_ref()?.path())))
             .expect("the layout was validated");
-        let to = pending.join(queue.requeued_name(orphan.found.name(), epoch));
+        let to = pending.join(queue.requeued_name(orphan.found().name(), epoch));
         by_route.entry((from, pending)).or_default().push(Move { place, orphan, to });
     }
     for (route, moves) in by_route {
@@ -74,19 +75,15 @@ fn move_batch(
 ) -> Result<(), NotApplied> {
     repairer.folder.stay_inside(to)?;
     repairer.journal.record(batch.iter().map(|planned| Change::Move {
-        from: planned.orphan.found.path.clone().into(),
+        from: planned.orphan.found().path.clone().into(),
         to: planned.to.clone().into(),
-        evidence: format!(
-            "{}; it was {} old",
-            planned.orphan.evidence(),
-            time::rounded(planned.orphan.age)
-        ),
+        evidence: planned.orphan.evidence(),
     }))?;
     repairer.folder.ensure_folder(to, Access::Usual)?;
     let locks = PipelineLocks::take(&repairer.folder)?;
     let mut moved = Vec::new();
     for planned in batch {
-        let found = &planned.orphan.found;
+        let found = planned.orphan.found();
         let rename = || {
             repairer.folder.move_entry(&found.path, &planned.to).map_err(failure_at(&planned.to))
         };
@@ -99,10 +96,10 @@ fn move_batch(
     let counted = synced.and_then(|()| shift_counters(repairer, from, to, moved.len() as i64));
     drop(locks);
     if let Err(stop) = log(repairer, &moved) {
-        for planned in batch.iter().filter(|planned| moved.contains(&&planned.orphan.found)) {
+        for planned in batch.iter().filter(|planned| moved.contains(&planned.orphan.found())) {
             results[planned.place] = Ok(Some(format!(
                 "move {} back, with no line in the log ({stop})",
-                text::of_path(&planned.orphan.found.path)
+                text::of_path(&planned.orphan.found().path)
             )));
         }
     }

@@ -12,7 +12,7 @@ use super::run_folder::{OwnDraft, RunFolder};
 use crate::base::text;
 use crate::layout::{Family, RunPath};
 use crate::observe::DOCTOR_MARK;
-use crate::sys::{Access, Durability, Existing, FileKind, interrupt, write};
+use crate::sys::{Access, Durability, Existing, FileId, FileKind, interrupt, write};
 
 /// How long a repair looks for its moment.
 pub(super) const LOCK_WAIT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -83,8 +83,8 @@ struct Lock<'a> {
     /// Where it waits while it is not taken.
     spare: OwnDraft<'a>,
     pid_file: &'a Path,
-    /// The inode of the folder, while it is taken.
-    taken: Option<u64>,
+    /// Which folder it is, while it is taken.
+    taken: Option<FileId>,
 }
 
 impl<'a> Lock<'a> {
@@ -119,7 +119,7 @@ impl<'a> Lock<'a> {
     }
 
     fn note_taken(&mut self) {
-        self.taken = Some(self.folder.stamp(self.path).map_or(0, |stamp| stamp.inode));
+        self.taken = Some(self.folder.stamp(self.path).map(|stamp| stamp.id).unwrap_or_default());
     }
 
     fn try_take(&mut self) -> io::Result<bool> {
@@ -151,7 +151,7 @@ impl<'a> Lock<'a> {
     fn release(&mut self) {
         let (folder, taken) = (&self.folder, self.taken.take());
         // Someone may have cleared it while this doctor was suspended, and a worker taken it since.
-        let is_ours = taken.is_some() && taken == folder.stamp(self.path).map(|stamp| stamp.inode);
+        let is_ours = taken.is_some() && taken == folder.stamp(self.path).map(|stamp| stamp.id);
         let is_named = folder.has(&self.path.join(DOCTOR_MARK));
         let was_renamed = !folder.has(&self.spare.path);
         let move_back =

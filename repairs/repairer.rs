@@ -2,13 +2,13 @@
 
 use super::doctor_lock::DoctorLock;
 use super::journal::{Journal, Occasion};
-use super::outcome::{Applied, NotApplied};
+use super::outcome::{Applied, NotApplied, failure_at};
 use super::run_folder::RunFolder;
 use super::{Phase, Step, command, counters, drafts, locks, orphans, plan};
-use crate::base::Error;
-use crate::judge::OwnerJudge;
+use crate::base::{Error, text};
+use crate::judge::{OwnerGone, OwnerJudge};
 use crate::layout::Layout;
-use crate::model::{Leftover, LeftoverVerdict, OwnerFacts, RepairOutcome, RepairReport};
+use crate::model::{Action, Leftover, OwnerFacts, RepairOutcome, RepairReport};
 use crate::observe::{Observer, Scope, look_again};
 use crate::sys::interrupt;
 
@@ -52,41 +52,69 @@ impl<'a> Repairer<'a> {
         self.folder.run.layout()
     }
 
-    /// For each, its verdict if it is still the same entry and still has no owner.
-    pub(super) fn judge_again(
+    /// Gives `decide` the judge of a fresh scan, and all the leftovers of the run.
+    fn with_judge<T>(
         &self,
         targets: &[Leftover],
         scope: Scope,
-    ) -> Vec<Result<LeftoverVerdict, NotApplied>> {
+        decide: impl FnOnce(OwnerJudge<'_>, &[Leftover]) -> T,
+    ) -> T {
         let Observer { options, environment, holds_doctor_lock, .. } = &self.observer;
         let (queue_state, processes) = (self.observer.read(scope), &self.observer.scan());
         let facts = &OwnerFacts {
             other_doctor: !holds_doctor_lock,
             ..self.observer.owner_facts(&queue_state, targets, processes)
         };
-        let verdicts = OwnerJudge { layout: self.layout(), options, environment, processes, facts }
-            .judge(targets);
-        let confirm = |judged: LeftoverVerdict| {
-            self.confirm_unchanged(&judged.found)?;
-            judged.is_abandoned().then_some(judged).ok_or(NotApplied::NotNeeded)
+        decide(
+            OwnerJudge { layout: self.layout(), options, environment, processes, facts },
+            &queue_state.leftovers,
+        )
+    }
+
+    /// For each, the proof if it is still the same entry and still has no owner.
+    pub(super) fn judge_again(
+        &self,
+        targets: &[Leftover],
+        scope: Scope,
+    ) -> Vec<Result<OwnerGone, NotApplied>> {
+        let proofs = self.with_judge(targets, scope, |judge, all| judge.prove_gone(targets, all));
+        let confirm = |proof: Option<OwnerGone>| {
+            let proof = proof.ok_or(NotApplied::NotNeeded)?;
+            self.confirm_unchanged(proof.found()).map(|()| proof)
         };
-        verdicts.into_iter().map(confirm).collect()
+        proofs.into_iter().map(confirm).collect()
+    }
+
+    /// Removes one lock on the operator's word. `Error::Refused` means that it has a live holder.
+    pub fn break_lock(&mut self, lock: &Leftover) -> Result<RepairReport, Error> {
+        let _deferral = interrupt::Deferral::begin();
+        let proof = self.with_judge(std::slice::from_ref(lock), Scope::Locks, |judge, _| {
+            judge.take_operators_word(lock)
+        })?;
+        let description = format!("break {}", text::of_path(&lock.path));
+        let step = Step { action: Action::RemoveLock(lock.clone()), description };
+        Ok(report(&step, locks::remove(self, &proof).map(|()| None)))
     }
 
     pub(super) fn confirm_unchanged(&self, found: &Leftover) -> Result<(), NotApplied> {
         let now = look_again(self.folder.system, self.folder.run, found);
         (now.present() == Some(found)).then_some(()).ok_or(NotApplied::NotNeeded)?;
-        self.folder.stay_inside(found.folder())
+        self.folder.stay_inside(found.folder())?;
+        // That reading went by its path, and the change will go through the handle.
+        let is_same =
+            self.folder.writer.stat(&found.path).map_err(failure_at(&found.path))?.stamp.id
+                == found.stamp.id;
+        is_same.then_some(()).ok_or(NotApplied::NotNeeded)
     }
 
     fn each_abandoned(
         &mut self,
         targets: &[Leftover],
         scope: Scope,
-        repair: fn(&mut Self, &LeftoverVerdict) -> Result<(), NotApplied>,
+        repair: fn(&mut Self, &OwnerGone) -> Result<(), NotApplied>,
     ) -> Vec<Applied> {
         let judged = self.judge_again(targets, scope).into_iter();
-        let apply = |judged: Result<LeftoverVerdict, NotApplied>| {
+        let apply = |judged: Result<OwnerGone, NotApplied>| {
             interrupt::check()?;
             repair(self, &judged?).map(|()| None)
         };

@@ -1,5 +1,7 @@
 //! `health heal [RUN]`
 
+use std::path::PathBuf;
+
 use super::output::Style;
 use super::target::RunArguments;
 use crate::base::Error;
@@ -7,6 +9,9 @@ use crate::render;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
+    /// Remove this one lock whatever its age, unless its holder is alive and tied to the run
+    #[arg(long = "break", value_name = "PATH")]
+    lock: Option<PathBuf>,
     #[command(flatten)]
     target: RunArguments,
     #[command(flatten)]
@@ -15,7 +20,10 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let (doctor, run) = arguments.target.doctor_and_run()?;
-    let report = doctor.heal(&run)?;
+    let report = match &arguments.lock {
+        Some(lock) => doctor.break_lock(&run, lock)?,
+        None => doctor.heal(&run)?,
+    };
     arguments.style.print(&report, || {
         Some(render::text::brief(&report))
             .filter(|text| !text.is_empty())

@@ -78,6 +78,6 @@ impl Doctor {
             }
             report = self.examine(&repairer.observer, scope)?;
         }
-        Ok(Report { repairs, ..report })
+        Ok(report.with_repairs(repairs))
     }
 }

@@ -1,18 +1,52 @@
 //! Removes stale locks, and touches nothing else.
 
+use std::path::{Component, Path, PathBuf};
+
 use super::Doctor;
-use crate::base::Error;
+use crate::base::{Error, text};
 use crate::model::{Report, Run, Status};
 use crate::observe::Scope;
+use crate::repairs::Repairer;
+use crate::repairs::journal::Occasion;
 
 impl Doctor {
     /// Removes stale locks at once, and touches nothing else. The report has only the locks, and
-    /// its exit code is 0 unless one is left that is a warning or worse.
+    /// its exit code is 0 unless one is left that is a warning or worse, or a removal failed.
     pub fn heal(&self, run: &Run) -> Result<Report, Error> {
-        let mut report = self.repair(self.plain_observer(run), Scope::Locks, &mut |_| Ok(()))?;
-        if report.status == Status::Unknown {
-            report.exit_code = 0;
-        }
-        Ok(report)
+        self.repair(self.plain_observer(run), Scope::Locks, &mut |_| Ok(()))
+            .map(with_heals_exit_code)
+    }
+
+    /// Removes this one lock whatever its age, and journals that as the operator's decision.
+    /// `path` is from the run's folder. If its holder is alive and tied to the run, the result is
+    /// [`Error::Refused`].
+    pub fn break_lock(&self, run: &Run, path: &Path) -> Result<Report, Error> {
+        let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+        let mut repairer = Repairer::begin(self.plain_observer(run), Occasion::Heal)?;
+        let locks = repairer.observer.read(Scope::Locks).leftovers;
+        let Some(lock) = locks.iter().find(|lock| lock.path == path) else {
+            let known: Vec<String> = locks.iter().map(|lock| text::of_path(&lock.path)).collect();
+            let known = if known.is_empty() {
+                "it has none now".to_owned()
+            } else {
+                format!("it has {}", text::listed(&known))
+            };
+            return Err(Error::Usage(format!(
+                "{} is no lock of this run; {known}",
+                text::of_path(&path)
+            )));
+        };
+        let repair = repairer.break_lock(lock)?;
+        Ok(with_heals_exit_code(
+            self.examine(&repairer.observer, Scope::Locks)?.with_repairs(vec![repair]),
+        ))
+    }
+}
+
+/// A lock that cannot be judged does not stop a run from being resumed.
+fn with_heals_exit_code(report: Report) -> Report {
+    Report {
+        exit_code: if report.status == Status::Unknown { 0 } else { report.exit_code },
+        ..report
     }
 }

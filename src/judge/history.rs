@@ -30,7 +30,7 @@ impl History {
         let (layout, queue_state) = (run.layout(), &facts.queue_state);
         let (environment, processes) = (&facts.environment, &facts.processes);
         let owners = OwnerJudge { layout, options, environment, processes, facts: &facts.owners };
-        let leftovers = owners.judge(&queue_state.leftovers);
+        let leftovers = owners.judge(&queue_state.leftovers, &queue_state.leftovers);
         let moves = facts.steady.then(|| {
             let mut moves = MovesUnderWay::of(layout, queue_state, processes, false);
             moves.allow_for_lock_holders(&leftovers);

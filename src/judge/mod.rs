@@ -4,14 +4,18 @@ mod history;
 mod ledger;
 mod moves;
 mod owner;
+mod proof;
 mod reading;
 mod registered;
+mod signs;
+mod unnamed;
 mod worker;
 
 pub(crate) use history::History;
 pub(crate) use ledger::Ledger;
 pub(crate) use moves::MovesUnderWay;
 pub(crate) use owner::{OwnerJudge, stale_after};
+pub(crate) use proof::OwnerGone;
 pub(crate) use reading::{readings, why_no_rebuild};
 pub(crate) use registered::Sight;
 pub(crate) use worker::judge_worker;

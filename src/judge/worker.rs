@@ -25,7 +25,9 @@ pub(crate) fn judge_worker(
     let has_missed_beats = evidence.has_missed_beats(now);
     let is_alive = match evidence.presence {
         Presence::Running => !has_missed_beats,
-        Presence::Unchecked => evidence.heartbeat.is_some() && !has_missed_beats,
+        Presence::Unchecked | Presence::Doubtful(_) => {
+            evidence.heartbeat.is_some() && !has_missed_beats
+        }
         Presence::Gone(_) => false,
     };
     let (activity, mut because) = activity(evidence, options, now);
@@ -56,6 +58,9 @@ fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Acti
     let cpu = evidence.cpu;
     match (&evidence.presence, &evidence.unreadable, &evidence.resting) {
         (Presence::Gone(how), ..) => return (Activity::Dead, how.clone()),
+        (Presence::Doubtful(why), ..) if evidence.has_missed_beats(now) => {
+            return (Activity::Unknown, why.clone());
+        }
         (_, Some(why), _) => return (Activity::Unknown, why.clone()),
         (.., Some(why)) if cpu.share < REAL_WORK => return (Activity::Idle, why.clone()),
         _ if evidence.agent_is_gone && cpu.share < REAL_WORK => {}

@@ -42,6 +42,8 @@ pub(crate) struct LeftoverRule {
     pub clock: Clock,
     /// The age from which it is stale without an owner: 30s for locks, else 30m.
     pub stale_after: Option<Period>,
+    /// The age before which `--fix` leaves it, although it is reported from `stale_after`.
+    pub repair_after: Option<Period>,
     /// The age from which a lock is critical: 10m, or twice `stale_after` if that is more.
     pub critical_after: Option<Period>,
     /// What `--fix` does with it. Without this, the doctor only advises.

@@ -23,6 +23,8 @@ pub(crate) use pattern::{Glob, Part, Pattern, RunPath};
 pub(crate) use queue::{Manifest, Queue, Stage};
 pub(crate) use worker::{Role, Worker};
 
+use std::path::Path;
+
 use serde::Deserialize;
 
 /// The folder of a run in which the doctor keeps what its repairs replace.
@@ -94,11 +96,16 @@ impl Layout {
     }
 
     /// The queue that has `folder`, by its index, and the folder's stage in it.
-    pub(crate) fn queue_of(&self, folder: &std::path::Path) -> Option<(usize, Stage)> {
+    pub(crate) fn queue_of(&self, folder: &Path) -> Option<(usize, Stage)> {
         self.queues.iter().enumerate().find_map(|(index, queue)| {
             let (stage, _) = queue.folders().find(|(_, path)| path.path() == folder)?;
             Some((index, stage))
         })
+    }
+
+    /// Whether a path from the run's folder lies in a queue folder.
+    pub(crate) fn is_item(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|folder| self.queue_of(folder).is_some())
     }
 
     /// The pipeline's locks in the order in which its own scripts nest them.

@@ -49,12 +49,18 @@ codes! {
         "A lock is dated over a minute into the future, so a clock is wrong.";
     LOCK_UNVERIFIED "lock-unverified" "locks" Info
         "A lock's holder may be out of sight, so the lock is kept for 10 min.";
+    LOCK_YOUNG "lock-young" "locks" Info
+        "A lock has no holder, but is too young to be stale.";
+    LOCK_UNDECIDED "lock-undecided" "locks" Info
+        "The evidence does not show whether a lock's holder lives. The check is then unknown.";
     ORPHAN "orphan" "orphans" Warn
         "An item is in progress, and nobody works on it.";
     UNOWNED_ITEM "unowned-item" "orphans" Info
         "An item in progress has no live owner, but is too young to be an orphan.";
     POSSIBLY_OWNED "possibly-owned" "orphans" Info
         "An item may be an orphan, or may belong to a worker that names no item.";
+    ITEM_UNDECIDED "item-undecided" "orphans" Info
+        "The evidence does not show whether an item's owner lives. The check is then unknown.";
     COUNTER_DRIFT "counter-drift" "counters" Warn
         "A counter differs from the files by more than moves under way explain.";
     BROKEN_SUM "broken-sum" "invariant" Critical

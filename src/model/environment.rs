@@ -18,6 +18,8 @@ pub(crate) struct Environment {
     pub least_disk_percent: f64,
     /// Why workers may be out of sight, if they may.
     pub out_of_sight: Option<String>,
+    /// Whether the run is another user's, on a system that hides other users' command lines.
+    pub hides_owners_commands: bool,
     pub plugin_root: Option<std::path::PathBuf>,
 }
 
@@ -50,7 +52,11 @@ impl Environment {
     /// Why workers may exist that this table does not show.
     pub fn why_out_of_sight(&self, table: &ProcessTable) -> Option<String> {
         let hidden = || (!table.is_complete()).then(|| "some processes are hidden".to_owned());
-        self.out_of_sight.clone().or_else(hidden)
+        let nameless = || {
+            (self.hides_owners_commands && table.iter().any(|process| process.arguments.is_empty()))
+                .then(|| "the run is another user's, whose command lines are hidden".to_owned())
+        };
+        self.out_of_sight.clone().or_else(hidden).or_else(nameless)
     }
 
     /// The same, for a worker in the middle of a move.

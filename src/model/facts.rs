@@ -1,12 +1,13 @@
 //! What one look at a run has read. Nothing here is judged yet.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::{
-    Environment, FileFacts, PassedGate, QueueState, RecentLog, Results, RunProcesses, WorkerRecord,
+    Environment, FileFacts, PassedGate, PidFacts, QueueState, RecentLog, Results, RunProcesses,
+    WorkerRecord,
 };
 use crate::base::{Fact, Unreadable};
 use crate::sys::Host;
@@ -38,15 +39,23 @@ pub(crate) struct OwnerFacts {
     pub host: Host,
     /// The processes that name each claimed item and draft.
     pub naming: HashMap<PathBuf, Vec<u32>>,
-    /// Who has each file of the run open. None if that was not asked, or the system does not tell.
-    pub opened_by: Option<HashMap<PathBuf, u32>>,
+    pub open_files: OpenFiles,
     pub log: Result<RecentLog, Unreadable>,
     /// The records in the run's store, by id.
     pub records: Vec<(String, Result<WorkerRecord, Unreadable>)>,
-    /// Pids that a leftover or a record names, and that live although the table lacks them.
-    pub unlisted: HashSet<u32>,
+    /// For the pids that a leftover or a record names.
+    pub pids: PidFacts,
     /// Whether a doctor other than this one is repairing the run.
     pub other_doctor: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct OpenFiles {
+    /// Who has each entry open.
+    pub by: HashMap<PathBuf, u32>,
+    /// Whether any process showed its files, and whether any hid them.
+    pub some_are_shown: bool,
+    pub some_are_hidden: bool,
 }
 
 impl OwnerFacts {
@@ -56,10 +65,10 @@ impl OwnerFacts {
             now,
             host: Host::default(),
             naming: HashMap::new(),
-            opened_by: None,
+            open_files: OpenFiles::default(),
             log: Ok(RecentLog::default()),
             records: Vec::new(),
-            unlisted: HashSet::new(),
+            pids: PidFacts::default(),
             other_doctor: false,
         }
     }

@@ -2,11 +2,11 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use crate::base::{Fact, text};
+use crate::base::{Fact, text, time};
 use crate::layout::{Family, Layout, LeftoverRule};
-use crate::sys::Stamp;
+use crate::sys::{Host, Stamp, Stat};
 
 /// A lock, a claimed item or a draft, as found on disk.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -16,8 +16,9 @@ pub(crate) struct Leftover {
     pub rule: Option<usize>,
     pub path: PathBuf,
     pub stamp: Stamp,
+    pub user: Option<u32>,
     /// The time by its rule's clock.
-    pub dated: std::time::SystemTime,
+    pub dated: SystemTime,
     pub holder: Fact<Holder>,
     /// For an item that a move has parked under another name, its own name.
     pub own_name: Option<OsString>,
@@ -48,24 +49,60 @@ impl Leftover {
 /// The process that a leftover names as its owner.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Holder {
-    /// None if the text is no pid.
+    /// None if the text is no number that the system can give as a pid.
     pub pid: Option<u32>,
-    /// Its host, if that is named and is not this one.
+    /// Its host, if that is named and is not exactly this one.
     pub other_host: Option<String>,
     /// When it was named, by ctime.
-    pub since: std::time::SystemTime,
+    pub since: SystemTime,
+    /// Who owns the file that names it.
+    pub user: Option<u32>,
+}
+
+impl Holder {
+    /// From the words that a lock has for its pid and its host.
+    pub fn new(pid: Option<&str>, host: Option<&str>, file: &Stat, here: &Host) -> Self {
+        // A second line may as well be a time.
+        let is_time = |text: &str| {
+            time::first_in(text).is_some()
+                || text.parse::<f64>().is_ok_and(|seconds| {
+                    (1e9..1e10).contains(&seconds) || (1e12..1e13).contains(&seconds)
+                })
+        };
+        let other_host = host
+            .map(str::trim)
+            .filter(|host| !host.is_empty() && !is_time(host) && !here.is_called(host));
+        Self {
+            pid: pid
+                .and_then(crate::sys::parse_pid)
+                .filter(|pid| other_host.is_some() || *pid <= here.highest_pid),
+            other_host: other_host.map(|host| text::shortened(host, 100)),
+            since: file.stamp.changed,
+            user: file.user(),
+        }
+    }
 }
 
 /// Each carries its evidence.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Owner {
     Live(String),
+    /// The pid that it names lives, but nothing ties that process to the run.
+    LiveUntied(String),
     /// These live workers hold an item that they do not name, and it may be this one.
     Possible(Vec<u32>),
     /// None is seen, but one may be out of sight.
     Unseen(String),
-    /// The evidence cannot be read.
+    /// The evidence cannot be read, or does not decide.
     Undecided(String),
+    /// The same, because of this worker's record.
+    UndecidedRecord {
+        worker: String,
+        why: String,
+    },
+    /// Nothing records an owner, so only its age can accuse it.
+    Unrecorded,
+    /// All that would show an owner was looked at, and shows none.
     Gone(String),
 }
 
@@ -77,23 +114,41 @@ pub(crate) struct LeftoverVerdict {
     /// How far it is dated into the future, if by more than clocks usually differ.
     pub ahead: Option<Duration>,
     pub stale_after: Duration,
+    /// A repair waits for this age too.
+    pub repair_after: Duration,
     pub critical_after: Duration,
 }
 
 impl LeftoverVerdict {
-    pub fn is_abandoned(&self) -> bool {
-        let ownerless = matches!(self.owner, Owner::Gone(_) | Owner::Unseen(_));
+    /// Whether it is reported as left behind.
+    pub fn is_stale(&self) -> bool {
+        let ownerless = matches!(self.owner, Owner::Gone(_) | Owner::Unseen(_) | Owner::Unrecorded);
         ownerless && self.age >= self.stale_after && self.ahead.is_none()
+    }
+
+    /// Whether a repair may take it too.
+    pub fn is_abandoned(&self) -> bool {
+        self.is_stale() && self.age >= self.repair_after
+    }
+
+    pub fn is_undecided(&self) -> bool {
+        matches!(self.owner, Owner::Undecided(_) | Owner::UndecidedRecord { .. })
+            && self.age >= self.stale_after
     }
 
     pub fn evidence(&self) -> String {
         match &self.owner {
             Owner::Live(text)
+            | Owner::LiveUntied(text)
             | Owner::Unseen(text)
             | Owner::Undecided(text)
             | Owner::Gone(text) => text.clone(),
+            Owner::UndecidedRecord { worker, why } => format!("worker {worker} may own it: {why}"),
+            Owner::Unrecorded => {
+                "nothing records its owner, so only its age can show that it is stale".to_owned()
+            }
             Owner::Possible(pids) => format!(
-                "a worker that was running when it was claimed shows no item, and may be backing off with this one (pid {})",
+                "a worker that shows no item may be backing off with this one (pid {})",
                 text::listed(pids)
             ),
         }

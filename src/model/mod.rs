@@ -2,6 +2,7 @@
 
 pub(crate) mod breaker;
 pub(crate) mod codes;
+mod command;
 mod counters;
 mod environment;
 mod external_check;
@@ -11,6 +12,7 @@ mod finding;
 mod leftover;
 mod log;
 mod options;
+mod pids;
 pub(crate) mod probe;
 mod processes;
 mod queue_state;
@@ -23,18 +25,20 @@ mod span;
 mod worker;
 mod worker_facts;
 
+pub(crate) use command::{is_interpreter, program_name, shown_command};
 pub(crate) use counters::{
     CounterReading, CounterStatus, CounterVerdict, CounterVerdicts, Recorded, SumVerdict,
 };
 pub(crate) use environment::{ConnectorFacts, Environment, SmokeTest, VariableNeed};
 pub(crate) use external_check::ExternalCheck;
-pub(crate) use facts::{ChangeFacts, Facts, OwnerFacts};
+pub(crate) use facts::{ChangeFacts, Facts, OpenFiles, OwnerFacts};
 pub(crate) use files::{FileFacts, PassedGate, Results, UnpairedFile, Validation};
 pub(crate) use finding::Action;
 pub use finding::{Finding, Outcome, Repair};
 pub(crate) use leftover::{Holder, Leftover, LeftoverVerdict, Owner};
 pub(crate) use log::RecentLog;
 pub use options::Options;
+pub(crate) use pids::{Candidate, PidFacts, Tie};
 pub(crate) use processes::{RunProcess, RunProcesses};
 pub(crate) use queue_state::{Folder, Folders, QueueState, StateFile};
 pub(crate) use record::{

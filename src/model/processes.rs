@@ -15,6 +15,8 @@ pub(crate) struct RunProcess {
     pub role: Role,
     /// The queue item that it names, from the run's folder.
     pub item: Option<PathBuf>,
+    /// False if its folder is hidden or its path cannot be followed, so that it only may be this run's.
+    pub is_certain: bool,
     /// The pids of the members above it, nearest first.
     pub above: Vec<u32>,
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::WorkerState;
 use crate::base::Unreadable;
 use crate::base::time::{self, Moment};
-use crate::sys::{Host, Process, ProcessTable};
+use crate::sys::Host;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct WorkerRecord {
@@ -27,6 +27,8 @@ pub(crate) struct WorkerRecord {
 pub(crate) struct Registration {
     pub kind: String,
     pub host: String,
+    /// Records of older releases have none.
+    pub boot_id: Option<String>,
     pub pid_namespace: Option<String>,
     pub process: Option<ProcessId>,
     /// The `exec` that beats for it.
@@ -52,12 +54,8 @@ pub(crate) struct ProcessId {
     pub pid: u32,
     /// By the process table, or when the pid was given if the table did not show it.
     pub started_at: Moment,
-}
-
-impl ProcessId {
-    pub fn find(self, table: &ProcessTable) -> Option<&Process> {
-        table.get(self.pid).filter(|process| process.is_same_as(self.started_at.0))
-    }
+    /// Since the boot. Only Linux gives these, and records of older releases have none.
+    pub start_ticks: Option<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

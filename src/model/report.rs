@@ -270,6 +270,16 @@ impl Report {
         }
     }
 
+    /// A repair that failed shows in the exit code, whatever the checks and `--fail-on` say.
+    pub(crate) fn with_repairs(mut self, repairs: Vec<RepairReport>) -> Self {
+        if repairs.iter().any(|repair| repair.outcome == RepairOutcome::Failed)
+            && self.status <= Status::Degraded
+        {
+            (self.status, self.exit_code) = (Status::Degraded, 1);
+        }
+        Self { repairs, ..self }
+    }
+
     /// The first of the worst. A broken sum comes before all others.
     pub(crate) fn worst_finding(&self) -> Option<&Finding> {
         let findings = self.checks.iter().flat_map(|check| &check.findings);

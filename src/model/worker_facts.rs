@@ -11,6 +11,8 @@ pub(crate) enum Presence {
     #[default]
     Unchecked,
     Running,
+    /// Its pid lives, and may or may not be its own.
+    Doubtful(String),
     /// With the evidence.
     Gone(String),
 }

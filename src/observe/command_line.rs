@@ -1,11 +1,12 @@
 //! What a command line says about a run.
 
 use std::ffi::OsStr;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use super::locator::{Locator, Place};
 use crate::layout::Worker;
-use crate::model::Run;
-use crate::sys::{Process, System, names};
+use crate::model::{Run, is_interpreter, program_name};
+use crate::sys::{Process, names};
 
 fn path_of(bytes: &[u8]) -> PathBuf {
     names::from_bytes(bytes).into()
@@ -26,27 +27,22 @@ pub(super) fn possible_paths(run: &Run, argument: &OsStr) -> Vec<PathBuf> {
     paths
 }
 
-pub(super) fn is_item(run: &Run, path: &Path) -> bool {
-    path.parent().is_some_and(|folder| run.layout().queue_of(folder).is_some())
-}
-
-/// What in the run the process works on, if it is this kind of worker. Empty for the run itself.
-pub(super) fn target(
-    system: &dyn System,
-    run: &Run,
-    worker: &Worker,
-    process: &Process,
-) -> Option<PathBuf> {
-    // Another user's process hides its folder, and then it may be ours.
-    let stands_in_run =
-        worker.by_cwd && process.cwd.as_ref().is_none_or(|cwd| cwd.starts_with(run.path()));
+/// What in the run the process works on, if it is this kind of worker.
+pub(super) fn target(locator: &Locator<'_>, worker: &Worker, process: &Process) -> Option<Place> {
+    let layout = locator.run.layout();
+    let as_it_stands = || match &process.cwd {
+        _ if !worker.by_cwd => None,
+        Some(cwd) => {
+            locator.place_of_link(process, cwd).map(|place| Place { path: PathBuf::new(), ..place })
+        }
+        // Another user's process hides its folder, and then it may be ours.
+        None => locator.can_reach_run(process).then(|| Place::perhaps(Path::new(""))),
+    };
     match &worker.argument {
         Some(template) if template.contains("{path}") => {
-            return marked_path(system, run, template, process);
+            return marked_path(locator, template, process);
         }
-        Some(text) => {
-            return (stands_in_run && process.command_line().contains(text)).then(PathBuf::new);
-        }
+        Some(text) => return process.command_line().contains(text).then(as_it_stands)?,
         None => {}
     }
     let arguments = script_arguments(worker.script.as_deref()?, &process.arguments)?;
@@ -55,11 +51,11 @@ pub(super) fn target(
         let value = names::find(bytes, b"=").filter(|_| bytes.starts_with(b"--"));
         path_of(value.map_or(bytes, |at| &bytes[at + 1..]))
     });
-    let named = values.filter_map(|value| inside(system, run, process, &value));
-    let named = named.filter(|path| {
-        path.as_os_str().is_empty() || is_item(run, path) || run.layout().queue_of(path).is_some()
+    let named = values.filter_map(|value| locator.place_of(process, &value));
+    let named = named.filter(|Place { path, .. }| {
+        path.as_os_str().is_empty() || layout.is_item(path) || layout.queue_of(path).is_some()
     });
-    named.max_by_key(|path| is_item(run, path)).or_else(|| stands_in_run.then(PathBuf::new))
+    named.max_by_key(|place| layout.is_item(&place.path)).or_else(as_it_stands)
 }
 
 /// The paths that may lead to a run, if the process looks like this kind of worker of any run.
@@ -89,38 +85,14 @@ pub(crate) fn script_arguments<'a, T: AsRef<OsStr>>(
     script: &str,
     arguments: &'a [T],
 ) -> Option<&'a [T]> {
-    const INTERPRETERS: &[&str] = &[
-        "sh",
-        "bash",
-        "dash",
-        "zsh",
-        "ksh",
-        "ash",
-        "busybox",
-        "python",
-        "pypy",
-        "node",
-        "deno",
-        "bun",
-        "perl",
-        "ruby",
-        "php",
-        "pwsh",
-        "powershell",
-    ];
-    let base = |argument: &T| {
-        let name = Path::new(argument).file_name().unwrap_or_default().to_string_lossy();
-        name.trim_end_matches(".exe").to_owned()
-    };
-    let program = base(arguments.first()?);
+    let program = program_name(arguments.first()?.as_ref());
     if program == script {
         return Some(&arguments[1..]);
     }
-    let program = program.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.');
-    if !INTERPRETERS.contains(&program.to_lowercase().as_str()) {
+    if !is_interpreter(&program) {
         return None;
     }
-    let at = arguments.iter().position(|argument| base(argument) == script)?;
+    let at = arguments.iter().position(|argument| program_name(argument.as_ref()) == script)?;
     Some(&arguments[at + 1..])
 }
 
@@ -147,52 +119,18 @@ fn marked_paths(template: &str, process: &Process) -> Vec<PathBuf> {
     paths.collect()
 }
 
-fn marked_path(
-    system: &dyn System,
-    run: &Run,
-    template: &str,
-    process: &Process,
-) -> Option<PathBuf> {
+fn marked_path(locator: &Locator<'_>, template: &str, process: &Process) -> Option<Place> {
+    let layout = locator.run.layout();
+    let under = layout.recognise.as_ref().and_then(|marks| marks.under.as_ref());
     marked_paths(template, process).into_iter().find_map(|path| {
-        let by_name = process.cwd.as_deref() == run.project() && path == Path::new(run.name());
-        let path = inside(system, run, process, &path).or_else(|| by_name.then(PathBuf::new))?;
-        (path.as_os_str().is_empty() || is_item(run, &path)).then_some(path)
+        // In its project, a run goes by its bare name too.
+        let by_name = || {
+            locator
+                .place_of(process, &under.filter(|_| path.iter().count() == 1)?.path().join(&path))
+        };
+        let place = locator.place_of(process, &path).or_else(by_name)?;
+        (place.path.as_os_str().is_empty() || layout.is_item(&place.path)).then_some(place)
     })
-}
-
-/// Where in the run a path on this process's command line leads.
-pub(super) fn inside(
-    system: &dyn System,
-    run: &Run,
-    process: &Process,
-    path: &Path,
-) -> Option<PathBuf> {
-    if path.as_os_str().is_empty() {
-        return None;
-    }
-    let full = match &process.cwd {
-        _ if path.is_absolute() => path.to_owned(),
-        Some(cwd) => cwd.join(path),
-        None => return by_suffix(run.path(), path),
-    };
-    let goes_up = full.components().any(|part| part == Component::ParentDir);
-    if let (Ok(rest), false) = (full.strip_prefix(run.path()), goes_up) {
-        return Some(rest.components().collect());
-    }
-    // The item may have moved on, so only the start of the path has to exist.
-    let (start, resolved) =
-        full.ancestors().find_map(|start| Some((start, system.resolve(start).ok()?)))?;
-    let resolved = resolved.join(full.strip_prefix(start).ok()?);
-    Some(resolved.strip_prefix(run.path()).ok()?.components().collect())
-}
-
-/// With its working folder hidden, a process is ours if its path could lead into the run.
-fn by_suffix(root: &Path, path: &Path) -> Option<PathBuf> {
-    let named = path.components().filter(|part| matches!(part, Component::Normal(_)));
-    let named: PathBuf = named.collect();
-    let mut starts = named.ancestors().filter(|start| !start.as_os_str().is_empty());
-    let start = starts.find(|start| root.ends_with(start))?;
-    named.strip_prefix(start).ok().map(Path::to_owned)
 }
 
 #[cfg(test)]
@@ -210,12 +148,5 @@ mod tests {
             let words: Vec<&str> = line.split(' ').collect();
             assert_eq!(script_arguments("claim.sh", &words), None, "{line}");
         }
-    }
-
-    #[test]
-    fn a_hidden_working_folder_is_judged_by_the_whole_name() {
-        let root = Path::new("/p/runs/demo");
-        assert_eq!(by_suffix(root, "./runs/demo/a/b".as_ref()), Some("a/b".into()));
-        assert_eq!(by_suffix(root, "runs/demo-2".as_ref()), None);
     }
 }

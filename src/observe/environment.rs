@@ -1,6 +1,6 @@
 //! What is looked at once for each call: the connector, its variables, the disk, and the probes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::store::Store;
@@ -9,8 +9,8 @@ use crate::base::secrets::Secrets;
 use crate::base::{Error, Fact, text};
 use crate::model::probe::ProbeResults;
 use crate::model::{ConnectorFacts, Environment, Options, Run, SmokeTest, WorkerRecord};
-use crate::sys::System;
 use crate::sys::read::MIB;
+use crate::sys::{Symlink, System};
 
 const LARGEST_CONNECTOR: u64 = 4 * MIB;
 
@@ -30,6 +30,7 @@ impl Environment {
             connector: read_connector(system, run, &mut secrets),
             secrets,
             probed: Arc::new(Ok(ProbeResults::default())),
+            hides_owners_commands: hides_owners_commands(system, run),
             least_disk_percent: options.least_disk_percent,
             plugin_root: options
                 .plugin_root
@@ -83,4 +84,14 @@ fn other_host(system: &dyn System, run: &Run) -> Option<String> {
     let elsewhere =
         workers.find(|worker| !worker.is_on(&system.host()) && worker.is_beating(system.now()));
     elsewhere.map(|worker| worker.host)
+}
+
+fn hides_owners_commands(system: &dyn System, run: &Run) -> bool {
+    let (host, state) = (system.host(), run.layout().state.iter().map(|state| state.file.path()));
+    let is_anothers = |path: &Path| {
+        system
+            .stat(&run.path().join(path), Symlink::Follow)
+            .is_ok_and(|file| host.is_other_user(file.user()))
+    };
+    !host.shows_all_commands && state.chain([Path::new("")]).any(is_anothers)
 }

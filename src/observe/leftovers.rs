@@ -1,15 +1,14 @@
 //! Locks, claimed items and drafts on disk.
 
 use std::collections::HashSet;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::matching;
 use crate::base::{Fact, text};
 use crate::layout::{Clock, Content, EntryType, Family, LeftoverRule};
 use crate::model::{Holder, Leftover, QueueState, Run};
-use crate::sys::{FileKind, Stamp, Symlink, System};
-
-use crate::sys::parse_pid;
+use crate::sys::{FileKind, Stat, Symlink, System};
 
 /// The file by which a lock shows that a doctor took it.
 pub(crate) const DOCTOR_MARK: &str = "holder.doctor";
@@ -23,14 +22,19 @@ pub(super) fn find(system: &dyn System, run: &Run, family: Family, queue_state: 
             let matches = matching(system, run.path(), pattern);
             let mut unsearched = matches.unsearched;
             for path in matches.paths {
-                match read_one(system, run, family, Some(index), &path) {
-                    Fact::Present(found)
-                        if fits(system, rule, &run.path().join(&path), &found)
-                            && seen.insert(path.clone()) =>
+                let found = read_one(system, run, family, Some(index), &path);
+                let fitting = found
+                    .present()
+                    .map(|found| Fact::from(fits(system, rule, &run.path().join(&path), found)));
+                match (found, fitting) {
+                    (Fact::Present(found), Some(Fact::Present(true)))
+                        if seen.insert(path.clone()) =>
                     {
-                        queue_state.leftovers.push(found);
+                        queue_state.leftovers.push(found)
                     }
-                    Fact::Unreadable(cause) => unsearched.push(cause.at(path)),
+                    (Fact::Unreadable(cause), _) | (_, Some(Fact::Unreadable(cause))) => {
+                        unsearched.push(cause.at(path))
+                    }
                     _ => {}
                 }
             }
@@ -40,27 +44,28 @@ pub(super) fn find(system: &dyn System, run: &Run, family: Family, queue_state: 
     }
 }
 
-/// An entry that cannot be read fits, so that it is reported as undecided.
-fn fits(system: &dyn System, rule: &LeftoverRule, full: &Path, found: &Leftover) -> bool {
+/// An entry whose pid cannot be read fits, so that it is reported as undecided.
+fn fits(
+    system: &dyn System,
+    rule: &LeftoverRule,
+    full: &Path,
+    found: &Leftover,
+) -> io::Result<bool> {
     let has_type = match rule.entry_type {
         None => true,
         Some(EntryType::File) => found.stamp.kind == FileKind::File,
         Some(EntryType::Folder) => found.stamp.kind == FileKind::Folder,
     };
-    has_type
+    Ok(has_type
         && match (rule.content, found.stamp.kind) {
             (None, _) => true,
-            (Some(Content::Empty), FileKind::Folder) => {
-                system.list(full, &|_| true).is_ok_and(|entries| entries.is_empty())
-            }
-            (Some(Content::Empty), _) => {
-                system.stat(full, Symlink::Keep).is_ok_and(|file| file.size == 0)
-            }
+            (Some(Content::Empty), FileKind::Folder) => system.list(full, &|_| true)?.is_empty(),
+            (Some(Content::Empty), _) => system.stat(full, Symlink::Keep)?.size == 0,
             (Some(Content::Pid), _) => found
                 .holder
                 .present()
                 .map_or(!found.holder.is_absent(), |holder| holder.pid.is_some()),
-        }
+        })
 }
 
 /// An item that a move has parked under another name is a draft of that move.
@@ -105,9 +110,9 @@ fn read_one(
         let parked = queue.and_then(|(index, _)| layout.queues[index].unparked(path.file_name()?));
         let holder = match (&parked, rule) {
             (Some((_, pid)), _) => {
-                Fact::Present(Holder { pid: Some(*pid), other_host: None, since: stamp.changed })
+                Fact::Present(Holder::new(Some(&pid.to_string()), None, &stat, &system.host()))
             }
-            (None, Some(rule)) => named_holder(system, rule, &full, stamp),
+            (None, Some(rule)) => named_holder(system, rule, &full, &stat),
             (None, None) => Fact::Absent,
         };
         let is_lock_folder = family == Family::Lock && stamp.kind == FileKind::Folder;
@@ -116,6 +121,7 @@ fn read_one(
             rule: index,
             path: path.to_owned(),
             stamp,
+            user: stat.user(),
             dated: dated.unwrap_or(stamp.changed),
             holder,
             own_name: parked.map(|(name, _)| name),
@@ -129,41 +135,22 @@ fn named_holder(
     system: &dyn System,
     rule: &LeftoverRule,
     path: &Path,
-    stamp: Stamp,
+    stat: &Stat,
 ) -> Fact<Holder> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     match (
         &rule.owner.pid_file,
         rule.owner.pid_in_name.as_ref().and_then(|pattern| pattern.0.captures(&name)),
     ) {
-        (Some(file), _) if stamp.kind == FileKind::Folder => {
+        (Some(file), _) if stat.stamp.kind == FileKind::Folder => {
             pid_file(system, &path.join(file.path()))
         }
         (_, Some(groups)) => {
             let group = |name| groups.name(name).map(|found| found.as_str());
-            Fact::Present(holder(system, group("pid"), group("host"), stamp))
+            Fact::Present(Holder::new(group("pid"), group("host"), stat, &system.host()))
         }
         _ if rule.content == Some(Content::Pid) => pid_file(system, path),
         _ => Fact::Absent,
-    }
-}
-
-fn holder(system: &dyn System, pid: Option<&str>, host: Option<&str>, stamp: Stamp) -> Holder {
-    // A second line may as well be a time or a token.
-    let is_host_name = |text: &&str| {
-        text.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && text.contains(|letter: char| letter.is_ascii_alphabetic())
-            && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter))
-    };
-    let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
-    let other_host = host
-        .map(str::trim)
-        .filter(is_host_name)
-        .filter(|host| short(host) != short(&system.host().name));
-    Holder {
-        pid: pid.and_then(parse_pid),
-        other_host: other_host.map(str::to_owned),
-        since: stamp.changed,
     }
 }
 
@@ -178,6 +165,6 @@ fn pid_file(system: &dyn System, path: &Path) -> Fact<Holder> {
     system.bytes_and_stat(path, LARGEST_PID_FILE).map(|(bytes, stat)| {
         let text = text::decode(&bytes);
         let mut lines = text.trim().lines();
-        holder(system, lines.next(), lines.next(), stat.stamp)
+        Holder::new(lines.next(), lines.next(), &stat, &system.host())
     })
 }

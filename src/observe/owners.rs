@@ -1,14 +1,16 @@
 //! What may show who owns a lock, a claimed item or a draft.
 
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::HashSet;
 
 use super::Observer;
+use super::locator::Locator;
 use super::store::Store;
 use crate::judge;
 use crate::layout::Family;
-use crate::model::{Leftover, OwnerFacts, QueueState, RecentLog, RunProcesses, WorkerRecord};
-use crate::sys::{ProcessTable, System};
+use crate::model::{
+    Leftover, OpenFiles, OwnerFacts, PidFacts, QueueState, RecentLog, RunProcesses, WorkerRecord,
+};
+use crate::sys::ProcessTable;
 
 impl Observer<'_> {
     /// `processes` must come from a scan that was made after `found` were found.
@@ -31,45 +33,47 @@ impl Observer<'_> {
             items.flat_map(|item| [item.path.clone(), item.own_path()]).collect();
         let records = Store::in_run(run.path()).all::<WorkerRecord>(system);
         let holders = found.iter().filter_map(|found| found.holder.present()?.pid);
-        let kept_open =
-            |found: &Leftover| found.rule(run.layout()).is_some_and(|rule| rule.owner.has_it_open);
         OwnerFacts {
             host: system.host(),
             naming: processes.naming(system, run, &paths),
-            opened_by: (crate::sys::SHOWS_OPEN_FILES && found.iter().any(kept_open))
-                .then(|| self.opened_by(&processes.table)),
+            open_files: self.open_files(found, &processes.table),
             log: window.map_or_else(
                 || Ok(RecentLog::default()),
                 |window| RecentLog::read(system, run, queue_state, now, window),
             ),
-            unlisted: unlisted_pids(
+            pids: PidFacts::read(
                 system,
-                &processes.table,
-                holders.chain(WorkerRecord::pids(&records)),
+                Some(run),
+                processes,
+                holders.chain(WorkerRecord::pids(&records)).collect(),
             ),
             records,
             ..OwnerFacts::none(now)
         }
     }
 
-    fn opened_by(&self, table: &ProcessTable) -> HashMap<PathBuf, u32> {
-        let doctor = self.system.host().doctor_pid;
-        let others = table.iter().map(|process| process.pid).filter(|pid| *pid != doctor);
-        let open = others.flat_map(|pid| {
-            let files = self.system.open_files(pid).into_iter().flatten();
-            files.filter_map(move |file| {
-                Some((file.strip_prefix(self.run.path()).ok()?.to_owned(), pid))
-            })
+    /// For the entries whose rules say that their owners keep them open.
+    fn open_files(&self, found: &[Leftover], table: &ProcessTable) -> OpenFiles {
+        let kept_open = found.iter().filter(|found| {
+            found.rule(self.run.layout()).is_some_and(|rule| rule.owner.has_it_open)
         });
-        open.collect()
+        let (names, mut open) =
+            (kept_open.map(Leftover::name).collect::<HashSet<_>>(), OpenFiles::default());
+        let (locator, doctor) =
+            (Locator::new(self.system, self.run), self.system.host().doctor_pid);
+        for process in table.iter().filter(|process| !names.is_empty() && process.pid != doctor) {
+            let Some(files) = self.system.open_files(process.pid) else {
+                open.some_are_hidden = true;
+                continue;
+            };
+            open.some_are_shown = true;
+            let files = files
+                .iter()
+                .filter(|file| file.file_name().is_some_and(|name| names.contains(name)));
+            open.by.extend(files.filter_map(|file| {
+                Some((locator.place_of_link(process, file)?.path, process.pid))
+            }));
+        }
+        open
     }
-}
-
-/// Those of `pids` that live although the table lacks them, as another user's may.
-pub(crate) fn unlisted_pids(
-    system: &dyn System,
-    table: &ProcessTable,
-    pids: impl Iterator<Item = u32>,
-) -> HashSet<u32> {
-    pids.filter(|pid| table.lacks(*pid) && system.has_process(*pid)).collect()
 }

@@ -5,18 +5,20 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::command_line::{inside, is_item, possible_paths, target};
+use super::command_line::{possible_paths, target};
+use super::locator::{Locator, Place};
 use crate::model::{Run, RunProcess, RunProcesses};
 use crate::sys::{Process, ProcessTable, System};
 
 impl RunProcesses {
     pub fn of(system: &dyn System, run: &Run, table: Arc<ProcessTable>) -> Self {
+        let locator = &Locator::new(system, run);
         let workers = &run.layout().workers;
         let mut found = BTreeMap::new();
         for process in table.iter() {
             let kinds = workers.iter().enumerate();
-            let mut kinds = kinds
-                .filter_map(|(kind, worker)| Some((kind, target(system, run, worker, process)?)));
+            let mut kinds =
+                kinds.filter_map(|(kind, worker)| Some((kind, target(locator, worker, process)?)));
             found.extend(kinds.next().map(|hit| (process.pid, hit)));
         }
         // A subshell shows its parent's command line, and so do `timeout` and its agent.
@@ -34,13 +36,14 @@ impl RunProcesses {
         let processes: Vec<&Process> = processes.filter(|process| !is_echo(process)).collect();
         let pids: HashSet<u32> = processes.iter().map(|process| process.pid).collect();
         let member = |process: &Process| {
-            let (kind, path) = &found[&process.pid];
+            let (kind, place) = &found[&process.pid];
             let ancestors = table.ancestors(process).map(|parent| parent.pid);
             RunProcess {
                 process: process.clone(),
                 kind: *kind,
                 role: workers[*kind].role,
-                item: is_item(run, path).then(|| path.clone()),
+                item: run.layout().is_item(&place.path).then(|| place.path.clone()),
+                is_certain: place.is_certain,
                 above: ancestors.filter(|pid| pids.contains(pid)).collect(),
             }
         };
@@ -62,12 +65,13 @@ impl RunProcesses {
                 naming.entry(item.clone()).or_default().push(member.process.pid);
             }
         }
+        let locator = Locator::new(system, run);
         let doctor = system.host().doctor_pid;
         for process in self.table.iter().filter(|process| process.pid != doctor) {
             for word in process.arguments.iter().flat_map(|argument| possible_paths(run, argument))
             {
                 if word.file_name().is_some_and(|name| names.contains(name))
-                    && let Some(path) = inside(system, run, process, &word)
+                    && let Some(Place { path, .. }) = locator.place_of(process, &word)
                     && paths.contains(&path)
                 {
                     naming.entry(path).or_default().push(process.pid);

@@ -66,7 +66,7 @@ pub(crate) fn backwards(
         }
         let start = end.saturating_sub(CHUNK);
         let (mut chunk, opened) = system.read(path, start, end - start)?;
-        if opened.stamp.inode != file.stamp.inode || (chunk.len() as u64) < end - start {
+        if opened.stamp.id != file.stamp.id || (chunk.len() as u64) < end - start {
             return Err(ReadError::content("it was replaced while it was read"));
         }
         chunk.append(&mut unfinished);

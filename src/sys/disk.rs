@@ -37,6 +37,11 @@ fn inodes(_: &Path) -> io::Result<Share> {
 /// The kind of filesystem, if it is one that other machines may write to.
 #[cfg(target_os = "linux")]
 pub fn network_kind(folder: &Path) -> Option<String> {
+    shared_kind(nix::sys::statfs::statfs(folder).ok()?.filesystem_type().0 as u32)
+}
+
+#[cfg(target_os = "linux")]
+fn shared_kind(magic: u32) -> Option<String> {
     const MAGIC_NUMBERS: &[(u32, &str)] = &[
         (0x6969, "NFS"),
         (0x517B, "SMB"),
@@ -51,10 +56,20 @@ pub fn network_kind(folder: &Path) -> Option<String> {
         (0x5346_414F, "AFS"),
         (0x6B41_4653, "AFS"),
         (0x0102_1997, "9P"),
+        (0x6163_6673, "ACFS"),
+        (0x7375_7245, "Coda"),
+        (0x0131_11A8, "IBRIX"),
+        (0x564C, "NCP"),
+        (0x2003_0528, "OrangeFS"),
+        (0xAAD7_AAEA, "PanFS"),
+        (0x7C7C_6673, "prl_fs"),
+        (0xBEEF_DEAD, "StorNext"),
+        (0x786F_4256, "vboxsf"),
+        (0xBACB_ACBC, "vmhgfs"),
+        (0xA501_FCF5, "VxFS"),
         // sshfs, GlusterFS, and the folders that a virtual machine shares with its host.
         (0x6573_5546, "FUSE"),
     ];
-    let magic = nix::sys::statfs::statfs(folder).ok()?.filesystem_type().0 as u32;
     let known = MAGIC_NUMBERS.iter().find(|(number, _)| *number == magic);
     known.map(|(_, name)| (*name).to_owned())
 }
@@ -63,7 +78,9 @@ pub fn network_kind(folder: &Path) -> Option<String> {
 pub fn network_kind(folder: &Path) -> Option<String> {
     let stats = nix::sys::statfs::statfs(folder).ok()?;
     let name = stats.filesystem_type_name();
-    let remote = ["nfs", "smbfs", "afpfs", "webdav"].contains(&name) || name.contains("fuse");
+    let remote = ["nfs", "smbfs", "afpfs", "webdav", "prl_fs", "vboxsf", "vmhgfs", "AppleVirtIOFS"]
+        .contains(&name)
+        || name.contains("fuse");
     remote.then(|| name.to_owned())
 }
 
@@ -74,4 +91,15 @@ pub fn network_kind(folder: &Path) -> Option<String> {
         return None;
     };
     matches!(prefix.kind(), Prefix::UNC(..) | Prefix::VerbatimUNC(..)).then(|| "SMB".to_owned())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn cluster_and_guest_filesystems_are_shared_and_ext4_is_not() {
+    let kinds =
+        [0xAAD7_AAEA, 0x786F_4256, 0x7C7C_6673, 0xBACB_ACBC, 0xA501_FCF5, 0xEF53].map(shared_kind);
+    assert_eq!(
+        kinds.map(Option::unwrap_or_default),
+        ["PanFS", "vboxsf", "prl_fs", "vmhgfs", "VxFS", ""]
+    );
 }

@@ -6,6 +6,7 @@ mod disk;
 mod folder_handle;
 pub mod interrupt;
 mod lock;
+mod mounts;
 pub mod names;
 pub mod parallel;
 mod processes;
@@ -20,12 +21,12 @@ pub mod write;
 
 pub(crate) use disk::{DiskSpace, Share};
 pub(crate) use lock::{FileLock, LockAttempt, wait_for_lock};
-pub(crate) use processes::{Host, Process, ProcessTable, Scan, parse_pid};
+pub(crate) use mounts::{Mounts, View};
+pub(crate) use processes::{Host, Process, ProcessIdentity, ProcessTable, Scan, parse_pid};
 pub(crate) use real::{RealSystem, real};
-pub(crate) use stat::{Entry, FileKind, Stamp, Stat};
+#[cfg(test)]
+pub(crate) use stat::Ownership;
+pub(crate) use stat::{Entry, FileId, FileKind, Stamp, Stat};
 pub(crate) use system::{Access, Durability, Existing, Removal, Symlink, System, Writer};
 
 pub const HAS_SCHEDULED_TASKS: bool = cfg!(windows);
-
-/// Whether `System::open_files` ever gives an answer.
-pub const SHOWS_OPEN_FILES: bool = cfg!(target_os = "linux");

@@ -16,27 +16,74 @@ pub enum Scan {
     One(u32),
 }
 
-/// The host and container that the doctor runs in.
+/// The host, the boot and the container that the doctor runs in.
 #[derive(Debug, Clone, Default)]
 pub struct Host {
     pub name: String,
-    /// Tells containers apart that share a host's name and not its pids.
+    /// New at each boot, and the same in all containers. Only Linux has one.
+    pub boot_id: Option<String>,
+    /// Tells containers apart that share a host's name and not its pids. As `pid:[4026531836]`.
     pub pid_namespace: Option<String>,
+    /// The system gives no process a pid above this.
+    pub highest_pid: u32,
+    /// Whether the command lines of other users' processes can be read.
+    pub shows_all_commands: bool,
     pub doctor_pid: u32,
+    /// None on Windows.
+    pub doctor_user: Option<u32>,
+}
+
+impl Host {
+    fn namespace_number(&self) -> Option<u64> {
+        self.pid_namespace.as_ref()?.strip_prefix("pid:[")?.strip_suffix(']')?.parse().ok()
+    }
+
+    /// Whether the doctor is in no container, and so sees the processes of them all.
+    pub fn sees_into_containers(&self) -> bool {
+        const FIRST_NAMESPACE: u64 = 0xEFFF_FFFC;
+        self.namespace_number() == Some(FIRST_NAMESPACE)
+    }
+
+    /// Whether a lock means exactly this host by `name`, which may end in `?pidns-HEX`.
+    pub fn is_called(&self, name: &str) -> bool {
+        name == self.name
+            || self
+                .namespace_number()
+                .is_some_and(|number| name == format!("{}?pidns-{number:x}", self.name))
+    }
+
+    /// Whether files of this user may belong to a process that hides things from the doctor.
+    pub fn is_other_user(&self, user: Option<u32>) -> bool {
+        self.doctor_user.zip(user).is_some_and(|(doctor, user)| doctor != user && doctor != 0)
+    }
+}
+
+/// What tells a process from all others, whatever the wall clock does. Only Linux tells.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ProcessIdentity {
+    /// Its start, in clock ticks since the boot.
+    pub start_ticks: Option<u64>,
+    /// Its pids in the containers that it runs in.
+    pub inner_pids: Vec<u32>,
+    pub user: Option<u32>,
 }
 
 #[derive(Debug, Clone)]
 pub struct Process {
     pub pid: u32,
     pub parent: Option<u32>,
-    /// Reads up to 2 s early, and never late.
+    /// Reads up to 2 s early. On Linux it moves with every step of the clock.
     pub started: SystemTime,
+    /// Its start in seconds, on a scale that no step of the clock moves.
+    pub birth: u64,
     pub arguments: Vec<OsString>,
     /// Unknown for another user's process.
     pub cwd: Option<PathBuf>,
     /// Zero unless the scan asked for it.
     pub cpu_time: Duration,
     pub is_on_cpu: bool,
+    /// By Ctrl-Z, SIGSTOP or a debugger.
+    pub is_suspended: bool,
 }
 
 /// Room for a small step of the clock.
@@ -47,8 +94,12 @@ impl Process {
         time::age(moment, self.started) > START_TOLERANCE
     }
 
-    /// Whether it is the process that had this start time, and not a later one with its pid.
-    pub fn is_same_as(&self, started: SystemTime) -> bool {
+    pub fn is_same_as(&self, earlier: &Self) -> bool {
+        (self.pid, self.birth) == (earlier.pid, earlier.birth)
+    }
+
+    /// Whether the wall clock gives it this start time.
+    pub fn started_at(&self, started: SystemTime) -> bool {
         !self.started_clearly_after(started) && time::age(self.started, started) <= START_TOLERANCE
     }
 

@@ -11,8 +11,8 @@ use fs4::FileExt;
 
 use super::folder_handle::FolderHandle;
 use super::{
-    DiskSpace, Entry, FileKind, Host, ProcessTable, Scan, Stat, Symlink, System, Writer, disk,
-    interrupt, scan,
+    DiskSpace, Entry, FileKind, Host, ProcessIdentity, ProcessTable, Scan, Stat, Symlink, System,
+    View, Writer, disk, interrupt, mounts, scan,
 };
 use crate::base::Error;
 
@@ -55,6 +55,14 @@ impl System for RealSystem {
         scan::exists(pid)
     }
 
+    fn identity(&self, pid: u32) -> ProcessIdentity {
+        scan::identity(pid)
+    }
+
+    fn view(&self, pid: u32) -> View {
+        mounts::view(pid)
+    }
+
     fn open_files(&self, pid: u32) -> Option<Vec<PathBuf>> {
         scan::open_files(pid)
     }
@@ -65,6 +73,10 @@ impl System for RealSystem {
             Symlink::Keep => fs::symlink_metadata(path),
         }
         .map(Stat::from)
+    }
+
+    fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
+        fs::read_link(path)
     }
 
     fn resolve(&self, path: &Path) -> io::Result<PathBuf> {

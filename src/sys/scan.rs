@@ -1,12 +1,14 @@
 //! Reads the process table of this machine.
 
 use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::{Host, Process, ProcessTable, Scan};
+use super::{Host, Process, ProcessIdentity, ProcessTable, Scan};
 
 pub(super) fn processes(scan: Scan) -> ProcessTable {
     let only = if let Scan::One(pid) = scan { Some([sysinfo::Pid::from_u32(pid)]) } else { None };
@@ -23,7 +25,11 @@ pub(super) fn processes(scan: Scan) -> ProcessTable {
             || ended_during_scan(process)
     };
     let (zombies, live): (Vec<_>, Vec<_>) = system.processes().values().partition(ended);
-    let mut table: ProcessTable = live.into_iter().map(Process::from).collect();
+    // Linux gives a start as the time of the boot, which moves with the clock, plus ticks.
+    let booted =
+        if cfg!(target_os = "linux") { System::boot_time().unwrap_or_default() } else { 0 };
+    let mut table: ProcessTable =
+        live.into_iter().map(|process| converted(process, booted)).collect();
     table.zombies = zombies.iter().map(|process| process.pid().as_u32()).collect();
     table.sees_all = table.get(std::process::id()).is_some()
         && (!cfg!(target_os = "linux") || table.get(1).is_some());
@@ -40,18 +46,18 @@ fn ended_during_scan(process: &sysinfo::Process) -> bool {
     cfg!(target_os = "linux") && process.cwd().is_none() && !process.cmd().is_empty() && is_gone()
 }
 
-impl From<&sysinfo::Process> for Process {
-    fn from(process: &sysinfo::Process) -> Self {
-        Self {
-            pid: process.pid().as_u32(),
-            parent: process.parent().map(sysinfo::Pid::as_u32),
-            started: SystemTime::UNIX_EPOCH + Duration::from_secs(process.start_time()),
-            arguments: process.cmd().to_vec(),
-            cwd: process.cwd().map(PathBuf::from),
-            cpu_time: Duration::from_millis(process.accumulated_cpu_time()),
-            // Other systems call every live process running.
-            is_on_cpu: cfg!(target_os = "linux") && process.status() == ProcessStatus::Run,
-        }
+fn converted(process: &sysinfo::Process, booted: u64) -> Process {
+    Process {
+        pid: process.pid().as_u32(),
+        parent: process.parent().map(sysinfo::Pid::as_u32),
+        started: SystemTime::UNIX_EPOCH + Duration::from_secs(process.start_time()),
+        birth: process.start_time().wrapping_sub(booted),
+        is_suspended: matches!(process.status(), ProcessStatus::Stop | ProcessStatus::Tracing),
+        arguments: process.cmd().to_vec(),
+        cwd: process.cwd().map(PathBuf::from),
+        cpu_time: Duration::from_millis(process.accumulated_cpu_time()),
+        // Other systems call every live process running.
+        is_on_cpu: cfg!(target_os = "linux") && process.status() == ProcessStatus::Run,
     }
 }
 
@@ -73,16 +79,69 @@ pub(super) fn exists(_: u32) -> bool {
 }
 
 pub(super) fn host() -> Host {
-    let pid_namespace = fs::read_link("/proc/self/ns/pid").ok();
-    Host {
-        name: System::host_name().unwrap_or_default(),
-        pid_namespace: pid_namespace.map(|link| link.to_string_lossy().into_owned()),
-        doctor_pid: std::process::id(),
+    static HOST: LazyLock<Host> = LazyLock::new(|| {
+        let setting = |name: &str| {
+            Some(fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().to_owned())
+        };
+        let usual_highest = if cfg!(target_vendor = "apple") {
+            99_999
+        } else if cfg!(unix) {
+            1 << 22
+        } else {
+            u32::MAX
+        };
+        let pid_namespace = fs::read_link("/proc/self/ns/pid").ok();
+        Host {
+            name: String::new(),
+            boot_id: setting("random/boot_id"),
+            pid_namespace: pid_namespace.map(|link| link.to_string_lossy().into_owned()),
+            highest_pid: setting("pid_max")
+                .and_then(|limit| limit.parse().ok())
+                .unwrap_or(usual_highest),
+            shows_all_commands: cfg!(target_os = "linux"),
+            doctor_pid: std::process::id(),
+            #[cfg(unix)]
+            doctor_user: Some(nix::unistd::geteuid().as_raw()),
+            #[cfg(not(unix))]
+            doctor_user: None,
+        }
+    });
+    // Only the name can change while a program runs.
+    Host { name: System::host_name().unwrap_or_default(), ..HOST.clone() }
+}
+
+/// The numbers in `/proc/PID/stat` from its third field on, after the name.
+fn stat_fields(pid: u32) -> Vec<Option<u64>> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
+    String::from_utf8_lossy(after_name).split_whitespace().map(|field| field.parse().ok()).collect()
+}
+
+/// The numbers on the line of a `/proc` file that starts with `label`.
+fn labelled<T: std::str::FromStr>(text: &[u8], label: &str) -> Vec<T> {
+    let text = String::from_utf8_lossy(text);
+    let line = text.lines().find_map(|line| line.strip_prefix(label)).unwrap_or_default();
+    line.split_whitespace().filter_map(|number| number.parse().ok()).collect()
+}
+
+pub(super) fn identity(pid: u32) -> ProcessIdentity {
+    const START_TIME: usize = 22 - 3;
+    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    ProcessIdentity {
+        start_ticks: stat_fields(pid).get(START_TIME).copied().flatten(),
+        inner_pids: labelled(&status, "NSpid:").into_iter().skip(1).collect(),
+        user: labelled(&status, "Uid:").last().copied(),
     }
 }
 
-/// Only Linux tells.
+/// Only Linux tells. A process that has ended has none.
 pub(super) fn open_files(pid: u32) -> Option<Vec<PathBuf>> {
-    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten();
-    Some(descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok()).collect())
+    let has_ended =
+        |error: &io::Error| cfg!(target_os = "linux") && error.kind() == ErrorKind::NotFound;
+    let descriptors = match fs::read_dir(format!("/proc/{pid}/fd")) {
+        Err(error) => return has_ended(&error).then(Vec::new),
+        Ok(descriptors) => descriptors.flatten(),
+    };
+    let links = descriptors.map(|descriptor| fs::read_link(descriptor.path()));
+    links.filter(|link| !link.as_ref().is_err_and(has_ended)).map(Result::ok).collect()
 }

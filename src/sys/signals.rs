@@ -85,7 +85,7 @@ pub fn end_tree(root: &Process, grace: Duration) -> Vec<u32> {
 fn with_descendants(table: &ProcessTable, known: &[Process]) -> Vec<Process> {
     let mut tree: Vec<Process> = Vec::new();
     let still_there =
-        known.iter().filter_map(|old| table.get(old.pid).filter(|now| now.is_same_as(old.started)));
+        known.iter().filter_map(|old| table.get(old.pid).filter(|now| now.is_same_as(old)));
     for process in still_there
         .flat_map(|process| std::iter::once(process).chain(table.descendants(process.pid)))
     {

@@ -32,12 +32,18 @@ impl FileKind {
     }
 }
 
+/// Names a file or folder through any mount and in any container. All zero on Windows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct FileId {
+    pub device: u64,
+    pub inode: u64,
+}
+
 /// Tells an entry from a later one of the same name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
     pub kind: FileKind,
-    /// Zero on Windows.
-    pub inode: u64,
+    pub id: FileId,
     pub modified: SystemTime,
     /// The ctime, which a rename sets and `touch` cannot backdate.
     pub changed: SystemTime,
@@ -65,6 +71,12 @@ pub struct Entry {
     pub kind: FileKind,
 }
 
+impl Stat {
+    pub fn user(&self) -> Option<u32> {
+        self.ownership.map(|ownership| ownership.user)
+    }
+}
+
 impl From<fs::Metadata> for Stat {
     fn from(metadata: fs::Metadata) -> Self {
         cap_std::fs::Metadata::from_just_metadata(metadata).into()
@@ -75,7 +87,7 @@ impl From<cap_std::fs::Metadata> for Stat {
     fn from(metadata: cap_std::fs::Metadata) -> Self {
         let modified = metadata.modified().map_or(SystemTime::UNIX_EPOCH, |time| time.into_std());
         #[cfg(unix)]
-        let (inode, changed, ownership) = {
+        let (id, changed, ownership) = {
             use cap_std::fs::MetadataExt;
             let seconds = metadata.ctime().max(0) as u64;
             let since_epoch = std::time::Duration::new(seconds, metadata.ctime_nsec() as u32);
@@ -84,14 +96,21 @@ impl From<cap_std::fs::Metadata> for Stat {
                 group: metadata.gid(),
                 mode: metadata.mode() & 0o7777,
             };
-            (metadata.ino(), SystemTime::UNIX_EPOCH + since_epoch, Some(ownership))
+            (
+                FileId { device: metadata.dev(), inode: metadata.ino() },
+                SystemTime::UNIX_EPOCH + since_epoch,
+                Some(ownership),
+            )
         };
         #[cfg(not(unix))]
-        let (inode, changed, ownership) =
-            (0, metadata.created().map_or(modified, |time| time.into_std()).max(modified), None);
+        let (id, changed, ownership) = (
+            FileId::default(),
+            metadata.created().map_or(modified, |time| time.into_std()).max(modified),
+            None,
+        );
         let kind = FileKind::of(metadata.is_file(), metadata.is_dir(), metadata.is_symlink());
         Self {
-            stamp: Stamp { kind, inode, modified, changed },
+            stamp: Stamp { kind, id, modified, changed },
             size: metadata.len(),
             accessed: metadata.accessed().ok().map(|time| time.into_std()),
             ownership,

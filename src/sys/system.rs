@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::{DiskSpace, Entry, FileLock, Host, ProcessTable, Scan, Stat};
+use super::{DiskSpace, Entry, FileLock, Host, ProcessIdentity, ProcessTable, Scan, Stat, View};
 use crate::base::Error;
 
 /// Whether the last part of a path is followed if it is a symlink.
@@ -35,10 +35,16 @@ pub trait System: Send + Sync {
     /// Whether any process has the pid, also one that the table does not show.
     fn has_process(&self, pid: u32) -> bool;
 
-    /// The paths that a process has open. None where the system does not tell.
+    fn identity(&self, pid: u32) -> ProcessIdentity;
+
+    fn view(&self, pid: u32) -> View;
+
+    /// The paths that a process has open, as it spells them. None if they are hidden.
     fn open_files(&self, pid: u32) -> Option<Vec<PathBuf>>;
 
     fn stat(&self, path: &Path, symlink: Symlink) -> io::Result<Stat>;
+
+    fn read_link(&self, path: &Path) -> io::Result<PathBuf>;
 
     /// The path with every symlink resolved.
     fn resolve(&self, path: &Path) -> io::Result<PathBuf>;

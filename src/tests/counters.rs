@@ -47,7 +47,11 @@ fn each_look_narrows_what_the_moves_can_explain() {
         ("2 too low beside one release", &[(0, &[RELEASE])], (Wrong, undecided)),
         ("2 too low beside two", &[(0, &[RELEASE, RELEASE])], (undecided, undecided)),
         ("too high, which no release explains", &[(3, &[RELEASE])], (Wrong, undecided)),
-        ("a claim explains other counters only", &[(1, &["bash claim.sh RUN"])], (Wrong, Wrong)),
+        (
+            "a claim explains other counters only",
+            &[(1, &["bash claim.sh RUN"])],
+            (Wrong, undecided),
+        ),
         (
             "a writer may set it to anything",
             &[(9, &["bash state.sh set RUN .counters.topics_done"])],

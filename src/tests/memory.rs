@@ -1,6 +1,6 @@
 //! Files, processes and time that exist only in memory. There are no symlinks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -12,8 +12,9 @@ use crate::base::Error;
 use crate::doctor::Doctor;
 use crate::model::{Options, Run};
 use crate::sys::{
-    Access, DiskSpace, Durability, Entry, Existing, FileKind, FileLock, Host, LockAttempt, Process,
-    ProcessTable, Removal, Scan, Share, Stamp, Stat, Symlink, System, Writer,
+    Access, DiskSpace, Durability, Entry, Existing, FileId, FileKind, FileLock, Host, LockAttempt,
+    Mounts, Ownership, Process, ProcessIdentity, ProcessTable, Removal, Scan, Share, Stamp, Stat,
+    Symlink, System, View, Writer,
 };
 
 pub const RUN: &str = "/project/.planning/ultra-analyzer/demo";
@@ -28,7 +29,15 @@ pub fn ago(seconds: u64) -> SystemTime {
 }
 
 pub fn host() -> Host {
-    Host { name: "here".to_owned(), doctor_pid: 2, ..Host::default() }
+    Host {
+        name: "here".to_owned(),
+        doctor_pid: 2,
+        doctor_user: Some(1000),
+        highest_pid: 32768,
+        shows_all_commands: true,
+        boot_id: Some("this-boot".to_owned()),
+        pid_namespace: Some("pid:[4026531836]".to_owned()),
+    }
 }
 
 pub fn run(layout: &str) -> Run {
@@ -42,6 +51,8 @@ pub fn process(pid: u32, command: &str, seconds_ago: u64) -> Process {
         pid,
         parent: None,
         started: ago(seconds_ago),
+        birth: 0,
+        is_suspended: false,
         arguments: command.replace("RUN", RUN).split(' ').map(OsString::from).collect(),
         cwd: Some("/project".into()),
         cpu_time: Duration::ZERO,
@@ -55,6 +66,12 @@ pub struct World {
     nodes: BTreeMap<PathBuf, (Stamp, Vec<u8>)>,
     inodes: u64,
     pub processes: Vec<Process>,
+    pub identities: HashMap<u32, ProcessIdentity>,
+    pub views: HashMap<u32, View>,
+    /// In place of `host()`.
+    pub host: Option<Host>,
+    /// In place of the doctor's own user.
+    pub files_user: Option<u32>,
     pub elapsed: Duration,
 }
 
@@ -64,7 +81,8 @@ pub struct Memory(Arc<Mutex<World>>);
 impl World {
     fn add(&mut self, path: &Path, kind: FileKind, content: &[u8], at: SystemTime) {
         self.inodes += 1;
-        let stamp = Stamp { kind, inode: self.inodes, modified: at, changed: at };
+        let stamp =
+            Stamp { kind, id: FileId { device: 1, inode: self.inodes }, modified: at, changed: at };
         self.nodes.insert(path.to_owned(), (stamp, content.to_vec()));
     }
 
@@ -79,7 +97,16 @@ impl World {
 
     fn stat(&self, path: &Path) -> io::Result<Stat> {
         let (stamp, content) = self.nodes.get(path).ok_or(ErrorKind::NotFound)?;
-        Ok(Stat { stamp: *stamp, size: content.len() as u64, accessed: None, ownership: None })
+        Ok(Stat {
+            stamp: *stamp,
+            size: content.len() as u64,
+            accessed: None,
+            ownership: Some(Ownership {
+                user: self.files_user.unwrap_or(1000),
+                group: 0,
+                mode: 0o644,
+            }),
+        })
     }
 }
 
@@ -149,7 +176,7 @@ impl System for Memory {
     }
 
     fn host(&self) -> Host {
-        host()
+        self.world().host.clone().unwrap_or_else(host)
     }
 
     fn processes(&self, _: Scan) -> ProcessTable {
@@ -160,11 +187,29 @@ impl System for Memory {
         self.world().processes.iter().any(|process| process.pid == pid)
     }
 
+    fn identity(&self, pid: u32) -> ProcessIdentity {
+        self.world().identities.get(&pid).cloned().unwrap_or_default()
+    }
+
+    fn view(&self, pid: u32) -> View {
+        let plain = || {
+            View::plain(Arc::new(Mounts::parse(
+                b"1 0 8:1 / / rw - ext4 disk rw\n2 1 0:9 / /net rw - nfs4 server rw",
+            )))
+        };
+        self.world().views.get(&pid).cloned().unwrap_or_else(plain)
+    }
+
+    fn read_link(&self, _: &Path) -> io::Result<PathBuf> {
+        Err(ErrorKind::InvalidInput.into())
+    }
+
     fn open_files(&self, _: u32) -> Option<Vec<PathBuf>> {
         Some(Vec::new())
     }
 
     fn stat(&self, path: &Path, _: Symlink) -> io::Result<Stat> {
+        assert!(!path.starts_with("/net"), "the doctor went onto a mount that may hang");
         self.world().stat(path)
     }
 

@@ -6,15 +6,17 @@ use super::memory::ago;
 use crate::base::{Fact, Severity, text};
 use crate::layout::Family;
 use crate::model::{Action, CheckReport, Finding, Leftover};
-use crate::sys::{FileKind, Stamp};
+use crate::sys::{FileId, FileKind, Stamp};
 
 fn leftover(family: Family, path: &str) -> Leftover {
-    let stamp = Stamp { kind: FileKind::File, inode: 1, modified: ago(0), changed: ago(0) };
+    let stamp =
+        Stamp { kind: FileKind::File, id: FileId::default(), modified: ago(0), changed: ago(0) };
     Leftover {
         family,
         rule: Some(0),
         path: path.into(),
         stamp,
+        user: None,
         dated: ago(0),
         holder: Fact::Absent,
         own_name: None,

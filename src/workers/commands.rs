@@ -1,13 +1,16 @@
 //! What a worker or an operator can say about a worker.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::Selection;
 use crate::base::{Error, Fact, json, text};
+use crate::judge::Sight;
 use crate::model::breaker::Breaker;
 use crate::model::{
-    Escalation, EventKind, HeartbeatUpdate, Options, Registration, Run, WorkerListing,
-    WorkerRecord, WorkerSource, WorkerState,
+    Escalation, EventKind, HeartbeatUpdate, Options, PidFacts, Presence, ProcessId, Registration,
+    Run, RunProcesses, WorkerListing, WorkerRecord, WorkerSource, WorkerState,
 };
 use crate::observe::Store;
 use crate::sys::{Scan, clock, real};
@@ -20,14 +23,7 @@ pub(crate) fn unknown(id: &str) -> Error {
 pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> Result<(), Error> {
     store.change(id, |old: Fact<WorkerRecord>| {
         let old = old.required().unwrap_or_default();
-        let wrapper = old
-            .registration
-            .as_ref()
-            .filter(|old| old.ended_at.is_none() && old.is_on(&real().host()))
-            .and_then(|old| old.wrapper);
-        if let Some(wrapper) = wrapper
-            .filter(|wrapper| wrapper.find(&real().processes(Scan::One(wrapper.pid))).is_some())
-        {
+        if let Some(wrapper) = old.registration.as_ref().and_then(live_wrapper) {
             return Err(Error::Usage(format!("the id `{id}` is in use by pid {}", wrapper.pid)));
         }
         Ok(Some(WorkerRecord {
@@ -38,6 +34,22 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
     })?;
     store.make_known();
     Ok(())
+}
+
+/// The `exec` that beats for the worker, if that may still run here.
+fn live_wrapper(worker: &Registration) -> Option<ProcessId> {
+    let (system, wrapper) = (real(), worker.wrapper.filter(|_| worker.ended_at.is_none())?);
+    let processes = RunProcesses {
+        table: Arc::new(system.processes(Scan::One(wrapper.pid))),
+        members: Vec::new(),
+    };
+    let pids = &PidFacts::read(system, None, &processes, HashSet::from([wrapper.pid]));
+    let sight = Sight { host: &system.host(), table: &processes.table, pids, now: system.now() };
+    match sight.trace(worker, Some(wrapper)).0 {
+        Presence::Running => Some(wrapper),
+        Presence::Doubtful(_) if worker.is_beating(sight.now) => Some(wrapper),
+        _ => None,
+    }
 }
 
 /// The store that has the id. Of several, it is the one whose worker still beats.

@@ -55,9 +55,7 @@ pub(super) fn observed(
 ) -> Vec<ObservedWorker> {
     let is_top = |member: &&RunProcess| {
         let mut above = member.above.iter().filter_map(|pid| processes.member(*pid));
-        // With its folder hidden and no path given, a process is only possibly this run's.
-        let is_certain = member.process.cwd.is_some() || !run.layout().workers[member.kind].by_cwd;
-        is_certain && is_listed(member.role) && !above.any(|parent| is_listed(parent.role))
+        member.is_certain && is_listed(member.role) && !above.any(|parent| is_listed(parent.role))
     };
     let tops: Vec<&RunProcess> = processes.members.iter().filter(is_top).collect();
     if tops.is_empty() {

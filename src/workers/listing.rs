@@ -91,19 +91,20 @@ impl WorkerListing {
             id_ends.extend(
                 run.iter().map(|run| (run.path().to_owned(), run.layout().task_id_ends_at.clone())),
             );
-            let processes = run.map(|run| (RunProcesses::of(system, &run, table.clone()), run));
-            if let Some((processes, run)) =
-                processes.filter(|(processes, _)| !processes.members.is_empty())
-            {
+            let processes = match &run {
+                Some(run) => RunProcesses::of(system, run, table.clone()),
+                None => RunProcesses { table: table.clone(), members: Vec::new() },
+            };
+            if let Some(run) = run.as_ref().filter(|_| !processes.members.is_empty()) {
                 observed.extend(found::observed(
                     system,
-                    &run,
+                    run,
                     &processes,
-                    &read_queue_state(system, &run, Scope::Everything),
+                    &read_queue_state(system, run, Scope::Everything),
                     now,
                 ));
             }
-            observed.extend(contents.observed(system, &host, &table));
+            observed.extend(contents.observed(system, run.as_ref(), &processes));
         }
         if selection.run.is_none() {
             observed.extend(squad::observed(&table, options, now));
@@ -134,7 +135,7 @@ pub(crate) fn of_run(
     };
     let (host, now) = (system.host(), system.now());
     let mut observed = found::observed(system, run, processes, queue_state, now);
-    observed.extend(contents.observed(system, &host, &processes.table));
+    observed.extend(contents.observed(system, Some(run), processes));
     judged(system, completed(observed, &[contents], &host, &processes.table), options, false)
 }
 
@@ -253,7 +254,7 @@ fn sample(
     let _ = system.sleep(wait);
     let (second, length) = (system.processes(Scan::WithCpu), system.monotonic() - *began);
     let used = |process: &Process| {
-        let before = first.get(process.pid).filter(|before| before.is_same_as(process.started));
+        let before = first.get(process.pid).filter(|before| before.is_same_as(process));
         process.cpu_time.saturating_sub(before.map_or(Duration::ZERO, |before| before.cpu_time))
     };
     let was_on_cpu = |process: &Process| {

@@ -12,7 +12,11 @@ impl ProcessId {
     pub fn of(pid: u32) -> Self {
         let started =
             real().processes(Scan::One(pid)).get(pid).map(|process| Moment(process.started));
-        Self { pid, started_at: started.unwrap_or_else(clock::now) }
+        Self {
+            pid,
+            started_at: started.unwrap_or_else(clock::now),
+            start_ticks: real().identity(pid).start_ticks,
+        }
     }
 }
 
@@ -22,6 +26,7 @@ impl Registration {
         Self {
             kind: kind.to_owned(),
             host: host.name,
+            boot_id: host.boot_id,
             pid_namespace: host.pid_namespace,
             process: None,
             wrapper: None,

@@ -7,10 +7,11 @@ use crate::base::{Unreadable, json, text};
 use crate::judge::Sight;
 use crate::model::breaker::{Breaker, Circuit};
 use crate::model::{
-    ObservedWorker, Registration, WorkerFacts, WorkerRecord, WorkerRow, WorkerState,
+    ObservedWorker, PidFacts, Presence, Registration, Run, RunProcesses, WorkerFacts, WorkerRecord,
+    WorkerRow, WorkerState,
 };
-use crate::observe::{Store, unlisted_pids};
-use crate::sys::{Host, ProcessTable, System};
+use crate::observe::Store;
+use crate::sys::System;
 
 /// The content of one store.
 pub(super) struct StoreContents {
@@ -28,14 +29,17 @@ impl StoreContents {
         Self { records: store.all(system), breakers: breakers.collect(), store }
     }
 
+    /// `run` is the one that the store lies in, if that can be opened.
     pub fn observed(
         &self,
         system: &dyn System,
-        host: &Host,
-        table: &ProcessTable,
+        run: Option<&Run>,
+        processes: &RunProcesses,
     ) -> Vec<ObservedWorker> {
-        let unlisted = &unlisted_pids(system, table, WorkerRecord::pids(&self.records));
-        let (sight, now) = (Sight { host, table, unlisted }, system.now());
+        let pids =
+            &PidFacts::read(system, run, processes, WorkerRecord::pids(&self.records).collect());
+        let (host, now) = (&system.host(), system.now());
+        let sight = Sight { host, table: &processes.table, pids, now };
         let observed = self.records.iter().filter_map(|(id, record)| {
             let mut observation = match record {
                 Err(problem) => ObservedWorker {
@@ -75,8 +79,8 @@ impl StoreContents {
 }
 
 fn observation(worker: &Registration, sight: Sight<'_>) -> ObservedWorker {
-    let (process, wrapper) =
-        (sight.find(worker, worker.process), sight.find(worker, worker.wrapper));
+    let ((_, process), (wrappers_presence, wrapper)) =
+        (sight.trace(worker, worker.process), sight.trace(worker, worker.wrapper));
     let is_between_starts = worker.wrapper.is_some()
         && (worker.process == worker.wrapper || (process.is_none() && wrapper.is_some()));
     let mut evidence = WorkerFacts {
@@ -108,7 +112,7 @@ fn observation(worker: &Registration, sight: Sight<'_>) -> ObservedWorker {
         process: process.cloned(),
         lost_its_wrapper: worker.restarts
             && worker.is_on(sight.host)
-            && wrapper.is_none()
+            && matches!(wrappers_presence, Presence::Gone(_))
             && worker.ended_at.is_none()
             && worker.declared != Some(WorkerState::Terminated),
         ..WorkerRow::default()

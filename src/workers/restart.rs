@@ -104,7 +104,7 @@ fn kill_stuck(
             row.process
                 .as_ref()
                 .zip(judged.process.as_ref())
-                .is_some_and(|(now, then)| now.pid == then.pid && now.is_same_as(then.started))
+                .is_some_and(|(now, then)| now.is_same_as(then))
         };
         actions.push(match again.workers.iter().find(is_same).filter(|row| is_killable(row)) {
             Some(row) => terminate(row),

@@ -9,6 +9,10 @@ use crate::base::{ReadError, Unreadable, json, text, time};
 use crate::sys::read::MIB;
 use crate::sys::{Process, ProcessTable, Stamp, parse_pid, real};
 
+const IN_A_ROUND: Duration = Duration::from_secs(30);
+
+const BETWEEN_ROUNDS: Duration = Duration::from_secs(300);
+
 /// The id of the instance whose file names no repo.
 const NO_REPO: &str = "default";
 
@@ -25,8 +29,16 @@ pub(super) struct HeartbeatFile {
 }
 
 impl HeartbeatFile {
-    pub fn process<'a>(&self, table: &'a ProcessTable) -> Option<&'a Process> {
-        table.get(self.pid).filter(|process| !process.started_clearly_after(self.written))
+    /// A fresh heartbeat, or a watch's command line, outvotes a start time that says "reused".
+    pub fn process<'a>(&self, table: &'a ProcessTable, now: SystemTime) -> Option<&'a Process> {
+        let is_fresh = time::age(self.last_heartbeat, now) <= self.interval();
+        table.get(self.pid).filter(|process| {
+            is_fresh || super::is_watch(process) || !process.started_clearly_after(self.written)
+        })
+    }
+
+    pub fn interval(&self) -> Duration {
+        if self.status == "running" { IN_A_ROUND } else { BETWEEN_ROUNDS }
     }
 }
 

@@ -5,7 +5,7 @@ mod logs;
 pub(super) mod tasks;
 
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use crate::base::text;
 use crate::base::time::{self, Moment};
@@ -17,9 +17,6 @@ use crate::sys::{Process, ProcessTable, real};
 use heartbeat::HeartbeatFile;
 use logs::Logs;
 
-const IN_A_ROUND: Duration = Duration::from_secs(30);
-const BETWEEN_ROUNDS: Duration = Duration::from_secs(300);
-
 pub(super) fn observed(
     table: &ProcessTable,
     options: &Options,
@@ -30,7 +27,7 @@ pub(super) fn observed(
     };
     let files = heartbeat::read_all(&home.join(".squad"));
     let watches: Vec<&Process> =
-        files.iter().filter_map(|(_, beat)| beat.as_ref().ok()?.process(table)).collect();
+        files.iter().filter_map(|(_, beat)| beat.as_ref().ok()?.process(table, now)).collect();
     let logs = Logs::find(&home, table, &watches);
     let mut observed: Vec<ObservedWorker> = files
         .iter()
@@ -116,8 +113,8 @@ fn instance(
     options: &Options,
     now: SystemTime,
 ) -> ObservedWorker {
-    let (process, is_in_round) = (beat.process(table), beat.status == "running");
-    let interval = if is_in_round { IN_A_ROUND } else { BETWEEN_ROUNDS };
+    let (process, is_in_round) = (beat.process(table, now), beat.status == "running");
+    let interval = beat.interval();
     let is_hidden = table.lacks(beat.pid) && real().has_process(beat.pid);
     let mut evidence = WorkerFacts {
         presence: match process {

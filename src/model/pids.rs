@@ -1,0 +1,38 @@
+//! The processes that a pid in a lock or a record may mean.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::sys::ProcessIdentity;
+
+/// Whether a process is one of the run's workers, stands in it, names a path in it, or has a file in it open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tie {
+    Tied,
+    /// Some of that is hidden; or nothing shows, but its container has the run mounted.
+    Unknown,
+    Untied,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Candidate {
+    /// Its pid as the doctor sees it.
+    pub pid: u32,
+    pub identity: ProcessIdentity,
+    pub tie: Tie,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct PidFacts {
+    /// The process that has each pid here.
+    pub here: HashMap<u32, Candidate>,
+    /// Those that have it inside their containers.
+    pub in_containers: HashMap<u32, Vec<Candidate>>,
+    /// Pids that live although the table lacks them, as another user's may.
+    pub unlisted: HashSet<u32>,
+}
+
+impl PidFacts {
+    pub fn inside_containers(&self, pid: u32) -> &[Candidate] {
+        self.in_containers.get(&pid).map_or(&[], Vec::as_slice)
+    }
+}

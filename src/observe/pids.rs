@@ -1,0 +1,73 @@
+//! Finds the processes that a pid may mean, and their ties to the run.
+
+use std::collections::HashSet;
+
+use super::command_line::possible_paths;
+use super::locator::Locator;
+use crate::model::{Candidate, PidFacts, Run, RunProcesses, Tie};
+use crate::sys::{Process, System};
+
+impl PidFacts {
+    /// With no run, no process is tied.
+    pub fn read(
+        system: &dyn System,
+        run: Option<&Run>,
+        processes: &RunProcesses,
+        pids: HashSet<u32>,
+    ) -> Self {
+        let (mut facts, table) = (Self::default(), &processes.table);
+        if pids.is_empty() {
+            return facts;
+        }
+        let locator = run.map(|run| Locator::new(system, run));
+        // A kernel thread has no command line, and is in no container.
+        for process in table
+            .iter()
+            .filter(|process| !process.arguments.is_empty() || pids.contains(&process.pid))
+        {
+            let identity = system.identity(process.pid);
+            let candidate = || Candidate {
+                pid: process.pid,
+                identity: identity.clone(),
+                tie: locator
+                    .as_ref()
+                    .map_or(Tie::Untied, |locator| tie(locator, processes, process)),
+            };
+            facts.here.extend(pids.contains(&process.pid).then(|| (process.pid, candidate())));
+            for inner in identity.inner_pids.iter().filter(|inner| pids.contains(inner)) {
+                facts.in_containers.entry(*inner).or_default().push(candidate());
+            }
+        }
+        facts.unlisted =
+            pids.into_iter().filter(|pid| table.lacks(*pid) && system.has_process(*pid)).collect();
+        facts
+    }
+}
+
+fn tie(locator: &Locator<'_>, processes: &RunProcesses, process: &Process) -> Tie {
+    // The doctor names the run and has it open, and a dead holder's pid may have come to it.
+    if process.pid == locator.system.host().doctor_pid {
+        return Tie::Untied;
+    }
+    if processes.member(process.pid).is_some_and(|member| member.is_certain) {
+        return Tie::Tied;
+    }
+    let open_files = locator.system.open_files(process.pid);
+    let links =
+        process.cwd.iter().chain(open_files.iter().flatten().filter(|file| file.has_root()));
+    let words = process.arguments.iter().flat_map(|argument| possible_paths(locator.run, argument));
+    let places = links.filter_map(|link| locator.place_of_link(process, link));
+    let mut is_in_doubt = false;
+    for place in places.chain(words.filter_map(|word| locator.place_of(process, &word))) {
+        if place.is_certain {
+            return Tie::Tied;
+        }
+        is_in_doubt = true;
+    }
+    let is_hidden = process.cwd.is_none() && locator.can_reach_run(process);
+    if is_in_doubt || is_hidden || locator.has_run_mounted(process) {
+        Tie::Unknown
+    } else {
+        Tie::Untied
+    }
+}

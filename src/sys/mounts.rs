@@ -1,0 +1,157 @@
+//! Mount tables: what a process sees where, and which paths a server has to answer for.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fmt, fs};
+
+use super::names;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Mount {
+    /// As `major:minor`.
+    pub device: String,
+    /// The folder of the filesystem that is mounted.
+    pub root: PathBuf,
+    pub point: PathBuf,
+    /// Whether it has a server or a daemon, which may hang.
+    pub may_hang: bool,
+}
+
+/// Empty where the system does not tell.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Mounts(Vec<Mount>);
+
+/// How one process sees the files.
+#[derive(Debug, Clone)]
+pub struct View {
+    /// The path by which the doctor reaches the process's root folder. None if that is hidden.
+    pub root: Option<PathBuf>,
+    /// That folder, as the process's working folder and open files spell it.
+    pub prefix: PathBuf,
+    pub mounts: Arc<Mounts>,
+}
+
+impl View {
+    /// That of a process with the doctor's own root folder and mounts.
+    pub fn plain(mounts: Arc<Mounts>) -> Self {
+        Self { root: Some("/".into()), prefix: "/".into(), mounts }
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.root.as_deref() == Some(Path::new("/"))
+    }
+}
+
+fn may_hang(kind: &str) -> bool {
+    const KINDS: &[&str] = &[
+        "9p", "acfs", "afs", "autofs", "beegfs", "ceph", "cifs", "coda", "fhgfs", "fuse", "gfs",
+        "gpfs", "lustre", "ncpfs", "nfs", "ocfs2", "panfs", "prl_fs", "pvfs2", "smb", "vboxsf",
+        "virtiofs", "vmhgfs", "vxfs", "wekafs",
+    ];
+    KINDS.iter().any(|start| kind.starts_with(start)) && !["fusectl", "nfsd"].contains(&kind)
+}
+
+/// The kernel writes white space and backslashes as `\040` and the like.
+fn unescaped(field: &[u8]) -> PathBuf {
+    let mut pieces = field.split(|byte| *byte == b'\\');
+    let mut bytes = pieces.next().unwrap_or_default().to_vec();
+    for piece in pieces {
+        let (digits, rest) = piece.split_at(piece.len().min(3));
+        bytes.extend(
+            str::from_utf8(digits).ok().and_then(|digits| u8::from_str_radix(digits, 8).ok()),
+        );
+        bytes.extend(rest);
+    }
+    names::from_bytes(&bytes).into()
+}
+
+impl Mounts {
+    /// From the text of `/proc/PID/mountinfo`.
+    pub fn parse(table: &[u8]) -> Self {
+        let mounts = table.split(|byte| *byte == b'\n').filter_map(|line| {
+            let fields: Vec<&[u8]> = line.split(|byte| *byte == b' ').collect();
+            let kind = fields.iter().skip(6).skip_while(|field| **field != b"-").nth(1)?;
+            Some(Mount {
+                device: String::from_utf8_lossy(fields[2]).into(),
+                root: unescaped(fields[3]),
+                point: unescaped(fields[4]),
+                may_hang: may_hang(&String::from_utf8_lossy(kind)),
+            })
+        });
+        Self(mounts.collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Mount> {
+        self.0.iter()
+    }
+
+    /// The mount that holds a path which has no symlink in it.
+    pub fn holding(&self, path: &Path) -> Option<&Mount> {
+        let above = self.iter().filter(|mount| path.starts_with(&mount.point));
+        above.max_by_key(|mount| mount.point.as_os_str().len())
+    }
+
+    /// Where these mounts show the folder that `ours` shows at `folder`, each with its mount.
+    pub fn places_of(&self, folder: &Path, ours: &Self) -> Vec<(PathBuf, &Mount)> {
+        let Some(home) = ours.holding(folder) else { return Vec::new() };
+        let on_device = home.root.join(folder.strip_prefix(&home.point).unwrap_or(folder));
+        let same_device = self.iter().filter(|mount| mount.device == home.device);
+        let places = same_device.filter_map(|mount| {
+            let place: PathBuf =
+                mount.point.iter().chain(on_device.strip_prefix(&mount.root).ok()?).collect();
+            // Another mount may cover it.
+            (self.holding(&place) == Some(mount)).then_some((place, mount))
+        });
+        places.collect()
+    }
+}
+
+/// Those of this process. They are read again once they are a moment old.
+pub(super) fn own() -> Arc<Mounts> {
+    const KEPT_FOR: Duration = Duration::from_millis(50);
+    static LAST: Mutex<Option<(Instant, Arc<Mounts>)>> = Mutex::new(None);
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    last.take_if(|(read_at, _)| read_at.elapsed() > KEPT_FOR);
+    last.get_or_insert_with(|| (Instant::now(), Arc::new(of("self").unwrap_or_default()))).1.clone()
+}
+
+fn of(pid: impl fmt::Display) -> Option<Mounts> {
+    Some(Mounts::parse(&fs::read(format!("/proc/{pid}/mountinfo")).ok()?))
+}
+
+pub(super) fn view(pid: u32) -> View {
+    let ours = own();
+    let (root, namespace) = (format!("/proc/{pid}/root"), |pid: &str| {
+        fs::read_link(format!("/proc/{pid}/ns/mnt")).ok()
+    });
+    let prefix = fs::read_link(&root).ok();
+    if prefix.as_deref() == Some(Path::new("/")) && namespace(&pid.to_string()) == namespace("self")
+    {
+        return View::plain(ours);
+    }
+    // Another user's process hides its root folder, but not its mounts.
+    match (of(pid), prefix) {
+        (Some(mounts), Some(prefix)) => {
+            View { root: Some(root.into()), prefix, mounts: Arc::new(mounts) }
+        }
+        (Some(mounts), None) if mounts != *ours => {
+            View { root: None, prefix: "/".into(), mounts: Arc::new(mounts) }
+        }
+        _ => View::plain(ours),
+    }
+}
+
+#[test]
+fn a_folder_is_found_in_a_container_unless_another_mount_covers_it() {
+    let ours = Mounts::parse(b"1 0 8:1 / / rw - ext4 a rw\n2 1 8:2 / /srv rw shared:1 - xfs b rw\n3 1 0:9 / /net rw - nfs4 c rw");
+    let theirs = Mounts::parse(
+        b"4 0 0:5 / / rw - overlay o rw\n5 4 8:2 /runs /my\\040data rw - xfs b rw\n6 4 8:2 / /srv rw - xfs b rw\n7 6 0:6 / /srv/runs rw - tmpfs t rw",
+    );
+    let places = theirs.places_of("/srv/runs/demo".as_ref(), &ours);
+    assert_eq!(places.iter().map(|(place, _)| place).collect::<Vec<_>>(), ["/my data/demo"]);
+    assert_eq!(
+        ["/net/a", "/network"].map(|path| ours.holding(path.as_ref()).unwrap().may_hang),
+        [true, false]
+    );
+}
