@@ -20,7 +20,8 @@ pub(super) fn run(repairer: &mut Repairer<'_>, action: &Action) -> Applied {
         .find(|known| known.id == *check)
         .ok_or(NotApplied::NotNeeded)?;
     let evidence = finding_for(repairer, check, line)?.ok_or(NotApplied::NotNeeded)?;
-    repairer.journal.record([Change::Command { command: line.clone(), evidence }])?;
+    // A command that fails has still run, so its line stays.
+    let _ = repairer.journal.announce([Change::Command { command: line.clone(), evidence }])?;
     let finished = child::run(
         external::prepared(child::shell(line), check, repairer.folder.run),
         check.limit(),

@@ -4,9 +4,10 @@
 //! later. So under the locks the files are counted first, and the processes looked at after. A
 //! move that the count has seen then shows as a live script, and the rebuild waits.
 
+use super::Repairer;
 use super::outcome::{Applied, NotApplied};
 use super::pipeline_locks::{self, PipelineLocks};
-use super::{Repairer, state_file};
+use super::state_file::{self, NewState};
 use crate::base::text;
 use crate::judge::{self, History, MovesUnderWay};
 use crate::layout::{Layout, Stage};
@@ -40,8 +41,10 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
         moves.allow_for_lock_holders(&snapshot.leftovers);
         let has_chance =
             settable(layout, &readings, &moves).iter().any(|reading| is_off(layout, reading));
-        if has_chance && under_locks(repairer, &mut history, &snapshot, &mut changes)? {
-            break NotApplied::NotNeeded;
+        match has_chance.then(|| under_locks(repairer, &mut history, &snapshot, &mut changes)) {
+            Some(Ok(true)) => break NotApplied::NotNeeded,
+            Some(Err(stop)) => break stop,
+            Some(Ok(false)) | None => {}
         }
         let Some(pause) = history.pause(system.monotonic(), pipeline_locks::LOCK_WAIT_TIMEOUT)
         else {
@@ -50,14 +53,20 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
                 .unwrap_or(snapshot.ledger.cause);
             break NotApplied::Deferred(format!("no safe moment came: {cause}"));
         };
-        system.sleep(pause)?;
+        if let Err(signal) = system.sleep(pause) {
+            break NotApplied::Deferred(signal.to_string());
+        }
     };
     match obstacle {
         _ if changes.is_empty() => Err(obstacle),
-        NotApplied::Deferred(reason) => {
-            Err(NotApplied::Deferred(format!("only {} could be set; {reason}", changes.join(", "))))
+        NotApplied::NotNeeded => {
+            Ok(Some(format!("rebuild the counters from the files: {}", changes.join(", "))))
         }
-        _ => Ok(Some(format!("rebuild the counters from the files: {}", changes.join(", ")))),
+        NotApplied::Deferred(_) | NotApplied::Interrupted(_) => Err(NotApplied::Deferred(format!(
+            "only {} could be set; {obstacle}",
+            changes.join(", ")
+        ))),
+        _ => Err(NotApplied::Failed(format!("{} was set; {obstacle}", changes.join(", ")))),
     }
 }
 
@@ -123,8 +132,10 @@ fn under_locks(
             "counted under the locks, with no move under way: {}",
             text::joined(&described, ", ")
         );
-        state_file::set_counters(repairer, state, &numbers.collect::<Vec<_>>(), evidence)?;
+        NewState::with_counters(repairer, state, &numbers.collect::<Vec<_>>(), evidence)?
+            .commit(repairer)?;
         changes.extend(described);
+        state_file::sync(&repairer.folder)?;
     }
     Ok(is_complete)
 }

@@ -15,7 +15,9 @@ pub(super) fn clear(repairer: &mut Repairer<'_>, draft: &OwnerGone) -> Result<()
         let kept = repairer.journal.place_to_keep(found.name())?;
         (Change::SetAside { path, kept: kept.name, evidence }, kept.path)
     };
-    repairer.journal.record([change])?;
-    repairer.confirm_unchanged(found)?;
-    repairer.folder.move_entry(&found.path, &target).map_err(failure_at(&found.path))
+    let folder = &repairer.folder;
+    repairer.journal.record(change, || {
+        folder.confirm_unchanged(found)?;
+        folder.move_entry(&found.path, &target).map_err(failure_at(&found.path))
+    })
 }

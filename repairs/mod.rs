@@ -1,9 +1,11 @@
 //! The only code that writes to a pipeline's files.
 //!
-//! Each repair tests its finding again, writes to the journal, and only then acts.
+//! Each repair tests its finding again, prepares all that it needs, writes to the journal, and only
+//! then acts. One that takes a leftover is handed an `OwnerGone`.
 
 mod command;
 mod counters;
+mod doctor_folder;
 mod doctor_lock;
 mod drafts;
 pub(crate) mod journal;
@@ -18,6 +20,7 @@ mod run_folder;
 mod state_file;
 mod undo;
 
+pub(crate) use doctor_folder::ensure_doctor_folder;
 pub(crate) use plan::{Phase, Step, plan};
 pub(crate) use repairer::{Consent, Repairer};
 pub(crate) use restore::restore;

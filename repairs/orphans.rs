@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::journal::Change;
+use super::Repairer;
+use super::journal::{Announced, Change};
 use super::outcome::{Applied, NotApplied, failure_at};
 use super::pipeline_locks::{self, PipelineLocks};
-use super::{Repairer, state_file};
-use crate::base::{json, text, time};
+use super::state_file::{self, NewState};
+use crate::base::{Fact, ReadError, json, text, time};
 use crate::judge::OwnerGone;
 use crate::model::Leftover;
 use crate::observe::{Scope, state};
@@ -21,6 +22,12 @@ struct Move<'a> {
     place: usize,
     orphan: &'a OwnerGone,
     to: PathBuf,
+}
+
+impl Move<'_> {
+    fn from(&self) -> &Path {
+        &self.orphan.found().path
+    }
 }
 
 pub(super) fn requeue(repairer: &mut Repairer<'_>, targets: &[Leftover]) -> Vec<Applied> {
@@ -66,67 +73,107 @@ pub(super) fn requeue(repairer: &mut Repairer<'_>, targets: &[Leftover]) -> Vec<
     results
 }
 
-/// An error is for the whole batch; one of a single move goes into `results`.
+/// An error is for the whole batch, of which nothing has then moved. One of a single move goes into `results`.
 fn move_batch(
     repairer: &mut Repairer<'_>,
-    (from, to): (&Path, &Path),
+    route: (&Path, &Path),
     batch: &[Move<'_>],
     results: &mut [Applied],
 ) -> Result<(), NotApplied> {
-    repairer.folder.stay_inside(to)?;
-    repairer.journal.record(batch.iter().map(|planned| Change::Move {
-        from: planned.orphan.found().path.clone().into(),
+    let folder = repairer.folder.clone();
+    folder.stay_inside(route.1)?;
+    let locks = PipelineLocks::take(&folder)?;
+    let mut due: Vec<&Move<'_>> = batch.iter().collect();
+    due.retain(|planned| {
+        folder
+            .confirm_unchanged(planned.orphan.found())
+            .map_err(|stop| results[planned.place] = Err(stop))
+            .is_ok()
+    });
+    if due.is_empty() {
+        return Ok(());
+    }
+    let mut new_state = shifted_counters(repairer, route, due.len())?;
+    folder.ensure_folder(route.1)?;
+    let Announced(lines) = repairer.journal.announce(due.iter().map(|planned| Change::Move {
+        from: planned.from().to_owned().into(),
         to: planned.to.clone().into(),
         evidence: planned.orphan.evidence(),
     }))?;
-    repairer.folder.ensure_folder(to, Access::Usual)?;
-    let locks = PipelineLocks::take(&repairer.folder)?;
     let mut moved = Vec::new();
-    for planned in batch {
-        let found = planned.orphan.found();
-        let rename = || {
-            repairer.folder.move_entry(&found.path, &planned.to).map_err(failure_at(&planned.to))
-        };
-        match repairer.confirm_unchanged(found).and_then(|()| rename()) {
-            Ok(()) => moved.push(found),
-            Err(stop) => results[planned.place] = Err(stop),
+    for (line, planned) in lines.zip(&due) {
+        match folder.move_entry(planned.from(), &planned.to) {
+            Ok(()) => moved.push((line, *planned)),
+            Err(error) => {
+                repairer.journal.retract(line..line + 1);
+                results[planned.place] = Err(failure_at(&planned.to)(error));
+            }
         }
     }
-    let synced = [to, from].into_iter().try_for_each(|folder| repairer.folder.sync_folder(folder));
-    let counted = synced.and_then(|()| shift_counters(repairer, from, to, moved.len() as i64));
+    let mut count = || {
+        [route.1, route.0].into_iter().try_for_each(|path| folder.sync_folder(path))?;
+        if moved.len() < due.len() {
+            new_state = shifted_counters(repairer, route, moved.len())?;
+        }
+        new_state.take().map(|state| state.commit(repairer)).transpose()
+    };
+    let synced = match count() {
+        Ok(committed) => committed.map_or(Ok(()), |()| state_file::sync(&folder)),
+        Err(stop) => {
+            take_back(repairer, &moved, results, &stop);
+            return Err(stop);
+        }
+    };
     drop(locks);
-    if let Err(stop) = log(repairer, &moved) {
-        for planned in batch.iter().filter(|planned| moved.contains(&planned.orphan.found())) {
-            results[planned.place] = Ok(Some(format!(
-                "move {} back, with no line in the log ({stop})",
-                text::of_path(&planned.orphan.found().path)
-            )));
+    let found: Vec<&Leftover> = moved.iter().map(|(_, planned)| planned.orphan.found()).collect();
+    let logged = log(repairer, &found);
+    for (_, planned) in &moved {
+        let without_line = |stop| {
+            format!("move {} back, with no line in the log ({stop})", text::of_path(planned.from()))
+        };
+        results[planned.place] = synced.clone().map(|()| logged.as_ref().err().map(without_line));
+    }
+    Ok(())
+}
+
+/// For moves whose counters could not follow.
+fn take_back(
+    repairer: &mut Repairer<'_>,
+    moved: &[(usize, &Move<'_>)],
+    results: &mut [Applied],
+    why: &NotApplied,
+) {
+    for (line, planned) in moved {
+        if repairer.folder.move_entry(&planned.to, planned.from()).is_ok() {
+            repairer.journal.retract(*line..line + 1);
+        } else {
+            let reason = format!("it was moved, but the counters were not corrected: {why}");
+            results[planned.place] = Err(NotApplied::Failed(reason));
         }
     }
-    counted.map_err(|stop| {
-        NotApplied::Failed(format!("it was moved, but the counters were not corrected: {stop}"))
-    })
 }
 
 /// Steps, unlike a rebuild, stay right whatever other moves are under way.
-fn shift_counters(
-    repairer: &mut Repairer<'_>,
-    from: &Path,
-    to: &Path,
-    moved: i64,
-) -> Result<(), NotApplied> {
+fn shifted_counters<'a>(
+    repairer: &mut Repairer<'a>,
+    (from, to): (&Path, &Path),
+    moved: usize,
+) -> Result<Option<NewState<'a>>, NotApplied> {
     let layout = repairer.layout();
-    let Some(place) = &layout.state else { return Ok(()) };
+    let Some(place) = &layout.state else { return Ok(None) };
     let state = state::read_state(
         repairer.folder.system,
         &repairer.folder.run.path().join(place.file.path()),
     );
-    // A restore rebuilds the counters of a state file that cannot be read.
+    if let Fact::Unreadable(cause @ ReadError::System(..)) = state {
+        return Err(NotApplied::Failed(cause.at(place.file.path()).into()));
+    }
+    // A restore rebuilds the counters of a state file that is missing or damaged.
     let Some((state, counters)) = state
         .present()
         .and_then(|state| Some((state, json::object(&state.value, &place.counters)?)))
     else {
-        return Ok(());
+        return Ok(None);
     };
     let mut steps = Vec::new();
     for counter in &layout.counters {
@@ -138,19 +185,19 @@ fn shift_counters(
         ) {
             (0, _) => {}
             (direction, Some(value)) => steps.push((counter.name.as_str(), value, direction)),
-            (_, None) => return Ok(()),
+            (_, None) => return Ok(None),
         }
     }
     // A claim that was killed before its counter steps has nothing to take back.
     let lowered = steps.iter().filter(|(.., direction)| *direction < 0);
-    let shift = lowered.map(|(_, value, _)| *value).fold(moved, i64::min);
+    let shift = lowered.map(|(_, value, _)| *value).fold(moved as i64, i64::min);
     if shift <= 0 || steps.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
     let numbers: Vec<(&str, i64)> =
         steps.iter().map(|(name, value, direction)| (*name, value + direction * shift)).collect();
     let evidence = format!("{moved} moved from {} to {}", text::of_path(from), text::of_path(to));
-    state_file::set_counters(repairer, state, &numbers, evidence)
+    NewState::with_counters(repairer, state, &numbers, evidence).map(Some)
 }
 
 fn log(repairer: &Repairer<'_>, moved: &[&Leftover]) -> Result<(), NotApplied> {

@@ -1,7 +1,8 @@
 //! Why a repair was not applied.
 
+use std::fmt;
+use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::{fmt, io};
 
 use crate::base::{Error, text};
 
@@ -11,6 +12,8 @@ pub(super) enum NotApplied {
     NotNeeded,
     Deferred(String),
     Failed(String),
+    /// It failed for want of space or quota.
+    DiskFull(String),
     Interrupted(u8),
 }
 
@@ -39,7 +42,7 @@ impl fmt::Display for NotApplied {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
             Self::NotNeeded => "the run has moved on",
-            Self::Deferred(reason) | Self::Failed(reason) => reason,
+            Self::Deferred(reason) | Self::Failed(reason) | Self::DiskFull(reason) => reason,
             Self::Interrupted(_) => "interrupted",
         })
     }
@@ -47,5 +50,11 @@ impl fmt::Display for NotApplied {
 
 /// Turns an I/O error into a failure that names the file.
 pub(super) fn failure_at(path: &Path) -> impl FnOnce(io::Error) -> NotApplied {
-    move |error| NotApplied::Failed(format!("{}: {error}", text::of_path(path)))
+    move |error| {
+        let reason = format!("{}: {error}", text::of_path(path));
+        match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => NotApplied::DiskFull(reason),
+            _ => NotApplied::Failed(reason),
+        }
+    }
 }

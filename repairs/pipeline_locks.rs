@@ -99,7 +99,7 @@ impl<'a> Lock<'a> {
         let spare = &lock.spare.path;
         folder
             .writer
-            .create_folder(spare, Access::Usual)
+            .create_folder(spare, Access::Shared)
             .and_then(|()| lock.name_holder(spare))
             .map_err(failure_at(spare))?;
         Ok(lock)
@@ -128,7 +128,7 @@ impl<'a> Lock<'a> {
             Err(error)
                 if write::is_unsupported(&error) || error.kind() == ErrorKind::CrossesDevices =>
             {
-                self.folder.writer.create_folder(self.path, Access::Usual).and_then(|()| {
+                self.folder.writer.create_folder(self.path, Access::Shared).and_then(|()| {
                     self.note_taken();
                     self.name_holder(self.path)
                 })

@@ -2,14 +2,14 @@
 
 use super::doctor_lock::DoctorLock;
 use super::journal::{Journal, Occasion};
-use super::outcome::{Applied, NotApplied, failure_at};
+use super::outcome::{Applied, NotApplied};
 use super::run_folder::RunFolder;
 use super::{Phase, Step, command, counters, drafts, locks, orphans, plan};
 use crate::base::{Error, text};
 use crate::judge::{OwnerGone, OwnerJudge};
 use crate::layout::Layout;
 use crate::model::{Action, Leftover, OwnerFacts, RepairOutcome, RepairReport};
-use crate::observe::{Observer, Scope, look_again};
+use crate::observe::{Observer, Scope};
 use crate::sys::interrupt;
 
 /// Is told what is about to be done, and may wait or abort.
@@ -32,8 +32,8 @@ impl<'a> Repairer<'a> {
         Ok(Self { observer, folder, journal, _doctor_lock: doctor_lock })
     }
 
-    /// Applies the steps of one phase. One that fails does not stop the others.
-    pub fn apply(&mut self, phase: Phase, steps: &[Step]) -> Result<Vec<RepairReport>, Error> {
+    /// Applies the steps of one phase. One that fails does not stop the others, but a signal does.
+    pub fn apply(&mut self, phase: Phase, steps: &[Step]) -> Vec<RepairReport> {
         let _deferral = interrupt::Deferral::begin();
         let actions = || steps.iter().map(|step| &step.action);
         let targets: Vec<Leftover> = actions().filter_map(plan::target).cloned().collect();
@@ -44,8 +44,7 @@ impl<'a> Repairer<'a> {
             Phase::Counters => vec![counters::rebuild(self)],
             Phase::Commands => actions().map(|action| command::run(self, action)).collect(),
         };
-        interrupt::check()?;
-        Ok(steps.iter().zip(results).map(|(step, result)| report(step, result)).collect())
+        steps.iter().zip(results).map(|(step, result)| report(step, result)).collect()
     }
 
     pub(super) fn layout(&self) -> &'a Layout {
@@ -80,7 +79,7 @@ impl<'a> Repairer<'a> {
         let proofs = self.with_judge(targets, scope, |judge, all| judge.prove_gone(targets, all));
         let confirm = |proof: Option<OwnerGone>| {
             let proof = proof.ok_or(NotApplied::NotNeeded)?;
-            self.confirm_unchanged(proof.found()).map(|()| proof)
+            self.folder.confirm_unchanged(proof.found()).map(|()| proof)
         };
         proofs.into_iter().map(confirm).collect()
     }
@@ -94,17 +93,6 @@ impl<'a> Repairer<'a> {
         let description = format!("break {}", text::of_path(&lock.path));
         let step = Step { action: Action::RemoveLock(lock.clone()), description };
         Ok(report(&step, locks::remove(self, &proof).map(|()| None)))
-    }
-
-    pub(super) fn confirm_unchanged(&self, found: &Leftover) -> Result<(), NotApplied> {
-        let now = look_again(self.folder.system, self.folder.run, found);
-        (now.present() == Some(found)).then_some(()).ok_or(NotApplied::NotNeeded)?;
-        self.folder.stay_inside(found.folder())?;
-        // That reading went by its path, and the change will go through the handle.
-        let is_same =
-            self.folder.writer.stat(&found.path).map_err(failure_at(&found.path))?.stamp.id
-                == found.stamp.id;
-        is_same.then_some(()).ok_or(NotApplied::NotNeeded)
     }
 
     fn each_abandoned(
@@ -147,7 +135,7 @@ fn report(step: &Step, result: Applied) -> RepairReport {
         Ok(_) => RepairOutcome::Applied,
         Err(NotApplied::NotNeeded) => RepairOutcome::NotNeeded,
         Err(NotApplied::Deferred(_) | NotApplied::Interrupted(_)) => RepairOutcome::Deferred,
-        Err(NotApplied::Failed(_)) => RepairOutcome::Failed,
+        Err(NotApplied::Failed(_) | NotApplied::DiskFull(_)) => RepairOutcome::Failed,
     };
     let mut report = step.report(outcome, result.as_ref().err().map(NotApplied::to_string));
     if let Ok(Some(description)) = result {

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::journal::Change;
+use super::journal::{Change, Kept};
 use super::outcome::{NotApplied, failure_at};
 use super::pipeline_locks::PipelineLocks;
-use super::{Consent, Repairer, counters, state_file};
+use super::state_file::{self, NewState};
+use super::{Consent, Repairer, counters};
 use crate::base::{Error, json, text};
 use crate::layout;
 use crate::model::Run;
@@ -58,7 +59,7 @@ pub(crate) fn restore(
     match counters::rebuild(repairer) {
         Ok(description) => done.extend(description),
         Err(NotApplied::NotNeeded) => {}
-        Err(stop @ NotApplied::Interrupted(_)) => return Err(stop.into()),
+
         Err(stop) => {
             return Err(Error::Refused(format!(
                 "{} is restored, but its counters are not rebuilt: {stop}",
@@ -107,29 +108,19 @@ fn replace(
     } else {
         Some(system.stat(source, Symlink::Follow).map_err(failure_at(source))?)
     };
-    let draft = state_file::draft(&folder, file, bytes, like)?;
-    let damaged = system.bytes(&path, LARGEST_STATE);
-    let before = damaged
-        .present()
-        .filter(|_| is_file)
-        .map(|bytes| repairer.journal.keep_bytes("state.before", bytes))
-        .transpose()?;
+    let old =
+        is_file.then(|| system.bytes_and_stat(&path, LARGEST_STATE).required().ok()).flatten();
+    let old = old.as_ref().map(|(bytes, stat)| (&bytes[..], stat.stamp));
+    let new = NewState::prepare(repairer, old, bytes, like, evidence.clone())?;
     // What cannot be copied, such as a folder or a huge file, is moved.
-    if before.is_none() && folder.has(file) {
-        let kept = repairer.journal.place_to_keep(file.file_name().unwrap_or_default())?;
-        repairer.journal.record([Change::SetAside {
-            path: file.to_owned().into(),
-            kept: kept.name,
-            evidence: evidence.clone(),
-        }])?;
-        folder.move_entry(file, &kept.path).map_err(failure_at(file))?;
+    if old.is_none() && folder.has(file) {
+        let Kept { name, path: kept } =
+            repairer.journal.place_to_keep(file.file_name().unwrap_or_default())?;
+        let change = Change::SetAside { path: file.to_owned().into(), kept: name, evidence };
+        repairer
+            .journal
+            .record(change, || folder.move_entry(file, &kept).map_err(failure_at(file)))?;
     }
-    let after = repairer.journal.keep_bytes("state.after", bytes)?;
-    repairer.journal.record([Change::State {
-        path: file.to_owned().into(),
-        before,
-        after,
-        evidence,
-    }])?;
-    draft.replace(file)
+    new.commit(repairer)?;
+    state_file::sync(&folder)
 }

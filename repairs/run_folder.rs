@@ -10,7 +10,8 @@ use std::time::SystemTime;
 use super::outcome::{NotApplied, failure_at};
 use crate::base::{Fact, text, time};
 use crate::layout::DOCTOR_FOLDER;
-use crate::model::Run;
+use crate::model::{Leftover, Run};
+use crate::observe::look_again;
 use crate::sys::write::{DRAFT_PREFIX, is_unsupported};
 use crate::sys::{Access, Existing, FileKind, Removal, Stamp, System, Writer};
 
@@ -46,29 +47,34 @@ impl<'a> RunFolder<'a> {
         Ok(())
     }
 
-    /// Makes the folder and those above it, unless they exist.
-    pub fn ensure_folder(&self, path: &Path, access: Access) -> Result<(), NotApplied> {
+    /// Makes a folder of the pipeline's and those above it, unless they exist.
+    pub fn ensure_folder(&self, path: &Path) -> Result<(), NotApplied> {
         let exists = || self.system.is(FileKind::Folder, &self.run.path().join(path));
         let Some(parent) = path.parent().filter(|_| !exists()) else { return Ok(()) };
-        self.ensure_folder(parent, access)?;
-        match self.writer.create_folder(path, access) {
+        self.ensure_folder(parent)?;
+        match self.writer.create_folder(path, Access::Shared) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists && exists() => Ok(()),
             made => made.map_err(failure_at(path)),
         }
     }
 
-    /// Makes a folder of the doctor's own, which must not be a symlink.
-    pub fn ensure_own_folder(&self, path: &Path) -> Result<(), NotApplied> {
-        if self.stamp(path).is_some_and(|stamp| stamp.kind == FileKind::Symlink) {
-            return Err(failure_at(path)(io::Error::other("it is a symlink")));
-        }
-        self.ensure_folder(path, Access::Usual)
+    /// The doctor's folder in the run or a folder `inside` it, made if it is missing.
+    pub fn doctor_folder(&self, inside: &str) -> Result<PathBuf, NotApplied> {
+        let folder: PathBuf =
+            [DOCTOR_FOLDER, inside].iter().filter(|part| !part.is_empty()).collect();
+        super::ensure_doctor_folder(&*self.writer, inside).map_err(failure_at(&folder))?;
+        Ok(folder)
     }
 
-    /// The doctor's folder in the run, made if it is missing.
-    pub fn doctor_folder(&self) -> Result<&'static Path, NotApplied> {
-        let folder = Path::new(DOCTOR_FOLDER);
-        self.ensure_own_folder(folder).map(|()| folder)
+    /// Fails unless it is still the entry that was judged.
+    pub fn confirm_unchanged(&self, found: &Leftover) -> Result<(), NotApplied> {
+        let now = look_again(self.system, self.run, found);
+        (now.present() == Some(found)).then_some(()).ok_or(NotApplied::NotNeeded)?;
+        self.stay_inside(found.folder())?;
+        // That reading went by its path, and the change will go through the handle.
+        let is_same = self.writer.stat(&found.path).map_err(failure_at(&found.path))?.stamp.id
+            == found.stamp.id;
+        is_same.then_some(()).ok_or(NotApplied::NotNeeded)
     }
 
     /// Renames, and never overwrites.
@@ -85,13 +91,21 @@ impl<'a> RunFolder<'a> {
         self.writer.sync_folder(path).map_err(failure_at(path))
     }
 
+    /// Makes a change to the entry at `path` durable.
+    pub fn sync_change(&self, path: &Path) -> Result<(), NotApplied> {
+        let synced = self.sync_folder(path.parent().unwrap_or(Path::new("")));
+        synced.map_err(|stop| {
+            NotApplied::Failed(format!("it was made, but may not be on disk yet: {stop}"))
+        })
+    }
+
     /// A free name in the doctor's folder. What is there is removed when the result is dropped.
     pub fn draft(&self) -> Result<OwnDraft<'a>, NotApplied> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let (pid, number) = (self.system.host().doctor_pid, COUNT.fetch_add(1, Ordering::Relaxed));
         // Doctors in two containers can have one pid.
         let nanos = time::age(SystemTime::UNIX_EPOCH, self.system.now()).subsec_nanos();
-        let path = self.doctor_folder()?.join(format!("{DRAFT_PREFIX}{pid}-{nanos}-{number}"));
+        let path = self.doctor_folder("")?.join(format!("{DRAFT_PREFIX}{pid}-{nanos}-{number}"));
         Ok(OwnDraft { folder: self.clone(), path })
     }
 
@@ -124,12 +138,9 @@ pub(super) struct OwnDraft<'a> {
 }
 
 impl OwnDraft<'_> {
+    /// An error means that the target is as it was.
     pub fn replace(self, target: &Path) -> Result<(), NotApplied> {
-        self.folder
-            .writer
-            .rename(&self.path, target, Existing::Replace)
-            .map_err(failure_at(target))?;
-        self.folder.sync_folder(target.parent().unwrap_or(Path::new("")))
+        self.folder.writer.rename(&self.path, target, Existing::Replace).map_err(failure_at(target))
     }
 }
 

@@ -7,10 +7,10 @@ use super::Repairer;
 use super::journal::Change;
 use super::outcome::{NotApplied, failure_at};
 use super::run_folder::{OwnDraft, RunFolder};
-use crate::base::json;
+use crate::base::{json, text};
 use crate::layout;
 use crate::model::{Run, StateFile};
-use crate::sys::{Access, Durability, FileKind, Stat};
+use crate::sys::{Access, Durability, FileKind, Stamp, Stat};
 
 pub(super) fn place(run: &Run) -> Result<&layout::State, NotApplied> {
     run.layout()
@@ -19,32 +19,68 @@ pub(super) fn place(run: &Run) -> Result<&layout::State, NotApplied> {
         .ok_or_else(|| NotApplied::Failed("this layout has no state file".to_owned()))
 }
 
-pub(super) fn set_counters(
-    repairer: &mut Repairer<'_>,
-    state: &StateFile,
-    numbers: &[(&str, i64)],
-    evidence: String,
-) -> Result<(), NotApplied> {
-    let place = place(repairer.folder.run)?;
-    let file = place.file.path();
-    let bytes = json::with_numbers(&state.bytes, &place.counters, numbers)
-        .map_err(|cause| NotApplied::Failed(format!("{}: {cause}", place.file)))?;
-    let draft = draft(&repairer.folder, file, &bytes, None)?;
-    let change = Change::State {
-        path: file.to_owned().into(),
-        before: Some(repairer.journal.keep_bytes("state.before", &state.bytes)?),
-        after: repairer.journal.keep_bytes("state.after", &bytes)?,
-        evidence,
-    };
-    repairer.journal.record([change])?;
-    // An editor, or a script that takes no lock, may have written since it was read.
-    if repairer.folder.stamp(file) != Some(state.stamp) {
-        return Err(NotApplied::Deferred(format!(
-            "{} was changed by a writer that takes no lock",
-            place.file
-        )));
+/// A new state file that is on disk in full, with the journal's copies, and has only to be renamed.
+pub(super) struct NewState<'a> {
+    file: &'a Path,
+    draft: OwnDraft<'a>,
+    /// Of the file that it replaces.
+    replaces: Option<Stamp>,
+    change: Change,
+}
+
+impl<'a> NewState<'a> {
+    /// With `like`, it gets that file's mode and owner in place of the old one's.
+    pub fn prepare(
+        repairer: &mut Repairer<'a>,
+        old: Option<(&[u8], Stamp)>,
+        bytes: &[u8],
+        like: Option<Stat>,
+        evidence: String,
+    ) -> Result<Self, NotApplied> {
+        let Repairer { folder, journal, .. } = repairer;
+        let file = place(folder.run)?.file.path();
+        let (draft, like) = draft(folder, file, bytes, like)?;
+        let change = Change::State {
+            path: file.to_owned().into(),
+            before: old
+                .map(|(bytes, _)| journal.keep_bytes("state.before", bytes, like))
+                .transpose()?,
+            after: journal.keep_bytes("state.after", bytes, like)?,
+            evidence,
+        };
+        Ok(Self { file, draft, replaces: old.map(|(_, stamp)| stamp), change })
     }
-    draft.replace(file)
+
+    pub fn with_counters(
+        repairer: &mut Repairer<'a>,
+        state: &StateFile,
+        numbers: &[(&str, i64)],
+        evidence: String,
+    ) -> Result<Self, NotApplied> {
+        let place = place(repairer.folder.run)?;
+        let bytes = json::with_numbers(&state.bytes, &place.counters, numbers)
+            .map_err(|cause| NotApplied::Failed(format!("{}: {cause}", place.file)))?;
+        Self::prepare(repairer, Some((&state.bytes, state.stamp)), &bytes, None, evidence)
+    }
+
+    /// An error means that the old file is still in place. `sync` then makes the change durable.
+    pub fn commit(self, repairer: &mut Repairer<'_>) -> Result<(), NotApplied> {
+        let Self { file, draft, replaces, change } = self;
+        repairer.journal.record(change, || {
+            // An editor, or a script that takes no lock, may have written since it was read.
+            if repairer.folder.stamp(file) != replaces {
+                return Err(NotApplied::Deferred(format!(
+                    "{} was changed by a writer that takes no lock",
+                    text::of_path(file)
+                )));
+            }
+            draft.replace(file)
+        })
+    }
+}
+
+pub(super) fn sync(folder: &RunFolder<'_>) -> Result<(), NotApplied> {
+    folder.sync_change(place(folder.run)?.file.path())
 }
 
 /// New content for `file` with its mode and owner, or with those of `like` if that is given.
@@ -53,7 +89,7 @@ pub(super) fn draft<'a>(
     file: &Path,
     bytes: &[u8],
     like: Option<Stat>,
-) -> Result<OwnDraft<'a>, NotApplied> {
+) -> Result<(OwnDraft<'a>, Stat), NotApplied> {
     folder.stay_inside(file.parent().unwrap_or(Path::new("")))?;
     let like = like.map_or_else(|| folder.writer.stat(file), Ok).map_err(failure_at(file))?;
     if like.stamp.kind != FileKind::File {
@@ -65,5 +101,5 @@ pub(super) fn draft<'a>(
         .writer
         .create_file(&draft.path, bytes, Access::Like(like), Durability::Synced)
         .map_err(failure_at(file))?;
-    Ok(draft)
+    Ok((draft, like))
 }

@@ -1,18 +1,18 @@
 //! Reverses the last fix's moves and counters, unless the run has moved on.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Change, JournalEntry, Occasion};
 use super::outcome::{NotApplied, failure_at};
-use super::pipeline_locks::PipelineLocks;
+use super::pipeline_locks::{self, PipelineLocks};
 use super::run_folder::RunFolder;
 use super::{Consent, Repairer, state_file};
-use crate::base::{Error, text};
-use crate::judge::MovesUnderWay;
-use crate::model::Run;
-use crate::observe::Scope;
+use crate::base::{Error, Unreadable, text};
+use crate::judge::History;
+use crate::model::Snapshot;
 use crate::observe::state::LARGEST_STATE;
-use crate::sys::System;
+use crate::observe::{Observer, ScanIf, Scope};
 
 /// Paths are from the run's folder.
 #[derive(Default, PartialEq)]
@@ -40,21 +40,17 @@ pub(crate) fn undo(
     consent: Consent<'_>,
 ) -> Result<Vec<String>, Error> {
     let folder = &repairer.folder.clone();
-    let Some(entry) = last_fix(folder.system, folder.run)?.filter(|entry| !entry.is_undone())
-    else {
-        return Ok(Vec::new());
-    };
-    let planned = reversal(folder, &entry)?;
-    if planned == Reversal::default() {
-        return Ok(Vec::new());
-    }
+    let Some((entry, planned)) = last_fix(folder)? else { return Ok(Vec::new()) };
     consent(&planned.described())?;
     repairer.remove_stale_locks()?;
-    let _locks = PipelineLocks::take(&repairer.folder)?;
+    let (mut history, snapshot) = wait_for_stillness(&repairer.observer)?;
+    let _locks = PipelineLocks::take(folder)?;
     let reversal = reversal(folder, &entry)?;
-    let queue_state = repairer.observer.read(Scope::Everything);
-    let under_way =
-        MovesUnderWay::of(repairer.layout(), &queue_state, &repairer.observer.scan(), true).cause();
+    let (queue_state, processes) =
+        (repairer.observer.read(Scope::Everything), repairer.observer.scan());
+    let changes =
+        repairer.observer.change_facts_with(&queue_state, snapshot.facts.changes.recently_done);
+    let under_way = history.moves_under_locks(&snapshot, &queue_state, &processes, changes).cause();
     if !under_way.is_empty() {
         return Err(moved_on(under_way));
     }
@@ -62,19 +58,48 @@ pub(crate) fn undo(
     Ok(reversal.described())
 }
 
-/// A heal since then does not hide it.
-fn last_fix(system: &dyn System, run: &Run) -> Result<Option<JournalEntry>, Error> {
-    for (_, folder) in journal::numbered_folders(system, run)
-        .map_err(|cause| Error::Refused(cause.into()))?
-        .iter()
-        .rev()
-    {
-        let entry = JournalEntry::read(system, run, folder)
-            .map_err(|cause| Error::Refused(cause.into()))?;
-        if let Some(entry) =
-            entry.filter(|entry| matches!(entry.header.occasion, Occasion::Fix | Occasion::Restore))
+/// Where workers may be out of sight, only files that stay still show that none is in a move.
+fn wait_for_stillness(observer: &Observer<'_>) -> Result<(History, Snapshot), Error> {
+    let (system, mut history) = (observer.system, History::new(observer.system.monotonic()));
+    loop {
+        let snapshot = history.judge(
+            observer.run,
+            observer.options,
+            observer.look(Scope::Everything, ScanIf::Always),
+        );
+        let is_open = !snapshot.facts.steady || history.awaits_stillness();
+        match history
+            .pause(system.monotonic(), pipeline_locks::LOCK_WAIT_TIMEOUT)
+            .filter(|_| is_open)
         {
-            return Ok(Some(entry));
+            Some(pause) => system.sleep(pause)?,
+            None => return Ok((history, snapshot)),
+        }
+    }
+}
+
+/// None if it has nothing to reverse. A heal since then does not hide it, nor does a fix that was
+/// killed before its first change.
+fn last_fix(folder: &RunFolder<'_>) -> Result<Option<(JournalEntry, Reversal)>, Error> {
+    let refused = |cause: Unreadable| Error::Refused(cause.into());
+    for (_, path) in
+        journal::numbered_folders(folder.system, folder.run).map_err(refused)?.iter().rev()
+    {
+        let entry = JournalEntry::read(folder.system, folder.run, path).map_err(refused)?;
+        let Some(entry) =
+            entry.filter(|entry| !matches!(entry.header.occasion, Occasion::Heal | Occasion::Undo))
+        else {
+            continue;
+        };
+        let reversal =
+            if entry.is_undone() { Reversal::default() } else { reversal(folder, &entry)? };
+        if reversal != Reversal::default() {
+            return Ok(Some((entry, reversal)));
+        }
+        if entry.is_finished()
+            || entry.changes.iter().any(|change| matches!(change, Change::UndoStarted))
+        {
+            break;
         }
     }
     Ok(None)
@@ -159,16 +184,36 @@ fn carry_out(
     entry: &JournalEntry,
     reversal: &Reversal,
 ) -> Result<(), NotApplied> {
-    let state = reversal.state.as_ref().map(|(path, bytes)| {
-        Ok::<_, NotApplied>((path, state_file::draft(folder, path, bytes, None)?))
-    });
-    let state = state.transpose()?;
-    journal::add_to(folder, &entry.folder, [Change::UndoStarted])?;
-    for (from, to) in &reversal.moves {
-        folder.move_entry(from, to).map_err(failure_at(to))?;
+    let draft = |(path, bytes): &(PathBuf, Vec<u8>)| state_file::draft(folder, path, bytes, None);
+    let draft = reversal.state.as_ref().map(draft).transpose()?;
+    for (_, to) in &reversal.moves {
+        // git drops an empty folder.
+        folder.ensure_folder(to.parent().unwrap_or(Path::new("")))?;
     }
-    if let Some((path, draft)) = state {
-        draft.replace(path)?;
+    journal::add_to(folder, &entry.folder, Change::UndoStarted)?;
+    let mut moved = 0;
+    let change = || {
+        for (from, to) in &reversal.moves {
+            folder.move_entry(from, to).map_err(failure_at(to))?;
+            moved += 1;
+        }
+        draft
+            .zip(reversal.state.as_ref())
+            .map_or(Ok(()), |((draft, _), (path, _))| draft.replace(path))
+    };
+    if let Err(stop) = change() {
+        reversal.moves[..moved]
+            .iter()
+            .rev()
+            .for_each(|(from, to)| drop(folder.move_entry(to, from)));
+        return Err(stop);
     }
-    journal::add_to(folder, &entry.folder, [Change::Undone])
+    let changed = reversal
+        .moves
+        .iter()
+        .flat_map(|(from, to)| [from, to])
+        .chain(reversal.state.iter().map(|(path, _)| path));
+    let folders: BTreeSet<&Path> = changed.filter_map(|path| path.parent()).collect();
+    folders.into_iter().try_for_each(|path| folder.sync_folder(path))?;
+    journal::add_to(folder, &entry.folder, Change::Undone)
 }

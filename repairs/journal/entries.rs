@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::format::{Header, JournalLine, VERSION};
 use super::{CHANGES_FILE, Change, JOURNAL_FOLDER};
 use crate::base::{Fact, ReadError, Unreadable, text};
+use crate::layout::DOCTOR_FOLDER;
 use crate::model::Run;
 use crate::sys::read::MIB;
 use crate::sys::{FileKind, System};
@@ -24,7 +25,7 @@ pub(crate) fn numbered_folders(
     system: &dyn System,
     run: &Run,
 ) -> Result<Vec<(u64, PathBuf)>, Unreadable> {
-    let journal = run.path().join(JOURNAL_FOLDER);
+    let journal = run.doctor_folder().join(JOURNAL_FOLDER);
     if system.is_symlink(&journal) || system.is_symlink(&run.doctor_folder()) {
         return Err(ReadError::content("it lies behind a symlink").at(journal));
     }
@@ -32,7 +33,10 @@ pub(crate) fn numbered_folders(
         system.entries(&journal, |_| true).optional().map_err(|cause| cause.at(&journal))?;
     let folders = entries.into_iter().flatten().filter(|entry| entry.kind == FileKind::Folder);
     let numbered = folders.filter_map(|entry| {
-        Some((entry.name.to_str()?.parse().ok()?, Path::new(JOURNAL_FOLDER).join(entry.name)))
+        Some((
+            entry.name.to_str()?.parse().ok()?,
+            Path::new(DOCTOR_FOLDER).join(JOURNAL_FOLDER).join(entry.name),
+        ))
     });
     let mut numbered: Vec<(u64, PathBuf)> = numbered.collect();
     numbered.sort_unstable();
@@ -73,6 +77,11 @@ impl JournalEntry {
             header: serde_json::from_value(first).map_err(ReadError::content)?,
             changes: changes.collect::<Result<_, _>>()?,
         }))
+    }
+
+    /// False if its doctor is still at work or was killed, so that its last lines may not have come true.
+    pub fn is_finished(&self) -> bool {
+        self.changes.iter().any(|change| matches!(change, Change::Finished { .. }))
     }
 
     pub fn is_undone(&self) -> bool {

@@ -8,6 +8,7 @@ pub(crate) use format::{Change, Occasion};
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::outcome::{NotApplied, failure_at};
@@ -15,10 +16,11 @@ use super::run_folder::RunFolder;
 use crate::base::{text, time};
 use crate::observe::{Scope, read_queue_state};
 use crate::sys::read::MIB;
-use crate::sys::{Access, Durability};
+use crate::sys::{Access, Durability, Stat};
 use format::{Header, JournalLine, VERSION};
 
-const JOURNAL_FOLDER: &str = ".health/journal";
+/// In the doctor's folder.
+const JOURNAL_FOLDER: &str = "journal";
 const CHANGES_FILE: &str = "changes.jsonl";
 const MOST_ENTRIES: usize = 50;
 const MOST_BYTES: u64 = 64 * MIB;
@@ -38,49 +40,80 @@ pub(super) struct Kept {
     pub path: PathBuf,
 }
 
+/// Lines that are on disk, for changes that may yet fail.
+#[must_use]
+pub(super) struct Announced(pub Range<usize>);
+
 /// The entry of one fix. It is made with the first change.
 pub(super) struct Journal<'a> {
     folder: RunFolder<'a>,
-    occasion: Occasion,
+    header: Header,
     entry: Option<PathBuf>,
     files_kept: usize,
-    is_reversible: bool,
+    /// None for a change that was announced and not made.
+    lines: Vec<Option<JournalLine>>,
 }
 
 impl<'a> Journal<'a> {
     pub fn new(folder: RunFolder<'a>, occasion: Occasion) -> Self {
-        Self { folder, occasion, entry: None, files_kept: 0, is_reversible: false }
+        let header = Header {
+            version: VERSION,
+            occasion,
+            at: String::new(),
+            pid: folder.system.host().doctor_pid,
+        };
+        Self { folder, header, entry: None, files_kept: 0, lines: Vec::new() }
     }
 
     fn entry(&mut self) -> Result<PathBuf, NotApplied> {
         if let Some(entry) = &self.entry {
             return Ok(entry.clone());
         }
-        let (folder, journal) = (&self.folder, Path::new(JOURNAL_FOLDER));
-        folder.doctor_folder()?;
-        folder.ensure_own_folder(journal)?;
+        let (folder, journal) = (&self.folder, self.folder.doctor_folder(JOURNAL_FOLDER)?);
         let mut entries = numbered_folders(folder.system, folder.run)
             .map_err(|cause| NotApplied::Failed(cause.into()))?;
         let last = entries.pop().map_or(0, |(number, _)| number);
         let entry = journal.join(format!("{:06}", last.saturating_add(1)));
-        folder.writer.create_folder(&entry, Access::Usual).map_err(failure_at(&entry))?;
-        let header = Header {
-            version: VERSION,
-            occasion: self.occasion,
-            at: time::utc(folder.system.now()),
-            pid: folder.system.host().doctor_pid,
-        };
-        append(folder, &entry, [header]).inspect_err(|_| folder.discard(&entry))?;
-        journal.ancestors().try_for_each(|above| folder.sync_folder(above))?;
+        folder.writer.create_folder(&entry, Access::Shared).map_err(failure_at(&entry))?;
+        self.header.at = time::utc(folder.system.now());
+        append(folder, &entry, &encoded([&self.header]))
+            .and_then(|()| journal.ancestors().try_for_each(|above| folder.sync_folder(above)))
+            .inspect_err(|_| folder.discard(&entry))?;
         Ok(self.entry.insert(entry).clone())
     }
 
-    /// Is on disk when this returns.
-    pub fn record(&mut self, changes: impl IntoIterator<Item = Change>) -> Result<(), NotApplied> {
-        let entry = self.entry()?;
-        let changes =
-            changes.into_iter().inspect(|change| self.is_reversible |= change.is_reversible());
-        add_to(&self.folder, &entry, changes)
+    /// The lines are on disk when this returns. Those of changes that then fail must be retracted.
+    pub fn announce(
+        &mut self,
+        changes: impl IntoIterator<Item = Change>,
+    ) -> Result<Announced, NotApplied> {
+        let (entry, first) = (self.entry()?, self.lines.len());
+        self.lines.extend(dated(&self.folder, changes).map(Some));
+        let written = append(&self.folder, &entry, &encoded(self.lines[first..].iter().flatten()));
+        written.inspect_err(|_| self.retract(first..self.lines.len()))?;
+        Ok(Announced(first..self.lines.len()))
+    }
+
+    pub fn retract(&mut self, lines: Range<usize>) {
+        for line in self.lines[lines].iter_mut().filter_map(Option::take) {
+            if let (Change::State { before, after, .. }, Some(entry)) = (&line.change, &self.entry)
+            {
+                before
+                    .iter()
+                    .chain([after])
+                    .for_each(|copy| self.folder.discard(&entry.join(copy)));
+            }
+        }
+    }
+
+    /// Announces one change, and retracts it if `make` does not make it.
+    pub fn record(
+        &mut self,
+        change: Change,
+        make: impl FnOnce() -> Result<(), NotApplied>,
+    ) -> Result<(), NotApplied> {
+        let Announced(line) = self.announce([change])?;
+        make().inspect_err(|_| self.retract(line))
     }
 
     /// A free name in the entry's folder.
@@ -91,19 +124,42 @@ impl<'a> Journal<'a> {
         Ok(Kept { path: self.entry()?.join(&name), name })
     }
 
-    /// Returns the file's name. Its mode is 600, since a state file may be private.
-    pub fn keep_bytes(&mut self, name: &str, bytes: &[u8]) -> Result<String, NotApplied> {
+    /// Returns the copy's name. It is as private as the file that it is `like`.
+    pub fn keep_bytes(
+        &mut self,
+        name: &str,
+        bytes: &[u8],
+        like: Stat,
+    ) -> Result<String, NotApplied> {
         let kept = self.place_to_keep(name.as_ref())?;
-        let written =
-            self.folder.writer.create_file(&kept.path, bytes, Access::Private, Durability::Synced);
+        let written = self.folder.writer.create_file(
+            &kept.path,
+            bytes,
+            Access::Like(like),
+            Durability::Synced,
+        );
         written.map_err(failure_at(&kept.path)).map(|()| kept.name)
     }
 
-    /// The changes are made by now, so a failure here is no failure of theirs.
+    /// Leaves only the changes that were made, and with none no entry. They are made by now, so a
+    /// failure here is no failure of theirs.
     pub fn close(&mut self) {
         let Some(entry) = self.entry.take() else { return };
-        let items = if self.is_reversible { item_counts(&self.folder) } else { BTreeMap::new() };
-        let _ = add_to(&self.folder, &entry, [Change::Finished { items }]);
+        let made = || self.lines.iter().flatten();
+        if made().next().is_none() {
+            return self.folder.discard(&entry);
+        }
+        let is_reversible = made().any(|line| line.change.is_reversible());
+        let items = if is_reversible { item_counts(&self.folder) } else { BTreeMap::new() };
+        let finished = encoded(dated(&self.folder, [Change::Finished { items }]));
+        let _ = match self.lines.iter().all(Option::is_some) {
+            true => append(&self.folder, &entry, &finished),
+            false => rewrite(
+                &self.folder,
+                &entry,
+                &[encoded([&self.header]), encoded(made()), finished].concat(),
+            ),
+        };
         prune(&self.folder);
     }
 }
@@ -111,28 +167,44 @@ impl<'a> Journal<'a> {
 pub(super) fn add_to(
     folder: &RunFolder<'_>,
     entry: &Path,
-    changes: impl IntoIterator<Item = Change>,
+    change: Change,
 ) -> Result<(), NotApplied> {
-    let at = time::utc(folder.system.now());
-    append(folder, entry, changes.into_iter().map(|change| JournalLine { at: at.clone(), change }))
+    append(folder, entry, &encoded(dated(folder, [change])))
 }
 
-fn append(
+fn dated(
     folder: &RunFolder<'_>,
-    entry: &Path,
-    lines: impl IntoIterator<Item = impl serde::Serialize>,
-) -> Result<(), NotApplied> {
+    changes: impl IntoIterator<Item = Change>,
+) -> impl Iterator<Item = JournalLine> {
+    let at = time::utc(folder.system.now());
+    changes.into_iter().map(move |change| JournalLine { at: at.clone(), change })
+}
+
+fn encoded(lines: impl IntoIterator<Item = impl serde::Serialize>) -> Vec<u8> {
     let mut bytes = Vec::new();
     for line in lines {
         serde_json::to_writer(&mut bytes, &line).expect("a line has only plain data");
         bytes.push(b'\n');
     }
+    bytes
+}
+
+fn append(folder: &RunFolder<'_>, entry: &Path, lines: &[u8]) -> Result<(), NotApplied> {
     let path = entry.join(CHANGES_FILE);
     folder
         .writer
-        .append_lines(&path, &bytes, Access::Usual, Durability::Synced)
+        .append_lines(&path, lines, Access::Shared, Durability::Synced)
         .map_err(failure_at(&path))?;
     folder.sync_folder(entry)
+}
+
+fn rewrite(folder: &RunFolder<'_>, entry: &Path, lines: &[u8]) -> Result<(), NotApplied> {
+    let (draft, path) = (folder.draft()?, entry.join(CHANGES_FILE));
+    folder
+        .writer
+        .create_file(&draft.path, lines, Access::Shared, Durability::Synced)
+        .map_err(failure_at(&path))?;
+    draft.replace(&path).and_then(|()| folder.sync_folder(entry))
 }
 
 /// Drops the oldest entries beyond the bounds, and never the newest.

@@ -8,11 +8,9 @@ use super::format::{Format, Formats};
 use super::judging::Judging;
 use super::{output, watch};
 use crate::base::{Error, json, text};
-use crate::doctor::Doctor;
-use crate::doctor::FoundRuns;
-use crate::model::{Report, worst_exit_code};
-
-use crate::model::BROKEN_SUM_EXIT;
+use crate::doctor::{Doctor, FoundRuns};
+use crate::model::{BROKEN_SUM_EXIT, Report, worst_exit_code};
+use crate::sys::interrupt;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -111,6 +109,7 @@ fn conclude(printed: Result<(), Error>, reports: &[Report]) -> Result<u8, Error>
                 .collect::<String>(),
         );
     }
+    interrupt::check()?;
     match worst_exit_code(reports) {
         BROKEN_SUM_EXIT => Ok(BROKEN_SUM_EXIT),
         code => printed.map(|()| code),

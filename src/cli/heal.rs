@@ -6,6 +6,7 @@ use super::output::Style;
 use super::target::RunArguments;
 use crate::base::Error;
 use crate::render;
+use crate::sys::interrupt;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -29,5 +30,5 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
             .filter(|text| !text.is_empty())
             .unwrap_or_else(|| "No stale locks.\n".to_owned())
     })?;
-    Ok(report.exit_code)
+    interrupt::check().map(|()| report.exit_code)
 }

@@ -6,6 +6,7 @@ use super::countdown::Countdown;
 use super::output::{self, Style};
 use super::target::RunArguments;
 use crate::base::Error;
+use crate::sys::interrupt;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -27,5 +28,5 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let done = doctor.restore_with(&run, chosen, &mut consent)?;
     let if_nothing = "The state file is sound, so it was left alone. To go back all the same, name a --checkpoint.";
     output::print_done(&arguments.style, &done, if_nothing)?;
-    Ok(0)
+    interrupt::check().map(|()| 0)
 }

@@ -5,6 +5,7 @@ use super::output::{self, Style};
 use super::target::RunArguments;
 use crate::base::Error;
 use crate::render;
+use crate::sys::interrupt;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -35,5 +36,5 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         &done,
         "There is nothing to undo: the last fix left no move or counter to reverse.",
     )?;
-    Ok(0)
+    interrupt::check().map(|()| 0)
 }

@@ -7,7 +7,7 @@ use crate::base::Error;
 use crate::model::{Report, Reports, SCHEMA_VERSION};
 use crate::observe::{CommonScan, FoundRuns, Observer, Scope};
 use crate::repairs::Consent;
-use crate::sys::{parallel, progress};
+use crate::sys::{interrupt, parallel, progress};
 
 impl Doctor {
     pub(crate) fn diagnose_all(&self, found: FoundRuns) -> Result<Reports, Error> {
@@ -42,15 +42,29 @@ impl Doctor {
             let (report, observer) = result?;
             let has_work =
                 || !self.plan(&report, Scope::Everything, &mut HashSet::new()).is_empty();
-            runs.push(match consent.as_mut().zip(observer).filter(|_| has_work()) {
-                None => report,
-                Some((consent, observer)) => {
-                    let in_run = |step: &String| format!("{step}, in {}", report.path);
-                    let mut consent =
-                        |plan: &[String]| consent(&plan.iter().map(in_run).collect::<Vec<_>>());
-                    self.repair(observer, Scope::Everything, &mut consent)?
-                }
-            });
+            runs.push(
+                match consent
+                    .as_mut()
+                    .zip(observer)
+                    .filter(|_| has_work() && interrupt::check().is_ok())
+                {
+                    None => report,
+                    Some((consent, observer)) => {
+                        let in_run = |step: &String| format!("{step}, in {}", report.path);
+                        let mut consent =
+                            |plan: &[String]| consent(&plan.iter().map(in_run).collect::<Vec<_>>());
+                        match self.repair(observer, Scope::Everything, &mut consent) {
+                            // The repairs of the runs before it are still reported.
+                            Err(Error::Interrupted(_))
+                                if runs.iter().any(|run: &Report| !run.repairs.is_empty()) =>
+                            {
+                                report.clone()
+                            }
+                            repaired => repaired?,
+                        }
+                    }
+                },
+            );
         }
         let dependencies = Result::as_ref(&probed).cloned().unwrap_or_default();
         Ok(Reports { schema_version: SCHEMA_VERSION, runs, dependencies })

@@ -9,7 +9,7 @@ use crate::model::{RepairOutcome, Report, Run};
 use crate::observe::{Observer, Scope};
 use crate::repairs::journal::Occasion;
 use crate::repairs::{self, Consent, Phase, Repairer, Step};
-use crate::sys::progress;
+use crate::sys::{interrupt, progress};
 
 /// A repair can uncover what a stale lock hid, so a fix plans a second time.
 const ROUNDS: usize = 2;
@@ -67,17 +67,41 @@ impl Doctor {
         };
         let (mut planned, mut repairs) = (HashSet::new(), Vec::new());
         let mut report = self.examine(&repairer.observer, scope)?;
+        // From the first change on, a signal ends the repairs but not their report.
+        let mut deferral = None;
         for _ in 0..ROUNDS {
             let phases = self.plan(&report, scope, &mut planned);
-            if phases.is_empty() {
+            if phases.is_empty() || interrupt::check().is_err() {
                 break;
             }
             for (phase, steps) in phases {
-                consent(&steps.iter().map(|step| step.description.clone()).collect::<Vec<_>>())?;
-                repairs.extend(progress::during("repairing", || repairer.apply(phase, &steps))?);
+                let descriptions: Vec<String> =
+                    steps.iter().map(|step| step.description.clone()).collect();
+                match interrupt::check().and_then(|()| consent(&descriptions)) {
+                    Ok(()) => {
+                        deferral.get_or_insert_with(interrupt::Deferral::begin);
+                        repairs.extend(progress::during("repairing", || {
+                            repairer.apply(phase, &steps)
+                        }));
+                    }
+                    Err(stop) if deferral.is_none() => return Err(stop),
+                    Err(stop) => {
+                        repairs.extend(steps.iter().map(|step| {
+                            step.report(RepairOutcome::Deferred, Some(stop.to_string()))
+                        }))
+                    }
+                }
             }
-            report = self.examine(&repairer.observer, scope)?;
+            match self.examine(&repairer.observer, scope) {
+                Err(Error::Interrupted(_)) => {}
+                again => report = again?,
+            }
         }
-        Ok(report.with_repairs(repairs))
+        let report = report.with_repairs(repairs);
+        Ok(Report {
+            exit_code: interrupt::check()
+                .map_or_else(|signal| signal.exit_code(), |()| report.exit_code),
+            ..report
+        })
     }
 }

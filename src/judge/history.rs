@@ -94,6 +94,10 @@ impl History {
             || changes.unchanged_for.is_some_and(|age| age > STILLNESS + time::CLOCK_TOLERANCE)
     }
 
+    pub fn awaits_stillness(&self) -> bool {
+        self.awaits_stillness
+    }
+
     /// The pause before another look, or none once `limit` has passed. Files that stopped
     /// changing within the limit are watched until they count as still.
     pub fn pause(&self, now: Duration, limit: Duration) -> Option<Duration> {

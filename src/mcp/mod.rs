@@ -3,6 +3,7 @@
 mod tools;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -52,9 +53,12 @@ impl ServerHandler for Handler {
             tools.call(&request.name, &request.arguments.unwrap_or_default())
         })
         .await;
-        // A signal that came during a repair was put off until now.
+        // A signal that came during a repair was put off, and waits for this answer to be sent.
         if let Err(error) = interrupt::check() {
-            std::process::exit(error.exit_code().into());
+            tokio::spawn(async move {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                std::process::exit(error.exit_code().into());
+            });
         }
         Ok(CallToolResponse::Complete(
             match called.map_err(|error| ErrorData::internal_error(error.to_string(), None))? {

@@ -20,7 +20,14 @@ pub(crate) fn text(entries: &[NumberedEntry]) -> String {
                 continue;
             }
         };
-        let (header, remark) = (&entry.header, if entry.is_undone() { " (undone)" } else { "" });
+        let (header, remark) = (
+            &entry.header,
+            match (entry.is_undone(), entry.is_finished()) {
+                (true, _) => " (undone)",
+                (_, false) => " (unfinished: its last changes may not have been made)",
+                _ => "",
+            },
+        );
         out += &format!(
             "{number}  {}  {}{remark}\n",
             escaped(&header.at),
@@ -42,6 +49,7 @@ pub(crate) fn document(run: &Run, entries: &[NumberedEntry]) -> Value {
             "occasion": entry.header.occasion,
             "at": entry.header.at,
             "undone": entry.is_undone(),
+            "finished": entry.is_finished(),
             "changes": entry.changes,
         }),
     });

@@ -85,7 +85,7 @@ impl Writer for FolderHandle {
         let (parent, name) = self.parent_and_name(path)?;
         let mut options = OpenOptions::new();
         #[cfg(unix)]
-        if !matches!(access, Access::Usual) {
+        if matches!(access, Access::Like(_)) {
             cap_std::fs::OpenOptionsExt::mode(&mut options, 0o600);
         }
         let mut file = parent.open_with(name, options.write(true).create_new(true))?.into_std();
@@ -147,7 +147,7 @@ impl Writer for FolderHandle {
 
     fn open_lock(&self, file: Option<&Path>) -> io::Result<Box<dyn FileLock>> {
         Ok(Box::new(match file {
-            Some(file) => self.open_to_append(file, Access::Usual)?,
+            Some(file) => self.open_to_append(file, Access::Shared)?,
             None if cfg!(unix) => self.handle.open(".")?.into_std(),
             None => return Err(ErrorKind::Unsupported.into()),
         }))
@@ -176,8 +176,18 @@ fn give_access(file: &File, parent: &Dir, access: Access) -> io::Result<()> {
         })?;
         return file.set_permissions(std::fs::Permissions::from_mode(ownership(like).mode));
     }
-    // So a repair by root locks nobody out. Other users cannot give files away, and need not.
-    let _ = give_to(ownership(parent.dir_metadata()?.into()));
+    let folder = ownership(parent.dir_metadata()?.into());
+    // So a repair by root locks nobody out. Other users can only choose among their own groups.
+    let _ = give_to(folder).or_else(|_| give_to(Ownership { user: current.user, ..folder }));
+    if matches!(access, Access::Shared) {
+        let mode = if file.metadata()?.is_dir() {
+            folder.mode | 0o700
+        } else {
+            folder.mode & 0o666 | 0o600
+        };
+        // Some filesystems have no modes.
+        let _ = file.set_permissions(std::fs::Permissions::from_mode(mode));
+    }
     Ok(())
 }
 

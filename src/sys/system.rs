@@ -77,8 +77,8 @@ pub trait System: Send + Sync {
 pub enum Access {
     /// The usual mode, and the owner of its folder where that can be set.
     Usual,
-    /// The same, with mode 600.
-    Private,
+    /// The same, with its folder's mode, so that all who may change that folder may change this too.
+    Shared,
     /// Exactly this mode and owner, or an error.
     Like(Stat),
 }

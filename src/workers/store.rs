@@ -1,15 +1,15 @@
 //! Writes the store, one file at a time and each in one step.
 
+use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, Fact, ReadError, json, text, time};
-use crate::layout::DOCTOR_FOLDER;
 use crate::observe::{STORE_VERSION, Store, Stored, StoredFile};
 use crate::sys::write::{self, Draft};
-use crate::sys::{LockAttempt, interrupt, real, wait_for_lock};
+use crate::sys::{FileLock, LockAttempt, interrupt, real, wait_for_lock};
 
 const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 const LOCK_WAIT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -35,16 +35,9 @@ impl Store {
         change: impl FnOnce(Fact<T>) -> Result<Option<T>, Error>,
     ) -> Result<(), Error> {
         let (folder, path) = (self.folder::<T>(), self.path::<T>(id));
-        if self.run.as_ref().is_some_and(|run| {
-            real().is_linked_outside(run, &Path::new(DOCTOR_FOLDER).join(T::FOLDER))
-        }) {
-            return Err(Error::Failed(format!(
-                "a symlink takes {} out of the run",
-                text::of_path(&folder)
-            )));
-        }
-        write::ensure_folder(&folder).map_err(failed(&folder))?;
-        let _lock = lock(&folder.join(".lock"))?;
+        let lock_file = folder.join(".lock");
+        let lock = self.open_lock::<T>(&lock_file).map_err(failed(&folder))?;
+        take(&*lock, &lock_file)?;
         let _deferral = interrupt::Deferral::begin();
         let old = self.get::<T>(real(), id);
         let (is_new, is_damaged) = (old.is_absent(), matches!(old, Fact::Unreadable(_)));
@@ -69,6 +62,17 @@ impl Store {
             prune(&folder);
         }
         Ok(())
+    }
+
+    /// Makes the folder of `T` too.
+    fn open_lock<T: Stored>(&self, file: &Path) -> io::Result<Box<dyn FileLock>> {
+        let Some(run) = &self.run else {
+            write::ensure_folder(&self.folder::<T>())?;
+            return Ok(Box::new(write::open_to_append(file)?));
+        };
+        let writer = real().writer(run)?;
+        crate::repairs::ensure_doctor_folder(&*writer, T::FOLDER)?;
+        writer.open_lock(file.strip_prefix(run).ok())
     }
 
     /// The error for a file that is needed and cannot be read.
@@ -113,16 +117,15 @@ impl Store {
 }
 
 /// On a filesystem with no locks, writes are still atomic.
-fn lock(path: &Path) -> Result<std::fs::File, Error> {
-    let file = write::open_to_append(path).map_err(failed(path))?;
+fn take(lock: &dyn FileLock, path: &Path) -> Result<(), Error> {
     // A signal does not end the wait, since the end that it causes is recorded too.
     let sleep = |pause| {
         std::thread::sleep(pause);
         Ok(())
     };
-    match wait_for_lock(&file, LOCK_WAIT_TIMEOUT, sleep)? {
+    match wait_for_lock(lock, LOCK_WAIT_TIMEOUT, sleep)? {
         LockAttempt::Busy => Err(Error::Failed(format!("{} stays locked", text::of_path(path)))),
-        _ => Ok(file),
+        _ => Ok(()),
     }
 }
 

@@ -78,7 +78,10 @@ fn a_fix_that_is_terminated_leaves_no_lock_or_draft_of_its_own() {
                 && !run.has(&format!("{CLAIM_LOCK}/holder.doctor"))
         );
         let own = std::fs::read_dir(run.path.join(".health")).unwrap();
-        assert!(own.map(|entry| entry.unwrap().file_name()).all(|name| name == "journal"));
+        assert!(
+            own.map(|entry| entry.unwrap().file_name())
+                .all(|name| name == "journal" || name == ".gitignore")
+        );
         the_next_fix_completes_it(run);
     };
     for step in 1..=20 {

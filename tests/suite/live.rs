@@ -237,6 +237,9 @@ fn a_doctor_that_is_ended_while_it_holds_a_lock_leaves_none_for_long() {
             project.health(&["heal"]).exits(0).says("remove topics/.claim.lock.d");
         }
         let own = std::fs::read_dir(run.path.join(".health")).unwrap();
-        assert!(own.map(|entry| entry.unwrap().file_name()).all(|name| name == "journal"));
+        assert!(
+            own.map(|entry| entry.unwrap().file_name())
+                .all(|name| name == "journal" || name == ".gitignore")
+        );
     }
 }
