@@ -18,7 +18,7 @@ impl Check for Workers {
 
     fn explanation(&self) -> &str {
         "Looks at: the run's workers, as `health workers --run` lists them. A stuck one is a warning. \
-         Slow, failing and unknown ones are notes, and so are pending items with no worker.\n\
+         Slow, suspended, failing and unknown ones are notes, and so are pending items with no worker.\n\
          Why it matters: a run with sound state still stalls when its workers hang or quit early.\n\
          Repair: by hand. `health workers --kill-stuck` ends a stuck worker; `--fix` never does."
     }
@@ -51,7 +51,8 @@ impl Check for Workers {
 fn remark(snapshot: &Snapshot, worker: &WorkerRow) -> Option<Finding> {
     let (code, condition) = match (worker.activity, worker.state) {
         (_, WorkerState::Terminated) => return None,
-        (Activity::Stuck, _) | (_, WorkerState::Stuck) => (codes::WORKER_STUCK, "is stuck"),
+        (Activity::Suspended, _) => (codes::WORKER_SUSPENDED, "is suspended"),
+        _ if worker.is_stuck => (codes::WORKER_STUCK, "is stuck"),
         (_, WorkerState::Failing) => (codes::WORKER_FAILING, "keeps failing"),
         (Activity::Slow, _) => (codes::WORKER_SLOW, "is slow"),
         (Activity::Unknown, _) => (codes::WORKER_UNKNOWN, "cannot be judged"),
@@ -60,6 +61,10 @@ fn remark(snapshot: &Snapshot, worker: &WorkerRow) -> Option<Finding> {
     let task = worker.task.as_ref().map_or_else(String::new, |task| format!(" on {task}"));
     let finding =
         code.finding(format!("worker {} {condition}{task}", worker.id)).cause(&worker.evidence);
+    if let Some(command) = worker.resume_command() {
+        let severity = if worker.is_stuck { Severity::Warn } else { code.severity };
+        return Some(Finding { severity, ..finding }.advice_to_run("let it go on", Some(command)));
+    }
     let look = snapshot.run.command(&["workers", "--run"], &[format!("--id={}", worker.id)]);
     Some(match code.severity {
         Severity::Warn => {

@@ -8,6 +8,7 @@ mod proof;
 mod reading;
 mod registered;
 mod signs;
+mod stuck;
 mod unnamed;
 mod worker;
 
@@ -18,4 +19,5 @@ pub(crate) use owner::{OwnerJudge, stale_after};
 pub(crate) use proof::OwnerGone;
 pub(crate) use reading::{readings, why_no_rebuild};
 pub(crate) use registered::Sight;
+pub(crate) use stuck::{ProvenStuck, Spared, TreeSample, Watch};
 pub(crate) use worker::judge_worker;

@@ -6,7 +6,7 @@ use crate::base::time::{age, rounded};
 use crate::model::{Activity, Liveness, Options, Presence, WorkerFacts, WorkerState};
 
 /// The share of a core below which the helpers of an agent that has gone are only ticking over.
-const REAL_WORK: f64 = 0.2;
+pub(super) const REAL_WORK: f64 = 0.2;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct WorkerVerdict {
@@ -30,11 +30,19 @@ pub(crate) fn judge_worker(
         }
         Presence::Gone(_) => false,
     };
-    let (activity, mut because) = activity(evidence, options, now);
+    let (mut activity, mut because) = activity(evidence, options, now);
+    let is_stuck = activity == Activity::Stuck;
+    let is_quiet = matches!(activity, Activity::Slow | Activity::Stuck);
+    if (evidence.is_suspended && evidence.cpu.busy_children == 0 && activity != Activity::Dead)
+        || (evidence.has_suspended_child && is_quiet)
+    {
+        activity = Activity::Suspended;
+        because = format!("it is suspended, as by Ctrl-Z; {because}");
+    }
     let mut state = match activity {
         Activity::Dead => WorkerState::Terminated,
-        Activity::Stuck => WorkerState::Stuck,
-        Activity::Slow => WorkerState::Degraded,
+        _ if is_stuck => WorkerState::Stuck,
+        Activity::Slow | Activity::Suspended => WorkerState::Degraded,
         Activity::Idle | Activity::Unknown if has_missed_beats => WorkerState::Degraded,
         _ => WorkerState::Healthy,
     };
@@ -132,6 +140,16 @@ mod tests {
         let evidence = WorkerFacts { heartbeat: Some((ago(98), MINUTE)), cpu, ..running(98) };
         assert_eq!(verdict(&evidence), (Stopped, Working, WorkerState::Healthy));
         assert_eq!(verdict(&WorkerFacts { agent_is_gone: true, ..evidence }).1, Stuck);
+    }
+
+    #[test]
+    fn a_stopped_worker_is_suspended_and_a_stopped_child_explains_only_a_quiet_one() {
+        let stopped = |minutes| WorkerFacts { is_suspended: true, ..running(minutes) };
+        assert_eq!(verdict(&stopped(0)), (Alive, Suspended, WorkerState::Degraded));
+        assert_eq!(verdict(&stopped(30)), (Alive, Suspended, WorkerState::Stuck));
+        let with_child =
+            |minutes| verdict(&WorkerFacts { has_suspended_child: true, ..running(minutes) }).1;
+        assert_eq!([with_child(0), with_child(30)], [Working, Suspended]);
     }
 
     #[test]

@@ -107,6 +107,8 @@ codes! {
         "An item still has the name that an interrupted move gave it.";
     WORKER_STUCK "worker-stuck" "workers" Warn
         "A worker has shown no activity for `--stuck-after`.";
+    WORKER_SUSPENDED "worker-suspended" "workers" Info
+        "A worker is stopped, as by Ctrl-Z. It is a warning after `--stuck-after`, and is never killed.";
     WORKER_SLOW "worker-slow" "workers" Info
         "A worker has shown no activity for `--slow-after`.";
     WORKER_FAILING "worker-failing" "workers" Info

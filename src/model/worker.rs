@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::EventKind;
 use super::breaker::BreakerView;
 use super::record::Escalation;
+use crate::base::text;
 use crate::base::time::Moment;
 use crate::sys::Process;
 
@@ -35,6 +36,7 @@ pub(crate) enum Activity {
     Idle,
     Slow,
     Stuck,
+    Suspended,
     Dead,
     #[default]
     Unknown,
@@ -108,6 +110,15 @@ pub(crate) struct WorkerRow {
     /// The top of its process tree, if that runs on this host.
     #[serde(skip)]
     pub process: Option<Process>,
+    /// The pids in that tree that are stopped.
+    #[serde(skip)]
+    pub suspended: Vec<u32>,
+    /// Whether it is stuck, also where a worse state hides that.
+    #[serde(skip)]
+    pub is_stuck: bool,
+    /// Whether it is a squad watch whose agent has gone.
+    #[serde(skip)]
+    pub agent_is_gone: bool,
     /// The run whose store holds its record; none for the user's own.
     #[serde(skip)]
     pub home: Option<PathBuf>,
@@ -119,6 +130,12 @@ pub(crate) struct WorkerRow {
 }
 
 impl WorkerRow {
+    /// Only if it is suspended.
+    pub fn resume_command(&self) -> Option<String> {
+        (self.activity == Activity::Suspended)
+            .then(|| format!("kill -CONT {}", text::joined(&self.suspended, " ")))
+    }
+
     pub fn may_be_running(&self) -> bool {
         self.state != WorkerState::Terminated
             && (self.process.is_some() || self.liveness == Liveness::Alive)

@@ -36,6 +36,9 @@ pub(crate) struct WorkerFacts {
     /// Why it has nothing to do at present.
     pub resting: Option<String>,
     pub agent_is_gone: bool,
+    /// Whether its own process is stopped, and whether any in its tree is.
+    pub is_suspended: bool,
+    pub has_suspended_child: bool,
     pub cpu: CpuUse,
     /// The last real activity, and what that was.
     pub last_activity: Option<(SystemTime, &'static str)>,

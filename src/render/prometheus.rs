@@ -111,7 +111,7 @@ pub(crate) fn metrics<'a>(
         workers.into_iter().filter(|row| row.state != WorkerState::Terminated).map(|row| {
             let labels =
                 vec![("worker", row.id.clone()), ("run", row.run.clone().unwrap_or_default())];
-            (labels, (row.state == WorkerState::Stuck).into())
+            (labels, row.is_stuck.into())
         });
     gauges(registry, "worker_stuck", "1 if the worker is stuck", workers);
     let targets: Vec<_> = probes

@@ -35,6 +35,13 @@ fn condition(row: &WorkerRow) -> String {
     }
 }
 
+fn evidence(row: &WorkerRow) -> String {
+    row.resume_command().map_or_else(
+        || row.evidence.clone(),
+        |command| format!("{}. `{command}` lets it go on", row.evidence),
+    )
+}
+
 pub(crate) fn totals(rows: &[WorkerRow]) -> String {
     let mut counts = BTreeMap::<(Activity, String), usize>::new();
     let name =
@@ -64,7 +71,7 @@ pub(crate) fn list(rows: &[WorkerRow]) -> String {
     let remarkable =
         rows.iter().filter(|row| row.exit_code() > 0 || row.activity == Activity::Unknown);
     let reasons: String = remarkable
-        .map(|row| format!("{}: {}\n", escaped(&row.id), escaped(&row.evidence)))
+        .map(|row| format!("{}: {}\n", escaped(&row.id), escaped(&evidence(row))))
         .collect();
     format!("{}\n{reasons}{}\n", table(heading, lines), totals(rows))
 }
@@ -79,7 +86,7 @@ pub(crate) fn detail(row: &WorkerRow) -> String {
         ("Liveness", word(row.liveness)),
         ("Activity", word(row.activity)),
         ("State", word(row.state)),
-        ("Evidence", row.evidence.clone()),
+        ("Evidence", evidence(row)),
         ("Duration", duration(row)),
         ("Busy children", row.active_children.to_string()),
         ("Last activity", cell(row.last_activity.map(ago))),

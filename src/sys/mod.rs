@@ -22,8 +22,9 @@ pub mod write;
 pub(crate) use disk::{DiskSpace, Share};
 pub(crate) use lock::{FileLock, LockAttempt, wait_for_lock};
 pub(crate) use mounts::{Mounts, View};
-pub(crate) use processes::{Host, Process, ProcessIdentity, ProcessTable, Scan, parse_pid};
+pub(crate) use processes::{Host, Process, ProcessIdentity, ProcessTable, Scan, Work, parse_pid};
 pub(crate) use real::{RealSystem, real};
+pub(crate) use scan::work_done;
 #[cfg(test)]
 pub(crate) use stat::Ownership;
 pub(crate) use stat::{Entry, FileId, FileKind, Stamp, Stat};

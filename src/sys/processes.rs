@@ -68,6 +68,15 @@ pub struct ProcessIdentity {
     pub user: Option<u32>,
 }
 
+/// Counts that grow while a process works.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Work {
+    /// Read and written.
+    pub bytes: u64,
+    /// Page faults of the children that it has waited for, by which a short one shows.
+    pub of_ended_children: u64,
+}
+
 #[derive(Debug, Clone)]
 pub struct Process {
     pub pid: u32,

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::{Host, Process, ProcessIdentity, ProcessTable, Scan};
+use super::{Host, Process, ProcessIdentity, ProcessTable, Scan, Work};
 
 pub(super) fn processes(scan: Scan) -> ProcessTable {
     let only = if let Scan::One(pid) = scan { Some([sysinfo::Pid::from_u32(pid)]) } else { None };
@@ -144,4 +144,14 @@ pub(super) fn open_files(pid: u32) -> Option<Vec<PathBuf>> {
     };
     let links = descriptors.map(|descriptor| fs::read_link(descriptor.path()));
     links.filter(|link| !link.as_ref().is_err_and(has_ended)).map(Result::ok).collect()
+}
+
+/// Only Linux tells. Elsewhere it never grows.
+pub fn work_done(pid: u32) -> Work {
+    const FAULTS_OF_CHILDREN: usize = 11 - 3;
+    let io = fs::read(format!("/proc/{pid}/io")).unwrap_or_default();
+    Work {
+        bytes: ["rchar:", "wchar:"].into_iter().flat_map(|label| labelled::<u64>(&io, label)).sum(),
+        of_ended_children: stat_fields(pid).get(FAULTS_OF_CHILDREN).copied().flatten().unwrap_or(0),
+    }
 }

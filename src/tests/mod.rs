@@ -7,4 +7,5 @@ mod owners;
 mod plan;
 mod published;
 mod repairs;
+mod stuck;
 mod tail;

@@ -13,7 +13,7 @@ use crate::base::time::Moment;
 use crate::judge::judge_worker;
 use crate::model::{
     Activity, CpuUse, Facts, ObservedWorker, Options, Run, RunProcesses, SCHEMA_VERSION,
-    WorkerListing, WorkerRow, WorkerSource,
+    WorkerListing, WorkerRow, WorkerSource, WorkerState,
 };
 use crate::observe::{Finder, Scope, Store, read_queue_state};
 use crate::sys::{Host, Process, ProcessTable, Scan, System, real};
@@ -115,7 +115,10 @@ impl WorkerListing {
             selection
                 .has(row, row.home.as_ref().and_then(|run| id_ends.get(run)).unwrap_or(&usual_ends))
         });
-        Self { schema_version: SCHEMA_VERSION, workers: judged(system, observed, options, true) }
+        Self {
+            schema_version: SCHEMA_VERSION,
+            workers: judged(system, &table, observed, options, true),
+        }
     }
 }
 
@@ -136,7 +139,13 @@ pub(crate) fn of_run(
     let (host, now) = (system.host(), system.now());
     let mut observed = found::observed(system, run, processes, queue_state, now);
     observed.extend(contents.observed(system, Some(run), processes));
-    judged(system, completed(observed, &[contents], &host, &processes.table), options, false)
+    judged(
+        system,
+        &processes.table,
+        completed(observed, &[contents], &host, &processes.table),
+        options,
+        false,
+    )
 }
 
 /// Makes one row of a registered worker and the launcher that it is, and adds what the stores know.
@@ -201,10 +210,19 @@ fn only_wraps(table: &ProcessTable, top: &Process, pid: Option<u32>) -> bool {
 
 fn judged(
     system: &dyn System,
+    table: &ProcessTable,
     mut observed: Vec<ObservedWorker>,
     options: &Options,
     samples_all: bool,
 ) -> Vec<WorkerRow> {
+    for ObservedWorker { row, evidence } in &mut observed {
+        let Some(top) = &row.process else { continue };
+        let tree = std::iter::once(top).chain(table.descendants(top.pid));
+        row.suspended =
+            tree.filter(|process| process.is_suspended).map(|process| process.pid).collect();
+        (evidence.is_suspended, evidence.has_suspended_child) =
+            (top.is_suspended, !row.suspended.is_empty());
+    }
     let any_is = |observed: &[ObservedWorker], wanted: &[Activity]| {
         let mut running = observed.iter().filter(|observation| observation.row.process.is_some());
         running.any(|observation| {
@@ -233,6 +251,11 @@ fn judged(
             activity: verdict.activity,
             state: verdict.state,
             evidence: verdict.because,
+            is_stuck: (row.is_stuck
+                || verdict.activity == Activity::Stuck
+                || verdict.state == WorkerState::Stuck)
+                && verdict.state != WorkerState::Terminated,
+            agent_is_gone: evidence.agent_is_gone,
             active_children: evidence.cpu.busy_children,
             last_activity: works_now
                 .then_some(now)

@@ -3,6 +3,7 @@
 pub(crate) mod commands;
 pub(crate) mod exec;
 mod found;
+mod kill;
 mod listing;
 mod record;
 mod registered;

@@ -110,6 +110,8 @@ fn observation(worker: &Registration, sight: Sight<'_>) -> ObservedWorker {
         phase: worker.phase.clone(),
         progress: worker.progress,
         process: process.cloned(),
+        // Only a stuck worker can be declared failing.
+        is_stuck: worker.declared >= Some(WorkerState::Stuck),
         lost_its_wrapper: worker.restarts
             && worker.is_on(sight.host)
             && matches!(wrappers_presence, Presence::Gone(_))

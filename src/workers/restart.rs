@@ -1,4 +1,4 @@
-//! Kills stuck workers, and starts the killed and the dead again where a way is known.
+//! Starts the killed and the dead again where a way is known.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -11,14 +11,12 @@ use super::Selection;
 use super::squad::tasks;
 use crate::base::{Error, text};
 use crate::model::{
-    Activity, Escalation, EventKind, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow,
+    Activity, EventKind, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow,
     WorkerSource,
 };
 use crate::observe::{Store, Stored};
 use crate::repairs::Consent;
-use crate::sys::{Scan, child, interrupt, real, signals};
-
-const GRACE: Duration = Duration::from_secs(5);
+use crate::sys::{child, interrupt, real};
 
 /// How an `exec --restart` was called. It lies in the user's own store and never in a run, since
 /// nothing from inside a run is executed.
@@ -57,95 +55,21 @@ pub(super) fn recorded(
     WorkerAction { id: row.id.clone(), event, detail }
 }
 
-/// Stuck by the evidence, and not only by declaration; and with a process on this host.
-fn is_killable(row: &WorkerRow) -> bool {
-    row.activity == Activity::Stuck && row.process.is_some()
-}
-
 pub(crate) fn kill_and_restart(
     rows: &[&WorkerRow],
     selection: &Selection,
     options: &Options,
     consent: Consent<'_>,
 ) -> Result<Vec<WorkerAction>, Error> {
-    let mut actions = kill_stuck(rows, selection, options, consent)?;
-    actions.extend(restart_dead(&WorkerListing::of(selection, options).workers, consent)?);
-    Ok(actions)
-}
-
-/// Counts down, looks again, and ends the trees of those that are still stuck.
-fn kill_stuck(
-    stuck: &[&WorkerRow],
-    selection: &Selection,
-    options: &Options,
-    consent: Consent<'_>,
-) -> Result<Vec<WorkerAction>, Error> {
-    let stuck: Vec<&&WorkerRow> = stuck.iter().filter(|row| is_killable(row)).collect();
-    if stuck.is_empty() {
-        return Ok(Vec::new());
-    }
-    let plan = stuck.iter().map(|row| {
-        format!(
-            "end {} (pid {}) and its children: {}",
-            row.id,
-            row.pid.unwrap_or_default(),
-            row.evidence
-        )
-    });
-    consent(&plan.collect::<Vec<_>>())?;
-    let mut actions = Vec::new();
-    for judged in stuck {
-        // Ending one tree takes seconds, so each worker gets a look of its own.
-        let again = WorkerListing::of(
-            &Selection { id: Some(judged.id.clone()), ..selection.clone() },
-            options,
-        );
-        let is_same = |row: &&WorkerRow| {
-            row.process
-                .as_ref()
-                .zip(judged.process.as_ref())
-                .is_some_and(|(now, then)| now.is_same_as(then))
-        };
-        actions.push(match again.workers.iter().find(is_same).filter(|row| is_killable(row)) {
-            Some(row) => terminate(row),
-            None => WorkerAction {
-                id: judged.id.clone(),
-                event: EventKind::Spare,
-                detail: "it is no longer stuck".to_owned(),
-            },
-        });
-        interrupt::check()?;
+    let mut actions = super::kill::kill_stuck(rows, selection, options, consent)?;
+    // After a signal, what was done is still reported.
+    match interrupt::check()
+        .and_then(|()| restart_dead(&WorkerListing::of(selection, options).workers, consent))
+    {
+        Err(Error::Interrupted(_)) if !actions.is_empty() => {}
+        restarted => actions.extend(restarted?),
     }
     Ok(actions)
-}
-
-fn terminate(row: &WorkerRow) -> WorkerAction {
-    let _deferral = interrupt::Deferral::begin();
-    let (top, table) = (row.process.as_ref().expect("it is killable"), real().processes(Scan::All));
-    let is_above_us = table
-        .get(std::process::id())
-        .is_some_and(|doctor| table.ancestors(doctor).any(|above| above.pid == top.pid));
-    if top.pid <= 1 || is_above_us {
-        return WorkerAction {
-            id: row.id.clone(),
-            event: EventKind::Spare,
-            detail: "this command runs inside its process tree".to_owned(),
-        };
-    }
-    match &signals::end_tree(top, GRACE)[..] {
-        [] => recorded(
-            row,
-            EventKind::Terminate,
-            format!("ended pid {} and its children: {}", top.pid, row.evidence),
-            |record| record.escalation = Escalation::None,
-        ),
-        left => recorded(
-            row,
-            EventKind::Terminate,
-            format!("could not end pid {}", text::listed(left)),
-            |_| (),
-        ),
-    }
 }
 
 /// An `exec --restart` that is still there restarts its command by itself.

@@ -32,7 +32,7 @@ impl Supervisor<'_> {
         let (mut actions, mut due_to_end) = (Vec::new(), Vec::new());
         for row in &listing.workers {
             let is_stuck = row.state == WorkerState::Stuck
-                || (row.activity == Activity::Stuck && row.state != WorkerState::Terminated);
+                || (row.activity == Activity::Stuck && row.is_stuck);
             match (is_stuck, row.escalation) {
                 (true, Escalation::None) => {
                     actions.push(take_step(row, EventKind::Nudge, self.on_nudge, |record| {

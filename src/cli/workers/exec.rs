@@ -63,12 +63,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         tell: if style.quiet { |_| () } else { output::note },
     })?;
     if style.json {
-        list::print(
-            style,
-            &WorkerListing::of(&Selection { id: Some(id), ..selection }, &Options::default()),
-            &[],
-            false,
-        )?;
+        let listing =
+            WorkerListing::of(&Selection { id: Some(id), ..selection }, &Options::default());
+        match list::print(style, &listing, &[], false) {
+            // The signal went to the command, whose exit code stands.
+            Ok(_) | Err(Error::Interrupted(_)) => {}
+            Err(error) => return Err(error),
+        }
     }
     Ok(code)
 }

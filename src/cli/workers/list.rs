@@ -10,6 +10,7 @@ use crate::cli::output::Style;
 use crate::doctor::workers::{self, Selection};
 use crate::model::{WorkerAction, WorkerListing};
 use crate::render;
+use crate::sys::interrupt;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -79,5 +80,5 @@ pub(super) fn print(
         };
         actions.chain([rows]).collect()
     })?;
-    Ok(listing.exit_code())
+    interrupt::check().map(|()| listing.exit_code())
 }

@@ -1,0 +1,124 @@
+//! Whether a watch has shown that a worker does nothing. Only then may it be killed.
+
+use std::time::Duration;
+
+use super::worker::REAL_WORK;
+use crate::base::time;
+use crate::model::{Activity, Options, WorkerRow, WorkerSource};
+use crate::sys::{Process, Work};
+
+/// Long enough for an agent that works in bursts to show one.
+const LONGEST_WATCH: Duration = Duration::from_secs(60);
+
+/// The share of a core that a live agent uses for its noise alone, at most.
+const NOISE: f64 = 0.01;
+
+/// The processes of a worker's tree at one moment, the top one first.
+pub(crate) type TreeSample = Vec<(Process, Work)>;
+
+/// That a worker is stuck, with the evidence for it. Only the judge can make one.
+pub(crate) struct ProvenStuck {
+    top: Process,
+    evidence: String,
+}
+
+impl ProvenStuck {
+    pub fn top(&self) -> &Process {
+        &self.top
+    }
+
+    pub fn evidence(&self) -> &str {
+        &self.evidence
+    }
+}
+
+/// Why a worker is not killed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Spared {
+    #[error("it has ended by itself")]
+    Ended,
+    #[error("it is suspended")]
+    Suspended,
+    #[error("it started a child while it was watched")]
+    NewChild,
+    #[error("it used CPU while it was watched")]
+    UsedCpu,
+    #[error("it read or wrote while it was watched")]
+    InputOrOutput,
+    #[error("it is no longer stuck")]
+    NoLongerStuck,
+}
+
+/// The watch of one worker, from its first sample on.
+pub(crate) struct Watch {
+    pub row: WorkerRow,
+    first: TreeSample,
+    spared: Option<Spared>,
+}
+
+impl Watch {
+    pub fn length(options: &Options) -> Duration {
+        LONGEST_WATCH.min(options.stuck_after)
+    }
+
+    pub fn begin(row: WorkerRow, first: TreeSample) -> Self {
+        Self { row, first, spared: None }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.spared.is_none()
+    }
+
+    /// `length` is that of the whole watch.
+    pub fn note(&mut self, sample: &TreeSample, length: Duration) {
+        self.spared = self.spared.or_else(|| self.sign_of_life(sample, length));
+    }
+
+    fn sign_of_life(&self, sample: &TreeSample, length: Duration) -> Option<Spared> {
+        if sample.is_empty() {
+            return Some(Spared::Ended);
+        }
+        // A squad watch's helpers tick over and log noise, also when no work is done.
+        let (is_noisy, mut cpu) = (self.row.source == WorkerSource::Squad, Duration::ZERO);
+        for (process, work) in sample {
+            let Some((before, work_before)) =
+                self.first.iter().find(|(before, _)| process.is_same_as(before))
+            else {
+                return Some(Spared::NewChild);
+            };
+            cpu += process.cpu_time.saturating_sub(before.cpu_time);
+            match () {
+                () if process.is_suspended => return Some(Spared::Suspended),
+                () if work.of_ended_children != work_before.of_ended_children => {
+                    return Some(Spared::NewChild);
+                }
+                () if work.bytes != work_before.bytes && !is_noisy => {
+                    return Some(Spared::InputOrOutput);
+                }
+                () => {}
+            }
+        }
+        let noise = match (is_noisy, self.row.agent_is_gone) {
+            (false, _) => 0.0,
+            (true, false) => NOISE,
+            (true, true) => REAL_WORK,
+        };
+        (cpu > length.mul_f64(noise)).then_some(Spared::UsedCpu)
+    }
+
+    /// `now` is the worker in a listing that was made after the watch.
+    pub fn verdict(
+        &self,
+        watched: Duration,
+        options: &Options,
+        now: Option<&WorkerRow>,
+    ) -> Result<ProvenStuck, Spared> {
+        self.spared.map_or(Ok(()), Err)?;
+        let still_stuck =
+            now.filter(|row| row.activity == Activity::Stuck && watched >= Self::length(options));
+        let (row, (top, _)) = still_stuck.zip(self.first.first()).ok_or(Spared::NoLongerStuck)?;
+        let evidence =
+            format!("{}; it did nothing in a watch of {}", row.evidence, time::rounded(watched));
+        Ok(ProvenStuck { top: top.clone(), evidence })
+    }
+}

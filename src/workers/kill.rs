@@ -1,0 +1,111 @@
+//! Watches stuck workers, and ends the trees of those that do nothing.
+
+use std::time::{Duration, Instant};
+
+use super::Selection;
+use super::restart::recorded;
+use crate::base::{Error, text, time};
+use crate::judge::{ProvenStuck, TreeSample, Watch};
+use crate::model::{
+    Activity, Escalation, EventKind, Options, WorkerAction, WorkerListing, WorkerRow,
+};
+use crate::repairs::Consent;
+use crate::sys::{ProcessTable, Scan, interrupt, progress, real, signals, work_done};
+
+const GRACE: Duration = Duration::from_secs(5);
+const SAMPLE_EVERY: Duration = Duration::from_millis(500);
+
+/// Counts down, watches them all together, and then takes a last look at each before its end.
+pub(super) fn kill_stuck(
+    rows: &[&WorkerRow],
+    selection: &Selection,
+    options: &Options,
+    consent: Consent<'_>,
+) -> Result<Vec<WorkerAction>, Error> {
+    // Stuck by the evidence, and not only by declaration; and with a process on this host.
+    let stuck: Vec<&WorkerRow> = rows
+        .iter()
+        .copied()
+        .filter(|row| row.activity == Activity::Stuck && row.process.is_some())
+        .collect();
+    if stuck.is_empty() {
+        return Ok(Vec::new());
+    }
+    let length = Watch::length(options);
+    let step = |row: &&WorkerRow| {
+        let (pid, length) = (row.pid.unwrap_or_default(), time::rounded(length));
+        format!(
+            "watch {} (pid {pid}) for {length}, and end it with its children if it does nothing: {}",
+            row.id, row.evidence
+        )
+    };
+    consent(&stuck.iter().map(step).collect::<Vec<_>>())?;
+    let (table, began) = (real().processes(Scan::WithCpu), Instant::now());
+    let mut watches: Vec<Watch> =
+        stuck.into_iter().map(|row| Watch::begin(row.clone(), sample(&table, row))).collect();
+    progress::during("watching the stuck workers", || {
+        while began.elapsed() < length && watches.iter().any(Watch::is_open) {
+            interrupt::sleep(SAMPLE_EVERY.min(length))?;
+            let table = real().processes(Scan::WithCpu);
+            watches.iter_mut().for_each(|watch| watch.note(&sample(&table, &watch.row), length));
+        }
+        Ok::<_, Error>(())
+    })?;
+    let mut actions = Vec::new();
+    for mut watch in watches {
+        if interrupt::check().is_err() {
+            break;
+        }
+        // Ending one tree takes seconds, so each worker gets a look of its own.
+        let only_it = Selection { id: Some(watch.row.id.clone()), ..selection.clone() };
+        let again =
+            if watch.is_open() { WorkerListing::of(&only_it, options).workers } else { Vec::new() };
+        watch.note(&sample(&real().processes(Scan::WithCpu), &watch.row), began.elapsed());
+        let now = again.iter().find(|row| row.pid == watch.row.pid);
+        actions.push(match watch.verdict(began.elapsed(), options, now) {
+            Ok(proof) => terminate(&watch.row, &proof),
+            Err(why) => spared(&watch.row, why),
+        });
+    }
+    Ok(actions)
+}
+
+/// Empty if the worker's process has ended.
+fn sample(table: &ProcessTable, row: &WorkerRow) -> TreeSample {
+    let top = row
+        .process
+        .as_ref()
+        .and_then(|then| table.get(then.pid).filter(|now| now.is_same_as(then)));
+    let tree =
+        top.into_iter().flat_map(|top| std::iter::once(top).chain(table.descendants(top.pid)));
+    tree.map(|process| (process.clone(), work_done(process.pid))).collect()
+}
+
+fn spared(row: &WorkerRow, why: impl ToString) -> WorkerAction {
+    WorkerAction { id: row.id.clone(), event: EventKind::Spare, detail: why.to_string() }
+}
+
+fn terminate(row: &WorkerRow, proof: &ProvenStuck) -> WorkerAction {
+    let _deferral = interrupt::Deferral::begin();
+    let (top, table) = (proof.top(), real().processes(Scan::All));
+    let is_above_us = table
+        .get(std::process::id())
+        .is_some_and(|doctor| table.ancestors(doctor).any(|above| above.pid == top.pid));
+    if top.pid <= 1 || is_above_us {
+        return spared(row, "this command runs inside its process tree");
+    }
+    match &signals::end_tree(top, GRACE)[..] {
+        [] => {
+            let detail = format!("ended pid {} and its children: {}", top.pid, proof.evidence());
+            recorded(row, EventKind::Terminate, detail, |record| {
+                record.escalation = Escalation::None
+            })
+        }
+        left => recorded(
+            row,
+            EventKind::Terminate,
+            format!("could not end pid {}", text::listed(left)),
+            |_| (),
+        ),
+    }
+}
