@@ -164,12 +164,23 @@ fn lost(
     let id = |number: usize| {
         format!("{}{number:0width$}", manifest.id_prefix, width = manifest.id_digits.into())
     };
-    let has = |number: usize| ids.contains(id(number).as_bytes());
+    // An id is its number, however many digits that is written with.
+    let number_of = |id: &&[u8]| {
+        str::from_utf8(id.strip_prefix(manifest.id_prefix.as_bytes())?).ok()?.parse::<usize>().ok()
+    };
+    let mut has = vec![false; count + 1];
+    ids.iter()
+        .filter_map(number_of)
+        .filter(|number| *number <= count)
+        .for_each(|number| has[number] = true);
     // The count may or may not include an item 0. Where the last number is the count, it does not.
-    let has_extra = has(0) && has(count);
-    let lost = count.checked_sub(ids.len() - usize::from(has_extra)).filter(|lost| *lost > 0)?;
-    let missing: Vec<String> =
-        (1..=count).filter(|number| !has(*number)).take(MOST_IDS).map(id).collect();
+    let last = if has[0] && !has[count] { count - 1 } else { count };
+    let absent = || (1..=last).filter(|number| !has[*number]);
+    // Where no id is a number, only the count can be compared.
+    let is_numbered = ids.is_empty() || has.contains(&true);
+    let lost = Some(if is_numbered { absent().count() } else { count.saturating_sub(ids.len()) })
+        .filter(|lost| *lost > 0)?;
+    let missing: Vec<String> = absent().take(MOST_IDS).map(id).collect();
     let message = format!(
         "{} of the {count} in {file} cannot be found: {}",
         text::counted(lost, &queue.noun),

@@ -3,7 +3,6 @@
 use super::Repairer;
 use super::journal::Change;
 use super::outcome::{Applied, NotApplied};
-use crate::base::text;
 use crate::model::{Action, ExternalCheck};
 use crate::observe::external;
 use crate::sys::child;
@@ -28,8 +27,8 @@ pub(super) fn run(repairer: &mut Repairer<'_>, action: &Action) -> Applied {
     )?;
     if let Some(failure) = finished.ending.failure() {
         return Err(NotApplied::Failed(format!(
-            "it {failure}: {}",
-            text::last_lines(&finished.stderr.text())
+            "it {failure}{}",
+            external::last_words(&finished, repairer.observer.options)
         )));
     }
     match finding_for(repairer, check, line)? {
@@ -46,7 +45,7 @@ fn finding_for(
     check: &ExternalCheck,
     wanted: &str,
 ) -> Result<Option<String>, NotApplied> {
-    let outcome = external::outcome(check, repairer.folder.run)?;
+    let outcome = external::outcome(check, repairer.folder.run, repairer.observer.options)?;
     if let Some(reason) = outcome.undecided {
         return Err(NotApplied::Deferred(reason));
     }

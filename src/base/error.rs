@@ -18,6 +18,9 @@ pub enum Error {
     /// The system did not let the call work. Exit 6.
     #[error("{0}")]
     Failed(String),
+    /// This folder, or a mount in it, does not answer. Exit 5.
+    #[error("{} does not answer: a mount may hang", text::of_path(.0))]
+    Unresponsive(PathBuf),
     /// Ended by this signal. Exit 128 plus its number.
     #[error("interrupted")]
     Interrupted(u8),
@@ -34,6 +37,7 @@ impl Error {
         match self {
             Self::Refused(_) => 2,
             Self::Usage(_) => 4,
+            Self::Unresponsive(_) => 5,
             Self::Failed(_) => 6,
             Self::Interrupted(signal) => signal.saturating_add(128),
         }

@@ -55,7 +55,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
                 "give one run, or use --all; a repair is `health RUN --fix`".to_owned(),
             ));
         }
-        paths => Some(setup.find(paths.first().map(PathBuf::as_path))?),
+        paths => match setup.find(paths.first().map(PathBuf::as_path)) {
+            Err(ref error @ Error::Unresponsive(ref path)) => {
+                let report = Report::unexamined(path, error);
+                return conclude(formats.print_run(&report), &[report]);
+            }
+            found => Some(found?),
+        },
     };
     let search = || setup.search(&arguments.paths)?.all();
     if arguments.watch {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::output::Style;
 use super::target::RunArguments;
 use crate::base::Error;
+use crate::model::CheckStatus;
 use crate::render;
 use crate::sys::interrupt;
 
@@ -26,9 +27,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         None => doctor.heal(&run)?,
     };
     arguments.style.print(&report, || {
-        Some(render::text::brief(&report))
-            .filter(|text| !text.is_empty())
-            .unwrap_or_else(|| "No stale locks.\n".to_owned())
+        let text = render::text::brief(&report)
+            + &render::text::reasons(&report.checks, CheckStatus::Skipped);
+        if text.is_empty() { "No stale locks.\n".to_owned() } else { text }
     })?;
     interrupt::check().map(|()| report.exit_code)
 }

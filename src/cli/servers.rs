@@ -48,7 +48,9 @@ fn doctor_and_search(
     judging: &Judging,
     folders: &[PathBuf],
 ) -> Result<(crate::doctor::Doctor, crate::doctor::RunSearch), Error> {
-    Ok((crate::doctor::Doctor::new(judging.options(false)?), judging.setup.search(folders)?))
+    let options =
+        crate::model::Options { shows_stderr_of_checks: false, ..judging.options(false)? };
+    Ok((crate::doctor::Doctor::new(options), judging.setup.search(folders)?))
 }
 
 #[cfg(feature = "network")]
@@ -57,7 +59,7 @@ pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
 
     let (doctor, search) = doctor_and_search(&arguments.judging, &arguments.folders)?;
     doctor.validate_selection()?;
-    search.all()?;
+    let mut has_had_runs = search.all()?.values().any(Result::is_ok);
     let access = Access::from_variable(arguments.token_env.as_deref())?;
     Server {
         address: arguments.listen,
@@ -65,7 +67,7 @@ pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
         access,
         tell: super::output::note,
     }
-    .run(|| doctor.survey(&search))
+    .run(|| doctor.survey(&search, &mut has_had_runs))
 }
 
 #[cfg(feature = "network")]

@@ -28,7 +28,7 @@ impl Doctor {
         let (probed, scan) = (self.probe_targets()?, CommonScan::new());
         let examined: Vec<Result<_, Error>> = progress::during("examining the runs", || {
             parallel::map_waiting(found.iter().collect(), |(path, run)| match run {
-                Err(cause) => Ok((Report::unexamined(path, cause.to_string()), None)),
+                Err(cause) => Ok((Report::unexamined(path, cause), None)),
                 Ok(run) => {
                     let environment = self.environment(run, probed.clone())?;
                     let observer = Observer::new(&*self.system, run, &self.options, environment);

@@ -109,6 +109,13 @@ impl Doctor {
         let snapshot = progress::during("examining the run", || {
             self.look_until_decided(observer, scope, &external, &mut attempts)
         })?;
+        // What timed out has been taken for unreadable, which may have made findings.
+        if observer.system.is_unresponsive(observer.run.path()) {
+            return Ok(Report::unexamined(
+                observer.run.path(),
+                &Error::Unresponsive(observer.run.path().to_owned()),
+            ));
+        }
         let broken_counters = attempts
             .iter_mut()
             .find_map(|attempt| attempt.outcome.as_mut()?.broken_counters.take());
@@ -131,7 +138,8 @@ impl Doctor {
             .external
             .iter()
             .filter(|check| scope == Scope::Everything && self.options.selects(&check.id));
-        let outcomes = selected.map(|check| Ok((check.id.clone(), external::outcome(check, run)?)));
+        let outcomes = selected
+            .map(|check| Ok((check.id.clone(), external::outcome(check, run, &self.options)?)));
         outcomes.collect::<Result<_, Error>>().map(Arc::new)
     }
 

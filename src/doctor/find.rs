@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::Error;
 use crate::model::Run;
-use crate::observe::search_runs;
+use crate::observe::{named_folder, search_runs};
 
 /// The run that a command's argument names, from the current folder. Its printed commands use the
 /// short name where that finds it too, and `is_reserved` does not claim that name.
@@ -32,7 +32,18 @@ pub(crate) struct RunSearch {
 }
 
 impl RunSearch {
+    /// A folder that is named and is not there is an error.
     pub fn all(&self) -> Result<FoundRuns, Error> {
+        for folder in &self.folders {
+            if let Err(error @ Error::Usage(_)) = named_folder(folder) {
+                return Err(error);
+            }
+        }
+        Ok(self.whatever_is_there())
+    }
+
+    /// For a server, whose folders may go while it runs.
+    pub fn whatever_is_there(&self) -> FoundRuns {
         search_runs(&self.finder, &self.folders)
     }
 

@@ -16,10 +16,19 @@ pub(crate) struct Survey {
 }
 
 impl Doctor {
-    pub(crate) fn survey(&self, search: &RunSearch) -> Result<Survey, Error> {
-        let found = search.all()?;
-        let selection =
-            Selection { more_runs: found.keys().cloned().collect(), ..Selection::default() };
+    /// With no run nothing was examined, and the status is unknown: unless there are targets to
+    /// probe, and there has never been a run.
+    pub(crate) fn survey(
+        &self,
+        search: &RunSearch,
+        has_had_runs: &mut bool,
+    ) -> Result<Survey, Error> {
+        let found = search.whatever_is_there();
+        *has_had_runs |= found.values().any(Result::is_ok);
+        let selection = Selection {
+            more_runs: found.values().flatten().map(|run| run.path().to_owned()).collect(),
+            ..Selection::default()
+        };
         let reports = self.diagnose_all(found)?;
         let of_dependencies = match reports.dependencies.worst() {
             Health::Healthy => Status::Healthy,
@@ -27,8 +36,14 @@ impl Doctor {
             Health::Unknown => Status::Unknown,
             _ => Status::Unhealthy,
         };
-        let status =
-            reports.runs.iter().map(|report| report.status).fold(of_dependencies, Status::max);
+        let is_silent =
+            reports.runs.is_empty() && (*has_had_runs || reports.dependencies.results.is_empty());
+        let least = if is_silent { Status::Unknown } else { Status::Healthy };
+        let status = reports
+            .runs
+            .iter()
+            .map(|report| report.status)
+            .fold(of_dependencies.max(least), Status::max);
         Ok(Survey { reports, workers: WorkerListing::of(&selection, &self.options), status })
     }
 

@@ -19,12 +19,16 @@ pub(crate) fn register(selection: &Selection, id: &str, worker: Registration) ->
     commands::register(&Store::at(selection.run.as_ref().map(Run::path))?, id, worker)
 }
 
-/// An id that names no worker is an error.
+/// An id or a repo that names no worker is an error.
 pub(crate) fn list(selection: &Selection, options: &Options) -> Result<WorkerListing, Error> {
     let listing = WorkerListing::of(selection, options);
-    match selection.id.as_ref().filter(|_| listing.workers.is_empty()) {
-        Some(id) => Err(commands::unknown(id)),
-        None => Ok(listing),
+    match (&selection.id, &selection.repo) {
+        _ if !listing.workers.is_empty() || !listing.unreadable.is_empty() => Ok(listing),
+        (Some(id), _) => Err(commands::unknown(id)),
+        (_, Some(repo)) => Err(Error::Usage(format!(
+            "no squad watch of `{repo}` is found; `health workers` lists them"
+        ))),
+        _ => Ok(listing),
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Options {
     pub stuck_after: Duration,
     /// Whether the layout's variable stands in for a missing `plugin_root`.
     pub(crate) reads_plugin_root: bool,
+    /// False for the servers, since what an external check writes there can hold secrets.
+    pub(crate) shows_stderr_of_checks: bool,
     /// Whether the smoke test runs, given a plugin root.
     pub(crate) runs_smoke_test: bool,
     pub(crate) lock_stale_after: Option<Duration>,
@@ -55,6 +57,7 @@ impl Default for Options {
             smoke_timeout: Duration::from_secs(120),
             shared: false,
             reads_plugin_root: false,
+            shows_stderr_of_checks: true,
             runs_smoke_test: true,
             lock_stale_after: None,
             lock_critical_after: None,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::{Finding, Outcome, QueueState, Snapshot, WorkerRow, codes};
-use crate::base::{Severity, text};
+use crate::base::{Error, Severity, text};
 use crate::layout::Stage;
 
 pub(crate) const SCHEMA_VERSION: u32 = 1;
@@ -131,6 +131,9 @@ pub struct CheckReport {
     pub reason: Option<String>,
     /// All of them, notes too.
     pub findings: Vec<Finding>,
+    /// Whether something is undecided, also beside a worse status.
+    #[serde(skip)]
+    pub(crate) is_undecided: bool,
 }
 
 /// How a check ended.
@@ -198,6 +201,7 @@ impl CheckReport {
             id: id.to_owned(),
             title,
             status,
+            is_undecided: outcome.undecided.is_some(),
             reason: outcome.undecided.or(outcome.skipped),
             findings: outcome.findings,
         }
@@ -221,9 +225,13 @@ impl Report {
         }
     }
 
-    /// For one run among many that could not be examined.
-    pub(crate) fn unexamined(path: &Path, cause: String) -> Self {
-        let check = CheckReport::new("run", "the run's folder".to_owned(), Outcome::unknown(cause));
+    /// For a run or a folder that could not be examined.
+    pub(crate) fn unexamined(path: &Path, cause: &Error) -> Self {
+        let check = CheckReport::new(
+            "run",
+            "the run's folder".to_owned(),
+            Outcome::unknown(cause.to_string()),
+        );
         Self::of_checks(path, vec![check], None, Severity::Warn)
     }
 
@@ -247,7 +255,11 @@ impl Report {
         let (status, exit_code) = match (critical, warn, summary.unknown) {
             _ if broken_counters.is_some() => (Status::Unhealthy, BROKEN_SUM_EXIT),
             (1.., _, _) => (Status::Unhealthy, 2),
-            (_, 1.., _) => (Status::Degraded, u8::from(fail_on < Severity::Critical)),
+            (_, 1.., _) if fail_on < Severity::Critical => (Status::Degraded, 1),
+            (_, 1.., _) => (
+                Status::Degraded,
+                if checks.iter().any(|check| check.is_undecided) { 5 } else { 0 },
+            ),
             (_, _, 1..) => (Status::Unknown, 5),
             _ => (Status::Healthy, 0),
         };

@@ -19,6 +19,8 @@ pub(crate) struct Reports {
 pub(crate) fn worst_exit_code(reports: &[Report]) -> u8 {
     let failing = reports.iter().filter(|report| report.exit_code != 0);
     failing
-        .max_by_key(|report| (report.exit_code == BROKEN_SUM_EXIT, report.status))
+        .max_by_key(|report| {
+            (report.exit_code == BROKEN_SUM_EXIT, report.status, report.exit_code != 5)
+        })
         .map_or(0, |report| report.exit_code)
 }

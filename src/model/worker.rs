@@ -155,11 +155,14 @@ impl WorkerRow {
 pub(crate) struct WorkerListing {
     pub schema_version: u32,
     pub workers: Vec<WorkerRow>,
+    /// Stores and runs that could not be read, so that workers may be missing here.
+    pub unreadable: Vec<String>,
 }
 
 impl WorkerListing {
     pub fn exit_code(&self) -> u8 {
-        self.workers.iter().map(WorkerRow::exit_code).max().unwrap_or(0)
+        let worst = self.workers.iter().map(WorkerRow::exit_code).max().filter(|code| *code > 0);
+        worst.unwrap_or(if self.unreadable.is_empty() { 0 } else { 5 })
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::{Error, ReadError, Severity, json, text};
-use crate::model::{Action, ExternalCheck, Finding, Outcome, Run};
+use crate::model::{Action, ExternalCheck, Finding, Options, Outcome, Run};
 use crate::sys::child;
 
 /// A finding in the report's own form. Only the first three fields are required.
@@ -33,7 +33,11 @@ pub(crate) fn prepared(mut command: Command, check: &ExternalCheck, run: &Run) -
     command
 }
 
-pub(crate) fn outcome(check: &ExternalCheck, run: &Run) -> Result<Outcome, Error> {
+pub(crate) fn outcome(
+    check: &ExternalCheck,
+    run: &Run,
+    options: &Options,
+) -> Result<Outcome, Error> {
     let program = &check.words[0];
     let mut command = Command::new(child::program_in(&check.folder, program));
     command.args(&check.words[1..]).arg(run.path());
@@ -55,11 +59,15 @@ pub(crate) fn outcome(check: &ExternalCheck, run: &Run) -> Result<Outcome, Error
             format!("printed no list of findings: {}", text::shortened(&cause.to_string(), 300))
         }
     };
-    let said = Some(text::last_lines(&finished.stderr.text())).filter(|said| !said.is_empty());
-    Ok(Outcome::unknown(format!(
-        "{program} {trouble}{}",
-        said.map_or_else(String::new, |said| format!("; it said: {said}"))
-    )))
+    Ok(Outcome::unknown(format!("{program} {trouble}{}", last_words(&finished, options))))
+}
+
+/// The end of a check's or its repair's stderr, to follow a message.
+pub(crate) fn last_words(finished: &child::Finished, options: &Options) -> String {
+    match text::last_lines(&finished.stderr.text()) {
+        said if said.is_empty() || !options.shows_stderr_of_checks => String::new(),
+        said => format!("; it said: {said}"),
+    }
 }
 
 fn parse(output: &[u8]) -> Result<Vec<Printed>, ReadError> {

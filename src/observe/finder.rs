@@ -1,5 +1,7 @@
 //! Finds runs, and recognises their layouts.
 
+use std::ffi::OsStr;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -44,14 +46,14 @@ impl Finder {
         if as_path.is_ok() || !is_bare_name {
             return as_path;
         }
-        let runs = self.in_project(here);
-        let named: Vec<&PathBuf> = runs.iter().filter(|run| run.ends_with(wanted)).collect();
-        match named[..] {
+        // Only that name is looked at, since another run may lie on a mount that hangs.
+        let named = self.named_in_project(here, |name| name == wanted);
+        match &named[..] {
             [only] => self.open(only),
             [] if real().exists(&path) => as_path,
             [] => {
                 let name = text::of_path(wanted);
-                Err(choice(&format!("no run is named `{name}`"), &runs))
+                Err(choice(&format!("no run is named `{name}`"), &self.in_project(here)))
             }
             _ => {
                 let paths = text::joined(named.iter().map(|run| text::of_path(run)), ", ");
@@ -79,17 +81,24 @@ impl Finder {
 
     /// For each layout, the runs of the nearest project at or above `here`.
     pub fn in_project(&self, here: &Path) -> Vec<PathBuf> {
+        self.named_in_project(here, |_| true)
+    }
+
+    /// A folder there that cannot be read may be a run, and so counts as one.
+    fn named_in_project(&self, here: &Path, is_wanted: impl Fn(&OsStr) -> bool) -> Vec<PathBuf> {
         let mut runs = Vec::new();
         for recognise in self.layouts.iter().filter_map(|layout| layout.recognise.as_ref()) {
             let Some(under) = &recognise.under else { continue };
             let mut homes = here.ancestors().map(|folder| folder.join(under.path()));
             let Some(home) = homes.find(|home| real().is(FileKind::Folder, home)) else { continue };
             let wanted = |name: &std::ffi::OsStr| {
-                !recognise.except.iter().any(|excepted| name == &**excepted)
+                is_wanted(name) && !recognise.except.iter().any(|excepted| name == &**excepted)
             };
             if let Fact::Present(entries) = real().entries(&home, wanted) {
                 let folders = entries.into_iter().map(|entry| home.join(entry.name));
-                runs.extend(folders.filter(|folder| !self.fitting(folder).is_empty()));
+                runs.extend(
+                    folders.filter(|folder| is_closed(folder) || !self.fitting(folder).is_empty()),
+                );
             }
         }
         runs
@@ -97,10 +106,10 @@ impl Finder {
 
     pub fn open(&self, path: &Path) -> Result<Run, Error> {
         let refuse = |cause: String| Error::Usage(format!("{}: {cause}", text::of_path(path)));
-        let path = real().resolve(path).map_err(|error| refuse(error.to_string()))?;
-        real().list(&path, &|_| false).map_err(|error| refuse(error.to_string()))?;
+        let path = named_folder(path)?;
         let layout = match self.fitting(&path)[..] {
             [only] => only.clone(),
+            _ if real().is_unresponsive(&path) => return Err(Error::Unresponsive(path)),
             [] if self.chosen.is_some() => self.layouts[0].clone(),
             [] => {
                 return Err(refuse(
@@ -133,9 +142,7 @@ impl Finder {
             [] if self.layouts.iter().all(|layout| layout.recognise.is_none()) => Some(Ok(
                 Run::new(folder.to_owned(), self.layouts[0].clone(), self.chosen.as_deref()),
             )),
-            [] => home
-                .and_then(|_| real().list(folder, &|_| false).err())
-                .map(|error| Err(Error::Failed(error.to_string()))),
+            [] => None,
             [only] => (home.is_some() || only.recognise.as_ref().is_some_and(is_plausible))
                 .then(|| Ok(Run::new(folder.to_owned(), only.clone(), self.chosen.as_deref()))),
             _ => Some(self.open(folder)),
@@ -158,6 +165,22 @@ impl Finder {
         };
         Some(fitting(false)).filter(|layouts| !layouts.is_empty()).unwrap_or_else(|| fitting(true))
     }
+}
+
+fn is_closed(folder: &Path) -> bool {
+    real().list(folder, &|_| false).is_err_and(|error| {
+        matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::TimedOut)
+    })
+}
+
+/// The canonical path of a folder that the operator named, if it can be listed.
+pub(crate) fn named_folder(path: &Path) -> Result<PathBuf, Error> {
+    let listed =
+        real().resolve(path).and_then(|folder| real().list(&folder, &|_| false).map(|_| folder));
+    listed.map_err(|error| match error.kind() {
+        ErrorKind::TimedOut => Error::Unresponsive(std::path::absolute(path).unwrap_or_default()),
+        _ => Error::Usage(format!("{}: {error}", text::of_path(path))),
+    })
 }
 
 fn has(folder: &Path, pattern: &Pattern) -> bool {

@@ -27,7 +27,7 @@ pub(crate) mod tail;
 mod variables;
 
 pub(crate) use doctor_lock::DOCTOR_LOCK_FILE;
-pub(crate) use finder::Finder;
+pub(crate) use finder::{Finder, named_folder};
 pub(crate) use layouts::read_layout;
 pub(crate) use leftovers::{DOCTOR_MARK, look_again};
 pub(crate) use matches::matching;

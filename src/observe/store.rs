@@ -1,5 +1,6 @@
 //! Reads the store: one small versioned file for each worker and breaker, in the user's folder or in a run's.
 
+use std::ffi::OsStr;
 use std::hash::Hasher;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +12,7 @@ use crate::layout::DOCTOR_FOLDER;
 use crate::model::WorkerRecord;
 use crate::model::breaker::Breaker;
 use crate::sys::read::MIB;
-use crate::sys::{System, parallel};
+use crate::sys::{System, parallel, real};
 
 pub(crate) const STORE_VERSION: u32 = 1;
 
@@ -81,14 +82,27 @@ impl Store {
     }
 
     pub fn path<T: Stored>(&self, id: &str) -> PathBuf {
-        self.folder::<T>().join(file_name(id))
+        // A damaged file whose id is lost goes by its name.
+        let by_name = self.folder::<T>().join(id);
+        let is_name = id.ends_with(".json")
+            && by_name.file_name() == Some(id.as_ref())
+            && real().exists(&by_name);
+        if is_name { by_name } else { self.folder::<T>().join(file_name(id)) }
     }
 
     pub fn get<T: Stored>(&self, system: &dyn System, id: &str) -> Fact<T> {
         load(system.bytes(&self.path::<T>(id), LARGEST_FILE)).map(|file| file.content)
     }
 
-    /// Each with its id. A damaged file gives an error, and the start of its name as the id.
+    /// An id by which the file can be forgotten: its own if that can be told, and else its name.
+    fn id_of_damaged(name: &OsStr, bytes: Option<&Vec<u8>>) -> String {
+        let (name, stored) =
+            (name.to_string_lossy(), bytes.and_then(|bytes| json::top_level_text(bytes, "id")));
+        let mut guesses = [stored, name.split('.').next()].into_iter().flatten();
+        guesses.find(|id| file_name(id) == name).unwrap_or(&name).to_owned()
+    }
+
+    /// Each with its id. A damaged file gives an error.
     pub fn all<T: Stored>(&self, system: &dyn System) -> Vec<(String, Result<T, Unreadable>)> {
         let folder = self.folder::<T>();
         let is_record = |name: &std::ffi::OsStr| {
@@ -102,11 +116,12 @@ impl Store {
             }
         };
         let loaded = parallel::map(entries, |entry| {
-            match load::<T>(system.bytes_of_entry(&folder, &entry, LARGEST_FILE)) {
+            let bytes = system.bytes_of_entry(&folder, &entry, LARGEST_FILE);
+            match load::<T>(bytes.clone()) {
                 Fact::Present(file) => Some((file.id, Ok(file.content))),
                 Fact::Absent => None,
                 Fact::Unreadable(cause) => {
-                    let id = entry.name.to_string_lossy().split('.').next()?.to_owned();
+                    let id = Self::id_of_damaged(&entry.name, bytes.present());
                     Some((id, Err(cause.at(folder.join(entry.name)))))
                 }
             }

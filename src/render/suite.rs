@@ -56,7 +56,11 @@ impl Suite {
                 || (check.status == CheckStatus::Warn && report.fail_on < Severity::Critical);
             Case {
                 name: check.id.clone(),
-                status: check.status,
+                status: if check.is_undecided && !fails {
+                    CheckStatus::Unknown
+                } else {
+                    check.status
+                },
                 fails,
                 remarks: findings.chain(reason).collect(),
             }

@@ -101,13 +101,18 @@ fn repair(finding: &Finding) -> String {
     }
 }
 
-fn reasons(checks: &[CheckReport], status: CheckStatus) -> String {
+pub(crate) fn reasons(checks: &[CheckReport], status: CheckStatus) -> String {
     let (style, label) =
         if status == CheckStatus::Skipped { (DIM, "SKIP") } else { (YELLOW, "UNKN") };
-    let lines = checks.iter().filter(|check| check.status == status).map(|check| {
-        let reason = escaped(check.reason.as_deref().unwrap_or_default());
-        format!("{style}[{label}]{style:#} {}: {reason}\n", escaped(&check.title))
-    });
+    let lines = checks
+        .iter()
+        .filter(|check| {
+            check.status == status || (status == CheckStatus::Unknown && check.is_undecided)
+        })
+        .map(|check| {
+            let reason = escaped(check.reason.as_deref().unwrap_or_default());
+            format!("{style}[{label}]{style:#} {}: {reason}\n", escaped(&check.title))
+        });
     lines.collect()
 }
 

@@ -36,8 +36,8 @@ fn inodes(_: &Path) -> io::Result<Share> {
 
 /// The kind of filesystem, if it is one that other machines may write to.
 #[cfg(target_os = "linux")]
-pub fn network_kind(folder: &Path) -> Option<String> {
-    shared_kind(nix::sys::statfs::statfs(folder).ok()?.filesystem_type().0 as u32)
+pub fn network_kind(folder: &Path) -> io::Result<Option<String>> {
+    Ok(shared_kind(nix::sys::statfs::statfs(folder)?.filesystem_type().0 as u32))
 }
 
 #[cfg(target_os = "linux")]
@@ -75,22 +75,22 @@ fn shared_kind(magic: u32) -> Option<String> {
 }
 
 #[cfg(target_vendor = "apple")]
-pub fn network_kind(folder: &Path) -> Option<String> {
-    let stats = nix::sys::statfs::statfs(folder).ok()?;
+pub fn network_kind(folder: &Path) -> io::Result<Option<String>> {
+    let stats = nix::sys::statfs::statfs(folder)?;
     let name = stats.filesystem_type_name();
     let remote = ["nfs", "smbfs", "afpfs", "webdav", "prl_fs", "vboxsf", "vmhgfs", "AppleVirtIOFS"]
         .contains(&name)
         || name.contains("fuse");
-    remote.then(|| name.to_owned())
+    Ok(remote.then(|| name.to_owned()))
 }
 
 #[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
-pub fn network_kind(folder: &Path) -> Option<String> {
+pub fn network_kind(folder: &Path) -> io::Result<Option<String>> {
     use std::path::{Component, Prefix};
-    let Component::Prefix(prefix) = folder.components().next()? else {
-        return None;
+    let Some(Component::Prefix(prefix)) = folder.components().next() else {
+        return Ok(None);
     };
-    matches!(prefix.kind(), Prefix::UNC(..) | Prefix::VerbatimUNC(..)).then(|| "SMB".to_owned())
+    Ok(matches!(prefix.kind(), Prefix::UNC(..) | Prefix::VerbatimUNC(..)).then(|| "SMB".to_owned()))
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 pub mod child;
 pub mod clock;
+mod deadline;
 mod disk;
 mod folder_handle;
 pub mod interrupt;
@@ -19,6 +20,7 @@ mod stat;
 mod system;
 pub mod write;
 
+pub(crate) use deadline::answers_at_once;
 pub(crate) use disk::{DiskSpace, Share};
 pub(crate) use lock::{FileLock, LockAttempt, wait_for_lock};
 pub(crate) use mounts::{Mounts, View};

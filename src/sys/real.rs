@@ -16,6 +16,8 @@ use super::{
 };
 use crate::base::Error;
 
+use super::deadline::{self, Reach, guarded};
+
 pub struct RealSystem;
 
 pub fn real() -> &'static dyn System {
@@ -69,43 +71,57 @@ impl System for RealSystem {
 
     fn stat(&self, path: &Path, symlink: Symlink) -> io::Result<Stat> {
         match symlink {
-            Symlink::Follow => fs::metadata(path),
-            Symlink::Keep => fs::symlink_metadata(path),
+            Symlink::Follow => guarded(path, Reach::File, |path| fs::metadata(path)),
+            Symlink::Keep => guarded(path, Reach::Entry, |path| fs::symlink_metadata(path)),
         }
         .map(Stat::from)
     }
 
     fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
-        fs::read_link(path)
+        guarded(path, Reach::Entry, |path| fs::read_link(path))
     }
 
     fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        path.canonicalize()
+        guarded(path, Reach::Folder, Path::canonicalize)
     }
 
     fn list(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Vec<Entry>> {
-        list(folder, wanted)
+        if !deadline::may_hang(folder, Reach::Folder) {
+            return list(folder, wanted);
+        }
+        let mut entries = guarded(folder, Reach::Folder, |folder| list(folder, &|_| true))?;
+        entries.retain(|entry| wanted(&entry.name));
+        Ok(entries)
     }
 
     fn read(&self, path: &Path, offset: u64, most: u64) -> io::Result<(Vec<u8>, Stat)> {
-        read(path, offset, most)
+        guarded(path, Reach::File, move |path| read(path, offset, most))
     }
 
     fn read_start(&self, path: &Path, most: u64) -> io::Result<Vec<u8>> {
-        read_start(path, most)
+        guarded(path, Reach::Entry, move |path| read_start(path, most))
     }
 
     fn disk_space(&self, folder: &Path) -> io::Result<DiskSpace> {
-        disk::disk_space(folder)
+        guarded(folder, Reach::Folder, disk::disk_space)
     }
 
     fn shared_filesystem(&self, folder: &Path) -> Option<String> {
-        disk::network_kind(folder)
+        // Not knowing is no proof that it is local.
+        let kind = guarded(folder, Reach::Folder, disk::network_kind);
+        kind.unwrap_or_else(|error| Some(format!("a filesystem of unknown kind ({error})")))
     }
 
     fn is_locked(&self, path: &Path) -> bool {
+        let held = guarded(path, Reach::File, |path| {
+            Ok(FileExt::try_lock_shared(&open_without_waiting(path)?).is_err())
+        });
         // Windows cannot open a folder, and so no doctor has locked one.
-        open_without_waiting(path).is_ok_and(|file| FileExt::try_lock_shared(&file).is_err())
+        held.unwrap_or_else(|error| cfg!(unix) && error.kind() != ErrorKind::NotFound)
+    }
+
+    fn is_unresponsive(&self, folder: &Path) -> bool {
+        deadline::hangs_near(folder)
     }
 
     fn writer(&self, root: &Path) -> io::Result<Box<dyn Writer>> {

@@ -68,6 +68,9 @@ pub trait System: Send + Sync {
     /// Whether a kernel lock is held on it. Also true where the filesystem has no locks.
     fn is_locked(&self, path: &Path) -> bool;
 
+    /// Whether a call on the folder, above it or below it has timed out, and has not come back.
+    fn is_unresponsive(&self, folder: &Path) -> bool;
+
     /// The only way to change anything below `root`.
     fn writer(&self, root: &Path) -> io::Result<Box<dyn Writer>>;
 }

@@ -250,6 +250,10 @@ impl System for Memory {
         false
     }
 
+    fn is_unresponsive(&self, _: &Path) -> bool {
+        false
+    }
+
     fn writer(&self, root: &Path) -> io::Result<Box<dyn Writer>> {
         Ok(Box::new(MemoryWriter { memory: self.clone(), root: root.to_owned() }))
     }

@@ -30,6 +30,10 @@ pub(super) fn runs_at_work(finder: &Finder, table: &ProcessTable) -> Vec<PathBuf
     for layout in finder.layouts() {
         for worker in layout.workers.iter().filter(|worker| is_listed(worker.role)) {
             for lead in table.iter().flat_map(|process| command_line::leads(worker, process)) {
+                // Another process's arguments must not lead onto a mount that hangs.
+                if !crate::sys::answers_at_once(&lead) {
+                    continue;
+                }
                 let mut opened = lead
                     .ancestors()
                     .take(DEEPEST_ITEM + 1)

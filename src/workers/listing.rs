@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::registered::StoreContents;
 use super::store::KnownRun;
 use super::{found, squad};
-use crate::base::text;
 use crate::base::time::Moment;
+use crate::base::{Fact, text};
 use crate::judge::judge_worker;
 use crate::model::{
     Activity, CpuUse, Facts, ObservedWorker, Options, Run, RunProcesses, SCHEMA_VERSION,
@@ -54,7 +54,8 @@ impl Selection {
             .chain(nearby)
             .chain(runs_at_work)
             .chain(self.more_runs.clone())
-            .filter_map(|run| run.canonicalize().ok());
+            // One that cannot be reached stays, and its store is then reported as unreadable.
+            .filter_map(|run| Fact::from(real().resolve(&run)).optional().unwrap_or(Some(run)));
         let runs: BTreeSet<PathBuf> = runs.collect();
         user_store.into_iter().chain(runs.iter().map(|run| Store::in_run(run))).collect()
     }
@@ -117,6 +118,10 @@ impl WorkerListing {
         });
         Self {
             schema_version: SCHEMA_VERSION,
+            unreadable: stores
+                .iter()
+                .filter_map(|contents| contents.unreadable.as_ref().map(String::from))
+                .collect(),
             workers: judged(system, &table, observed, options, true),
         }
     }

@@ -18,6 +18,8 @@ pub(super) struct StoreContents {
     pub store: Store,
     pub records: Vec<(String, Result<WorkerRecord, Unreadable>)>,
     pub breakers: HashMap<String, Breaker>,
+    /// Why the folder of the records could not be listed.
+    pub unreadable: Option<Unreadable>,
 }
 
 impl StoreContents {
@@ -26,7 +28,15 @@ impl StoreContents {
             .all::<Breaker>(system)
             .into_iter()
             .filter_map(|(name, breaker)| Some((name, breaker.ok()?)));
-        Self { records: store.all(system), breakers: breakers.collect(), store }
+        let (mut records, folder) = (store.all(system), store.folder::<WorkerRecord>());
+        let unlisted = records
+            .pop_if(|(_, record)| record.as_ref().is_err_and(|problem| problem.path == folder));
+        Self {
+            records,
+            unreadable: unlisted.and_then(|(_, record)| record.err()),
+            breakers: breakers.collect(),
+            store,
+        }
     }
 
     /// `run` is the one that the store lies in, if that can be opened.

@@ -78,7 +78,11 @@ pub(super) fn print(
             true => text::joined(listing.workers.iter().map(render::workers::detail), "\n"),
             false => render::workers::list(&listing.workers),
         };
-        actions.chain([rows]).collect()
+        let unreadable = listing
+            .unreadable
+            .iter()
+            .map(|problem| format!("Workers may be missing: {}\n", escaped(problem)));
+        actions.chain([rows]).chain(unreadable).collect()
     })?;
     interrupt::check().map(|()| listing.exit_code())
 }

@@ -19,7 +19,7 @@ const LONGEST_TEXT: usize = 1024;
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 #[command(
-    after_help = "Exit codes: 0; 1 if a worker is slow or degraded; 2 if one is stuck, failing, or dead without a clean exit."
+    after_help = "Exit codes: 0; 1 if a worker is slow or degraded; 2 if one is stuck, failing, or dead without a clean exit; 5 if a store cannot be read."
 )]
 pub(super) struct Arguments {
     #[command(subcommand)]

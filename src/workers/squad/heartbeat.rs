@@ -44,7 +44,10 @@ impl HeartbeatFile {
 
 /// By repo.
 pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<HeartbeatFile, Unreadable>)> {
-    let entries = real().entries(folder, |_| true).required().unwrap_or_default();
+    let entries = match real().entries(folder, |_| true).optional() {
+        Ok(entries) => entries.unwrap_or_default(),
+        Err(cause) => return vec![(NO_REPO.to_owned(), Err(cause.at(folder)))],
+    };
     let files = entries.iter().filter_map(|entry| {
         let name = entry.name.to_string_lossy();
         let repo = match name.strip_prefix("ralph-heartbeat")?.strip_suffix(".json")? {

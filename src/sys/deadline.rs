@@ -1,0 +1,138 @@
+//! Gives up on a mount that does not answer.
+//!
+//! A call that may hang is made on another thread, which is left behind if it takes too long.
+//! While it hangs, further calls below the same folder fail at once.
+
+use std::cell::RefCell;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use super::mounts;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// For a mount on which a call hangs already.
+const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// So that a call that comes back late still explains what was made of its timeout.
+const REMEMBERED_FOR: Duration = Duration::from_secs(5);
+
+struct Hang {
+    folder: PathBuf,
+    mount: Option<PathBuf>,
+    /// Lives until the call returns.
+    call: Weak<()>,
+    given_up_at: Instant,
+}
+
+static HANGS: Mutex<Vec<Hang>> = Mutex::new(Vec::new());
+
+type Job = Box<dyn FnOnce() + Send>;
+
+thread_local! {
+    static HELPER: RefCell<Option<Sender<Job>>> = const { RefCell::new(None) };
+}
+
+fn hangs() -> MutexGuard<'static, Vec<Hang>> {
+    let mut hangs = HANGS.lock().unwrap_or_else(PoisonError::into_inner);
+    hangs
+        .retain(|hang| hang.call.strong_count() > 0 || hang.given_up_at.elapsed() < REMEMBERED_FOR);
+    hangs
+}
+
+/// Whether a call hangs on the folder, above it or below it.
+pub(super) fn hangs_near(folder: &Path) -> bool {
+    hangs().iter().any(|hang| hang.folder.starts_with(folder) || folder.starts_with(&hang.folder))
+}
+
+/// What a call does with its path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// It takes the entry itself.
+    Entry,
+    /// A symlink may lead it onto any mount.
+    File,
+    Folder,
+}
+
+/// Whether the call needs a deadline. With no mount that may hang, none does.
+pub(super) fn may_hang(path: &Path, reach: Reach) -> bool {
+    let mounts = mounts::own();
+    let mut risky = mounts.iter().filter(|mount| mount.may_hang);
+    match reach {
+        Reach::Entry => risky.any(|mount| path.starts_with(&mount.point)),
+        Reach::File | Reach::Folder => risky.next().is_some() || mounts.iter().next().is_none(),
+    }
+}
+
+/// Whether all on the way to a path, which need not exist, answers within a second.
+pub fn answers_at_once(path: &Path) -> bool {
+    !within(SHORT_TIMEOUT, path, Reach::Folder, |path| fs::metadata(path))
+        .is_err_and(|error| error.kind() == ErrorKind::TimedOut)
+}
+
+pub(super) fn guarded<T: Send + 'static>(
+    path: &Path,
+    reach: Reach,
+    call: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    within(ANSWER_TIMEOUT, path, reach, call)
+}
+
+fn within<T: Send + 'static>(
+    timeout: Duration,
+    path: &Path,
+    reach: Reach,
+    call: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    if !may_hang(path, reach) {
+        return call(path);
+    }
+    let (path, mounts) = (std::path::absolute(path)?, mounts::own());
+    let mount =
+        mounts.holding(&path).filter(|mount| mount.may_hang).map(|mount| mount.point.clone());
+    let no_answer = || io::Error::new(ErrorKind::TimedOut, "it does not answer: a mount may hang");
+    let timeout = match &*hangs() {
+        known if known.iter().any(|hang| path.starts_with(&hang.folder)) => return Err(no_answer()),
+        known if mount.is_some() && known.iter().any(|hang| hang.mount == mount) => SHORT_TIMEOUT,
+        _ => timeout,
+    };
+    let parent = path.parent().filter(|parent| {
+        reach != Reach::Folder && mount.as_ref().is_some_and(|mount| parent.starts_with(mount))
+    });
+    let (folder, running) = (parent.unwrap_or(&path).to_owned(), Arc::new(()));
+    let (answer, answered) = mpsc::channel();
+    let hang = Arc::downgrade(&running);
+    send(Box::new(move || drop((answer.send(call(&path)), running))))?;
+    // In slices, so that the time for which the doctor itself is suspended does not count.
+    for _ in 0..20 {
+        match answered.recv_timeout(timeout / 20) {
+            Ok(result) => return result,
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(io::Error::other("the thread that read it has ended"));
+            }
+        }
+    }
+    HELPER.take();
+    hangs().push(Hang { folder, mount, call: hang, given_up_at: Instant::now() });
+    Err(no_answer())
+}
+
+fn send(job: Job) -> io::Result<()> {
+    let helper = match HELPER.take() {
+        Some(helper) => helper,
+        None => {
+            let (helper, jobs) = mpsc::channel::<Job>();
+            std::thread::Builder::new().spawn(move || jobs.into_iter().for_each(|job| job()))?;
+            helper
+        }
+    };
+    helper.send(job).map_err(|error| io::Error::other(error.to_string()))?;
+    HELPER.set(Some(helper));
+    Ok(())
+}
