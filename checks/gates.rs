@@ -33,7 +33,8 @@ impl Check for Gates {
             return super::without_counters(snapshot).unwrap_or_default();
         }
         let pass = snapshot.layout().gates.as_ref().map_or("", |gates| &gates.pass);
-        let without_report = snapshot.facts.gates.iter().filter(|gate| !gate.has_report);
+        let without_report =
+            snapshot.facts.gates.iter().filter(|gate| gate.has_report == Ok(false));
         let findings = without_report.map(|gate| {
             let cause = match &gate.recorded {
                 Some(path) => {
@@ -45,6 +46,12 @@ impl Check for Gates {
             let finding = codes::GATE_WITHOUT_REPORT.finding(message);
             finding.cause(cause).advice("find the report, or run the gate again")
         });
-        findings.collect()
+        let mut outcome: Outcome = findings.collect();
+        if let Some(problem) =
+            snapshot.facts.gates.iter().find_map(|gate| gate.has_report.as_ref().err())
+        {
+            outcome.leave_undecided(problem);
+        }
+        outcome
     }
 }

@@ -102,6 +102,13 @@ pub(crate) struct Unreadable {
     pub cause: ReadError,
 }
 
+impl Unreadable {
+    /// Then nothing can be there.
+    pub fn is_below_a_file(&self) -> bool {
+        matches!(self.cause, ReadError::System(ErrorKind::NotADirectory, _))
+    }
+}
+
 /// A fault in a layout, a configuration or a file of targets.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{place}{}{cause}", if .place.is_empty() { "" } else { ": " })]

@@ -1,14 +1,13 @@
 //! What each source of evidence says of a leftover's owner.
 
 use std::ffi::OsStr;
-use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
 use super::owner::Sign;
 use super::unnamed::UnnamedHolders;
 use super::{OwnerJudge, Sight};
-use crate::base::{Fact, ReadError, Unreadable, text, time};
+use crate::base::{Fact, text, time};
 use crate::layout::{Family, LeftoverRule, Worker};
 use crate::model::{Candidate, Leftover, Owner, OwnerFacts, Presence, RecentLog, Tie};
 use crate::sys::Process;
@@ -179,10 +178,7 @@ impl OwnerJudge<'_> {
         let mut doubt = None;
         for (id, record) in records {
             let worker = match record {
-                // A file in the place of the store holds no record.
-                Err(Unreadable {
-                    cause: ReadError::System(ErrorKind::NotADirectory, _), ..
-                }) => continue,
+                Err(problem) if problem.is_below_a_file() => continue,
                 Err(problem) => {
                     doubt = Some((id, format!("its record {problem}")));
                     continue;

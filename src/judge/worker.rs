@@ -85,6 +85,13 @@ fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Acti
         );
     };
     let quiet = age(last, now);
+    if let Some(problem) = evidence
+        .unreadable_source
+        .as_ref()
+        .filter(|_| quiet >= options.slow_after.min(options.stuck_after))
+    {
+        return (Activity::Unknown, format!("it seems quiet, but {problem}"));
+    }
     let only_beats =
         evidence.has_missed_beats(now) && evidence.heartbeat.is_some_and(|(beat, _)| last <= beat);
     let activity = match () {

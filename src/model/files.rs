@@ -32,7 +32,8 @@ pub(crate) struct PassedGate {
     pub recorded: Option<String>,
     /// Where a report is looked for when none is recorded.
     pub pattern: String,
-    pub has_report: bool,
+    /// An error if none was found, and a place could not be looked at.
+    pub has_report: Result<bool, Unreadable>,
 }
 
 #[derive(Debug)]

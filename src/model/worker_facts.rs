@@ -31,6 +31,8 @@ pub(crate) struct WorkerFacts {
     pub presence: Presence,
     /// Why its own account of itself is missing.
     pub unreadable: Option<String>,
+    /// A source of its activity that cannot be read, so that quiet proves nothing.
+    pub unreadable_source: Option<String>,
     /// The last heartbeat, and the interval.
     pub heartbeat: Option<(SystemTime, Duration)>,
     /// Why it has nothing to do at present.

@@ -24,8 +24,7 @@ impl Environment {
         let mut secrets = Secrets::default();
         let network =
             || system.shared_filesystem(run.path()).map(|kind| format!("the run is on {kind}"));
-        let elsewhere =
-            || Some(format!("a worker on {} sends heartbeats", other_host(system, run)?));
+        let elsewhere = || worker_elsewhere(system, run);
         Self {
             connector: read_connector(system, run, &mut secrets),
             secrets,
@@ -77,13 +76,19 @@ fn read_connector(system: &dyn System, run: &Run, secrets: &mut Secrets) -> Fact
     })
 }
 
-/// Another host or container from which a worker of the run sends heartbeats.
-fn other_host(system: &dyn System, run: &Run) -> Option<String> {
+/// Why the run's store suggests a worker on another host or in another container.
+fn worker_elsewhere(system: &dyn System, run: &Run) -> Option<String> {
     let records = Store::in_run(run.path()).all::<WorkerRecord>(system);
-    let mut workers = records.into_iter().filter_map(|(_, record)| record.ok()?.registration);
-    let elsewhere =
-        workers.find(|worker| !worker.is_on(&system.host()) && worker.is_beating(system.now()));
-    elsewhere.map(|worker| worker.host)
+    records.into_iter().find_map(|(id, record)| match record.map(|record| record.registration) {
+        Err(problem) => (!problem.is_below_a_file())
+            .then(|| format!("the record of worker {id} cannot be read")),
+        Ok(worker) => {
+            let worker = worker.filter(|worker| {
+                !worker.is_on(&system.host()) && worker.is_beating(system.now())
+            })?;
+            Some(format!("a worker on {} sends heartbeats", worker.host))
+        }
+    })
 }
 
 fn hides_owners_commands(system: &dyn System, run: &Run) -> bool {

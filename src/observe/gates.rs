@@ -1,13 +1,14 @@
 //! The reports of gates that have passed.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::matching;
-use crate::base::json;
+use crate::base::{ReadError, Unreadable, json};
 use crate::model::{PassedGate, Run};
-use crate::sys::{FileKind, System};
+use crate::sys::{FileKind, Symlink, System};
 
 pub(super) fn passed_gates(
     system: &dyn System,
@@ -25,12 +26,14 @@ pub(super) fn passed_gates(
         let recorded = gate.get(&layout.report_field).and_then(Value::as_str).map(str::trim);
         let recorded = recorded.filter(|path| !path.is_empty());
         let has_report = match recorded {
-            Some(path) => {
-                places(run, state, path).iter().any(|place| system.is(FileKind::File, place))
-            }
+            Some(path) => any_file(system, places(run, state, path), None),
             None => {
-                let found = matching(system, run.path(), pattern).paths;
-                found.iter().any(|path| system.is(FileKind::File, &run.path().join(path)))
+                let found = matching(system, run.path(), pattern);
+                any_file(
+                    system,
+                    found.paths.iter().map(|path| run.path().join(path)).collect(),
+                    found.unsearched.into_iter().next(),
+                )
             }
         };
         Some(PassedGate {
@@ -62,4 +65,21 @@ fn places(run: &Run, state: &Value, recorded: &str) -> Vec<PathBuf> {
         }
     }
     places
+}
+
+fn any_file(
+    system: &dyn System,
+    paths: Vec<PathBuf>,
+    mut unsearched: Option<Unreadable>,
+) -> Result<bool, Unreadable> {
+    for path in paths {
+        match system.stat(&path, Symlink::Follow) {
+            Ok(stat) if stat.stamp.kind == FileKind::File => return Ok(true),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                unsearched = Some(ReadError::from(error).at(path))
+            }
+            _ => {}
+        }
+    }
+    unsearched.map_or(Ok(false), Err)
 }

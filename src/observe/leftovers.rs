@@ -74,8 +74,12 @@ pub(super) fn find_parked(system: &dyn System, run: &Run, queue_state: &mut Queu
         let parked = folders.items().filter(|(_, item)| queue.unparked(&item.name).is_some());
         for (folder, item) in parked {
             let path: PathBuf = folder.path.join(&item.name);
-            if let Fact::Present(found) = read_one(system, run, Family::Draft, None, &path) {
-                queue_state.leftovers.push(found);
+            match read_one(system, run, Family::Draft, None, &path) {
+                Fact::Present(found) => queue_state.leftovers.push(found),
+                Fact::Absent => {}
+                Fact::Unreadable(cause) => {
+                    queue_state.unsearched.push((Family::Draft, cause.at(path)))
+                }
             }
         }
     }

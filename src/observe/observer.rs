@@ -165,13 +165,13 @@ impl<'a> Observer<'a> {
     fn recently_done(&self, queue_state: &QueueState) -> usize {
         let log =
             RecentLog::read(self.system, self.run, queue_state, self.system.now(), OWING_TIME);
-        let Ok(log) = log else { return 0 };
         let queues = self.run.layout().queues.iter().zip(&queue_state.queues);
         let ids = queues.flat_map(|(queue, folders)| {
             let done = folders.items().filter(|(folder, _)| folder.stage == Stage::Done);
             done.map(|(_, item)| queue.id(&item.name))
         });
-        ids.filter(|id| log.releases.contains_key(*id)).count()
+        // If the log cannot tell, any of them may be recent.
+        ids.filter(|id| log.as_ref().map_or(true, |log| log.releases.contains_key(*id))).count()
     }
 }
 

@@ -210,3 +210,31 @@ fn rename_exclusive(from: &(Dir, &OsStr), to: &(Dir, &OsStr)) -> io::Result<()> 
 fn rename_exclusive(_: &(Dir, &OsStr), _: &(Dir, &OsStr)) -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
 }
+
+#[test]
+#[cfg(unix)]
+fn a_symlink_that_is_swapped_in_leads_nowhere_outside() {
+    let scratch = tempfile::tempdir().unwrap();
+    let top = scratch.path().canonicalize().unwrap();
+    for folder in ["run/queue", "run/other", "outside"] {
+        std::fs::create_dir_all(top.join(folder)).unwrap();
+    }
+    let (handle, item) = (FolderHandle::open(&top.join("run")).unwrap(), Path::new("queue/item"));
+    handle.create_file(item, b"", Access::Usual, Durability::Cached).unwrap();
+    std::fs::rename(top.join("run/queue/item"), top.join("outside/item")).unwrap();
+    for (target, is_inside) in
+        [("../outside".into(), false), (top.join("outside"), false), (top.join("run/other"), true)]
+    {
+        std::fs::remove_dir_all(top.join("run/queue")).unwrap();
+        std::os::unix::fs::symlink(target, top.join("run/queue")).unwrap();
+        assert!(
+            handle.rename(item, "taken".as_ref(), Existing::Refuse).is_err()
+                && handle.remove(item, Removal::File).is_err()
+        );
+        assert_eq!(
+            handle.append_lines(item, b"a\n", Access::Usual, Durability::Cached).is_ok(),
+            is_inside
+        );
+    }
+    assert_eq!(std::fs::read(top.join("outside/item")).unwrap(), b"");
+}

@@ -21,7 +21,8 @@ pub(super) fn processes(scan: Scan) -> ProcessTable {
     let wanted = more.without_tasks().with_cmd(UpdateKind::Always).with_cwd(UpdateKind::Always);
     system.refresh_processes_specifics(which, true, wanted);
     let ended = |process: &&sysinfo::Process| {
-        matches!(process.status(), ProcessStatus::Zombie | ProcessStatus::Dead)
+        (matches!(process.status(), ProcessStatus::Zombie | ProcessStatus::Dead)
+            && !has_live_threads(process.pid().as_u32()))
             || ended_during_scan(process)
     };
     let (zombies, live): (Vec<_>, Vec<_>) = system.processes().values().partition(ended);
@@ -34,6 +35,12 @@ pub(super) fn processes(scan: Scan) -> ProcessTable {
     table.sees_all = table.get(std::process::id()).is_some()
         && (!cfg!(target_os = "linux") || table.get(1).is_some());
     table
+}
+
+/// A process whose first thread has ended shows as a zombie.
+fn has_live_threads(pid: u32) -> bool {
+    const THREADS: usize = 20 - 3;
+    stat_fields(pid).get(THREADS).copied().flatten().is_some_and(|threads| threads > 1)
 }
 
 /// Such a process has no working folder, and must not pass for one that hides it.

@@ -230,6 +230,12 @@ impl System for Memory {
 
     fn read(&self, path: &Path, offset: u64, most: u64) -> io::Result<(Vec<u8>, Stat)> {
         let world = self.world();
+        let is_locked =
+            world.nodes.contains_key(&Path::new(RUN).join("state.json.lock.d/holder.doctor"));
+        assert!(
+            !(is_locked && path.ends_with("run.log")),
+            "the log was read under the pipeline's locks"
+        );
         let stat = world.stat(path)?;
         Ok((
             world.nodes[path].1[offset as usize..stat.size.min(offset + most) as usize].to_vec(),

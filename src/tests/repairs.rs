@@ -65,4 +65,5 @@ fn out_of_sight_a_wrong_counter_is_watched_by_the_seams_clock() {
     let doctor = memory.doctor(Options { shared: true, ..Options::default() });
     assert_eq!(doctor.diagnose(&run("ultra-analyzer")).unwrap().exit_code, 12);
     assert_eq!(memory.world().elapsed.as_secs(), 5);
+    assert_eq!(doctor.fix(&run("ultra-analyzer")).unwrap().exit_code, 0);
 }

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::base::text;
 use crate::base::time::Moment;
+use crate::base::{Fact, Unreadable, text};
 use crate::layout::{Family, Role};
 use crate::model::{
     ObservedWorker, Presence, QueueState, RecentLog, Run, RunProcess, RunProcesses, WorkerFacts,
@@ -67,7 +67,7 @@ pub(super) fn observed(
     }
     let claims = queue_state.leftovers.iter().filter(|found| found.family == Family::Claim);
     let naming = processes.naming(system, run, &claims.map(|claim| claim.path.clone()).collect());
-    let log = RecentLog::read(system, run, queue_state, now, LOG_WINDOW).unwrap_or_default();
+    let log = RecentLog::read(system, run, queue_state, now, LOG_WINDOW);
     let observation = |top: &RunProcess| {
         let pid = top.process.pid;
         let tree: HashSet<u32> =
@@ -120,7 +120,7 @@ fn note_work_on(
     evidence: &mut WorkerFacts,
     run: &Run,
     item: &Path,
-    log: &RecentLog,
+    log: &Result<RecentLog, Unreadable>,
 ) {
     let (layout, name) = (run.layout(), item.file_name().unwrap_or_default());
     let changed =
@@ -130,11 +130,19 @@ fn note_work_on(
         return;
     };
     let queue = &layout.queues[index];
-    evidence.note_activity(log.newest_for(queue.id(name)), "its last line in the log");
+    match log {
+        Ok(log) => {
+            evidence.note_activity(log.newest_for(queue.id(name)), "its last line in the log")
+        }
+        Err(problem) => evidence.unreadable_source = Some(problem.into()),
+    }
     let results = layout.verdicts.iter().flat_map(|verdicts| [&verdicts.findings, &verdicts.files]);
     for folder in results.filter_map(|pattern| pattern.folder()) {
         let results =
             system.entries(&run.path().join(&folder), |file| queue.id(file) == queue.id(name));
+        if let Fact::Unreadable(cause) = &results {
+            evidence.unreadable_source = Some(cause.clone().at(&folder).into());
+        }
         for file in results.present().into_iter().flatten() {
             evidence.note_activity(changed(folder.join(&file.name)), "its last result");
         }

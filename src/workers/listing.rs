@@ -120,7 +120,7 @@ impl WorkerListing {
             schema_version: SCHEMA_VERSION,
             unreadable: stores
                 .iter()
-                .filter_map(|contents| contents.unreadable.as_ref().map(String::from))
+                .flat_map(|contents| contents.unreadable.iter().map(String::from))
                 .collect(),
             workers: judged(system, &table, observed, options, true),
         }

@@ -18,25 +18,24 @@ pub(super) struct StoreContents {
     pub store: Store,
     pub records: Vec<(String, Result<WorkerRecord, Unreadable>)>,
     pub breakers: HashMap<String, Breaker>,
-    /// Why the folder of the records could not be listed.
-    pub unreadable: Option<Unreadable>,
+    /// The folder of the records if that could not be listed, and damaged breakers.
+    pub unreadable: Vec<Unreadable>,
 }
 
 impl StoreContents {
     pub fn read(system: &dyn System, store: Store) -> Self {
-        let breakers = store
-            .all::<Breaker>(system)
-            .into_iter()
-            .filter_map(|(name, breaker)| Some((name, breaker.ok()?)));
+        let (mut breakers, mut unreadable) = (HashMap::new(), Vec::new());
+        for (name, breaker) in store.all::<Breaker>(system) {
+            match breaker {
+                Ok(breaker) => drop(breakers.insert(name, breaker)),
+                Err(problem) => unreadable.push(problem),
+            }
+        }
         let (mut records, folder) = (store.all(system), store.folder::<WorkerRecord>());
         let unlisted = records
             .pop_if(|(_, record)| record.as_ref().is_err_and(|problem| problem.path == folder));
-        Self {
-            records,
-            unreadable: unlisted.and_then(|(_, record)| record.err()),
-            breakers: breakers.collect(),
-            store,
-        }
+        unreadable.extend(unlisted.and_then(|(_, record)| record.err()));
+        Self { records, unreadable, breakers, store }
     }
 
     /// `run` is the one that the store lies in, if that can be opened.

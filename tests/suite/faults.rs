@@ -6,11 +6,6 @@ use std::process::Command;
 
 use crate::support::*;
 
-fn wrapped(run: &Run<'_>, wrapper: &[&str], command: &Command) -> Answer {
-    let mut outer = run.project.command(wrapper[0]);
-    Answer::of(outer.args(&wrapper[1..]).arg(command.get_program()).args(command.get_args()))
-}
-
 /// Injects `fault` into the first matching call of a doctor, then the second, until one is spared.
 fn at_each_call(
     calls: &str,
@@ -26,7 +21,7 @@ fn at_each_call(
         let (ids, inject) = (run.ids(), format!("inject={calls}:{fault}:when={step}"));
         let strace =
             ["strace", "-f", "-o", "trace", "-e", &format!("trace={calls}"), "-e", &inject];
-        let answer = wrapped(&run, &strace, project.command(HEALTH).args(arguments));
+        let answer = run.wrapped(&strace, project.command(HEALTH).args(arguments));
         println!("{inject}: {}", answer.err);
         assert!(!answer.err.contains("panicked"));
         assert_eq!(run.ids(), ids, "{inject}");
@@ -89,7 +84,13 @@ fn a_fix_that_is_terminated_leaves_no_lock_or_draft_of_its_own() {
         let run = project.run("demo").wrecked();
         let strace =
             ["strace", "-o", "/dev/null", "-e", &format!("inject=fsync:signal=TERM:when={step}")];
-        wrapped(&run, &strace, project.command(HEALTH).args(FIX)).exits(143);
+        let answer = run.wrapped(&strace, &run.command(&["--fix", "--yes"])).exits(143);
+        let applied = answer.outcomes().iter().filter(|outcome| *outcome == "applied").count();
+        assert!(
+            applied >= [STATE_LOCK, CLAIM_LOCK].iter().filter(|lock| !run.has(lock)).count().max(1),
+            "{}",
+            answer.out
+        );
         verify(&run);
     }
 }
@@ -126,7 +127,7 @@ fn repairs_work_where_a_rename_cannot_refuse_to_overwrite() {
     let project = Project::new();
     let run = project.run("demo").wrecked();
     let strace = ["strace", "-f", "-o", "/dev/null", "-e", "inject=renameat2:error=EINVAL"];
-    wrapped(&run, &strace, project.command(HEALTH).args(FIX)).exits(0);
+    run.wrapped(&strace, project.command(HEALTH).args(FIX)).exits(0);
     run.assert_counters_true();
     assert!(!run.has(STATE_LOCK) && !run.has(CLAIM_LOCK));
 }
@@ -187,9 +188,9 @@ fn a_doctor_in_a_container_spares_the_topic_with_shared() {
     let run = project.run("demo");
     let _worker = run.busy_worker(&[]);
     let hidden = ["unshare", "-Urpf", "--mount-proc"];
-    wrapped(&run, &hidden, &run.command(&[])).exits(1).says("orphaned topic");
+    run.wrapped(&hidden, &run.command(&[])).exits(1).says("orphaned topic");
     assert_eq!(
-        wrapped(&run, &hidden, &run.command(&["--fix", "--yes", "--shared"])).exits(0).outcomes(),
+        run.wrapped(&hidden, &run.command(&["--fix", "--yes", "--shared"])).exits(0).outcomes(),
         [""; 0]
     );
 }
@@ -202,7 +203,7 @@ fn a_pid_whose_process_started_after_it_was_written_has_been_reused() {
     run.write(format!("{STATE_LOCK}/holder.pid"), "500");
     run.lock(STATE_LOCK, 120);
     let script = "sleep 4; echo 499 >/proc/sys/kernel/ns_last_pid; sleep 600 & [ $! = 500 ] && \"$0\" \"$@\"";
-    wrapped(&run, &["unshare", "-Urpf", "--mount-proc", "sh", "-c", script], &run.command(&[]))
+    run.wrapped(&["unshare", "-Urpf", "--mount-proc", "sh", "-c", script], &run.command(&[]))
         .exits(1)
         .says("has been reused");
 }
@@ -230,4 +231,21 @@ fn a_fix_by_root_keeps_the_owner_and_an_unreadable_queue_is_not_empty() {
         answer.exits(2).says("topics/done cannot be read: Permission denied").outcomes(),
         [""; 0]
     );
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn an_item_goes_back_if_the_state_file_cannot_follow_it() {
+    let project = Project::new();
+    let run = project.run("demo");
+    run.claim("T004__p2__seat-growth.md");
+    let before = pipeline_tree(&run.path);
+    let strace =
+        ["strace", "-f", "-o", "/dev/null", "-e", "inject=/^rename(at)?$:error=EPERM:when=1"];
+    assert_eq!(
+        run.wrapped(&strace, &run.command(&["--fix", "--yes"])).exits(1).outcomes(),
+        ["failed"]
+    );
+    assert_eq!(pipeline_tree(&run.path), before);
+    project.health(&["undo", "--list"]).says("The journal is empty");
 }

@@ -5,6 +5,7 @@ mod command_line;
 mod configuration;
 #[cfg(feature = "network")]
 mod consumers;
+mod containers;
 mod faults;
 mod journal;
 mod layouts;
@@ -14,6 +15,7 @@ mod other_tools;
 mod probe_peers;
 #[cfg(feature = "network")]
 mod probes;
+mod proof;
 mod random_damage;
 mod released;
 mod scenarios;

@@ -161,9 +161,84 @@ fn proper_lockfile() {
     live_and_then_killed(&project, &mut node(hold), LOCKFILES, "lockfiles");
     let_time_pass(&project, 11);
     health(&project, LOCKFILES).exits(1).says("data.lock");
+    let_time_pass(&project, 600);
     assert_eq!(
         health(&project, &[LOCKFILES, &["--fix", "--yes"]].concat()).exits(0).outcomes(),
         ["applied"]
     );
     Answer::of(&mut node("release()")).exits(0);
+}
+
+/// Returns how often it has looked.
+fn fix_in_a_loop(project: &Project, tool: &mut Started, arguments: &[&str]) -> usize {
+    let fix = || project.health(&[arguments, &["--fix", "--yes", "--json"]].concat()).outcomes();
+    std::iter::from_fn(|| tool.is_running().then(fix))
+        .inspect(|outcomes| assert_eq!(*outcomes, [""; 0]))
+        .count()
+}
+
+#[test]
+#[ignore = "needs proper-lockfile"]
+fn a_proper_lockfile_holder_that_is_busy_for_14_s_keeps_its_lock() {
+    let project = Project::new();
+    project.write("work/data", "");
+    let busy = "require('proper-lockfile').lock('work/data').then(release => {
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 14000); setTimeout(release, 500) })";
+    let mut holder = Started::new(
+        project
+            .command("node")
+            .env("NODE_PATH", source("target/peers/node_modules"))
+            .args(["-e", busy]),
+    );
+    assert!(fix_in_a_loop(&project, &mut holder, &["./work", "--layout", "lockfiles"]) > 10);
+    assert_eq!(holder.finish(), 0);
+}
+
+#[test]
+#[ignore = "needs filelock and root"]
+fn a_filelock_holder_in_a_container_keeps_its_lock() {
+    for rename in ["", "hostname web-1;"] {
+        let project = Project::new();
+        project.write("work/.keep", "");
+        let hold =
+            python(&project, "import filelock\nwith filelock.SoftFileLock('data/db.lock'): hang()");
+        let script = format!(
+            "{rename} mkdir data; mount --bind work data; echo {} >/proc/sys/kernel/ns_last_pid; \"$@\"; :",
+            dead_pid()
+        );
+        let mut container = project.command("unshare");
+        container
+            .args(["-mupf", "--mount-proc", "sh", "-c", &script, "sh"])
+            .arg(hold.get_program())
+            .args(hold.get_args());
+        live_and_then_killed(&project, &mut container, LOCKFILES, "lockfiles");
+    }
+}
+
+#[test]
+#[ignore = "needs Dovecot and root"]
+fn dovecot_copies_3000_mails_beside_a_fix_under_another_host_name() {
+    let project = Project::new();
+    for folder in ["new", "tmp", ".Copy/cur", ".Copy/new", ".Copy/tmp"] {
+        std::fs::create_dir_all(project.root.join("work").join(folder)).unwrap();
+    }
+    for number in 0..3000 {
+        project.write(
+            &format!("work/cur/1700000000.M{number}P1.old:2,S"),
+            format!("Subject: {number}\n\n"),
+        );
+    }
+    let_time_pass(&project, 30 * 86_400);
+    project.write(
+        "dovecot.conf",
+        "mail_location = maildir:~/work\nssl = no\nstats_writer_socket_path =\n",
+    );
+    let copy = "hostname imap-2 && chown -R nobody . && USER=nobody setpriv --reuid=nobody --regid=nogroup --clear-groups \
+        sh -c 'for first in $(seq 1 100 3000); do doveadm -c dovecot.conf copy Copy mailbox INBOX $first:$((first + 99)) || exit; done'";
+    let mut dovecot = Started::new(project.command("unshare").args(["-u", "sh", "-c", copy]));
+    assert!(fix_in_a_loop(&project, &mut dovecot, &["./work/.Copy"]) > 10);
+    let count = |folder: &str| {
+        std::fs::read_dir(project.root.join("work/.Copy").join(folder)).unwrap().count()
+    };
+    assert_eq!((dovecot.finish(), count("cur") + count("new")), (0, 3000));
 }

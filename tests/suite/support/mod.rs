@@ -220,6 +220,14 @@ impl Run<'_> {
     }
 }
 
+impl Run<'_> {
+    /// Runs `command` as the last arguments of `wrapper`.
+    pub fn wrapped(&self, wrapper: &[&str], command: &Command) -> Answer {
+        let mut outer = self.project.command(wrapper[0]);
+        Answer::of(outer.args(&wrapper[1..]).arg(command.get_program()).args(command.get_args()))
+    }
+}
+
 impl Project {
     /// Writes a file that can also be run.
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
