@@ -19,5 +19,5 @@ pub(crate) use owner::{OwnerJudge, stale_after};
 pub(crate) use proof::OwnerGone;
 pub(crate) use reading::{readings, why_no_rebuild};
 pub(crate) use registered::Sight;
-pub(crate) use stuck::{ProvenStuck, Spared, TreeSample, Watch};
+pub(crate) use stuck::{ProvenStuck, TreeSample, Watch};
 pub(crate) use worker::judge_worker;

@@ -2,7 +2,6 @@
 //! These need strace, unshare and root.
 
 use std::os::unix::fs::MetadataExt;
-use std::process::Command;
 
 use crate::support::*;
 

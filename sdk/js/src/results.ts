@@ -46,7 +46,7 @@ export interface Worker {
   task: string | null;
   pid: number | null;
   liveness: "alive" | "stopped";
-  activity: "working" | "idle" | "slow" | "stuck" | "dead" | "unknown";
+  activity: "working" | "idle" | "slow" | "stuck" | "suspended" | "dead" | "unknown";
   state: "healthy" | "degraded" | "stuck" | "failing" | "terminated";
   evidence: string;
   active_children: number;

@@ -57,7 +57,7 @@ class Worker(TypedDict):
     task: str | None
     pid: int | None
     liveness: Literal["alive", "stopped"]
-    activity: Literal["working", "idle", "slow", "stuck", "dead", "unknown"]
+    activity: Literal["working", "idle", "slow", "stuck", "suspended", "dead", "unknown"]
     state: Literal["healthy", "degraded", "stuck", "failing", "terminated"]
     evidence: str
     active_children: int
