@@ -83,11 +83,12 @@ impl Store {
 
     pub fn path<T: Stored>(&self, id: &str) -> PathBuf {
         // A damaged file whose id is lost goes by its name.
-        let by_name = self.folder::<T>().join(id);
-        let is_name = id.ends_with(".json")
-            && by_name.file_name() == Some(id.as_ref())
-            && real().exists(&by_name);
-        if is_name { by_name } else { self.folder::<T>().join(file_name(id)) }
+        let (folder, name) = (self.folder::<T>(), format!("{id}.json"));
+        let (usual, by_name) = (folder.join(file_name(id)), folder.join(&name));
+        let is_name = by_name.file_name() == Some(name.as_ref())
+            && real().exists(&by_name)
+            && !real().exists(&usual);
+        if is_name { by_name } else { usual }
     }
 
     pub fn get<T: Stored>(&self, system: &dyn System, id: &str) -> Fact<T> {
@@ -99,7 +100,8 @@ impl Store {
         let (name, stored) =
             (name.to_string_lossy(), bytes.and_then(|bytes| json::top_level_text(bytes, "id")));
         let mut guesses = [stored, name.split('.').next()].into_iter().flatten();
-        guesses.find(|id| file_name(id) == name).unwrap_or(&name).to_owned()
+        let own = guesses.find(|id| file_name(id) == name);
+        own.or(name.strip_suffix(".json")).unwrap_or(&name).to_owned()
     }
 
     /// Each with its id. A damaged file gives an error.
