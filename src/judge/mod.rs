@@ -19,5 +19,7 @@ pub(crate) use owner::{OwnerJudge, stale_after};
 pub(crate) use proof::OwnerGone;
 pub(crate) use reading::{readings, why_no_rebuild};
 pub(crate) use registered::Sight;
+#[cfg(test)]
+pub(crate) use stuck::Spared;
 pub(crate) use stuck::{ProvenStuck, TreeSample, Watch};
 pub(crate) use worker::judge_worker;

@@ -55,7 +55,7 @@ fn a_check_that_hangs_crashes_or_babbles_is_unknown_and_a_useless_repair_fails()
     );
     let answer = run
         .fix(&["--config", "c.yaml"])
-        .exits(5)
+        .exits(1)
         .says("timed out")
         .says("sorry")
         .says("still says");

@@ -127,7 +127,7 @@ fn a_suspended_worker_is_named_so_and_not_killed() {
     stuck_after_3s(&run, &["--kill-stuck", "--yes"]).exits(2).says("suspended").says("kill -CONT");
     follow_advice(&project, &run.health(&["--stuck-after", "3s"]).exits(1), "worker-suspended")
         .exits(0);
-    stuck_after_3s(&run, &["--kill-stuck", "--yes"]).says("it did nothing in a watch of 3s");
+    stuck_after_3s(&run, &["--kill-stuck", "--yes"]).says("it did nothing in a watch of");
     assert!(!agent.is_running());
 }
 

@@ -332,8 +332,12 @@ fn kill_stuck_ends_a_tree_that_ignores_term_and_restarts_the_killed_and_the_dead
 fn a_worker_that_recovers_during_the_countdown_is_spared() {
     use std::io::BufRead;
     let project = Project::new();
-    let mut worker = Started::new(project.command("sh").args(["-c", "while :; do :; done"]));
-    worker.signal(Signal::SIGSTOP);
+    let mut worker = Started::new(
+        project
+            .command("sh")
+            .args(["-c", "read -r _; while :; do :; done"])
+            .stdin(std::process::Stdio::piped()),
+    );
     workers(&project, &format!("register --id w --pid {}", worker.pid())).exits(0);
     let mut command = project.command(HEALTH);
     command.args(["workers", "--id", "w", "--kill-stuck", "--quiet"]).args(IMPATIENT);
@@ -344,9 +348,9 @@ fn a_worker_that_recovers_during_the_countdown_is_spared() {
             .next()
             .unwrap()
             .unwrap()
-            .contains("will end w")
+            .contains("will watch w")
     );
-    worker.signal(Signal::SIGCONT);
+    drop(worker.0.stdin.take());
     assert_eq!((killer.finish(), worker.is_running()), (0, true));
 }
 
