@@ -30,8 +30,8 @@ pub(super) fn with_repair(
     match rule.filter(|rule| rule.repair.is_none()).and_then(|rule| rule.advice.as_ref()) {
         Some(advice) => {
             let path = text::quoted(&text::of_path(&snapshot.run.path().join(&found.path)));
-            let parts = advice.split("{path}").map(|part| snapshot.run.advice(part));
-            finding.advice(text::joined(parts, &path))
+            let run = text::quoted(&text::of_path(snapshot.run.path()));
+            finding.advice(text::filled(advice, &[("run", &run), ("path", &path)]))
         }
         None if found.is_outside => {
             finding.advice(format!("a symlink takes it out of the run, so by hand: {description}"))

@@ -60,10 +60,47 @@ pub(crate) fn of_path(path: &Path) -> String {
     }
 }
 
-/// One word for a POSIX shell.
+/// One word for a POSIX shell. It holds no control character, so it can be shown and then pasted.
 pub(crate) fn quoted(word: &str) -> String {
-    let quoter = shlex::Quoter::new().allow_nul(true);
-    quoter.quote(word).map_or_else(|_| word.to_owned(), Cow::into_owned)
+    // shlex would quote the `,` of a list and the `=` of a flag, which are harmless.
+    let is_plain = |letter: char| {
+        letter.is_ascii_alphanumeric()
+            || "-_./,".contains(letter)
+            || (letter == '=' && word.starts_with('-'))
+    };
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.to_owned();
+    }
+    if !word.contains(steers_a_terminal) {
+        return shlex::try_quote(word).map_or_else(|_| word.to_owned(), Cow::into_owned);
+    }
+    // `$'\t'` is new to POSIX, and dash lacks it. But `$(…)` drops the newlines at its end.
+    let body = word.trim_end_matches('\n');
+    let spelled = body.bytes().enumerate().map(|(place, byte)| match byte {
+        b'-' if place > 0 => "-".to_owned(),
+        _ if byte.is_ascii_alphanumeric() || b"/._ ".contains(&byte) => {
+            char::from(byte).to_string()
+        }
+        _ => format!("\\{byte:03o}"),
+    });
+    format!(
+        "\"$(printf '{}')\"{}",
+        spelled.collect::<String>(),
+        r"$'\n'".repeat(word.len() - body.len())
+    )
+}
+
+/// Replaces each `{name}` in one pass, so that a value is never taken for a name.
+pub(crate) fn filled(template: &str, values: &[(&str, &str)]) -> String {
+    let mut parts = template.split('{');
+    let first = parts.next().unwrap_or_default().to_owned();
+    let fill = |part: &str| {
+        let known = part.split_once('}').and_then(|(name, rest)| {
+            Some((values.iter().find(|(known, _)| *known == name)?.1, rest))
+        });
+        known.map_or_else(|| format!("{{{part}"), |(value, rest)| format!("{value}{rest}"))
+    };
+    first + &parts.map(fill).collect::<String>()
 }
 
 pub(crate) fn shortened(text: &str, most_characters: usize) -> String {
