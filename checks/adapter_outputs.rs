@@ -17,6 +17,10 @@ impl Check for AdapterOutputs {
         "adapter outputs"
     }
 
+    fn good_news(&self) -> &str {
+        "no adapter output is missing"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: whether the files that come before the items, such as the sampled schemas, exist \
          once there are items.\n\

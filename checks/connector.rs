@@ -16,6 +16,10 @@ impl Check for Connector {
         "connector smoke test"
     }
 
+    fn good_news(&self) -> &str {
+        "the connector answers"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: whether the connector file exists and has its sections, and whether its `enumerate` \
          gives a list that is not empty. That test hands the file to the pipeline's own agent, which \
@@ -45,10 +49,20 @@ impl Check for Connector {
         let mut outcome = match &snapshot.facts.environment.smoke {
             SmokeTest::NotRun(reason) => Outcome::skipped(reason),
             SmokeTest::Passed => Outcome::pass(),
+            SmokeTest::Limited(words) => Outcome::unknown(format!(
+                "a usage limit stopped the test, so try again later: {words}"
+            )),
             SmokeTest::Failed { what, last_words } => {
                 let unset = connector.unset.iter().filter(|(_, need)| *need == VariableNeed::Yes);
                 let unset: Vec<&String> = unset.map(|(name, _)| name).collect();
-                failure(what, last_words, &unset, &advice).path(file.path()).into()
+                if unset.is_empty() || !snapshot.standing.is_finishing_items {
+                    failure(what, last_words, &unset, &advice).path(file.path()).into()
+                } else {
+                    Outcome::skipped(format!(
+                        "it fails in this shell, which lacks {}, but workers are finishing items",
+                        text::listed(&unset)
+                    ))
+                }
             }
         };
         let has = |section: &str| {

@@ -17,6 +17,10 @@ impl Check for Counters {
         "counter drift"
     }
 
+    fn good_news(&self) -> &str {
+        "the counters match the files"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: each counter that the files can confirm, beside the files. A difference counts \
          only when no move under way can explain it.\n\

@@ -21,6 +21,10 @@ impl Check for Dependencies {
         "dependencies"
     }
 
+    fn good_news(&self) -> &str {
+        "the dependencies answer"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: the `targets` of the configuration, as `health probe` does. A critical one that fails \
          is critical; an optional or a degraded one is a warning.\n\

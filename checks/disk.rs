@@ -19,6 +19,10 @@ impl Check for Disk {
         "disk space"
     }
 
+    fn good_news(&self) -> &str {
+        "enough disk space"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: the space and the inodes that are available on the run's filesystem. Under 5% of \
          either is a warning.\n\

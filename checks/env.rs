@@ -16,6 +16,10 @@ impl Check for Env {
         "environment variables"
     }
 
+    fn good_news(&self) -> &str {
+        "no missing variable stops the workers"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: the `$NAME`s in the connector file, in the doctor's own environment. A name with a \
          default, or one that the file sets, is not needed; one that only an example uses is a note. \
@@ -46,6 +50,10 @@ impl Check for Env {
                 VariableNeed::Yes if is_done => {
                     Finding { severity: Severity::Info, ..codes::VARIABLE_UNSET.finding(message) }
                         .cause(format!("{file} uses it, but the run is done"))
+                }
+                VariableNeed::Yes if snapshot.standing.is_finishing_items => {
+                    Finding { severity: Severity::Info, ..codes::VARIABLE_UNSET.finding(message) }
+                        .cause(format!("{file} uses it, but workers are finishing items, so only this shell may lack it"))
                 }
                 VariableNeed::Yes => codes::VARIABLE_UNSET
                     .finding(message)

@@ -16,6 +16,10 @@ impl Check for Gates {
         "gate reports"
     }
 
+    fn good_news(&self) -> &str {
+        "each passed gate has its report"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: whether each gate that has passed has its report. A recorded path is tried as it is, \
          from the project, from the run, and from the run's old folder; with none recorded, the report \

@@ -16,6 +16,10 @@ impl Check for Invariant {
         "counter sum"
     }
 
+    fn good_news(&self) -> &str {
+        "the counters add up"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: whether each total is the sum of its parts. A missing part is 0; a missing total, \
          or a value that is no whole number, is a break. It is tested whatever `--only`, `--skip` and \

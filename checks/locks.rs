@@ -7,7 +7,10 @@ use crate::base::{Severity, text, time};
 use crate::layout::{Family, Layout};
 use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Snapshot, codes};
 
-pub(super) struct Locks;
+pub(super) struct Locks {
+    /// For its printed commands.
+    pub flags: Vec<String>,
+}
 
 impl Check for Locks {
     fn id(&self) -> &str {
@@ -16,6 +19,10 @@ impl Check for Locks {
 
     fn title(&self) -> &str {
         "stale locks"
+    }
+
+    fn good_news(&self) -> &str {
+        "no stale locks"
     }
 
     fn explanation(&self) -> &str {
@@ -45,19 +52,19 @@ impl Check for Locks {
                     lock.evidence()
                 ));
             }
-            outcome.findings.extend(finding(snapshot, lock));
+            outcome.findings.extend(finding(snapshot, lock, &self.flags));
         }
         outcome
     }
 }
 
-fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
+fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict, flags: &[String]) -> Option<Finding> {
     let (path, age) = (text::of_path(&lock.found.path), time::rounded(lock.age));
     let (rule, is_critical) =
         (lock.found.rule(snapshot.layout())?, lock.age >= lock.critical_after);
     let about = |code, message| leftover::about(lock, code, message);
     let or_break = |finding: Finding, advice: &str| {
-        finding.advice_to_run(advice, break_command(snapshot, lock))
+        finding.advice_to_run(advice, break_command(snapshot, lock, flags))
     };
     let if_sure = "if you know that its holder is gone, break it";
     let wait = |until: Duration| {
@@ -126,9 +133,9 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
     })
 }
 
-fn break_command(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<String> {
+fn break_command(snapshot: &Snapshot, lock: &LeftoverVerdict, flags: &[String]) -> Option<String> {
     lock.found.path.to_str()?;
     let path = text::of_path(&lock.found.path);
     let path = if path.starts_with('-') { format!("./{path}") } else { path };
-    snapshot.run.command(&["heal"], &["--break".to_owned(), path])
+    snapshot.run.command(&["heal"], &[&["--break".to_owned(), path], flags].concat())
 }

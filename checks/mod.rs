@@ -13,6 +13,7 @@ mod leftover;
 mod locks;
 mod orphans;
 mod paired_files;
+mod progress;
 mod queue;
 mod required_files;
 mod state;
@@ -30,6 +31,11 @@ pub trait Check: Send + Sync {
     /// What it looks for, in a few words. `{item}` stands for the layout's word for an item,
     /// and `{state}` for its state file.
     fn title(&self) -> &str;
+
+    /// What the text report says of it when it has passed, with the same placeholders.
+    fn good_news(&self) -> &str {
+        self.title()
+    }
 
     /// What it looks at, why that matters, and how it is repaired.
     fn explanation(&self) -> &str {
@@ -69,9 +75,9 @@ pub enum Need {
 /// In the order of the report.
 pub(crate) fn registry(options: &Options) -> Vec<Box<dyn Check>> {
     let mut checks: Vec<Box<dyn Check>> = vec![
-        Box::new(state::State),
-        Box::new(locks::Locks),
-        Box::new(orphans::Orphans),
+        Box::new(state::State { flags: options.setup_flags() }),
+        Box::new(locks::Locks { flags: options.setup_flags() }),
+        Box::new(orphans::Orphans { flags: options.run_flags() }),
         Box::new(counters::Counters),
         Box::new(invariant::Invariant),
         Box::new(adapter_outputs::AdapterOutputs),
@@ -81,19 +87,32 @@ pub(crate) fn registry(options: &Options) -> Vec<Box<dyn Check>> {
         Box::new(env::Env),
         Box::new(disk::Disk),
         Box::new(queue::Queue),
-        Box::new(workers::Workers),
+        Box::new(workers::Workers { flags: options.worker_flags() }),
+        Box::new(progress::Progress::new(options)),
         Box::new(required_files::RequiredFiles),
         Box::new(paired_files::PairedFiles),
         Box::new(dependencies::Dependencies { are_configured: options.targets.is_some() }),
     ];
-    checks.extend(options.external.iter().map(|check| Box::new(check.clone()) as Box<dyn Check>));
+    options.external.iter().for_each(|check| add(&mut checks, Box::new(check.clone())));
     checks
 }
 
-pub(crate) fn title_for(check: &dyn Check, layout: &Layout) -> String {
+/// The ids of the built-in checks that are younger than the first release, and so may be a user's own.
+pub(crate) const LATER_IDS: [&str; 1] = [progress::ID];
+
+/// A user's check takes the place of a later built-in one with its id, unless that one has to run.
+pub(crate) fn add(checks: &mut Vec<Box<dyn Check>>, check: Box<dyn Check>) {
+    if LATER_IDS.contains(&check.id()) {
+        checks.retain(|known| known.id() != check.id() || known.always_runs());
+    }
+    checks.push(check);
+}
+
+/// Fills the placeholders of a title.
+pub(crate) fn worded(title: &str, layout: &Layout) -> String {
     let state =
         layout.state.as_ref().map_or_else(|| "state".to_owned(), |state| state.file.to_string());
-    check.title().replace("{item}", layout.noun()).replace("{state}", &state)
+    title.replace("{item}", layout.noun()).replace("{state}", &state)
 }
 
 /// The outcome of a check that needs the counters, where there are none.

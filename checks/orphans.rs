@@ -3,12 +3,17 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Check, leftover};
-use crate::base::{text, time};
+use crate::base::text;
 use crate::layout::{Family, Layout, Stage};
-use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Snapshot, codes};
+use crate::model::{
+    Action, Finding, ItemId, LeftoverVerdict, MoveReason, Outcome, Owner, Snapshot, codes,
+};
 use crate::sys::FileKind;
 
-pub(super) struct Orphans;
+pub(super) struct Orphans {
+    /// For its printed commands.
+    pub flags: Vec<String>,
+}
 
 impl Check for Orphans {
     fn id(&self) -> &str {
@@ -19,12 +24,17 @@ impl Check for Orphans {
         "orphaned {item}s"
     }
 
+    fn good_news(&self) -> &str {
+        "no orphaned {item}s"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: each item in progress. It is an orphan if it is older than 30 min \
          (`--orphan-after`), no live process names it or may own it, and it has had no heartbeat in \
          that time.\n\
          Why it matters: no worker ever takes it again, so the run cannot finish.\n\
-         Repair: `--fix` moves it back to pending with a retry tag, corrects the counters, and logs it."
+         Repair: `--fix` moves it back to pending with a retry tag, corrects the counters, and logs it. \
+         One that is orphaned for the third time (`park_after`) goes to failed."
     }
 
     fn applies_to(&self, layout: &Layout) -> bool {
@@ -36,7 +46,7 @@ impl Check for Orphans {
         let (mut doubtful, mut possible_owners) = (Vec::new(), BTreeSet::<u32>::new());
         let mut elsewhere = None;
         for claim in snapshot.leftovers(Family::Claim) {
-            let (path, age) = (text::of_path(&claim.found.path), time::rounded(claim.age));
+            let (path, dated) = (text::of_path(&claim.found.path), claim.dated());
             match &claim.owner {
                 _ if claim.is_abandoned() => {
                     outcome.add(orphan(
@@ -45,15 +55,7 @@ impl Check for Orphans {
                         elsewhere.get_or_insert_with(|| ids_elsewhere(snapshot)),
                     ));
                 }
-                Owner::Gone(_) => {
-                    let message = format!("{path} has no live owner, but is only {age} old");
-                    let now =
-                        ["--fix", "--only", "orphans", "--orphan-after", "0s"].map(String::from);
-                    let advice =
-                        "wait, or use --orphan-after 0s if you know that its worker is gone";
-                    let note = leftover::about(claim, codes::UNOWNED_ITEM, message);
-                    outcome.add(note.advice_to_run(advice, snapshot.run.command(&[], &now)));
-                }
+                Owner::Gone(_) => outcome.add(self.unowned(snapshot, claim)),
                 Owner::Possible(pids) => {
                     possible_owners.extend(pids);
                     doubtful.push(claim);
@@ -70,7 +72,7 @@ impl Check for Orphans {
                         let note = leftover::about(
                             claim,
                             codes::ITEM_UNDECIDED,
-                            format!("{path} is {age} old, and its owner cannot be judged"),
+                            format!("{path} {dated}, and its owner cannot be judged"),
                         );
                         outcome.add(note.advice_to_run(
                             "if you know that this worker is gone, forget it",
@@ -96,6 +98,50 @@ impl Check for Orphans {
     }
 }
 
+impl Orphans {
+    fn unowned(&self, snapshot: &Snapshot, claim: &LeftoverVerdict) -> Finding {
+        let message = format!(
+            "{} has no live owner, but {}",
+            text::of_path(&claim.found.path),
+            claim.dated()
+        );
+        let note = leftover::about(claim, codes::UNOWNED_ITEM, message);
+        if claim.found.rule(snapshot.layout()).is_none_or(|rule| rule.repair.is_none()) {
+            return note;
+        }
+        let command = if claim.is_recoverable {
+            snapshot.run.command(&["recover"], &self.flags)
+        } else {
+            let others = self
+                .flags
+                .iter()
+                .skip(if self.flags.starts_with(&["--orphan-after".to_owned()]) { 2 } else { 0 });
+            let now = ["--fix", "--only", "orphans", "--orphan-after", "0s"].map(String::from);
+            snapshot.run.command(&[], &now.into_iter().chain(others.cloned()).collect::<Vec<_>>())
+        };
+        note.advice_to_run(
+            "wait until it counts as an orphan, or, if you know that its worker is gone:",
+            command,
+        )
+    }
+}
+
+/// An item that kills its worker returns to the head of the queue, so in the end it is parked.
+fn move_reason(snapshot: &Snapshot, claim: &LeftoverVerdict, queue: usize) -> MoveReason {
+    let item = ItemId::of(snapshot.layout(), queue, claim.found.name());
+    let before = snapshot
+        .facts
+        .releases
+        .as_ref()
+        .ok()
+        .and_then(|releases| releases.orphanings.get(&item).copied());
+    match snapshot.layout().queues[queue].park_after {
+        _ if claim.was_interrupted => MoveReason::Interrupted,
+        Some(times) if before.unwrap_or(0) + 1 >= times.get() => MoveReason::Parked(times.get()),
+        _ => MoveReason::Orphaned,
+    }
+}
+
 /// The ids of the items that are not in progress, each with its queue's index.
 fn ids_elsewhere(snapshot: &Snapshot) -> HashSet<(usize, &[u8])> {
     let queues = snapshot.queues().enumerate();
@@ -112,19 +158,19 @@ fn orphan(
     elsewhere: &HashSet<(usize, &[u8])>,
 ) -> Finding {
     let (found, path) = (&claim.found, text::of_path(&claim.found.path));
-    let message = format!(
-        "orphaned {}: {path} is {} old",
-        snapshot.layout().noun(),
-        time::rounded(claim.age)
-    );
+    let message = format!("orphaned {}: {path} {}", snapshot.layout().noun(), claim.dated());
     let finding = leftover::about(claim, codes::ORPHAN, message);
     let mut description = format!("requeue {path}");
     let queue = snapshot.layout().queue_of(found.folder()).map(|(index, _)| index);
     let requeues = found.rule(snapshot.layout()).is_some_and(|rule| rule.repair.is_some());
-    if let Some((index, pending)) = queue.filter(|_| requeues).and_then(|index| {
-        Some((index, snapshot.facts.queue_state.queues[index].at(Stage::Pending)?))
-    }) {
-        let (queue, target) = (&snapshot.layout().queues[index], text::of_path(&pending.path));
+    let reason = queue.map_or(MoveReason::Orphaned, |index| move_reason(snapshot, claim, index));
+    let stage =
+        if matches!(reason, MoveReason::Parked(_)) { Stage::Failed } else { Stage::Pending };
+    if let Some((index, folder)) = queue
+        .filter(|_| requeues)
+        .and_then(|index| Some((index, snapshot.facts.queue_state.queues[index].at(stage)?)))
+    {
+        let (queue, target) = (&snapshot.layout().queues[index], text::of_path(&folder.path));
         if elsewhere.contains(&(index, queue.id(found.name()))) {
             return finding.advice("keep one of its two copies: its id is in another folder too, so a requeue would double the work");
         }
@@ -133,12 +179,23 @@ fn orphan(
                 "a symlink in {target} would stop every claim: put a copy of its target there"
             ));
         }
-        if pending.is_symlink || pending.is_outside || pending.items().is_err() {
-            return finding.advice(format!(
-                "make {target} a real, readable folder, so that it can go back there"
-            ));
+        if folder.is_symlink || folder.is_outside || folder.items().is_err() {
+            return finding
+                .advice(format!("make {target} a real, readable folder, so that it can go there"));
         }
-        description = format!("move {path} back to {target}");
+        description = match reason {
+            MoveReason::Parked(times) => format!(
+                "park {path} in {target}, as it has been orphaned {}",
+                text::counted(times as usize, "time")
+            ),
+            _ => format!("move {path} back to {target}"),
+        };
     }
-    leftover::with_repair(snapshot, claim, finding, Action::Requeue(found.clone()), description)
+    leftover::with_repair(
+        snapshot,
+        claim,
+        finding,
+        Action::Requeue(found.clone(), reason),
+        description,
+    )
 }

@@ -16,6 +16,10 @@ impl Check for PairedFiles {
         "paired files"
     }
 
+    fn good_news(&self) -> &str {
+        "no file lacks its partner"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: whether each file of a pair in the layout's `paired` has its partner. While workers \
          run, a file that changed in the last minute may still be waiting for it.\n\

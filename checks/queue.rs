@@ -23,6 +23,10 @@ impl Check for Queue {
         "queue integrity"
     }
 
+    fn good_news(&self) -> &str {
+        "no {item} is lost or doubled"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: items that the manifest counts and no folder holds, ids in two places, symlinks and \
          names that workers refuse, done items with no finding, and files of an interrupted write.\n\

@@ -15,6 +15,10 @@ impl Check for RequiredFiles {
         "required files"
     }
 
+    fn good_news(&self) -> &str {
+        "no required file is missing"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: whether each path in the layout's `required` exists.\n\
          Why it matters: the layout's author says that the pipeline cannot work without it.\n\

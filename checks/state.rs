@@ -6,7 +6,10 @@ use crate::layout::{self, Layout};
 use crate::model::codes::{self, Code};
 use crate::model::{Finding, Outcome, Snapshot};
 
-pub(super) struct State;
+pub(super) struct State {
+    /// For its printed commands.
+    pub flags: Vec<String>,
+}
 
 impl Check for State {
     fn id(&self) -> &str {
@@ -34,8 +37,9 @@ impl Check for State {
             return Outcome::pass();
         };
         let file = &layout.file;
-        let damage =
-            |code: &Code, message: String| with_way_back(snapshot, layout, code.finding(message));
+        let damage = |code: &Code, message: String| {
+            with_way_back(snapshot, layout, code.finding(message), &self.flags)
+        };
         match &snapshot.facts.queue_state.state {
             Fact::Absent => damage(codes::STATE_MISSING, format!("{file} is missing")).into(),
             Fact::Unreadable(cause) => {
@@ -54,7 +58,12 @@ impl Check for State {
     }
 }
 
-fn with_way_back(snapshot: &Snapshot, layout: &layout::State, finding: Finding) -> Finding {
+fn with_way_back(
+    snapshot: &Snapshot,
+    layout: &layout::State,
+    finding: Finding,
+    flags: &[String],
+) -> Finding {
     let finding = finding.path(layout.file.path());
     match &snapshot.facts.checkpoint {
         Some(checkpoint) => finding.advice_to_run(
@@ -62,7 +71,7 @@ fn with_way_back(snapshot: &Snapshot, layout: &layout::State, finding: Finding) 
                 "mend it by hand, or restore the newest valid checkpoint, {}",
                 text::of_path(checkpoint)
             ),
-            snapshot.run.command(&["restore"], &[]),
+            snapshot.run.command(&["restore"], flags),
         ),
         None => finding.advice(
             "mend it by hand or take it from a backup, as there is no valid checkpoint; \

@@ -18,6 +18,10 @@ impl Check for ValidatorCoverage {
         "validator coverage"
     }
 
+    fn good_news(&self) -> &str {
+        "no finished {item} lacks its verdict"
+    }
+
     fn explanation(&self) -> &str {
         "Looks at: whether each finding has a verdict that can be read and says whether it passed. While \
          its item is pending or in progress, a missing one is only a note.\n\

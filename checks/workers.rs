@@ -5,7 +5,10 @@ use crate::base::{Severity, text};
 use crate::layout::{Layout, Queue};
 use crate::model::{Activity, Finding, Outcome, Snapshot, WorkerRow, WorkerState, codes};
 
-pub(super) struct Workers;
+pub(super) struct Workers {
+    /// For its printed commands.
+    pub flags: Vec<String>,
+}
 
 impl Check for Workers {
     fn id(&self) -> &str {
@@ -14,6 +17,10 @@ impl Check for Workers {
 
     fn title(&self) -> &str {
         "workers"
+    }
+
+    fn good_news(&self) -> &str {
+        "no stuck workers"
     }
 
     fn explanation(&self) -> &str {
@@ -32,8 +39,11 @@ impl Check for Workers {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        let mut outcome: Outcome =
-            snapshot.workers.iter().filter_map(|worker| remark(snapshot, worker)).collect();
+        let mut outcome: Outcome = snapshot
+            .workers
+            .iter()
+            .filter_map(|worker| remark(snapshot, worker, &self.flags))
+            .collect();
         if snapshot.workers.iter().all(|worker| !worker.may_be_running()) {
             let waiting = snapshot
                 .queues()
@@ -48,7 +58,7 @@ impl Check for Workers {
     }
 }
 
-fn remark(snapshot: &Snapshot, worker: &WorkerRow) -> Option<Finding> {
+fn remark(snapshot: &Snapshot, worker: &WorkerRow, flags: &[String]) -> Option<Finding> {
     let (code, condition) = match (worker.activity, worker.state) {
         (_, WorkerState::Terminated) => return None,
         (Activity::Suspended, _) => (codes::WORKER_SUSPENDED, "is suspended"),
@@ -65,7 +75,9 @@ fn remark(snapshot: &Snapshot, worker: &WorkerRow) -> Option<Finding> {
         let severity = if worker.is_stuck { Severity::Warn } else { code.severity };
         return Some(Finding { severity, ..finding }.advice_to_run("let it go on", Some(command)));
     }
-    let look = snapshot.run.command(&["workers", "--run"], &[format!("--id={}", worker.id)]);
+    let look = snapshot
+        .run
+        .command(&["workers", "--run"], &[&[format!("--id={}", worker.id)], flags].concat());
     Some(match code.severity {
         Severity::Warn => {
             finding.advice_to_run("look at it; with --kill-stuck the same command ends it", look)
@@ -81,19 +93,18 @@ fn stalled(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Finding {
         "is running"
     };
     let message = format!("{} pending, and no worker {seen}", text::counted(pending, &queue.noun));
-    let root = snapshot
-        .facts
-        .environment
-        .plugin_root
-        .as_deref()
-        .map(|root| text::quoted(&text::of_path(root)));
-    let root = root.unwrap_or_else(|| format!("\"${}\"", snapshot.layout().plugin_root_variable));
-    let step = text::quoted(&snapshot.step().unwrap_or_default());
-    let command = queue.start.as_ref().map(|start| {
-        text::joined(
-            start.replace("{step}", &step).split("{plugin}").map(|part| snapshot.run.advice(part)),
-            &root,
-        )
-    });
-    codes::NO_WORKER.finding(message).advice_to_run("start a worker", command)
+    let finding = codes::NO_WORKER.finding(message);
+    match snapshot.start_command(queue) {
+        _ if snapshot.facts.has_keeper => {
+            finding.cause("`health keep` looks after the run; `health log` shows why it waits")
+        }
+        _ if snapshot.has_failed() || snapshot.is_waiting() => {
+            finding.cause("the pipeline's own status holds the run")
+        }
+        Ok(command) => finding.advice_to_run("start a worker", Some(command)),
+        Err(cause) if queue.start.is_some() => {
+            finding.advice(format!("start a worker. Its command cannot be shown, as {cause}"))
+        }
+        Err(_) => finding.advice("start a worker"),
+    }
 }

@@ -12,7 +12,19 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Run {{ $labels.run }} has pending items and no worker
+          summary: Run {{ $labels.run }} has items left and no worker
+      - alert: HealthRunFailed
+        expr: health_run_state{state="failed"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The pipeline says that run {{ $labels.run }} has failed
+      - alert: HealthFailureStreak
+        expr: health_run_failure_streak == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The items of run {{ $labels.run }} keep failing
       - alert: HealthWorkerStuck
         expr: health_worker_stuck == 1
         for: 2m

@@ -2,6 +2,8 @@ version: 1
 name: claude-migrate
 description: Chats on their way to another account, in a queue of units and one of seeds
 
+plugin_folder: .claude/plugins/cache/*/claude-migrate/*
+
 recognise:
   under: .planning/claude-migrate
   any: [units/pending, units/in-progress, units/done, seed/pending, source-connector.md, sink-connector.md]
@@ -14,11 +16,18 @@ state:
   required:
     {run: string, current_step: string, status: string, input: object, output: object,
      profile: object, gates: object, decisions: object, counters: object}
+  failed_when: [{current_step: failed}, {status: failed}]
+  # Only preflight and distill have workers. In the other steps an interactive agent leads.
+  waiting_when:
+    - status: blocked
+    - current_step:
+        [init, pre-split-gate, split, filter-gate, synthesize, build-page, verify-gate, ready, pre-apply-gate, apply, finalize]
 
 log:
   file: run.log
   item_field: item
   releases: [done, failed, requeue, requeue-from-done]
+  transient: transient-error
 
 queues:
   - noun: unit

@@ -2,6 +2,8 @@ version: 1
 name: ultra-analyzer
 description: Shell workers that hand topic files to an LLM agent
 
+plugin_folder: .claude/plugins/cache/*/ultra-analyzer/*
+
 recognise:
   under: .planning/ultra-analyzer
   except: [_explore-drafts]
@@ -17,10 +19,13 @@ state:
   known:
     current_step: [init, pre-discover-gate, discover, analyze, pre-synthesize-gate, synthesize, done, failed]
     status: [pending, running, blocked, passed, failed]
+  failed_when: [{current_step: failed}, {status: failed}]
+  waiting_when: [{status: blocked}, {current_step: [init, pre-discover-gate, discover]}]
 
 log:
   file: run.log
   releases: [done, failed, requeue, requeue-from-done]
+  transient: transient-error
 
 queues:
   - noun: topic
@@ -33,6 +38,7 @@ queues:
     lock: topics/.claim.lock.d
     parked: [.release-tmp., .requeue-tmp.]
     retry_tag: __retry-{epoch}-orphaned
+    park_after: 3
     takes: T*.md
     refuses: ["*[!A-Za-z0-9_.-]*", "*[Pp]hase*", "*[Ii]gnore*"]
     refuses_symlinks: true

@@ -10,6 +10,7 @@ mod doctor_lock;
 mod drafts;
 pub(crate) mod journal;
 mod locks;
+mod moves;
 mod orphans;
 mod outcome;
 mod pipeline_locks;

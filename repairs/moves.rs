@@ -1,56 +1,98 @@
-//! Moves orphans back to pending, with the counter steps and the log line of a requeue.
+//! Moves items between a queue's folders, with the counter steps and the log line of each move.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::Repairer;
 use super::journal::{Announced, Change};
 use super::outcome::{Applied, NotApplied, failure_at};
 use super::pipeline_locks::{self, PipelineLocks};
+use super::repairer::Repairer;
+use super::run_folder::RunFolder;
 use super::state_file::{self, NewState};
 use crate::base::{Fact, ReadError, json, text, time};
 use crate::judge::OwnerGone;
-use crate::model::Leftover;
-use crate::observe::{Scope, state};
+use crate::layout::Stage;
+use crate::model::MoveReason;
+use crate::observe::state;
 use crate::sys::{Access, Durability};
 
 /// How many moves are made under one taking of the locks.
 const BATCH: usize = 1000;
 
-struct Move<'a> {
-    /// Its place among the targets.
-    place: usize,
-    orphan: &'a OwnerGone,
-    to: PathBuf,
+/// An item that the doctor may move.
+pub(super) enum Movable {
+    Orphan(Box<OwnerGone>),
+    /// No worker owns an item in a folder of failed ones.
+    Failed {
+        path: PathBuf,
+        evidence: String,
+    },
 }
 
-impl Move<'_> {
+pub(super) struct Move {
+    pub item: Movable,
+    pub to: PathBuf,
+    pub reason: MoveReason,
+}
+
+impl Move {
     fn from(&self) -> &Path {
-        &self.orphan.found().path
+        match &self.item {
+            Movable::Orphan(orphan) => &orphan.found().path,
+            Movable::Failed { path, .. } => path,
+        }
+    }
+
+    fn route(&self) -> (&Path, &Path) {
+        (self.from().parent().unwrap_or(Path::new("")), self.to.parent().unwrap_or(Path::new("")))
+    }
+
+    fn confirm(&self, folder: &RunFolder<'_>) -> Result<(), NotApplied> {
+        match &self.item {
+            Movable::Orphan(orphan) => folder.confirm_unchanged(orphan.found()),
+            Movable::Failed { path, .. } => {
+                folder.has(path).then_some(()).ok_or(NotApplied::NotNeeded)
+            }
+        }
+    }
+
+    fn change(&self) -> Change {
+        let evidence = match (&self.item, self.reason) {
+            (Movable::Orphan(_), MoveReason::Interrupted) => {
+                "the keeper stopped its worker".to_owned()
+            }
+            (Movable::Orphan(orphan), MoveReason::Parked(times)) => {
+                format!(
+                    "it is parked, as it has been orphaned {}; {}",
+                    text::counted(times as usize, "time"),
+                    orphan.evidence()
+                )
+            }
+            (Movable::Orphan(orphan), _) => orphan.evidence(),
+            (Movable::Failed { evidence, .. }, _) => evidence.clone(),
+        };
+        Change::Move { from: self.from().to_owned().into(), to: self.to.clone().into(), evidence }
     }
 }
 
-pub(super) fn requeue(repairer: &mut Repairer<'_>, targets: &[Leftover]) -> Vec<Applied> {
-    let judged = repairer.judge_again(targets, Scope::Everything);
-    let mut results: Vec<Applied> = judged
+/// A move, with its place among the results.
+type Placed<'a> = (usize, &'a Move);
+
+/// Gives a result for each. One that is an error already keeps that.
+pub(super) fn make(
+    repairer: &mut Repairer<'_>,
+    moves: &[Result<Move, NotApplied>],
+) -> Vec<Applied> {
+    let mut results: Vec<Applied> = moves
         .iter()
-        .map(|verdict| verdict.as_ref().map(|_| None).map_err(NotApplied::clone))
+        .map(|planned| planned.as_ref().map(|_| None).map_err(NotApplied::clone))
         .collect();
-    let (layout, system) = (repairer.layout(), repairer.folder.system);
-    let epoch = time::epoch_seconds(system.now());
-    let mut by_route = BTreeMap::<(&Path, &Path), Vec<Move<'_>>>::new();
-    for (place, orphan) in judged
-        .iter()
-        .enumerate()
-        .filter_map(|(place, verdict)| Some((place, verdict.as_ref().ok()?)))
-    {
-        let from = orphan.found().folder();
-        let queue = layout.queue_of(from).map(|(index, _)| &layout.queues[index]);
-        let (queue, pending) = queue
-            .and_then(|queue| Some((queue, queue.pending.as_ref()?.path())))
-            .expect("the layout was validated");
-        let to = pending.join(queue.requeued_name(orphan.found().name(), epoch));
-        by_route.entry((from, pending)).or_default().push(Move { place, orphan, to });
+    let (mut by_route, system) =
+        (BTreeMap::<(&Path, &Path), Vec<Placed<'_>>>::new(), repairer.folder.system);
+    for (place, planned) in moves.iter().enumerate() {
+        if let Ok(planned) = planned {
+            by_route.entry(planned.route()).or_default().push((place, planned));
+        }
     }
     for (route, moves) in by_route {
         let mut blocked = None;
@@ -61,10 +103,9 @@ pub(super) fn requeue(repairer: &mut Repairer<'_>, targets: &[Leftover]) -> Vec<
                 blocked.take().map_or_else(|| system.sleep(pause).map_err(NotApplied::from), Err);
             if let Err(stop) = ready.and_then(|()| move_batch(repairer, route, batch, &mut results))
             {
-                for planned in batch {
-                    results[planned.place] =
-                        std::mem::replace(&mut results[planned.place], Ok(None))
-                            .and(Err(stop.clone()));
+                for (place, _) in batch {
+                    results[*place] =
+                        std::mem::replace(&mut results[*place], Ok(None)).and(Err(stop.clone()));
                 }
                 blocked = Some(stop);
             }
@@ -77,36 +118,30 @@ pub(super) fn requeue(repairer: &mut Repairer<'_>, targets: &[Leftover]) -> Vec<
 fn move_batch(
     repairer: &mut Repairer<'_>,
     route: (&Path, &Path),
-    batch: &[Move<'_>],
+    batch: &[Placed<'_>],
     results: &mut [Applied],
 ) -> Result<(), NotApplied> {
     let folder = repairer.folder.clone();
-    folder.stay_inside(route.1)?;
+    [route.0, route.1].into_iter().try_for_each(|path| folder.stay_inside(path))?;
     let locks = PipelineLocks::take(&folder)?;
-    let mut due: Vec<&Move<'_>> = batch.iter().collect();
-    due.retain(|planned| {
-        folder
-            .confirm_unchanged(planned.orphan.found())
-            .map_err(|stop| results[planned.place] = Err(stop))
-            .is_ok()
+    let mut due = batch.to_vec();
+    due.retain(|(place, planned)| {
+        planned.confirm(&folder).map_err(|stop| results[*place] = Err(stop)).is_ok()
     });
     if due.is_empty() {
         return Ok(());
     }
     let mut new_state = shifted_counters(repairer, route, due.len())?;
     folder.ensure_folder(route.1)?;
-    let Announced(lines) = repairer.journal.announce(due.iter().map(|planned| Change::Move {
-        from: planned.from().to_owned().into(),
-        to: planned.to.clone().into(),
-        evidence: planned.orphan.evidence(),
-    }))?;
+    let Announced(lines) =
+        repairer.journal.announce(due.iter().map(|(_, planned)| planned.change()))?;
     let mut moved = Vec::new();
-    for (line, planned) in lines.zip(&due) {
+    for (line, &(place, planned)) in lines.zip(&due) {
         match folder.move_entry(planned.from(), &planned.to) {
-            Ok(()) => moved.push((line, *planned)),
+            Ok(()) => moved.push((line, (place, planned))),
             Err(error) => {
                 repairer.journal.retract(line..line + 1);
-                results[planned.place] = Err(failure_at(&planned.to)(error));
+                results[place] = Err(failure_at(&planned.to)(error));
             }
         }
     }
@@ -125,13 +160,16 @@ fn move_batch(
         }
     };
     drop(locks);
-    let found: Vec<&Leftover> = moved.iter().map(|(_, planned)| planned.orphan.found()).collect();
-    let logged = log(repairer, &found);
-    for (_, planned) in &moved {
+    let logged = log(repairer, moved.iter().map(|(_, (_, planned))| *planned));
+    for (_, (place, planned)) in &moved {
         let without_line = |stop| {
-            format!("move {} back, with no line in the log ({stop})", text::of_path(planned.from()))
+            format!(
+                "move {} to {}, with no line in the log ({stop})",
+                text::of_path(planned.from()),
+                text::of_path(route.1)
+            )
         };
-        results[planned.place] = synced.clone().map(|()| logged.as_ref().err().map(without_line));
+        results[*place] = synced.clone().map(|()| logged.as_ref().err().map(without_line));
     }
     Ok(())
 }
@@ -139,16 +177,16 @@ fn move_batch(
 /// For moves whose counters could not follow.
 fn take_back(
     repairer: &mut Repairer<'_>,
-    moved: &[(usize, &Move<'_>)],
+    moved: &[(usize, Placed<'_>)],
     results: &mut [Applied],
     why: &NotApplied,
 ) {
-    for (line, planned) in moved {
+    for (line, (place, planned)) in moved {
         if repairer.folder.move_entry(&planned.to, planned.from()).is_ok() {
             repairer.journal.retract(*line..line + 1);
         } else {
             let reason = format!("it was moved, but the counters were not corrected: {why}");
-            results[planned.place] = Err(NotApplied::Failed(reason));
+            results[*place] = Err(NotApplied::Failed(reason));
         }
     }
 }
@@ -188,8 +226,10 @@ fn shifted_counters<'a>(
             (_, None) => return Ok(None),
         }
     }
-    // A claim that was killed before its counter steps has nothing to take back.
-    let lowered = steps.iter().filter(|(.., direction)| *direction < 0);
+    // A claim that was killed before its counter steps has nothing to take back. A release as failed
+    // may still be alive, and will then make its step.
+    let is_claimed = layout.queue_of(from).is_some_and(|(_, stage)| stage == Stage::InProgress);
+    let lowered = steps.iter().filter(|(.., direction)| is_claimed && *direction < 0);
     let shift = lowered.map(|(_, value, _)| *value).fold(moved as i64, i64::min);
     if shift <= 0 || steps.is_empty() {
         return Ok(None);
@@ -200,9 +240,12 @@ fn shifted_counters<'a>(
     NewState::with_counters(repairer, state, &numbers, evidence).map(Some)
 }
 
-fn log(repairer: &Repairer<'_>, moved: &[&Leftover]) -> Result<(), NotApplied> {
+fn log<'a>(
+    repairer: &Repairer<'_>,
+    moved: impl ExactSizeIterator<Item = &'a Move>,
+) -> Result<(), NotApplied> {
     let layout = repairer.layout();
-    let Some(log) = layout.log.as_ref().filter(|_| !moved.is_empty()) else {
+    let Some(log) = layout.log.as_ref().filter(|_| moved.len() > 0) else {
         return Ok(());
     };
     repairer.folder.stay_inside(log.file.path())?;
@@ -210,11 +253,15 @@ fn log(repairer: &Repairer<'_>, moved: &[&Leftover]) -> Result<(), NotApplied> {
         time::utc(repairer.folder.system.now()),
         log.item_field.as_deref().unwrap_or(layout.noun()),
     );
-    let lines = moved.iter().map(|found| {
-        let name = text::of_path(found.own_name.as_deref().unwrap_or(found.name()).as_ref());
+    let lines = moved.map(|planned| {
+let path = match &planned.item {
+    Movable::Orphan(orphan) => &orphan.found().own_path(),
+    Movable::Failed { path, .. } => path,
+};
+let (name, (outcome, reason)) = (text::of_path(path.file_name().unwrap_or_default().as_ref()), planned.reason.in_log(log));
         format!(
             "{}\n",
-            serde_json::json!({&log.time_field: now, field: name, &log.outcome_field: log.requeue_outcome, &log.reason_field: log.orphan_reason})
+            serde_json::json!({&log.time_field: now, field: name, &log.outcome_field: outcome, &log.reason_field: reason})
         )
     });
     let lines: String = lines.collect();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
-use crate::model::{Action, CheckReport, Leftover, RepairOutcome, RepairReport};
+use crate::model::{Action, CheckReport, Leftover, MoveReason, RepairOutcome, RepairReport};
 
 /// Locks come first, since the rest need them; counters after the moves that change them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +25,8 @@ impl Step {
     fn phase_and_id(&self) -> (Phase, &'static str) {
         match self.action {
             Action::RemoveLock(_) => (Phase::Locks, "remove-lock"),
-            Action::Requeue(_) => (Phase::Orphans, "requeue-orphan"),
+            Action::Requeue(_, MoveReason::Parked(_)) => (Phase::Orphans, "park-item"),
+            Action::Requeue(..) => (Phase::Orphans, "requeue-orphan"),
             Action::GiveNameBack(_) => (Phase::Drafts, "give-name-back"),
             Action::SetAside(_) => (Phase::Drafts, "set-draft-aside"),
             Action::RebuildCounters => (Phase::Counters, "rebuild-counters"),
@@ -55,7 +56,7 @@ impl Step {
 pub(super) fn target(action: &Action) -> Option<&Leftover> {
     match action {
         Action::RemoveLock(found)
-        | Action::Requeue(found)
+        | Action::Requeue(found, _)
         | Action::GiveNameBack(found)
         | Action::SetAside(found) => Some(found),
         Action::RebuildCounters | Action::Command { .. } => None,

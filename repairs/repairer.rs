@@ -39,7 +39,7 @@ impl<'a> Repairer<'a> {
         let targets: Vec<Leftover> = actions().filter_map(plan::target).cloned().collect();
         let results = match phase {
             Phase::Locks => self.each_abandoned(&targets, Scope::Locks, locks::remove),
-            Phase::Orphans => orphans::requeue(self, &targets),
+            Phase::Orphans => orphans::requeue(self, steps, &targets),
             Phase::Drafts => self.each_abandoned(&targets, Scope::Everything, drafts::clear),
             Phase::Counters => vec![counters::rebuild(self)],
             Phase::Commands => actions().map(|action| command::run(self, action)).collect(),
@@ -131,13 +131,22 @@ impl Drop for Repairer<'_> {
 }
 
 fn report(step: &Step, result: Applied) -> RepairReport {
+    described(step.report(RepairOutcome::Planned, None), result)
+}
+
+/// Fills in what came of a planned repair.
+pub(super) fn described(planned: RepairReport, result: Applied) -> RepairReport {
     let outcome = match &result {
         Ok(_) => RepairOutcome::Applied,
         Err(NotApplied::NotNeeded) => RepairOutcome::NotNeeded,
         Err(NotApplied::Deferred(_) | NotApplied::Interrupted(_)) => RepairOutcome::Deferred,
         Err(NotApplied::Failed(_) | NotApplied::DiskFull(_)) => RepairOutcome::Failed,
     };
-    let mut report = step.report(outcome, result.as_ref().err().map(NotApplied::to_string));
+    let mut report = RepairReport {
+        outcome,
+        reason: result.as_ref().err().map(NotApplied::to_string),
+        ..planned
+    };
     if let Ok(Some(description)) = result {
         report.description = description;
     }

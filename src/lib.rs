@@ -50,5 +50,5 @@ pub use doctor::Doctor;
 pub use layout::Layout;
 pub use model::{
     CheckReport, CheckStatus, Finding, Options, Outcome, Progress, Repair, RepairOutcome,
-    RepairReport, Report, Run, Snapshot, Status, Summary,
+    RepairReport, Report, Run, RunState, Snapshot, Status, Summary,
 };

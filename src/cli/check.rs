@@ -45,6 +45,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let (formats, setup) = (&arguments.formats, &arguments.judging.setup);
     let is_plain = !arguments.all
         && !arguments.watch
+        && !arguments.dry_run
         && matches!(formats.chosen(), Format::Text | Format::Json);
     let doctor = Doctor::new(arguments.judging.options(is_plain)?);
     doctor.validate_selection()?;

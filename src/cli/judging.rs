@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::target::Setup;
 use crate::base::time::Period;
 use crate::base::{Error, Severity};
-use crate::model::Options;
+use crate::model::{Options, Requirement};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Judging")]
@@ -19,6 +19,9 @@ pub(super) struct Judging {
     /// The least severity that gives a non-zero exit
     #[arg(long, value_enum, default_value = "warn")]
     fail_on: FailOn,
+    /// What must hold for the run, or be critical
+    #[arg(long, value_enum, value_name = "WHAT", value_delimiter = ',')]
+    require: Vec<Requirement>,
     /// The age at which an unowned item is an orphan [default: 30m]
     #[arg(long, value_name = "AGE")]
     orphan_after: Option<Period>,
@@ -26,7 +29,7 @@ pub(super) struct Judging {
     quiet_limits: QuietLimits,
     #[command(flatten)]
     pub setup: Setup,
-    /// The pipeline's plugin, which the connector's paid smoke test needs [default: the layout's plugin_root_variable]
+    /// The pipeline's plugin, for the start command and the connector's paid smoke test [default: the layout's plugin_root_variable]
     #[arg(long, value_name = "DIR", help_heading = "Smoke test")]
     plugin_root: Option<PathBuf>,
     /// Run it also with --all, --watch, a CI format, serve and mcp
@@ -53,6 +56,7 @@ impl Judging {
             |given: &[String]| given.iter().map(|id| id.trim().to_owned()).collect::<Vec<_>>();
         Ok(Options {
             only: ids(&self.only),
+            required: self.require.clone(),
             skip: [ids(&self.skip), options.skip.clone()].concat(),
             fail_on: match self.fail_on {
                 FailOn::Warn => Severity::Warn,

@@ -54,7 +54,15 @@ fn essence(report: &Report) -> String {
         findings.map(|finding| (&finding.code, finding.severity, &finding.paths)).collect();
     format!(
         "{:?}",
-        (report.exit_code, report.status, &report.step, &report.progress, report.workers, findings)
+        (
+            report.exit_code,
+            report.status,
+            report.run_state,
+            &report.step,
+            &report.progress,
+            report.workers,
+            findings
+        )
     )
 }
 
@@ -73,7 +81,12 @@ fn screen(reports: &[Report], pace: &mut Pace) -> String {
     );
     let pace = pace.note(Instant::now(), finished, total - finished);
     let body = match reports {
-        [only] => format!("{}\n{pace}\n{}", render::summary::line(only), render::text::brief(only)),
+        [only] => format!(
+            "{}\n{pace}\n{}{}",
+            render::summary::line(only),
+            render::text::brief(only),
+            render::text::next(only)
+        ),
         all => format!("{}{pace}", render::summary::all(all)),
     };
     let mut plain =

@@ -86,8 +86,12 @@ impl Config {
             .iter()
             .map(|check| check.id().to_owned())
             .collect();
+        let mut free = std::collections::HashSet::from(checks::LATER_IDS);
         for (index, check) in self.checks.iter_mut().enumerate() {
-            if check.id.is_empty() || check.id.contains([',', ' ']) || ids.contains(&check.id) {
+            if check.id.is_empty()
+                || check.id.contains([',', ' '])
+                || (ids.contains(&check.id) && !free.remove(check.id.as_str()))
+            {
                 return Err(Invalid::new(
                     format!("checks[{index}].id"),
                     format!("`{}` must be one word, which no other check has", check.id),

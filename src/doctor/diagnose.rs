@@ -11,7 +11,7 @@ use crate::judge::History;
 use crate::layout::{Family, Layout};
 use crate::model::probe::ProbeResults;
 use crate::model::{
-    Action, CheckReport, Environment, LeftoverVerdict, Outcome, Report, Run, Snapshot,
+    Action, CheckReport, Environment, LeftoverVerdict, Outcome, Report, Run, Snapshot, codes,
 };
 use crate::observe::{Observer, ScanIf, Scope, external};
 use crate::sys::progress;
@@ -99,6 +99,15 @@ impl Doctor {
     }
 
     pub(super) fn examine(&self, observer: &Observer<'_>, scope: Scope) -> Result<Report, Error> {
+        self.examine_with_snapshot(observer, scope).map(|(report, _)| report)
+    }
+
+    /// Also gives the last look.
+    pub(super) fn examine_with_snapshot(
+        &self,
+        observer: &Observer<'_>,
+        scope: Scope,
+    ) -> Result<(Report, Snapshot), Error> {
         let mut attempts = self.attempts(observer.run.layout(), scope);
         let counts_workers = attempts
             .iter()
@@ -111,10 +120,8 @@ impl Doctor {
         })?;
         // What timed out has been taken for unreadable, which may have made findings.
         if observer.system.is_unresponsive(observer.run.path()) {
-            return Ok(Report::unexamined(
-                observer.run.path(),
-                &Error::Unresponsive(observer.run.path().to_owned()),
-            ));
+            let path = observer.run.path();
+            return Ok((Report::unexamined(path, &Error::Unresponsive(path.to_owned())), snapshot));
         }
         let broken_counters = attempts
             .iter_mut()
@@ -123,9 +130,10 @@ impl Doctor {
             attempts.into_iter().filter_map(|attempt| self.check_report(&snapshot, attempt, scope));
         let mut report =
             Report::new(&snapshot, checks.collect(), broken_counters, self.options.fail_on);
-        report.workers = counts_workers
-            .then(|| snapshot.workers.iter().filter(|row| row.may_be_running()).count());
-        Ok(report)
+        report.workers = counts_workers.then(|| snapshot.live_workers().count());
+        report.next =
+            (scope == Scope::Everything).then(|| self.next_command(&report, &snapshot)).flatten();
+        Ok((report, snapshot))
     }
 
     fn run_external_checks(
@@ -152,17 +160,22 @@ impl Doctor {
         attempts: &mut [Attempt<'_>],
     ) -> Result<Snapshot, Error> {
         let (system, run) = (observer.system, observer.run);
-        let lists_workers = scope == Scope::Everything && self.needs(Need::Workers);
+        let lists_workers = scope == Scope::Everything
+            && (self.needs(Need::Workers) || !run.layout().queues.is_empty());
         let mut scan_if =
-            if lists_workers { ScanIf::LeftoversOrPendingItems } else { ScanIf::Leftovers };
+            if lists_workers { ScanIf::LeftoversOrWorkers } else { ScanIf::Leftovers };
         let mut history = History::new(system.monotonic());
-        // Listed once, since that can take a CPU sample.
-        let mut workers = (!lists_workers).then(Arc::default);
+        // Listed once for a scan, since that can take a CPU sample.
+        let (mut workers, mut is_listed) = (Arc::default(), !lists_workers);
         loop {
             let mut snapshot = history.judge(run, &self.options, observer.look(scope, scan_if));
-            let list =
-                || Arc::new(crate::workers::of_run(system, run, &self.options, &snapshot.facts));
-            snapshot.workers = workers.get_or_insert_with(list).clone();
+            if !is_listed {
+                workers =
+                    Arc::new(crate::workers::of_run(system, run, &self.options, &snapshot.facts));
+                is_listed = snapshot.facts.has_scanned;
+            }
+            snapshot.workers = workers.clone();
+            snapshot.standing = crate::judge::standing(&snapshot, &self.options);
             snapshot.external = external.clone();
             for attempt in attempts.iter_mut().filter(|attempt| attempt.is_open()) {
                 let outcome = attempt.outcome.insert(attempt.check.examine(&snapshot));
@@ -195,7 +208,14 @@ impl Doctor {
     ) -> Option<CheckReport> {
         let Attempt { check, outcome, is_selected } = attempt;
         let mut outcome = match outcome {
-            Some(outcome) if is_selected || !outcome.findings.is_empty() => outcome,
+            Some(outcome)
+                if is_selected
+                    || !outcome.findings.is_empty()
+                    || (outcome.undecided.is_some()
+                        && check.id() == codes::REQUIREMENT_UNMET.check) =>
+            {
+                outcome
+            }
             _ if scope == Scope::Locks || self.options.lists(check.id()) => {
                 Outcome::skipped("it is on the list to skip")
             }
@@ -206,7 +226,9 @@ impl Doctor {
         for repair in repairs.filter(|repair| repair.auto && repair.command.is_none()) {
             repair.command.clone_from(&command);
         }
-        Some(CheckReport::new(check.id(), checks::title_for(check, snapshot.layout()), outcome))
+        let [title, good_news] = [check.title(), check.good_news()]
+            .map(|words| checks::worded(words, snapshot.layout()));
+        Some(CheckReport { good_news, ..CheckReport::new(check.id(), title, outcome) })
     }
 
     /// The command that makes this check's repairs. If they take the pipeline's locks, a stale
@@ -224,7 +246,7 @@ impl Doctor {
             self.checks.iter().filter(|other| is_blocked && other.needs() == Some(Need::OnlyLocks));
         let ids = text::joined(first.map(|other| other.id()).chain([check.id()]), ",");
         let mut flags = ["--fix", "--only", &ids].map(String::from).to_vec();
-        flags.extend(self.options.flags_to_repeat());
+        flags.extend(self.options.run_flags());
         snapshot.run.command(&[], &flags)
     }
 }

@@ -25,7 +25,7 @@ pub(crate) enum Explanation {
 pub(crate) fn checks() -> Vec<CheckInfo> {
     let info = |check: Box<dyn Check>| CheckInfo {
         id: check.id().to_owned(),
-        title: checks::title_for(&*check, &layout::builtin()[0]),
+        title: checks::worded(check.title(), &layout::builtin()[0]),
         explanation: check.explanation().to_owned(),
     };
     checks::registry(&Options::default()).into_iter().map(info).collect()

@@ -7,6 +7,7 @@ mod explain;
 mod find;
 mod fix;
 mod heal;
+mod next;
 mod open;
 mod probe;
 mod restore;
@@ -87,7 +88,7 @@ impl Doctor {
     /// ```
     #[must_use]
     pub fn register(mut self, check: impl Check + 'static) -> Self {
-        self.checks.push(Box::new(check));
+        checks::add(&mut self.checks, Box::new(check));
         self
     }
 

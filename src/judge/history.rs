@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::{Ledger, MovesUnderWay, OwnerJudge, readings};
 use crate::base::time;
 use crate::layout::Layout;
-use crate::model::{ChangeFacts, Facts, Options, QueueState, Run, RunProcesses, Snapshot};
+use crate::model::{
+    ChangeFacts, Facts, Options, QueueState, Run, RunProcesses, Snapshot, Standing,
+};
 
 /// How long the files must be still before no unseen worker is thought to be in a move.
 const STILLNESS: Duration = Duration::from_secs(5);
@@ -46,6 +48,7 @@ impl History {
             leftovers,
             ledger,
             workers: Arc::default(),
+            standing: Standing::default(),
             external: Arc::default(),
         }
     }

@@ -8,6 +8,7 @@ mod proof;
 mod reading;
 mod registered;
 mod signs;
+mod standing;
 mod stuck;
 mod unnamed;
 mod worker;
@@ -19,6 +20,7 @@ pub(crate) use owner::{OwnerJudge, stale_after};
 pub(crate) use proof::OwnerGone;
 pub(crate) use reading::{readings, why_no_rebuild};
 pub(crate) use registered::Sight;
+pub(crate) use standing::standing;
 #[cfg(test)]
 pub(crate) use stuck::Spared;
 pub(crate) use stuck::{ProvenStuck, TreeSample, Watch};

@@ -87,15 +87,40 @@ impl OwnerJudge<'_> {
             }
             _ => {}
         }
+        let is_recoverable = out_of_sight.is_none() && self.all_evidence_is_against(found, &owner);
+        if is_recoverable && self.facts.waiver.covers(found) {
+            (stale_after, repair_after) = (Duration::ZERO, Duration::ZERO);
+        }
         let ahead = time::age(now, dated);
         LeftoverVerdict {
             found: found.clone(),
             owner,
             age: time::age(dated, now),
+            is_dated_by_claim: dated != found.stamp.modified
+                && (dated == found.stamp.changed || dated == found.dated),
+            is_recoverable,
+            was_interrupted: self.facts.waiver.was_interrupted(found),
             ahead: (found.family == Family::Lock && ahead > time::CLOCK_TOLERANCE).then_some(ahead),
             stale_after,
             repair_after,
             critical_after,
+        }
+    }
+
+    /// Whether the rule or the layout has evidence of owners, and all of it shows none.
+    fn all_evidence_is_against(&self, found: &Leftover, owner: &Owner) -> bool {
+        let (rule, knows_workers) = (found.rule(self.layout), !self.layout.workers.is_empty());
+        let names_its_owner = found.holder.present().is_some_and(|holder| holder.pid.is_some())
+            || rule.is_some_and(|rule| rule.owner.has_it_open);
+        match owner {
+            // That no process names an item says little of workers that the layout cannot recognise.
+            Owner::Gone(_) => knows_workers || names_its_owner,
+            Owner::Unrecorded => {
+                knows_workers
+                    && self.processes.members.is_empty()
+                    && rule.is_some_and(|rule| rule.repair.is_some())
+            }
+            _ => false,
         }
     }
 

@@ -1,7 +1,7 @@
 //! The values without which no repair takes an entry. Only the judge can make one.
 
 use super::OwnerJudge;
-use crate::base::{Error, text, time};
+use crate::base::{Error, text};
 use crate::model::{Leftover, LeftoverVerdict, Owner};
 
 /// That an entry's owner is gone, with the evidence for it.
@@ -21,8 +21,7 @@ impl OwnerGone {
     }
 
     fn of(verdict: LeftoverVerdict, lead: &str) -> Self {
-        let evidence =
-            format!("{lead}{}; it was {} old", verdict.evidence(), time::rounded(verdict.age));
+        let evidence = format!("{lead}{}; it {}", verdict.evidence(), verdict.dated());
         Self { found: verdict.found, evidence }
     }
 }

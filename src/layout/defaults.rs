@@ -61,3 +61,11 @@ pub(super) fn orphaned() -> String {
 pub(crate) fn task_id_ends_at() -> List<String> {
     List::from(["__", "."].map(String::from).to_vec())
 }
+
+pub(super) fn done() -> String {
+    "done".to_owned()
+}
+
+pub(super) fn failed() -> String {
+    "failed".to_owned()
+}

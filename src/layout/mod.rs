@@ -9,6 +9,7 @@ mod load;
 mod parts;
 mod pattern;
 mod queue;
+mod tags;
 mod validate;
 mod worker;
 
@@ -52,6 +53,8 @@ pub struct Layout {
     /// The variable that names the folder of the pipeline's scripts, where `--plugin-root` does not.
     #[serde(default = "defaults::plugin_root_variable")]
     pub(crate) plugin_root_variable: String,
+    /// Where that folder is installed, from the home folder. It counts if exactly one match has the scripts.
+    pub(crate) plugin_folder: Option<Pattern>,
     /// For `workers --task`: a task's id is its name up to one of these.
     #[serde(default = "defaults::task_id_ends_at")]
     pub(crate) task_id_ends_at: List<String>,
@@ -124,6 +127,11 @@ impl Layout {
     /// What the pipeline calls one piece of work.
     pub(crate) fn noun(&self) -> &str {
         self.main_queue().map_or("item", |index| &self.queues[index].noun)
+    }
+
+    /// The index of the queue whose workers can be started: the first with `start`, or the main one.
+    pub(crate) fn worked_queue(&self) -> Option<usize> {
+        self.queues.iter().position(|queue| queue.start.is_some()).or(self.main_queue())
     }
 
     /// Its index. None if there is no queue.

@@ -58,6 +58,12 @@ pub(crate) struct State {
     /// The values that a field is known to take.
     #[serde(default)]
     pub known: BTreeMap<String, Vec<String>>,
+    /// While any of these holds, the pipeline says that the run has failed.
+    #[serde(default)]
+    pub failed_when: Vec<When>,
+    /// While any of these holds, the run waits for a person or a controller.
+    #[serde(default)]
+    pub waiting_when: Vec<When>,
     /// The JSON Schema of `required`, once it is needed.
     #[serde(skip)]
     pub validator: std::sync::OnceLock<jsonschema::Validator>,
@@ -82,6 +88,10 @@ pub(crate) enum JsonType {
 pub(crate) struct When(BTreeMap<String, List<String>>);
 
 impl When {
+    pub fn fields(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
     pub fn holds(&self, state: Option<&Value>) -> bool {
         self.0.iter().all(|(field, wanted)| {
             let value = state.and_then(|state| json::field(state, field));
@@ -107,6 +117,15 @@ pub(crate) struct Log {
     /// The field that says why.
     #[serde(default = "defaults::reason")]
     pub reason_field: String,
+    /// The outcome of an item that is done.
+    #[serde(default = "defaults::done")]
+    pub done_outcome: String,
+    /// The outcome of an item that has failed.
+    #[serde(default = "defaults::failed")]
+    pub failed_outcome: String,
+    /// The reasons of failures that may pass, which `keep` retries once.
+    #[serde(default)]
+    pub transient: List<String>,
     /// The outcome in the line that the doctor writes for an orphan.
     #[serde(default = "defaults::requeue")]
     pub requeue_outcome: String,

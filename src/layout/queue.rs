@@ -35,6 +35,8 @@ pub(crate) struct Queue {
     pub parked: List<String>,
     /// Put before the extension of a requeued item. `{epoch}` stands for the time.
     pub retry_tag: Option<String>,
+    /// An item that is orphaned this many times since its last `retry` goes to `failed`. It needs `log`.
+    pub park_after: Option<std::num::NonZeroU32>,
     /// The names that a worker claims.
     pub takes: Option<Glob>,
     /// Names that a worker sends straight to failed.
@@ -50,7 +52,7 @@ pub(crate) struct Queue {
     pub filled_when: Option<When>,
     /// While this holds, pending items need a worker.
     pub worked_when: Option<When>,
-    /// The command that starts a worker, with `{run}`, `{step}` and `{plugin}`. It is shown, never run.
+    /// The command that starts a worker, with `{run}`, `{step}` and `{plugin}`. Only `keep` and `recover --workers` run it.
     pub start: Option<String>,
 }
 
@@ -76,9 +78,6 @@ pub(crate) enum Stage {
     Failed,
     Other,
 }
-
-/// The longest name that common filesystems take.
-const LONGEST_FILE_NAME: usize = 255;
 
 impl Queue {
     /// The folders in the order in which items pass them, so that a listing follows a move.
@@ -117,23 +116,5 @@ impl Queue {
 
     pub fn own_name(&self, name: &OsStr) -> OsString {
         self.unparked(name).map_or_else(|| name.to_owned(), |(own_name, _)| own_name)
-    }
-
-    /// The name under which an orphan goes back: tagged, unless workers would refuse the length.
-    pub fn requeued_name(&self, name: &OsStr, epoch: u64) -> OsString {
-        let own_name = self.own_name(name);
-        let Some(tag) = &self.retry_tag else {
-            return own_name;
-        };
-        let tag = tag.replace("{epoch}", &epoch.to_string());
-        let bytes = own_name.as_encoded_bytes();
-        let dot = bytes.iter().rposition(|byte| *byte == b'.');
-        let (stem, extension) = bytes.split_at(dot.unwrap_or(bytes.len()));
-        let tagged = [stem, tag.as_bytes(), extension].concat();
-        if tagged.len() > self.longest_name.unwrap_or(LONGEST_FILE_NAME) {
-            own_name
-        } else {
-            names::from_bytes(&tagged)
-        }
     }
 }

@@ -71,6 +71,13 @@ fn queues(layout: &Layout) -> Result<(), Invalid> {
         require(queue.folders().next().is_some(), &place, "has no folder")?;
         let mut marks = queue.id_ends_at.iter().chain(queue.parked.iter());
         require(marks.all(|mark| !mark.is_empty()), &place, "has an empty mark")?;
+        let can_park =
+            queue.park_after.is_none() || (queue.failed.is_some() && layout.log.is_some());
+        require(
+            can_park,
+            &format!("{place}.park_after"),
+            "needs `failed` in its queue, and the section `log`",
+        )?;
         let Some(tag) = &queue.retry_tag else { continue };
         let place = format!("{place}.retry_tag");
         let outside = "would reach outside the folder";

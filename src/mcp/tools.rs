@@ -85,7 +85,7 @@ impl Tools {
                 let runs = reports.runs.iter().map(|report| {
                     json!({
                         "run": report.run, "path": report.path, "layout": report.layout, "status": report.status, "exit_code": report.exit_code,
-                        "step": report.step, "progress": report.progress, "workers": report.workers, "worst_finding": report.worst_finding(),
+                        "run_state": report.run_state, "next": report.next, "step": report.step, "progress": report.progress, "workers": report.workers, "worst_finding": report.worst_finding(),
                     })
                 });
                 json!({"schema_version": SCHEMA_VERSION, "runs": runs.collect::<Vec<_>>()})

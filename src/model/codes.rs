@@ -80,7 +80,7 @@ codes! {
     CONNECTOR_SECTION_MISSING "connector-section-missing" "connector" Info
         "The connector file lacks one of its sections.";
     VARIABLE_UNSET "variable-unset" "env" Critical
-        "A variable that the connector needs is unset or empty. It is a note once the run is done.";
+        "A variable that the connector needs is unset or empty. It is a note while workers finish items, and once the run is done.";
     VARIABLE_UNCLEAR "variable-unclear" "env" Info
         "An unset variable is used only in an example or a quotation.";
     LOW_SPACE "low-space" "disk" Warn
@@ -117,6 +117,10 @@ codes! {
         "The evidence does not show how a worker is.";
     NO_WORKER "no-worker" "workers" Info
         "Items are pending, and no worker runs.";
+    FAILED_ITEMS "failed-items" "progress" Info "Items have failed. There is one finding for each reason in the log.";
+    FAILURE_STREAK "failure-streak" "progress" Warn "The last five releases all failed, or at least half of five or more ended items did. Parked items do not count.";
+    RUN_FAILED "run-failed" "progress" Warn "The pipeline says that the run has failed.";
+    REQUIREMENT_UNMET "requirement-unmet" "progress" Critical "Something that `--require` names does not hold.";
     MISSING_FILE "missing-file" "required-files" Critical
         "A path that the layout requires does not exist.";
     UNPAIRED_FILE "unpaired-file" "paired-files" Warn

@@ -20,7 +20,10 @@ pub(crate) struct Environment {
     pub out_of_sight: Option<String>,
     /// Whether the run is another user's, on a system that hides other users' command lines.
     pub hides_owners_commands: bool,
+    /// As the operator or the pipeline's host gave it. Only with this does the smoke test run.
     pub plugin_root: Option<std::path::PathBuf>,
+    /// The absolute folder that has the scripts of the layout's `start`.
+    pub scripts: Option<std::path::PathBuf>,
 }
 
 pub(crate) struct ConnectorFacts {
@@ -41,6 +44,8 @@ pub(crate) enum VariableNeed {
 pub(crate) enum SmokeTest {
     NotRun(String),
     Passed,
+    /// The agent is at its usage limit, with its words for that.
+    Limited(String),
     Failed {
         what: String,
         /// The last lines that the adapter wrote, without secrets.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::{
-    Environment, FileFacts, PassedGate, PidFacts, QueueState, RecentLog, Results, RunProcesses,
-    WorkerRecord,
+    Environment, FileFacts, PassedGate, PidFacts, QueueState, RecentLog, Releases, Results,
+    RunProcesses, Waiver, WorkerRecord,
 };
 use crate::base::{Fact, Unreadable};
 use crate::sys::Host;
@@ -22,6 +22,11 @@ pub(crate) struct Facts {
     pub owners: OwnerFacts,
     pub changes: ChangeFacts,
     pub results: Option<Results>,
+    pub releases: Result<Releases, Unreadable>,
+    /// When the last item came into a folder of done items, by that folder's mtime.
+    pub last_done: Option<SystemTime>,
+    /// Whether `health keep` looks after the run.
+    pub has_keeper: bool,
     /// For each queue, how many items its manifest says were made.
     pub manifests: Vec<Fact<usize>>,
     pub files: FileFacts,
@@ -47,6 +52,7 @@ pub(crate) struct OwnerFacts {
     pub pids: PidFacts,
     /// Whether a doctor other than this one is repairing the run.
     pub other_doctor: bool,
+    pub waiver: Waiver,
 }
 
 #[derive(Default)]
@@ -70,6 +76,7 @@ impl OwnerFacts {
             records: Vec::new(),
             pids: PidFacts::default(),
             other_doctor: false,
+            waiver: Waiver::None,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::Leftover;
+use super::{Leftover, MoveReason};
 use crate::base::{Severity, text};
 
 /// One thing that is wrong with a run, or worth a note.
@@ -46,7 +46,8 @@ pub struct Repair {
 #[derive(Debug, Clone)]
 pub(crate) enum Action {
     RemoveLock(Leftover),
-    Requeue(Leftover),
+    /// Takes an item out of in-progress.
+    Requeue(Leftover, MoveReason),
     GiveNameBack(Leftover),
     SetAside(Leftover),
     RebuildCounters,
@@ -59,7 +60,7 @@ pub(crate) enum Action {
 
 impl Action {
     pub fn takes_pipeline_locks(&self) -> bool {
-        matches!(self, Self::Requeue(_) | Self::RebuildCounters)
+        matches!(self, Self::Requeue(..) | Self::RebuildCounters)
     }
 }
 

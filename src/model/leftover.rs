@@ -111,6 +111,12 @@ pub(crate) struct LeftoverVerdict {
     pub found: Leftover,
     pub owner: Owner,
     pub age: Duration,
+    /// Whether `age` counts from the claim, and not from the file's last modification.
+    pub is_dated_by_claim: bool,
+    /// Whether `recover` would not wait for its age.
+    pub is_recoverable: bool,
+    /// Whether a keeper may have stopped its owner.
+    pub was_interrupted: bool,
     /// How far it is dated into the future, if by more than clocks usually differ.
     pub ahead: Option<Duration>,
     pub stale_after: Duration,
@@ -134,6 +140,16 @@ impl LeftoverVerdict {
     pub fn is_undecided(&self) -> bool {
         matches!(self.owner, Owner::Undecided(_) | Owner::UndecidedRecord { .. })
             && self.age >= self.stale_after
+    }
+
+    /// Its age, in words that can follow its name.
+    pub fn dated(&self) -> String {
+        let age = time::rounded(self.age);
+        match self.found.family {
+            Family::Claim if self.is_dated_by_claim => format!("was claimed {age} ago"),
+            Family::Claim => format!("was last modified {age} ago"),
+            Family::Lock | Family::Draft => format!("was {age} old"),
+        }
     }
 
     pub fn evidence(&self) -> String {

@@ -17,11 +17,14 @@ pub(crate) mod probe;
 mod processes;
 mod queue_state;
 mod record;
+mod release;
 mod report;
 mod reports;
 mod run;
 mod snapshot;
 mod span;
+mod standing;
+mod waiver;
 mod worker;
 mod worker_facts;
 
@@ -44,6 +47,7 @@ pub(crate) use queue_state::{Folder, Folders, QueueState, StateFile};
 pub(crate) use record::{
     Escalation, EventKind, HeartbeatUpdate, ProcessId, Registration, WorkerEvent, WorkerRecord,
 };
+pub(crate) use release::{ItemId, MoveReason, Release, ReleaseKind, Releases};
 pub(crate) use report::{BROKEN_SUM_EXIT, SCHEMA_VERSION};
 pub use report::{
     CheckReport, CheckStatus, Progress, RepairOutcome, RepairReport, Report, Status, Summary,
@@ -52,6 +56,9 @@ pub(crate) use reports::{Reports, worst_exit_code};
 pub use run::Run;
 pub use snapshot::Snapshot;
 pub(crate) use span::Span;
+pub use standing::RunState;
+pub(crate) use standing::{Requirement, STREAK, Standing};
+pub(crate) use waiver::{Lifetime, Waiver};
 pub(crate) use worker::{
     Activity, Liveness, WorkerAction, WorkerListing, WorkerRow, WorkerSource, WorkerState,
 };

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::ExternalCheck;
 use super::probe::Graph;
+use super::{ExternalCheck, Requirement};
 use crate::base::{Severity, time};
 
 /// Choices for a [`Doctor`](crate::Doctor). Start from `Options::default()`.
@@ -29,6 +29,8 @@ pub struct Options {
     pub slow_after: Duration,
     /// How long a worker may be quiet before it is stuck.
     pub stuck_after: Duration,
+    /// What must hold for the run, or be critical.
+    pub(crate) required: Vec<Requirement>,
     /// Whether the layout's variable stands in for a missing `plugin_root`.
     pub(crate) reads_plugin_root: bool,
     /// False for the servers, since what an external check writes there can hold secrets.
@@ -56,6 +58,7 @@ impl Default for Options {
             plugin_root: None,
             smoke_timeout: Duration::from_secs(120),
             shared: false,
+            required: Vec::new(),
             reads_plugin_root: false,
             shows_stderr_of_checks: true,
             runs_smoke_test: true,
@@ -86,18 +89,32 @@ impl Options {
         self.only.is_empty() || self.only.iter().any(|id| id == check)
     }
 
-    /// The flags that a printed command needs to come to the same verdict.
-    pub(crate) fn flags_to_repeat(&self) -> Vec<String> {
-        let mut flags = Vec::new();
-        if let Some(age) = self.orphan_after {
-            flags.extend(["--orphan-after".to_owned(), time::exact(age)]);
-        }
-        if let Some(config) = &self.config {
-            flags.extend(["--config".to_owned(), config.clone()]);
-        }
-        if self.shared {
-            flags.push("--shared".to_owned());
-        }
-        flags
+    /// The flags that every printed command needs to come to the same verdict.
+    pub(crate) fn setup_flags(&self) -> Vec<String> {
+        let config = self.config.iter().flat_map(|config| ["--config".to_owned(), config.clone()]);
+        config.chain(self.shared.then(|| "--shared".to_owned())).collect()
+    }
+
+    /// Those, and what a command that judges workers needs.
+    pub(crate) fn worker_flags(&self) -> Vec<String> {
+        let usual = Self::default();
+        let limits = [
+            ("--slow-after", self.slow_after, usual.slow_after),
+            ("--stuck-after", self.stuck_after, usual.stuck_after),
+        ];
+        let limits = limits.into_iter().filter(|(_, limit, usual)| limit != usual);
+        limits
+            .flat_map(|(flag, limit, _)| [flag.to_owned(), time::exact(limit)])
+            .chain(self.setup_flags())
+            .collect()
+    }
+
+    /// Those, and what a command that judges a run needs.
+    pub(crate) fn run_flags(&self) -> Vec<String> {
+        let age = self
+            .orphan_after
+            .into_iter()
+            .flat_map(|age| ["--orphan-after".to_owned(), time::exact(age)]);
+        age.chain(self.worker_flags()).collect()
     }
 }

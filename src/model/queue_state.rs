@@ -38,6 +38,18 @@ impl QueueState {
         self.queues.iter().flat_map(|queue| &queue.0)
     }
 
+    /// The items at one stage, each with its queue's index.
+    pub fn items_at(&self, stage: Stage) -> impl Iterator<Item = (usize, &Entry)> {
+        let folders = self
+            .queues
+            .iter()
+            .enumerate()
+            .filter_map(move |(index, queue)| Some((index, queue.at(stage)?)));
+        folders.flat_map(|(index, folder)| {
+            folder.items().unwrap_or_default().iter().map(move |item| (index, item))
+        })
+    }
+
     pub fn folder(&self, path: &Path) -> Option<&Folder> {
         self.folders().find(|folder| folder.path == path)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Finding, Outcome, QueueState, Snapshot, WorkerRow, codes};
+use super::{Finding, Outcome, QueueState, RunState, Snapshot, WorkerRow, codes};
 use crate::base::{Error, Severity, text};
 use crate::layout::Stage;
 
@@ -30,6 +30,10 @@ pub struct Report {
     pub status: Status,
     /// The exit code of `health` for this report.
     pub exit_code: u8,
+    /// Whether it is getting anywhere. Null where the layout has no queue, and from `heal`.
+    pub run_state: Option<RunState>,
+    /// The one command that helps most, quoted for a POSIX shell.
+    pub next: Option<String>,
     /// The step that the state file gives.
     pub step: Option<String>,
     /// Null where the layout has no queue, or one cannot be read.
@@ -49,6 +53,8 @@ pub struct Report {
     pub(crate) worker_rows: Arc<Vec<WorkerRow>>,
     #[serde(skip)]
     pub(crate) fail_on: Severity,
+    #[serde(skip)]
+    pub(crate) time_left: Option<std::time::Duration>,
 }
 
 /// The items in the run's queues, as the files have them.
@@ -65,7 +71,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    fn of(queue_state: &QueueState) -> Option<Self> {
+    pub(crate) fn of(queue_state: &QueueState) -> Option<Self> {
         let count = |stage: Option<Stage>| {
             let folders = queue_state
                 .folders()
@@ -79,6 +85,10 @@ impl Progress {
             done: count(Some(Stage::Done))?,
             failed: count(Some(Stage::Failed))?,
         })
+    }
+
+    pub(crate) fn left(&self) -> usize {
+        self.pending + self.in_progress
     }
 
     pub(crate) fn finished(&self) -> usize {
@@ -131,6 +141,9 @@ pub struct CheckReport {
     pub reason: Option<String>,
     /// All of them, notes too.
     pub findings: Vec<Finding>,
+    /// What is said of it when it has passed.
+    #[serde(skip)]
+    pub(crate) good_news: String,
     /// Whether something is undecided, also beside a worse status.
     #[serde(skip)]
     pub(crate) is_undecided: bool,
@@ -199,6 +212,7 @@ impl CheckReport {
         };
         Self {
             id: id.to_owned(),
+            good_news: title.clone(),
             title,
             status,
             is_undecided: outcome.undecided.is_some(),
@@ -217,6 +231,8 @@ impl Report {
     ) -> Self {
         Self {
             layout: snapshot.layout().name.clone(),
+            run_state: snapshot.standing.state,
+            time_left: snapshot.standing.time_left,
             step: snapshot.step(),
             progress: Progress::of(&snapshot.facts.queue_state),
 
@@ -270,6 +286,9 @@ impl Report {
             layout: String::new(),
             status,
             exit_code,
+            run_state: None,
+            next: None,
+            time_left: None,
             step: None,
             progress: None,
             workers: None,
@@ -292,10 +311,13 @@ impl Report {
         Self { repairs, ..self }
     }
 
+    pub(crate) fn findings(&self) -> impl DoubleEndedIterator<Item = &Finding> {
+        self.checks.iter().flat_map(|check| &check.findings)
+    }
+
     /// The first of the worst. A broken sum comes before all others.
     pub(crate) fn worst_finding(&self) -> Option<&Finding> {
-        let findings = self.checks.iter().flat_map(|check| &check.findings);
-        findings
+        self.findings()
             .rev()
             .max_by_key(|finding| (finding.code == codes::BROKEN_SUM.name, finding.severity))
     }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{CounterVerdicts, Facts, Folders, LeftoverVerdict, Outcome, Run, WorkerRow};
-use crate::base::json;
+use super::{CounterVerdicts, Facts, Folders, LeftoverVerdict, Outcome, Run, Standing, WorkerRow};
+use crate::base::{Error, json, text};
 use crate::layout::{Family, Layout, Queue, When};
 
 /// One look at a run, with the verdicts on it. A [`Check`](crate::Check) decides on this alone.
@@ -19,6 +19,7 @@ pub struct Snapshot {
     pub(crate) ledger: CounterVerdicts,
     /// Empty unless a check needs them.
     pub(crate) workers: Arc<Vec<WorkerRow>>,
+    pub(crate) standing: Standing,
     /// What the external checks said, by their ids.
     pub(crate) external: Arc<HashMap<String, Outcome>>,
 }
@@ -52,6 +53,45 @@ impl Snapshot {
 
     pub(crate) fn holds(&self, when: Option<&When>) -> bool {
         when.is_some_and(|when| when.holds(self.facts.queue_state.state_value()))
+    }
+
+    /// Whether the pipeline says that the run has failed.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.layout()
+            .state
+            .iter()
+            .flat_map(|state| &state.failed_when)
+            .any(|when| self.holds(Some(when)))
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.layout()
+            .state
+            .iter()
+            .flat_map(|state| &state.waiting_when)
+            .any(|when| self.holds(Some(when)))
+    }
+
+    /// The workers that are running, or may be.
+    pub(crate) fn live_workers(&self) -> impl Iterator<Item = &WorkerRow> {
+        self.workers.iter().filter(|row| row.may_be_running())
+    }
+
+    /// The shell command that starts a worker for the queue. The error says why there is none.
+    pub(crate) fn start_command(&self, queue: &Queue) -> Result<String, Error> {
+        let start = queue.start.as_ref().ok_or_else(|| {
+            Error::Usage(format!("the layout {} has no `start`", self.layout().name))
+        })?;
+        let plugin = self.facts.environment.scripts.as_deref().map(text::of_path);
+        if plugin.is_none() && start.contains("{plugin}") {
+            return Err(Error::Usage(
+                "the pipeline's scripts were not found: name their folder with --plugin-root DIR"
+                    .to_owned(),
+            ));
+        }
+        let [run, step, plugin] = [Some(text::of_path(self.run.path())), self.step(), plugin]
+            .map(|value| text::quoted(&value.unwrap_or_default()));
+        Ok(text::filled(start, &[("run", &run), ("step", &step), ("plugin", &plugin)]))
     }
 
     pub(crate) fn leftovers(&self, family: Family) -> impl Iterator<Item = &LeftoverVerdict> {

@@ -21,6 +21,10 @@ impl Environment {
             .reads_plugin_root
             .then(|| std::env::var_os(&run.layout().plugin_root_variable))
             .flatten();
+        let plugin_root = options
+            .plugin_root
+            .clone()
+            .or_else(|| variable.filter(|value| !value.is_empty()).map(PathBuf::from));
         let mut secrets = Secrets::default();
         let network =
             || system.shared_filesystem(run.path()).map(|kind| format!("the run is on {kind}"));
@@ -31,10 +35,8 @@ impl Environment {
             probed: Arc::new(Ok(ProbeResults::default())),
             hides_owners_commands: hides_owners_commands(system, run),
             least_disk_percent: options.least_disk_percent,
-            plugin_root: options
-                .plugin_root
-                .clone()
-                .or_else(|| variable.filter(|value| !value.is_empty()).map(PathBuf::from)),
+            scripts: super::scripts::find(system, run.layout(), plugin_root.as_deref()),
+            plugin_root,
             smoke: SmokeTest::NotRun("the smoke test was not asked for, with --smoke".to_owned()),
             disk_space: system.disk_space(run.path()),
             out_of_sight: options

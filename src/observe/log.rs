@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use super::tail::{self, LogLine};
 use crate::base::{Unreadable, time};
 use crate::layout::{Log, Queue};
-use crate::model::{QueueState, RecentLog, Run};
+use crate::model::{MoveReason, QueueState, RecentLog, Run};
 use crate::sys::System;
 
 impl RecentLog {
@@ -57,8 +57,11 @@ impl RecentLog {
             ids.flatten()
         });
         let ids: Vec<&&[u8]> = ids.collect();
-        let is_release = field(&log.outcome_field)
-            .is_some_and(|outcome| log.releases.iter().any(|release| release == outcome));
+        let is_release = field(&log.outcome_field).is_some_and(|outcome| {
+            let is_the_doctors = |reason| MoveReason::of_line(log, outcome, reason).is_some();
+            log.releases.iter().any(|release| release == outcome)
+                || field(&log.reason_field).is_some_and(is_the_doctors)
+        });
         let names_nothing = ids.is_empty() && field(item_field).is_none();
         if !is_release
             && names_nothing

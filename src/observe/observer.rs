@@ -8,11 +8,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use super::{doctor_lock, gates, queue_state, read_queue_state, state};
-use crate::base::time;
-use crate::layout::Stage;
+use crate::base::{Unreadable, time};
+use crate::layout::{Family, Layout, Role, Stage};
 use crate::model::{
-    ChangeFacts, Environment, Facts, FileFacts, Leftover, Options, OwnerFacts, QueueState,
-    RecentLog, Results, Run, RunProcesses,
+    ChangeFacts, Environment, Facts, FileFacts, Folder, ItemId, Leftover, Options, OwnerFacts,
+    Progress, QueueState, RecentLog, Releases, Results, Run, RunProcesses, Waiver,
 };
 use crate::sys::{ProcessTable, Scan, System};
 
@@ -33,7 +33,8 @@ pub(crate) enum Scope {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ScanIf {
     Leftovers,
-    LeftoversOrPendingItems,
+    /// Also where a worker may be alive.
+    LeftoversOrWorkers,
     Always,
 }
 
@@ -49,6 +50,7 @@ pub(crate) struct Observer<'a> {
     /// If so, any doctor's lock on disk is a dead doctor's.
     pub holds_doctor_lock: bool,
     pub common_scan: Option<&'a CommonScan>,
+    pub waiver: Waiver,
 }
 
 impl<'a> Observer<'a> {
@@ -58,17 +60,24 @@ impl<'a> Observer<'a> {
         options: &'a Options,
         environment: Arc<Environment>,
     ) -> Self {
-        Self { system, run, options, environment, holds_doctor_lock: false, common_scan: None }
+        Self {
+            system,
+            run,
+            options,
+            environment,
+            holds_doctor_lock: false,
+            common_scan: None,
+            waiver: Waiver::None,
+        }
     }
 
     pub fn look(&self, scope: Scope, scan_if: ScanIf) -> Facts {
         let (system, run, layout) = (self.system, self.run, self.run.layout());
         let mut queue_state = self.read(scope);
-        let mut queues = layout.queues.iter().zip(&queue_state.queues);
+
         let has_scanned = scan_if == ScanIf::Always
             || !queue_state.leftovers.is_empty()
-            || (scan_if == ScanIf::LeftoversOrPendingItems
-                && queues.any(|(queue, folders)| queue_state.awaits_work(queue, folders)));
+            || (scan_if == ScanIf::LeftoversOrWorkers && may_have_workers(layout, &queue_state));
         let (mut processes, mut steady, mut other_doctor) = (RunProcesses::default(), false, false);
         if let Some(idle) = has_scanned.then(|| self.idle_by_common_scan(&queue_state)).flatten() {
             (processes, steady) = (idle, true);
@@ -89,12 +98,20 @@ impl<'a> Observer<'a> {
             .map(|(layout, state)| state::faults(layout, state));
         let damaged = state.filter(|_| faults.as_ref().is_none_or(|faults| !faults.is_empty()));
         let manifest = |queue| queue_state::manifest_count(system, run.path(), queue);
+        let owners = self.owner_facts(&queue_state, &queue_state.leftovers, &processes);
+        let done = queue_state.folders().filter(|folder| folder.stage == Stage::Done);
+        let modified = |folder: &Folder| {
+            Some(system.stamp(&run.path().join(&folder.path)).present()?.modified)
+        };
         Facts {
+            releases: self.releases(&queue_state, &owners),
+            last_done: done
+                .filter(|folder| folder.items().is_ok_and(|items| !items.is_empty()))
+                .filter_map(modified)
+                .max(),
+            has_keeper: everything && doctor_lock::has_keeper(system, run),
             results: verdicts.map(|verdicts| Results::read(system, run.path(), verdicts)),
-            owners: OwnerFacts {
-                other_doctor,
-                ..self.owner_facts(&queue_state, &queue_state.leftovers, &processes)
-            },
+            owners: OwnerFacts { other_doctor, ..owners },
             changes: self.change_facts(&queue_state, has_scanned.then_some(&processes)),
             manifests: layout.queues.iter().map(manifest).collect(),
             files: if everything { FileFacts::read(system, run) } else { FileFacts::default() },
@@ -116,6 +133,29 @@ impl<'a> Observer<'a> {
 
     pub fn scan(&self) -> RunProcesses {
         RunProcesses::of(self.system, self.run, Arc::new(self.system.processes(Scan::All)))
+    }
+
+    /// The log is not read for a run whose items are all done.
+    fn releases(
+        &self,
+        queue_state: &QueueState,
+        owners: &OwnerFacts,
+    ) -> Result<Releases, Unreadable> {
+        let layout = self.run.layout();
+        if Progress::of(queue_state).is_none_or(|items| items.left() + items.failed == 0) {
+            return Ok(Releases::default());
+        }
+        let failed = queue_state
+            .items_at(Stage::Failed)
+            .map(|(queue, item)| ItemId::of(layout, queue, &item.name));
+        let unnamed = queue_state.leftovers.iter().filter(|found| {
+            found.family == Family::Claim && !owners.naming.contains_key(&found.path)
+        });
+        let unnamed = unnamed.filter_map(|claim| {
+            let (queue, _) = layout.queue_of(claim.folder())?;
+            layout.queues[queue].park_after.map(|_| ItemId::of(layout, queue, claim.name()))
+        });
+        Releases::read(self.system, self.run, failed.collect(), unnamed.collect())
     }
 
     /// The common scan serves a run with no processes in which nothing has changed since before it.
@@ -173,6 +213,16 @@ impl<'a> Observer<'a> {
         // If the log cannot tell, any of them may be recent.
         ids.filter(|id| log.as_ref().map_or(true, |log| log.releases.contains_key(*id))).count()
     }
+}
+
+/// A launcher quits when the queue is worked off, and an agent that still owes a counter shows in
+/// that counter. So such a run is spared the scan.
+fn may_have_workers(layout: &Layout, queue_state: &QueueState) -> bool {
+    let may_idle = || layout.workers.iter().any(|worker| worker.role == Role::Worker);
+    !layout.workers.is_empty()
+        && !layout.queues.is_empty()
+        && (may_idle()
+            || Progress::of(queue_state).is_none_or(|items| items.left() > 0 || items.total == 0))
 }
 
 /// What is gone or renewed by the second reading had a live owner.

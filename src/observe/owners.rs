@@ -48,6 +48,7 @@ impl Observer<'_> {
                 holders.chain(WorkerRecord::pids(&records)).collect(),
             ),
             records,
+            waiver: self.waiver.clone(),
             ..OwnerFacts::none(now)
         }
     }

@@ -51,8 +51,31 @@ pub(super) fn test(
         (None, _) => "the connector lists no units".to_owned(),
     };
     let errors = finished.stderr.text();
+    if let Some(line) = [&errors, &answer]
+        .into_iter()
+        .flat_map(|output| output.lines())
+        .find(|line| names_a_limit(line))
+    {
+        return Ok(SmokeTest::Limited(text::last_lines(&environment.secrets.mask(line))));
+    }
     let said = environment.secrets.mask(if errors.trim().is_empty() { &answer } else { &errors });
     Ok(SmokeTest::Failed { what, last_words: text::last_lines(&said) })
+}
+
+fn names_a_limit(line: &str) -> bool {
+    const WORDS: [&str; 9] = [
+        "usage limit",
+        "rate limit",
+        "hour limit",
+        "weekly limit",
+        "session limit",
+        "hit your limit",
+        "too many requests",
+        "credit balance",
+        "out of extra usage",
+    ];
+    let line = line.to_lowercase().replace(['_', '-'], " ");
+    WORDS.iter().any(|words| line.contains(words))
 }
 
 /// The length of the JSON list in an agent's answer: in a fence if there is one, else anywhere.

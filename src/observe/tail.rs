@@ -1,4 +1,4 @@
-//! Logs, read from their end in bounded memory.
+//! Logs, read from either end in bounded memory.
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 
 use crate::base::{ReadError, time};
-use crate::sys::System;
 use crate::sys::read::MIB;
+use crate::sys::{Stat, System};
 
 const CHUNK: u64 = MIB / 4;
 const LONGEST_LINE: usize = MIB as usize;
@@ -20,7 +20,7 @@ pub(crate) struct LogLine {
 }
 
 impl LogLine {
-    fn new(bytes: &[u8]) -> Self {
+    pub fn new(bytes: &[u8]) -> Self {
         // Without its zero bytes, a line that PowerShell added as UTF-16 reads like the rest.
         let text = String::from_utf8_lossy(bytes).replace('\0', "");
         let text = text.trim_start_matches(['\u{feff}', '\u{fffd}']).trim().to_owned();
@@ -56,6 +56,47 @@ pub(crate) fn backwards(
     let Some(file) = system.regular_file(path).optional()? else { return Ok(()) };
     let is_recent = |at: SystemTime| time::age(at, now) < window;
     let mut newest_possible = file.stamp.modified.min(now);
+    chunks_backwards(system, path, &file, |lines| {
+        let mut any_recent = false;
+        for line in lines.map(LogLine::new) {
+            let dated = line.time(time_field).filter(|at| *at <= now + time::CLOCK_TOLERANCE);
+            newest_possible = dated.unwrap_or(newest_possible);
+            any_recent |= is_recent(newest_possible);
+            visit(&line, newest_possible)?;
+        }
+        if any_recent || is_recent(newest_possible) {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
+    })
+}
+
+fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
+fn read_chunk(
+    system: &dyn System,
+    path: &Path,
+    file: &Stat,
+    start: u64,
+    end: u64,
+) -> Result<Vec<u8>, ReadError> {
+    let (chunk, opened) = system.read(path, start, end - start)?;
+    if opened.stamp.id != file.stamp.id || (chunk.len() as u64) < end - start {
+        return Err(ReadError::content("it was replaced while it was read"));
+    }
+    Ok(chunk)
+}
+
+/// Visits the lines of each chunk, newest first, until `visit` breaks.
+pub(super) fn chunks_backwards(
+    system: &dyn System,
+    path: &Path,
+    file: &Stat,
+    mut visit: impl FnMut(&mut dyn Iterator<Item = &[u8]>) -> ControlFlow<()>,
+) -> Result<(), ReadError> {
     let (mut end, mut unfinished) = (file.size, Vec::new());
     while end > 0 {
         if file.size - end >= LONGEST_TAIL {
@@ -65,28 +106,49 @@ pub(crate) fn backwards(
             )));
         }
         let start = end.saturating_sub(CHUNK);
-        let (mut chunk, opened) = system.read(path, start, end - start)?;
-        if opened.stamp.id != file.stamp.id || (chunk.len() as u64) < end - start {
-            return Err(ReadError::content("it was replaced while it was read"));
-        }
+        let mut chunk = read_chunk(system, path, file, start, end)?;
         chunk.append(&mut unfinished);
-        let mut lines = chunk.split(|byte| matches!(byte, b'\n' | b'\r'));
+        let mut lines = chunk.split(is_line_end);
         if start > 0 {
             unfinished.extend(lines.next().unwrap_or_default().iter().take(LONGEST_LINE));
         }
-        let mut any_recent = false;
-        for line in lines.rev().filter(|bytes| !bytes.is_empty()).map(LogLine::new) {
-            let dated = line.time(time_field).filter(|at| *at <= now + time::CLOCK_TOLERANCE);
-            newest_possible = dated.unwrap_or(newest_possible);
-            any_recent |= is_recent(newest_possible);
-            if visit(&line, newest_possible).is_break() {
-                return Ok(());
-            }
-        }
-        if !any_recent && !is_recent(newest_possible) {
+        if visit(&mut lines.rev().filter(|bytes| !bytes.is_empty())).is_break() {
             break;
         }
         end = start;
     }
     Ok(())
+}
+
+/// Visits the lines from byte `offset` on, until `visit` breaks, and returns where to go on later.
+/// That is before a last line with no end, unless it is whole JSON. A log that has shrunk is read anew.
+pub(super) fn forwards(
+    system: &dyn System,
+    path: &Path,
+    offset: u64,
+    mut visit: impl FnMut(&LogLine) -> ControlFlow<()>,
+) -> Result<u64, ReadError> {
+    let Some(file) = system.regular_file(path).optional()? else { return Ok(0) };
+    let (mut start, mut line) = (if offset > file.size { 0 } else { offset }, Vec::new());
+    let mut read_to = start;
+    while start < file.size {
+        for piece in read_chunk(system, path, &file, start, file.size.min(start + CHUNK))?
+            .split_inclusive(is_line_end)
+        {
+            start += piece.len() as u64;
+            line.extend(piece.iter().take(LONGEST_LINE - line.len()));
+            if piece.last().is_some_and(is_line_end) {
+                read_to = start;
+                if visit(&LogLine::new(&std::mem::take(&mut line))).is_break() {
+                    return Ok(read_to);
+                }
+            }
+        }
+    }
+    let last = LogLine::new(&line);
+    if last.json.is_some() {
+        let _ = visit(&last);
+        read_to = start;
+    }
+    Ok(read_to)
 }

@@ -36,5 +36,17 @@ pub(crate) fn annotations(suites: &[Suite]) -> String {
             );
         }
     }
+    // A run that is running or finished, with no next command, needs no annotation.
+    for suite in suites.iter().filter(|suite| {
+        suite.properties.iter().any(|(_, value)| !["finished", "running"].contains(&value.as_str()))
+    }) {
+        let lines =
+            suite.properties.iter().map(|(name, value)| format!("{name}: {}", escaped(value)));
+        out += &format!(
+            "::notice title={}::{}\n",
+            property(&suite.name),
+            data(&crate::base::text::joined(lines, "\n"))
+        );
+    }
     out
 }

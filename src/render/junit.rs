@@ -13,6 +13,7 @@ pub(crate) fn document(suites: &[Suite]) -> String {
         let name = escaped(&suite.name);
         let mut tests = TestSuite::new(&*name);
         tests.add_test_cases(suite.cases.iter().map(|case| test(&name, case)));
+        tests.add_properties(suite.properties.iter().map(|(name, value)| (*name, &**value)));
         report.add_test_suite(tests);
     }
     report.to_string().expect("writing to a string cannot fail")

@@ -11,7 +11,16 @@ use crate::base::json::word;
 use crate::base::text::escaped;
 use crate::base::time;
 use crate::model::probe::ProbeResults;
-use crate::model::{BROKEN_SUM_EXIT, CheckStatus, Report, WorkerRow, WorkerState, codes};
+use crate::model::{BROKEN_SUM_EXIT, CheckStatus, Report, RunState, WorkerRow, WorkerState, codes};
+
+const RUN_STATES: [RunState; 6] = [
+    RunState::Failed,
+    RunState::Running,
+    RunState::Waiting,
+    RunState::Finished,
+    RunState::Stalled,
+    RunState::Unknown,
+];
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -60,20 +69,31 @@ pub(crate) fn metrics<'a>(
         "1 if the run's counters do not add up",
         of_runs(|run| Some((run.exit_code == BROKEN_SUM_EXIT).into())),
     );
-    let is_stalled = |run: &Report| {
-        Some(
-            run.check(codes::NO_WORKER.check)?
-                .findings
-                .iter()
-                .any(|finding| finding.code == codes::NO_WORKER.name)
-                .into(),
-        )
-    };
+    let is_stalled = |run: &Report| Some((run.run_state? == RunState::Stalled).into());
     gauges(
         registry,
         "run_stalled",
-        "1 if items are pending and no worker runs",
+        "1 if items are left and no worker is alive",
         of_runs(is_stalled),
+    );
+    let states =
+        reports.iter().filter_map(|run| Some((run, run.run_state?))).flat_map(|(run, now)| {
+            RUN_STATES
+                .map(|state| (labels(run, Some(("state", &word(state)))), (state == now).into()))
+        });
+    gauges(registry, "run_state", "1 for the state that the run is in", states);
+    let has_streak = |run: &Report| {
+        let check = run
+            .check(codes::FAILURE_STREAK.check)
+            .filter(|check| check.status != CheckStatus::Skipped)?;
+        Some(check.findings.iter().any(|finding| finding.code == codes::FAILURE_STREAK.name).into())
+    };
+    gauges(registry, "run_failure_streak", "1 if items keep failing", of_runs(has_streak));
+    gauges(
+        registry,
+        "run_time_left_seconds",
+        "By the rate of the last hour",
+        of_runs(|run| Some(run.time_left?.as_secs_f64())),
     );
     gauges(
         registry,

@@ -8,6 +8,8 @@ use crate::model::{CheckStatus, Report};
 pub(crate) struct Suite {
     pub name: String,
     pub cases: Vec<Case>,
+    /// A run's `run_state` and `next`, where it has them.
+    pub properties: Vec<(&'static str, String)>,
 }
 
 pub(crate) struct Case {
@@ -65,7 +67,9 @@ impl Suite {
                 remarks: findings.chain(reason).collect(),
             }
         });
-        Self { name: report.run.clone(), cases: cases.collect() }
+        let properties = [("run_state", report.run_state.map(word)), ("next", report.next.clone())];
+        let properties = properties.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        Self { name: report.run.clone(), cases: cases.collect(), properties: properties.collect() }
     }
 
     pub fn of_probes(batch: &ProbeResults) -> Self {
@@ -97,6 +101,6 @@ impl Suite {
                     remarks: (status != CheckStatus::Pass).then_some(remark).into_iter().collect(),
                 }
             });
-        Self { name: "probes".to_owned(), cases: cases.collect() }
+        Self { name: "probes".to_owned(), cases: cases.collect(), properties: Vec::new() }
     }
 }

@@ -17,8 +17,10 @@ fn remark(report: &Report) -> Option<String> {
 
 fn bar(progress: &Progress) -> String {
     let filled = (BAR_WIDTH * progress.finished()).checked_div(progress.total).unwrap_or(0);
+    let failed =
+        if progress.failed > 0 { format!(", {} failed", progress.failed) } else { String::new() };
     format!(
-        "{}{} {}/{}",
+        "{}{} {}/{}{failed}",
         "█".repeat(filled),
         "░".repeat(BAR_WIDTH - filled),
         progress.finished(),
@@ -26,10 +28,11 @@ fn bar(progress: &Progress) -> String {
     )
 }
 
-fn columns(report: &Report) -> [String; 6] {
+fn columns(report: &Report) -> [String; 7] {
     [
         report.run.clone(),
         word(report.status),
+        cell(report.run_state.map(word)),
         cell(report.step.as_ref()),
         cell(report.progress.as_ref().map(bar)),
         cell(report.workers),
@@ -38,8 +41,8 @@ fn columns(report: &Report) -> [String; 6] {
 }
 
 pub(crate) fn line(report: &Report) -> String {
-    let [run, status, step, progress, workers, worst] = columns(report);
-    escaped(&format!("{run}  {status}  {step}  {progress}  workers: {workers}  {worst}"))
+    let [run, status, state, step, progress, workers, worst] = columns(report);
+    escaped(&format!("{run}  {status}  {state}  {step}  {progress}  workers: {workers}  {worst}"))
         .into_owned()
 }
 
@@ -73,7 +76,7 @@ pub(crate) fn all(reports: &[Report]) -> String {
         },
     );
     let healthy = reports.iter().filter(|report| report.status == Status::Healthy).count();
-    let heading = ["RUN", "STATUS", "STEP", "PROGRESS", "WORKERS", "WORST FINDING"];
+    let heading = ["RUN", "STATUS", "STATE", "STEP", "PROGRESS", "WORKERS", "WORST FINDING"];
     format!(
         "{}{}\n{}, {healthy} healthy\n",
         repairs.collect::<String>(),

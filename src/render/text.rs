@@ -2,9 +2,11 @@
 
 use anstyle::{AnsiColor, Style};
 
-use crate::base::text::{MOST_LISTED, escaped, shortened};
-use crate::base::{Severity, json};
-use crate::model::{CheckReport, CheckStatus, Finding, RepairOutcome, RepairReport, Report};
+use crate::base::text::{MOST_LISTED, counted, escaped, shortened};
+use crate::base::{Severity, json, time};
+use crate::model::{
+    CheckReport, CheckStatus, Finding, RepairOutcome, RepairReport, Report, RunState, Status,
+};
 
 pub(crate) const RED: Style = AnsiColor::Red.on_default().bold();
 pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
@@ -19,6 +21,7 @@ pub(crate) fn report(report: &Report) -> String {
     let summary = &report.summary;
     let mut out =
         format!("{BOLD}{} health: {}{BOLD:#}\n", escaped(&report.layout), escaped(&report.run));
+    out += &format!("{}\n", verdict(report));
     out += &format!(
         "Checked: {} / Passed: {} / Warn: {} / Critical: {}",
         summary.checked, summary.passed, summary.warn, summary.critical
@@ -41,7 +44,43 @@ pub(crate) fn report(report: &Report) -> String {
     for (name, body) in sections.iter().filter(|(_, body)| !body.is_empty()) {
         out += &format!("\n{BOLD}=== {name} ==={BOLD:#}\n{body}");
     }
-    out
+    out + &next(report)
+}
+
+/// The verdict and where the run stands, in one line.
+pub(crate) fn verdict(report: &Report) -> String {
+    let style = match report.status {
+        Status::Healthy => GREEN,
+        Status::Unhealthy => RED,
+        _ => YELLOW,
+    };
+    let workers = report.workers.or(report
+        .run_state
+        .map(|_| report.worker_rows.iter().filter(|row| row.may_be_running()).count()));
+    let parts = [
+        report.run_state.map(|state| {
+            if state == RunState::Unknown {
+                "progress unknown".to_owned()
+            } else {
+                json::word(state)
+            }
+        }),
+        report.step.as_ref().map(|step| format!("step {}", escaped(&shortened(step, 60)))),
+        report.progress.as_ref().map(|items| {
+            format!("{} done, {} failed, {} left", items.done, items.failed, items.left())
+        }),
+        workers.map(|count| counted(count, "worker")),
+        report.time_left.map(|left| format!("about {} left", time::rounded(left))),
+    ];
+    let rest: String = parts.into_iter().flatten().map(|part| format!(" · {part}")).collect();
+    format!("{style}{}{style:#}{rest}", json::word(report.status))
+}
+
+pub(crate) fn next(report: &Report) -> String {
+    report
+        .next
+        .as_ref()
+        .map_or_else(String::new, |command| format!("\n{BOLD}Next:{BOLD:#} {}\n", escaped(command)))
 }
 
 /// What `heal` did and what it left, with no heading.
@@ -118,7 +157,7 @@ pub(crate) fn reasons(checks: &[CheckReport], status: CheckStatus) -> String {
 
 fn passed(checks: &[CheckReport]) -> String {
     let passed = checks.iter().filter(|check| check.status == CheckStatus::Pass);
-    passed.map(|check| format!("{GREEN}✓{GREEN:#} {}\n", escaped(&check.title))).collect()
+    passed.map(|check| format!("{GREEN}✓{GREEN:#} {}\n", escaped(&check.good_news))).collect()
 }
 
 fn repairs(repairs: &[RepairReport]) -> String {

@@ -31,7 +31,9 @@ fn finding(name: &str) -> Finding {
         (Finding::new("code", Severity::Warn, ""), name.split_once(':').unwrap());
     let action = match kind {
         "lock" => Action::RemoveLock(leftover(Family::Lock, subject)),
-        "orphan" => Action::Requeue(leftover(Family::Claim, subject)),
+        "orphan" => {
+            Action::Requeue(leftover(Family::Claim, subject), crate::model::MoveReason::Orphaned)
+        }
         "draft" => Action::SetAside(leftover(Family::Draft, subject)),
         "counter" => Action::RebuildCounters,
         "command" => Action::Command { check: String::new(), line: subject.to_owned() },

@@ -52,6 +52,8 @@ fn carry_out(run: &Run<'_>, call: &mut Call, words: &[&str]) {
         ["symlink", target, path] => std::os::unix::fs::symlink(target, at(path)).unwrap(),
         ["fifo", path] => nix::unistd::mkfifo(&at(path), nix::sys::stat::Mode::S_IRWXU).unwrap(),
         ["age", path, age] => backdate(&at(path), seconds(age)),
+        ["fail", count, reason] => run.fail(count.parse().unwrap(), reason),
+        ["log", topic, outcome, reason] => run.log(topic, outcome, reason),
         ["set", field, value] => run.set(field, Some(serde_json::from_str(value).unwrap())),
         ["unset", field] => run.set(field, None),
         ["claim", name] => run.claim(name),
@@ -68,9 +70,13 @@ fn carry_out(run: &Run<'_>, call: &mut Call, words: &[&str]) {
 /// that nearly all scenarios share.
 fn lasting_part(run: &Run<'_>, report: &str) -> String {
     let replacements = [
-        (r"(?s)\n=== PASSED ===.*", ""),
-        (r"\[SKIP\] (disk space|workers|connector smoke test: the smoke test needs).*\n", ""),
-        (r"\n=== SKIPPED ===\n$", ""),
+        (r"\n=== PASSED ===\n(✓.*\n)*", ""),
+        (
+            r"\[SKIP\] (disk space|workers|progress: it is on|connector smoke test: the smoke test needs).*\n",
+            "",
+        ),
+        (r"\n=== SKIPPED ===\n(\n|$)", "$1"),
+        (r" --skip disk[\w,]*", ""),
         (r"(pid |-tmp\.)\d+", "${1}N"),
         (r"started [^)]* ago", "started … ago"),
         (r"(can go in|waits) [^;]*?\ds", "$1 seconds"),
@@ -106,8 +112,12 @@ fn play(file: &Path, schema: &jsonschema::Validator) {
     let name: Vec<&str> = file.file_name().unwrap().to_str().unwrap().split('.').collect();
     let health = |more: &[&str]| {
         let mut command = project.command(HEALTH);
-        // No scenario has a worker, and only that check's own scenarios are about it.
-        let skipped = if name[0] == "workers" { "disk" } else { "disk,workers" };
+        // The sample has no worker and a failed topic, and only those checks' own scenarios are about that.
+        let skipped = match name[0] {
+            "workers" => "disk,progress",
+            "progress" => "disk,workers",
+            _ => "disk,workers,progress",
+        };
         command.args(["demo", "--skip", skipped]).args(&call.arguments).args(more);
         Answer::of(command.envs(call.environment.clone()))
     };

@@ -144,6 +144,27 @@ impl Run<'_> {
         self
     }
 
+    /// Adds a release from hours ago to the log.
+    pub fn log(&self, topic: &str, outcome: &str, reason: &str) {
+        let ts = jiff::Timestamp::now() - jiff::SignedDuration::from_secs(HOURS_AGO);
+        let line =
+            json!({"ts": format!("{ts:.0}"), "topic": topic, "outcome": outcome, "reason": reason});
+        self.write("run.log", format!("{}{line}\n", self.read("run.log")));
+    }
+
+    /// Adds topics that have failed, counted correctly and logged.
+    pub fn fail(&self, count: usize, reason: &str) {
+        for _ in 0..count {
+            let number = self.ids().len() + 1;
+            let name = format!("T{number:03}__p1__question.md");
+            self.write(format!("topics/failed/{name}"), "# A question\n");
+            self.write("state/manifest.json", json!({"topic_count": number}).to_string());
+            self.shift("topics_failed", 1);
+            self.shift("topics_total", 1);
+            self.log(&name, "failed", reason);
+        }
+    }
+
     pub fn lock(&self, path: &str, seconds_ago: i64) {
         fs::create_dir_all(self.path.join(path)).unwrap();
         backdate(&self.path.join(path), seconds_ago);

@@ -1,0 +1,286 @@
+//! Items have failed, the run has, or it is not where `--require` wants it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use super::Check;
+use crate::base::{json, text};
+use crate::layout::{Layout, Stage};
+use crate::model::{
+    self, Finding, ItemId, Options, Outcome, Release, ReleaseKind, Requirement, RunState, STREAK,
+    Snapshot, codes,
+};
+
+pub(super) const ID: &str = "progress";
+
+pub(super) struct Progress {
+    required: Vec<Requirement>,
+    /// If not, it runs only for the requirements.
+    is_selected: bool,
+    flags: Vec<String>,
+}
+
+/// An item in a folder of failed ones.
+struct Failure<'a> {
+    item: ItemId,
+    path: PathBuf,
+    line: Option<&'a Release>,
+}
+
+impl Failure<'_> {
+    fn reason(&self) -> Option<&str> {
+        self.line?.reason.as_deref()
+    }
+
+    fn is_parked(&self) -> bool {
+        self.line.is_some_and(Release::is_parking)
+    }
+}
+
+impl Progress {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            required: options.required.clone(),
+            is_selected: options.selects(ID),
+            flags: options.run_flags(),
+        }
+    }
+}
+
+impl Check for Progress {
+    fn id(&self) -> &str {
+        ID
+    }
+
+    fn title(&self) -> &str {
+        "progress"
+    }
+
+    fn good_news(&self) -> &str {
+        "no streak of failures"
+    }
+
+    fn explanation(&self) -> &str {
+        "Looks at: the failed items, with their reasons in the log; the pipeline's own step and \
+         status; and what `--require` names.\n\
+         Why it matters: a rate limit can fail a whole queue and leave every counter true.\n\
+         Repair: by hand. Mend the cause, and `health retry` puts the items back."
+    }
+
+    fn applies_to(&self, layout: &Layout) -> bool {
+        !layout.queues.is_empty()
+            || layout.state.as_ref().is_some_and(|state| !state.failed_when.is_empty())
+            || self.always_runs()
+    }
+
+    fn always_runs(&self) -> bool {
+        !self.required.is_empty()
+    }
+
+    fn examine(&self, snapshot: &Snapshot) -> Outcome {
+        let (mut outcome, items) =
+            (Outcome::pass(), model::Progress::of(&snapshot.facts.queue_state));
+        for requirement in &self.required {
+            require(snapshot, *requirement, items.as_ref(), &mut outcome);
+        }
+        if !self.is_selected {
+            return outcome;
+        }
+        outcome.findings.extend(snapshot.has_failed().then(|| run_failed(snapshot)));
+        let Some(items) = items else {
+            let is_silent = outcome.is_clean() && !snapshot.layout().queues.is_empty();
+            return if is_silent { Outcome::skipped("a queue cannot be read") } else { outcome };
+        };
+        let failures = failures(snapshot);
+        match &snapshot.facts.releases {
+            Ok(releases) => outcome.findings.extend(self.streak(
+                snapshot,
+                &failures,
+                &releases.recent,
+                items.finished(),
+            )),
+            Err(problem) if could_be_streak(failures.len(), items.finished()) => {
+                outcome.leave_undecided(format!(
+                    "{} failed, and {problem}",
+                    text::counted(failures.len(), snapshot.layout().noun())
+                ));
+            }
+            Err(_) => {}
+        }
+        outcome.findings.extend(self.by_reason(snapshot, &failures));
+        outcome
+    }
+}
+
+fn failures(snapshot: &Snapshot) -> Vec<Failure<'_>> {
+    let (queue_state, releases) =
+        (&snapshot.facts.queue_state, snapshot.facts.releases.as_ref().ok());
+    let failures = queue_state.items_at(Stage::Failed).filter_map(|(queue, entry)| {
+        let item = ItemId::of(snapshot.layout(), queue, &entry.name);
+        let path = queue_state.queues[queue].at(Stage::Failed)?.path.join(&entry.name);
+        Some(Failure {
+            line: releases.and_then(|releases| releases.failures.get(&item)),
+            item,
+            path,
+        })
+    });
+    failures.collect()
+}
+
+fn is_half(failed: usize, ended: usize) -> bool {
+    ended >= STREAK && failed * 2 >= ended
+}
+
+fn could_be_streak(failed: usize, ended: usize) -> bool {
+    failed >= STREAK || is_half(failed, ended)
+}
+
+fn grouped<'a>(
+    failures: impl IntoIterator<Item = &'a Failure<'a>>,
+) -> BTreeMap<Option<&'a str>, Vec<&'a Failure<'a>>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    failures
+        .into_iter()
+        .for_each(|failure| groups.entry(failure.reason()).or_default().push(failure));
+    groups
+}
+
+fn shown(reason: Option<&str>) -> String {
+    reason.map_or_else(|| "no known reason".to_owned(), |reason| text::shortened(reason, 100))
+}
+
+impl Progress {
+    fn retry(
+        &self,
+        snapshot: &Snapshot,
+        words: impl IntoIterator<Item = String>,
+    ) -> Option<String> {
+        let can_go_back = snapshot
+            .layout()
+            .queues
+            .iter()
+            .all(|queue| queue.failed.is_none() || queue.pending.is_some());
+        let words: Vec<String> = self.flags.iter().cloned().chain(words).collect();
+        snapshot.run.command(&["retry"], &words).filter(|_| can_go_back)
+    }
+
+    fn streak(
+        &self,
+        snapshot: &Snapshot,
+        failures: &[Failure<'_>],
+        recent: &[Release],
+        ended: usize,
+    ) -> Option<Finding> {
+        let counted: Vec<&Failure<'_>> =
+            failures.iter().filter(|failure| !failure.is_parked()).collect();
+        let ended = ended - (failures.len() - counted.len());
+        // A failure counts once, and only while its item is still failed.
+        let mut uncounted: HashSet<&ItemId> = counted.iter().map(|failure| &failure.item).collect();
+        let releases = recent.iter().filter(|release| {
+            release.kind != ReleaseKind::Failed || uncounted.remove(&release.item)
+        });
+        let in_a_row = releases.take_while(|release| release.kind == ReleaseKind::Failed).count();
+        let noun = snapshot.layout().noun();
+        let message = match () {
+            () if in_a_row >= STREAK => format!("the last {in_a_row} {noun}s all failed"),
+            () if is_half(counted.len(), ended) => {
+                format!("{} of the {ended} {noun}s that have ended failed", counted.len())
+            }
+            () => return None,
+        };
+        let groups = grouped(counted.iter().copied());
+        let reasons: Vec<String> = groups
+            .iter()
+            .map(|(reason, group)| format!("{} with {}", group.len(), shown(*reason)))
+            .collect();
+        // A parked item would kill three more workers.
+        let only = groups
+            .keys()
+            .next()
+            .copied()
+            .flatten()
+            .filter(|_| groups.len() == 1 && counted.len() < failures.len());
+        let command = self.retry(snapshot, only.map(|reason| format!("--reason={reason}")));
+        Some(
+            codes::FAILURE_STREAK
+                .finding(message)
+                .cause(text::listed(&reasons))
+                .advice_to_run("mend the cause, and try them again", command),
+        )
+    }
+
+    fn by_reason(&self, snapshot: &Snapshot, failures: &[Failure<'_>]) -> Vec<Finding> {
+        let finding = |(reason, group): (Option<&str>, Vec<&Failure<'_>>)| {
+            let ids: Vec<&str> = group.iter().map(|failure| failure.item.id.as_str()).collect();
+            let count = text::counted(group.len(), snapshot.layout().noun());
+            let words = match reason {
+                Some(reason) => vec![format!("--reason={reason}")],
+                None if group.len() == failures.len() => Vec::new(),
+                None => {
+                    std::iter::once("--").chain(ids.iter().copied()).map(String::from).collect()
+                }
+            };
+            let advice = match group[0].is_parked() {
+                true => {
+                    "each worker that took one has died, so it is parked; mend it, and try again"
+                }
+                false => "to try again",
+            };
+            let finding = codes::FAILED_ITEMS.finding(format!(
+                "{count} failed with {}: {}",
+                shown(reason),
+                text::listed(&ids)
+            ));
+            finding
+                .paths(group.iter().map(|failure| &failure.path))
+                .advice_to_run(advice, self.retry(snapshot, words))
+        };
+        grouped(failures).into_iter().map(finding).collect()
+    }
+}
+
+fn run_failed(snapshot: &Snapshot) -> Finding {
+    let state = snapshot.layout().state.iter();
+    let holding = state
+        .clone()
+        .flat_map(|state| &state.failed_when)
+        .filter(|when| snapshot.holds(Some(when)));
+    let fields = holding.flat_map(|when| when.fields());
+    let values = fields.filter_map(|field| {
+        Some(format!("{field} is {}", json::plain_text(snapshot.state_field(field)?)))
+    });
+    codes::RUN_FAILED
+        .finding("the pipeline says that the run has failed")
+        .cause(text::joined(values, ", and "))
+        .paths(state.map(|state| state.file.path()))
+        .advice("mend what the pipeline reported, and resume the run with its own controller")
+}
+
+fn require(
+    snapshot: &Snapshot,
+    requirement: Requirement,
+    items: Option<&model::Progress>,
+    outcome: &mut Outcome,
+) {
+    let (name, noun) = (json::word(requirement), snapshot.layout().noun());
+    let wanted =
+        if requirement == Requirement::Running { RunState::Running } else { RunState::Finished };
+    let unmet = match (requirement, snapshot.standing.state, items) {
+        (_, None, _) => "the layout has no queue".to_owned(),
+        (Requirement::NoFailures, Some(RunState::Failed), _) => "the run has failed".to_owned(),
+        (Requirement::NoFailures, _, Some(items)) if items.failed == 0 => return,
+        (Requirement::NoFailures, _, Some(items)) => {
+            format!("{} failed", text::counted(items.failed, noun))
+        }
+        (Requirement::Finished, _, Some(items)) if items.left() > 0 => {
+            format!("it has {} left", text::counted(items.left(), noun))
+        }
+        (Requirement::NoFailures, ..) | (_, Some(RunState::Unknown), _) => {
+            return outcome
+                .leave_undecided(format!("the evidence does not show whether `{name}` holds"));
+        }
+        (_, Some(state), _) if state == wanted => return,
+        (_, Some(state), _) => format!("its state is `{}`", json::word(state)),
+    };
+    outcome.add(codes::REQUIREMENT_UNMET.finding(format!("`{name}` is required, but {unmet}")));
+}

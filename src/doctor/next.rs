@@ -1,0 +1,92 @@
+//! The one command that helps a run most.
+
+use super::Doctor;
+use crate::base::Severity;
+use crate::layout::Family;
+use crate::model::codes::{self, Code};
+use crate::model::{LeftoverVerdict, Report, RunState, Snapshot};
+
+/// Findings whose own command is safe to paste, most pressing first. That of a lock which cannot be
+/// judged is not: it needs the operator's knowledge.
+const AFTER_REPAIRS: [&Code; 4] =
+    [codes::WORKER_SUSPENDED, codes::WORKER_STUCK, codes::FAILURE_STREAK, codes::NO_WORKER];
+
+impl Doctor {
+    pub(super) fn next_command(&self, report: &Report, snapshot: &Snapshot) -> Option<String> {
+        let faults = || {
+            report.findings().filter(|finding| {
+                finding.severity > Severity::Info && finding.code != codes::REQUIREMENT_UNMET.name
+            })
+        };
+        let of = |code: &Code| {
+            report
+                .findings()
+                .filter(|finding| finding.code == code.name)
+                .find_map(|finding| finding.repair.as_ref()?.command.clone())
+        };
+        let checks = || report.checks.iter().filter(|check| self.options.selects(&check.id));
+        let can_fix = checks()
+            .flat_map(|check| &check.findings)
+            .any(|finding| finding.action.is_some() && finding.severity > Severity::Info);
+        let fixes_all = can_fix && faults().all(|finding| finding.action.is_some());
+
+        let is_recoverable = |judged: &&LeftoverVerdict| {
+            let check =
+                if judged.found.family == Family::Lock { codes::STALE_LOCK } else { codes::ORPHAN }
+                    .check;
+            judged.is_recoverable
+                && self.options.selects(check)
+                && judged.found.rule(snapshot.layout()).is_some_and(|rule| rule.repair.is_some())
+        };
+        let recoverable = || {
+            snapshot
+                .leftovers(Family::Claim)
+                .chain(snapshot.leftovers(Family::Lock))
+                .filter(is_recoverable)
+        };
+        let fix_would_wait = recoverable().any(|judged| !judged.is_abandoned());
+        let has_orphans = checks()
+            .flat_map(|check| &check.findings)
+            .any(|finding| finding.code == codes::ORPHAN.name && finding.action.is_some());
+        let needs_recovery = report.run_state == Some(RunState::Stalled)
+            && (fix_would_wait || (has_orphans && !fixes_all));
+
+        let restore = [codes::STATE_MISSING, codes::STATE_UNREADABLE, codes::STATE_INVALID]
+            .into_iter()
+            .find_map(of);
+        match () {
+            () if snapshot.facts.has_keeper => snapshot.run.command(&["log"], &[]).filter(|_| {
+                faults().next().is_some() || report.run_state == Some(RunState::Stalled)
+            }),
+            () if restore.is_some() => restore,
+            () if needs_recovery => snapshot.run.command(&["recover"], &self.selection_flags()),
+            () if can_fix => {
+                // The smoke test costs money, and has had its turn.
+                let no_smoke = snapshot.layout().connector.is_some()
+                    && snapshot.facts.environment.plugin_root.is_some();
+                let flags =
+                    ["--fix"].into_iter().chain(no_smoke.then_some("--no-smoke")).map(String::from);
+                snapshot.run.command(&[], &flags.chain(self.selection_flags()).collect::<Vec<_>>())
+            }
+            // A new worker would fail on whatever is critical.
+            () => AFTER_REPAIRS
+                .into_iter()
+                .filter(|code| {
+                    *code != codes::NO_WORKER
+                        || faults().all(|finding| finding.severity < Severity::Critical)
+                })
+                .find_map(of),
+        }
+    }
+
+    /// What a repair needs in order to judge and to choose as this diagnosis did.
+    fn selection_flags(&self) -> Vec<String> {
+        let lists = [("--only", &self.options.only), ("--skip", &self.options.skip)]
+            .into_iter()
+            .filter(|(_, ids)| !ids.is_empty());
+        lists
+            .flat_map(|(flag, ids)| [flag.to_owned(), ids.join(",")])
+            .chain(self.options.run_flags())
+            .collect()
+    }
+}

@@ -1,0 +1,95 @@
+//! The lines of a run's log that say what became of an item.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::time::SystemTime;
+
+use crate::layout::{Layout, Log};
+
+/// An item through all its moves: its queue's index, and its id.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ItemId {
+    pub queue: usize,
+    pub id: String,
+}
+
+impl ItemId {
+    pub fn of(layout: &Layout, queue: usize, name: &OsStr) -> Self {
+        Self { queue, id: layout.queues[queue].lasting_id(name) }
+    }
+}
+
+/// Why the doctor moves an item.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum MoveReason {
+    Orphaned,
+    /// It was orphaned this many times.
+    Parked(u32),
+    /// A keeper stopped its worker.
+    Interrupted,
+    /// It was in a streak of failures, for which a keeper paused.
+    Paused,
+    Retried,
+}
+
+impl MoveReason {
+    /// The outcome and the reason of its line.
+    pub fn in_log(self, log: &Log) -> (&str, String) {
+        let reason = match self {
+            Self::Parked(times) => {
+                return (&log.failed_outcome, format!("{}-{times}-times", log.orphan_reason));
+            }
+            Self::Orphaned => &log.orphan_reason,
+            Self::Interrupted => "interrupted",
+            Self::Paused => "paused",
+            Self::Retried => "retried",
+        };
+        (&log.requeue_outcome, reason.to_owned())
+    }
+
+    /// None for a line of the pipeline's own.
+    pub fn of_line(log: &Log, outcome: &str, reason: &str) -> Option<Self> {
+        let times =
+            reason.strip_suffix("-times").and_then(|rest| rest.rsplit('-').next()?.parse().ok());
+        let mut all = [Self::Orphaned, Self::Interrupted, Self::Paused, Self::Retried]
+            .into_iter()
+            .chain(times.map(Self::Parked));
+        all.find(|own| own.in_log(log) == (outcome, reason.to_owned()))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ReleaseKind {
+    Done,
+    Failed,
+    /// Any other of the layout's `releases`, such as a requeue.
+    Other,
+    ByDoctor(MoveReason),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Release {
+    pub at: Option<SystemTime>,
+    pub item: ItemId,
+    pub name: String,
+    pub kind: ReleaseKind,
+    pub outcome: String,
+    pub reason: Option<String>,
+}
+
+impl Release {
+    pub fn is_parking(&self) -> bool {
+        matches!(self.kind, ReleaseKind::ByDoctor(MoveReason::Parked(_)))
+    }
+}
+
+/// What the log says of the items that are in the queues now.
+#[derive(Debug, Default)]
+pub(crate) struct Releases {
+    /// The pipeline's own last ones, newest first.
+    pub recent: Vec<Release>,
+    /// For each failed item, the line of its last failure.
+    pub failures: HashMap<ItemId, Release>,
+    /// For each item in progress that no process names, how often it was orphaned since its last retry.
+    pub orphanings: HashMap<ItemId, u32>,
+}

@@ -1,0 +1,47 @@
+//! Whether a run is getting anywhere.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+/// Where a run stands. The first that fits holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum RunState {
+    /// The pipeline's own step or status says so.
+    Failed,
+    /// A worker is alive or, out of sight, items have moved lately.
+    Running,
+    /// It waits for a person or a controller.
+    Waiting,
+    /// Nothing is pending or in progress. Later steps may still be to come.
+    Finished,
+    /// Items are pending or in progress, and no worker is alive.
+    Stalled,
+    /// The evidence does not decide.
+    Unknown,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Standing {
+    /// None if the layout has no queue, or the queues were not looked at.
+    pub state: Option<RunState>,
+    /// Only while it runs, and items have ended lately.
+    pub time_left: Option<Duration>,
+    /// Whether live workers have finished an item lately.
+    pub is_finishing_items: bool,
+}
+
+/// What `--require` can ask of a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Requirement {
+    Finished,
+    NoFailures,
+    Running,
+}
+
+/// How many failures in a row are a streak.
+pub(crate) const STREAK: usize = 5;

@@ -1,0 +1,40 @@
+//! Which entries need not wait for their age, once all evidence shows their owner gone.
+
+use std::ops::RangeInclusive;
+use std::time::SystemTime;
+
+use super::Leftover;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) enum Waiver {
+    #[default]
+    None,
+    /// The operator says that the run has crashed.
+    All,
+    /// What was claimed or locked while one of these workers lived.
+    During(Vec<Lifetime>),
+}
+
+/// The life of a worker that has ended.
+#[derive(Debug, Clone)]
+pub(crate) struct Lifetime {
+    pub span: RangeInclusive<SystemTime>,
+    /// Whether a keeper ended it.
+    pub was_stopped: bool,
+}
+
+impl Waiver {
+    fn lifetimes(&self, found: &Leftover) -> impl Iterator<Item = &Lifetime> {
+        let all = if let Self::During(lifetimes) = self { &lifetimes[..] } else { &[] };
+        all.iter().filter(|lifetime| lifetime.span.contains(&found.stamp.changed))
+    }
+
+    pub fn covers(&self, found: &Leftover) -> bool {
+        matches!(self, Self::All) || self.lifetimes(found).next().is_some()
+    }
+
+    /// Whether the entry may be that of a worker that a keeper has stopped.
+    pub fn was_interrupted(&self, found: &Leftover) -> bool {
+        self.lifetimes(found).any(|lifetime| lifetime.was_stopped)
+    }
+}

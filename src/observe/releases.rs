@@ -1,0 +1,133 @@
+//! What became of the items, by the run's log.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use super::tail::{self, LogLine};
+use crate::base::{Unreadable, json};
+use crate::layout::{Layout, Log};
+use crate::model::{ItemId, MoveReason, Release, ReleaseKind, Releases, Run};
+use crate::sys::System;
+
+/// How many of the pipeline's last releases are kept.
+const MOST_RECENT: usize = 200;
+
+impl Release {
+    /// None for a line that is torn, or is no release.
+    fn parse(layout: &Layout, log: &Log, line: &LogLine) -> Option<Self> {
+        let field = |name: &str| {
+            line.json
+                .as_ref()?
+                .get(name)
+                .filter(|value| !value.is_null())
+                .map(json::plain_text)
+                .filter(|text| !text.is_empty())
+        };
+        let (outcome, reason) = (field(&log.outcome_field)?, field(&log.reason_field));
+        let kind =
+            match reason.as_ref().and_then(|reason| MoveReason::of_line(log, &outcome, reason)) {
+                Some(reason) => ReleaseKind::ByDoctor(reason),
+                None if outcome == log.done_outcome => ReleaseKind::Done,
+                None if outcome == log.failed_outcome => ReleaseKind::Failed,
+                None => log.releases.contains(&outcome).then_some(ReleaseKind::Other)?,
+            };
+        let path = field(log.item_field.as_deref().unwrap_or(layout.noun()))?;
+        let name = path.rsplit('/').next().unwrap_or_default();
+        let fits = |index: &usize| layout.queues[*index].items.matches(name.as_ref());
+        let queue = layout
+            .main_queue()
+            .into_iter()
+            .chain(0..layout.queues.len())
+            .find(fits)
+            .or(layout.main_queue())?;
+        let item = ItemId::of(layout, queue, name.as_ref());
+        Some(Self {
+            at: line.time(&log.time_field),
+            item,
+            name: name.to_owned(),
+            kind,
+            outcome,
+            reason,
+        })
+    }
+}
+
+impl Releases {
+    /// Reads back until each of `failed` has its failure, and each of `unowned` its last retry.
+    pub fn read(
+        system: &dyn System,
+        run: &Run,
+        mut failed: HashSet<ItemId>,
+        mut unowned: HashSet<ItemId>,
+    ) -> Result<Self, Unreadable> {
+        let (layout, mut releases) = (run.layout(), Self::default());
+        let Some(log) = &layout.log else { return Ok(releases) };
+        let (path, retried) = (run.path().join(log.file.path()), MoveReason::Retried.in_log(log).1);
+        let unreadable = |cause: crate::base::ReadError| cause.at(log.file.path());
+        let Some(file) = system.regular_file(&path).optional().map_err(unreadable)? else {
+            return Ok(releases);
+        };
+        let mut reads_recent = true;
+        tail::chunks_backwards(system, &path, &file, |lines| {
+            for bytes in lines {
+                let wants_recent = reads_recent && releases.recent.len() < MOST_RECENT;
+                // Most lines are of done items, and a search costs less than a parse.
+                let may_matter = str::from_utf8(bytes).map_or(true, |text| {
+                    (!failed.is_empty() && text.contains(&log.failed_outcome))
+                        || (!unowned.is_empty()
+                            && (text.contains(&log.orphan_reason) || text.contains(&retried)))
+                        || text.contains('\0')
+                });
+                let Some(release) = (wants_recent || may_matter)
+                    .then(|| Release::parse(layout, log, &LogLine::new(bytes)))
+                    .flatten()
+                else {
+                    continue;
+                };
+                match release.kind {
+                    ReleaseKind::ByDoctor(MoveReason::Retried) => {
+                        unowned.remove(&release.item);
+                    }
+                    ReleaseKind::ByDoctor(MoveReason::Orphaned)
+                        if unowned.contains(&release.item) =>
+                    {
+                        *releases.orphanings.entry(release.item.clone()).or_default() += 1;
+                    }
+                    ReleaseKind::ByDoctor(_) => {}
+                    _ if wants_recent => releases.recent.push(release.clone()),
+                    _ => {}
+                }
+                if (release.kind == ReleaseKind::Failed || release.is_parking())
+                    && failed.remove(&release.item)
+                {
+                    releases.failures.insert(release.item.clone(), release);
+                }
+            }
+            // Where agents fill the log with lines of their own, the last releases lie further back.
+            reads_recent &= !failed.is_empty()
+                || (!releases.failures.is_empty() && releases.recent.len() < crate::model::STREAK);
+            if failed.is_empty() && unowned.is_empty() && !reads_recent {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        })
+        .map_err(unreadable)?;
+        Ok(releases)
+    }
+}
+
+/// Visits the releases from byte `offset` of the log on, and returns where to go on later.
+pub(crate) fn releases_from(
+    system: &dyn System,
+    run: &Run,
+    offset: u64,
+    mut visit: impl FnMut(Release) -> ControlFlow<()>,
+) -> Result<u64, Unreadable> {
+    let Some(log) = &run.layout().log else { return Ok(0) };
+    let visit = |line: &LogLine| {
+        Release::parse(run.layout(), log, line).map_or(ControlFlow::Continue(()), &mut visit)
+    };
+    tail::forwards(system, &run.path().join(log.file.path()), offset, visit)
+        .map_err(|cause| cause.at(log.file.path()))
+}
