@@ -17,6 +17,9 @@ pub(crate) enum Occasion {
     Heal,
     Restore,
     Undo,
+    Recover,
+    Retry,
+    Keep,
 }
 
 /// The first line.

@@ -8,7 +8,6 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output;
 use crate::base::Error;
-use crate::base::text::MOST_LISTED;
 use crate::sys::{interrupt, progress};
 
 const LENGTH: Duration = Duration::from_secs(3);
@@ -27,11 +26,8 @@ impl Countdown {
 
     fn run(&mut self, planned: &[String]) -> Result<(), Error> {
         let _deferral = interrupt::Deferral::begin();
-        for line in planned.iter().take(MOST_LISTED) {
+        for line in planned {
             output::note(&format!("will {line}"));
-        }
-        if planned.len() > MOST_LISTED {
-            output::note(&format!("and {} more of that kind", planned.len() - MOST_LISTED));
         }
         let enters = self.enters.get_or_insert_with(listen);
         // An Enter from before this plan was shown is no consent to it.

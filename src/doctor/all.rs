@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::Doctor;
+use super::{Doctor, fix};
 use crate::base::Error;
 use crate::model::{Report, Reports, SCHEMA_VERSION};
 use crate::observe::{CommonScan, FoundRuns, Observer, Scope};
 use crate::repairs::Consent;
+use crate::repairs::journal::Occasion;
 use crate::sys::{interrupt, parallel, progress};
 
 impl Doctor {
@@ -14,7 +15,7 @@ impl Doctor {
         self.examine_all(found, None)
     }
 
-    /// Then repairs those that need it, one after the other.
+    /// Then repairs those that need it one after the other, with one `consent` to all their plans.
     pub(crate) fn fix_all(&self, found: FoundRuns, consent: Consent<'_>) -> Result<Reports, Error> {
         self.examine_all(found, Some(consent))
     }
@@ -22,7 +23,7 @@ impl Doctor {
     fn examine_all(
         &self,
         found: FoundRuns,
-        mut consent: Option<Consent<'_>>,
+        consent: Option<Consent<'_>>,
     ) -> Result<Reports, Error> {
         self.validate_selection()?;
         let (probed, scan) = (self.probe_targets()?, CommonScan::new());
@@ -37,36 +38,52 @@ impl Doctor {
                 }
             })
         });
-        let mut runs = Vec::new();
-        for result in examined {
-            let (report, observer) = result?;
-            let has_work =
-                || !self.plan(&report, Scope::Everything, &mut HashSet::new()).is_empty();
-            runs.push(
-                match consent
-                    .as_mut()
-                    .zip(observer)
-                    .filter(|_| has_work() && interrupt::check().is_ok())
-                {
-                    None => report,
-                    Some((consent, observer)) => {
-                        let in_run = |step: &String| format!("{step}, in {}", report.path);
-                        let mut consent =
-                            |plan: &[String]| consent(&plan.iter().map(in_run).collect::<Vec<_>>());
-                        match self.repair(observer, Scope::Everything, &mut consent) {
-                            // The repairs of the runs before it are still reported.
-                            Err(Error::Interrupted(_))
-                                if runs.iter().any(|run: &Report| !run.repairs.is_empty()) =>
-                            {
-                                report.clone()
-                            }
-                            repaired => repaired?,
-                        }
-                    }
-                },
-            );
+        let (mut runs, observers): (Vec<Report>, Vec<_>) =
+            examined.into_iter().collect::<Result<_, Error>>()?;
+        if let Some(consent) = consent {
+            self.repair_each(&mut runs, observers, consent)?;
         }
         let dependencies = Result::as_ref(&probed).cloned().unwrap_or_default();
         Ok(Reports { schema_version: SCHEMA_VERSION, runs, dependencies })
+    }
+
+    fn repair_each(
+        &self,
+        runs: &mut [Report],
+        observers: Vec<Option<Observer<'_>>>,
+        consent: Consent<'_>,
+    ) -> Result<(), Error> {
+        let in_run = |plan: &[String], path: &str| {
+            plan.iter().map(|step| format!("{step}, in {path}")).collect::<Vec<_>>()
+        };
+        let (mut due, mut whole_plan) = (Vec::new(), Vec::new());
+        for (report, observer) in runs.iter_mut().zip(observers) {
+            let mut subjects = HashSet::new();
+            whole_plan.extend(in_run(
+                &fix::described(&self.plan(report, Scope::Everything, &mut subjects)),
+                &report.path,
+            ));
+            due.extend(
+                observer
+                    .filter(|_| !subjects.is_empty())
+                    .map(|observer| (report, observer, subjects)),
+            );
+        }
+        if !due.is_empty() {
+            consent(&whole_plan)?;
+        }
+        let mut has_repaired = false;
+        for (report, observer, agreed) in due {
+            let mut consent = |plan: &[String]| consent(&in_run(plan, &report.path));
+            match interrupt::check()
+                .and_then(|()| self.repair(observer, Occasion::Fix, &agreed, &mut consent))
+            {
+                // The repairs of the runs before it are still reported.
+                Err(Error::Interrupted(_)) if has_repaired => break,
+                repaired => *report = repaired?,
+            }
+            has_repaired |= !report.repairs.is_empty();
+        }
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::Doctor;
 use crate::base::Error;
+use crate::base::text::MOST_LISTED;
 use crate::model::{RepairOutcome, Report, Run};
 use crate::observe::{Observer, Scope};
 use crate::repairs::journal::Occasion;
@@ -20,9 +21,9 @@ impl Doctor {
         self.fix_with(run, &mut |_| Ok(()))
     }
 
-    /// Asks `consent` before each phase of repairs.
+    /// Asks `consent` before the repairs.
     pub(crate) fn fix_with(&self, run: &Run, consent: Consent<'_>) -> Result<Report, Error> {
-        self.repair(self.observer(run)?, Scope::Everything, consent)
+        self.repair(self.observer(run)?, Occasion::Fix, &HashSet::new(), consent)
     }
 
     /// Adds the repairs that a fix would make.
@@ -51,13 +52,15 @@ impl Doctor {
         Report { repairs: repairs.collect(), ..report }
     }
 
+    /// Asks `consent` once for a plan, unless all its subjects are `agreed` already.
     pub(super) fn repair(
         &self,
         observer: Observer<'_>,
-        scope: Scope,
+        occasion: Occasion,
+        agreed: &HashSet<PathBuf>,
         consent: Consent<'_>,
     ) -> Result<Report, Error> {
-        let occasion = if scope == Scope::Locks { Occasion::Heal } else { Occasion::Fix };
+        let scope = if occasion == Occasion::Heal { Scope::Locks } else { Scope::Everything };
         let mut repairer = match Repairer::begin(observer.clone(), occasion) {
             Err(Error::Refused(reason)) => {
                 let report = self.examine(&observer, scope)?;
@@ -74,21 +77,23 @@ impl Doctor {
             if phases.is_empty() || interrupt::check().is_err() {
                 break;
             }
+            let is_agreed = phases.values().flatten().all(|step| agreed.contains(&step.subject()));
+            let answer = if is_agreed { Ok(()) } else { consent(&described(&phases)) };
+            let mut stop = answer.err();
             for (phase, steps) in phases {
-                let descriptions: Vec<String> =
-                    steps.iter().map(|step| step.description.clone()).collect();
-                match interrupt::check().and_then(|()| consent(&descriptions)) {
+                match stop.take().map_or_else(interrupt::check, Err) {
                     Ok(()) => {
                         deferral.get_or_insert_with(interrupt::Deferral::begin);
                         repairs.extend(progress::during("repairing", || {
                             repairer.apply(phase, &steps)
                         }));
                     }
-                    Err(stop) if deferral.is_none() => return Err(stop),
-                    Err(stop) => {
+                    Err(cause) if deferral.is_none() => return Err(cause),
+                    Err(cause) => {
                         repairs.extend(steps.iter().map(|step| {
-                            step.report(RepairOutcome::Deferred, Some(stop.to_string()))
-                        }))
+                            step.report(RepairOutcome::Deferred, Some(cause.to_string()))
+                        }));
+                        stop = Some(cause);
                     }
                 }
             }
@@ -97,11 +102,29 @@ impl Doctor {
                 again => report = again?,
             }
         }
-        let report = report.with_repairs(repairs);
-        Ok(Report {
-            exit_code: interrupt::check()
-                .map_or_else(|signal| signal.exit_code(), |()| report.exit_code),
-            ..report
-        })
+        Ok(with_signals_exit_code(report.with_repairs(repairs)))
     }
+}
+
+pub(super) fn with_signals_exit_code(report: Report) -> Report {
+    Report {
+        exit_code: interrupt::check()
+            .map_or_else(|signal| signal.exit_code(), |()| report.exit_code),
+        ..report
+    }
+}
+
+/// A plan in words, with the first few steps of each kind.
+pub(super) fn described(phases: &BTreeMap<Phase, Vec<Step>>) -> Vec<String> {
+    phases
+        .values()
+        .flat_map(|steps| first_few(steps.iter().map(|step| step.description.clone())))
+        .collect()
+}
+
+pub(super) fn first_few(
+    steps: impl ExactSizeIterator<Item = String>,
+) -> impl Iterator<Item = String> {
+    let more = steps.len().saturating_sub(MOST_LISTED);
+    steps.take(MOST_LISTED).chain((more > 0).then(|| format!("do {more} more of that kind")))
 }

@@ -1,5 +1,6 @@
 //! Removes stale locks, and touches nothing else.
 
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 use super::Doctor;
@@ -13,7 +14,7 @@ impl Doctor {
     /// Removes stale locks at once, and touches nothing else. The report has only the locks, and
     /// its exit code is 0 unless one is left that is a warning or worse, or a removal failed.
     pub fn heal(&self, run: &Run) -> Result<Report, Error> {
-        self.repair(self.plain_observer(run), Scope::Locks, &mut |_| Ok(()))
+        self.repair(self.plain_observer(run), Occasion::Heal, &HashSet::new(), &mut |_| Ok(()))
             .map(with_heals_exit_code)
     }
 

@@ -21,7 +21,10 @@ impl Doctor {
     }
 
     pub(crate) fn undo_with(&self, run: &Run, consent: Consent<'_>) -> Result<Vec<String>, Error> {
-        repairs::undo(&mut Repairer::begin(self.plain_observer(run), Occasion::Undo)?, consent)
+        let mut consent = |plan: &[String]| {
+            consent(&super::fix::first_few(plan.iter().cloned()).collect::<Vec<_>>())
+        };
+        repairs::undo(&mut Repairer::begin(self.plain_observer(run), Occasion::Undo)?, &mut consent)
     }
 
     /// Oldest first.
