@@ -3,7 +3,9 @@
 use super::{Check, Need};
 use crate::base::{Severity, text};
 use crate::layout::{Layout, Queue};
-use crate::model::{Activity, Finding, Outcome, Snapshot, WorkerRow, WorkerState, codes};
+use crate::model::{
+    Activity, Finding, Outcome, Snapshot, WorkerEnd, WorkerRow, WorkerState, codes,
+};
 
 pub(super) struct Workers {
     /// For its printed commands.
@@ -25,7 +27,7 @@ impl Check for Workers {
 
     fn explanation(&self) -> &str {
         "Looks at: the run's workers, as `health workers --run` lists them. A stuck one is a warning. \
-         Slow, suspended, failing and unknown ones are notes, and so are pending items with no worker.\n\
+         Slow, suspended, failing, crashed and unknown ones are notes, and so are pending items with no worker.\n\
          Why it matters: a run with sound state still stalls when its workers hang or quit early.\n\
          Repair: by hand. `health workers --kill-stuck` ends a stuck worker; `--fix` never does."
     }
@@ -60,6 +62,8 @@ impl Check for Workers {
 
 fn remark(snapshot: &Snapshot, worker: &WorkerRow, flags: &[String]) -> Option<Finding> {
     let (code, condition) = match (worker.activity, worker.state) {
+        _ if worker.end() == Some(WorkerEnd::GivenUp) => (codes::WORKER_GIVEN_UP, "was given up"),
+        _ if worker.has_ended_badly() => (codes::WORKER_CRASHED, "has crashed"),
         (_, WorkerState::Terminated) => return None,
         (Activity::Suspended, _) => (codes::WORKER_SUSPENDED, "is suspended"),
         _ if worker.is_stuck => (codes::WORKER_STUCK, "is stuck"),
@@ -74,6 +78,11 @@ fn remark(snapshot: &Snapshot, worker: &WorkerRow, flags: &[String]) -> Option<F
     if let Some(command) = worker.resume_command() {
         let severity = if worker.is_stuck { Severity::Warn } else { code.severity };
         return Some(Finding { severity, ..finding }.advice_to_run("let it go on", Some(command)));
+    }
+    if worker.has_ended_badly() {
+        let forget =
+            snapshot.run.command(&["workers", "forget", "--run"], &[format!("--id={}", worker.id)]);
+        return Some(finding.advice_to_run("once you have dealt with it, forget it", forget));
     }
     let look = snapshot
         .run

@@ -31,6 +31,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Worker {{ $labels.worker }} is stuck
+      - alert: HealthWorkerCrashed
+        expr: health_worker_crashed == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Worker {{ $labels.worker }} has crashed or was given up
       # The second half needs the scrape job to be named health.
       - alert: HealthSnapshotStale
         expr: time() - health_snapshot_timestamp_seconds > 300 or up{job="health"} == 0

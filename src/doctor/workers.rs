@@ -1,19 +1,35 @@
 //! What can be asked of the workers.
 
 pub(crate) use crate::workers::Selection;
-pub(crate) use crate::workers::commands::{forget, heartbeat, record_on_breaker, transition};
+pub(crate) use crate::workers::commands::{
+    finish, forget, forget_breaker, heartbeat, record_on_breaker, transition,
+};
 pub(crate) use crate::workers::exec::{Exec, run as exec};
 pub(crate) use crate::workers::supervise::Supervisor;
 
 use crate::base::Error;
 use crate::model::breaker::{Breaker, BreakerView};
 use crate::model::{
-    Options, Registration, Run, WorkerAction, WorkerEvent, WorkerListing, WorkerRecord, WorkerRow,
+    EventKind, Options, Registration, Run, WorkerAction, WorkerEnd, WorkerEvent, WorkerListing,
+    WorkerRecord, WorkerRow,
 };
 use crate::observe::{Store, Stored};
 use crate::repairs::Consent;
 use crate::sys::real;
 use crate::workers::{commands, restart};
+
+impl super::Doctor {
+    /// Records the clean or failed end of a registered worker. With no `run`, it is looked for in
+    /// the user's own store and in the runs that are known.
+    pub fn finish_worker(
+        &self,
+        run: Option<&Run>,
+        id: &str,
+        has_failed: bool,
+    ) -> Result<(), Error> {
+        finish(&Selection { run: run.cloned(), ..Selection::default() }, id, has_failed)
+    }
+}
 
 pub(crate) fn register(selection: &Selection, id: &str, worker: Registration) -> Result<(), Error> {
     commands::register(&Store::at(selection.run.as_ref().map(Run::path))?, id, worker)
@@ -51,13 +67,31 @@ pub(crate) fn history(
 ) -> Result<Vec<(String, WorkerEvent)>, Error> {
     let mut records: Vec<(String, WorkerRecord)> = readable(selection, warn);
     records.retain(|(id, _)| selection.id.as_ref().is_none_or(|wanted| wanted == id));
-    if records.is_empty() && selection.id.is_some() {
-        list(selection, &Options::default())?;
-    }
+    // A worker that is killed writes no event.
+    let listing = if records.is_empty() {
+        list(selection, &Options::default())?
+    } else {
+        WorkerListing::of(selection, &Options::default())
+    };
+    let rows = listing.workers.into_iter();
+    let is_recorded = |row: &WorkerRow| {
+        let mut events =
+            records.iter().filter(|(id, _)| *id == row.id).flat_map(|(_, record)| &record.history);
+        row.ended_at.is_some()
+            || events.any(|event| {
+                event.event == EventKind::Terminate && Some(event.at) >= row.last_heartbeat
+            })
+    };
+    let crashed = rows.filter(|row| row.end() == Some(WorkerEnd::Crashed) && !is_recorded(row));
+    let crashes: Vec<_> = crashed
+        .filter_map(|row| {
+            Some((row.id, commands::unannounced_end(row.last_heartbeat?, &row.evidence)))
+        })
+        .collect();
     let events = records
         .into_iter()
         .flat_map(|(id, record)| record.history.into_iter().map(move |event| (id.clone(), event)));
-    let mut events: Vec<(String, WorkerEvent)> = events.collect();
+    let mut events: Vec<(String, WorkerEvent)> = events.chain(crashes).collect();
     events.sort_by_key(|(_, event)| event.at);
     Ok(events)
 }

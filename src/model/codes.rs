@@ -115,6 +115,8 @@ codes! {
         "A worker's breaker is open, or it was declared failing.";
     WORKER_UNKNOWN "worker-unknown" "workers" Info
         "The evidence does not show how a worker is.";
+    WORKER_CRASHED "worker-crashed" "workers" Info "A registered worker has ended with a failure, or with no word of its end.";
+    WORKER_GIVEN_UP "worker-given-up" "workers" Info "`workers exec --restart` or `workers supervise` has given a worker up.";
     NO_WORKER "no-worker" "workers" Info
         "Items are pending, and no worker runs.";
     FAILED_ITEMS "failed-items" "progress" Info "Items have failed. There is one finding for each reason in the log.";

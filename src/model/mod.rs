@@ -45,7 +45,8 @@ pub(crate) use pids::{Candidate, PidFacts, Tie};
 pub(crate) use processes::{RunProcess, RunProcesses};
 pub(crate) use queue_state::{Folder, Folders, QueueState, StateFile};
 pub(crate) use record::{
-    Escalation, EventKind, HeartbeatUpdate, ProcessId, Registration, WorkerEvent, WorkerRecord,
+    Escalation, EventKind, HeartbeatUpdate, KEPT_KIND, ProcessId, Registration, WorkerEvent,
+    WorkerRecord,
 };
 pub(crate) use release::{ItemId, MoveReason, Release, ReleaseKind, Releases};
 pub(crate) use report::{BROKEN_SUM_EXIT, SCHEMA_VERSION};
@@ -60,6 +61,7 @@ pub use standing::RunState;
 pub(crate) use standing::{Requirement, STREAK, Standing};
 pub(crate) use waiver::{Lifetime, Waiver};
 pub(crate) use worker::{
-    Activity, Liveness, WorkerAction, WorkerListing, WorkerRow, WorkerSource, WorkerState,
+    Activity, Liveness, WorkerAction, WorkerEnd, WorkerListing, WorkerRow, WorkerSource,
+    WorkerState,
 };
 pub(crate) use worker_facts::{CpuUse, ObservedWorker, Presence, WorkerFacts};

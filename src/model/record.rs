@@ -46,6 +46,12 @@ pub(crate) struct Registration {
     pub declared: Option<WorkerState>,
     pub ended_at: Option<Moment>,
     pub exit_code: Option<i32>,
+    /// Whether `exec` or `supervise` has given it up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_given_up: bool,
+    /// Whether a keeper has stopped it or dealt with its end, which is then no alarm.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_settled: bool,
 }
 
 /// A pid, with what tells its process from a later one.
@@ -72,6 +78,9 @@ pub(crate) struct HeartbeatUpdate {
     pub phase: Option<String>,
     pub progress: Option<u8>,
 }
+
+/// The `kind` of the workers that a keeper starts.
+pub(crate) const KEPT_KIND: &str = "keep";
 
 /// How many intervals may pass without a heartbeat.
 const MISSED_BEATS: u32 = 3;
@@ -118,6 +127,9 @@ pub(crate) enum EventKind {
     Spare,
     Restart,
     Exit,
+    /// It ended with a failure, or with no word.
+    Crash,
+    GiveUp,
     Forget,
     /// One that a later release has written.
     #[serde(other)]

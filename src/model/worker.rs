@@ -127,9 +127,37 @@ pub(crate) struct WorkerRow {
     /// Whether `exec --restart` ran it, and is gone without having recorded an end.
     #[serde(skip)]
     pub lost_its_wrapper: bool,
+    #[serde(skip)]
+    pub is_given_up: bool,
+    #[serde(skip)]
+    pub is_settled: bool,
+}
+
+/// How a worker has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum WorkerEnd {
+    Finished,
+    /// By its keeper, or by declaration.
+    Stopped,
+    Crashed,
+    GivenUp,
 }
 
 impl WorkerRow {
+    pub fn end(&self) -> Option<WorkerEnd> {
+        (self.state == WorkerState::Terminated).then_some(match () {
+            () if self.is_given_up => WorkerEnd::GivenUp,
+            () if self.exit_code == Some(0) => WorkerEnd::Finished,
+            () if self.is_settled || self.activity != Activity::Dead => WorkerEnd::Stopped,
+            () => WorkerEnd::Crashed,
+        })
+    }
+
+    pub fn has_ended_badly(&self) -> bool {
+        self.end() >= Some(WorkerEnd::Crashed)
+    }
+
     /// Only if it is suspended.
     pub fn resume_command(&self) -> Option<String> {
         (self.activity == Activity::Suspended)
@@ -143,7 +171,7 @@ impl WorkerRow {
 
     pub fn exit_code(&self) -> u8 {
         match (self.state, self.activity) {
-            (_, Activity::Dead) if self.exit_code != Some(0) => 2,
+            _ if self.has_ended_badly() => 2,
             (WorkerState::Stuck | WorkerState::Failing, _) => 2,
             (WorkerState::Degraded, _) => 1,
             _ => 0,

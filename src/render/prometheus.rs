@@ -127,13 +127,25 @@ pub(crate) fn metrics<'a>(
             Some((labels(run, Some(("check", &check.id))), value))
         });
     gauges(registry, "check_status", "0 pass, 1 warn, 2 critical, 5 unknown", checks);
-    let workers =
-        workers.into_iter().filter(|row| row.state != WorkerState::Terminated).map(|row| {
-            let labels =
-                vec![("worker", row.id.clone()), ("run", row.run.clone().unwrap_or_default())];
-            (labels, row.is_stuck.into())
-        });
-    gauges(registry, "worker_stuck", "1 if the worker is stuck", workers);
+    let workers: Vec<&WorkerRow> = workers.into_iter().collect();
+    let run_of = |row: &WorkerRow| ("run", row.run.clone().unwrap_or_default());
+    let of_worker = |row: &WorkerRow| vec![("worker", row.id.clone()), run_of(row)];
+    let running = workers.iter().filter(|row| row.state != WorkerState::Terminated);
+    gauges(
+        registry,
+        "worker_stuck",
+        "1 if the worker is stuck",
+        running.map(|row| (of_worker(row), row.is_stuck.into())),
+    );
+    let crashed = workers.iter().map(|row| (of_worker(row), row.has_ended_badly().into()));
+    gauges(registry, "worker_crashed", "1 if the worker has crashed or was given up", crashed);
+    let mut totals = std::collections::BTreeMap::<Labels, f64>::new();
+    for row in &workers {
+        *totals
+            .entry(vec![run_of(row), ("state", super::workers::state_word(row))])
+            .or_default() += 1.0;
+    }
+    gauges(registry, "workers", "The workers in each state", totals);
     let targets: Vec<_> = probes
         .results
         .iter()

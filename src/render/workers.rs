@@ -8,7 +8,7 @@ use crate::base::json::word;
 use crate::base::text::{counted, escaped, joined};
 use crate::base::time::{Moment, age, rounded};
 use crate::model::breaker::BreakerView;
-use crate::model::{Activity, WorkerRow, WorkerState};
+use crate::model::{Activity, WorkerEnd, WorkerRow, WorkerState};
 use crate::sys::clock;
 
 fn ago(moment: Moment) -> String {
@@ -21,17 +21,13 @@ fn duration(row: &WorkerRow) -> String {
     cell(row.started_at.map(|start| rounded(age(start.0, end.unwrap_or_else(clock::now).0))))
 }
 
-fn has_finished(row: &WorkerRow) -> bool {
-    row.activity == Activity::Dead && row.exit_code == Some(0)
-}
-
 fn condition(row: &WorkerRow) -> String {
-    match (row.activity, row.state) {
-        (Activity::Unknown, WorkerState::Healthy) | (Activity::Stuck, WorkerState::Stuck) => {
+    match (row.end(), row.activity, row.state) {
+        (Some(end), ..) => word(end),
+        (_, Activity::Unknown, WorkerState::Healthy) | (_, Activity::Stuck, WorkerState::Stuck) => {
             word(row.activity)
         }
-        _ if has_finished(row) => "finished".to_owned(),
-        (activity, state) => format!("{}, {}", word(activity), word(state)),
+        (_, activity, state) => format!("{}, {}", word(activity), word(state)),
     }
 }
 
@@ -42,13 +38,28 @@ fn evidence(row: &WorkerRow) -> String {
     )
 }
 
+/// One that cannot be judged is not counted as healthy.
+pub(super) fn state_word(row: &WorkerRow) -> String {
+    if (row.activity, row.state) == (Activity::Unknown, WorkerState::Healthy) {
+        word(row.activity)
+    } else {
+        word(row.state)
+    }
+}
+
 pub(crate) fn totals(rows: &[WorkerRow]) -> String {
-    let mut counts = BTreeMap::<(Activity, String), usize>::new();
-    let name =
-        |row: &WorkerRow| if has_finished(row) { condition(row) } else { word(row.activity) };
-    rows.iter().for_each(|row| *counts.entry((row.activity, name(row))).or_default() += 1);
-    let counts = joined(counts.iter().map(|((_, name), count)| format!("{count} {name}")), ", ");
-    format!("{}{}{counts}", counted(rows.len(), "worker"), if rows.is_empty() { "" } else { ": " })
+    let (mut states, mut ends) =
+        (BTreeMap::<(WorkerState, String), usize>::new(), BTreeMap::<WorkerEnd, usize>::new());
+    rows.iter().for_each(|row| *states.entry((row.state, state_word(row))).or_default() += 1);
+    rows.iter().filter_map(WorkerRow::end).for_each(|end| *ends.entry(end).or_default() += 1);
+    let states = joined(states.iter().map(|((_, name), count)| format!("{count} {name}")), ", ");
+    // Terminated is the last of the states.
+    let ends = joined(ends.iter().map(|(end, count)| format!("{count} {}", word(end))), ", ");
+    match counted(rows.len(), "worker") {
+        all if rows.is_empty() => all,
+        all if ends.is_empty() => format!("{all}: {states}"),
+        all => format!("{all}: {states} ({ends})"),
+    }
 }
 
 pub(crate) fn list(rows: &[WorkerRow]) -> String {

@@ -1,16 +1,17 @@
 //! What a worker or an operator can say about a worker.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::Selection;
+use super::squad;
+use crate::base::time::Moment;
 use crate::base::{Error, Fact, json, text};
 use crate::judge::Sight;
 use crate::model::breaker::Breaker;
 use crate::model::{
     Escalation, EventKind, HeartbeatUpdate, Options, PidFacts, Presence, ProcessId, Registration,
-    Run, RunProcesses, WorkerListing, WorkerRecord, WorkerSource, WorkerState,
+    Run, RunProcesses, WorkerEvent, WorkerListing, WorkerRecord, WorkerSource, WorkerState,
 };
 use crate::observe::Store;
 use crate::sys::{Scan, clock, real};
@@ -22,9 +23,17 @@ pub(crate) fn unknown(id: &str) -> Error {
 /// A second registration starts afresh, and keeps the history. A damaged record is set aside.
 pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> Result<(), Error> {
     store.change(id, |old: Fact<WorkerRecord>| {
-        let old = old.required().unwrap_or_default();
+        let mut old = old.required().unwrap_or_default();
         if let Some(wrapper) = old.registration.as_ref().and_then(live_wrapper) {
             return Err(Error::Usage(format!("the id `{id}` is in use by pid {}", wrapper.pid)));
+        }
+        if let Some(before) = old
+            .registration
+            .as_ref()
+            .filter(|before| before.ended_at.is_none() && !before.is_settled)
+            && let Presence::Gone(how) = with_sight(before, |sight| sight.presence(before))
+        {
+            old.history.push(unannounced_end(before.last_heartbeat, &how));
         }
         Ok(Some(WorkerRecord {
             registration: Some(registration),
@@ -36,20 +45,32 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
     Ok(())
 }
 
+/// The event for a worker that is gone and has recorded no end.
+pub(crate) fn unannounced_end(last_heartbeat: Moment, how: &str) -> WorkerEvent {
+    WorkerEvent {
+        at: last_heartbeat,
+        event: EventKind::Crash,
+        detail: format!("it ended with no word, after this heartbeat: {how}"),
+    }
+}
+
+fn with_sight<T>(worker: &Registration, decide: impl FnOnce(Sight<'_>) -> T) -> T {
+    let (system, wanted) =
+        (real(), [worker.process, worker.wrapper].into_iter().flatten().map(|id| id.pid));
+    let processes =
+        RunProcesses { table: Arc::new(system.processes(Scan::All)), members: Vec::new() };
+    let pids = &PidFacts::read(system, None, &processes, wanted.collect());
+    decide(Sight { host: &system.host(), table: &processes.table, pids, now: system.now() })
+}
+
 /// The `exec` that beats for the worker, if that may still run here.
 fn live_wrapper(worker: &Registration) -> Option<ProcessId> {
-    let (system, wrapper) = (real(), worker.wrapper.filter(|_| worker.ended_at.is_none())?);
-    let processes = RunProcesses {
-        table: Arc::new(system.processes(Scan::One(wrapper.pid))),
-        members: Vec::new(),
-    };
-    let pids = &PidFacts::read(system, None, &processes, HashSet::from([wrapper.pid]));
-    let sight = Sight { host: &system.host(), table: &processes.table, pids, now: system.now() };
-    match sight.trace(worker, Some(wrapper)).0 {
+    let wrapper = worker.wrapper.filter(|_| worker.ended_at.is_none())?;
+    with_sight(worker, |sight| match sight.trace(worker, Some(wrapper)).0 {
         Presence::Running => Some(wrapper),
         Presence::Doubtful(_) if worker.is_beating(sight.now) => Some(wrapper),
         _ => None,
-    }
+    })
 }
 
 /// The store that has the id. Of several, it is the one whose worker still beats.
@@ -148,11 +169,49 @@ pub(crate) fn transition(
     Ok(from)
 }
 
-/// Drops the record and the breaker, as for a worker whose death has been dealt with.
+/// Records the end of a registered worker, as exit 0 or 1.
+pub(crate) fn finish(selection: &Selection, id: &str, has_failed: bool) -> Result<(), Error> {
+    change_registered(&store_of(selection, id)?, id, |record, worker| {
+        worker.end(has_failed.into());
+        worker.is_given_up = false;
+        record.log(
+            EventKind::Exit,
+            if has_failed { "it says that it has failed" } else { "it has finished" },
+        );
+        Ok(())
+    })
+}
+
+/// Drops the record and the breaker of this name, as for a worker whose death has been dealt with.
+/// A dead squad watch is hidden until it beats again.
 pub(crate) fn forget(selection: &Selection, id: &str) -> Result<(), Error> {
+    let has_record =
+        selection.stores().iter().any(|store| !store.get::<WorkerRecord>(real(), id).is_absent());
+    let was_watch = selection.run.is_none() && squad::forget(id)?;
+    if !has_record {
+        return forget_breaker(selection, id)
+            .or_else(|_| was_watch.then_some(()).ok_or_else(|| unknown(id)));
+    }
     let store = store_of(selection, id)?;
     store.change::<WorkerRecord>(id, |_| Ok(None))?;
     store.change::<Breaker>(id, |_| Ok(None))
+}
+
+pub(crate) fn forget_breaker(selection: &Selection, name: &str) -> Result<(), Error> {
+    let mut stores = selection.stores();
+    stores.retain(|store| !store.get::<Breaker>(real(), name).is_absent());
+    match &stores[..] {
+        [] => Err(Error::Usage(format!(
+            "there is no breaker `{name}`; `health workers breakers` lists them"
+        ))),
+        // The user's own cannot be named, so it goes first.
+        [store] | [store @ Store { run: None, .. }, ..] => {
+            store.change::<Breaker>(name, |_| Ok(None))
+        }
+        _ => {
+            Err(Error::Usage(format!("several runs have a breaker `{name}`; name one with --run")))
+        }
+    }
 }
 
 /// A breaker lies beside the worker of its name, if there is one.

@@ -1,19 +1,19 @@
 //! Runs a command as a registered worker.
 
 use std::ffi::OsString;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
+use super::managed::{Managed, RESTART_PAUSE};
 use super::restart::{RestartCommand, restart_key};
 use crate::base::Error;
 use crate::model::breaker::{self, Breaker, Circuit};
-use crate::model::{EventKind, ProcessId, Registration, Run, WorkerRecord};
+use crate::model::{EventKind, ProcessId, Registration, Run};
 use crate::observe::{Scope, Store, read_queue_state};
 use crate::sys::interrupt::{Deferral, Relay};
-use crate::sys::{Scan, child, clock, real};
+use crate::sys::real;
 
 const POLL: Duration = Duration::from_millis(20);
-const RESTART_PAUSE: Duration = Duration::from_millis(500);
 
 /// How many tries through a half-open breaker may fail.
 const FAILED_RECOVERIES: u64 = 3;
@@ -35,11 +35,10 @@ pub(crate) struct Exec<'a> {
 
 struct Wrapper<'a> {
     exec: Exec<'a>,
-    store: Store,
+    worker: Managed,
     relay: Relay,
-    last_beat: Instant,
-    /// The CPU time of the command's tree at the last beat.
-    cpu_time: Duration,
+    /// Why it was given up, if it was.
+    given_up: Option<String>,
 }
 
 /// Returns the command's last exit code.
@@ -61,12 +60,12 @@ pub(crate) fn run(mut exec: Exec<'_>) -> Result<u8, Error> {
         let cooldown_s = Some(exec.cooldown.as_secs_f64());
         store.change(&exec.id, |_| Ok(Some(Breaker { cooldown_s, ..Breaker::default() })))?;
     }
-    let mut wrapper =
-        Wrapper { exec, store, relay, last_beat: Instant::now(), cpu_time: Duration::ZERO };
+    let worker = Managed::new(store, exec.id.clone(), exec.registration.clone(), exec.tell);
+    let mut wrapper = Wrapper { exec, worker, relay, given_up: None };
     let code = wrapper.run_until_done();
-    wrapper.write(|record, worker| {
-        (worker.ended_at, worker.exit_code) = (Some(clock::now()), Some(code));
-        record.log(EventKind::Exit, format!("it exited with {code}"));
+    wrapper.worker.record_end(code, |record, worker| {
+        worker.is_given_up = wrapper.given_up.is_some();
+        wrapper.given_up.iter().for_each(|why| record.log(EventKind::GiveUp, why));
     });
     if restarts {
         let _ = store_restart(None);
@@ -95,10 +94,10 @@ impl Wrapper<'_> {
                 return 0;
             }
             if breaker.failures >= breaker::OPENS_AT + FAILED_RECOVERIES {
-                (self.exec.tell)(&format!(
-                    "{} has failed {} times in a row, and is given up",
-                    self.exec.id, breaker.failures
-                ));
+                let why =
+                    format!("has failed {} times in a row, and is given up", breaker.failures);
+                (self.exec.tell)(&format!("{} {why}", self.exec.id));
+                self.given_up = Some(format!("it {why}"));
                 return code.max(1);
             }
             let why = if code == 0 {
@@ -107,7 +106,7 @@ impl Wrapper<'_> {
                 format!("it exited with {code}")
             };
             (self.exec.tell)(&format!("{} will be started again: {why}", self.exec.id));
-            self.write(|record, worker| {
+            self.worker.write(|record, worker| {
                 worker.process = worker.wrapper;
                 record.log(EventKind::Restart, why);
             });
@@ -115,7 +114,7 @@ impl Wrapper<'_> {
             while pause.elapsed() < RESTART_PAUSE
                 || breaker.circuit(SystemTime::now()) == Circuit::Open
             {
-                self.tick(None);
+                self.tick();
                 if self.relay.was_told_to_stop() {
                     return code;
                 }
@@ -124,75 +123,33 @@ impl Wrapper<'_> {
     }
 
     fn run_once(&mut self, breaker: &mut Breaker) -> i32 {
-        let mut command = Command::new(&self.exec.command[0]);
-        let mut child: Child = match command
-            .args(&self.exec.command[1..])
-            .env("HEALTH_WORKER_ID", &self.exec.id)
-            .spawn()
+        if let Err(error) =
+            self.worker.start(Command::new(&self.exec.command[0]).args(&self.exec.command[1..]))
         {
-            Ok(child) => child,
-            Err(error) => {
-                (self.exec.tell)(&format!("{}: {error}", self.exec.command[0].display()));
-                return if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
-            }
-        };
-        let (identity, started) = (ProcessId::of(child.id()), Instant::now());
-        self.write(|_, worker| {
-            worker.process = Some(identity);
-            worker.note_progress();
-        });
+            (self.exec.tell)(&format!("{}: {error}", self.exec.command[0].display()));
+            return if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
+        }
+        let started = Instant::now();
         loop {
-            match child.try_wait() {
-                Ok(None) => self.tick(Some(child.id())),
-                ended => return ended.ok().flatten().map_or(1, child::exit_code),
+            if let Some(code) = self.worker.exit_code() {
+                return code;
             }
+            self.tick();
             if breaker.failures > 0 && started.elapsed() >= RECOVERED_AFTER {
                 self.record(breaker, true);
             }
         }
     }
 
-    /// Passes on signals, and beats when that is due. A beat of ours is no sign of work; CPU is.
-    fn tick(&mut self, child: Option<u32>) {
+    fn tick(&mut self) {
         std::thread::sleep(POLL);
-        self.relay.pass_on(child);
-        if self.last_beat.elapsed() < self.exec.registration.interval() {
-            return;
-        }
-        self.last_beat = Instant::now();
-        let table = real().processes(Scan::WithCpu);
-        let tree = child
-            .into_iter()
-            .flat_map(|pid| table.descendants(pid).into_iter().chain(table.get(pid)));
-        let cpu_time: Duration = tree.map(|process| process.cpu_time).sum();
-        let has_worked = std::mem::replace(&mut self.cpu_time, cpu_time) != cpu_time;
-        self.write(|_, worker| {
-            if has_worked {
-                worker.note_progress();
-            }
-        });
+        self.relay.pass_on(self.worker.pid());
+        self.worker.beat();
     }
 
     fn record(&self, breaker: &mut Breaker, succeeded: bool) {
         breaker.record(succeeded, SystemTime::now());
-        self.report(self.store.change(&self.exec.id, |_| Ok(Some(breaker.clone()))));
-    }
-
-    /// Each write is a heartbeat too. A record that has gone is made again.
-    fn write(&self, change: impl FnOnce(&mut WorkerRecord, &mut Registration)) {
-        self.report(self.store.update(&self.exec.id, |record: &mut WorkerRecord| {
-            let mut worker =
-                record.registration.take().unwrap_or_else(|| self.exec.registration.clone());
-            worker.last_heartbeat = clock::now();
-            change(record, &mut worker);
-            record.registration = Some(worker);
-        }));
-    }
-
-    fn report<T>(&self, result: Result<T, Error>) {
-        if let Err(error) = result {
-            (self.exec.tell)(&format!("the heartbeat was not stored: {error}"));
-        }
+        self.worker.report(self.worker.store.change(&self.exec.id, |_| Ok(Some(breaker.clone()))));
     }
 
     /// The names of the run's items that wait for a worker, sorted.

@@ -5,6 +5,7 @@ pub(crate) mod exec;
 mod found;
 mod kill;
 mod listing;
+mod managed;
 mod record;
 mod registered;
 pub(crate) mod restart;

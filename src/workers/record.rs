@@ -41,6 +41,8 @@ impl Registration {
             declared: None,
             ended_at: None,
             exit_code: None,
+            is_given_up: false,
+            is_settled: false,
         }
     }
 
@@ -60,6 +62,10 @@ impl Registration {
             self.note_progress();
         }
         self.declared.take_if(|state| *state == WorkerState::Degraded);
+    }
+
+    pub fn end(&mut self, code: i32) {
+        (self.ended_at, self.exit_code) = (Some(clock::now()), Some(code));
     }
 
     pub fn note_progress(&mut self) {

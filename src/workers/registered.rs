@@ -116,6 +116,8 @@ fn observation(worker: &Registration, sight: Sight<'_>) -> ObservedWorker {
         last_heartbeat: Some(worker.last_heartbeat),
         interval_s: Some(worker.interval_s),
         exit_code: worker.exit_code,
+        is_given_up: worker.is_given_up,
+        is_settled: worker.is_settled,
         phase: worker.phase.clone(),
         progress: worker.progress,
         process: process.cloned(),

@@ -6,8 +6,8 @@ use super::Selection;
 use super::restart::{self, recorded};
 use crate::base::{Error, json, text};
 use crate::model::{
-    Activity, Escalation, EventKind, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow,
-    WorkerState,
+    Activity, Escalation, EventKind, Options, Registration, WorkerAction, WorkerListing,
+    WorkerRecord, WorkerRow, WorkerSource, WorkerState,
 };
 use crate::observe::Store;
 use crate::repairs::Consent;
@@ -31,8 +31,10 @@ impl Supervisor<'_> {
         let listing = WorkerListing::of(selection, options);
         let (mut actions, mut due_to_end) = (Vec::new(), Vec::new());
         for row in &listing.workers {
+            let has_no_process = row.source == WorkerSource::Registered && row.pid.is_none();
             let is_stuck = row.state == WorkerState::Stuck
-                || (row.activity == Activity::Stuck && row.is_stuck);
+                || (row.activity == Activity::Stuck && row.is_stuck)
+                || (has_no_process && row.is_stuck);
             match (is_stuck, row.escalation) {
                 (true, Escalation::None) => {
                     actions.push(take_step(row, EventKind::Nudge, self.on_nudge, |record| {
@@ -45,6 +47,7 @@ impl Supervisor<'_> {
                             (Escalation::Escalated, record.escalations + 1)
                     })?)
                 }
+                (true, Escalation::Escalated) if has_no_process => actions.push(declare_worse(row)),
                 (true, Escalation::Escalated) => due_to_end.push(row),
                 (false, Escalation::Nudged | Escalation::Escalated)
                     if row.state == WorkerState::Healthy && row.activity != Activity::Unknown =>
@@ -65,6 +68,26 @@ impl Supervisor<'_> {
             actions,
         ))
     }
+}
+
+/// There is nothing to kill, so it is declared failing, and then terminated.
+fn declare_worse(row: &WorkerRow) -> WorkerAction {
+    let (state, event) = match row.state {
+        WorkerState::Failing => (WorkerState::Terminated, EventKind::Terminate),
+        _ => (WorkerState::Failing, EventKind::Transition),
+    };
+    let detail = format!(
+        "from {} to {}, as it has no pid and stays quiet: {}",
+        json::word(row.state),
+        json::word(state),
+        row.evidence
+    );
+    recorded(row, event, detail, |record| {
+        let has_beaten = |worker: &Registration| Some(worker.last_progress) > row.last_activity;
+        if let Some(worker) = record.registration.as_mut().filter(|worker| !has_beaten(worker)) {
+            (worker.declared, worker.is_given_up) = (Some(state), state == WorkerState::Terminated);
+        }
+    })
 }
 
 fn take_step(

@@ -8,7 +8,8 @@ tests:
       - {series: 'health_run_state{run="a",state="running"}', values: 1x20 0x20}
       - {series: 'health_run_failure_streak{run="a"}', values: 0x20 1x20}
       - {series: 'health_worker_stuck{worker="w"}', values: 0x20 1x20}
+      - {series: 'health_worker_crashed{worker="w"}', values: 0x20 1x20}
       - {series: health_snapshot_timestamp_seconds, values: 0+60x20 1200x20}
     promql_expr_test:
       - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 19m, exp_samples: []}
-      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 39m, exp_samples: [{labels: '{}', value: 6}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 39m, exp_samples: [{labels: '{}', value: 7}]}

@@ -19,7 +19,7 @@ const LONGEST_TEXT: usize = 1024;
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 #[command(
-    after_help = "Exit codes: 0; 1 if a worker is slow or degraded; 2 if one is stuck, failing, or dead without a clean exit; 5 if a store cannot be read."
+    after_help = "Exit codes: 0; 1 if a worker is slow or degraded; 2 if one is stuck, failing, crashed or given up; 5 if a store cannot be read."
 )]
 pub(super) struct Arguments {
     #[command(subcommand)]
@@ -38,11 +38,13 @@ enum Command {
     Exec(exec::Arguments),
     /// Declare a registered worker's state
     Transition(records::Transition),
-    /// Drop a worker's record
+    /// Record a registered worker's clean or failed end
+    Finish(records::Finish),
+    /// Drop a worker's record or a breaker, or hide a dead squad watch
     Forget(records::Forget),
     /// Show nudges, escalations, restarts and other events
     History(records::History),
-    /// List the circuit breakers, or record a result on one
+    /// List the circuit breakers (exit 1 while one is open), or record a result on one
     Breakers(records::Breakers),
     /// Take each stuck worker one step further: nudge, escalate, terminate
     Supervise(supervise::Arguments),
@@ -84,6 +86,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         Some(Command::Heartbeat(arguments)) => arguments.run(),
         Some(Command::Exec(arguments)) => exec::run(arguments),
         Some(Command::Transition(arguments)) => arguments.run(),
+        Some(Command::Finish(arguments)) => arguments.run(),
         Some(Command::Forget(arguments)) => arguments.run(),
         Some(Command::History(arguments)) => arguments.run(),
         Some(Command::Breakers(arguments)) => arguments.run(),

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{Common, QuietLimits};
 use crate::base::{Error, json, text, time};
 use crate::doctor::workers::{self, Selection};
+use crate::model::breaker::Circuit;
 use crate::model::{
     EventKind, HeartbeatUpdate, ProcessId, Registration, SCHEMA_VERSION, WorkerState,
 };
@@ -116,8 +117,31 @@ impl Transition {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Forget {
+pub(super) struct Finish {
     /// The id that it registered with
+    #[arg(long)]
+    id: String,
+    /// It did not end well
+    #[arg(long)]
+    failed: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Finish {
+    pub fn run(&self) -> Result<u8, Error> {
+        workers::finish(&self.common.selection()?, &self.id, self.failed)?;
+        self.common.confirm(
+            &self.id,
+            EventKind::Exit,
+            format!("{} has {}.", self.id, if self.failed { "failed" } else { "finished" }),
+        )
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Forget {
+    /// A worker's id, a breaker's name, or a watch's repo
     #[arg(long)]
     id: String,
     #[command(flatten)]
@@ -172,6 +196,9 @@ pub(super) struct Breakers {
     /// Record a result. A breaker opens at 3 failures in a row, and is half open after 60 s
     #[arg(long, num_args = 2, value_names = ["NAME", "ok|fail"], value_parser = super::name, action = clap::ArgAction::Set)]
     record: Vec<String>,
+    /// Drop this breaker
+    #[arg(long, value_name = "NAME", conflicts_with = "record")]
+    forget: Option<String>,
     #[command(flatten)]
     common: Common,
 }
@@ -179,6 +206,10 @@ pub(super) struct Breakers {
 impl Breakers {
     pub fn run(&self) -> Result<u8, Error> {
         let selection = self.common.selection()?;
+        if let Some(name) = &self.forget {
+            workers::forget_breaker(&selection, name)?;
+            return self.common.confirm(name, EventKind::Forget, format!("Forgot {name}."));
+        }
         match &self.record[..] {
             [name, result] if result == "ok" || result == "fail" => {
                 workers::record_on_breaker(&selection, name, result == "ok")?
@@ -197,6 +228,6 @@ impl Breakers {
             .print(&json!({"schema_version": SCHEMA_VERSION, "breakers": views}), || {
                 render::workers::breakers(&views)
             })?;
-        Ok(0)
+        Ok((self.record.is_empty() && views.iter().any(|view| view.state == Circuit::Open)).into())
     }
 }

@@ -1,5 +1,6 @@
 //! Squad watch instances: their heartbeat files, logs and process trees.
 
+mod forgotten;
 mod heartbeat;
 mod logs;
 pub(super) mod tasks;
@@ -17,6 +18,8 @@ use crate::sys::{Process, ProcessTable, real};
 use heartbeat::HeartbeatFile;
 use logs::Logs;
 
+pub(super) use forgotten::forget;
+
 pub(super) fn observed(
     table: &ProcessTable,
     options: &Options,
@@ -31,6 +34,9 @@ pub(super) fn observed(
     let logs = Logs::find(&home, table, &watches);
     let mut observed: Vec<ObservedWorker> = files
         .iter()
+        .filter(|(repo, beat)| {
+            !beat.as_ref().is_ok_and(|beat| forgotten::is_forgotten(repo, beat, table))
+        })
         .map(|(repo, beat)| match beat {
             Ok(beat) => instance(repo, beat, table, &logs, options, now),
             Err(problem) => unknown(repo, format!("its heartbeat file {problem}"), None),
@@ -140,6 +146,15 @@ fn instance(
             |child: &&Process| runs(child, "copilot") || is_node_running(child, "copilot");
         evidence.agent_is_gone = !table.descendants(watch.pid).iter().any(is_agent);
         match logs.of(watch, evidence.agent_is_gone, options.stuck_after, now) {
+            // `agency` outlives its agent only if it hangs, so the round's own start has to do.
+            Ok(None)
+                if evidence.agent_is_gone
+                    && table.descendants(watch.pid).iter().any(|child| runs(child, "agency")) =>
+            {
+                let start =
+                    beat.last_run.max(logs.last_watch_line(repo, now)).or(Some(watch.started));
+                evidence.note_activity(start, "the start of its round");
+            }
             Ok(None) => {}
             Ok(Some(log)) => {
                 evidence.note_activity(Some(log.quiet_since), "its last real log line");

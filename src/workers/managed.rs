@@ -1,0 +1,112 @@
+//! A registered worker that this process starts, beats for, and records the end of.
+
+use std::io;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use crate::base::Error;
+use crate::model::{Escalation, EventKind, ProcessId, Registration, WorkerRecord};
+use crate::observe::Store;
+use crate::sys::{Scan, child, clock, real};
+
+/// The least time between the end of a worker and its next start.
+pub(crate) const RESTART_PAUSE: Duration = Duration::from_millis(500);
+
+pub(super) struct Managed {
+    pub id: String,
+    pub store: Store,
+    registration: Registration,
+    child: Option<Child>,
+    last_beat: Instant,
+    /// The CPU time of the child's tree at the last beat.
+    cpu_time: Duration,
+    /// Is told of a store that fails, which does not stop the worker.
+    warn: fn(&str),
+}
+
+impl Managed {
+    pub fn new(store: Store, id: String, registration: Registration, warn: fn(&str)) -> Self {
+        Self {
+            id,
+            store,
+            registration,
+            child: None,
+            last_beat: Instant::now(),
+            cpu_time: Duration::ZERO,
+            warn,
+        }
+    }
+
+    /// Returns the child's pid.
+    pub fn start(&mut self, command: &mut Command) -> io::Result<u32> {
+        let pid = self.child.insert(command.env("HEALTH_WORKER_ID", &self.id).spawn()?).id();
+        let identity = ProcessId::of(pid);
+        self.write(|record, worker| {
+            if worker.ended_at.is_some() {
+                (*worker, record.escalation) = (
+                    Registration { started_at: clock::now(), ..self.registration.clone() },
+                    Escalation::None,
+                );
+            }
+            (worker.process, worker.last_heartbeat) = (Some(identity), clock::now());
+            worker.note_progress();
+        });
+        Ok(pid)
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.child.as_ref().map(Child::id)
+    }
+
+    /// The child's exit code, once, when it has ended.
+    pub fn exit_code(&mut self) -> Option<i32> {
+        let status = self.child.as_mut()?.try_wait().transpose()?;
+        self.child = None;
+        Some(status.map_or(1, child::exit_code))
+    }
+
+    /// Beats if that is due. A beat of ours is no sign of work; CPU is.
+    pub fn beat(&mut self) {
+        if self.last_beat.elapsed() < self.registration.interval() {
+            return;
+        }
+        self.last_beat = Instant::now();
+        let table = real().processes(Scan::WithCpu);
+        let tree = self
+            .pid()
+            .into_iter()
+            .flat_map(|pid| table.descendants(pid).into_iter().chain(table.get(pid)));
+        let cpu_time: Duration = tree.map(|process| process.cpu_time).sum();
+        let has_worked = std::mem::replace(&mut self.cpu_time, cpu_time) != cpu_time;
+        self.write(|_, worker| {
+            if has_worked {
+                worker.note_progress();
+            }
+        });
+    }
+
+    pub fn record_end(&self, code: i32, also: impl FnOnce(&mut WorkerRecord, &mut Registration)) {
+        self.write(|record, worker| {
+            worker.end(code);
+            record.log(EventKind::Exit, format!("it exited with {code}"));
+            also(record, worker);
+        });
+    }
+
+    /// Each write is a heartbeat too. A record that has gone is made again.
+    pub fn write(&self, change: impl FnOnce(&mut WorkerRecord, &mut Registration)) {
+        self.report(self.store.update(&self.id, |record: &mut WorkerRecord| {
+            let mut worker =
+                record.registration.take().unwrap_or_else(|| self.registration.clone());
+            worker.last_heartbeat = clock::now();
+            change(record, &mut worker);
+            record.registration = Some(worker);
+        }));
+    }
+
+    pub fn report<T>(&self, result: Result<T, Error>) {
+        if let Err(error) = result {
+            (self.warn)(&format!("the heartbeat was not stored: {error}"));
+        }
+    }
+}
