@@ -1,14 +1,13 @@
 //! Items have failed, the run has, or it is not where `--require` wants it.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
 
 use super::Check;
 use crate::base::{json, text};
-use crate::layout::{Layout, Stage};
+use crate::layout::Layout;
 use crate::model::{
-    self, Finding, ItemId, Options, Outcome, Release, ReleaseKind, Requirement, RunState, STREAK,
-    Snapshot, codes,
+    self, FailedItem, Finding, ItemId, Options, Outcome, Release, ReleaseKind, Requirement,
+    RunState, STREAK, Snapshot, codes,
 };
 
 pub(super) const ID: &str = "progress";
@@ -18,23 +17,6 @@ pub(super) struct Progress {
     /// If not, it runs only for the requirements.
     is_selected: bool,
     flags: Vec<String>,
-}
-
-/// An item in a folder of failed ones.
-struct Failure<'a> {
-    item: ItemId,
-    path: PathBuf,
-    line: Option<&'a Release>,
-}
-
-impl Failure<'_> {
-    fn reason(&self) -> Option<&str> {
-        self.line?.reason.as_deref()
-    }
-
-    fn is_parked(&self) -> bool {
-        self.line.is_some_and(Release::is_parking)
-    }
 }
 
 impl Progress {
@@ -91,7 +73,7 @@ impl Check for Progress {
             let is_silent = outcome.is_clean() && !snapshot.layout().queues.is_empty();
             return if is_silent { Outcome::skipped("a queue cannot be read") } else { outcome };
         };
-        let failures = failures(snapshot);
+        let failures = snapshot.failed_items();
         match &snapshot.facts.releases {
             Ok(releases) => outcome.findings.extend(self.streak(
                 snapshot,
@@ -112,21 +94,6 @@ impl Check for Progress {
     }
 }
 
-fn failures(snapshot: &Snapshot) -> Vec<Failure<'_>> {
-    let (queue_state, releases) =
-        (&snapshot.facts.queue_state, snapshot.facts.releases.as_ref().ok());
-    let failures = queue_state.items_at(Stage::Failed).filter_map(|(queue, entry)| {
-        let item = ItemId::of(snapshot.layout(), queue, &entry.name);
-        let path = queue_state.queues[queue].at(Stage::Failed)?.path.join(&entry.name);
-        Some(Failure {
-            line: releases.and_then(|releases| releases.failures.get(&item)),
-            item,
-            path,
-        })
-    });
-    failures.collect()
-}
-
 fn is_half(failed: usize, ended: usize) -> bool {
     ended >= STREAK && failed * 2 >= ended
 }
@@ -136,8 +103,8 @@ fn could_be_streak(failed: usize, ended: usize) -> bool {
 }
 
 fn grouped<'a>(
-    failures: impl IntoIterator<Item = &'a Failure<'a>>,
-) -> BTreeMap<Option<&'a str>, Vec<&'a Failure<'a>>> {
+    failures: impl IntoIterator<Item = &'a FailedItem<'a>>,
+) -> BTreeMap<Option<&'a str>, Vec<&'a FailedItem<'a>>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     failures
         .into_iter()
@@ -167,11 +134,11 @@ impl Progress {
     fn streak(
         &self,
         snapshot: &Snapshot,
-        failures: &[Failure<'_>],
+        failures: &[FailedItem<'_>],
         recent: &[Release],
         ended: usize,
     ) -> Option<Finding> {
-        let counted: Vec<&Failure<'_>> =
+        let counted: Vec<&FailedItem<'_>> =
             failures.iter().filter(|failure| !failure.is_parked()).collect();
         let ended = ended - (failures.len() - counted.len());
         // A failure counts once, and only while its item is still failed.
@@ -209,8 +176,8 @@ impl Progress {
         )
     }
 
-    fn by_reason(&self, snapshot: &Snapshot, failures: &[Failure<'_>]) -> Vec<Finding> {
-        let finding = |(reason, group): (Option<&str>, Vec<&Failure<'_>>)| {
+    fn by_reason(&self, snapshot: &Snapshot, failures: &[FailedItem<'_>]) -> Vec<Finding> {
+        let finding = |(reason, group): (Option<&str>, Vec<&FailedItem<'_>>)| {
             let ids: Vec<&str> = group.iter().map(|failure| failure.item.id.as_str()).collect();
             let count = text::counted(group.len(), snapshot.layout().noun());
             let words = match reason {

@@ -109,7 +109,7 @@ impl<'a> Repairer<'a> {
         judged.map(apply).collect()
     }
 
-    /// For `undo` and `restore`, which need the pipeline's locks.
+    /// For `undo`, `restore` and `retry`, which need the pipeline's locks.
     pub(super) fn remove_stale_locks(&mut self) -> Result<(), NotApplied> {
         let (layout, mut locks) = (self.layout(), self.observer.read(Scope::Locks).leftovers);
         locks.retain(|lock| {

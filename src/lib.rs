@@ -49,6 +49,6 @@ pub use cli::main;
 pub use doctor::Doctor;
 pub use layout::Layout;
 pub use model::{
-    CheckReport, CheckStatus, Finding, Options, Outcome, Progress, Repair, RepairOutcome,
-    RepairReport, Report, Run, RunState, Snapshot, Status, Summary,
+    CheckReport, CheckStatus, Event, EventSource, Finding, KeepOptions, Options, Outcome, Progress,
+    Repair, RepairOutcome, RepairReport, Report, Run, RunState, Snapshot, Status, Summary,
 };

@@ -18,6 +18,8 @@ pub(crate) struct JournalEntry {
     pub folder: PathBuf,
     pub header: Header,
     pub changes: Vec<Change>,
+    /// The time of each change, as it is stored.
+    pub times: Vec<String>,
 }
 
 /// The entries' numbers and their folders from the run's, oldest first.
@@ -68,14 +70,16 @@ impl JournalEntry {
             });
         }
         let changes = lines.map(|line| match serde_json::from_str::<JournalLine>(line) {
-            Ok(line) if line.change.stays_inside() => Ok(line.change),
+            Ok(line) if line.change.stays_inside() => Ok((line.change, line.at)),
             Ok(_) => Err(ReadError::content("it names a path outside the run")),
             Err(error) => Err(ReadError::content(error)),
         });
+        let (changes, times) = changes.collect::<Result<_, _>>()?;
         Ok(Some(Self {
             folder: folder.to_owned(),
             header: serde_json::from_value(first).map_err(ReadError::content)?,
-            changes: changes.collect::<Result<_, _>>()?,
+            changes,
+            times,
         }))
     }
 

@@ -6,12 +6,13 @@ use super::output::{self, Style};
 use crate::base::Error;
 use crate::model::SCHEMA_VERSION;
 
-const GROUPS: [(&str, &[&str]); 5] = [
+const GROUPS: [(&str, &[&str]); 6] = [
     ("The doctor", &["check", "heal", "undo", "restore", "explain", "layouts"]),
+    ("Seeing a run through", &["recover", "retry", "keep", "log"]),
     ("Workers", &["workers"]),
     ("Dependencies", &["ping", "probe", "login"]),
     ("Servers", &["serve", "mcp"]),
-    ("About", &["completions", "man", "version"]),
+    ("About", &["help", "completions", "man", "version"]),
 ];
 
 /// clap lists commands in one block, so the help is given its own, with the commands in groups.
@@ -31,6 +32,19 @@ pub(super) fn with_grouped_help(command: Command) -> Command {
         groups.push('\n');
     }
     command.help_template(format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{groups}{heading}For `health [RUN]`:{heading:#}\n{{positionals}}\n{{options}}{{after-help}}"))
+}
+
+pub(super) fn help(command: Command, words: &[String]) -> Result<(), Error> {
+    let asked = ["health"].into_iter().chain(words.iter().map(String::as_str)).chain(["--help"]);
+    let is_known =
+        words.iter().try_fold(&command, |above, word| above.find_subcommand(word)).is_some();
+    match with_grouped_help(command).try_get_matches_from(asked) {
+        Err(help) if is_known => output::print(&help.render().ansi().to_string()),
+        _ => Err(Error::Usage(format!(
+            "there is no command `{}`; `health help` lists them",
+            words.join(" ")
+        ))),
+    }
 }
 
 pub(super) fn completions(mut command: Command, shell: clap_complete::Shell) -> Result<(), Error> {

@@ -41,6 +41,17 @@ pub(super) struct Arguments {
     formats: Formats,
 }
 
+impl Arguments {
+    /// Whether these arguments, which start with a command's name, mean a run or a folder of that name.
+    pub fn names_a_run(&self) -> bool {
+        match &self.paths[..] {
+            [first, ..] if self.all => first.is_dir(),
+            [only] => self.judging.setup.has_run(only),
+            _ => false,
+        }
+    }
+}
+
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let (formats, setup) = (&arguments.formats, &arguments.judging.setup);
     let is_plain = !arguments.all
@@ -101,7 +112,7 @@ fn all(arguments: &Arguments, doctor: &Doctor, found: FoundRuns) -> Result<u8, E
     conclude(arguments.formats.print_reports(&reports), &reports.runs)
 }
 
-fn conclude(printed: Result<(), Error>, reports: &[Report]) -> Result<u8, Error> {
+pub(super) fn conclude(printed: Result<(), Error>, reports: &[Report]) -> Result<u8, Error> {
     for (report, counters) in
         reports.iter().filter_map(|report| Some((report, report.broken_counters.as_ref()?)))
     {

@@ -1,11 +1,12 @@
 //! The flags that say how runs are judged.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::target::Setup;
 use crate::base::time::Period;
 use crate::base::{Error, Severity};
-use crate::model::{Options, Requirement};
+use crate::doctor::Doctor;
+use crate::model::{Options, Requirement, Run};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Judging")]
@@ -50,6 +51,11 @@ enum FailOn {
 }
 
 impl Judging {
+    /// For a command that never runs the smoke test.
+    pub fn doctor_and_run(&self, wanted: Option<&Path>) -> Result<(Doctor, Run), Error> {
+        Ok((Doctor::new(self.options(false)?), self.setup.find(wanted)?))
+    }
+
     pub fn options(&self, smokes_by_default: bool) -> Result<Options, Error> {
         let options = self.quiet_limits.applied_to(self.setup.options()?);
         let ids =

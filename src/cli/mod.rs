@@ -7,10 +7,14 @@ mod explain;
 mod format;
 mod heal;
 mod judging;
+mod keep;
 mod layouts;
+mod log;
 mod output;
 mod probe;
+mod recover;
 mod restore;
+mod retry;
 mod servers;
 mod target;
 mod undo;
@@ -50,6 +54,14 @@ struct Cli {
 enum Command {
     /// The same as `health RUN`, for a run that is named like a command
     Check(check::Arguments),
+    /// After a crash: repair at once, with no waiting for ages
+    Recover(recover::Arguments),
+    /// Move failed items back to pending
+    Retry(retry::Arguments),
+    /// Keep workers alive until the queue is worked off
+    Keep(keep::Arguments),
+    /// Show what has happened to a run, and who did it
+    Log(log::Arguments),
     /// Remove stale locks at once, and touch nothing else
     Heal(heal::Arguments),
     /// Reverse the last fix's moves and counters
@@ -81,6 +93,12 @@ enum Command {
         #[arg(value_name = "DIR")]
         folder: Option<std::path::PathBuf>,
     },
+    /// Print this help, or that of a command
+    Help {
+        /// As in `health help workers exec`
+        #[arg(value_name = "COMMAND")]
+        words: Vec<String>,
+    },
     /// Print the version
     Version(output::Style),
     /// List the checks, or explain a check or the code of a finding
@@ -90,6 +108,20 @@ enum Command {
 fn interval(text: &str) -> Result<Duration, String> {
     let interval = Duration::from(text.parse::<time::Period>()?);
     if interval.is_zero() { Err("it must be above 0".to_owned()) } else { Ok(interval) }
+}
+
+fn worker_count(text: &str) -> Result<usize, String> {
+    text.parse()
+        .ok()
+        .filter(|count| (1..=1000).contains(count))
+        .ok_or_else(|| "it must be from 1 to 1000".to_owned())
+}
+
+/// The commands that are younger than the first release. A run may have had such a name before.
+const LATER_COMMANDS: [&str; 5] = ["recover", "retry", "keep", "log", "help"];
+
+fn is_command(word: &str) -> bool {
+    Command::has_subcommand(word)
 }
 
 /// The whole of the `health` binary.
@@ -107,13 +139,19 @@ pub fn main() -> ExitCode {
 /// are tried alone first. Help and errors come from the whole.
 fn parse() -> Result<Cli, clap::Error> {
     let names_command =
-        std::env::args_os().skip(1).any(|word| word.to_str().is_some_and(Command::has_subcommand));
+        std::env::args_os().skip(1).any(|word| word.to_str().is_some_and(is_command));
     let doctor =
         || check::Arguments::augment_args(clap::Command::new("health")).try_get_matches().ok();
-    match (!names_command).then(doctor).flatten() {
-        Some(matches) => {
-            Ok(Cli { command: None, check: check::Arguments::from_arg_matches(&matches)? })
-        }
+    let is_later = std::env::args_os()
+        .nth(1)
+        .is_some_and(|first| LATER_COMMANDS.iter().any(|name| first == *name));
+    let check = (!names_command || is_later)
+        .then(doctor)
+        .flatten()
+        .map(|matches| check::Arguments::from_arg_matches(&matches))
+        .transpose()?;
+    match check.filter(|check| !is_later || check.names_a_run()) {
+        Some(check) => Ok(Cli { command: None, check }),
         None => Cli::from_arg_matches(&about::with_grouped_help(Cli::command()).try_get_matches()?),
     }
 }
@@ -131,6 +169,11 @@ fn run() -> Result<u8, Error> {
     progress::enable();
     match cli.command.unwrap_or(Command::Check(cli.check)) {
         Command::Check(arguments) => check::run(&arguments),
+        Command::Recover(arguments) => recover::run(&arguments),
+        Command::Retry(arguments) => retry::run(&arguments),
+        Command::Keep(arguments) => keep::run(&arguments),
+        Command::Log(arguments) => log::run(&arguments),
+        Command::Help { words } => about::help(Cli::command(), &words).map(|()| 0),
         Command::Heal(arguments) => heal::run(&arguments),
         Command::Undo(arguments) => undo::run(&arguments),
         Command::Restore(arguments) => restore::run(&arguments),

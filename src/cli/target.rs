@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::Subcommand;
-
 use crate::base::Error;
 use crate::doctor::{self, Doctor, Finder, RunSearch};
 use crate::model::{Options, Run};
@@ -52,9 +50,13 @@ impl Setup {
         Ok(RunSearch { finder: self.finder()?, folders: folders.to_vec() })
     }
 
+    pub fn has_run(&self, name: &Path) -> bool {
+        self.finder().is_ok_and(|finder| doctor::find_run(&finder, Some(name), |_| false).is_ok())
+    }
+
     pub fn find(&self, wanted: Option<&Path>) -> Result<Run, Error> {
         let finder = self.finder()?;
-        let run = doctor::find_run(&finder, wanted, super::Command::has_subcommand)?;
+        let run = doctor::find_run(&finder, wanted, super::is_command)?;
         if finder.lacks_marks(&run) {
             super::output::note(&format!(
                 "{} lacks the marks of a {} run",

@@ -11,7 +11,8 @@ use crate::judge::History;
 use crate::layout::{Family, Layout};
 use crate::model::probe::ProbeResults;
 use crate::model::{
-    Action, CheckReport, Environment, LeftoverVerdict, Outcome, Report, Run, Snapshot, codes,
+    Action, CheckReport, Environment, LeftoverVerdict, Outcome, Report, Run, SmokeTest, Snapshot,
+    codes,
 };
 use crate::observe::{Observer, ScanIf, Scope, external};
 use crate::sys::progress;
@@ -51,6 +52,18 @@ impl Doctor {
         self.validate_selection()?;
         let environment = self.environment(run, self.probe_targets()?)?;
         Ok(Observer::new(&*self.system, run, &self.options, environment))
+    }
+
+    /// With the probes, and never the paid smoke test.
+    pub(super) fn unpaid_observer<'a>(&'a self, run: &'a Run) -> Result<Observer<'a>, Error> {
+        self.validate_selection()?;
+        let smoke = SmokeTest::NotRun("this command does not run the smoke test".to_owned());
+        let environment = Environment {
+            probed: self.probe_targets()?,
+            smoke,
+            ..Environment::read(&*self.system, run, &self.options)
+        };
+        Ok(Observer::new(&*self.system, run, &self.options, Arc::new(environment)))
     }
 
     pub(super) fn environment(&self, run: &Run, probed: Probed) -> Result<Arc<Environment>, Error> {

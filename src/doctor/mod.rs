@@ -7,10 +7,14 @@ mod explain;
 mod find;
 mod fix;
 mod heal;
+mod keep;
+mod log;
 mod next;
 mod open;
 mod probe;
+mod recover;
 mod restore;
+mod retry;
 #[cfg(feature = "network")]
 mod survey;
 mod undo;
@@ -20,9 +24,11 @@ pub(crate) mod workers;
 pub(crate) use config::Config;
 pub(crate) use explain::{Explanation, check_layout, checks, explain};
 pub(crate) use find::{Finder, FoundRuns, RunSearch, find_run};
+pub(crate) use keep::{KeepFrontEnd, News};
 #[cfg(feature = "network")]
 pub(crate) use probe::login;
 pub(crate) use probe::{load_targets, probe};
+pub(crate) use retry::RetryChoice;
 #[cfg(feature = "network")]
 pub(crate) use survey::Survey;
 pub(crate) use undo::NumberedEntry;

@@ -63,7 +63,7 @@ pub(crate) fn kill_stuck(
 /// Each event with its worker's id, oldest first. `warn` is told of each damaged file.
 pub(crate) fn history(
     selection: &Selection,
-    warn: fn(&str),
+    warn: &mut dyn FnMut(&str),
 ) -> Result<Vec<(String, WorkerEvent)>, Error> {
     let mut records: Vec<(String, WorkerRecord)> = readable(selection, warn);
     records.retain(|(id, _)| selection.id.as_ref().is_none_or(|wanted| wanted == id));
@@ -96,13 +96,13 @@ pub(crate) fn history(
     Ok(events)
 }
 
-pub(crate) fn breakers(selection: &Selection, warn: fn(&str)) -> Vec<BreakerView> {
-    let breakers = readable::<Breaker>(selection, warn).into_iter();
+pub(crate) fn breakers(selection: &Selection, mut warn: fn(&str)) -> Vec<BreakerView> {
+    let breakers = readable::<Breaker>(selection, &mut warn).into_iter();
     breakers.map(|(name, breaker)| breaker.view(&name, real().now())).collect()
 }
 
 /// A damaged file does not hide the rest.
-fn readable<T: Stored>(selection: &Selection, warn: fn(&str)) -> Vec<(String, T)> {
+fn readable<T: Stored>(selection: &Selection, warn: &mut dyn FnMut(&str)) -> Vec<(String, T)> {
     let all = selection.stores().into_iter().flat_map(|store| store.all::<T>(real()));
     all.filter_map(|(id, content)| {
         Some((id, content.inspect_err(|problem| warn(&problem.to_string())).ok()?))

@@ -1,5 +1,6 @@
 //! Facts in, verdicts out: on owners, counters and workers. No I/O, and no clock.
 
+mod failures;
 mod history;
 mod ledger;
 mod moves;
@@ -13,6 +14,7 @@ mod stuck;
 mod unnamed;
 mod worker;
 
+pub(crate) use failures::{Failures, MOST_PAUSES, Mode, Reaction};
 pub(crate) use history::History;
 pub(crate) use ledger::Ledger;
 pub(crate) use moves::MovesUnderWay;

@@ -143,6 +143,7 @@ impl OwnerJudge<'_> {
             signs.extend([
                 self.by_record(found, window),
                 self.by_log(found, window),
+                self.by_kept_worker(found),
                 unnamed.of_claim(found),
             ]);
         }

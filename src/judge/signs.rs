@@ -9,7 +9,7 @@ use super::unnamed::UnnamedHolders;
 use super::{OwnerJudge, Sight};
 use crate::base::{Fact, text, time};
 use crate::layout::{Family, LeftoverRule, Worker};
-use crate::model::{Candidate, Leftover, Owner, OwnerFacts, Presence, RecentLog, Tie};
+use crate::model::{Candidate, KEPT_KIND, Leftover, Owner, OwnerFacts, Presence, RecentLog, Tie};
 use crate::sys::Process;
 
 fn live(evidence: String) -> Sign {
@@ -203,6 +203,35 @@ impl OwnerJudge<'_> {
         doubt.map_or(Sign::Silent, |(id, why)| {
             Sign::Owner(Owner::UndecidedRecord { worker: id.clone(), why })
         })
+    }
+
+    /// A keeper's worker that the layout does not recognise may hold any item that was claimed in its life.
+    pub(super) fn by_kept_worker(&self, claim: &Leftover) -> Sign {
+        let OwnerFacts { host, pids, now, records, .. } = self.facts;
+        let (table, names_its_owner) = (
+            &self.processes.table,
+            claim.holder.present().is_some_and(|holder| holder.pid.is_some()),
+        );
+        let sight = Sight { host, pids, table, now: *now };
+        let workers =
+            records.iter().filter_map(|(_, record)| record.as_ref().ok()?.registration.as_ref());
+        let kept = workers
+            .filter(|worker| worker.kind == KEPT_KIND && worker.task.is_none() && !names_its_owner);
+        let is_recognised = |top: &Process| {
+            table
+                .descendants(top.pid)
+                .into_iter()
+                .chain([top])
+                .any(|process| self.processes.member(process.pid).is_some())
+        };
+        let may_own =
+            |top: &&Process| !top.started_clearly_after(claim.stamp.changed) && !is_recognised(top);
+        let owners: Vec<u32> = kept
+            .filter_map(|worker| sight.trace(worker, worker.process).1)
+            .filter(may_own)
+            .map(|top| top.pid)
+            .collect();
+        if owners.is_empty() { Sign::Silent } else { Sign::Owner(Owner::Possible(owners)) }
     }
 
     pub(super) fn by_log(&self, claim: &Leftover, window: Duration) -> Sign {

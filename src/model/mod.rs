@@ -5,10 +5,12 @@ pub(crate) mod codes;
 mod command;
 mod counters;
 mod environment;
+mod event;
 mod external_check;
 mod facts;
 mod files;
 mod finding;
+mod keep;
 mod leftover;
 mod log;
 mod options;
@@ -33,11 +35,13 @@ pub(crate) use counters::{
     CounterReading, CounterStatus, CounterVerdict, CounterVerdicts, Recorded, SumVerdict,
 };
 pub(crate) use environment::{ConnectorFacts, Environment, SmokeTest, VariableNeed};
+pub use event::{Event, EventSource};
 pub(crate) use external_check::ExternalCheck;
 pub(crate) use facts::{ChangeFacts, Facts, OpenFiles, OwnerFacts};
 pub(crate) use files::{FileFacts, PassedGate, Results, UnpairedFile, Validation};
 pub(crate) use finding::Action;
 pub use finding::{Finding, Outcome, Repair};
+pub use keep::KeepOptions;
 pub(crate) use leftover::{Holder, Leftover, LeftoverVerdict, Owner};
 pub(crate) use log::RecentLog;
 pub use options::Options;
@@ -48,7 +52,7 @@ pub(crate) use record::{
     Escalation, EventKind, HeartbeatUpdate, KEPT_KIND, ProcessId, Registration, WorkerEvent,
     WorkerRecord,
 };
-pub(crate) use release::{ItemId, MoveReason, Release, ReleaseKind, Releases};
+pub(crate) use release::{FailedItem, ItemId, MoveReason, Release, ReleaseKind, Releases};
 pub(crate) use report::{BROKEN_SUM_EXIT, SCHEMA_VERSION};
 pub use report::{
     CheckReport, CheckStatus, Progress, RepairOutcome, RepairReport, Report, Status, Summary,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use crate::layout::{Layout, Log};
@@ -92,4 +93,22 @@ pub(crate) struct Releases {
     pub failures: HashMap<ItemId, Release>,
     /// For each item in progress that no process names, how often it was orphaned since its last retry.
     pub orphanings: HashMap<ItemId, u32>,
+}
+
+/// An item in a folder of failed ones.
+pub(crate) struct FailedItem<'a> {
+    pub item: ItemId,
+    pub path: PathBuf,
+    /// Its last failure in the log.
+    pub line: Option<&'a Release>,
+}
+
+impl FailedItem<'_> {
+    pub fn reason(&self) -> Option<&str> {
+        self.line?.reason.as_deref()
+    }
+
+    pub fn is_parked(&self) -> bool {
+        self.line.is_some_and(Release::is_parking)
+    }
 }

@@ -7,9 +7,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{CounterVerdicts, Facts, Folders, LeftoverVerdict, Outcome, Run, Standing, WorkerRow};
+use super::{
+    CounterVerdicts, Facts, FailedItem, Folders, ItemId, LeftoverVerdict, Outcome, Run, Standing,
+    WorkerRow,
+};
 use crate::base::{Error, json, text};
-use crate::layout::{Family, Layout, Queue, When};
+use crate::layout::{Family, Layout, Queue, Stage, When};
 
 /// One look at a run, with the verdicts on it. A [`Check`](crate::Check) decides on this alone.
 pub struct Snapshot {
@@ -70,6 +73,37 @@ impl Snapshot {
             .iter()
             .flat_map(|state| &state.waiting_when)
             .any(|when| self.holds(Some(when)))
+    }
+
+    /// Why workers must not be started for the queue now, if they must not.
+    pub(crate) fn why_not_worked(&self, queue: &Queue) -> Option<String> {
+        let conditions = self
+            .layout()
+            .state
+            .iter()
+            .flat_map(|state| state.failed_when.iter().chain(&state.waiting_when));
+        let unmet = queue.worked_when.as_ref().filter(|when| !self.holds(Some(when)));
+        let fields = conditions.filter(|when| self.holds(Some(when))).chain(unmet).next()?.fields();
+        let value =
+            |field| self.state_field(field).map_or_else(|| "unknown".to_owned(), json::plain_text);
+        Some(text::joined(
+            fields.map(|field| format!("{field} is `{}`", text::shortened(&value(field), 60))),
+            ", and ",
+        ))
+    }
+
+    pub(crate) fn failed_items(&self) -> Vec<FailedItem<'_>> {
+        let (queue_state, releases) = (&self.facts.queue_state, self.facts.releases.as_ref().ok());
+        let failed = queue_state.items_at(Stage::Failed).filter_map(|(queue, entry)| {
+            let item = ItemId::of(self.layout(), queue, &entry.name);
+            let path = queue_state.queues[queue].at(Stage::Failed)?.path.join(&entry.name);
+            Some(FailedItem {
+                line: releases.and_then(|releases| releases.failures.get(&item)),
+                item,
+                path,
+            })
+        });
+        failed.collect()
     }
 
     /// The workers that are running, or may be.

@@ -1,4 +1,4 @@
-//! Whether another doctor is repairing the run, or a keeper looks after it.
+//! Whether another doctor is repairing the run.
 
 use crate::model::Run;
 use crate::sys::{FileKind, System};
@@ -10,12 +10,4 @@ pub(crate) const DOCTOR_LOCK_FILE: &str = ".health/turn.lock";
 pub(super) fn is_taken(system: &dyn System, run: &Run) -> bool {
     let file = run.path().join(DOCTOR_LOCK_FILE);
     system.is_locked(run.path()) || (system.is(FileKind::File, &file) && system.is_locked(&file))
-}
-
-/// A keeper holds this for as long as it lives.
-pub(crate) const KEEPER_LOCK_FILE: &str = ".health/keeper/lock";
-
-pub(super) fn has_keeper(system: &dyn System, run: &Run) -> bool {
-    let file = run.path().join(KEEPER_LOCK_FILE);
-    system.is(FileKind::File, &file) && system.is_locked(&file)
 }

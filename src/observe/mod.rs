@@ -8,6 +8,7 @@ pub(crate) mod external;
 mod files;
 mod finder;
 mod gates;
+mod keeper;
 mod layouts;
 mod leftovers;
 mod locator;
@@ -28,8 +29,11 @@ mod store;
 pub(crate) mod tail;
 mod variables;
 
-pub(crate) use doctor_lock::{DOCTOR_LOCK_FILE, KEEPER_LOCK_FILE};
+pub(crate) use doctor_lock::DOCTOR_LOCK_FILE;
 pub(crate) use finder::{Finder, named_folder};
+pub(crate) use keeper::{
+    KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KeeperEvent, KeeperRecord, keeper_events,
+};
 pub(crate) use layouts::read_layout;
 pub(crate) use leftovers::{DOCTOR_MARK, look_again};
 pub(crate) use matches::matching;

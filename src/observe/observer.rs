@@ -109,7 +109,7 @@ impl<'a> Observer<'a> {
                 .filter(|folder| folder.items().is_ok_and(|items| !items.is_empty()))
                 .filter_map(modified)
                 .max(),
-            has_keeper: everything && doctor_lock::has_keeper(system, run),
+            has_keeper: everything && super::keeper::has_keeper(system, run),
             results: verdicts.map(|verdicts| Results::read(system, run.path(), verdicts)),
             owners: OwnerFacts { other_doctor, ..owners },
             changes: self.change_facts(&queue_state, has_scanned.then_some(&processes)),

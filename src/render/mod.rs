@@ -1,5 +1,6 @@
 //! Views of a report, a file for each format.
 
+pub(crate) mod events;
 pub(crate) mod github;
 pub(crate) mod journal;
 pub(crate) mod junit;

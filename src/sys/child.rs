@@ -75,6 +75,17 @@ pub fn lead_new_group(command: &mut Command) {
 #[cfg(not(unix))]
 pub fn lead_new_group(_: &mut Command) {}
 
+/// Detaches the program from the terminal. All that it starts can then be told by its session.
+#[cfg(unix)]
+pub fn lead_new_session(command: &mut Command) {
+    let detach = || nix::unistd::setsid().map(drop).map_err(io::Error::from);
+    // SAFETY: `setsid` is safe to call between a fork and an exec.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, detach) };
+}
+
+#[cfg(not(unix))]
+pub fn lead_new_session(_: &mut Command) {}
+
 /// As a shell gives it.
 pub fn exit_code(status: ExitStatus) -> i32 {
     #[cfg(unix)]

@@ -78,6 +78,11 @@ pub fn check() -> Result<(), Error> {
     }
 }
 
+/// Lets a clean-up run after a signal. A second signal then interrupts that.
+pub fn clear() {
+    RECEIVED.store(0, SeqCst);
+}
+
 /// Sleeps, and wakes for a signal.
 pub fn sleep(duration: Duration) -> Result<(), Error> {
     let end = Instant::now() + duration;

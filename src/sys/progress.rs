@@ -14,6 +14,11 @@ pub fn enable() {
     ENABLED.store(std::io::stderr().is_terminal(), SeqCst);
 }
 
+/// For a command that draws progress of its own.
+pub fn disable() {
+    ENABLED.store(false, SeqCst);
+}
+
 /// Runs `work`. Of nested or parallel calls, only the first draws.
 pub fn during<T>(message: &str, work: impl FnOnce() -> T) -> T {
     if !ENABLED.swap(false, SeqCst) {

@@ -63,11 +63,33 @@ pub fn kill_family(leader: u32, runs: bool) {
 /// Ends a process and all below it: TERM, and KILL after `grace`. Each signal goes only to a pid
 /// that still has its process. Returns the pids that survive.
 pub fn end_tree(root: &Process, grace: Duration) -> Vec<u32> {
-    let mut tree = vec![root.clone()];
+    end_all(vec![root.clone()], |_| Vec::new(), grace)
+}
+
+/// Whether the process is in the session that `leader` began. Windows has no sessions.
+pub fn is_in_session(pid: u32, leader: u32) -> bool {
+    #[cfg(unix)]
+    return super::scan::unix_pid(pid).is_some_and(|pid| {
+        nix::unistd::getsid(Some(pid))
+            .ok()
+            .is_some_and(|session| Some(session) == super::scan::unix_pid(leader))
+    });
+    #[cfg(not(unix))]
+    return pid == leader;
+}
+
+/// As `end_tree`, for several trees, and for those that `more` finds in each scan.
+pub fn end_all(
+    mut tree: Vec<Process>,
+    more: impl Fn(&ProcessTable) -> Vec<Process>,
+    grace: Duration,
+) -> Vec<u32> {
     for force in [Force::Ask, Force::Kill] {
         let (deadline, mut signalled) = (Instant::now() + grace, Vec::new());
         while Instant::now() < deadline {
-            tree = with_descendants(&real().processes(Scan::All), &tree);
+            let table = real().processes(Scan::All);
+            tree.extend(more(&table));
+            tree = with_descendants(&table, &tree);
             if tree.is_empty() {
                 return Vec::new();
             }

@@ -3,9 +3,12 @@
 pub(crate) mod commands;
 pub(crate) mod exec;
 mod found;
+mod keeper_files;
 mod kill;
+pub(crate) mod launch;
 mod listing;
 mod managed;
+mod pool;
 mod record;
 mod registered;
 pub(crate) mod restart;
@@ -13,4 +16,7 @@ mod squad;
 pub(crate) mod store;
 pub(crate) mod supervise;
 
+pub(crate) use keeper_files::KeeperFiles;
 pub(crate) use listing::{Selection, of_run};
+pub(crate) use managed::RESTART_PAUSE;
+pub(crate) use pool::{Ended, Pool};

@@ -170,7 +170,7 @@ pub(super) struct History {
 impl History {
     pub fn run(&self) -> Result<u8, Error> {
         let selection = Selection { id: self.id.clone(), ..self.common.selection()? };
-        let events = workers::history(&selection, crate::cli::output::note)?;
+        let events = workers::history(&selection, &mut crate::cli::output::note)?;
         let newest = &events[events.len().saturating_sub(self.limit)..];
         let listed: Vec<_> = newest.iter().map(|(id, event)| json!({"at": event.at, "id": id, "event": event.event, "detail": event.detail})).collect();
         self.common.style.print(

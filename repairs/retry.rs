@@ -1,0 +1,84 @@
+//! Moves failed items back to pending.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use super::moves::{self, Movable, Move};
+use super::outcome::NotApplied;
+use super::repairer::{self, Repairer};
+use crate::base::text;
+use crate::layout::{Layout, Stage};
+use crate::model::{FailedItem, ItemId, MoveReason, RepairOutcome, RepairReport};
+use crate::observe::Scope;
+use crate::sys::{FileKind, interrupt};
+
+/// Where it goes. None if its queue has no pending folder.
+fn target(layout: &Layout, failed: &FailedItem<'_>, reason: MoveReason) -> Option<PathBuf> {
+    let (queue, name) = (&layout.queues[failed.item.queue], failed.path.file_name()?);
+    let name =
+        if reason == MoveReason::Retried { queue.untagged_name(name) } else { name.to_owned() };
+    Some(queue.pending.as_ref()?.path().join(name))
+}
+
+pub(crate) fn planned_retry(
+    layout: &Layout,
+    failed: &FailedItem<'_>,
+    reason: MoveReason,
+) -> RepairReport {
+    let to = target(layout, failed, reason)
+        .map_or_else(|| "pending".to_owned(), |to| text::of_path(&to));
+    RepairReport {
+        id: "retry-item".to_owned(),
+        description: format!("move {} back to {to}", text::of_path(&failed.path)),
+        outcome: RepairOutcome::Planned,
+        reason: None,
+    }
+}
+
+/// `why` goes into the journal.
+pub(crate) fn retry(
+    repairer: &mut Repairer<'_>,
+    items: &[FailedItem<'_>],
+    reason: MoveReason,
+    why: &str,
+) -> Vec<RepairReport> {
+    let (_deferral, layout) = (interrupt::Deferral::begin(), repairer.layout());
+    let (unlocked, queue_state) =
+        (repairer.remove_stale_locks(), repairer.observer.read(Scope::Everything));
+    let elsewhere = [Stage::Pending, Stage::InProgress, Stage::Done]
+        .into_iter()
+        .flat_map(|stage| queue_state.items_at(stage));
+    let mut taken: HashSet<ItemId> =
+        elsewhere.map(|(queue, item)| ItemId::of(layout, queue, &item.name)).collect();
+    let plan = |failed: &FailedItem<'_>| {
+        let refuse = |cause: &str| Err(NotApplied::Failed(cause.to_owned()));
+        unlocked.clone()?;
+        let kind = repairer.folder.stamp(&failed.path).ok_or(NotApplied::NotNeeded)?.kind;
+        if let Some(problem) = queue_state.queues[failed.item.queue].unreadable() {
+            return refuse(&problem.to_string());
+        }
+        let evidence = failed.reason().map_or_else(
+            || why.to_owned(),
+            |cause| format!("{why}; it had failed with {}", text::shortened(cause, 100)),
+        );
+        match target(layout, failed, reason) {
+            None => refuse("its queue has no `pending`"),
+            _ if kind == FileKind::Symlink && layout.queues[failed.item.queue].refuses_symlinks => {
+                refuse("it is a symlink, which would stop every claim")
+            }
+            _ if !taken.insert(failed.item.clone()) => {
+                refuse("its id is in another folder too, so a retry would double the work")
+            }
+            Some(to) => Ok(Move {
+                item: Movable::Failed { path: failed.path.clone(), evidence },
+                to,
+                reason,
+            }),
+        }
+    };
+    let planned: Vec<_> = items.iter().map(plan).collect();
+    let results = items.iter().zip(moves::make(repairer, &planned));
+    results
+        .map(|(failed, result)| repairer::described(planned_retry(layout, failed, reason), result))
+        .collect()
+}

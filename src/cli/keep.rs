@@ -1,0 +1,101 @@
+//! `health keep [RUN] --workers N`
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::countdown::Countdown;
+use super::format::{Format, Formats};
+use super::judging::Judging;
+use super::output;
+use crate::base::Error;
+use crate::doctor::{KeepFrontEnd, News};
+use crate::model::{EventSource, KeepOptions};
+use crate::render;
+use crate::sys::progress;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit codes: 0 all done; 1 finished with failed items; 2 gave up, or the run has a keeper; 130, 143 after Ctrl-C or TERM."
+)]
+pub(super) struct Arguments {
+    /// A path, or a run's name. Default: the run that you stand in, or the only one
+    run: Option<PathBuf>,
+    /// How many workers to keep alive, with those that others have started
+    #[arg(long, value_name = "N", value_parser = super::worker_count)]
+    workers: usize,
+    /// A shell command that gets HEALTH_EVENT (parked, paused, gave-up or finished), HEALTH_RUN and HEALTH_MESSAGE
+    #[arg(long, value_name = "CMD")]
+    notify: Option<String>,
+    /// The time between two looks at the run
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = super::interval)]
+    interval: Duration,
+    /// The first pause after five failures in a row. It doubles
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = super::interval)]
+    pause: Duration,
+    /// No countdown
+    #[arg(long, short)]
+    yes: bool,
+    /// A worker's program and arguments, in place of the layout's `start`
+    #[arg(last = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    judging: Judging,
+    #[command(flatten)]
+    formats: Formats,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
+    let Arguments { workers, notify, interval, pause, command, formats, .. } = arguments;
+    let (doctor, run) = arguments.judging.doctor_and_run(arguments.run.as_deref())?;
+    let options = KeepOptions {
+        workers: *workers,
+        command: command.clone(),
+        notify: notify.clone(),
+        interval: *interval,
+        pause: *pause,
+    };
+    let is_text = formats.chosen() == Format::Text;
+    let bar = (is_text && !formats.is_quiet() && std::io::stdout().is_terminal()).then(bar);
+    let hear = &mut |news: News<'_>| match (news, &bar) {
+        _ if formats.is_quiet() => {}
+        (News::Look(report), Some(bar)) => {
+            let items = report.progress.as_ref();
+            bar.set_length(items.map_or(0, |items| items.total as u64));
+            bar.set_position(items.map_or(0, |items| items.finished() as u64));
+            bar.set_message(
+                anstream::adapter::strip_str(&render::text::verdict(report)).to_string(),
+            );
+        }
+        (News::Look(_), None) => {}
+        // The bar shows these.
+        (News::Event(event), Some(_))
+            if event.source == EventSource::Pipeline && event.kind == "done" => {}
+        (News::Event(event), Some(bar)) => bar.println(render::events::line(event).trim_end()),
+        // A reader that has left does not stop the keeper.
+        (News::Event(event), None) if is_text => {
+            drop(output::print_plain(&render::events::line(event)))
+        }
+        (News::Event(event), None) => output::to_stderr(&render::events::line(event)),
+    };
+    let report = doctor.keep_with(
+        &run,
+        &options,
+        KeepFrontEnd { consent: &mut Countdown::unless(arguments.yes), hear, warn: output::note },
+    );
+    bar.iter().for_each(ProgressBar::finish_and_clear);
+    let report = report?;
+    if let Err(error) = formats.print_run(&report) {
+        output::note(&error.to_string());
+    }
+    Ok(report.exit_code)
+}
+
+fn bar() -> ProgressBar {
+    progress::disable();
+    let style = ProgressStyle::with_template("{bar:20} {wide_msg}").expect("the template is valid");
+    ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout()).with_style(style)
+}

@@ -1,0 +1,142 @@
+//! A keeper's looks at its run, and its repairs.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::SystemTime;
+
+use super::Keeper;
+use crate::base::{Error, Severity};
+use crate::model::{
+    FailedItem, Lifetime, MoveReason, RepairOutcome, RepairReport, Report, Snapshot, Waiver, codes,
+};
+use crate::observe::{Observer, Scope};
+use crate::repairs::journal::Occasion;
+use crate::repairs::{self, Repairer};
+
+const MOST_LIFETIMES: usize = 1000;
+
+/// The lives of the workers that have ended, for which ages are waived.
+pub(super) struct Deaths {
+    lifetimes: VecDeque<Lifetime>,
+    /// The start of each worker of the last look, by its pid and birth.
+    seen: HashMap<(u32, u64), SystemTime>,
+}
+
+impl Deaths {
+    pub fn new(first: Lifetime) -> Self {
+        Self { lifetimes: VecDeque::from([first]), seen: HashMap::new() }
+    }
+
+    pub fn add(&mut self, lifetimes: impl IntoIterator<Item = Lifetime>) {
+        self.lifetimes.extend(lifetimes);
+        self.lifetimes.drain(..self.lifetimes.len().saturating_sub(MOST_LIFETIMES));
+    }
+
+    /// Returns whether a worker has gone since the last look, which may be one that others started.
+    fn note_look(&mut self, snapshot: &Snapshot) -> bool {
+        let processes = snapshot.live_workers().filter_map(|row| row.process.as_ref());
+        let before = std::mem::replace(
+            &mut self.seen,
+            processes.map(|process| ((process.pid, process.birth), process.started)).collect(),
+        );
+        let gone = before.into_iter().filter(|(process, _)| !self.seen.contains_key(process));
+        let gone: Vec<Lifetime> = gone
+            .map(|(_, started)| Lifetime {
+                span: started..=snapshot.facts.owners.now,
+                was_stopped: false,
+            })
+            .collect();
+        let has_gone = !gone.is_empty();
+        self.add(gone);
+        has_gone
+    }
+}
+
+impl<'a> Keeper<'a> {
+    fn observer(&self) -> Result<Observer<'a>, Error> {
+        let waiver = Waiver::During(self.deaths.lifetimes.iter().cloned().collect());
+        Ok(Observer { waiver, ..self.doctor.unpaid_observer(self.run)? })
+    }
+
+    /// Examines the run, makes the repairs, and gives the run as it is then, with those repairs.
+    pub(super) fn look(&mut self) -> Result<(Report, Snapshot), Error> {
+        let doctor = self.doctor;
+        self.pool.forget_empty_sessions();
+        let (mut report, mut snapshot) =
+            doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
+        if self.deaths.note_look(&snapshot) && !snapshot.leftovers.is_empty() {
+            (report, snapshot) =
+                doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
+        }
+        if !doctor.plan(&report, Scope::Everything, &mut HashSet::new()).is_empty() {
+            let repairs = doctor
+                .repair(self.observer()?, Occasion::Keep, &HashSet::new(), &mut |_| Ok(()))?
+                .repairs;
+            self.tell_applied(&repairs);
+            (report, snapshot) =
+                doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
+            report.repairs = repairs;
+        }
+        self.follower.note_look(&snapshot);
+        self.follow_log();
+        self.tell_new_warnings(&report);
+        self.teller.pass_on_look(&report);
+        Ok((report, snapshot))
+    }
+
+    fn tell_applied(&mut self, repairs: &[RepairReport]) {
+        repairs
+            .iter()
+            .filter(|repair| repair.outcome == RepairOutcome::Applied)
+            .for_each(|repair| self.teller.pass_on_repair(repair));
+    }
+
+    /// Those that the keeper can do nothing about, such as a stuck worker.
+    fn tell_new_warnings(&mut self, report: &Report) {
+        let is_its_own = |code: &str| {
+            [codes::FAILURE_STREAK, codes::REQUIREMENT_UNMET, codes::RUN_FAILED]
+                .iter()
+                .any(|own| own.name == code)
+        };
+        let warnings = report.findings().filter(|finding| {
+            finding.severity == Severity::Warn
+                && finding.action.is_none()
+                && !is_its_own(&finding.code)
+        });
+        let before = std::mem::take(&mut self.warnings);
+        for finding in warnings {
+            // A message may hold an age, which grows.
+            let key = format!("{} {:?}", finding.code, finding.paths);
+            if self.warnings.insert(key.clone()) && !before.contains(&key) {
+                self.teller.say("warning", &finding.message);
+            }
+        }
+    }
+
+    /// Returns how many went back to pending.
+    pub(super) fn put_back(
+        &mut self,
+        items: &[FailedItem<'_>],
+        reason: MoveReason,
+        why: &str,
+    ) -> Result<usize, Error> {
+        if items.is_empty() {
+            return Ok(0);
+        }
+        let repairs = repairs::retry(
+            &mut Repairer::begin(self.observer()?, Occasion::Keep)?,
+            items,
+            reason,
+            why,
+        );
+        self.tell_applied(&repairs);
+        for (failed, repair) in items.iter().zip(&repairs) {
+            match (repair.outcome, &repair.reason) {
+                (RepairOutcome::Deferred | RepairOutcome::Failed, Some(cause)) => self
+                    .teller
+                    .say("warning", &format!("could not {}: {cause}", repair.description)),
+                _ => self.follower.note_put_back(&failed.item),
+            }
+        }
+        Ok(repairs.iter().filter(|repair| repair.outcome == RepairOutcome::Applied).count())
+    }
+}

@@ -1,0 +1,325 @@
+//! Sees a run through: keeps its workers alive, repairs what their deaths leave, and pauses when items keep failing.
+
+mod decide;
+mod follow;
+mod look;
+mod tell;
+
+use std::collections::HashSet;
+use std::time::{Duration, SystemTime};
+
+use super::{Doctor, fix, recover};
+use crate::base::{Error, text};
+use crate::judge::{Failures, MOST_PAUSES, Mode, Reaction};
+use crate::model::{
+    Event, KeepOptions, Lifetime, MoveReason, Report, Run, Snapshot, Waiver, codes,
+};
+use crate::observe::{Observer, Scope};
+use crate::repairs::Consent;
+use crate::sys::interrupt;
+use crate::workers::{Ended, KeeperFiles, Pool, RESTART_PAUSE, launch};
+use decide::Progress;
+use follow::Follower;
+use look::Deaths;
+use tell::{Notice, Teller};
+
+const POLL: Duration = Duration::from_millis(100);
+
+/// What a keeper has to say while it works.
+pub(crate) enum News<'a> {
+    Event(&'a Event),
+    /// The report of its latest look.
+    Look(&'a Report),
+}
+
+pub(crate) struct KeepFrontEnd<'a> {
+    /// Is asked once, before anything is changed.
+    pub consent: Consent<'a>,
+    pub hear: &'a mut dyn FnMut(News<'_>),
+    /// Is told of a store that fails.
+    pub warn: fn(&str),
+}
+
+enum Ending {
+    Finished,
+    GaveUp(String),
+    Signalled(u8),
+}
+
+struct Keeper<'a> {
+    doctor: &'a Doctor,
+    run: &'a Run,
+    options: &'a KeepOptions,
+    /// The index of the queue that it works off.
+    queue: usize,
+    pool: Pool<'a>,
+    teller: Teller<'a>,
+    follower: Follower,
+    failures: Failures,
+    deaths: Deaths,
+    progress: Progress,
+    /// The warnings of the last look, each of which has been told.
+    warnings: HashSet<String>,
+}
+
+impl Doctor {
+    /// Keeps workers alive until the queue is worked off, and gives `on_event` each thing that happens.
+    /// The report's exit code is 0 if all items are done, 1 if some have failed, and 2 if the keeper gave
+    /// up. If the run has a keeper already, the result is [`Error::Refused`].
+    pub fn keep(
+        &self,
+        run: &Run,
+        options: &KeepOptions,
+        mut on_event: impl FnMut(&Event),
+    ) -> Result<Report, Error> {
+        let hear = &mut |news: News<'_>| {
+            if let News::Event(event) = news {
+                on_event(event);
+            }
+        };
+        self.keep_with(run, options, KeepFrontEnd { consent: &mut |_| Ok(()), hear, warn: |_| () })
+    }
+
+    pub(crate) fn keep_with<'a>(
+        &'a self,
+        run: &'a Run,
+        options: &'a KeepOptions,
+        front_end: KeepFrontEnd<'a>,
+    ) -> Result<Report, Error> {
+        let (layout, queue) = (run.layout(), recover::worked_queue(run.layout())?);
+        if options.workers == 0 {
+            return Err(Error::Usage("a keeper needs at least one worker".to_owned()));
+        }
+        let observer = Observer { waiver: Waiver::All, ..self.unpaid_observer(run)? };
+        let (report, snapshot) = self.examine_with_snapshot(&observer, Scope::Everything)?;
+        launch::worker_command(&snapshot, &layout.queues[queue], &options.command).map_err(
+            |cause| {
+                Error::Usage(format!("{cause}. A worker's command can also be given after `--`"))
+            },
+        )?;
+        let files = KeeperFiles::take(run)?;
+        let task = format!(
+            "keep {} alive until no {} is left",
+            text::counted(options.workers, "worker"),
+            layout.queues[queue].noun
+        );
+        let plan = fix::described(&self.plan(&report, Scope::Everything, &mut HashSet::new()));
+        (front_end.consent)(&[plan, vec![task.clone()]].concat())?;
+
+        let _deferral = interrupt::Deferral::begin();
+        let mut follower = Follower::new(&*self.system, &snapshot, queue);
+        let (killed, mut failures) = (files.begin(follower.offset)?, Failures::default());
+        if let Some(killed) = &killed {
+            follower.catch_up(&*self.system, run, killed.log_offset, &mut failures);
+        }
+        let teller =
+            Teller::new(&*self.system, run, files, options.notify.as_deref(), front_end.hear);
+        // It begins with a recovery: all that is older than the keeper need not wait.
+        let deaths = Deaths::new(Lifetime {
+            span: SystemTime::UNIX_EPOCH..=self.system.now(),
+            was_stopped: false,
+        });
+        let pool = Pool::new(run, front_end.warn);
+        let mut keeper = Keeper {
+            doctor: self,
+            run,
+            options,
+            queue,
+            pool,
+            teller,
+            follower,
+            failures,
+            deaths,
+            progress: Progress::default(),
+            warnings: HashSet::new(),
+        };
+        let before = killed.map_or_else(String::new, |killed| {
+            format!("; it takes over from pid {}, which was killed", killed.pid)
+        });
+        keeper.teller.say(
+            "started",
+            &format!("a keeper (pid {}) will {task}{before}", self.system.host().doctor_pid),
+        );
+        let ending = match recover::beyond_repair(&report) {
+            Some(obstacle) => Ok(Ending::GaveUp(obstacle.to_owned())),
+            None => keeper.work(),
+        };
+        keeper.end(ending.unwrap_or_else(|error| match error {
+            Error::Interrupted(signal) => Ending::Signalled(signal),
+            other => Ending::GaveUp(other.to_string()),
+        }))
+    }
+}
+
+impl Keeper<'_> {
+    fn now(&self) -> Duration {
+        self.doctor.system.monotonic()
+    }
+
+    fn noun(&self) -> &str {
+        &self.run.layout().queues[self.queue].noun
+    }
+
+    fn work(&mut self) -> Result<Ending, Error> {
+        let mut next_look = self.now();
+        loop {
+            for ended in self.pool.tend() {
+                self.note_end(ended);
+                next_look = next_look.min(self.now() + RESTART_PAUSE);
+            }
+            self.follow_log();
+            match (self.failures.take_reaction(), self.failures.mode) {
+                (Some(Reaction::Pause), _) => {
+                    if let Some(ending) = self.pause()? {
+                        return Ok(ending);
+                    }
+                }
+                (Some(Reaction::Resume), _) => {
+                    self.teller.say("resumed", "the trial went well, so the work goes on");
+                    next_look = self.now();
+                }
+                // Workers that others have started go on, and must not burn the queue either.
+                (None, Mode::Paused(_)) if self.failures.has_streak() => self.put_streak_back()?,
+                (None, Mode::Paused(until)) if self.now() >= until => {
+                    self.teller.say("trying", "the pause is over, so one worker makes a trial");
+                    (self.failures.mode, next_look) = (Mode::Trying, self.now());
+                }
+                (None, _) => {}
+            }
+            if self.now() >= next_look {
+                let (report, snapshot) = self.look()?;
+                if let Some(ending) = self.decide(&report, &snapshot)? {
+                    return Ok(ending);
+                }
+                next_look = self.now() + self.options.interval;
+            }
+            self.doctor.system.sleep(POLL.min(self.options.interval))?;
+        }
+    }
+
+    fn note_end(&mut self, Ended { id, exit_code, last_words, lifetime }: Ended) {
+        let how = match exit_code {
+            129..=192 => format!("was killed by signal {}", exit_code - 128),
+            _ => format!("exited with {exit_code}"),
+        };
+        if exit_code != 0 {
+            self.teller.say_of_worker(&id, "crash", &format!("worker {id} {how}"));
+        }
+        let said = if last_words.is_empty() {
+            String::new()
+        } else {
+            format!(", and its output ends: {last_words}")
+        };
+        self.progress.note_end(format!("the last, {id}, {how}{said}"));
+        self.deaths.add([lifetime]);
+    }
+
+    fn follow_log(&mut self) {
+        let mut parked = Vec::new();
+        self.follower.read(&*self.doctor.system, self.run, &mut |release| {
+            self.failures.note(self.run.layout(), &release);
+            self.teller.pass_on_release(&release);
+            parked.extend(release.is_parking().then_some(release));
+        });
+        for release in parked {
+            let reason = release.reason.unwrap_or_default();
+            self.teller.notify(
+                Notice::Parked,
+                &format!(
+                    "{} is parked ({reason}): each worker that took it has died",
+                    release.item.id
+                ),
+            );
+        }
+    }
+
+    /// Ends its own workers, and puts back what they held.
+    fn stop_workers(&mut self) -> Result<(Report, Snapshot), Error> {
+        self.pool.tend().into_iter().for_each(|ended| self.note_end(ended));
+        self.deaths.add(self.pool.stop());
+        self.look()
+    }
+
+    fn pause(&mut self) -> Result<Option<Ending>, Error> {
+        let reason =
+            self.failures.last_reason.as_ref().map_or_else(String::new, |reason| {
+                format!(" with {}", text::shortened(reason, 100))
+            });
+        let (noun, now) = (self.noun().to_owned(), self.now());
+        let why = if self.failures.mode == Mode::Trying {
+            format!("the trial's {noun} failed{reason}")
+        } else {
+            format!("five {noun}s in a row have failed{reason}")
+        };
+        let length = self.failures.begin_pause(self.options.pause, now);
+        self.deaths.add(self.pool.stop());
+        if let Some(length) = length {
+            let message = format!(
+                "{why}, so the keeper stops its workers, puts the {noun}s back, and waits {}",
+                crate::base::time::rounded(length)
+            );
+            self.teller.notify(Notice::Paused, &message);
+        }
+        self.put_streak_back()?;
+        Ok(length
+            .is_none()
+            .then(|| Ending::GaveUp(format!("after {MOST_PAUSES} pauses in a row, {why}"))))
+    }
+
+    fn put_streak_back(&mut self) -> Result<(), Error> {
+        let (_, snapshot) = self.look()?;
+        let (streak, mut failed) = (self.failures.take_streak(), snapshot.failed_items());
+        // A release that the keeper cut short has moved its item, and written no line.
+        failed.retain(|failed| {
+            streak.contains(&failed.item)
+                || (!self.follower.had_failed(&failed.item)
+                    && !self.failures.is_logged(&failed.item))
+        });
+        self.put_back(
+            &failed,
+            MoveReason::Paused,
+            "it was in a streak of failures, for which the keeper paused",
+        )
+        .map(drop)
+    }
+
+    fn end(mut self, ending: Ending) -> Result<Report, Error> {
+        interrupt::clear();
+        let (_, snapshot) = self.stop_workers()?;
+        self.pool.settle(&snapshot.workers);
+        self.teller.release_run();
+        let report =
+            self.doctor.examine(&self.doctor.unpaid_observer(self.run)?, Scope::Everything)?;
+        let items = report.progress.as_ref();
+        let tally = items.map_or_else(String::new, |items| {
+            format!("{} done, {} failed, {} left", items.done, items.failed, items.left())
+        });
+        let unmet = report
+            .findings()
+            .find(|finding| finding.code == codes::REQUIREMENT_UNMET.name)
+            .map(|finding| finding.message.as_str());
+        let ending = match (ending, recover::beyond_repair(&report).or(unmet)) {
+            (Ending::Finished, Some(obstacle)) => Ending::GaveUp(obstacle.to_owned()),
+            (ending, _) => ending,
+        };
+        let exit_code = match ending {
+            Ending::Finished => {
+                self.teller.notify(Notice::Finished, &format!("the queue is worked off: {tally}"));
+                items.is_some_and(|items| items.failed > 0).into()
+            }
+            Ending::GaveUp(why) => {
+                self.teller
+                    .notify(Notice::GaveUp, &format!("the keeper gives up at {tally}: {why}"));
+                2
+            }
+            Ending::Signalled(signal) => {
+                self.teller.say(
+                    "stopped",
+                    &format!("the keeper got signal {signal}, and has ended its workers: {tally}"),
+                );
+                Error::Interrupted(signal).exit_code()
+            }
+        };
+        Ok(Report { exit_code, ..report })
+    }
+}

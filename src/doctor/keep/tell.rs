@@ -1,0 +1,114 @@
+//! A keeper's events: to its front end, to `health log`, and to `--notify`.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::News;
+use crate::base::{json, text};
+use crate::model::{Event, EventSource, Release, RepairReport, Report, Run};
+use crate::sys::{System, child};
+use crate::workers::KeeperFiles;
+
+const NOTIFY_LIMIT: Duration = Duration::from_secs(60);
+const KEEPER: &str = "health keep";
+
+/// The events for which `--notify` runs.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Notice {
+    Parked,
+    Paused,
+    GaveUp,
+    Finished,
+}
+
+pub(super) struct Teller<'a> {
+    system: &'a dyn System,
+    run: &'a Run,
+    files: KeeperFiles,
+    notify: Option<&'a str>,
+    hear: &'a mut dyn FnMut(News<'_>),
+}
+
+impl<'a> Teller<'a> {
+    pub fn new(
+        system: &'a dyn System,
+        run: &'a Run,
+        files: KeeperFiles,
+        notify: Option<&'a str>,
+        hear: &'a mut dyn FnMut(News<'_>),
+    ) -> Self {
+        Self { system, run, files, notify, hear }
+    }
+
+    fn event(&self, kind: &str, message: &str) -> Event {
+        Event::new(self.system.now(), EventSource::Doctor, KEEPER, kind, message)
+    }
+
+    fn record(&mut self, event: &Event) {
+        (self.hear)(News::Event(event));
+        if let Err(error) = self.files.append(event) {
+            let warning = self.event("warning", &format!("that event was not stored: {error}"));
+            (self.hear)(News::Event(&warning));
+        }
+    }
+
+    pub fn say(&mut self, kind: &str, message: &str) {
+        self.record(&self.event(kind, message));
+    }
+
+    pub fn say_of_worker(&mut self, id: &str, kind: &str, message: &str) {
+        let by = if kind == "crash" { id } else { KEEPER };
+        self.record(&Event::new(self.system.now(), EventSource::Workers, by, kind, message));
+    }
+
+    /// The message reaches the command as a variable, and so stays text. A failure is only told.
+    pub fn notify(&mut self, notice: Notice, message: &str) {
+        let event = self.event(&json::word(notice), message);
+        self.record(&event);
+        let Some(mut command) = self.notify.map(child::shell) else { return };
+        command
+            .env("HEALTH_EVENT", &event.kind)
+            .env("HEALTH_RUN", self.run.path())
+            .env("HEALTH_MESSAGE", event.message.replace('\0', ""));
+        if let Ok(finished) = child::run(command, NOTIFY_LIMIT)
+            && let Some(failure) = finished.ending.failure()
+        {
+            self.say(
+                "warning",
+                format!(
+                    "the notify command {failure}: {}",
+                    text::last_lines(&finished.stderr.text())
+                )
+                .trim_end_matches([':', ' ']),
+            );
+        }
+    }
+
+    /// The log has it already. The doctor's own lines are told as repairs.
+    pub fn pass_on_release(&mut self, release: &Release) {
+        if let Some(event) =
+            Event::of_release(release).filter(|event| event.source == EventSource::Pipeline)
+        {
+            (self.hear)(News::Event(&event));
+        }
+    }
+
+    /// The journal has it already.
+    pub fn pass_on_repair(&mut self, repair: &RepairReport) {
+        let event = self.event("repair", &repair.description);
+        (self.hear)(News::Event(&event));
+    }
+
+    pub fn pass_on_look(&mut self, report: &Report) {
+        (self.hear)(News::Look(report));
+    }
+
+    /// After this, another keeper may begin, and starts afresh.
+    pub fn release_run(&mut self) {
+        if let Err(error) = self.files.end() {
+            self.say("warning", &error.to_string());
+        }
+    }
+}

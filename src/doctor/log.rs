@@ -1,0 +1,212 @@
+//! One timeline of the pipeline's log, the journal and the workers' events.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::ControlFlow;
+use std::time::{Duration, SystemTime};
+
+use super::Doctor;
+use super::workers::{self, Selection};
+use crate::base::{json, text, time};
+use crate::model::{Event, EventKind, EventSource, KEPT_KIND, ReleaseKind, Run};
+use crate::observe::{keeper_events, releases_from};
+use crate::repairs::journal::{Change, JournalEntry};
+
+/// How many of the log's lines are held back, so that those that are out of order can be sorted in.
+const SORTING_WINDOW: usize = 10_000;
+
+/// Gives out events in order of time, and adds the gaps between the moves of items.
+struct Timeline<'a> {
+    /// By second, rank and arrival.
+    waiting: BTreeMap<(u64, u8, usize), Event>,
+    arrivals: usize,
+    since: SystemTime,
+    least_gap: Duration,
+    last_move: Option<SystemTime>,
+    visit: &'a mut dyn FnMut(Event) -> ControlFlow<()>,
+}
+
+impl Timeline<'_> {
+    fn add(&mut self, event: Event) {
+        self.arrivals += 1;
+        self.waiting.insert((time::epoch_seconds(event.at), rank(&event), self.arrivals), event);
+    }
+
+    /// Returns the source of the event, or none if none is left.
+    fn give_oldest(&mut self) -> ControlFlow<(), Option<EventSource>> {
+        let Some((_, event)) = self.waiting.pop_first() else { return ControlFlow::Continue(None) };
+        let (source, before) =
+            (event.source, event.item.as_ref().and_then(|_| self.last_move.replace(event.at)));
+        if event.at >= self.since {
+            if let Some(before) =
+                before.filter(|before| time::age(*before, event.at) >= self.least_gap)
+            {
+                let message = format!(
+                    "nothing moved for {}, since {}",
+                    time::rounded(time::age(before, event.at)),
+                    time::utc(before)
+                );
+                (self.visit)(Event::new(
+                    event.at,
+                    EventSource::Doctor,
+                    "health log",
+                    "gap",
+                    &message,
+                ))?;
+            }
+            (self.visit)(event)?;
+        }
+        ControlFlow::Continue(Some(source))
+    }
+}
+
+impl Doctor {
+    /// Gives `visit` the run's events since that time, oldest first, until it breaks. The log is read in
+    /// bounded memory. Returns a line for each source that could not be read.
+    pub fn log(
+        &self,
+        run: &Run,
+        since: Option<SystemTime>,
+        mut visit: impl FnMut(Event) -> ControlFlow<()>,
+    ) -> Vec<String> {
+        let (mut problems, since) = (Vec::new(), since.unwrap_or(SystemTime::UNIX_EPOCH));
+        let others = self.events_outside_the_log(run, &mut problems);
+        // The journal says more of a move than the line that the doctor gave the log.
+        let journalled: HashSet<(String, u64)> = others
+            .iter()
+            .filter_map(|event| Some((event.item.clone()?, time::epoch_seconds(event.at))))
+            .collect();
+        let is_journalled = |event: &Event| {
+            (0..=2).any(|later| {
+                journalled.contains(&(
+                    event.item.clone().unwrap_or_default(),
+                    time::epoch_seconds(event.at).saturating_sub(later),
+                ))
+            })
+        };
+
+        let least_gap = self.options.slow_after.max(Duration::from_secs(1));
+        let mut timeline = Timeline {
+            waiting: BTreeMap::new(),
+            arrivals: 0,
+            since,
+            least_gap,
+            last_move: None,
+            visit: &mut visit,
+        };
+        others.into_iter().for_each(|event| timeline.add(event));
+        let (mut held_back, mut flow) = (0, ControlFlow::Continue(None));
+        let read = releases_from(&*self.system, run, 0, |release| {
+            let is_the_doctors = matches!(release.kind, ReleaseKind::ByDoctor(_));
+            if let Some(event) =
+                Event::of_release(&release).filter(|event| !is_the_doctors || !is_journalled(event))
+            {
+                held_back += usize::from(!is_the_doctors);
+                timeline.add(event);
+            }
+            while held_back > SORTING_WINDOW && flow.is_continue() {
+                flow = timeline.give_oldest();
+                held_back -=
+                    usize::from(flow == ControlFlow::Continue(Some(EventSource::Pipeline)));
+            }
+            flow.map_continue(drop)
+        });
+        problems.extend(read.err().map(String::from));
+        while flow.is_continue() && !timeline.waiting.is_empty() {
+            flow = timeline.give_oldest();
+        }
+        problems
+    }
+
+    fn events_outside_the_log(&self, run: &Run, problems: &mut Vec<String>) -> Vec<Event> {
+        let mut events = keeper_events(&*self.system, run)
+            .map_err(|problem| problems.push(problem.into()))
+            .unwrap_or_default();
+        let selection = Selection { run: Some(run.clone()), ..Selection::default() };
+        let history =
+            workers::history(&selection, &mut |problem| problems.push(problem.to_owned()))
+                .unwrap_or_default();
+        // A keeper tells of its own workers' ends.
+        let is_told = |id: &str, kind| {
+            kind == EventKind::Exit
+                && id.strip_prefix(KEPT_KIND).is_some_and(|rest| rest.parse::<i64>().is_ok())
+        };
+        events.extend(history.into_iter().filter(|(id, event)| !is_told(id, event.event)).map(
+            |(id, event)| {
+                let kind = json::word(event.event);
+                Event::new(
+                    event.at.0,
+                    EventSource::Workers,
+                    &id,
+                    &kind,
+                    &format!("worker {id}, {kind}: {}", event.detail),
+                )
+            },
+        ));
+        for (_, entry) in
+            self.journal(run).map_err(|error| problems.push(error.to_string())).unwrap_or_default()
+        {
+            match entry {
+                Ok(entry) => events.extend(of_journal(run, &entry)),
+                Err(problem) => problems.push(problem.into()),
+            }
+        }
+
+        events
+    }
+}
+
+/// The journal and the log have whole seconds, so the order within one follows cause and effect.
+fn rank(event: &Event) -> u8 {
+    match event.kind.as_str() {
+        "started" => 0,
+        _ if event.source == EventSource::Pipeline => 1,
+        "crash" | "paused" => 2,
+        "move" | "repair" => 3,
+        "finished" | "gave-up" | "stopped" => 5,
+        _ => 4,
+    }
+}
+
+fn of_journal<'a>(run: &'a Run, entry: &'a JournalEntry) -> impl Iterator<Item = Event> + 'a {
+    let by = format!("health {}", json::word(entry.header.occasion)).replace(" fix", " --fix");
+    let doubt = if entry.is_finished() {
+        ""
+    } else {
+        " (its doctor has not finished, so this may not have been done)"
+    };
+    entry.changes.iter().zip(&entry.times).filter_map(move |(change, at)| {
+        let at = time::first_in(at)?;
+        let event = |by: &str, kind, message: String| {
+            Event::new(at, EventSource::Doctor, by, kind, &(message + doubt))
+        };
+        if let Change::Move { from, to, evidence } = change
+            && let (from, to) = (from.path(), to.path())
+            && let Some((queue, _)) =
+                run.layout().queue_of(from.parent()?).filter(|_| from.parent() != to.parent())
+        {
+            let id = run.layout().queues[queue].lasting_id(from.file_name()?);
+            let message = format!(
+                "{id} went from {} to {}: {evidence}",
+                text::of_path(from.parent()?),
+                text::of_path(to.parent()?)
+            );
+            return Some(Event { item: Some(id), ..event(&by, "move", message) });
+        }
+        match change {
+            Change::Undone => Some(event(
+                "health undo",
+                "undo",
+                format!("undid what `{by}` did at {}", entry.header.at),
+            )),
+            // The counter steps of a move are part of that move, and their evidence starts with a count.
+            Change::State { evidence, .. }
+                if evidence.starts_with(|first: char| first.is_ascii_digit()) =>
+            {
+                None
+            }
+            _ => change
+                .described()
+                .map(|(what, evidence)| event(&by, "repair", format!("{what}: {evidence}"))),
+        }
+    })
+}

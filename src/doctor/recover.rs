@@ -1,0 +1,144 @@
+//! A fix that does not wait for ages, since the operator says that the run has crashed.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::Doctor;
+use crate::base::{Error, Severity, text};
+use crate::layout::{Layout, Queue};
+use crate::model::{RepairOutcome, RepairReport, Report, Run, Snapshot, Waiver, codes};
+use crate::observe::{Observer, Scope};
+use crate::repairs::Consent;
+use crate::repairs::journal::Occasion;
+use crate::workers::launch;
+
+/// Lets the report after a start show a worker that quits at once as gone.
+const TIME_TO_START: Duration = Duration::from_millis(300);
+
+pub(super) fn worked_queue(layout: &Layout) -> Result<usize, Error> {
+    layout
+        .worked_queue()
+        .ok_or_else(|| Error::Usage(format!("the layout {} has no queue", layout.name)))
+}
+
+/// The first critical finding that no repair mends.
+pub(super) fn beyond_repair(report: &Report) -> Option<&str> {
+    let mut critical = report
+        .findings()
+        .filter(|finding| finding.severity == Severity::Critical && finding.action.is_none());
+    critical
+        .find(|finding| finding.code != codes::REQUIREMENT_UNMET.name)
+        .map(|finding| finding.message.as_str())
+}
+
+impl Doctor {
+    /// Repairs at once, as [`fix`](Self::fix) does, but with no waiting for the age of a lock or an item
+    /// whose owner all evidence shows gone. It then starts `workers` workers, detached.
+    pub fn recover(&self, run: &Run, workers: usize) -> Result<Report, Error> {
+        self.recover_with(run, workers, &mut |_| Ok(()))
+    }
+
+    pub(crate) fn recover_with(
+        &self,
+        run: &Run,
+        workers: usize,
+        consent: Consent<'_>,
+    ) -> Result<Report, Error> {
+        let observer = Observer { waiver: Waiver::All, ..self.unpaid_observer(run)? };
+        let start = (workers > 0).then(|| self.planned_start(&observer, workers)).transpose()?;
+        let mut consent = |plan: &[String]| {
+            consent(
+                &plan
+                    .iter()
+                    .cloned()
+                    .chain(start.iter().map(|start| start.description.clone()))
+                    .collect::<Vec<_>>(),
+            )
+        };
+        let report =
+            self.repair(observer.clone(), Occasion::Recover, &HashSet::new(), &mut consent)?;
+        let Some(start) = start.filter(|_| self.system.sleep(Duration::ZERO).is_ok()) else {
+            return Ok(report);
+        };
+
+        let (after, snapshot) = self.examine_with_snapshot(&observer, Scope::Everything)?;
+        let start = self.start(&after, &snapshot, workers, start)?;
+        self.system.sleep(TIME_TO_START)?;
+        let repairs = report.repairs.into_iter().chain([start]).collect();
+        Ok(self
+            .examine(&Observer { waiver: Waiver::None, ..observer }, Scope::Everything)?
+            .with_repairs(repairs))
+    }
+
+    /// Only shows what a recovery would do.
+    pub(crate) fn plan_recovery(&self, run: &Run, workers: usize) -> Result<Report, Error> {
+        let observer = Observer { waiver: Waiver::All, ..self.unpaid_observer(run)? };
+        let mut report = self.with_plan(self.examine(&observer, Scope::Everything)?);
+        report
+            .repairs
+            .extend((workers > 0).then(|| self.planned_start(&observer, workers)).transpose()?);
+        Ok(report)
+    }
+
+    /// Fails if there is no start command, and so before anything is changed.
+    fn planned_start(
+        &self,
+        observer: &Observer<'_>,
+        workers: usize,
+    ) -> Result<RepairReport, Error> {
+        let (layout, (_, snapshot)) =
+            (observer.run.layout(), self.examine_with_snapshot(observer, Scope::Locks)?);
+        snapshot.start_command(&layout.queues[worked_queue(layout)?])?;
+        let description = format!("start {}", text::counted(workers, "worker"));
+        Ok(RepairReport {
+            id: "start-workers".to_owned(),
+            description,
+            outcome: RepairOutcome::Planned,
+            reason: None,
+        })
+    }
+
+    fn start(
+        &self,
+        report: &Report,
+        snapshot: &Snapshot,
+        workers: usize,
+        planned: RepairReport,
+    ) -> Result<RepairReport, Error> {
+        let index = worked_queue(snapshot.layout())?;
+        let queue: &Queue = &snapshot.layout().queues[index];
+        let not_made = |outcome, reason: String| {
+            Ok(RepairReport { outcome, reason: Some(reason), ..planned.clone() })
+        };
+        if snapshot.facts.queue_state.queues[index].takeable(queue).next().is_none() {
+            return not_made(RepairOutcome::NotNeeded, "nothing is pending".to_owned());
+        }
+        if let Some(why) =
+            snapshot.why_not_worked(queue).or_else(|| beyond_repair(report).map(String::from))
+        {
+            return not_made(RepairOutcome::Deferred, why);
+        }
+        let mut pids = Vec::new();
+        for number in 1..=workers {
+            match launch::start_detached(
+                &snapshot.run,
+                &format!("recover-{number}"),
+                launch::worker_command(snapshot, queue, &[])?,
+            ) {
+                Ok(pid) => pids.push(pid),
+                Err(error) => {
+                    return not_made(
+                        RepairOutcome::Failed,
+                        format!("worker {number} could not be started: {error}"),
+                    );
+                }
+            }
+        }
+        let description = format!(
+            "{} (pid {}), with output in .health/output",
+            planned.description,
+            text::listed(&pids)
+        );
+        Ok(RepairReport { description, outcome: RepairOutcome::Applied, ..planned })
+    }
+}

@@ -1,0 +1,209 @@
+//! What has failed under a keeper, and whether it should pause.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use crate::layout::Layout;
+use crate::model::{ItemId, MoveReason, Release, ReleaseKind, STREAK};
+
+/// How many pauses in a row a keeper makes before it gives up.
+pub(crate) const MOST_PAUSES: u32 = 5;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Mode {
+    #[default]
+    Working,
+    /// Until this time, by the clock that never steps.
+    Paused(Duration),
+    /// One worker tries whether items still fail.
+    Trying,
+}
+
+/// What a keeper has to do about the releases so far.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reaction {
+    Pause,
+    Resume,
+}
+
+#[derive(Default)]
+pub(crate) struct Failures {
+    pub mode: Mode,
+    /// How many there have been in a row.
+    pub pauses: u32,
+    /// How many items have been released or parked.
+    pub releases: u64,
+    pub last_reason: Option<String>,
+    streak: Vec<ItemId>,
+    reaction: Option<Reaction>,
+    logged: HashSet<ItemId>,
+    transient: HashSet<ItemId>,
+    retried: HashSet<ItemId>,
+}
+
+impl Failures {
+    pub fn note(&mut self, layout: &Layout, release: &Release) {
+        let item = &release.item;
+        self.transient.remove(item);
+        self.logged.remove(item);
+        match release.kind {
+            ReleaseKind::ByDoctor(MoveReason::Retried) => self.retried.extend([item.clone()]),
+            ReleaseKind::ByDoctor(MoveReason::Parked(_)) => self.note_failure(item),
+            ReleaseKind::ByDoctor(_) => {}
+            ReleaseKind::Failed => {
+                self.note_failure(item);
+                let is_transient = layout
+                    .log
+                    .as_ref()
+                    .zip(release.reason.as_ref())
+                    .is_some_and(|(log, reason)| log.transient.contains(reason));
+                self.transient.extend(is_transient.then(|| item.clone()));
+                // No pause helps a name that workers refuse.
+                if !layout.queues[item.queue]
+                    .refuses
+                    .iter()
+                    .any(|refused| refused.matches(release.name.as_ref()))
+                {
+                    self.streak.push(item.clone());
+                    self.last_reason.clone_from(&release.reason);
+                    if self.mode == Mode::Trying
+                        || (self.mode == Mode::Working && self.streak.len() >= STREAK)
+                    {
+                        self.reaction = Some(Reaction::Pause);
+                    }
+                }
+            }
+            ReleaseKind::Done | ReleaseKind::Other => {
+                self.releases += 1;
+                if !self.is_due_to_pause() && !matches!(self.mode, Mode::Paused(_)) {
+                    self.streak.clear();
+                    if self.mode == Mode::Trying {
+                        (self.mode, self.pauses, self.reaction) =
+                            (Mode::Working, 0, Some(Reaction::Resume));
+                    }
+                }
+            }
+        }
+    }
+
+    fn note_failure(&mut self, item: &ItemId) {
+        self.releases += 1;
+        self.logged.insert(item.clone());
+    }
+
+    pub fn is_due_to_pause(&self) -> bool {
+        self.reaction == Some(Reaction::Pause)
+    }
+
+    pub fn take_reaction(&mut self) -> Option<Reaction> {
+        self.reaction.take()
+    }
+
+    /// Returns its length, or none once it is time to give up.
+    pub fn begin_pause(&mut self, first: Duration, now: Duration) -> Option<Duration> {
+        let length = first.saturating_mul(1 << self.pauses);
+        (self.mode, self.pauses) = (Mode::Paused(now.saturating_add(length)), self.pauses + 1);
+        (self.pauses <= MOST_PAUSES).then_some(length)
+    }
+
+    /// The failures in a row. They count no further.
+    pub fn take_streak(&mut self) -> HashSet<ItemId> {
+        self.streak.drain(..).collect()
+    }
+
+    pub fn has_streak(&self) -> bool {
+        !self.streak.is_empty()
+    }
+
+    /// Whether the log has the item's present failure.
+    pub fn is_logged(&self, item: &ItemId) -> bool {
+        self.logged.contains(item)
+    }
+
+    /// Those that failed for a reason that may pass, and have had no retry. Each is given once.
+    pub fn take_transient(&mut self) -> HashSet<ItemId> {
+        let due: HashSet<ItemId> = self.transient.difference(&self.retried).cloned().collect();
+        self.retried.extend(due.iter().cloned());
+        due
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A letter each: `d` is done, `f` a transient failure, `x` another, `o` an orphan, `r` a refused name.
+    fn play(failures: &mut Failures, releases: &str) -> Option<Reaction> {
+        for letter in releases.chars() {
+            let name =
+                format!("T{}{}.md", failures.releases, if letter == 'r' { "__phase" } else { "" });
+            let layout = &crate::layout::builtin()[0];
+            let kind = match letter {
+                'd' => ReleaseKind::Done,
+                'o' => ReleaseKind::ByDoctor(MoveReason::Orphaned),
+                _ => ReleaseKind::Failed,
+            };
+            let reason = Some(if letter == 'f' { "transient-error" } else { "other" }.to_owned());
+            failures.note(
+                layout,
+                &Release {
+                    at: None,
+                    item: ItemId::of(layout, 0, name.as_ref()),
+                    name,
+                    kind,
+                    outcome: String::new(),
+                    reason,
+                },
+            );
+        }
+        failures.take_reaction()
+    }
+
+    #[test]
+    fn five_in_a_row_are_a_streak() {
+        for (releases, streak) in
+            [("ffffdffff", None), ("ffxoff", Some(5)), ("fffffd", Some(5)), ("ffrrrff", None)]
+        {
+            let mut failures = Failures::default();
+            assert_eq!(
+                play(&mut failures, releases).map(|_| failures.take_streak().len()),
+                streak,
+                "{releases}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_pause_doubles_five_times_and_a_success_starts_it_anew() {
+        let (mut failures, minute) = (Failures::default(), Duration::from_secs(60));
+        let mut pause_after = |releases| {
+            failures.mode = Mode::Trying;
+            (play(&mut failures, releases) == Some(Reaction::Pause)).then(|| {
+                failures.begin_pause(minute, Duration::ZERO).map(|pause| pause.as_secs() / 60)
+            })
+        };
+        let pauses = ["f", "fd", "df", "f", "f", "f", "f", "f", "f"].map(&mut pause_after);
+        let minutes = |count| Some(Some(count));
+        assert_eq!(
+            pauses,
+            [
+                minutes(1),
+                minutes(2),
+                None,
+                minutes(1),
+                minutes(2),
+                minutes(4),
+                minutes(8),
+                minutes(16),
+                Some(None)
+            ]
+        );
+    }
+
+    #[test]
+    fn a_transient_failure_is_due_once() {
+        let mut failures = Failures::default();
+        play(&mut failures, "fxdf");
+        assert_eq!([failures.take_transient().len(), failures.take_transient().len()], [2, 0]);
+    }
+}

@@ -1,0 +1,91 @@
+//! One entry of a run's timeline.
+
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{MoveReason, Release, ReleaseKind};
+use crate::base::{text, time};
+
+/// Something that happened to a run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// In JSON, UTC in whole seconds.
+    #[serde(serialize_with = "in_utc")]
+    pub at: SystemTime,
+    /// Whose record it comes from.
+    pub source: EventSource,
+    /// What happened, for people.
+    pub message: String,
+    /// Who did it: `pipeline`, a command such as `health keep`, or a worker's id.
+    pub by: String,
+    /// A stable word for it, such as `done`, `move`, `paused` or `gap`.
+    pub kind: String,
+    /// The id of the item that it is about.
+    pub item: Option<String>,
+}
+
+/// Where an [`Event`] comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EventSource {
+    /// The pipeline's own lines in its log.
+    Pipeline,
+    /// The journal, and what a keeper decided.
+    Doctor,
+    /// The starts, ends and supervision of workers.
+    Workers,
+}
+
+fn in_utc<S: Serializer>(at: &SystemTime, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(&time::utc(*at))
+}
+
+/// In characters. A longer message is cut.
+const LONGEST_MESSAGE: usize = 1000;
+
+impl Event {
+    pub(crate) fn new(
+        at: SystemTime,
+        source: EventSource,
+        by: &str,
+        kind: &str,
+        message: &str,
+    ) -> Self {
+        Self {
+            at,
+            source,
+            message: text::shortened(message, LONGEST_MESSAGE),
+            by: by.to_owned(),
+            kind: kind.to_owned(),
+            item: None,
+        }
+    }
+
+    /// None for a line with no time.
+    pub(crate) fn of_release(release: &Release) -> Option<Self> {
+        let (id, reason) = (text::shortened(&release.item.id, 255), release.reason.as_ref());
+        let with_reason = |what: &str| {
+            reason.map_or_else(|| what.to_owned(), |reason| format!("{what}: {reason}"))
+        };
+        let (kind, what) = match release.kind {
+            ReleaseKind::Done => ("done", "is done".to_owned()),
+            ReleaseKind::Failed => ("failed", with_reason("failed")),
+            ReleaseKind::Other => {
+                ("released", with_reason(&format!("was let go, as `{}`", release.outcome)))
+            }
+            ReleaseKind::ByDoctor(MoveReason::Parked(_)) => {
+                ("parked", with_reason("was parked in failed"))
+            }
+            ReleaseKind::ByDoctor(_) => ("move", with_reason("went back to pending")),
+        };
+        let (source, by) = match release.kind {
+            ReleaseKind::ByDoctor(_) => (EventSource::Doctor, "health"),
+            _ => (EventSource::Pipeline, "pipeline"),
+        };
+        let event = Self::new(release.at?, source, by, kind, &format!("{id} {what}"));
+        Some(Self { item: Some(id), ..event })
+    }
+}

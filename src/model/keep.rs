@@ -1,0 +1,33 @@
+//! What the operator can choose about `keep`.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+/// Choices for [`Doctor::keep`](crate::Doctor::keep). Start from [`KeepOptions::new`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct KeepOptions {
+    /// How many workers are kept alive, with those that others have started.
+    pub workers: usize,
+    /// A worker's program and arguments. If empty, the layout's `start`.
+    pub command: Vec<OsString>,
+    /// A shell command that is run when an item is parked, and when the keeper pauses, gives up or finishes.
+    pub notify: Option<String>,
+    /// The time between two looks at the run. The end of a worker is noticed at once.
+    pub interval: Duration,
+    /// The first pause after a streak of failures.
+    pub pause: Duration,
+}
+
+impl KeepOptions {
+    /// With a look every 5 s, and a first pause of 5 min.
+    pub fn new(workers: usize) -> Self {
+        Self {
+            workers,
+            command: Vec::new(),
+            notify: None,
+            interval: Duration::from_secs(5),
+            pause: Duration::from_secs(300),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! A keeper's lock, record and events in `.health/keeper/`.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use crate::base::{Error, Fact};
+use crate::model::{Event, Run};
+use crate::observe::{
+    KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KeeperEvent, KeeperRecord, Store, Stored,
+};
+use crate::sys::read::MIB;
+use crate::sys::{
+    Access, Durability, Existing, FileLock, LockAttempt, Writer, interrupt, real, wait_for_lock,
+};
+
+const RECORD_ID: &str = "keeper";
+/// A doctor takes the lock for a moment, to see whether it is free.
+const LOCK_WAIT_TIMEOUT: Duration = Duration::from_millis(500);
+const LARGEST_EVENT_FILE: u64 = MIB;
+
+pub(crate) struct KeeperFiles {
+    store: Store,
+    writer: Box<dyn Writer>,
+    lock: Option<Box<dyn FileLock>>,
+}
+
+impl KeeperFiles {
+    /// `Error::Refused` means that the run has a keeper.
+    pub fn take(run: &Run) -> Result<Self, Error> {
+        let (store, failed) = (Store::in_run(run.path()), |error| {
+            Error::Refused(format!("{KEEPER_LOCK_FILE}: {error}"))
+        });
+        let writer = real().writer(run.path()).map_err(failed)?;
+        crate::repairs::ensure_doctor_folder(&*writer, KeeperRecord::FOLDER).map_err(failed)?;
+        let lock = writer.open_lock(Some(KEEPER_LOCK_FILE.as_ref())).map_err(failed)?;
+        let attempt = wait_for_lock(&*lock, LOCK_WAIT_TIMEOUT, interrupt::sleep)?;
+        let other = store.get::<KeeperRecord>(real(), RECORD_ID);
+        let may_live = |other: &KeeperRecord| {
+            other.host != real().host().name || real().has_process(other.pid)
+        };
+        // With no locks on the filesystem, only the record can show another keeper.
+        if attempt == LockAttempt::Busy
+            || (attempt == LockAttempt::Unsupported && other.present().is_some_and(may_live))
+        {
+            let who = other
+                .present()
+                .map_or_else(String::new, |other| format!(": pid {} on {}", other.pid, other.host));
+            return Err(Error::Refused(format!("the run has a keeper already{who}")));
+        }
+        Ok(Self { store, writer, lock: Some(lock) })
+    }
+
+    /// Returns the record of a keeper that was killed, whose `log_offset` then stands.
+    pub fn begin(&self, log_offset: u64) -> Result<Option<KeeperRecord>, Error> {
+        let (mut killed, host) = (None, real().host());
+        self.store.change(RECORD_ID, |old: Fact<KeeperRecord>| {
+            killed = old.required().ok();
+            let log_offset =
+                killed.as_ref().map_or(log_offset, |killed| killed.log_offset.min(log_offset));
+            Ok(Some(KeeperRecord { pid: host.doctor_pid, host: host.name, log_offset }))
+        })?;
+        Ok(killed)
+    }
+
+    pub fn end(&mut self) -> Result<(), Error> {
+        let _held_until_then = self.lock.take();
+        self.store.change::<KeeperRecord>(RECORD_ID, |_| Ok(None))
+    }
+
+    pub fn append(&self, event: &Event) -> io::Result<()> {
+        let [older, file] = KEEPER_EVENT_FILES.map(Path::new);
+        if self.writer.stat(file).is_ok_and(|stat| stat.size > LARGEST_EVENT_FILE) {
+            self.writer.rename(file, older, Existing::Replace)?;
+        }
+        let line = serde_json::to_string(&KeeperEvent::of(event.clone()))? + "\n";
+        self.writer.append_lines(file, line.as_bytes(), Access::Shared, Durability::Cached)
+    }
+}

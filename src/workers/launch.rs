@@ -1,0 +1,88 @@
+//! Starts a worker of a run, detached, with its output in `.health/output/`.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use crate::base::{Error, text};
+use crate::layout::Queue;
+use crate::model::{Run, Snapshot};
+use crate::sys::read::MIB;
+use crate::sys::{child, real, write};
+
+const OUTPUT_FOLDER: &str = "output";
+/// Above this, a file is emptied, and this much of its end is kept as `.1`.
+const LARGEST_OUTPUT: u64 = MIB;
+
+/// `words` if there are any, in the caller's folder. Else the layout's `start`, in the run's project.
+pub(crate) fn worker_command(
+    snapshot: &Snapshot,
+    queue: &Queue,
+    words: &[OsString],
+) -> Result<Command, Error> {
+    let mut command = match words.first() {
+        Some(program) => Command::new(program),
+        None => child::shell(&snapshot.start_command(queue)?),
+    };
+    command.args(words.iter().skip(1)).stdin(Stdio::null());
+    if let Some(project) = snapshot.run.project().filter(|_| words.is_empty()) {
+        command.current_dir(project);
+    }
+    if let Some(scripts) = snapshot.facts.environment.scripts.as_ref().filter(|_| words.is_empty())
+    {
+        command.env(&snapshot.layout().plugin_root_variable, scripts);
+    }
+    child::lead_new_session(&mut command);
+    Ok(command)
+}
+
+/// A file, and no pipe, so that a worker outlives its keeper.
+pub(super) struct OutputFile {
+    file: File,
+    path: PathBuf,
+}
+
+impl OutputFile {
+    /// Sends the command's output there.
+    pub fn attach(run: &Run, name: &str, command: &mut Command) -> io::Result<Self> {
+        crate::repairs::ensure_doctor_folder(&*real().writer(run.path())?, OUTPUT_FOLDER)?;
+        let path = run.doctor_folder().join(OUTPUT_FOLDER).join(format!("{name}.log"));
+        let output = Self { file: write::open_to_append(&path)?, path };
+        output.trim()?;
+        command.stdout(output.file.try_clone()?).stderr(output.file.try_clone()?);
+        Ok(output)
+    }
+
+    fn tail(&self, most: u64) -> io::Result<Vec<u8>> {
+        let (mut file, mut bytes) = (&self.file, Vec::new());
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most)))?;
+        file.take(most).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn trim(&self) -> io::Result<()> {
+        if self.file.metadata()?.len() <= LARGEST_OUTPUT {
+            return Ok(());
+        }
+        let tail = self.tail(LARGEST_OUTPUT)?;
+        self.file.set_len(0)?;
+        let mut older = write::open_to_append(&self.path.with_extension("log.1"))?;
+        older.set_len(0)?;
+        older.write_all(&tail)
+    }
+
+    pub fn last_words(&self) -> String {
+        text::last_lines(&String::from_utf8_lossy(&self.tail(4096).unwrap_or_default()))
+    }
+}
+
+/// Starts a worker that nothing looks after, and returns its pid.
+pub(crate) fn start_detached(run: &Run, name: &str, mut command: Command) -> io::Result<u32> {
+    OutputFile::attach(run, name, &mut command)?;
+    let mut child = command.spawn()?;
+    let pid = child.id();
+    std::thread::spawn(move || child.wait());
+    Ok(pid)
+}
