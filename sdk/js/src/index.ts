@@ -20,6 +20,12 @@ export interface RunOptions {
   flags?: string[];
 }
 
+export interface RetryOptions {
+  ids?: string[];
+  reason?: string;
+  flags?: string[];
+}
+
 export interface WorkerOptions {
   run?: string;
   flags?: string[];
@@ -42,6 +48,16 @@ export class Health {
     return this.diagnose(run, { smoke, flags: ["--fix", "--yes", ...flags] });
   }
 
+  /** Repairs a crashed run with no countdown and no waiting for ages, and then starts `workers`. */
+  recover(run: string, { workers, flags = [] }: { workers?: number; flags?: string[] } = {}): Promise<Report> {
+    return this.call(["recover", "--yes", ...named({ workers }), ...flags], run);
+  }
+
+  /** Moves failed items back to pending, with no countdown. */
+  retry(run: string, { ids = [], reason, flags = [] }: RetryOptions = {}): Promise<Report> {
+    return this.call(["retry", "--yes", ...named({ reason }), ...flags], run, ...ids);
+  }
+
   async workers({ run, flags = [] }: WorkerOptions = {}): Promise<Worker[]> {
     return (await this.call<{ workers: Worker[] }>(["workers", ...named({ run }), ...flags])).workers;
   }
@@ -55,15 +71,24 @@ export class Health {
     await this.call(["workers", "heartbeat", ...named({ id, ...news })]);
   }
 
+  /** Records a registered worker's end. */
+  async finish(id: string, { failed = false, run }: { failed?: boolean; run?: string } = {}): Promise<void> {
+    await this.call(["workers", "finish", ...named({ id, run }), ...(failed ? ["--failed"] : [])]);
+  }
+
+  async forget(id: string, { run }: { run?: string } = {}): Promise<void> {
+    await this.call(["workers", "forget", ...named({ id, run })]);
+  }
+
   /** A result for each target at the top of the file. */
   async probe(file: string): Promise<ProbeResult[]> {
     const document = await this.call<ProbeResult | { results: ProbeResult[] }>(["probe"], file);
     return "results" in document ? document.results : [document];
   }
 
-  private call<Result>(words: string[], subject?: string): Promise<Result> {
+  private call<Result>(words: string[], ...subjects: string[]): Promise<Result> {
     const binary = this.options.binary || process.env.HEALTH_BIN || "health";
-    const all = [...words, "--json", ...(subject === undefined ? [] : ["--", subject])];
+    const all = [...words, "--json", ...(subjects.length > 0 ? ["--", ...subjects] : [])];
     return new Promise((resolve, reject) => {
       execFile(binary, all, { cwd: this.options.cwd, maxBuffer: Infinity }, (error, stdout, stderr) => {
         try {

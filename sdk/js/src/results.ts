@@ -31,6 +31,8 @@ export interface Report {
   layout: string;
   status: "healthy" | "unknown" | "degraded" | "unhealthy";
   exit_code: number;
+  run_state: "failed" | "running" | "waiting" | "finished" | "stalled" | "unknown" | null;
+  next: string | null;
   step: string | null;
   progress: Record<"total" | "pending" | "in_progress" | "done" | "failed", number> | null;
   workers: number | null;

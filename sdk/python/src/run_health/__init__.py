@@ -41,6 +41,17 @@ class Health:
         """Repairs with no countdown."""
         return self.diagnose(run, smoke=smoke, flags=["--fix", "--yes", *flags])
 
+    def recover(self, run: StrPath, *, workers: int | None = None, flags: Sequence[str] = ()) -> Report:
+        """Repairs a crashed run with no countdown and no waiting for ages, and then starts `workers`."""
+        return cast(Report, self._call(["recover", "--yes", *_flags(workers=workers), *flags], run))
+
+    def retry(
+        self, run: StrPath, ids: Sequence[str] = (), *, reason: str | None = None, flags: Sequence[str] = ()
+    ) -> Report:
+        """Moves failed items back to pending, with no countdown."""
+        named = [ids] if isinstance(ids, str) else ids
+        return cast(Report, self._call(["retry", "--yes", *_flags(reason=reason), *flags], run, *named))
+
     def workers(self, *, run: StrPath | None = None, flags: Sequence[str] = ()) -> list[Worker]:
         return cast("list[Worker]", self._call(["workers", *_flags(run=run), *flags])["workers"])
 
@@ -53,13 +64,20 @@ class Health:
     ) -> None:
         self._call(["workers", "heartbeat", *_flags(id=worker, task=task, phase=phase, progress=progress)])
 
+    def finish(self, worker: str, *, failed: bool = False, run: StrPath | None = None) -> None:
+        """Records a registered worker's end."""
+        self._call(["workers", "finish", *_flags(id=worker, run=run), *(["--failed"] if failed else [])])
+
+    def forget(self, worker: str, *, run: StrPath | None = None) -> None:
+        self._call(["workers", "forget", *_flags(id=worker, run=run)])
+
     def probe(self, file: StrPath) -> list[ProbeResult]:
         """A result for each target at the top of the file."""
         document = self._call(["probe"], file)
         return cast("list[ProbeResult]", document.get("results", [document]))
 
-    def _call(self, words: Sequence[str], subject: StrPath | None = None) -> Any:
-        command = [self._binary, *words, "--json", *([] if subject is None else ["--", subject])]
+    def _call(self, words: Sequence[str], *subjects: StrPath) -> Any:
+        command = [self._binary, *words, "--json", *(["--", *subjects] if subjects else [])]
         try:
             done = subprocess.run(command, cwd=self._cwd, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         except OSError as error:

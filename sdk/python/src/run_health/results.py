@@ -42,6 +42,8 @@ class Report(TypedDict):
     layout: str
     status: Literal["healthy", "unknown", "degraded", "unhealthy"]
     exit_code: int
+    run_state: Literal["failed", "running", "waiting", "finished", "stalled", "unknown"] | None
+    next: str | None
     step: str | None
     progress: dict[str, int] | None
     workers: int | None
