@@ -184,7 +184,8 @@ fn claude_migrate_has_units_requeued_and_seeds_left_to_resume() {
     drop(agent);
     run.lock("units/.claim.lock.d", 120);
     run.health(&[]).exits(1).says("orphaned unit").says("stale lock");
-    run.fix(&[]).exits(0).says("launch-worker.sh");
+    project.write("scripts/bin/launch-worker.sh", "");
+    run.fix(&["--plugin-root", "scripts"]).exits(0).says("scripts/bin/launch-worker.sh");
     assert_eq!(run.state()["counters"]["preflight_pending"], 2);
     assert!(run.read("run.log").contains(r#""item":"U002__b.md""#));
 
@@ -237,7 +238,12 @@ workers: [{name: go, script: go}]
     project.write("run/events", r#"{"text": "alive"}"#);
     health(&[]).exits(0);
     project.write("run/events", r#"{"text": "alive, since 2999-01-01T00:00Z", "when": 1000000}"#);
-    health(&["--fix", "--yes"]).exits(0).says(r#""$TOOLS"/go"#);
+    health(&["--fix", "--yes"]).exits(0).says("--plugin-root");
+    project.write("tools/go", "");
+    Answer::of(
+        project.command(HEALTH).args(["./run", "--layout", "layout.yaml"]).env("TOOLS", "tools"),
+    )
+    .says("/tools/go");
     let events = std::fs::read_to_string(project.root.join("run/events")).unwrap();
     assert!(
         events.ends_with("Z\",\"job\":\"c.job\",\"what\":\"back\",\"why\":\"lost\"}\n"),

@@ -8,20 +8,27 @@ mod consumers;
 mod containers;
 mod faults;
 mod journal;
+mod keep;
 mod layouts;
 mod live;
 mod other_tools;
+#[cfg(feature = "network")]
+mod plugin;
 #[cfg(feature = "network")]
 mod probe_peers;
 #[cfg(feature = "network")]
 mod probes;
 mod proof;
 mod random_damage;
+mod recovery;
 mod released;
 mod scenarios;
 #[cfg(feature = "network")]
 mod serve;
 mod squad;
+mod standing;
 mod support;
 mod surfaces;
+mod timeline;
+mod worker_ends;
 mod workers;

@@ -105,7 +105,7 @@ fn the_configuration_still_counts() {
     let statuses = ["locks", "connector", "mine"].map(|id| report.check(id)["status"].clone());
     assert_eq!(
         (json!(statuses), report.findings().len(), &*report.err),
-        (json!(["warn", "skipped", "pass"]), 1, "")
+        (json!(["warn", "skipped", "pass"]), 2, "")
     );
 }
 

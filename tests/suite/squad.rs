@@ -180,3 +180,32 @@ fn a_heartbeat_file_is_read_in_its_forms_or_shown_as_unknown() {
         "stopped dead terminated"
     );
 }
+
+#[test]
+fn with_no_log_a_watch_whose_agent_has_gone_is_stuck_and_once_dead_can_be_forgotten() {
+    let project = Project::new();
+    let watch = watch(&project, "shop", "sh mcp", "");
+    let workers = |line: &str| {
+        Answer::of(
+            project
+                .command(HEALTH)
+                .arg("workers")
+                .args(line.split(' '))
+                .arg("--json")
+                .env("TZ", ZONE),
+        )
+    };
+    heartbeat(&project, "shop", watch.pid(), "running", 1);
+    assert_eq!(workers("--repo shop").worker("shop")["activity"], "unknown");
+    heartbeat(&project, "shop", watch.pid(), "running", 45);
+    assert_eq!(workers("--repo shop").exits(2).worker("shop")["activity"], "stuck");
+    workers("forget --id shop").exits(4).says("is running");
+
+    let pid = watch.pid();
+    drop(watch);
+    workers("forget --id shop").exits(0);
+    workers("--repo shop").exits(4);
+    assert!(project.has(".squad/ralph-heartbeat-shop.json"));
+    heartbeat(&project, "shop", pid, "running", 40);
+    workers("--repo shop").exits(2);
+}

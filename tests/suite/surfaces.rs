@@ -121,7 +121,8 @@ fn a_name_cannot_break_out_of_an_annotation() {
     let out = project.health(&["--format", "github", "--only", "invariant"]).exits(12).out;
     let title = r#"title=<img src=x> "a"%2Cb%3A%25\\n%3A%3Aerror%3A%3A%3A invariant::the counters"#;
     assert!(
-        out.lines().count() == 1
+        out.lines().count() == 2
+            && out.contains("\n::notice title=")
             && out.starts_with("::error file=.planning/")
             && out.contains(title),
         "{out}"

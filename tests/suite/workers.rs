@@ -66,7 +66,7 @@ fn launchers_and_lone_agents_are_found_without_their_help() {
     Answer::of(project.command(HEALTH).args(["workers", "--id", &id]).current_dir("/"))
         .exits(0)
         .says("Task:           T004");
-    project.health(&["workers", "--run", "demo"]).exits(0).says("3 workers: 2 working, 1 idle");
+    project.health(&["workers", "--run", "demo"]).exits(0).says("3 workers: 3 healthy");
     assert_eq!(run.health(&[]).exits(0).check("workers")["findings"], json!([]));
 }
 
@@ -223,7 +223,9 @@ fn fifty_writers_at_once_lose_nothing() {
     at_once(&|_| "breakers --record api fail".to_owned());
     let listing = workers(&project, "--run demo");
     assert!((0..50).all(|number| listing.worker(&format!("w{number}"))["progress"] == number));
-    let breaker = |line| workers(&project, line).exits(0).json()["breakers"][0].clone();
+    let breaker = |line: &str| {
+        workers(&project, line).exits((line == "breakers").into()).json()["breakers"][0].clone()
+    };
     assert_eq!(
         [&breaker("breakers")["failures"], &breaker("breakers")["state"]],
         [&json!(50), &json!("open")]

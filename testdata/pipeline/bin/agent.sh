@@ -6,7 +6,12 @@
 topic=${1#*_BEGIN>>}
 topic=${topic%<<*}
 run=${topic%/topics/*} id=$(basename "${topic%__p[0-9]__*}")
+[ "$id" != "${SIM_POISON:-}" ] || kill -9 "$PPID" $$
 sleep "${SIM_THINK:-0.2}"
+if [ -e "${SIM_LIMIT:-}" ]; then
+  bash "$bin/release.sh" "$topic" failed transient-error
+  exit
+fi
 if [[ $topic == *flaky.md ]]; then
   bash "$bin/release.sh" "$topic" requeue
   exit

@@ -5,6 +5,8 @@
 # SIM_THINK   the agent's working time, in seconds
 # SIM_OWE     the time between the agent's release and its own counter step
 # SIM_AGENT   "fails" sends the launcher into its back-off
+# SIM_LIMIT   while this file exists, each topic fails with transient-error
+# SIM_POISON  the id of a topic whose agent kills its launcher, and dies
 # SIM_STEPS   a file that counts the steps of all workers. From step SIM_STOP_AT on, each stops at its next
 set -eu
 bin=$(dirname "${BASH_SOURCE[0]}")
@@ -31,6 +33,6 @@ hold() {
 }
 
 log() {
-  printf '{"ts":"%s","topic":"%s","outcome":"%s","reason":"simulated"}\n' \
-    "$(date -u +%Y-%m-%dT%H:%M:%SZ)" "$2" "$3" >>"$1/run.log"
+  printf '{"ts":"%s","topic":"%s","outcome":"%s","reason":"%s"}\n' \
+    "$(date -u +%Y-%m-%dT%H:%M:%SZ)" "$2" "$3" "${4:-simulated}" >>"$1/run.log"
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# release.sh TOPIC done|failed|requeue
+# release.sh TOPIC done|failed|requeue [REASON]
 # shellcheck source-path=SCRIPTDIR
 . "$(dirname "$0")/common.sh"
 run=${1%/topics/*} stem=$(basename "$1" .md)
@@ -13,4 +13,4 @@ esac
 mkdir -p "$run/topics/${to%/*}"
 mv "$aside" "$run/topics/$to.md"
 for each in "${steps[@]}"; do step "${each%:*}" "$run" "topics_${each#*:}"; done
-log "$run" "$stem.md" "$2"
+log "$run" "$stem.md" "$2" "${3:-}"

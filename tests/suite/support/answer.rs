@@ -62,6 +62,10 @@ impl Answer {
         checks.flat_map(|check| check["findings"].as_array().unwrap().clone()).collect()
     }
 
+    pub fn codes(&self) -> Vec<String> {
+        self.findings().iter().map(|finding| finding["code"].as_str().unwrap().to_owned()).collect()
+    }
+
     pub fn outcomes(&self) -> Vec<String> {
         let report = self.json();
         let repairs = report["repairs"].as_array().unwrap().iter();

@@ -54,6 +54,11 @@ impl Project {
         Answer::of(self.command(HEALTH).args(arguments))
     }
 
+    /// Runs a line as it would be pasted.
+    pub fn shell(&self, line: &str) -> Answer {
+        Answer::of(self.command("sh").args(["-c", line]))
+    }
+
     /// A copy of the healthy sample, last touched hours ago.
     pub fn run(&self, name: &str) -> Run<'_> {
         let path = self.root.join(".planning/ultra-analyzer").join(name);

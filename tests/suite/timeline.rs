@@ -1,0 +1,67 @@
+//! `log`.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn events(project: &Project, more: &[&str]) -> Vec<Value> {
+    project.health(&[&["log", "demo", "--json"], more].concat()).exits(0).json()["events"]
+        .as_array()
+        .unwrap()
+        .clone()
+}
+
+#[test]
+fn three_sources_make_one_timeline_with_its_gaps() {
+    let project = Project::new();
+    let run = project.run("demo");
+    let lines = [
+        r#"{"ts":"2026-03-01T12:00:05+02:00","topic":"T002.md","outcome":"failed","reason":"\u001b[2J"}"#,
+        "an agent's own words at 2026-03-01T10:00:01Z",
+        r#"{"ts":"2026-03-01T10:00:02Z","note":"foreign"}"#,
+        r#"{"ts":"2026-03-01T10:00:00.9Z","topic":"T001.md","outcome":"done"}"#,
+        r#"{"ts":"2026-03-01T10:00:09Z","topic":"T0"#,
+    ];
+    run.write("run.log", format!("\u{feff}{}", lines.join("\r\n")));
+    run.claim("T004__p2__seat-growth.md");
+    run.fix(&[]).exits(0);
+    project.health(&["workers", "exec", "--run", "demo", "--id", "w", "--", "false"]).exits(1);
+
+    let all = events(&project, &[]);
+    let story: Vec<Value> =
+        all.iter().map(|event| json!([event["source"], event["by"], event["kind"]])).collect();
+    let expected = json!([
+        ["pipeline", "pipeline", "done"],
+        ["pipeline", "pipeline", "failed"],
+        ["doctor", "health log", "gap"],
+        ["doctor", "health --fix", "move"],
+        ["workers", "w", "exit"]
+    ]);
+    assert_eq!((json!(story), &all[0]["at"]), (expected, &json!("2026-03-01T10:00:00Z")));
+    assert_eq!(events(&project, &["--since", "1h"]).len(), 3);
+    assert!(
+        !project
+            .health(&["log", "demo"])
+            .says("T004 went from topics/in-progress to topics/pending")
+            .out
+            .contains('\u{1b}')
+    );
+}
+
+#[test]
+fn a_long_log_comes_whole_and_in_order_and_an_unreadable_one_is_named() {
+    let project = Project::new();
+    let run = project.run("demo");
+    let line = |number: i64| {
+        format!(
+            "{}\n",
+            json!({"ts": 1_800_000_000 - 100_000_000 + (number ^ 7), "topic": format!("T{number}.md"), "outcome": "done"})
+        )
+    };
+    run.write("run.log", (0..24_000).map(line).collect::<String>());
+    let all = events(&project, &[]);
+    assert!(all.len() == 24_000 && all.is_sorted_by_key(|event| event["at"].as_str()));
+    std::fs::remove_file(run.path.join("run.log")).unwrap();
+    run.write("run.log/x", "");
+    project.health(&["log", "demo"]).exits(0).says("events may be missing: run.log cannot be read");
+}
