@@ -140,7 +140,7 @@ fn play(file: &Path, schema: &jsonschema::Validator) {
     assert_eq!((again.outcomes(), tree(&project.root)), (vec![], fixed), "a second fix found work");
     assert!(call.survivors.iter().all(|path| run.has(path)));
 
-    let second = if after.out == before.out {
+    let second = if lasting_part(&run, &after.out) == lasting_part(&run, &before.out) {
         "The same.\n".to_owned()
     } else {
         lasting_part(&run, &after.out)
