@@ -50,7 +50,7 @@ pub(crate) fn unannounced_end(last_heartbeat: Moment, how: &str) -> WorkerEvent 
     WorkerEvent {
         at: last_heartbeat,
         event: EventKind::Crash,
-        detail: format!("it ended with no word, after this heartbeat: {how}"),
+        detail: format!("it ended some time after this, and how was not recorded: {how}"),
     }
 }
 

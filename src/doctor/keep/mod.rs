@@ -202,8 +202,15 @@ impl Keeper<'_> {
             129..=192 => format!("was killed by signal {}", exit_code - 128),
             _ => format!("exited with {exit_code}"),
         };
-        if exit_code != 0 {
-            self.teller.say_of_worker(&id, "crash", &format!("worker {id} {how}"));
+        let last_line = last_words.rsplit(" | ").next().filter(|line| !line.is_empty());
+        match (exit_code, last_line) {
+            (0, Some(line)) => self.teller.say_of_worker(
+                &id,
+                "exit",
+                &format!("worker {id} has quit, after the line: {line}"),
+            ),
+            (0, None) => self.teller.say_of_worker(&id, "exit", &format!("worker {id} has quit")),
+            _ => self.teller.say_of_worker(&id, "crash", &format!("worker {id} {how}")),
         }
         let said = if last_words.is_empty() {
             String::new()
