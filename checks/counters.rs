@@ -3,6 +3,7 @@
 use super::Check;
 use crate::base::text;
 use crate::judge;
+use crate::layout::Counter;
 use crate::layout::Layout;
 use crate::model::{Action, CounterReading, CounterStatus, Finding, Outcome, Snapshot, codes};
 
@@ -61,9 +62,12 @@ impl Check for Counters {
 }
 
 fn comparison(snapshot: &Snapshot, reading: &CounterReading) -> String {
-    let files = &snapshot.layout().counters[reading.counter].files;
+    let Counter { files, matches, .. } = &snapshot.layout().counters[reading.counter];
     let counted = match (&reading.counted, &files[..]) {
         (Err(problem), _) => problem.to_string(),
+        (Ok(count), []) if !matches.is_empty() => {
+            format!("{} matches {}", text::joined(matches.iter(), " or "), count.low)
+        }
         (Ok(count), []) if count.low < count.high => {
             format!("the verdicts give {} to {}", count.low, count.high)
         }

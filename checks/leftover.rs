@@ -3,10 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
 
-use crate::base::text;
-use crate::layout::Family;
+use crate::base::{Severity, text};
+use crate::layout::{Family, Pattern};
 use crate::model::codes::Code;
-use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Snapshot};
+use crate::model::{Action, Finding, Leftover, LeftoverVerdict, Outcome, Snapshot};
 
 /// A finding that names the entry and shows the evidence about its owner.
 pub(super) fn about(judged: &LeftoverVerdict, code: &Code, message: String) -> Finding {
@@ -23,7 +23,14 @@ pub(super) fn with_repair(
 ) -> Finding {
     let found = &judged.found;
     let rule = found.rule(snapshot.layout());
-    finding.severity = rule.and_then(|rule| rule.severity).unwrap_or(finding.severity);
+    if rule.is_some_and(|rule| rule.critical_after.is_some())
+        && found.family != Family::Lock
+        && judged.age >= judged.critical_after
+    {
+        finding.severity = Severity::Critical;
+    } else {
+        finding.severity = rule.and_then(|rule| rule.severity).unwrap_or(finding.severity);
+    }
     if let Some(other) = rule.and_then(|rule| rule.name_is).and_then(|_| decoded_name(judged)) {
         finding.message += &format!(", and stands for {other}");
     }
@@ -36,8 +43,25 @@ pub(super) fn with_repair(
         None if found.is_outside => {
             finding.advice(format!("a symlink takes it out of the run, so by hand: {description}"))
         }
-        None => finding.repaired_by(action, description),
+        None if found.bulk.is_some_and(|bulk| bulk.has_mount_or_link) => finding.advice(format!("that would follow a symlink or cross a mount, so by hand: {description}")),
+None if is_an_item_too(snapshot, found) => finding.advice("the layout takes it for an item of a queue too: narrow the rule's `path`, or the queue's `items`"),
+None => finding.repaired_by(action, description),
     }
+}
+
+/// A rule for drafts or locks may mean entries that `items` matches, but only by a pattern that says so.
+fn is_an_item_too(snapshot: &Snapshot, found: &Leftover) -> bool {
+    let layout = snapshot.layout();
+    let (Some(rule), Some((queue, _))) = (found.rule(layout), layout.queue_of(found.folder()))
+    else {
+        return false;
+    };
+    let items = &layout.queues[queue].items;
+    let mut samples =
+        rule.path.iter().filter(|pattern| pattern.matches(&found.path)).flat_map(Pattern::samples);
+    found.family != Family::Claim
+        && items.matches(found.name())
+        && !samples.any(|sample| sample.file_name().is_some_and(|name| items.matches(name)))
 }
 
 /// An outcome that is undecided if some place could not be searched.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{Check, leftover};
 use crate::base::text;
-use crate::layout::{Family, Layout, Stage};
+use crate::layout::{Family, Layout, RepairKind, Stage};
 use crate::model::{
     Action, Finding, ItemId, LeftoverVerdict, MoveReason, Outcome, Owner, Snapshot, codes,
 };
@@ -160,15 +160,32 @@ fn orphan(
     let (found, path) = (&claim.found, text::of_path(&claim.found.path));
     let message = format!("orphaned {}: {path} {}", snapshot.layout().noun(), claim.dated());
     let finding = leftover::about(claim, codes::ORPHAN, message);
+    let repair = found.rule(snapshot.layout()).and_then(|rule| rule.repair.as_ref());
+    if let Some(RepairKind::Change(changes)) = repair {
+        return leftover::with_repair(
+            snapshot,
+            claim,
+            finding,
+            Action::ChangeFields(found.clone()),
+            format!("in {path}, {changes}"),
+        );
+    }
     let mut description = format!("requeue {path}");
-    let queue = snapshot.layout().queue_of(found.folder()).map(|(index, _)| index);
-    let requeues = found.rule(snapshot.layout()).is_some_and(|rule| rule.repair.is_some());
+    let queue = snapshot
+        .layout()
+        .queue_of(found.folder())
+        .filter(|(_, stage)| *stage == Stage::InProgress)
+        .map(|(index, _)| index);
+    let requeues = repair.is_some();
+    if requeues && queue.is_none() {
+        return finding.advice("its folder is no queue's `in_progress`: narrow the rule's `path`");
+    }
     let reason = queue.map_or(MoveReason::Orphaned, |index| move_reason(snapshot, claim, index));
     let stage =
         if matches!(reason, MoveReason::Parked(_)) { Stage::Failed } else { Stage::Pending };
     if let Some((index, folder)) = queue
         .filter(|_| requeues)
-        .and_then(|index| Some((index, snapshot.facts.queue_state.queues[index].at(stage)?)))
+        .and_then(|index| Some((index, snapshot.facts.queue_state.queues[index].at(stage).next()?)))
     {
         let (queue, target) = (&snapshot.layout().queues[index], text::of_path(&folder.path));
         if elsewhere.contains(&(index, queue.id(found.name()))) {

@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use indicatif::BinaryBytes;
+
 use super::{Check, leftover};
 use crate::base::{Fact, text};
 use crate::layout::{self, Family, Layout, Manifest, Role, Stage};
@@ -32,7 +34,7 @@ impl Check for Queue {
          names that workers refuse, done items with no finding, and files of an interrupted write.\n\
          Why it matters: true counters can still hide a lost or doubled item, and one symlink stops \
          every claim.\n\
-         Repair: `--fix` sets drafts aside in `.health/`, and gives a half-moved item its name back. \
+         Repair: `--fix` sets drafts aside in `.health/` or deletes them, as the layout says, and gives a half-moved item its name back. \
          The rest is by hand."
     }
 
@@ -46,9 +48,9 @@ impl Check for Queue {
             snapshot.facts.processes.members.iter().any(|member| member.role == Role::Producer);
         for ((queue, folders), count) in snapshot.queues().zip(&snapshot.facts.manifests) {
             outcome.findings.extend(folders.0.iter().filter_map(unreadable));
-            outcome.findings.extend(
-                folders.at(Stage::Pending).into_iter().flat_map(|pending| refused(queue, pending)),
-            );
+            outcome
+                .findings
+                .extend(folders.at(Stage::Pending).flat_map(|pending| refused(queue, pending)));
             let (ids, doubled) = ids_and_doubles(queue, folders);
             let manifest = queue
                 .manifest
@@ -60,6 +62,18 @@ impl Check for Queue {
             }
         }
         outcome.findings.extend(done_without_finding(snapshot));
+        let is_in_doubt = |draft: &&LeftoverVerdict| {
+            draft.is_undecided()
+                && (draft.found.doubt.is_some()
+                    || draft.found.holders.iter().any(|reading| reading.holder.is_err()))
+        };
+        if let Some(draft) = snapshot.leftovers(Family::Draft).find(is_in_doubt) {
+            outcome.leave_undecided(format!(
+                "{}: {}",
+                text::of_path(&draft.found.path),
+                draft.evidence()
+            ));
+        }
         let drafts = snapshot.leftovers(Family::Draft).filter(|draft| draft.is_abandoned());
         outcome.findings.extend(drafts.map(|draft| interrupted(snapshot, draft)));
         outcome
@@ -223,18 +237,21 @@ fn done_without_finding(snapshot: &Snapshot) -> Vec<Finding> {
 fn interrupted(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {
     let (found, path) = (&draft.found, text::of_path(&draft.found.path));
     let Some(own_name) = &found.own_name else {
+        let size =
+            found.bulk.map(|bulk| format!(" ({})", BinaryBytes(bulk.bytes))).unwrap_or_default();
         let finding = leftover::about(
             draft,
             codes::STALE_DRAFT,
-            format!("{path} is left from an interrupted write"),
+            format!("{path}{size} is left from an interrupted write"),
         );
-        return leftover::with_repair(
-            snapshot,
-            draft,
-            finding,
-            Action::SetAside(found.clone()),
-            format!("set {path} aside"),
-        );
+        let (action, description) = match found.bulk {
+            Some(_) => (
+                Action::Delete(found.clone()),
+                format!("delete {path}{size}, which cannot be undone"),
+            ),
+            None => (Action::SetAside(found.clone()), format!("set {path} aside")),
+        };
+        return leftover::with_repair(snapshot, draft, finding, action, description);
     };
     let finding = leftover::about(
         draft,

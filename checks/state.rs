@@ -21,7 +21,7 @@ impl Check for State {
     }
 
     fn explanation(&self) -> &str {
-        "Looks at: whether the state file exists, is JSON that jq can read, and has its required \
+        "Looks at: whether the state file exists, can be read in its format, and has its required \
          fields with their types. An unknown step or status is a note.\n\
          Why it matters: every counter step rewrites this file, so no worker gets past a broken one.\n\
          Repair: by hand, or `health restore`, which brings back the newest valid checkpoint. \

@@ -12,6 +12,7 @@ recognise:
 
 state:
   file: state.json
+  refuses_utf16: true
   lock: state.json.lock.d
   checkpoints: checkpoints/*.json
   step: current_step

@@ -91,7 +91,7 @@ fn settable<'a>(
 /// Whether the verdicts that were read for `earlier` still hold for `later`.
 fn same_done_items(earlier: &QueueState, later: &QueueState) -> bool {
     let mut queues = earlier.queues.iter().zip(&later.queues);
-    queues.all(|(earlier, later)| earlier.at(Stage::Done) == later.at(Stage::Done))
+    queues.all(|(earlier, later)| earlier.at(Stage::Done).eq(later.at(Stage::Done)))
 }
 
 /// Adds what it sets to `changes`, and returns whether every counter is now true.

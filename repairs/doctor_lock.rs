@@ -18,7 +18,10 @@ pub(super) struct DoctorLock {
 impl DoctorLock {
     pub fn take(folder: &RunFolder<'_>, across_hosts: bool) -> Result<Self, Error> {
         let mut locks = Vec::from_iter(folder.writer.open_lock(None));
-        if (across_hosts || locks.is_empty()) && folder.doctor_folder("").is_ok() {
+        if (across_hosts || locks.is_empty())
+            && folder.run.outside_journal.is_none()
+            && folder.doctor_folder("").is_ok()
+        {
             locks.extend(folder.writer.open_lock(Some(DOCTOR_LOCK_FILE.as_ref())));
         }
         let mut is_exclusive = false;

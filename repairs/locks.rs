@@ -43,8 +43,11 @@ fn move_into_journal(
     if folder.move_entry(&found.path, kept).is_err() {
         return delete(folder, lock);
     }
-    let is_the_judged =
-        |moved: Stamp| (moved.id, moved.modified) == (found.stamp.id, found.stamp.modified);
+    // On another filesystem it is a copy.
+    let is_the_judged = |moved: Stamp| {
+        moved.id.device != found.stamp.id.device
+            || (moved.id, moved.modified) == (found.stamp.id, found.stamp.modified)
+    };
     if folder.stamp(kept).is_none_or(is_the_judged) {
         return Ok(());
     }

@@ -8,6 +8,7 @@ mod counters;
 mod doctor_folder;
 mod doctor_lock;
 mod drafts;
+mod fields;
 pub(crate) mod journal;
 mod locks;
 mod moves;

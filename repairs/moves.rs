@@ -131,7 +131,7 @@ fn move_batch(
     if due.is_empty() {
         return Ok(());
     }
-    let mut new_state = shifted_counters(repairer, route, due.len())?;
+    let mut new_state = shifted_counters(repairer, due[0].1, due.len())?;
     folder.ensure_folder(route.1)?;
     let Announced(lines) =
         repairer.journal.announce(due.iter().map(|(_, planned)| planned.change()))?;
@@ -148,7 +148,7 @@ fn move_batch(
     let mut count = || {
         [route.1, route.0].into_iter().try_for_each(|path| folder.sync_folder(path))?;
         if moved.len() < due.len() {
-            new_state = shifted_counters(repairer, route, moved.len())?;
+            new_state = shifted_counters(repairer, due[0].1, moved.len())?;
         }
         new_state.take().map(|state| state.commit(repairer)).transpose()
     };
@@ -194,15 +194,12 @@ fn take_back(
 /// Steps, unlike a rebuild, stay right whatever other moves are under way.
 fn shifted_counters<'a>(
     repairer: &mut Repairer<'a>,
-    (from, to): (&Path, &Path),
+    first: &Move,
     moved: usize,
 ) -> Result<Option<NewState<'a>>, NotApplied> {
-    let layout = repairer.layout();
+    let (layout, (from, to)) = (repairer.layout(), first.route());
     let Some(place) = &layout.state else { return Ok(None) };
-    let state = state::read_state(
-        repairer.folder.system,
-        &repairer.folder.run.path().join(place.file.path()),
-    );
+    let state = state::read_state(repairer.folder.system, repairer.folder.run.path(), place);
     if let Fact::Unreadable(cause @ ReadError::System(..)) = state {
         return Err(NotApplied::Failed(cause.at(place.file.path()).into()));
     }
@@ -215,10 +212,9 @@ fn shifted_counters<'a>(
     };
     let mut steps = Vec::new();
     for counter in &layout.counters {
-        let counts =
-            |folder: &Path| i64::from(counter.files.iter().any(|counted| counted.path() == folder));
+        let counts = |item: &Path| i64::from(counter.counts(item));
         match (
-            counts(to) - counts(from),
+            counts(&first.to) - counts(first.from()),
             counters.get(&counter.name).map_or(Some(0), json::integer),
         ) {
             (0, _) => {}

@@ -6,6 +6,7 @@ use super::plan::Step;
 use super::repairer::Repairer;
 use crate::base::time;
 use crate::judge::OwnerGone;
+use crate::layout::Stage;
 use crate::model::{Action, Leftover, MoveReason};
 use crate::observe::Scope;
 
@@ -20,14 +21,13 @@ pub(super) fn requeue(
         let Action::Requeue(found, reason) = &step.action else {
             return Err(NotApplied::NotNeeded);
         };
-        let queue =
-            &layout.queues[layout.queue_of(found.folder()).expect("the layout was validated").0];
-        let (folder, name) = match reason {
-            MoveReason::Orphaned => (&queue.pending, queue.requeued_name(found.name(), epoch)),
-            MoveReason::Parked(_) => (&queue.failed, queue.own_name(found.name())),
-            _ => (&queue.pending, queue.own_name(found.name())),
+        let queue = &layout.queues[layout.queue_of(found.folder()).ok_or(NotApplied::NotNeeded)?.0];
+        let (stage, name) = match reason {
+            MoveReason::Orphaned => (Stage::Pending, queue.requeued_name(found.name(), epoch)),
+            MoveReason::Parked(_) => (Stage::Failed, queue.own_name(found.name())),
+            _ => (Stage::Pending, queue.own_name(found.name())),
         };
-        let to = folder.as_ref().expect("the layout was validated").path().join(name);
+        let to = queue.target(stage).ok_or(NotApplied::NotNeeded)?.join(name);
         Ok(Move { item: Movable::Orphan(Box::new(proof?)), to, reason: *reason })
     };
     let planned: Vec<_> =

@@ -1,6 +1,6 @@
-//! The pipeline's own mkdir locks, taken by the doctor.
+//! The pipeline's own locks, taken by the doctor.
 //!
-//! A lock is made whole in the doctor's folder and then renamed into place, so that no kill can
+//! A mkdir lock is made whole in the doctor's folder and then renamed into place, so that no kill can
 //! leave one that does not name its holder.
 
 use std::io::{self, ErrorKind};
@@ -10,9 +10,11 @@ use std::time::Duration;
 use super::outcome::{NotApplied, failure_at};
 use super::run_folder::{OwnDraft, RunFolder};
 use crate::base::text;
-use crate::layout::{Family, RunPath};
+use crate::layout::{Family, RunPath, WriteLock};
 use crate::observe::DOCTOR_MARK;
-use crate::sys::{Access, Durability, Existing, FileId, FileKind, interrupt, write};
+use crate::sys::{
+    Access, Durability, Existing, FileId, FileKind, FileLock, LockAttempt, interrupt, write,
+};
 
 /// How long a repair looks for its moment.
 pub(super) const LOCK_WAIT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -32,30 +34,34 @@ impl<'a> PipelineLocks<'a> {
     pub fn take(folder: &RunFolder<'a>) -> Result<Self, NotApplied> {
         let (system, run) = (folder.system, folder.run);
         let mut held = Self { locks: Vec::new(), _deferral: interrupt::Deferral::begin() };
-        for path in run.layout().write_locks() {
+        for lock in run.layout().write_locks() {
             // Where its folder is missing, no worker can hold it either.
             if run
                 .path()
-                .join(path.path())
+                .join(lock.path())
                 .parent()
                 .is_some_and(|above| system.is(FileKind::Folder, above))
             {
-                held.locks.push(Lock::prepare(folder, path.path())?);
+                held.locks.push(match lock {
+                    WriteLock::Folder(path) => {
+                        Lock::Folder(FolderLock::prepare(folder, path.path())?)
+                    }
+                    WriteLock::Kernel(path) => {
+                        Lock::Kernel { folder: folder.clone(), path: path.path(), taken: None }
+                    }
+                });
             }
         }
         let mut holding_since = system.monotonic();
         let deadline = holding_since + LOCK_WAIT_TIMEOUT;
-        while let Some(next) = held.locks.iter().position(|lock| lock.taken.is_none()) {
+        while let Some(next) = held.locks.iter().position(|lock| !lock.is_taken()) {
             let lock = &mut held.locks[next];
-            if lock.try_take().map_err(failure_at(lock.path))? {
+            if lock.try_take().map_err(failure_at(lock.path()))? {
                 holding_since = if next == 0 { system.monotonic() } else { holding_since };
                 continue;
             }
             if system.monotonic() >= deadline {
-                let path = text::of_path(lock.path);
-                return Err(NotApplied::Deferred(format!(
-                    "{path} is taken; if its holder is dead, `health heal` removes it once it is stale"
-                )));
+                return Err(NotApplied::Deferred(lock.why_busy()));
             }
             if next > 0 && system.monotonic() - holding_since > NESTED_WAIT {
                 held.release();
@@ -77,7 +83,71 @@ impl Drop for PipelineLocks<'_> {
     }
 }
 
-struct Lock<'a> {
+enum Lock<'a> {
+    Folder(FolderLock<'a>),
+    Kernel { folder: RunFolder<'a>, path: &'a Path, taken: Option<Box<dyn FileLock>> },
+}
+
+impl Lock<'_> {
+    fn path(&self) -> &Path {
+        let (Self::Folder(FolderLock { path, .. }) | Self::Kernel { path, .. }) = self;
+        path
+    }
+
+    fn is_taken(&self) -> bool {
+        matches!(
+            self,
+            Self::Folder(FolderLock { taken: Some(_), .. }) | Self::Kernel { taken: Some(_), .. }
+        )
+    }
+
+    fn try_take(&mut self) -> io::Result<bool> {
+        let (folder, path, taken) = match self {
+            Self::Folder(lock) => return lock.try_take(),
+            Self::Kernel { folder, path, taken } => (folder, path, taken),
+        };
+        // A worker may remove or replace the file as it lets go, and a lock on the old one keeps nobody out.
+        let id = || folder.stamp(path).map(|stamp| stamp.id);
+        let (before, lock) = (id(), folder.writer.open_foreign_lock(path)?);
+        *taken = match lock.try_take() {
+            LockAttempt::Taken => (before.is_some() && before == id()).then_some(lock),
+            LockAttempt::Busy => None,
+            LockAttempt::Unsupported => {
+                return Err(io::Error::other("this filesystem has no locks"));
+            }
+        };
+        Ok(taken.is_some())
+    }
+
+    fn release(&mut self) {
+        match self {
+            Self::Folder(lock) => lock.release(),
+            Self::Kernel { taken, .. } => *taken = None,
+        }
+    }
+
+    fn why_busy(&self) -> String {
+        let path = text::of_path(self.path());
+        match self {
+            Self::Kernel { .. } => format!("{path} is locked"),
+            Self::Folder(lock)
+                if lock
+                    .folder
+                    .stamp(lock.path)
+                    .is_some_and(|stamp| stamp.kind == FileKind::File) =>
+            {
+                format!(
+                    "{path} is a file, and stays; if workers flock it, the layout needs `lock: {{flock: {path}}}`"
+                )
+            }
+            Self::Folder(_) => format!(
+                "{path} is taken; if its holder is dead, `health heal` removes it once it is stale"
+            ),
+        }
+    }
+}
+
+struct FolderLock<'a> {
     folder: RunFolder<'a>,
     path: &'a Path,
     /// Where it waits while it is not taken.
@@ -87,7 +157,7 @@ struct Lock<'a> {
     taken: Option<FileId>,
 }
 
-impl<'a> Lock<'a> {
+impl<'a> FolderLock<'a> {
     fn prepare(folder: &RunFolder<'a>, path: &'a Path) -> Result<Self, NotApplied> {
         folder.stay_inside(path.parent().unwrap_or(Path::new("")))?;
         let mut rules = folder.run.layout().rules(Family::Lock).iter();

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
-use crate::model::{Action, CheckReport, Leftover, MoveReason, RepairOutcome, RepairReport};
+use crate::model::{Action, CheckReport, MoveReason, RepairOutcome, RepairReport};
 
 /// Locks come first, since the rest need them; counters after the moves that change them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
     Locks,
     Orphans,
+    Fields,
     Drafts,
     Counters,
     Commands,
@@ -27,6 +28,8 @@ impl Step {
             Action::RemoveLock(_) => (Phase::Locks, "remove-lock"),
             Action::Requeue(_, MoveReason::Parked(_)) => (Phase::Orphans, "park-item"),
             Action::Requeue(..) => (Phase::Orphans, "requeue-orphan"),
+            Action::ChangeFields(_) => (Phase::Fields, "change-fields"),
+            Action::Delete(_) => (Phase::Drafts, "delete-draft"),
             Action::GiveNameBack(_) => (Phase::Drafts, "give-name-back"),
             Action::SetAside(_) => (Phase::Drafts, "set-draft-aside"),
             Action::RebuildCounters => (Phase::Counters, "rebuild-counters"),
@@ -39,7 +42,7 @@ impl Step {
         match &self.action {
             // No path in a run is absolute.
             Action::Command { line, .. } => format!("/{line}").into(),
-            action => target(action).map(|found| found.path.clone()).unwrap_or_default(),
+            action => action.target().map(|found| found.path.clone()).unwrap_or_default(),
         }
     }
 
@@ -49,17 +52,8 @@ impl Step {
             description: self.description.clone(),
             outcome,
             reason,
+            target: self.action.target().cloned().map(Box::new),
         }
-    }
-}
-
-pub(super) fn target(action: &Action) -> Option<&Leftover> {
-    match action {
-        Action::RemoveLock(found)
-        | Action::Requeue(found, _)
-        | Action::GiveNameBack(found)
-        | Action::SetAside(found) => Some(found),
-        Action::RebuildCounters | Action::Command { .. } => None,
     }
 }
 

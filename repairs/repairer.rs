@@ -4,7 +4,7 @@ use super::doctor_lock::DoctorLock;
 use super::journal::{Journal, Occasion};
 use super::outcome::{Applied, NotApplied};
 use super::run_folder::RunFolder;
-use super::{Phase, Step, command, counters, drafts, locks, orphans, plan};
+use super::{Phase, Step, command, counters, drafts, fields, locks, orphans};
 use crate::base::{Error, text};
 use crate::judge::{OwnerGone, OwnerJudge};
 use crate::layout::Layout;
@@ -36,10 +36,11 @@ impl<'a> Repairer<'a> {
     pub fn apply(&mut self, phase: Phase, steps: &[Step]) -> Vec<RepairReport> {
         let _deferral = interrupt::Deferral::begin();
         let actions = || steps.iter().map(|step| &step.action);
-        let targets: Vec<Leftover> = actions().filter_map(plan::target).cloned().collect();
+        let targets: Vec<Leftover> = actions().filter_map(Action::target).cloned().collect();
         let results = match phase {
             Phase::Locks => self.each_abandoned(&targets, Scope::Locks, locks::remove),
             Phase::Orphans => orphans::requeue(self, steps, &targets),
+            Phase::Fields => self.each_abandoned(&targets, Scope::Everything, fields::change),
             Phase::Drafts => self.each_abandoned(&targets, Scope::Everything, drafts::clear),
             Phase::Counters => vec![counters::rebuild(self)],
             Phase::Commands => actions().map(|action| command::run(self, action)).collect(),
@@ -113,7 +114,7 @@ impl<'a> Repairer<'a> {
     pub(super) fn remove_stale_locks(&mut self) -> Result<(), NotApplied> {
         let (layout, mut locks) = (self.layout(), self.observer.read(Scope::Locks).leftovers);
         locks.retain(|lock| {
-            layout.write_locks().iter().any(|path| path.path() == lock.path)
+            layout.write_locks().iter().any(|own| own.path() == lock.path)
                 && lock.rule(layout).is_some_and(|rule| rule.repair.is_some())
         });
         let results = self.each_abandoned(&locks, Scope::Locks, locks::remove).into_iter();

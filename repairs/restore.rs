@@ -111,7 +111,7 @@ fn replace(
     let old =
         is_file.then(|| system.bytes_and_stat(&path, LARGEST_STATE).required().ok()).flatten();
     let old = old.as_ref().map(|(bytes, stat)| (&bytes[..], stat.stamp));
-    let new = NewState::prepare(repairer, old, bytes, like, evidence.clone())?;
+    let new = NewState::prepare(repairer, file, old, bytes, like, evidence.clone())?;
     // What cannot be copied, such as a folder or a huge file, is moved.
     if old.is_none() && folder.has(file) {
         let Kept { name, path: kept } =

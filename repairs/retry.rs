@@ -17,7 +17,7 @@ fn target(layout: &Layout, failed: &FailedItem<'_>, reason: MoveReason) -> Optio
     let (queue, name) = (&layout.queues[failed.item.queue], failed.path.file_name()?);
     let name =
         if reason == MoveReason::Retried { queue.untagged_name(name) } else { name.to_owned() };
-    Some(queue.pending.as_ref()?.path().join(name))
+    Some(queue.target(Stage::Pending)?.join(name))
 }
 
 pub(crate) fn planned_retry(
@@ -32,6 +32,7 @@ pub(crate) fn planned_retry(
         description: format!("move {} back to {to}", text::of_path(&failed.path)),
         outcome: RepairOutcome::Planned,
         reason: None,
+        target: None,
     }
 }
 
@@ -49,7 +50,7 @@ pub(crate) fn retry(
         .into_iter()
         .flat_map(|stage| queue_state.items_at(stage));
     let mut taken: HashSet<ItemId> =
-        elsewhere.map(|(queue, item)| ItemId::of(layout, queue, &item.name)).collect();
+        elsewhere.map(|(queue, _, item)| ItemId::of(layout, queue, &item.name)).collect();
     let plan = |failed: &FailedItem<'_>| {
         let refuse = |cause: &str| Err(NotApplied::Failed(cause.to_owned()));
         unlocked.clone()?;
@@ -62,7 +63,7 @@ pub(crate) fn retry(
             |cause| format!("{why}; it had failed with {}", text::shortened(cause, 100)),
         );
         match target(layout, failed, reason) {
-            None => refuse("its queue has no `pending`"),
+            None => refuse("its queue has no single folder `pending`"),
             _ if kind == FileKind::Symlink && layout.queues[failed.item.queue].refuses_symlinks => {
                 refuse("it is a symlink, which would stop every claim")
             }

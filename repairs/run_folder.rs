@@ -9,11 +9,11 @@ use std::time::SystemTime;
 
 use super::outcome::{NotApplied, failure_at};
 use crate::base::{Fact, text, time};
-use crate::layout::DOCTOR_FOLDER;
+use crate::layout::{DOCTOR_FOLDER, JOURNAL_FOLDER};
 use crate::model::{Leftover, Run};
 use crate::observe::look_again;
 use crate::sys::write::{DRAFT_PREFIX, is_unsupported};
-use crate::sys::{Access, Existing, FileKind, Removal, Stamp, System, Writer};
+use crate::sys::{Access, Existing, FileKind, Outside, Removal, Stamp, System, Writer};
 
 #[derive(Clone)]
 pub(super) struct RunFolder<'a> {
@@ -24,7 +24,11 @@ pub(super) struct RunFolder<'a> {
 
 impl<'a> RunFolder<'a> {
     pub fn open(system: &'a dyn System, run: &'a Run) -> Result<Self, NotApplied> {
-        let writer = system.writer(run.path()).map_err(failure_at(run.path()))?.into();
+        let outside = run
+            .outside_journal
+            .as_deref()
+            .map(|place| Outside { path: JOURNAL_FOLDER.as_ref(), place });
+        let writer = system.writer(run.path(), outside).map_err(failure_at(run.path()))?.into();
         Ok(Self { system, run, writer })
     }
 
@@ -99,14 +103,27 @@ impl<'a> RunFolder<'a> {
         })
     }
 
+    /// It is made if it is missing.
+    pub fn journal_folder(&self) -> Result<PathBuf, NotApplied> {
+        let Some(place) = &self.run.outside_journal else { return self.doctor_folder("journal") };
+        self.writer
+            .create_folder(JOURNAL_FOLDER.as_ref(), Access::Usual)
+            .map_err(failure_at(place))?;
+        Ok(JOURNAL_FOLDER.into())
+    }
+
     /// A free name in the doctor's folder. What is there is removed when the result is dropped.
     pub fn draft(&self) -> Result<OwnDraft<'a>, NotApplied> {
+        Ok(self.draft_in(&self.doctor_folder("")?))
+    }
+
+    pub fn draft_in(&self, folder: &Path) -> OwnDraft<'a> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let (pid, number) = (self.system.host().doctor_pid, COUNT.fetch_add(1, Ordering::Relaxed));
         // Doctors in two containers can have one pid.
         let nanos = time::age(SystemTime::UNIX_EPOCH, self.system.now()).subsec_nanos();
-        let path = self.doctor_folder("")?.join(format!("{DRAFT_PREFIX}{pid}-{nanos}-{number}"));
-        Ok(OwnDraft { folder: self.clone(), path })
+        let path = folder.join(format!("{DRAFT_PREFIX}{pid}-{nanos}-{number}"));
+        OwnDraft { folder: self.clone(), path }
     }
 
     /// Clears what a killed doctor was writing. Only the holder of the doctor lock may call this.

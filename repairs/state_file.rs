@@ -1,14 +1,14 @@
-//! Replaces the state file in one step. The caller holds the pipeline's locks.
+//! Replaces the state file, or an item that holds its own state. The caller holds the pipeline's locks.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Repairer;
 use super::journal::Change;
 use super::outcome::{NotApplied, failure_at};
 use super::run_folder::{OwnDraft, RunFolder};
-use crate::base::{json, text};
-use crate::layout;
+use crate::base::text;
+use crate::layout::{self, WriteLock};
 use crate::model::{Run, StateFile};
 use crate::sys::{Access, Durability, FileKind, Stamp, Stat};
 
@@ -21,8 +21,7 @@ pub(super) fn place(run: &Run) -> Result<&layout::State, NotApplied> {
 
 /// A new state file that is on disk in full, with the journal's copies, and has only to be renamed.
 pub(super) struct NewState<'a> {
-    file: &'a Path,
-    draft: OwnDraft<'a>,
+    content: NewContent<'a>,
     /// Of the file that it replaces.
     replaces: Option<Stamp>,
     change: Change,
@@ -32,14 +31,15 @@ impl<'a> NewState<'a> {
     /// With `like`, it gets that file's mode and owner in place of the old one's.
     pub fn prepare(
         repairer: &mut Repairer<'a>,
+        file: &Path,
         old: Option<(&[u8], Stamp)>,
         bytes: &[u8],
         like: Option<Stat>,
         evidence: String,
     ) -> Result<Self, NotApplied> {
         let Repairer { folder, journal, .. } = repairer;
-        let file = place(folder.run)?.file.path();
-        let (draft, like) = draft(folder, file, bytes, like)?;
+        let content = NewContent::prepare(folder, file, bytes, like)?;
+        let like = content.like;
         let change = Change::State {
             path: file.to_owned().into(),
             before: old
@@ -48,7 +48,7 @@ impl<'a> NewState<'a> {
             after: journal.keep_bytes("state.after", bytes, like)?,
             evidence,
         };
-        Ok(Self { file, draft, replaces: old.map(|(_, stamp)| stamp), change })
+        Ok(Self { content, replaces: old.map(|(_, stamp)| stamp), change })
     }
 
     pub fn with_counters(
@@ -58,23 +58,32 @@ impl<'a> NewState<'a> {
         evidence: String,
     ) -> Result<Self, NotApplied> {
         let place = place(repairer.folder.run)?;
-        let bytes = json::with_numbers(&state.bytes, &place.counters, numbers)
+        let bytes = place
+            .format
+            .with_numbers(&state.bytes, &place.counters, numbers)
             .map_err(|cause| NotApplied::Failed(format!("{}: {cause}", place.file)))?;
-        Self::prepare(repairer, Some((&state.bytes, state.stamp)), &bytes, None, evidence)
+        Self::prepare(
+            repairer,
+            place.file.path(),
+            Some((&state.bytes, state.stamp)),
+            &bytes,
+            None,
+            evidence,
+        )
     }
 
     /// An error means that the old file is still in place. `sync` then makes the change durable.
     pub fn commit(self, repairer: &mut Repairer<'_>) -> Result<(), NotApplied> {
-        let Self { file, draft, replaces, change } = self;
+        let Self { content, replaces, change } = self;
         repairer.journal.record(change, || {
             // An editor, or a script that takes no lock, may have written since it was read.
-            if repairer.folder.stamp(file) != replaces {
+            if repairer.folder.stamp(&content.file) != replaces {
                 return Err(NotApplied::Deferred(format!(
                     "{} was changed by a writer that takes no lock",
-                    text::of_path(file)
+                    text::of_path(&content.file)
                 )));
             }
-            draft.replace(file)
+            content.put_in_place(&repairer.folder)
         })
     }
 }
@@ -83,23 +92,53 @@ pub(super) fn sync(folder: &RunFolder<'_>) -> Result<(), NotApplied> {
     folder.sync_change(place(folder.run)?.file.path())
 }
 
-/// New content for `file` with its mode and owner, or with those of `like` if that is given.
-pub(super) fn draft<'a>(
-    folder: &RunFolder<'a>,
-    file: &Path,
-    bytes: &[u8],
-    like: Option<Stat>,
-) -> Result<(OwnDraft<'a>, Stat), NotApplied> {
-    folder.stay_inside(file.parent().unwrap_or(Path::new("")))?;
-    let like = like.map_or_else(|| folder.writer.stat(file), Ok).map_err(failure_at(file))?;
-    if like.stamp.kind != FileKind::File {
-        let cause = format!("it is {}; make it a file", like.stamp.kind.described());
-        return Err(failure_at(file)(io::Error::other(cause)));
+pub(super) struct NewContent<'a> {
+    file: PathBuf,
+    like: Stat,
+    way: Way<'a>,
+}
+
+enum Way<'a> {
+    Rename(OwnDraft<'a>),
+    /// Workers that wait for a lock on the file itself would write to the old one after a rename.
+    InPlace(Vec<u8>),
+}
+
+impl<'a> NewContent<'a> {
+    /// It gets the mode and the owner of `file`, or those of `like` if that is given.
+    pub fn prepare(
+        folder: &RunFolder<'a>,
+        file: &Path,
+        bytes: &[u8],
+        like: Option<Stat>,
+    ) -> Result<Self, NotApplied> {
+        folder.stay_inside(file.parent().unwrap_or(Path::new("")))?;
+        let like = like.map_or_else(|| folder.writer.stat(file), Ok).map_err(failure_at(file))?;
+        if like.stamp.kind != FileKind::File {
+            let cause = format!("it is {}; make it a file", like.stamp.kind.described());
+            return Err(failure_at(file)(io::Error::other(cause)));
+        }
+        let is_locked =
+            |lock: &&WriteLock| matches!(lock, WriteLock::Kernel(_)) && lock.path() == file;
+        let way = if folder.run.layout().write_locks().iter().any(is_locked) && folder.has(file) {
+            Way::InPlace(bytes.to_vec())
+        } else {
+            let draft = folder.draft()?;
+            folder
+                .writer
+                .create_file(&draft.path, bytes, Access::Like(like), Durability::Synced)
+                .map_err(failure_at(file))?;
+            Way::Rename(draft)
+        };
+        Ok(Self { file: file.to_owned(), like, way })
     }
-    let draft = folder.draft()?;
-    folder
-        .writer
-        .create_file(&draft.path, bytes, Access::Like(like), Durability::Synced)
-        .map_err(failure_at(file))?;
-    Ok((draft, like))
+
+    pub fn put_in_place(self, folder: &RunFolder<'_>) -> Result<(), NotApplied> {
+        match self.way {
+            Way::Rename(draft) => draft.replace(&self.file),
+            Way::InPlace(bytes) => {
+                folder.writer.overwrite(&self.file, &bytes).map_err(failure_at(&self.file))
+            }
+        }
+    }
 }

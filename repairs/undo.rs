@@ -1,13 +1,14 @@
 //! Reverses the last fix's moves and counters, unless the run has moved on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Change, JournalEntry, Occasion};
 use super::outcome::{NotApplied, failure_at};
 use super::pipeline_locks::{self, PipelineLocks};
 use super::run_folder::RunFolder;
-use super::{Consent, Repairer, state_file};
+use super::state_file::NewContent;
+use super::{Consent, Repairer};
 use crate::base::{Error, Unreadable, text};
 use crate::judge::History;
 use crate::model::Snapshot;
@@ -18,7 +19,8 @@ use crate::observe::{Observer, ScanIf, Scope};
 #[derive(Default, PartialEq)]
 struct Reversal {
     moves: Vec<(PathBuf, PathBuf)>,
-    state: Option<(PathBuf, Vec<u8>)>,
+    /// The earlier content of each file that was rewritten.
+    contents: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 impl Reversal {
@@ -27,9 +29,9 @@ impl Reversal {
             format!("move {} back to {}", text::of_path(from), text::of_path(to))
         });
         let state = self
-            .state
-            .iter()
-            .map(|(path, _)| format!("give {} its earlier content", text::of_path(path)));
+            .contents
+            .keys()
+            .map(|path| format!("give {} its earlier content", text::of_path(path)));
         moves.chain(state).collect()
     }
 }
@@ -116,7 +118,7 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry) -> Result<Reversal, Er
     let kept_at = |name: &str| entry.folder.join(name);
     let content = |path: &Path| {
         folder.stay_inside(path)?;
-        let bytes = folder.system.bytes(&folder.run.path().join(path), LARGEST_STATE).required();
+        let bytes = folder.system.bytes(&folder.run.place_of(path), LARGEST_STATE).required();
         bytes.map_err(|cause| Error::Refused(format!("{}: {cause}", text::of_path(path))))
     };
     let is_resumed = entry.changes.iter().any(|change| matches!(change, Change::UndoStarted));
@@ -136,12 +138,13 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry) -> Result<Reversal, Er
             }
             Change::State { path, before: Some(before), after, .. } => {
                 let current = reversal
-                    .state
-                    .as_ref()
-                    .map_or_else(|| content(&path.path()), |(_, bytes)| Ok(bytes.clone()))?;
+                    .contents
+                    .get(&path.path())
+                    .cloned()
+                    .map_or_else(|| content(&path.path()), Ok)?;
                 let before = content(&kept_at(before))?;
                 if current == content(&kept_at(after))? {
-                    reversal.state = Some((path.path(), before));
+                    reversal.contents.insert(path.path(), before);
                 } else if current != before && !is_resumed {
                     return Err(moved_on(format!("{path} has changed")));
                 }
@@ -184,8 +187,11 @@ fn carry_out(
     entry: &JournalEntry,
     reversal: &Reversal,
 ) -> Result<(), NotApplied> {
-    let draft = |(path, bytes): &(PathBuf, Vec<u8>)| state_file::draft(folder, path, bytes, None);
-    let draft = reversal.state.as_ref().map(draft).transpose()?;
+    let contents = reversal
+        .contents
+        .iter()
+        .map(|(path, bytes)| NewContent::prepare(folder, path, bytes, None));
+    let contents: Vec<NewContent<'_>> = contents.collect::<Result<_, _>>()?;
     for (_, to) in &reversal.moves {
         // git drops an empty folder.
         folder.ensure_folder(to.parent().unwrap_or(Path::new("")))?;
@@ -197,9 +203,7 @@ fn carry_out(
             folder.move_entry(from, to).map_err(failure_at(to))?;
             moved += 1;
         }
-        draft
-            .zip(reversal.state.as_ref())
-            .map_or(Ok(()), |((draft, _), (path, _))| draft.replace(path))
+        contents.into_iter().try_for_each(|content| content.put_in_place(folder))
     };
     if let Err(stop) = change() {
         reversal.moves[..moved]
@@ -208,11 +212,8 @@ fn carry_out(
             .for_each(|(from, to)| drop(folder.move_entry(to, from)));
         return Err(stop);
     }
-    let changed = reversal
-        .moves
-        .iter()
-        .flat_map(|(from, to)| [from, to])
-        .chain(reversal.state.iter().map(|(path, _)| path));
+    let changed =
+        reversal.moves.iter().flat_map(|(from, to)| [from, to]).chain(reversal.contents.keys());
     let folders: BTreeSet<&Path> = changed.filter_map(|path| path.parent()).collect();
     folders.into_iter().try_for_each(|path| folder.sync_folder(path))?;
     journal::add_to(folder, &entry.folder, Change::Undone)

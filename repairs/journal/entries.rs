@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::format::{Header, JournalLine, VERSION};
-use super::{CHANGES_FILE, Change, JOURNAL_FOLDER};
+use super::{CHANGES_FILE, Change};
 use crate::base::{Fact, ReadError, Unreadable, text};
-use crate::layout::DOCTOR_FOLDER;
+use crate::layout::JOURNAL_FOLDER;
 use crate::model::Run;
 use crate::sys::read::MIB;
 use crate::sys::{FileKind, System};
@@ -27,18 +27,17 @@ pub(crate) fn numbered_folders(
     system: &dyn System,
     run: &Run,
 ) -> Result<Vec<(u64, PathBuf)>, Unreadable> {
-    let journal = run.doctor_folder().join(JOURNAL_FOLDER);
-    if system.is_symlink(&journal) || system.is_symlink(&run.doctor_folder()) {
+    let journal = run.place_of(JOURNAL_FOLDER.as_ref());
+    if run.outside_journal.is_none()
+        && (system.is_symlink(&journal) || system.is_symlink(&run.doctor_folder()))
+    {
         return Err(ReadError::content("it lies behind a symlink").at(journal));
     }
     let entries =
         system.entries(&journal, |_| true).optional().map_err(|cause| cause.at(&journal))?;
     let folders = entries.into_iter().flatten().filter(|entry| entry.kind == FileKind::Folder);
     let numbered = folders.filter_map(|entry| {
-        Some((
-            entry.name.to_str()?.parse().ok()?,
-            Path::new(DOCTOR_FOLDER).join(JOURNAL_FOLDER).join(entry.name),
-        ))
+        Some((entry.name.to_str()?.parse().ok()?, Path::new(JOURNAL_FOLDER).join(entry.name)))
     });
     let mut numbered: Vec<(u64, PathBuf)> = numbered.collect();
     numbered.sort_unstable();
@@ -48,7 +47,7 @@ pub(crate) fn numbered_folders(
 impl JournalEntry {
     /// None for an entry that was cut short before its first line.
     pub fn read(system: &dyn System, run: &Run, folder: &Path) -> Result<Option<Self>, Unreadable> {
-        let path = run.path().join(folder).join(CHANGES_FILE);
+        let path = run.place_of(folder).join(CHANGES_FILE);
         let bytes = match system.bytes(&path, LARGEST_ENTRY) {
             Fact::Absent => return Ok(None),
             bytes => bytes.required(),

@@ -58,6 +58,12 @@ pub(crate) enum Change {
         kept: String,
         evidence: String,
     },
+    /// It cannot be undone.
+    Delete {
+        path: StoredPath,
+        bytes: u64,
+        evidence: String,
+    },
     State {
         path: StoredPath,
         /// None if there was no file.
@@ -117,6 +123,7 @@ impl Change {
             Self::RemoveLock { path, kept, .. } | Self::SetAside { path, kept, .. } => {
                 vec![path.path(), kept.into()]
             }
+            Self::Delete { path, .. } => vec![path.path()],
             Self::Move { from, to, .. } => vec![from.path(), to.path()],
             Self::State { path, before, after, .. } => {
                 vec![path.path(), before.as_ref().unwrap_or(after).into(), after.into()]
@@ -143,6 +150,9 @@ impl Change {
             Self::Move { from, to, evidence } => Some((format!("move {from} to {to}"), evidence)),
             Self::SetAside { path, kept, evidence } => {
                 Some((format!("set {path} aside as {kept}"), evidence))
+            }
+            Self::Delete { path, bytes, evidence } => {
+                Some((format!("delete {path} ({})", indicatif::BinaryBytes(*bytes)), evidence))
             }
             Self::State { path, evidence, .. } => Some((format!("rewrite {path}"), evidence)),
             Self::Command { command, evidence } => Some((format!("run `{command}`"), evidence)),

@@ -19,8 +19,6 @@ use crate::sys::read::MIB;
 use crate::sys::{Access, Durability, Stat};
 use format::{Header, JournalLine, VERSION};
 
-/// In the doctor's folder.
-const JOURNAL_FOLDER: &str = "journal";
 const CHANGES_FILE: &str = "changes.jsonl";
 const MOST_ENTRIES: usize = 50;
 const MOST_BYTES: u64 = 64 * MIB;
@@ -69,15 +67,18 @@ impl<'a> Journal<'a> {
         if let Some(entry) = &self.entry {
             return Ok(entry.clone());
         }
-        let (folder, journal) = (&self.folder, self.folder.doctor_folder(JOURNAL_FOLDER)?);
+        let (folder, journal) = (&self.folder, self.folder.journal_folder()?);
         let mut entries = numbered_folders(folder.system, folder.run)
             .map_err(|cause| NotApplied::Failed(cause.into()))?;
         let last = entries.pop().map_or(0, |(number, _)| number);
         let entry = journal.join(format!("{:06}", last.saturating_add(1)));
         folder.writer.create_folder(&entry, Access::Shared).map_err(failure_at(&entry))?;
+        let depth = if folder.run.outside_journal.is_some() { 1 } else { usize::MAX };
         self.header.at = time::utc(folder.system.now());
         append(folder, &entry, &encoded([&self.header]))
-            .and_then(|()| journal.ancestors().try_for_each(|above| folder.sync_folder(above)))
+            .and_then(|()| {
+                journal.ancestors().take(depth).try_for_each(|above| folder.sync_folder(above))
+            })
             .inspect_err(|_| folder.discard(&entry))?;
         Ok(self.entry.insert(entry).clone())
     }
@@ -199,7 +200,7 @@ fn append(folder: &RunFolder<'_>, entry: &Path, lines: &[u8]) -> Result<(), NotA
 }
 
 fn rewrite(folder: &RunFolder<'_>, entry: &Path, lines: &[u8]) -> Result<(), NotApplied> {
-    let (draft, path) = (folder.draft()?, entry.join(CHANGES_FILE));
+    let (draft, path) = (folder.draft_in(entry), entry.join(CHANGES_FILE));
     folder
         .writer
         .create_file(&draft.path, lines, Access::Shared, Durability::Synced)

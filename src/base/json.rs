@@ -1,9 +1,8 @@
-//! JSON as jq reads it, and changes that keep every other byte.
+//! JSON as jq reads it.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Range;
 
 use serde::Serialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
@@ -12,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::ReadError;
 
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 const DEEPEST_NESTING: usize = 127;
 
 /// The bytes as UTF-8 of the same length, so that an offset in one is an offset in the other.
@@ -109,13 +108,20 @@ fn members(object: &str) -> Option<BTreeMap<String, &RawValue>> {
     serde_json::from_str(object).ok()
 }
 
-fn steps(path: &str) -> impl Iterator<Item = &str> {
+pub(super) fn steps(path: &str) -> impl Iterator<Item = &str> {
     path.split('.').filter(|step| !step.is_empty())
 }
 
-/// The value at a dotted path; `.` is the value itself.
+/// Whether a dotted path names a field, and not the whole.
+pub(crate) fn is_inside(path: &str) -> bool {
+    steps(path).next().is_some()
+}
+
+/// The value at a dotted path; `.` is the value itself, and a number is a place in a list.
 pub(crate) fn field<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
-    steps(path).try_fold(value, |value, step| value.get(step))
+    steps(path).try_fold(value, |value, step| {
+        value.get(step).or_else(|| value.get(step.parse::<usize>().ok()?))
+    })
 }
 
 pub(crate) fn object<'a>(value: &'a Value, path: &str) -> Option<&'a Map<String, Value>> {
@@ -140,72 +146,4 @@ pub(crate) fn word(value: impl Serialize) -> String {
 pub(crate) fn integer(value: &Value) -> Option<i64> {
     let number = value.as_f64()?;
     (number.fract() == 0.0 && number.abs() <= 2f64.powi(53)).then_some(number as i64)
-}
-
-/// Sets numbers in the object at `path`. A missing one is added in the style of its neighbours.
-pub(crate) fn with_numbers(
-    bytes: &[u8],
-    path: &str,
-    numbers: &[(&str, i64)],
-) -> Result<Vec<u8>, ReadError> {
-    let mut bytes = bytes.to_vec();
-    for (name, number) in numbers {
-        let (place, text) = edit(&text_of(&bytes)?, path, name, *number)
-            .ok_or_else(|| ReadError::Content(format!("it has no object `{path}`")))?;
-        bytes.splice(place, text.into_bytes());
-    }
-    Ok(bytes)
-}
-
-fn edit(text: &str, path: &str, name: &str, number: i64) -> Option<(Range<usize>, String)> {
-    let place = |part: &str| {
-        let start = part.as_ptr().addr() - text.as_ptr().addr();
-        start..start + part.len()
-    };
-    let object = steps(path)
-        .try_fold(text.trim(), |object, step| Some(members(object)?.get(step)?.get()))?;
-    let members = members(object)?;
-    if let Some(value) = members.get(name) {
-        return Some((place(value.get()), number.to_string()));
-    }
-    let inside = &object[1..object.len() - 1];
-    let end = place(inside.trim_end()).end;
-    let comma = if members.is_empty() { "" } else { "," };
-    let indent = &inside[..inside.len() - inside.trim_start().len()];
-    let colon = if text.contains("\": ") { ": " } else { ":" };
-    let key = Value::from(name);
-    Some((end..end, format!("{comma}{indent}{key}{colon}{number}")))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn set(text: &[u8], numbers: &[(&str, i64)]) -> Vec<u8> {
-        with_numbers(text, "c", numbers).unwrap()
-    }
-
-    #[test]
-    fn every_other_byte_is_kept() {
-        let before =
-            b"\xEF\xBB\xBF{\"z\": [1.10, 1e999, \"\xE9\\ud83d\"],\r\n\"c\": {\"a\" :  \"x\" }}";
-        let after = b"\xEF\xBB\xBF{\"z\": [1.10, 1e999, \"\xE9\\ud83d\"],\r\n\"c\": {\"a\" :  7 }}";
-        assert_eq!(set(before, &[("a", 7)]), after);
-        assert_eq!(parse(after).unwrap()["c"]["a"], 7);
-    }
-
-    #[test]
-    fn a_missing_number_is_added_like_its_neighbours() {
-        let before = b"{\r\n  \"c\": {\r\n    \"a\": 1\r\n  }\r\n}";
-        let after = b"{\r\n  \"c\": {\r\n    \"a\": 1,\r\n    \"b\": 2\r\n  }\r\n}";
-        assert_eq!(set(before, &[("b", 2)]), after);
-        let filled = set(br#"{"c":{}}"#, &[("a", 1), ("b", 2)]);
-        assert_eq!(filled, br#"{"c":{"a":1,"b":2}}"#);
-    }
-
-    #[test]
-    fn of_two_equal_keys_the_last_is_changed_as_jq_reads_that_one() {
-        let changed = set(br#"{"c":{"a":1,"a":2}}"#, &[("a", 9)]);
-        assert_eq!(changed, br#"{"c":{"a":1,"a":9}}"#);
-    }
 }

@@ -1,14 +1,17 @@
 //! Text, time, JSON, YAML and errors. Nothing here touches the system.
 
+pub(crate) mod document;
 mod error;
 mod fact;
 pub(crate) mod json;
+mod json_edit;
 pub(crate) mod secrets;
 mod severity;
 pub(crate) mod spelling;
 pub(crate) mod text;
 pub(crate) mod time;
 pub(crate) mod yaml;
+mod yaml_edit;
 
 pub use error::Error;
 pub(crate) use error::{Invalid, ReadError, Unreadable};

@@ -5,11 +5,12 @@ use serde_saphyr::Error;
 
 use super::error::Invalid;
 use super::spelling::suggestion;
+use super::text;
 
 const DEEPEST_NESTING: usize = 200;
 const MOST_ALIAS_EVENTS: usize = 100_000;
 
-/// The error gives the line, the column and the cause.
+/// The error gives the key, the line, the column and the cause.
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Invalid> {
     let mut options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -20,20 +21,51 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Invalid> {
         with_snippet: false,
     };
     options.alias_limits.max_total_replayed_events = MOST_ALIAS_EVENTS;
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| describe(&error))
+    let mut track = serde_path_to_error::Track::new();
+    let parsed = serde_saphyr::with_deserializer_from_str_with_options(text, options, |input| {
+        T::deserialize(serde_path_to_error::Deserializer::new(input, &mut track))
+    });
+    parsed.map_err(|error| describe(&error, &track.path().to_string()))
 }
 
-fn describe(error: &Error) -> Invalid {
+fn describe(error: &Error, key: &str) -> Invalid {
+    let place = error
+        .location()
+        .map_or_else(String::new, |at| format!("line {}, column {}", at.line(), at.column()));
     let unknown = |what: &str, given: &str, valid: &[&str]| {
-        let place = error
-            .location()
-            .map_or_else(String::new, |at| format!("line {}, column {}", at.line(), at.column()));
         let hint = suggestion(given, valid.iter().copied());
-        Invalid::new(place, format!("unknown {what} `{given}`{hint}"))
+        Invalid::new(&place, format!("unknown {what} `{given}`{hint}"))
     };
-    match error.original_error() {
-        Error::SerdeUnknownField { field, expected, .. } => unknown("key", field, expected),
-        Error::SerdeUnknownVariant { variant, expected, .. } => unknown("value", variant, expected),
-        _ => Invalid::new("", error.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
-    }
+    let key = if key == "." { String::new() } else { text::shortened(key, 200) };
+    let expected = match error.original_error() {
+        Error::SerdeUnknownField { field, expected, .. } => return unknown("key", field, expected),
+        Error::SerdeUnknownVariant { variant, expected, .. } => {
+            return unknown("value", variant, expected);
+        }
+        Error::InvalidScalar { ty, .. } if ty.starts_with('u') => {
+            "a whole number that is not below 0, and not too large"
+        }
+        Error::InvalidScalar { ty, .. } if ty.starts_with('i') => "a whole number",
+        Error::InvalidScalar { ty, .. } if ty.starts_with('f') => "a number",
+        Error::InvalidScalar { ty, .. } if ty.starts_with("bool") => "true or false",
+        Error::InvalidBooleanStrict { .. } => "true or false",
+        Error::Unexpected { expected, .. } if expected.starts_with("sequence") => "a list",
+        Error::Unexpected { expected, .. } if expected.starts_with("mapping") => {
+            "keys with their values"
+        }
+        Error::Unexpected { expected, .. } if expected.contains("scalar") => "one value",
+        _ => {
+            return Invalid::new(
+                key,
+                error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+            );
+        }
+    };
+    Invalid::new(
+        place,
+        format!(
+            "{} must be {expected}",
+            if key.is_empty() { "it".to_owned() } else { format!("`{key}`") }
+        ),
+    )
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::output::{self, Style};
 use crate::base::{Error, text};
 use crate::model::SCHEMA_VERSION;
-use crate::render::table::table;
+use crate::render::{self, table::table};
 use crate::{doctor, layout};
 
 #[derive(clap::Args)]
@@ -26,10 +26,13 @@ enum Command {
         /// Its name
         name: String,
     },
-    /// Validate a layout file, and name the checks that it gives
+    /// Validate a layout file, and show what each of its rules sees in a run
+    #[command(after_help = "Exit codes: 0 valid, 1 it does not fit the run, 4 invalid")]
     Check {
         /// The YAML file
         file: PathBuf,
+        /// A run of the pipeline, best while its workers are at work. Nothing in it is changed
+        run: Option<PathBuf>,
         #[command(flatten)]
         style: Style,
     },
@@ -59,18 +62,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
             )
         }
         Some(Command::Show { name }) => output::print_plain(layout::builtin_text(name)?),
-        Some(Command::Check { file, style }) => {
-            let (layout, ids) = doctor::check_layout(file)?;
-            style.print(
-                &json!({"schema_version": SCHEMA_VERSION, "name": layout.name, "checks": ids}),
-                || {
-                    format!(
-                        "{} is valid. Its checks: {}\n",
-                        text::escaped(&text::of_path(file)),
-                        ids.join(", ")
-                    )
-                },
-            )
+        Some(Command::Check { file, run, style }) => {
+            let check = doctor::check_layout(file, run.as_deref())?;
+            style.print(&check, || render::layout_check::text(&text::of_path(file), &check))?;
+            return Ok((!check.problems.is_empty()).into());
         }
     }?;
     Ok(0)

@@ -76,7 +76,7 @@ enum Command {
     Probe(probe::Probe),
     /// Sign in to an MCP target with OAuth
     Login(probe::Login),
-    /// List the pipelines that it knows, show one, or validate your own
+    /// List the pipelines that it knows, show one, or check and rehearse your own
     Layouts(layouts::Arguments),
     /// Serve a status page, JSON and metrics
     Serve(servers::Serve),

@@ -55,16 +55,7 @@ impl Setup {
     }
 
     pub fn find(&self, wanted: Option<&Path>) -> Result<Run, Error> {
-        let finder = self.finder()?;
-        let run = doctor::find_run(&finder, wanted, super::is_command)?;
-        if finder.lacks_marks(&run) {
-            super::output::note(&format!(
-                "{} lacks the marks of a {} run",
-                run.name(),
-                run.layout().name()
-            ));
-        }
-        Ok(run)
+        doctor::find_run(&self.finder()?, wanted, super::is_command)
     }
 }
 

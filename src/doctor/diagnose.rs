@@ -122,6 +122,9 @@ impl Doctor {
         scope: Scope,
     ) -> Result<(Report, Snapshot), Error> {
         let mut attempts = self.attempts(observer.run.layout(), scope);
+        let mismatch = crate::observe::mismatch(observer.system, observer.run);
+        // Nothing in a folder of another kind is judged, and so nothing is repaired.
+        attempts.retain(|_| mismatch.as_ref().is_none_or(|mismatch| mismatch.has_own_files));
         let counts_workers = attempts
             .iter()
             .any(|attempt| attempt.check.needs() == Some(Need::Workers) && attempt.is_open());
@@ -141,6 +144,10 @@ impl Doctor {
             .find_map(|attempt| attempt.outcome.as_mut()?.broken_counters.take());
         let checks =
             attempts.into_iter().filter_map(|attempt| self.check_report(&snapshot, attempt, scope));
+        let checks = mismatch
+            .map(|mismatch| CheckReport::of_folder(mismatch.reason))
+            .into_iter()
+            .chain(checks);
         let mut report =
             Report::new(&snapshot, checks.collect(), broken_counters, self.options.fail_on);
         report.workers = counts_workers.then(|| snapshot.live_workers().count());

@@ -1,13 +1,10 @@
 //! What the checks look at, and what the codes of their findings mean.
 
-use std::path::Path;
-
 use crate::base::{Error, spelling};
 use crate::checks::{self, Check};
-use crate::layout::{self, Layout};
+use crate::layout;
 use crate::model::Options;
 use crate::model::codes::{self, Code};
-use crate::observe::read_layout;
 
 pub(crate) struct CheckInfo {
     pub id: String,
@@ -43,13 +40,4 @@ pub(crate) fn explain(word: &str) -> Result<Explanation, Error> {
             spelling::suggestion(word, words)
         ))
     })
-}
-
-/// Validates a layout file, and gives the ids of the checks that apply to it.
-pub(crate) fn check_layout(file: &Path) -> Result<(Layout, Vec<String>), Error> {
-    let (layout, checks) = (read_layout(file)?, checks::registry(&Options::default()));
-    let ids =
-        checks.iter().filter(|check| check.applies_to(&layout)).map(|check| check.id().to_owned());
-    let ids = ids.collect();
-    Ok((layout, ids))
 }

@@ -1,6 +1,7 @@
 //! Each thing that a user can ask for, a file each: all that a front end or a program calls.
 
 mod all;
+mod check_layout;
 mod config;
 mod diagnose;
 mod explain;
@@ -20,9 +21,10 @@ mod survey;
 mod undo;
 pub(crate) mod workers;
 
+pub(crate) use check_layout::check_layout;
 #[cfg(test)]
 pub(crate) use config::Config;
-pub(crate) use explain::{Explanation, check_layout, checks, explain};
+pub(crate) use explain::{Explanation, checks, explain};
 pub(crate) use find::{Finder, FoundRuns, RunSearch, find_run};
 pub(crate) use keep::{KeepFrontEnd, News};
 #[cfg(feature = "network")]
@@ -38,7 +40,7 @@ use std::sync::Arc;
 use crate::base::Error;
 use crate::base::spelling::suggestion;
 use crate::checks::{self, Check, Need};
-use crate::model::{Environment, Options, Run};
+use crate::model::{Environment, Finding, Options, Run, Snapshot};
 use crate::observe::Observer;
 use crate::sys::{RealSystem, System};
 
@@ -111,6 +113,14 @@ impl Doctor {
         self.checks
             .iter()
             .any(|check| check.needs() == Some(need) && self.options.selects(check.id()))
+    }
+
+    /// What the checks find in one look.
+    fn findings_in(&self, snapshot: &Snapshot) -> Vec<Finding> {
+        let checks = self.checks.iter().filter(|check| {
+            check.applies_to(snapshot.layout()) && self.options.selects(check.id())
+        });
+        checks.flat_map(|check| check.examine(snapshot).findings).collect()
     }
 
     /// With no smoke test and no probes.

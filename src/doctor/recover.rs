@@ -95,6 +95,7 @@ impl Doctor {
             description,
             outcome: RepairOutcome::Planned,
             reason: None,
+            target: None,
         })
     }
 

@@ -6,7 +6,8 @@ use super::unnamed::UnnamedHolders;
 use crate::base::time::{self, Period};
 use crate::layout::{Clock, Family, Layout, LeftoverRule};
 use crate::model::{
-    Environment, Leftover, LeftoverVerdict, Options, Owner, OwnerFacts, RunProcesses, shown_command,
+    Environment, Leftover, LeftoverVerdict, Options, Owner, OwnerFacts, RunProcesses, Waiver,
+    shown_command,
 };
 
 /// How long a lock or draft is kept when its owner cannot be checked.
@@ -70,7 +71,9 @@ impl OwnerJudge<'_> {
         };
         // A move keeps the mtime and a link the atime too, so only the ctime tells of those.
         let may_be_fresh = match rule.map_or(Clock::Mtime, |rule| rule.clock) {
-            Clock::Mtime => found.family != Family::Lock && matches!(owner, Owner::Unseen(_)),
+            Clock::Mtime | Clock::NewestInside => {
+                found.family != Family::Lock && matches!(owner, Owner::Unseen(_))
+            }
             Clock::Atime => !matches!(owner, Owner::Gone(_)),
             Clock::Ctime | Clock::ParentMtime => false,
         };
@@ -87,8 +90,13 @@ impl OwnerJudge<'_> {
             }
             _ => {}
         }
-        let is_recoverable = out_of_sight.is_none() && self.all_evidence_is_against(found, &owner);
-        if is_recoverable && self.facts.waiver.covers(found) {
+        // What cannot be undone always waits for its age.
+        let is_recoverable = out_of_sight.is_none()
+            && !rule.is_some_and(LeftoverRule::deletes)
+            && self.all_evidence_is_against(found, &owner);
+        if (is_recoverable && self.facts.waiver.covers(found))
+            || matches!(self.facts.waiver, Waiver::Ages)
+        {
             (stale_after, repair_after) = (Duration::ZERO, Duration::ZERO);
         }
         let ahead = time::age(now, dated);
@@ -110,8 +118,8 @@ impl OwnerJudge<'_> {
     /// Whether the rule or the layout has evidence of owners, and all of it shows none.
     fn all_evidence_is_against(&self, found: &Leftover, owner: &Owner) -> bool {
         let (rule, knows_workers) = (found.rule(self.layout), !self.layout.workers.is_empty());
-        let names_its_owner = found.holder.present().is_some_and(|holder| holder.pid.is_some())
-            || rule.is_some_and(|rule| rule.owner.has_it_open);
+        let names_its_owner = found.names_a_pid()
+            || rule.is_some_and(|rule| rule.owner.has_it_open || rule.owner.holds_lock);
         match owner {
             // That no process names an item says little of workers that the layout cannot recognise.
             Owner::Gone(_) => knows_workers || names_its_owner,
@@ -133,19 +141,28 @@ impl OwnerJudge<'_> {
         out_of_sight: Option<String>,
     ) -> Owner {
         let rule = found.rule(self.layout);
-        let mut signs = vec![
-            self.by_holder(found),
+        let doubt = found
+            .doubt
+            .iter()
+            .map(|cause| Sign::Owner(Owner::Undecided(format!("it cannot be read: {cause}"))));
+        let mut signs: Vec<Sign> =
+            doubt.chain(found.holders.iter().map(|reading| self.by_holder(reading))).collect();
+        signs.extend([
             self.by_open_file(found, rule),
+            self.by_kernel_lock(found, rule),
             self.by_script(found, rule, unnamed),
             self.by_name(found),
-        ];
+        ]);
         if found.family == Family::Claim {
             signs.extend([
                 self.by_record(found, window),
                 self.by_log(found, window),
                 self.by_kept_worker(found),
-                unnamed.of_claim(found),
             ]);
+            // An item that always says whose it is belongs to no other worker.
+            let says_whose = found.names_a_pid()
+                && rule.is_some_and(|rule| rule.pid_sources().any(|source| source.is_certain()));
+            signs.extend((!says_whose).then(|| unnamed.of_claim(found)));
         }
         let (mut absences, mut owners) = (Vec::new(), Vec::new());
         for sign in signs {
@@ -164,7 +181,7 @@ impl OwnerJudge<'_> {
         if let Some(owner) = owners.into_iter().min_by_key(weight) {
             return owner;
         }
-        let elsewhere = found.holder.present().and_then(|holder| holder.other_host.as_ref());
+        let elsewhere = found.holders().find_map(|holder| holder.other_host.as_ref());
         let why_unseen = elsewhere.map(|host| format!("it is on {host}")).or(out_of_sight);
         match why_unseen.map(|why| format!("its owner cannot be checked from here ({why})")) {
             _ if absences.is_empty() && elsewhere.is_none() => Owner::Unrecorded,

@@ -1,10 +1,13 @@
 //! What each counter says, beside what the files say.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use crate::base::{Unreadable, text};
-use crate::layout::{Counter, Layout, Stage};
-use crate::model::{CounterReading, QueueState, Recorded, Results, Snapshot, Span};
+use crate::layout::{Counter, Family, Layout, Stage};
+use crate::model::{
+    CounterReading, Leftover, Matched, QueueState, Recorded, Results, Snapshot, Span,
+};
 
 /// One for each counter that the files can confirm at present.
 pub(crate) fn readings(
@@ -23,6 +26,7 @@ pub(crate) fn readings(
         recorded: Recorded::of(counters, &counter.name),
         counted: match results.filter(|_| counter.passed_verdicts) {
             Some(results) => passed_verdicts(layout, queue_state, results),
+            None if counter.files.is_empty() => matches(&queue_state.matched[index]),
             None => files(queue_state, counter),
         },
         is_total: layout.sums.iter().any(|sum| sum.total == counter.name),
@@ -30,8 +34,12 @@ pub(crate) fn readings(
     applying.map(reading).collect()
 }
 
+fn matches(matched: &Matched) -> Result<Span, Unreadable> {
+    matched.unsearched.clone().map_or(Ok(Span::exactly(matched.paths.len() as i64)), Err)
+}
+
 fn files(queue_state: &QueueState, counter: &Counter) -> Result<Span, Unreadable> {
-    let folders = counter.files.iter().filter_map(|path| queue_state.folder(path.path()));
+    let folders = queue_state.folders().filter(|folder| counter.counts_in(&folder.path));
     let counts = folders.map(|folder| folder.items().map(|items| items.len() as i64));
     counts.sum::<Result<i64, Unreadable>>().map(Span::exactly)
 }
@@ -86,5 +94,51 @@ pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
             ));
         }
     }
-    None
+    let lowered = snapshot.ledger.counters.iter().map(|verdict| &verdict.reading);
+    let mut lowered = lowered.filter(|reading| {
+        reading
+            .rebuilt(snapshot.layout())
+            .zip(reading.recorded.number())
+            .is_some_and(|(new, old)| new < old)
+    });
+    lowered.find_map(|reading| {
+    if let Some(folder) = &snapshot.facts.queue_state.matched[reading.counter].missing_folder {
+        return Some(format!("bring back {}/ first, or correct the layout: it is gone, and {} is the only record of what it held", text::of_path(folder), reading.name));
+    }
+    let item = text::of_path(&uncounted_item(snapshot, reading)?);
+    Some(format!("correct the layout first: {} does not count {item}, and a rebuild would write it off", reading.name))
+})
+}
+
+/// For a total: an item that another rule or folder shows, and that the total leaves out.
+fn uncounted_item(snapshot: &Snapshot, reading: &CounterReading) -> Option<PathBuf> {
+    let (layout, queue_state) = (snapshot.layout(), &snapshot.facts.queue_state);
+    let counter = &layout.counters[reading.counter];
+    let stages = || counter.files.iter().filter_map(|folder| layout.queue_of(folder.path()));
+    let counts = |wanted| stages().any(|(_, stage)| stage == wanted);
+    let (index, _) = stages()
+        .next()
+        .filter(|_| reading.is_total || (counts(Stage::Pending) && counts(Stage::Done)))?;
+    let items = &layout.queues[index].items;
+    let is_item = |found: &&Leftover| match found.family {
+        Family::Claim => {
+            items.matches(found.name())
+                || found.rule(layout).is_some_and(|rule| rule.repair.is_some())
+        }
+        Family::Lock | Family::Draft => !items.is_any() && items.matches(found.name()),
+    };
+    let is_another_queues = |found: &&Leftover| {
+        layout.queue_of(found.folder()).is_some_and(|(other, _)| other != index)
+    };
+    let of_rules = queue_state
+        .leftovers
+        .iter()
+        .filter(is_item)
+        .filter(|found| !is_another_queues(found) && !counter.counts_in(found.folder()));
+    let of_folders =
+        queue_state.queues[index].items().filter(|(folder, _)| !counter.counts_in(&folder.path));
+    of_rules
+        .map(|found| found.path.clone())
+        .chain(of_folders.map(|(folder, item)| folder.path.join(&item.name)))
+        .next()
 }

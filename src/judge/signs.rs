@@ -7,10 +7,12 @@ use std::time::Duration;
 use super::owner::Sign;
 use super::unnamed::UnnamedHolders;
 use super::{OwnerJudge, Sight};
-use crate::base::{Fact, text, time};
+use crate::base::{text, time};
 use crate::layout::{Family, LeftoverRule, Worker};
-use crate::model::{Candidate, KEPT_KIND, Leftover, Owner, OwnerFacts, Presence, RecentLog, Tie};
-use crate::sys::Process;
+use crate::model::{
+    Candidate, HolderReading, KEPT_KIND, Leftover, Owner, OwnerFacts, Presence, RecentLog, Tie,
+};
+use crate::sys::{KernelLock, Process};
 
 fn live(evidence: String) -> Sign {
     Sign::Owner(Owner::Live(evidence))
@@ -22,13 +24,10 @@ fn undecided(why: String) -> Sign {
 
 impl OwnerJudge<'_> {
     /// The pid that the entry names, here or inside a container.
-    pub(super) fn by_holder(&self, found: &Leftover) -> Sign {
-        let holder = match &found.holder {
-            Fact::Present(holder) => holder,
-            Fact::Unreadable(cause) => {
-                return undecided(format!("its pid cannot be read: {cause}"));
-            }
-            Fact::Absent => return Sign::Silent,
+    pub(super) fn by_holder(&self, reading: &HolderReading) -> Sign {
+        let holder = match &reading.holder {
+            Ok(holder) => holder,
+            Err(cause) => return undecided(format!("its pid cannot be read: {cause}")),
         };
         let Some(pid) = holder.pid else {
             // That is no evidence: the file may be half written.
@@ -82,15 +81,25 @@ impl OwnerJudge<'_> {
         let is_hidden = open.some_are_hidden
             && (!open.some_are_shown || self.facts.host.is_other_user(found.user));
         match open.by.get(&found.path) {
-            Some(pid) => live(format!("{} has it open", self.describe(*pid))),
+            Some(pids) => live(format!("{} has it open", self.describe(pids[0]))),
             None if !is_hidden => Sign::Missing("no process has it open".to_owned()),
             // Where it names a pid, that decides. Advice alone does no harm.
-            None if found.holder.present().is_some_and(|holder| holder.pid.is_some())
-                || rule.repair.is_none() =>
-            {
-                Sign::Silent
-            }
+            None if found.names_a_pid() || rule.repair.is_none() => Sign::Silent,
             None => undecided("it cannot be seen whether a process has it open".to_owned()),
+        }
+    }
+
+    pub(super) fn by_kernel_lock(&self, found: &Leftover, rule: Option<&LeftoverRule>) -> Sign {
+        match self.facts.kernel_locks.get(&found.path) {
+            _ if rule.is_none_or(|rule| !rule.owner.holds_lock) => Sign::Silent,
+            Some(Ok(KernelLock { pid: Some(pid) })) if self.processes.table.get(*pid).is_some() => {
+                live(format!("{} holds a lock on it", self.describe(*pid)))
+            }
+            Some(Ok(_)) => live("a process holds a lock on it".to_owned()),
+            Some(Err(cause)) => {
+                undecided(format!("it cannot be seen whether it is locked: {cause}"))
+            }
+            None => Sign::Missing("no process holds a lock on it".to_owned()),
         }
     }
 
@@ -208,10 +217,7 @@ impl OwnerJudge<'_> {
     /// A keeper's worker that the layout does not recognise may hold any item that was claimed in its life.
     pub(super) fn by_kept_worker(&self, claim: &Leftover) -> Sign {
         let OwnerFacts { host, pids, now, records, .. } = self.facts;
-        let (table, names_its_owner) = (
-            &self.processes.table,
-            claim.holder.present().is_some_and(|holder| holder.pid.is_some()),
-        );
+        let (table, names_its_owner) = (&self.processes.table, claim.names_a_pid());
         let sight = Sight { host, pids, table, now: *now };
         let workers =
             records.iter().filter_map(|(_, record)| record.as_ref().ok()?.registration.as_ref());

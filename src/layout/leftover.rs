@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use regex_lite::Regex;
 use serde::Deserialize;
 
-use super::{List, Pattern, RunPath};
+use super::{List, OwnerEvidence, Pattern, PidSource, RepairKind, RunPath, TextPattern, When};
 use crate::base::Severity;
 use crate::base::time::Period;
 
@@ -28,6 +27,14 @@ pub(crate) struct LeftoverRule {
     pub entry_type: Option<EntryType>,
     /// Match only entries with this content.
     pub content: Option<Content>,
+    /// Match only entries whose own JSON has these values.
+    #[serde(rename = "where")]
+    pub when: Option<When>,
+    /// A regular expression. An entry whose text matches it is left out.
+    pub unless_content: Option<TextPattern>,
+    /// An entry is left out if its folder has one of these. `{id}` stands for its name without the extension.
+    #[serde(default)]
+    pub unless_beside: List<RunPath>,
     /// What its name means, for the report.
     pub name_is: Option<Naming>,
     /// Whether an owner may keep it for any time. Any live worker in `owner` then owns it, and
@@ -44,17 +51,42 @@ pub(crate) struct LeftoverRule {
     pub stale_after: Option<Period>,
     /// The age before which `--fix` leaves it, although it is reported from `stale_after`.
     pub repair_after: Option<Period>,
-    /// The age from which a lock is critical: 10m, or twice `stale_after` if that is more.
+    /// The age from which it is critical. For a lock it is 10m, or twice `stale_after` if that is more.
     pub critical_after: Option<Period>,
     /// What `--fix` does with it. Without this, the doctor only advises.
     pub repair: Option<RepairKind>,
-    /// With false, a lock is deleted with no journal entry, for a tool that a `.health` would upset.
+    /// False for a tool that a `.health` would upset. A lock is then deleted with no journal entry.
+    /// On a claim or a draft, it moves the run's journal to the user's data folder.
     pub journal: Option<bool>,
     /// What the operator should do. `{run}` and `{path}` stand for the run and the entry.
     pub advice: Option<String>,
 }
 
+impl Family {
+    pub const ALL: [Self; 3] = [Self::Lock, Self::Claim, Self::Draft];
+
+    /// The place of one of its rules in a layout, as `locks[0]`.
+    pub fn place(self, rule: usize) -> String {
+        let section = match self {
+            Self::Lock => "locks",
+            Self::Claim => "claims",
+            Self::Draft => "drafts",
+        };
+        format!("{section}[{rule}]")
+    }
+}
+
 impl LeftoverRule {
+    pub fn pid_sources(&self) -> impl Iterator<Item = PidSource<'_>> {
+        self.owner
+            .pid_sources()
+            .chain((self.content == Some(Content::Pid)).then_some(PidSource::Lines))
+    }
+
+    pub fn deletes(&self) -> bool {
+        matches!(self.repair, Some(RepairKind::Delete))
+    }
+
     pub fn stale_after(&self, family: Family) -> Duration {
         let seconds = if family == Family::Lock { 30 } else { 30 * 60 };
         self.stale_after.map_or(Duration::from_secs(seconds), Duration::from)
@@ -87,39 +119,6 @@ pub(crate) enum Naming {
     Base64Path,
 }
 
-#[derive(Debug, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
-#[serde(try_from = "String")]
-pub(crate) struct PidInName(pub Regex);
-
-impl TryFrom<String> for PidInName {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let regex =
-            Regex::new(&text).map_err(|error| format!("`{text}` is a bad pattern: {error}"))?;
-        let has_pid = regex.capture_names().any(|name| name == Some("pid"));
-        has_pid.then_some(Self(regex)).ok_or_else(|| format!("`{text}` needs a group (?<pid>…)"))
-    }
-}
-
-/// What shows that a live process owns the entry. Any one of these is enough.
-#[derive(Debug, Default, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub(crate) struct OwnerEvidence {
-    /// A file in the folder that holds the owner's pid.
-    pub pid_file: Option<RunPath>,
-    /// A regular expression for its name, with a group `pid` and perhaps a group `host`.
-    pub pid_in_name: Option<PidInName>,
-    /// Whether its owner keeps it open. That is seen on Linux only.
-    #[serde(default)]
-    pub has_it_open: bool,
-    /// Names from `workers`. One of them that is older than the entry may own it.
-    #[serde(default)]
-    pub workers: List<String>,
-}
-
 /// The time from which an entry's age counts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -130,16 +129,6 @@ pub(crate) enum Clock {
     Ctime,
     Atime,
     ParentMtime,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum RepairKind {
-    /// For a lock: remove it.
-    Remove,
-    /// For a claimed item: move it to its queue's pending folder.
-    Requeue,
-    /// For a draft: move it into the doctor's journal.
-    SetAside,
+    /// The newest mtime of the entry and of all that it holds.
+    NewestInside,
 }

@@ -2,27 +2,39 @@
 //!
 //! The doc comments of the types here are the descriptions in the published JSON Schema.
 
+mod braces;
 pub(crate) mod defaults;
 mod leftover;
 mod list;
 mod load;
+mod owner;
 mod parts;
 mod pattern;
 mod queue;
+mod queue_folder;
+mod repair;
 mod tags;
 mod validate;
+mod when;
+mod word_or_map;
 mod worker;
+mod write_lock;
 
-pub(crate) use leftover::{Clock, Content, EntryType, Family, LeftoverRule, RepairKind};
+pub(crate) use leftover::{Clock, Content, EntryType, Family, LeftoverRule};
 pub(crate) use list::List;
 pub(crate) use load::{builtin, builtin_text, parse, unknown};
+pub(crate) use owner::{OwnerEvidence, PidSource, Source, TextPattern};
 pub(crate) use parts::{
     Connector, Counter, Gates, Log, Paired, Prepared, Recognise, Required, State, Sum, Verdicts,
-    When,
 };
 pub(crate) use pattern::{Glob, Part, Pattern, RunPath};
 pub(crate) use queue::{Manifest, Queue, Stage};
+pub(crate) use queue_folder::QueueFolder;
+pub(crate) use repair::RepairKind;
+pub(crate) use validate::remarks;
+pub(crate) use when::When;
 pub(crate) use worker::{Role, Worker};
+pub(crate) use write_lock::WriteLock;
 
 use std::path::Path;
 
@@ -30,6 +42,8 @@ use serde::Deserialize;
 
 /// The folder of a run in which the doctor keeps what its repairs replace.
 pub(crate) const DOCTOR_FOLDER: &str = ".health";
+
+pub(crate) const JOURNAL_FOLDER: &str = ".health/journal";
 
 /// How one file-based pipeline keeps its state on disk.
 #[derive(Debug, Deserialize)]
@@ -98,12 +112,29 @@ impl Layout {
         }
     }
 
-    /// The queue that has `folder`, by its index, and the folder's stage in it.
-    pub(crate) fn queue_of(&self, folder: &Path) -> Option<(usize, Stage)> {
-        self.queues.iter().enumerate().find_map(|(index, queue)| {
-            let (stage, _) = queue.folders().find(|(_, path)| path.path() == folder)?;
-            Some((index, stage))
+    /// Each rule for leftovers, with its family and its place in that.
+    pub(crate) fn all_rules(&self) -> impl Iterator<Item = (Family, usize, &LeftoverRule)> {
+        Family::ALL.into_iter().flat_map(|family| {
+            self.rules(family).iter().enumerate().map(move |(index, rule)| (family, index, rule))
         })
+    }
+
+    /// Whether a `.health` in the run would upset its tool, so that the journal is kept elsewhere.
+    pub(crate) fn keeps_journal_outside(&self) -> bool {
+        self.claims
+            .iter()
+            .chain(&self.drafts)
+            .any(|rule| rule.journal == Some(false) && rule.repair.is_some())
+    }
+
+    /// The queue that has `folder`, by its index, and the folder's stage in it. A name wins over a pattern.
+    pub(crate) fn queue_of(&self, folder: &Path) -> Option<(usize, Stage)> {
+        let find = |is_it: &dyn Fn(&QueueFolder) -> bool| {
+            self.queues.iter().enumerate().find_map(|(index, queue)| {
+                Some((index, queue.folders().find(|(_, own)| is_it(own))?.0))
+            })
+        };
+        find(&|own| own.path() == folder).or_else(|| find(&|own| own.matches(folder)))
     }
 
     /// Whether a path from the run's folder lies in a queue folder.
@@ -112,8 +143,8 @@ impl Layout {
     }
 
     /// The pipeline's locks in the order in which its own scripts nest them.
-    pub(crate) fn write_locks(&self) -> Vec<&RunPath> {
-        let mut locks: Vec<&RunPath> = Vec::new();
+    pub(crate) fn write_locks(&self) -> Vec<&WriteLock> {
+        let mut locks: Vec<&WriteLock> = Vec::new();
         let of_queues = self.queues.iter().filter_map(|queue| queue.lock.as_ref());
         let of_state = self.state.iter().filter_map(|state| state.lock.as_ref());
         for lock in of_queues.chain(of_state) {

@@ -1,12 +1,12 @@
 //! The plain sections of a layout.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{Glob, List, Pattern, RunPath};
-use crate::base::json;
+use super::{Glob, List, Pattern, QueueFolder, RunPath, When, WriteLock};
+use crate::base::document::Format;
 
 use super::defaults;
 
@@ -34,14 +34,19 @@ pub(crate) struct Recognise {
     pub fallback: bool,
 }
 
-/// The JSON file that holds the run's counters.
+/// The file that holds the run's counters.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct State {
     pub file: RunPath,
-    /// The mkdir lock that a worker holds while it writes the file.
-    pub lock: Option<RunPath>,
+    #[serde(default)]
+    pub format: Format,
+    /// Whether the pipeline cannot read it as UTF-16, as with jq.
+    #[serde(default)]
+    pub refuses_utf16: bool,
+    /// The lock that a worker holds while it writes the file.
+    pub lock: Option<WriteLock>,
     /// Copies of the file, whose names sort by time.
     pub checkpoints: Option<Pattern>,
     /// The field that says which step the run is in.
@@ -79,25 +84,6 @@ pub(crate) enum JsonType {
     Boolean,
     Object,
     Array,
-}
-
-/// Holds while each of these fields of the state file has one of its values. `a.b` is `b` in `a`.
-#[derive(Debug, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(transparent)]
-pub(crate) struct When(BTreeMap<String, List<String>>);
-
-impl When {
-    pub fn fields(&self) -> impl Iterator<Item = &String> {
-        self.0.keys()
-    }
-
-    pub fn holds(&self, state: Option<&Value>) -> bool {
-        self.0.iter().all(|(field, wanted)| {
-            let value = state.and_then(|state| json::field(state, field));
-            value.is_some_and(|value| wanted.contains(&json::plain_text(value)))
-        })
-    }
 }
 
 /// A file of JSON lines, one for each release. A recent line about an item keeps it owned.
@@ -148,13 +134,28 @@ pub(crate) struct Counter {
     pub name: String,
     /// The queue folders whose items it counts.
     #[serde(default)]
-    pub files: List<RunPath>,
+    pub files: List<QueueFolder>,
+    /// Patterns whose matches it counts, in a queue or not.
+    #[serde(default)]
+    pub matches: List<Pattern>,
     /// Whether it counts the verdicts that passed, less those of unfinished or failed items.
     #[serde(default)]
     pub passed_verdicts: bool,
     pub when: Option<When>,
     /// With this, `--fix` leaves the counter alone, and the report gives this advice.
     pub advice: Option<String>,
+}
+
+impl Counter {
+    /// Whether it counts the items of this folder.
+    pub fn counts_in(&self, folder: &Path) -> bool {
+        self.files.iter().any(|counted| counted.matches(folder))
+    }
+
+    pub fn counts(&self, item: &Path) -> bool {
+        item.parent().is_some_and(|folder| self.counts_in(folder))
+            || self.matches.iter().any(|pattern| pattern.matches(item))
+    }
 }
 
 /// Counters that must add up. A broken sum is exit 12.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::DOCTOR_FOLDER;
+use super::{DOCTOR_FOLDER, braces};
 
 fn stays_inside(text: &str) -> Result<(), String> {
     let has_drive = text.as_bytes().get(1) == Some(&b':');
@@ -54,12 +54,13 @@ impl fmt::Display for RunPath {
     }
 }
 
-/// A pattern for one name, with `*`, `?` and `[…]`. No wildcard matches a leading dot.
+/// A pattern for one name, with `*`, `?`, `[…]` and `{a,b}`. No wildcard matches a leading dot.
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(try_from = "String")]
 pub(crate) struct Glob {
-    pattern: glob::Pattern,
+    text: String,
+    choices: Vec<glob::Pattern>,
     /// Set for the common form `*.ext`, which a long queue matches many times.
     suffix: Option<String>,
 }
@@ -75,12 +76,36 @@ impl Glob {
         }
         let options =
             glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        self.pattern.matches_with(&name.to_string_lossy(), options)
+        let name = name.to_string_lossy();
+        self.choices.iter().any(|choice| choice.matches_with(&name, options))
+    }
+
+    /// Whether it says nothing about a name.
+    pub fn is_any(&self) -> bool {
+        self.text == "*"
+    }
+
+    /// Names that it matches: one for each of its choices.
+    pub fn samples(&self) -> impl Iterator<Item = String> {
+        self.choices.iter().map(sample)
     }
 
     pub fn any() -> Self {
         Self::try_from("*".to_owned()).expect("a star is a pattern")
     }
+}
+
+fn sample(pattern: &glob::Pattern) -> String {
+    let (mut name, mut rest) = (String::new(), pattern.as_str());
+    while let Some(first) = rest.chars().next() {
+        let length = braces::class_length(rest).unwrap_or(first.len_utf8());
+        let fits = |letter: &char| {
+            glob::Pattern::new(&rest[..length]).is_ok_and(|part| part.matches(&letter.to_string()))
+        };
+        name.extend("1a".chars().chain(rest[..length].chars()).find(fits));
+        rest = &rest[length..];
+    }
+    name
 }
 
 fn has_wildcard(text: &str) -> bool {
@@ -97,16 +122,23 @@ impl TryFrom<String> for Glob {
         if text.matches('*').count() > MOST_STARS {
             return Err(format!("`{text}` has more than {MOST_STARS} stars"));
         }
-        let pattern = glob::Pattern::new(&text)
-            .map_err(|error| format!("`{text}` is a bad pattern: {}", error.msg))?;
-        let suffix = text.strip_prefix('*').filter(|rest| !has_wildcard(rest));
-        Ok(Self { pattern, suffix: suffix.map(str::to_owned) })
+        let parse = |choice: &String| {
+            glob::Pattern::new(choice)
+                .map_err(|error| format!("`{text}` is a bad pattern: {}", error.msg))
+        };
+        let choices: Vec<_> =
+            braces::expanded(&text)?.iter().map(parse).collect::<Result<_, _>>()?;
+        let suffix = text
+            .strip_prefix('*')
+            .filter(|rest| !has_wildcard(rest) && choices.len() == 1)
+            .map(str::to_owned);
+        Ok(Self { text, choices, suffix })
     }
 }
 
 impl fmt::Display for Glob {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.pattern.fmt(out)
+        out.write_str(&self.text)
     }
 }
 
@@ -127,29 +159,36 @@ impl Part {
     }
 }
 
-/// A pattern for paths from the run's folder, with `*`, `?`, `[…]`, and `**` for any depth.
+/// A pattern for paths from the run's folder, with `*`, `?`, `[…]`, `{a,b}`, and `**` for any depth.
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(try_from = "String")]
 pub(crate) struct Pattern {
     text: String,
-    parts: Vec<Part>,
+    /// The parts of each path that its braces stand for.
+    choices: Vec<Vec<Part>>,
+}
+
+/// The names before the first wildcard.
+fn fixed_start(parts: &[Part]) -> impl Iterator<Item = &String> {
+    parts.iter().map_while(|part| if let Part::Name(name) = part { Some(name) } else { None })
 }
 
 impl Pattern {
-    pub fn parts(&self) -> &[Part] {
-        &self.parts
+    pub fn choices(&self) -> impl Iterator<Item = &[Part]> {
+        self.choices.iter().map(Vec::as_slice)
+    }
+
+    /// For each choice, the deepest folder that holds all its matches. It may be the run's own.
+    pub fn bases(&self) -> impl Iterator<Item = PathBuf> {
+        self.choices().map(|parts| fixed_start(&parts[..parts.len() - 1]).collect())
     }
 
     /// The one folder that holds every match, if no wildcard comes before the last part.
     pub fn folder(&self) -> Option<PathBuf> {
-        let names = self.parts[..self.parts.len() - 1].iter();
-        names
-            .map(|part| match part {
-                Part::Name(name) => Some(name),
-                _ => None,
-            })
-            .collect()
+        let first = self.bases().next()?;
+        let is_flat = self.choices().all(|parts| parts.len() == first.iter().count() + 1);
+        (is_flat && self.bases().all(|base| base == first)).then_some(first)
     }
 
     /// By the same parts as a search of the disk.
@@ -164,30 +203,49 @@ impl Pattern {
                 _ => false,
             }
         }
-        fits(&self.parts, &path.iter().collect::<Vec<_>>())
+        let names: Vec<&OsStr> = path.iter().collect();
+        self.choices().any(|parts| fits(parts, &names))
     }
 
-    pub fn last(&self) -> &Part {
-        &self.parts[self.parts.len() - 1]
+    pub fn matches_last(&self, name: &OsStr) -> bool {
+        self.choices().filter_map(<[_]>::last).any(|last| last.matches(name))
     }
+
+    /// Paths that it matches: one for each of its choices.
+    pub fn samples(&self) -> impl Iterator<Item = PathBuf> {
+        let name = |part: &Part| match part {
+            Part::Name(name) => Some(name.clone()),
+            Part::Wildcard(glob) => glob.samples().next(),
+            Part::AnyDepth => Some("1".to_owned()),
+        };
+        self.choices().map(move |parts| parts.iter().filter_map(name).collect())
+    }
+}
+
+fn parsed(text: &str) -> Result<Vec<Part>, String> {
+    stays_inside(text)?;
+    let parts = parts_of(text).map(|part| match part {
+        "**" => Ok(Part::AnyDepth),
+        _ if has_wildcard(part) => Glob::try_from(part.to_owned()).map(Part::Wildcard),
+        _ => Ok(Part::Name(part.to_owned())),
+    });
+    let parts: Vec<Part> = parts.collect::<Result<_, _>>()?;
+    let depths = parts.iter().filter(|part| matches!(part, Part::AnyDepth));
+    if depths.count() > 1 || matches!(parts.last(), Some(Part::AnyDepth)) {
+        return Err(format!("`{text}` may have one `**`, and not at its end"));
+    }
+    Ok(parts)
 }
 
 impl TryFrom<String> for Pattern {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        stays_inside(&text)?;
-        let parts = parts_of(&text).map(|part| match part {
-            "**" => Ok(Part::AnyDepth),
-            _ if has_wildcard(part) => Glob::try_from(part.to_owned()).map(Part::Wildcard),
-            _ => Ok(Part::Name(part.to_owned())),
-        });
-        let parts: Vec<Part> = parts.collect::<Result<_, _>>()?;
-        let depths = parts.iter().filter(|part| matches!(part, Part::AnyDepth));
-        if depths.count() > 1 || matches!(parts.last(), Some(Part::AnyDepth)) {
-            return Err(format!("`{text}` may have one `**`, and not at its end"));
-        }
-        Ok(Self { text, parts })
+        let choices = braces::expanded(&text)?
+            .iter()
+            .map(|choice| parsed(choice))
+            .collect::<Result<_, _>>()?;
+        Ok(Self { text, choices })
     }
 }
 
@@ -218,6 +276,9 @@ mod tests {
             ("a/*", "a/b/c", false),
             ("a/**/c", "a/c", true),
             ("*", "", false),
+            ("{a,b/c}/*.{x,y}", "b/c/1.y", true),
+            ("{a,b}/*", "c/1", false),
+            ("{id}.x", "{id}.x", true),
         ] {
             assert_eq!(
                 Pattern::try_from(pattern.to_owned()).unwrap().matches(path.as_ref()),

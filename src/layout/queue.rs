@@ -2,9 +2,11 @@
 
 use std::ffi::{OsStr, OsString};
 
+use std::path::Path;
+
 use serde::Deserialize;
 
-use super::{Glob, List, RunPath, When};
+use super::{Glob, List, QueueFolder, RunPath, When, WriteLock};
 use crate::sys::names;
 
 /// Folders through which items move, one file each.
@@ -21,15 +23,15 @@ pub(crate) struct Queue {
     /// An item's id is its name up to the first of these. Without any, it is the whole name.
     #[serde(default)]
     pub id_ends_at: List<String>,
-    pub pending: Option<RunPath>,
-    pub in_progress: Option<RunPath>,
-    pub done: Option<RunPath>,
-    pub failed: Option<RunPath>,
+    pub pending: Option<QueueFolder>,
+    pub in_progress: Option<QueueFolder>,
+    pub done: Option<QueueFolder>,
+    pub failed: Option<QueueFolder>,
     /// Further folders in which an item may end.
     #[serde(default)]
-    pub other: List<RunPath>,
-    /// The mkdir lock that a worker holds while it claims.
-    pub lock: Option<RunPath>,
+    pub other: List<QueueFolder>,
+    /// The lock that a worker holds while it claims.
+    pub lock: Option<WriteLock>,
     /// Marks that a move puts into a name for a moment, each followed by the mover's pid.
     #[serde(default)]
     pub parked: List<String>,
@@ -81,7 +83,7 @@ pub(crate) enum Stage {
 
 impl Queue {
     /// The folders in the order in which items pass them, so that a listing follows a move.
-    pub fn folders(&self) -> impl Iterator<Item = (Stage, &RunPath)> {
+    pub fn folders(&self) -> impl Iterator<Item = (Stage, &QueueFolder)> {
         let named = [
             (Stage::Pending, &self.pending),
             (Stage::InProgress, &self.in_progress),
@@ -92,6 +94,12 @@ impl Queue {
         named
             .filter_map(|(stage, path)| Some((stage, path.as_ref()?)))
             .chain(self.other.iter().map(|path| (Stage::Other, path)))
+    }
+
+    /// The folder into which the doctor can move an item for this stage. A pattern names none.
+    pub fn target(&self, stage: Stage) -> Option<&Path> {
+        let (_, folder) = self.folders().find(|(own, _)| *own == stage)?;
+        folder.pattern.is_none().then(|| folder.path())
     }
 
     pub fn id<'a>(&self, name: &'a OsStr) -> &'a [u8] {

@@ -34,7 +34,7 @@ codes! {
     STATE_MISSING "state-missing" "state" Critical
         "The state file does not exist.";
     STATE_UNREADABLE "state-unreadable" "state" Critical
-        "The state file cannot be read, or is not JSON that jq takes.";
+        "The state file cannot be read, or is not in its format.";
     STATE_INVALID "state-invalid" "state" Critical
         "The state file lacks a required field, or has one of the wrong type.";
     UNKNOWN_VALUE "unknown-value" "state" Info

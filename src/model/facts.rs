@@ -9,8 +9,8 @@ use super::{
     Environment, FileFacts, PassedGate, PidFacts, QueueState, RecentLog, Releases, Results,
     RunProcesses, Waiver, WorkerRecord,
 };
-use crate::base::{Fact, Unreadable};
-use crate::sys::Host;
+use crate::base::{Fact, ReadError, Unreadable};
+use crate::sys::{Host, KernelLock};
 
 pub(crate) struct Facts {
     pub queue_state: QueueState,
@@ -45,6 +45,8 @@ pub(crate) struct OwnerFacts {
     /// The processes that name each claimed item and draft.
     pub naming: HashMap<PathBuf, Vec<u32>>,
     pub open_files: OpenFiles,
+    /// For the entries whose owners hold a kernel lock on them, and that are not free.
+    pub kernel_locks: HashMap<PathBuf, Result<KernelLock, ReadError>>,
     pub log: Result<RecentLog, Unreadable>,
     /// The records in the run's store, by id.
     pub records: Vec<(String, Result<WorkerRecord, Unreadable>)>,
@@ -57,8 +59,8 @@ pub(crate) struct OwnerFacts {
 
 #[derive(Default)]
 pub(crate) struct OpenFiles {
-    /// Who has each entry open.
-    pub by: HashMap<PathBuf, u32>,
+    /// Who has each entry open, or something inside it.
+    pub by: HashMap<PathBuf, Vec<u32>>,
     /// Whether any process showed its files, and whether any hid them.
     pub some_are_shown: bool,
     pub some_are_hidden: bool,
@@ -72,6 +74,7 @@ impl OwnerFacts {
             host: Host::default(),
             naming: HashMap::new(),
             open_files: OpenFiles::default(),
+            kernel_locks: HashMap::new(),
             log: Ok(RecentLog::default()),
             records: Vec::new(),
             pids: PidFacts::default(),

@@ -49,7 +49,10 @@ pub(crate) enum Action {
     /// Takes an item out of in-progress.
     Requeue(Leftover, MoveReason),
     GiveNameBack(Leftover),
+    /// Gives a claimed item the fields that its rule names.
+    ChangeFields(Leftover),
     SetAside(Leftover),
+    Delete(Leftover),
     RebuildCounters,
     /// A shell command that an external check has named.
     Command {
@@ -59,8 +62,20 @@ pub(crate) enum Action {
 }
 
 impl Action {
+    pub fn target(&self) -> Option<&Leftover> {
+        match self {
+            Self::RemoveLock(found)
+            | Self::Requeue(found, _)
+            | Self::ChangeFields(found)
+            | Self::GiveNameBack(found)
+            | Self::SetAside(found)
+            | Self::Delete(found) => Some(found),
+            Self::RebuildCounters | Self::Command { .. } => None,
+        }
+    }
+
     pub fn takes_pipeline_locks(&self) -> bool {
-        matches!(self, Self::Requeue(..) | Self::RebuildCounters)
+        matches!(self, Self::Requeue(..) | Self::ChangeFields(_) | Self::RebuildCounters)
     }
 }
 

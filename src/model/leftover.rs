@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::base::{Fact, text, time};
+use crate::base::{ReadError, text, time};
 use crate::layout::{Family, Layout, LeftoverRule};
 use crate::sys::{Host, Stamp, Stat};
 
@@ -19,7 +19,12 @@ pub(crate) struct Leftover {
     pub user: Option<u32>,
     /// The time by its rule's clock.
     pub dated: SystemTime,
-    pub holder: Fact<Holder>,
+    /// What each of its rule's sources of a pid gave.
+    pub holders: Vec<HolderReading>,
+    /// Why it cannot be told whether its rule means it, or how old it is.
+    pub doubt: Option<ReadError>,
+    /// Only for what a repair would delete.
+    pub bulk: Option<Bulk>,
     /// For an item that a move has parked under another name, its own name.
     pub own_name: Option<OsString>,
     pub made_by_doctor: bool,
@@ -27,7 +32,36 @@ pub(crate) struct Leftover {
     pub is_outside: bool,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct HolderReading {
+    /// The layout's key for the source.
+    pub key: &'static str,
+    pub holder: Result<Holder, ReadError>,
+}
+
+/// An entry with all that it holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Bulk {
+    pub bytes: u64,
+    /// Whether a mount or a symlink lies on the way to it, or a mount inside it.
+    pub has_mount_or_link: bool,
+}
+
 impl Leftover {
+    /// Those that could be read.
+    pub fn holders(&self) -> impl Iterator<Item = &Holder> {
+        self.holders.iter().filter_map(|reading| reading.holder.as_ref().ok())
+    }
+
+    pub fn names_a_pid(&self) -> bool {
+        self.holders().any(|holder| holder.pid.is_some())
+    }
+
+    /// The place of its rule in the layout.
+    pub fn rule_place(&self) -> String {
+        self.rule.map_or_else(|| "parked".to_owned(), |index| self.family.place(index))
+    }
+
     pub fn rule<'a>(&self, layout: &'a Layout) -> Option<&'a LeftoverRule> {
         layout.rules(self.family).get(self.rule?)
     }

@@ -11,6 +11,7 @@ mod facts;
 mod files;
 mod finding;
 mod keep;
+mod layout_check;
 mod leftover;
 mod log;
 mod options;
@@ -42,12 +43,13 @@ pub(crate) use files::{FileFacts, PassedGate, Results, UnpairedFile, Validation}
 pub(crate) use finding::Action;
 pub use finding::{Finding, Outcome, Repair};
 pub use keep::KeepOptions;
-pub(crate) use leftover::{Holder, Leftover, LeftoverVerdict, Owner};
+pub(crate) use layout_check::{CounterSight, EntrySight, FolderSight, LayoutCheck, RuleSight};
+pub(crate) use leftover::{Bulk, Holder, HolderReading, Leftover, LeftoverVerdict, Owner};
 pub(crate) use log::RecentLog;
 pub use options::Options;
 pub(crate) use pids::{Candidate, PidFacts, Tie};
 pub(crate) use processes::{RunProcess, RunProcesses};
-pub(crate) use queue_state::{Folder, Folders, QueueState, StateFile};
+pub(crate) use queue_state::{Folder, Folders, Matched, QueueState, StateFile};
 pub(crate) use record::{
     Escalation, EventKind, HeartbeatUpdate, KEPT_KIND, ProcessId, Registration, WorkerEvent,
     WorkerRecord,

@@ -1,5 +1,6 @@
 //! The part of a run that workers change: the state file, the queues and the leftovers.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,6 +16,8 @@ use crate::sys::{Entry, Stamp};
 pub(crate) struct QueueState {
     pub state: Fact<StateFile>,
     pub queues: Vec<Folders>,
+    /// For each counter, the paths that its `matches` found.
+    pub matched: Vec<Matched>,
     pub leftovers: Vec<Leftover>,
     /// Folders in which leftovers could not be looked for.
     pub unsearched: Vec<(Family, Unreadable)>,
@@ -38,15 +41,12 @@ impl QueueState {
         self.queues.iter().flat_map(|queue| &queue.0)
     }
 
-    /// The items at one stage, each with its queue's index.
-    pub fn items_at(&self, stage: Stage) -> impl Iterator<Item = (usize, &Entry)> {
-        let folders = self
-            .queues
-            .iter()
-            .enumerate()
-            .filter_map(move |(index, queue)| Some((index, queue.at(stage)?)));
-        folders.flat_map(|(index, folder)| {
-            folder.items().unwrap_or_default().iter().map(move |item| (index, item))
+    /// The items at one stage, each with its queue's index and its folder.
+    pub fn items_at(&self, stage: Stage) -> impl Iterator<Item = (usize, &Folder, &Entry)> {
+        self.queues.iter().enumerate().flat_map(move |(index, queue)| {
+            queue.at(stage).flat_map(move |folder| {
+                folder.items().unwrap_or_default().iter().map(move |item| (index, folder, item))
+            })
         })
     }
 
@@ -69,7 +69,7 @@ impl QueueState {
 
     /// Whether no move and no counter step lies between the two.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        self.state == other.state && self.queues == other.queues
+        self.state == other.state && self.queues == other.queues && self.matched == other.matched
     }
 }
 
@@ -80,13 +80,21 @@ pub(crate) struct StateFile {
     pub stamp: Stamp,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Matched {
+    pub paths: Arc<BTreeSet<PathBuf>>,
+    pub unsearched: Option<Unreadable>,
+    /// A folder that would hold the matches, and is not there.
+    pub missing_folder: Option<PathBuf>,
+}
+
 /// The folders of one queue.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Folders(pub Vec<Folder>);
 
 impl Folders {
-    pub fn at(&self, stage: Stage) -> Option<&Folder> {
-        self.0.iter().find(|folder| folder.stage == stage)
+    pub fn at(&self, stage: Stage) -> impl Iterator<Item = &Folder> {
+        self.0.iter().filter(move |folder| folder.stage == stage)
     }
 
     /// The items of the folders that could be read.
@@ -99,11 +107,8 @@ impl Folders {
 
     /// The pending items that a worker would claim.
     pub fn takeable<'a>(&'a self, queue: &'a Queue) -> impl Iterator<Item = &'a Entry> {
-        let pending =
-            self.at(Stage::Pending).and_then(|folder| folder.items().ok()).unwrap_or_default();
-        pending
-            .iter()
-            .filter(|item| queue.takes.as_ref().is_none_or(|takes| takes.matches(&item.name)))
+        let pending = self.at(Stage::Pending).flat_map(|folder| folder.items().unwrap_or_default());
+        pending.filter(|item| queue.takes.as_ref().is_none_or(|takes| takes.matches(&item.name)))
     }
 
     /// The first folder that could not be read.

@@ -180,6 +180,8 @@ pub struct RepairReport {
     pub outcome: RepairOutcome,
     /// Why it was not applied.
     pub reason: Option<String>,
+    #[serde(skip)]
+    pub(crate) target: Option<Box<super::Leftover>>,
 }
 
 /// What came of a repair.
@@ -201,6 +203,11 @@ pub enum RepairOutcome {
 }
 
 impl CheckReport {
+    /// For a folder that cannot be examined as a run.
+    pub(crate) fn of_folder(reason: String) -> Self {
+        Self::new("run", "the run's folder".to_owned(), Outcome::unknown(reason))
+    }
+
     pub(crate) fn new(id: &str, title: String, outcome: Outcome) -> Self {
         let worst = outcome.findings.iter().map(|finding| finding.severity).max();
         let status = match worst {
@@ -243,12 +250,7 @@ impl Report {
 
     /// For a run or a folder that could not be examined.
     pub(crate) fn unexamined(path: &Path, cause: &Error) -> Self {
-        let check = CheckReport::new(
-            "run",
-            "the run's folder".to_owned(),
-            Outcome::unknown(cause.to_string()),
-        );
-        Self::of_checks(path, vec![check], None, Severity::Warn)
+        Self::of_checks(path, vec![CheckReport::of_folder(cause.to_string())], None, Severity::Warn)
     }
 
     fn of_checks(

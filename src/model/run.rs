@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::base::text;
-use crate::layout::{DOCTOR_FOLDER, Layout};
+use crate::layout::{DOCTOR_FOLDER, JOURNAL_FOLDER, Layout};
 
 /// A folder that holds a pipeline's state, with the layout that describes it.
 #[derive(Debug, Clone)]
@@ -14,6 +14,10 @@ pub struct Run {
     layout: Arc<Layout>,
     /// The words by which a command finds this run again; none if its path is not UTF-8.
     reference: Option<Vec<String>>,
+    /// Whether the operator chose its layout, so that it may be no run of it at all.
+    pub(crate) has_chosen_layout: bool,
+    /// Where its journal is, if that is not in the run.
+    pub(crate) outside_journal: Option<PathBuf>,
 }
 
 impl Run {
@@ -27,6 +31,8 @@ impl Run {
                 .map(|_| [text::of_path(&path)].into_iter().chain(flags).collect()),
             path,
             layout,
+            has_chosen_layout: chosen.is_some(),
+            outside_journal: None,
         }
     }
 
@@ -47,6 +53,14 @@ impl Run {
 
     pub(crate) fn doctor_folder(&self) -> PathBuf {
         self.path.join(DOCTOR_FOLDER)
+    }
+
+    /// Where a path from the run's folder is, also if it is in a journal outside the run.
+    pub(crate) fn place_of(&self, path: &Path) -> PathBuf {
+        match self.outside_journal.as_ref().zip(path.strip_prefix(JOURNAL_FOLDER).ok()) {
+            Some((journal, rest)) => journal.join(rest),
+            None => self.path.join(path),
+        }
     }
 
     /// The folder from which the pipeline's scripts are started, if the run is in its usual place.

@@ -94,14 +94,14 @@ impl Snapshot {
 
     pub(crate) fn failed_items(&self) -> Vec<FailedItem<'_>> {
         let (queue_state, releases) = (&self.facts.queue_state, self.facts.releases.as_ref().ok());
-        let failed = queue_state.items_at(Stage::Failed).filter_map(|(queue, entry)| {
+        let failed = queue_state.items_at(Stage::Failed).map(|(queue, folder, entry)| {
             let item = ItemId::of(self.layout(), queue, &entry.name);
-            let path = queue_state.queues[queue].at(Stage::Failed)?.path.join(&entry.name);
-            Some(FailedItem {
+            let path = folder.path.join(&entry.name);
+            FailedItem {
                 line: releases.and_then(|releases| releases.failures.get(&item)),
                 item,
                 path,
-            })
+            }
         });
         failed.collect()
     }

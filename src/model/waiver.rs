@@ -11,6 +11,8 @@ pub(crate) enum Waiver {
     None,
     /// The operator says that the run has crashed.
     All,
+    /// Every age is zero, whatever the evidence. Only for a look that repairs nothing.
+    Ages,
     /// What was claimed or locked while one of these workers lived.
     During(Vec<Lifetime>),
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::matching;
 use crate::base::{Fact, time};
+use crate::layout::RunPath;
 use crate::model::{FileFacts, Run, UnpairedFile};
 use crate::sys::{Symlink, System, names};
 
@@ -27,7 +28,7 @@ impl FileFacts {
         for (index, pair) in layout.paired.iter().enumerate() {
             let mut matches = matching(system, root, &pair.each);
             for path in matches.paths {
-                let partner = partner(run, &path, &pair.needs.to_string());
+                let partner = partner(run, &path, &pair.needs);
                 match (exists(&partner), system.stamp(&root.join(&path))) {
                     (Fact::Absent, Fact::Present(stamp)) => {
                         let is_fresh = time::age(stamp.changed, system.now()) < FRESH_FOR;
@@ -44,7 +45,7 @@ impl FileFacts {
 }
 
 /// `{id}` is the item's id where its queue has ids, and else the name without its extension.
-fn partner(run: &Run, path: &Path, template: &str) -> PathBuf {
+fn partner(run: &Run, path: &Path, template: &RunPath) -> PathBuf {
     let queue = path
         .parent()
         .and_then(|folder| run.layout().queue_of(folder))
@@ -53,6 +54,11 @@ fn partner(run: &Run, path: &Path, template: &str) -> PathBuf {
         Some(queue) => queue.id(path.file_name().unwrap_or_default()),
         None => path.file_stem().unwrap_or_default().as_encoded_bytes(),
     };
+    with_id(template, id)
+}
+
+pub(super) fn with_id(template: &RunPath, id: &[u8]) -> PathBuf {
+    let template = template.to_string();
     let pieces: Vec<&[u8]> = template.split("{id}").map(str::as_bytes).collect();
     names::from_bytes(&pieces.join(id)).into()
 }

@@ -5,10 +5,12 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::Store;
+use super::marks::{fits, has, is_under};
 use crate::base::{Error, Fact, text};
-use crate::layout::{self, Layout, Pattern, Recognise};
+use crate::layout::{self, JOURNAL_FOLDER, Layout, Recognise};
 use crate::model::Run;
-use crate::observe::matching;
+
 use crate::sys::{FileKind, real};
 
 /// Finds runs among a set of layouts.
@@ -123,7 +125,18 @@ impl Finder {
                 )));
             }
         };
-        Ok(Run::new(path, layout, self.chosen.as_deref()))
+        self.run(path, layout)
+    }
+
+    fn run(&self, path: PathBuf, layout: Arc<Layout>) -> Result<Run, Error> {
+        let mut run = Run::new(path, layout, self.chosen.as_deref());
+        // An earlier release kept it in the run whatever the layout said.
+        if run.layout().keeps_journal_outside()
+            && !real().exists(&run.place_of(JOURNAL_FOLDER.as_ref()))
+        {
+            run.outside_journal = Some(Store::at(None)?.journal_of(run.path()));
+        }
+        Ok(run)
     }
 
     /// For a folder met in a search, which is canonical. None if it is no run.
@@ -136,24 +149,17 @@ impl Finder {
         let fitting = self.fitting(folder);
         // Many a folder has a `state.json`, so away from home one such mark makes no run.
         let is_plausible = |marks: &Recognise| {
-            !marks.fallback || marks.any.iter().filter(|mark| has(folder, mark)).count() > 1
+            !marks.fallback || marks.any.iter().filter(|mark| has(real(), folder, mark)).count() > 1
         };
         match fitting[..] {
-            [] if self.layouts.iter().all(|layout| layout.recognise.is_none()) => Some(Ok(
-                Run::new(folder.to_owned(), self.layouts[0].clone(), self.chosen.as_deref()),
-            )),
+            [] if self.layouts.iter().all(|layout| layout.recognise.is_none()) => {
+                Some(self.run(folder.to_owned(), self.layouts[0].clone()))
+            }
             [] => None,
             [only] => (home.is_some() || only.recognise.as_ref().is_some_and(is_plausible))
-                .then(|| Ok(Run::new(folder.to_owned(), only.clone(), self.chosen.as_deref()))),
+                .then(|| self.run(folder.to_owned(), only.clone())),
             _ => Some(self.open(folder)),
         }
-    }
-
-    /// Whether the operator chose a layout whose marks the run does not have.
-    pub fn lacks_marks(&self, run: &Run) -> bool {
-        self.chosen.is_some()
-            && run.layout().recognise.is_some()
-            && self.fitting(run.path()).is_empty()
     }
 
     fn fitting(&self, folder: &Path) -> Vec<&Arc<Layout>> {
@@ -161,7 +167,11 @@ impl Finder {
             let is_due = |layout: &&Arc<Layout>| {
                 layout.recognise.as_ref().is_some_and(|marks| marks.fallback == fallback)
             };
-            self.layouts.iter().filter(is_due).filter(|layout| fits(layout, folder)).collect()
+            self.layouts
+                .iter()
+                .filter(is_due)
+                .filter(|layout| fits(real(), layout, folder))
+                .collect()
         };
         Some(fitting(false)).filter(|layouts| !layouts.is_empty()).unwrap_or_else(|| fitting(true))
     }
@@ -181,42 +191,6 @@ pub(crate) fn named_folder(path: &Path) -> Result<PathBuf, Error> {
         ErrorKind::TimedOut => Error::Unresponsive(std::path::absolute(path).unwrap_or_default()),
         _ => Error::Usage(format!("{}: {error}", text::of_path(path))),
     })
-}
-
-fn has(folder: &Path, pattern: &Pattern) -> bool {
-    !matching(real(), folder, pattern).paths.is_empty()
-}
-
-fn is_under(marks: &Recognise, folder: &Path) -> bool {
-    marks
-        .under
-        .as_ref()
-        .zip(folder.parent())
-        .is_some_and(|(under, parent)| parent.ends_with(under.path()))
-}
-
-fn fits(layout: &Layout, folder: &Path) -> bool {
-    let Some(marks) = &layout.recognise else { return false };
-    let has = |pattern: &Pattern| has(folder, pattern);
-    let has_marks = || {
-        let any =
-            if marks.any.is_empty() { !marks.all.is_empty() } else { marks.any.iter().any(has) };
-        any && marks.all.iter().all(has)
-    };
-    let has_nothing_else = || {
-        let entries = real()
-            .entries(folder, |name| !name.as_encoded_bytes().starts_with(b"."))
-            .required()
-            .unwrap_or_default();
-        !entries.is_empty()
-            && entries.iter().all(|entry| marks.only.iter().any(|mark| mark.matches(&entry.name)))
-    };
-    let has_state = || {
-        layout.state.as_ref().is_some_and(|state| real().exists(&folder.join(state.file.path())))
-    };
-    (is_under(marks, folder) && has_state())
-        || has_marks()
-        || (!marks.only.is_empty() && has_nothing_else())
 }
 
 fn choice(problem: &str, runs: &[PathBuf]) -> Error {

@@ -1,71 +1,40 @@
 //! Locks, claimed items and drafts on disk.
 
 use std::collections::HashSet;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use super::matching;
-use crate::base::{Fact, text};
-use crate::layout::{Clock, Content, EntryType, Family, LeftoverRule};
-use crate::model::{Holder, Leftover, QueueState, Run};
-use crate::sys::{FileKind, Stat, Symlink, System};
+use super::matches::{Matches, matching};
+use super::sources::Sources;
+use super::tree;
+use crate::base::{Fact, ReadError};
+use crate::layout::{Clock, Content, EntryType, Family, LeftoverRule, PidSource};
+use crate::model::{Holder, HolderReading, Leftover, QueueState, Run};
+use crate::sys::{FileKind, Stat, Symlink, System, parallel};
 
 /// The file by which a lock shows that a doctor took it.
 pub(crate) const DOCTOR_MARK: &str = "holder.doctor";
-
-const LARGEST_PID_FILE: u64 = 4 << 10;
 
 pub(super) fn find(system: &dyn System, run: &Run, family: Family, queue_state: &mut QueueState) {
     let mut seen = HashSet::new();
     for (index, rule) in run.layout().rules(family).iter().enumerate() {
         for pattern in rule.path.iter() {
-            let matches = matching(system, run.path(), pattern);
-            let mut unsearched = matches.unsearched;
-            for path in matches.paths {
-                let found = read_one(system, run, family, Some(index), &path);
-                let fitting = found
-                    .present()
-                    .map(|found| Fact::from(fits(system, rule, &run.path().join(&path), found)));
-                match (found, fitting) {
-                    (Fact::Present(found), Some(Fact::Present(true)))
-                        if seen.insert(path.clone()) =>
-                    {
-                        queue_state.leftovers.push(found)
+            let Matches { mut paths, mut unsearched } = matching(system, run.path(), pattern);
+            paths.retain(|path| !seen.contains(path));
+            let read = |path: PathBuf| (read_one(system, run, family, Some(index), &path), path);
+            for (found, path) in parallel::map(paths, read) {
+                match found {
+                    Fact::Present(found) => {
+                        seen.insert(path);
+                        queue_state.leftovers.push(found);
                     }
-                    (Fact::Unreadable(cause), _) | (_, Some(Fact::Unreadable(cause))) => {
-                        unsearched.push(cause.at(path))
-                    }
-                    _ => {}
+                    Fact::Unreadable(cause) => unsearched.push(cause.at(path)),
+                    Fact::Absent => {}
                 }
             }
-            let unsearched = unsearched.into_iter();
-            queue_state.unsearched.extend(unsearched.map(|place| (family, place)));
+            queue_state.unsearched.extend(unsearched.into_iter().map(|place| (family, place)));
         }
     }
-}
-
-/// An entry whose pid cannot be read fits, so that it is reported as undecided.
-fn fits(
-    system: &dyn System,
-    rule: &LeftoverRule,
-    full: &Path,
-    found: &Leftover,
-) -> io::Result<bool> {
-    let has_type = match rule.entry_type {
-        None => true,
-        Some(EntryType::File) => found.stamp.kind == FileKind::File,
-        Some(EntryType::Folder) => found.stamp.kind == FileKind::Folder,
-    };
-    Ok(has_type
-        && match (rule.content, found.stamp.kind) {
-            (None, _) => true,
-            (Some(Content::Empty), FileKind::Folder) => system.list(full, &|_| true)?.is_empty(),
-            (Some(Content::Empty), _) => system.stat(full, Symlink::Keep)?.size == 0,
-            (Some(Content::Pid), _) => found
-                .holder
-                .present()
-                .map_or(!found.holder.is_absent(), |holder| holder.pid.is_some()),
-        })
 }
 
 /// An item that a move has parked under another name is a draft of that move.
@@ -90,6 +59,7 @@ pub(crate) fn look_again(system: &dyn System, run: &Run, earlier: &Leftover) -> 
     read_one(system, run, earlier.family, earlier.rule, &earlier.path)
 }
 
+/// Absent if there is nothing, or nothing that the rule means.
 fn read_one(
     system: &dyn System,
     run: &Run,
@@ -99,76 +69,126 @@ fn read_one(
 ) -> Fact<Leftover> {
     let (layout, full) = (run.layout(), run.path().join(path));
     let rule = index.map(|index| &layout.rules(family)[index]);
-    Fact::from(system.stat(&full, Symlink::Keep)).map(|stat| {
-        let stamp = stat.stamp;
-        let dated = match rule.map_or(Clock::Mtime, |rule| rule.clock) {
-            Clock::Mtime => Some(stamp.modified),
-            Clock::Ctime => Some(stamp.changed),
-            // A file that is being written is in use, however long ago it was read.
-            Clock::Atime => stat.accessed.map(|read| read.max(stamp.modified)),
-            Clock::ParentMtime => full
-                .parent()
-                .and_then(|up| Some(system.stat(up, Symlink::Follow).ok()?.stamp.modified)),
+    let read = |stat: Stat| {
+        let (sources, stamp) = (Sources::new(system, run.path(), path, stat), stat.stamp);
+        if !rule.map_or(Ok(true), |rule| has_form(system, rule, &full, &stat))? {
+            return Ok(None);
+        }
+        let doubt = match rule.map(|rule| is_selected(system, rule, &full, &sources)) {
+            Some(Ok(false)) | Some(Err(ReadError::Missing)) => return Ok(None),
+            selected => selected.and_then(Result::err),
         };
         let queue = path.parent().and_then(|folder| layout.queue_of(folder));
         let parked = queue.and_then(|(index, _)| layout.queues[index].unparked(path.file_name()?));
-        let holder = match (&parked, rule) {
-            (Some((_, pid)), _) => {
-                Fact::Present(Holder::new(Some(&pid.to_string()), None, &stat, &system.host()))
+        let holders = match &parked {
+            Some((_, pid)) => {
+                let holder = Holder::new(Some(&pid.to_string()), None, &stat, &system.host());
+                vec![HolderReading { key: "parked", holder: Ok(holder) }]
             }
-            (None, Some(rule)) => named_holder(system, rule, &full, &stat),
-            (None, None) => Fact::Absent,
+            None => rule.map(|rule| holders(rule, &sources)).unwrap_or_default(),
         };
-        let is_lock_folder = family == Family::Lock && stamp.kind == FileKind::Folder;
-        Leftover {
+        // An entry whose pid cannot be read stays, so that it is reported as undecided.
+        let names_nobody = holders
+            .iter()
+            .all(|reading| reading.holder.as_ref().is_ok_and(|holder| holder.pid.is_none()));
+        if names_nobody && rule.is_some_and(|rule| rule.content == Some(Content::Pid)) {
+            return Ok(None);
+        }
+        let (clock, deletes) =
+            (rule.map_or(Clock::Mtime, |rule| rule.clock), rule.is_some_and(LeftoverRule::deletes));
+        let tree = (deletes || clock == Clock::NewestInside)
+            .then(|| tree::measure(system, run.path(), path, stat));
+        let measured = tree.as_ref().and_then(|tree| tree.as_ref().ok());
+        Ok(Some(Leftover {
             family,
             rule: index,
             path: path.to_owned(),
             stamp,
             user: stat.user(),
-            dated: dated.unwrap_or(stamp.changed),
-            holder,
+            dated: date(system, clock, &full, &stat, measured).unwrap_or(stamp.changed),
+            holders,
+            bulk: measured.filter(|_| deletes).map(|tree| tree.bulk),
+            doubt: doubt.or(tree.and_then(Result::err)),
             own_name: parked.map(|(name, _)| name),
             is_outside: system.is_linked_outside(run.path(), path.parent().unwrap_or(path)),
-            made_by_doctor: is_lock_folder && system.exists(&full.join(DOCTOR_MARK)),
-        }
-    })
+            made_by_doctor: family == Family::Lock
+                && stamp.kind == FileKind::Folder
+                && system.exists(&full.join(DOCTOR_MARK)),
+        }))
+    };
+    match Fact::from(system.stat(&full, Symlink::Keep)).and_then(read).optional() {
+        Ok(found) => found.flatten().map_or(Fact::Absent, Fact::Present),
+        Err(cause) => Fact::Unreadable(cause),
+    }
 }
 
-fn named_holder(
+fn has_form(
     system: &dyn System,
     rule: &LeftoverRule,
-    path: &Path,
+    full: &Path,
     stat: &Stat,
-) -> Fact<Holder> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    match (
-        &rule.owner.pid_file,
-        rule.owner.pid_in_name.as_ref().and_then(|pattern| pattern.0.captures(&name)),
-    ) {
-        (Some(file), _) if stat.stamp.kind == FileKind::Folder => {
-            pid_file(system, &path.join(file.path()))
+) -> Result<bool, ReadError> {
+    Ok(match (rule.entry_type, rule.content, stat.stamp.kind) {
+        (Some(EntryType::File), _, kind) if kind != FileKind::File => false,
+        (Some(EntryType::Folder), _, kind) if kind != FileKind::Folder => false,
+        (_, Some(Content::Empty), FileKind::Folder) => {
+            system.entries(full, |_| true).optional()?.is_some_and(|entries| entries.is_empty())
         }
-        (_, Some(groups)) => {
-            let group = |name| groups.name(name).map(|found| found.as_str());
-            Fact::Present(Holder::new(group("pid"), group("host"), stat, &system.host()))
-        }
-        _ if rule.content == Some(Content::Pid) => pid_file(system, path),
-        _ => Fact::Absent,
-    }
+        (_, Some(Content::Empty), _) => stat.size == 0,
+        _ => true,
+    })
 }
 
-fn pid_file(system: &dyn System, path: &Path) -> Fact<Holder> {
-    // A FIFO or a heap of bytes names no holder, where a file that we may not read might.
-    let names_nobody = system
-        .stat(path, Symlink::Follow)
-        .is_ok_and(|file| file.stamp.kind != FileKind::File || file.size > LARGEST_PID_FILE);
-    if names_nobody {
-        return Fact::Absent;
+/// One condition that leaves the entry out decides, also if another cannot be read.
+fn is_selected(
+    system: &dyn System,
+    rule: &LeftoverRule,
+    full: &Path,
+    sources: &Sources<'_>,
+) -> Result<bool, ReadError> {
+    let beside = rule.unless_beside.iter().map(|name| {
+        let sibling =
+            super::files::with_id(name, full.file_stem().unwrap_or_default().as_encoded_bytes());
+        Ok(system.stamp(&full.with_file_name(sibling)).optional()?.is_none())
+    });
+    let fields = rule.when.iter().map(|when| Ok(when.holds(Some(sources.fields()?))));
+    let content =
+        rule.unless_content.iter().map(|pattern| Ok(!sources.content_matches(&pattern.0)?));
+    let mut selected = Ok(true);
+    for condition in beside.chain(fields).chain(content) {
+        match condition {
+            Ok(false) => return Ok(false),
+            holds => selected = selected.and(holds),
+        }
     }
-    system.bytes_and_stat(path, LARGEST_PID_FILE).map(|(bytes, stat)| {
-        let text = text::decode(&bytes);
-        let mut lines = text.trim().lines();
-        Holder::new(lines.next(), lines.next(), &stat, &system.host())
-    })
+    selected
+}
+
+fn holders(rule: &LeftoverRule, sources: &Sources<'_>) -> Vec<HolderReading> {
+    let read = |source: PidSource<'_>| {
+        Some(HolderReading {
+            key: source.key(),
+            holder: sources.holder(source).optional().transpose()?,
+        })
+    };
+    rule.pid_sources().filter_map(read).collect()
+}
+
+fn date(
+    system: &dyn System,
+    clock: Clock,
+    full: &Path,
+    stat: &Stat,
+    tree: Option<&tree::Tree>,
+) -> Option<SystemTime> {
+    match clock {
+        Clock::Mtime => Some(stat.stamp.modified),
+        Clock::Ctime => Some(stat.stamp.changed),
+        // A file that is being written is in use, however long ago it was read.
+        Clock::Atime => stat.accessed.map(|read| read.max(stat.stamp.modified)),
+        Clock::ParentMtime => {
+            Some(system.stat(full.parent()?, Symlink::Follow).ok()?.stamp.modified)
+        }
+        Clock::NewestInside => tree.map(|tree| tree.newest),
+    }
 }

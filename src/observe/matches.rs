@@ -21,8 +21,9 @@ pub(crate) struct Matches {
 /// No wildcard leads through a symlink.
 pub(crate) fn matching(system: &dyn System, root: &Path, pattern: &Pattern) -> Matches {
     let mut search = Search { system, root, found: Matches::default() };
-    search.descend(PathBuf::new(), pattern.parts());
+    pattern.choices().for_each(|parts| search.descend(PathBuf::new(), parts));
     search.found.paths.sort_unstable();
+    search.found.paths.dedup();
     search.found
 }
 

@@ -13,6 +13,7 @@ mod layouts;
 mod leftovers;
 mod locator;
 mod log;
+mod marks;
 mod matches;
 mod observer;
 mod owners;
@@ -24,9 +25,11 @@ mod results;
 mod scripts;
 mod search;
 mod smoke;
+mod sources;
 pub(crate) mod state;
 mod store;
 pub(crate) mod tail;
+mod tree;
 mod variables;
 
 pub(crate) use doctor_lock::DOCTOR_LOCK_FILE;
@@ -34,11 +37,12 @@ pub(crate) use finder::{Finder, named_folder};
 pub(crate) use keeper::{
     KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KeeperEvent, KeeperRecord, keeper_events,
 };
-pub(crate) use layouts::read_layout;
 pub(crate) use leftovers::{DOCTOR_MARK, look_again};
+pub(crate) use marks::mismatch;
 pub(crate) use matches::matching;
 pub(crate) use observer::{CommonScan, Observer, ScanIf, Scope};
 pub(crate) use queue_state::read_queue_state;
 pub(crate) use releases::releases_from;
 pub(crate) use search::{FoundRuns, search_runs};
+pub(crate) use sources::LARGEST_CONTENT;
 pub(crate) use store::{STORE_VERSION, Store, Stored, StoredFile};

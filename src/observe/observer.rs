@@ -4,6 +4,7 @@
 //! agree, any script that was half way through a move lived through the scan, and was seen.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
@@ -147,7 +148,7 @@ impl<'a> Observer<'a> {
         }
         let failed = queue_state
             .items_at(Stage::Failed)
-            .map(|(queue, item)| ItemId::of(layout, queue, &item.name));
+            .map(|(queue, _, item)| ItemId::of(layout, queue, &item.name));
         let unnamed = queue_state.leftovers.iter().filter(|found| {
             found.family == Family::Claim && !owners.naming.contains_key(&found.path)
         });
@@ -171,10 +172,15 @@ impl<'a> Observer<'a> {
         processes.filter(|processes| processes.members.is_empty())
     }
 
-    /// Of the state file and the queue folders, by ctime.
+    /// Of the state file, the queue folders and what counters match, by ctime.
     fn last_change(&self, queue_state: &QueueState) -> Option<SystemTime> {
         let state = self.run.layout().state.iter().map(|state| state.file.path());
-        let paths = queue_state.folders().map(|folder| folder.path.as_path()).chain(state);
+        let matched = queue_state
+            .matched
+            .iter()
+            .flat_map(|matched| matched.paths.iter().map(PathBuf::as_path));
+        let paths =
+            queue_state.folders().map(|folder| folder.path.as_path()).chain(state).chain(matched);
         let changed =
             |path| Some(self.system.stamp(&self.run.path().join(path)).present()?.changed);
         paths.filter_map(changed).max()

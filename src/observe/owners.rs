@@ -1,16 +1,18 @@
 //! What may show who owns a lock, a claimed item or a draft.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use super::Observer;
 use super::locator::Locator;
 use super::store::Store;
+use crate::base::ReadError;
 use crate::judge;
 use crate::layout::Family;
 use crate::model::{
     Leftover, OpenFiles, OwnerFacts, PidFacts, QueueState, RecentLog, RunProcesses, WorkerRecord,
 };
-use crate::sys::ProcessTable;
+use crate::sys::{FileKind, KernelLock, ProcessTable};
 
 impl Observer<'_> {
     /// `processes` must come from a scan that was made after `found` were found.
@@ -32,11 +34,13 @@ impl Observer<'_> {
         let paths: HashSet<_> =
             items.flat_map(|item| [item.path.clone(), item.own_path()]).collect();
         let records = Store::in_run(run.path()).all::<WorkerRecord>(system);
-        let holders = found.iter().filter_map(|found| found.holder.present()?.pid);
+        let holders = found.iter().flat_map(Leftover::holders).filter_map(|holder| holder.pid);
+        let open_files = self.open_files(found, &processes.table);
         OwnerFacts {
             host: system.host(),
             naming: processes.naming(system, run, &paths),
-            open_files: self.open_files(found, &processes.table),
+            kernel_locks: self.kernel_locks(found, &open_files),
+            open_files,
             log: window.map_or_else(
                 || Ok(RecentLog::default()),
                 |window| RecentLog::read(system, run, queue_state, now, window),
@@ -53,27 +57,55 @@ impl Observer<'_> {
         }
     }
 
-    /// For the entries whose rules say that their owners keep them open.
-    fn open_files(&self, found: &[Leftover], table: &ProcessTable) -> OpenFiles {
-        let kept_open = found.iter().filter(|found| {
-            found.rule(self.run.layout()).is_some_and(|rule| rule.owner.has_it_open)
+    fn kernel_locks(
+        &self,
+        found: &[Leftover],
+        open: &OpenFiles,
+    ) -> HashMap<PathBuf, Result<KernelLock, ReadError>> {
+        let locked = found.iter().filter(|found| {
+            found.rule(self.run.layout()).is_some_and(|rule| rule.owner.holds_lock)
         });
-        let (names, mut open) =
-            (kept_open.map(Leftover::name).collect::<HashSet<_>>(), OpenFiles::default());
+        let held = locked.filter_map(|found| {
+            let openers = open.by.get(&found.path).map_or(&[][..], Vec::as_slice);
+            let lock = self.system.kernel_lock(&self.run.path().join(&found.path), openers);
+            Some((found.path.clone(), lock.map_err(ReadError::from).transpose()?))
+        });
+        held.collect()
+    }
+
+    /// For the entries whose rules say that their owners keep them open or locked.
+    fn open_files(&self, found: &[Leftover], table: &ProcessTable) -> OpenFiles {
+        let kept_open = || {
+            found.iter().filter(|found| {
+                found
+                    .rule(self.run.layout())
+                    .is_some_and(|rule| rule.owner.has_it_open || rule.owner.holds_lock)
+            })
+        };
+        let paths: HashSet<&Path> = kept_open().map(|found| found.path.as_path()).collect();
+        let names: HashSet<_> = kept_open().map(Leftover::name).collect();
+        let has_folders = kept_open().any(|found| found.stamp.kind == FileKind::Folder);
+        let may_be_one = |file: &&PathBuf| {
+            file.iter()
+                .rev()
+                .take(if has_folders { usize::MAX } else { 1 })
+                .any(|name| names.contains(name))
+        };
         let (locator, doctor) =
             (Locator::new(self.system, self.run), self.system.host().doctor_pid);
+        let mut open = OpenFiles::default();
         for process in table.iter().filter(|process| !names.is_empty() && process.pid != doctor) {
             let Some(files) = self.system.open_files(process.pid) else {
                 open.some_are_hidden = true;
                 continue;
             };
             open.some_are_shown = true;
-            let files = files
-                .iter()
-                .filter(|file| file.file_name().is_some_and(|name| names.contains(name)));
-            open.by.extend(files.filter_map(|file| {
-                Some((locator.place_of_link(process, file)?.path, process.pid))
-            }));
+            let files = files.iter().chain(&process.cwd).filter(may_be_one);
+            for place in files.filter_map(|file| locator.place_of_link(process, file)) {
+                for path in place.path.ancestors().filter(|path| paths.contains(path)) {
+                    open.by.entry(path.to_owned()).or_default().push(process.pid);
+                }
+            }
         }
         open
     }

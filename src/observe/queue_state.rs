@@ -1,12 +1,14 @@
 //! One reading of everything that workers change.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Scope, leftovers, state};
+use super::{Scope, leftovers, matching, state};
+use crate::base::document::Format;
 use crate::base::{Fact, ReadError, json};
-use crate::layout::{Family, Queue, Stage};
-use crate::model::{Folder, Folders, QueueState, Run};
+use crate::layout::{Counter, Family, Queue, QueueFolder, Stage};
+use crate::model::{Folder, Folders, Matched, QueueState, Run};
 use crate::sys::{FileKind, System};
 
 pub(crate) fn read_queue_state(system: &dyn System, run: &Run, scope: Scope) -> QueueState {
@@ -14,15 +16,18 @@ pub(crate) fn read_queue_state(system: &dyn System, run: &Run, scope: Scope) -> 
     let mut queue_state = QueueState {
         state: Fact::Absent,
         queues: Vec::new(),
+        matched: Vec::new(),
         leftovers: Vec::new(),
         unsearched: Vec::new(),
     };
     if scope == Scope::Everything {
         if let Some(state) = &layout.state {
-            queue_state.state = state::read_state(system, &run.path().join(state.file.path()));
+            queue_state.state = state::read_state(system, run.path(), state);
         }
         queue_state.queues =
-            layout.queues.iter().map(|queue| folders(system, run.path(), queue)).collect();
+            (0..layout.queues.len()).map(|index| folders(system, run, index)).collect();
+        queue_state.matched =
+            layout.counters.iter().map(|counter| matched(system, run.path(), counter)).collect();
         leftovers::find(system, run, Family::Claim, &mut queue_state);
         leftovers::find(system, run, Family::Draft, &mut queue_state);
         leftovers::find_parked(system, run, &mut queue_state);
@@ -31,21 +36,59 @@ pub(crate) fn read_queue_state(system: &dyn System, run: &Run, scope: Scope) -> 
     queue_state
 }
 
-fn folders(system: &dyn System, root: &Path, queue: &Queue) -> Folders {
+fn folders(system: &dyn System, run: &Run, index: usize) -> Folders {
+    let (root, queue) = (run.path(), &run.layout().queues[index]);
+    let is_gone = |path: Option<&Path>| {
+        path.is_some_and(|path| !system.is(FileKind::Folder, &root.join(path)))
+    };
     let folder = |stage: Stage, path: &Path| {
-        let full = root.join(path);
-        let listing = system.entries(&full, |name| queue.items.matches(name));
+        let listing = system.entries(&root.join(path), |name| queue.items.matches(name));
         Folder {
             stage,
             path: path.to_owned(),
-            is_symlink: system.is_symlink(&full),
+            is_symlink: system.is_symlink(&root.join(path)),
             is_outside: system.is_linked_outside(root, path),
-            lost_its_parent: listing.is_absent()
-                && full.parent().is_some_and(|up| !system.is(FileKind::Folder, up)),
+            lost_its_parent: listing.is_absent() && is_gone(path.parent()),
             listing: listing.map(Arc::new),
         }
     };
-    Folders(queue.folders().map(|(stage, path)| folder(stage, path.path())).collect())
+    let of_stage = |(stage, named): (Stage, &QueueFolder)| {
+        let Some(pattern) = &named.pattern else { return vec![folder(stage, named.path())] };
+        let matches = matching(system, root, pattern);
+        // The pattern's own entry says whether there may be more folders than those found.
+        let own = Folder {
+            stage,
+            path: named.path().to_owned(),
+            listing: matches
+                .unsearched
+                .into_iter()
+                .next()
+                .map_or(Fact::Absent, |place| Fact::Unreadable(place.cause)),
+            is_symlink: false,
+            is_outside: false,
+            lost_its_parent: pattern.bases().any(|base| is_gone(base.parent())),
+        };
+        let paths = matches.paths.iter().filter(|path| {
+            run.layout().queue_of(path) == Some((index, stage)) && !is_gone(Some(path))
+        });
+        paths.map(|path| folder(stage, path)).chain([own]).collect()
+    };
+    Folders(queue.folders().flat_map(of_stage).collect())
+}
+
+fn matched(system: &dyn System, root: &Path, counter: &Counter) -> Matched {
+    let (mut paths, mut unsearched) = (BTreeSet::new(), None);
+    for matches in counter.matches.iter().map(|pattern| matching(system, root, pattern)) {
+        paths.extend(matches.paths);
+        unsearched = unsearched.or(matches.unsearched.into_iter().next());
+    }
+    let mut bases =
+        counter.matches.iter().flat_map(|pattern| pattern.bases()).filter(|_| paths.is_empty());
+    Matched {
+        missing_folder: bases.find(|base| !system.is(FileKind::Folder, &root.join(base))),
+        paths: Arc::new(paths),
+        unsearched,
+    }
 }
 
 /// The most items that a manifest is believed to have made.
@@ -55,8 +98,9 @@ pub(super) fn manifest_count(system: &dyn System, root: &Path, queue: &Queue) ->
     let Some(manifest) = &queue.manifest else {
         return Fact::Absent;
     };
-    state::read_state(system, &root.join(manifest.file.path())).and_then(|file| {
-        let count = json::field(&file.value, &manifest.count).and_then(crate::base::json::integer);
+    system.bytes(&root.join(manifest.file.path()), state::LARGEST_STATE).and_then(|bytes| {
+        let value = Format::Json.parse(&bytes)?;
+        let count = json::field(&value, &manifest.count).and_then(crate::base::json::integer);
         let count = count.filter(|count| (0..=LARGEST_COUNT).contains(count));
         let cause = || {
             ReadError::Content(format!(

@@ -32,7 +32,7 @@ fn listing(
     pattern: &Pattern,
 ) -> (PathBuf, Result<Vec<Entry>, Unreadable>) {
     let folder = pattern.folder().unwrap_or_default();
-    let entries = system.entries(&root.join(&folder), |name| pattern.last().matches(name));
+    let entries = system.entries(&root.join(&folder), |name| pattern.matches_last(name));
     let entries =
         entries.optional().map(Option::unwrap_or_default).map_err(|cause| cause.at(&folder));
     (folder, entries)

@@ -1,11 +1,12 @@
 //! The state file and its checkpoints.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
 use super::matching;
-use crate::base::{Fact, ReadError, json};
+use crate::base::{Fact, ReadError, document, time};
 use crate::layout::State;
 use crate::model::StateFile;
 use crate::sys::System;
@@ -13,10 +14,31 @@ use crate::sys::read::MIB;
 
 pub(crate) const LARGEST_STATE: u64 = 16 * MIB;
 
-pub(crate) fn read_state(system: &dyn System, path: &Path) -> Fact<StateFile> {
+/// How long a file may be torn because a worker is writing it in place.
+const WRITING_TIME: Duration = Duration::from_millis(500);
+
+pub(crate) fn read_state(system: &dyn System, root: &Path, layout: &State) -> Fact<StateFile> {
+    let (path, began) = (root.join(layout.file.path()), system.monotonic());
+    let is_being_written = || {
+        let modified = system.stamp(&path).present().map(|stamp| stamp.modified);
+        system.monotonic() - began < WRITING_TIME
+            && modified.is_some_and(|at| time::age(at, system.now()) < WRITING_TIME)
+    };
+    loop {
+        match read_as_state(system, &path, layout) {
+            Fact::Unreadable(_)
+                if is_being_written() && system.sleep(Duration::from_millis(5)).is_ok() => {}
+            state => return state,
+        }
+    }
+}
+
+fn read_as_state(system: &dyn System, path: &Path, layout: &State) -> Fact<StateFile> {
     system.bytes_and_stat(path, LARGEST_STATE).and_then(|(bytes, stat)| {
-        let value = json::parse(&bytes)?;
-        Ok(StateFile { bytes, value, stamp: stat.stamp })
+        if layout.refuses_utf16 && document::is_utf16(&bytes) {
+            return Err(ReadError::Utf16);
+        }
+        Ok(StateFile { value: layout.format.parse(&bytes)?, bytes, stamp: stat.stamp })
     })
 }
 
@@ -45,7 +67,7 @@ pub(crate) fn read_checkpoint(
     layout: &State,
     path: &Path,
 ) -> Result<StateFile, ReadError> {
-    let checkpoint = read_state(system, path).required()?;
+    let checkpoint = read_as_state(system, path, layout).required()?;
     faults(layout, &checkpoint.value)
         .into_iter()
         .next()

@@ -77,6 +77,14 @@ impl Store {
         Self { root: run.join(DOCTOR_FOLDER), run: Some(run.to_owned()) }
     }
 
+    /// For the journal of a folder that must get no `.health`.
+    pub fn journal_of(&self, folder: &Path) -> PathBuf {
+        self.root
+            .join("journals")
+            .join(file_name(&crate::base::text::of_path(folder)))
+            .with_extension("")
+    }
+
     pub fn folder<T: Stored>(&self) -> PathBuf {
         self.root.join(T::FOLDER)
     }

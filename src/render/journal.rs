@@ -45,7 +45,7 @@ pub(crate) fn document(run: &Run, entries: &[NumberedEntry]) -> Value {
         Err(problem) => json!({"number": number, "error": problem.to_string()}),
         Ok(entry) => json!({
             "number": number,
-            "folder": crate::base::text::of_path(&run.path().join(&entry.folder)),
+            "folder": crate::base::text::of_path(&run.place_of(&entry.folder)),
             "occasion": entry.header.occasion,
             "at": entry.header.at,
             "undone": entry.is_undone(),

@@ -4,6 +4,7 @@ pub(crate) mod events;
 pub(crate) mod github;
 pub(crate) mod journal;
 pub(crate) mod junit;
+pub(crate) mod layout_check;
 pub(crate) mod probes;
 pub(crate) mod prometheus;
 pub(crate) mod suite;

@@ -8,22 +8,37 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, OpenOptions};
 use walkdir::WalkDir;
 
+use super::kernel_lock::BothLocks;
 use super::write::is_unsupported;
 use super::{Access, Durability, Existing, FileKind, FileLock, Removal, Stat, Writer};
+use super::{Outside, copy};
 use crate::base::ReadError;
 
 pub(super) struct FolderHandle {
     root: PathBuf,
     handle: Dir,
+    /// The path and the place of an `Outside` folder.
+    outside: Option<(PathBuf, PathBuf)>,
 }
 
 impl FolderHandle {
-    pub fn open(root: &Path) -> io::Result<Self> {
+    pub fn open(root: &Path, outside: Option<Outside<'_>>) -> io::Result<Self> {
         let handle = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
-        Ok(Self { root: root.to_owned(), handle })
+        let outside = outside.map(|outside| (outside.path.to_owned(), outside.place.to_owned()));
+        Ok(Self { root: root.to_owned(), handle, outside })
+    }
+
+    /// For a path in the `Outside` folder: that folder's place, and the rest of the path.
+    fn outside<'a>(&self, path: &'a Path) -> Option<(&Path, &'a Path)> {
+        let (start, place) = self.outside.as_ref()?;
+        Some((place, path.strip_prefix(start).ok()?))
     }
 
     fn folder(&self, path: &Path) -> io::Result<Dir> {
+        if let Some((place, rest)) = self.outside(path) {
+            return Dir::open_ambient_dir(place, cap_std::ambient_authority())?
+                .open_dir(Path::new(".").join(rest));
+        }
         // cap-std refuses an absolute symlink, also one that stays inside.
         self.handle.open_dir(Path::new(".").join(path)).or_else(|refusal| {
             let resolved = self.root.join(path).canonicalize().unwrap_or_default();
@@ -46,13 +61,9 @@ impl FolderHandle {
         if let Some(kind) = existing.filter(|kind| *kind != FileKind::File) {
             return Err(io::Error::other(ReadError::NotAFile(kind.described())));
         }
-        let mut options = OpenOptions::new();
-        #[cfg(unix)]
-        cap_std::fs::OpenOptionsExt::custom_flags(
-            &mut options,
-            nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK,
-        );
-        let file = parent.open_with(name, options.read(true).append(true).create(true))?.into_std();
+        let file = parent
+            .open_with(name, never_through_a_symlink().read(true).append(true).create(true))?
+            .into_std();
         if existing.is_none() {
             give_access(&file, &parent, access)?;
         }
@@ -67,6 +78,10 @@ impl Writer for FolderHandle {
     }
 
     fn create_folder(&self, path: &Path, access: Access) -> io::Result<()> {
+        if let Some((place, _)) = self.outside(path).filter(|(_, rest)| rest.as_os_str().is_empty())
+        {
+            return super::write::ensure_private_folder(place);
+        }
         let (parent, name) = self.parent_and_name(path)?;
         parent.create_dir(name)?;
         if cfg!(unix) {
@@ -112,11 +127,26 @@ impl Writer for FolderHandle {
         finish(&file, durability)
     }
 
+    fn overwrite(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let (parent, name) = self.parent_and_name(path)?;
+        let mut file = parent.open_with(name, never_through_a_symlink().write(true))?.into_std();
+        file.write_all(bytes)?;
+        file.set_len(bytes.len() as u64)?;
+        file.sync_all()
+    }
+
     fn rename(&self, from: &Path, to: &Path, existing: Existing) -> io::Result<()> {
+        let is_in_or_out = self.outside(from).is_some() != self.outside(to).is_some();
         let (from, to) = (self.parent_and_name(from)?, self.parent_and_name(to)?);
-        match existing {
+        let renamed = match existing {
             Existing::Replace => from.0.rename(from.1, &to.0, to.1),
             Existing::Refuse => rename_exclusive(&from, &to),
+        };
+        match renamed {
+            Err(error) if is_in_or_out && error.kind() == ErrorKind::CrossesDevices => {
+                copy::move_by_copy((&from.0, from.1), (&to.0, to.1))
+            }
+            renamed => renamed,
         }
     }
 
@@ -141,8 +171,19 @@ impl Writer for FolderHandle {
     }
 
     fn size_of_tree(&self, path: &Path) -> u64 {
-        let entries = WalkDir::new(self.root.join(path)).into_iter().flatten();
+        let (root, path) = self.outside(path).unwrap_or((&self.root, path));
+        let entries = WalkDir::new(root.join(path)).into_iter().flatten();
         entries.filter_map(|entry| entry.metadata().ok()).map(|entry| entry.len()).sum()
+    }
+
+    fn open_foreign_lock(&self, path: &Path) -> io::Result<Box<dyn FileLock>> {
+        let is_folder = self.stat(path).is_ok_and(|stat| stat.stamp.kind == FileKind::Folder);
+        let file = if is_folder {
+            self.folder(path)?.open(".")?.into_std()
+        } else {
+            self.open_to_append(path, Access::Shared)?
+        };
+        Ok(Box::new(BothLocks(file)))
     }
 
     fn open_lock(&self, file: Option<&Path>) -> io::Result<Box<dyn FileLock>> {
@@ -152,6 +193,17 @@ impl Writer for FolderHandle {
             None => return Err(ErrorKind::Unsupported.into()),
         }))
     }
+}
+
+fn never_through_a_symlink() -> OpenOptions {
+    #[cfg_attr(not(unix), allow(unused_mut))]
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    cap_std::fs::OpenOptionsExt::custom_flags(
+        &mut options,
+        nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK,
+    );
+    options
 }
 
 fn finish(file: &File, durability: Durability) -> io::Result<()> {
@@ -219,7 +271,8 @@ fn a_symlink_that_is_swapped_in_leads_nowhere_outside() {
     for folder in ["run/queue", "run/other", "outside"] {
         std::fs::create_dir_all(top.join(folder)).unwrap();
     }
-    let (handle, item) = (FolderHandle::open(&top.join("run")).unwrap(), Path::new("queue/item"));
+    let (handle, item) =
+        (FolderHandle::open(&top.join("run"), None).unwrap(), Path::new("queue/item"));
     handle.create_file(item, b"", Access::Usual, Durability::Cached).unwrap();
     std::fs::rename(top.join("run/queue/item"), top.join("outside/item")).unwrap();
     for (target, is_inside) in

@@ -2,10 +2,12 @@
 
 pub mod child;
 pub mod clock;
+mod copy;
 mod deadline;
 mod disk;
 mod folder_handle;
 pub mod interrupt;
+mod kernel_lock;
 mod lock;
 mod mounts;
 pub mod names;
@@ -22,6 +24,7 @@ pub mod write;
 
 pub(crate) use deadline::answers_at_once;
 pub(crate) use disk::{DiskSpace, Share};
+pub(crate) use kernel_lock::KernelLock;
 pub(crate) use lock::{FileLock, LockAttempt, wait_for_lock};
 pub(crate) use mounts::{Mounts, View};
 pub(crate) use processes::{Host, Process, ProcessIdentity, ProcessTable, Scan, Work, parse_pid};
@@ -30,6 +33,6 @@ pub(crate) use scan::work_done;
 #[cfg(test)]
 pub(crate) use stat::Ownership;
 pub(crate) use stat::{Entry, FileId, FileKind, Stamp, Stat};
-pub(crate) use system::{Access, Durability, Existing, Removal, Symlink, System, Writer};
+pub(crate) use system::{Access, Durability, Existing, Outside, Removal, Symlink, System, Writer};
 
 pub const HAS_SCHEDULED_TASKS: bool = cfg!(windows);

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use fs4::FileExt;
 
+use super::Outside;
 use super::folder_handle::FolderHandle;
+use super::kernel_lock::{self, KernelLock};
 use super::{
     DiskSpace, Entry, FileKind, Host, ProcessIdentity, ProcessTable, Scan, Stat, Symlink, System,
     View, Writer, disk, interrupt, mounts, scan,
@@ -24,7 +26,7 @@ pub fn real() -> &'static dyn System {
     &RealSystem
 }
 
-fn open_without_waiting(path: &Path) -> io::Result<File> {
+pub(super) fn open_without_waiting(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
@@ -120,12 +122,17 @@ impl System for RealSystem {
         held.unwrap_or_else(|error| cfg!(unix) && error.kind() != ErrorKind::NotFound)
     }
 
+    fn kernel_lock(&self, path: &Path, openers: &[u32]) -> io::Result<Option<KernelLock>> {
+        let openers = openers.to_vec();
+        guarded(path, Reach::File, move |path| kernel_lock::find(path, &openers))
+    }
+
     fn is_unresponsive(&self, folder: &Path) -> bool {
         deadline::hangs_near(folder)
     }
 
-    fn writer(&self, root: &Path) -> io::Result<Box<dyn Writer>> {
-        Ok(Box::new(FolderHandle::open(root)?))
+    fn writer(&self, root: &Path, outside: Option<Outside<'_>>) -> io::Result<Box<dyn Writer>> {
+        Ok(Box::new(FolderHandle::open(root, outside)?))
     }
 }
 

@@ -7,6 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use super::KernelLock;
 use super::{DiskSpace, Entry, FileLock, Host, ProcessIdentity, ProcessTable, Scan, Stat, View};
 use crate::base::Error;
 
@@ -68,11 +69,22 @@ pub trait System: Send + Sync {
     /// Whether a kernel lock is held on it. Also true where the filesystem has no locks.
     fn is_locked(&self, path: &Path) -> bool;
 
+    /// The flock or fcntl lock that is held on a file or folder, found without taking one.
+    /// `openers` are processes that have it open.
+    fn kernel_lock(&self, path: &Path, openers: &[u32]) -> io::Result<Option<KernelLock>>;
     /// Whether a call on the folder, above it or below it has timed out, and has not come back.
     fn is_unresponsive(&self, folder: &Path) -> bool;
 
     /// The only way to change anything below `root`.
-    fn writer(&self, root: &Path) -> io::Result<Box<dyn Writer>>;
+    fn writer(&self, root: &Path, outside: Option<Outside<'_>>) -> io::Result<Box<dyn Writer>>;
+}
+
+/// A folder that a `Writer` reaches by a path in its tree, although it lies elsewhere.
+#[derive(Debug, Clone, Copy)]
+pub struct Outside<'a> {
+    pub path: &'a Path,
+    /// Absolute. It is made for its owner alone.
+    pub place: &'a Path,
 }
 
 /// Who may use a new file or folder.
@@ -135,6 +147,9 @@ pub trait Writer {
         durability: Durability,
     ) -> io::Result<()>;
 
+    /// Replaces a regular file's content in place, and not in one step. It is on disk when the call returns.
+    fn overwrite(&self, path: &Path, bytes: &[u8]) -> io::Result<()>;
+    /// Between the tree and an `Outside` folder on another filesystem, a small entry is copied and then removed.
     fn rename(&self, from: &Path, to: &Path, existing: Existing) -> io::Result<()>;
 
     fn remove(&self, path: &Path, removal: Removal) -> io::Result<()>;
@@ -147,4 +162,6 @@ pub trait Writer {
 
     /// Opens a file to be locked, and makes it if it is missing. With none, the folder itself.
     fn open_lock(&self, file: Option<&Path>) -> io::Result<Box<dyn FileLock>>;
+    /// The same, for a file or folder that others lock. It keeps out those who use flock and those who use fcntl.
+    fn open_foreign_lock(&self, path: &Path) -> io::Result<Box<dyn FileLock>>;
 }

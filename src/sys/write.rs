@@ -112,7 +112,6 @@ pub fn open_to_append(path: &Path) -> io::Result<File> {
 }
 
 /// Makes the folder and those above it, for their owner alone.
-#[cfg(feature = "network")]
 pub fn ensure_private_folder(folder: &Path) -> io::Result<()> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]

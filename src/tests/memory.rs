@@ -12,9 +12,9 @@ use crate::base::Error;
 use crate::doctor::Doctor;
 use crate::model::{Options, Run};
 use crate::sys::{
-    Access, DiskSpace, Durability, Entry, Existing, FileId, FileKind, FileLock, Host, LockAttempt,
-    Mounts, Ownership, Process, ProcessIdentity, ProcessTable, Removal, Scan, Share, Stamp, Stat,
-    Symlink, System, View, Writer,
+    Access, DiskSpace, Durability, Entry, Existing, FileId, FileKind, FileLock, Host, KernelLock,
+    LockAttempt, Mounts, Outside, Ownership, Process, ProcessIdentity, ProcessTable, Removal, Scan,
+    Share, Stamp, Stat, Symlink, System, View, Writer,
 };
 
 pub const RUN: &str = "/project/.planning/ultra-analyzer/demo";
@@ -256,11 +256,15 @@ impl System for Memory {
         false
     }
 
+    fn kernel_lock(&self, _: &Path, _: &[u32]) -> io::Result<Option<KernelLock>> {
+        Ok(None)
+    }
+
     fn is_unresponsive(&self, _: &Path) -> bool {
         false
     }
 
-    fn writer(&self, root: &Path) -> io::Result<Box<dyn Writer>> {
+    fn writer(&self, root: &Path, _: Option<Outside<'_>>) -> io::Result<Box<dyn Writer>> {
         Ok(Box::new(MemoryWriter { memory: self.clone(), root: root.to_owned() }))
     }
 }
@@ -300,6 +304,12 @@ impl Writer for MemoryWriter {
         Ok(())
     }
 
+    fn overwrite(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        self.memory.world().nodes.get_mut(&self.root.join(path)).ok_or(ErrorKind::NotFound)?.1 =
+            bytes.to_vec();
+        Ok(())
+    }
+
     fn rename(&self, from: &Path, to: &Path, existing: Existing) -> io::Result<()> {
         let (mut world, from, to) = (self.memory.world(), self.root.join(from), self.root.join(to));
         world.stat(&from).and(world.stat(to.parent().unwrap()))?;
@@ -325,6 +335,10 @@ impl Writer for MemoryWriter {
 
     fn size_of_tree(&self, _: &Path) -> u64 {
         0
+    }
+
+    fn open_foreign_lock(&self, _: &Path) -> io::Result<Box<dyn FileLock>> {
+        Ok(Box::new(FreeLock))
     }
 
     fn open_lock(&self, _: Option<&Path>) -> io::Result<Box<dyn FileLock>> {

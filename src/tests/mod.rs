@@ -1,6 +1,7 @@
 //! Tests that need no process and no sleep, and tests of the source itself.
 
 mod counters;
+mod documents;
 mod layers;
 mod memory;
 mod owners;

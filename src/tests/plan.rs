@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::memory::ago;
-use crate::base::{Fact, Severity, text};
+use crate::base::{Severity, text};
 use crate::layout::Family;
 use crate::model::{Action, CheckReport, Finding, Leftover};
 use crate::sys::{FileId, FileKind, Stamp};
@@ -18,7 +18,9 @@ fn leftover(family: Family, path: &str) -> Leftover {
         stamp,
         user: None,
         dated: ago(0),
-        holder: Fact::Absent,
+        holders: Vec::new(),
+        doubt: None,
+        bulk: None,
         own_name: None,
         made_by_doctor: false,
         is_outside: false,

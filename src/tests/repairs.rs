@@ -11,7 +11,7 @@ fn killed_claim() -> Memory {
     let memory = Memory::with_sample();
     memory.put_folder("topics/in-progress", 7200);
     memory.put_folder("topics/.claim.lock.d", 120);
-    let writer = crate::sys::System::writer(&memory, run("ultra-analyzer").path()).unwrap();
+    let writer = crate::sys::System::writer(&memory, run("ultra-analyzer").path(), None).unwrap();
     writer
         .rename(
             "topics/pending/T004__p2__seat-growth.md".as_ref(),

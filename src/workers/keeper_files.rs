@@ -31,7 +31,7 @@ impl KeeperFiles {
         let (store, failed) = (Store::in_run(run.path()), |error| {
             Error::Refused(format!("{KEEPER_LOCK_FILE}: {error}"))
         });
-        let writer = real().writer(run.path()).map_err(failed)?;
+        let writer = real().writer(run.path(), None).map_err(failed)?;
         crate::repairs::ensure_doctor_folder(&*writer, KeeperRecord::FOLDER).map_err(failed)?;
         let lock = writer.open_lock(Some(KEEPER_LOCK_FILE.as_ref())).map_err(failed)?;
         let attempt = wait_for_lock(&*lock, LOCK_WAIT_TIMEOUT, interrupt::sleep)?;

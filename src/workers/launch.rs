@@ -47,7 +47,7 @@ pub(super) struct OutputFile {
 impl OutputFile {
     /// Sends the command's output there.
     pub fn attach(run: &Run, name: &str, command: &mut Command) -> io::Result<Self> {
-        crate::repairs::ensure_doctor_folder(&*real().writer(run.path())?, OUTPUT_FOLDER)?;
+        crate::repairs::ensure_doctor_folder(&*real().writer(run.path(), None)?, OUTPUT_FOLDER)?;
         let path = run.doctor_folder().join(OUTPUT_FOLDER).join(format!("{name}.log"));
         let output = Self { file: write::open_to_append(&path)?, path };
         output.trim()?;

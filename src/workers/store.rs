@@ -70,7 +70,7 @@ impl Store {
             write::ensure_folder(&self.folder::<T>())?;
             return Ok(Box::new(write::open_to_append(file)?));
         };
-        let writer = real().writer(run)?;
+        let writer = real().writer(run, None)?;
         crate::repairs::ensure_doctor_folder(&*writer, T::FOLDER)?;
         writer.open_lock(file.strip_prefix(run).ok())
     }

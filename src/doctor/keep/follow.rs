@@ -25,8 +25,8 @@ fn ids_at(
     queue: usize,
     stage: Stage,
 ) -> HashSet<ItemId> {
-    let items = queue_state.items_at(stage).filter(|(index, _)| *index == queue);
-    items.map(|(_, item)| ItemId::of(layout, queue, &item.name)).collect()
+    let items = queue_state.items_at(stage).filter(|(index, ..)| *index == queue);
+    items.map(|(.., item)| ItemId::of(layout, queue, &item.name)).collect()
 }
 
 impl Follower {

@@ -1,6 +1,11 @@
 //! The rules that tie a layout's sections together.
 
-use super::{Family, Layout, LeftoverRule, RepairKind, Stage};
+mod remarks;
+mod rules;
+
+pub(crate) use remarks::remarks;
+
+use super::{Layout, Stage};
 use crate::base::Invalid;
 use crate::base::spelling::suggestion;
 
@@ -45,14 +50,16 @@ pub(super) fn validate(layout: &Layout) -> Result<(), Invalid> {
     queues(layout)?;
     counters(layout)?;
     workers(layout)?;
-    for (family, section) in
-        [(Family::Lock, "locks"), (Family::Claim, "claims"), (Family::Draft, "drafts")]
-    {
-        for (index, rule) in layout.rules(family).iter().enumerate() {
-            leftover(layout, rule, family, &format!("{section}[{index}]"))?;
-        }
+    for (index, required) in layout.required.iter().enumerate() {
+        require(
+            required.when.is_none() || layout.state.is_some(),
+            &format!("required[{index}].when"),
+            "needs `state`",
+        )?;
     }
-    Ok(())
+    layout.all_rules().try_for_each(|(family, index, rule)| {
+        rules::validate(layout, rule, family, &family.place(index))
+    })
 }
 
 fn queue_folders(layout: &Layout) -> Vec<String> {
@@ -71,12 +78,12 @@ fn queues(layout: &Layout) -> Result<(), Invalid> {
         require(queue.folders().next().is_some(), &place, "has no folder")?;
         let mut marks = queue.id_ends_at.iter().chain(queue.parked.iter());
         require(marks.all(|mark| !mark.is_empty()), &place, "has an empty mark")?;
-        let can_park =
-            queue.park_after.is_none() || (queue.failed.is_some() && layout.log.is_some());
+        let can_park = queue.park_after.is_none()
+            || (queue.target(Stage::Failed).is_some() && layout.log.is_some());
         require(
             can_park,
             &format!("{place}.park_after"),
-            "needs `failed` in its queue, and the section `log`",
+            "needs one folder `failed` in its queue, and the section `log`",
         )?;
         let Some(tag) = &queue.retry_tag else { continue };
         let place = format!("{place}.retry_tag");
@@ -111,8 +118,10 @@ fn counters(layout: &Layout) -> Result<(), Invalid> {
     let folders = queue_folders(layout);
     for (index, counter) in layout.counters.iter().enumerate() {
         let place = format!("counters[{index}]");
-        let one_source = counter.files.is_empty() == counter.passed_verdicts;
-        require(one_source, &place, "needs either `files` or `passed_verdicts`")?;
+        let sources =
+            [!counter.files.is_empty(), !counter.matches.is_empty(), counter.passed_verdicts];
+        let one_source = sources.into_iter().filter(|is_given| *is_given).count() == 1;
+        require(one_source, &place, "needs one of `files`, `matches` and `passed_verdicts`")?;
         let has_source = !counter.passed_verdicts || layout.verdicts.is_some();
         require(has_source, &place, "needs the section `verdicts`")?;
         let earlier = &layout.counters[..index];
@@ -142,53 +151,6 @@ fn workers(layout: &Layout) -> Result<(), Invalid> {
             &place,
             "`argument` needs some text, and then {path} unless it is `by_cwd`",
         )?;
-    }
-    Ok(())
-}
-
-fn leftover(
-    layout: &Layout,
-    rule: &LeftoverRule,
-    family: Family,
-    place: &str,
-) -> Result<(), Invalid> {
-    require(!rule.path.is_empty(), place, "`path` is empty")?;
-    let workers: Vec<String> = layout.workers.iter().map(|worker| worker.name.clone()).collect();
-    for name in rule.owner.workers.iter() {
-        let place = format!("{place}.owner.workers");
-        one_of(name, &workers, &place, "the name of a worker")?;
-    }
-    let (fitting, spelling) = match family {
-        Family::Lock => (RepairKind::Remove, "remove"),
-        Family::Claim => (RepairKind::Requeue, "requeue"),
-        Family::Draft => (RepairKind::SetAside, "set-aside"),
-    };
-    let fits = rule.repair.is_none_or(|repair| repair == fitting);
-    require(fits, place, &format!("the repair here can only be `{spelling}`"))?;
-    // Without this, a loose pattern would have `--fix` carry off the pipeline's own data.
-    let own_files = layout
-        .state
-        .iter()
-        .map(|state| &state.file)
-        .chain(layout.queues.iter().flat_map(|queue| queue.folders().map(|(_, path)| path)));
-    for file in own_files.filter(|_| rule.repair.is_some()) {
-        let mut parts = file.path().ancestors();
-        let is_hit = parts.any(|part| rule.path.iter().any(|pattern| pattern.matches(part)));
-        require(
-            !is_hit || rule.content.is_some(),
-            place,
-            &format!("its repair would take `{file}`"),
-        )?;
-    }
-    let helps = rule.repair.is_some() || rule.advice.is_some();
-    require(helps, place, "needs `repair` or `advice`")?;
-    if rule.repair == Some(RepairKind::Requeue) {
-        let has_way_back = rule.path.iter().all(|pattern| {
-            let queue = pattern.folder().and_then(|folder| layout.queue_of(&folder));
-            matches!(queue, Some((index, Stage::InProgress)) if layout.queues[index].pending.is_some())
-        });
-        let cause = "`requeue` needs a path in the `in_progress` of a queue that has `pending`";
-        require(has_way_back, place, cause)?;
     }
     Ok(())
 }

@@ -1,0 +1,105 @@
+//! Changes to JSON that keep every other byte.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{ReadError, json};
+
+/// A key and its value, as they are written.
+type Member<'a> = (&'a str, &'a str);
+
+/// In their order, with equal keys too. None if it is no object.
+fn members(object: &str) -> Option<Vec<Member<'_>>> {
+    struct Members;
+
+    impl<'de> Visitor<'de> for Members {
+        type Value = Vec<Member<'de>>;
+
+        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+            out.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Self::Value, A::Error> {
+            let mut members = Vec::new();
+            while let Some((key, value)) = input.next_entry::<&RawValue, &RawValue>()? {
+                members.push((key.get(), value.get()));
+            }
+            Ok(members)
+        }
+    }
+    serde_json::Deserializer::from_str(object).deserialize_map(Members).ok()
+}
+
+/// Of two equal keys, readers take the last.
+fn position(members: &[Member<'_>], name: &str) -> Option<usize> {
+    members
+        .iter()
+        .rposition(|(key, _)| serde_json::from_str::<String>(key).is_ok_and(|key| key == name))
+}
+
+fn place(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
+}
+
+/// A missing field is added in the style of its neighbours, with the objects on the way to it.
+pub(super) fn set(bytes: &mut Vec<u8>, path: &[&str], value: &Value) -> Result<(), ReadError> {
+    let edit = {
+        let text = json::text_of(bytes)?;
+        setting(&text, text.trim(), path, value)
+    };
+    let no_place = || ReadError::Content(format!("it has no object for `{}`", path.join(".")));
+    let (place, new) = edit.ok_or_else(no_place)?;
+    bytes.splice(place, new.into_bytes());
+    Ok(())
+}
+
+fn setting(text: &str, old: &str, path: &[&str], value: &Value) -> Option<(Range<usize>, String)> {
+    let Some((name, below)) = path.split_first() else {
+        return Some((place(text, old), value.to_string()));
+    };
+    let members = members(old)?;
+    if let Some(found) = position(&members, name) {
+        return setting(text, members[found].1, below, value);
+    }
+    let value = below.iter().rev().fold(value.clone(), |value, name| json!({*name: value}));
+    let inside = &old[1..old.len() - 1];
+    let end = place(text, inside.trim_end()).end;
+    let between = match members[..] {
+        [] => String::new(),
+        [.., (_, before), (key, _)] => {
+            text[place(text, before).end..place(text, key).start].to_owned()
+        }
+        [_] => format!(",{}", &inside[..inside.len() - inside.trim_start().len()]),
+    };
+    let colon = if text.contains("\": ") { ": " } else { ":" };
+    Some((end..end, format!("{between}{}{colon}{value}", Value::from(*name))))
+}
+
+/// A missing field is no error.
+pub(super) fn unset(bytes: &mut Vec<u8>, path: &[&str]) -> Result<(), ReadError> {
+    while let Some(place) = removal(&json::text_of(bytes)?, path) {
+        bytes.drain(place);
+    }
+    Ok(())
+}
+
+fn removal(text: &str, path: &[&str]) -> Option<Range<usize>> {
+    let (name, above) = path.split_last()?;
+    let inner = |object, step: &&str| {
+        let members = members(object)?;
+        Some(members[position(&members, step)?].1)
+    };
+    let members = members(above.iter().try_fold(text.trim(), inner)?)?;
+    let found = position(&members, name)?;
+    let (start, end) = (place(text, members[found].0).start, place(text, members[found].1).end);
+    Some(match (members[..found].last(), members.get(found + 1)) {
+        (_, Some((next, _))) => start..place(text, next).start,
+        (Some((_, before)), None) => place(text, before).end..end,
+        (None, None) => start..end,
+    })
+}

@@ -1,0 +1,228 @@
+//! Validates a layout, and shows what each of its rules sees in a run.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Doctor, Finder};
+use crate::base::{Error, spelling, text};
+use crate::judge::History;
+use crate::layout::{self, Family, Layout, LeftoverRule, WriteLock};
+use crate::model::{
+    CounterSight, EntrySight, Facts, FolderSight, LayoutCheck, LeftoverVerdict, Options,
+    OwnerFacts, RuleSight, Run, RunProcesses, SCHEMA_VERSION, Snapshot, Waiver,
+};
+use crate::observe::{ScanIf, Scope, mismatch};
+use crate::sys::FileKind;
+
+pub(crate) fn check_layout(file: &Path, run: Option<&Path>) -> Result<LayoutCheck, Error> {
+    let (finder, doctor) = (Finder::new(Some(file))?, Doctor::new(Options::default()));
+    let layout = &finder.layouts()[0];
+    let checks = doctor.checks.iter().filter(|check| check.applies_to(layout));
+    let mut result = LayoutCheck {
+        schema_version: SCHEMA_VERSION,
+        name: layout.name.clone(),
+        checks: checks.map(|check| check.id().to_owned()).collect(),
+        remarks: layout::remarks(layout).iter().map(ToString::to_string).collect(),
+        ..LayoutCheck::default()
+    };
+    if let Some(run) = run {
+        doctor.add_sights(&super::find_run(&finder, Some(run), |_| false)?, &mut result);
+    }
+    Ok(result)
+}
+
+impl Doctor {
+    fn add_sights(&self, run: &Run, result: &mut LayoutCheck) {
+        let (layout, snapshot) = (run.layout(), self.one_look(run, |facts| facts));
+        let (queue_state, repairs) = (&snapshot.facts.queue_state, self.repairs_if_all_died(run));
+        let folder = |(_, named): (_, &layout::QueueFolder)| {
+            let own = queue_state.folders().filter(|folder| named.matches(&folder.path));
+            FolderSight {
+                path: named.to_string(),
+                items: own.map(|folder| folder.items().ok().map(<[_]>::len)).sum(),
+            }
+        };
+        result.folders =
+            layout.queues.iter().flat_map(|queue| queue.folders()).map(folder).collect();
+        let readings = snapshot.ledger.counters.iter().map(|verdict| &verdict.reading);
+        result.counters = readings
+            .map(|reading| CounterSight {
+                name: reading.name.clone(),
+                recorded: reading.recorded.to_string(),
+                counted: reading.truth(),
+            })
+            .collect();
+        result.workers =
+            layout.workers.iter().map(|worker| (worker.name.clone(), Vec::new())).collect();
+        for member in &snapshot.facts.processes.members {
+            result
+                .workers
+                .entry(layout.workers[member.kind].name.clone())
+                .or_default()
+                .push(member.process.pid);
+        }
+        result.problems.extend(mismatch(&*self.system, run).map(|mismatch| mismatch.reason));
+        result.problems.extend(
+            needed_paths(layout).into_iter().filter_map(|(path, key)| self.lack(run, &path, &key)),
+        );
+        result.problems.extend(state_problem(&snapshot));
+        let unreadable = queue_state.folders().filter_map(|folder| folder.items().err());
+        result.problems.extend(
+            unreadable
+                .chain(queue_state.unsearched.iter().map(|(_, place)| place.clone()))
+                .map(String::from),
+        );
+        for (family, index, rule) in layout.all_rules() {
+            let entries =
+                snapshot.leftovers(family).filter(|judged| judged.found.rule == Some(index));
+            let sight = RuleSight {
+                rule: family.place(index),
+                path: rule.path.iter().map(ToString::to_string).collect(),
+                entries: entries.map(|judged| entry_sight(judged, &repairs)).collect(),
+            };
+            result.problems.extend(keys_without_pid(rule, &sight));
+            result.rules.push(sight);
+        }
+    }
+
+    fn one_look(&self, run: &Run, change: impl FnOnce(Facts) -> Facts) -> Snapshot {
+        let observer = self.plain_observer(run);
+        let mut facts = observer.look(Scope::Everything, ScanIf::Always);
+        // A look drops what changes while it is made, and here that counts too.
+        facts.queue_state.leftovers = observer.read(Scope::Everything).leftovers;
+        facts.processes = observer.scan();
+        facts.owners = observer.owner_facts(
+            &facts.queue_state,
+            &facts.queue_state.leftovers,
+            &facts.processes,
+        );
+        History::new(self.system.monotonic()).judge(run, &self.options, change(facts))
+    }
+
+    fn repairs_if_all_died(&self, run: &Run) -> HashMap<(Family, PathBuf), String> {
+        let snapshot = self.one_look(run, |facts| Facts {
+            processes: RunProcesses {
+                table: Arc::new(std::iter::empty().collect()),
+                members: Vec::new(),
+            },
+            owners: OwnerFacts { waiver: Waiver::Ages, ..OwnerFacts::none(facts.owners.now) },
+            ..facts
+        });
+        let repairs = self.findings_in(&snapshot).into_iter().filter_map(|finding| {
+            let target = finding.action.as_ref()?.target()?;
+            Some(((target.family, target.path.clone()), finding.repair?.description))
+        });
+        repairs.collect()
+    }
+
+    /// Names the first part of `path` that the run lacks.
+    fn lack(&self, run: &Run, path: &Path, key: &str) -> Option<String> {
+        let missing = path
+            .ancestors()
+            .take_while(|part| self.system.stamp(&run.path().join(part)).is_absent())
+            .last()?;
+        let (above, name) = (missing.parent()?, missing.file_name()?.to_string_lossy());
+        let entries =
+            self.system.entries(&run.path().join(above), |_| true).required().unwrap_or_default();
+        let is_state = key == "state.file" && missing == path;
+        let names: Vec<_> = entries
+            .iter()
+            .filter(|entry| (entry.kind == FileKind::File) == is_state)
+            .map(|entry| entry.name.to_string_lossy())
+            .collect();
+        let nearest = spelling::nearest(&name, names.iter().map(|name| &**name));
+        let hint = nearest.map_or_else(String::new, |name| {
+            format!("; the nearest is `{}`", text::of_path(&above.join(name)))
+        });
+        Some(format!("{key}: the run has no `{}`{hint}", text::of_path(missing)))
+    }
+}
+
+/// Each with the first key that names it.
+fn needed_paths(layout: &Layout) -> Vec<(PathBuf, String)> {
+    let mut paths = Vec::from_iter(
+        layout.state.iter().map(|state| (state.file.path().to_owned(), "state.file".to_owned())),
+    );
+    for (index, queue) in layout.queues.iter().enumerate() {
+        paths.extend(
+            queue
+                .folders()
+                .flat_map(|(_, folder)| folder.bases())
+                .map(|path| (path, format!("queues[{index}]"))),
+        );
+    }
+    for (family, index, rule) in layout.all_rules() {
+        paths.extend(
+            rule.path
+                .iter()
+                .flat_map(|pattern| pattern.bases())
+                .map(|path| (path, family.place(index))),
+        );
+    }
+    for (index, counter) in layout.counters.iter().enumerate() {
+        paths.extend(
+            counter
+                .matches
+                .iter()
+                .flat_map(|pattern| pattern.bases())
+                .map(|path| (path, format!("counters[{index}]"))),
+        );
+    }
+    for (index, pair) in layout.paired.iter().enumerate() {
+        paths.extend(pair.each.bases().map(|path| (path, format!("paired[{index}]"))));
+    }
+    paths.extend(
+        layout
+            .write_locks()
+            .into_iter()
+            .map(WriteLock::path)
+            .filter_map(Path::parent)
+            .map(|path| (path.to_owned(), "lock".to_owned())),
+    );
+    let mut seen = BTreeSet::new();
+    paths.retain(|(path, _)| seen.insert(path.clone()));
+    paths
+}
+
+fn state_problem(snapshot: &Snapshot) -> Option<String> {
+    let (layout, queue_state) = (snapshot.layout(), &snapshot.facts.queue_state);
+    let state = layout.state.as_ref().filter(|_| !queue_state.state.is_absent())?;
+    let has_counters = !layout.counters.is_empty() || !layout.sums.is_empty();
+    match queue_state.state.cause() {
+        Some(cause) => Some(format!("state.file: {}", cause.clone().at(state.file.path()))),
+        None => (has_counters && queue_state.counters(layout).is_none())
+            .then(|| format!("state.counters: {} has no object `{}`", state.file, state.counters)),
+    }
+}
+
+fn entry_sight(
+    judged: &LeftoverVerdict,
+    repairs: &HashMap<(Family, PathBuf), String>,
+) -> EntrySight {
+    let found = &judged.found;
+    EntrySight {
+        path: text::of_path(&found.path),
+        pids: found
+            .holders
+            .iter()
+            .filter_map(|reading| Some((reading.key, reading.holder.as_ref().ok()?.pid?)))
+            .collect(),
+        evidence: judged.evidence(),
+        repair: repairs.get(&(found.family, found.path.clone())).cloned(),
+    }
+}
+
+fn keys_without_pid(rule: &LeftoverRule, sight: &RuleSight) -> Vec<String> {
+    let keys = rule.owner.pid_sources().map(|source| source.key());
+    let keys = keys.filter(|key| {
+        !sight.entries.is_empty() && sight.entries.iter().all(|entry| !entry.pids.contains_key(key))
+    });
+    keys.map(|key| {
+        format!(
+            "{}.owner.{key}: it reads a pid from no entry, such as {}",
+            sight.rule, sight.entries[0].path
+        )
+    })
+    .collect()
+}

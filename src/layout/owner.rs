@@ -1,0 +1,131 @@
+//! What shows an entry's owner.
+
+use regex_lite::{Regex, RegexBuilder};
+use serde::Deserialize;
+
+use super::{List, RunPath};
+
+/// A regular expression, in which `^` and `$` are the ends of a line.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
+#[serde(try_from = "String")]
+pub(crate) struct TextPattern(pub Regex);
+
+impl TryFrom<String> for TextPattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let regex = RegexBuilder::new(&text).multi_line(true).build();
+        regex.map(Self).map_err(|error| format!("`{text}` is a bad pattern: {error}"))
+    }
+}
+
+/// A regular expression with a group `pid`, and perhaps a group `host`.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
+#[serde(try_from = "String")]
+pub(crate) struct PidPattern(Regex);
+
+impl TryFrom<String> for PidPattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let TextPattern(regex) = text.clone().try_into()?;
+        let has_pid = regex.capture_names().any(|name| name == Some("pid"));
+        has_pid.then_some(Self(regex)).ok_or_else(|| format!("`{text}` needs a group (?<pid>…)"))
+    }
+}
+
+/// What shows that a live process owns the entry. Any one of these is enough.
+#[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OwnerEvidence {
+    /// A file that holds the owner's pid: in the entry if that is a folder, and else the entry or a file beside it.
+    pub pid_file: Option<RunPath>,
+    /// A regular expression for its name, with a group `pid` and perhaps a group `host`.
+    pub pid_in_name: Option<PidPattern>,
+    /// The same, for its path from the run's folder.
+    pub pid_in_path: Option<PidPattern>,
+    /// The same, for a file's text or a symlink's target.
+    pub pid_in_content: Option<PidPattern>,
+    /// A dotted path in its JSON, to the pid.
+    pub pid_field: Option<String>,
+    /// The same, to that pid's host.
+    pub host_field: Option<String>,
+    /// Whether its owner keeps it open, or something inside it. That is seen on Linux only.
+    #[serde(default)]
+    pub has_it_open: bool,
+    /// Whether its owner holds a kernel lock on it, by flock or fcntl.
+    #[serde(default)]
+    pub holds_lock: bool,
+    /// Names from `workers`. One of them that is older than the entry may own it.
+    #[serde(default)]
+    pub workers: List<String>,
+}
+
+/// A text that an entry has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    Name,
+    Path,
+    /// A file's text, or a symlink's target.
+    Content,
+}
+
+/// One way to read a pid from an entry.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum PidSource<'a> {
+    File(&'a RunPath),
+    /// The entry is itself a pid file.
+    Lines,
+    Pattern(Source, &'a Regex),
+    Fields {
+        pid: &'a str,
+        host: Option<&'a str>,
+    },
+}
+
+impl PidSource<'_> {
+    /// The layout's key for it.
+    pub fn key(&self) -> &'static str {
+        match self {
+            Self::File(_) => "pid_file",
+            Self::Lines => "content: pid",
+            Self::Pattern(Source::Name, _) => "pid_in_name",
+            Self::Pattern(Source::Path, _) => "pid_in_path",
+            Self::Pattern(Source::Content, _) => "pid_in_content",
+            Self::Fields { .. } => "pid_field",
+        }
+    }
+
+    /// Whether each entry has a pid here. One that gives none is then undecided.
+    pub fn is_certain(&self) -> bool {
+        !matches!(self, Self::File(_) | Self::Lines | Self::Pattern(Source::Name, _))
+    }
+}
+
+impl OwnerEvidence {
+    pub fn pid_sources(&self) -> impl Iterator<Item = PidSource<'_>> {
+        let patterns = [
+            (Source::Name, &self.pid_in_name),
+            (Source::Path, &self.pid_in_path),
+            (Source::Content, &self.pid_in_content),
+        ];
+        let patterns = patterns
+            .into_iter()
+            .filter_map(|(source, pattern)| Some(PidSource::Pattern(source, &pattern.as_ref()?.0)));
+        let fields = self
+            .pid_field
+            .as_deref()
+            .map(|pid| PidSource::Fields { pid, host: self.host_field.as_deref() });
+        self.pid_file.iter().map(PidSource::File).chain(patterns).chain(fields)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pid_sources().next().is_none()
+            && !self.has_it_open
+            && !self.holds_lock
+            && self.workers.is_empty()
+    }
+}

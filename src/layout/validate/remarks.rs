@@ -1,0 +1,54 @@
+//! Keys that have no effect where they stand. They do no harm, and so the layout still loads.
+
+use crate::base::Invalid;
+use crate::layout::{Layout, Role};
+
+pub(crate) fn remarks(layout: &Layout) -> Vec<Invalid> {
+    let mut remarks = Vec::new();
+    let mut remark = |applies: bool, place: String, cause: &str| {
+        remarks.extend(applies.then(|| Invalid::new(place, cause)))
+    };
+    for (family, index, rule) in layout.all_rules() {
+        let (place, repairs) = (family.place(index), rule.repair.is_some());
+        remark(
+            repairs && rule.advice.is_some(),
+            format!("{place}.advice"),
+            "has no effect beside `repair`",
+        );
+        remark(
+            !repairs && rule.journal.is_some(),
+            format!("{place}.journal"),
+            "has no effect without `repair`",
+        );
+    }
+    for (index, queue) in layout.queues.iter().enumerate() {
+        for (key, when) in
+            [("filled_when", &queue.filled_when), ("worked_when", &queue.worked_when)]
+        {
+            remark(
+                when.is_some() && layout.state.is_none(),
+                format!("queues[{index}].{key}"),
+                "never holds without `state`",
+            );
+        }
+    }
+    let counters = layout.counters.iter().map(|counter| counter.name.as_str());
+    let counters: Vec<&str> =
+        counters.chain(layout.sums.iter().flat_map(|sum| sum.names())).collect();
+    for (index, worker) in layout.workers.iter().enumerate() {
+        let steps_counters =
+            matches!(worker.role, Role::Worker | Role::Agent | Role::Claimer | Role::Mover);
+        for (key, names) in [("raises", &worker.raises), ("lowers", &worker.lowers)] {
+            let place = || format!("workers[{index}].{key}");
+            remark(!steps_counters && !names.is_empty(), place(), "has no effect with this role");
+            for name in names.iter() {
+                remark(
+                    !counters.contains(&name.as_str()),
+                    place(),
+                    &format!("`{name}` is in neither `counters` nor `sums`"),
+                );
+            }
+        }
+    }
+    remarks
+}

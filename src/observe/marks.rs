@@ -1,0 +1,85 @@
+//! Whether a folder is a run of a layout.
+
+use std::path::Path;
+
+use super::matching;
+use crate::base::text;
+use crate::layout::{Layout, Pattern, Recognise};
+use crate::model::Run;
+use crate::sys::System;
+
+pub(super) fn has(system: &dyn System, folder: &Path, pattern: &Pattern) -> bool {
+    !matching(system, folder, pattern).paths.is_empty()
+}
+
+pub(super) fn is_under(marks: &Recognise, folder: &Path) -> bool {
+    marks
+        .under
+        .as_ref()
+        .zip(folder.parent())
+        .is_some_and(|(under, parent)| parent.ends_with(under.path()))
+}
+
+pub(super) fn fits(system: &dyn System, layout: &Layout, folder: &Path) -> bool {
+    let Some(marks) = &layout.recognise else { return false };
+    let has = |pattern: &Pattern| has(system, folder, pattern);
+    let has_marks = || {
+        let any =
+            if marks.any.is_empty() { !marks.all.is_empty() } else { marks.any.iter().any(has) };
+        any && marks.all.iter().all(has)
+    };
+    let has_nothing_else = || {
+        let entries = system
+            .entries(folder, |name| !name.as_encoded_bytes().starts_with(b"."))
+            .required()
+            .unwrap_or_default();
+        !entries.is_empty()
+            && entries.iter().all(|entry| marks.only.iter().any(|mark| mark.matches(&entry.name)))
+    };
+    let has_state = || {
+        layout.state.as_ref().is_some_and(|state| system.exists(&folder.join(state.file.path())))
+    };
+    (is_under(marks, folder) && has_state())
+        || has_marks()
+        || (!marks.only.is_empty() && has_nothing_else())
+}
+
+/// Why a folder may be no run of the layout that the operator chose.
+pub(crate) struct Mismatch {
+    pub reason: String,
+    /// Whether it has the state file or a queue folder, and so may be a damaged run.
+    pub has_own_files: bool,
+}
+
+pub(crate) fn mismatch(system: &dyn System, run: &Run) -> Option<Mismatch> {
+    let (layout, root) = (Some(run.layout()).filter(|_| run.has_chosen_layout)?, run.path());
+    let folders = layout
+        .queues
+        .iter()
+        .flat_map(|queue| queue.folders())
+        .flat_map(|(_, folder)| folder.bases());
+    let own: Vec<_> =
+        layout.state.iter().map(|state| state.file.path().to_owned()).chain(folders).collect();
+    let has_own_files = own.iter().any(|path| !system.stamp(&root.join(path)).is_absent());
+    let reason = match &layout.recognise {
+        _ if !own.is_empty() && !has_own_files => {
+            format!(
+                "it has none of {}",
+                text::listed(&own.iter().map(|path| text::of_path(path)).collect::<Vec<_>>())
+            )
+        }
+        Some(marks) if !fits(system, layout, root) => {
+            let missing =
+                marks.all.iter().chain(marks.any.iter()).filter(|mark| !has(system, root, mark));
+            let missing = missing
+                .map(|mark| text::shortened(&mark.to_string(), 40))
+                .chain(marks.only.iter().take(1).map(|_| "names of its own alone".to_owned()));
+            format!("it lacks the marks of one: {}", text::joined(missing, ", "))
+        }
+        _ => return None,
+    };
+    Some(Mismatch {
+        reason: format!("this folder may be no {} run: {reason}", layout.name),
+        has_own_files,
+    })
+}

@@ -1,0 +1,148 @@
+//! The texts that an entry has. A rule selects entries by them, and reads their owners from them.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::base::document::Format;
+use crate::base::{Fact, ReadError, json, text};
+use crate::layout::{PidSource, Source};
+use crate::model::Holder;
+use crate::sys::read::MIB;
+use crate::sys::{FileKind, Stat, Symlink, System};
+
+pub(crate) const LARGEST_CONTENT: u64 = 4 * MIB;
+const LARGEST_PID_FILE: u64 = 4 << 10;
+
+/// Its content is read once, and only if it is needed.
+pub(super) struct Sources<'a> {
+    system: &'a dyn System,
+    root: &'a Path,
+    path: &'a Path,
+    stat: Stat,
+    bytes: OnceCell<Result<Vec<u8>, ReadError>>,
+    fields: OnceCell<Result<Value, ReadError>>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(system: &'a dyn System, root: &'a Path, path: &'a Path, stat: Stat) -> Self {
+        Self { system, root, path, stat, bytes: OnceCell::new(), fields: OnceCell::new() }
+    }
+
+    fn bytes(&self) -> Result<&[u8], ReadError> {
+        let read = || match self.stat.stamp.kind {
+            FileKind::File => {
+                self.system.bytes(&self.root.join(self.path), LARGEST_CONTENT).required()
+            }
+            other => Err(ReadError::NotAFile(other.described())),
+        };
+        self.bytes.get_or_init(read).as_deref().map_err(ReadError::clone)
+    }
+
+    pub fn fields(&self) -> Result<&Value, ReadError> {
+        self.fields
+            .get_or_init(|| Format::Json.parse(self.bytes()?))
+            .as_ref()
+            .map_err(ReadError::clone)
+    }
+
+    pub fn text(&self, source: Source) -> Result<Cow<'_, str>, ReadError> {
+        Ok(match source {
+            Source::Name => self.path.file_name().unwrap_or_default().to_string_lossy(),
+            Source::Path => text::of_path(self.path).into(),
+            Source::Content if self.stat.stamp.kind == FileKind::Symlink => {
+                text::of_path(&self.system.read_link(&self.root.join(self.path))?).into()
+            }
+            Source::Content => text::decode(self.bytes()?).into(),
+        })
+    }
+
+    /// Of a file over the limit, the whole lines at its end can show a match, but not that there is none.
+    pub fn content_matches(&self, pattern: &regex_lite::Regex) -> Result<bool, ReadError> {
+        match self.text(Source::Content) {
+            Err(cause @ ReadError::TooLarge(_)) => {
+                let (end, _) = self.system.read(
+                    &self.root.join(self.path),
+                    self.stat.size.saturating_sub(MIB),
+                    MIB,
+                )?;
+                let end = text::decode(&end);
+                end.split_once('\n')
+                    .is_some_and(|(_, lines)| pattern.is_match(lines))
+                    .then_some(true)
+                    .ok_or(cause)
+            }
+            text => Ok(pattern.is_match(&text?)),
+        }
+    }
+
+    /// Absent if this source names nobody, and need not.
+    pub fn holder(&self, source: PidSource<'_>) -> Fact<Holder> {
+        let holder = |pid: Option<&str>, host: Option<&str>| {
+            Holder::new(pid, host, &self.stat, &self.system.host())
+        };
+        let read = || match source {
+            PidSource::File(file) => self.by_pid_file(file.path()).optional(),
+            PidSource::Lines => self.pid_file(self.path).optional(),
+            PidSource::Pattern(source, pattern) => {
+                Ok(pattern.captures(&self.text(source)?).map(|groups| {
+                    let group = |name| groups.name(name).map(|found| found.as_str());
+                    holder(group("pid"), group("host"))
+                }))
+            }
+            PidSource::Fields { pid, host } => {
+                let (pid, host) =
+                    (self.field(pid)?, host.map(|host| self.field(host)).transpose()?);
+                Ok(Some(holder(Some(&pid), host.as_deref())))
+            }
+        };
+        match read() {
+            Ok(holder)
+                if source.is_certain()
+                    && holder.as_ref().is_none_or(|holder| holder.pid.is_none()) =>
+            {
+                Fact::Unreadable(ReadError::Content(format!("`{}` finds none", source.key())))
+            }
+            Ok(holder) => holder.map_or(Fact::Absent, Fact::Present),
+            Err(cause) => Fact::Unreadable(cause),
+        }
+    }
+
+    fn field(&self, path: &str) -> Result<String, ReadError> {
+        let value = json::field(self.fields()?, path).filter(|value| !value.is_null());
+        let value = value.ok_or_else(|| ReadError::Content(format!("it has no field `{path}`")))?;
+        Ok(json::integer(value)
+            .map_or_else(|| json::plain_text(value), |number| number.to_string()))
+    }
+
+    /// A file holds no pid file. So its own pid counts, or else that of one beside it or in the run's folder.
+    fn by_pid_file(&self, file: &Path) -> Fact<Holder> {
+        if self.stat.stamp.kind == FileKind::Folder {
+            return self.pid_file(&self.path.join(file));
+        }
+        let own = (self.stat.stamp.kind == FileKind::File).then(|| self.path.to_owned());
+        let places = own.into_iter().chain([self.path.with_file_name(file), file.to_owned()]);
+        let names_one = |holder: &Fact<Holder>| {
+            holder.present().map_or(!holder.is_absent(), |holder| holder.pid.is_some())
+        };
+        places.map(|place| self.pid_file(&place)).find(names_one).unwrap_or(Fact::Absent)
+    }
+
+    fn pid_file(&self, path: &Path) -> Fact<Holder> {
+        let (system, path) = (self.system, self.root.join(path));
+        // A FIFO or a heap of bytes names no holder, where a file that we may not read might.
+        let names_nobody = system
+            .stat(&path, Symlink::Follow)
+            .is_ok_and(|file| file.stamp.kind != FileKind::File || file.size > LARGEST_PID_FILE);
+        if names_nobody {
+            return Fact::Absent;
+        }
+        system.bytes_and_stat(&path, LARGEST_PID_FILE).map(|(bytes, stat)| {
+            let text = text::decode(&bytes);
+            let mut lines = text.trim().lines();
+            Holder::new(lines.next(), lines.next(), &stat, &system.host())
+        })
+    }
+}
