@@ -36,6 +36,8 @@ enum Command {
         #[command(flatten)]
         style: Style,
     },
+    /// Prove a layout: kill your pipeline in a scratch folder again and again, and repair it
+    Rehearse(super::rehearse::Arguments),
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
@@ -67,6 +69,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
             style.print(&check, || render::layout_check::text(&text::of_path(file), &check))?;
             return Ok((!check.problems.is_empty()).into());
         }
+        Some(Command::Rehearse(arguments)) => return super::rehearse::run(arguments),
     }?;
     Ok(0)
 }

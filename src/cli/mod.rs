@@ -13,6 +13,7 @@ mod log;
 mod output;
 mod probe;
 mod recover;
+mod rehearse;
 mod restore;
 mod retry;
 mod servers;

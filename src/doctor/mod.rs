@@ -14,6 +14,7 @@ mod next;
 mod open;
 mod probe;
 mod recover;
+mod rehearse;
 mod restore;
 mod retry;
 #[cfg(feature = "network")]
@@ -30,6 +31,7 @@ pub(crate) use keep::{KeepFrontEnd, News};
 #[cfg(feature = "network")]
 pub(crate) use probe::login;
 pub(crate) use probe::{load_targets, probe};
+pub(crate) use rehearse::{RehearsalNews, rehearse};
 pub(crate) use retry::RetryChoice;
 #[cfg(feature = "network")]
 pub(crate) use survey::Survey;

@@ -20,6 +20,7 @@ pub(crate) mod probe;
 mod processes;
 mod queue_state;
 mod record;
+mod rehearsal;
 mod release;
 mod report;
 mod reports;
@@ -54,6 +55,7 @@ pub(crate) use record::{
     Escalation, EventKind, HeartbeatUpdate, KEPT_KIND, ProcessId, Registration, WorkerEvent,
     WorkerRecord,
 };
+pub(crate) use rehearsal::{Rehearsal, RehearsalFailure, RehearsalOutcome, RehearsalReport};
 pub(crate) use release::{FailedItem, ItemId, MoveReason, Release, ReleaseKind, Releases};
 pub(crate) use report::{BROKEN_SUM_EXIT, SCHEMA_VERSION};
 pub use report::{

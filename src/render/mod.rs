@@ -7,6 +7,7 @@ pub(crate) mod junit;
 pub(crate) mod layout_check;
 pub(crate) mod probes;
 pub(crate) mod prometheus;
+pub(crate) mod rehearsal;
 pub(crate) mod suite;
 pub(crate) mod summary;
 pub(crate) mod table;

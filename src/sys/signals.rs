@@ -43,6 +43,31 @@ fn end(pid: u32, _: Force) {
     }
 }
 
+pub(super) fn kill(pid: u32) {
+    end(pid, Force::Kill);
+}
+
+/// Windows cannot stop a process.
+pub(super) fn stop(_pid: u32) {
+    #[cfg(unix)]
+    send(_pid, nix::libc::SIGSTOP);
+}
+
+pub(super) fn stop_group(_leader: u32) {
+    #[cfg(unix)]
+    if let Some(group) = super::scan::unix_pid(_leader) {
+        let _ = nix::sys::signal::killpg(group, nix::sys::signal::SIGSTOP);
+    }
+}
+
+/// Clears a child that has ended. Any other pid is left alone.
+pub(super) fn reap(_pid: u32) {
+    #[cfg(unix)]
+    if let Some(pid) = super::scan::unix_pid(_pid) {
+        let _ = nix::sys::wait::waitpid(pid, Some(nix::sys::wait::WaitPidFlag::WNOHANG));
+    }
+}
+
 /// Kills a child that leads its own process group, and all that it started.
 /// While it `runs`, that includes children that have left the group.
 pub fn kill_family(leader: u32, runs: bool) {

@@ -12,6 +12,7 @@ mod pool;
 mod record;
 mod registered;
 pub(crate) mod restart;
+pub(crate) mod scratch;
 mod squad;
 pub(crate) mod store;
 pub(crate) mod supervise;

@@ -1,0 +1,187 @@
+//! Names the entry and the rule behind a failed round, and a likely mend.
+
+use std::path::PathBuf;
+
+use crate::base::{Severity, text};
+use crate::layout::{Family, Stage};
+use crate::model::{Finding, Leftover, LeftoverVerdict, Owner, RehearsalFailure, Report, Snapshot};
+use crate::workers::scratch::Difference;
+
+const EVIDENCE: &str = "a pid that it names (`pid_file`, `pid_field`, `pid_in_content`, `pid_in_name`, `pid_in_path`), `has_it_open`, `holds_lock` or `workers`";
+
+/// Advice for a layout whose `workers` recognise no live process.
+fn on_workers(snapshot: &Snapshot) -> Option<&'static str> {
+    match (&snapshot.layout().workers[..], &snapshot.facts.processes.members[..]) {
+        ([], _) => Some("name the pipeline's processes under `workers`"),
+        (_, []) => Some(
+            "`workers` recognises no running process: correct its `script`, or add `by_cwd: true` if it does not name the run",
+        ),
+        _ => None,
+    }
+}
+
+pub(super) fn live_work(
+    finding: &Finding,
+    found: &Leftover,
+    snapshot: &Snapshot,
+) -> RehearsalFailure {
+    let owner = match found.rule(snapshot.layout()) {
+        Some(rule) if !rule.owner.is_empty() => "this rule's `owner` did not show the live worker: correct it, or narrow the rule with `path` or `where`".to_owned(),
+        _ => format!("give this rule an `owner`: {EVIDENCE}"),
+    };
+    let repair = finding.repair.as_ref().map_or("", |repair| &repair.description);
+    RehearsalFailure {
+        message: format!(
+            "the layout would take live work: it would {}",
+            repair
+                .strip_prefix("in ")
+                .map_or_else(|| repair.to_owned(), |rest| format!("change {rest}"))
+        ),
+        entry: Some(text::of_path(&found.path)),
+        rule: Some(found.rule_place()),
+        cause: finding.cause.clone(),
+        mend: on_workers(snapshot)
+            .map_or_else(|| owner.clone(), |workers| format!("{workers}; or {owner}")),
+        ..RehearsalFailure::default()
+    }
+}
+
+pub(super) fn live_counter(finding: &Finding, snapshot: &Snapshot) -> RehearsalFailure {
+    let usual = "make each counter count what the pipeline counts, and let `workers` name each process that changes them";
+    RehearsalFailure {
+        message: format!("the layout takes true counters for wrong: {}", finding.message),
+        entry: finding.paths.first().cloned(),
+        rule: Some("counters".to_owned()),
+        mend: on_workers(snapshot)
+            .map_or_else(|| usual.to_owned(), |workers| format!("{usual}; {workers}")),
+        ..RehearsalFailure::default()
+    }
+}
+
+fn worst_path(report: &Report) -> Option<String> {
+    report
+        .worst_finding()
+        .filter(|finding| finding.severity > Severity::Info)?
+        .paths
+        .first()
+        .cloned()
+}
+
+pub(super) fn undisturbed_end(
+    failure: String,
+    report: &Report,
+    snapshot: &Snapshot,
+) -> RehearsalFailure {
+    let entry = worst_path(report);
+    let judged =
+        snapshot.leftovers.iter().find(|judged| Some(text::of_path(&judged.found.path)) == entry);
+    let mend = match (judged, report.exit_code) {
+        (Some(_), _) => {
+            "workers that end well leave this too: narrow the rule with `path`, `where`, `unless_content` or `unless_beside`"
+        }
+        (None, 0) => "nothing was killed or repaired, so look at the commands and their output",
+        (None, _) => {
+            "nothing was killed, so the layout does not describe this pipeline: try `health layouts check` on the kept folder"
+        }
+    };
+    RehearsalFailure {
+        message: format!("with no kill, {failure}"),
+        rule: judged.map(|judged| judged.found.rule_place()),
+        entry: entry.filter(|_| judged.is_some()),
+        mend: mend.to_owned(),
+        ..RehearsalFailure::default()
+    }
+}
+
+pub(super) fn after_kill(
+    failure: String,
+    report: &Report,
+    snapshot: &Snapshot,
+    differences: &[(Difference, PathBuf)],
+) -> RehearsalFailure {
+    let described = differences.iter().map(|(difference, path)| {
+        let how = match difference {
+            Difference::Left => "is left",
+            Difference::Changed => "has other content",
+            Difference::Missing => "is missing",
+        };
+        format!("{} {how}", text::of_path(path))
+    });
+    let failure = RehearsalFailure {
+        message: format!("after a kill, a recovery and new workers, {failure}"),
+        differences: described.collect(),
+        ..RehearsalFailure::default()
+    };
+    // A lock that stays keeps the rest from ending.
+    if let Some(judged) = snapshot
+        .leftovers
+        .iter()
+        .min_by_key(|judged| Family::ALL.iter().position(|family| *family == judged.found.family))
+        .filter(|judged| {
+            judged.found.family != Family::Draft
+                || differences.iter().all(|(difference, path)| {
+                    *difference != Difference::Left || path.starts_with(&judged.found.path)
+                })
+        })
+    {
+        return RehearsalFailure {
+            entry: Some(text::of_path(&judged.found.path)),
+            rule: Some(judged.found.rule_place()),
+            cause: Some(judged.evidence()),
+            mend: why_not_repaired(judged, snapshot),
+            ..failure
+        };
+    }
+    let stage = |path: &PathBuf| snapshot.layout().queue_of(path.parent()?).map(|(_, stage)| stage);
+    let left = || {
+        differences
+            .iter()
+            .filter(|(difference, _)| *difference == Difference::Left)
+            .map(|(_, path)| path)
+    };
+    let innermost =
+        || left().filter(|path| !differences.iter().any(|(_, other)| other.parent() == Some(path)));
+    let changed = || {
+        differences
+            .iter()
+            .filter(|(difference, _)| *difference == Difference::Changed)
+            .map(|(_, path)| path)
+    };
+    let (entry, mend) = match (
+        left().find(|path| stage(path) == Some(Stage::InProgress)),
+        innermost().find(|path| stage(path).is_none()),
+    ) {
+        (Some(item), _) => (Some(item), "add a rule under `claims` for it, with `repair: requeue`"),
+        (_, Some(other)) => (
+            Some(other),
+            "add a rule for it: under `locks` if it keeps workers out, `claims` if it is an item, or `drafts`",
+        ),
+        _ if report.exit_code != 0 => (
+            None,
+            "the recovery left this: run `health` on the kept folder, which gives its advice",
+        ),
+        _ if changed().next().is_some() => (
+            changed().next(),
+            "if a field says that it is claimed, add a rule under `claims` with `where` and `repair: {set: …}`",
+        ),
+        _ => (
+            None,
+            "the pipeline may lose work or do it twice when it is killed, which no layout can mend: look at the kept folder",
+        ),
+    };
+    RehearsalFailure {
+        entry: entry.map(|path| text::of_path(path)),
+        mend: mend.to_owned(),
+        ..failure
+    }
+}
+
+fn why_not_repaired(judged: &LeftoverVerdict, snapshot: &Snapshot) -> String {
+    match (judged.found.rule(snapshot.layout()), &judged.owner) {
+        (Some(rule), _) if rule.repair.is_none() => "this rule only advises: give it a `repair`".to_owned(),
+        (Some(rule), _) if rule.deletes() => "`delete` waits for `stale_after` even after a crash: use `set-aside` for a draft that is in the workers' way".to_owned(),
+        (_, Owner::Undecided(_)) => "its owner cannot be read: correct the rule's `owner`, or have the pipeline write the entry in one step, by a rename".to_owned(),
+        _ if !judged.is_recoverable => format!("nothing proves that its owner is gone: name the pipeline's processes under `workers`, or give this rule an `owner`: {EVIDENCE}"),
+        _ => "the recovery could not take it, or the new workers left it again: run `health` on the kept folder, and read the workers' output".to_owned(),
+    }
+}

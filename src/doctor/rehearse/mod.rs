@@ -1,0 +1,97 @@
+//! Proves a layout on the user's own pipeline, by killing that again and again in a scratch folder.
+
+mod blame;
+mod round;
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::{Doctor, Finder};
+use crate::base::Error;
+use crate::model::{
+    Options, Progress, Rehearsal, RehearsalFailure, RehearsalOutcome, RehearsalReport,
+    SCHEMA_VERSION,
+};
+use crate::sys::interrupt;
+use crate::workers::scratch::Contents;
+use round::Round;
+
+pub(crate) struct RehearsalNews<'a> {
+    /// The round that begins: 0 for the undisturbed one.
+    pub round: u32,
+    pub so_far: &'a RehearsalReport,
+}
+
+/// What ends a round early.
+enum Stop {
+    Failed(Box<RehearsalFailure>),
+    Error(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl From<RehearsalFailure> for Stop {
+    fn from(failure: RehearsalFailure) -> Self {
+        Self::Failed(Box::new(failure))
+    }
+}
+
+/// How the undisturbed round went.
+struct Baseline {
+    took: Duration,
+    contents: Contents,
+    progress: Option<Progress>,
+}
+
+pub(crate) fn rehearse(
+    file: &Path,
+    plan: &Rehearsal,
+    hear: &mut dyn FnMut(RehearsalNews<'_>),
+) -> Result<RehearsalReport, Error> {
+    // The scratch disk and the variables of a stand-in say nothing of the layout.
+    let skip = ["disk", "env"].map(String::from).to_vec();
+    let (finder, doctor) =
+        (Finder::new(Some(file))?, Doctor::new(Options { skip, ..Options::default() }));
+    let (layout, _deferral) = (&finder.layouts()[0], interrupt::Deferral::begin());
+    let mut report = RehearsalReport {
+        schema_version: SCHEMA_VERSION,
+        layout: layout.name.clone(),
+        seed: plan.seed,
+        ..RehearsalReport::default()
+    };
+    let mut baseline = None;
+    for number in 0..=plan.rounds {
+        hear(RehearsalNews { round: number, so_far: &report });
+        let mut round = Round::set_up(&doctor, &finder, plan, &mut report)?;
+        let result = match &baseline {
+            None => round.undisturbed().map(|usual| baseline = Some(usual)),
+            Some(usual) => round.killed(usual, plan.seed.wrapping_add((number - 1).into())),
+        };
+        match result {
+            Ok(()) => {}
+            Err(Stop::Error(error)) => return Err(error),
+            Err(Stop::Failed(failure)) => {
+                let failure =
+                    Some(RehearsalFailure { round: number, folder: round.keep(), ..*failure });
+                return Ok(RehearsalReport {
+                    outcome: RehearsalOutcome::Failed,
+                    failure,
+                    ..report
+                });
+            }
+        }
+    }
+    let with_repair = layout
+        .all_rules()
+        .filter(|(.., rule)| rule.repair.is_some())
+        .map(|(family, index, _)| family.place(index));
+    report.untried = with_repair.filter(|rule| !report.repairs.contains_key(rule)).collect();
+    if report.kills_with_leftovers > 0 {
+        report.outcome = RehearsalOutcome::Passed;
+    }
+    Ok(report)
+}

@@ -1,0 +1,79 @@
+//! What came of a rehearsal.
+
+use super::text::{GREEN, RED, YELLOW};
+use crate::base::text::{MOST_LISTED, counted, escaped, joined};
+use crate::model::{RehearsalFailure, RehearsalOutcome, RehearsalReport};
+
+/// `again` is the command that repeats a failed round.
+pub(crate) fn text(report: &RehearsalReport, again: &str) -> String {
+    let (style, word) = match report.outcome {
+        RehearsalOutcome::Passed => (GREEN, "passed"),
+        RehearsalOutcome::Failed => (RED, "failed"),
+        RehearsalOutcome::Unproved => (YELLOW, "proved nothing"),
+    };
+    let repairs =
+        joined(report.repairs.iter().map(|(rule, count)| format!("{count} by {rule}")), ", ");
+    let mut lines = vec![
+        format!(
+            "{} at live workers; {}, of which {} left something",
+            counted(report.looks, "look"),
+            counted(report.kills, "kill"),
+            report.kills_with_leftovers
+        ),
+        format!("Repairs: {}", if repairs.is_empty() { "none" } else { &repairs }),
+    ];
+    match &report.failure {
+        Some(failure) => lines.extend(of_failure(failure, again)),
+        None if report.outcome == RehearsalOutcome::Unproved => {
+            lines.push("No kill left anything. Give the workers more to do, or slower items, or try more rounds.".to_owned());
+        }
+        None if report.untried.is_empty() => {}
+        None => lines.push(format!(
+            "Not tried, as no kill left such an entry: {}",
+            report.untried.join(", ")
+        )),
+    }
+    let title = format!(
+        "Rehearsal of {}, seed {}: {style}{word}{style:#}\n",
+        escaped(&report.layout),
+        report.seed
+    );
+    lines.iter().fold(title, |out, line| out + &escaped(line) + "\n")
+}
+
+fn of_failure(failure: &RehearsalFailure, again: &str) -> Vec<String> {
+    let round = if failure.round == 0 {
+        "In the undisturbed round".to_owned()
+    } else {
+        format!("In round {}", failure.round)
+    };
+    let mut lines = vec![String::new(), format!("{round}, {}", failure.message)];
+    let rule = failure.entry.as_ref().map(|_| failure.rule.as_deref().unwrap_or("none matches it"));
+    for (label, value) in [
+        ("Entry", failure.entry.as_deref()),
+        ("Rule", rule),
+        ("Cause", failure.cause.as_deref()),
+        ("Mend", Some(&failure.mend)),
+    ] {
+        lines.extend(value.map(|value| format!("  {label}: {value}")));
+    }
+    lines.extend(
+        (!failure.differences.is_empty())
+            .then(|| "  Unlike at the end of the undisturbed round:".to_owned()),
+    );
+    lines.extend(
+        failure.differences.iter().take(MOST_LISTED).map(|difference| format!("    {difference}")),
+    );
+    lines.extend(
+        failure
+            .differences
+            .len()
+            .checked_sub(MOST_LISTED + 1)
+            .map(|more| format!("    … and {} more", more + 1)),
+    );
+    lines.extend([
+        format!("  Kept, with the commands' output: {}", failure.folder),
+        format!("  Again: {again}"),
+    ]);
+    lines
+}

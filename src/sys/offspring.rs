@@ -1,0 +1,115 @@
+//! Programs that this one starts, with all that they start in turn.
+
+use std::io;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use super::{Process, ProcessTable, Scan, child, real, signals};
+
+/// All of them are killed when this is dropped. Whatever this program starts meanwhile counts as one of them.
+pub struct Offspring {
+    leaders: Vec<Child>,
+    /// What this program had below it before. That, and what it starts, is left alone.
+    earlier: Vec<Process>,
+}
+
+impl Offspring {
+    pub fn begin() -> Self {
+        // A process that loses its parent then comes to us, and not to init. Elsewhere only its session shows it.
+        #[cfg(target_os = "linux")]
+        let _ = nix::sys::prctl::set_child_subreaper(true);
+        let earlier = real()
+            .processes(Scan::All)
+            .descendants(std::process::id())
+            .into_iter()
+            .cloned()
+            .collect();
+        Self { leaders: Vec::new(), earlier }
+    }
+
+    pub fn start(&mut self, command: &mut Command) -> io::Result<()> {
+        child::lead_new_session(command);
+        self.leaders.push(command.spawn()?);
+        Ok(())
+    }
+
+    /// Those of the programs that `start` has started. None while one runs.
+    pub fn exit_codes(&mut self) -> Option<Vec<i32>> {
+        let codes: Vec<_> = self
+            .leaders
+            .iter_mut()
+            .map(|leader| leader.try_wait().ok().flatten().map(child::exit_code))
+            .collect();
+        codes.into_iter().collect()
+    }
+
+    pub fn have_ended(&mut self) -> bool {
+        self.exit_codes().is_some() && self.running().is_empty()
+    }
+
+    fn is_earlier(&self, table: &ProcessTable, process: &Process) -> bool {
+        let mut line = std::iter::once(process).chain(table.ancestors(process));
+        line.any(|process| self.earlier.iter().any(|earlier| earlier.is_same_as(process)))
+    }
+
+    fn running(&mut self) -> Vec<u32> {
+        let table = real().processes(Scan::All);
+        self.reap(&table);
+        let in_session = |process: &&Process| {
+            // Once a leader's pid is in use again, nothing is left of its session.
+            let is_ours = |leader: u32| {
+                table.get(leader).is_none_or(|now| now.parent == Some(std::process::id()))
+            };
+            let mut leaders =
+                self.leaders.iter().map(Child::id).filter(|_| !cfg!(target_os = "linux"));
+            leaders.any(|leader| is_ours(leader) && signals::is_in_session(process.pid, leader))
+        };
+        let all = table
+            .descendants(std::process::id())
+            .into_iter()
+            .chain(table.iter().filter(in_session));
+        all.filter(|process| !self.is_earlier(&table, process)).map(|process| process.pid).collect()
+    }
+
+    /// To a program that looks for a pid, a zombie is alive.
+    fn reap(&mut self, table: &ProcessTable) {
+        self.exit_codes();
+        for pid in table
+            .zombies
+            .iter()
+            .filter(|pid| self.leaders.iter().all(|leader| leader.id() != **pid))
+        {
+            signals::reap(*pid);
+        }
+    }
+
+    /// Kills them at one moment: none sees another end. Returns whether any was running.
+    pub fn kill(&mut self) -> bool {
+        let (deadline, mut stopped) = (Instant::now() + Duration::from_secs(10), Vec::new());
+        for leader in &mut self.leaders {
+            if matches!(leader.try_wait(), Ok(None)) {
+                signals::stop_group(leader.id());
+            }
+        }
+        loop {
+            let running = self.running();
+            if running.is_empty() || Instant::now() > deadline {
+                self.reap(&real().processes(Scan::All));
+                return !stopped.is_empty();
+            }
+            if running.iter().all(|pid| stopped.contains(pid)) {
+                running.iter().for_each(|pid| signals::kill(*pid));
+                std::thread::sleep(Duration::from_millis(2));
+            } else {
+                running.iter().for_each(|pid| signals::stop(*pid));
+                stopped.extend(running);
+            }
+        }
+    }
+}
+
+impl Drop for Offspring {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

@@ -1,0 +1,153 @@
+//! A scratch folder for one round of a rehearsal, and the commands that run in it.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::hash::Hasher;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use walkdir::WalkDir;
+
+use crate::base::{Error, text};
+use crate::layout::DOCTOR_FOLDER;
+use crate::sys::read::MIB;
+use crate::sys::{Offspring, child, real};
+
+/// It is removed when it is dropped, unless it is kept.
+pub(crate) struct Scratch {
+    top: tempfile::TempDir,
+    /// Where the commands run. Their output lies beside it.
+    pub folder: PathBuf,
+}
+
+fn failed(error: io::Error) -> Error {
+    Error::Failed(format!("the rehearsal's scratch folder cannot be used: {error}"))
+}
+
+impl Scratch {
+    pub fn new() -> Result<Self, Error> {
+        let top = tempfile::Builder::new().prefix("health-rehearsal-").tempdir().map_err(failed)?;
+        let folder = top.path().canonicalize().map_err(failed)?.join("run");
+        fs::create_dir(&folder).map_err(failed)?;
+        Ok(Self { top, folder })
+    }
+
+    /// For what the doctor would keep in the user's data folder.
+    pub fn journal(&self) -> PathBuf {
+        self.top.path().join("journal")
+    }
+
+    fn log(&self, name: &str) -> PathBuf {
+        self.top.path().join(format!("{name}.log"))
+    }
+
+    /// Starts the line `count` times, with the output in `name`.log.
+    pub fn start(&self, name: &str, line: &str, count: usize) -> Result<Offspring, Error> {
+        let (mut offspring, log) = (
+            Offspring::begin(),
+            File::options().append(true).create(true).open(self.log(name)).map_err(failed)?,
+        );
+        for number in 1..=count {
+            let mut command = child::shell(line);
+            command
+                .current_dir(&self.folder)
+                .env("HEALTH_WORKER", number.to_string())
+                .stdin(Stdio::null());
+            command
+                .stdout(log.try_clone().map_err(failed)?)
+                .stderr(log.try_clone().map_err(failed)?);
+            offspring
+                .start(&mut command)
+                .map_err(|error| Error::Failed(format!("--{name} cannot be started: {error}")))?;
+        }
+        Ok(offspring)
+    }
+
+    pub fn last_words(&self, name: &str) -> String {
+        let size = fs::metadata(self.log(name)).map_or(0, |log| log.len());
+        let end =
+            real().read(&self.log(name), size.saturating_sub(4096), 4096).map(|(bytes, _)| bytes);
+        match text::last_lines(&String::from_utf8_lossy(&end.unwrap_or_default())) {
+            words if words.is_empty() => words,
+            words => format!(", and its output ends: {words}"),
+        }
+    }
+
+    pub fn keep(&mut self) -> String {
+        self.top.disable_cleanup(true);
+        text::of_path(self.top.path())
+    }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = walkdir::DirEntry> {
+    WalkDir::new(folder)
+        .min_depth(1)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != DOCTOR_FOLDER)
+        .flatten()
+}
+
+/// Changes when an entry comes or goes.
+pub(crate) fn hash_of_names(folder: &Path) -> u64 {
+    let mut hash = fnv::FnvHasher::default();
+    entries(folder).for_each(|entry| hash.write(entry.path().as_os_str().as_encoded_bytes()));
+    hash.finish()
+}
+
+/// Pids and times differ from round to round.
+fn without_numbers(bytes: &[u8]) -> Vec<u8> {
+    let mut plain: Vec<u8> =
+        bytes.iter().map(|byte| if byte.is_ascii_digit() { b'0' } else { *byte }).collect();
+    plain.dedup_by(|next, first| (*first, *next) == (b'0', b'0'));
+    plain
+}
+
+/// What a folder holds, with a hash of each small file's words.
+#[derive(Default)]
+pub(crate) struct Contents(BTreeMap<PathBuf, Option<u64>>);
+
+/// How an entry is unlike that of another round. The kinds that tell most come first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Difference {
+    Left,
+    Changed,
+    Missing,
+}
+
+impl Contents {
+    pub fn of(folder: &Path) -> Self {
+        let described = entries(folder).filter_map(|entry| {
+            let hash = real().bytes(entry.path(), MIB).present().map(|bytes| {
+                let mut hash = fnv::FnvHasher::default();
+                hash.write(&without_numbers(bytes));
+                hash.finish()
+            });
+            Some((entry.path().strip_prefix(folder).ok()?.to_owned(), hash))
+        });
+        Self(described.collect())
+    }
+
+    pub fn differences(&self, usual: &Self) -> Vec<(Difference, PathBuf)> {
+        let changed = self
+            .0
+            .iter()
+            .filter(|(path, hash)| usual.0.get(*path).is_some_and(|usual| usual != *hash));
+        let mut all: Vec<_> =
+            changed.map(|(path, _)| (Difference::Changed, path.clone())).collect();
+        all.extend(self.beyond(usual).map(|path| (Difference::Left, path.clone())));
+        all.extend(usual.beyond(self).map(|path| (Difference::Missing, path.clone())));
+        all.sort();
+        all
+    }
+
+    /// The entries that `other` lacks, but for those of which it has as many with other numbers.
+    fn beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a PathBuf> {
+        let form = |path: &Path| without_numbers(path.as_os_str().as_encoded_bytes());
+        let mut surplus = BTreeMap::<Vec<u8>, isize>::new();
+        for (contents, step) in [(self, 1), (other, -1)] {
+            contents.0.keys().for_each(|path| *surplus.entry(form(path)).or_default() += step);
+        }
+        self.0.keys().filter(move |path| !other.0.contains_key(*path) && surplus[&form(path)] > 0)
+    }
+}
