@@ -5,7 +5,7 @@ state: {file: counts.json, lock: counts.lock, counters: .}
 queues:
   - {noun: job, items: "*.job", pending: todo, in_progress: doing, done: done, lock: counts.lock}
 locks:
-  - {path: counts.lock, owner: {pid_file: pid}, repair: remove}
+  - {path: counts.lock, owner: {pid_file: pid, workers: worker}, repair: remove}
 claims:
   - {path: doing/*.job, repair: requeue}
 drafts:

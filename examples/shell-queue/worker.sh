@@ -16,7 +16,7 @@ count_one_finished() {
 for job in "$queue"/todo/*.job; do
   name=$(basename "$job" .job)
   mv "$job" "$queue/doing/" 2>/dev/null || continue
-  sh "$queue/doing/$name.job" >"$queue/out/$name.txt"
+  sh <"$queue/doing/$name.job" >"$queue/out/$name.txt"
   mv "$queue/doing/$name.job" "$queue/done/"
   count_one_finished
 done

@@ -8,7 +8,13 @@ use crate::support::*;
 fn the_example_in_the_docs_works_as_written() {
     let example = std::fs::read_to_string(source("examples/shell-queue/layout.yaml")).unwrap();
     assert_eq!(Project::blocks("docs/layouts.md", "yaml"), [example]);
-    let (project, script) = (Project::new(), &Project::blocks("docs/layouts.md", "sh")[1]);
+    let (project, script) = (
+        Project::new(),
+        &Project::blocks("docs/layouts.md", "sh")
+            .into_iter()
+            .find(|block| block.contains("demo-queue") && block.contains("mkdir"))
+            .unwrap(),
+    );
     project.write("steps", script);
     Answer::of(
         project.command("bash").arg("-e").arg(project.root.join("steps")).current_dir(source("")),
@@ -127,10 +133,10 @@ fn a_layout_is_recognised_and_two_that_fit_are_named() {
         .map(|check| check["id"].as_str().unwrap())
         .collect();
     assert_eq!(checks, ["locks", "orphans", "disk", "workers"]);
+    project.health(&["both", "--layout", "dirq"]).exits(5).says("lacks the marks");
     assert_eq!(
         project
-            .health(&["both", "--json", "--layout", "dirq", "--only", "state"])
-            .says("lacks the marks")
+            .health(&["both", "--json", "--layout", "maildir", "--only", "state"])
             .check("state")["status"],
         "skipped"
     );

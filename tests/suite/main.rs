@@ -22,6 +22,7 @@ mod probes;
 mod proof;
 mod random_damage;
 mod recovery;
+mod rehearsal;
 mod released;
 mod scenarios;
 #[cfg(feature = "network")]

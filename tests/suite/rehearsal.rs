@@ -1,0 +1,156 @@
+//! `health layouts rehearse`, and the examples with their rehearsals.
+
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use regex_lite::Regex;
+
+use crate::support::{Answer, HEALTH, Project, Started, is_running, source, until};
+
+/// Each rehearsal keeps the folder of a failed round in the project.
+fn in_project(project: &Project, program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = project.command(program);
+    command.env("TMPDIR", &project.root).env("PYTHONDONTWRITEBYTECODE", "1");
+    command
+}
+
+/// It passes as it is, and fails without its evidence of owners, or without its rule for claims.
+fn example(name: &str, entry: &str) {
+    let (project, folder) = (Project::new(), source("examples").join(name));
+    let layout = std::fs::read_to_string(folder.join("layout.yaml")).unwrap();
+    let rehearse = |left_out: &str| {
+        project.write(
+            "layout.yaml",
+            Regex::new(left_out).unwrap().replace_all(&layout, "").as_bytes(),
+        );
+        let flags = ["--rounds", "5", "--seed", "1", "--json"];
+        Answer::of(
+            in_project(&project, folder.join("rehearse.sh"))
+                .env("LAYOUT", "layout.yaml")
+                .args(flags),
+        )
+    };
+    let report = rehearse("^$").exits(0).json();
+    assert!(
+        report["repairs"]["claims[0]"].as_u64() > Some(0) && report["looks"].as_u64() > Some(0),
+        "{report:#}"
+    );
+
+    let failure = &rehearse(r"(?m)^workers:\n(?:  .*\n)*|^ +owner: .*\n|owner: \{[^}]*\}, ")
+        .exits(2)
+        .says("would take live work")
+        .json()["failure"];
+    assert_eq!(failure["round"], 0);
+    let failure = &rehearse(r"(?m)^claims:\n(?:  .*\n)*").exits(2).json()["failure"];
+    assert!(failure["differences"].to_string().contains(entry), "{failure:#}");
+}
+
+#[test]
+fn the_shell_queue() {
+    example("shell-queue", "doing/");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn the_python_pool() {
+    example("python-pool", "processing/");
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn the_node_worker() {
+    example("node-worker", "jobs/");
+}
+
+fn rehearse(project: &Project, setup: &str, work: &str) -> Command {
+    let mut command = in_project(project, HEALTH);
+    command.args([
+        "layouts",
+        "rehearse",
+        "layout.yaml",
+        "--workers",
+        "1",
+        "--setup",
+        setup,
+        "--work",
+        work,
+    ]);
+    command
+}
+
+fn scratch_folders(project: &Project) -> usize {
+    let names = std::fs::read_dir(&project.root).unwrap().map(|entry| entry.unwrap().file_name());
+    names.filter(|name| name.to_string_lossy().starts_with("health-rehearsal")).count()
+}
+
+#[test]
+fn a_failed_round_names_its_rule_keeps_its_folder_and_is_repeated_by_the_printed_command() {
+    let project = Project::new();
+    project.set_layout(
+        "locks: [{path: lock, owner: {pid_in_content: '(?<pid>\\d+)'}, advice: remove it}]",
+    );
+    let work = "ln -s $$ lock || exit; sleep 1; rm lock";
+    let answer = Answer::of(rehearse(&project, "true", work).args(["--seed", "7"])).exits(2);
+    let answer = answer
+        .says("Entry: lock")
+        .says("Rule: locks[0]")
+        .says("only advises")
+        .says("lock is left")
+        .says("of 20, seed 7");
+    let field = |label: &str| {
+        answer.out.lines().find_map(|line| Some(line.split_once(label)?.1.to_owned())).unwrap()
+    };
+    assert!(
+        std::path::Path::new(&field("output: ")).join("run/lock").is_symlink()
+            && scratch_folders(&project) == 1
+    );
+    Answer::of(in_project(&project, "sh").args(["-c", &field("Again: ")]))
+        .exits(2)
+        .says("In round 1,")
+        .says("Entry: lock");
+}
+
+#[test]
+fn kills_that_leave_nothing_prove_nothing_and_bad_commands_are_bad_usage() {
+    let project = Project::new();
+    project.set_layout("locks: [{path: lock, repair: remove}]");
+    Answer::of(rehearse(&project, "true", "sleep 0.2").args(["--rounds", "2"]))
+        .exits(5)
+        .says("proved nothing");
+    Answer::of(&mut rehearse(&project, "echo no room; false", "true")).exits(4).says("no room");
+    Answer::of(&mut rehearse(&project, "true", "./worker.sh")).exits(4).says("absolute paths");
+    Answer::of(rehearse(&project, "true", "sleep 600").args(["--timeout", "2s"]))
+        .exits(4)
+        .says("did not end");
+    Answer::of(rehearse(&project, "true", "true").args(["--run", project.root.to_str().unwrap()]))
+        .exits(4)
+        .says("must lie in");
+    assert_eq!(scratch_folders(&project), 0);
+    Answer::of(rehearse(&project, "true", "true").args(["--verify", "false"]))
+        .exits(2)
+        .says("--verify exited with 1");
+}
+
+#[test]
+fn a_counter_that_the_layout_misreads_fails_the_undisturbed_round() {
+    let project = Project::new();
+    project.set_layout("state: {file: n, counters: .}\ncounters: [{name: n, matches: '*.out'}]\nworkers: [{name: w, script: none.sh}]");
+    Answer::of(&mut rehearse(&project, r#"echo '{"n": 5}' >n"#, "sleep 30"))
+        .exits(2)
+        .says("true counters for wrong");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_interrupted_rehearsal_ends_all_that_it_started_and_nothing_else() {
+    let project = Project::new();
+    project.set_layout("");
+    let mut bystander = Started::new(project.command("sleep").arg("600"));
+    let detach = r#"(setsid sh -c 'trap "" TERM; echo $$ >>"$HOME/pids"; sleep 600' &)"#;
+    let mut rehearsal = Started::new(&mut rehearse(&project, detach, detach));
+    let pids = || std::fs::read_to_string(project.root.join("pids")).unwrap_or_default();
+    until("both", || pids().lines().count() == 2);
+    rehearsal.signal(Signal::SIGINT);
+    assert_eq!((rehearsal.finish(), scratch_folders(&project)), (130, 0));
+    assert!(pids().lines().all(|pid| !is_running(pid.parse().unwrap())) && bystander.is_running());
+}
