@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Doctor, Finder};
-use crate::base::{Error, spelling, text};
+use crate::base::{Error, ReadError, spelling, text};
 use crate::judge::History;
 use crate::layout::{self, Family, Layout, LeftoverRule, WriteLock};
 use crate::model::{
-    CounterSight, EntrySight, Facts, FolderSight, LayoutCheck, LeftoverVerdict, Options,
-    OwnerFacts, RuleSight, Run, RunProcesses, SCHEMA_VERSION, Snapshot, Waiver,
+    CounterSight, CounterVerdict, EntrySight, Facts, FolderSight, LayoutCheck, LeftoverVerdict,
+    Options, OwnerFacts, Recorded, RuleSight, Run, RunProcesses, SCHEMA_VERSION, Snapshot, Waiver,
 };
 use crate::observe::{ScanIf, Scope, mismatch};
 use crate::sys::FileKind;
@@ -66,7 +66,7 @@ impl Doctor {
         result.problems.extend(
             needed_paths(layout).into_iter().filter_map(|(path, key)| self.lack(run, &path, &key)),
         );
-        result.problems.extend(state_problem(&snapshot));
+        result.problems.extend(state_problem(&snapshot).into_iter().chain(self.misfits(&snapshot)));
         let unreadable = queue_state.folders().filter_map(|folder| folder.items().err());
         result.problems.extend(
             unreadable
@@ -114,6 +114,45 @@ impl Doctor {
             Some(((target.family, target.path.clone()), finding.repair?.description))
         });
         repairs.collect()
+    }
+
+    /// Keys that load, and describe something else than the run has.
+    fn misfits(&self, snapshot: &Snapshot) -> Vec<String> {
+        let (layout, mut problems) = (snapshot.layout(), Vec::new());
+        for (index, (queue, folders)) in snapshot.queues().enumerate() {
+            let entry = folders.entry_in_place_of_items().map(|entry| text::of_path(&entry));
+            problems.extend(entry.map(|entry| {
+                format!(
+                    "queues[{index}].items: `{}` matches nothing, and so not {entry}",
+                    queue.items
+                )
+            }));
+        }
+        for CounterVerdict { reading, .. } in &snapshot.ledger.counters {
+            let is_lacking = reading.recorded == Recorded::Missing && !reading.agrees();
+            let problem = || {
+                format!(
+                    "counters[{}]: the state file has no `{}` in the object that `state.counters` names",
+                    reading.counter, reading.name
+                )
+            };
+            problems.extend(is_lacking.then(problem));
+        }
+        for lock in
+            layout.write_locks().into_iter().filter(|lock| matches!(lock, WriteLock::Folder(_)))
+        {
+            let has_rule = layout
+                .locks
+                .iter()
+                .any(|rule| rule.path.iter().any(|pattern| pattern.matches(lock.path())));
+            if !has_rule && self.system.is(FileKind::File, &snapshot.run.path().join(lock.path())) {
+                let path = text::of_path(lock.path());
+                problems.push(format!(
+                    "lock: {path} is a file; if workers flock it, write `lock: {{flock: {path}}}`"
+                ));
+            }
+        }
+        problems
     }
 
     /// Names the first part of `path` that the run lacks.
@@ -190,6 +229,9 @@ fn state_problem(snapshot: &Snapshot) -> Option<String> {
     let state = layout.state.as_ref().filter(|_| !queue_state.state.is_absent())?;
     let has_counters = !layout.counters.is_empty() || !layout.sums.is_empty();
     match queue_state.state.cause() {
+        Some(cause @ ReadError::NotJson(_)) => {
+            Some(format!("state.format is `json`, but {}", cause.clone().at(state.file.path())))
+        }
         Some(cause) => Some(format!("state.file: {}", cause.clone().at(state.file.path()))),
         None => (has_counters && queue_state.counters(layout).is_none())
             .then(|| format!("state.counters: {} has no object `{}`", state.file, state.counters)),

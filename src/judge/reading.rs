@@ -141,4 +141,5 @@ fn uncounted_item(snapshot: &Snapshot, reading: &CounterReading) -> Option<PathB
         .map(|found| found.path.clone())
         .chain(of_folders.map(|(folder, item)| folder.path.join(&item.name)))
         .next()
+        .or_else(|| queue_state.queues[index].entry_in_place_of_items())
 }

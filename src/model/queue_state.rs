@@ -1,6 +1,7 @@
 //! The part of a run that workers change: the state file, the queues and the leftovers.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -111,6 +112,12 @@ impl Folders {
         pending.filter(|item| queue.takes.as_ref().is_none_or(|takes| takes.matches(&item.name)))
     }
 
+    /// An entry that `items` leaves out, if it matches nothing in any folder.
+    pub fn entry_in_place_of_items(&self) -> Option<PathBuf> {
+        let mut folders = self.0.iter().filter(|_| self.items().next().is_none());
+        folders.find_map(|folder| Some(folder.path.join(folder.other_entry.as_ref()?)))
+    }
+
     /// The first folder that could not be read.
     pub fn unreadable(&self) -> Option<Unreadable> {
         self.0.iter().find_map(|folder| folder.items().err())
@@ -122,6 +129,8 @@ pub(crate) struct Folder {
     pub stage: Stage,
     pub path: PathBuf,
     pub listing: Fact<Arc<Vec<Entry>>>,
+    /// If it has no item: an entry that is none, and is not hidden.
+    pub other_entry: Option<OsString>,
     pub is_symlink: bool,
     /// Whether a symlink takes it out of the run.
     pub is_outside: bool,

@@ -1,6 +1,6 @@
 //! A rehearsal of a layout: what to run, and what came of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -45,8 +45,10 @@ pub(crate) struct RehearsalReport {
     pub kills_with_leftovers: usize,
     /// By rule, as `claims[0]`, and `counters` for the rebuilds.
     pub repairs: BTreeMap<String, usize>,
-    /// The rules that have a repair, and that no kill gave anything to do.
+    /// The rules that have a repair, and have never made it.
     pub untried: Vec<String>,
+    /// What kills left to the end of a round that passed all the same.
+    pub left_behind: BTreeSet<String>,
     pub failure: Option<RehearsalFailure>,
 }
 

@@ -1,5 +1,6 @@
 //! One reading of everything that workers change.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -42,10 +43,20 @@ fn folders(system: &dyn System, run: &Run, index: usize) -> Folders {
         path.is_some_and(|path| !system.is(FileKind::Folder, &root.join(path)))
     };
     let folder = |stage: Stage, path: &Path| {
-        let listing = system.entries(&root.join(path), |name| queue.items.matches(name));
+        let other = OnceCell::new();
+        let listing = system.entries(&root.join(path), |name| {
+            let is_item = queue.items.matches(name);
+            if !is_item && !name.as_encoded_bytes().starts_with(b".") {
+                other.get_or_init(|| name.to_owned());
+            }
+            is_item
+        });
         Folder {
             stage,
             path: path.to_owned(),
+            other_entry: other
+                .into_inner()
+                .filter(|_| listing.present().is_some_and(Vec::is_empty)),
             is_symlink: system.is_symlink(&root.join(path)),
             is_outside: system.is_linked_outside(root, path),
             lost_its_parent: listing.is_absent() && is_gone(path.parent()),
@@ -64,6 +75,7 @@ fn folders(system: &dyn System, run: &Run, index: usize) -> Folders {
                 .into_iter()
                 .next()
                 .map_or(Fact::Absent, |place| Fact::Unreadable(place.cause)),
+            other_entry: None,
             is_symlink: false,
             is_outside: false,
             lost_its_parent: pattern.bases().any(|base| is_gone(base.parent())),

@@ -1,7 +1,7 @@
 //! What came of a rehearsal.
 
 use super::text::{GREEN, RED, YELLOW};
-use crate::base::text::{MOST_LISTED, counted, escaped, joined};
+use crate::base::text::{MOST_LISTED, counted, escaped, joined, listed};
 use crate::model::{RehearsalFailure, RehearsalOutcome, RehearsalReport};
 
 /// `again` is the command that repeats a failed round.
@@ -25,13 +25,20 @@ pub(crate) fn text(report: &RehearsalReport, again: &str) -> String {
     match &report.failure {
         Some(failure) => lines.extend(of_failure(failure, again)),
         None if report.outcome == RehearsalOutcome::Unproved => {
-            lines.push("No kill left anything. Give the workers more to do, or slower items, or try more rounds.".to_owned());
+            lines.push("No kill left anything that a rule matches. Give the workers more to do, or slower items, or try more rounds.".to_owned());
         }
         None if report.untried.is_empty() => {}
         None => lines.push(format!(
-            "Not tried, as no kill left such an entry: {}",
+            "Not tried, as no kill left such an entry, or only one too young to `delete`: {}",
             report.untried.join(", ")
         )),
+    }
+    if !report.left_behind.is_empty() && report.failure.is_none() {
+        let left: Vec<&String> = report.left_behind.iter().collect();
+        lines.push(format!(
+            "Left by kills and not repaired, though in nobody's way: {}",
+            listed(&left)
+        ));
     }
     let title = format!(
         "Rehearsal of {}, seed {}: {style}{word}{style:#}\n",

@@ -132,6 +132,28 @@ fn kills_that_leave_nothing_prove_nothing_and_bad_commands_are_bad_usage() {
 }
 
 #[test]
+fn a_pass_names_what_kills_left_and_a_failure_the_repair_that_could_not_be_made() {
+    let (project, flags) = (Project::new(), ["--rounds", "1", "--seed", "7"]);
+    project.set_layout(
+        "locks: [{path: lock, owner: {pid_in_content: '(?<pid>\\d+)'}, repair: remove}]",
+    );
+    let work = "touch $$.part; ln -s $$ lock; sleep 1; rm lock $$.part";
+    Answer::of(rehearse(&project, "true", work).args(flags))
+        .exits(0)
+        .says("1 by locks[0]")
+        .says(".part");
+
+    project.set_layout(
+        "queues: [{pending: a, in_progress: b, done: c, lock: l}]\nclaims: [{path: b/*, repair: requeue}]\n\
+         workers: [{name: w, script: sleep, by_cwd: true}]",
+    );
+    let work = "mv a/1 b/ && sleep 1 && mv b/1 c/";
+    Answer::of(rehearse(&project, "mkdir a b c; touch a/1 l", work).args(flags))
+        .exits(2)
+        .says("{flock: l}");
+}
+
+#[test]
 fn a_counter_that_the_layout_misreads_fails_the_undisturbed_round() {
     let project = Project::new();
     project.set_layout("state: {file: n, counters: .}\ncounters: [{name: n, matches: '*.out'}]\nworkers: [{name: w, script: none.sh}]");

@@ -148,6 +148,25 @@ fn a_total_is_not_lowered_while_its_items_are_in_sight() {
 }
 
 #[test]
+fn keys_that_describe_something_else_show_in_a_check_and_no_total_is_written_off() {
+    let project = Project::new();
+    [("s", r#"{"total": 1}"#), ("s.lock", ""), ("out/1.job", "")]
+        .iter()
+        .for_each(|(path, text)| project.put(path, text));
+    let layout = |more: &str| {
+        project.set_layout(&format!(
+            "state: {{file: s, counters: .{more}}}\n{QUEUE}\nworkers: [{{name: w, script: none.sh}}]\n\
+             counters: [{{name: total, files: [inbox, out]}}, {{name: jobs, matches: out/*}}]"
+        ));
+    };
+    layout(", lock: s.lock");
+    let answer = project.health(&["layouts", "check", "layout.yaml", "./q"]).exits(1);
+    answer.says("`*.json` matches nothing").says("has no `jobs`").says("{flock: s.lock}");
+    layout("");
+    assert_eq!(project.mend().exits(1).says("does not count out/1.job").outcomes(), [""; 0]);
+}
+
+#[test]
 fn a_check_against_a_run_shows_what_each_rule_sees() {
     let (project, live) = (Project::new(), std::process::id());
     project.put("doing/live.json", format!(r#"{{"pid": {live}}}"#));

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use crate::base::{Severity, text};
 use crate::layout::{Family, Stage};
-use crate::model::{Finding, Leftover, LeftoverVerdict, Owner, RehearsalFailure, Report, Snapshot};
+use crate::model::{
+    Finding, Leftover, LeftoverVerdict, Owner, RehearsalFailure, RepairReport, Report, Snapshot,
+};
 use crate::workers::scratch::Difference;
 
 const EVIDENCE: &str = "a pid that it names (`pid_file`, `pid_field`, `pid_in_content`, `pid_in_name`, `pid_in_path`), `has_it_open`, `holds_lock` or `workers`";
@@ -47,7 +49,7 @@ pub(super) fn live_work(
 }
 
 pub(super) fn live_counter(finding: &Finding, snapshot: &Snapshot) -> RehearsalFailure {
-    let usual = "make each counter count what the pipeline counts, and let `workers` name each process that changes them";
+    let usual = "see that `state.counters` names their object, make each counter count what the pipeline counts, and let `workers` name each process that changes them";
     RehearsalFailure {
         message: format!("the layout takes true counters for wrong: {}", finding.message),
         entry: finding.paths.first().cloned(),
@@ -172,6 +174,14 @@ pub(super) fn after_kill(
     RehearsalFailure {
         entry: entry.map(|path| text::of_path(path)),
         mend: mend.to_owned(),
+        ..failure
+    }
+}
+
+pub(super) fn with_obstacle(failure: RehearsalFailure, repair: RepairReport) -> RehearsalFailure {
+    RehearsalFailure {
+        cause: Some(format!("the recovery could not {}", repair.description)),
+        mend: repair.reason.unwrap_or(failure.mend),
         ..failure
     }
 }

@@ -8,18 +8,21 @@ use crate::base::{Error, Severity, text, time};
 use crate::doctor::{Doctor, Finder};
 use crate::judge::History;
 use crate::model::{
-    Leftover, Rehearsal, RehearsalReport, RepairOutcome, Report, Run, Snapshot, Waiver, codes,
+    Leftover, Rehearsal, RehearsalReport, RepairOutcome, RepairReport, Report, Run, Snapshot,
+    Waiver, codes,
 };
 use crate::observe::{Observer, ScanIf, Scope, mismatch, search_runs};
 use crate::repairs::journal::Occasion;
 use crate::sys::Offspring;
-use crate::workers::scratch::{self, Contents, Scratch};
+use crate::workers::scratch::{self, Contents, Difference, Scratch};
 
 const POLL: Duration = Duration::from_millis(10);
 /// No diagnosis remembers its looks for longer.
 const LONGEST_HISTORY: Duration = Duration::from_secs(7);
 /// Beyond three times the undisturbed round, how long the workers may take after a kill.
 const SPARE_TIME: Duration = Duration::from_secs(10);
+
+const CANNOT_BE_RUN: &str = "cannot be run (it starts in a scratch folder, so give absolute paths)";
 
 pub(super) struct Round<'a> {
     doctor: &'a Doctor,
@@ -57,6 +60,7 @@ fn run_command(
     let mut started = scratch.start(name, line, 1)?;
     let failure = match wait_for(doctor, limit, || started.exit_codes())?.as_deref() {
         Some([0]) => None,
+        Some([126 | 127]) => Some(CANNOT_BE_RUN.to_owned()),
         Some(codes) => Some(format!("exited with {}", text::listed(codes))),
         None => Some(format!("did not end within {}", time::exact(limit))),
     };
@@ -136,9 +140,9 @@ impl<'a> Round<'a> {
                 "did not end within {}; a worker must end when no work is left",
                 time::exact(self.plan.timeout)
             )),
-            Some(codes) => codes.iter().all(|code| [126, 127].contains(code)).then(|| {
-                "cannot be run; it starts in a scratch folder, so give absolute paths".to_owned()
-            }),
+            Some(codes) => {
+                codes.iter().all(|code| [126, 127].contains(code)).then(|| CANNOT_BE_RUN.to_owned())
+            }
         };
         if let Some(failure) = failure {
             return Err(Error::Usage(format!(
@@ -162,7 +166,7 @@ impl<'a> Round<'a> {
         self.await_changes(if random.bool() { random.usize(1..=4) } else { 0 }, usual.took / 10)?;
         self.report.kills += usize::from(workers.kill());
         drop(workers);
-        self.recover()?;
+        let (has_left_something, obstacle) = self.recover()?;
 
         let (mut workers, limit) = (self.start_workers()?, usual.took * 3 + SPARE_TIME);
         let has_ended =
@@ -173,9 +177,18 @@ impl<'a> Round<'a> {
             true => self.what_is_amiss(&report, Some(usual))?,
             false => Some(format!("the workers did not end within {}", time::rounded(limit))),
         };
-        let Some(failure) = failure else { return Ok(()) };
         let differences = Contents::of(self.run.path()).differences(&usual.contents);
-        Err(blame::after_kill(failure, &report, &snapshot, &differences).into())
+        let left = differences
+            .iter()
+            .filter(|(how, _)| *how == Difference::Left)
+            .map(|(_, path)| text::of_path(path));
+        self.report.kills_with_leftovers += usize::from(has_left_something || failure.is_some());
+        let Some(failure) = failure else {
+            self.report.left_behind.extend(left);
+            return Ok(());
+        };
+        let failure = blame::after_kill(failure, &report, &snapshot, &differences);
+        Err(obstacle.into_iter().fold(failure, blame::with_obstacle).into())
     }
 
     /// Looks with all ages at zero, until the workers have ended or it is `end`.
@@ -223,13 +236,13 @@ impl<'a> Round<'a> {
         Ok(())
     }
 
-    fn recover(&mut self) -> Result<(), Error> {
+    /// Returns whether there was anything to look at, and a repair that could not be made.
+    fn recover(&mut self) -> Result<(bool, Option<RepairReport>), Error> {
         let observer = self.observer(Waiver::All);
         let has_leftovers = !observer.read(Scope::Everything).leftovers.is_empty();
         let report =
             self.doctor.repair(observer, Occasion::Recover, &HashSet::new(), &mut |_| Ok(()))?;
-        self.report.kills_with_leftovers +=
-            usize::from(has_leftovers || !report.repairs.is_empty());
+        let has_left_something = has_leftovers || !report.repairs.is_empty();
         for repair in
             report.repairs.iter().filter(|repair| repair.outcome == RepairOutcome::Applied)
         {
@@ -239,7 +252,10 @@ impl<'a> Round<'a> {
                 .map_or_else(|| "counters".to_owned(), |found| found.rule_place());
             *self.report.repairs.entry(rule).or_default() += 1;
         }
-        Ok(())
+        let is_unmade = |repair: &RepairReport| {
+            matches!(repair.outcome, RepairOutcome::Deferred | RepairOutcome::Failed)
+        };
+        Ok((has_left_something, report.repairs.into_iter().find(is_unmade)))
     }
 
     /// No worker runs, so nothing need wait for its age.

@@ -70,7 +70,9 @@ fn queue_folders(layout: &Layout) -> Vec<String> {
 fn queues(layout: &Layout) -> Result<(), Invalid> {
     let folders = queue_folders(layout);
     for (index, folder) in folders.iter().enumerate() {
-        let cause = format!("`{folder}` is named twice");
+        let cause = format!(
+            "`{folder}` is named twice; a folder between two queues is only the `pending` of the second"
+        );
         require(!folders[..index].contains(folder), "queues", &cause)?;
     }
     for (index, queue) in layout.queues.iter().enumerate() {

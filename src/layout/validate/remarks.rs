@@ -36,6 +36,12 @@ pub(crate) fn remarks(layout: &Layout) -> Vec<Invalid> {
     let counters: Vec<&str> =
         counters.chain(layout.sums.iter().flat_map(|sum| sum.names())).collect();
     for (index, worker) in layout.workers.iter().enumerate() {
+        let has_space = worker.script.as_ref().is_some_and(|script| script.contains(' '));
+        remark(
+            has_space,
+            format!("workers[{index}].script"),
+            "is one file name: leave out the interpreter and the arguments",
+        );
         let steps_counters =
             matches!(worker.role, Role::Worker | Role::Agent | Role::Claimer | Role::Mover);
         for (key, names) in [("raises", &worker.raises), ("lowers", &worker.lowers)] {

@@ -30,7 +30,7 @@ pub(super) fn validate(
         Family::Lock => (matches!(repair, RepairKind::Remove), "`remove`"),
         Family::Claim => (
             matches!(repair, RepairKind::Requeue | RepairKind::Change(_)),
-            "`requeue` or `{set: …, unset: …}`",
+            "`requeue` or `{set: …, unset: …}`; a marker that is removed belongs under `locks`",
         ),
         Family::Draft => {
             (matches!(repair, RepairKind::SetAside | RepairKind::Delete), "`set-aside` or `delete`")
