@@ -89,6 +89,8 @@ drafts:
     stale_after: 0s
     repair: set-aside
 
+# Only what the pipeline itself keeps true is tested. Its skills add to preflight_done and seed_done after
+# release.sh has done so, and nothing seeds distill_pending or seed_pending.
 # The distill step sends the units through the same folders again, so they confirm the preflight
 # counters only during preflight.
 counters:
@@ -97,51 +99,38 @@ counters:
     when: &preflight {current_step: preflight}
   - {name: preflight_pending, files: units/pending, when: *preflight}
   - {name: preflight_in_progress, files: units/in-progress, when: *preflight}
-  - {name: preflight_done, files: [units/done, units/dropped], when: *preflight}
   - {name: preflight_failed, files: units/failed, when: *preflight}
-  - name: seed_pending
-    files: seed/pending
+  - name: seed_in_progress
+    files: seed/in-progress
     when: &seeding {output.mode: auto, current_step: [apply, finalize, done]}
     advice: &by-hand once no migration is running, set it with the plugin's bin/state.sh
-  - {name: seed_in_progress, files: seed/in-progress, when: *seeding, advice: *by-hand}
-  - {name: seed_done, files: seed/done, when: *seeding, advice: *by-hand}
   - {name: seed_failed, files: seed/failed, when: *seeding, advice: *by-hand}
 
 # Each sum is left out in the steps that fill its counters one by one.
 sums:
-  - total: chats_total
-    parts: [preflight_pending, preflight_in_progress, preflight_done, preflight_failed]
-    unless: {current_step: split}
-  - total: kept
-    parts: [distill_pending, distill_in_progress, distill_done, distill_failed]
-    unless: {current_step: filter-gate}
   - total: kept
     parts: [seeded_units, doc_only_units]
+    # A brief that fails its review is distilled, and counted, a second time.
+    when: {counters.briefs_verified_fail: [0, null]}
     unless: {current_step: [filter-gate, distill]}
-  - total: seeded_units
-    parts: [seed_pending, seed_in_progress, seed_done, seed_failed]
-    when: {output.mode: auto}
-    unless: {current_step: [distill, synthesize, build-page, verify-gate, ready, pre-apply-gate]}
   - total: projects_total
     parts: [projects_pending, projects_created]
-    unless: {current_step: split}
+    unless: {current_step: [split, synthesize]}
 
 workers:
   - {name: launcher, role: launcher, script: launch-worker.sh}
   - name: agent
     role: agent
     argument: <<UNIT_PATH_BEGIN>>{path}<<UNIT_PATH_END>>
-    raises: [preflight_done, distill_done]
-    lowers: [distill_pending, distill_in_progress]
   - name: claim
     role: claimer
     script: claim.sh
     raises: [preflight_in_progress, seed_in_progress]
-    lowers: [preflight_pending, seed_pending]
+    lowers: preflight_pending
   - name: release
     role: mover
     script: release.sh
-    raises: [preflight_done, preflight_failed, preflight_pending, seed_done, seed_failed, seed_pending]
+    raises: [preflight_failed, preflight_pending, seed_failed]
     lowers: [preflight_in_progress, seed_in_progress]
   - {name: requeue, role: mover, script: requeue.sh}
   - {name: state, role: writer, script: state.sh}
