@@ -1,5 +1,7 @@
 //! One doctor's repairs of one run, from taking the doctor lock to closing the journal.
 
+use std::collections::HashSet;
+
 use super::doctor_lock::DoctorLock;
 use super::journal::{Journal, Occasion};
 use super::outcome::{Applied, NotApplied};
@@ -9,8 +11,8 @@ use crate::base::{Error, text};
 use crate::judge::{OwnerGone, OwnerJudge};
 use crate::layout::Layout;
 use crate::model::{Action, Leftover, OwnerFacts, RepairOutcome, RepairReport};
-use crate::observe::{Observer, Scope};
-use crate::sys::interrupt;
+use crate::observe::{Observer, Scope, look_again};
+use crate::sys::{FileId, interrupt};
 
 /// Is told what is about to be done, and may wait or abort.
 pub(crate) type Consent<'a> = &'a mut dyn FnMut(&[String]) -> Result<(), Error>;
@@ -102,10 +104,18 @@ impl<'a> Repairer<'a> {
         scope: Scope,
         repair: fn(&mut Self, &OwnerGone) -> Result<(), NotApplied>,
     ) -> Vec<Applied> {
-        let judged = self.judge_again(targets, scope).into_iter();
+        let (judged, mut seen) = (self.judge_again(targets, scope).into_iter(), HashSet::new());
         let apply = |judged: Result<OwnerGone, NotApplied>| {
             interrupt::check()?;
-            repair(self, &judged?).map(|()| None)
+            let mut proof = judged?;
+            let (found, id) = (proof.found(), proof.found().stamp.id);
+            // The repair of another name of the same file has changed its ctime.
+            if id != FileId::default() && !seen.insert(id) {
+                let now = look_again(self.observer.system, self.observer.run, found).required();
+                let now = now.ok().filter(|now| now.stamp.id == id).ok_or(NotApplied::NotNeeded)?;
+                proof = self.judge_again(&[now], scope).remove(0)?;
+            }
+            repair(self, &proof).map(|()| None)
         };
         judged.map(apply).collect()
     }
