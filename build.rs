@@ -5,8 +5,21 @@ use std::fmt::Write;
 use std::path::Path;
 
 /// The first one gives `health explain` its words.
-const LAYOUTS: [&str; 6] =
-    ["ultra-analyzer", "claude-migrate", "dirq", "maildir", "snakemake", "lockfiles"];
+const LAYOUTS: [&str; 13] = [
+    "ultra-analyzer",
+    "claude-migrate",
+    "dirq",
+    "maildir",
+    "snakemake",
+    "nextflow",
+    "git",
+    "lockfiles",
+    "pidfiles",
+    "chromium",
+    "huggingface",
+    "luigi",
+    "spark",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=layouts");

@@ -34,6 +34,10 @@ impl Check for Counters {
         !layout.counters.is_empty()
     }
 
+    fn is_part_of_sweep(&self) -> bool {
+        true
+    }
+
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         if let Some(skipped) = super::without_counters(snapshot) {
             return skipped;

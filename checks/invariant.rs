@@ -36,6 +36,10 @@ impl Check for Invariant {
         true
     }
 
+    fn is_part_of_sweep(&self) -> bool {
+        true
+    }
+
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         if let Some(skipped) = super::without_counters(snapshot) {
             return skipped;

@@ -1,5 +1,7 @@
 //! What the checks of locks, orphans and drafts have in common.
 
+use std::path::{Path, PathBuf};
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
 
@@ -35,11 +37,7 @@ pub(super) fn with_repair(
         finding.message += &format!(", and stands for {other}");
     }
     match rule.filter(|rule| rule.repair.is_none()).and_then(|rule| rule.advice.as_ref()) {
-        Some(advice) => {
-            let path = text::quoted(&text::of_path(&snapshot.run.path().join(&found.path)));
-            let run = text::quoted(&text::of_path(snapshot.run.path()));
-            finding.advice(text::filled(advice, &[("run", &run), ("path", &path)]))
-        }
+        Some(_) => with_advice(snapshot, found, finding),
         None if found.is_outside => {
             finding.advice(format!("a symlink takes it out of the run, so by hand: {description}"))
         }
@@ -47,6 +45,20 @@ pub(super) fn with_repair(
 None if is_an_item_too(snapshot, found) => finding.advice("the layout takes it for an item of a queue too: narrow the rule's `path`, or the queue's `items`"),
 None => finding.repaired_by(action, description),
     }
+}
+
+/// Adds its rule's advice and command.
+pub(super) fn with_advice(snapshot: &Snapshot, found: &Leftover, finding: Finding) -> Finding {
+    let Some(rule) = found.rule(snapshot.layout()) else { return finding };
+    let paths = [Path::new(""), &found.path, found.folder()]
+        .map(|path| snapshot.run.path().iter().chain(path).collect::<PathBuf>());
+    let [run, path, folder] = paths.each_ref().map(|path| text::quoted(&text::of_path(path)));
+    let fill = |template: &str| {
+        text::filled(template, &[("run", &run), ("path", &path), ("folder", &folder)])
+    };
+    // No word spells a name that is not UTF-8.
+    let command = rule.command.as_deref().filter(|_| paths[1].to_str().is_some());
+    finding.advice_to_run(fill(rule.advice.as_deref().unwrap_or_default()), command.map(fill))
 }
 
 /// A rule for drafts or locks may mean entries that `items` matches, but only by a pattern that says so.

@@ -42,6 +42,10 @@ impl Check for Locks {
         Some(Need::OnlyLocks)
     }
 
+    fn is_part_of_sweep(&self) -> bool {
+        true
+    }
+
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome = leftover::searched(snapshot, Family::Lock);
         for lock in snapshot.leftovers(Family::Lock) {
@@ -71,6 +75,11 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict, flags: &[String]) -> Opt
         time::rounded(Duration::from_secs(until.saturating_sub(lock.age).as_secs() + 1))
     };
     let held = format!("{path} has been held for {age}");
+    if rule.stays {
+        let note = about(codes::LOCK_HELD, format!("{path} is held"));
+        return matches!(lock.owner, Owner::Live(_))
+            .then(|| leftover::with_advice(snapshot, &lock.found, note));
+    }
     if let Some(ahead) = lock.ahead {
         let message = format!("{path} is dated {} into the future", time::rounded(ahead));
         let advice = "correct the clock skew between this host and the one that made the lock; if no worker is running, break it";

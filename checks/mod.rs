@@ -52,6 +52,12 @@ pub trait Check: Send + Sync {
         false
     }
 
+    /// Whether it looks for what a dead program leaves, and so is made in a sweep.
+    #[doc(hidden)]
+    fn is_part_of_sweep(&self) -> bool {
+        false
+    }
+
     /// What has to be gathered for it, beyond the run's own files.
     #[doc(hidden)]
     fn needs(&self) -> Option<Need> {

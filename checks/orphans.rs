@@ -41,6 +41,10 @@ impl Check for Orphans {
         !layout.claims.is_empty()
     }
 
+    fn is_part_of_sweep(&self) -> bool {
+        true
+    }
+
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome = leftover::searched(snapshot, Family::Claim);
         let (mut doubtful, mut possible_owners) = (Vec::new(), BTreeSet::<u32>::new());
@@ -59,6 +63,18 @@ impl Check for Orphans {
                 Owner::Possible(pids) => {
                     possible_owners.extend(pids);
                     doubtful.push(claim);
+                }
+                Owner::Undecided(why)
+                    if claim
+                        .found
+                        .rule(snapshot.layout())
+                        .is_some_and(|rule| rule.undecided.is_some()) =>
+                {
+                    outcome.leave_undecided(format!("{path}: {why}"));
+                    let note = codes::ITEM_UNDECIDED
+                        .finding(format!("{path} cannot be judged"))
+                        .path(&claim.found.path);
+                    outcome.add(leftover::with_advice(snapshot, &claim.found, note));
                 }
                 _ if claim.is_undecided() => {
                     outcome.leave_undecided(format!(

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use indicatif::BinaryBytes;
 
 use super::{Check, leftover};
-use crate::base::{Fact, text};
+use crate::base::{Fact, text, time};
 use crate::layout::{self, Family, Layout, Manifest, Role, Stage};
 use crate::model::{Action, Finding, Folder, Folders, LeftoverVerdict, Outcome, Snapshot, codes};
 use crate::sys::{Entry, FileKind};
@@ -42,6 +42,10 @@ impl Check for Queue {
         !layout.queues.is_empty() || !layout.drafts.is_empty()
     }
 
+    fn is_part_of_sweep(&self) -> bool {
+        true
+    }
+
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome = leftover::searched(snapshot, Family::Draft);
         let is_being_filled =
@@ -74,7 +78,7 @@ impl Check for Queue {
                 draft.evidence()
             ));
         }
-        let drafts = snapshot.leftovers(Family::Draft).filter(|draft| draft.is_abandoned());
+        let drafts = snapshot.leftovers(Family::Draft).filter(|draft| draft.is_stale());
         outcome.findings.extend(drafts.map(|draft| interrupted(snapshot, draft)));
         outcome
     }
@@ -251,7 +255,13 @@ fn interrupted(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {
             ),
             None => (Action::SetAside(found.clone()), format!("set {path} aside")),
         };
-        return leftover::with_repair(snapshot, draft, finding, action, description);
+        let finding = leftover::with_repair(snapshot, draft, finding, action, description);
+        if finding.action.is_none() || draft.is_abandoned() {
+            return finding;
+        }
+        let wait = time::rounded(draft.repair_after.saturating_sub(draft.age));
+        return Finding { action: None, ..finding }
+            .advice(format!("it may still be of use, so `--fix` waits {wait} more"));
     };
     let finding = leftover::about(
         draft,

@@ -32,6 +32,10 @@ impl Check for State {
         layout.state.is_some()
     }
 
+    fn is_part_of_sweep(&self) -> bool {
+        true
+    }
+
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let Some(layout) = &snapshot.layout().state else {
             return Outcome::pass();

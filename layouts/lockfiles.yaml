@@ -1,25 +1,52 @@
 version: 1
 name: lockfiles
-description: SoftFileLock and proper-lockfile locks under a folder
+description: The soft locks of filelock and proper-lockfile under a folder
 
 # A *.lock with any other content, such as Cargo.lock, is no lock.
 locks:
-  # SoftFileLock: a pid, and then a host.
-  - path: &anywhere ["**/*.lock", "**/.*.lock"]
+  # SoftFileLock: a pid, and then a host. StrictSoftFileLock's file stays for good, and its 1 is no pid.
+  - path: "**/{*,.*}.lock{,.state}"
     type: file
+    with_content: '\A\s*\+?\d+\s*$'
+    unless_content: filelock-strict
     content: pid
     owner: {has_it_open: true}
     long_lived: true
     stale_after: 0s
     repair: remove
+  # SoftFileLease.
+  - path: &anywhere "**/{*,.*}.lock"
+    type: file
+    with_content: '\Afilelock/2$'
+    owner: {pid_in_content: '^pid=(?<pid>\d+)\nhost=(?<host>.+)$', has_it_open: true}
+    long_lived: true
+    stale_after: 0s
+    repair: remove
+  # A claim of StrictSoftFileLock blocks everyone, and no peer ever breaks it.
+  - path: "**/{*,.*}.filelock/claims/{held,intent}-v1-*.claim"
+    type: file
+    owner: {pid_in_content: '\Afilelock-strict-v1\n\w+\n(?<pid>\d+)\n(?<host_hex>\w+)$'}
+    long_lived: true
+    stale_after: 0s
+    repair: remove
   # proper-lockfile renews the mtime every 5 s, but not while its holder is busy.
   - path: *anywhere
+    sweep: never
     type: folder
     content: empty
     stale_after: 10s
     repair_after: 10m
     repair: remove
   - path: *anywhere
+    sweep: only
+    type: folder
+    content: empty
+    severity: warn
+    stale_after: 10m
+    advice: a shell's mkdir lock looks the same while it is held. If no program that takes it is running, remove it
+    command: rmdir {path}
+  - path: *anywhere
+    sweep: never
     type: file
     content: empty
     owner: {has_it_open: true}

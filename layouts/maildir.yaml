@@ -5,8 +5,15 @@ description: A Maildir, whose tmp/ keeps what killed deliveries left
 recognise:
   all: [tmp, new, cur]
 
+# Each .Name/ is a subfolder.
+locks:
+  - path: "{.,.*}/dovecot-uidlist.lock"
+    owner: {pid_in_content: '\A(?<pid>\d+):(?<host>\S+)', has_it_open: true}
+    long_lived: true
+    repair: remove
+
 drafts:
-  - path: tmp/*
+  - path: "{.,.*}/tmp/*"
     type: file
     owner:
       pid_in_name: '^\d+\.M\d+P(?<pid>\d+)[^.]*\.(?<host>[^,:]+)'

@@ -7,12 +7,14 @@ recognise:
 
 locks:
   - path: .snakemake/locks/*.lock
-    owner: &at-work {workers: [snakemake, job]}
+    # Behind a wrapper no command line says snakemake, but the driver writes its log.
+    owner: &at-work {workers: [snakemake, job], works_with: .snakemake/log/*.log}
     long_lived: true
     stale_after: 0s
     advice: >-
       make sure that no job of this workflow still runs, here or on a cluster;
-      then run `snakemake --unlock` in {run}
+      then run `snakemake --unlock` in {run}, with the flags of your own call. Behind a wrapper, remove each lock file
+    command: rm {path}
 
 # Without its marker, a truncated output would pass as done. So it is never removed.
 claims:
@@ -22,7 +24,15 @@ claims:
     owner: *at-work
     long_lived: true
     stale_after: 0s
-    advice: run `snakemake --rerun-incomplete` in {run}, and leave this marker where it is
+    advice: run `snakemake --rerun-incomplete` in {run}, or give your wrapper that flag; leave this marker where it is
+  - path: .snakemake/metadata.db
+    owner: *at-work
+    stale_after: 0s
+    undecided: its locks and its incomplete outputs are rows in this database, which the doctor does not read
+    advice: this counts the locks. If there are any and no job still runs, add --unlock to your own call
+    command: >-
+      python3 -c 'import sqlite3, sys;
+      print(*sqlite3.connect(sys.argv[1]).execute("select count(*) from snakemake_locks").fetchone())' {path}
 
 workers:
   - {name: snakemake, script: snakemake, by_cwd: true}

@@ -20,6 +20,7 @@ pub(crate) enum Occasion {
     Recover,
     Retry,
     Keep,
+    Sweep,
 }
 
 /// The first line.

@@ -50,6 +50,12 @@ pub(crate) fn of_bytes(bytes: &[u8]) -> String {
     text
 }
 
+pub(crate) fn from_hex(hex: &str) -> Option<String> {
+    let bytes =
+        (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
+    String::from_utf8(bytes.collect::<Option<_>>()?).ok()
+}
+
 /// A path as reports give it, with `/` on every system.
 pub(crate) fn of_path(path: &Path) -> String {
     let text = of_bytes(path.as_os_str().as_encoded_bytes());

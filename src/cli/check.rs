@@ -8,7 +8,7 @@ use super::format::{Format, Formats};
 use super::judging::Judging;
 use super::{output, watch};
 use crate::base::{Error, json, text};
-use crate::doctor::{Doctor, FoundRuns};
+use crate::doctor::{Doctor, FoundRuns, OTHER_WAYS};
 use crate::model::{BROKEN_SUM_EXIT, Report, worst_exit_code};
 use crate::sys::interrupt;
 
@@ -95,9 +95,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
 
 fn all(arguments: &Arguments, doctor: &Doctor, found: FoundRuns) -> Result<u8, Error> {
     if found.is_empty() {
-        return Err(Error::Usage(
-            "no run of a known layout was found there; see `health layouts`".to_owned(),
-        ));
+        return Err(Error::Usage(format!(
+            "no run of a known layout was found there. {OTHER_WAYS}"
+        )));
     }
     let reports = if arguments.fix && !arguments.dry_run {
         doctor.fix_all(found, &mut Countdown::unless(arguments.yes))?

@@ -3,7 +3,7 @@
 use super::output::{self, Style};
 use crate::base::{Error, json};
 use crate::model::probe::ProbeResults;
-use crate::model::{Report, Reports};
+use crate::model::{Report, Reports, Sweep};
 use crate::render;
 use crate::render::suite::Suite;
 
@@ -49,6 +49,15 @@ impl Formats {
             reports,
             || render::summary::all(&reports.runs),
             &reports.runs,
+            &ProbeResults::default(),
+        )
+    }
+
+    pub fn print_sweep(&self, sweep: &Sweep) -> Result<(), Error> {
+        self.print(
+            sweep,
+            || render::sweep::text(sweep),
+            &sweep.reports.runs,
             &ProbeResults::default(),
         )
     }

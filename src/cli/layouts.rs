@@ -40,22 +40,27 @@ enum Command {
     Rehearse(super::rehearse::Arguments),
 }
 
+fn is_recognised(layout: &layout::Layout) -> bool {
+    layout.used().is_some_and(|used| used != layout::Used::InSweep)
+}
+
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     match &arguments.command {
         None => {
             let layouts = || layout::builtin().iter();
-            let listed: Vec<_> = layouts().map(|layout| json!({"name": layout.name, "description": layout.description, "recognised": layout.recognise.is_some()})).collect();
+            let listed: Vec<_> = layouts().map(|layout| json!({"name": layout.name, "description": layout.description, "recognised": is_recognised(layout)})).collect();
             arguments.style.print(
                 &json!({"schema_version": SCHEMA_VERSION, "layouts": listed}),
                 || {
-                    let used =
-                        |recognised| if recognised { "by itself" } else { "by name" }.to_owned();
+                    let used = |recognised| {
+                        if recognised { "by itself" } else { "by name, and in a sweep" }.to_owned()
+                    };
                     table(
                         ["LAYOUT", "USED", "FOR"],
                         layouts().map(|layout| {
                             [
                                 layout.name.clone(),
-                                used(layout.recognise.is_some()),
+                                used(is_recognised(layout)),
                                 layout.description.clone(),
                             ]
                         }),

@@ -17,6 +17,7 @@ mod rehearse;
 mod restore;
 mod retry;
 mod servers;
+mod sweep;
 mod target;
 mod undo;
 mod watch;
@@ -69,6 +70,8 @@ enum Command {
     Undo(undo::Arguments),
     /// Bring back the state file from a checkpoint
     Restore(restore::Arguments),
+    /// Find what dead programs have left below some folders: locks, pid files, half downloads
+    Sweep(sweep::Arguments),
     /// Show who is working, slow or stuck
     Workers(workers::Arguments),
     /// Probe one HTTP, MCP or A2A endpoint
@@ -119,7 +122,7 @@ fn worker_count(text: &str) -> Result<usize, String> {
 }
 
 /// The commands that are younger than the first release. A run may have had such a name before.
-const LATER_COMMANDS: [&str; 5] = ["recover", "retry", "keep", "log", "help"];
+const LATER_COMMANDS: [&str; 6] = ["sweep", "recover", "retry", "keep", "log", "help"];
 
 fn is_command(word: &str) -> bool {
     Command::has_subcommand(word)
@@ -175,6 +178,7 @@ fn run() -> Result<u8, Error> {
         Command::Keep(arguments) => keep::run(&arguments),
         Command::Log(arguments) => log::run(&arguments),
         Command::Help { words } => about::help(Cli::command(), &words).map(|()| 0),
+        Command::Sweep(arguments) => sweep::run(&arguments),
         Command::Heal(arguments) => heal::run(&arguments),
         Command::Undo(arguments) => undo::run(&arguments),
         Command::Restore(arguments) => restore::run(&arguments),

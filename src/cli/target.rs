@@ -50,6 +50,10 @@ impl Setup {
         Ok(RunSearch { finder: self.finder()?, folders: folders.to_vec() })
     }
 
+    pub fn names_layout(&self) -> bool {
+        self.layout.is_some()
+    }
+
     pub fn has_run(&self, name: &Path) -> bool {
         self.finder().is_ok_and(|finder| doctor::find_run(&finder, Some(name), |_| false).is_ok())
     }

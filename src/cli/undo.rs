@@ -1,9 +1,13 @@
 //! `health undo [RUN]`
 
+use std::path::Path;
+
 use super::countdown::Countdown;
 use super::output::{self, Style};
 use super::target::RunArguments;
 use crate::base::Error;
+use crate::doctor::Doctor;
+use crate::model::Run;
 use crate::render;
 use crate::sys::interrupt;
 
@@ -21,20 +25,40 @@ pub(super) struct Arguments {
     style: Style,
 }
 
+const NOTHING: &str = "There is nothing to undo: the last fix left no move or counter to reverse.";
+
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let (doctor, run) = arguments.target.doctor_and_run()?;
-    if arguments.list {
-        let entries = doctor.journal(&run)?;
-        return arguments
-            .style
-            .print(&render::journal::document(&run, &entries), || render::journal::text(&entries))
-            .map(|()| 0);
+    let (RunArguments { run: wanted, setup }, style) = (&arguments.target, &arguments.style);
+    let (doctor, run) = (Doctor::new(setup.options()?), setup.find(wanted.as_deref()));
+    let folder = wanted.as_deref().unwrap_or(Path::new("."));
+    // A folder that a sweep has repaired need not be a run.
+    let is_that_folder = run
+        .as_ref()
+        .map_or(true, |run| folder.canonicalize().is_ok_and(|folder| folder == run.path()));
+    let swept = (is_that_folder && !setup.names_layout())
+        .then(|| doctor.swept_runs(folder, run.as_ref().ok()))
+        .flatten();
+    let consent = &mut Countdown::unless(arguments.yes);
+    match (swept.filter(|runs| !runs.is_empty() || run.is_err()), arguments.list) {
+        (Some(runs), true) => list(&doctor, &runs, true, style)?,
+        (None, true) => list(&doctor, &[run?], false, style)?,
+        (Some(runs), false) => {
+            let (done, result) = doctor.undo_each(&runs, consent);
+            if result.is_ok() || !done.is_empty() {
+                output::print_done(style, &done, NOTHING)?;
+            }
+            result?;
+        }
+        (None, false) => output::print_done(style, &doctor.undo_with(&run?, consent)?, NOTHING)?,
     }
-    let done = doctor.undo_with(&run, &mut Countdown::unless(arguments.yes))?;
-    output::print_done(
-        &arguments.style,
-        &done,
-        "There is nothing to undo: the last fix left no move or counter to reverse.",
-    )?;
     interrupt::check().map(|()| 0)
+}
+
+fn list(doctor: &Doctor, runs: &[Run], has_headings: bool, style: &Style) -> Result<(), Error> {
+    let journals: Vec<_> =
+        runs.iter().map(|run| Ok((run, doctor.journal(run)?))).collect::<Result<_, Error>>()?;
+    style.print(&render::journal::document(&journals), || match &journals[..] {
+        [(_, entries)] if !has_headings => render::journal::text(entries),
+        _ => render::journal::of_several(&journals),
+    })
 }

@@ -1,10 +1,11 @@
 //! Many runs, side by side, with one process scan and one round of probes.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use super::{Doctor, fix};
 use crate::base::Error;
-use crate::model::{Report, Reports, SCHEMA_VERSION};
+use crate::model::{Report, Reports, Run, SCHEMA_VERSION};
 use crate::observe::{CommonScan, FoundRuns, Observer, Scope};
 use crate::repairs::Consent;
 use crate::repairs::journal::Occasion;
@@ -12,17 +13,17 @@ use crate::sys::{interrupt, parallel, progress};
 
 impl Doctor {
     pub(crate) fn diagnose_all(&self, found: FoundRuns) -> Result<Reports, Error> {
-        self.examine_all(found, None)
+        self.examine_all(&Vec::from_iter(found), None)
     }
 
     /// Then repairs those that need it one after the other, with one `consent` to all their plans.
     pub(crate) fn fix_all(&self, found: FoundRuns, consent: Consent<'_>) -> Result<Reports, Error> {
-        self.examine_all(found, Some(consent))
+        self.examine_all(&Vec::from_iter(found), Some(consent))
     }
 
-    fn examine_all(
+    pub(super) fn examine_all(
         &self,
-        found: FoundRuns,
+        found: &[(PathBuf, Result<Run, Error>)],
         consent: Option<Consent<'_>>,
     ) -> Result<Reports, Error> {
         self.validate_selection()?;
@@ -75,8 +76,10 @@ impl Doctor {
         let mut has_repaired = false;
         for (report, observer, agreed) in due {
             let mut consent = |plan: &[String]| consent(&in_run(plan, &report.path));
+            let occasion =
+                if observer.run.swept.is_some() { Occasion::Sweep } else { Occasion::Fix };
             match interrupt::check()
-                .and_then(|()| self.repair(observer, Occasion::Fix, &agreed, &mut consent))
+                .and_then(|()| self.repair(observer, occasion, &agreed, &mut consent))
             {
                 // The repairs of the runs before it are still reported.
                 Err(Error::Interrupted(_)) if has_repaired => break,

@@ -153,6 +153,9 @@ impl Doctor {
         report.workers = counts_workers.then(|| snapshot.live_workers().count());
         report.next =
             (scope == Scope::Everything).then(|| self.next_command(&report, &snapshot)).flatten();
+        if let Some(swept) = &observer.run.swept {
+            self.restrict_to_sweep(&mut report, &snapshot, swept);
+        }
         Ok((report, snapshot))
     }
 

@@ -1,6 +1,6 @@
 //! Finds the run, or the runs, that a user means.
 
-pub(crate) use crate::observe::{Finder, FoundRuns};
+pub(crate) use crate::observe::{Finder, FoundRuns, OTHER_WAYS};
 
 use std::path::{Path, PathBuf};
 

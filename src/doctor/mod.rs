@@ -19,6 +19,7 @@ mod restore;
 mod retry;
 #[cfg(feature = "network")]
 mod survey;
+mod sweep;
 mod undo;
 pub(crate) mod workers;
 
@@ -26,7 +27,7 @@ pub(crate) use check_layout::check_layout;
 #[cfg(test)]
 pub(crate) use config::Config;
 pub(crate) use explain::{Explanation, checks, explain};
-pub(crate) use find::{Finder, FoundRuns, RunSearch, find_run};
+pub(crate) use find::{Finder, FoundRuns, OTHER_WAYS, RunSearch, find_run};
 pub(crate) use keep::{KeepFrontEnd, News};
 #[cfg(feature = "network")]
 pub(crate) use probe::login;
@@ -35,6 +36,7 @@ pub(crate) use rehearse::{RehearsalNews, rehearse};
 pub(crate) use retry::RetryChoice;
 #[cfg(feature = "network")]
 pub(crate) use survey::Survey;
+pub(crate) use sweep::{SweepMode, sweep};
 pub(crate) use undo::NumberedEntry;
 
 use std::sync::Arc;

@@ -80,7 +80,7 @@ impl Doctor {
     }
 
     /// What a repair needs in order to judge and to choose as this diagnosis did.
-    fn selection_flags(&self) -> Vec<String> {
+    pub(super) fn selection_flags(&self) -> Vec<String> {
         let lists = [("--only", &self.options.only), ("--skip", &self.options.skip)]
             .into_iter()
             .filter(|(_, ids)| !ids.is_empty());

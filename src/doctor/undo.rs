@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Doctor;
-use crate::base::{Error, Unreadable};
+use crate::base::{Error, Unreadable, text};
 use crate::model::Run;
 use crate::repairs::journal::{JournalEntry, Occasion};
 use crate::repairs::{self, Consent, Repairer};
@@ -25,6 +25,35 @@ impl Doctor {
             consent(&super::fix::first_few(plan.iter().cloned()).collect::<Vec<_>>())
         };
         repairs::undo(&mut Repairer::begin(self.plain_observer(run), Occasion::Undo)?, &mut consent)
+    }
+
+    /// With one consent for all. A run that has moved on does not keep the others from being undone.
+    pub(crate) fn undo_each(
+        &self,
+        runs: &[Run],
+        consent: Consent<'_>,
+    ) -> (Vec<String>, Result<(), Error>) {
+        let in_run = |run: &Run, steps: &[String]| {
+            steps
+                .iter()
+                .map(|step| format!("{step}, in {}", text::of_path(run.path())))
+                .collect::<Vec<_>>()
+        };
+        let mut plan = Vec::new();
+        for run in runs {
+            let _only_asked = self.undo_with(run, &mut |steps| {
+                plan.extend(in_run(run, steps));
+                Err(Error::Refused(String::new()))
+            });
+        }
+        if let Some(Err(error)) = (!plan.is_empty()).then(|| consent(&plan)) {
+            return (Vec::new(), Err(error));
+        }
+        let (mut done, mut result) = (Vec::new(), Ok(()));
+        for run in runs {
+            result = result.and(self.undo(run).map(|steps| done.extend(in_run(run, &steps))));
+        }
+        (done, result)
     }
 
     /// Oldest first.

@@ -32,7 +32,7 @@ impl super::Doctor {
 }
 
 pub(crate) fn register(selection: &Selection, id: &str, worker: Registration) -> Result<(), Error> {
-    commands::register(&Store::at(selection.run.as_ref().map(Run::path))?, id, worker)
+    commands::register(&Store::for_new_record(selection.run.as_ref())?, id, worker)
 }
 
 /// An id or a repo that names no worker is an error.

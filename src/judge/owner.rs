@@ -119,7 +119,9 @@ impl OwnerJudge<'_> {
     fn all_evidence_is_against(&self, found: &Leftover, owner: &Owner) -> bool {
         let (rule, knows_workers) = (found.rule(self.layout), !self.layout.workers.is_empty());
         let names_its_owner = found.names_a_pid()
-            || rule.is_some_and(|rule| rule.owner.has_it_open || rule.owner.holds_lock);
+            || rule.is_some_and(|rule| {
+                rule.owner.has_it_open || rule.owner.holds_lock || !rule.owner.works_with.is_empty()
+            });
         match owner {
             // That no process names an item says little of workers that the layout cannot recognise.
             Owner::Gone(_) => knows_workers || names_its_owner,
@@ -145,14 +147,20 @@ impl OwnerJudge<'_> {
             .doubt
             .iter()
             .map(|cause| Sign::Owner(Owner::Undecided(format!("it cannot be read: {cause}"))));
-        let mut signs: Vec<Sign> =
-            doubt.chain(found.holders.iter().map(|reading| self.by_holder(reading))).collect();
+        let mut signs: Vec<Sign> = doubt
+            .chain(found.holders.iter().map(|reading| self.by_holder(reading, rule)))
+            .collect();
         signs.extend([
             self.by_open_file(found, rule),
             self.by_kernel_lock(found, rule),
+            self.by_file_in_use(found, rule),
             self.by_script(found, rule, unnamed),
             self.by_name(found),
         ]);
+        signs.extend(
+            rule.and_then(|rule| rule.undecided.clone())
+                .map(|why| Sign::Owner(Owner::Undecided(why))),
+        );
         if found.family == Family::Claim {
             signs.extend([
                 self.by_record(found, window),

@@ -10,7 +10,8 @@ use super::{OwnerJudge, Sight};
 use crate::base::{text, time};
 use crate::layout::{Family, LeftoverRule, Worker};
 use crate::model::{
-    Candidate, HolderReading, KEPT_KIND, Leftover, Owner, OwnerFacts, Presence, RecentLog, Tie,
+    Candidate, FileInUse, HolderReading, KEPT_KIND, Leftover, Owner, OwnerFacts, Presence,
+    RecentLog, Tie,
 };
 use crate::sys::{KernelLock, Process};
 
@@ -24,7 +25,7 @@ fn undecided(why: String) -> Sign {
 
 impl OwnerJudge<'_> {
     /// The pid that the entry names, here or inside a container.
-    pub(super) fn by_holder(&self, reading: &HolderReading) -> Sign {
+    pub(super) fn by_holder(&self, reading: &HolderReading, rule: Option<&LeftoverRule>) -> Sign {
         let holder = match &reading.holder {
             Ok(holder) => holder,
             Err(cause) => return undecided(format!("its pid cannot be read: {cause}")),
@@ -36,8 +37,28 @@ impl OwnerJudge<'_> {
         let pids = &self.facts.pids;
         let here = pids.here.get(&pid).filter(|_| holder.other_host.is_none());
         let candidates = || here.into_iter().chain(pids.inside_containers(pid));
-        if let Some(tied) = candidates().find(|candidate| candidate.tie == Tie::Tied) {
-            return live(format!("{} holds it", self.describe(tied.pid)));
+        // After a reboot or in a new container the pid may be in use again, and a `chown` hides that from the ctime.
+        let is_in_doubt = |candidate: &Candidate| {
+            let process = self
+                .processes
+                .table
+                .get(candidate.pid)
+                .filter(|_| rule.is_some_and(|rule| rule.owner.doubts_younger_pid));
+            process.is_some_and(|process| process.started_clearly_after(holder.written))
+        };
+        let doubt = |candidate: &Candidate| {
+            undecided(format!(
+                "{} has its pid, but started after it was last written",
+                self.describe(candidate.pid)
+            ))
+        };
+        let tied = || candidates().filter(|candidate| candidate.tie == Tie::Tied);
+        if let Some(tied) = tied().min_by_key(|candidate| is_in_doubt(candidate)) {
+            return if is_in_doubt(tied) {
+                doubt(tied)
+            } else {
+                live(format!("{} holds it", self.describe(tied.pid)))
+            };
         }
         if holder.other_host.is_some() {
             return Sign::Silent;
@@ -48,6 +69,11 @@ impl OwnerJudge<'_> {
                 .get(candidate.pid)
                 .is_some_and(|process| process.started_clearly_after(holder.since))
         };
+        if let Some(candidate) =
+            here.filter(|candidate| is_in_doubt(candidate) && !is_younger(candidate))
+        {
+            return doubt(candidate);
+        }
         if pids.unlisted.contains(&pid) || here.is_some_and(|candidate| !is_younger(candidate)) {
             return Sign::Owner(Owner::LiveUntied(format!(
                 "it names {}, which shows no tie to this run",
@@ -86,6 +112,35 @@ impl OwnerJudge<'_> {
             // Where it names a pid, that decides. Advice alone does no harm.
             None if found.names_a_pid() || rule.repair.is_none() => Sign::Silent,
             None => undecided("it cannot be seen whether a process has it open".to_owned()),
+        }
+    }
+
+    pub(super) fn by_file_in_use(&self, found: &Leftover, rule: Option<&LeftoverRule>) -> Sign {
+        let Some((rule, index)) =
+            rule.filter(|rule| !rule.owner.works_with.is_empty()).zip(found.rule)
+        else {
+            return Sign::Silent;
+        };
+        let open = &self.facts.open_files;
+        match self.facts.files_in_use.get(&(found.family, index)) {
+            Some(FileInUse { path, pid }) => live(format!(
+                "{} works with {}",
+                pid.map_or_else(|| "a process".to_owned(), |pid| self.describe(pid)),
+                text::of_path(path)
+            )),
+            None if open.some_are_hidden
+                && (self.facts.host.is_other_user(found.user)
+                    || (!open.some_are_shown && rule.repair.is_some())) =>
+            {
+                undecided(
+                    "it cannot be seen which files its owner's processes have open".to_owned(),
+                )
+            }
+            None if open.some_are_hidden && !open.some_are_shown => Sign::Silent,
+            None => Sign::Missing(format!(
+                "no process works with {}",
+                text::joined(rule.owner.works_with.iter(), " or ")
+            )),
         }
     }
 

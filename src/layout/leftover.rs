@@ -30,11 +30,23 @@ pub(crate) struct LeftoverRule {
     /// Match only entries whose own JSON has these values.
     #[serde(rename = "where")]
     pub when: Option<When>,
+    /// A regular expression. Only an entry whose first 4 KiB or link target match it is meant.
+    pub with_content: Option<TextPattern>,
     /// A regular expression. An entry whose text matches it is left out.
     pub unless_content: Option<TextPattern>,
     /// An entry is left out if its folder has one of these. `{id}` stands for its name without the extension.
     #[serde(default)]
     pub unless_beside: List<RunPath>,
+    /// Whether a match inside another match is left out.
+    #[serde(default)]
+    pub outermost: bool,
+    /// Whether the rule applies only in a sweep, or never in one.
+    pub sweep: Option<InSweep>,
+    /// For a lock: its file stays when it is free. Only its holder is reported, as a note.
+    #[serde(default)]
+    pub stays: bool,
+    /// For a claim: why the doctor cannot judge it. With no live owner, the check is then unknown.
+    pub undecided: Option<String>,
     /// What its name means, for the report.
     pub name_is: Option<Naming>,
     /// Whether an owner may keep it for any time. Any live worker in `owner` then owns it, and
@@ -60,6 +72,8 @@ pub(crate) struct LeftoverRule {
     pub journal: Option<bool>,
     /// What the operator should do. `{run}` and `{path}` stand for the run and the entry.
     pub advice: Option<String>,
+    /// A shell command that goes with the advice, with the same words and `{folder}` for the entry's folder.
+    pub command: Option<String>,
 }
 
 impl Family {
@@ -81,6 +95,10 @@ impl LeftoverRule {
         self.owner
             .pid_sources()
             .chain((self.content == Some(Content::Pid)).then_some(PidSource::Lines))
+    }
+
+    pub fn applies(&self, is_sweep: bool) -> bool {
+        self.sweep.is_none_or(|sweep| (sweep == InSweep::Only) == is_sweep)
     }
 
     pub fn deletes(&self) -> bool {
@@ -117,6 +135,14 @@ pub(crate) enum Content {
 pub(crate) enum Naming {
     /// Another file's path, in URL-safe base64.
     Base64Path,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum InSweep {
+    Only,
+    Never,
 }
 
 /// The time from which an entry's age counts.

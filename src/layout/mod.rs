@@ -25,7 +25,8 @@ pub(crate) use list::List;
 pub(crate) use load::{builtin, builtin_text, parse, unknown};
 pub(crate) use owner::{OwnerEvidence, PidSource, Source, TextPattern};
 pub(crate) use parts::{
-    Connector, Counter, Gates, Log, Paired, Prepared, Recognise, Required, State, Sum, Verdicts,
+    Connector, Counter, Gates, Log, Paired, Prepared, Recognise, Required, State, Sum, Used,
+    Verdicts,
 };
 pub(crate) use pattern::{Glob, Part, Pattern, RunPath};
 pub(crate) use queue::{Manifest, Queue, Stage};
@@ -58,6 +59,9 @@ pub struct Layout {
     #[serde(default)]
     pub(crate) description: String,
     pub(crate) recognise: Option<Recognise>,
+    /// Whether its journal is kept in the user's data folder, so that the run gets no `.health`.
+    #[serde(default)]
+    pub(crate) journal_outside: bool,
     pub(crate) state: Option<State>,
     pub(crate) log: Option<Log>,
     #[serde(default)]
@@ -119,8 +123,22 @@ impl Layout {
         })
     }
 
-    /// Whether a `.health` in the run would upset its tool, so that the journal is kept elsewhere.
-    pub(crate) fn keeps_journal_outside(&self) -> bool {
+    /// Whether its tool would count a `.health`, warn of it or commit it.
+    pub(crate) fn is_upset_by_doctor_folder(&self) -> bool {
+        self.journal_outside || self.all_rules().any(|(.., rule)| rule.journal == Some(false))
+    }
+
+    /// Whether it is that of a pipeline, whose runs a sweep examines whole.
+    pub(crate) fn is_pipeline(&self) -> bool {
+        self.state.is_some() || !self.queues.is_empty()
+    }
+
+    pub(crate) fn used(&self) -> Option<Used> {
+        self.recognise.as_ref().map(|marks| marks.used)
+    }
+
+    /// Whether a rule whose repair needs a journal asks for none in the run.
+    pub(crate) fn has_repair_without_journal(&self) -> bool {
         self.claims
             .iter()
             .chain(&self.drafts)

@@ -3,7 +3,7 @@
 use regex_lite::{Regex, RegexBuilder};
 use serde::Deserialize;
 
-use super::{List, RunPath};
+use super::{List, Pattern, RunPath};
 
 /// A regular expression, in which `^` and `$` are the ends of a line.
 #[derive(Debug, Deserialize)]
@@ -20,7 +20,7 @@ impl TryFrom<String> for TextPattern {
     }
 }
 
-/// A regular expression with a group `pid`, and perhaps a group `host`.
+/// A regular expression with a group `pid`, and perhaps a group `host` or `host_hex`.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(try_from = "String")]
@@ -59,6 +59,12 @@ pub(crate) struct OwnerEvidence {
     /// Whether its owner holds a kernel lock on it, by flock or fcntl.
     #[serde(default)]
     pub holds_lock: bool,
+    /// Other files of the run. A process that has one open for writing, or locked, owns the entry.
+    #[serde(default)]
+    pub works_with: List<Pattern>,
+    /// Whether a process that started after the entry was last written leaves it undecided, although it has its pid.
+    #[serde(default)]
+    pub doubts_younger_pid: bool,
     /// Names from `workers`. One of them that is older than the entry may own it.
     #[serde(default)]
     pub workers: List<String>,
@@ -126,6 +132,7 @@ impl OwnerEvidence {
         self.pid_sources().next().is_none()
             && !self.has_it_open
             && !self.holds_lock
+            && self.works_with.is_empty()
             && self.workers.is_empty()
     }
 }

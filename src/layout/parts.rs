@@ -32,6 +32,23 @@ pub(crate) struct Recognise {
     /// Whether the layout gives way to any other that fits.
     #[serde(default)]
     pub fallback: bool,
+    /// When the marks count.
+    #[serde(default)]
+    pub used: Used,
+    /// A folder in the one that the operator names. If it has the marks, it is the run.
+    pub inside: Option<RunPath>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Used {
+    #[default]
+    Always,
+    /// Only where no other layout finds a run. A search goes on inside it.
+    Last,
+    /// Only in a sweep, and where the layout is named.
+    InSweep,
 }
 
 /// The file that holds the run's counters.

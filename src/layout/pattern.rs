@@ -61,6 +61,8 @@ impl fmt::Display for RunPath {
 pub(crate) struct Glob {
     text: String,
     choices: Vec<glob::Pattern>,
+    /// The plain text before and after the wildcards of each choice, which rules most names out at once.
+    ends: Vec<(String, String)>,
     /// Set for the common form `*.ext`, which a long queue matches many times.
     suffix: Option<String>,
 }
@@ -73,6 +75,12 @@ impl Glob {
         if let Some(suffix) = &self.suffix {
             let name = name.as_encoded_bytes();
             return !name.starts_with(b".") && name.ends_with(suffix.as_bytes());
+        }
+        let bytes = name.as_encoded_bytes();
+        if !self.ends.iter().any(|(start, end)| {
+            bytes.starts_with(start.as_bytes()) && bytes.ends_with(end.as_bytes())
+        }) {
+            return false;
         }
         let options =
             glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
@@ -132,7 +140,12 @@ impl TryFrom<String> for Glob {
             .strip_prefix('*')
             .filter(|rest| !has_wildcard(rest) && choices.len() == 1)
             .map(str::to_owned);
-        Ok(Self { text, choices, suffix })
+        let ends = choices.iter().map(glob::Pattern::as_str).map(|choice| {
+            let (start, end) =
+                (choice.split(['*', '?', '[']).next(), choice.rsplit(['*', '?', ']']).next());
+            (start.unwrap_or_default().to_owned(), end.unwrap_or_default().to_owned())
+        });
+        Ok(Self { ends: ends.collect(), text, choices, suffix })
     }
 }
 
@@ -205,6 +218,11 @@ impl Pattern {
         }
         let names: Vec<&OsStr> = path.iter().collect();
         self.choices().any(|parts| fits(parts, &names))
+    }
+
+    /// Whether a folder with this entry may hold a match.
+    pub fn matches_first(&self, name: &OsStr) -> bool {
+        self.choices().any(|parts| matches!(parts[0], Part::AnyDepth) || parts[0].matches(name))
     }
 
     pub fn matches_last(&self, name: &OsStr) -> bool {

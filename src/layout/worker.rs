@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::List;
+use super::{List, RunPath, TextPattern};
 
 /// One kind of process that works on a run.
 #[derive(Debug, Deserialize)]
@@ -20,6 +20,10 @@ pub(crate) struct Worker {
     /// Whether it belongs to the run that it stands in, and not only to one that it names.
     #[serde(default)]
     pub by_cwd: bool,
+    /// A name such as `.git`. The nearest such entry at or above its folder is its run, or a file that ends in the run's path.
+    pub finds_run_by: Option<RunPath>,
+    /// A regular expression. A process whose command line matches it does not count.
+    pub unless_command: Option<TextPattern>,
     /// Counters to which it may still have to add 1 after the files have changed.
     #[serde(default)]
     pub raises: List<String>,

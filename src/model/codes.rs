@@ -42,7 +42,7 @@ codes! {
     STALE_LOCK "stale-lock" "locks" Warn
         "A lock has no live holder. It is critical after 10 min.";
     LOCK_HELD "lock-held" "locks" Info
-        "A live process has held a lock for over 30 s.";
+        "A live process has held a lock for over 30 s, or holds one whose file always stays.";
     LOCK_HELD_TOO_LONG "lock-held-too-long" "locks" Critical
         "A live process has held a lock for over 10 min.";
     LOCK_FROM_FUTURE "lock-from-future" "locks" Warn
@@ -102,7 +102,7 @@ codes! {
     DONE_WITHOUT_FINDING "done-without-finding" "queue" Info
         "A done item has no finding.";
     STALE_DRAFT "stale-draft" "queue" Info
-        "A file is left from an interrupted write.";
+        "A file is left from an interrupted write. Where it takes much space, its layout makes it a warning.";
     HALF_MOVED_ITEM "half-moved-item" "queue" Info
         "An item still has the name that an interrupted move gave it.";
     WORKER_STUCK "worker-stuck" "workers" Warn

@@ -10,6 +10,7 @@ use super::{
     RunProcesses, Waiver, WorkerRecord,
 };
 use crate::base::{Fact, ReadError, Unreadable};
+use crate::layout::Family;
 use crate::sys::{Host, KernelLock};
 
 pub(crate) struct Facts {
@@ -47,6 +48,8 @@ pub(crate) struct OwnerFacts {
     pub open_files: OpenFiles,
     /// For the entries whose owners hold a kernel lock on them, and that are not free.
     pub kernel_locks: HashMap<PathBuf, Result<KernelLock, ReadError>>,
+    /// For each rule with `works_with`, by its family and place: such a file that is in use.
+    pub files_in_use: HashMap<(Family, usize), FileInUse>,
     pub log: Result<RecentLog, Unreadable>,
     /// The records in the run's store, by id.
     pub records: Vec<(String, Result<WorkerRecord, Unreadable>)>,
@@ -57,10 +60,18 @@ pub(crate) struct OwnerFacts {
     pub waiver: Waiver,
 }
 
+pub(crate) struct FileInUse {
+    pub path: PathBuf,
+    /// None for a lock whose holder the system does not name.
+    pub pid: Option<u32>,
+}
+
 #[derive(Default)]
 pub(crate) struct OpenFiles {
     /// Who has each entry open, or something inside it.
     pub by: HashMap<PathBuf, Vec<u32>>,
+    /// One that has it open for writing.
+    pub writers: HashMap<PathBuf, u32>,
     /// Whether any process showed its files, and whether any hid them.
     pub some_are_shown: bool,
     pub some_are_hidden: bool,
@@ -75,6 +86,7 @@ impl OwnerFacts {
             naming: HashMap::new(),
             open_files: OpenFiles::default(),
             kernel_locks: HashMap::new(),
+            files_in_use: HashMap::new(),
             log: Ok(RecentLog::default()),
             records: Vec::new(),
             pids: PidFacts::default(),

@@ -74,6 +74,11 @@ impl Action {
         }
     }
 
+    /// A sweep leaves a run's items and counters to the run's own command.
+    pub fn is_part_of_sweep(&self) -> bool {
+        matches!(self, Self::RemoveLock(_) | Self::SetAside(_) | Self::Delete(_))
+    }
+
     pub fn takes_pipeline_locks(&self) -> bool {
         matches!(self, Self::Requeue(..) | Self::ChangeFields(_) | Self::RebuildCounters)
     }

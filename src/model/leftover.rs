@@ -89,6 +89,8 @@ pub(crate) struct Holder {
     pub other_host: Option<String>,
     /// When it was named, by ctime.
     pub since: SystemTime,
+    /// The same by mtime, which a change of owner leaves as it is.
+    pub written: SystemTime,
     /// Who owns the file that names it.
     pub user: Option<u32>,
 }
@@ -112,6 +114,7 @@ impl Holder {
                 .filter(|pid| other_host.is_some() || *pid <= here.highest_pid),
             other_host: other_host.map(|host| text::shortened(host, 100)),
             since: file.stamp.changed,
+            written: file.stamp.modified,
             user: file.user(),
         }
     }

@@ -39,7 +39,7 @@ pub(crate) use counters::{
 pub(crate) use environment::{ConnectorFacts, Environment, SmokeTest, VariableNeed};
 pub use event::{Event, EventSource};
 pub(crate) use external_check::ExternalCheck;
-pub(crate) use facts::{ChangeFacts, Facts, OpenFiles, OwnerFacts};
+pub(crate) use facts::{ChangeFacts, Facts, FileInUse, OpenFiles, OwnerFacts};
 pub(crate) use files::{FileFacts, PassedGate, Results, UnpairedFile, Validation};
 pub(crate) use finding::Action;
 pub use finding::{Finding, Outcome, Repair};
@@ -61,8 +61,9 @@ pub(crate) use report::{BROKEN_SUM_EXIT, SCHEMA_VERSION};
 pub use report::{
     CheckReport, CheckStatus, Progress, RepairOutcome, RepairReport, Report, Status, Summary,
 };
-pub(crate) use reports::{Reports, worst_exit_code};
+pub(crate) use reports::{Reports, Sweep, worst_exit_code};
 pub use run::Run;
+pub(crate) use run::Swept;
 pub use snapshot::Snapshot;
 pub(crate) use span::Span;
 pub use standing::RunState;

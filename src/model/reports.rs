@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::Report;
 use super::probe::ProbeResults;
 use super::report::BROKEN_SUM_EXIT;
+use super::{RepairOutcome, Report};
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Reports {
@@ -13,6 +13,38 @@ pub(crate) struct Reports {
     #[serde(skip)]
     #[cfg_attr(not(feature = "network"), allow(dead_code, reason = "only `serve` reads it"))]
     pub dependencies: ProbeResults,
+}
+
+/// What a sweep has found.
+#[derive(Debug, Serialize)]
+pub(crate) struct Sweep {
+    #[serde(flatten)]
+    pub reports: Reports,
+    /// What a fix would delete now.
+    pub freeable_bytes: u64,
+    /// What this fix has deleted.
+    pub freed_bytes: u64,
+}
+
+impl From<Reports> for Sweep {
+    fn from(reports: Reports) -> Self {
+        let wanted = reports
+            .runs
+            .iter()
+            .flat_map(Report::findings)
+            .filter_map(|finding| finding.action.as_ref()?.target()?.bulk);
+        let applied = reports
+            .runs
+            .iter()
+            .flat_map(|report| &report.repairs)
+            .filter(|repair| repair.outcome == RepairOutcome::Applied);
+        let deleted = applied.filter_map(|repair| repair.target.as_ref()?.bulk);
+        Self {
+            freeable_bytes: wanted.map(|bulk| bulk.bytes).sum(),
+            freed_bytes: deleted.map(|bulk| bulk.bytes).sum(),
+            reports,
+        }
+    }
 }
 
 /// The code of the worst run. 12 wins, and undecided is better than a warning.

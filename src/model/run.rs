@@ -18,6 +18,16 @@ pub struct Run {
     pub(crate) has_chosen_layout: bool,
     /// Where its journal is, if that is not in the run.
     pub(crate) outside_journal: Option<PathBuf>,
+    pub(crate) swept: Option<Arc<Swept>>,
+}
+
+/// How a sweep came across a run.
+#[derive(Debug)]
+pub(crate) struct Swept {
+    /// The folder that the operator named.
+    pub top: PathBuf,
+    /// What the walk has found for its rules. None for a pipeline's run, whose files move and are listed anew.
+    pub entries: Option<Vec<PathBuf>>,
 }
 
 impl Run {
@@ -33,6 +43,7 @@ impl Run {
             layout,
             has_chosen_layout: chosen.is_some(),
             outside_journal: None,
+            swept: None,
         }
     }
 
@@ -68,6 +79,11 @@ impl Run {
         let under = self.layout.recognise.as_ref()?.under.as_ref()?.path();
         let parent = self.path.parent().filter(|parent| parent.ends_with(under))?;
         parent.ancestors().nth(under.components().count())
+    }
+
+    /// `--layout` and its word, if its commands have them.
+    pub(crate) fn layout_flag(&self) -> Option<&[String]> {
+        self.reference.as_ref()?.get(1..)
     }
 
     /// `health BEFORE… RUN FLAGS…`, quoted for a shell.

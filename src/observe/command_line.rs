@@ -30,22 +30,41 @@ pub(super) fn possible_paths(run: &Run, argument: &OsStr) -> Vec<PathBuf> {
 /// What in the run the process works on, if it is this kind of worker.
 pub(super) fn target(locator: &Locator<'_>, worker: &Worker, process: &Process) -> Option<Place> {
     let layout = locator.run.layout();
+    let is_left_out = || {
+        // A space inside an argument must not pass for the end of one.
+        let words = process
+            .arguments
+            .iter()
+            .map(|word| word.to_string_lossy().replace(char::is_whitespace, "_"));
+        worker
+            .unless_command
+            .as_ref()
+            .is_some_and(|pattern| pattern.0.is_match(&crate::base::text::joined(words, " ")))
+    };
     let as_it_stands = || match &process.cwd {
         _ if !worker.by_cwd => None,
         Some(cwd) => {
-            locator.place_of_link(process, cwd).map(|place| Place { path: PathBuf::new(), ..place })
+            let by_pointer =
+                || locator.place_by_pointer(process, worker.finds_run_by.as_ref()?.path());
+            locator
+                .place_of_link(process, cwd)
+                .or_else(by_pointer)
+                .map(|place| Place { path: PathBuf::new(), ..place })
         }
         // Another user's process hides its folder, and then it may be ours.
         None => locator.can_reach_run(process).then(|| Place::perhaps(Path::new(""))),
     };
     match &worker.argument {
         Some(template) if template.contains("{path}") => {
-            return marked_path(locator, template, process);
+            return marked_path(locator, template, process).filter(|_| !is_left_out());
         }
-        Some(text) => return process.command_line().contains(text).then(as_it_stands)?,
+        Some(text) => {
+            return (process.command_line().contains(text) && !is_left_out()).then(as_it_stands)?;
+        }
         None => {}
     }
-    let arguments = script_arguments(worker.script.as_deref()?, &process.arguments)?;
+    let arguments = script_arguments(worker.script.as_deref()?, &process.arguments)
+        .filter(|_| !is_left_out())?;
     let values = arguments.iter().map(|argument| {
         let bytes = argument.as_encoded_bytes();
         let value = names::find(bytes, b"=").filter(|_| bytes.starts_with(b"--"));

@@ -80,7 +80,7 @@ fn read_connector(system: &dyn System, run: &Run, secrets: &mut Secrets) -> Fact
 
 /// Why the run's store suggests a worker on another host or in another container.
 fn worker_elsewhere(system: &dyn System, run: &Run) -> Option<String> {
-    let records = Store::in_run(run.path()).all::<WorkerRecord>(system);
+    let records = Store::in_run(system, run.path()).all::<WorkerRecord>(system);
     records.into_iter().find_map(|(id, record)| match record.map(|record| record.registration) {
         Err(problem) => (!problem.is_below_a_file())
             .then(|| format!("the record of worker {id} cannot be read")),

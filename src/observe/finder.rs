@@ -5,13 +5,16 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Store;
-use super::marks::{fits, has, is_under};
+use super::marks::{fits, is_excepted, is_plausible};
+use super::with_its_journal;
 use crate::base::{Error, Fact, text};
-use crate::layout::{self, JOURNAL_FOLDER, Layout, Recognise};
+use crate::layout::{self, Layout, Recognise, Used};
 use crate::model::Run;
 
 use crate::sys::{FileKind, real};
+
+/// For a message that says that no run was found.
+pub(crate) const OTHER_WAYS: &str = "`health sweep` finds what dead programs have left in any folder, and `health layouts` lists the layouts";
 
 /// Finds runs among a set of layouts.
 pub(crate) struct Finder {
@@ -39,6 +42,23 @@ impl Finder {
 
     /// A path, a name in the nearest project, or with neither the run that `here` implies.
     pub fn find(&self, wanted: Option<&Path>, here: &Path) -> Result<Run, Error> {
+        let is_usual =
+            |layout: &&Arc<Layout>| self.chosen.is_some() || layout.used() != Some(Used::Last);
+        let usual = Self {
+            layouts: self.layouts.iter().filter(is_usual).cloned().collect(),
+            chosen: self.chosen.clone(),
+        };
+        usual.find_among_all(wanted, here).or_else(|error| match error {
+            Error::Usage(_) => self.find_among_all(wanted, here),
+            other => Err(other),
+        })
+    }
+
+    pub fn chosen(&self) -> Option<&str> {
+        self.chosen.as_deref()
+    }
+
+    fn find_among_all(&self, wanted: Option<&Path>, here: &Path) -> Result<Run, Error> {
         let Some(wanted) = wanted else {
             return self.implied(here);
         };
@@ -109,14 +129,21 @@ impl Finder {
     pub fn open(&self, path: &Path) -> Result<Run, Error> {
         let refuse = |cause: String| Error::Usage(format!("{}: {cause}", text::of_path(path)));
         let path = named_folder(path)?;
+        let inside = self.layouts[0]
+            .recognise
+            .as_ref()
+            .and_then(|marks| marks.inside.as_ref())
+            .filter(|_| self.chosen.is_some());
+        let path =
+            inside.and_then(|inside| named_folder(&path.join(inside.path())).ok()).unwrap_or(path);
         let layout = match self.fitting(&path)[..] {
             [only] => only.clone(),
             _ if real().is_unresponsive(&path) => return Err(Error::Unresponsive(path)),
             [] if self.chosen.is_some() => self.layouts[0].clone(),
             [] => {
-                return Err(refuse(
-                    "this folder is no run of a known layout; name one with --layout".to_owned(),
-                ));
+                return Err(refuse(format!(
+                    "this folder is no run of a known layout; name one with --layout. {OTHER_WAYS}"
+                )));
             }
             ref several => {
                 let names = text::joined(several.iter().map(|layout| &layout.name), ", ");
@@ -125,55 +152,51 @@ impl Finder {
                 )));
             }
         };
-        self.run(path, layout)
+        Ok(self.run(path, layout))
     }
 
-    fn run(&self, path: PathBuf, layout: Arc<Layout>) -> Result<Run, Error> {
-        let mut run = Run::new(path, layout, self.chosen.as_deref());
-        // An earlier release kept it in the run whatever the layout said.
-        if run.layout().keeps_journal_outside()
-            && !real().exists(&run.place_of(JOURNAL_FOLDER.as_ref()))
-        {
-            run.outside_journal = Some(Store::at(None)?.journal_of(run.path()));
-        }
-        Ok(run)
+    fn run(&self, path: PathBuf, layout: Arc<Layout>) -> Run {
+        with_its_journal(Run::new(path, layout, self.chosen.as_deref()))
     }
 
     /// For a folder met in a search, which is canonical. None if it is no run.
     pub fn come_across(&self, folder: &Path) -> Option<Result<Run, Error>> {
         let mut marks = self.layouts.iter().filter_map(|layout| layout.recognise.as_ref());
-        let home = marks.find(|marks| is_under(marks, folder));
-        if home.is_some_and(|marks| marks.except.iter().any(|name| folder.ends_with(name))) {
+        if marks.any(|marks| is_excepted(marks, folder)) {
             return None;
         }
-        let fitting = self.fitting(folder);
-        // Many a folder has a `state.json`, so away from home one such mark makes no run.
-        let is_plausible = |marks: &Recognise| {
-            !marks.fallback || marks.any.iter().filter(|mark| has(real(), folder, mark)).count() > 1
-        };
-        match fitting[..] {
+        match self.fitting(folder)[..] {
             [] if self.layouts.iter().all(|layout| layout.recognise.is_none()) => {
-                Some(self.run(folder.to_owned(), self.layouts[0].clone()))
+                Some(Ok(self.run(folder.to_owned(), self.layouts[0].clone())))
             }
             [] => None,
-            [only] => (home.is_some() || only.recognise.as_ref().is_some_and(is_plausible))
-                .then(|| self.run(folder.to_owned(), only.clone())),
+            [only] => {
+                let is_last = |layout: &&Arc<Layout>| {
+                    layout.used() == Some(Used::Last) && fits(real(), layout, folder)
+                };
+                let layout = Some(only)
+                    .filter(|only| is_plausible(real(), only, folder))
+                    .or_else(|| self.layouts.iter().find(is_last))?;
+                Some(Ok(self.run(folder.to_owned(), layout.clone())))
+            }
             _ => Some(self.open(folder)),
         }
     }
 
+    /// Those of the first rank in which any fits.
     fn fitting(&self, folder: &Path) -> Vec<&Arc<Layout>> {
-        let fitting = |fallback: bool| -> Vec<&Arc<Layout>> {
-            let is_due = |layout: &&Arc<Layout>| {
-                layout.recognise.as_ref().is_some_and(|marks| marks.fallback == fallback)
-            };
+        let rank = |layout: &Layout| match layout.recognise.as_ref()? {
+            Recognise { used: Used::InSweep, .. } => self.chosen.as_ref().map(|_| 0),
+            Recognise { used: Used::Last, .. } => Some(2),
+            marks => Some(u8::from(marks.fallback)),
+        };
+        let of_rank = |wanted| {
             self.layouts
                 .iter()
-                .filter(is_due)
-                .filter(|layout| fits(real(), layout, folder))
+                .filter(|layout| rank(layout) == Some(wanted) && fits(real(), layout, folder))
                 .collect()
         };
-        Some(fitting(false)).filter(|layouts| !layouts.is_empty()).unwrap_or_else(|| fitting(true))
+        (0..3).map(of_rank).find(|layouts: &Vec<_>| !layouts.is_empty()).unwrap_or_default()
     }
 }
 
@@ -197,7 +220,9 @@ fn choice(problem: &str, runs: &[PathBuf]) -> Error {
     let names = runs.iter().filter_map(|run| run.file_name());
     let names = text::joined(names.map(|name| text::of_path(name.as_ref())), ", ");
     Error::Usage(if runs.is_empty() {
-        format!("{problem}, and none is found from this folder; give the path of a run")
+        format!(
+            "{problem}, and none is found from this folder; give the path of a run. {OTHER_WAYS}"
+        )
     } else {
         format!("{problem}. Runs here: {names}")
     })

@@ -17,10 +17,31 @@ pub(crate) const DOCTOR_MARK: &str = "holder.doctor";
 
 pub(super) fn find(system: &dyn System, run: &Run, family: Family, queue_state: &mut QueueState) {
     let mut seen = HashSet::new();
-    for (index, rule) in run.layout().rules(family).iter().enumerate() {
+    for (index, rule) in run
+        .layout()
+        .rules(family)
+        .iter()
+        .enumerate()
+        .filter(|(_, rule)| rule.applies(run.swept.is_some()))
+    {
         for pattern in rule.path.iter() {
-            let Matches { mut paths, mut unsearched } = matching(system, run.path(), pattern);
-            paths.retain(|path| !seen.contains(path));
+            let Matches { mut paths, mut unsearched } = match run
+                .swept
+                .as_ref()
+                .and_then(|swept| swept.entries.as_ref())
+            {
+                Some(entries) => Matches {
+                    paths: entries.iter().filter(|path| pattern.matches(path)).cloned().collect(),
+                    unsearched: Vec::new(),
+                },
+                None => matching(system, run.path(), pattern),
+            };
+            let is_inner = |path: &Path| {
+                path.ancestors()
+                    .skip(1)
+                    .any(|above| rule.path.iter().any(|pattern| pattern.matches(above)))
+            };
+            paths.retain(|path| !(seen.contains(path) || (rule.outermost && is_inner(path))));
             let read = |path: PathBuf| (read_one(system, run, family, Some(index), &path), path);
             for (found, path) in parallel::map(paths, read) {
                 match found {
@@ -151,11 +172,12 @@ fn is_selected(
             super::files::with_id(name, full.file_stem().unwrap_or_default().as_encoded_bytes());
         Ok(system.stamp(&full.with_file_name(sibling)).optional()?.is_none())
     });
+    let start = rule.with_content.iter().map(|pattern| sources.starts_with(&pattern.0));
     let fields = rule.when.iter().map(|when| Ok(when.holds(Some(sources.fields()?))));
     let content =
         rule.unless_content.iter().map(|pattern| Ok(!sources.content_matches(&pattern.0)?));
     let mut selected = Ok(true);
-    for condition in beside.chain(fields).chain(content) {
+    for condition in beside.chain(start).chain(fields).chain(content) {
         match condition {
             Ok(false) => return Ok(false),
             holds => selected = selected.and(holds),

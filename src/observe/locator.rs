@@ -119,6 +119,31 @@ impl<'a> Locator<'a> {
         )
     }
 
+    /// Where the nearest entry of this name at or above its folder leads: to itself, or to the path that ends its text.
+    pub(super) fn place_by_pointer(&self, process: &Process, name: &Path) -> Option<Place> {
+        let (view, cwd) = (self.view(process), process.cwd.as_ref()?);
+        let cwd = Path::new("/").join(cwd.strip_prefix(&view.prefix).unwrap_or(cwd));
+        let home = self.own_mounts().holding(self.run.path()).map(|mount| &mount.device);
+        let answers = |folder: &&Path| {
+            view.mounts
+                .holding(folder)
+                .is_none_or(|mount| !mount.may_hang || Some(&mount.device) == home)
+        };
+        let reached =
+            |path: &Path| Some(view.root.as_ref()?.join(path.strip_prefix("/").unwrap_or(path)));
+        let folder = cwd.ancestors().filter(answers).find(|folder| {
+            reached(&folder.join(name)).is_some_and(|entry| self.system.exists(&entry))
+        })?;
+        let pointer = self.system.bytes(&reached(&folder.join(name))?, 8 << 10);
+        let target = pointer.present().map(|text| {
+            let line = text.trim_ascii();
+            PathBuf::from(names::from_bytes(
+                names::find(line, b": ").map_or(line, |at| &line[at + 2..]),
+            ))
+        });
+        self.place_of(process, &folder.join(target.as_deref().unwrap_or(name)))
+    }
+
     /// For a path on its command line.
     pub(super) fn place_of(&self, process: &Process, path: &Path) -> Option<Place> {
         if path.as_os_str().is_empty() {

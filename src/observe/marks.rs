@@ -6,13 +6,13 @@ use super::matching;
 use crate::base::text;
 use crate::layout::{Layout, Pattern, Recognise};
 use crate::model::Run;
-use crate::sys::System;
+use crate::sys::{Entry, System};
 
-pub(super) fn has(system: &dyn System, folder: &Path, pattern: &Pattern) -> bool {
+fn has(system: &dyn System, folder: &Path, pattern: &Pattern) -> bool {
     !matching(system, folder, pattern).paths.is_empty()
 }
 
-pub(super) fn is_under(marks: &Recognise, folder: &Path) -> bool {
+fn is_under(marks: &Recognise, folder: &Path) -> bool {
     marks
         .under
         .as_ref()
@@ -42,6 +42,30 @@ pub(super) fn fits(system: &dyn System, layout: &Layout, folder: &Path) -> bool 
     (is_under(marks, folder) && has_state())
         || has_marks()
         || (!marks.only.is_empty() && has_nothing_else())
+}
+
+pub(super) fn is_excepted(marks: &Recognise, folder: &Path) -> bool {
+    is_under(marks, folder) && marks.except.iter().any(|name| folder.ends_with(name))
+}
+
+/// Many a folder has a `state.json`, so away from home one mark of a fallback makes no run in a search.
+pub(super) fn is_plausible(system: &dyn System, layout: &Layout, folder: &Path) -> bool {
+    layout.recognise.as_ref().is_some_and(|marks| {
+        !marks.fallback
+            || is_under(marks, folder)
+            || marks.any.iter().filter(|mark| has(system, folder, mark)).count() > 1
+    })
+}
+
+/// Rules out most folders by their own entries, with no call to the system.
+pub(super) fn may_fit(marks: &Recognise, folder: &Path, entries: &[Entry]) -> bool {
+    let may_have = |mark: &Pattern| entries.iter().any(|entry| mark.matches_first(&entry.name));
+    let has_own_name =
+        || marks.only.iter().any(|mark| entries.iter().any(|entry| mark.matches(&entry.name)));
+    let has_any = || {
+        if marks.any.is_empty() { !marks.all.is_empty() } else { marks.any.iter().any(may_have) }
+    };
+    (marks.all.iter().all(may_have) && has_any()) || has_own_name() || is_under(marks, folder)
 }
 
 /// Why a folder may be no run of the layout that the operator chose.

@@ -8,6 +8,7 @@ pub(crate) mod external;
 mod files;
 mod finder;
 mod gates;
+mod journal_place;
 mod keeper;
 mod layouts;
 mod leftovers;
@@ -28,12 +29,14 @@ mod smoke;
 mod sources;
 pub(crate) mod state;
 mod store;
+mod sweep;
 pub(crate) mod tail;
 mod tree;
 mod variables;
 
 pub(crate) use doctor_lock::DOCTOR_LOCK_FILE;
-pub(crate) use finder::{Finder, named_folder};
+pub(crate) use finder::{Finder, OTHER_WAYS, named_folder};
+use journal_place::with_its_journal;
 pub(crate) use keeper::{
     KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KeeperEvent, KeeperRecord, keeper_events,
 };
@@ -46,3 +49,4 @@ pub(crate) use releases::releases_from;
 pub(crate) use search::{FoundRuns, search_runs};
 pub(crate) use sources::LARGEST_CONTENT;
 pub(crate) use store::{STORE_VERSION, Store, Stored, StoredFile};
+pub(crate) use sweep::{SweptRuns, sweep};

@@ -10,9 +10,13 @@ use crate::base::ReadError;
 use crate::judge;
 use crate::layout::Family;
 use crate::model::{
-    Leftover, OpenFiles, OwnerFacts, PidFacts, QueueState, RecentLog, RunProcesses, WorkerRecord,
+    FileInUse, Leftover, OpenFiles, OwnerFacts, PidFacts, QueueState, RecentLog, RunProcesses,
+    WorkerRecord,
 };
 use crate::sys::{FileKind, KernelLock, ProcessTable};
+
+/// The files that each rule's `works_with` matches.
+type WorkedWith = HashMap<(Family, usize), Vec<PathBuf>>;
 
 impl Observer<'_> {
     /// `processes` must come from a scan that was made after `found` were found.
@@ -33,12 +37,14 @@ impl Observer<'_> {
             found.iter().chain(&queue_state.leftovers).filter(|found| found.family != Family::Lock);
         let paths: HashSet<_> =
             items.flat_map(|item| [item.path.clone(), item.own_path()]).collect();
-        let records = Store::in_run(run.path()).all::<WorkerRecord>(system);
+        let records = Store::in_run(system, run.path()).all::<WorkerRecord>(system);
         let holders = found.iter().flat_map(Leftover::holders).filter_map(|holder| holder.pid);
-        let open_files = self.open_files(found, &processes.table);
+        let worked_with = self.files_worked_with(found);
+        let open_files = self.open_files(found, &worked_with, &processes.table);
         OwnerFacts {
             host: system.host(),
             naming: processes.naming(system, run, &paths),
+            files_in_use: self.files_in_use(&worked_with, &open_files),
             kernel_locks: self.kernel_locks(found, &open_files),
             open_files,
             log: window.map_or_else(
@@ -55,6 +61,37 @@ impl Observer<'_> {
             waiver: self.waiver.clone(),
             ..OwnerFacts::none(now)
         }
+    }
+
+    fn files_worked_with(&self, found: &[Leftover]) -> WorkedWith {
+        let rules: HashSet<_> =
+            found.iter().filter_map(|found| Some((found.family, found.rule?))).collect();
+        let files = |(family, index): (Family, usize)| {
+            let patterns = self.run.layout().rules(family)[index].owner.works_with.iter();
+            patterns
+                .flat_map(|pattern| super::matching(self.system, self.run.path(), pattern).paths)
+                .collect()
+        };
+        rules.into_iter().map(|rule| (rule, files(rule))).collect()
+    }
+
+    fn files_in_use(
+        &self,
+        worked_with: &WorkedWith,
+        open: &OpenFiles,
+    ) -> HashMap<(Family, usize), FileInUse> {
+        let written = |path: &PathBuf| {
+            Some(FileInUse { path: path.clone(), pid: Some(*open.writers.get(path)?) })
+        };
+        let locked = |path: &PathBuf| {
+            let openers = open.by.get(path).map_or(&[][..], Vec::as_slice);
+            let lock = self.system.kernel_lock(&self.run.path().join(path), openers).ok()??;
+            Some(FileInUse { path: path.clone(), pid: lock.pid })
+        };
+        let in_use = |files: &[PathBuf]| {
+            files.iter().find_map(written).or_else(|| files.iter().find_map(locked))
+        };
+        worked_with.iter().filter_map(|(rule, files)| Some((*rule, in_use(files)?))).collect()
     }
 
     fn kernel_locks(
@@ -74,7 +111,12 @@ impl Observer<'_> {
     }
 
     /// For the entries whose rules say that their owners keep them open or locked.
-    fn open_files(&self, found: &[Leftover], table: &ProcessTable) -> OpenFiles {
+    fn open_files(
+        &self,
+        found: &[Leftover],
+        worked_with: &WorkedWith,
+        table: &ProcessTable,
+    ) -> OpenFiles {
         let kept_open = || {
             found.iter().filter(|found| {
                 found
@@ -82,8 +124,10 @@ impl Observer<'_> {
                     .is_some_and(|rule| rule.owner.has_it_open || rule.owner.holds_lock)
             })
         };
-        let paths: HashSet<&Path> = kept_open().map(|found| found.path.as_path()).collect();
-        let names: HashSet<_> = kept_open().map(Leftover::name).collect();
+        let others = worked_with.values().flatten().map(PathBuf::as_path);
+        let paths: HashSet<&Path> =
+            kept_open().map(|found| found.path.as_path()).chain(others).collect();
+        let names: HashSet<_> = paths.iter().filter_map(|path| path.file_name()).collect();
         let has_folders = kept_open().any(|found| found.stamp.kind == FileKind::Folder);
         let may_be_one = |file: &&PathBuf| {
             file.iter()
@@ -101,7 +145,12 @@ impl Observer<'_> {
             };
             open.some_are_shown = true;
             let files = files.iter().chain(&process.cwd).filter(may_be_one);
-            for place in files.filter_map(|file| locator.place_of_link(process, file)) {
+            for (file, place) in
+                files.filter_map(|file| Some((file, locator.place_of_link(process, file)?)))
+            {
+                if self.system.writes_to(process.pid, file) {
+                    open.writers.insert(place.path.clone(), process.pid);
+                }
                 for path in place.path.ancestors().filter(|path| paths.contains(path)) {
                     open.by.entry(path.to_owned()).or_default().push(process.pid);
                 }

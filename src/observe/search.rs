@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Finder;
 use crate::base::{Error, ReadError};
-use crate::layout::DOCTOR_FOLDER;
+use crate::layout::{DOCTOR_FOLDER, Used};
 use crate::model::Run;
 use crate::sys::{Entry, FileKind, real};
 
@@ -52,7 +52,10 @@ fn search_below(finder: &Finder, folder: &Path, depth: usize, found: &mut FoundR
     let had_hang = real().is_unresponsive(folder);
     let run = finder.come_across(folder).or_else(|| unanswered().filter(|_| !had_hang));
     // Inside a run only dot folders are searched, such as a project's `.planning`.
-    let is_run = run.as_ref().is_some_and(|run| !matches!(run, Err(Error::Unresponsive(_))));
+    let is_run = run.as_ref().is_some_and(|run| match run {
+        Ok(run) => run.layout().used() != Some(Used::Last),
+        Err(error) => !matches!(error, Error::Unresponsive(_)),
+    });
     found.extend(run.map(|run| (folder.to_owned(), run)));
     let is_searched = |entry: &&Entry| {
         entry.kind == FileKind::Folder

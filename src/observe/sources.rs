@@ -59,6 +59,17 @@ impl<'a> Sources<'a> {
         })
     }
 
+    /// What is neither a file nor a symlink has no text to match.
+    pub fn starts_with(&self, pattern: &regex_lite::Regex) -> Result<bool, ReadError> {
+        Ok(match self.stat.stamp.kind {
+            FileKind::File if self.stat.size > LARGEST_PID_FILE => pattern.is_match(&text::decode(
+                &self.system.read_start(&self.root.join(self.path), LARGEST_PID_FILE)?,
+            )),
+            FileKind::File | FileKind::Symlink => pattern.is_match(&self.text(Source::Content)?),
+            FileKind::Folder | FileKind::Special => false,
+        })
+    }
+
     /// Of a file over the limit, the whole lines at its end can show a match, but not that there is none.
     pub fn content_matches(&self, pattern: &regex_lite::Regex) -> Result<bool, ReadError> {
         match self.text(Source::Content) {
@@ -89,7 +100,10 @@ impl<'a> Sources<'a> {
             PidSource::Pattern(source, pattern) => {
                 Ok(pattern.captures(&self.text(source)?).map(|groups| {
                     let group = |name| groups.name(name).map(|found| found.as_str());
-                    holder(group("pid"), group("host"))
+                    // What is not hex is still no name of this host.
+                    let decoded = group("host_hex")
+                        .map(|hex| text::from_hex(hex).unwrap_or_else(|| hex.to_owned()));
+                    holder(group("pid"), group("host").or(decoded.as_deref()))
                 }))
             }
             PidSource::Fields { pid, host } => {

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Error, Fact, ReadError, Unreadable, json};
+use crate::base::{Error, Fact, ReadError, Unreadable, json, text};
 use crate::layout::DOCTOR_FOLDER;
-use crate::model::WorkerRecord;
 use crate::model::breaker::Breaker;
+use crate::model::{Run, WorkerRecord};
 use crate::sys::read::MIB;
 use crate::sys::{System, parallel, real};
 
@@ -62,7 +62,7 @@ impl Store {
     /// The user's own store, or that of the run at `run`.
     pub fn at(run: Option<&Path>) -> Result<Self, Error> {
         if let Some(run) = run {
-            return Ok(Self::in_run(run));
+            return Ok(Self::in_run(real(), run));
         }
         let chosen = std::env::var_os("HEALTH_DATA_DIR").filter(|folder| !folder.is_empty());
         let usual = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("health"));
@@ -73,16 +73,45 @@ impl Store {
         Ok(Self { root, run: None })
     }
 
-    pub fn in_run(run: &Path) -> Self {
-        Self { root: run.join(DOCTOR_FOLDER), run: Some(run.to_owned()) }
+    /// Its `.health`, unless its records have been put outside.
+    pub fn in_run(system: &dyn System, run: &Path) -> Self {
+        let inside = || Self { root: run.join(DOCTOR_FOLDER), run: Some(run.to_owned()) };
+        Self::outside_of(run).filter(|outside| system.exists(&outside.root)).unwrap_or_else(inside)
     }
 
-    /// For the journal of a folder that must get no `.health`.
-    pub fn journal_of(&self, folder: &Path) -> PathBuf {
+    fn outside_of(run: &Path) -> Option<Self> {
+        let root = Self::at(None)
+            .ok()?
+            .root
+            .join("outside")
+            .join(file_name(&text::of_path(run)))
+            .with_extension("");
+        Some(Self { root, run: Some(run.to_owned()) })
+    }
+
+    /// For a new record: outside the run if a `.health` would upset its tool, and it has none with records yet.
+    pub fn for_new_record(run: Option<&Run>) -> Result<Self, Error> {
+        let upset = run.filter(|run| {
+            run.layout().is_upset_by_doctor_folder()
+                && !real().exists(&run.doctor_folder().join(WorkerRecord::FOLDER))
+        });
+        upset
+            .and_then(|run| Self::outside_of(run.path()))
+            .map_or_else(|| Self::at(run.map(Run::path)), Ok)
+    }
+
+    /// For the journal of a folder that must get no `.health`. No search enters a folder of that name.
+    pub fn journal_of(&self, folder: &Path, layout: &str) -> PathBuf {
         self.root
             .join("journals")
-            .join(file_name(&crate::base::text::of_path(folder)))
+            .join(file_name(&format!("{layout} {}", text::of_path(folder))))
             .with_extension("")
+            .join(DOCTOR_FOLDER)
+    }
+
+    /// Whether its folder is the run's own `.health`.
+    pub fn lies_in_run(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| self.root == run.join(DOCTOR_FOLDER))
     }
 
     pub fn folder<T: Stored>(&self) -> PathBuf {

@@ -40,8 +40,25 @@ pub(crate) fn text(entries: &[NumberedEntry]) -> String {
     out
 }
 
-pub(crate) fn document(run: &Run, entries: &[NumberedEntry]) -> Value {
-    let entries = entries.iter().map(|(number, entry)| match entry {
+pub(crate) fn of_several(journals: &[(&Run, Vec<NumberedEntry>)]) -> String {
+    let with_heading = |(run, entries): &(&Run, Vec<NumberedEntry>)| {
+        format!(
+            "{}\n{}",
+            escaped(&format!(
+                "{}: {}",
+                run.layout().name(),
+                crate::base::text::of_path(run.path())
+            )),
+            text(entries)
+        )
+    };
+    if journals.is_empty() { text(&[]) } else { journals.iter().map(with_heading).collect() }
+}
+
+pub(crate) fn document(journals: &[(&Run, Vec<NumberedEntry>)]) -> Value {
+    let entries =
+        journals.iter().flat_map(|(run, entries)| entries.iter().map(move |entry| (run, entry)));
+    let entries = entries.map(|(run, (number, entry))| match entry {
         Err(problem) => json!({"number": number, "error": problem.to_string()}),
         Ok(entry) => json!({
             "number": number,

@@ -10,6 +10,7 @@ pub(crate) mod prometheus;
 pub(crate) mod rehearsal;
 pub(crate) mod suite;
 pub(crate) mod summary;
+pub(crate) mod sweep;
 pub(crate) mod table;
 pub(crate) mod text;
 pub(crate) mod workers;

@@ -30,13 +30,17 @@ impl Suite {
     pub fn of_run(report: &Report) -> Self {
         let cases = report.checks.iter().map(|check| {
             let findings = check.findings.iter().map(|finding| {
-                let repair = finding.repair.as_ref().map(|repair| {
-                    repair.command.as_ref().filter(|_| repair.auto).unwrap_or(&repair.description)
+                let repair = finding.repair.as_ref().map(|repair| match &repair.command {
+                    Some(command) if repair.auto => command.clone(),
+                    Some(command) => {
+                        format!("{}: {command}", repair.description.trim_end_matches(':'))
+                    }
+                    None => repair.description.clone(),
                 });
                 let parts = [
                     ("", Some(&finding.message)),
                     ("Cause: ", finding.cause.as_ref()),
-                    ("Repair: ", repair),
+                    ("Repair: ", repair.as_ref()),
                 ];
                 let lines = parts
                     .into_iter()

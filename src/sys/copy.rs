@@ -9,9 +9,9 @@ use super::read::MIB;
 use super::{FileKind, Stat};
 use crate::base::ReadError;
 
-const MOST_BYTES: u64 = 16 * MIB;
+const MOST_BYTES: u64 = 256 * MIB;
 /// What an entry costs beyond its bytes, which also bounds the depth.
-const COST_OF_AN_ENTRY: u64 = 16 << 10;
+const COST_OF_AN_ENTRY: u64 = 256 << 10;
 
 type Place<'a> = (&'a Dir, &'a OsStr);
 

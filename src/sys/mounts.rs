@@ -16,6 +16,8 @@ pub struct Mount {
     pub point: PathBuf,
     /// Whether it has a server or a daemon, which may hang.
     pub may_hang: bool,
+    /// Whether the kernel makes its entries up, as in `/proc`.
+    pub is_virtual: bool,
 }
 
 /// Empty where the system does not tell.
@@ -42,6 +44,9 @@ impl View {
         self.root.as_deref() == Some(Path::new("/"))
     }
 }
+
+const VIRTUAL_KINDS: [&str; 8] =
+    ["autofs", "cgroup", "cgroup2", "debugfs", "devpts", "proc", "sysfs", "tracefs"];
 
 fn may_hang(kind: &str) -> bool {
     const KINDS: &[&str] = &[
@@ -77,6 +82,7 @@ impl Mounts {
                 root: unescaped(fields[3]),
                 point: unescaped(fields[4]),
                 may_hang: may_hang(&String::from_utf8_lossy(kind)),
+                is_virtual: VIRTUAL_KINDS.iter().any(|own| own.as_bytes() == *kind),
             })
         });
         Self(mounts.collect())

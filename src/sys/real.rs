@@ -71,6 +71,10 @@ impl System for RealSystem {
         scan::open_files(pid)
     }
 
+    fn writes_to(&self, pid: u32, file: &Path) -> bool {
+        scan::writes_to(pid, file)
+    }
+
     fn stat(&self, path: &Path, symlink: Symlink) -> io::Result<Stat> {
         match symlink {
             Symlink::Follow => guarded(path, Reach::File, |path| fs::metadata(path)),

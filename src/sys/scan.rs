@@ -153,6 +153,15 @@ pub(super) fn open_files(pid: u32) -> Option<Vec<PathBuf>> {
     links.filter(|link| !link.as_ref().is_err_and(has_ended)).map(Result::ok).collect()
 }
 
+pub(super) fn writes_to(pid: u32, file: &std::path::Path) -> bool {
+    let Ok(descriptors) = fs::read_dir(format!("/proc/{pid}/fd")) else { return true };
+    let mut own = descriptors
+        .flatten()
+        .filter(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|link| link == file));
+    // The mode of such a link is that of its descriptor.
+    own.any(|descriptor| descriptor.metadata().is_ok_and(|link| !link.permissions().readonly()))
+}
+
 /// Only Linux tells. Elsewhere it never grows.
 pub fn work_done(pid: u32) -> Work {
     const FAULTS_OF_CHILDREN: usize = 11 - 3;

@@ -43,6 +43,9 @@ pub trait System: Send + Sync {
     /// The paths that a process has open, as it spells them. None if they are hidden.
     fn open_files(&self, pid: u32) -> Option<Vec<PathBuf>>;
 
+    /// Whether it has one of those open for writing. True where that cannot be seen.
+    fn writes_to(&self, pid: u32, file: &Path) -> bool;
+
     fn stat(&self, path: &Path, symlink: Symlink) -> io::Result<Stat>;
 
     fn read_link(&self, path: &Path) -> io::Result<PathBuf>;

@@ -208,6 +208,10 @@ impl System for Memory {
         Some(Vec::new())
     }
 
+    fn writes_to(&self, _: u32, _: &Path) -> bool {
+        true
+    }
+
     fn stat(&self, path: &Path, _: Symlink) -> io::Result<Stat> {
         assert!(!path.starts_with("/net"), "the doctor went onto a mount that may hang");
         self.world().stat(path)

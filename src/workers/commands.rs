@@ -11,7 +11,7 @@ use crate::judge::Sight;
 use crate::model::breaker::Breaker;
 use crate::model::{
     Escalation, EventKind, HeartbeatUpdate, Options, PidFacts, Presence, ProcessId, Registration,
-    Run, RunProcesses, WorkerEvent, WorkerListing, WorkerRecord, WorkerSource, WorkerState,
+    RunProcesses, WorkerEvent, WorkerListing, WorkerRecord, WorkerSource, WorkerState,
 };
 use crate::observe::Store;
 use crate::sys::{Scan, clock, real};
@@ -221,7 +221,7 @@ pub(crate) fn record_on_breaker(
     succeeded: bool,
 ) -> Result<(), Error> {
     let store =
-        store_of(selection, name).or_else(|_| Store::at(selection.run.as_ref().map(Run::path)))?;
+        store_of(selection, name).or_else(|_| Store::for_new_record(selection.run.as_ref()))?;
     store.update(name, |breaker: &mut Breaker| breaker.record(succeeded, SystemTime::now()))?;
     store.make_known();
     Ok(())

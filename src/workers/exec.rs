@@ -46,7 +46,7 @@ pub(crate) fn run(mut exec: Exec<'_>) -> Result<u8, Error> {
     let _deferral = Deferral::begin();
     let relay =
         Relay::new().map_err(|error| Error::Failed(format!("cannot handle signals: {error}")))?;
-    let store = Store::at(exec.run.as_ref().map(Run::path))?;
+    let store = Store::for_new_record(exec.run.as_ref())?;
     let this_process = Some(ProcessId::of(std::process::id()));
     (exec.registration.wrapper, exec.registration.process) = (this_process, this_process);
     super::commands::register(&store, &exec.id, exec.registration.clone())?;

@@ -28,7 +28,7 @@ pub(crate) struct KeeperFiles {
 impl KeeperFiles {
     /// `Error::Refused` means that the run has a keeper.
     pub fn take(run: &Run) -> Result<Self, Error> {
-        let (store, failed) = (Store::in_run(run.path()), |error| {
+        let (store, failed) = (Store::in_run(real(), run.path()), |error| {
             Error::Refused(format!("{KEEPER_LOCK_FILE}: {error}"))
         });
         let writer = real().writer(run.path(), None).map_err(failed)?;

@@ -42,7 +42,7 @@ impl Selection {
 
     fn stores_with(&self, runs_at_work: Vec<PathBuf>) -> Vec<Store> {
         if let Some(run) = &self.run {
-            return vec![Store::in_run(run.path())];
+            return vec![Store::in_run(real(), run.path())];
         }
         let user_store = Store::at(None).ok();
         let known = user_store
@@ -57,7 +57,7 @@ impl Selection {
             // One that cannot be reached stays, and its store is then reported as unreadable.
             .filter_map(|run| Fact::from(real().resolve(&run)).optional().unwrap_or(Some(run)));
         let runs: BTreeSet<PathBuf> = runs.collect();
-        user_store.into_iter().chain(runs.iter().map(|run| Store::in_run(run))).collect()
+        user_store.into_iter().chain(runs.iter().map(|run| Store::in_run(real(), run))).collect()
     }
 
     fn has(&self, row: &WorkerRow, id_ends_at: &[String]) -> bool {
@@ -135,7 +135,7 @@ pub(crate) fn of_run(
     facts: &Facts,
 ) -> Vec<WorkerRow> {
     let queue_state = &facts.queue_state;
-    let contents = StoreContents::read(system, Store::in_run(run.path()));
+    let contents = StoreContents::read(system, Store::in_run(system, run.path()));
     let processes = match facts.has_scanned.then_some(&facts.processes) {
         None if contents.records.is_empty() => return Vec::new(),
         None => &RunProcesses::of(system, run, Arc::new(system.processes(Scan::All))),

@@ -83,8 +83,10 @@ impl<'a> Pool<'a> {
             .find(is_free)
             .expect("there are more numbers than workers");
         let (output, started) = (OutputFile::attach(self.run, &id, &mut command)?, real().now());
-        let (store, registration) =
-            (Store::in_run(self.run.path()), Registration::new(KEPT_KIND, HEARTBEAT_INTERVAL));
+        let (store, registration) = (
+            Store::in_run(real(), self.run.path()),
+            Registration::new(KEPT_KIND, HEARTBEAT_INTERVAL),
+        );
         let mut worker = Managed::new(store, id.clone(), registration.clone(), self.warn);
         worker.report(super::commands::register(&worker.store, &id, registration));
         let pid = worker.start(&mut command).inspect_err(|_| worker.record_end(127, |_, _| ()))?;
@@ -166,7 +168,7 @@ impl<'a> Pool<'a> {
             let settle = |record: &mut WorkerRecord| {
                 record.registration.iter_mut().for_each(|worker| worker.is_settled = true)
             };
-            if let Err(error) = Store::in_run(self.run.path()).update(&row.id, settle) {
+            if let Err(error) = Store::in_run(real(), self.run.path()).update(&row.id, settle) {
                 (self.warn)(&error.to_string());
             }
         }

@@ -56,7 +56,7 @@ impl Store {
             json::pretty(&StoredFile { version: STORE_VERSION, id: id.to_owned(), content });
         let draft = Draft::new(&folder, bytes.as_bytes());
         let draft =
-            if self.run.is_some() { draft.and_then(Draft::shared_like_folder) } else { draft };
+            if self.lies_in_run() { draft.and_then(Draft::shared_like_folder) } else { draft };
         draft.and_then(|draft| draft.replace(&path)).map_err(failed(&path))?;
         if is_new && T::EXPIRES {
             prune(&folder);
@@ -66,7 +66,7 @@ impl Store {
 
     /// Makes the folder of `T` too.
     fn open_lock<T: Stored>(&self, file: &Path) -> io::Result<Box<dyn FileLock>> {
-        let Some(run) = &self.run else {
+        let Some(run) = self.run.as_ref().filter(|_| self.lies_in_run()) else {
             write::ensure_folder(&self.folder::<T>())?;
             return Ok(Box::new(write::open_to_append(file)?));
         };

@@ -64,7 +64,7 @@ fn a_home_made_workers_job_is_its_own_while_it_runs() {
 fn each_built_in_layout_prints_as_a_valid_file_in_any_encoding() {
     let project = Project::new();
     let listing = project.health(&["layouts", "--json"]).json();
-    assert_eq!(listing["layouts"].as_array().unwrap().len(), 6);
+    assert_eq!(listing["layouts"].as_array().unwrap().len(), 13);
     for layout in listing["layouts"].as_array().unwrap() {
         let text =
             project.health(&["layouts", "show", layout["name"].as_str().unwrap()]).exits(0).out;
@@ -203,11 +203,20 @@ fn claude_migrate_has_units_requeued_and_seeds_left_to_resume() {
     }
     let before = tree(&run.path);
     run.fix(&["--orphan-after", "0s"])
-        .exits(12)
+        .exits(1)
         .says("/claude-migrate:resume")
         .says("seed_in_progress is missing");
     assert_eq!(tree(&run.path), before);
-    run.set("output.mode", Some(json!("copy-page")));
+    // As after its own skills, which count an ended item twice.
+    for (counter, value) in
+        [("preflight_done", 4), ("seed_done", 2), ("seed_pending", -1), ("seed_in_progress", 1)]
+    {
+        run.set(&format!("counters.{counter}"), Some(json!(value)));
+    }
+    run.health(&["--only", "invariant,counters"]).exits(0);
+    run.set("counters.seeded_units", Some(json!(2)));
+    run.health(&["--only", "invariant"]).exits(12);
+    run.set("counters.briefs_verified_fail", Some(json!(1)));
     run.health(&["--only", "invariant"]).exits(0);
 }
 

@@ -142,6 +142,11 @@ fn workers(layout: &Layout) -> Result<(), Invalid> {
         let place = format!("workers[{index}]");
         let one_form = worker.script.is_some() != worker.argument.is_some();
         require(one_form, &place, "needs either `script` or `argument`")?;
+        require(
+            worker.finds_run_by.is_none() || worker.by_cwd,
+            &place,
+            "`finds_run_by` needs `by_cwd`",
+        )?;
         let bare = worker.script.as_ref().is_none_or(|name| !name.contains('/'));
         require(bare, &place, "`script` is a file name, with no folder")?;
         let marked = worker.argument.as_ref().is_none_or(|text| {

@@ -23,6 +23,28 @@ pub(super) fn validate(
         one_of(name, &workers, &format!("{place}.owner.workers"), "the name of a worker")?;
     }
     sources(rule, place)?;
+    let only_advises = rule.repair.is_none();
+    require(
+        !rule.stays || (family == Family::Lock && only_advises),
+        place,
+        "`stays` is for a lock with no `repair`",
+    )?;
+    require(
+        rule.undecided.is_none() || (family == Family::Claim && only_advises),
+        place,
+        "`undecided` is for a claim with no `repair`",
+    )?;
+    require(
+        rule.command.is_none() || only_advises,
+        place,
+        "`command` goes with `advice`, and not with `repair`",
+    )?;
+    let has_pid = rule.pid_sources().next().is_some();
+    require(
+        !rule.owner.doubts_younger_pid || has_pid,
+        place,
+        "`doubts_younger_pid` needs a key that reads a pid",
+    )?;
     let Some(repair) = &rule.repair else {
         return require(rule.advice.is_some(), place, "needs `repair` or `advice`");
     };
@@ -60,6 +82,7 @@ fn sources(rule: &LeftoverRule, place: &str) -> Result<(), Invalid> {
     let is_folder = rule.entry_type == Some(EntryType::Folder);
     let read_the_content = [
         ("where", rule.when.is_some()),
+        ("with_content", rule.with_content.is_some()),
         ("unless_content", rule.unless_content.is_some()),
         ("pid_field", owner.pid_field.is_some()),
         ("pid_in_content", owner.pid_in_content.is_some()),
@@ -116,7 +139,11 @@ fn spares_own_files(layout: &Layout, rule: &LeftoverRule, place: &str) -> Result
         .flat_map(|(_, folder)| folder.samples());
     let mut own = files.chain(folders.map(|folder| (folder, EntryType::Folder)));
     match own.find(|(path, kind)| is_taken(path, *kind)) {
-        Some((path, _)) if rule.content.is_none() && rule.when.is_none() => refuse(&path),
+        Some((path, _))
+            if rule.content.is_none() && rule.when.is_none() && rule.with_content.is_none() =>
+        {
+            refuse(&path)
+        }
         _ => Ok(()),
     }
 }

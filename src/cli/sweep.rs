@@ -1,0 +1,51 @@
+//! `health sweep [DIR]…`
+
+use std::path::PathBuf;
+
+use super::countdown::Countdown;
+use super::format::Formats;
+use super::judging::Judging;
+use crate::base::Error;
+use crate::doctor::{self, SweepMode};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "It exits 0 if it finds nothing above a note, and else as `health --all` does."
+)]
+#[command(mut_args(|flag| {
+    let is_for_runs = ["require", "slow_after", "stuck_after", "plugin_root", "smoke", "no_smoke", "smoke_timeout"].contains(&flag.get_id().as_str());
+    flag.hide(is_for_runs)
+}))]
+pub(super) struct Arguments {
+    /// The folders to walk. Default: this one
+    #[arg(value_name = "DIR")]
+    folders: Vec<PathBuf>,
+    /// Remove the locks and drafts whose owners are proved gone
+    #[arg(long, help_heading = "Repairing")]
+    fix: bool,
+    /// With --fix: no countdown
+    #[arg(long, short, help_heading = "Repairing")]
+    yes: bool,
+    /// Only show what --fix would do
+    #[arg(long, help_heading = "Repairing")]
+    dry_run: bool,
+    #[command(flatten)]
+    judging: Judging,
+    #[command(flatten)]
+    formats: Formats,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
+    let (options, consent) =
+        (arguments.judging.options(false)?, &mut Countdown::unless(arguments.yes));
+    if !options.required.is_empty() {
+        return Err(Error::Usage("--require is for a run, and not for a sweep".to_owned()));
+    }
+    let mode = match (arguments.dry_run, arguments.fix) {
+        (true, _) => SweepMode::Plan,
+        (_, true) => SweepMode::Fix(consent),
+        _ => SweepMode::Look,
+    };
+    let sweep = doctor::sweep(options, &arguments.judging.setup.search(&arguments.folders)?, mode)?;
+    super::check::conclude(arguments.formats.print_sweep(&sweep), &sweep.reports.runs)
+}

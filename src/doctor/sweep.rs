@@ -1,0 +1,179 @@
+//! What dead programs have left below some folders, by all layouts at once.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Doctor, Finder, RunSearch};
+use crate::base::{Error, Severity, text, time};
+use crate::model::{Action, Options, Report, Run, Snapshot, Sweep, Swept};
+use crate::observe::{self, Store, Stored, SweptRuns, named_folder};
+use crate::repairs::Consent;
+use crate::repairs::journal::Occasion;
+use crate::sys::progress;
+
+/// Where the last fix of a sweep may have made repairs, so that `undo` finds their journals.
+#[derive(Serialize, Deserialize)]
+struct SweepRecord {
+    at: String,
+    /// Each with the word for its layout.
+    places: Vec<(String, String)>,
+}
+
+impl Stored for SweepRecord {
+    const FOLDER: &str = "sweeps";
+    const EXPIRES: bool = false;
+}
+
+/// What a sweep does about its findings.
+pub(crate) enum SweepMode<'a> {
+    Look,
+    Plan,
+    Fix(Consent<'a>),
+}
+
+pub(crate) fn sweep(
+    options: Options,
+    search: &RunSearch,
+    mode: SweepMode<'_>,
+) -> Result<Sweep, Error> {
+    Doctor::new(options.clone()).validate_selection()?;
+    let mut doctor = Doctor::new(Options { external: Vec::new(), targets: None, ..options });
+    doctor.checks.retain(|check| check.is_part_of_sweep());
+    let is_made = |id: &String| doctor.checks.iter().any(|check| check.id() == id);
+    if let Some(id) = doctor.options.only.iter().find(|id| !is_made(id)) {
+        return Err(Error::Usage(format!("a sweep does not make the check `{id}`")));
+    }
+    doctor.options.skip = doctor.options.skip.iter().filter(|id| is_made(id)).cloned().collect();
+    let found = progress::during("walking the folders", || walk(search))?;
+    let reports = match mode {
+        SweepMode::Look => doctor.examine_all(&found, None)?,
+        SweepMode::Plan => {
+            let mut reports = doctor.examine_all(&found, None)?;
+            reports.runs =
+                reports.runs.into_iter().map(|report| doctor.with_plan(report)).collect();
+            reports
+        }
+        SweepMode::Fix(consent) => {
+            let at = time::utc(doctor.system.now());
+            doctor.examine_all(
+                &found,
+                Some(&mut |plan| consent(plan).map(|()| record(&search.finder, &found, &at))),
+            )?
+        }
+    };
+    Ok(reports.into())
+}
+
+/// A folder that lies in another is walked once.
+fn walk(search: &RunSearch) -> Result<SweptRuns, Error> {
+    let (mut tops, mut found) = (BTreeSet::new(), SweptRuns::new());
+    for folder in search
+        .folders
+        .iter()
+        .map(PathBuf::as_path)
+        .chain(search.folders.is_empty().then_some(Path::new(".")))
+    {
+        match named_folder(folder) {
+            Ok(top) => drop(tops.insert(top)),
+            Err(Error::Unresponsive(path)) => {
+                found.push((path.clone(), Err(Error::Unresponsive(path))))
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    let outermost =
+        tops.iter().filter(|top| !top.ancestors().skip(1).any(|above| tops.contains(above)));
+    found.extend(outermost.flat_map(|top| observe::sweep(&search.finder, top)));
+    Ok(found)
+}
+
+/// A full disk must not stop the repairs. Each journal is also found by its own folder and layout.
+fn record(finder: &Finder, found: &SweptRuns, at: &str) {
+    let runs = || {
+        found.iter().filter_map(|(_, run)| {
+            Some((run.as_ref().ok()?, &run.as_ref().ok()?.swept.as_ref()?.top))
+        })
+    };
+    for top in runs().map(|(_, top)| top).collect::<BTreeSet<_>>() {
+        let own = runs().filter(|(run, own)| {
+            *own == top
+                && run.swept.as_ref().is_some_and(|swept| {
+                    swept.entries.as_ref().is_none_or(|entries| !entries.is_empty())
+                })
+        });
+        let places = own.map(|(run, _)| {
+            (text::of_path(run.path()), finder.chosen().unwrap_or(&run.layout().name).to_owned())
+        });
+        let record = SweepRecord { at: at.to_owned(), places: places.collect() };
+        let _ = Store::at(None)
+            .and_then(|store| store.change(&text::of_path(top), |_| Ok(Some(record))));
+    }
+}
+
+impl Doctor {
+    /// A sweep names a run's own command for what it leaves, and its own for the rest.
+    pub(super) fn restrict_to_sweep(
+        &self,
+        report: &mut Report,
+        snapshot: &Snapshot,
+        swept: &Swept,
+    ) {
+        let layout = snapshot
+            .run
+            .layout_flag()
+            .filter(|_| crate::layout::builtin_text(&snapshot.layout().name).is_err());
+        let flags = layout.into_iter().flatten().cloned().chain(self.selection_flags());
+        let words = ["health", "sweep", &text::of_path(&swept.top), "--fix"]
+            .map(String::from)
+            .into_iter()
+            .chain(flags);
+        let command =
+            swept.top.to_str().map(|_| text::joined(words.map(|word| text::quoted(&word)), " "));
+        let (mut repairs_some, mut leaves_some) = (false, false);
+        for finding in report.checks.iter_mut().flat_map(|check| &mut check.findings) {
+            let Some((action, repair)) = finding.action.as_deref().zip(finding.repair.as_mut())
+            else {
+                continue;
+            };
+            if Action::is_part_of_sweep(action) {
+                repair.command.clone_from(&command);
+                repairs_some |= finding.severity > Severity::Info;
+            } else {
+                (repair.auto, finding.action, leaves_some) = (false, None, true);
+            }
+        }
+        if repairs_some && !leaves_some {
+            report.next = command;
+        } else if !snapshot.layout().is_pipeline() {
+            report.next = None;
+        }
+    }
+
+    /// The runs that the last fix of a sweep of `folder` has changed. None if there was no such sweep,
+    /// or if `own`, the run in that folder, has had a repair since.
+    pub(crate) fn swept_runs(&self, folder: &Path, own: Option<&Run>) -> Option<Vec<Run>> {
+        let id = text::of_path(&named_folder(folder).ok()?);
+        let record =
+            Store::at(None).ok()?.get::<SweepRecord>(&*self.system, &id).required().ok()?;
+        let last = |run: &Run| {
+            self.journal(run)
+                .ok()?
+                .pop()?
+                .1
+                .ok()
+                .map(|entry| entry.header)
+                .filter(|header| header.at >= record.at)
+        };
+        if own.and_then(last).is_some_and(|header| header.occasion != Occasion::Sweep) {
+            return None;
+        }
+        let runs =
+            record.places.iter().filter_map(|(path, layout)| Run::open_as(path, layout).ok());
+        Some(
+            runs.filter(|run| last(run).is_some_and(|header| header.occasion == Occasion::Sweep))
+                .collect(),
+        )
+    }
+}

@@ -1,0 +1,55 @@
+//! What a sweep has found, for people. A place with nothing to say is only counted.
+
+use indicatif::BinaryBytes;
+
+use super::text::{BOLD, brief};
+use crate::base::text::{counted, escaped, joined};
+use crate::model::{Report, Status, Sweep};
+
+pub(crate) fn text(sweep: &Sweep) -> String {
+    let (reports, from_here) = (&sweep.reports.runs, super::from_here());
+    let here =
+        std::env::current_dir().map(|here| crate::base::text::of_path(&here)).unwrap_or_default();
+    let section = |report: &Report| {
+        let body = Some(brief(report)).filter(|body| !body.is_empty())?;
+        let path = if report.path == here { "." } else { from_here(&report.path) };
+        let title = if report.layout.is_empty() {
+            path.to_owned()
+        } else {
+            format!("{}, in {path}", report.layout)
+        };
+        Some(format!("{BOLD}=== {} ==={BOLD:#}\n{body}\n", escaped(&title)))
+    };
+    let (findings, undecided) = (
+        reports.iter().flat_map(Report::findings).count(),
+        reports.iter().filter(|report| report.status == Status::Unknown).count(),
+    );
+    let parts = [
+        Some(match findings {
+            0 if undecided > 0 => "Nothing was found".to_owned(),
+            0 if reports.iter().any(|report| !report.repairs.is_empty()) => {
+                "Nothing more is left by a dead program".to_owned()
+            }
+            0 => "Nothing is left by a dead program".to_owned(),
+            count => counted(count, "finding"),
+        }),
+        (undecided > 0).then(|| format!("{} undecided", counted(undecided, "place"))),
+        (sweep.freed_bytes > 0).then(|| format!("{} freed", BinaryBytes(sweep.freed_bytes))),
+        (sweep.freeable_bytes > 0)
+            .then(|| format!("--fix would free {}", BinaryBytes(sweep.freeable_bytes))),
+    ];
+    let mut next: Vec<&String> = reports
+        .iter()
+        .filter(|report| report.status > Status::Unknown)
+        .filter_map(|report| report.next.as_ref())
+        .collect();
+    next.sort();
+    next.dedup();
+    let next: String =
+        next.iter().map(|command| format!("{BOLD}Next:{BOLD:#} {}\n", escaped(command))).collect();
+    format!(
+        "{}{}\n{next}",
+        reports.iter().filter_map(section).collect::<String>(),
+        joined(parts.into_iter().flatten(), " · ")
+    )
+}
