@@ -31,6 +31,8 @@ mod squad;
 mod standing;
 mod support;
 mod surfaces;
+mod sweep;
+mod swept_tools;
 mod timeline;
 mod worker_ends;
 mod workers;
