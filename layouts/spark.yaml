@@ -13,7 +13,9 @@ drafts:
     owner: {has_it_open: true}
     clock: newest-inside
     severity: warn
-    advice: the output beside it is not complete. If no job writes here from any host, remove it and run the job again
+    advice: >-
+      the output beside it is not complete. If no job writes here from any host, remove it and run the job again;
+      unless that overwrites or appends, its output folder has to go too
     command: rm -r {path}
   - path: "**/_temporary"
     type: folder
