@@ -147,7 +147,7 @@ const FILL_INODES: &str = "n=0; while touch $n 2>/dev/null; do n=$((n + 1)); don
 fn the_disk_check_fires_on_space_and_on_inodes_and_not_with_room() {
     let project = Project::new();
     let run = project.run("demo");
-    on_small_disk(&run, "size=4m", "health demo").exits(0).says("✓ disk space");
+    on_small_disk(&run, "size=4m", "health demo").exits(0).says("✓ enough disk space");
     on_small_disk(&run, "size=4m", &format!("{FILL_SPACE}; health demo --fix"))
         .exits(1)
         .says("of the space");
