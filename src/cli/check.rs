@@ -53,6 +53,10 @@ impl Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
+    examine(arguments).map_err(|error| super::target::with_hint_for_yaml(error, &arguments.paths))
+}
+
+fn examine(arguments: &Arguments) -> Result<u8, Error> {
     let (formats, setup) = (&arguments.formats, &arguments.judging.setup);
     let is_plain = !arguments.all
         && !arguments.watch

@@ -53,7 +53,7 @@ pub(super) struct Login {
 }
 
 fn probe_and_print(graph: &Graph, formats: &Formats) -> Result<u8, Error> {
-    let batch = doctor::probe(graph)?;
+    let batch = doctor::probe(graph, true)?;
     formats.print_probes(&batch)?;
     Ok(batch.worst() as u8)
 }

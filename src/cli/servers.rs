@@ -59,7 +59,10 @@ pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
 
     let (doctor, search) = doctor_and_search(&arguments.judging, &arguments.folders)?;
     doctor.validate_selection()?;
-    let mut has_had_runs = search.all()?.values().any(Result::is_ok);
+    let found = search
+        .all()
+        .map_err(|error| super::target::with_hint_for_yaml(error, &arguments.folders))?;
+    let mut has_had_runs = found.values().any(Result::is_ok);
     let access = Access::from_variable(arguments.token_env.as_deref())?;
     Server {
         address: arguments.listen,

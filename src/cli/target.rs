@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::base::Error;
+use crate::base::{Error, text};
 use crate::doctor::{self, Doctor, Finder, RunSearch};
 use crate::model::{Options, Run};
 
@@ -27,6 +27,20 @@ pub(super) struct Setup {
     /// Workers may be out of sight, on other hosts or in other containers
     #[arg(long)]
     shared: bool,
+}
+
+/// AgentHealth's `check`, `doctor` and `serve` take a file of targets, where these commands take folders.
+pub(super) fn with_hint_for_yaml(error: Error, paths: &[PathBuf]) -> Error {
+    let is_yaml = |path: &&PathBuf| {
+        path.extension().is_some_and(|end| end == "yaml" || end == "yml") && !path.is_dir()
+    };
+    match (error, paths.iter().find(is_yaml).map(|path| text::quoted(&text::of_path(path)))) {
+        (Error::Usage(_), Some(file)) => Error::Usage(format!(
+            "{file} is no folder. `health probe {file}` probes its targets; `--config {file}` takes the doctor's configuration, \
+             which can have targets too; `--layout {file}` takes a layout"
+        )),
+        (error, _) => error,
+    }
 }
 
 /// A variable that is empty counts as unset.
