@@ -77,7 +77,10 @@ impl Doctor {
 
     pub(super) fn probe_targets(&self) -> Result<Probed, Error> {
         let targets = self.options.targets.as_ref().filter(|_| self.needs(Need::Probes));
-        match targets.map_or_else(|| Ok(ProbeResults::default()), crate::probe::probe) {
+        match targets.map_or_else(
+            || Ok(ProbeResults::default()),
+            |targets| crate::probe::probe(targets, self.options.shows_stderr_of_checks),
+        ) {
             Err(error @ Error::Interrupted(_)) => Err(error),
             probed => Ok(Arc::new(probed)),
         }

@@ -33,7 +33,7 @@ pub struct Options {
     pub(crate) required: Vec<Requirement>,
     /// Whether the layout's variable stands in for a missing `plugin_root`.
     pub(crate) reads_plugin_root: bool,
-    /// False for the servers, since what an external check writes there can hold secrets.
+    /// False for the servers, since what an external check or a stdio server writes there can hold secrets.
     pub(crate) shows_stderr_of_checks: bool,
     /// Whether the smoke test runs, given a plugin root.
     pub(crate) runs_smoke_test: bool,

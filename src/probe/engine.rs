@@ -19,15 +19,19 @@ const USUAL_TIMEOUT_MS: u64 = 5000;
 const USUAL_RETRY_DELAY_MS: u64 = 100;
 
 /// Probes each target once, however many others depend on it.
-pub(crate) fn probe(graph: &Graph) -> Result<ProbeResults, Error> {
+pub(crate) fn probe(graph: &Graph, shows_stderr: bool) -> Result<ProbeResults, Error> {
     // A runtime cannot start on a thread that runs the caller's own.
-    let probed = std::thread::scope(|scope| scope.spawn(|| probe_on_this_thread(graph)).join());
+    let probed = std::thread::scope(|scope| {
+        scope.spawn(|| probe_on_this_thread(graph, shows_stderr)).join()
+    });
     probed.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn probe_on_this_thread(graph: &Graph) -> Result<ProbeResults, Error> {
+fn probe_on_this_thread(graph: &Graph, shows_stderr: bool) -> Result<ProbeResults, Error> {
     let work = async {
-        let (net, end) = (&Net::new(graph.folder.clone()), Instant::now() + WHOLE_RUN);
+        let mut net = Net::new(graph.folder.clone());
+        net.shows_stderr = shows_stderr;
+        let (net, end) = (&net, Instant::now() + WHOLE_RUN);
         let probes =
             graph.nodes.iter().enumerate().map(|(place, node)| async move {
                 (place, probe_one(graph, node, net, end).await)
@@ -117,7 +121,10 @@ async fn run_checks(
         if dimension > Authentication && !target.wants(dimension) {
             continue;
         }
-        let (result, took) = with_retries(target, adapter, dimension, end).await;
+        let (mut result, took) = with_retries(target, adapter, dimension, end).await;
+        if let Err(fault) = &mut result {
+            adapter.explain(fault).await;
+        }
         let has_failed = result.as_ref().is_err_and(|fault| fault.status > Health::Degraded);
         note(checked, target, dimension, result);
         if dimension == Reachability && !has_failed {

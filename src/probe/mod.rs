@@ -8,6 +8,8 @@ mod engine;
 mod net;
 #[cfg(feature = "network")]
 pub(crate) mod oauth;
+#[cfg(feature = "network")]
+mod tls;
 
 #[cfg(feature = "network")]
 pub(crate) use engine::probe;
@@ -15,6 +17,7 @@ pub(crate) use engine::probe;
 #[cfg(not(feature = "network"))]
 pub(crate) fn probe(
     _: &crate::model::probe::Graph,
+    _shows_stderr: bool,
 ) -> Result<crate::model::probe::ProbeResults, crate::base::Error> {
     Err(crate::base::Error::without_network())
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, header};
 
 use crate::base::secrets::Secrets;
 use crate::base::{Error, text};
@@ -29,6 +29,8 @@ impl Fault {
 pub(super) struct Net {
     /// Where relative paths start.
     pub folder: PathBuf,
+    /// Whether a message may hold what a server wrote on stderr.
+    pub shows_stderr: bool,
     /// By whether they use TLS, and whether they stay on this machine.
     clients: RefCell<HashMap<(bool, bool), Client>>,
     secrets: RefCell<Secrets>,
@@ -93,9 +95,13 @@ impl Net {
         Ok(url)
     }
 
+    pub fn without_secrets(&self, text: &str) -> String {
+        self.secrets.borrow().mask(text)
+    }
+
     /// Fit to be shown. It is cut only after masking, so that no part of a secret is left.
     pub fn masked(&self, message: &str) -> String {
-        text::shortened(&self.secrets.borrow().mask(message), 600)
+        text::shortened(&self.without_secrets(message), 600)
     }
 }
 
@@ -133,6 +139,8 @@ pub(super) fn causes(error: &dyn std::error::Error) -> String {
 
 pub(super) fn transport_fault(error: &reqwest::Error) -> Fault {
     let cause = causes(error);
+    let tried =
+        error.url().map_or_else(String::new, |url| format!("{}: ", masked_url(url.as_str())));
     let mut sources =
         std::iter::successors(Some(error as &dyn std::error::Error), |source| source.source());
     let is_not_http = sources
@@ -140,12 +148,15 @@ pub(super) fn transport_fault(error: &reqwest::Error) -> Fault {
     match () {
         () if error.is_builder() => Fault::new(Health::Misconfigured, "", cause),
         () if is_not_http => {
-            Fault::new(Health::Unhealthy, "", format!("its answer is not HTTP: {cause}"))
+            Fault::new(Health::Unhealthy, "", format!("{tried}its answer is not HTTP: {cause}"))
         }
         () if error.is_body() || error.is_decode() => {
             Fault::new(Health::Unknown, "", format!("its answer broke off: {cause}"))
         }
-        () => Fault::new(Health::Unreachable, "", cause),
+        () => match super::tls::in_words(error) {
+            Some((code, words)) => Fault::new(Health::Unreachable, code, format!("{tried}{words}")),
+            None => Fault::new(Health::Unreachable, "", format!("{tried}{cause}")),
+        },
     }
 }
 
@@ -174,16 +185,37 @@ pub(super) async fn body(
     Ok(bytes)
 }
 
-pub(super) fn require_admitted(status: StatusCode, code: &'static str) -> Result<(), Fault> {
-    if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-        return Err(Fault::new(Health::Misconfigured, code, format!("it answered {status}")));
+pub(super) fn require_admitted(response: &Response, code: &'static str) -> Result<(), Fault> {
+    if is_refusal(response.status()) {
+        return Err(Fault::new(Health::Misconfigured, code, answered(response)));
     }
     Ok(())
 }
 
-pub(super) fn unexpected(status: StatusCode, code: &'static str) -> Fault {
-    let note = if status.is_redirection() { ", and redirects are not followed" } else { "" };
-    Fault::new(Health::Unhealthy, code, format!("it answered {status}{note}"))
+pub(super) fn is_refusal(status: StatusCode) -> bool {
+    matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+}
+
+/// The URL that was tried, its status, and where a redirect leads.
+pub(super) fn answered(response: &Response) -> String {
+    let (url, status) = (response.url(), response.status());
+    let location = response
+        .headers()
+        .get(header::LOCATION)
+        .and_then(|location| url.join(location.to_str().ok()?).ok());
+    let note = match location {
+        _ if !status.is_redirection() => String::new(),
+        Some(location) => format!(
+            " with the Location {}, and redirects are not followed",
+            masked_url(location.as_str())
+        ),
+        None => ", and redirects are not followed".to_owned(),
+    };
+    format!("{} answered {status}{note}", masked_url(url.as_str()))
+}
+
+pub(super) fn unexpected(response: &Response, code: &'static str) -> Fault {
+    Fault::new(Health::Unhealthy, code, answered(response))
 }
 
 /// Runs `work` on a runtime of its own. On a signal it is dropped, which ends its children.

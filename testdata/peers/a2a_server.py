@@ -1,4 +1,4 @@
-"""An agent of the A2A SDK on PORT, which speaks 1.0 and 0.3."""
+"""An agent of the A2A SDK on PORT, which speaks 1.0 and 0.3. It lies under PREFIX, if that is given before PORT."""
 
 import sys
 
@@ -11,6 +11,7 @@ from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.tasks import InMemoryTaskStore
 from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill
 from starlette.applications import Starlette
+from starlette.routing import Mount
 
 
 class Echo(AgentExecutor):
@@ -23,7 +24,7 @@ class Echo(AgentExecutor):
         raise NotImplementedError
 
 
-port = int(sys.argv[1])
+prefix, port = "".join(sys.argv[1:-1]), int(sys.argv[-1])
 card = AgentCard(
     name="peer",
     description="Echoes",
@@ -33,10 +34,10 @@ card = AgentCard(
     default_output_modes=["text/plain"],
     skills=[AgentSkill(id="echo", name="Echo", description="Echoes", tags=["test"])],
     supported_interfaces=[
-        AgentInterface(url=f"http://127.0.0.1:{port}/rpc", protocol_binding="JSONRPC", protocol_version=version)
+        AgentInterface(url=f"http://127.0.0.1:{port}{prefix}/rpc", protocol_binding="JSONRPC", protocol_version=version)
         for version in ("1.0", "0.3")
     ],
 )
 handler = DefaultRequestHandler(Echo(), InMemoryTaskStore(), card)
 routes = create_agent_card_routes(card) + create_jsonrpc_routes(handler, "/rpc", enable_v0_3_compat=True)
-uvicorn.run(Starlette(routes=routes), host="127.0.0.1", port=port)
+uvicorn.run(Starlette(routes=[Mount(prefix, routes=routes)]), host="127.0.0.1", port=port)

@@ -1,4 +1,4 @@
-"""A server of the MCP SDK: `stdio`, `http PORT`, or `oauth PORT` with the SDK's own OAuth server."""
+"""A server of the MCP SDK: `stdio`, `http PORT`, `sse PORT`, or `oauth PORT` with its own OAuth server."""
 
 import secrets
 import sys
@@ -96,4 +96,4 @@ def greet() -> str:
 if mode == "stdio":
     server.run()
 else:
-    server.run("streamable-http", host="127.0.0.1", port=port)
+    server.run("sse" if mode == "sse" else "streamable-http", host="127.0.0.1", port=port)

@@ -16,6 +16,10 @@ mod other_tools;
 #[cfg(feature = "network")]
 mod plugin;
 #[cfg(feature = "network")]
+mod probe_advice;
+#[cfg(feature = "network")]
+mod probe_oauth;
+#[cfg(feature = "network")]
 mod probe_peers;
 #[cfg(feature = "network")]
 mod probes;

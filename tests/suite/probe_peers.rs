@@ -121,6 +121,13 @@ fn login_with_pkce_and_refresh() {
         );
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }
+    // A token that has not expired by its date, and that the server does not know.
+    let mut tokens: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    (tokens["access_token"], tokens["expires_at"]) =
+        ("revoked".into(), "2999-01-01T00:00:00Z".into());
+    std::fs::write(&file, tokens.to_string()).unwrap();
+    probe(&project, targets.clone()).exits(0);
+    assert_ne!(stored(), "revoked");
     std::fs::set_permissions(&file, std::fs::Permissions::from_mode(0o644)).unwrap();
     probe(&project, targets).exits(4).says("600");
 }
@@ -147,4 +154,34 @@ fn the_python_a2a_server_in_both_versions() {
             answer.out
         );
     }
+}
+
+#[test]
+#[ignore = "needs the A2A SDK"]
+fn a_python_a2a_agent_under_a_path() {
+    let project = Project::new();
+    let (_server, url) = serve(&project, "a2a_server.py", &["/a2a/bob"]);
+    for path in ["a2a/bob", "a2a/bob/", "a2a/bob/.well-known/agent-card.json"] {
+        project.health(&["ping", "a2a", &format!("{url}/{path}")]).exits(0);
+    }
+    project
+        .health(&["ping", "a2a", &format!("{url}/a2a/eve/")])
+        .exits(2)
+        .says("/a2a/eve/.well-known/agent-card.json answered 404");
+}
+
+#[test]
+#[ignore = "needs the MCP SDK"]
+fn a_python_server_with_the_legacy_transport_or_behind_a_redirect_is_named_as_that() {
+    let project = Project::new();
+    let (_server, url) = serve(&project, "mcp_server.py", &["sse"]);
+    project
+        .health(&["ping", "mcp", &format!("{url}/sse")])
+        .exits(2)
+        .says("legacy HTTP+SSE transport, which is not supported");
+    let (_server, url) = serve(&project, "mcp_server.py", &["http"]);
+    project
+        .health(&["ping", "mcp", &format!("{url}/mcp/")])
+        .exits(2)
+        .says(&format!("Location {url}/mcp,"));
 }

@@ -66,6 +66,21 @@ impl DimensionResult {
             ("mcp_process", _) => {
                 "run the server's command by hand, and check `stdio.command`, `directory` and `env`"
             }
+            ("mcp_issuer", _) => {
+                "probe it again once the issuer answers; the credential may well be good"
+            }
+            ("mcp_sse", _) => {
+                "probe its streamable HTTP endpoint, which is often /mcp, or update the server"
+            }
+            ("tls_issuer", _) => {
+                "if that authority is your own, name its PEM file in SSL_CERT_FILE"
+            }
+            ("tls_certificate", _) => {
+                "give the server a new certificate, or probe it by the name in the one that it has"
+            }
+            _ if self.message.contains("redirects are not followed") => {
+                "if that address is the right one, make it the endpoint"
+            }
             ("mcp_unsafe", _) => "choose a tool that is annotated as read-only and not destructive",
             ("a2a_origin", _) => "probe the agent at the address in its card, or correct the card",
             ("mcp_version" | "a2a_version", _) => "change `protocol_version`, or update the server",

@@ -24,6 +24,8 @@ pub(super) struct A2a {
     endpoint: Endpoint,
     wanted: target::A2a,
     card_url: Url,
+    /// For an endpoint with a path: where the card is looked for next.
+    card_at_root: Option<Url>,
     response: Option<Response>,
     card: Value,
     /// Once the passive question has been asked.
@@ -51,16 +53,39 @@ fn fresh_id() -> String {
 
 /// A JSON-RPC error may come with any status.
 async fn read(response: Response, code: &'static str) -> Result<Value, Fault> {
-    let status = response.status();
-    net::require_admitted(status, "a2a_auth")?;
+    let (status, unexpected) = (response.status(), net::unexpected(&response, "a2a_http"));
+    let url = net::masked_url(response.url().as_str());
+    net::require_admitted(&response, "a2a_auth")?;
     match serde_json::from_slice::<Value>(&net::body(response, LARGEST_ANSWER, "a2a_limit").await?)
     {
         Ok(value) if status.is_success() || value["error"]["code"].is_i64() => Ok(value),
         Err(error) if status.is_success() => {
-            Err(unhealthy(code, format!("its answer is not JSON: {error}")))
+            Err(unhealthy(code, format!("the answer of {url} is not JSON: {error}")))
         }
-        _ => Err(net::unexpected(status, "a2a_http")),
+        _ => Err(unexpected),
     }
+}
+
+fn as_card(card: Value, url: &Url) -> Result<Value, Fault> {
+    let has_address = card["supportedInterfaces"].is_array() || card["url"].is_string();
+    let lacks = || {
+        unhealthy(
+            "a2a_card",
+            format!("the card at {} lacks a name or an address", net::masked_url(url.as_str())),
+        )
+    };
+    (card["name"].is_string() && has_address).then_some(card).ok_or_else(lacks)
+}
+
+/// Each interface of a card, in the form of 1.0.
+fn offers(card: &Value) -> Vec<Value> {
+    let of_0_3 = |url: &Value, transport: &Value| json!({"url": url, "protocolVersion": card["protocolVersion"], "protocolBinding": transport});
+    let listed = |name: &str| card[name].as_array().into_iter().flatten();
+    let preferred =
+        of_0_3(&card["url"], card.get("preferredTransport").unwrap_or(&json!("JSONRPC")));
+    let additional = listed("additionalInterfaces")
+        .map(|interface| of_0_3(&interface["url"], &interface["transport"]));
+    listed("supportedInterfaces").cloned().chain([preferred]).chain(additional).collect()
 }
 
 fn rpc_fault(error: &Value) -> Fault {
@@ -75,32 +100,59 @@ impl A2a {
     pub fn new(setting: &Setting<'_>) -> Result<Self, Fault> {
         let (endpoint, wanted) =
             (Endpoint::new(setting)?, setting.target.a2a.clone().unwrap_or_default());
-        let card_url = of_own_origin(
-            &endpoint.url,
-            if wanted.card_url.is_empty() { CARD_PATH } else { &wanted.card_url },
-        )?;
+        let at_root = of_own_origin(&endpoint.url, CARD_PATH)?;
+        let card_url = match endpoint.url.path().trim_end_matches('/') {
+            _ if !wanted.card_url.is_empty() => of_own_origin(&endpoint.url, &wanted.card_url)?,
+            path if path.ends_with(CARD_PATH) => endpoint.url.clone(),
+            path => of_own_origin(&endpoint.url, &format!("{path}{CARD_PATH}"))?,
+        };
+        let card_at_root =
+            (wanted.card_url.is_empty() && card_url != at_root && card_url != endpoint.url)
+                .then_some(at_root);
         Ok(Self {
             endpoint,
             wanted,
             card_url,
+            card_at_root,
             response: None,
             card: Value::Null,
             interface: Err(not_reached()),
         })
     }
 
+    /// The card at the root counts for a path only if it has an interface there, since it may be another agent's.
+    async fn read_card(&mut self, response: Response) -> Result<Value, Fault> {
+        let own = read(response, "a2a_card").await.and_then(|card| as_card(card, &self.card_url));
+        let (Err(fault), Some(root)) = (&own, self.card_at_root.clone()) else { return own };
+        let request = self.endpoint.request(Method::GET, &root);
+        let at_root = read(self.endpoint.send(request).await?, "a2a_card")
+            .await
+            .and_then(|card| as_card(card, &root));
+        let folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
+        let own_path = folder(&self.endpoint.url);
+        let is_there = |offer: &Value| {
+            let path =
+                offer["url"].as_str().and_then(|url| root.join(url).ok()).map(|url| folder(&url));
+            path.is_some_and(|path| path.starts_with(&own_path) || own_path.starts_with(&path))
+        };
+        let (worse, other) = match at_root {
+            Ok(card) if offers(&card).iter().any(is_there) => return Ok(card),
+            Ok(_) => (
+                fault.clone(),
+                "the card at the root is that of an agent at another path".to_owned(),
+            ),
+            Err(at_root) if at_root.is_about_credentials() => (at_root, fault.message.clone()),
+            Err(at_root) => (fault.clone(), at_root.message),
+        };
+        Err(Fault { message: format!("{}; {other}", worse.message), ..worse })
+    }
+
     fn choose_interface(&self) -> Result<Interface, Fault> {
-        let card = &self.card;
-        if !card["name"].is_string()
-            || !(card["supportedInterfaces"].is_array() || card["url"].is_string())
-        {
-            return Err(unhealthy("a2a_card", "its card lacks a name or an address"));
-        }
-        let top = json!({"url": card["url"], "protocolVersion": card["protocolVersion"], "protocolBinding": card.get("preferredTransport").unwrap_or(&json!("JSONRPC"))});
-        let offers = card["supportedInterfaces"].as_array().into_iter().flatten().chain([&top]);
-        let offers: Vec<&Value> = offers
-            .filter(|offer| offer["protocolBinding"] == "JSONRPC" && offer["url"].is_string())
-            .collect();
+        let mut offers = offers(&self.card);
+        offers.retain(|offer| offer["protocolBinding"] == "JSONRPC" && offer["url"].is_string());
+        offers.sort_by_key(|offer| {
+            of_own_origin(&self.endpoint.url, offer["url"].as_str().unwrap_or_default()).is_err()
+        });
         let versions = ["1.0", "0.3"].into_iter().filter(|version| {
             self.wanted.protocol_version.is_empty()
                 || self.wanted.protocol_version.starts_with(version)
@@ -109,7 +161,7 @@ impl A2a {
             offer["protocolVersion"].as_str().is_some_and(|offered| offered.starts_with(version))
         };
         let mut fitting = versions.filter_map(|version| {
-            Some((version, *offers.iter().find(|offer| speaks(offer, version))?))
+            Some((version, offers.iter().find(|offer| speaks(offer, version))?))
         });
         let (version, offer) = fitting.next().ok_or_else(|| {
             unhealthy("a2a_version", "its card offers no JSON-RPC in a wanted version")
@@ -147,7 +199,7 @@ impl A2a {
 
     async fn ask_passively(&mut self) -> Result<Interface, Fault> {
         if let Some(response) = self.response.take() {
-            self.card = read(response, "a2a_card").await?;
+            self.card = self.read_card(response).await?;
         }
         let (interface, task) = (self.choose_interface()?, fresh_id());
         match self

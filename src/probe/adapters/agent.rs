@@ -46,9 +46,9 @@ fn invalid(cause: impl std::fmt::Display) -> Fault {
 }
 
 async fn read<T: DeserializeOwned>(response: Response) -> Result<T, Fault> {
-    net::require_admitted(response.status(), "http_auth")?;
+    net::require_admitted(&response, "http_auth")?;
     if !response.status().is_success() {
-        return Err(net::unexpected(response.status(), "http_status"));
+        return Err(net::unexpected(&response, "http_status"));
     }
     serde_json::from_slice(&net::body(response, LARGEST_DOCUMENT, "http_body_limit").await?)
         .map_err(invalid)
@@ -138,7 +138,7 @@ impl Adapter for Agent<'_> {
                     Ok(())
                 }
                 Dimension::Authentication => net::require_admitted(
-                    self.response.as_ref().ok_or_else(not_reached)?.status(),
+                    self.response.as_ref().ok_or_else(not_reached)?,
                     "http_auth",
                 ),
                 Dimension::Protocol => match self.document().await? {

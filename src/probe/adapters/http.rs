@@ -43,7 +43,7 @@ impl Http {
             listed => listed.contains(&status.as_u16()),
         };
         if !is_expected {
-            return Err(net::unexpected(status, "http_status"));
+            return Err(net::unexpected(response, "http_status"));
         }
         let has = |name: &str, value: &str| {
             response.headers().get_all(name).iter().any(|given| given == value)
@@ -88,7 +88,7 @@ impl Adapter for Http {
             }
             let response = self.response.as_ref().ok_or_else(not_reached)?;
             if dimension == Dimension::Authentication {
-                return net::require_admitted(response.status(), "http_auth");
+                return net::require_admitted(response, "http_auth");
             }
             self.check_head(response)?;
             if dimension == self.body_check && self.reads_body() {

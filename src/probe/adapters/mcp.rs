@@ -16,11 +16,12 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use tokio_util::io::InspectReader;
 
-use super::mcp_faults::{of_handshake, of_request};
+use super::mcp_faults::{is_refused_token, of_handshake, of_request};
+use super::mcp_http::closer_fault;
 use super::stdio::{Launch, Server};
 use super::{Adapter, Checking, Endpoint, Setting, due_at, not_reached, require};
 use crate::model::probe::{Dimension, Health, target};
-use crate::probe::net::Fault;
+use crate::probe::net::{self, Fault};
 use crate::probe::oauth::Authority;
 
 const LARGEST_ANSWER: usize = 1 << 20;
@@ -116,10 +117,26 @@ impl<'a> Mcp<'a> {
         })
     }
 
+    /// A stored token that the server no longer takes is renewed, once.
     async fn handshake(&mut self) -> Result<Session, Fault> {
+        let mut stored = None;
         if let Way::Http(endpoint, Some(authority)) = &mut self.way {
-            endpoint.token = Some(authority.access_token().await?);
+            let token = authority.access_token(None).await?;
+            stored = token.was_stored.then(|| token.text.clone());
+            endpoint.token = Some(token.text);
         }
+        match (self.open_session().await, &mut self.way) {
+            (Err(fault), Way::Http(endpoint, Some(authority)))
+                if stored.is_some() && is_refused_token(&fault) =>
+            {
+                endpoint.token = Some(authority.access_token(stored.as_deref()).await?.text);
+                self.open_session().await
+            }
+            (session, _) => session,
+        }
+    }
+
+    async fn open_session(&self) -> Result<Session, Fault> {
         let (preferred_versions, old) =
             (vec![ProtocolVersion::V_2026_07_28], ProtocolVersion::V_2025_11_25);
         if !self.wanted.protocol_version.is_empty() {
@@ -291,6 +308,30 @@ impl Adapter for Mcp<'_> {
 
     fn has_begun_to_answer(&self) -> bool {
         self.session.is_ok() || self.has_written.load(Relaxed)
+    }
+
+    fn explain<'f>(&'f self, fault: &'f mut Fault) -> LocalBoxFuture<'f, ()> {
+        Box::pin(async move {
+            let endpoint = match &self.way {
+                Way::Stdio(launch) => return fault.message.extend(launch.last_words().await),
+                Way::Http(endpoint, _) => endpoint,
+            };
+            let url = net::masked_url(endpoint.url.as_str());
+            if let Some(rest) = fault
+                .message
+                .strip_prefix("it ")
+                .filter(|_| matches!(fault.code, Some("mcp_http" | "mcp_auth" | "mcp_protocol")))
+            {
+                fault.message = format!("{url} {rest}");
+            }
+            if self.session.is_err()
+                && matches!(fault.code, Some("mcp_http" | "mcp_protocol"))
+                && let Ok(Some(closer)) =
+                    tokio::time::timeout(Duration::from_secs(1), closer_fault(endpoint)).await
+            {
+                *fault = closer;
+            }
+        })
     }
 
     fn close(&mut self) -> LocalBoxFuture<'_, ()> {

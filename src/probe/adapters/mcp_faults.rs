@@ -61,9 +61,17 @@ pub(super) fn of_request(error: ServiceError) -> Fault {
 
 fn of_status(status: u16) -> Fault {
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST);
-    net::require_admitted(status, "mcp_auth")
-        .err()
-        .unwrap_or_else(|| net::unexpected(status, "mcp_http"))
+    let (state, code) = if net::is_refusal(status) {
+        (Health::Misconfigured, "mcp_auth")
+    } else {
+        (Health::Unhealthy, "mcp_http")
+    };
+    Fault::new(state, code, format!("it answered {status}"))
+}
+
+/// A 403 would come with a new token too.
+pub(super) fn is_refused_token(fault: &Fault) -> bool {
+    fault.message == of_status(401).message
 }
 
 fn of_transport(error: &DynamicTransportError) -> Fault {

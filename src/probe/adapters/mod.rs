@@ -6,6 +6,7 @@ mod gateway;
 mod http;
 mod mcp;
 mod mcp_faults;
+mod mcp_http;
 mod stdio;
 
 use std::time::Duration;
@@ -27,6 +28,11 @@ pub(super) trait Adapter {
 
     /// Whether the check that was cut short had got part of an answer.
     fn has_begun_to_answer(&self) -> bool;
+
+    /// Adds what else is known of the cause. It takes a second at most.
+    fn explain<'a>(&'a self, _fault: &'a mut Fault) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
 
     fn close(&mut self) -> LocalBoxFuture<'_, ()> {
         Box::pin(async {})

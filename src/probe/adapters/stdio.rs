@@ -1,9 +1,12 @@
 //! A server that is started for a probe, and always ended with its children.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use crate::base::text;
@@ -15,19 +18,25 @@ use crate::sys::{Scan, child, real, signals};
 const INHERITED: [&str; 9] =
     ["PATH", "HOME", "USER", "TMPDIR", "TMP", "TEMP", "SYSTEMROOT", "WINDIR", "PATHEXT"];
 
+const KEPT_BYTES: usize = 64 << 10;
 const GRACE: Duration = Duration::from_millis(300);
 
 pub(super) struct Launch<'a> {
     wanted: &'a target::Stdio,
     folder: PathBuf,
     environment: Vec<(&'a String, String)>,
+    net: &'a Net,
+    /// The end of what the server that was started last has written there.
+    stderr: RefCell<Arc<Mutex<Vec<u8>>>>,
 }
 
 impl<'a> Launch<'a> {
-    pub fn new(wanted: &'a target::Stdio, net: &Net) -> Result<Self, Fault> {
+    pub fn new(wanted: &'a target::Stdio, net: &'a Net) -> Result<Self, Fault> {
         let environment = wanted.env.iter().map(|(its, ours)| Ok((its, net.secret(ours)?)));
         Ok(Self {
             wanted,
+            net,
+            stderr: RefCell::default(),
             folder: net.folder.join(&wanted.directory),
             environment: environment.collect::<Result<_, Fault>>()?,
         })
@@ -40,7 +49,7 @@ impl<'a> Launch<'a> {
         command
             .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
             .envs(self.environment.clone());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         child::lead_new_group(command.as_std_mut());
         let refused = |error| {
             Fault::new(
@@ -54,7 +63,35 @@ impl<'a> Launch<'a> {
         };
         let mut child = command.spawn().map_err(refused)?;
         let (output, input) = child.stdout.take().zip(child.stdin.take()).expect("both are piped");
+        let (mut pipe, kept) =
+            (child.stderr.take().expect("it is piped"), Arc::<Mutex<Vec<u8>>>::default());
+        self.stderr.replace(kept.clone());
+        tokio::spawn(async move {
+            let mut chunk = [0; 4096];
+            while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
+                let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+                kept.extend(&chunk[..length]);
+                // Whole lines go, since part of a secret could not be masked.
+                if kept.len() > KEPT_BYTES {
+                    let line_end = kept.iter().skip(KEPT_BYTES / 2).position(|byte| *byte == b'\n');
+                    let cut = line_end.map_or(kept.len(), |end| KEPT_BYTES / 2 + end);
+                    kept.drain(..cut);
+                }
+            }
+        });
         Ok((Server(child), output, input))
+    }
+
+    /// The end of its stderr, in words that can follow a message.
+    pub async fn last_words(&self) -> Option<String> {
+        // Its pipe may not have been read to the end yet.
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        let kept = self.stderr.borrow();
+        let text = text::decode(&kept.lock().unwrap_or_else(PoisonError::into_inner));
+        let words = text::last_lines(&self.net.without_secrets(&text));
+        let start = words.char_indices().rev().nth(400).map_or(0, |(at, _)| at);
+        (self.net.shows_stderr && !words.is_empty())
+            .then(|| format!("; its stderr ends: {}", &words[start..]))
     }
 }
 

@@ -67,9 +67,9 @@ impl Authority<'_> {
         let request = client.authorize_url(CsrfToken::new_random).map_err(|_| {
             refused("the issuer names no authorization endpoint that can be trusted")
         })?;
-        let request =
-            request.add_scopes(in_time(self.scopes()).await?).set_pkce_challenge(challenge);
-        let (url, state) = request.add_extra_param("resource", self.resource.as_str()).url();
+        let needs = in_time(self.needs()).await?;
+        let request = request.add_scopes(needs.scopes).set_pkce_challenge(challenge);
+        let (url, state) = request.add_extra_param("resource", &needs.resource).url();
         show(url.as_str());
 
         let answer = timeout(TIME_TO_SIGN_IN, callback(listener, state.into_secret())).await;
@@ -88,7 +88,7 @@ impl Authority<'_> {
             client.exchange_code(AuthorizationCode::new(code)).set_pkce_verifier(verifier);
         let granted = in_time(
             request
-                .add_extra_param("resource", self.resource.as_str())
+                .add_extra_param("resource", &needs.resource)
                 .request_async(&|request| self.exchange(request)),
         )
         .await?;

@@ -1,8 +1,10 @@
 //! OAuth for an MCP target: its server's endpoints, and an access token that is kept fresh.
 
+mod discovery;
 mod login;
 mod token_file;
 
+pub(super) use discovery::ping;
 pub(crate) use login::login;
 
 use std::path::PathBuf;
@@ -12,14 +14,14 @@ use fs4::{FileExt, TryLockError};
 use oauth2::basic::{BasicClient, BasicErrorResponse, BasicTokenResponse};
 use oauth2::{
     AuthType, AuthUrl, ClientId, ClientSecret, EndpointMaybeSet, EndpointNotSet, EndpointSet,
-    RefreshToken, RequestTokenError, Scope, TokenResponse, TokenUrl,
+    RefreshToken, RequestTokenError, TokenResponse, TokenUrl,
 };
 use reqwest::Url;
 use serde_json::Value;
 
 use super::net::{self, Fault, Net};
-use crate::base::text;
 use crate::base::time::Moment;
+use crate::base::{json, text};
 use crate::model::probe::Health;
 use crate::model::probe::target::{Grant, OAuth, Target};
 use token_file::Tokens;
@@ -65,11 +67,19 @@ enum TokenSource {
     ClientCredentials,
 }
 
-fn well_known(base: &Url, name: &str) -> Url {
-    let mut url = base.clone();
-    url.set_path(&format!("/.well-known/{name}{}", base.path().trim_end_matches('/')));
-    url.set_query(None);
-    url
+/// Some issuers write `expires_in` as a text, or with a fraction.
+fn with_whole_lifetime(body: Vec<u8>) -> Vec<u8> {
+    let Ok(mut answer) = serde_json::from_slice::<Value>(&body) else { return body };
+    let Some(lifetime) = answer.get_mut("expires_in") else { return body };
+    *lifetime =
+        json::plain_text(lifetime).trim().parse::<f64>().ok().map(|seconds| seconds as u64).into();
+    answer.to_string().into_bytes()
+}
+
+pub(super) struct AccessToken {
+    pub text: String,
+    /// False if the issuer has just granted it.
+    pub was_stored: bool,
 }
 
 fn is_same(one: &str, other: &str) -> bool {
@@ -88,30 +98,8 @@ impl<'a> Authority<'a> {
         Ok(Some(Self { wanted, net, issuer, resource: net.url(&target.endpoint)?, secret, file }))
     }
 
-    async fn document(&self, url: Url) -> Result<Option<Value>, Fault> {
-        let response = net::send(self.net.client(&url)?.get(url)).await?;
-        let is_there = response.status().is_success();
-        Ok(serde_json::from_slice(&net::body(response, LARGEST_ANSWER, "mcp_limit").await?)
-            .ok()
-            .filter(|_| is_there))
-    }
-
     async fn client(&self) -> Result<Client, Fault> {
-        let mut open_id = self.issuer.clone();
-        open_id.set_path(&format!(
-            "{}/.well-known/openid-configuration",
-            self.issuer.path().trim_end_matches('/')
-        ));
-        let metadata =
-            match self.document(well_known(&self.issuer, "oauth-authorization-server")).await? {
-                None => self.document(open_id).await?,
-                found => found,
-            };
-        let metadata = metadata.filter(|document| {
-            document["issuer"].as_str().is_some_and(|issuer| is_same(issuer, self.issuer.as_str()))
-        });
-        let metadata =
-            metadata.ok_or_else(|| refused("the issuer has no metadata in its own name"))?;
+        let metadata = self.issuer_metadata().await?;
         let endpoint = |name: &str| {
             let url = metadata[name].as_str().and_then(|url| Url::parse(url).ok());
             url.filter(|url| {
@@ -135,23 +123,6 @@ impl<'a> Authority<'a> {
         Ok(client)
     }
 
-    /// Those of the configuration, or else those that the target asks for.
-    async fn scopes(&self) -> Vec<Scope> {
-        let mut names = self.wanted.scopes.clone();
-        if names.is_empty() {
-            let metadata =
-                self.document(well_known(&self.resource, "oauth-protected-resource")).await;
-            names = metadata
-                .ok()
-                .flatten()
-                .and_then(|document| {
-                    serde_json::from_value(document["scopes_supported"].clone()).ok()
-                })
-                .unwrap_or_default();
-        }
-        names.into_iter().map(Scope::new).collect()
-    }
-
     async fn exchange(&self, request: oauth2::HttpRequest) -> Result<oauth2::HttpResponse, Fault> {
         let request =
             reqwest::Request::try_from(request).map_err(|error| net::transport_fault(&error))?;
@@ -160,9 +131,11 @@ impl<'a> Authority<'a> {
             request,
         ))
         .await?;
+        discovery::require_working(&response)?;
         let (status, headers) = (response.status(), response.headers().clone());
-        let mut answer =
-            oauth2::HttpResponse::new(net::body(response, LARGEST_ANSWER, "mcp_limit").await?);
+        let mut answer = oauth2::HttpResponse::new(with_whole_lifetime(
+            net::body(response, LARGEST_ANSWER, "mcp_limit").await?,
+        ));
         (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
         Ok(answer)
     }
@@ -239,9 +212,12 @@ impl<'a> Authority<'a> {
         Some(lock)
     }
 
-    fn token_source(&self) -> Result<TokenSource, Fault> {
+    fn token_source(&self, refused: Option<&str>) -> Result<TokenSource, Fault> {
         let refresh = match self.stored()? {
-            Some(tokens) if tokens.expires_at.0 > SystemTime::now() + MARGIN => {
+            Some(tokens)
+                if tokens.expires_at.0 > SystemTime::now() + MARGIN
+                    && refused != Some(&tokens.access_token) =>
+            {
                 return Ok(TokenSource::Stored(tokens.access_token));
             }
             _ if self.wanted.grant == Grant::ClientCredentials => {
@@ -252,6 +228,11 @@ impl<'a> Authority<'a> {
         let refresh = match (refresh, &self.wanted.refresh_token_env) {
             (Some(token), _) => token,
             (None, Some(name)) => self.net.secret(name)?,
+            (None, None) if refused.is_some() => {
+                return Err(needs_login(
+                    "it refuses its token, and there is no refresh token".to_owned(),
+                ));
+            }
             (None, None) => {
                 return Err(needs_login("it has no token, or its token has expired".to_owned()));
             }
@@ -259,42 +240,50 @@ impl<'a> Authority<'a> {
         Ok(TokenSource::Refresh(RefreshToken::new(refresh)))
     }
 
+    /// A stored token is not used if it is the one that the target has `refused`.
     /// The token file is locked only if a token is about to be written to it.
-    pub async fn access_token(&self) -> Result<String, Fault> {
-        let mut source = self.token_source()?;
+    pub async fn access_token(&self, refused: Option<&str>) -> Result<AccessToken, Fault> {
+        let mut source = self.token_source(refused)?;
         let mut _lock = None;
         if !matches!(source, TokenSource::Stored(_)) {
             _lock = self.lock_token_file().await;
             // Another probe may have renewed the token while this one waited.
-            source = self.token_source()?;
+            source = self.token_source(refused)?;
         }
-        let (http, resource) = (|request| self.exchange(request), self.resource.as_str());
         let refresh = match source {
-            TokenSource::Stored(token) => return Ok(token),
-            TokenSource::Refresh(token) => token,
-            TokenSource::ClientCredentials => {
-                let client = self.client().await?;
-                let request = client
+            TokenSource::Stored(text) => return Ok(AccessToken { text, was_stored: true }),
+            TokenSource::Refresh(token) => Some(token),
+            TokenSource::ClientCredentials => None,
+        };
+        let (client, http, needs) =
+            (self.client().await?, |request| self.exchange(request), self.needs().await);
+        let granted = match &refresh {
+            Some(token) => {
+                client
+                    .exchange_refresh_token(token)
+                    .add_extra_param("resource", needs.resource)
+                    .request_async(&http)
+                    .await
+            }
+            None => {
+                client
                     .exchange_client_credentials()
-                    .add_scopes(self.scopes().await)
-                    .add_extra_param("resource", resource);
-                return self.keep(request.request_async(&http).await, None);
+                    .add_scopes(needs.scopes)
+                    .add_extra_param("resource", needs.resource)
+                    .request_async(&http)
+                    .await
             }
         };
-        let granted = self
-            .client()
-            .await?
-            .exchange_refresh_token(&refresh)
-            .add_extra_param("resource", resource)
-            .request_async(&http)
-            .await;
         match granted {
             Err(RequestTokenError::ServerResponse(error))
                 if self.wanted.grant == Grant::AuthorizationCode =>
             {
                 Err(needs_login(format!("its token cannot be renewed: {}", error.error())))
             }
-            granted => self.keep(granted, Some(refresh.into_secret())),
+            granted => Ok(AccessToken {
+                text: self.keep(granted, refresh.map(RefreshToken::into_secret))?,
+                was_stored: false,
+            }),
         }
     }
 }

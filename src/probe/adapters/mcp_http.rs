@@ -1,0 +1,38 @@
+//! What an HTTP endpoint is, where the MCP client could not use it. That client keeps no headers.
+
+use reqwest::{Method, header};
+
+use super::Endpoint;
+use crate::model::probe::Health;
+use crate::probe::net::{self, Fault};
+use crate::probe::oauth;
+
+/// A fault that tells more than the client's, if a look at the endpoint gives one.
+pub(super) async fn closer_fault(endpoint: &Endpoint) -> Option<Fault> {
+    let ping = oauth::ping(endpoint.request(Method::POST, &endpoint.url)).send().await.ok()?;
+    if ping.status().is_redirection() {
+        return Some(net::unexpected(&ping, "mcp_http"));
+    }
+    let mut stream = endpoint
+        .request(Method::GET, &endpoint.url)
+        .header(header::ACCEPT, "text/event-stream")
+        .send()
+        .await
+        .ok()?;
+    let mut start = Vec::new();
+    while start.len() < 1024 && stream.status().is_success() {
+        start.extend(stream.chunk().await.ok()??);
+        if String::from_utf8_lossy(&start)
+            .lines()
+            .any(|line| line.strip_prefix("event:").is_some_and(|name| name.trim() == "endpoint"))
+        {
+            let url = net::masked_url(endpoint.url.as_str());
+            return Some(Fault::new(
+                Health::Unhealthy,
+                "mcp_sse",
+                format!("{url} speaks the legacy HTTP+SSE transport, which is not supported"),
+            ));
+        }
+    }
+    None
+}
