@@ -43,4 +43,4 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: health serve on {{ $labels.instance }} gives no current snapshot
+          summary: health on {{ $labels.instance }} gives no current snapshot {{ $labels.path }}{{ $labels.target }}

@@ -89,6 +89,7 @@ impl Formats {
                 runs,
                 runs.iter().flat_map(|run| &*run.worker_rows),
                 probes,
+                render::prometheus::Reach::File,
             )),
         }
     }

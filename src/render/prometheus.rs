@@ -48,12 +48,26 @@ fn labels(report: &Report, more: Option<(&'static str, &str)>) -> Labels {
     pairs.map(|(name, value)| (name, value.to_owned())).collect()
 }
 
+/// Whose values an output holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// All that one server has. Prometheus tells servers apart by itself.
+    #[cfg_attr(not(feature = "network"), allow(dead_code, reason = "only `serve` has it"))]
+    Server,
+    /// It may be one of several files in a collector's folder, so each series says what it is about.
+    File,
+}
+
 pub(crate) fn metrics<'a>(
     reports: &[Report],
     workers: impl IntoIterator<Item = &'a WorkerRow>,
     probes: &ProbeResults,
+    reach: Reach,
 ) -> String {
     let registry = &mut Registry::default();
+    let in_file = |label: &'static str, value: &str| {
+        (reach == Reach::File).then(|| (label, value.to_owned()))
+    };
     let of_runs = |value: fn(&Report) -> Option<f64>| {
         reports.iter().filter_map(move |report| Some((labels(report, None), value(report)?)))
     };
@@ -128,8 +142,12 @@ pub(crate) fn metrics<'a>(
         });
     gauges(registry, "check_status", "0 pass, 1 warn, 2 critical, 5 unknown", checks);
     let workers: Vec<&WorkerRow> = workers.into_iter().collect();
-    let run_of = |row: &WorkerRow| ("run", row.run.clone().unwrap_or_default());
-    let of_worker = |row: &WorkerRow| vec![("worker", row.id.clone()), run_of(row)];
+    let run_of = |row: &WorkerRow| {
+        let path = in_file("path", row.run_path.as_deref().unwrap_or_default());
+        [("run", row.run.clone().unwrap_or_default())].into_iter().chain(path)
+    };
+    let of_worker =
+        |row: &WorkerRow| [("worker", row.id.clone())].into_iter().chain(run_of(row)).collect();
     let running = workers.iter().filter(|row| row.state != WorkerState::Terminated);
     gauges(
         registry,
@@ -142,15 +160,24 @@ pub(crate) fn metrics<'a>(
     let mut totals = std::collections::BTreeMap::<Labels, f64>::new();
     for row in &workers {
         *totals
-            .entry(vec![run_of(row), ("state", super::workers::state_word(row))])
+            .entry(run_of(row).chain([("state", super::workers::state_word(row))]).collect())
             .or_default() += 1.0;
     }
     gauges(registry, "workers", "The workers in each state", totals);
-    let targets: Vec<_> = probes
+    let targets: Vec<(Labels, _)> = probes
         .results
         .iter()
         .flat_map(|result| result.flattened())
-        .map(|(name, result)| (vec![("target", name), ("type", word(result.target.kind))], result))
+        .map(|(name, result)| {
+            let endpoint = in_file("endpoint", &result.target.endpoint);
+            (
+                [("target", name), ("type", word(result.target.kind))]
+                    .into_iter()
+                    .chain(endpoint)
+                    .collect(),
+                result,
+            )
+        })
         .collect();
     let help = "0 healthy, 1 degraded, 2 unhealthy, 3 unreachable, 4 misconfigured, 5 unknown";
     gauges(
@@ -163,9 +190,25 @@ pub(crate) fn metrics<'a>(
         .iter()
         .filter_map(|(labels, result)| Some((labels.clone(), result.latency_ms? / 1000.0)));
     gauges(registry, "target_latency_seconds", "The time to the target's first answer", latencies);
-    let taken = Gauge::<i64>::default();
-    taken.set(time::epoch_seconds(SystemTime::now()) as i64);
-    registry.register("health_snapshot_timestamp_seconds", "When these values were taken", taken);
+    let (now, help) =
+        (time::epoch_seconds(SystemTime::now()) as i64, "When these values were taken");
+    let subjects: Vec<Labels> = reports
+        .iter()
+        .map(|report| labels(report, None))
+        .chain(targets.into_iter().map(|(labels, _)| labels))
+        .collect();
+    if reach == Reach::Server || subjects.is_empty() {
+        let taken = Gauge::<i64>::default();
+        taken.set(now);
+        registry.register("health_snapshot_timestamp_seconds", help, taken);
+    } else {
+        gauges(
+            registry,
+            "snapshot_timestamp_seconds",
+            help,
+            subjects.into_iter().map(|labels| (labels, now as f64)),
+        );
+    }
     let mut out = String::new();
     prometheus_client::encoding::text::encode(&mut out, registry)
         .expect("writing to a string cannot fail");

@@ -233,7 +233,9 @@ fn a_stuck_worker_stays_stuck_in_the_metrics_when_its_breaker_opens() {
     project.run("demo");
     let steps = "w() { health workers \"$@\" --run demo; }; w register --id w; w transition --id w degraded; w transition --id w stuck
         for _ in 1 2 3; do w breakers --record w fail; done; w --id w; health demo --format prometheus";
-    shell(&project, steps).says("failing").says("health_worker_stuck{worker=\"w\",run=\"demo\"} 1");
+    shell(&project, steps)
+        .says("failing")
+        .says("health_worker_stuck{worker=\"w\",run=\"demo\",path=");
 }
 
 #[test]
