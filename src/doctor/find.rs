@@ -47,6 +47,17 @@ impl RunSearch {
         search_runs(&self.finder, &self.folders)
     }
 
+    /// For each of its own folders that cannot be listed, why not.
+    #[cfg(feature = "network")]
+    pub fn lost_folders(&self) -> Vec<String> {
+        let folders = self
+            .folders
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(self.folders.is_empty().then_some(Path::new(".")));
+        folders.filter_map(|folder| Some(named_folder(folder).err()?.to_string())).collect()
+    }
+
     /// By its name or its path.
     #[cfg(feature = "network")]
     pub fn one(&self, wanted: &str) -> Result<Run, Error> {

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use super::Doctor;
 use super::workers::{self, Selection};
 use crate::base::{json, text, time};
-use crate::model::{Event, EventKind, EventSource, KEPT_KIND, ReleaseKind, Run};
+use crate::model::{Event, EventKind, EventSource, KEPT_KIND, ReleaseKind, Run, WorkerEvent};
 use crate::observe::{keeper_events, releases_from};
 use crate::repairs::journal::{Change, JournalEntry};
 
@@ -68,8 +68,32 @@ impl Doctor {
         since: Option<SystemTime>,
         mut visit: impl FnMut(Event) -> ControlFlow<()>,
     ) -> Vec<String> {
-        let (mut problems, since) = (Vec::new(), since.unwrap_or(SystemTime::UNIX_EPOCH));
-        let others = self.events_outside_the_log(run, &mut problems);
+        let (mut problems, selection) =
+            (Vec::new(), Selection { run: Some(run.clone()), ..Selection::default() });
+        let history =
+            workers::history(&selection, &mut |problem| problems.push(problem.to_owned()))
+                .unwrap_or_default();
+        problems.extend(self.timeline(
+            run,
+            history,
+            since.unwrap_or(SystemTime::UNIX_EPOCH),
+            0,
+            &mut visit,
+        ));
+        problems
+    }
+
+    /// The log is read from byte `offset`.
+    pub(super) fn timeline(
+        &self,
+        run: &Run,
+        history: Vec<(String, WorkerEvent)>,
+        since: SystemTime,
+        offset: u64,
+        visit: &mut dyn FnMut(Event) -> ControlFlow<()>,
+    ) -> Vec<String> {
+        let mut problems = Vec::new();
+        let others = self.events_outside_the_log(run, history, &mut problems);
         // The journal says more of a move than the line that the doctor gave the log.
         let journalled: HashSet<(String, u64)> = others
             .iter()
@@ -91,11 +115,11 @@ impl Doctor {
             since,
             least_gap,
             last_move: None,
-            visit: &mut visit,
+            visit,
         };
         others.into_iter().for_each(|event| timeline.add(event));
         let (mut held_back, mut flow) = (0, ControlFlow::Continue(None));
-        let read = releases_from(&*self.system, run, 0, |release| {
+        let read = releases_from(&*self.system, run, offset, |release| {
             let is_the_doctors = matches!(release.kind, ReleaseKind::ByDoctor(_));
             if let Some(event) =
                 Event::of_release(&release).filter(|event| !is_the_doctors || !is_journalled(event))
@@ -117,14 +141,15 @@ impl Doctor {
         problems
     }
 
-    fn events_outside_the_log(&self, run: &Run, problems: &mut Vec<String>) -> Vec<Event> {
+    fn events_outside_the_log(
+        &self,
+        run: &Run,
+        history: Vec<(String, WorkerEvent)>,
+        problems: &mut Vec<String>,
+    ) -> Vec<Event> {
         let mut events = keeper_events(&*self.system, run)
             .map_err(|problem| problems.push(problem.into()))
             .unwrap_or_default();
-        let selection = Selection { run: Some(run.clone()), ..Selection::default() };
-        let history =
-            workers::history(&selection, &mut |problem| problems.push(problem.to_owned()))
-                .unwrap_or_default();
         // A keeper tells of its own workers' ends.
         let is_told = |id: &str, kind| {
             kind == EventKind::Exit

@@ -13,6 +13,8 @@ mod log;
 mod next;
 mod open;
 mod probe;
+#[cfg(feature = "network")]
+mod recent;
 mod recover;
 mod rehearse;
 mod restore;
@@ -32,6 +34,8 @@ pub(crate) use keep::{KeepFrontEnd, News};
 #[cfg(feature = "network")]
 pub(crate) use probe::login;
 pub(crate) use probe::{load_targets, probe};
+#[cfg(feature = "network")]
+pub(crate) use recent::Recent;
 pub(crate) use rehearse::{RehearsalNews, rehearse};
 pub(crate) use retry::RetryChoice;
 #[cfg(feature = "network")]

@@ -2,14 +2,19 @@
 
 use std::cmp::Reverse;
 
-use super::{Doctor, RunSearch};
+use super::{Doctor, Recent, RunSearch};
 use crate::base::Error;
 use crate::model::probe::Health;
-use crate::model::{Reports, Status, WorkerListing, WorkerRow, WorkerSource};
+use crate::model::{Reports, Run, SCHEMA_VERSION, Status, WorkerListing, WorkerRow, WorkerSource};
+use crate::sys::parallel;
 use crate::workers::Selection;
 
 pub(crate) struct Survey {
     pub reports: Reports,
+    /// For each of the reports.
+    pub recent: Vec<Recent>,
+    /// Why folders or runs that were to be served are not.
+    pub lost: Vec<String>,
     pub workers: WorkerListing,
     /// The worst of the runs and the dependencies.
     pub status: Status,
@@ -29,7 +34,18 @@ impl Doctor {
             more_runs: found.values().flatten().map(|run| run.path().to_owned()).collect(),
             ..Selection::default()
         };
-        let reports = self.diagnose_all(found)?;
+        let found = Vec::from_iter(found);
+        let reports = self.examine_all(&found, None)?;
+        let recent = parallel::map_waiting(
+            found.iter().zip(&reports.runs).collect(),
+            |((_, run), report)| {
+                run.as_ref().map(|run| self.recent(run, report)).unwrap_or_default()
+            },
+        );
+        let mut lost = search.lost_folders();
+        if lost.is_empty() && reports.runs.is_empty() && *has_had_runs {
+            lost.push("its runs are no longer there".to_owned());
+        }
         let of_dependencies = match reports.dependencies.worst() {
             Health::Healthy => Status::Healthy,
             Health::Degraded => Status::Degraded,
@@ -44,7 +60,44 @@ impl Doctor {
             .iter()
             .map(|report| report.status)
             .fold(of_dependencies.max(least), Status::max);
-        Ok(Survey { reports, workers: WorkerListing::of(&selection, &self.options), status })
+        Ok(Survey {
+            reports,
+            recent,
+            lost,
+            workers: WorkerListing::of(&selection, &self.options),
+            status,
+        })
+    }
+
+    /// Those of the runs. With no folder named, also those of no run.
+    pub(crate) fn all_workers(&self, search: &RunSearch) -> Result<WorkerListing, Error> {
+        let mut listing = WorkerListing {
+            schema_version: SCHEMA_VERSION,
+            workers: Vec::new(),
+            unreadable: Vec::new(),
+        };
+        if search.folders.is_empty() {
+            listing = WorkerListing::of(&Selection::default(), &self.options);
+            listing.workers.retain(|row| row.run_path.is_none());
+        }
+        let of_run = |run: Result<Run, Error>| Ok::<_, Error>(self.workers_of(&run?));
+        for of_run in parallel::map_waiting(search.all()?.into_values().collect(), of_run) {
+            match of_run {
+                Ok(of_run) => {
+                    listing.workers.extend(of_run.workers);
+                    listing.unreadable.extend(of_run.unreadable);
+                }
+                Err(error) => listing.unreadable.push(error.to_string()),
+            }
+        }
+        Ok(listing)
+    }
+
+    pub(crate) fn workers_of(&self, run: &Run) -> WorkerListing {
+        WorkerListing::of(
+            &Selection { run: Some(run.clone()), ..Selection::default() },
+            &self.options,
+        )
     }
 
     /// Newest first.

@@ -73,7 +73,22 @@ pub(crate) fn history(
     } else {
         WorkerListing::of(selection, &Options::default())
     };
-    let rows = listing.workers.into_iter();
+    Ok(events_of(records, &listing.workers))
+}
+
+/// The same for one run, whose workers have just been listed.
+#[cfg(feature = "network")]
+pub(super) fn history_of_listed(run: &Run, rows: &[WorkerRow]) -> Vec<(String, WorkerEvent)> {
+    events_of(
+        readable(&Selection { run: Some(run.clone()), ..Selection::default() }, &mut |_| ()),
+        rows,
+    )
+}
+
+fn events_of(
+    records: Vec<(String, WorkerRecord)>,
+    rows: &[WorkerRow],
+) -> Vec<(String, WorkerEvent)> {
     let is_recorded = |row: &WorkerRow| {
         let mut events =
             records.iter().filter(|(id, _)| *id == row.id).flat_map(|(_, record)| &record.history);
@@ -82,10 +97,11 @@ pub(crate) fn history(
                 event.event == EventKind::Terminate && Some(event.at) >= row.last_heartbeat
             })
     };
-    let crashed = rows.filter(|row| row.end() == Some(WorkerEnd::Crashed) && !is_recorded(row));
+    let crashed =
+        rows.iter().filter(|row| row.end() == Some(WorkerEnd::Crashed) && !is_recorded(row));
     let crashes: Vec<_> = crashed
         .filter_map(|row| {
-            Some((row.id, commands::unannounced_end(row.last_heartbeat?, &row.evidence)))
+            Some((row.id.clone(), commands::unannounced_end(row.last_heartbeat?, &row.evidence)))
         })
         .collect();
     let events = records
@@ -93,7 +109,7 @@ pub(crate) fn history(
         .flat_map(|(id, record)| record.history.into_iter().map(move |event| (id.clone(), event)));
     let mut events: Vec<(String, WorkerEvent)> = events.chain(crashes).collect();
     events.sort_by_key(|(_, event)| event.at);
-    Ok(events)
+    events
 }
 
 pub(crate) fn breakers(selection: &Selection, mut warn: fn(&str)) -> Vec<BreakerView> {

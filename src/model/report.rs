@@ -303,6 +303,15 @@ impl Report {
         }
     }
 
+    /// As if that check had not been made.
+    #[cfg(feature = "network")]
+    pub(crate) fn without_check(&self, id: &str) -> Self {
+        let checks = self.checks.iter().filter(|check| check.id != id).cloned().collect();
+        let Self { status, exit_code, summary, checks, .. } =
+            Self::of_checks(self.path.as_ref(), checks, self.broken_counters.clone(), self.fail_on);
+        Self { status, exit_code, summary, checks, ..self.clone() }
+    }
+
     /// A repair that failed shows in the exit code, whatever the checks and `--fail-on` say.
     pub(crate) fn with_repairs(mut self, repairs: Vec<RepairReport>) -> Self {
         if repairs.iter().any(|repair| repair.outcome == RepairOutcome::Failed)

@@ -21,7 +21,7 @@ fn duration(row: &WorkerRow) -> String {
     cell(row.started_at.map(|start| rounded(age(start.0, end.unwrap_or_else(clock::now).0))))
 }
 
-fn condition(row: &WorkerRow) -> String {
+pub(crate) fn condition(row: &WorkerRow) -> String {
     match (row.end(), row.activity, row.state) {
         (Some(end), ..) => word(end),
         (_, Activity::Unknown, WorkerState::Healthy) | (_, Activity::Stuck, WorkerState::Stuck) => {
@@ -31,7 +31,7 @@ fn condition(row: &WorkerRow) -> String {
     }
 }
 
-fn evidence(row: &WorkerRow) -> String {
+pub(crate) fn evidence(row: &WorkerRow) -> String {
     row.resume_command().map_or_else(
         || row.evidence.clone(),
         |command| format!("{}. `{command}` lets it go on", row.evidence),

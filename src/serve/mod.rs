@@ -1,6 +1,7 @@
 //! A read-only HTTP view. One loop renews a snapshot, and no request starts a check.
 
 mod access;
+mod page;
 mod responses;
 mod routes;
 

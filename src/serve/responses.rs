@@ -3,10 +3,8 @@
 use std::time::{Instant, SystemTime};
 
 use axum::body::Bytes;
-use minijinja::value::Serde;
 use serde_json::json;
 
-use crate::base::text::MOST_LISTED;
 use crate::base::{json, time};
 use crate::doctor::Survey;
 use crate::model::probe::Dimension;
@@ -26,22 +24,13 @@ pub(super) struct Responses {
     pub content: Bytes,
 }
 
-/// A template whose name ends in `.html` escapes every value.
-pub(super) fn html(template: &str, values: &serde_json::Value) -> String {
-    let rendered =
-        minijinja::Environment::new().render_named_str("page.html", template, Serde(values));
-    rendered.expect("the template is valid")
-}
-
 impl Responses {
     pub fn of(survey: &Survey) -> Self {
         let (reports, workers, status) = (&survey.reports, &survey.workers, survey.status);
         let (checked_at, results) = (time::utc(SystemTime::now()), &reports.dependencies.results);
         let targets: Vec<_> = results.iter().flat_map(|result| result.flattened()).collect();
         let capabilities: Vec<_> = targets.iter().map(|(_, result)| json!({"target": result.target, "capability": result.checks.get(&Dimension::Capability)})).collect();
-        let mut runs: Vec<_> = reports.runs.iter().collect();
-        runs.sort_by_key(|report| std::cmp::Reverse(report.status));
-        let values = json!({"status": status, "checked_at": checked_at, "runs": runs, "workers": workers.workers, "targets": targets, "most": MOST_LISTED});
+
         Self {
             made: Instant::now(),
             status,
@@ -56,9 +45,10 @@ impl Responses {
                 &reports.runs,
                 &workers.workers,
                 &reports.dependencies,
+                render::prometheus::Reach::Server,
             )
             .into(),
-            content: html(include_str!("content.html"), &values).into(),
+            content: super::page::content(survey).into(),
             checked_at,
         }
     }

@@ -11,8 +11,8 @@ use axum::routing::{MethodRouter, get};
 use axum::{Extension, Router};
 use serde_json::json;
 
-use super::responses::{Responses, html};
-use super::{Access, Shared};
+use super::responses::Responses;
+use super::{Access, Shared, page};
 use crate::model::{SCHEMA_VERSION, Status};
 
 const JSON: &str = "application/json";
@@ -39,11 +39,11 @@ pub(super) fn router(shared: Arc<Shared>) -> Router {
         .route("/health/dependencies", detail(JSON, |responses| &responses.dependencies))
         .route("/health/capabilities", detail(JSON, |responses| &responses.capabilities))
         .route("/metrics", detail(METRICS, |responses| &responses.metrics))
-        .route("/", get(page))
+        .route("/", get(whole_page))
         .route("/page.html", detail(HTML, |responses| &responses.content))
         .route(
             "/page.js",
-            get(async || answer(StatusCode::OK, "text/javascript", include_str!("page.js"))),
+            get(async || answer(StatusCode::OK, "text/javascript; charset=utf-8", page::SCRIPT)),
         )
         .with_state(shared)
 }
@@ -90,22 +90,23 @@ fn detail(kind: &'static str, part: fn(&Responses) -> &Bytes) -> MethodRouter<Ar
         async move |State(shared): State<Arc<Shared>>,
                     Extension(peer): Extension<SocketAddr>,
                     headers: HeaderMap| {
-            let current = || {
-                shared
-                    .latest()
-                    .filter(|responses| kind == METRICS || !shared.has_expired(responses))
-                    .ok_or(StatusCode::SERVICE_UNAVAILABLE)
+            if let Err(status) = shared.access.admit(peer, &headers) {
+                return refusal(status);
+            }
+            let Some(responses) = shared.latest() else {
+                return refusal(StatusCode::SERVICE_UNAVAILABLE);
             };
-            let responses = shared.access.admit(peer, &headers).and_then(|()| current());
-            responses.map_or_else(refusal, |responses| {
-                answer(StatusCode::OK, kind, part(&responses).clone())
-            })
+            let response = match kind == METRICS || !shared.has_expired(&responses) {
+                true => answer(StatusCode::OK, kind, part(&responses).clone()),
+                false => refusal(StatusCode::SERVICE_UNAVAILABLE),
+            };
+            ([(header::AGE, responses.made.elapsed().as_secs())], response).into_response()
         },
     )
 }
 
 /// A browser cannot send the token with its first request, so that gets only the form.
-async fn page(
+async fn whole_page(
     State(shared): State<Arc<Shared>>,
     Extension(peer): Extension<SocketAddr>,
     headers: HeaderMap,
@@ -117,6 +118,9 @@ async fn page(
     let latest =
         shared.latest().filter(|responses| admitted.is_ok() && !shared.has_expired(responses));
     let content = latest.as_ref().map(|responses| String::from_utf8_lossy(&responses.content));
-    let values = json!({"content": content, "is_locked": admitted.is_err(), "refresh_ms": shared.interval.as_millis().clamp(1000, 10_000) as u64});
-    answer(StatusCode::OK, HTML, html(include_str!("page.html"), &values))
+    answer(
+        StatusCode::OK,
+        HTML,
+        page::frame(content.as_deref(), admitted.is_err(), shared.interval),
+    )
 }

@@ -95,19 +95,69 @@ fn the_python_mcp_client_uses_every_tool_in_both_lifecycles() {
 
 #[test]
 #[ignore = "needs Chromium"]
-fn chromium_shows_the_page_once_the_token_is_typed() {
+fn chromium_uses_the_page_as_an_operator_does() {
     let project = Project::new();
-    project.run("<img src=x onerror=alert(1)>").wrecked();
-    let (_server, url) = serve(&project, &["--token-env", "TOKEN", "--interval", "1s"]);
+    let (broken, finished) = (project.run("broken").wrecked(), project.run("finished"));
+    finished.workers(1, &[]).remove(0).finish();
+    std::fs::rename(broken.path.parent().unwrap(), project.root.join("samples")).unwrap();
     project.write("use-page.mjs", std::fs::read(peer_file("use-page.mjs")).unwrap());
     std::os::unix::fs::symlink(
         source("target/peers/node_modules"),
         project.root.join("node_modules"),
     )
     .unwrap();
-    let shown = Answer::of(project.command("node").args(["use-page.mjs", &url, TOKEN, "page.png"]))
-        .exits(0);
-    shown.says("<img src=x onerror=alert(1)>").says("--fix --only 'locks,orphans'");
+    Answer::of(project.command("node").args(["--test-reporter=tap", "use-page.mjs"]))
+        .exits(0)
+        .says("# pass 9");
+}
+
+#[test]
+#[ignore = "needs node_exporter"]
+fn node_exporter_takes_several_files_of_metrics_from_one_folder() {
+    let (project, other) = (Project::new(), Project::new());
+    for run in [project.run("demo"), other.run("demo")] {
+        run.project.health(&["workers", "register", "--run", "demo", "--id", "w"]).exits(0);
+        let name = run.project.root.file_name().unwrap().to_str().unwrap();
+        project.write(
+            &format!("files/run{name}.prom"),
+            run.project.health(&["demo", "--format", "prometheus"]).out,
+        );
+    }
+    for name in ["a", "b"] {
+        let ping = project.health(&[
+            "ping",
+            "http",
+            &format!("http://127.0.0.1:1/{name}"),
+            "--format",
+            "prometheus",
+        ]);
+        project.write(&format!("files/{name}.prom"), ping.out);
+    }
+    let address = format!("127.0.0.1:{}", free_port());
+    let flags = [
+        "--collector.disable-defaults",
+        "--collector.textfile",
+        "--collector.textfile.directory=files",
+        &format!("--web.listen-address={address}"),
+    ];
+    let _exporter = Started::new(project.command("prometheus-node-exporter").args(flags));
+    let scrape = || request("GET", &format!("http://{address}/metrics"), "");
+    until("the exporter", || !scrape().is_empty());
+    let metrics = scrape();
+    let count = |name: &str| {
+        metrics.lines().filter(|line| line.starts_with(&format!("health_{name}{{"))).count()
+    };
+    assert_eq!(
+        ["snapshot_timestamp_seconds", "run_exit_code", "worker_stuck", "workers", "target_status"]
+            .map(count),
+        [4, 2, 2, 2, 2],
+        "{metrics}"
+    );
+    assert!(
+        metrics.contains("node_textfile_scrape_error 0")
+            && metrics.contains("errors_total{cause=\"gathering\"} 0"),
+        "{metrics}"
+    );
 }
 
 /// The installers keep this process's environment, which may say where their registry is.

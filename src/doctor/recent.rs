@@ -1,0 +1,80 @@
+//! What has lately happened to a run, at a cost that does not grow with its log.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::{Doctor, workers};
+use crate::layout::Stage;
+use crate::model::{Event, Report, Run};
+use crate::observe::{Scope, read_queue_state};
+use crate::sys::Symlink;
+
+/// How much of the end of the log is read.
+const LOG_BYTES: u64 = 256 << 10;
+const MOST_EVENTS: usize = 12;
+/// For a layout with no log, how many ended items are looked at.
+const MOST_ITEMS: usize = 5000;
+
+#[derive(Default)]
+pub(crate) struct Recent {
+    /// The folder of its project, or else the one that it lies in.
+    pub project: PathBuf,
+    /// Oldest first.
+    pub events: VecDeque<Event>,
+    /// When items have ended, and whether each has failed.
+    pub ends: Vec<(SystemTime, bool)>,
+    /// Whether earlier items have ended too.
+    pub has_earlier_ends: bool,
+    /// The sources of events that could not be read.
+    pub problems: Vec<String>,
+}
+
+impl Doctor {
+    pub(super) fn recent(&self, run: &Run, report: &Report) -> Recent {
+        let project = run.project().or(run.path().parent()).unwrap_or(run.path()).to_owned();
+        let log = run.layout().log.as_ref().and_then(|log| {
+            self.system.stat(&run.path().join(log.file.path()), Symlink::Follow).ok()
+        });
+        // An even offset suits UTF-16 too.
+        let offset = log.map_or(0, |log| log.size.saturating_sub(LOG_BYTES) & !1);
+        let mut recent = Recent { project, has_earlier_ends: offset > 0, ..Recent::default() };
+        let history = workers::history_of_listed(run, &report.worker_rows);
+        recent.problems =
+            self.timeline(run, history, SystemTime::UNIX_EPOCH, offset, &mut |event| {
+                if ["done", "failed", "parked"].contains(&event.kind.as_str())
+                    && event.item.is_some()
+                {
+                    recent.ends.push((event.at, event.kind != "done"));
+                }
+                recent.events.push_back(event);
+                recent.events.drain(..recent.events.len().saturating_sub(MOST_EVENTS));
+                ControlFlow::Continue(())
+            });
+        if recent.ends.is_empty()
+            && report
+                .progress
+                .as_ref()
+                .is_some_and(|items| (1..=MOST_ITEMS).contains(&(items.done + items.failed)))
+        {
+            recent.ends = self.ends_by_ctime(run);
+        }
+        recent
+    }
+
+    /// An item's last rename has set its ctime.
+    fn ends_by_ctime(&self, run: &Run) -> Vec<(SystemTime, bool)> {
+        let queue_state = read_queue_state(&*self.system, run, Scope::Everything);
+        let items = queue_state.items_at(Stage::Done).chain(queue_state.items_at(Stage::Failed));
+        let ends = items.filter_map(|(_, folder, item)| {
+            let changed = self
+                .system
+                .stamp(&run.path().join(&folder.path).join(&item.name))
+                .present()?
+                .changed;
+            Some((changed, folder.stage == Stage::Failed))
+        });
+        ends.collect()
+    }
+}
