@@ -30,7 +30,7 @@ pub(super) struct Mcp {
     /// Serve only the runs below these folders
     #[arg(value_name = "DIR")]
     folders: Vec<PathBuf>,
-    /// Offer the tool fix_run too
+    /// Offer the tools that repair too: fix_run, recover_run and retry_items
     #[arg(long)]
     allow_fix: bool,
     #[command(flatten)]

@@ -12,6 +12,8 @@ mod keep;
 mod layout_language;
 mod layouts;
 mod live;
+#[cfg(feature = "network")]
+mod mcp;
 mod other_tools;
 #[cfg(feature = "network")]
 mod plugin;
