@@ -98,7 +98,7 @@ pub enum Access {
     /// The same, with its folder's mode, so that all who may change that folder may change this too.
     Shared,
     /// Exactly this mode and owner, or an error.
-    Like(Stat),
+    Like(#[cfg_attr(not(unix), allow(dead_code))] Stat),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
