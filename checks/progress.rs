@@ -214,7 +214,7 @@ fn run_failed(snapshot: &Snapshot) -> Finding {
         .filter(|when| snapshot.holds(Some(when)));
     let fields = holding.flat_map(|when| when.fields());
     let values = fields.filter_map(|field| {
-        Some(format!("{field} is {}", json::plain_text(snapshot.state_field(field)?)))
+        Some(format!("{field} is {}", json::plain_text(snapshot.named_field(field)?)))
     });
     codes::RUN_FAILED
         .finding("the pipeline says that the run has failed")

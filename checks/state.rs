@@ -89,7 +89,7 @@ fn unknown_values<'a>(
     layout: &'a layout::State,
 ) -> impl Iterator<Item = Finding> + 'a {
     layout.known.iter().filter_map(|(field, known)| {
-        let value = json::plain_text(snapshot.state_field(field)?);
+        let value = json::plain_text(snapshot.named_field(field)?);
         let message = format!(
             "{field} is `{}`, which this layout does not know",
             text::shortened(&value, 60)

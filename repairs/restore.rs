@@ -23,14 +23,15 @@ pub(crate) fn restore(
     let place = state_file::place(run).map_err(|stop| Error::Usage(stop.to_string()))?;
     let is_needless = || {
         chosen.is_none()
-            && state::read_checkpoint(system, place, &run.path().join(place.file.path())).is_ok()
+            && state::read_checkpoint(system, run, place, &run.path().join(place.file.path()))
+                .is_ok()
     };
     if is_needless() {
         return Ok(Vec::new());
     }
     let source = find_checkpoint(system, run, place, chosen)?;
     let shown = text::of_path(source.strip_prefix(run.path()).unwrap_or(&source));
-    let checkpoint = state::read_checkpoint(system, place, &source)
+    let checkpoint = state::read_checkpoint(system, run, place, &source)
         .map_err(|cause| Error::Usage(format!("{shown} is no valid checkpoint: {cause}")))?;
     let step =
         place.step.as_ref().and_then(|step| Some((step, json::field(&checkpoint.value, step)?)));
@@ -77,8 +78,8 @@ fn find_checkpoint(
     chosen: Option<&Path>,
 ) -> Result<PathBuf, Error> {
     let Some(chosen) = chosen else {
-        let newest = state::newest_valid_checkpoint(system, run.path(), place)
-            .map(|path| run.path().join(path));
+        let newest =
+            state::newest_valid_checkpoint(system, run, place).map(|path| run.path().join(path));
         return newest.ok_or_else(|| {
             Error::Refused(
                 "there is no valid checkpoint; name a copy with --checkpoint FILE".to_owned(),

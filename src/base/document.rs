@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{ReadError, json, json_edit, yaml, yaml_edit};
+use super::{Fields, ReadError, json, json_edit, yaml, yaml_edit};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -77,6 +77,14 @@ impl Format {
         }
         let (text, place) = self.find_yaml(&bytes)?;
         parse_yaml(&text[place])
+    }
+
+    /// Of large JSON, only the `wanted` fields are sure to be there.
+    pub fn parse_fields(self, bytes: &[u8], wanted: &Fields) -> Result<Value, ReadError> {
+        match self {
+            Self::Json => wanted.parse(&Encoding::of(bytes).decode(bytes)?),
+            Self::Yaml | Self::FrontMatter => self.parse(bytes),
+        }
     }
 
     /// Sets numbers in the object at the dotted `path`.

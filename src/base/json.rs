@@ -1,15 +1,15 @@
 //! JSON as jq reads it.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
 use serde::Serialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::ReadError;
+use super::{ReadError, json_tokens};
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 const DEEPEST_NESTING: usize = 127;
@@ -44,15 +44,70 @@ fn why_not_text(bytes: &[u8]) -> Option<ReadError> {
     }
 }
 
+/// For a text of a small limit. A large one is read with `Fields`.
 pub(crate) fn parse(bytes: &[u8]) -> Result<Value, ReadError> {
     let text = text_of(bytes)?;
-    serde_json::from_str(&text).or_else(|error| {
-        if error.to_string().starts_with("recursion limit") {
-            return Err(ReadError::TooDeep(DEEPEST_NESTING));
-        }
-        let raw: &RawValue = serde_json::from_str(&text).map_err(|error| describe(&error))?;
-        Ok(without_odd_values(raw, DEEPEST_NESTING))
+    serde_json::from_str(&text).or_else(|_| {
+        within_depth(&text)?;
+        value_of(&text).map_err(|error| describe(&error))
     })
+}
+
+pub(super) fn within_depth(text: &str) -> Result<(), ReadError> {
+    match json_tokens::is_deeper_than(text, DEEPEST_NESTING) {
+        true => Err(ReadError::TooDeep(DEEPEST_NESTING)),
+        false => Ok(()),
+    }
+}
+
+pub(super) fn value_of(text: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(text).or_else(|_| {
+        let valid: &RawValue = serde_json::from_str(text)?;
+        serde_json::from_str(&json_tokens::without_odd_values(valid.get()))
+    })
+}
+
+/// Visits each key of an object and its value, as they are written.
+pub(crate) fn for_each_member<'a>(
+    object: &'a str,
+    visit: impl FnMut(&'a str, &'a str),
+) -> serde_json::Result<()> {
+    struct Members<F>(F);
+
+    impl<'de, F: FnMut(&'de str, &'de str)> Visitor<'de> for Members<F> {
+        type Value = ();
+
+        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+            out.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(mut self, mut input: A) -> Result<(), A::Error> {
+            while let Some((key, value)) = input.next_entry::<&RawValue, &RawValue>()? {
+                self.0(key.get(), value.get());
+            }
+            Ok(())
+        }
+    }
+
+    let mut input = serde_json::Deserializer::from_str(object);
+    input.deserialize_map(Members(visit))?;
+    input.end()
+}
+
+/// What a valid key or value says, if it is a string.
+pub(crate) fn string(written: &str) -> Option<Cow<'_, str>> {
+    let inside = written.strip_prefix('"')?.strip_suffix('"')?;
+    if inside.contains('\\') {
+        serde_json::from_str(written).map(Cow::Owned).ok()
+    } else {
+        Some(inside.into())
+    }
+}
+
+/// Where `part`, a slice of `text`, lies in it.
+pub(crate) fn place(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
 }
 
 /// One text field of an object, read without building the rest. None for all that is unusual,
@@ -85,27 +140,12 @@ pub(crate) fn top_level_text<'a>(bytes: &'a [u8], name: &str) -> Option<&'a str>
     input.end().ok().and(found)
 }
 
-fn describe(error: &serde_json::Error) -> ReadError {
+pub(super) fn describe(error: &serde_json::Error) -> ReadError {
     if error.is_eof() {
         ReadError::CutOff { line: error.line(), column: error.column() }
     } else {
         ReadError::NotJson(error.to_string())
     }
-}
-
-/// jq takes `1e999` and half a surrogate pair, which a `Value` cannot hold: they become null.
-fn without_odd_values(raw: &RawValue, depth: usize) -> Value {
-    serde_json::from_str(raw.get()).unwrap_or_else(|_| match members(raw.get()) {
-        Some(members) if depth > 0 => {
-            let convert = |(key, raw)| (key, without_odd_values(raw, depth - 1));
-            Value::Object(members.into_iter().map(convert).collect())
-        }
-        _ => Value::Null,
-    })
-}
-
-fn members(object: &str) -> Option<BTreeMap<String, &RawValue>> {
-    serde_json::from_str(object).ok()
 }
 
 pub(super) fn steps(path: &str) -> impl Iterator<Item = &str> {

@@ -1,49 +1,25 @@
 //! Changes to JSON that keep every other byte.
 
-use std::fmt;
 use std::ops::Range;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{ReadError, json};
+use super::ReadError;
+use super::json::{self, place};
 
 /// A key and its value, as they are written.
 type Member<'a> = (&'a str, &'a str);
 
 /// In their order, with equal keys too. None if it is no object.
 fn members(object: &str) -> Option<Vec<Member<'_>>> {
-    struct Members;
-
-    impl<'de> Visitor<'de> for Members {
-        type Value = Vec<Member<'de>>;
-
-        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-            out.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Self::Value, A::Error> {
-            let mut members = Vec::new();
-            while let Some((key, value)) = input.next_entry::<&RawValue, &RawValue>()? {
-                members.push((key.get(), value.get()));
-            }
-            Ok(members)
-        }
-    }
-    serde_json::Deserializer::from_str(object).deserialize_map(Members).ok()
+    let mut members = Vec::new();
+    json::for_each_member(object, |key, value| members.push((key, value))).ok()?;
+    Some(members)
 }
 
 /// Of two equal keys, readers take the last.
 fn position(members: &[Member<'_>], name: &str) -> Option<usize> {
-    members
-        .iter()
-        .rposition(|(key, _)| serde_json::from_str::<String>(key).is_ok_and(|key| key == name))
-}
-
-fn place(text: &str, part: &str) -> Range<usize> {
-    let start = part.as_ptr().addr() - text.as_ptr().addr();
-    start..start + part.len()
+    members.iter().rposition(|(key, _)| json::string(key).is_some_and(|key| key == name))
 }
 
 /// A missing field is added in the style of its neighbours, with the objects on the way to it.

@@ -13,6 +13,7 @@ mod pattern;
 mod queue;
 mod queue_folder;
 mod repair;
+mod state_fields;
 mod tags;
 mod validate;
 mod when;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::{Map, Value};
 
@@ -15,7 +15,7 @@ use crate::sys::{Entry, Stamp};
 /// The part of a run that workers change.
 #[derive(Debug, Clone)]
 pub(crate) struct QueueState {
-    pub state: Fact<StateFile>,
+    pub state: Fact<Arc<StateFile>>,
     pub queues: Vec<Folders>,
     /// For each counter, the paths that its `matches` found.
     pub matched: Vec<Matched>,
@@ -74,11 +74,20 @@ impl QueueState {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug)]
 pub(crate) struct StateFile {
     pub bytes: Vec<u8>,
+    /// Of a large file, only the fields that the layout names.
     pub value: Value,
     pub stamp: Stamp,
+    /// All of it, once a check of a user's own asks for that.
+    pub whole: OnceLock<Option<Value>>,
+}
+
+impl PartialEq for StateFile {
+    fn eq(&self, other: &Self) -> bool {
+        self.stamp == other.stamp && self.bytes == other.bytes
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -36,6 +36,16 @@ impl Snapshot {
     /// The value at a dotted path in the state file, such as `counters.topics_done`.
     /// `None` if it is not there, or if the file cannot be read.
     pub fn state_field(&self, path: &str) -> Option<&Value> {
+        let (state, layout) =
+            (self.facts.queue_state.state.present()?, self.layout().state.as_ref()?);
+        json::field(
+            state.whole.get_or_init(|| layout.format.parse(&state.bytes).ok()).as_ref()?,
+            path,
+        )
+    }
+
+    /// The same for a field that the layout names, which costs no second parse.
+    pub(crate) fn named_field(&self, path: &str) -> Option<&Value> {
         json::field(self.facts.queue_state.state_value()?, path)
     }
 
@@ -51,7 +61,7 @@ impl Snapshot {
     }
 
     pub(crate) fn step(&self) -> Option<String> {
-        self.state_field(self.layout().state.as_ref()?.step.as_ref()?).map(json::plain_text)
+        self.named_field(self.layout().state.as_ref()?.step.as_ref()?).map(json::plain_text)
     }
 
     pub(crate) fn holds(&self, when: Option<&When>) -> bool {
@@ -85,7 +95,7 @@ impl Snapshot {
         let unmet = queue.worked_when.as_ref().filter(|when| !self.holds(Some(when)));
         let fields = conditions.filter(|when| self.holds(Some(when))).chain(unmet).next()?.fields();
         let value =
-            |field| self.state_field(field).map_or_else(|| "unknown".to_owned(), json::plain_text);
+            |field| self.named_field(field).map_or_else(|| "unknown".to_owned(), json::plain_text);
         Some(text::joined(
             fields.map(|field| format!("{field} is `{}`", text::shortened(&value(field), 60))),
             ", and ",

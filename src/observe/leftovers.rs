@@ -91,7 +91,7 @@ fn read_one(
     let (layout, full) = (run.layout(), run.path().join(path));
     let rule = index.map(|index| &layout.rules(family)[index]);
     let read = |stat: Stat| {
-        let (sources, stamp) = (Sources::new(system, run.path(), path, stat), stat.stamp);
+        let (sources, stamp) = (Sources::new(system, run.path(), path, stat, rule), stat.stamp);
         if !rule.map_or(Ok(true), |rule| has_form(system, rule, &full, &stat))? {
             return Ok(None);
         }

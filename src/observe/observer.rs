@@ -119,7 +119,7 @@ impl<'a> Observer<'a> {
             gates: gates::passed_gates(system, run, queue_state.state_value()),
             state_faults: faults.unwrap_or_default(),
             checkpoint: damaged
-                .and_then(|state| state::newest_valid_checkpoint(system, run.path(), state)),
+                .and_then(|state| state::newest_valid_checkpoint(system, run, state)),
             environment: self.environment.clone(),
             queue_state,
             steady,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{Scope, leftovers, matching, state};
 use crate::base::document::Format;
-use crate::base::{Fact, ReadError, json};
+use crate::base::{Fact, Fields, ReadError, json};
 use crate::layout::{Counter, Family, Queue, QueueFolder, Stage};
 use crate::model::{Folder, Folders, Matched, QueueState, Run};
 use crate::sys::{FileKind, System};
@@ -23,7 +23,7 @@ pub(crate) fn read_queue_state(system: &dyn System, run: &Run, scope: Scope) -> 
     };
     if scope == Scope::Everything {
         if let Some(state) = &layout.state {
-            queue_state.state = state::read_state(system, run.path(), state);
+            queue_state.state = state::read_state(system, run, state).map(Arc::new);
         }
         queue_state.queues =
             (0..layout.queues.len()).map(|index| folders(system, run, index)).collect();
@@ -111,7 +111,7 @@ pub(super) fn manifest_count(system: &dyn System, root: &Path, queue: &Queue) ->
         return Fact::Absent;
     };
     system.bytes(&root.join(manifest.file.path()), state::LARGEST_STATE).and_then(|bytes| {
-        let value = Format::Json.parse(&bytes)?;
+        let value = Format::Json.parse_fields(&bytes, &Fields::of([&manifest.count]))?;
         let count = json::field(&value, &manifest.count).and_then(crate::base::json::integer);
         let count = count.filter(|count| (0..=LARGEST_COUNT).contains(count));
         let cause = || {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use crate::base::{ReadError, Unreadable, json, text};
+use crate::base::{Fields, ReadError, Unreadable, json, text};
 use crate::layout::{Pattern, Verdicts};
 use crate::model::{Results, Validation};
 use crate::sys::read::MIB;
@@ -43,8 +43,9 @@ fn passed(layout: &Verdicts, bytes: &[u8]) -> Result<bool, ReadError> {
     let verdict = match json::top_level_text(bytes, field) {
         Some(verdict) => Cow::Borrowed(verdict),
         None => {
-            let (value, missing) =
-                (json::parse(bytes)?, || ReadError::Content(format!("it has no field `{field}`")));
+            let (value, missing) = (Fields::of([field]).parse(bytes)?, || {
+                ReadError::Content(format!("it has no field `{field}`"))
+            });
             json::plain_text(json::field(&value, field).ok_or_else(missing)?).into()
         }
     };

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::state;
 use crate::base::{Error, text};
@@ -20,7 +20,7 @@ pub(super) fn test(
         return not_run("the layout has no connector");
     };
     if let Some((when, state)) = layout.unused_when.as_ref().zip(run.layout().state.as_ref()) {
-        let state = state::read_state(system, run.path(), state);
+        let state = state::read_state(system, run, state);
         if when.holds(state.present().map(|state| &state.value)) {
             return not_run("the run is done, so no worker needs the connector");
         }
@@ -83,11 +83,12 @@ fn units_in(answer: &str) -> Option<usize> {
     let first_list = |text: &str| {
         text.match_indices('[').take(1000).find_map(|(start, _)| {
             let mut values =
-                serde_json::Deserializer::from_str(&text[start..]).into_iter::<Vec<Value>>();
+                serde_json::Deserializer::from_str(&text[start..]).into_iter::<Vec<&RawValue>>();
             let list = values.next()?.ok()?;
             // `[1]` in a sentence is a footnote.
             let is_whole = text.trim().len() == values.byte_offset();
-            (is_whole || !list.iter().any(Value::is_number)).then_some(list.len())
+            (is_whole || !list.iter().any(|entry| entry.get().parse::<f64>().is_ok()))
+                .then_some(list.len())
         })
     };
     let mut fenced = answer.split("```").skip(1).step_by(2);

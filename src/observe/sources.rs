@@ -7,8 +7,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::base::document::Format;
-use crate::base::{Fact, ReadError, json, text};
-use crate::layout::{PidSource, Source};
+use crate::base::{Fact, Fields, ReadError, json, text};
+use crate::layout::{LeftoverRule, PidSource, Source, When};
 use crate::model::Holder;
 use crate::sys::read::MIB;
 use crate::sys::{FileKind, Stat, Symlink, System};
@@ -22,13 +22,20 @@ pub(super) struct Sources<'a> {
     root: &'a Path,
     path: &'a Path,
     stat: Stat,
+    rule: Option<&'a LeftoverRule>,
     bytes: OnceCell<Result<Vec<u8>, ReadError>>,
     fields: OnceCell<Result<Value, ReadError>>,
 }
 
 impl<'a> Sources<'a> {
-    pub fn new(system: &'a dyn System, root: &'a Path, path: &'a Path, stat: Stat) -> Self {
-        Self { system, root, path, stat, bytes: OnceCell::new(), fields: OnceCell::new() }
+    pub fn new(
+        system: &'a dyn System,
+        root: &'a Path,
+        path: &'a Path,
+        stat: Stat,
+        rule: Option<&'a LeftoverRule>,
+    ) -> Self {
+        Self { system, root, path, stat, rule, bytes: OnceCell::new(), fields: OnceCell::new() }
     }
 
     fn bytes(&self) -> Result<&[u8], ReadError> {
@@ -41,9 +48,17 @@ impl<'a> Sources<'a> {
         self.bytes.get_or_init(read).as_deref().map_err(ReadError::clone)
     }
 
+    /// Those that its rule names, at least.
     pub fn fields(&self) -> Result<&Value, ReadError> {
+        let named = self.rule.into_iter().flat_map(|rule| {
+            rule.when
+                .iter()
+                .flat_map(When::fields)
+                .chain(&rule.owner.pid_field)
+                .chain(&rule.owner.host_field)
+        });
         self.fields
-            .get_or_init(|| Format::Json.parse(self.bytes()?))
+            .get_or_init(|| Format::Json.parse_fields(self.bytes()?, &Fields::of(named)))
             .as_ref()
             .map_err(ReadError::clone)
     }

@@ -1,6 +1,7 @@
 //! The state file and its checkpoints.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
@@ -8,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::matching;
 use crate::base::{Fact, ReadError, document, time};
 use crate::layout::State;
-use crate::model::StateFile;
+use crate::model::{Run, StateFile};
 use crate::sys::System;
 use crate::sys::read::MIB;
 
@@ -17,15 +18,15 @@ pub(crate) const LARGEST_STATE: u64 = 16 * MIB;
 /// How long a file may be torn because a worker is writing it in place.
 const WRITING_TIME: Duration = Duration::from_millis(500);
 
-pub(crate) fn read_state(system: &dyn System, root: &Path, layout: &State) -> Fact<StateFile> {
-    let (path, began) = (root.join(layout.file.path()), system.monotonic());
+pub(crate) fn read_state(system: &dyn System, run: &Run, layout: &State) -> Fact<StateFile> {
+    let (path, began) = (run.path().join(layout.file.path()), system.monotonic());
     let is_being_written = || {
         let modified = system.stamp(&path).present().map(|stamp| stamp.modified);
         system.monotonic() - began < WRITING_TIME
             && modified.is_some_and(|at| time::age(at, system.now()) < WRITING_TIME)
     };
     loop {
-        match read_as_state(system, &path, layout) {
+        match read_as_state(system, run, &path, layout) {
             Fact::Unreadable(_)
                 if is_being_written() && system.sleep(Duration::from_millis(5)).is_ok() => {}
             state => return state,
@@ -33,12 +34,13 @@ pub(crate) fn read_state(system: &dyn System, root: &Path, layout: &State) -> Fa
     }
 }
 
-fn read_as_state(system: &dyn System, path: &Path, layout: &State) -> Fact<StateFile> {
+fn read_as_state(system: &dyn System, run: &Run, path: &Path, layout: &State) -> Fact<StateFile> {
     system.bytes_and_stat(path, LARGEST_STATE).and_then(|(bytes, stat)| {
         if layout.refuses_utf16 && document::is_utf16(&bytes) {
             return Err(ReadError::Utf16);
         }
-        Ok(StateFile { value: layout.format.parse(&bytes)?, bytes, stamp: stat.stamp })
+        let value = layout.format.parse_fields(&bytes, &run.layout().state_fields())?;
+        Ok(StateFile { value, bytes, stamp: stat.stamp, whole: OnceLock::new() })
     })
 }
 
@@ -64,10 +66,11 @@ fn validator(layout: &State) -> jsonschema::Validator {
 /// The error says why the file cannot stand in for the state.
 pub(crate) fn read_checkpoint(
     system: &dyn System,
+    run: &Run,
     layout: &State,
     path: &Path,
 ) -> Result<StateFile, ReadError> {
-    let checkpoint = read_as_state(system, path, layout).required()?;
+    let checkpoint = read_as_state(system, run, path, layout).required()?;
     faults(layout, &checkpoint.value)
         .into_iter()
         .next()
@@ -78,12 +81,13 @@ pub(crate) fn read_checkpoint(
 /// Newest by name, since a copy of a run has new modification times.
 pub(crate) fn newest_valid_checkpoint(
     system: &dyn System,
-    root: &Path,
+    run: &Run,
     layout: &State,
 ) -> Option<PathBuf> {
+    let root = run.path();
     let candidates = matching(system, root, layout.checkpoints.as_ref()?).paths;
     candidates.into_iter().rev().find(|path| {
         !system.is_linked_outside(root, path)
-            && read_checkpoint(system, layout, &root.join(path)).is_ok()
+            && read_checkpoint(system, run, layout, &root.join(path)).is_ok()
     })
 }

@@ -1,0 +1,65 @@
+//! What serde_json does not tell of a text that it only skips. Each is one pass.
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+/// The places of the brackets, strings and numbers. It takes any text.
+fn tokens(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let starts =
+            |byte: &u8| matches!(byte, b'{' | b'}' | b'[' | b']' | b'"' | b'-' | b'0'..=b'9');
+        let start = at + text[at..].iter().position(starts)?;
+        let rest = &text[start + 1..];
+        let length = match text[start] {
+            b'"' => string_length(rest),
+            b'{' | b'}' | b'[' | b']' => 0,
+            _ => rest
+                .iter()
+                .take_while(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-'))
+                .count(),
+        };
+        at = start + 1 + length;
+        Some(start..at)
+    })
+}
+
+/// From after its opening quote, with its closing one.
+fn string_length(rest: &[u8]) -> usize {
+    let mut at = 0;
+    while at < rest.len() && rest[at] != b'"' {
+        at += if rest[at] == b'\\' { 2 } else { 1 };
+    }
+    rest.len().min(at + 1)
+}
+
+pub(super) fn is_deeper_than(text: &str, limit: usize) -> bool {
+    let mut depth = 0_usize;
+    tokens(text.as_bytes()).any(|token| {
+        match text.as_bytes()[token.start] {
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > limit
+    })
+}
+
+/// jq takes `1e999` and half a surrogate pair, which a `Value` cannot hold. Like jq, this makes the
+/// one a very large number; a string with the other becomes one replacement character. `json` is valid.
+pub(super) fn without_odd_values(json: &str) -> String {
+    let (mut plain, mut copied) = (String::new(), 0);
+    for token in tokens(json.as_bytes()) {
+        let stand_in = match json.as_bytes()[token.start] {
+            b'{' | b'}' | b'[' | b']' => continue,
+            _ if serde_json::from_str::<Value>(&json[token.clone()]).is_ok() => continue,
+            b'"' => "\"\u{fffd}\"",
+            b'-' => "-1e308",
+            _ => "1e308",
+        };
+        plain.extend([&json[copied..token.start], stand_in]);
+        copied = token.end;
+    }
+    plain + &json[copied..]
+}
