@@ -1,11 +1,9 @@
 //! Durations and times, as people and programs write them.
 
 use std::str::FromStr;
-use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use jiff::{Timestamp, civil, tz::TimeZone};
-use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
 /// How far two clocks may differ before a date counts as being in the future.
@@ -97,14 +95,41 @@ pub(crate) fn utc(time: SystemTime) -> String {
     format!("{:.0}", Timestamp::try_from(time).unwrap_or(Timestamp::MAX))
 }
 
+/// Of the time that `text` starts with. A regular expression would take most of the time of a long log.
+fn time_length(text: &[u8]) -> Option<usize> {
+    let after = |at: usize, shape: &str| {
+        let fits = |(byte, wanted): (&u8, u8)| match wanted {
+            b'0' => byte.is_ascii_digit(),
+            b'T' => b"Tt ".contains(byte),
+            b'.' => b".,".contains(byte),
+            b'+' => b"+-".contains(byte),
+            _ => byte.eq_ignore_ascii_case(&wanted),
+        };
+        text.get(at..at + shape.len())?
+            .iter()
+            .zip(shape.bytes())
+            .all(fits)
+            .then_some(at + shape.len())
+    };
+    let digits =
+        |at: usize| at + text[at..].iter().take(8).take_while(|byte| byte.is_ascii_digit()).count();
+    let minutes = after(0, "0000-00-00T00:00")?;
+    let end = after(minutes, ":00")
+        .map_or(minutes, |seconds| after(seconds, ".0").map_or(seconds, digits));
+    Some(
+        ["Z", "+00:00", "+0000", "+00"]
+            .into_iter()
+            .find_map(|zone| after(end, zone))
+            .unwrap_or(end),
+    )
+}
+
 /// The first ISO 8601 time in a text. One with no zone is local.
 pub(crate) fn first_in(text: &str) -> Option<SystemTime> {
-    static TIME: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d(:\d\d([.,]\d{1,9})?)?([Zz]|[+-]\d\d(:?\d\d)?)?";
-        Regex::new(pattern).expect("the pattern is valid")
-    });
-    let found = TIME.find(text)?.as_str();
+    let dashes = text.bytes().enumerate().skip(4).filter(|(_, byte)| *byte == b'-');
+    let found = dashes
+        .map(|(at, _)| at - 4)
+        .find_map(|start| text.get(start..start + time_length(&text.as_bytes()[start..])?))?;
     let zoned = found.parse::<Timestamp>().ok();
     let stamp = zoned.or_else(|| {
         let local = found.parse::<civil::DateTime>().ok()?;
@@ -123,6 +148,8 @@ mod tests {
             "at 2026-03-01T10:00:00Z: done",
             "[2026-03-01 12:00:00+02:00]",
             "2026-03-01T05:00:00.000-0500",
+            "é-1234-5 12026-03-01t11:00+01 x",
+            "2026-03-01T10:00:00,000000001z",
         ] {
             assert_eq!(utc(first_in(text).unwrap()), "2026-03-01T10:00:00Z");
         }

@@ -104,9 +104,12 @@ impl Queue {
 
     pub fn id<'a>(&self, name: &'a OsStr) -> &'a [u8] {
         let name = name.as_encoded_bytes();
-        let ends = self.id_ends_at.iter();
-        let end = ends.filter_map(|end| names::find(name, end.as_bytes())).min();
-        &name[..end.unwrap_or(name.len())]
+        // Each is looked for only before the last that was found, and most ids are short.
+        let end = self.id_ends_at.iter().fold(name.len(), |end, mark| {
+            let before = &name[..name.len().min(end + mark.len().saturating_sub(1))];
+            names::find(before, mark.as_bytes()).unwrap_or(end)
+        });
+        &name[..end]
     }
 
     /// For a name that a move has marked: the item's own name, and the mover's pid.

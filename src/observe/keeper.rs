@@ -59,10 +59,8 @@ pub(crate) fn keeper_events(system: &dyn System, run: &Run) -> Result<Vec<Event>
     let mut events = Vec::new();
     for file in KEEPER_EVENT_FILES {
         let visit = |line: &tail::LogLine| {
-            let stored = line
-                .json
-                .as_ref()
-                .and_then(|json| KeeperEvent::deserialize(json).ok())
+            let stored = serde_json::from_str::<KeeperEvent>(&line.text)
+                .ok()
                 .filter(|stored| stored.version == EVENT_VERSION);
             events.extend(stored.map(|stored| {
                 Event::new(stored.at.0, stored.source, &stored.by, &stored.kind, &stored.message)

@@ -1,8 +1,9 @@
 //! Heartbeats and releases in the run's log.
 
-use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
+
+use foldhash::HashSet;
 
 use super::tail::{self, LogLine};
 use crate::base::{Unreadable, time};
@@ -48,31 +49,42 @@ impl RecentLog {
         line: &LogLine,
         at: SystemTime,
     ) {
-        let field =
-            |name: &str| line.json.as_ref()?.get(name)?.as_str().filter(|text| !text.is_empty());
-        let words = line.text.split(|next: char| !next.is_alphanumeric() && !"_.-".contains(next));
-        let words = words.chain(field(item_field));
+        let item = line.string(item_field);
+        let words = line
+            .text
+            .split(|next: char| !next.is_alphanumeric() && !matches!(next, '_' | '.' | '-'));
+        let words = words.filter(|word| !word.is_empty()).chain(item.as_deref());
         let ids = words.flat_map(|word| {
-            let ids = known.iter().map(move |(queue, ids)| ids.get(queue.id(word.as_ref())));
-            ids.flatten()
+            known.iter().filter_map(move |(queue, ids)| ids.get(queue.id(word.as_ref())))
         });
         let ids: Vec<&&[u8]> = ids.collect();
-        let is_release = field(&log.outcome_field).is_some_and(|outcome| {
-            let is_the_doctors = |reason| MoveReason::of_line(log, outcome, reason).is_some();
-            log.releases.iter().any(|release| release == outcome)
-                || field(&log.reason_field).is_some_and(is_the_doctors)
+
+        let is_release = line.string(&log.outcome_field).is_some_and(|outcome| {
+            let is_the_doctors = |reason| MoveReason::of_line(log, &outcome, reason).is_some();
+            log.releases.iter().any(|release| *release == outcome)
+                || line.string(&log.reason_field).as_deref().is_some_and(is_the_doctors)
         });
-        let names_nothing = ids.is_empty() && field(item_field).is_none();
+        let names_nothing = ids.is_empty() && item.is_none();
         if !is_release
             && names_nothing
-            && line.text.to_lowercase().contains(&log.heartbeat.to_lowercase())
+            && self.for_all < Some(at)
+            && has_word(&line.text, &log.heartbeat)
         {
-            self.for_all = self.for_all.max(Some(at));
+            self.for_all = Some(at);
         }
         let newest = if is_release { &mut self.releases } else { &mut self.by_id };
         for id in ids {
-            let seen = newest.entry(id.to_vec()).or_insert(at);
-            *seen = at.max(*seen);
+            if newest.get(*id).is_none_or(|seen| *seen < at) {
+                newest.insert(id.to_vec(), at);
+            }
         }
     }
+}
+
+/// In any case.
+fn has_word(text: &str, word: &str) -> bool {
+    if !word.is_ascii() || word.is_empty() {
+        return text.to_lowercase().contains(&word.to_lowercase());
+    }
+    text.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
 }

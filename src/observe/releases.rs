@@ -1,10 +1,13 @@
 //! What became of the items, by the run's log.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
+use memchr::memmem::Finder;
+
 use super::tail::{self, LogLine};
-use crate::base::{Unreadable, json};
+use crate::base::Unreadable;
 use crate::layout::{Layout, Log};
 use crate::model::{ItemId, MoveReason, Release, ReleaseKind, Releases, Run};
 use crate::sys::System;
@@ -15,14 +18,7 @@ const MOST_RECENT: usize = 200;
 impl Release {
     /// None for a line that is torn, or is no release.
     fn parse(layout: &Layout, log: &Log, line: &LogLine) -> Option<Self> {
-        let field = |name: &str| {
-            line.json
-                .as_ref()?
-                .get(name)
-                .filter(|value| !value.is_null())
-                .map(json::plain_text)
-                .filter(|text| !text.is_empty())
-        };
+        let field = |name: &str| line.field(name).map(Cow::into_owned);
         let (outcome, reason) = (field(&log.outcome_field)?, field(&log.reason_field));
         let kind =
             match reason.as_ref().and_then(|reason| MoveReason::of_line(log, &outcome, reason)) {
@@ -67,18 +63,20 @@ impl Releases {
         let Some(file) = system.regular_file(&path).optional().map_err(unreadable)? else {
             return Ok(releases);
         };
+        let (failure, of_doctor) =
+            (Finder::new(&log.failed_outcome), [&log.orphan_reason, &retried].map(Finder::new));
         let mut reads_recent = true;
         tail::chunks_backwards(system, &path, &file, |lines| {
             for bytes in lines {
                 let wants_recent = reads_recent && releases.recent.len() < MOST_RECENT;
                 // Most lines are of done items, and a search costs less than a parse.
-                let may_matter = str::from_utf8(bytes).map_or(true, |text| {
-                    (!failed.is_empty() && text.contains(&log.failed_outcome))
-                        || (!unowned.is_empty()
-                            && (text.contains(&log.orphan_reason) || text.contains(&retried)))
-                        || text.contains('\0')
-                });
-                let Some(release) = (wants_recent || may_matter)
+                let is_in = |word: &Finder<'_>| word.find(bytes).is_some();
+                let may_matter = || {
+                    (!failed.is_empty() && is_in(&failure))
+                        || (!unowned.is_empty() && of_doctor.iter().any(is_in))
+                        || bytes.contains(&0)
+                };
+                let Some(release) = (bytes.contains(&b'{') && (wants_recent || may_matter()))
                     .then(|| Release::parse(layout, log, &LogLine::new(bytes)))
                     .flatten()
                 else {

@@ -1,12 +1,11 @@
 //! Logs, read from either end in bounded memory.
 
-use std::ops::ControlFlow;
+use std::borrow::Cow;
+use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use serde_json::Value;
-
-use crate::base::{ReadError, time};
+use crate::base::{ReadError, json, time};
 use crate::sys::read::MIB;
 use crate::sys::{Stat, System};
 
@@ -14,26 +13,59 @@ const CHUNK: u64 = MIB / 4;
 const LONGEST_LINE: usize = MIB as usize;
 const LONGEST_TAIL: u64 = 256 * MIB;
 
-pub(crate) struct LogLine {
-    pub text: String,
-    pub json: Option<Value>,
+pub(crate) struct LogLine<'a> {
+    pub text: Cow<'a, str>,
+    /// The places of its keys and values, if it is a JSON object.
+    members: Option<Vec<(Range<usize>, Range<usize>)>>,
 }
 
-impl LogLine {
-    pub fn new(bytes: &[u8]) -> Self {
-        // Without its zero bytes, a line that PowerShell added as UTF-16 reads like the rest.
-        let text = String::from_utf8_lossy(bytes).replace('\0', "");
-        let text = text.trim_start_matches(['\u{feff}', '\u{fffd}']).trim().to_owned();
-        let json = text.starts_with('{').then(|| serde_json::from_str(&text).ok()).flatten();
-        Self { text, json }
+impl<'a> LogLine<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        fn trimmed(text: &str) -> &str {
+            text.trim_start_matches(['\u{feff}', '\u{fffd}']).trim()
+        }
+        let text: Cow<'_, str> = match str::from_utf8(bytes) {
+            Ok(text) if !bytes.contains(&0) => trimmed(text).into(),
+            // Without its zero bytes, a line that PowerShell added as UTF-16 reads like the rest.
+            _ => trimmed(&String::from_utf8_lossy(bytes).replace('\0', "")).to_owned().into(),
+        };
+        let mut members = Vec::new();
+        let add = |key, value| members.push((json::place(&text, key), json::place(&text, value)));
+        let is_json = text.starts_with('{')
+            && text.ends_with('}')
+            && json::for_each_member(&text, add).is_ok();
+        Self { members: is_json.then_some(members), text }
+    }
+
+    /// The field of a JSON line, as it is written.
+    fn written(&self, name: &str) -> Option<&str> {
+        let is_it = |key: &Range<usize>| {
+            json::string(&self.text[key.clone()]).is_some_and(|key| key == name)
+        };
+        let (_, value) = self.members.as_ref()?.iter().rfind(|(key, _)| is_it(key))?;
+        Some(&self.text[value.clone()])
+    }
+
+    /// A field of a JSON line that is a string, and not an empty one.
+    pub fn string(&self, name: &str) -> Option<Cow<'_, str>> {
+        json::string(self.written(name)?).filter(|text| !text.is_empty())
+    }
+
+    /// The same, or any other value but null as JSON.
+    pub fn field(&self, name: &str) -> Option<Cow<'_, str>> {
+        match self.written(name)? {
+            "null" => None,
+            other if !other.starts_with('"') => Some(other.into()),
+            _ => self.string(name),
+        }
     }
 
     /// From that field of a JSON line, or else the first time in the text.
     pub fn time(&self, field: &str) -> Option<SystemTime> {
-        match self.json.as_ref().and_then(|json| json.get(field)) {
-            Some(Value::String(text)) => time::first_in(text),
-            Some(Value::Number(number)) => {
-                let number = number.as_f64()?;
+        let Some(written) = self.written(field) else { return time::first_in(&self.text) };
+        match (json::string(written), written.parse::<f64>()) {
+            (Some(text), _) => time::first_in(&text),
+            (_, Ok(number)) => {
                 let seconds = if number > 1e11 { number / 1000.0 } else { number };
                 SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?)
             }
@@ -76,6 +108,16 @@ fn is_line_end(byte: &u8) -> bool {
     matches!(byte, b'\n' | b'\r')
 }
 
+/// The lines that are not empty.
+fn last_to_first(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut end = text.len();
+    let starts =
+        memchr::memchr2_iter(b'\n', b'\r', text).rev().map(|line_end| line_end + 1).chain([0]);
+    let lines =
+        starts.map(move |start| &text[start..std::mem::replace(&mut end, start.saturating_sub(1))]);
+    lines.filter(|line| !line.is_empty())
+}
+
 fn read_chunk(
     system: &dyn System,
     path: &Path,
@@ -108,11 +150,13 @@ pub(super) fn chunks_backwards(
         let start = end.saturating_sub(CHUNK);
         let mut chunk = read_chunk(system, path, file, start, end)?;
         chunk.append(&mut unfinished);
-        let mut lines = chunk.split(is_line_end);
-        if start > 0 {
-            unfinished.extend(lines.next().unwrap_or_default().iter().take(LONGEST_LINE));
-        }
-        if visit(&mut lines.rev().filter(|bytes| !bytes.is_empty())).is_break() {
+        let first = if start > 0 {
+            memchr::memchr2(b'\n', b'\r', &chunk).unwrap_or(chunk.len())
+        } else {
+            0
+        };
+        unfinished.extend_from_slice(&chunk[..first.min(LONGEST_LINE)]);
+        if visit(&mut last_to_first(&chunk[first..])).is_break() {
             break;
         }
         end = start;
@@ -136,17 +180,18 @@ pub(super) fn forwards(
             .split_inclusive(is_line_end)
         {
             start += piece.len() as u64;
-            line.extend(piece.iter().take(LONGEST_LINE - line.len()));
+            line.extend_from_slice(&piece[..piece.len().min(LONGEST_LINE - line.len())]);
             if piece.last().is_some_and(is_line_end) {
                 read_to = start;
-                if visit(&LogLine::new(&std::mem::take(&mut line))).is_break() {
+                if visit(&LogLine::new(&line)).is_break() {
                     return Ok(read_to);
                 }
+                line.clear();
             }
         }
     }
     let last = LogLine::new(&line);
-    if last.json.is_some() {
+    if last.members.is_some() {
         let _ = visit(&last);
         read_to = start;
     }

@@ -55,6 +55,8 @@ struct Snippet {
 
 pub(super) fn parse(text: &str) -> Document {
     let (mut headings, mut snippets, mut in_heading) = (Vec::<String>::new(), Vec::new(), false);
+    // Of the last line with a word in it, so that no line is searched twice.
+    let (mut follows_example, mut read_to) = (false, 0);
     for (event, place) in Parser::new(text).into_offset_iter() {
         match event {
             Event::Start(Tag::Heading { .. }) => {
@@ -69,7 +71,12 @@ pub(super) fn parse(text: &str) -> Document {
                     .for_each(|last| last.push_str(&words.to_lowercase()));
             }
             Event::Start(Tag::CodeBlock(_)) => {
-                let is_example = is_example(text, place.clone());
+                let mut above = text[read_to..place.start].lines().rev();
+                if let Some(line) = above.find(|line| line.contains(char::is_alphanumeric)) {
+                    follows_example = introduces_example(line);
+                }
+                read_to = place.start;
+                let is_example = follows_example || says_it_is_example(&text[place.clone()]);
                 snippets.push(Snippet { place, is_example });
             }
             Event::Start(Tag::HtmlBlock)
@@ -83,21 +90,21 @@ pub(super) fn parse(text: &str) -> Document {
     Document { headings, variables: variables(text, &snippets) }
 }
 
-fn is_example(text: &str, snippet: Range<usize>) -> bool {
-    let introduces = |line: &str| {
-        line.to_lowercase().split_whitespace().any(|word| {
-            let word = word.trim_matches(|edge: char| !edge.is_alphanumeric());
-            ["example", "examples", "usage", "e.g"].contains(&word)
-        })
-    };
-    let mut above = text[..snippet.start].lines().rev();
-    let above = above.find(|line| line.contains(char::is_alphanumeric));
-    let mut comments = text[snippet].lines().filter_map(|line| {
+fn introduces_example(line: &str) -> bool {
+    let mut words =
+        line.split_whitespace().map(|word| word.trim_matches(|edge: char| !edge.is_alphanumeric()));
+    words.any(|word| {
+        ["example", "examples", "usage", "e.g"].iter().any(|known| word.eq_ignore_ascii_case(known))
+    })
+}
+
+fn says_it_is_example(snippet: &str) -> bool {
+    let mut comments = snippet.lines().filter_map(|line| {
         let line = line.trim_start_matches(['>', ' ', '\t']);
         let whole = ["#", "//", "-- "].iter().find_map(|mark| line.strip_prefix(mark));
         whole.or_else(|| Some(line.split_once(" # ")?.1))
     });
-    above.is_some_and(introduces) || comments.any(introduces)
+    comments.any(introduces_example)
 }
 
 fn variables(text: &str, snippets: &[Snippet]) -> BTreeMap<String, VariableNeed> {

@@ -19,7 +19,7 @@ fn visited(content: impl AsRef<[u8]>) -> Vec<(String, u64)> {
         start(),
         Duration::from_secs(3600),
         |line, at| {
-            lines.push((line.text.clone(), time::age(at, start()).as_secs()));
+            lines.push((line.text.to_string(), time::age(at, start()).as_secs()));
             ControlFlow::Continue(())
         },
     );
