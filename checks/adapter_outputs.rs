@@ -69,11 +69,9 @@ impl Check for AdapterOutputs {
 }
 
 fn any_was_claimed(snapshot: &Snapshot) -> bool {
-    let has_findings = snapshot
-        .facts
-        .results
-        .as_ref()
-        .is_some_and(|results| !results.findings.as_ref().is_ok_and(Vec::is_empty));
+    let has_findings = snapshot.facts.results.as_ref().is_some_and(|results| {
+        !results.findings.as_ref().is_ok_and(|findings| findings.is_empty())
+    });
     has_findings
         || snapshot.queues().any(|(queue, folders)| {
             let tag = queue.retry_tag.as_deref().and_then(|tag| tag.split('{').next());
@@ -82,7 +80,6 @@ fn any_was_claimed(snapshot: &Snapshot) -> bool {
             };
             let mut items = folders.items();
             folders.unreadable().is_some()
-                || items
-                    .any(|(folder, item)| folder.stage != Stage::Pending || is_retry(&item.name))
+                || items.any(|(folder, item)| folder.stage != Stage::Pending || is_retry(item.name))
         })
 }

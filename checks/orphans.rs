@@ -163,7 +163,7 @@ fn ids_elsewhere(snapshot: &Snapshot) -> HashSet<(usize, &[u8])> {
     let queues = snapshot.queues().enumerate();
     let ids = queues.flat_map(|(index, (queue, folders))| {
         let items = folders.items().filter(|(folder, _)| folder.stage != Stage::InProgress);
-        items.map(move |(_, item)| (index, queue.id(&item.name)))
+        items.map(move |(_, item)| (index, queue.id(item.name)))
     });
     ids.collect()
 }

@@ -1,8 +1,8 @@
 //! Items are lost, doubled, or in a form that workers will not take; or a write was cut short.
 
-use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use foldhash::{HashMap, HashSet, HashSetExt};
 use indicatif::BinaryBytes;
 
 use super::{Check, leftover};
@@ -103,11 +103,11 @@ fn refused(queue: &layout::Queue, pending: &Folder) -> Vec<Finding> {
     if queue.refuses_symlinks && pending.is_symlink {
         findings.push(symlink(pending.path.clone()));
     }
-    for item in pending.items().unwrap_or_default() {
+    for item in pending.readable_items() {
         if queue.refuses_symlinks && item.kind == FileKind::Symlink {
-            findings.push(symlink(pending.path.join(&item.name)));
+            findings.push(symlink(pending.path.join(item.name)));
         } else if let Some((fate, cause)) = why_refused(queue, item) {
-            let path = pending.path.join(&item.name);
+            let path = pending.path.join(item.name);
             let message = format!("workers will {fate} {}", text::of_path(&path));
             let note = codes::REFUSED_NAME.finding(message).cause(cause);
             findings.push(
@@ -119,9 +119,9 @@ fn refused(queue: &layout::Queue, pending: &Folder) -> Vec<Finding> {
     findings
 }
 
-fn why_refused(queue: &layout::Queue, item: &Entry) -> Option<(&'static str, String)> {
+fn why_refused(queue: &layout::Queue, item: Entry<'_>) -> Option<(&'static str, String)> {
     match &queue.takes {
-        Some(takes) if !takes.matches(&item.name) => {
+        Some(takes) if !takes.matches(item.name) => {
             return Some(("never take", format!("its name does not match {takes}")));
         }
         Some(_) if matches!(item.kind, FileKind::Folder | FileKind::Special) => {
@@ -132,7 +132,7 @@ fn why_refused(queue: &layout::Queue, item: &Entry) -> Option<(&'static str, Str
     if let Some(longest) = queue.longest_name.filter(|longest| item.name.len() > *longest) {
         return Some(("refuse", format!("its name is over {longest} characters")));
     }
-    let pattern = queue.refuses.iter().find(|pattern| pattern.matches(&item.name))?;
+    let pattern = queue.refuses.iter().find(|pattern| pattern.matches(item.name))?;
     Some(("refuse", format!("its name matches {pattern}")))
 }
 
@@ -140,16 +140,15 @@ fn ids_and_doubles<'a>(
     queue: &layout::Queue,
     folders: &'a Folders,
 ) -> (HashSet<&'a [u8]>, Vec<Finding>) {
-    let mut ids = HashSet::with_capacity(
-        folders.0.iter().map(|folder| folder.items().map_or(0, <[_]>::len)).sum(),
-    );
-    let all_ids = folders.items().map(|(_, item)| queue.id(&item.name));
+    let mut ids =
+        HashSet::with_capacity(folders.0.iter().map(|folder| folder.readable_items().len()).sum());
+    let all_ids = folders.items().map(|(_, item)| queue.id(item.name));
     let mut places: HashMap<&[u8], Vec<PathBuf>> =
         all_ids.filter(|id| !ids.insert(*id)).map(|id| (id, Vec::new())).collect();
     if !places.is_empty() {
         for (folder, item) in folders.items() {
-            if let Some(paths) = places.get_mut(queue.id(&item.name)) {
-                paths.push(folder.path.join(&item.name));
+            if let Some(paths) = places.get_mut(queue.id(item.name)) {
+                paths.push(folder.path.join(item.name));
             }
         }
     }
@@ -223,12 +222,12 @@ fn done_without_finding(snapshot: &Snapshot) -> Vec<Finding> {
     let Some((findings, (queue, folders))) = findings.zip(snapshot.main_queue()) else {
         return Vec::new();
     };
-    let ids: HashSet<&[u8]> = findings.iter().map(|file| queue.id(&file.name)).collect();
-    let done = folders.items().filter(|(folder, item)| {
-        folder.stage == Stage::Done && !ids.contains(queue.id(&item.name))
-    });
+    let ids: HashSet<&[u8]> = findings.iter().map(|file| queue.id(file.name)).collect();
+    let done = folders
+        .items()
+        .filter(|(folder, item)| folder.stage == Stage::Done && !ids.contains(queue.id(item.name)));
     let notes = done.map(|(folder, item)| {
-        let path = folder.path.join(&item.name);
+        let path = folder.path.join(item.name);
         let message = format!("{} is done, but has no finding", text::of_path(&path));
         codes::DONE_WITHOUT_FINDING
             .finding(message)

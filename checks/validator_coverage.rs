@@ -1,6 +1,6 @@
 //! A finding has no readable verdict.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use super::Check;
 use crate::base::{Severity, text};
@@ -47,24 +47,30 @@ impl Check for ValidatorCoverage {
             }
         };
         // Of two files with one id the first counts, as it does for the counter.
-        let verdicts: HashMap<&[u8], _> =
-            verdicts.iter().rev().map(|verdict| (queue.id(&verdict.file.name), verdict)).collect();
+        let places = verdicts
+            .files
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(place, file)| (queue.id(file.name), place));
+        let places: HashMap<&[u8], usize> = places.collect();
         let open = folders
             .items()
             .filter(|(folder, _)| matches!(folder.stage, Stage::Pending | Stage::InProgress));
-        let open: HashSet<&[u8]> = open.map(|(_, item)| queue.id(&item.name)).collect();
+        let open: HashSet<&[u8]> = open.map(|(_, item)| queue.id(item.name)).collect();
         let mut outcome = Outcome::pass();
-        for file in findings {
-            let id = queue.id(&file.name);
-            let verdict = verdicts.get(id);
-            if verdict.is_some_and(|verdict| verdict.passed.is_ok()) {
+        for file in findings.iter() {
+            let id = queue.id(file.name);
+            let verdict =
+                places.get(id).map(|place| (verdicts.files.at(*place), &verdicts.passed[*place]));
+            if verdict.is_some_and(|(_, passed)| passed.is_ok()) {
                 continue;
             }
-            let path = results.findings_folder.join(&file.name);
+            let path = results.findings_folder.join(file.name);
             let message = format!("{} has no readable verdict", text::of_path(&path));
             let mut finding = codes::NO_VERDICT.finding(message).path(&path);
-            if let Some((verdict, Err(cause))) = verdict.map(|verdict| (verdict, &verdict.passed)) {
-                let path = results.verdicts_folder.join(&verdict.file.name);
+            if let Some((verdict, Err(cause))) = verdict {
+                let path = results.verdicts_folder.join(verdict.name);
                 finding = finding.cause(format!("{}: {cause}", text::of_path(&path))).path(path);
             }
             if open.contains(id) {

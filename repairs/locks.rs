@@ -67,8 +67,8 @@ fn delete(folder: &RunFolder<'_>, lock: &OwnerGone) -> Result<(), NotApplied> {
         |name: &OsStr| name == DOCTOR_MARK || pid_file.is_some_and(|file| file.path() == name);
     let entries =
         folder.system.list(&folder.run.path().join(path), &|_| true).map_err(failure_at(path))?;
-    if entries.iter().all(|entry| is_known(&entry.name)) {
-        let remove = |entry: &Entry| folder.writer.remove(&path.join(&entry.name), Removal::File);
+    if entries.iter().all(|entry| is_known(entry.name)) {
+        let remove = |entry: Entry<'_>| folder.writer.remove(&path.join(entry.name), Removal::File);
         entries.iter().try_for_each(remove).map_err(failure_at(path))?;
     }
     folder.writer.remove(path, Removal::EmptyFolder).map_err(failure_at(path))

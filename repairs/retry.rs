@@ -50,7 +50,7 @@ pub(crate) fn retry(
         .into_iter()
         .flat_map(|stage| queue_state.items_at(stage));
     let mut taken: HashSet<ItemId> =
-        elsewhere.map(|(queue, _, item)| ItemId::of(layout, queue, &item.name)).collect();
+        elsewhere.map(|(queue, _, item)| ItemId::of(layout, queue, item.name)).collect();
     let plan = |failed: &FailedItem<'_>| {
         let refuse = |cause: &str| Err(NotApplied::Failed(cause.to_owned()));
         unlocked.clone()?;

@@ -13,7 +13,7 @@ use crate::layout::{DOCTOR_FOLDER, JOURNAL_FOLDER};
 use crate::model::{Leftover, Run};
 use crate::observe::look_again;
 use crate::sys::write::{DRAFT_PREFIX, is_unsupported};
-use crate::sys::{Access, Existing, FileKind, Outside, Removal, Stamp, System, Writer};
+use crate::sys::{Access, Existing, FileKind, Listing, Outside, Removal, Stamp, System, Writer};
 
 #[derive(Clone)]
 pub(super) struct RunFolder<'a> {
@@ -132,8 +132,8 @@ impl<'a> RunFolder<'a> {
         let is_draft = |name: &OsStr| name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes());
         let drafts =
             (!self.system.is_symlink(&folder)).then(|| self.system.entries(&folder, is_draft));
-        for draft in drafts.iter().filter_map(Fact::present).flatten() {
-            self.discard(&Path::new(DOCTOR_FOLDER).join(&draft.name));
+        for draft in drafts.iter().filter_map(Fact::present).flat_map(Listing::iter) {
+            self.discard(&Path::new(DOCTOR_FOLDER).join(draft.name));
         }
     }
 

@@ -8,7 +8,7 @@ use crate::base::{Fact, ReadError, Unreadable, text};
 use crate::layout::JOURNAL_FOLDER;
 use crate::model::Run;
 use crate::sys::read::MIB;
-use crate::sys::{FileKind, System};
+use crate::sys::{FileKind, Listing, System};
 
 const LARGEST_ENTRY: u64 = 256 * MIB;
 
@@ -35,7 +35,8 @@ pub(crate) fn numbered_folders(
     }
     let entries =
         system.entries(&journal, |_| true).optional().map_err(|cause| cause.at(&journal))?;
-    let folders = entries.into_iter().flatten().filter(|entry| entry.kind == FileKind::Folder);
+    let folders =
+        entries.iter().flat_map(Listing::iter).filter(|entry| entry.kind == FileKind::Folder);
     let numbered = folders.filter_map(|entry| {
         Some((entry.name.to_str()?.parse().ok()?, Path::new(JOURNAL_FOLDER).join(entry.name)))
     });

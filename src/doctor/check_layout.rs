@@ -13,7 +13,7 @@ use crate::model::{
     Options, OwnerFacts, Recorded, RuleSight, Run, RunProcesses, SCHEMA_VERSION, Snapshot, Waiver,
 };
 use crate::observe::{ScanIf, Scope, mismatch};
-use crate::sys::FileKind;
+use crate::sys::{FileKind, Listing};
 
 pub(crate) fn check_layout(file: &Path, run: Option<&Path>) -> Result<LayoutCheck, Error> {
     let (finder, doctor) = (Finder::new(Some(file))?, Doctor::new(Options::default()));
@@ -40,7 +40,7 @@ impl Doctor {
             let own = queue_state.folders().filter(|folder| named.matches(&folder.path));
             FolderSight {
                 path: named.to_string(),
-                items: own.map(|folder| folder.items().ok().map(<[_]>::len)).sum(),
+                items: own.map(|folder| folder.items().ok().map(Listing::len)).sum(),
             }
         };
         result.folders =

@@ -70,7 +70,7 @@ impl Doctor {
         let ends = items.filter_map(|(_, folder, item)| {
             let changed = self
                 .system
-                .stamp(&run.path().join(&folder.path).join(&item.name))
+                .stamp(&run.path().join(&folder.path).join(item.name))
                 .present()?
                 .changed;
             Some((changed, folder.stage == Stage::Failed))

@@ -1,7 +1,8 @@
 //! What each counter says, beside what the files say.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
+
+use foldhash::HashSet;
 
 use crate::base::{Unreadable, text};
 use crate::layout::{Counter, Family, Layout, Stage};
@@ -52,18 +53,20 @@ fn passed_verdicts(
 ) -> Result<Span, Unreadable> {
     let main = layout.main_queue().expect("a layout with verdicts has a queue");
     let (queue, folders) = (&layout.queues[main], &queue_state.queues[main]);
-    let mut not_counted = HashSet::new();
+    let mut not_counted = HashSet::default();
     for folder in
         folders.0.iter().filter(|folder| !matches!(folder.stage, Stage::Done | Stage::Other))
     {
-        not_counted.extend(folder.items()?.iter().map(|item| queue.id(&item.name)));
+        not_counted.extend(folder.items()?.iter().map(|item| queue.id(item.name)));
     }
-    let mut count = Span::default();
-    for verdict in results.verdicts.as_ref().map_err(Unreadable::clone)? {
+    let (verdicts, mut count) =
+        (results.verdicts.as_ref().map_err(Unreadable::clone)?, Span::default());
+    not_counted.reserve(verdicts.files.len());
+    for (file, passed) in verdicts.files.iter().zip(&verdicts.passed) {
         // Inserting also keeps a second file of the same id from counting.
-        if not_counted.insert(queue.id(&verdict.file.name)) {
-            count.low += i64::from(verdict.passed == Ok(true));
-            count.high += i64::from(verdict.passed != Ok(false));
+        if not_counted.insert(queue.id(file.name)) {
+            count.low += i64::from(*passed == Ok(true));
+            count.high += i64::from(*passed != Ok(false));
         }
     }
     Ok(count)
@@ -139,7 +142,7 @@ fn uncounted_item(snapshot: &Snapshot, reading: &CounterReading) -> Option<PathB
         queue_state.queues[index].items().filter(|(folder, _)| !counter.counts_in(&folder.path));
     of_rules
         .map(|found| found.path.clone())
-        .chain(of_folders.map(|(folder, item)| folder.path.join(&item.name)))
+        .chain(of_folders.map(|(folder, item)| folder.path.join(item.name)))
         .next()
         .or_else(|| queue_state.queues[index].entry_in_place_of_items())
 }

@@ -1,9 +1,10 @@
 //! Facts about the files that lie outside the queues.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::base::{Fact, ReadError, Unreadable};
-use crate::sys::Entry;
+use crate::sys::Listing;
 
 #[derive(Default)]
 pub(crate) struct FileFacts {
@@ -40,13 +41,13 @@ pub(crate) struct PassedGate {
 pub(crate) struct Results {
     pub findings_folder: PathBuf,
     pub verdicts_folder: PathBuf,
-    pub findings: Result<Vec<Entry>, Unreadable>,
-    pub verdicts: Result<Vec<Validation>, Unreadable>,
+    pub findings: Result<Arc<Listing>, Unreadable>,
+    pub verdicts: Result<Arc<Validations>, Unreadable>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Validation {
-    pub file: Entry,
-    /// The error says why the file is no verdict.
-    pub passed: Result<bool, Box<ReadError>>,
+pub(crate) struct Validations {
+    pub files: Arc<Listing>,
+    /// For each of those. The error says why the file is no verdict.
+    pub passed: Vec<Result<bool, Box<ReadError>>>,
 }

@@ -40,7 +40,7 @@ pub(crate) use environment::{ConnectorFacts, Environment, SmokeTest, VariableNee
 pub use event::{Event, EventSource};
 pub(crate) use external_check::ExternalCheck;
 pub(crate) use facts::{ChangeFacts, Facts, FileInUse, OpenFiles, OwnerFacts};
-pub(crate) use files::{FileFacts, PassedGate, Results, UnpairedFile, Validation};
+pub(crate) use files::{FileFacts, PassedGate, Results, UnpairedFile, Validations};
 pub(crate) use finding::Action;
 pub use finding::{Finding, Outcome, Repair};
 pub use keep::KeepOptions;

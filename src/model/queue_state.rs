@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::Leftover;
 use crate::base::{Fact, Unreadable, json};
 use crate::layout::{Family, Layout, Queue, Stage, When};
-use crate::sys::{Entry, Stamp};
+use crate::sys::{Entry, Listing, Stamp};
 
 /// The part of a run that workers change.
 #[derive(Debug, Clone)]
@@ -43,10 +43,10 @@ impl QueueState {
     }
 
     /// The items at one stage, each with its queue's index and its folder.
-    pub fn items_at(&self, stage: Stage) -> impl Iterator<Item = (usize, &Folder, &Entry)> {
+    pub fn items_at(&self, stage: Stage) -> impl Iterator<Item = (usize, &Folder, Entry<'_>)> {
         self.queues.iter().enumerate().flat_map(move |(index, queue)| {
             queue.at(stage).flat_map(move |folder| {
-                folder.items().unwrap_or_default().iter().map(move |item| (index, folder, item))
+                folder.readable_items().map(move |item| (index, folder, item))
             })
         })
     }
@@ -57,8 +57,8 @@ impl QueueState {
 
     pub fn has_item(&self, path: &Path) -> bool {
         let folder = path.parent().and_then(|parent| self.folder(parent));
-        let items = folder.and_then(|folder| folder.items().ok()).unwrap_or_default();
-        items.binary_search_by_key(&path.file_name(), |item| Some(&item.name)).is_ok()
+        let items = folder.and_then(|folder| folder.items().ok());
+        items.zip(path.file_name()).is_some_and(|(items, name)| items.search(name).is_ok())
     }
 
     /// Whether the queue is in its working step, and has items that a worker would take.
@@ -108,17 +108,14 @@ impl Folders {
     }
 
     /// The items of the folders that could be read.
-    pub fn items(&self) -> impl Iterator<Item = (&Folder, &Entry)> {
-        self.0.iter().flat_map(|folder| {
-            let items = folder.items().unwrap_or_default();
-            items.iter().map(move |item| (folder, item))
-        })
+    pub fn items(&self) -> impl Iterator<Item = (&Folder, Entry<'_>)> {
+        self.0.iter().flat_map(|folder| folder.readable_items().map(move |item| (folder, item)))
     }
 
     /// The pending items that a worker would claim.
-    pub fn takeable<'a>(&'a self, queue: &'a Queue) -> impl Iterator<Item = &'a Entry> {
-        let pending = self.at(Stage::Pending).flat_map(|folder| folder.items().unwrap_or_default());
-        pending.filter(|item| queue.takes.as_ref().is_none_or(|takes| takes.matches(&item.name)))
+    pub fn takeable<'a>(&'a self, queue: &'a Queue) -> impl Iterator<Item = Entry<'a>> {
+        let pending = self.at(Stage::Pending).flat_map(|folder| folder.readable_items());
+        pending.filter(|item| queue.takes.as_ref().is_none_or(|takes| takes.matches(item.name)))
     }
 
     /// An entry that `items` leaves out, if it matches nothing in any folder.
@@ -137,7 +134,7 @@ impl Folders {
 pub(crate) struct Folder {
     pub stage: Stage,
     pub path: PathBuf,
-    pub listing: Fact<Arc<Vec<Entry>>>,
+    pub listing: Fact<Arc<Listing>>,
     /// If it has no item: an entry that is none, and is not hidden.
     pub other_entry: Option<OsString>,
     pub is_symlink: bool,
@@ -148,11 +145,16 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
+    /// None of a folder that cannot be read.
+    pub fn readable_items(&self) -> impl ExactSizeIterator<Item = Entry<'_>> {
+        self.listing.present().map_or(Listing::empty(), Arc::as_ref).iter()
+    }
+
     /// A missing folder is empty; an unreadable one is not.
-    pub fn items(&self) -> Result<&[Entry], Unreadable> {
+    pub fn items(&self) -> Result<&Listing, Unreadable> {
         match &self.listing {
             Fact::Present(items) => Ok(items),
-            Fact::Absent => Ok(&[]),
+            Fact::Absent => Ok(Listing::empty()),
             Fact::Unreadable(cause) => Err(cause.clone().at(&self.path)),
         }
     }

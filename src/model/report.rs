@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use super::{Finding, Outcome, QueueState, RunState, Snapshot, WorkerRow, codes};
 use crate::base::{Error, Severity, text};
 use crate::layout::Stage;
+use crate::sys::Listing;
 
 pub(crate) const SCHEMA_VERSION: u32 = 1;
 pub(crate) const BROKEN_SUM_EXIT: u8 = 12;
@@ -76,7 +77,7 @@ impl Progress {
             let folders = queue_state
                 .folders()
                 .filter(|folder| stage.is_none_or(|stage| stage == folder.stage));
-            folders.map(|folder| folder.items().ok().map(<[_]>::len)).sum::<Option<usize>>()
+            folders.map(|folder| folder.items().ok().map(Listing::len)).sum::<Option<usize>>()
         };
         Some(Self {
             total: count(None).filter(|_| !queue_state.queues.is_empty())?,

@@ -53,7 +53,7 @@ impl Snapshot {
     /// `None` if the layout has no such folder, or if it cannot be read.
     pub fn items(&self, folder: &str) -> Option<impl ExactSizeIterator<Item = &OsStr>> {
         let items = self.facts.queue_state.folder(Path::new(folder))?.items().ok()?;
-        Some(items.iter().map(|item| item.name.as_os_str()))
+        Some(items.iter().map(|item| item.name))
     }
 
     pub(crate) fn layout(&self) -> &Layout {
@@ -105,8 +105,8 @@ impl Snapshot {
     pub(crate) fn failed_items(&self) -> Vec<FailedItem<'_>> {
         let (queue_state, releases) = (&self.facts.queue_state, self.facts.releases.as_ref().ok());
         let failed = queue_state.items_at(Stage::Failed).map(|(queue, folder, entry)| {
-            let item = ItemId::of(self.layout(), queue, &entry.name);
-            let path = folder.path.join(&entry.name);
+            let item = ItemId::of(self.layout(), queue, entry.name);
+            let path = folder.path.join(entry.name);
             FailedItem {
                 line: releases.and_then(|releases| releases.failures.get(&item)),
                 item,

@@ -5,13 +5,13 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::marks::{fits, is_excepted, is_plausible};
+use super::marks::{fits, is_excepted, is_plausible, may_fit};
 use super::with_its_journal;
 use crate::base::{Error, Fact, text};
 use crate::layout::{self, Layout, Recognise, Used};
 use crate::model::Run;
 
-use crate::sys::{FileKind, real};
+use crate::sys::{FileKind, Listing, real};
 
 /// For a message that says that no run was found.
 pub(crate) const OTHER_WAYS: &str = "`health sweep` finds what dead programs have left in any folder, and `health layouts` lists the layouts";
@@ -117,7 +117,7 @@ impl Finder {
                 is_wanted(name) && !recognise.except.iter().any(|excepted| name == &**excepted)
             };
             if let Fact::Present(entries) = real().entries(&home, wanted) {
-                let folders = entries.into_iter().map(|entry| home.join(entry.name));
+                let folders = entries.iter().map(|entry| home.join(entry.name));
                 runs.extend(
                     folders.filter(|folder| is_closed(folder) || !self.fitting(folder).is_empty()),
                 );
@@ -157,6 +157,15 @@ impl Finder {
 
     fn run(&self, path: PathBuf, layout: Arc<Layout>) -> Run {
         with_its_journal(Run::new(path, layout, self.chosen.as_deref()))
+    }
+
+    /// Rules out most folders by their own entries.
+    pub fn may_come_across(&self, folder: &Path, entries: &Listing) -> bool {
+        let mut marks =
+            self.layouts.iter().filter_map(|layout| layout.recognise.as_ref()).peekable();
+        let is_used = |marks: &Recognise| self.chosen.is_some() || marks.used != Used::InSweep;
+        marks.peek().is_none()
+            || marks.any(|marks| is_used(marks) && may_fit(marks, folder, entries))
     }
 
     /// For a folder met in a search, which is canonical. None if it is no run.

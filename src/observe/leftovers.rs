@@ -1,69 +1,92 @@
 //! Locks, claimed items and drafts on disk.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::matches::{Matches, matching};
+use super::matches::{Matches, matching_each};
 use super::sources::Sources;
 use super::tree;
 use crate::base::{Fact, ReadError};
-use crate::layout::{Clock, Content, EntryType, Family, LeftoverRule, PidSource};
+use crate::layout::{Clock, Content, EntryType, Family, LeftoverRule, Pattern, PidSource};
 use crate::model::{Holder, HolderReading, Leftover, QueueState, Run};
 use crate::sys::{FileKind, Stat, Symlink, System, parallel};
 
 /// The file by which a lock shows that a doctor took it.
 pub(crate) const DOCTOR_MARK: &str = "holder.doctor";
 
-pub(super) fn find(system: &dyn System, run: &Run, family: Family, queue_state: &mut QueueState) {
-    let mut seen = HashSet::new();
-    for (index, rule) in run
-        .layout()
-        .rules(family)
+/// The rules of all these families share one search.
+pub(super) fn find(
+    system: &dyn System,
+    run: &Run,
+    families: &[Family],
+    queue_state: &mut QueueState,
+) {
+    let rules = families
         .iter()
-        .enumerate()
-        .filter(|(_, rule)| rule.applies(run.swept.is_some()))
+        .flat_map(|&family| run.layout().all_rules().filter(move |(own, ..)| *own == family));
+    let rules = rules.filter(|(.., rule)| rule.applies(run.swept.is_some()));
+    let (rules, patterns): (Vec<_>, Vec<&Pattern>) = rules
+        .flat_map(|(family, index, rule)| {
+            rule.path.iter().map(move |pattern| ((family, index, rule), pattern))
+        })
+        .unzip();
+    let mut seen = HashSet::new();
+    for ((family, index, rule), Matches { mut paths, mut unsearched }) in
+        rules.into_iter().zip(candidates(system, run, &patterns))
     {
-        for pattern in rule.path.iter() {
-            let Matches { mut paths, mut unsearched } = match run
-                .swept
-                .as_ref()
-                .and_then(|swept| swept.entries.as_ref())
-            {
-                Some(entries) => Matches {
-                    paths: entries.iter().filter(|path| pattern.matches(path)).cloned().collect(),
-                    unsearched: Vec::new(),
-                },
-                None => matching(system, run.path(), pattern),
-            };
-            let is_inner = |path: &Path| {
-                path.ancestors()
-                    .skip(1)
-                    .any(|above| rule.path.iter().any(|pattern| pattern.matches(above)))
-            };
-            paths.retain(|path| !(seen.contains(path) || (rule.outermost && is_inner(path))));
-            let read = |path: PathBuf| (read_one(system, run, family, Some(index), &path), path);
-            for (found, path) in parallel::map(paths, read) {
-                match found {
-                    Fact::Present(found) => {
-                        seen.insert(path);
-                        queue_state.leftovers.push(found);
-                    }
-                    Fact::Unreadable(cause) => unsearched.push(cause.at(path)),
-                    Fact::Absent => {}
+        let is_inner = |path: &Path| {
+            path.ancestors()
+                .skip(1)
+                .any(|above| rule.path.iter().any(|pattern| pattern.matches(above)))
+        };
+        paths.retain(|path| {
+            !(seen.contains(&(family, path.clone())) || (rule.outermost && is_inner(path)))
+        });
+        let read = |path: PathBuf| (read_one(system, run, family, Some(index), &path), path);
+        for (found, path) in parallel::map(paths, read) {
+            match found {
+                Fact::Present(found) => {
+                    seen.insert((family, path));
+                    queue_state.leftovers.push(found);
                 }
+                Fact::Unreadable(cause) => unsearched.push(cause.at(path)),
+                Fact::Absent => {}
             }
-            queue_state.unsearched.extend(unsearched.into_iter().map(|place| (family, place)));
         }
+        queue_state.unsearched.extend(unsearched.into_iter().map(|place| (family, place)));
     }
+}
+
+/// A sweep has walked the folders already.
+fn candidates(system: &dyn System, run: &Run, patterns: &[&Pattern]) -> Vec<Matches> {
+    let Some(entries) = run.swept.as_ref().and_then(|swept| swept.entries.as_ref()) else {
+        return matching_each(system, run.path(), patterns);
+    };
+    let matches = |pattern: &&Pattern| Matches {
+        paths: entries.iter().filter(|path| pattern.matches(path)).cloned().collect(),
+        unsearched: Vec::new(),
+    };
+    patterns.iter().map(matches).collect()
 }
 
 /// An item that a move has parked under another name is a draft of that move.
 pub(super) fn find_parked(system: &dyn System, run: &Run, queue_state: &mut QueueState) {
     for (queue, folders) in run.layout().queues.iter().zip(&queue_state.queues) {
-        let parked = folders.items().filter(|(_, item)| queue.unparked(&item.name).is_some());
-        for (folder, item) in parked {
-            let path: PathBuf = folder.path.join(&item.name);
+        let marked = folders.0.iter().flat_map(|folder| {
+            let items = folder.items().ok().into_iter();
+            let items = items.flat_map(|items| {
+                queue.parked.iter().flat_map(|mark| items.containing(mark.as_bytes()))
+            });
+            items
+                .map(|item| item.name)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .map(move |name| (folder, name))
+        });
+        let parked = marked.filter(|(_, name)| queue.unparked(name).is_some());
+        for (folder, name) in parked {
+            let path: PathBuf = folder.path.join(name);
             match read_one(system, run, Family::Draft, None, &path) {
                 Fact::Present(found) => queue_state.leftovers.push(found),
                 Fact::Absent => {}

@@ -26,7 +26,7 @@ impl RecentLog {
         let queues = run.layout().queues.iter().zip(&queue_state.queues);
         let known: Vec<(&Queue, HashSet<&[u8]>)> = queues
             .map(|(queue, folders)| {
-                (queue, folders.items().map(|(_, item)| queue.id(&item.name)).collect())
+                (queue, folders.items().map(|(_, item)| queue.id(item.name)).collect())
             })
             .collect();
         let item_field = log.item_field.as_deref().unwrap_or(run.layout().noun());

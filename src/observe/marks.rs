@@ -6,7 +6,7 @@ use super::matching;
 use crate::base::text;
 use crate::layout::{Layout, Pattern, Recognise};
 use crate::model::Run;
-use crate::sys::{Entry, System};
+use crate::sys::{Listing, System};
 
 fn has(system: &dyn System, folder: &Path, pattern: &Pattern) -> bool {
     !matching(system, folder, pattern).paths.is_empty()
@@ -34,7 +34,7 @@ pub(super) fn fits(system: &dyn System, layout: &Layout, folder: &Path) -> bool 
             .required()
             .unwrap_or_default();
         !entries.is_empty()
-            && entries.iter().all(|entry| marks.only.iter().any(|mark| mark.matches(&entry.name)))
+            && entries.iter().all(|entry| marks.only.iter().any(|mark| mark.matches(entry.name)))
     };
     let has_state = || {
         layout.state.as_ref().is_some_and(|state| system.exists(&folder.join(state.file.path())))
@@ -58,10 +58,10 @@ pub(super) fn is_plausible(system: &dyn System, layout: &Layout, folder: &Path) 
 }
 
 /// Rules out most folders by their own entries, with no call to the system.
-pub(super) fn may_fit(marks: &Recognise, folder: &Path, entries: &[Entry]) -> bool {
-    let may_have = |mark: &Pattern| entries.iter().any(|entry| mark.matches_first(&entry.name));
+pub(super) fn may_fit(marks: &Recognise, folder: &Path, entries: &Listing) -> bool {
+    let may_have = |mark: &Pattern| entries.iter().any(|entry| mark.matches_first(entry.name));
     let has_own_name =
-        || marks.only.iter().any(|mark| entries.iter().any(|entry| mark.matches(&entry.name)));
+        || marks.only.iter().any(|mark| entries.iter().any(|entry| mark.matches(entry.name)));
     let has_any = || {
         if marks.any.is_empty() { !marks.all.is_empty() } else { marks.any.iter().any(may_have) }
     };

@@ -101,6 +101,7 @@ impl<'a> Observer<'a> {
         let manifest = |queue| queue_state::manifest_count(system, run.path(), queue);
         let owners = self.owner_facts(&queue_state, &queue_state.leftovers, &processes);
         let done = queue_state.folders().filter(|folder| folder.stage == Stage::Done);
+        let items = queue_state.folders().map(|folder| folder.readable_items().len()).sum();
         let modified = |folder: &Folder| {
             Some(system.stamp(&run.path().join(&folder.path)).present()?.modified)
         };
@@ -111,7 +112,7 @@ impl<'a> Observer<'a> {
                 .filter_map(modified)
                 .max(),
             has_keeper: everything && super::keeper::has_keeper(system, run),
-            results: verdicts.map(|verdicts| Results::read(system, run.path(), verdicts)),
+            results: verdicts.map(|verdicts| Results::read(system, run.path(), verdicts, items)),
             owners: OwnerFacts { other_doctor, ..owners },
             changes: self.change_facts(&queue_state, has_scanned.then_some(&processes)),
             manifests: layout.queues.iter().map(manifest).collect(),
@@ -148,7 +149,7 @@ impl<'a> Observer<'a> {
         }
         let failed = queue_state
             .items_at(Stage::Failed)
-            .map(|(queue, _, item)| ItemId::of(layout, queue, &item.name));
+            .map(|(queue, _, item)| ItemId::of(layout, queue, item.name));
         let unnamed = queue_state.leftovers.iter().filter(|found| {
             found.family == Family::Claim && !owners.naming.contains_key(&found.path)
         });
@@ -214,7 +215,7 @@ impl<'a> Observer<'a> {
         let queues = self.run.layout().queues.iter().zip(&queue_state.queues);
         let ids = queues.flat_map(|(queue, folders)| {
             let done = folders.items().filter(|(folder, _)| folder.stage == Stage::Done);
-            done.map(|(_, item)| queue.id(&item.name))
+            done.map(|(_, item)| queue.id(item.name))
         });
         // If the log cannot tell, any of them may be recent.
         ids.filter(|id| log.as_ref().map_or(true, |log| log.releases.contains_key(*id))).count()

@@ -10,7 +10,7 @@ use crate::base::document::Format;
 use crate::base::{Fact, Fields, ReadError, json};
 use crate::layout::{Counter, Family, Queue, QueueFolder, Stage};
 use crate::model::{Folder, Folders, Matched, QueueState, Run};
-use crate::sys::{FileKind, System};
+use crate::sys::{FileKind, Listing, System};
 
 pub(crate) fn read_queue_state(system: &dyn System, run: &Run, scope: Scope) -> QueueState {
     let layout = run.layout();
@@ -29,11 +29,15 @@ pub(crate) fn read_queue_state(system: &dyn System, run: &Run, scope: Scope) -> 
             (0..layout.queues.len()).map(|index| folders(system, run, index)).collect();
         queue_state.matched =
             layout.counters.iter().map(|counter| matched(system, run.path(), counter)).collect();
-        leftovers::find(system, run, Family::Claim, &mut queue_state);
-        leftovers::find(system, run, Family::Draft, &mut queue_state);
         leftovers::find_parked(system, run, &mut queue_state);
     }
-    leftovers::find(system, run, Family::Lock, &mut queue_state);
+    let families = [Family::Claim, Family::Draft, Family::Lock];
+    leftovers::find(
+        system,
+        run,
+        if scope == Scope::Locks { &[Family::Lock] } else { &families },
+        &mut queue_state,
+    );
     queue_state
 }
 
@@ -56,7 +60,7 @@ fn folders(system: &dyn System, run: &Run, index: usize) -> Folders {
             path: path.to_owned(),
             other_entry: other
                 .into_inner()
-                .filter(|_| listing.present().is_some_and(Vec::is_empty)),
+                .filter(|_| listing.present().is_some_and(Listing::is_empty)),
             is_symlink: system.is_symlink(&root.join(path)),
             is_outside: system.is_linked_outside(root, path),
             lost_its_parent: listing.is_absent() && is_gone(path.parent()),

@@ -1,41 +1,54 @@
 //! Findings and their verdicts.
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
-use crate::base::{Fields, ReadError, Unreadable, json, text};
+use crate::base::{Fields, ReadError, json, text};
 use crate::layout::{Pattern, Verdicts};
-use crate::model::{Results, Validation};
+use crate::model::{Results, Validations};
 use crate::sys::read::MIB;
-use crate::sys::{Entry, System, parallel};
+use crate::sys::{Listing, System, parallel};
 
 const LARGEST_VERDICT: u64 = 4 * MIB;
 
 impl Results {
-    pub fn read(system: &dyn System, root: &Path, layout: &Verdicts) -> Self {
-        let (findings_folder, findings) = listing(system, root, &layout.findings);
-        let (verdicts_folder, files) = listing(system, root, &layout.files);
-        let folder = root.join(&verdicts_folder);
-        let verdict = |file: Entry| {
-            let bytes = system.bytes_of_entry(&folder, &file, LARGEST_VERDICT).required();
-            let passed = bytes.and_then(|bytes| passed(layout, &bytes)).map_err(Into::into);
-            Validation { file, passed }
+    /// `items` is about how many there are.
+    pub fn read(system: &dyn System, root: &Path, layout: &Verdicts, items: usize) -> Self {
+        let [findings_folder, verdicts_folder] =
+            [&layout.findings, &layout.files].map(|pattern| pattern.folder().unwrap_or_default());
+        let listing = |folder: &Path, pattern: &Pattern| {
+            let entries = system.entries(&root.join(folder), |name| pattern.matches_last(name));
+            entries
+                .optional()
+                .map(|entries| Arc::new(entries.unwrap_or_default()))
+                .map_err(|cause| cause.at(folder))
         };
-        let verdicts = files.map(|files| parallel::map(files, verdict));
+        let (findings, verdicts) = parallel::join(
+            items,
+            || listing(&findings_folder, &layout.findings),
+            || {
+                listing(&verdicts_folder, &layout.files)
+                    .map(|files| validations(system, &root.join(&verdicts_folder), layout, files))
+            },
+        );
         Self { findings_folder, verdicts_folder, findings, verdicts }
     }
 }
 
-fn listing(
+fn validations(
     system: &dyn System,
-    root: &Path,
-    pattern: &Pattern,
-) -> (PathBuf, Result<Vec<Entry>, Unreadable>) {
-    let folder = pattern.folder().unwrap_or_default();
-    let entries = system.entries(&root.join(&folder), |name| pattern.matches_last(name));
-    let entries =
-        entries.optional().map(Option::unwrap_or_default).map_err(|cause| cause.at(&folder));
-    (folder, entries)
+    folder: &Path,
+    layout: &Verdicts,
+    files: Arc<Listing>,
+) -> Arc<Validations> {
+    let reader = system.files_in(folder);
+    let passed = parallel::map_places(files.len(), |place| {
+        reader.with_bytes(files.at(place), LARGEST_VERDICT, |bytes| {
+            Ok(passed(layout, bytes.required()?)?)
+        })
+    });
+    Arc::new(Validations { files, passed })
 }
 
 fn passed(layout: &Verdicts, bytes: &[u8]) -> Result<bool, ReadError> {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use super::Finder;
 use crate::base::{Error, ReadError};
 use crate::layout::{DOCTOR_FOLDER, Used};
 use crate::model::Run;
-use crate::sys::{Entry, FileKind, real};
+use crate::sys::{Entry, FileKind, parallel, real};
 
 const DEEPEST: usize = 32;
 
@@ -21,47 +22,58 @@ pub(crate) type FoundRuns = BTreeMap<PathBuf, Result<Run, Error>>;
 
 /// With no folders, it searches the current one. No symlink is followed below them.
 pub(crate) fn search_runs(finder: &Finder, folders: &[PathBuf]) -> FoundRuns {
-    let mut found = FoundRuns::new();
+    let found = Mutex::new(FoundRuns::new());
     for folder in
         folders.iter().map(PathBuf::as_path).chain(folders.is_empty().then_some(Path::new(".")))
     {
         match super::finder::named_folder(folder) {
-            Ok(top) => search_below(finder, &top, 0, &mut found),
-            Err(error) => {
-                drop(found.insert(std::path::absolute(folder).unwrap_or_default(), Err(error)))
-            }
+            Ok(top) => search_below(finder, &top, 0, &found),
+            Err(error) => add(&found, &std::path::absolute(folder).unwrap_or_default(), Err(error)),
         }
     }
-    found
+    found.into_inner().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn search_below(finder: &Finder, folder: &Path, depth: usize, found: &mut FoundRuns) {
-    let entries =
-        match real().list(folder, &|name| NOT_SEARCHED.iter().all(|skipped| name != *skipped)) {
-            Ok(entries) => entries,
-            Err(error) if error.kind() == ErrorKind::NotFound => return,
-            Err(error) => {
-                return drop(found.insert(
-                    folder.to_owned(),
-                    Err(Error::Failed(ReadError::from(error).at(folder).into())),
-                ));
-            }
-        };
-    let unanswered =
-        || real().is_unresponsive(folder).then(|| Err(Error::Unresponsive(folder.to_owned())));
-    let had_hang = real().is_unresponsive(folder);
-    let run = finder.come_across(folder).or_else(|| unanswered().filter(|_| !had_hang));
+fn add(found: &Mutex<FoundRuns>, folder: &Path, run: Result<Run, Error>) {
+    found.lock().unwrap_or_else(PoisonError::into_inner).insert(folder.to_owned(), run);
+}
+
+fn search_below(finder: &Finder, folder: &Path, depth: usize, found: &Mutex<FoundRuns>) {
+    let entries = match real().list_unlinked(folder, &|_| true) {
+        Ok(entries) => entries,
+        Err(error) if error.kind() == ErrorKind::NotFound => return,
+        Err(error) => {
+            return add(
+                found,
+                folder,
+                Err(Error::Failed(ReadError::from(error).at(folder).into())),
+            );
+        }
+    };
+    let run = finder
+        .may_come_across(folder, &entries)
+        .then(|| {
+            let had_hang = real().is_unresponsive(folder);
+            let unanswered = || {
+                (!had_hang && real().is_unresponsive(folder))
+                    .then(|| Err(Error::Unresponsive(folder.to_owned())))
+            };
+            finder.come_across(folder).or_else(unanswered)
+        })
+        .flatten();
     // Inside a run only dot folders are searched, such as a project's `.planning`.
     let is_run = run.as_ref().is_some_and(|run| match run {
         Ok(run) => run.layout().used() != Some(Used::Last),
         Err(error) => !matches!(error, Error::Unresponsive(_)),
     });
-    found.extend(run.map(|run| (folder.to_owned(), run)));
-    let is_searched = |entry: &&Entry| {
+    run.into_iter().for_each(|run| add(found, folder, run));
+    let is_searched = |entry: &Entry<'_>| {
         entry.kind == FileKind::Folder
+            && depth < DEEPEST
+            && NOT_SEARCHED.iter().all(|skipped| entry.name != *skipped)
             && (!is_run || entry.name.as_encoded_bytes().starts_with(b"."))
     };
-    for entry in entries.iter().filter(is_searched).filter(|_| depth < DEEPEST) {
-        search_below(finder, &folder.join(&entry.name), depth + 1, found);
-    }
+    let below: Vec<PathBuf> =
+        entries.iter().filter(is_searched).map(|entry| folder.join(entry.name)).collect();
+    parallel::for_each(&below, |folder| search_below(finder, folder, depth + 1, found));
 }

@@ -133,7 +133,7 @@ impl Store {
     }
 
     /// An id by which the file can be forgotten: its own if that can be told, and else its name.
-    fn id_of_damaged(name: &OsStr, bytes: Option<&Vec<u8>>) -> String {
+    fn id_of_damaged(name: &OsStr, bytes: Option<&[u8]>) -> String {
         let (name, stored) =
             (name.to_string_lossy(), bytes.and_then(|bytes| json::top_level_text(bytes, "id")));
         let mut guesses = [stored, name.split('.').next()].into_iter().flatten();
@@ -154,25 +154,26 @@ impl Store {
                 return vec![(T::FOLDER.to_owned(), Err(cause.at(folder)))];
             }
         };
-        let loaded = parallel::map(entries, |entry| {
-            let bytes = system.bytes_of_entry(&folder, &entry, LARGEST_FILE);
-            match load::<T>(bytes.clone()) {
+        let files = system.files_in(&folder);
+        let loaded = parallel::map_places(entries.len(), |place| {
+            let entry = entries.at(place);
+            files.with_bytes(entry, LARGEST_FILE, |bytes| match load::<T>(bytes.clone()) {
                 Fact::Present(file) => Some((file.id, Ok(file.content))),
                 Fact::Absent => None,
                 Fact::Unreadable(cause) => {
-                    let id = Self::id_of_damaged(&entry.name, bytes.present());
+                    let id = Self::id_of_damaged(entry.name, bytes.present().copied());
                     Some((id, Err(cause.at(folder.join(entry.name)))))
                 }
-            }
+            })
         });
         loaded.into_iter().flatten().collect()
     }
 }
 
-fn load<T: Stored>(bytes: Fact<Vec<u8>>) -> Fact<StoredFile<T>> {
-    bytes.and_then(|bytes| match serde_json::from_slice::<StoredFile<T>>(&bytes) {
+fn load<T: Stored>(bytes: Fact<impl AsRef<[u8]>>) -> Fact<StoredFile<T>> {
+    bytes.and_then(|bytes| match serde_json::from_slice::<StoredFile<T>>(bytes.as_ref()) {
         Ok(file) if file.version == STORE_VERSION => Ok(file),
-        _ => match json::parse(&bytes)? {
+        _ => match json::parse(bytes.as_ref())? {
             value if value["version"] == STORE_VERSION => {
                 serde_json::from_value(value).map_err(ReadError::content)
             }

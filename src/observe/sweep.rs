@@ -1,18 +1,18 @@
 //! One walk of a tree for all layouts: which folders are theirs, and which entries their rules match.
 
-use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rayon::prelude::*;
+use foldhash::HashMap;
 
 use super::marks::{fits, is_excepted, is_plausible, may_fit};
 use super::{Finder, with_its_journal};
 use crate::base::{Error, ReadError};
 use crate::layout::{DOCTOR_FOLDER, Layout, LeftoverRule, Used};
 use crate::model::{Run, Swept};
-use crate::sys::{Entry, FileKind, real};
+use crate::sys::{Entry, FileKind, Listing, parallel, real};
 
 const DEEPEST: usize = 200;
 
@@ -28,15 +28,15 @@ struct Place {
 }
 
 impl Place {
-    fn rule_for(&self, folder: &Path, entry: &Entry) -> Option<(&LeftoverRule, PathBuf)> {
+    fn rule_for(&self, folder: &Path, entry: Entry<'_>) -> Option<(&LeftoverRule, PathBuf)> {
         self.layout.all_rules().find_map(|(.., rule)| {
             let mut patterns = rule
                 .path
                 .iter()
-                .filter(|pattern| rule.applies(true) && pattern.matches_last(&entry.name))
+                .filter(|pattern| rule.applies(true) && pattern.matches_last(entry.name))
                 .peekable();
             patterns.peek()?;
-            let path = folder.strip_prefix(&self.root).ok()?.join(&entry.name);
+            let path = folder.strip_prefix(&self.root).ok()?.join(entry.name);
             patterns.any(|pattern| pattern.matches(&path)).then_some((rule, path))
         })
     }
@@ -53,7 +53,7 @@ struct Around {
 struct Walk<'a> {
     finder: &'a Finder,
     /// Whether each mount is one that the kernel makes up, by its folder.
-    mounts: HashMap<PathBuf, bool>,
+    mounts: HashMap<OsString, bool>,
     places: Mutex<Vec<Arc<Place>>>,
     unread: Mutex<SweptRuns>,
 }
@@ -69,7 +69,8 @@ fn taken<T>(list: &Mutex<Vec<T>>) -> Vec<T> {
 /// `top` is canonical. No symlink is followed.
 pub(crate) fn sweep(finder: &Finder, top: &Path) -> SweptRuns {
     let mounts = real().view(real().host().doctor_pid).mounts;
-    let mounts = mounts.iter().map(|mount| (mount.point.clone(), mount.is_virtual)).collect();
+    let mounts =
+        mounts.iter().map(|mount| (mount.point.clone().into(), mount.is_virtual)).collect();
     let walk = Walk { finder, mounts, places: Mutex::default(), unread: Mutex::default() };
     walk.visit(top, &Around::default(), 0);
     let runs = taken(&walk.places).into_iter().filter_map(|place| {
@@ -112,7 +113,7 @@ impl Walk<'_> {
         place
     }
 
-    fn marked_places(&self, folder: &Path, entries: &[Entry]) -> Vec<Arc<Place>> {
+    fn marked_places(&self, folder: &Path, entries: &Listing) -> Vec<Arc<Place>> {
         let has_marks =
             |layout: &&Arc<Layout>| {
                 layout.recognise.as_ref().is_some_and(|marks| {
@@ -130,12 +131,13 @@ impl Walk<'_> {
     }
 
     fn visit(&self, folder: &Path, above: &Around, depth: usize) {
-        let entries =
-            match real().list(folder, &|name| name != DOCTOR_FOLDER && name != "lost+found") {
-                Err(error) if error.kind() == ErrorKind::NotFound => return,
-                Ok(_) if depth > DEEPEST => Err(ReadError::TooDeep(DEEPEST)),
-                entries => entries.map_err(ReadError::from),
-            };
+        let entries = match real()
+            .list_unlinked(folder, &|name| name != DOCTOR_FOLDER && name != "lost+found")
+        {
+            Err(error) if error.kind() == ErrorKind::NotFound => return,
+            Ok(_) if depth > DEEPEST => Err(ReadError::TooDeep(DEEPEST)),
+            entries => entries.map_err(ReadError::from),
+        };
         let entries = match entries {
             Ok(entries) => entries,
             Err(cause) => {
@@ -146,8 +148,10 @@ impl Walk<'_> {
             }
         };
         // Whether owners can be seen from here differs from mount to mount.
-        let (marked, is_new_mount) =
-            (self.marked_places(folder, &entries), depth == 0 || self.mounts.contains_key(folder));
+        let (marked, is_new_mount) = (
+            self.marked_places(folder, &entries),
+            depth == 0 || self.mounts.contains_key(folder.as_os_str()),
+        );
         let changed = (is_new_mount || !marked.is_empty()).then(|| {
             let unmarked = self.finder.layouts().iter().filter(|layout| layout.recognise.is_none());
             Around {
@@ -162,17 +166,17 @@ impl Walk<'_> {
         let around = changed.as_ref().unwrap_or(above);
         let below = entries
             .iter()
-            .filter(|entry| !hand_out(around, folder, entry) && entry.kind == FileKind::Folder);
+            .filter(|entry| !hand_out(around, folder, *entry) && entry.kind == FileKind::Folder);
         let below: Vec<PathBuf> = below
-            .map(|entry| folder.join(&entry.name))
-            .filter(|path| self.mounts.get(path) != Some(&true))
+            .map(|entry| folder.join(entry.name))
+            .filter(|path| self.mounts.get(path.as_os_str()) != Some(&true))
             .collect();
-        below.par_iter().for_each(|path| self.visit(path, around, depth + 1));
+        parallel::for_each(&below, |path| self.visit(path, around, depth + 1));
     }
 }
 
 /// Gives the entry to the place whose rule matches it. Returns whether all that it holds goes with it.
-fn hand_out(around: &Around, folder: &Path, entry: &Entry) -> bool {
+fn hand_out(around: &Around, folder: &Path, entry: Entry<'_>) -> bool {
     let mut places = around.marked.iter().chain(&around.unmarked);
     let Some((place, (rule, path))) =
         places.find_map(|place| Some((place, place.rule_for(folder, entry)?)))

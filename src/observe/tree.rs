@@ -38,7 +38,7 @@ pub(super) fn measure(
         } else if stat.stamp.id.device != top.stamp.id.device {
             tree.bulk.has_mount_or_link = true;
         } else {
-            for entry in system.entries(&path, |_| true).optional()?.unwrap_or_default() {
+            for entry in system.entries(&path, |_| true).optional()?.unwrap_or_default().iter() {
                 entries += 1;
                 if entries > MOST_ENTRIES {
                     return Err(ReadError::Content(format!(

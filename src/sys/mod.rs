@@ -6,8 +6,10 @@ mod copy;
 mod deadline;
 mod disk;
 mod folder_handle;
+mod folders;
 pub mod interrupt;
 mod kernel_lock;
+mod listing;
 mod lock;
 mod mounts;
 pub mod names;
@@ -26,6 +28,7 @@ pub mod write;
 pub(crate) use deadline::answers_at_once;
 pub(crate) use disk::{DiskSpace, Share};
 pub(crate) use kernel_lock::KernelLock;
+pub(crate) use listing::{Entry, Listing};
 pub(crate) use lock::{FileLock, LockAttempt, wait_for_lock};
 pub(crate) use mounts::{Mounts, View};
 pub(crate) use offspring::Offspring;
@@ -34,7 +37,7 @@ pub(crate) use real::{RealSystem, real};
 pub(crate) use scan::work_done;
 #[cfg(test)]
 pub(crate) use stat::Ownership;
-pub(crate) use stat::{Entry, FileId, FileKind, Stamp, Stat};
+pub(crate) use stat::{FileId, FileKind, Stamp, Stat};
 pub(crate) use system::{Access, Durability, Existing, Outside, Removal, Symlink, System, Writer};
 
 pub const HAS_SCHEDULED_TASKS: bool = cfg!(windows);

@@ -14,6 +14,29 @@ pub fn map<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Send + Sync)
     }
 }
 
+/// The same for the numbers below `count`.
+pub fn map_places<U: Send>(count: usize, work: impl Fn(usize) -> U + Send + Sync) -> Vec<U> {
+    if count < WORTH_THREADS {
+        (0..count).map(work).collect()
+    } else {
+        (0..count).into_par_iter().map(work).collect()
+    }
+}
+
+/// For the folders of a walk, of which each may hold any amount of work.
+pub fn for_each<T: Sync>(items: &[T], work: impl Fn(&T) + Send + Sync) {
+    if items.len() < 2 { items.iter().for_each(work) } else { items.par_iter().for_each(work) }
+}
+
+/// Side by side if each has `size` things to do, and that is many.
+pub fn join<A: Send, B: Send>(
+    size: usize,
+    one: impl FnOnce() -> A + Send,
+    other: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    if size < WORTH_THREADS { (one(), other()) } else { rayon::join(one, other) }
+}
+
 /// For work that may sleep, such as watching a busy run, and so wants more threads than cores.
 pub fn map_waiting<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Send + Sync) -> Vec<U> {
     let threads =

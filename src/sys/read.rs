@@ -1,10 +1,13 @@
 //! Reading that is bounded, and that no FIFO or device can hang.
 
 use std::ffi::OsStr;
+use std::io::Read;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::{fmt, io};
 
-use super::{Entry, FileKind, Stamp, Stat, Symlink, System, real};
+use super::system::ReadStart;
+use super::{Entry, FileKind, Listing, Stamp, Stat, Symlink, System, real};
 use crate::base::{Error, Fact, Invalid, ReadError, text};
 
 pub const MIB: u64 = 1 << 20;
@@ -29,7 +32,7 @@ impl dyn System + '_ {
     }
 
     /// A symlink to nothing is damage, and not an absent file.
-    fn following<T>(&self, path: &Path, result: io::Result<T>) -> Fact<T> {
+    pub fn following<T>(&self, path: &Path, result: io::Result<T>) -> Fact<T> {
         match Fact::from(result) {
             Fact::Absent if self.is_symlink(path) => Fact::Unreadable(ReadError::DanglingSymlink),
             fact => fact,
@@ -57,19 +60,14 @@ impl dyn System + '_ {
         self.bytes_and_stat(path, limit).map(|(bytes, _)| bytes)
     }
 
-    /// As `bytes`, but a small file that the listing showed as regular is read with no `stat`.
-    pub fn bytes_of_entry(&self, folder: &Path, entry: &Entry, limit: u64) -> Fact<Vec<u8>> {
-        const SMALL: u64 = 8 << 10;
-        let path = folder.join(&entry.name);
-        match (entry.kind == FileKind::File).then(|| self.read_start(&path, SMALL)) {
-            Some(Ok(content)) if (content.len() as u64) < SMALL => Fact::Present(content),
-            _ => self.bytes(&path, limit),
-        }
+    /// For reading many files of one folder.
+    pub fn files_in<'a>(&'a self, folder: &'a Path) -> Files<'a> {
+        Files { system: self, folder, reader: OnceLock::new() }
     }
 
     /// The wanted entries of a folder, sorted by name.
-    pub fn entries(&self, folder: &Path, wanted: impl Fn(&OsStr) -> bool) -> Fact<Vec<Entry>> {
-        self.following(folder, self.list(folder, &wanted)).map(|found| sorted(&found))
+    pub fn entries(&self, folder: &Path, wanted: impl Fn(&OsStr) -> bool) -> Fact<Listing> {
+        self.following(folder, self.list(folder, &wanted)).map(Listing::sorted)
     }
 
     /// Whether a symlink takes `inside`, a path from the canonical `root`, out of it or to nothing.
@@ -80,27 +78,49 @@ impl dyn System + '_ {
     }
 }
 
+pub struct Files<'a> {
+    system: &'a dyn System,
+    folder: &'a Path,
+    reader: OnceLock<Option<ReadStart>>,
+}
+
+impl Files<'_> {
+    /// As `bytes`, but a small file that the listing showed as regular is read with no `stat`.
+    pub fn with_bytes<T>(
+        &self,
+        entry: Entry<'_>,
+        limit: u64,
+        take: impl FnOnce(Fact<&[u8]>) -> T,
+    ) -> T {
+        let mut buffer = [0; 8 << 10];
+        let start =
+            (entry.kind == FileKind::File).then(|| self.read_start(entry.name, &mut buffer));
+        if let Some(whole) = start.and_then(Result::ok).filter(|length| *length < buffer.len()) {
+            return take(Fact::Present(&buffer[..whole]));
+        }
+        match self.system.bytes(&self.folder.join(entry.name), limit) {
+            Fact::Present(bytes) => take(Fact::Present(&bytes)),
+            other => take(other.map(|_| &[][..])),
+        }
+    }
+
+    fn read_start(&self, name: &OsStr, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.reader.get_or_init(|| self.system.reader(self.folder)) {
+            Some(read) => read(name, buffer),
+            None => self
+                .system
+                .read_start(&self.folder.join(name), buffer.len() as u64)?
+                .as_slice()
+                .read(buffer),
+        }
+    }
+}
+
 fn regular(stat: Stat) -> Result<Stat, ReadError> {
     match stat.stamp.kind {
         FileKind::File => Ok(stat),
         other => Err(ReadError::NotAFile(other.described())),
     }
-}
-
-/// A long listing lies in memory in no order, and then most of the time goes into cache misses.
-/// So it is sorted by the names' first bytes, and copied for later passes to read straight through.
-fn sorted(entries: &[Entry]) -> Vec<Entry> {
-    let keyed = entries.iter().map(|entry| {
-        let mut start = [0; 8];
-        start
-            .iter_mut()
-            .zip(entry.name.as_encoded_bytes())
-            .for_each(|(place, byte)| *place = *byte);
-        (u64::from_be_bytes(start), entry)
-    });
-    let mut keyed: Vec<(u64, &Entry)> = keyed.collect();
-    keyed.sort_unstable();
-    keyed.into_iter().map(|(_, entry)| entry.clone()).collect()
 }
 
 const LARGEST_NAMED_FILE: u64 = MIB;

@@ -12,9 +12,10 @@ use fs4::FileExt;
 use super::Outside;
 use super::folder_handle::FolderHandle;
 use super::kernel_lock::{self, KernelLock};
+use super::system::ReadStart;
 use super::{
-    DiskSpace, Entry, FileKind, Host, ProcessIdentity, ProcessTable, Scan, Stat, Symlink, System,
-    View, Writer, disk, interrupt, mounts, scan,
+    DiskSpace, FileKind, Host, Listing, ProcessIdentity, ProcessTable, Scan, Stat, Symlink, System,
+    View, Writer, disk, folders, interrupt, mounts, scan,
 };
 use crate::base::Error;
 
@@ -91,13 +92,26 @@ impl System for RealSystem {
         guarded(path, Reach::Folder, Path::canonicalize)
     }
 
-    fn list(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Vec<Entry>> {
+    fn list(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Listing> {
         if !deadline::may_hang(folder, Reach::Folder) {
-            return list(folder, wanted);
+            return folders::list(folder, wanted);
         }
-        let mut entries = guarded(folder, Reach::Folder, |folder| list(folder, &|_| true))?;
-        entries.retain(|entry| wanted(&entry.name));
-        Ok(entries)
+        let all = guarded(folder, Reach::Folder, |folder| folders::list(folder, &|_| true))?;
+        Ok(all.iter().filter(|entry| wanted(entry.name)).collect())
+    }
+
+    fn list_unlinked(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Listing> {
+        if deadline::may_hang(folder, Reach::Entry) {
+            self.list(folder, wanted)
+        } else {
+            folders::list(folder, wanted)
+        }
+    }
+
+    fn reader(&self, folder: &Path) -> Option<ReadStart> {
+        let folder =
+            self.resolve(folder).ok().filter(|folder| !deadline::may_hang(folder, Reach::Entry))?;
+        folders::reader(&folder)
     }
 
     fn read(&self, path: &Path, offset: u64, most: u64) -> io::Result<(Vec<u8>, Stat)> {
@@ -138,27 +152,6 @@ impl System for RealSystem {
     fn writer(&self, root: &Path, outside: Option<Outside<'_>>) -> io::Result<Box<dyn Writer>> {
         Ok(Box::new(FolderHandle::open(root, outside)?))
     }
-}
-
-fn list(folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Vec<Entry>> {
-    let mut found = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let name = entry.file_name();
-        if !wanted(&name) {
-            continue;
-        }
-        match entry.file_type() {
-            Ok(kind) => {
-                let kind = FileKind::of(kind.is_file(), kind.is_dir(), kind.is_symlink());
-                found.push(Entry { name, kind });
-            }
-            // It has moved on since the listing.
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(found)
 }
 
 fn read(path: &Path, offset: u64, most: u64) -> io::Result<(Vec<u8>, Stat)> {

@@ -1,6 +1,5 @@
 //! What the system says of a file.
 
-use std::ffi::OsString;
 use std::fs;
 use std::time::SystemTime;
 
@@ -63,12 +62,6 @@ pub struct Stat {
     pub accessed: Option<SystemTime>,
     /// None on Windows.
     pub ownership: Option<Ownership>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Entry {
-    pub name: OsString,
-    pub kind: FileKind,
 }
 
 impl Stat {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::KernelLock;
-use super::{DiskSpace, Entry, FileLock, Host, ProcessIdentity, ProcessTable, Scan, Stat, View};
+use super::{DiskSpace, FileLock, Host, Listing, ProcessIdentity, ProcessTable, Scan, Stat, View};
 use crate::base::Error;
 
 /// Whether the last part of a path is followed if it is a symlink.
@@ -17,6 +17,9 @@ pub enum Symlink {
     Follow,
     Keep,
 }
+
+/// Fills a buffer from the start of the file of that name, and returns how many bytes that took.
+pub type ReadStart = Box<dyn Fn(&OsStr, &mut [u8]) -> io::Result<usize> + Send + Sync>;
 
 /// All that only reads. Paths are absolute.
 pub trait System: Send + Sync {
@@ -54,7 +57,12 @@ pub trait System: Send + Sync {
     fn resolve(&self, path: &Path) -> io::Result<PathBuf>;
 
     /// The wanted entries of a folder, in any order.
-    fn list(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Vec<Entry>>;
+    fn list(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Listing>;
+
+    /// The same for a path that has no symlink in it, which costs less where some other mount may hang.
+    fn list_unlinked(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Listing> {
+        self.list(folder, wanted)
+    }
 
     /// Up to `most` bytes from `offset`, and what the open file was. No FIFO can hang it.
     fn read(&self, path: &Path, offset: u64, most: u64) -> io::Result<(Vec<u8>, Stat)>;
@@ -62,6 +70,11 @@ pub trait System: Send + Sync {
     /// The first bytes of a file that is known to be regular, at the least cost.
     fn read_start(&self, path: &Path, most: u64) -> io::Result<Vec<u8>> {
         self.read(path, 0, most).map(|(bytes, _)| bytes)
+    }
+
+    /// A quicker `read_start` for the files of one folder, where there is one.
+    fn reader(&self, _folder: &Path) -> Option<ReadStart> {
+        None
     }
 
     fn disk_space(&self, folder: &Path) -> io::Result<DiskSpace>;

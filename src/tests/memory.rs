@@ -13,8 +13,8 @@ use crate::doctor::Doctor;
 use crate::model::{Options, Run};
 use crate::sys::{
     Access, DiskSpace, Durability, Entry, Existing, FileId, FileKind, FileLock, Host, KernelLock,
-    LockAttempt, Mounts, Outside, Ownership, Process, ProcessIdentity, ProcessTable, Removal, Scan,
-    Share, Stamp, Stat, Symlink, System, View, Writer,
+    Listing, LockAttempt, Mounts, Outside, Ownership, Process, ProcessIdentity, ProcessTable,
+    Removal, Scan, Share, Stamp, Stat, Symlink, System, View, Writer,
 };
 
 pub const RUN: &str = "/project/.planning/ultra-analyzer/demo";
@@ -221,15 +221,13 @@ impl System for Memory {
         self.world().stat(path).map(|_| path.to_owned())
     }
 
-    fn list(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Vec<Entry>> {
+    fn list(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Listing> {
         let world = self.world();
         world.stat(folder)?;
         let inside = world.nodes.iter().filter(|(path, _)| path.parent() == Some(folder));
-        let entries = inside.map(|(path, (stamp, _))| Entry {
-            name: path.file_name().unwrap().to_owned(),
-            kind: stamp.kind,
-        });
-        Ok(entries.filter(|entry| wanted(&entry.name)).collect())
+        let entries = inside
+            .map(|(path, (stamp, _))| Entry { name: path.file_name().unwrap(), kind: stamp.kind });
+        Ok(entries.filter(|entry| wanted(entry.name)).collect())
     }
 
     fn read(&self, path: &Path, offset: u64, most: u64) -> io::Result<(Vec<u8>, Stat)> {

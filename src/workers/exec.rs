@@ -161,7 +161,7 @@ impl Wrapper<'_> {
         let queues = run.layout().queues.iter().zip(&queue_state.queues);
         let mut names: Vec<OsString> = queues
             .flat_map(|(queue, folders)| folders.takeable(queue))
-            .map(|item| item.name.clone())
+            .map(|item| item.name.to_owned())
             .collect();
         names.sort_unstable();
         names

@@ -1,8 +1,10 @@
 //! Workers in the process table, which need not cooperate.
 
-use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+
+use foldhash::HashSet;
 
 use crate::base::time::Moment;
 use crate::base::{Fact, Unreadable, text};
@@ -12,7 +14,7 @@ use crate::model::{
     WorkerRow, WorkerSource,
 };
 use crate::observe::{Finder, command_line};
-use crate::sys::{Process, ProcessTable, System};
+use crate::sys::{Listing, Process, ProcessTable, System};
 
 /// How far back the run's log is searched for a worker's last line.
 const LOG_WINDOW: Duration = Duration::from_secs(24 * 3600);
@@ -68,6 +70,11 @@ pub(super) fn observed(
     let claims = queue_state.leftovers.iter().filter(|found| found.family == Family::Claim);
     let naming = processes.naming(system, run, &claims.map(|claim| claim.path.clone()).collect());
     let log = RecentLog::read(system, run, queue_state, now, LOG_WINDOW);
+    let results = results_of(
+        system,
+        run,
+        naming.keys().chain(processes.members.iter().filter_map(|member| member.item.as_ref())),
+    );
     let observation = |top: &RunProcess| {
         let pid = top.process.pid;
         let tree: HashSet<u32> =
@@ -84,7 +91,7 @@ pub(super) fn observed(
         evidence.note_activity(Some(top.process.started), "its start");
         note_newest_child(&mut evidence, &processes.table, &top.process);
         match item {
-            Some(item) => note_work_on(system, &mut evidence, run, item, &log),
+            Some(item) => note_work_on(system, &mut evidence, run, item, &log, &results),
             None if processes.below(pid).all(|below| below.role == Role::Helper) => {
                 evidence.resting =
                     Some("it has no item, so it is waiting or backing off".to_owned())
@@ -121,6 +128,7 @@ fn note_work_on(
     run: &Run,
     item: &Path,
     log: &Result<RecentLog, Unreadable>,
+    results: &[(PathBuf, Fact<Listing>)],
 ) {
     let (layout, name) = (run.layout(), item.file_name().unwrap_or_default());
     let changed =
@@ -136,15 +144,43 @@ fn note_work_on(
         }
         Err(problem) => evidence.unreadable_source = Some(problem.into()),
     }
-    let results = layout.verdicts.iter().flat_map(|verdicts| [&verdicts.findings, &verdicts.files]);
-    for folder in results.filter_map(|pattern| pattern.folder()) {
-        let results =
-            system.entries(&run.path().join(&folder), |file| queue.id(file) == queue.id(name));
-        if let Fact::Unreadable(cause) = &results {
-            evidence.unreadable_source = Some(cause.clone().at(&folder).into());
+    for (folder, files) in results {
+        if let Fact::Unreadable(cause) = files {
+            evidence.unreadable_source = Some(cause.clone().at(folder).into());
         }
-        for file in results.present().into_iter().flatten() {
-            evidence.note_activity(changed(folder.join(&file.name)), "its last result");
+        for file in files
+            .present()
+            .into_iter()
+            .flat_map(Listing::iter)
+            .filter(|file| queue.id(file.name) == queue.id(name))
+        {
+            evidence.note_activity(changed(folder.join(file.name)), "its last result");
         }
     }
+}
+
+/// Each folder of results, with the files of these items.
+fn results_of<'a>(
+    system: &dyn System,
+    run: &Run,
+    items: impl Iterator<Item = &'a PathBuf>,
+) -> Vec<(PathBuf, Fact<Listing>)> {
+    let (layout, names): (_, Vec<_>) =
+        (run.layout(), items.filter_map(|item| item.file_name()).collect());
+    let ids: Vec<HashSet<&[u8]>> = layout
+        .queues
+        .iter()
+        .map(|queue| names.iter().map(|name| queue.id(name)).collect())
+        .collect();
+    let is_wanted = |file: &OsStr| {
+        layout.queues.iter().zip(&ids).any(|(queue, ids)| ids.contains(queue.id(file)))
+    };
+    let patterns = layout
+        .verdicts
+        .iter()
+        .filter(|_| !names.is_empty())
+        .flat_map(|verdicts| [&verdicts.findings, &verdicts.files]);
+    let with_files =
+        |folder: PathBuf| (folder.clone(), system.entries(&run.path().join(folder), is_wanted));
+    patterns.filter_map(|pattern| pattern.folder()).map(with_files).collect()
 }

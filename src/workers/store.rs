@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Error, Fact, ReadError, json, text, time};
 use crate::observe::{STORE_VERSION, Store, Stored, StoredFile};
 use crate::sys::write::{self, Draft};
-use crate::sys::{FileLock, LockAttempt, interrupt, real, wait_for_lock};
+use crate::sys::{FileLock, Listing, LockAttempt, interrupt, real, wait_for_lock};
 
 const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 const LOCK_WAIT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -134,8 +134,10 @@ pub(super) fn has_expired(last_written: SystemTime, now: SystemTime) -> bool {
 }
 
 fn prune(folder: &Path) {
-    for entry in real().entries(folder, |name| name != ".lock").present().into_iter().flatten() {
-        let path = folder.join(&entry.name);
+    for entry in
+        real().entries(folder, |name| name != ".lock").present().into_iter().flat_map(Listing::iter)
+    {
+        let path = folder.join(entry.name);
         if real()
             .stamp(&path)
             .present()

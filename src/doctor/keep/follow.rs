@@ -26,7 +26,7 @@ fn ids_at(
     stage: Stage,
 ) -> HashSet<ItemId> {
     let items = queue_state.items_at(stage).filter(|(index, ..)| *index == queue);
-    items.map(|(.., item)| ItemId::of(layout, queue, &item.name)).collect()
+    items.map(|(.., item)| ItemId::of(layout, queue, item.name)).collect()
 }
 
 impl Follower {

@@ -54,7 +54,7 @@ pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<HeartbeatFile, Unre
             "" => NO_REPO,
             rest => rest.strip_prefix('-')?,
         };
-        Some((repo.to_owned(), read_with_retries(&folder.join(&entry.name))))
+        Some((repo.to_owned(), read_with_retries(&folder.join(entry.name))))
     });
     let mut files: Vec<(String, Result<HeartbeatFile, Unreadable>)> = files.collect();
     // A watch may write both files.

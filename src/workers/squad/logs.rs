@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::base::{ReadError, Unreadable};
 use crate::observe::tail;
-use crate::sys::{Process, ProcessTable, real};
+use crate::sys::{Listing, Process, ProcessTable, real};
 
 const NOISE: &[&str] = &[
     "heartbeat",
@@ -51,7 +51,12 @@ fn named(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
     let entries = real().entries(folder, |name| {
         name.to_str().is_some_and(|name| name.starts_with(start) && name.ends_with(end))
     });
-    entries.present().into_iter().flatten().map(|entry| folder.join(&entry.name)).collect()
+    entries
+        .present()
+        .into_iter()
+        .flat_map(Listing::iter)
+        .map(|entry| folder.join(entry.name))
+        .collect()
 }
 
 impl Logs {

@@ -1,0 +1,79 @@
+//! Lists a folder, and reads its small files, with the fewest calls that the system allows.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::Path;
+
+use super::system::ReadStart;
+use super::{Entry, FileKind, Listing};
+
+#[cfg(target_os = "linux")]
+pub(super) fn list(folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Listing> {
+    use std::os::unix::ffi::OsStrExt;
+
+    use rustix::fs::{AtFlags, FileType, RawDir, statat};
+
+    let (handle, mut buffer) = (open(folder)?, [std::mem::MaybeUninit::uninit(); 32 << 10]);
+    let (mut entries, mut found) = (RawDir::new(&handle, &mut buffer), Listing::default());
+    while let Some(entry) = entries.next() {
+        let entry = entry?;
+        let name = OsStr::from_bytes(entry.file_name().to_bytes());
+        if name == "." || name == ".." || !wanted(name) {
+            continue;
+        }
+        let kind = match entry.file_type() {
+            FileType::Unknown => match statat(&handle, name, AtFlags::SYMLINK_NOFOLLOW) {
+                // It has moved on since the listing.
+                Err(rustix::io::Errno::NOENT) => continue,
+                stat => FileType::from_raw_mode(stat?.st_mode),
+            },
+            kind => kind,
+        };
+        found.push(Entry {
+            name,
+            kind: FileKind::of(kind.is_file(), kind.is_dir(), kind.is_symlink()),
+        });
+    }
+    Ok(found)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn list(folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Listing> {
+    let mut found = Listing::default();
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = &entry.file_name();
+        match wanted(name).then(|| entry.file_type()) {
+            Some(Ok(kind)) => found.push(Entry {
+                name,
+                kind: FileKind::of(kind.is_file(), kind.is_dir(), kind.is_symlink()),
+            }),
+            Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(found)
+}
+
+#[cfg(unix)]
+fn open(folder: &Path) -> io::Result<std::os::fd::OwnedFd> {
+    use rustix::fs::{Mode, OFlags};
+    Ok(rustix::fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?)
+}
+
+/// For a local folder, where a read stops short only at the end of its file.
+#[cfg(unix)]
+pub(super) fn reader(folder: &Path) -> Option<ReadStart> {
+    use rustix::fs::{Mode, OFlags, openat};
+
+    let (handle, flags) =
+        (open(folder).ok()?, OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC);
+    Some(Box::new(move |name, buffer| {
+        Ok(rustix::io::read(openat(&handle, name, flags, Mode::empty())?, buffer)?)
+    }))
+}
+
+#[cfg(not(unix))]
+pub(super) fn reader(_: &Path) -> Option<ReadStart> {
+    None
+}

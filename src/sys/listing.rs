@@ -1,0 +1,166 @@
+//! A folder's entries, packed so that a million of them take little more than their names.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+
+use memchr::memmem;
+
+use super::FileKind;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Entry<'a> {
+    pub name: &'a OsStr,
+    pub kind: FileKind,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Listing {
+    /// One after the other.
+    names: Vec<u8>,
+    ends: Vec<usize>,
+    kinds: Vec<FileKind>,
+}
+
+impl Listing {
+    pub fn empty() -> &'static Self {
+        static EMPTY: Listing = Listing { names: Vec::new(), ends: Vec::new(), kinds: Vec::new() };
+        &EMPTY
+    }
+
+    fn with_room_for(other: &Self, more: usize) -> Self {
+        Self {
+            names: Vec::with_capacity(other.names.len() + 64 * more),
+            ends: Vec::with_capacity(other.len() + more),
+            kinds: Vec::with_capacity(other.len() + more),
+        }
+    }
+
+    pub fn push(&mut self, entry: Entry<'_>) {
+        self.names.extend_from_slice(entry.name.as_encoded_bytes());
+        self.ends.push(self.names.len());
+        self.kinds.push(entry.kind);
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    fn start(&self, place: usize) -> usize {
+        place.checked_sub(1).map_or(0, |before| self.ends[before])
+    }
+
+    pub fn at(&self, place: usize) -> Entry<'_> {
+        let bytes = &self.names[self.start(place)..self.ends[place]];
+        // SAFETY: these are the bytes of one whole `OsStr`, which `push` has copied.
+        Entry {
+            name: unsafe { OsStr::from_encoded_bytes_unchecked(bytes) },
+            kind: self.kinds[place],
+        }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Entry<'_>> + DoubleEndedIterator + Clone {
+        (0..self.len()).map(|place| self.at(place))
+    }
+
+    /// The entries whose names hold `part`.
+    pub fn containing<'a>(&'a self, part: &'a [u8]) -> impl Iterator<Item = Entry<'a>> {
+        let (finder, mut next) = (memmem::Finder::new(part), 0);
+        let candidates = std::iter::from_fn(move || {
+            let found = self.start(next) + finder.find(&self.names[self.start(next)..])?;
+            let place = Some(self.ends.partition_point(|end| *end <= found))
+                .filter(|place| *place < self.len())?;
+            next = place + 1;
+            Some(self.at(place))
+        });
+        candidates.filter(move |entry| memmem::find(entry.name.as_encoded_bytes(), part).is_some())
+    }
+
+    /// By name. The first bytes of each serve as its key, since most of a sort's time is cache misses.
+    pub fn sorted(self) -> Self {
+        let name = |place: usize| self.at(place).name.as_encoded_bytes();
+        let key = |place: usize| {
+            let mut start = [0; 8];
+            start.iter_mut().zip(name(place)).for_each(|(own, byte)| *own = *byte);
+            (u64::from_be_bytes(start), place)
+        };
+        let mut keys: Vec<(u64, usize)> = (0..self.len()).map(key).collect();
+        keys.sort_unstable_by_key(|(start, _)| *start);
+        for alike in keys.chunk_by_mut(|one, next| one.0 == next.0) {
+            alike.sort_unstable_by_key(|(_, place)| name(*place));
+        }
+        let mut sorted = Self::with_room_for(&self, 0);
+        keys.into_iter().for_each(|(_, place)| sorted.push(self.at(place)));
+        sorted
+    }
+
+    /// In a sorted listing: where the name is, or else where it would be.
+    pub fn search(&self, name: &OsStr) -> Result<usize, usize> {
+        let (mut low, mut high) = (0, self.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.at(middle).name < name { low = middle + 1 } else { high = middle }
+        }
+        if low < self.len() && self.at(low).name == name { Ok(low) } else { Err(low) }
+    }
+
+    /// A sorted listing in which each of these names has this kind, or is gone.
+    pub fn with_changes(&self, changes: &BTreeMap<OsString, Option<FileKind>>) -> Self {
+        let (mut changed, mut copied) = (Self::with_room_for(self, changes.len()), 0);
+        for (name, kind) in changes {
+            let found = self.search(name);
+            let (Ok(place) | Err(place)) = found;
+            changed.copy(self, copied..place);
+            kind.iter().for_each(|&kind| changed.push(Entry { name, kind }));
+            copied = place + usize::from(found.is_ok());
+        }
+        changed.copy(self, copied..self.len());
+        changed
+    }
+
+    fn copy(&mut self, other: &Self, places: std::ops::Range<usize>) {
+        let (from, to) = (other.start(places.start), self.names.len());
+        self.names.extend_from_slice(&other.names[from..other.start(places.end)]);
+        self.ends.extend(other.ends[places.clone()].iter().map(|end| end - from + to));
+        self.kinds.extend_from_slice(&other.kinds[places]);
+    }
+}
+
+impl<'a> FromIterator<Entry<'a>> for Listing {
+    fn from_iter<I: IntoIterator<Item = Entry<'a>>>(entries: I) -> Self {
+        let mut listing = Self::default();
+        entries.into_iter().for_each(|entry| listing.push(entry));
+        listing
+    }
+}
+
+#[test]
+fn a_listing_does_what_a_sorted_map_does() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..200 {
+        let mut names = |most| -> BTreeMap<OsString, Option<FileKind>> {
+            let entry = |_| {
+                let name = ["", "longer than a key "][random.usize(..2)].to_owned()
+                    + &format!("{:b}", random.u8(..40));
+                (
+                    name.into(),
+                    [None, Some(FileKind::File), Some(FileKind::Folder)][random.usize(..3)],
+                )
+            };
+            (0..most).map(entry).collect()
+        };
+        let listed = |map: &BTreeMap<OsString, Option<FileKind>>| -> Listing {
+            map.iter().filter_map(|(name, kind)| Some(Entry { name, kind: (*kind)? })).collect()
+        };
+        let (mut map, changes) = (names(30), names(6));
+        let listing = listed(&map).iter().rev().collect::<Listing>().sorted();
+        assert_eq!(listing, listed(&map));
+        let with_part = listing.iter().filter(|entry| entry.name.to_string_lossy().contains("011"));
+        assert!(listing.containing(b"011").eq(with_part));
+        map.extend(changes.clone());
+        assert_eq!(listing.with_changes(&changes), listed(&map));
+    }
+}
