@@ -199,7 +199,7 @@ fn shifted_counters<'a>(
 ) -> Result<Option<NewState<'a>>, NotApplied> {
     let (layout, (from, to)) = (repairer.layout(), first.route());
     let Some(place) = &layout.state else { return Ok(None) };
-    let state = state::read_state(repairer.folder.system, repairer.folder.run, place);
+    let state = state::read_state(repairer.folder.system, repairer.folder.run, place, None);
     if let Fact::Unreadable(cause @ ReadError::System(..)) = state {
         return Err(NotApplied::Failed(cause.at(place.file.path()).into()));
     }

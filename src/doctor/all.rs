@@ -34,7 +34,11 @@ impl Doctor {
                 Ok(run) => {
                     let environment = self.environment(run, probed.clone())?;
                     let observer = Observer::new(&*self.system, run, &self.options, environment);
-                    let sharing = Observer { common_scan: Some(&scan), ..observer.clone() };
+                    let sharing = Observer {
+                        common_scan: Some(&scan),
+                        readers: Default::default(),
+                        ..observer.clone()
+                    };
                     Ok((self.examine(&sharing, Scope::Everything)?, Some(observer)))
                 }
             })

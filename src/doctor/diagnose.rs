@@ -190,11 +190,14 @@ impl Doctor {
             && (self.needs(Need::Workers) || !run.layout().queues.is_empty());
         let mut scan_if =
             if lists_workers { ScanIf::LeftoversOrWorkers } else { ScanIf::Leftovers };
-        let mut history = History::new(system.monotonic());
+        let mut history = None;
         // Listed once for a scan, since that can take a CPU sample.
         let (mut workers, mut is_listed) = (Arc::default(), !lists_workers);
         loop {
-            let mut snapshot = history.judge(run, &self.options, observer.look(scope, scan_if));
+            let facts = observer.look(scope, scan_if);
+            // The first look at a large run is slow, and must not use up the time for the others.
+            let history = history.get_or_insert_with(|| History::new(system.monotonic()));
+            let mut snapshot = history.judge(run, &self.options, facts);
             if !is_listed {
                 workers =
                     Arc::new(crate::workers::of_run(system, run, &self.options, &snapshot.facts));

@@ -104,8 +104,10 @@ impl History {
     /// The pause before another look, or none once `limit` has passed. Files that stopped
     /// changing within the limit are watched until they count as still.
     pub fn pause(&self, now: Duration, limit: Duration) -> Option<Duration> {
-        let stopped_in_time =
-            self.unchanged.as_ref().is_some_and(|(_, since)| *since - self.began < limit);
+        let stopped_in_time = self
+            .unchanged
+            .as_ref()
+            .is_some_and(|(_, since)| since.saturating_sub(self.began) < limit);
         if self.awaits_stillness && stopped_in_time {
             return Some(Duration::from_millis(100));
         }

@@ -22,6 +22,7 @@ mod pids;
 mod processes;
 mod queue_state;
 mod releases;
+mod relisting;
 mod results;
 mod scripts;
 mod search;

@@ -3,19 +3,20 @@
 //! A look reads the files, scans the processes, and reads the files again. If both readings
 //! agree, any script that was half way through a move lived through the scan, and was seen.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use super::{doctor_lock, gates, queue_state, read_queue_state, state};
+use super::queue_state::{self, QueueReader};
+use super::results::ResultsReader;
+use super::{doctor_lock, gates, look_again, state};
 use crate::base::{Unreadable, time};
 use crate::layout::{Family, Layout, Role, Stage};
 use crate::model::{
     ChangeFacts, Environment, Facts, FileFacts, Folder, ItemId, Leftover, Options, OwnerFacts,
-    Progress, QueueState, RecentLog, Releases, Results, Run, RunProcesses, Waiver,
+    Progress, QueueState, RecentLog, Releases, Run, RunProcesses, Waiver,
 };
-use crate::sys::{ProcessTable, Scan, System};
+use crate::sys::{ProcessTable, Scan, System, parallel};
 
 /// File times come from a coarser clock than ours.
 const CLOCK_GRAIN: Duration = Duration::from_millis(50);
@@ -52,6 +53,14 @@ pub(crate) struct Observer<'a> {
     pub holds_doctor_lock: bool,
     pub common_scan: Option<&'a CommonScan>,
     pub waiver: Waiver,
+    pub readers: Arc<Mutex<Readers>>,
+}
+
+/// What one look leaves for the next. Nothing of it outlives the call of the doctor.
+#[derive(Default)]
+pub(crate) struct Readers {
+    queues: QueueReader,
+    results: ResultsReader,
 }
 
 impl<'a> Observer<'a> {
@@ -69,6 +78,7 @@ impl<'a> Observer<'a> {
             holds_doctor_lock: false,
             common_scan: None,
             waiver: Waiver::None,
+            readers: Arc::default(),
         }
     }
 
@@ -87,9 +97,9 @@ impl<'a> Observer<'a> {
             let sees_doctor = queue_state.leftovers.iter().any(|found| found.made_by_doctor);
             other_doctor =
                 sees_doctor && !self.holds_doctor_lock && doctor_lock::is_taken(system, run);
-            let again = self.read(scope);
-            steady = queue_state.agrees_with(&again);
-            keep_lasting(&mut queue_state.leftovers, &again.leftovers);
+            steady = queue_state
+                .agrees_with(&self.readers().queues.read_without_leftovers(system, run, scope));
+            queue_state.leftovers = self.lasting(queue_state.leftovers);
         }
         let everything = scope == Scope::Everything;
         let verdicts = layout.verdicts.as_ref().filter(|_| everything);
@@ -102,6 +112,8 @@ impl<'a> Observer<'a> {
         let owners = self.owner_facts(&queue_state, &queue_state.leftovers, &processes);
         let done = queue_state.folders().filter(|folder| folder.stage == Stage::Done);
         let items = queue_state.folders().map(|folder| folder.readable_items().len()).sum();
+        let is_busy =
+            has_scanned && (!steady || !processes.members.is_empty() || scan_if == ScanIf::Always);
         let modified = |folder: &Folder| {
             Some(system.stamp(&run.path().join(&folder.path)).present()?.modified)
         };
@@ -112,7 +124,9 @@ impl<'a> Observer<'a> {
                 .filter_map(modified)
                 .max(),
             has_keeper: everything && super::keeper::has_keeper(system, run),
-            results: verdicts.map(|verdicts| Results::read(system, run.path(), verdicts, items)),
+            results: verdicts.map(|verdicts| {
+                self.readers().results.read(system, run.path(), verdicts, items, is_busy)
+            }),
             owners: OwnerFacts { other_doctor, ..owners },
             changes: self.change_facts(&queue_state, has_scanned.then_some(&processes)),
             manifests: layout.queues.iter().map(manifest).collect(),
@@ -130,7 +144,19 @@ impl<'a> Observer<'a> {
     }
 
     pub fn read(&self, scope: Scope) -> QueueState {
-        read_queue_state(self.system, self.run, scope)
+        self.readers().queues.read(self.system, self.run, scope)
+    }
+
+    fn readers(&self) -> MutexGuard<'_, Readers> {
+        self.readers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What is gone or renewed by the second reading had a live owner.
+    fn lasting(&self, leftovers: Vec<Leftover>) -> Vec<Leftover> {
+        let if_same = |found| {
+            (look_again(self.system, self.run, &found).present() == Some(&found)).then_some(found)
+        };
+        parallel::map(leftovers, if_same).into_iter().flatten().collect()
     }
 
     pub fn scan(&self) -> RunProcesses {
@@ -230,11 +256,4 @@ fn may_have_workers(layout: &Layout, queue_state: &QueueState) -> bool {
         && !layout.queues.is_empty()
         && (may_idle()
             || Progress::of(queue_state).is_none_or(|items| items.left() > 0 || items.total == 0))
-}
-
-/// What is gone or renewed by the second reading had a live owner.
-fn keep_lasting(first: &mut Vec<Leftover>, second: &[Leftover]) {
-    let second: HashMap<_, _> =
-        second.iter().map(|found| ((found.family, &found.path), found)).collect();
-    first.retain(|found| second.get(&(found.family, &found.path)) == Some(&found));
 }

@@ -1,70 +1,109 @@
 //! One reading of everything that workers change.
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::relisting::Relisting;
 use super::{Scope, leftovers, matching, state};
 use crate::base::document::Format;
 use crate::base::{Fact, Fields, ReadError, json};
 use crate::layout::{Counter, Family, Queue, QueueFolder, Stage};
-use crate::model::{Folder, Folders, Matched, QueueState, Run};
-use crate::sys::{FileKind, Listing, System};
+use crate::model::{Folder, Folders, Matched, QueueState, Run, StateFile};
+use crate::sys::{FileKind, System};
 
 pub(crate) fn read_queue_state(system: &dyn System, run: &Run, scope: Scope) -> QueueState {
-    let layout = run.layout();
-    let mut queue_state = QueueState {
-        state: Fact::Absent,
-        queues: Vec::new(),
-        matched: Vec::new(),
-        leftovers: Vec::new(),
-        unsearched: Vec::new(),
-    };
-    if scope == Scope::Everything {
-        if let Some(state) = &layout.state {
-            queue_state.state = state::read_state(system, run, state).map(Arc::new);
-        }
-        queue_state.queues =
-            (0..layout.queues.len()).map(|index| folders(system, run, index)).collect();
-        queue_state.matched =
-            layout.counters.iter().map(|counter| matched(system, run.path(), counter)).collect();
-        leftovers::find_parked(system, run, &mut queue_state);
-    }
-    let families = [Family::Claim, Family::Draft, Family::Lock];
-    leftovers::find(
-        system,
-        run,
-        if scope == Scope::Locks { &[Family::Lock] } else { &families },
-        &mut queue_state,
-    );
-    queue_state
+    QueueReader::default().read(system, run, scope)
 }
 
-fn folders(system: &dyn System, run: &Run, index: usize) -> Folders {
+/// Reads one run again and again, and is quicker after the first time.
+#[derive(Default)]
+pub(super) struct QueueReader {
+    state: Option<Arc<StateFile>>,
+    /// By the queue's index and the folder.
+    listings: HashMap<(usize, PathBuf), Relisting>,
+}
+
+impl QueueReader {
+    pub fn read(&mut self, system: &dyn System, run: &Run, scope: Scope) -> QueueState {
+        let mut queue_state = self.read_without_leftovers(system, run, scope);
+        let families = [Family::Claim, Family::Draft, Family::Lock];
+        leftovers::find_parked(system, run, &mut queue_state);
+        leftovers::find(
+            system,
+            run,
+            if scope == Scope::Locks { &[Family::Lock] } else { &families },
+            &mut queue_state,
+        );
+        queue_state
+    }
+
+    pub fn read_without_leftovers(
+        &mut self,
+        system: &dyn System,
+        run: &Run,
+        scope: Scope,
+    ) -> QueueState {
+        let layout = run.layout();
+        let mut queue_state = QueueState {
+            state: Fact::Absent,
+            queues: Vec::new(),
+            matched: Vec::new(),
+            leftovers: Vec::new(),
+            unsearched: Vec::new(),
+        };
+        if scope == Scope::Everything {
+            if let Some(state) = &layout.state {
+                queue_state.state = state::read_state(system, run, state, self.state.as_ref());
+                self.state = queue_state.state.present().cloned();
+            }
+            queue_state.queues = (0..layout.queues.len())
+                .map(|index| folders(system, run, index, &mut self.listings))
+                .collect();
+            queue_state.matched = layout
+                .counters
+                .iter()
+                .map(|counter| matched(system, run.path(), counter))
+                .collect();
+        }
+        queue_state
+    }
+}
+
+fn folders(
+    system: &dyn System,
+    run: &Run,
+    index: usize,
+    listings: &mut HashMap<(usize, PathBuf), Relisting>,
+) -> Folders {
     let (root, queue) = (run.path(), &run.layout().queues[index]);
     let is_gone = |path: Option<&Path>| {
         path.is_some_and(|path| !system.is(FileKind::Folder, &root.join(path)))
     };
-    let folder = |stage: Stage, path: &Path| {
+    let mut folder = |stage: Stage, path: &Path| {
         let other = OnceCell::new();
-        let listing = system.entries(&root.join(path), |name| {
+        let is_item = |name: &OsStr| {
             let is_item = queue.items.matches(name);
             if !is_item && !name.as_encoded_bytes().starts_with(b".") {
                 other.get_or_init(|| name.to_owned());
             }
             is_item
-        });
+        };
+        let relisting = listings.entry((index, path.to_owned())).or_default();
+        let listing =
+            relisting.list(system, &root.join(path), &is_item, false).map(|listed| listed.entries);
         Folder {
             stage,
             path: path.to_owned(),
             other_entry: other
                 .into_inner()
-                .filter(|_| listing.present().is_some_and(Listing::is_empty)),
+                .filter(|_| listing.present().is_some_and(|items| items.is_empty())),
             is_symlink: system.is_symlink(&root.join(path)),
             is_outside: system.is_linked_outside(root, path),
             lost_its_parent: listing.is_absent() && is_gone(path.parent()),
-            listing: listing.map(Arc::new),
+            listing,
         }
     };
     let of_stage = |(stage, named): (Stage, &QueueFolder)| {

@@ -4,35 +4,61 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::relisting::{LARGE, Listed, Relisting};
 use crate::base::{Fields, ReadError, json, text};
 use crate::layout::{Pattern, Verdicts};
 use crate::model::{Results, Validations};
 use crate::sys::read::MIB;
-use crate::sys::{Listing, System, parallel};
+use crate::sys::{Entry, FileKind, System, parallel};
 
 const LARGEST_VERDICT: u64 = 4 * MIB;
 
-impl Results {
-    /// `items` is about how many there are.
-    pub fn read(system: &dyn System, root: &Path, layout: &Verdicts, items: usize) -> Self {
+/// Reads a run's results again and again. Under a watch, it reads only the verdicts that have changed.
+#[derive(Default)]
+pub(super) struct ResultsReader {
+    findings: Relisting,
+    verdict_files: Relisting,
+    verdicts: Option<Arc<Validations>>,
+}
+
+impl ResultsReader {
+    /// `items` is about how many there are. `is_busy` says that another reading is likely.
+    pub fn read(
+        &mut self,
+        system: &dyn System,
+        root: &Path,
+        layout: &Verdicts,
+        items: usize,
+        is_busy: bool,
+    ) -> Results {
         let [findings_folder, verdicts_folder] =
             [&layout.findings, &layout.files].map(|pattern| pattern.folder().unwrap_or_default());
-        let listing = |folder: &Path, pattern: &Pattern| {
-            let entries = system.entries(&root.join(folder), |name| pattern.matches_last(name));
-            entries
+        let list = |relisting: &mut Relisting, folder: &Path, pattern: &Pattern| {
+            let listed = relisting.list(
+                system,
+                &root.join(folder),
+                &|name| pattern.matches_last(name),
+                is_busy && items >= LARGE,
+            );
+            let none = || Listed { entries: Arc::default(), changed: None };
+            listed
                 .optional()
-                .map(|entries| Arc::new(entries.unwrap_or_default()))
+                .map(|listed| listed.unwrap_or_else(none))
                 .map_err(|cause| cause.at(folder))
         };
+        let earlier = self.verdicts.take();
+        let read =
+            |files| validations(system, &root.join(&verdicts_folder), layout, files, earlier);
         let (findings, verdicts) = parallel::join(
             items,
-            || listing(&findings_folder, &layout.findings),
             || {
-                listing(&verdicts_folder, &layout.files)
-                    .map(|files| validations(system, &root.join(&verdicts_folder), layout, files))
+                list(&mut self.findings, &findings_folder, &layout.findings)
+                    .map(|listed| listed.entries)
             },
+            || list(&mut self.verdict_files, &verdicts_folder, &layout.files).map(read),
         );
-        Self { findings_folder, verdicts_folder, findings, verdicts }
+        self.verdicts = verdicts.clone().ok();
+        Results { findings_folder, verdicts_folder, findings, verdicts }
     }
 }
 
@@ -40,14 +66,35 @@ fn validations(
     system: &dyn System,
     folder: &Path,
     layout: &Verdicts,
-    files: Arc<Listing>,
+    files: Listed,
+    earlier: Option<Arc<Validations>>,
 ) -> Arc<Validations> {
-    let reader = system.files_in(folder);
-    let passed = parallel::map_places(files.len(), |place| {
-        reader.with_bytes(files.at(place), LARGEST_VERDICT, |bytes| {
-            Ok(passed(layout, bytes.required()?)?)
-        })
-    });
+    let (Listed { entries: files, changed }, reader) = (files, system.files_in(folder));
+    let read = |file| {
+        reader.with_bytes(file, LARGEST_VERDICT, |bytes| Ok(passed(layout, bytes.required()?)?))
+    };
+    let passed = match earlier.zip(changed) {
+        None => parallel::map_places(files.len(), |place| read(files.at(place))),
+        Some((earlier, changed)) => {
+            let mut known = earlier
+                .files
+                .iter()
+                .zip(&earlier.passed)
+                .filter(|(file, _)| !changed.contains(file.name))
+                .peekable();
+            // No event tells of a change to what a symlink points to.
+            let passed = |file: Entry<'_>| match known.next_if(|(same, _)| *same == file) {
+                Some((_, Ok(passed))) if file.kind == FileKind::File => Some(*passed),
+                _ => None,
+            };
+            files
+                .iter()
+                .map(passed)
+                .zip(files.iter())
+                .map(|(known, file)| known.map_or_else(|| read(file), Ok))
+                .collect()
+        }
+    };
     Arc::new(Validations { files, passed })
 }
 

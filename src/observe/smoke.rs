@@ -20,7 +20,7 @@ pub(super) fn test(
         return not_run("the layout has no connector");
     };
     if let Some((when, state)) = layout.unused_when.as_ref().zip(run.layout().state.as_ref()) {
-        let state = state::read_state(system, run, state);
+        let state = state::read_state(system, run, state, None);
         if when.holds(state.present().map(|state| &state.value)) {
             return not_run("the run is done, so no worker needs the connector");
         }

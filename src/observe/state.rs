@@ -1,7 +1,7 @@
 //! The state file and its checkpoints.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
@@ -18,7 +18,13 @@ pub(crate) const LARGEST_STATE: u64 = 16 * MIB;
 /// How long a file may be torn because a worker is writing it in place.
 const WRITING_TIME: Duration = Duration::from_millis(500);
 
-pub(crate) fn read_state(system: &dyn System, run: &Run, layout: &State) -> Fact<StateFile> {
+/// The same bytes as `earlier` had are not parsed again.
+pub(crate) fn read_state(
+    system: &dyn System,
+    run: &Run,
+    layout: &State,
+    earlier: Option<&Arc<StateFile>>,
+) -> Fact<Arc<StateFile>> {
     let (path, began) = (run.path().join(layout.file.path()), system.monotonic());
     let is_being_written = || {
         let modified = system.stamp(&path).present().map(|stamp| stamp.modified);
@@ -26,7 +32,7 @@ pub(crate) fn read_state(system: &dyn System, run: &Run, layout: &State) -> Fact
             && modified.is_some_and(|at| time::age(at, system.now()) < WRITING_TIME)
     };
     loop {
-        match read_as_state(system, run, &path, layout) {
+        match read_as_state(system, run, &path, layout, earlier) {
             Fact::Unreadable(_)
                 if is_being_written() && system.sleep(Duration::from_millis(5)).is_ok() => {}
             state => return state,
@@ -34,13 +40,24 @@ pub(crate) fn read_state(system: &dyn System, run: &Run, layout: &State) -> Fact
     }
 }
 
-fn read_as_state(system: &dyn System, run: &Run, path: &Path, layout: &State) -> Fact<StateFile> {
+fn read_as_state(
+    system: &dyn System,
+    run: &Run,
+    path: &Path,
+    layout: &State,
+    earlier: Option<&Arc<StateFile>>,
+) -> Fact<Arc<StateFile>> {
     system.bytes_and_stat(path, LARGEST_STATE).and_then(|(bytes, stat)| {
+        if let Some(same) =
+            earlier.filter(|earlier| earlier.stamp == stat.stamp && earlier.bytes == bytes)
+        {
+            return Ok(same.clone());
+        }
         if layout.refuses_utf16 && document::is_utf16(&bytes) {
             return Err(ReadError::Utf16);
         }
         let value = layout.format.parse_fields(&bytes, &run.layout().state_fields())?;
-        Ok(StateFile { value, bytes, stamp: stat.stamp, whole: OnceLock::new() })
+        Ok(Arc::new(StateFile { value, bytes, stamp: stat.stamp, whole: OnceLock::new() }))
     })
 }
 
@@ -69,8 +86,8 @@ pub(crate) fn read_checkpoint(
     run: &Run,
     layout: &State,
     path: &Path,
-) -> Result<StateFile, ReadError> {
-    let checkpoint = read_as_state(system, run, path, layout).required()?;
+) -> Result<Arc<StateFile>, ReadError> {
+    let checkpoint = read_as_state(system, run, path, layout, None).required()?;
     faults(layout, &checkpoint.value)
         .into_iter()
         .next()

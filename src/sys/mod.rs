@@ -23,6 +23,7 @@ mod scan;
 pub mod signals;
 mod stat;
 mod system;
+mod watch;
 pub mod write;
 
 pub(crate) use deadline::answers_at_once;
@@ -39,5 +40,6 @@ pub(crate) use scan::work_done;
 pub(crate) use stat::Ownership;
 pub(crate) use stat::{FileId, FileKind, Stamp, Stat};
 pub(crate) use system::{Access, Durability, Existing, Outside, Removal, Symlink, System, Writer};
+pub(crate) use watch::FolderWatch;
 
 pub const HAS_SCHEDULED_TASKS: bool = cfg!(windows);

@@ -13,6 +13,7 @@ use super::Outside;
 use super::folder_handle::FolderHandle;
 use super::kernel_lock::{self, KernelLock};
 use super::system::ReadStart;
+use super::watch::{self, FolderWatch};
 use super::{
     DiskSpace, FileKind, Host, Listing, ProcessIdentity, ProcessTable, Scan, Stat, Symlink, System,
     View, Writer, disk, folders, interrupt, mounts, scan,
@@ -106,6 +107,10 @@ impl System for RealSystem {
         } else {
             folders::list(folder, wanted)
         }
+    }
+
+    fn watch(&self, folder: &Path) -> Option<Box<dyn FolderWatch>> {
+        guarded(folder, Reach::Folder, |folder| Ok(watch::start(folder))).ok()?
     }
 
     fn reader(&self, folder: &Path) -> Option<ReadStart> {

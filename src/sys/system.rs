@@ -7,8 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::KernelLock;
 use super::{DiskSpace, FileLock, Host, Listing, ProcessIdentity, ProcessTable, Scan, Stat, View};
+use super::{FolderWatch, KernelLock};
 use crate::base::Error;
 
 /// Whether the last part of a path is followed if it is a symlink.
@@ -62,6 +62,11 @@ pub trait System: Send + Sync {
     /// The same for a path that has no symlink in it, which costs less where some other mount may hang.
     fn list_unlinked(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Listing> {
         self.list(folder, wanted)
+    }
+
+    /// None where some change to the folder might go untold.
+    fn watch(&self, _folder: &Path) -> Option<Box<dyn FolderWatch>> {
+        None
     }
 
     /// Up to `most` bytes from `offset`, and what the open file was. No FIFO can hang it.
