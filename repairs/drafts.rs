@@ -1,47 +1,46 @@
 //! Sets a draft aside or deletes it, or gives a half-moved item its name back.
 
-use super::Repairer;
-use super::journal::Change;
+use std::path::{Path, PathBuf};
+
+use super::clearing::{Cleared, Clearing};
+use super::journal::{Change, Journal};
 use super::outcome::{NotApplied, failure_at};
+use super::run_folder::RunFolder;
 use crate::judge::OwnerGone;
-use crate::model::Bulk;
 use crate::sys::{FileKind, Removal};
 
-pub(super) fn clear(repairer: &mut Repairer<'_>, draft: &OwnerGone) -> Result<(), NotApplied> {
-    let (found, evidence) = (draft.found(), draft.evidence());
-    if let Some(bulk) = found.bulk {
-        return delete(repairer, draft, bulk);
-    }
-    let path = found.path.clone().into();
-    let (change, target) = if found.own_name.is_some() {
-        let to = found.own_path().into();
-        (Change::Move { from: path, to, evidence }, found.own_path())
-    } else {
-        let kept = repairer.journal.place_to_keep(found.name())?;
-        (Change::SetAside { path, kept: kept.name, evidence }, kept.path)
-    };
-    let folder = &repairer.folder;
-    repairer.journal.record(change, || {
-        folder.confirm_unchanged(found)?;
-        folder.move_entry(&found.path, &target).map_err(failure_at(&found.path))
-    })
-}
+pub(super) struct Drafts;
 
-fn delete(repairer: &mut Repairer<'_>, draft: &OwnerGone, bulk: Bulk) -> Result<(), NotApplied> {
-    let (found, Repairer { folder, journal, .. }) = (draft.found(), repairer);
-    let removal = if found.stamp.kind == FileKind::Folder { Removal::Tree } else { Removal::File };
-    let remove = || {
+impl Clearing for Drafts {
+    fn plan(
+        journal: &mut Journal<'_>,
+        _: &RunFolder<'_>,
+        draft: &OwnerGone,
+    ) -> Result<Option<(Change, PathBuf)>, NotApplied> {
+        let (found, evidence) = (draft.found(), draft.evidence());
+        let path = found.path.clone().into();
+        Ok(Some(if let Some(bulk) = found.bulk {
+            (Change::Delete { path, bytes: bulk.bytes, evidence }, PathBuf::new())
+        } else if found.own_name.is_some() {
+            (Change::Move { from: path, to: found.own_path().into(), evidence }, found.own_path())
+        } else {
+            let kept = journal.place_to_keep(found.name())?;
+            (Change::SetAside { path, kept: kept.name, evidence }, kept.path)
+        }))
+    }
+
+    fn make(folder: &RunFolder<'_>, draft: &OwnerGone, target: &Path) -> Cleared {
+        let found = draft.found();
         folder.confirm_unchanged(found)?;
-        folder.writer.remove(&found.path, removal).map_err(failure_at(&found.path))
-    };
-    let change = Change::Delete {
-        path: found.path.clone().into(),
-        bytes: bulk.bytes,
-        evidence: draft.evidence(),
-    };
-    match journal.record(change, remove) {
-        // A full disk has no room for a journal, and is when the space is needed most.
-        Err(NotApplied::DiskFull(_)) => remove(),
-        other => other,
+        let made = match (found.bulk, found.stamp.kind) {
+            (None, _) => folder.move_entry(&found.path, target),
+            (Some(_), FileKind::Folder) => folder.writer.remove(&found.path, Removal::Tree),
+            (Some(_), _) => folder.writer.remove(&found.path, Removal::File),
+        };
+        made.map_err(failure_at(&found.path))
+    }
+
+    fn make_unjournalled(folder: &RunFolder<'_>, draft: &OwnerGone) -> Option<Cleared> {
+        draft.found().bulk.map(|_| Self::make(folder, draft, Path::new("")))
     }
 }

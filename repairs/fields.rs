@@ -8,8 +8,17 @@ use crate::base::{ReadError, document};
 use crate::judge::OwnerGone;
 use crate::layout::RepairKind;
 use crate::observe::LARGEST_CONTENT;
+use crate::sys::interrupt;
 
-pub(super) fn change(repairer: &mut Repairer<'_>, orphan: &OwnerGone) -> Result<(), NotApplied> {
+pub(super) fn change_each(
+    repairer: &mut Repairer<'_>,
+    orphans: &[OwnerGone],
+) -> Vec<Result<(), NotApplied>> {
+    orphans.iter().map(|orphan| change(repairer, orphan)).collect()
+}
+
+fn change(repairer: &mut Repairer<'_>, orphan: &OwnerGone) -> Result<(), NotApplied> {
+    interrupt::check()?;
     let (found, folder) = (orphan.found(), repairer.folder.clone());
     let Some(RepairKind::Change(changes)) =
         found.rule(repairer.layout()).and_then(|rule| rule.repair.as_ref())

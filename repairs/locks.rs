@@ -1,33 +1,45 @@
 //! Removes a stale lock, if it is still the one that was judged.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::Repairer;
-use super::journal::{Change, Kept};
+use super::clearing::{Cleared, Clearing};
+use super::journal::{Change, Journal, Kept};
 use super::outcome::{NotApplied, failure_at};
 use super::run_folder::RunFolder;
 use crate::judge::OwnerGone;
 use crate::observe::DOCTOR_MARK;
 use crate::sys::{Entry, FileKind, Removal, Stamp};
 
-pub(super) fn remove(repairer: &mut Repairer<'_>, lock: &OwnerGone) -> Result<(), NotApplied> {
-    let (found, Repairer { folder, journal, .. }) = (lock.found(), repairer);
-    if found.rule(folder.run.layout()).is_some_and(|rule| rule.journal == Some(false)) {
-        return delete(folder, lock);
+pub(super) struct Locks;
+
+impl Clearing for Locks {
+    fn plan(
+        journal: &mut Journal<'_>,
+        folder: &RunFolder<'_>,
+        lock: &OwnerGone,
+    ) -> Result<Option<(Change, PathBuf)>, NotApplied> {
+        let found = lock.found();
+        if found.rule(folder.run.layout()).is_some_and(|rule| rule.journal == Some(false)) {
+            return Ok(None);
+        }
+        let Kept { name, path } = journal.place_to_keep(found.name())?;
+        Ok(Some((
+            Change::RemoveLock {
+                path: found.path.clone().into(),
+                kept: name,
+                evidence: lock.evidence(),
+            },
+            path,
+        )))
     }
-    let journalled = journal.place_to_keep(found.name()).and_then(|Kept { name, path }| {
-        let change = Change::RemoveLock {
-            path: found.path.clone().into(),
-            kept: name,
-            evidence: lock.evidence(),
-        };
-        journal.record(change, || move_into_journal(folder, lock, &path))
-    });
-    match journalled {
-        // A full disk has no room for a journal, and is when a stale lock hurts most.
-        Err(NotApplied::DiskFull(_)) => delete(folder, lock),
-        other => other,
+
+    fn make(folder: &RunFolder<'_>, lock: &OwnerGone, kept: &Path) -> Cleared {
+        move_into_journal(folder, lock, kept)
+    }
+
+    fn make_unjournalled(folder: &RunFolder<'_>, lock: &OwnerGone) -> Option<Cleared> {
+        Some(delete(folder, lock))
     }
 }
 

@@ -3,6 +3,7 @@
 //! Each repair tests its finding again, prepares all that it needs, writes to the journal, and only
 //! then acts. One that takes a leftover is handed an `OwnerGone`.
 
+mod clearing;
 mod command;
 mod counters;
 mod doctor_folder;

@@ -2,11 +2,14 @@
 
 use std::collections::HashSet;
 
+use super::clearing::{Cleared, clear};
 use super::doctor_lock::DoctorLock;
+use super::drafts::Drafts;
 use super::journal::{Journal, Occasion};
+use super::locks::Locks;
 use super::outcome::{Applied, NotApplied};
 use super::run_folder::RunFolder;
-use super::{Phase, Step, command, counters, drafts, fields, locks, orphans};
+use super::{Phase, Step, command, counters, fields, orphans};
 use crate::base::{Error, text};
 use crate::judge::{OwnerGone, OwnerJudge};
 use crate::layout::Layout;
@@ -40,10 +43,10 @@ impl<'a> Repairer<'a> {
         let actions = || steps.iter().map(|step| &step.action);
         let targets: Vec<Leftover> = actions().filter_map(Action::target).cloned().collect();
         let results = match phase {
-            Phase::Locks => self.each_abandoned(&targets, Scope::Locks, locks::remove),
+            Phase::Locks => self.each_abandoned(&targets, Scope::Locks, clear::<Locks>),
             Phase::Orphans => orphans::requeue(self, steps, &targets),
-            Phase::Fields => self.each_abandoned(&targets, Scope::Everything, fields::change),
-            Phase::Drafts => self.each_abandoned(&targets, Scope::Everything, drafts::clear),
+            Phase::Fields => self.each_abandoned(&targets, Scope::Everything, fields::change_each),
+            Phase::Drafts => self.each_abandoned(&targets, Scope::Everything, clear::<Drafts>),
             Phase::Counters => vec![counters::rebuild(self)],
             Phase::Commands => actions().map(|action| command::run(self, action)).collect(),
         };
@@ -95,29 +98,44 @@ impl<'a> Repairer<'a> {
         })?;
         let description = format!("break {}", text::of_path(&lock.path));
         let step = Step { action: Action::RemoveLock(lock.clone()), description };
-        Ok(report(&step, locks::remove(self, &proof).map(|()| None)))
+        Ok(report(&step, clear::<Locks>(self, &[proof]).remove(0).map(|()| None)))
     }
 
     fn each_abandoned(
         &mut self,
         targets: &[Leftover],
         scope: Scope,
-        repair: fn(&mut Self, &OwnerGone) -> Result<(), NotApplied>,
+        repair: fn(&mut Self, &[OwnerGone]) -> Vec<Cleared>,
     ) -> Vec<Applied> {
-        let (judged, mut seen) = (self.judge_again(targets, scope).into_iter(), HashSet::new());
-        let apply = |judged: Result<OwnerGone, NotApplied>| {
-            interrupt::check()?;
-            let mut proof = judged?;
-            let (found, id) = (proof.found(), proof.found().stamp.id);
-            // The repair of another name of the same file has changed its ctime.
-            if id != FileId::default() && !seen.insert(id) {
-                let now = look_again(self.observer.system, self.observer.run, found).required();
-                let now = now.ok().filter(|now| now.stamp.id == id).ok_or(NotApplied::NotNeeded)?;
-                proof = self.judge_again(&[now], scope).remove(0)?;
+        let mut results: Vec<Cleared> = vec![Ok(()); targets.len()];
+        let (mut seen, mut places, mut proofs, mut linked) =
+            (HashSet::new(), Vec::new(), Vec::new(), Vec::new());
+        for (place, judged) in self.judge_again(targets, scope).into_iter().enumerate() {
+            let id = targets[place].stamp.id;
+            match judged {
+                Err(stop) => results[place] = Err(stop),
+                Ok(_) if id != FileId::default() && !seen.insert(id) => linked.push(place),
+                Ok(proof) => {
+                    places.push(place);
+                    proofs.push(proof);
+                }
             }
-            repair(self, &proof).map(|()| None)
-        };
-        judged.map(apply).collect()
+        }
+        for (place, result) in places.into_iter().zip(repair(self, &proofs)) {
+            results[place] = result;
+        }
+        // The repair of another name of the same file has changed its ctime.
+        for place in linked {
+            let now = look_again(self.observer.system, self.observer.run, &targets[place])
+                .required()
+                .ok();
+            let now = now
+                .filter(|now| now.stamp.id == targets[place].stamp.id)
+                .ok_or(NotApplied::NotNeeded);
+            let proof = now.and_then(|now| self.judge_again(&[now], scope).remove(0));
+            results[place] = proof.and_then(|proof| repair(self, &[proof]).remove(0));
+        }
+        results.into_iter().map(|result| result.map(|()| None)).collect()
     }
 
     /// For `undo`, `restore` and `retry`, which need the pipeline's locks.
@@ -127,7 +145,7 @@ impl<'a> Repairer<'a> {
             layout.write_locks().iter().any(|own| own.path() == lock.path)
                 && lock.rule(layout).is_some_and(|rule| rule.repair.is_some())
         });
-        let results = self.each_abandoned(&locks, Scope::Locks, locks::remove).into_iter();
+        let results = self.each_abandoned(&locks, Scope::Locks, clear::<Locks>).into_iter();
         results
             .filter_map(Result::err)
             .find(|stop| !matches!(stop, NotApplied::NotNeeded))
