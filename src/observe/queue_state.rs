@@ -30,13 +30,13 @@ impl QueueReader {
     pub fn read(&mut self, system: &dyn System, run: &Run, scope: Scope) -> QueueState {
         let mut queue_state = self.read_without_leftovers(system, run, scope);
         let families = [Family::Claim, Family::Draft, Family::Lock];
-        leftovers::find_parked(system, run, &mut queue_state);
         leftovers::find(
             system,
             run,
             if scope == Scope::Locks { &[Family::Lock] } else { &families },
             &mut queue_state,
         );
+        leftovers::find_parked(system, run, &mut queue_state);
         queue_state
     }
 
