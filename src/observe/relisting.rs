@@ -106,9 +106,10 @@ impl Earlier {
     }
 }
 
-#[cfg(all(test, target_os = "linux"))]
-#[allow(clippy::disallowed_methods, reason = "the test plays the workers")]
+#[cfg(test)]
 mod tests {
+    #![allow(clippy::disallowed_methods, reason = "the test plays the workers")]
+
     use std::fs;
 
     use super::*;
@@ -150,6 +151,6 @@ mod tests {
             );
             updates += usize::from(listed.changed.is_some());
         }
-        assert!(updates > 100, "{updates}");
+        assert!(updates > 100 || real().watch(&folder).is_none(), "{updates}");
     }
 }

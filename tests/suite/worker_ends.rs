@@ -32,9 +32,10 @@ fn a_crash_shows_everywhere_until_it_is_forgotten_and_a_clean_end_nowhere() {
         ["worker-crashed", "worker-given-up", "worker-crashed", "no-worker"]
     );
     let metrics = project.health(&["demo", "--format", "prometheus"]);
+    let path = run.path.canonicalize().unwrap().display().to_string();
     metrics
-        .says(r#"crashed{worker="killed",run="demo"} 1"#)
-        .says(r#"crashed{worker="clean",run="demo"} 0"#)
+        .says(r#"crashed{worker="killed",run="demo",path="{path}"} 1"#.replace("{path}", &path).as_str())
+        .says(r#"crashed{worker="clean",run="demo",path="{path}"} 0"#.replace("{path}", &path).as_str())
         .says(r#"state="terminated"} 4"#);
 
     for finding in &run.health(&["--only", "workers"]).findings()[..2] {
