@@ -11,8 +11,10 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from limits import limits
+from readers import busy, heal, million, size, state, verdicts, walks
 from runs import write_run
-from timing import medians, output, show
+from timing import medians, output, peak, show
 
 BASELINE = Path(__file__).resolve().parent / "baseline.sh"
 
@@ -34,9 +36,8 @@ def diagnosis() -> None:
             show(f"{topics:,} topics, against the floor", f"{share:.2f} ({figures})", "0.7", share <= 0.7)
     growth = own[100_000] / own[10_000]
     show("100,000 topics against 10,000", f"{growth:.1f} times", "12", growth <= 12)
-    output("time", "--format=%M", "--output=peak", "health", "run-100000")
-    peak = int(Path("peak").read_text()) / 1024
-    show("Peak memory at 100,000 topics", f"{peak:.0f} MiB", "64 MiB", peak <= 64)
+    memory = peak("health", "run-100000")
+    show("Peak memory at 100,000 topics", f"{memory:.0f} MiB", "64 MiB", memory <= 64)
 
 
 def orphans() -> None:
@@ -125,7 +126,23 @@ def serve() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (diagnosis, orphans, workers, probes, fleet, serve)}
+    every = [
+        verdicts,
+        walks,
+        heal,
+        state,
+        size,
+        million,
+        busy,
+        diagnosis,
+        orphans,
+        workers,
+        probes,
+        fleet,
+        serve,
+        limits,
+    ]
+    parts = {part.__name__: part for part in every}
     print("| Measure | Result | Target | |\n|---|---|---|---|")
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:

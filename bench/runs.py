@@ -36,3 +36,14 @@ def write_run(run: Path, topics: int, stage: str = "done") -> Path:
     (run / "state.json").write_text(json.dumps(state, indent=2))
     (run / "state/manifest.json").write_text(json.dumps({"topic_count": topics}))
     return run
+
+
+def add_pending(run: Path, topics: int) -> Path:
+    state = json.loads((run / "state.json").read_text())
+    first = state["counters"]["topics_total"] + 1
+    for number in range(first, first + topics):
+        (run / f"topics/pending/T{number:03}__p1__a-question-about-the-data.md").touch()
+    state["counters"] |= {"topics_total": first + topics - 1, "topics_pending": topics}
+    (run / "state.json").write_text(json.dumps(state, indent=2))
+    (run / "state/manifest.json").write_text(json.dumps({"topic_count": first + topics - 1}))
+    return run

@@ -10,11 +10,18 @@ def output(*command: object) -> str:
     return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
 
 
-def medians(*commands: str, runs: int = 10) -> list[float]:
+def medians(*commands: str, runs: int = 10, prepare: str = "true") -> list[float]:
     """In milliseconds, with a warm cache. A command that fails ends the benchmark."""
     os.sync()
-    output("hyperfine", "--shell=none", "--warmup=2", f"--runs={runs}", "--export-json=times.json", *commands)
+    flags = ["--shell=none", "--warmup=2", f"--runs={runs}", f"--prepare={prepare}", "--export-json=times.json"]
+    output("hyperfine", *flags, *commands)
     return [result["median"] * 1000 for result in json.loads(Path("times.json").read_text())["results"]]
+
+
+def peak(*command: object) -> float:
+    """Resident memory, in MiB."""
+    output("time", "--format=%M", "--output=peak", *command)
+    return int(Path("peak").read_text()) / 1024
 
 
 def show(what: str, figures: str, target: str, is_met: bool) -> None:
