@@ -130,10 +130,14 @@ fn is_command(word: &str) -> bool {
 
 /// The whole of the `health` binary.
 pub fn main() -> ExitCode {
-    // The panic's own message is on stderr by then.
-    let result = std::panic::catch_unwind(run)
-        .unwrap_or_else(|_| Err(Error::Failed("this is a bug in health".to_owned())));
-    ExitCode::from(result.unwrap_or_else(|error| {
+    let tell = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        tell(panic);
+        let error = Error::Failed("this is a bug in health".to_owned());
+        output::note(&error.to_string());
+        std::process::exit(error.exit_code().into());
+    }));
+    ExitCode::from(run().unwrap_or_else(|error| {
         output::note(&error.to_string());
         error.exit_code()
     }))

@@ -6,7 +6,7 @@ mod rows;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
-use crate::base::text;
+use crate::base::{json, text};
 use crate::doctor::Survey;
 use crate::model::Status;
 use crate::model::probe::{Health, ProbeResults};
@@ -74,7 +74,7 @@ fn targets(probed: &ProbeResults) -> Vec<Value> {
             Health::Degraded | Health::Unknown => "warn",
             _ => "bad",
         };
-        json!({"name": text::escaped(&result.target.name), "status": result.status, "tone": tone, "faults": faults.collect::<Vec<_>>()})
+        json!({"name": text::escaped(&result.target.name), "status": json::word(result.status).to_lowercase(), "tone": tone, "faults": faults.collect::<Vec<_>>()})
     };
     all.into_iter().map(target).collect()
 }
