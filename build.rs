@@ -26,8 +26,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut entries = String::new();
     for name in LAYOUTS {
         let yaml = std::fs::read_to_string(format!("layouts/{name}.yaml"))?;
-        let json = serde_saphyr::from_str::<serde_json::Value>(&yaml)?.to_string();
-        writeln!(entries, "Builtin {{ yaml: {yaml:?}, json: {json:?} }},")?;
+        let json = serde_saphyr::from_str::<serde_json::Value>(&yaml)?;
+        let finds_runs = json["recognise"].is_object() && json["recognise"]["used"] != "in-sweep";
+        let json = json.to_string();
+        writeln!(
+            entries,
+            "Builtin {{ yaml: {yaml:?}, json: {json:?}, finds_runs: {finds_runs} }},"
+        )?;
     }
     Ok(std::fs::write(
         Path::new(&std::env::var("OUT_DIR")?).join("layouts.rs"),

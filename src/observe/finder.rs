@@ -25,7 +25,7 @@ pub(crate) struct Finder {
 
 impl Finder {
     pub fn builtin() -> Self {
-        Self { layouts: layout::builtin().to_vec(), chosen: None }
+        Self { layouts: layout::builtin_that_find_runs(), chosen: None }
     }
 
     /// With a chosen layout, any folder that is named is a run of it.
@@ -36,8 +36,9 @@ impl Finder {
         })
     }
 
+    /// Also those that find no runs by themselves.
     pub fn layouts(&self) -> &[Arc<Layout>] {
-        &self.layouts
+        if self.chosen.is_some() { &self.layouts } else { layout::builtin() }
     }
 
     /// A path, a name in the nearest project, or with neither the run that `here` implies.

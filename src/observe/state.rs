@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::matching;
 use crate::base::{Fact, ReadError, document, time};
-use crate::layout::State;
+use crate::layout::{JsonType, State};
 use crate::model::{Run, StateFile};
 use crate::sys::System;
 use crate::sys::read::MIB;
@@ -63,12 +63,30 @@ fn read_as_state(
 
 /// What the JSON Schema of the layout's required fields finds, each with its place.
 pub(crate) fn faults(layout: &State, state: &Value) -> Vec<String> {
+    // Making the validator takes a sixth of a small diagnosis.
+    let has = |(field, kind): (&String, &JsonType)| {
+        state.get(field).is_some_and(|value| plainly_is(*kind, value))
+    };
+    if state.is_object() && layout.required.iter().all(has) {
+        return Vec::new();
+    }
     let validator = layout.validator.get_or_init(|| validator(layout));
     let describe = |error: jsonschema::ValidationError<'_>| match error.instance_path().as_str() {
         "" => error.masked_with("the top level").to_string(),
         place => error.masked_with(format!("`{}`", &place[1..])).to_string(),
     };
     validator.iter_errors(state).map(describe).collect()
+}
+
+fn plainly_is(kind: JsonType, value: &Value) -> bool {
+    match kind {
+        JsonType::String => value.is_string(),
+        JsonType::Number => value.is_number(),
+        JsonType::Integer => value.is_i64(),
+        JsonType::Boolean => value.is_boolean(),
+        JsonType::Object => value.is_object(),
+        JsonType::Array => value.is_array(),
+    }
 }
 
 fn validator(layout: &State) -> jsonschema::Validator {
