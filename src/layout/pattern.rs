@@ -88,6 +88,11 @@ impl Glob {
         self.choices.iter().any(|choice| choice.matches_with(&name, options))
     }
 
+    /// Each name that it matches holds one of these.
+    pub fn plain_texts(&self) -> impl Iterator<Item = &str> {
+        self.choices.iter().map(|choice| longest_plain_text(choice.as_str()))
+    }
+
     /// Whether it says nothing about a name.
     pub fn is_any(&self) -> bool {
         self.text == "*"
@@ -101,6 +106,16 @@ impl Glob {
     pub fn any() -> Self {
         Self::try_from("*".to_owned()).expect("a star is a pattern")
     }
+}
+
+fn longest_plain_text(pattern: &str) -> &str {
+    let (mut longest, mut rest) = ("", pattern);
+    while !rest.is_empty() {
+        let (plain, after) = rest.split_at(rest.find(['*', '?', '[']).unwrap_or(rest.len()));
+        longest = if plain.len() > longest.len() { plain } else { longest };
+        rest = after.get(braces::class_length(after).unwrap_or(1)..).unwrap_or_default();
+    }
+    longest
 }
 
 fn sample(pattern: &glob::Pattern) -> String {
@@ -168,6 +183,15 @@ impl Part {
             Self::Name(own) => name == own.as_str(),
             Self::Wildcard(glob) => glob.matches(name),
             Self::AnyDepth => false,
+        }
+    }
+
+    /// Each name that it matches holds one of these.
+    pub fn plain_texts(&self) -> Vec<&str> {
+        match self {
+            Self::Name(name) => vec![name],
+            Self::Wildcard(glob) => glob.plain_texts().collect(),
+            Self::AnyDepth => vec![""],
         }
     }
 }

@@ -12,7 +12,7 @@ fn has(system: &dyn System, folder: &Path, pattern: &Pattern) -> bool {
     !matching(system, folder, pattern).paths.is_empty()
 }
 
-fn is_under(marks: &Recognise, folder: &Path) -> bool {
+pub(super) fn is_under(marks: &Recognise, folder: &Path) -> bool {
     marks
         .under
         .as_ref()

@@ -16,6 +16,7 @@ mod locator;
 mod log;
 mod marks;
 mod matches;
+mod name_filter;
 mod observer;
 mod owners;
 mod pids;

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashMap;
 
-use super::marks::{fits, is_excepted, is_plausible, may_fit};
+use super::marks::{fits, is_excepted, is_plausible, is_under, may_fit};
+use super::name_filter::NameFilter;
 use super::{Finder, with_its_journal};
 use crate::base::{Error, ReadError};
 use crate::layout::{DOCTOR_FOLDER, Layout, LeftoverRule, Used};
@@ -52,6 +53,8 @@ struct Around {
 
 struct Walk<'a> {
     finder: &'a Finder,
+    marks: NameFilter,
+    rules_anywhere: NameFilter,
     /// Whether each mount is one that the kernel makes up, by its folder.
     mounts: HashMap<OsString, bool>,
     places: Mutex<Vec<Arc<Place>>>,
@@ -71,7 +74,8 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> SweptRuns {
     let mounts = real().view(real().host().doctor_pid).mounts;
     let mounts =
         mounts.iter().map(|mount| (mount.point.clone().into(), mount.is_virtual)).collect();
-    let walk = Walk { finder, mounts, places: Mutex::default(), unread: Mutex::default() };
+    let (marks, rules_anywhere) = (NameFilter::of_marks(finder.layouts()), NameFilter::of_rules_anywhere(finder.layouts()));
+let walk = Walk { finder, marks, rules_anywhere, mounts, places: Mutex::default(), unread: Mutex::default() };
     walk.visit(top, &Around::default(), 0);
     let runs = taken(&walk.places).into_iter().filter_map(|place| {
         let (layout, mut entries) = (&place.layout, taken(&place.entries));
@@ -114,10 +118,10 @@ impl Walk<'_> {
     }
 
     fn marked_places(&self, folder: &Path, entries: &Listing) -> Vec<Arc<Place>> {
-        let has_marks =
-            |layout: &&Arc<Layout>| {
+        let may_have_marks = entries.iter().any(|entry| self.marks.may_match(entry.name));
+let has_marks = |layout: &&Arc<Layout>| {
                 layout.recognise.as_ref().is_some_and(|marks| {
-                    may_fit(marks, folder, entries) && !is_excepted(marks, folder)
+                    (may_have_marks || is_under(marks, folder)) && may_fit(marks, folder, entries) && !is_excepted(marks, folder)
                 }) && fits(real(), layout, folder)
                     && is_plausible(real(), layout, folder)
             };
@@ -166,7 +170,7 @@ impl Walk<'_> {
         let around = changed.as_ref().unwrap_or(above);
         let below = entries
             .iter()
-            .filter(|entry| !hand_out(around, folder, *entry) && entry.kind == FileKind::Folder);
+            .filter(|entry| !hand_out(around, &self.rules_anywhere, folder, *entry) && entry.kind == FileKind::Folder);
         let below: Vec<PathBuf> = below
             .map(|entry| folder.join(entry.name))
             .filter(|path| self.mounts.get(path.as_os_str()) != Some(&true))
@@ -176,8 +180,9 @@ impl Walk<'_> {
 }
 
 /// Gives the entry to the place whose rule matches it. Returns whether all that it holds goes with it.
-fn hand_out(around: &Around, folder: &Path, entry: Entry<'_>) -> bool {
-    let mut places = around.marked.iter().chain(&around.unmarked);
+fn hand_out(around: &Around, rules_anywhere: &NameFilter, folder: &Path, entry: Entry<'_>) -> bool {
+    let unmarked = if rules_anywhere.may_match(entry.name) { &around.unmarked[..] } else { &[] };
+let mut places = around.marked.iter().chain(unmarked);
     let Some((place, (rule, path))) =
         places.find_map(|place| Some((place, place.rule_for(folder, entry)?)))
     else {
