@@ -126,9 +126,9 @@ fn time_length(text: &[u8]) -> Option<usize> {
 
 /// The first ISO 8601 time in a text. One with no zone is local.
 pub(crate) fn first_in(text: &str) -> Option<SystemTime> {
-    let dashes = text.bytes().enumerate().skip(4).filter(|(_, byte)| *byte == b'-');
+    let dashes = memchr::memchr_iter(b'-', text.as_bytes());
     let found = dashes
-        .map(|(at, _)| at - 4)
+        .filter_map(|at| at.checked_sub(4))
         .find_map(|start| text.get(start..start + time_length(&text.as_bytes()[start..])?))?;
     let zoned = found.parse::<Timestamp>().ok();
     let stamp = zoned.or_else(|| {

@@ -11,6 +11,11 @@ use crate::layout::{Log, Queue};
 use crate::model::{MoveReason, QueueState, RecentLog, Run};
 use crate::sys::System;
 
+struct KnownIds<'a> {
+    by_queue: Vec<(&'a Queue, HashSet<&'a [u8]>)>,
+    first_bytes: [bool; 256],
+}
+
 impl RecentLog {
     pub fn read(
         system: &dyn System,
@@ -24,11 +29,18 @@ impl RecentLog {
             return Ok(beats);
         };
         let queues = run.layout().queues.iter().zip(&queue_state.queues);
-        let known: Vec<(&Queue, HashSet<&[u8]>)> = queues
+        let by_queue: Vec<(&Queue, HashSet<&[u8]>)> = queues
             .map(|(queue, folders)| {
                 (queue, folders.items().map(|(_, item)| queue.id(item.name)).collect())
             })
             .collect();
+        let mut known = KnownIds { by_queue, first_bytes: [false; 256] };
+        for id in known.by_queue.iter().flat_map(|(_, ids)| ids) {
+            match id.first() {
+                Some(first) => known.first_bytes[usize::from(*first)] = true,
+                None => known.first_bytes.fill(true),
+            }
+        }
         let item_field = log.item_field.as_deref().unwrap_or(run.layout().noun());
         let path = run.path().join(log.file.path());
         tail::backwards(system, &path, &log.time_field, now, window, |line, at| {
@@ -45,17 +57,17 @@ impl RecentLog {
         &mut self,
         log: &Log,
         item_field: &str,
-        known: &[(&Queue, HashSet<&[u8]>)],
+        known: &KnownIds<'_>,
         line: &LogLine,
         at: SystemTime,
     ) {
         let item = line.string(item_field);
-        let words = line
-            .text
-            .split(|next: char| !next.is_alphanumeric() && !matches!(next, '_' | '.' | '-'));
-        let words = words.filter(|word| !word.is_empty()).chain(item.as_deref());
+        // Most words are ruled out by their first byte.
+        let words = words(&line.text)
+            .filter(|word| known.first_bytes[usize::from(word.as_bytes()[0])])
+            .chain(item.as_deref());
         let ids = words.flat_map(|word| {
-            known.iter().filter_map(move |(queue, ids)| ids.get(queue.id(word.as_ref())))
+            known.by_queue.iter().filter_map(move |(queue, ids)| ids.get(queue.id(word.as_ref())))
         });
         let ids: Vec<&&[u8]> = ids.collect();
 
@@ -81,10 +93,44 @@ impl RecentLog {
     }
 }
 
+/// Runs of letters, digits, `_`, `.` and `-`. None is empty.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let (bytes, mut at) = (text.as_bytes(), 0);
+    std::iter::from_fn(move || {
+        let mut start = at;
+        while at < bytes.len() {
+            let (is_part, length) = match bytes[at] {
+                b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'.' | b'-' => (true, 1),
+                ..0x80 => (false, 1),
+                _ => text[at..]
+                    .chars()
+                    .next()
+                    .map(|next| (next.is_alphanumeric(), next.len_utf8()))?,
+            };
+            if !is_part && start < at {
+                break;
+            }
+            at += length;
+            start = if is_part { start } else { at };
+        }
+        (start < at).then(|| &text[start..at])
+    })
+}
+
 /// In any case.
 fn has_word(text: &str, word: &str) -> bool {
     if !word.is_ascii() || word.is_empty() {
         return text.to_lowercase().contains(&word.to_lowercase());
     }
-    text.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+    let (text, word) = (text.as_bytes(), word.as_bytes());
+    let mut starts =
+        memchr::memchr2_iter(word[0].to_ascii_lowercase(), word[0].to_ascii_uppercase(), text);
+    starts
+        .any(|at| text.get(at..at + word.len()).is_some_and(|part| part.eq_ignore_ascii_case(word)))
+}
+
+#[test]
+fn words_end_at_any_other_character() {
+    assert!(words("“T001.md”, größe_2—x  y!").eq(["T001.md", "größe_2", "x", "y"]));
+    assert!(has_word("oh, a HeartBeat", "heartbeat") && !has_word("a heartbea", "heartbeat"));
 }

@@ -12,20 +12,32 @@ pub(super) struct NameFilter(Option<AhoCorasick>);
 
 impl NameFilter {
     fn new<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
-        Self(AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).prefilter(false).build(texts).ok())
+        Self(
+            AhoCorasick::builder()
+                .kind(Some(AhoCorasickKind::DFA))
+                .prefilter(false)
+                .build(texts)
+                .ok(),
+        )
     }
 
     /// For the entries that the rules of layouts with no marks may match.
     pub fn of_rules_anywhere(layouts: &[Arc<Layout>]) -> Self {
-        let rules = layouts.iter().filter(|layout| layout.recognise.is_none()).flat_map(|layout| layout.all_rules());
-        let choices = rules.flat_map(|(.., rule)| rule.path.iter()).flat_map(|pattern| pattern.choices());
+        let rules = layouts
+            .iter()
+            .filter(|layout| layout.recognise.is_none())
+            .flat_map(|layout| layout.all_rules());
+        let choices =
+            rules.flat_map(|(.., rule)| rule.path.iter()).flat_map(|pattern| pattern.choices());
         Self::new(choices.filter_map(<[_]>::last).flat_map(Part::plain_texts))
     }
 
     /// For the entries by which a folder may have a layout's marks.
     pub fn of_marks(layouts: &[Arc<Layout>]) -> Self {
         let marks = || layouts.iter().filter_map(|layout| layout.recognise.as_ref());
-        let choices = marks().flat_map(|marks| marks.all.iter().chain(marks.any.iter())).flat_map(|mark| mark.choices());
+        let choices = marks()
+            .flat_map(|marks| marks.all.iter().chain(marks.any.iter()))
+            .flat_map(|mark| mark.choices());
         let only = marks().flat_map(|marks| marks.only.iter()).flat_map(|glob| glob.plain_texts());
         Self::new(choices.flat_map(|parts| parts[0].plain_texts()).chain(only))
     }
@@ -38,13 +50,18 @@ impl NameFilter {
 #[test]
 fn no_name_that_a_pattern_matches_is_ruled_out() {
     let (mut random, mut ruled_out) = (fastrand::Rng::with_seed(3), 0);
-    let mut made_of = |pieces: &[&str]| (0..random.usize(1..5)).map(|_| *random.choice(pieces).unwrap()).collect::<String>();
+    let mut made_of = |pieces: &[&str]| {
+        (0..random.usize(1..5)).map(|_| *random.choice(pieces).unwrap()).collect::<String>()
+    };
     for _ in 0..2000 {
         let pattern = made_of(&["a", "bé", "*", "?", "[ab]", "[!]a]", "[*]", "]", "{a,b}"]);
         let Ok(glob) = crate::layout::Glob::try_from(pattern.clone()) else { continue };
         let filter = NameFilter::new(glob.plain_texts());
         for name in glob.samples().chain((0..20).map(|_| made_of(&["a", "b", "é", "*", "]"]))) {
-            assert!(filter.may_match(name.as_ref()) || !glob.matches(name.as_ref()), "{pattern} {name}");
+            assert!(
+                filter.may_match(name.as_ref()) || !glob.matches(name.as_ref()),
+                "{pattern} {name}"
+            );
             ruled_out += usize::from(!filter.may_match(name.as_ref()));
         }
     }

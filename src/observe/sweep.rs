@@ -74,8 +74,16 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> SweptRuns {
     let mounts = real().view(real().host().doctor_pid).mounts;
     let mounts =
         mounts.iter().map(|mount| (mount.point.clone().into(), mount.is_virtual)).collect();
-    let (marks, rules_anywhere) = (NameFilter::of_marks(finder.layouts()), NameFilter::of_rules_anywhere(finder.layouts()));
-let walk = Walk { finder, marks, rules_anywhere, mounts, places: Mutex::default(), unread: Mutex::default() };
+    let (marks, rules_anywhere) =
+        (NameFilter::of_marks(finder.layouts()), NameFilter::of_rules_anywhere(finder.layouts()));
+    let walk = Walk {
+        finder,
+        marks,
+        rules_anywhere,
+        mounts,
+        places: Mutex::default(),
+        unread: Mutex::default(),
+    };
     walk.visit(top, &Around::default(), 0);
     let runs = taken(&walk.places).into_iter().filter_map(|place| {
         let (layout, mut entries) = (&place.layout, taken(&place.entries));
@@ -119,12 +127,14 @@ impl Walk<'_> {
 
     fn marked_places(&self, folder: &Path, entries: &Listing) -> Vec<Arc<Place>> {
         let may_have_marks = entries.iter().any(|entry| self.marks.may_match(entry.name));
-let has_marks = |layout: &&Arc<Layout>| {
-                layout.recognise.as_ref().is_some_and(|marks| {
-                    (may_have_marks || is_under(marks, folder)) && may_fit(marks, folder, entries) && !is_excepted(marks, folder)
-                }) && fits(real(), layout, folder)
-                    && is_plausible(real(), layout, folder)
-            };
+        let has_marks = |layout: &&Arc<Layout>| {
+            layout.recognise.as_ref().is_some_and(|marks| {
+                (may_have_marks || is_under(marks, folder))
+                    && may_fit(marks, folder, entries)
+                    && !is_excepted(marks, folder)
+            }) && fits(real(), layout, folder)
+                && is_plausible(real(), layout, folder)
+        };
         let mut layouts: Vec<_> = self.finder.layouts().iter().filter(has_marks).collect();
         let is_fallback =
             |layout: &Layout| layout.recognise.as_ref().is_some_and(|marks| marks.fallback);
@@ -168,9 +178,10 @@ let has_marks = |layout: &&Arc<Layout>| {
             }
         });
         let around = changed.as_ref().unwrap_or(above);
-        let below = entries
-            .iter()
-            .filter(|entry| !hand_out(around, &self.rules_anywhere, folder, *entry) && entry.kind == FileKind::Folder);
+        let below = entries.iter().filter(|entry| {
+            !hand_out(around, &self.rules_anywhere, folder, *entry)
+                && entry.kind == FileKind::Folder
+        });
         let below: Vec<PathBuf> = below
             .map(|entry| folder.join(entry.name))
             .filter(|path| self.mounts.get(path.as_os_str()) != Some(&true))
@@ -182,7 +193,7 @@ let has_marks = |layout: &&Arc<Layout>| {
 /// Gives the entry to the place whose rule matches it. Returns whether all that it holds goes with it.
 fn hand_out(around: &Around, rules_anywhere: &NameFilter, folder: &Path, entry: Entry<'_>) -> bool {
     let unmarked = if rules_anywhere.may_match(entry.name) { &around.unmarked[..] } else { &[] };
-let mut places = around.marked.iter().chain(unmarked);
+    let mut places = around.marked.iter().chain(unmarked);
     let Some((place, (rule, path))) =
         places.find_map(|place| Some((place, place.rule_for(folder, entry)?)))
     else {
