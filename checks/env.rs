@@ -5,6 +5,9 @@ use crate::base::Severity;
 use crate::layout::Layout;
 use crate::model::{Finding, Outcome, Snapshot, VariableNeed, codes};
 
+/// A report of more would take hundreds of times the memory of the connector.
+const MOST_NAMED: usize = 1000;
+
 pub(super) struct Env;
 
 impl Check for Env {
@@ -40,7 +43,14 @@ impl Check for Env {
             return Outcome::skipped(format!("there is no readable {}", layout.file));
         };
         let is_done = snapshot.holds(layout.unused_when.as_ref());
-        let findings = connector.unset.iter().filter_map(|(name, need)| {
+        let mut unset: Vec<_> =
+            connector.unset.iter().filter(|(_, need)| *need != VariableNeed::No).collect();
+        let unlisted = unset.len().saturating_sub(MOST_NAMED);
+        if unlisted > 0 {
+            unset.sort_by_key(|(_, need)| std::cmp::Reverse(*need));
+            unset.truncate(MOST_NAMED);
+        }
+        let findings = unset.into_iter().filter_map(|(name, need)| {
             let (file, message) = (&layout.file, format!("${name} is unset or empty"));
             let finding = match need {
                 VariableNeed::No => return None,
@@ -62,6 +72,10 @@ impl Check for Env {
             };
             Some(finding.path(file.path()))
         });
-        findings.collect()
+        let mut findings: Vec<Finding> = findings.collect();
+        if let Some(last) = findings.last_mut().filter(|_| unlisted > 0) {
+            last.message += &format!(", and so are {unlisted} more");
+        }
+        findings.into_iter().collect()
     }
 }

@@ -57,7 +57,7 @@ pub(super) fn parse(text: &str) -> Document {
     let (mut headings, mut snippets, mut in_heading) = (Vec::<String>::new(), Vec::new(), false);
     // Of the last line with a word in it, so that no line is searched twice.
     let (mut follows_example, mut read_to) = (false, 0);
-    for (event, place) in Parser::new(text).into_offset_iter() {
+    for (event, place) in events(text) {
         match event {
             Event::Start(Tag::Heading { .. }) => {
                 in_heading = true;
@@ -88,6 +88,38 @@ pub(super) fn parse(text: &str) -> Document {
         }
     }
     Document { headings, variables: variables(text, &snippets) }
+}
+
+/// The parser takes up to 100 times the memory of its text, so it gets no more than this at once.
+const LONGEST_PIECE: usize = 1 << 20;
+
+/// A piece ends before its last block, unless that block fills most of it.
+fn events(text: &str) -> impl Iterator<Item = (Event<'_>, Range<usize>)> {
+    let mut next = 0;
+    let pieces = std::iter::from_fn(move || {
+        let (start, end) = (next, text.floor_char_boundary(next + LONGEST_PIECE));
+        let last_block = (end < text.len()).then(|| last_block(&text[start..end]));
+        next = last_block.filter(|at| *at > LONGEST_PIECE / 2).map_or(end, |at| start + at);
+        (start < next).then_some(start..next)
+    });
+    pieces.flat_map(|Range { start, end }| {
+        let events = Parser::new(&text[start..end]).into_offset_iter();
+        events.map(move |(event, place)| (event, start + place.start..start + place.end))
+    })
+}
+
+/// The start of its first line.
+fn last_block(piece: &str) -> usize {
+    let (mut depth, mut last) = (0_usize, 0);
+    for (event, place) in Parser::new(piece).into_offset_iter() {
+        last = if depth == 0 { place.start } else { last };
+        match event {
+            Event::Start(_) => depth += 1,
+            Event::End(_) => depth -= 1,
+            _ => {}
+        }
+    }
+    piece[..last].rfind('\n').map_or(0, |end| end + 1)
 }
 
 fn introduces_example(line: &str) -> bool {
@@ -210,6 +242,14 @@ mod tests {
     fn plain_and_braced_names_are_needed() {
         let text = "Use `$AA`, ${BB} and ${CC:?}.\n```sh\nDD=\"$DD/x\"; get \"u?EE=$EE\" \"it's $FF\"\n```";
         assert_eq!(with(VariableNeed::Yes, text), ["AA", "BB", "CC", "DD", "EE", "FF"]);
+    }
+
+    #[test]
+    fn a_snippet_across_the_end_of_a_piece_stays_one() {
+        let before = "word\n\n".repeat(LONGEST_PIECE / 6 - 3);
+        let text = before + "Usage:\n```\n# no heading\n$AA\n```\n# Last\n$BB\n";
+        assert_eq!(parse(&text).headings, ["last"]);
+        assert_eq!(with(VariableNeed::Yes, &text), ["BB"]);
     }
 
     #[test]
