@@ -9,6 +9,7 @@ mod containers;
 mod faults;
 mod journal;
 mod keep;
+mod large_files;
 mod layout_language;
 mod layouts;
 mod live;
