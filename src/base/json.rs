@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use super::{ReadError, json_tokens};
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
-const DEEPEST_NESTING: usize = 127;
+pub(super) const DEEPEST_NESTING: usize = 127;
 
 /// The bytes as UTF-8 of the same length, so that an offset in one is an offset in the other.
 /// jq takes a byte order mark and bytes that are not UTF-8, but not UTF-16.

@@ -34,7 +34,6 @@ fn string_length(rest: &[u8]) -> usize {
     rest.len().min(at + 1)
 }
 
-/// A plain loop, since it passes over every byte of a large file.
 pub(super) fn is_deeper_than(text: &str, limit: usize) -> bool {
     let (text, mut at, mut depth) = (text.as_bytes(), 0, 0_usize);
     while at < text.len() {

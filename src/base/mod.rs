@@ -6,6 +6,7 @@ mod fact;
 pub(crate) mod json;
 mod json_edit;
 mod json_fields;
+mod json_skip;
 mod json_tokens;
 pub(crate) mod secrets;
 mod severity;
