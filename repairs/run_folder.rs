@@ -1,10 +1,10 @@
 //! The run's folder, as repairs change it. Paths are from that folder.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use super::outcome::{NotApplied, failure_at};
@@ -13,13 +13,18 @@ use crate::layout::{DOCTOR_FOLDER, JOURNAL_FOLDER};
 use crate::model::{Leftover, Run};
 use crate::observe::look_again;
 use crate::sys::write::{DRAFT_PREFIX, is_unsupported};
-use crate::sys::{Access, Existing, FileKind, Listing, Outside, Removal, Stamp, System, Writer};
+use crate::sys::{
+    Access, Existing, FileKind, Listing, Outside, Removal, Stamp, Stat, System, Writer,
+};
 
 #[derive(Clone)]
 pub(super) struct RunFolder<'a> {
     pub system: &'a dyn System,
     pub run: &'a Run,
     pub writer: Rc<dyn Writer>,
+    is_on_network: bool,
+    /// How many it has named.
+    drafts: Rc<Cell<u64>>,
 }
 
 impl<'a> RunFolder<'a> {
@@ -29,10 +34,20 @@ impl<'a> RunFolder<'a> {
             .as_deref()
             .map(|place| Outside { path: JOURNAL_FOLDER.as_ref(), place });
         let writer = system.writer(run.path(), outside).map_err(failure_at(run.path()))?.into();
-        Ok(Self { system, run, writer })
+        let is_on_network = system.shared_filesystem(run.path()).is_some();
+        Ok(Self { system, run, writer, is_on_network, drafts: Rc::default() })
+    }
+
+    /// A network filesystem's client answers `stat` from its cache, for up to a minute. To open an entry, it asks the server.
+    fn refresh(&self, path: &Path) {
+        let is_plain = |stat: Stat| matches!(stat.stamp.kind, FileKind::File | FileKind::Folder);
+        if self.is_on_network && self.writer.stat(path).map_or(true, is_plain) {
+            let _ = self.system.read(&self.run.place_of(path), 0, 0);
+        }
     }
 
     pub fn stamp(&self, path: &Path) -> Option<Stamp> {
+        self.refresh(path);
         self.writer.stat(path).ok().map(|stat| stat.stamp)
     }
 
@@ -72,6 +87,7 @@ impl<'a> RunFolder<'a> {
 
     /// Fails unless it is still the entry that was judged.
     pub fn confirm_unchanged(&self, found: &Leftover) -> Result<(), NotApplied> {
+        self.refresh(&found.path);
         let now = look_again(self.system, self.run, found);
         (now.present() == Some(found)).then_some(()).ok_or(NotApplied::NotNeeded)?;
         self.stay_inside(found.folder())?;
@@ -118,8 +134,8 @@ impl<'a> RunFolder<'a> {
     }
 
     pub fn draft_in(&self, folder: &Path) -> OwnDraft<'a> {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        let (pid, number) = (self.system.host().doctor_pid, COUNT.fetch_add(1, Ordering::Relaxed));
+        let (pid, number) =
+            (self.system.host().doctor_pid, self.drafts.replace(self.drafts.get() + 1));
         // Doctors in two containers can have one pid.
         let nanos = time::age(SystemTime::UNIX_EPOCH, self.system.now()).subsec_nanos();
         let path = folder.join(format!("{DRAFT_PREFIX}{pid}-{nanos}-{number}"));
