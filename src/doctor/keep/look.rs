@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::SystemTime;
 
-use super::Keeper;
+use super::{Doctor, Keeper};
 use crate::base::{Error, Severity};
 use crate::model::{
-    FailedItem, Lifetime, MoveReason, RepairOutcome, RepairReport, Report, Snapshot, Waiver, codes,
+    FailedItem, Lifetime, MoveReason, RepairOutcome, RepairReport, Report, Run, Snapshot, Waiver,
+    codes,
 };
 use crate::observe::{Observer, Scope};
 use crate::repairs::journal::Occasion;
@@ -24,6 +25,10 @@ pub(super) struct Deaths {
 impl Deaths {
     pub fn new(first: Lifetime) -> Self {
         Self { lifetimes: VecDeque::from([first]), seen: HashMap::new() }
+    }
+
+    fn all(&self) -> Vec<Lifetime> {
+        self.lifetimes.iter().cloned().collect()
     }
 
     pub fn add(&mut self, lifetimes: impl IntoIterator<Item = Lifetime>) {
@@ -51,10 +56,33 @@ impl Deaths {
     }
 }
 
+impl Doctor {
+    fn observer_after_deaths<'a>(
+        &'a self,
+        run: &'a Run,
+        deaths: Vec<Lifetime>,
+    ) -> Result<Observer<'a>, Error> {
+        Ok(Observer { waiver: Waiver::During(deaths), ..self.unpaid_observer(run)? })
+    }
+
+    /// A keeper's repairs.
+    pub(crate) fn repair_after_deaths(
+        &self,
+        run: &Run,
+        deaths: Vec<Lifetime>,
+    ) -> Result<Report, Error> {
+        self.repair(
+            self.observer_after_deaths(run, deaths)?,
+            Occasion::Keep,
+            &HashSet::new(),
+            &mut |_| Ok(()),
+        )
+    }
+}
+
 impl<'a> Keeper<'a> {
     fn observer(&self) -> Result<Observer<'a>, Error> {
-        let waiver = Waiver::During(self.deaths.lifetimes.iter().cloned().collect());
-        Ok(Observer { waiver, ..self.doctor.unpaid_observer(self.run)? })
+        self.doctor.observer_after_deaths(self.run, self.deaths.all())
     }
 
     /// Examines the run, makes the repairs, and gives the run as it is then, with those repairs.
@@ -68,9 +96,7 @@ impl<'a> Keeper<'a> {
                 doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
         }
         if !doctor.plan(&report, Scope::Everything, &mut HashSet::new()).is_empty() {
-            let repairs = doctor
-                .repair(self.observer()?, Occasion::Keep, &HashSet::new(), &mut |_| Ok(()))?
-                .repairs;
+            let repairs = doctor.repair_after_deaths(self.run, self.deaths.all())?.repairs;
             self.tell_applied(&repairs);
             (report, snapshot) =
                 doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
