@@ -143,13 +143,13 @@ impl Format {
         let new = set
             .map(|value| *value = number.into())
             .and_then(|()| yaml_edit::with_number(old, path, number));
-        let new = new.filter(|new| parse_yaml(new).is_ok_and(|value| value == expected));
-        let new = new.ok_or_else(|| {
+        let refusal = || {
             ReadError::Content(format!(
                 "`{}` cannot be set without changing more; set it by hand",
                 path.join(".")
             ))
-        })?;
+        };
+        let new = new.ok_or_else(refusal)?;
         // `old` has a `?` for each byte that is not UTF-8, so only what differs is put in.
         let same_start = old.bytes().zip(new.bytes()).take_while(|(old, new)| old == new).count();
         let (old, new) = (&old.as_bytes()[same_start..], &new.as_bytes()[same_start..]);
@@ -159,7 +159,9 @@ impl Format {
             place.start + same_start..place.end - same_end,
             new[..new.len() - same_end].iter().copied(),
         );
-        Ok(())
+        // The whole is read again, since a splice can also take the line end before a closing `---`.
+        let read_again = self.find_yaml(bytes).and_then(|(text, place)| parse_yaml(&text[place]));
+        read_again.is_ok_and(|value| value == expected).then_some(()).ok_or_else(refusal)
     }
 }
 
