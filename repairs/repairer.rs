@@ -1,6 +1,7 @@
 //! One doctor's repairs of one run, from taking the doctor lock to closing the journal.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use super::clearing::{Cleared, clear};
 use super::doctor_lock::DoctorLock;
@@ -12,10 +13,12 @@ use super::run_folder::RunFolder;
 use super::{Phase, Step, command, counters, fields, orphans};
 use crate::base::{Error, text};
 use crate::judge::{OwnerGone, OwnerJudge};
-use crate::layout::Layout;
+use crate::layout::{Layout, Role};
 use crate::model::{Action, Leftover, OwnerFacts, RepairOutcome, RepairReport};
 use crate::observe::{Observer, Scope, look_again};
 use crate::sys::{FileId, interrupt};
+
+const LONGEST_SHORT_SCRIPT: Duration = Duration::from_secs(3);
 
 /// Is told what is about to be done, and may wait or abort.
 pub(crate) type Consent<'a> = &'a mut dyn FnMut(&[String]) -> Result<(), Error>;
@@ -42,6 +45,9 @@ impl<'a> Repairer<'a> {
         let _deferral = interrupt::Deferral::begin();
         let actions = || steps.iter().map(|step| &step.action);
         let targets: Vec<Leftover> = actions().filter_map(Action::target).cloned().collect();
+        if !targets.is_empty() {
+            self.outwait_short_scripts();
+        }
         let results = match phase {
             Phase::Locks => self.each_abandoned(&targets, Scope::Locks, clear::<Locks>),
             Phase::Orphans => orphans::requeue(self, steps, &targets),
@@ -51,6 +57,25 @@ impl<'a> Repairer<'a> {
             Phase::Commands => actions().map(|action| command::run(self, action)).collect(),
         };
         steps.iter().zip(results).map(|(step, result)| report(step, result)).collect()
+    }
+
+    /// After a forward step of the clock, a claim or a counter step seems younger than its own lock, item or draft,
+    /// and so passes for one that only waits. But a waiter stays, and it ends within moments.
+    fn outwait_short_scripts(&self) {
+        let (system, is_short) =
+            (self.observer.system, |role| matches!(role, Role::Claimer | Role::Writer));
+        if !self.layout().workers.iter().any(|worker| is_short(worker.role)) {
+            return;
+        }
+        let (mut scripts, deadline) =
+            (self.observer.scan().members, system.monotonic() + LONGEST_SHORT_SCRIPT);
+        scripts.retain(|script| is_short(script.role));
+        while !scripts.is_empty()
+            && system.monotonic() < deadline
+            && system.sleep(Duration::from_millis(20)).is_ok()
+        {
+            scripts.retain(|script| system.has_process(script.process.pid));
+        }
     }
 
     pub(super) fn layout(&self) -> &'a Layout {

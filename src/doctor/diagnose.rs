@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Doctor;
-use crate::base::{Error, text};
+use crate::base::{Error, text, time};
 use crate::checks::{self, Check, Need};
 use crate::judge::History;
 use crate::layout::{Family, Layout};
@@ -22,6 +22,8 @@ const MISMATCH_WATCH_TIME: Duration = Duration::from_secs(2);
 
 /// How long a run is watched that seems right, but has not been caught at rest.
 const BUSY_RUN_WATCH_TIME: Duration = Duration::from_millis(600);
+
+const CLOCK_STEP: Duration = Duration::from_secs(1);
 
 /// The inner error is a reason for `unknown`.
 pub(super) type Probed = Arc<Result<ProbeResults, Error>>;
@@ -193,7 +195,9 @@ impl Doctor {
         let mut history = None;
         // Listed once for a scan, since that can take a CPU sample.
         let (mut workers, mut is_listed) = (Arc::default(), !lists_workers);
+        let mut spare_looks = 3;
         loop {
+            let (wall, steady) = (system.now(), system.monotonic());
             let facts = observer.look(scope, scan_if);
             // The first look at a large run is slow, and must not use up the time for the others.
             let history = history.get_or_insert_with(|| History::new(system.monotonic()));
@@ -202,6 +206,13 @@ impl Doctor {
                 workers =
                     Arc::new(crate::workers::of_run(system, run, &self.options, &snapshot.facts));
                 is_listed = snapshot.facts.has_scanned;
+            }
+            // Times from before a step of the clock cannot be compared with those after it.
+            if spare_looks > 0
+                && time::age(wall + (system.monotonic() - steady), system.now()) > CLOCK_STEP
+            {
+                (spare_looks, is_listed) = (spare_looks - 1, !lists_workers);
+                continue;
             }
             snapshot.workers = workers.clone();
             snapshot.standing = crate::judge::standing(&snapshot, &self.options);

@@ -75,8 +75,15 @@ impl OwnerJudge<'_> {
             self.facts.naming.contains_key(&found.path)
                 || self.facts.naming.contains_key(&found.own_path())
         };
-        let items: Vec<&Leftover> =
-            of_family(Family::Claim).filter(|found| !is_named(found)).collect();
+        // What a claim has just taken cannot show that the clock suits a launcher in back-off.
+        let may_be_in_a_claim = |found: &Leftover| {
+            takers()
+                .filter_map(claim_of)
+                .any(|claim| !claim.process.started_clearly_after(found.stamp.changed))
+        };
+        let items: Vec<&Leftover> = of_family(Family::Claim)
+            .filter(|found| !is_named(found) && !may_be_in_a_claim(found))
+            .collect();
         let clock_fits = each_has_one(
             takers().filter(backs_off).map(|member| &member.process).collect(),
             &items,

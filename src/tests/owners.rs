@@ -173,6 +173,20 @@ fn of_a_claimed_item() {
 }
 
 #[test]
+fn of_an_item_in_back_off_beside_a_claim_after_a_step_of_the_clock() {
+    let memory = Memory::with_sample();
+    memory.put(ITEM, "", 3600);
+    memory.put("topics/in-progress/T010.md", "", 0);
+    let launcher = |pid| process(pid, "bash launch-terminal.sh RUN", 10);
+    memory.world().processes = vec![
+        launcher(6),
+        launcher(7),
+        Process { parent: Some(7), ..process(8, "bash claim.sh RUN", 1) },
+    ];
+    assert_eq!(verdict(&memory, "ultra-analyzer", false, ITEM), "possible, kept");
+}
+
+#[test]
 fn of_a_draft_whose_writer_seems_younger() {
     let memory = Memory::with_sample();
     memory.put(".state.inc.AAAAAA", "", 30);

@@ -1,6 +1,6 @@
 //! The real judge and the real repairs, through the seam, on a run that exists only in memory.
 
-use super::memory::{Memory, run};
+use super::memory::{Memory, process, run};
 use crate::model::{Options, RepairOutcome};
 use crate::sys::Existing;
 
@@ -66,4 +66,13 @@ fn out_of_sight_a_wrong_counter_is_watched_by_the_seams_clock() {
     assert_eq!(doctor.diagnose(&run("ultra-analyzer")).unwrap().exit_code, 12);
     assert_eq!(memory.world().elapsed.as_secs(), 5);
     assert_eq!(doctor.fix(&run("ultra-analyzer")).unwrap().exit_code, 0);
+}
+
+#[test]
+fn a_claim_that_seems_younger_than_its_lock_gets_time_to_end() {
+    let memory = killed_claim();
+    memory.world().processes = vec![process(7, "bash claim.sh RUN", 0)];
+    memory.doctor(Options::default()).heal(&run("ultra-analyzer")).unwrap();
+    assert!(memory.text("topics/.claim.lock.d").is_none());
+    assert_eq!(memory.world().elapsed.as_secs(), 3);
 }
