@@ -8,5 +8,6 @@ mod owners;
 mod plan;
 mod published;
 mod repairs;
+mod simulation;
 mod stuck;
 mod tail;

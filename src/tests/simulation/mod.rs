@@ -1,0 +1,121 @@
+//! The real judge, checks, planner and repairs beside simulated workers. `scripts/simulate` makes the long runs.
+
+mod faults;
+mod invariants;
+mod pipeline;
+mod real_scripts;
+mod scripts;
+mod search;
+mod seeded;
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use invariants::{Breach, Command};
+use pipeline::Grain;
+use scripts::Outcome::{Done, Failed, Requeue};
+use search::Search;
+
+fn setting(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |value| value.parse().expect(name))
+}
+
+fn explore(searches: Vec<Search>) {
+    searches.par_iter().with_max_len(1).for_each(|search| {
+        let tally = search.explore();
+        println!("{search:?}: {tally:?}");
+        assert!(
+            tally.starting_states > 100
+                && (search.turns == 0 || tally.interleavings > tally.starting_states)
+        );
+    });
+}
+
+const SMALL: Search = Search {
+    command: Command::Recover,
+    topics: &[Done, Done],
+    grain: Grain::Move,
+    turns: 0,
+    longest_turn: 0,
+};
+
+#[test]
+fn a_recovery_from_each_state_of_a_small_world() {
+    explore(vec![SMALL]);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn long_search() {
+    let (diagnosis, three) = (
+        Search { command: Command::Diagnose, ..SMALL },
+        Search { topics: &[Done, Requeue, Failed], ..SMALL },
+    );
+    explore(vec![
+        Search { turns: 1, longest_turn: usize::MAX, ..diagnosis.clone() },
+        Search { turns: 1, longest_turn: 4, ..SMALL },
+        Search { turns: 2, longest_turn: 1, ..diagnosis },
+        Search { command: Command::Fix, turns: 1, longest_turn: 1, ..SMALL },
+        Search {
+            command: Command::Retry,
+            topics: &[Failed, Done],
+            turns: 1,
+            longest_turn: 1,
+            ..SMALL
+        },
+        Search { grain: Grain::Call, ..SMALL },
+        three,
+    ]);
+}
+
+/// Panics with the seed and a trace at the first fault.
+fn simulate(seeds: impl IntoParallelIterator<Item = u64>) -> BTreeMap<String, usize> {
+    let counts = seeds.into_par_iter().flat_map_iter(|seed| {
+        let ended = seeded::simulate(seed, false);
+        let limit = match ended.breach {
+            Some(Breach::StatedLimit(limit)) => {
+                Some((format!("ended at a stated limit: {limit}"), 1))
+            }
+            Some(fault) => {
+                let told = invariants::told(&fault, &seeded::simulate(seed, true).pipeline);
+                panic!("SIM_FIRST_SEED={seed} SIM_SEEDS=1, with {:?}: {told}", ended.faults.counts);
+            }
+            None => None,
+        };
+        let faults =
+            ended.faults.counts.into_iter().map(|(fault, count)| (format!("{fault:?}"), count));
+        let own = [
+            ("seeds", 1),
+            ("commands", ended.commands),
+            ("sound runs", usize::from(ended.pipeline.faults == 0)),
+        ];
+        faults.chain(own.map(|(name, count)| (name.to_owned(), count))).chain(limit)
+    });
+    let mut sums = BTreeMap::new();
+    for (name, count) in counts.collect::<Vec<_>>() {
+        *sums.entry(name).or_default() += count;
+    }
+    println!("{sums:#?}");
+    sums
+}
+
+#[test]
+fn seeded_runs() {
+    let first = setting("SIM_FIRST_SEED", 0);
+    simulate(first..first + setting("SIM_SEEDS", 6));
+}
+
+/// In turn: a lock that an NFS client's cache showed as the dead one, and a step of the clock within a look.
+#[test]
+fn seeds_that_have_found_faults() {
+    assert_eq!(simulate([84, 1754]).keys().find(|name| name.contains("limit")), None);
+}
+
+#[test]
+fn a_seed_gives_the_same_run_again() {
+    let has_two_doctors = |seed: &u64| seeded::faults_of(*seed).has(faults::Fault::SecondDoctor);
+    let seed = (0..).find(has_two_doctors).unwrap();
+    let [one, other] = [(); 2].map(|()| seeded::simulate(seed, true).pipeline.trace.unwrap());
+    assert!(one.len() > 100 && one == other);
+}
