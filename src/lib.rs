@@ -38,7 +38,7 @@ mod render;
 #[cfg(feature = "network")]
 mod serve;
 mod sys;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod tests;
 mod workers;
 
@@ -52,3 +52,5 @@ pub use model::{
     CheckReport, CheckStatus, Event, EventSource, Finding, KeepOptions, Options, Outcome, Progress,
     Repair, RepairOutcome, RepairReport, Report, Run, RunState, Snapshot, Status, Summary,
 };
+#[cfg(fuzzing)]
+pub use tests::parsers::try_parser;

@@ -166,7 +166,7 @@ pub(super) fn chunks_backwards(
 
 /// Visits the lines from byte `offset` on, until `visit` breaks, and returns where to go on later.
 /// That is before a last line with no end, unless it is whole JSON. A log that has shrunk is read anew.
-pub(super) fn forwards(
+pub(crate) fn forwards(
     system: &dyn System,
     path: &Path,
     offset: u64,

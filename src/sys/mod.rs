@@ -36,7 +36,7 @@ pub(crate) use offspring::Offspring;
 pub(crate) use processes::{Host, Process, ProcessIdentity, ProcessTable, Scan, Work, parse_pid};
 pub(crate) use real::{RealSystem, real};
 pub(crate) use scan::work_done;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) use stat::Ownership;
 pub(crate) use stat::{FileId, FileKind, Stamp, Stat};
 pub(crate) use system::{Access, Durability, Existing, Outside, Removal, Symlink, System, Writer};
