@@ -78,9 +78,17 @@ pub fn answers_at_once(path: &Path) -> bool {
 pub(super) fn guarded<T: Send + 'static>(
     path: &Path,
     reach: Reach,
-    call: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    call: impl Fn(&Path) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    within(ANSWER_TIMEOUT, path, reach, call)
+    within(ANSWER_TIMEOUT, path, reach, move |path| until_not_stale(|| call(path)))
+}
+
+/// On NFS, a file that another client replaces is gone at once, also for those who have it open. Its path leads to the new one.
+fn until_not_stale<T>(call: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    let is_final = |result: &io::Result<T>| {
+        !result.as_ref().is_err_and(|error| error.kind() == ErrorKind::StaleNetworkFileHandle)
+    };
+    std::iter::repeat_with(&call).take(20).find(is_final).unwrap_or_else(call)
 }
 
 fn within<T: Send + 'static>(
@@ -135,4 +143,19 @@ fn send(job: Job) -> io::Result<()> {
     helper.send(job).map_err(|error| io::Error::other(error.to_string()))?;
     HELPER.set(Some(helper));
     Ok(())
+}
+
+#[test]
+fn a_stale_handle_is_tried_again_but_not_for_ever() {
+    for (failures, expected) in [(3, Ok(())), (1000, Err(ErrorKind::StaleNetworkFileHandle))] {
+        let left = std::sync::atomic::AtomicI32::new(failures);
+        let call = move |_: &Path| match left.fetch_sub(1, std::sync::atomic::Ordering::Relaxed) {
+            1.. => Err(ErrorKind::StaleNetworkFileHandle.into()),
+            _ => Ok(()),
+        };
+        assert_eq!(
+            guarded(Path::new("."), Reach::File, call).map_err(|error| error.kind()),
+            expected
+        );
+    }
 }
