@@ -116,7 +116,8 @@ impl Machine for Mutex<World> {
             Call::Sleep(duration) => world.elapsed += duration,
             Call::Read(path) if path.ends_with("run.log") => {
                 let holder = world.files.get(&format!("{RUN}/state.json.lock.d/holder.pid"));
-                let is_locked = holder.is_ok_and(|holder| *holder.content == *b"2\n");
+                let is_locked = world.files.has(&format!("{RUN}/state.json.lock.d/holder.doctor"))
+                    && holder.is_ok_and(|holder| *holder.content == *b"2\n");
                 assert!(!is_locked, "the log was read under the pipeline's locks");
             }
             _ => {}
