@@ -4,7 +4,8 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::pipeline::{Job, Pipeline, described};
+use super::job::Job;
+use super::pipeline::{Pipeline, described};
 use super::scripts::{CLAIM_LOCK, STATE, STATE_LOCK, Script, at, id};
 use crate::base::{Error, Severity};
 use crate::model::{Lifetime, Options, RepairOutcome, Report, Run, codes};

@@ -2,6 +2,7 @@
 
 mod faults;
 mod invariants;
+mod job;
 mod pipeline;
 mod real_scripts;
 mod scripts;
