@@ -80,15 +80,23 @@ pub(super) fn guarded<T: Send + 'static>(
     reach: Reach,
     call: impl Fn(&Path) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    within(ANSWER_TIMEOUT, path, reach, move |path| until_not_stale(|| call(path)))
+    within(ANSWER_TIMEOUT, path, reach, move |path| until_not_stale(path, &call))
 }
 
-/// On NFS, a file that another client replaces is gone at once, also for those who have it open. Its path leads to the new one.
-fn until_not_stale<T>(call: impl Fn() -> io::Result<T>) -> io::Result<T> {
-    let is_final = |result: &io::Result<T>| {
-        !result.as_ref().is_err_and(|error| error.kind() == ErrorKind::StaleNetworkFileHandle)
-    };
-    std::iter::repeat_with(&call).take(20).find(is_final).unwrap_or_else(call)
+/// An NFS client may go on taking a name for a file that another client has replaced, until its folder is opened.
+pub(super) fn refresh_name(path: &Path) {
+    drop(path.parent().map(fs::read_dir));
+}
+
+/// On NFS, a replaced file is gone at once, also for those who have it open. Its path leads to the new one.
+fn until_not_stale<T>(path: &Path, call: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
+    for _ in 0..20 {
+        match call(path) {
+            Err(error) if error.kind() == ErrorKind::StaleNetworkFileHandle => refresh_name(path),
+            result => return result,
+        }
+    }
+    call(path)
 }
 
 fn within<T: Send + 'static>(

@@ -120,7 +120,12 @@ impl System for RealSystem {
     }
 
     fn read(&self, path: &Path, offset: u64, most: u64) -> io::Result<(Vec<u8>, Stat)> {
-        guarded(path, Reach::File, move |path| read(path, offset, most))
+        guarded(path, Reach::File, move |path| {
+            if deadline::may_hang(path, Reach::Entry) {
+                deadline::refresh_name(path);
+            }
+            read(path, offset, most)
+        })
     }
 
     fn read_start(&self, path: &Path, most: u64) -> io::Result<Vec<u8>> {
