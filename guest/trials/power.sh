@@ -37,10 +37,8 @@ mv $run/topics/in-progress/T002__p1__a{,.release-tmp.3000}.md
 mkdir $run/topics/.claim.lock.d
 touch -d '2020-01-01 00:00' $run/topics/.claim.lock.d $run/.state.inc.abcdef
 sync
+sleep 0.2
 
-read -r began _ </proc/uptime
 echo 3999 >/proc/sys/kernel/ns_last_pid
-echo FIXING
-health $run --fix --yes --quiet || true
-read -r ended _ </proc/uptime
-echo "FIXED$(((${ended/./} - ${began/./}) * 10))"
+echo FIXING >/dev/console
+strace -D -qq -s 0 -o /dev/console -e 'trace=/^(rename|mkdir|unlink|fsync|fdatasync|write$)' health $run --fix --yes --quiet || true
