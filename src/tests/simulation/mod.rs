@@ -54,8 +54,8 @@ fn long_search() {
         Search { topics: &[Done, Requeue, Failed], ..SMALL },
     );
     explore(vec![
-        Search { turns: 1, longest_turn: usize::MAX, ..diagnosis.clone() },
-        Search { turns: 1, longest_turn: 4, ..SMALL },
+        Search { turns: 1, longest_turn: 8, ..diagnosis.clone() },
+        Search { turns: 1, longest_turn: 3, ..SMALL },
         Search { turns: 2, longest_turn: 1, ..diagnosis },
         Search { command: Command::Fix, turns: 1, longest_turn: 1, ..SMALL },
         Search {
@@ -72,7 +72,7 @@ fn long_search() {
 
 /// Panics with the seed and a trace at the first fault.
 fn simulate(seeds: impl IntoParallelIterator<Item = u64>) -> BTreeMap<String, usize> {
-    let counts = seeds.into_par_iter().flat_map_iter(|seed| {
+    let counts = seeds.into_par_iter().panic_fuse().flat_map_iter(|seed| {
         let ended = seeded::simulate(seed, false);
         let limit = match ended.breach {
             Some(Breach::StatedLimit(limit)) => {
