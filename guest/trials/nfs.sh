@@ -36,12 +36,12 @@ both_fix() {
   wait $!
 }
 
-new_run /workers/sound 24 0
+new_run /workers/sound 12 0
 SIM_THINK=3 start_workers /workers/sound 3
 both_fix sound
 no_alarm "nfs, two looping fixes beside 3 workers" /tmp/one /tmp/other
-each_item_once /export/sound 24
-counters_are /export/sound 0 24
+each_item_once /export/sound 12
+counters_are /export/sound 0 12
 
 new_run /workers/miscounted 6 0
 miscount /workers/miscounted

@@ -6,7 +6,7 @@ use crate::support::*;
 
 /// Sees to it that the binary has 300 MiB of memory for its data.
 fn capped(run: &Run<'_>, arguments: &[&str]) -> Answer {
-    let command = run.command(&[arguments, &["--json", "--skip", "disk"]].concat());
+    let command = run.command(arguments);
     run.wrapped(&["sh", "-c", r#"ulimit -d 307200 && exec "$@""#, "sh"], &command)
 }
 
