@@ -72,10 +72,8 @@ fn clear_batch<C: Clearing>(
                 .map_err(|stop| stop.clone())?
                 .next()
                 .expect("each change has a line");
-            let made = interrupt::check()
-                .map_err(NotApplied::from)
-                .and_then(|()| C::make(folder, proof, &target));
-            made.inspect_err(|_| journal.retract(line..line + 1))
+            // What has been announced is made, also after a signal: a batch takes milliseconds.
+            C::make(folder, proof, &target).inspect_err(|_| journal.retract(line..line + 1))
         });
         match made {
             // A full disk has no room for a journal, and is when a leftover hurts most.
