@@ -21,6 +21,9 @@ const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
 /// So that a call that comes back late still explains what was made of its timeout.
 const REMEMBERED_FOR: Duration = Duration::from_secs(5);
 
+/// After each try that meets a stale handle.
+const STALE_PAUSES_MS: [u64; 12] = [0, 0, 0, 0, 10, 20, 50, 100, 200, 400, 800, 0];
+
 struct Hang {
     folder: PathBuf,
     mount: Option<PathBuf>,
@@ -80,7 +83,7 @@ pub(super) fn guarded<T: Send + 'static>(
     reach: Reach,
     call: impl Fn(&Path) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    within(ANSWER_TIMEOUT, path, reach, move |path| until_not_stale(path, &call))
+    within(ANSWER_TIMEOUT, path, reach, move |path| until_not_stale(path, reach, &call))
 }
 
 /// An NFS client may go on taking a name for a file that another client has replaced, until its folder is opened.
@@ -89,14 +92,26 @@ pub(super) fn refresh_name(path: &Path) {
 }
 
 /// On NFS, a replaced file is gone at once, also for those who have it open. Its path leads to the new one.
-fn until_not_stale<T>(path: &Path, call: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
-    for _ in 0..20 {
+///
+/// A handle that stays stale says nothing of the file, so its folder then counts as one that does not answer.
+fn until_not_stale<T>(
+    path: &Path,
+    reach: Reach,
+    call: impl Fn(&Path) -> io::Result<T>,
+) -> io::Result<T> {
+    let parent = path.parent().unwrap_or(path);
+    for pause in STALE_PAUSES_MS {
         match call(path) {
-            Err(error) if error.kind() == ErrorKind::StaleNetworkFileHandle => refresh_name(path),
+            Err(error) if error.kind() == ErrorKind::StaleNetworkFileHandle => {}
             result => return result,
         }
+        std::thread::sleep(Duration::from_millis(pause));
+        // A client that has a delegation for the old file trusts the name until a listing corrects it.
+        drop(fs::read_dir(parent).map(Iterator::count));
     }
-    call(path)
+    let folder = std::path::absolute(if reach == Reach::Folder { path } else { parent })?;
+    hangs().push(Hang { folder, mount: None, call: Weak::new(), given_up_at: Instant::now() });
+    Err(io::Error::new(ErrorKind::TimedOut, "it does not answer: its NFS handle stays stale"))
 }
 
 fn within<T: Send + 'static>(
@@ -154,16 +169,16 @@ fn send(job: Job) -> io::Result<()> {
 }
 
 #[test]
-fn a_stale_handle_is_tried_again_but_not_for_ever() {
-    for (failures, expected) in [(3, Ok(())), (1000, Err(ErrorKind::StaleNetworkFileHandle))] {
-        let left = std::sync::atomic::AtomicI32::new(failures);
+fn a_stale_handle_is_tried_again_and_one_that_lasts_is_no_answer() {
+    for (failures, expected) in [(3, Ok(())), (1000, Err(ErrorKind::TimedOut))] {
+        let (run, left) =
+            (tempfile::tempdir().unwrap(), std::sync::atomic::AtomicI32::new(failures));
         let call = move |_: &Path| match left.fetch_sub(1, std::sync::atomic::Ordering::Relaxed) {
             1.. => Err(ErrorKind::StaleNetworkFileHandle.into()),
             _ => Ok(()),
         };
-        assert_eq!(
-            guarded(Path::new("."), Reach::File, call).map_err(|error| error.kind()),
-            expected
-        );
+        let result = guarded(&run.path().join("state.json"), Reach::File, call);
+        assert_eq!(result.map_err(|error| error.kind()), expected);
+        assert_eq!(hangs_near(run.path()), expected.is_err());
     }
 }
