@@ -45,9 +45,6 @@ impl<'a> Repairer<'a> {
         let _deferral = interrupt::Deferral::begin();
         let actions = || steps.iter().map(|step| &step.action);
         let targets: Vec<Leftover> = actions().filter_map(Action::target).cloned().collect();
-        if !targets.is_empty() {
-            self.outwait_short_scripts();
-        }
         let results = match phase {
             Phase::Locks => self.each_abandoned(&targets, Scope::Locks, clear::<Locks>),
             Phase::Orphans => orphans::requeue(self, steps, &targets),
@@ -107,6 +104,10 @@ impl<'a> Repairer<'a> {
         targets: &[Leftover],
         scope: Scope,
     ) -> Vec<Result<OwnerGone, NotApplied>> {
+        if targets.is_empty() {
+            return Vec::new();
+        }
+        self.outwait_short_scripts();
         let proofs = self.with_judge(targets, scope, |judge, all| judge.prove_gone(targets, all));
         let confirm = |proof: Option<OwnerGone>| {
             let proof = proof.ok_or(NotApplied::NotNeeded)?;
