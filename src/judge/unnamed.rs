@@ -76,10 +76,9 @@ impl OwnerJudge<'_> {
                 || self.facts.naming.contains_key(&found.own_path())
         };
         // What a claim has just taken cannot show that the clock suits a launcher in back-off.
+        let claims: Vec<&RunProcess> = takers().filter_map(claim_of).collect();
         let may_be_in_a_claim = |found: &Leftover| {
-            takers()
-                .filter_map(claim_of)
-                .any(|claim| !claim.process.started_clearly_after(found.stamp.changed))
+            claims.iter().any(|claim| !claim.process.started_clearly_after(found.stamp.changed))
         };
         let items: Vec<&Leftover> = of_family(Family::Claim)
             .filter(|found| !is_named(found) && !may_be_in_a_claim(found))
