@@ -35,18 +35,15 @@ fn string_length(rest: &[u8]) -> usize {
 }
 
 pub(super) fn is_deeper_than(text: &str, limit: usize) -> bool {
-    let (text, mut at, mut depth) = (text.as_bytes(), 0, 0_usize);
-    while at < text.len() {
-        match text[at] {
-            b'"' => at += string_length(&text[at + 1..]),
-            b'{' | b'[' if depth == limit => return true,
+    let mut depth = 0_usize;
+    tokens(text.as_bytes()).any(|token| {
+        match text.as_bytes()[token.start] {
             b'{' | b'[' => depth += 1,
             b'}' | b']' => depth = depth.saturating_sub(1),
             _ => {}
         }
-        at += 1;
-    }
-    false
+        depth > limit
+    })
 }
 
 /// jq takes `1e999` and half a surrogate pair, which a `Value` cannot hold. Like jq, this makes the
