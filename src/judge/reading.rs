@@ -61,10 +61,16 @@ fn passed_verdicts(
     }
     let (verdicts, mut count) =
         (results.verdicts.as_ref().map_err(Unreadable::clone)?, Span::default());
-    not_counted.reserve(verdicts.files.len());
+    // A second file of an id does not count. The files are sorted, so those that begin with an id lie together.
+    let mut earlier: Vec<&[u8]> = Vec::new();
     for (file, passed) in verdicts.files.iter().zip(&verdicts.passed) {
-        // Inserting also keeps a second file of the same id from counting.
-        if not_counted.insert(queue.id(file.name)) {
+        let id = queue.id(file.name);
+        earlier.retain(|id| file.name.as_encoded_bytes().starts_with(id));
+        if earlier.contains(&id) {
+            continue;
+        }
+        earlier.push(id);
+        if !not_counted.contains(id) {
             count.low += i64::from(*passed == Ok(true));
             count.high += i64::from(*passed != Ok(false));
         }
