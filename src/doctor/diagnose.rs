@@ -20,6 +20,9 @@ use crate::sys::progress;
 /// How long a mismatch is watched before it is left undecided.
 const MISMATCH_WATCH_TIME: Duration = Duration::from_secs(2);
 
+/// The same, where looks are slow.
+const LONGEST_WATCH_TIME: Duration = Duration::from_secs(10);
+
 /// How long a run is watched that seems right, but has not been caught at rest.
 const BUSY_RUN_WATCH_TIME: Duration = Duration::from_millis(600);
 
@@ -192,15 +195,14 @@ impl Doctor {
             && (self.needs(Need::Workers) || !run.layout().queues.is_empty());
         let mut scan_if =
             if lists_workers { ScanIf::LeftoversOrWorkers } else { ScanIf::Leftovers };
-        let mut history = None;
+        let mut history = History::new(system.monotonic());
+        let mut first_look_took = None;
         // Listed once for a scan, since that can take a CPU sample.
         let (mut workers, mut is_listed) = (Arc::default(), !lists_workers);
         let mut spare_looks = 3;
         loop {
             let (wall, steady) = (system.now(), system.monotonic());
             let facts = observer.look(scope, scan_if);
-            // The first look at a large run is slow, and must not use up the time for the others.
-            let history = history.get_or_insert_with(|| History::new(system.monotonic()));
             let mut snapshot = history.judge(run, &self.options, facts);
             if !is_listed {
                 workers =
@@ -225,7 +227,13 @@ impl Doctor {
                 .iter()
                 .filter_map(|attempt| attempt.outcome.as_ref())
                 .all(Outcome::is_clean);
-            let limit = if is_clean { BUSY_RUN_WATCH_TIME } else { MISMATCH_WATCH_TIME };
+            // The first look at a large run is slow, and must not use up the time for the others.
+            // They are slower too, and need more time to catch the workers at rest as often.
+            let took = *first_look_took.get_or_insert_with(|| history.restart(system.monotonic()));
+            let limit = match is_clean {
+                true => BUSY_RUN_WATCH_TIME,
+                false => (2 * took).clamp(MISMATCH_WATCH_TIME, LONGEST_WATCH_TIME),
+            };
             // The first look may have spared the process scan, so a second one is always allowed.
             let pause = match scan_if {
                 ScanIf::Always => history.pause(system.monotonic(), limit),

@@ -28,6 +28,11 @@ impl History {
         Self { ledger: Ledger::default(), began, unchanged: None, awaits_stillness: false }
     }
 
+    /// Lets the time for `pause` count from now, and gives the time that has passed.
+    pub fn restart(&mut self, now: Duration) -> Duration {
+        now - std::mem::replace(&mut self.began, now)
+    }
+
     pub fn judge(&mut self, run: &Run, options: &Options, facts: Facts) -> Snapshot {
         let (layout, queue_state) = (run.layout(), &facts.queue_state);
         let (environment, processes) = (&facts.environment, &facts.processes);

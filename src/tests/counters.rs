@@ -1,11 +1,13 @@
 //! Whether a move under way explains a counter.
 
-use std::sync::Arc;
+use std::io;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::memory::{Memory, process, run};
+use super::memory::system::{Call, InMemory, Machine};
+use super::memory::{Memory, World, process, run};
 use crate::judge::History;
-use crate::model::{CounterStatus, Environment, Options};
+use crate::model::{CounterStatus, Environment, Options, Status};
 use crate::observe::{Observer, ScanIf, Scope};
 
 /// Judges one look after another, each with `topics_done` and the commands that run. Two topics are done.
@@ -59,5 +61,70 @@ fn each_look_narrows_what_the_moves_can_explain() {
         ),
     ] {
         assert_eq!(statuses(looks), expected, "{case}");
+    }
+}
+
+#[test]
+fn of_several_verdicts_with_one_id_only_the_first_counts() {
+    let memory = Memory::with_sample();
+    // The last has another id, and lies between two files of T001.
+    for name in ["T001__again.json", "T002__a.json", "T002__b.json", "T0010.json"] {
+        memory.put(format!("validation/findings/{name}"), r#"{"verdict": "PASS"}"#, 7200);
+    }
+    let report = memory.doctor(Options::default()).diagnose(&run("ultra-analyzer")).unwrap();
+    let drift = "findings_passed is 2, but the verdicts give 3";
+    assert!(serde_json::to_string(&report).unwrap().contains(drift), "{report:#?}");
+}
+
+/// Listing the findings takes `first_listing` once, and all processes end at `workers_end`.
+struct Slow {
+    world: Mutex<World>,
+    first_listing: Duration,
+    workers_end: Duration,
+}
+
+impl Machine for Slow {
+    fn call<T>(
+        &self,
+        call: Call<'_>,
+        make: impl FnOnce(&mut World) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let mut world = self.world.lock().unwrap();
+        if matches!(call, Call::List(path) if path.ends_with("findings")) {
+            world.elapsed = world.elapsed.max(self.first_listing);
+        }
+        if world.elapsed >= self.workers_end {
+            world.processes.clear();
+        }
+        drop(world);
+        self.world.call(call, make)
+    }
+
+    fn peek<T>(&self, look: impl FnOnce(&World) -> T) -> T {
+        self.world.peek(look)
+    }
+}
+
+#[test]
+fn a_run_that_is_slow_to_read_is_watched_for_longer_but_not_for_ever() {
+    for (first_listing, workers_end, expected) in [
+        (0, 1, Status::Unhealthy),
+        (0, 4, Status::Unknown),
+        (3, 8, Status::Unhealthy),
+        (3, 11, Status::Unknown),
+        (60, 69, Status::Unhealthy),
+        (60, 72, Status::Unknown),
+    ] {
+        let memory = Memory::with_sample();
+        let state = memory.text("state.json").unwrap();
+        memory.put("state.json", state.replace("\"topics_done\": 2", "\"topics_done\": 1"), 0);
+        let mut world = memory.world().clone();
+        world.processes =
+            vec![process(7, "bash release.sh RUN/topics/in-progress/T002.md done", 1)];
+        let [first_listing, workers_end] = [first_listing, workers_end].map(Duration::from_secs);
+        let machine = Arc::new(Slow { world: Mutex::new(world), first_listing, workers_end });
+        let doctor = InMemory { machine, pid: memory.pid, cache: None }.doctor(Options::default());
+        let report = doctor.diagnose(&run("ultra-analyzer")).unwrap();
+        assert_eq!(report.status, expected, "{first_listing:?}, {workers_end:?}");
     }
 }
