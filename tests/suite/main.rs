@@ -30,6 +30,7 @@ mod proof;
 mod random_damage;
 mod recovery;
 mod rehearsal;
+mod rehearsed_tools;
 mod released;
 mod scenarios;
 #[cfg(feature = "network")]

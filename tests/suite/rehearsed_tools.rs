@@ -1,0 +1,61 @@
+//! The built-in layouts, rehearsed on their real tools.
+
+use crate::support::{Answer, Project, source};
+
+/// It passes with repairs by `rule`, and fails without its evidence of owners.
+fn rehearse(tool: &str, rule: &str) {
+    let project = Project::new();
+    let run = |edit: &str| {
+        let mut command = project.command(source("testdata/peers/rehearsals/run"));
+        command.env("PYTHON", source("target/peers/bin/python")).env("TMPDIR", &project.root);
+        Answer::of(command.env("EDIT", edit).args([tool, "--rounds", "3", "--seed", "1", "--json"]))
+    };
+    let report = run("").exits(0).json();
+    assert!(report["repairs"][rule].as_u64() > Some(0), "{report:#}");
+    let no_owners = "/^ +(owner:|content: pid|pid_in_name:)/d; s/repair: delete/repair: set-aside/";
+    run(no_owners).exits(2).says("would take live work");
+}
+
+#[test]
+#[ignore = "needs filelock"]
+fn filelock() {
+    rehearse("SoftFileLock", "locks[0]");
+    rehearse("SoftFileLease", "locks[1]");
+    rehearse("StrictSoftFileLock", "locks[2]");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn git() {
+    rehearse("git", "locks[0]");
+}
+
+#[test]
+#[ignore = "needs GNU sed"]
+fn pid_files() {
+    rehearse("pidfiles", "locks[0]");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn chromium() {
+    rehearse("chromium", "locks[0]");
+}
+
+#[test]
+#[ignore = "needs huggingface_hub"]
+fn huggingface() {
+    rehearse("huggingface", "drafts[0]");
+}
+
+#[test]
+#[ignore = "needs Luigi"]
+fn luigi() {
+    rehearse("luigi", "drafts[0]");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn maildir() {
+    rehearse("maildir", "drafts[0]");
+}
