@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -66,10 +67,16 @@ def size() -> None:
 
 
 def million() -> None:
-    small, large = medians(*(f"health {write_run(Path(f'run-{n}'), n)}" for n in (100_000, 1_000_000)), runs=5)
+    # In memory, since a machine need not keep three million files in its cache.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        run, times = Path(folder) / "run", []
+        for topics in (100_000, 1_000_000):
+            shutil.rmtree(run, ignore_errors=True)
+            times += medians(f"health {write_run(run, topics)}", runs=5)
+        memory = peak("health", run)
+    small, large = times
     figures = f"{large / small:.1f} times ({large:.0f} ms; {small:.0f} ms)"
     show("1,000,000 topics against 100,000", figures, "12", large / small <= 12)
-    memory = peak("health", "run-1000000")
     show("Peak memory at 1,000,000 topics", f"{memory:.0f} MiB", "256 MiB", memory <= 256)
 
 
