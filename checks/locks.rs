@@ -56,6 +56,9 @@ impl Check for Locks {
                     lock.evidence()
                 ));
             }
+            // If the clock has just stepped back, its holder is about to drop it.
+            outcome.wants_another_look |=
+                lock.ahead.is_some() && matches!(lock.owner, Owner::Live(_));
             outcome.findings.extend(finding(snapshot, lock, &self.flags));
         }
         outcome

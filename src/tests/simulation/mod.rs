@@ -110,7 +110,7 @@ fn seeded_runs() {
 /// In turn: a lock that an NFS client's cache showed as the dead one, and a step of the clock within a look.
 #[test]
 fn seeds_that_have_found_faults() {
-    assert_eq!(simulate([84, 1754]).keys().find(|name| name.contains("limit")), None);
+    assert_eq!(simulate([84, 1754, 5845]).keys().find(|name| name.contains("limit")), None);
 }
 
 #[test]
