@@ -3,11 +3,15 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 
 def output(*command: object) -> str:
-    return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
+    done = subprocess.run(list(map(str, command)), check=False, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command} exited {done.returncode}:\n{done.stdout[-2000:]}{done.stderr}")
+    return done.stdout
 
 
 def medians(*commands: str, runs: int = 10, prepare: str = "true") -> list[float]:
