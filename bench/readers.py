@@ -67,13 +67,14 @@ def size() -> None:
 
 
 def million() -> None:
-    # In memory, since a machine need not keep three million files in its cache.
+    # In memory, since a machine need not keep three million files in its cache. They may take most inodes there.
+    Path("config.yaml").write_text("version: 1\nthresholds: {least_disk_percent: 0}\n")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         run, times = Path(folder) / "run", []
         for topics in (100_000, 1_000_000):
             shutil.rmtree(run, ignore_errors=True)
-            times += medians(f"health {write_run(run, topics)}", runs=5)
-        memory = peak("health", run)
+            times += medians(f"health {write_run(run, topics)} --config config.yaml", runs=5)
+        memory = peak("health", run, "--config", "config.yaml")
     small, large = times
     figures = f"{large / small:.1f} times ({large:.0f} ms; {small:.0f} ms)"
     show("1,000,000 topics against 100,000", figures, "12", large / small <= 12)
