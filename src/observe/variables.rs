@@ -53,24 +53,21 @@ struct Snippet {
     is_example: bool,
 }
 
+enum Block {
+    /// In lower case.
+    Heading(String),
+    Code,
+    Html,
+}
+
 pub(super) fn parse(text: &str) -> Document {
-    let (mut headings, mut snippets, mut in_heading) = (Vec::<String>::new(), Vec::new(), false);
+    let (mut headings, mut snippets) = (Vec::new(), Vec::new());
     // Of the last line with a word in it, so that no line is searched twice.
     let (mut follows_example, mut read_to) = (false, 0);
-    for (event, place) in events(text) {
-        match event {
-            Event::Start(Tag::Heading { .. }) => {
-                in_heading = true;
-                headings.push(String::new());
-            }
-            Event::End(TagEnd::Heading(_)) => in_heading = false,
-            Event::Text(words) | Event::Code(words) if in_heading => {
-                headings
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|last| last.push_str(&words.to_lowercase()));
-            }
-            Event::Start(Tag::CodeBlock(_)) => {
+    for (block, place) in blocks(text) {
+        match block {
+            Block::Heading(words) => headings.push(words),
+            Block::Code => {
                 let mut above = text[read_to..place.start].lines().rev();
                 if let Some(line) = above.find(|line| line.contains(char::is_alphanumeric)) {
                     follows_example = introduces_example(line);
@@ -79,12 +76,10 @@ pub(super) fn parse(text: &str) -> Document {
                 let is_example = follows_example || says_it_is_example(&text[place.clone()]);
                 snippets.push(Snippet { place, is_example });
             }
-            Event::Start(Tag::HtmlBlock)
-                if text[place.clone()].trim_start().starts_with("<!--") =>
-            {
+            Block::Html if text[place.clone()].trim_start().starts_with("<!--") => {
                 snippets.push(Snippet { place, is_example: true });
             }
-            _ => {}
+            Block::Html => {}
         }
     }
     Document { headings, variables: variables(text, &snippets) }
@@ -94,32 +89,41 @@ pub(super) fn parse(text: &str) -> Document {
 const LONGEST_PIECE: usize = 1 << 20;
 
 /// A piece ends before its last block, unless that block fills most of it.
-fn events(text: &str) -> impl Iterator<Item = (Event<'_>, Range<usize>)> {
+fn blocks(text: &str) -> impl Iterator<Item = (Block, Range<usize>)> {
     let mut next = 0;
     let pieces = std::iter::from_fn(move || {
         let (start, end) = (next, text.floor_char_boundary(next + LONGEST_PIECE));
-        let last_block = (end < text.len()).then(|| last_block(&text[start..end]));
-        next = last_block.filter(|at| *at > LONGEST_PIECE / 2).map_or(end, |at| start + at);
-        (start < next).then_some(start..next)
+        let (mut blocks, last) = blocks_of_piece(&text[start..end]);
+        next = if end < text.len() && last > LONGEST_PIECE / 2 { start + last } else { end };
+        blocks.retain(|(_, place)| start + place.start < next);
+        let in_text = move |place: Range<usize>| start + place.start..start + place.end;
+        let blocks = blocks.into_iter().map(move |(block, place)| (block, in_text(place)));
+        (start < next).then_some(blocks)
     });
-    pieces.flat_map(|Range { start, end }| {
-        let events = Parser::new(&text[start..end]).into_offset_iter();
-        events.map(move |(event, place)| (event, start + place.start..start + place.end))
-    })
+    pieces.flatten()
 }
 
-/// The start of its first line.
-fn last_block(piece: &str) -> usize {
-    let (mut depth, mut last) = (0_usize, 0);
+/// Also gives the start of the first line of its last outer block, of any kind.
+fn blocks_of_piece(piece: &str) -> (Vec<(Block, Range<usize>)>, usize) {
+    let (mut blocks, mut heading, mut depth, mut last) = (Vec::new(), None, 0_usize, 0);
     for (event, place) in Parser::new(piece).into_offset_iter() {
         last = if depth == 0 { place.start } else { last };
+        depth += usize::from(matches!(event, Event::Start(_)));
+        depth -= usize::from(matches!(event, Event::End(_)));
         match event {
-            Event::Start(_) => depth += 1,
-            Event::End(_) => depth -= 1,
+            Event::Start(Tag::Heading { .. }) => heading = Some(String::new()),
+            Event::Text(words) | Event::Code(words) => {
+                heading.iter_mut().for_each(|heading| heading.push_str(&words.to_lowercase()));
+            }
+            Event::End(TagEnd::Heading(_)) => {
+                blocks.extend(heading.take().map(|words| (Block::Heading(words), place)));
+            }
+            Event::Start(Tag::CodeBlock(_)) => blocks.push((Block::Code, place)),
+            Event::Start(Tag::HtmlBlock) => blocks.push((Block::Html, place)),
             _ => {}
         }
     }
-    piece[..last].rfind('\n').map_or(0, |end| end + 1)
+    (blocks, piece[..last].rfind('\n').map_or(0, |end| end + 1))
 }
 
 fn introduces_example(line: &str) -> bool {
@@ -250,6 +254,12 @@ mod tests {
         let text = before + "Usage:\n```\n# no heading\n$AA\n```\n# Last\n$BB\n";
         assert_eq!(parse(&text).headings, ["last"]);
         assert_eq!(with(VariableNeed::Yes, &text), ["BB"]);
+    }
+
+    #[test]
+    fn a_heading_across_the_end_of_a_piece_counts_once() {
+        let text = "word\n\n".repeat(LONGEST_PIECE / 6 - 1) + "# Cut in `the` middle\n";
+        assert_eq!(parse(&text).headings, ["cut in the middle"]);
     }
 
     #[test]
