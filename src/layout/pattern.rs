@@ -72,14 +72,14 @@ const MOST_STARS: usize = 8;
 
 impl Glob {
     pub fn matches(&self, name: &OsStr) -> bool {
-        if let Some(suffix) = &self.suffix {
-            let name = name.as_encoded_bytes();
-            return !name.starts_with(b".") && name.ends_with(suffix.as_bytes());
-        }
         let bytes = name.as_encoded_bytes();
-        if !self.ends.iter().any(|(start, end)| {
-            bytes.starts_with(start.as_bytes()) && bytes.ends_with(end.as_bytes())
-        }) {
+        // An empty text has no address, and glibc's vector compare is many times slower on that.
+        let starts = |start: &str| start.is_empty() || bytes.starts_with(start.as_bytes());
+        let ends = |end: &str| end.is_empty() || bytes.ends_with(end.as_bytes());
+        if let Some(suffix) = &self.suffix {
+            return bytes.first() != Some(&b'.') && ends(suffix);
+        }
+        if !self.ends.iter().any(|(start, end)| starts(start) && ends(end)) {
             return false;
         }
         let options =
