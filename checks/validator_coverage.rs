@@ -1,5 +1,7 @@
 //! A finding has no readable verdict.
 
+use std::cell::LazyCell;
+
 use foldhash::{HashMap, HashSet};
 
 use super::Check;
@@ -47,13 +49,13 @@ impl Check for ValidatorCoverage {
             }
         };
         // Of two files with one id the first counts, as it does for the counter.
-        let places = verdicts
-            .files
-            .iter()
-            .enumerate()
-            .rev()
-            .map(|(place, file)| (queue.id(file.name), place));
-        let places: HashMap<&[u8], usize> = places.collect();
+        let places = LazyCell::new(|| -> HashMap<&[u8], usize> {
+            let files = verdicts.files.iter().enumerate().rev();
+            files.map(|(place, file)| (queue.id(file.name), place)).collect()
+        });
+        // While both listings have the same ids in the same order, no table is needed.
+        let all_are_readable = verdicts.passed.iter().all(Result::is_ok);
+        let mut unpaired = verdicts.files.iter().peekable();
         let open = folders
             .items()
             .filter(|(folder, _)| matches!(folder.stage, Stage::Pending | Stage::InProgress));
@@ -61,6 +63,9 @@ impl Check for ValidatorCoverage {
         let mut outcome = Outcome::pass();
         for file in findings.iter() {
             let id = queue.id(file.name);
+            if all_are_readable && unpaired.next_if(|next| queue.id(next.name) == id).is_some() {
+                continue;
+            }
             let verdict =
                 places.get(id).map(|place| (verdicts.files.at(*place), &verdicts.passed[*place]));
             if verdict.is_some_and(|(_, passed)| passed.is_ok()) {

@@ -76,6 +76,37 @@ fn of_several_verdicts_with_one_id_only_the_first_counts() {
     assert!(serde_json::to_string(&report).unwrap().contains(drift), "{report:#?}");
 }
 
+#[test]
+fn just_the_findings_with_no_readable_first_verdict_are_named() {
+    let mut random = fastrand::Rng::with_seed(4);
+    for _ in 0..200 {
+        let (memory, mut expected) = (Memory::with_sample(), Vec::new());
+        for id in ["T01", "T010", "T02", "T1"] {
+            let mut first = None;
+            for suffix in ["", "__again"].into_iter().filter(|_| random.bool()).collect::<Vec<_>>()
+            {
+                let is_readable = random.u8(..8) > 0;
+                let text = if is_readable { r#"{"verdict": "FAIL"}"# } else { "{" };
+                memory.put(format!("validation/findings/{id}{suffix}.json"), text, 7200);
+                first = first.or(Some(is_readable));
+            }
+            if random.u8(..4) > 0 {
+                memory.put(format!("findings/{id}.md"), "text", 7200);
+                expected.extend((first != Some(true)).then(|| format!("findings/{id}.md")));
+            }
+        }
+        let report = memory.doctor(Options::default()).diagnose(&run("ultra-analyzer")).unwrap();
+        let report = serde_json::to_value(&report).unwrap();
+        let checks = report["checks"].as_array().unwrap().iter();
+        let named: Vec<&str> = checks
+            .flat_map(|check| check["findings"].as_array().into_iter().flatten())
+            .filter(|finding| finding["code"] == "no-verdict")
+            .map(|finding| finding["paths"][0].as_str().unwrap())
+            .collect();
+        assert_eq!(named, expected);
+    }
+}
+
 /// Listing the findings takes `first_listing` once, and all processes end at `workers_end`.
 struct Slow {
     world: Mutex<World>,
