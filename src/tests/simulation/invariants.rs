@@ -8,7 +8,7 @@ use super::job::Job;
 use super::pipeline::{Pipeline, described};
 use super::scripts::{CLAIM_LOCK, STATE, STATE_LOCK, Script, at, id};
 use crate::base::{Error, Severity};
-use crate::model::{Lifetime, Options, RepairOutcome, Report, Run, codes};
+use crate::model::{Finding, Lifetime, Options, RepairOutcome, Report, Run, codes};
 use crate::sys::Removal;
 use crate::tests::memory::files::{Change, parent};
 use crate::tests::memory::system::{Call, InMemory, Machine};
@@ -93,13 +93,24 @@ fn each_item_exists_once(pipeline: &Pipeline) -> Result<(), Breach> {
     require(expected.eq(ids.iter().copied()), || format!("an item is lost or doubled: {ids:?}"))
 }
 
-/// A streak of failed topics is true, whatever the state of the files.
-fn alarm(report: &Report) -> Option<String> {
+/// What is true and has no repair: a streak of failed topics, and the finding of a failed topic
+/// whose agent was killed before its verdict.
+fn is_true(pipeline: &Pipeline, finding: &Finding) -> bool {
+    let has = |path: String| pipeline.world.files.has(&at(&path));
+    let is_unvalidated = |id: &str| {
+        finding.message.starts_with(&format!("findings/{id}.md "))
+            && has(format!("findings/{id}.md"))
+            && !has(format!("validation/findings/{id}.json"))
+    };
+    finding.code == codes::FAILURE_STREAK.name
+        || (finding.code == codes::NO_VERDICT.name
+            && topics(pipeline, "failed").any(is_unvalidated))
+}
+
+fn alarm(pipeline: &Pipeline, report: &Report) -> Option<String> {
     let found = report
         .findings()
-        .find(|finding| {
-            finding.severity > Severity::Info && finding.code != codes::FAILURE_STREAK.name
-        })
+        .find(|finding| finding.severity > Severity::Info && !is_true(pipeline, finding))
         .map(|finding| &finding.message);
     let repair = report
         .repairs
@@ -268,7 +279,7 @@ fn no_alarm_on_a_sound_run(
 ) -> Result<(), Breach> {
     let alarm = report
         .as_ref()
-        .map_or_else(|error| Some(error.to_string()), alarm)
+        .map_or_else(|error| Some(error.to_string()), |report| alarm(pipeline, report))
         .filter(|_| pipeline.faults == 0);
     alarm.map_or(Ok(()), |alarm| Err(Breach::Fault(format!("an alarm on a sound run: {alarm}"))))
 }
@@ -288,7 +299,8 @@ pub fn one_fix_is_enough(pipeline: &mut Pipeline) -> Result<(), Breach> {
     let first = doctor(Command::Fix, pipeline)?;
     no_alarm_on_a_sound_run(pipeline, &Ok(first))?;
     let report = doctor(Command::Fix, pipeline)?;
-    require(alarm(&report).is_none(), || format!("one fix was not enough: {:?}", alarm(&report)))?;
+    let left = alarm(pipeline, &report);
+    require(left.is_none(), || format!("one fix was not enough: {left:?}"))?;
     pipeline.start_launcher(u32::MAX);
     pipeline.run_out(false);
     each_item_exists_once(pipeline)?;

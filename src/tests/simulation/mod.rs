@@ -107,10 +107,11 @@ fn seeded_runs() {
     simulate(first..first + setting("SIM_SEEDS", 6));
 }
 
-/// In turn: a lock that an NFS client's cache showed as the dead one, and a step of the clock within a look.
+/// In turn: a lock that an NFS client's cache showed as the dead one, a step of the clock within a look,
+/// a step back under a live lock, and a parked topic with a finding but no verdict.
 #[test]
 fn seeds_that_have_found_faults() {
-    assert_eq!(simulate([84, 1754, 5845]).keys().find(|name| name.contains("limit")), None);
+    assert_eq!(simulate([84, 1754, 5845, 7236]).keys().find(|name| name.contains("limit")), None);
 }
 
 #[test]
