@@ -84,7 +84,16 @@ impl<'a> Observer<'a> {
 
     pub fn look(&self, scope: Scope, scan_if: ScanIf) -> Facts {
         let (system, run, layout) = (self.system, self.run, self.run.layout());
-        let mut queue_state = self.read(scope);
+        let everything = scope == Scope::Everything;
+        let verdicts = layout.verdicts.as_ref().filter(|_| everything);
+        let mut queue_state = match verdicts {
+            None => self.read(scope),
+            Some(verdicts) => {
+                let Readers { queues, results } = &mut *self.readers();
+                results
+                    .list_during(system, run.path(), verdicts, || queues.read(system, run, scope))
+            }
+        };
 
         let has_scanned = scan_if == ScanIf::Always
             || !queue_state.leftovers.is_empty()
@@ -101,8 +110,6 @@ impl<'a> Observer<'a> {
                 .agrees_with(&self.readers().queues.read_without_leftovers(system, run, scope));
             queue_state.leftovers = self.lasting(queue_state.leftovers);
         }
-        let everything = scope == Scope::Everything;
-        let verdicts = layout.verdicts.as_ref().filter(|_| everything);
         let state = layout.state.as_ref().filter(|_| everything);
         let faults = state
             .zip(queue_state.state_value())

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::base::{Fact, time};
 use crate::sys::{FolderWatch, Listing, Stamp, Symlink, System};
@@ -39,7 +39,23 @@ pub(super) struct Listed {
     pub changed: Option<BTreeSet<OsString>>,
 }
 
+/// A network filesystem's client keeps old times, and Windows has no ctime.
+fn is_settled(system: &dyn System, folder: &Path, stamp: Stamp, now: SystemTime) -> bool {
+    time::age(stamp.changed, now) > COARSEST_TIME
+        && stamp.id != Default::default()
+        && system.shared_filesystem(folder).is_none()
+}
+
 impl Relisting {
+    /// Whether a first listing would take long, and is likely to serve the next call as it is.
+    pub fn is_worth_listing_ahead(&self, system: &dyn System, folder: &Path) -> bool {
+        self.0.is_none()
+            && system.seems_large(folder)
+            && system
+                .stat(folder, Symlink::Follow)
+                .is_ok_and(|stat| is_settled(system, folder, stat.stamp, system.now()))
+    }
+
     /// A watch takes milliseconds to end, so it starts with the second listing, unless `watches_at_once`.
     pub fn list(
         &mut self,
@@ -64,10 +80,7 @@ impl Relisting {
             self.0 = stamp.filter(|_| entries.len() >= LARGE).map(|stamp| Earlier {
                 entries: entries.clone(),
                 stamp,
-                // A network filesystem's client keeps old times, and Windows has no ctime.
-                is_settled: time::age(stamp.changed, now) > COARSEST_TIME
-                    && stamp.id != Default::default()
-                    && system.shared_filesystem(folder).is_none(),
+                is_settled: is_settled(system, folder, stamp, now),
                 watch,
                 listed_at,
             });

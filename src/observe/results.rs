@@ -1,6 +1,7 @@
 //! Findings and their verdicts.
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -22,6 +23,22 @@ pub(super) struct ResultsReader {
 }
 
 impl ResultsReader {
+    /// Does `work`, and meanwhile lists a large folder of verdicts. `read` lists it again if it has changed since.
+    pub fn list_during<T: Send>(
+        &mut self,
+        system: &dyn System,
+        root: &Path,
+        layout: &Verdicts,
+        work: impl FnOnce() -> T + Send,
+    ) -> T {
+        let folder = root.join(layout.files.folder().unwrap_or_default());
+        if !self.verdict_files.is_worth_listing_ahead(system, &folder) {
+            return work();
+        }
+        let wanted = |name: &OsStr| layout.files.matches_last(name);
+        parallel::join(LARGE, work, || self.verdict_files.list(system, &folder, &wanted, false)).0
+    }
+
     /// `items` is about how many there are. `is_busy` says that another reading is likely.
     pub fn read(
         &mut self,
@@ -117,4 +134,23 @@ fn passed(layout: &Verdicts, bytes: &[u8]) -> Result<bool, ReadError> {
             text::shortened(word, 40)
         ))),
     }
+}
+
+#[test]
+#[allow(clippy::disallowed_methods, reason = "the test plays a worker")]
+fn a_verdict_that_comes_after_the_listing_ahead_is_read() {
+    let (run, system) = (tempfile::tempdir().unwrap(), crate::sys::real());
+    let folder = run.path().join("validation/findings");
+    let write = |number: usize| {
+        std::fs::write(folder.join(format!("{number:080}.json")), r#"{"verdict": "PASS"}"#).unwrap()
+    };
+    std::fs::create_dir_all(&folder).unwrap();
+    (0..LARGE).for_each(write);
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    let layout = crate::layout::builtin()[0].verdicts.as_ref().unwrap();
+    let mut reader = ResultsReader::default();
+    reader.list_during(system, run.path(), layout, || ());
+    write(LARGE);
+    let verdicts = reader.read(system, run.path(), layout, LARGE, false).verdicts.unwrap();
+    assert_eq!(verdicts.passed, vec![Ok(true); LARGE + 1]);
 }

@@ -109,6 +109,11 @@ impl System for RealSystem {
         }
     }
 
+    fn seems_large(&self, folder: &Path) -> bool {
+        // Most filesystems give a folder a size of 20 to 60 bytes for each entry.
+        self.stat(folder, Symlink::Follow).is_ok_and(|stat| stat.size > 128 << 10)
+    }
+
     fn watch(&self, folder: &Path) -> Option<Box<dyn FolderWatch>> {
         guarded(folder, Reach::Folder, |folder| Ok(watch::start(folder))).ok()?
     }

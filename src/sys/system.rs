@@ -64,6 +64,11 @@ pub trait System: Send + Sync {
         self.list(folder, wanted)
     }
 
+    /// A guess, with no listing, that a folder has thousands of entries.
+    fn seems_large(&self, _folder: &Path) -> bool {
+        false
+    }
+
     /// None where some change to the folder might go untold.
     fn watch(&self, _folder: &Path) -> Option<Box<dyn FolderWatch>> {
         None
