@@ -9,7 +9,7 @@ use super::{Check, leftover};
 use crate::base::{Fact, text, time};
 use crate::layout::{self, Family, Layout, Manifest, Role, Stage};
 use crate::model::{Action, Finding, Folder, Folders, LeftoverVerdict, Outcome, Snapshot, codes};
-use crate::sys::{Entry, FileKind};
+use crate::sys::{Entry, FileKind, parallel};
 
 /// How many missing ids a finding names.
 const MOST_IDS: usize = 100_000;
@@ -47,25 +47,13 @@ impl Check for Queue {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        let mut outcome = leftover::searched(snapshot, Family::Draft);
-        let is_being_filled =
-            snapshot.facts.processes.members.iter().any(|member| member.role == Role::Producer);
-        for ((queue, folders), count) in snapshot.queues().zip(&snapshot.facts.manifests) {
-            outcome.findings.extend(folders.0.iter().filter_map(unreadable));
-            outcome
-                .findings
-                .extend(folders.at(Stage::Pending).flat_map(|pending| refused(queue, pending)));
-            let (ids, doubled) = ids_and_doubles(queue, folders);
-            let manifest = queue
-                .manifest
-                .as_ref()
-                .filter(|_| folders.unreadable().is_none() && !is_being_filled);
-            let lost = manifest.and_then(|manifest| lost(queue, manifest, count, &ids));
-            for finding in doubled.into_iter().chain(lost) {
-                outcome.add_if_steady(snapshot.facts.steady, finding);
-            }
-        }
-        outcome.findings.extend(done_without_finding(snapshot));
+        let folders = snapshot.facts.queue_state.folders();
+        let (mut outcome, notes) = parallel::join(
+            folders.map(|folder| folder.readable_items().len()).sum(),
+            || of_the_items(snapshot),
+            || done_without_finding(snapshot),
+        );
+        outcome.findings.extend(notes);
         let is_in_doubt = |draft: &&LeftoverVerdict| {
             draft.is_undecided()
                 && (draft.found.doubt.is_some()
@@ -82,6 +70,26 @@ impl Check for Queue {
         outcome.findings.extend(drafts.map(|draft| interrupted(snapshot, draft)));
         outcome
     }
+}
+
+fn of_the_items(snapshot: &Snapshot) -> Outcome {
+    let mut outcome = leftover::searched(snapshot, Family::Draft);
+    let is_being_filled =
+        snapshot.facts.processes.members.iter().any(|member| member.role == Role::Producer);
+    for ((queue, folders), count) in snapshot.queues().zip(&snapshot.facts.manifests) {
+        outcome.findings.extend(folders.0.iter().filter_map(unreadable));
+        outcome
+            .findings
+            .extend(folders.at(Stage::Pending).flat_map(|pending| refused(queue, pending)));
+        let (ids, doubled) = ids_and_doubles(queue, folders);
+        let manifest =
+            queue.manifest.as_ref().filter(|_| folders.unreadable().is_none() && !is_being_filled);
+        let lost = manifest.and_then(|manifest| lost(queue, manifest, count, &ids));
+        for finding in doubled.into_iter().chain(lost) {
+            outcome.add_if_steady(snapshot.facts.steady, finding);
+        }
+    }
+    outcome
 }
 
 fn unreadable(folder: &Folder) -> Option<Finding> {
