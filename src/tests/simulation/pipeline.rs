@@ -169,8 +169,12 @@ impl Pipeline {
 
     pub fn start(&mut self, script: Script, parent: Option<u32>) -> u32 {
         let pid = self.add_process(parent, &script.arguments());
-        let steps =
-            script.steps(pid, time::epoch_seconds(self.world.now())).into_iter().rev().collect();
+        // Like mktemp, it takes another name for its draft if one is in use.
+        let is_taken = |step: &Step| matches!(step, Step::Change(Change::Create(path, _)) if self.world.files.has(path));
+        let mut choices =
+            (time::epoch_seconds(self.world.now())..).map(|epoch| script.steps(pid, epoch));
+        let steps = choices.find(|steps| !steps.iter().any(is_taken)).unwrap();
+        let steps = steps.into_iter().rev().collect();
         let holds = match &script {
             Script::Agent(topic, _) | Script::Release(topic, _) => vec![topic.clone()],
             _ => Vec::new(),
