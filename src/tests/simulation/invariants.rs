@@ -229,6 +229,11 @@ impl Witness {
                     "a lock is cleared by hand and taken anew between two calls",
                 ));
             }
+            if has_a_later_orphan_for_its_own(pipeline, pid) {
+                return Err(Breach::StatedLimit(
+                    "the clock steps forward under a launcher in back-off, and a later claim is an orphan",
+                ));
+            }
             return Err(Breach::Fault(format!("{path} was taken from {pid}, which is alive")));
         }
         each_item_exists_once(pipeline)?;
@@ -261,6 +266,18 @@ impl Witness {
             )))
         })
     }
+}
+
+fn has_a_later_orphan_for_its_own(pipeline: &Pipeline, pid: u32) -> bool {
+    let backs_off =
+        |job: &Job| job.script == Script::Launcher && job.seems_younger && !job.has_child();
+    let launcher = pipeline.world.processes.iter().find(|process| process.pid == pid).unwrap();
+    let folder = at("topics/in-progress");
+    pipeline.job(pid).is_some_and(backs_off)
+        && pipeline.world.files.inside(&folder).any(|(name, node)| {
+            pipeline.owner(&format!("{folder}/{name}")).is_none()
+                && !launcher.started_clearly_after(node.stamp.changed)
+        })
 }
 
 fn is_worth_telling(call: Call<'_>) -> bool {
