@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::unnamed::UnnamedHolders;
 use crate::base::time::{self, Period};
-use crate::layout::{Clock, Family, Layout, LeftoverRule};
+use crate::layout::{Clock, Family, Layout, LeftoverRule, Stage};
 use crate::model::{
     Environment, Leftover, LeftoverVerdict, Options, Owner, OwnerFacts, RunProcesses, Waiver,
     shown_command,
@@ -171,6 +171,10 @@ impl OwnerJudge<'_> {
             let says_whose = found.names_a_pid()
                 && rule.is_some_and(|rule| rule.pid_sources().any(|source| source.is_certain()));
             signs.extend((!says_whose).then(|| unnamed.of_claim(found)));
+        } else if found.own_name.is_some()
+            && matches!(self.layout.queue_of(found.folder()), Some((_, Stage::InProgress)))
+        {
+            signs.push(unnamed.of_parked_claim());
         }
         let (mut absences, mut owners) = (Vec::new(), Vec::new());
         for sign in signs {

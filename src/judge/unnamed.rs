@@ -22,16 +22,25 @@ pub(super) struct UnnamedHolders<'a> {
 
 impl UnnamedHolders<'_> {
     pub fn of_claim(&self, claim: &Leftover) -> Sign {
-        let old_enough = self.takers.iter().filter(|(_, since)| {
+        possibly(self.takers.iter().filter(|(_, since)| {
             since.is_none_or(|since| !since.started_clearly_after(claim.stamp.changed))
-        });
-        let pids: Vec<u32> = old_enough.map(|(pid, _)| *pid).collect();
-        if pids.is_empty() { Sign::Silent } else { Sign::Owner(Owner::Possible(pids)) }
+        }))
+    }
+
+    /// Giving a claimed item its own name back renews its ctime. It would then pass for the item of a
+    /// launcher that the clock has left none, and that launcher's own for an orphan.
+    pub fn of_parked_claim(&self) -> Sign {
+        possibly(self.takers.iter().filter(|(_, since)| since.is_none()))
     }
 
     pub fn lacks_its_draft(&self, process: &Process) -> bool {
         self.writers_without_draft.contains(&process.pid)
     }
+}
+
+fn possibly<'a>(takers: impl Iterator<Item = &'a (u32, Option<&'a Process>)>) -> Sign {
+    let pids: Vec<u32> = takers.map(|(pid, _)| *pid).collect();
+    if pids.is_empty() { Sign::Silent } else { Sign::Owner(Owner::Possible(pids)) }
 }
 
 /// Whether each process can have an entry of its own that was made after it started.

@@ -107,11 +107,17 @@ fn seeded_runs() {
     simulate(first..first + setting("SIM_SEEDS", 6));
 }
 
-/// In turn: a lock that an NFS client's cache showed as the dead one, a step of the clock within a look,
-/// a step back under a live lock, and a parked topic with a finding but no verdict.
 #[test]
 fn seeds_that_have_found_faults() {
-    assert_eq!(simulate([84, 1754, 5845, 7236]).keys().find(|name| name.contains("limit")), None);
+    let seeds = [
+        84,   // An NFS client's cache showed a new lock as the dead one.
+        1754, // The clock stepped within a look.
+        4055, // The model gave a draft a name that was in use.
+        4351, // A parked item was renamed beside a launcher that the clock had misdated.
+        5845, // The clock stepped back under a live lock.
+        7236, // A parked topic had a finding, and no verdict.
+    ];
+    assert_eq!(simulate(seeds).keys().find(|name| name.contains("limit")), None);
 }
 
 #[test]
