@@ -1,6 +1,7 @@
 //! Reverses the last fix's moves and counters, unless the run has moved on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Change, JournalEntry, Occasion};
@@ -24,9 +25,9 @@ struct Reversal {
 }
 
 impl Reversal {
-    fn described(&self) -> Vec<String> {
-        let moves = self.moves.iter().map(|(from, to)| {
-            format!("move {} back to {}", text::of_path(from), text::of_path(to))
+    fn described(self) -> Vec<String> {
+        let moves = self.moves.into_iter().map(|(from, to)| {
+            format!("move {} back to {}", text::of_path(&from), text::of_path(&to))
         });
         let state = self
             .contents
@@ -82,8 +83,7 @@ fn wait_for_stillness(observer: &Observer<'_>) -> Result<(History, Snapshot), Er
 
 /// None if it has nothing to reverse. A heal since then does not hide it, nor does a fix that was
 /// killed before its first change.
-fn last_fix(folder: &RunFolder<'_>) -> Result<Option<(JournalEntry, Reversal)>, Error> {
-    let refused = |cause: Unreadable| Error::Refused(cause.into());
+fn last_fix<'a>(folder: &RunFolder<'a>) -> Result<Option<(JournalEntry<'a>, Reversal)>, Error> {
     for (_, path) in
         journal::numbered_folders(folder.system, folder.run).map_err(refused)?.iter().rev()
     {
@@ -94,17 +94,19 @@ fn last_fix(folder: &RunFolder<'_>) -> Result<Option<(JournalEntry, Reversal)>, 
             continue;
         };
         let reversal =
-            if entry.is_undone() { Reversal::default() } else { reversal(folder, &entry)? };
+            if entry.is_undone { Reversal::default() } else { reversal(folder, &entry)? };
         if reversal != Reversal::default() {
             return Ok(Some((entry, reversal)));
         }
-        if entry.is_finished()
-            || entry.changes.iter().any(|change| matches!(change, Change::UndoStarted))
-        {
+        if entry.is_finished || entry.has_begun_undo {
             break;
         }
     }
     Ok(None)
+}
+
+fn refused(cause: Unreadable) -> Error {
+    Error::Refused(cause.into())
 }
 
 fn moved_on(how: String) -> Error {
@@ -114,22 +116,29 @@ fn moved_on(how: String) -> Error {
 }
 
 /// Walks the changes backwards. One whose earlier form is on disk was never made, or is undone.
-fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry) -> Result<Reversal, Error> {
+fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal, Error> {
     let kept_at = |name: &str| entry.folder.join(name);
     let content = |path: &Path| {
         folder.stay_inside(path)?;
         let bytes = folder.system.bytes(&folder.run.place_of(path), LARGEST_STATE).required();
         bytes.map_err(|cause| Error::Refused(format!("{}: {cause}", text::of_path(path))))
     };
-    let is_resumed = entry.changes.iter().any(|change| matches!(change, Change::UndoStarted));
-    let mut reversal = Reversal::default();
-    for change in entry.changes.iter().rev() {
-        match change {
+    let (is_resumed, mut reversal) = (entry.has_begun_undo, Reversal::default());
+    // An item that went the same way twice goes back once.
+    let (hasher, mut ways) = (RandomState::new(), HashSet::new());
+    let mut go_back = |from: PathBuf, to: PathBuf| {
+        let way = hasher.hash_one((&from, &to));
+        let found = if ways.contains(&way) { None } else { way_back(folder, from, to)? };
+        ways.extend(found.as_ref().map(|_| way));
+        Ok::<_, Error>(found)
+    };
+    for line in entry.lines().rev() {
+        match &line.map_err(refused)?.change {
             Change::Move { from, to, .. } => {
-                reversal.moves.extend(way_back(folder, to.path(), from.path())?)
+                reversal.moves.extend(go_back(to.path(), from.path())?)
             }
             Change::SetAside { path, kept, .. } if folder.has(&kept_at(kept)) => {
-                reversal.moves.extend(way_back(folder, kept_at(kept), path.path())?);
+                reversal.moves.extend(go_back(kept_at(kept), path.path())?);
             }
             Change::State { path, before: None, .. } => {
                 return Err(Error::Refused(format!(
@@ -184,7 +193,7 @@ fn way_back(
 
 fn carry_out(
     folder: &RunFolder<'_>,
-    entry: &JournalEntry,
+    entry: &JournalEntry<'_>,
     reversal: &Reversal,
 ) -> Result<(), NotApplied> {
     let contents = reversal

@@ -2,9 +2,10 @@
 
 mod entries;
 mod format;
+mod pieces;
 
 pub(crate) use entries::{JournalEntry, numbered_folders};
-pub(crate) use format::{Change, Occasion};
+pub(crate) use format::{Change, JournalLine, Occasion};
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -17,7 +18,7 @@ use crate::base::{text, time};
 use crate::observe::{Scope, read_queue_state};
 use crate::sys::read::MIB;
 use crate::sys::{Access, Durability, Stat};
-use format::{Header, JournalLine, VERSION};
+use format::{Header, VERSION};
 
 const CHANGES_FILE: &str = "changes.jsonl";
 const MOST_ENTRIES: usize = 50;

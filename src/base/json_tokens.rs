@@ -46,6 +46,20 @@ pub(super) fn is_deeper_than(text: &str, limit: usize) -> bool {
     })
 }
 
+/// Whether its lists and objects have over `limit` members in all.
+pub(crate) fn has_more_members_than(text: &str, limit: usize) -> bool {
+    if text.len() <= limit {
+        return false;
+    }
+    let (text, mut members, mut end) = (text.as_bytes(), 0, 0);
+    tokens(text).any(|token| {
+        let between = &text[std::mem::replace(&mut end, token.end)..token.start];
+        members += memchr::memchr_iter(b',', between).count();
+        members += usize::from(matches!(text[token.start], b'{' | b'['));
+        members > limit
+    })
+}
+
 /// jq takes `1e999` and half a surrogate pair, which a `Value` cannot hold. Like jq, this makes the
 /// one a very large number; a string with the other becomes one replacement character. `json` is valid.
 pub(super) fn without_odd_values(json: &str) -> String {

@@ -6,14 +6,19 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
+/// Which of the two a file is that starts so, with or without a mark.
+pub(crate) fn utf16_kind(start: &[u8]) -> Option<&'static Encoding> {
+    match start {
+        [0xff, 0xfe, ..] | [1..=255, 0, _, 0, ..] => Some(UTF_16LE),
+        [0xfe, 0xff, ..] | [0, 1..=255, 0, _, ..] => Some(UTF_16BE),
+        _ => None,
+    }
+}
+
 /// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a mark, or Windows-1252.
 pub(crate) fn decode(bytes: &[u8]) -> String {
-    let guess: &Encoding = match bytes {
-        [1..=255, 0, _, 0, ..] => UTF_16LE,
-        [0, 1..=255, 0, _, ..] => UTF_16BE,
-        _ if str::from_utf8(bytes).is_ok() => UTF_8,
-        _ => WINDOWS_1252,
-    };
+    let narrow = || if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
+    let guess = utf16_kind(bytes).unwrap_or_else(narrow);
     guess.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 

@@ -1,6 +1,6 @@
 //! stdout and stderr, where a reader that has left changes no exit code.
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 
 use crate::base::{Error, json, text};
 use crate::model::SCHEMA_VERSION;
@@ -32,7 +32,11 @@ impl Style {
 }
 
 fn written(mut stream: impl Write, text: &str) -> Result<(), Error> {
-    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+    unless_reader_left(stream.write_all(text.as_bytes()).and_then(|()| stream.flush()))
+}
+
+fn unless_reader_left(written: io::Result<()>) -> Result<(), Error> {
+    match written {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(Error::Failed(format!("cannot write the report: {error}")))
         }
@@ -46,11 +50,19 @@ pub(super) fn print(text: &str) -> Result<(), Error> {
 }
 
 pub(super) fn print_plain(text: &str) -> Result<(), Error> {
-    written(std::io::stdout().lock(), text)
+    written(io::stdout().lock(), text)
+}
+
+/// For plain text that may be too long to hold.
+pub(super) fn print_in_parts(
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Error> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    unless_reader_left(write(&mut out).and_then(|()| out.flush()))
 }
 
 pub(super) fn to_stderr(text: &str) {
-    let _ = written(std::io::stderr().lock(), text);
+    let _ = written(io::stderr().lock(), text);
 }
 
 /// One line on stderr.

@@ -57,8 +57,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
 fn list(doctor: &Doctor, runs: &[Run], has_headings: bool, style: &Style) -> Result<(), Error> {
     let journals: Vec<_> =
         runs.iter().map(|run| Ok((run, doctor.journal(run)?))).collect::<Result<_, Error>>()?;
-    style.print(&render::journal::document(&journals), || match &journals[..] {
-        [(_, entries)] if !has_headings => render::journal::text(entries),
-        _ => render::journal::of_several(&journals),
+    output::print_in_parts(|out| match &journals[..] {
+        _ if style.quiet => Ok(()),
+        _ if style.json => render::journal::document(out, &journals),
+        [(_, entries)] if !has_headings => render::journal::text(out, entries),
+        _ => render::journal::of_several(out, &journals),
     })
 }

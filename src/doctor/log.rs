@@ -1,23 +1,33 @@
 //! One timeline of the pipeline's log, the journal and the workers' events.
 
 use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
 use super::Doctor;
 use super::workers::{self, Selection};
-use crate::base::{json, text, time};
+use crate::base::{Unreadable, json, text, time};
 use crate::model::{Event, EventKind, EventSource, KEPT_KIND, ReleaseKind, Run, WorkerEvent};
 use crate::observe::{keeper_events, releases_from};
-use crate::repairs::journal::{Change, JournalEntry};
+use crate::repairs::journal::{Change, JournalEntry, JournalLine};
 
-/// How many of the log's lines are held back, so that those that are out of order can be sorted in.
+/// How many lines of the log, and of the journal, are held back, so that those that are out of order can be sorted in.
 const SORTING_WINDOW: usize = 10_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    Workers,
+    Journal,
+    Log,
+}
 
 /// Gives out events in order of time, and adds the gaps between the moves of items.
 struct Timeline<'a> {
-    /// By second, rank and arrival.
-    waiting: BTreeMap<(u64, u8, usize), Event>,
+    /// By second, rank, origin and arrival.
+    waiting: BTreeMap<(u64, u8, Origin, usize), Event>,
+    /// Those that are not yet waiting. One comes in for each of them that goes out.
+    journal: &'a mut dyn Iterator<Item = Event>,
     arrivals: usize,
     since: SystemTime,
     least_gap: Duration,
@@ -26,16 +36,26 @@ struct Timeline<'a> {
 }
 
 impl Timeline<'_> {
-    fn add(&mut self, event: Event) {
+    fn add(&mut self, origin: Origin, event: Event) {
         self.arrivals += 1;
-        self.waiting.insert((time::epoch_seconds(event.at), rank(&event), self.arrivals), event);
+        let place = (time::epoch_seconds(event.at), rank(&event), origin, self.arrivals);
+        self.waiting.insert(place, event);
     }
 
-    /// Returns the source of the event, or none if none is left.
-    fn give_oldest(&mut self) -> ControlFlow<(), Option<EventSource>> {
-        let Some((_, event)) = self.waiting.pop_first() else { return ControlFlow::Continue(None) };
-        let (source, before) =
-            (event.source, event.item.as_ref().and_then(|_| self.last_move.replace(event.at)));
+    fn add_from_journal(&mut self, most: usize) {
+        for _ in 0..most {
+            let Some(event) = self.journal.next() else { break };
+            self.add(Origin::Journal, event);
+        }
+    }
+
+    /// Returns the origin of the event, or none if none is left.
+    fn give_oldest(&mut self) -> ControlFlow<(), Option<Origin>> {
+        let Some(((_, _, origin, _), event)) = self.waiting.pop_first() else {
+            return ControlFlow::Continue(None);
+        };
+        self.add_from_journal((origin == Origin::Journal).into());
+        let before = event.item.as_ref().and_then(|_| self.last_move.replace(event.at));
         if event.at >= self.since {
             if let Some(before) =
                 before.filter(|before| time::age(*before, event.at) >= self.least_gap)
@@ -55,7 +75,7 @@ impl Timeline<'_> {
             }
             (self.visit)(event)?;
         }
-        ControlFlow::Continue(Some(source))
+        ControlFlow::Continue(Some(origin))
     }
 }
 
@@ -93,44 +113,48 @@ impl Doctor {
         visit: &mut dyn FnMut(Event) -> ControlFlow<()>,
     ) -> Vec<String> {
         let mut problems = Vec::new();
-        let others = self.events_outside_the_log(run, history, &mut problems);
+        let others = self.events_of_workers(run, history, &mut problems);
+        let entries = self.readable_entries(run, &mut problems);
         // The journal says more of a move than the line that the doctor gave the log.
-        let journalled: HashSet<(String, u64)> = others
-            .iter()
-            .filter_map(|event| Some((event.item.clone()?, time::epoch_seconds(event.at))))
-            .collect();
-        let is_journalled = |event: &Event| {
-            (0..=2).any(|later| {
-                journalled.contains(&(
-                    event.item.clone().unwrap_or_default(),
-                    time::epoch_seconds(event.at).saturating_sub(later),
-                ))
-            })
+        let hasher = RandomState::new();
+        let moment = |event: &Event, earlier: u64| {
+            let second = time::epoch_seconds(event.at).saturating_sub(earlier);
+            Some(hasher.hash_one((event.item.as_ref()?, second)))
         };
+        let of_journal = || entries.iter().flat_map(|entry| of_entry(run, entry));
+        let journalled: HashSet<u64> =
+            of_journal().flatten().filter_map(|event| moment(&event, 0)).collect();
+        let is_journalled = |event: &Event| {
+            (0..=2).filter_map(|earlier| moment(event, earlier)).any(|at| journalled.contains(&at))
+        };
+        let mut unread = None;
+        let mut journal =
+            of_journal().filter_map(|event| event.map_err(|cause| unread = Some(cause)).ok());
 
         let least_gap = self.options.slow_after.max(Duration::from_secs(1));
         let mut timeline = Timeline {
             waiting: BTreeMap::new(),
+            journal: &mut journal,
             arrivals: 0,
             since,
             least_gap,
             last_move: None,
             visit,
         };
-        others.into_iter().for_each(|event| timeline.add(event));
+        others.into_iter().for_each(|event| timeline.add(Origin::Workers, event));
+        timeline.add_from_journal(SORTING_WINDOW);
         let (mut held_back, mut flow) = (0, ControlFlow::Continue(None));
         let read = releases_from(&*self.system, run, offset, |release| {
             let is_the_doctors = matches!(release.kind, ReleaseKind::ByDoctor(_));
             if let Some(event) =
                 Event::of_release(&release).filter(|event| !is_the_doctors || !is_journalled(event))
             {
-                held_back += usize::from(!is_the_doctors);
-                timeline.add(event);
+                held_back += 1;
+                timeline.add(Origin::Log, event);
             }
             while held_back > SORTING_WINDOW && flow.is_continue() {
                 flow = timeline.give_oldest();
-                held_back -=
-                    usize::from(flow == ControlFlow::Continue(Some(EventSource::Pipeline)));
+                held_back -= usize::from(flow == ControlFlow::Continue(Some(Origin::Log)));
             }
             flow.map_continue(drop)
         });
@@ -138,10 +162,19 @@ impl Doctor {
         while flow.is_continue() && !timeline.waiting.is_empty() {
             flow = timeline.give_oldest();
         }
+        problems.extend(unread.map(String::from));
         problems
     }
 
-    fn events_outside_the_log(
+    fn readable_entries(&self, run: &Run, problems: &mut Vec<String>) -> Vec<JournalEntry<'_>> {
+        let entries = self.journal(run).map_err(|error| problems.push(error.to_string()));
+        let entries = entries.unwrap_or_default().into_iter();
+        entries
+            .filter_map(|(_, entry)| entry.map_err(|cause| problems.push(cause.into())).ok())
+            .collect()
+    }
+
+    fn events_of_workers(
         &self,
         run: &Run,
         history: Vec<(String, WorkerEvent)>,
@@ -167,15 +200,6 @@ impl Doctor {
                 )
             },
         ));
-        for (_, entry) in
-            self.journal(run).map_err(|error| problems.push(error.to_string())).unwrap_or_default()
-        {
-            match entry {
-                Ok(entry) => events.extend(of_journal(run, &entry)),
-                Err(problem) => problems.push(problem.into()),
-            }
-        }
-
         events
     }
 }
@@ -192,46 +216,51 @@ fn rank(event: &Event) -> u8 {
     }
 }
 
-fn of_journal<'a>(run: &'a Run, entry: &'a JournalEntry) -> impl Iterator<Item = Event> + 'a {
+fn of_entry(
+    run: &Run,
+    entry: &JournalEntry<'_>,
+) -> impl Iterator<Item = Result<Event, Unreadable>> {
     let by = format!("health {}", json::word(entry.header.occasion)).replace(" fix", " --fix");
-    let doubt = if entry.is_finished() {
-        ""
-    } else {
-        " (its doctor has not finished, so this may not have been done)"
+    let lines = entry.lines();
+    lines.filter_map(move |line| line.map(|line| of_line(run, entry, &by, &line)).transpose())
+}
+
+fn of_line(run: &Run, entry: &JournalEntry<'_>, by: &str, line: &JournalLine) -> Option<Event> {
+    let doubt = match entry.is_finished {
+        true => "",
+        false => " (its doctor has not finished, so this may not have been done)",
     };
-    entry.changes.iter().zip(&entry.times).filter_map(move |(change, at)| {
-        let at = time::first_in(at)?;
-        let event = |by: &str, kind, message: String| {
-            Event::new(at, EventSource::Doctor, by, kind, &(message + doubt))
-        };
-        if let Change::Move { from, to, evidence } = change
-            && let (from, to) = (from.path(), to.path())
-            && let Some((queue, _)) =
-                run.layout().queue_of(from.parent()?).filter(|_| from.parent() != to.parent())
+    let at = time::first_in(&line.at)?;
+    let event = |by: &str, kind, message: String| {
+        Event::new(at, EventSource::Doctor, by, kind, &(message + doubt))
+    };
+    if let Change::Move { from, to, evidence } = &line.change
+        && let (from, to) = (from.path(), to.path())
+        && let Some((queue, _)) =
+            run.layout().queue_of(from.parent()?).filter(|_| from.parent() != to.parent())
+    {
+        let id = text::shortened(&run.layout().queues[queue].lasting_id(from.file_name()?), 255);
+        let message = format!(
+            "{id} went from {} to {}: {evidence}",
+            text::of_path(from.parent()?),
+            text::of_path(to.parent()?)
+        );
+        return Some(Event { item: Some(id), ..event(by, "move", message) });
+    }
+    match &line.change {
+        Change::Undone => Some(event(
+            "health undo",
+            "undo",
+            format!("undid what `{by}` did at {}", entry.header.at),
+        )),
+        // The counter steps of a move are part of that move, and their evidence starts with a count.
+        Change::State { evidence, .. }
+            if evidence.starts_with(|first: char| first.is_ascii_digit()) =>
         {
-            let id = run.layout().queues[queue].lasting_id(from.file_name()?);
-            let message = format!(
-                "{id} went from {} to {}: {evidence}",
-                text::of_path(from.parent()?),
-                text::of_path(to.parent()?)
-            );
-            return Some(Event { item: Some(id), ..event(&by, "move", message) });
+            None
         }
-        match change {
-            Change::Undone => Some(event(
-                "health undo",
-                "undo",
-                format!("undid what `{by}` did at {}", entry.header.at),
-            )),
-            // The counter steps of a move are part of that move, and their evidence starts with a count.
-            Change::State { evidence, .. }
-                if evidence.starts_with(|first: char| first.is_ascii_digit()) =>
-            {
-                None
-            }
-            _ => change
-                .described()
-                .map(|(what, evidence)| event(&by, "repair", format!("{what}: {evidence}"))),
-        }
-    })
+        change => change
+            .described()
+            .map(|(what, evidence)| event(by, "repair", format!("{what}: {evidence}"))),
+    }
 }

@@ -25,6 +25,7 @@ mod sweep;
 mod undo;
 pub(crate) mod workers;
 
+pub(crate) use crate::repairs::journal::{JournalEntry, Occasion};
 pub(crate) use check_layout::check_layout;
 #[cfg(test)]
 pub(crate) use config::Config;

@@ -5,13 +5,11 @@ use std::path::PathBuf;
 use super::Doctor;
 use crate::base::{Error, Unreadable, text};
 use crate::model::Run;
-use crate::repairs::journal::{JournalEntry, Occasion};
+use crate::repairs::journal::{self, JournalEntry, Occasion};
 use crate::repairs::{self, Consent, Repairer};
 
-use crate::repairs::journal;
-
 /// An entry's number, and its content.
-pub(crate) type NumberedEntry = (u64, Result<JournalEntry, Unreadable>);
+pub(crate) type NumberedEntry<'a> = (u64, Result<JournalEntry<'a>, Unreadable>);
 
 impl Doctor {
     /// Reverses the moves and counters of the last fix or restore. Returns what it did, which may
@@ -57,7 +55,7 @@ impl Doctor {
     }
 
     /// Oldest first.
-    pub(crate) fn journal(&self, run: &Run) -> Result<Vec<NumberedEntry>, Error> {
+    pub(crate) fn journal(&self, run: &Run) -> Result<Vec<NumberedEntry<'_>>, Error> {
         let folders = journal::numbered_folders(&*self.system, run)
             .map_err(|cause| Error::Refused(cause.into()))?;
         let read = |(number, folder): (u64, PathBuf)| {

@@ -1,74 +1,104 @@
-//! The journal's entries, as `undo --list` shows them.
+//! The journal's entries, as `undo --list` shows them. They are written as they are read.
 
-use serde_json::{Value, json};
+use std::io::{self, Write};
+
+use serde::ser::{Error, SerializeSeq};
+use serde::{Serialize, Serializer};
 
 use crate::base::json;
-use crate::base::text::escaped;
-use crate::doctor::NumberedEntry;
+use crate::base::text::{self, escaped};
+use crate::doctor::{JournalEntry, NumberedEntry, Occasion};
 use crate::model::{Run, SCHEMA_VERSION};
 
-pub(crate) fn text(entries: &[NumberedEntry]) -> String {
+type Journals<'a> = &'a [(&'a Run, Vec<NumberedEntry<'a>>)];
+
+pub(crate) fn text(out: &mut dyn Write, entries: &[NumberedEntry<'_>]) -> io::Result<()> {
     if entries.is_empty() {
-        return "The journal is empty.\n".to_owned();
+        return writeln!(out, "The journal is empty.");
     }
-    let mut out = String::new();
     for (number, entry) in entries {
         let entry = match entry {
             Ok(entry) => entry,
             Err(problem) => {
-                out += &format!("{number}  {}\n", escaped(&problem.to_string()));
+                writeln!(out, "{number}  {}", escaped(&problem.to_string()))?;
                 continue;
             }
         };
-        let (header, remark) = (
-            &entry.header,
-            match (entry.is_undone(), entry.is_finished()) {
-                (true, _) => " (undone)",
-                (_, false) => " (unfinished: its last changes may not have been made)",
-                _ => "",
-            },
-        );
-        out += &format!(
-            "{number}  {}  {}{remark}\n",
-            escaped(&header.at),
-            json::word(header.occasion)
-        );
-        for (change, evidence) in entry.changes.iter().filter_map(|change| change.described()) {
-            out += &format!("   {}\n      Evidence: {}\n", escaped(&change), escaped(evidence));
+        let remark = match (entry.is_undone, entry.is_finished) {
+            (true, _) => " (undone)",
+            (_, false) => " (unfinished: its last changes may not have been made)",
+            _ => "",
+        };
+        let (at, occasion) = (escaped(&entry.header.at), json::word(entry.header.occasion));
+        writeln!(out, "{number}  {at}  {occasion}{remark}")?;
+        for line in entry.lines() {
+            let line = line.map_err(|problem| io::Error::other(problem.to_string()))?;
+            if let Some((change, evidence)) = line.change.described() {
+                writeln!(out, "   {}\n      Evidence: {}", escaped(&change), escaped(evidence))?;
+            }
         }
     }
-    out
+    Ok(())
 }
 
-pub(crate) fn of_several(journals: &[(&Run, Vec<NumberedEntry>)]) -> String {
-    let with_heading = |(run, entries): &(&Run, Vec<NumberedEntry>)| {
-        format!(
-            "{}\n{}",
-            escaped(&format!(
-                "{}: {}",
-                run.layout().name(),
-                crate::base::text::of_path(run.path())
-            )),
-            text(entries)
-        )
-    };
-    if journals.is_empty() { text(&[]) } else { journals.iter().map(with_heading).collect() }
+pub(crate) fn of_several(out: &mut dyn Write, journals: Journals<'_>) -> io::Result<()> {
+    for (run, entries) in journals {
+        let heading = format!("{}: {}", run.layout().name(), text::of_path(run.path()));
+        writeln!(out, "{}", escaped(&heading))?;
+        text(out, entries)?;
+    }
+    if journals.is_empty() { text(out, &[]) } else { Ok(()) }
 }
 
-pub(crate) fn document(journals: &[(&Run, Vec<NumberedEntry>)]) -> Value {
+#[derive(Serialize)]
+struct Document<'a> {
+    schema_version: u32,
+    entries: Vec<Listed<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Listed<'a> {
+    Unreadable {
+        number: u64,
+        error: String,
+    },
+    Entry {
+        number: u64,
+        folder: String,
+        occasion: Occasion,
+        at: &'a str,
+        undone: bool,
+        finished: bool,
+        #[serde(serialize_with = "each_change")]
+        changes: &'a JournalEntry<'a>,
+    },
+}
+
+fn each_change<S: Serializer>(entry: &JournalEntry<'_>, out: S) -> Result<S::Ok, S::Error> {
+    let mut changes = out.serialize_seq(None)?;
+    for line in entry.lines() {
+        changes.serialize_element(&line.map_err(S::Error::custom)?.change)?;
+    }
+    changes.end()
+}
+
+pub(crate) fn document(out: &mut dyn Write, journals: Journals<'_>) -> io::Result<()> {
     let entries =
         journals.iter().flat_map(|(run, entries)| entries.iter().map(move |entry| (run, entry)));
     let entries = entries.map(|(run, (number, entry))| match entry {
-        Err(problem) => json!({"number": number, "error": problem.to_string()}),
-        Ok(entry) => json!({
-            "number": number,
-            "folder": crate::base::text::of_path(&run.place_of(&entry.folder)),
-            "occasion": entry.header.occasion,
-            "at": entry.header.at,
-            "undone": entry.is_undone(),
-            "finished": entry.is_finished(),
-            "changes": entry.changes,
-        }),
+        Err(problem) => Listed::Unreadable { number: *number, error: problem.to_string() },
+        Ok(entry) => Listed::Entry {
+            number: *number,
+            folder: text::of_path(&run.place_of(&entry.folder)),
+            occasion: entry.header.occasion,
+            at: &entry.header.at,
+            undone: entry.is_undone,
+            finished: entry.is_finished,
+            changes: entry,
+        },
     });
-    json!({"schema_version": SCHEMA_VERSION, "entries": entries.collect::<Vec<_>>()})
+    let document = Document { schema_version: SCHEMA_VERSION, entries: entries.collect() };
+    serde_json::to_writer_pretty(&mut *out, &document)?;
+    writeln!(out)
 }

@@ -138,3 +138,74 @@ fn restore_takes_a_named_file_and_refuses_a_bad_one() {
     project.health(&["restore", "--yes", "--checkpoint", "copy.json"]).exits(0);
     run.health(&[]).exits(0);
 }
+
+const HEADER: &str = r#"{"version":1,"occasion":"fix","at":"2026-03-01T12:00:00Z","pid":7}"#;
+const ENTRY: &str = ".health/journal/000001/changes.jsonl";
+const LAST_TOPIC: &str = "topics/pending/T005__p3__support-load.md";
+
+fn move_line(from: &str, to: &str, evidence: &str) -> String {
+    let at = "2026-03-01T12:00:01Z";
+    serde_json::json!({"at": at, "change": "move", "from": from, "to": to, "evidence": evidence})
+        .to_string()
+}
+
+#[test]
+fn an_entry_of_many_pieces_reads_the_same_however_it_was_saved() {
+    // The second letter has a byte that is a line end by itself.
+    let evidence = |number: usize| format!("é\u{10a} {number}");
+    let line = |number| move_line("topics/done/T005é.md", LAST_TOPIC, &evidence(number));
+    let text = format!("{HEADER}\n{}\n", (0..4000).map(line).collect::<Vec<_>>().join("\n"));
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    let forms: [Vec<u8>; 6] = [
+        format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")).into(),
+        utf16(&format!("\u{feff}{text}"), u16::to_le_bytes),
+        utf16(&text, u16::to_be_bytes),
+        [text.as_bytes(), b"{\"evidence\":\"\xc3"].concat(),
+        [text.as_bytes(), &vec![0; 17 << 20]].concat(),
+        ["{\"torn\n".repeat(40_000), text].concat().into(),
+    ];
+    for form in forms {
+        let project = Project::new();
+        let run = project.run("demo");
+        run.write(ENTRY, form);
+        let listed = project.health(&["undo", "--list", "--json"]).json();
+        let changes = listed["entries"][0]["changes"].as_array().unwrap();
+        let listed = changes.iter().map(|change| change["evidence"].as_str().unwrap());
+        assert!(listed.eq((0..4000).map(evidence)));
+        project.health(&["undo", "--yes"]).exits(0);
+        assert!(run.has("topics/done/T005é.md"));
+    }
+}
+
+#[test]
+fn a_line_over_a_limit_is_refused() {
+    let project = Project::new();
+    let run = project.run("demo");
+    let line = |evidence: &str| move_line("topics/done/T005.md", LAST_TOPIC, evidence);
+    let store = |line: String| run.write(ENTRY, format!("{HEADER}\n{line}\n"));
+    store(line(&"a".repeat(17 << 20)));
+    project.health(&["undo", "--yes"]).exits(2).says("changes.jsonl").says("16.00 MiB");
+    store(line("").replace("\"\"", &format!("\"\",\"x\":[{}0]", "null,".repeat(100_000))));
+    project.health(&["undo", "--yes"]).exits(2).says("changes.jsonl").says("100000 values");
+    store(line(&"[,".repeat(200_000)));
+    project.health(&["undo", "--yes"]).exits(0).says("T005");
+}
+
+#[test]
+fn the_timeline_has_each_change_of_a_long_entry_once_and_in_order() {
+    let project = Project::new();
+    let run = project.run("demo");
+    let line = |number: usize| {
+        let [from, to] = ["in-progress", "pending"].map(|at| format!("topics/{at}/T{number}.md"));
+        move_line(&from, &to, "none").replace("12:00:01", &format!("12:00:{:02}", number / 1000))
+    };
+    let lines: Vec<String> = (0..12_000).map(line).collect();
+    run.write(ENTRY, format!("{HEADER}\n{}\n", lines.join("\n")));
+    run.write("run.log", r#"{"ts":"2026-03-01T12:00:11Z","topic":"T001.md","outcome":"done"}"#);
+    let events = project.health(&["log", "--json"]).json()["events"].clone();
+    let items = events.as_array().unwrap().iter().map(|event| event["item"].as_str().unwrap());
+    let mut expected: Vec<String> = (0..12_000).map(|number| format!("T{number}")).collect();
+    expected.insert(11_000, "T001".to_owned());
+    assert!(items.eq(&expected));
+}
