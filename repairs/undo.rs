@@ -1,7 +1,6 @@
 //! Reverses the last fix's moves and counters, unless the run has moved on.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::hash::{BuildHasher, RandomState};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Change, JournalEntry, Occasion};
@@ -124,13 +123,16 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal
         bytes.map_err(|cause| Error::Refused(format!("{}: {cause}", text::of_path(path))))
     };
     let (is_resumed, mut reversal) = (entry.has_begun_undo, Reversal::default());
-    // An item that went the same way twice goes back once.
-    let (hasher, mut ways) = (RandomState::new(), HashSet::new());
-    let mut go_back = |from: PathBuf, to: PathBuf| {
-        let way = hasher.hash_one((&from, &to));
-        let found = if ways.contains(&way) { None } else { way_back(folder, from, to)? };
-        ways.extend(found.as_ref().map(|_| way));
-        Ok::<_, Error>(found)
+    let mut ways = HashMap::new();
+    let mut go_back = |from: PathBuf, to: PathBuf| match ways.get(&from) {
+        // An item that went the same way twice goes back once.
+        Some(earlier) if *earlier == to => Ok(None),
+        Some(_) => Err(Error::Refused(format!(
+            "{} has two moves to {}, so nothing was changed",
+            text::of_path(entry.file()),
+            text::of_path(&from)
+        ))),
+        None => way_back(folder, from, to).inspect(|way| ways.extend(way.clone())),
     };
     for line in entry.lines().rev() {
         match &line.map_err(refused)?.change {

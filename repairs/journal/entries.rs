@@ -122,6 +122,10 @@ impl<'a> JournalEntry<'a> {
         Ok(Some(Self { is_finished, has_begun_undo, is_undone, ..entry }))
     }
 
+    pub fn file(&self) -> &Path {
+        &self.pieces.path
+    }
+
     /// The changes with their times, read anew.
     pub fn lines(&self) -> impl DoubleEndedIterator<Item = Result<JournalLine, Unreadable>> {
         let of_piece = |(place, range)| {

@@ -179,6 +179,17 @@ fn an_entry_of_many_pieces_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn two_moves_to_one_place_are_refused() {
+    let project = Project::new();
+    let run = project.run("demo");
+    let [one, other] =
+        ["done", "failed"].map(|at| move_line(&format!("topics/{at}/T005.md"), LAST_TOPIC, ""));
+    run.write(ENTRY, format!("{HEADER}\n{one}\n{other}\n"));
+    project.health(&["undo", "--yes"]).exits(2).says("changes.jsonl has two moves to");
+    assert!(run.has(LAST_TOPIC));
+}
+
+#[test]
 fn a_line_over_a_limit_is_refused() {
     let project = Project::new();
     let run = project.run("demo");
