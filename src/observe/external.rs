@@ -3,11 +3,12 @@
 use std::process::Command;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::base::{Error, ReadError, Severity, json, text};
+use crate::base::{Error, Fields, ReadError, Severity, json, text};
 use crate::model::{Action, ExternalCheck, Finding, Options, Outcome, Run};
 use crate::sys::child;
+use crate::sys::read::MIB;
 
 /// A finding in the report's own form. Only the first three fields are required.
 #[derive(Deserialize)]
@@ -70,14 +71,26 @@ pub(crate) fn last_words(finished: &child::Finished, options: &Options) -> Strin
     }
 }
 
+/// One finding at a time, since a `Value` of the whole could take 65 times its size.
 fn parse(output: &[u8]) -> Result<Vec<Printed>, ReadError> {
-    let list = match json::parse(text::decode(output).as_bytes())? {
-        Value::Object(mut document) => {
-            document.remove("findings").ok_or_else(|| ReadError::content("it has no `findings`"))?
+    let decoded = text::decode(output);
+    let mut list = Some(decoded.as_str());
+    if Fields::default().parse(decoded.as_bytes())?.is_object() {
+        list = None;
+        let find = |key, value| {
+            list = json::string(key).filter(|key| key == "findings").map(|_| value).or(list);
+        };
+        json::for_each_member(&decoded, find).map_err(ReadError::content)?;
+    }
+    let list = list.ok_or_else(|| ReadError::content("it has no `findings`"))?;
+    let entries: Vec<&RawValue> = serde_json::from_str(list).map_err(ReadError::content)?;
+    let printed = |entry: &RawValue| match entry.get() {
+        large if large.len() as u64 > MIB => {
+            serde_json::from_str(large).map_err(ReadError::content)
         }
-        list => list,
+        small => serde_json::from_value(json::parse(small.as_bytes())?).map_err(ReadError::content),
     };
-    serde_json::from_value(list).map_err(ReadError::content)
+    entries.into_iter().map(printed).collect()
 }
 
 fn finding(check: &ExternalCheck, printed: Printed) -> Finding {

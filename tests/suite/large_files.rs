@@ -64,3 +64,20 @@ fn a_connector_at_its_limit_keeps_its_sections_and_its_variables() {
     run.write("connector.md", own + &(0..1200).map(|n| format!("$UNSET_{n} ")).collect::<String>());
     assert_eq!(capped(&run, &["--only", "env"]).says("and so are 200 more").findings().len(), 1000);
 }
+
+#[test]
+fn a_checks_output_of_tiny_objects_gives_its_findings() {
+    let project = Project::new();
+    let run = project.run("demo");
+    let (finding, objects) =
+        (r#""code":"own","severity":"warn","message":"seen""#, r#"{"a":1},"#.repeat(500_000));
+    run.write("config.yaml", "version: 1\nchecks: [{id: own, command: [sh, -c, cat output]}]");
+    for output in [
+        format!(r#"{{"x":[{objects}1e999],"findings":[{{{finding}}}]}}"#),
+        format!(r#"[{{{finding},"x":[{objects}1e999]}}]"#),
+    ] {
+        run.write("output", output);
+        let configuration = run.path.join("config.yaml");
+        capped(&run, &["--config", configuration.to_str().unwrap()]).exits(1).says("seen");
+    }
+}
