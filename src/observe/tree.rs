@@ -30,27 +30,26 @@ pub(super) fn measure(
     let mut above = path.ancestors().skip(1).filter(|above| !above.as_os_str().is_empty());
     let has_mount_or_link = has_mount || above.any(|above| system.is_symlink(&root.join(above)));
     let mut tree = Tree { newest: top.stamp.modified, bulk: Bulk { bytes: 0, has_mount_or_link } };
-    let (mut ahead, mut entries) = (vec![(full, top)], 0);
-    while let Some((path, stat)) = ahead.pop() {
+    // Returns whether it is a folder to enter.
+    let mut add = |stat: Stat| {
         tree.newest = tree.newest.max(stat.stamp.modified);
-        if stat.stamp.kind != FileKind::Folder {
-            tree.bulk.bytes += stat.size;
-        } else if stat.stamp.id.device != top.stamp.id.device {
-            tree.bulk.has_mount_or_link = true;
-        } else {
-            for entry in system.entries(&path, |_| true).optional()?.unwrap_or_default().iter() {
-                entries += 1;
-                if entries > MOST_ENTRIES {
-                    return Err(ReadError::Content(format!(
-                        "it holds over {MOST_ENTRIES} entries"
-                    )));
-                }
-                let path = path.join(entry.name);
-                ahead.extend(
-                    Fact::from(system.stat(&path, Symlink::Keep))
-                        .optional()?
-                        .map(|stat| (path, stat)),
-                );
+        let is_folder = stat.stamp.kind == FileKind::Folder;
+        let is_mount = is_folder && stat.stamp.id.device != top.stamp.id.device;
+        tree.bulk.bytes += if is_folder { 0 } else { stat.size };
+        tree.bulk.has_mount_or_link |= is_mount;
+        is_folder && !is_mount
+    };
+    let (mut ahead, mut entries) = (Vec::from_iter(add(top).then_some(full)), 0);
+    while let Some(folder) = ahead.pop() {
+        let listing = system.following(&folder, system.list(&folder, &|_| true)).optional()?;
+        for entry in listing.unwrap_or_default().iter() {
+            entries += 1;
+            if entries > MOST_ENTRIES {
+                return Err(ReadError::Content(format!("it holds over {MOST_ENTRIES} entries")));
+            }
+            let path = folder.join(entry.name);
+            if Fact::from(system.stat(&path, Symlink::Keep)).optional()?.is_some_and(&mut add) {
+                ahead.push(path);
             }
         }
     }
