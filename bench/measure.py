@@ -11,7 +11,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from limits import limits
+from limits import large_folder, limits
 from readers import busy, heal, million, size, state, verdicts, walks
 from runs import write_run
 from timing import medians, output, peak, show
@@ -141,6 +141,7 @@ def main() -> None:
         fleet,
         serve,
         limits,
+        large_folder,
     ]
     parts = {part.__name__: part for part in every}
     print("| Measure | Result | Target | |\n|---|---|---|---|")
