@@ -19,6 +19,16 @@ const RECORD_ID: &str = "keeper";
 const LOCK_WAIT_TIMEOUT: Duration = Duration::from_millis(500);
 const LARGEST_EVENT_FILE: u64 = MIB;
 
+/// What a keeper leaves for `health log`, and for the keeper after it.
+pub(crate) trait KeeperStore {
+    /// Returns the record of a keeper that was killed, whose `log_offset` then stands.
+    fn begin(&self, log_offset: u64) -> Result<Option<KeeperRecord>, Error>;
+
+    fn end(&mut self) -> Result<(), Error>;
+
+    fn append(&self, event: &Event) -> io::Result<()>;
+}
+
 pub(crate) struct KeeperFiles {
     store: Store,
     writer: Box<dyn Writer>,
@@ -50,9 +60,10 @@ impl KeeperFiles {
         }
         Ok(Self { store, writer, lock: Some(lock) })
     }
+}
 
-    /// Returns the record of a keeper that was killed, whose `log_offset` then stands.
-    pub fn begin(&self, log_offset: u64) -> Result<Option<KeeperRecord>, Error> {
+impl KeeperStore for KeeperFiles {
+    fn begin(&self, log_offset: u64) -> Result<Option<KeeperRecord>, Error> {
         let (mut killed, host) = (None, real().host());
         self.store.change(RECORD_ID, |old: Fact<KeeperRecord>| {
             killed = old.required().ok();
@@ -63,12 +74,12 @@ impl KeeperFiles {
         Ok(killed)
     }
 
-    pub fn end(&mut self) -> Result<(), Error> {
+    fn end(&mut self) -> Result<(), Error> {
         let _held_until_then = self.lock.take();
         self.store.change::<KeeperRecord>(RECORD_ID, |_| Ok(None))
     }
 
-    pub fn append(&self, event: &Event) -> io::Result<()> {
+    fn append(&self, event: &Event) -> io::Result<()> {
         let [older, file] = KEEPER_EVENT_FILES.map(Path::new);
         if self.writer.stat(file).is_ok_and(|stat| stat.size > LARGEST_EVENT_FILE) {
             self.writer.rename(file, older, Existing::Replace)?;

@@ -17,7 +17,7 @@ mod squad;
 pub(crate) mod store;
 pub(crate) mod supervise;
 
-pub(crate) use keeper_files::KeeperFiles;
+pub(crate) use keeper_files::{KeeperFiles, KeeperStore};
 pub(crate) use listing::{Selection, of_run};
 pub(crate) use managed::RESTART_PAUSE;
-pub(crate) use pool::{Ended, Pool};
+pub(crate) use pool::{Ended, Pool, ProcessPool};

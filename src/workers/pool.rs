@@ -31,7 +31,31 @@ pub(crate) struct Ended {
     pub lifetime: Lifetime,
 }
 
-pub(crate) struct Pool<'a> {
+/// A keeper reaches its workers through this alone, so that it runs unchanged beside simulated ones.
+pub(crate) trait Pool {
+    /// How many of the workers that it has started are not known to have ended.
+    fn size(&self) -> usize;
+
+    /// Whether the process is one of those, or in the session of one.
+    fn has(&self, pid: u32) -> bool;
+
+    /// Returns its id, which is none of `ids_in_use`, and its pid.
+    fn start(&mut self, command: Command, ids_in_use: &HashSet<&str>) -> io::Result<(String, u32)>;
+
+    /// Beats for the workers, bounds their output, and returns those that have ended.
+    fn tend(&mut self) -> Vec<Ended>;
+
+    /// Drops the sessions that have no process left, before their pids can be used again.
+    fn forget_empty_sessions(&mut self);
+
+    /// Ends the workers with all that they have started, and returns their lifetimes.
+    fn stop(&mut self) -> Vec<Lifetime>;
+
+    /// Marks the ends of this keeper's workers, and of an earlier one's, as dealt with.
+    fn settle(&self, rows: &[WorkerRow]);
+}
+
+pub(crate) struct ProcessPool<'a> {
     run: &'a Run,
     members: Vec<Member>,
     /// The pids and starts of ended members. An agent can outlive its launcher, in that one's session.
@@ -50,26 +74,23 @@ fn left_of(table: &ProcessTable, leader: u32) -> impl Iterator<Item = &Process> 
     })
 }
 
-impl<'a> Pool<'a> {
+impl<'a> ProcessPool<'a> {
     pub fn new(run: &'a Run, warn: fn(&str)) -> Self {
         Self { run, members: Vec::new(), sessions: Vec::new(), warn }
     }
+}
 
-    /// With those of `running` that are not the pool's, how many workers there are.
-    pub fn count_with<'r>(&self, running: impl Iterator<Item = &'r WorkerRow>) -> usize {
-        let is_ours = |pid: u32| {
-            self.members
-                .iter()
-                .any(|member| signals::is_in_session(pid, member.pid) || pid == member.pid)
-        };
+impl Pool for ProcessPool<'_> {
+    fn size(&self) -> usize {
         self.members.len()
-            + running
-                .filter(|row| !row.process.as_ref().is_some_and(|process| is_ours(process.pid)))
-                .count()
     }
 
-    /// Returns its id, which is none of `ids_in_use`, and its pid.
-    pub fn start(
+    fn has(&self, pid: u32) -> bool {
+        let leads = |member: &Member| pid == member.pid || signals::is_in_session(pid, member.pid);
+        self.members.iter().any(leads)
+    }
+
+    fn start(
         &mut self,
         mut command: Command,
         ids_in_use: &HashSet<&str>,
@@ -94,8 +115,7 @@ impl<'a> Pool<'a> {
         Ok((id, pid))
     }
 
-    /// Beats for the workers, bounds their output, and returns those that have ended.
-    pub fn tend(&mut self) -> Vec<Ended> {
+    fn tend(&mut self) -> Vec<Ended> {
         let mut ended = Vec::new();
         self.members.retain_mut(|Member { worker, output, pid, started }| {
             let exit_code = worker.exit_code();
@@ -118,16 +138,14 @@ impl<'a> Pool<'a> {
         ended
     }
 
-    /// Drops the sessions that have no process left, before their pids can be used again.
-    pub fn forget_empty_sessions(&mut self) {
+    fn forget_empty_sessions(&mut self) {
         if !self.sessions.is_empty() {
             let table = real().processes(Scan::All);
             self.sessions.retain(|(leader, _)| left_of(&table, *leader).next().is_some());
         }
     }
 
-    /// Ends the workers with all that they have started, and returns their lifetimes.
-    pub fn stop(&mut self) -> Vec<Lifetime> {
+    fn stop(&mut self) -> Vec<Lifetime> {
         self.forget_empty_sessions();
         if self.members.is_empty() && self.sessions.is_empty() {
             return Vec::new();
@@ -162,8 +180,7 @@ impl<'a> Pool<'a> {
             .collect()
     }
 
-    /// Marks the ends of this keeper's workers, and of an earlier one's, as dealt with.
-    pub fn settle(&self, rows: &[WorkerRow]) {
+    fn settle(&self, rows: &[WorkerRow]) {
         for row in rows.iter().filter(|row| row.kind == KEPT_KIND && row.has_ended_badly()) {
             let settle = |record: &mut WorkerRecord| {
                 record.registration.iter_mut().for_each(|worker| worker.is_settled = true)
@@ -176,7 +193,7 @@ impl<'a> Pool<'a> {
 }
 
 /// An error or a panic must not leave workers that nothing looks after.
-impl Drop for Pool<'_> {
+impl Drop for ProcessPool<'_> {
     fn drop(&mut self) {
         self.stop();
     }

@@ -64,11 +64,14 @@ impl Keeper<'_> {
             .items()
             .filter(|(folder, _)| matches!(folder.stage, Stage::Pending | Stage::InProgress))
             .count();
+        let others = snapshot
+            .live_workers()
+            .filter(|row| !row.process.as_ref().is_some_and(|process| self.pool.has(process.pid)));
         Some(Counts {
             takeable: folders.takeable(queue).count(),
             left,
             total: folders.items().count(),
-            workers: self.pool.count_with(snapshot.live_workers()),
+            workers: self.pool.size() + others.count(),
         })
     }
 

@@ -17,7 +17,7 @@ use crate::model::{
 use crate::observe::{Observer, Scope};
 use crate::repairs::Consent;
 use crate::sys::interrupt;
-use crate::workers::{Ended, KeeperFiles, Pool, RESTART_PAUSE, launch};
+use crate::workers::{Ended, KeeperFiles, KeeperStore, Pool, ProcessPool, RESTART_PAUSE, launch};
 use decide::Progress;
 use follow::Follower;
 use look::Deaths;
@@ -52,7 +52,7 @@ struct Keeper<'a> {
     options: &'a KeepOptions,
     /// The index of the queue that it works off.
     queue: usize,
-    pool: Pool<'a>,
+    pool: Box<dyn Pool + 'a>,
     teller: Teller<'a>,
     follower: Follower,
     failures: Failures,
@@ -86,6 +86,18 @@ impl Doctor {
         options: &'a KeepOptions,
         front_end: KeepFrontEnd<'a>,
     ) -> Result<Report, Error> {
+        let pool = Box::new(ProcessPool::new(run, front_end.warn));
+        self.keep_pool(run, options, front_end, pool, &|| Ok(Box::new(KeeperFiles::take(run)?)))
+    }
+
+    pub(crate) fn keep_pool<'a>(
+        &'a self,
+        run: &'a Run,
+        options: &'a KeepOptions,
+        front_end: KeepFrontEnd<'a>,
+        pool: Box<dyn Pool + 'a>,
+        take_store: &dyn Fn() -> Result<Box<dyn KeeperStore>, Error>,
+    ) -> Result<Report, Error> {
         let (layout, queue) = (run.layout(), recover::worked_queue(run.layout())?);
         if options.workers == 0 {
             return Err(Error::Usage("a keeper needs at least one worker".to_owned()));
@@ -97,7 +109,7 @@ impl Doctor {
                 Error::Usage(format!("{cause}. A worker's command can also be given after `--`"))
             },
         )?;
-        let files = KeeperFiles::take(run)?;
+        let files = take_store()?;
         let task = format!(
             "keep {} alive until no {} is left",
             text::counted(options.workers, "worker"),
@@ -119,7 +131,6 @@ impl Doctor {
             span: SystemTime::UNIX_EPOCH..=self.system.now(),
             was_stopped: false,
         });
-        let pool = Pool::new(run, front_end.warn);
         let mut keeper = Keeper {
             doctor: self,
             run,

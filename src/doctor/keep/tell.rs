@@ -8,7 +8,7 @@ use super::News;
 use crate::base::{json, text};
 use crate::model::{Event, EventSource, Release, RepairReport, Report, Run};
 use crate::sys::{System, child};
-use crate::workers::KeeperFiles;
+use crate::workers::KeeperStore;
 
 const NOTIFY_LIMIT: Duration = Duration::from_secs(60);
 const KEEPER: &str = "health keep";
@@ -26,7 +26,7 @@ pub(super) enum Notice {
 pub(super) struct Teller<'a> {
     system: &'a dyn System,
     run: &'a Run,
-    files: KeeperFiles,
+    files: Box<dyn KeeperStore>,
     notify: Option<&'a str>,
     hear: &'a mut dyn FnMut(News<'_>),
 }
@@ -35,7 +35,7 @@ impl<'a> Teller<'a> {
     pub fn new(
         system: &'a dyn System,
         run: &'a Run,
-        files: KeeperFiles,
+        files: Box<dyn KeeperStore>,
         notify: Option<&'a str>,
         hear: &'a mut dyn FnMut(News<'_>),
     ) -> Self {
