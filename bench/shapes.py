@@ -50,9 +50,12 @@ FINDINGS = [
     repeated('"%",', f'[{{{FINDING},"paths":[', '"a"]}]'),
     repeated('{"a":1},', f'[{{{FINDING},"x":[', "0]}]"),
 ]
-PROBES = [{"type": "http", "http": {"body_contains": "a" * 200 + "b", "max_body_bytes": MIB}}]
-PROBES += [{"type": "mcp"}, {"type": "a2a"}]
-TARGETS = {"config.yaml": json.dumps({"version": "v1", "targets": [{"name": "a", "endpoint": "URL"} | p for p in PROBES]})}
+PROBES = [
+    {"name": "a", "endpoint": "URL", "type": "http", "http": {"body_contains": "a" * 200 + "b", "max_body_bytes": MIB}},
+    {"name": "b", "endpoint": "URL", "type": "mcp"},
+    {"name": "c", "endpoint": "URL", "type": "a2a"},
+]
+TARGETS = {"config.yaml": json.dumps({"version": "v1", "targets": PROBES})}
 BEAT = '"pid":4194303,"status":"running"'
 
 
