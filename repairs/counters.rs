@@ -19,6 +19,7 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
     let Observer { system, run, options, .. } = repairer.observer;
     let mut history = History::new(system.monotonic());
     let mut changes = Vec::new();
+    let start = system.mark();
     let obstacle = loop {
         let snapshot =
             history.judge(run, options, repairer.observer.look(Scope::Everything, ScanIf::Always));
@@ -56,6 +57,7 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
         if let Err(signal) = system.sleep(pause) {
             break NotApplied::Deferred(signal.to_string());
         }
+        system.keeps_only(start, (&history, &changes, &repairer));
     };
     match obstacle {
         _ if changes.is_empty() => Err(obstacle),

@@ -1,6 +1,7 @@
 //! One doctor's repairs of one run, from taking the doctor lock to closing the journal.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::time::Duration;
 
 use super::clearing::{Cleared, clear};
@@ -107,8 +108,11 @@ impl<'a> Repairer<'a> {
         if targets.is_empty() {
             return Vec::new();
         }
+        let (system, start) = (self.observer.system, self.observer.system.mark());
         self.outwait_short_scripts();
+        system.keeps_only(start, ());
         let proofs = self.with_judge(targets, scope, |judge, all| judge.prove_gone(targets, all));
+        system.keeps_only(start, &proofs);
         let confirm = |proof: Option<OwnerGone>| {
             let proof = proof.ok_or(NotApplied::NotNeeded)?;
             self.folder.confirm_unchanged(proof.found()).map(|()| proof)
@@ -176,6 +180,12 @@ impl<'a> Repairer<'a> {
             .filter_map(Result::err)
             .find(|stop| !matches!(stop, NotApplied::NotNeeded))
             .map_or(Ok(()), Err)
+    }
+}
+
+impl fmt::Debug for Repairer<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (self.observer.holds_doctor_lock, &self.journal).fmt(out)
     }
 }
 

@@ -27,6 +27,12 @@ pub(super) struct RunFolder<'a> {
     drafts: Rc<Cell<u64>>,
 }
 
+impl std::fmt::Debug for RunFolder<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        (self.run.path(), self.drafts.get()).fmt(out)
+    }
+}
+
 impl<'a> RunFolder<'a> {
     pub fn open(system: &'a dyn System, run: &'a Run) -> Result<Self, NotApplied> {
         let outside = run

@@ -44,6 +44,7 @@ pub(super) struct Kept {
 pub(super) struct Announced(pub Range<usize>);
 
 /// The entry of one fix. It is made with the first change.
+#[derive(Debug)]
 pub(super) struct Journal<'a> {
     folder: RunFolder<'a>,
     header: Header,

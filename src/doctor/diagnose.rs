@@ -1,6 +1,7 @@
 //! Looks at a run until every check has decided, or the time for that is up.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,6 +44,13 @@ impl Attempt<'_> {
     fn is_open(&self) -> bool {
         (self.is_selected || self.check.always_runs())
             && self.outcome.as_ref().is_none_or(|outcome| outcome.wants_another_look)
+    }
+}
+
+/// An outcome that is open counts for nothing, since the next look replaces it.
+impl fmt::Debug for Attempt<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (!self.is_open()).then_some(&self.outcome).fmt(out)
     }
 }
 
@@ -199,7 +207,7 @@ impl Doctor {
         let mut first_look_took = None;
         // Listed once for a scan, since that can take a CPU sample.
         let (mut workers, mut is_listed) = (Arc::default(), !lists_workers);
-        let mut spare_looks = 3;
+        let (mut spare_looks, first_look) = (3, system.mark());
         loop {
             let (wall, steady) = (system.now(), system.monotonic());
             let facts = observer.look(scope, scan_if);
@@ -244,6 +252,8 @@ impl Doctor {
                 None => return Ok(snapshot),
             }
             scan_if = ScanIf::Always;
+            let kept = (&history, took, &workers, is_listed, spare_looks, &attempts);
+            system.keeps_only(first_look, kept);
         }
     }
 

@@ -77,7 +77,7 @@ impl Doctor {
         choice: &RetryChoice<'_>,
         consent: Option<Consent<'_>>,
     ) -> Result<Report, Error> {
-        let observer = self.unpaid_observer(run)?;
+        let (observer, start) = (self.unpaid_observer(run)?, self.system.mark());
         let (before, snapshot) = self.examine_with_snapshot(&observer, Scope::Everything)?;
         let items = choice.among(&snapshot)?;
         let rebuild = self
@@ -104,6 +104,7 @@ impl Doctor {
                 .collect::<Vec<_>>(),
         )?;
 
+        self.system.keeps_only(start, (&items, &rebuild));
         let mut repairer = Repairer::begin(observer, Occasion::Retry)?;
         let _deferral = interrupt::Deferral::begin();
         let mut repairs = repairs::retry(
@@ -116,6 +117,7 @@ impl Doctor {
             matches!(repair.outcome, RepairOutcome::Applied | RepairOutcome::NotNeeded)
         });
         repairs.extend(rebuild.iter().flat_map(|steps| repairer.apply(Phase::Counters, steps)));
+        self.system.keeps_only(start, (&repairs, is_whole, &repairer));
         let report = match self.examine(&repairer.observer, Scope::Everything) {
             Err(Error::Interrupted(_)) => before,
             after => after?,

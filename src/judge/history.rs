@@ -14,6 +14,7 @@ use crate::model::{
 const STILLNESS: Duration = Duration::from_secs(5);
 
 /// What the looks at one run have shown so far.
+#[derive(Debug)]
 pub(crate) struct History {
     ledger: Ledger,
     /// By the clock that never steps, as are all times here.

@@ -13,6 +13,7 @@ use crate::base::{Fact, ReadError, Unreadable};
 use crate::layout::Family;
 use crate::sys::{Host, KernelLock};
 
+#[derive(Debug, Clone)]
 pub(crate) struct Facts {
     pub queue_state: QueueState,
     /// Whether the state and the queues were the same before and after the process scan.
@@ -40,6 +41,7 @@ pub(crate) struct Facts {
 }
 
 /// What may show who owns a lock, a claimed item or a draft.
+#[derive(Debug, Clone)]
 pub(crate) struct OwnerFacts {
     pub now: SystemTime,
     pub host: Host,
@@ -60,13 +62,14 @@ pub(crate) struct OwnerFacts {
     pub waiver: Waiver,
 }
 
+#[derive(Debug, Clone)]
 pub(crate) struct FileInUse {
     pub path: PathBuf,
     /// None for a lock whose holder the system does not name.
     pub pid: Option<u32>,
 }
 
-#[derive(Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct OpenFiles {
     /// Who has each entry open, or something inside it.
     pub by: HashMap<PathBuf, Vec<u32>>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::base::{Fact, ReadError, Unreadable};
 use crate::sys::Listing;
 
-#[derive(Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct FileFacts {
     /// For each of the layout's `prepared`, whether it can be opened.
     pub prepared: Vec<Fact<()>>,
@@ -18,6 +18,7 @@ pub(crate) struct FileFacts {
 }
 
 /// A file without its partner.
+#[derive(Debug, Clone)]
 pub(crate) struct UnpairedFile {
     /// Its place among the layout's `paired`.
     pub pair: usize,
@@ -27,7 +28,7 @@ pub(crate) struct UnpairedFile {
 }
 
 /// A gate that has passed.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct PassedGate {
     pub name: String,
     pub recorded: Option<String>,
@@ -37,7 +38,7 @@ pub(crate) struct PassedGate {
     pub has_report: Result<bool, Unreadable>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Results {
     pub findings_folder: PathBuf,
     pub verdicts_folder: PathBuf,

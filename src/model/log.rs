@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 /// What the recent lines of the log say.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct RecentLog {
     /// The newest heartbeat for each item id.
     pub by_id: HashMap<Vec<u8>, SystemTime>,

@@ -21,7 +21,7 @@ pub(crate) struct Candidate {
     pub tie: Tie,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct PidFacts {
     /// The process that has each pid here.
     pub here: HashMap<u32, Candidate>,

@@ -85,7 +85,7 @@ impl Release {
 }
 
 /// What the log says of the items that are in the queues now.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Releases {
     /// The pipeline's own last ones, newest first.
     pub recent: Vec<Release>,
@@ -96,6 +96,7 @@ pub(crate) struct Releases {
 }
 
 /// An item in a folder of failed ones.
+#[derive(Debug)]
 pub(crate) struct FailedItem<'a> {
     pub item: ItemId,
     pub path: PathBuf,

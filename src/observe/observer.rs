@@ -83,6 +83,11 @@ impl<'a> Observer<'a> {
     }
 
     pub fn look(&self, scope: Scope, scan_if: ScanIf) -> Facts {
+        let inputs = (scope, scan_if, self.holds_doctor_lock, &self.waiver);
+        self.system.reads_by(inputs, || self.gather(scope, scan_if))
+    }
+
+    fn gather(&self, scope: Scope, scan_if: ScanIf) -> Facts {
         let (system, run, layout) = (self.system, self.run, self.run.layout());
         let everything = scope == Scope::Everything;
         let verdicts = layout.verdicts.as_ref().filter(|_| everything);
@@ -106,8 +111,10 @@ impl<'a> Observer<'a> {
             let sees_doctor = queue_state.leftovers.iter().any(|found| found.made_by_doctor);
             other_doctor =
                 sees_doctor && !self.holds_doctor_lock && doctor_lock::is_taken(system, run);
+            let second_reading = system.mark();
             steady = queue_state
                 .agrees_with(&self.readers().queues.read_without_leftovers(system, run, scope));
+            system.keeps_only(second_reading, steady);
             queue_state.leftovers = self.lasting(queue_state.leftovers);
         }
         let state = layout.state.as_ref().filter(|_| everything);

@@ -21,6 +21,7 @@ pub mod read;
 mod real;
 mod scan;
 pub mod signals;
+pub mod stages;
 mod stat;
 mod system;
 mod watch;

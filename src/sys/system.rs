@@ -103,6 +103,11 @@ pub trait System: Send + Sync {
 
     /// The only way to change anything below `root`.
     fn writer(&self, root: &Path, outside: Option<Outside<'_>>) -> io::Result<Box<dyn Writer>>;
+
+    #[cfg(test)]
+    fn stages(&self) -> Option<&dyn super::stages::Stages> {
+        None
+    }
 }
 
 /// A folder that a `Writer` reaches by a path in its tree, although it lies elsewhere.
@@ -132,14 +137,14 @@ pub enum Durability {
 }
 
 /// What a rename does if its target exists.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Existing {
     Replace,
     /// Fails in the same step. Not every filesystem can: see `write::is_unsupported`.
     Refuse,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Removal {
     File,
     EmptyFolder,
