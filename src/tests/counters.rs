@@ -121,7 +121,7 @@ impl Machine for Slow {
         make: impl FnOnce(&mut World) -> io::Result<T>,
     ) -> io::Result<T> {
         let mut world = self.world.lock().unwrap();
-        if matches!(call, Call::List(path) if path.ends_with("findings")) {
+        if matches!(call, Call::List(path, _) if path.ends_with("findings")) {
             world.elapsed = world.elapsed.max(self.first_listing);
         }
         if world.elapsed >= self.workers_end {

@@ -26,7 +26,7 @@ impl Hash for Node {
 }
 
 /// One system call that changes files.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Hash)]
 pub enum Change {
     MakeFolder(String),
     Create(String, Arc<[u8]>),

@@ -63,6 +63,8 @@ pub fn process(pid: u32, command: &str, seconds_ago: u64) -> Process {
 pub struct World {
     pub files: Files,
     pub processes: Vec<Process>,
+    /// For each doctor that is half way through a scan.
+    pub listed_pids: BTreeMap<u32, Vec<u32>>,
     /// The holder of each, by its path.
     pub kernel_locks: BTreeMap<String, u32>,
     pub identities: HashMap<u32, ProcessIdentity>,
@@ -88,6 +90,15 @@ impl World {
 
     pub fn change(&mut self, change: &Change, maker: u32) -> io::Result<()> {
         self.files.change(change, self.now(), maker)
+    }
+
+    pub fn list_pids(&mut self, doctor: u32) {
+        self.listed_pids.insert(doctor, self.processes.iter().map(|process| process.pid).collect());
+    }
+
+    pub fn read_listed_processes(&mut self, doctor: u32) -> Vec<Process> {
+        let pids = self.listed_pids.remove(&doctor).unwrap_or_default();
+        self.processes.iter().filter(|process| pids.contains(&process.pid)).cloned().collect()
     }
 
     fn stat(&self, path: &str) -> io::Result<Stat> {

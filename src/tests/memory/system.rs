@@ -11,18 +11,38 @@ use std::time::{Duration, SystemTime};
 use super::files::{Change, parent};
 use super::{World, host};
 use crate::base::Error;
+use crate::sys::stages::Stages;
 use crate::sys::{
     Access, DiskSpace, Durability, Entry, Existing, FileLock, Host, KernelLock, Listing,
     LockAttempt, Mounts, Outside, ProcessIdentity, ProcessTable, Removal, Scan, Share, Stat,
     Symlink, System, View, Writer,
 };
 
+/// The names of a folder that the doctor gets to see.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a>(pub &'a dyn Fn(&OsStr) -> bool);
+
+impl std::fmt::Debug for Wanted<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str("..")
+    }
+}
+
+#[derive(Debug, Clone, Copy, Hash)]
+pub enum ScanStep {
+    /// Notes the pids in `World::listed_pids`, and tells the doctor nothing yet.
+    List,
+    /// Tells of those of them that are still there.
+    Read,
+    HasPid(u32),
+}
+
 #[derive(Debug, Clone, Copy)]
 pub enum Call<'a> {
     Stat(&'a str),
-    List(&'a str),
+    List(&'a str, Wanted<'a>),
     Read(&'a str),
-    Processes,
+    Processes(ScanStep),
     DoctorLock,
     Change(&'a Change),
     Sleep(Duration),
@@ -39,6 +59,10 @@ pub trait Machine: Send + Sync + 'static {
 
     /// For what no other process can change, and for the clock.
     fn peek<T>(&self, look: impl FnOnce(&World) -> T) -> T;
+
+    fn stages(&self) -> Option<&dyn Stages> {
+        None
+    }
 }
 
 /// How long an NFS client keeps a folder's attributes, at the least, by default.
@@ -80,11 +104,8 @@ impl<M: Machine> InMemory<M> {
         }
     }
 
-    fn pids(&self) -> Vec<u32> {
-        let pids = self.machine.call(Call::Processes, |world| {
-            Ok(world.processes.iter().map(|process| process.pid).collect())
-        });
-        if self.cache.is_some() { vec![self.pid] } else { pids.unwrap_or_default() }
+    fn sees(&self, pid: u32) -> bool {
+        self.cache.is_none() || pid == self.pid
     }
 }
 
@@ -109,20 +130,19 @@ impl<M: Machine> System for InMemory<M> {
 
     /// In two steps, as from `/proc`: it misses what starts or ends between them.
     fn processes(&self, _: Scan) -> ProcessTable {
-        let pids = self.pids();
-        let listed = |world: &mut World| {
-            Ok(world
-                .processes
-                .iter()
-                .filter(|process| pids.contains(&process.pid))
-                .cloned()
-                .collect())
-        };
-        self.machine.call(Call::Processes, listed).unwrap_or_default()
+        let _ = self.machine.call(Call::Processes(ScanStep::List), |world| {
+            world.list_pids(self.pid);
+            Ok(())
+        });
+        let read = |world: &mut World| Ok(world.read_listed_processes(self.pid));
+        let listed = self.machine.call(Call::Processes(ScanStep::Read), read).unwrap_or_default();
+        listed.into_iter().filter(|process| self.sees(process.pid)).collect()
     }
 
     fn has_process(&self, pid: u32) -> bool {
-        self.pids().contains(&pid)
+        let has = |world: &mut World| Ok(world.processes.iter().any(|process| process.pid == pid));
+        self.machine.call(Call::Processes(ScanStep::HasPid(pid)), has).unwrap_or(false)
+            && self.sees(pid)
     }
 
     fn identity(&self, pid: u32) -> ProcessIdentity {
@@ -174,7 +194,7 @@ impl<M: Machine> System for InMemory<M> {
     fn list(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Listing> {
         let folder = &*key(folder);
         self.revalidate(folder);
-        self.machine.call(Call::List(folder), |world| {
+        self.machine.call(Call::List(folder, Wanted(wanted)), |world| {
             world.files.get(folder)?;
             let entries = world
                 .files
@@ -218,6 +238,10 @@ impl<M: Machine> System for InMemory<M> {
 
     fn is_unresponsive(&self, _: &Path) -> bool {
         false
+    }
+
+    fn stages(&self) -> Option<&dyn Stages> {
+        self.machine.stages()
     }
 
     fn writer(&self, root: &Path, _: Option<Outside<'_>>) -> io::Result<Box<dyn Writer>> {

@@ -51,6 +51,7 @@ pub struct Faults {
     /// The kinds that this run has, and how often each has struck.
     pub counts: BTreeMap<Fault, usize>,
     pub deaths: Vec<Lifetime>,
+    pub have_stopped: bool,
     suspended_until: BTreeMap<u32, Duration>,
 }
 
@@ -69,7 +70,7 @@ impl Faults {
             .into_iter()
             .map(|kind| (kind, usize::from(matches!(kind, SecondDoctor | StaleCaches))))
             .collect();
-        Self { counts, deaths: Vec::new(), suspended_until: BTreeMap::new() }
+        Self { counts, deaths: Vec::new(), have_stopped: false, suspended_until: BTreeMap::new() }
     }
 
     pub fn has(&self, kind: Fault) -> bool {
@@ -77,7 +78,8 @@ impl Faults {
     }
 
     fn strikes(&mut self, kind: Fault, random: &mut Rng, one_in: u32) -> bool {
-        let count = self.counts.get_mut(&kind).filter(|_| random.u32(..one_in) == 0);
+        let count =
+            self.counts.get_mut(&kind).filter(|_| !self.have_stopped && random.u32(..one_in) == 0);
         count.map(|count| *count += 1).is_some()
     }
 
@@ -191,7 +193,7 @@ impl Faults {
 
     /// How long a doctor is suspended before this call.
     pub fn stall(&mut self, pipeline: &mut Pipeline, random: &mut Rng, call: Call<'_>) -> Duration {
-        let one_in = if matches!(call, Call::Change(_) | Call::Processes) { 60 } else { 2000 };
+        let one_in = if matches!(call, Call::Change(_) | Call::Processes(_)) { 60 } else { 2000 };
         if !self.strikes(Suspensions, random, one_in) {
             return Duration::ZERO;
         }

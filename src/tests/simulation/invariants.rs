@@ -1,13 +1,14 @@
 //! What must hold of a doctor's work, judged by what the simulation knows to be true.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use super::job::Job;
 use super::pipeline::{Pipeline, described};
 use super::scripts::{CLAIM_LOCK, STATE, STATE_LOCK, Script, at, id};
 use crate::base::{Error, Severity};
+use crate::doctor::Doctor;
 use crate::model::{Finding, Lifetime, Options, RepairOutcome, Report, Run, codes};
 use crate::sys::Removal;
 use crate::tests::memory::files::{Change, parent};
@@ -31,7 +32,7 @@ pub enum Breach {
     Fault(String),
 }
 
-fn require(holds: bool, breach: impl FnOnce() -> String) -> Result<(), Breach> {
+pub fn require(holds: bool, breach: impl FnOnce() -> String) -> Result<(), Breach> {
     if holds { Ok(()) } else { Err(Breach::Fault(breach())) }
 }
 
@@ -46,10 +47,15 @@ pub enum Command {
     Keep(Vec<Lifetime>),
 }
 
+pub static RUN: LazyLock<Run> = LazyLock::new(|| run("ultra-analyzer"));
+
+pub fn doctor<M: Machine>(system: &InMemory<M>) -> Doctor {
+    system.doctor(Options { reads_plugin_root: false, ..Options::default() })
+}
+
 impl Command {
     pub fn run<M: Machine>(&self, system: &InMemory<M>) -> Result<Report, Error> {
-        static RUN: std::sync::LazyLock<Run> = std::sync::LazyLock::new(|| run("ultra-analyzer"));
-        let doctor = system.doctor(Options { reads_plugin_root: false, ..Options::default() });
+        let doctor = doctor(system);
         match self {
             Self::Diagnose => doctor.diagnose(&RUN),
             Self::Heal => doctor.heal(&RUN),
@@ -61,7 +67,7 @@ impl Command {
     }
 }
 
-fn topics<'a>(pipeline: &'a Pipeline, folder: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+pub fn topics<'a>(pipeline: &'a Pipeline, folder: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     pipeline.world.files.inside(&at(&format!("topics/{folder}"))).map(|(name, _)| id(name))
 }
 
@@ -120,28 +126,20 @@ fn alarm(pipeline: &Pipeline, report: &Report) -> Option<String> {
 }
 
 /// Follows one call of a doctor.
+#[derive(Clone, Default, Hash)]
 pub struct Witness {
-    faults_before: u32,
+    /// How many there had been when it took the state lock that it holds.
+    faults_before: Option<u32>,
     /// From before the first move of an item under the present locks.
     drift_before_moves: Option<[i64; 6]>,
     rewritten: [bool; 6],
     /// Its calls since a `stat` has shown it a dead lock.
-    calls_since_dead_lock: u32,
+    calls_since_dead_lock: Option<u32>,
     /// The first and the last time that it has seen a script which a step of the clock has misdated.
     saw_misdated: Option<(Duration, Duration)>,
 }
 
 impl Witness {
-    pub fn new(pipeline: &Pipeline) -> Self {
-        Self {
-            faults_before: pipeline.faults,
-            drift_before_moves: None,
-            rewritten: [false; 6],
-            calls_since_dead_lock: u32::MAX,
-            saw_misdated: None,
-        }
-    }
-
     /// The breach is a stated limit if a misdated script has been at work for so long.
     fn within_limits(&self, breach: Breach, seconds: u64) -> Breach {
         match self.saw_misdated {
@@ -173,7 +171,7 @@ impl Witness {
                 && !job.holds.is_empty()
                 && matches!(job.script, Script::Claim | Script::State(..))
         };
-        if matches!(call, Call::Processes) && pipeline.jobs.iter().any(is_misdated) {
+        if matches!(call, Call::Processes(_)) && pipeline.jobs.iter().any(is_misdated) {
             let now = pipeline.world.elapsed;
             self.saw_misdated = Some((self.saw_misdated.map_or(now, |(first, _)| first), now));
         }
@@ -194,10 +192,9 @@ impl Witness {
                 .get(path)
                 .is_ok_and(|node| pipeline.dead_locks.contains(&node.stamp))
         };
-        self.calls_since_dead_lock = if matches!(call, Call::Stat(path) if is_dead_lock(path)) {
-            0
-        } else {
-            self.calls_since_dead_lock.saturating_add(1)
+        self.calls_since_dead_lock = match call {
+            Call::Stat(path) if is_dead_lock(path) => Some(0),
+            _ => self.calls_since_dead_lock.map(|calls| calls + 1),
         };
         let change = match call {
             Call::Change(change) if change.paths().any(|path| !path.contains("/.health")) => change,
@@ -224,7 +221,7 @@ impl Witness {
         if let Some((path, pid)) =
             owner.filter(|(path, _)| change.taken() == Some(path) || path.ends_with(".d"))
         {
-            if path.ends_with(".lock.d") && self.calls_since_dead_lock <= 2 {
+            if path.ends_with(".lock.d") && matches!(self.calls_since_dead_lock, Some(0..=2)) {
                 return Err(Breach::StatedLimit(
                     "a lock is cleared by hand and taken anew between two calls",
                 ));
@@ -241,6 +238,9 @@ impl Witness {
             let after = recorded(pipeline);
             self.rewritten = std::array::from_fn(|place| before[place] != after[place]);
         }
+        if change.given() == Some(&at(STATE_LOCK)) {
+            self.faults_before = Some(pipeline.faults);
+        }
         if change.taken() == Some(&at(STATE_LOCK)) {
             self.counters_stay_true(pipeline)?;
         }
@@ -254,7 +254,7 @@ impl Witness {
                 (Some(before), _) => [before == [0; 6]; 6],
                 (None, rewritten) => rewritten,
             };
-        if pipeline.faults != self.faults_before || !must_be_true.contains(&true) {
+        if self.faults_before.take() != Some(pipeline.faults) || !must_be_true.contains(&true) {
             return Ok(());
         }
         let drift = drift(pipeline);
@@ -282,10 +282,10 @@ fn has_a_later_orphan_for_its_own(pipeline: &Pipeline, pid: u32) -> bool {
 
 fn is_worth_telling(call: Call<'_>) -> bool {
     match call {
-        Call::List(path) => path.contains("/topics/"),
+        Call::List(path, _) => path.contains("/topics/"),
         Call::Read(path) => path.ends_with(STATE),
         Call::Stat(path) => path.ends_with(".lock.d"),
-        Call::Processes | Call::Sleep(_) => true,
+        Call::Processes(_) | Call::Sleep(_) => true,
         Call::DoctorLock | Call::Change(_) => false,
     }
 }
@@ -320,6 +320,10 @@ pub fn one_fix_is_enough(pipeline: &mut Pipeline) -> Result<(), Breach> {
     require(left.is_none(), || format!("one fix was not enough: {left:?}"))?;
     pipeline.start_launcher(u32::MAX);
     pipeline.run_out(false);
+    is_worked_off(pipeline)
+}
+
+pub fn is_worked_off(pipeline: &Pipeline) -> Result<(), Breach> {
     each_item_exists_once(pipeline)?;
     let left: Vec<&str> = FOLDERS[..2].iter().flat_map(|folder| topics(pipeline, folder)).collect();
     require(left.is_empty(), || format!("the run ends with {left:?} left"))?;

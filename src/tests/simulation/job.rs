@@ -10,6 +10,8 @@ pub struct Job {
     pub pid: u32,
     /// The pid of the process from which it descends, and which has no parent in the pipeline.
     pub worker: u32,
+    /// The number that a keeper gave that worker, which no other gets.
+    pub session: Option<usize>,
     pub script: Script,
     /// The next is the last.
     pub steps: Vec<Step>,

@@ -1,86 +1,49 @@
 //! The real judge, checks, planner and repairs beside simulated workers. `scripts/simulate` makes the long runs.
 
+mod explorer;
 mod faults;
 mod invariants;
 mod job;
+mod keeper;
 mod pipeline;
+mod possible;
+mod printed;
 mod real_scripts;
 mod scripts;
 mod search;
 mod seeded;
+mod small_worlds;
+mod states;
 
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use invariants::{Breach, Command};
-use pipeline::Grain;
-use scripts::Outcome::{Done, Failed, Requeue};
-use search::Search;
+use invariants::Breach;
+use seeded::Starter;
 
 fn setting(name: &str, usual: u64) -> u64 {
     std::env::var(name).map_or(usual, |value| value.parse().expect(name))
 }
 
-fn explore(searches: Vec<Search>) {
-    searches.par_iter().with_max_len(1).for_each(|search| {
-        let tally = search.explore();
-        println!("{search:?}: {tally:?}");
-        assert!(
-            tally.starting_states > 100
-                && (search.turns == 0 || tally.interleavings > tally.starting_states)
-        );
-    });
-}
-
-const SMALL: Search = Search {
-    command: Command::Recover,
-    topics: &[Done, Done],
-    grain: Grain::Move,
-    turns: 0,
-    longest_turn: 0,
-};
-
-#[test]
-fn a_recovery_from_each_state_of_a_small_world() {
-    explore(vec![SMALL]);
-}
-
-#[test]
-#[ignore = "takes minutes"]
-fn long_search() {
-    let (diagnosis, three) = (
-        Search { command: Command::Diagnose, ..SMALL },
-        Search { topics: &[Done, Requeue, Failed], ..SMALL },
-    );
-    explore(vec![
-        Search { turns: 1, longest_turn: 8, ..diagnosis.clone() },
-        Search { turns: 1, longest_turn: 3, ..SMALL },
-        Search { turns: 2, longest_turn: 1, ..diagnosis },
-        Search { command: Command::Fix, turns: 1, longest_turn: 1, ..SMALL },
-        Search {
-            command: Command::Retry,
-            topics: &[Failed, Done],
-            turns: 1,
-            longest_turn: 1,
-            ..SMALL
-        },
-        Search { grain: Grain::Call, ..SMALL },
-        three,
-    ]);
-}
-
 /// Panics with the seed and a trace at the first fault.
-fn simulate(seeds: impl IntoParallelIterator<Item = u64>) -> BTreeMap<String, usize> {
+fn simulate(
+    starter: Starter,
+    seeds: impl IntoParallelIterator<Item = u64>,
+) -> BTreeMap<String, usize> {
     let counts = seeds.into_par_iter().panic_fuse().flat_map_iter(|seed| {
-        let ended = seeded::simulate(seed, false);
+        let ended = seeded::simulate(seed, starter, false);
         let limit = match ended.breach {
             Some(Breach::StatedLimit(limit)) => {
                 Some((format!("ended at a stated limit: {limit}"), 1))
             }
             Some(fault) => {
-                let told = invariants::told(&fault, &seeded::simulate(seed, true).pipeline);
-                panic!("SIM_FIRST_SEED={seed} SIM_SEEDS=1, with {:?}: {told}", ended.faults.counts);
+                let told =
+                    invariants::told(&fault, &seeded::simulate(seed, starter, true).pipeline);
+                panic!(
+                    "SIM_FIRST_SEED={seed} SIM_SEEDS=1, with the {starter:?} and {:?}: {told}",
+                    ended.faults.counts
+                );
             }
             None => None,
         };
@@ -91,7 +54,8 @@ fn simulate(seeds: impl IntoParallelIterator<Item = u64>) -> BTreeMap<String, us
             ("commands", ended.commands),
             ("sound runs", usize::from(ended.pipeline.faults == 0)),
         ];
-        faults.chain(own.map(|(name, count)| (name.to_owned(), count))).chain(limit)
+        let events = ended.keeping.into_iter().flat_map(|keeping| keeping.events);
+        faults.chain(own.map(|(name, count)| (name.to_owned(), count))).chain(events).chain(limit)
     });
     let mut sums = BTreeMap::new();
     for (name, count) in counts.collect::<Vec<_>>() {
@@ -104,7 +68,13 @@ fn simulate(seeds: impl IntoParallelIterator<Item = u64>) -> BTreeMap<String, us
 #[test]
 fn seeded_runs() {
     let first = setting("SIM_FIRST_SEED", 0);
-    simulate(first..first + setting("SIM_SEEDS", 6));
+    simulate(Starter::Operator, first..first + setting("SIM_SEEDS", 6));
+}
+
+#[test]
+fn kept_runs() {
+    let first = setting("SIM_FIRST_SEED", 0);
+    simulate(Starter::Keeper, first..first + setting("SIM_SEEDS", 4));
 }
 
 #[test]
@@ -117,13 +87,14 @@ fn seeds_that_have_found_faults() {
         5845, // The clock stepped back under a live lock.
         7236, // A parked topic had a finding, and no verdict.
     ];
-    assert_eq!(simulate(seeds).keys().find(|name| name.contains("limit")), None);
+    assert_eq!(simulate(Starter::Operator, seeds).keys().find(|name| name.contains("limit")), None);
 }
 
 #[test]
 fn a_seed_gives_the_same_run_again() {
     let has_two_doctors = |seed: &u64| seeded::faults_of(*seed).has(faults::Fault::SecondDoctor);
     let seed = (0..).find(has_two_doctors).unwrap();
-    let [one, other] = [(); 2].map(|()| seeded::simulate(seed, true).pipeline.trace.unwrap());
+    let [one, other] =
+        [(); 2].map(|()| seeded::simulate(seed, Starter::Operator, true).pipeline.trace.unwrap());
     assert!(one.len() > 100 && one == other);
 }

@@ -83,12 +83,28 @@ impl Pipeline {
         }
     }
 
-    /// Of all that workers can tell apart, and so not of the doctor's own folder.
+    /// A first change then leaves the times of the state file and the folders as they are.
+    pub fn just_made(mut self) -> Self {
+        let now = self.world.now();
+        for (path, node) in self.world.files.clone().below(RUN) {
+            if path == STATE || node.stamp.kind == FileKind::Folder || path == "run.log" {
+                self.world.files.put(&at(path), node.stamp.kind, node.content.clone(), now, 0);
+            }
+        }
+        self
+    }
+
     pub fn fingerprint(&self) -> u64 {
-        let files = self.world.files.below(RUN).filter(|(path, _)| !path.starts_with(".health/"));
-        let files = files.fold(0, |sum, file| fingerprint((sum, file)));
+        let files = self.world.files.below(RUN).fold(0, |sum, file| fingerprint((sum, file)));
         let started: Vec<_> = self.world.processes.iter().map(|process| process.started).collect();
-        fingerprint((files, &self.jobs, started, self.faults, self.world.elapsed))
+        fingerprint((
+            files,
+            &self.jobs,
+            started,
+            self.faults,
+            self.world.elapsed,
+            &self.world.listed_pids,
+        ))
     }
 
     /// The same without times, which no longer matter once all is old.
@@ -125,7 +141,7 @@ impl Pipeline {
         self.jobs.iter().find(|job| job.pid == pid)
     }
 
-    fn job_mut(&mut self, pid: u32) -> &mut Job {
+    pub fn job_mut(&mut self, pid: u32) -> &mut Job {
         self.jobs.iter_mut().find(|job| job.pid == pid).unwrap()
     }
 
@@ -180,10 +196,12 @@ impl Pipeline {
             _ => Vec::new(),
         };
         self.note(|| format!("{pid} starts: {script:?}"));
-        let worker = parent.map_or(pid, |parent| self.job_mut(parent).worker);
+        let parent = parent.and_then(|parent| self.job(parent));
+        let (worker, session) = parent.map_or((pid, None), |job| (job.worker, job.session));
         let job = Job {
             pid,
             worker,
+            session,
             script,
             steps,
             child: None,

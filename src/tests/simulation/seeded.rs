@@ -11,6 +11,7 @@ use fastrand::Rng;
 
 use super::faults::{Fault, Faults};
 use super::invariants::{self, Breach, Command, Witness};
+use super::keeper::{self, Keeping};
 use super::pipeline::{Grain, Pipeline};
 use super::scripts::{Outcome, Script, Step, at};
 use crate::tests::memory::World;
@@ -23,6 +24,13 @@ const COMMANDS_PER_DOCTOR: usize = 12;
 /// Any length up to `longest`, and mostly a far shorter one.
 pub fn uneven(random: &mut Rng, longest: Duration) -> Duration {
     longest.mul_f64(random.f64().powi(4))
+}
+
+/// Who starts the workers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Starter {
+    Operator,
+    Keeper,
 }
 
 #[derive(Default)]
@@ -39,8 +47,10 @@ pub struct Simulation {
     pub faults: Faults,
     pub breach: Option<Breach>,
     pub commands: usize,
+    /// With this, the first doctor is a keeper, and it alone starts workers.
+    pub keeping: Option<Keeping>,
     random: Rng,
-    workers: usize,
+    pub workers: usize,
     longest_step: Duration,
     longest_call: Duration,
     /// For each process with no child: when it takes its next step, and how often it has tried its lock.
@@ -51,19 +61,31 @@ pub struct Simulation {
 }
 
 impl Simulation {
-    fn new(seed: u64, has_trace: bool) -> Self {
+    fn new(seed: u64, starter: Starter, has_trace: bool) -> Self {
         let mut random = Rng::with_seed(seed);
         let outcome = |number| {
             [Outcome::Failed, Outcome::Requeue].get(number).copied().unwrap_or(Outcome::Done)
         };
-        let outcomes: Vec<Outcome> =
+        let mut outcomes: Vec<Outcome> =
             (0..random.usize(4..40)).map(|_| outcome(random.usize(..12))).collect();
-        let pipeline = Pipeline {
+        let is_kept = starter == Starter::Keeper;
+        if is_kept && random.u8(..4) == 0 {
+            let first = random.usize(..outcomes.len());
+            outcomes.iter_mut().skip(first).take(12).for_each(|end| *end = Outcome::Failed);
+        }
+        let mut pipeline = Pipeline {
             last_pid: Some(300),
             trace: has_trace.then(Vec::new),
             ..Pipeline::new(&outcomes, Grain::Call)
         };
-        let faults = Faults::choose(&mut random);
+        let mut faults = Faults::choose(&mut random);
+        if is_kept {
+            // A keeper sees its own workers.
+            faults.counts.remove(&Fault::StaleCaches);
+            for _ in 0..random.usize(..4).saturating_sub(1) {
+                pipeline.start_launcher(u32::MAX);
+            }
+        }
         let second = Doctor {
             ready_at: faults.has(Fault::SecondDoctor).then_some(Duration::ZERO),
             ..Doctor::default()
@@ -72,6 +94,7 @@ impl Simulation {
             pipeline,
             breach: None,
             commands: 0,
+            keeping: is_kept.then(Keeping::default),
             workers: random.usize(2..7),
             longest_step: Duration::from_millis(*random.choice(&[2, 30, 300]).unwrap()),
             longest_call: Duration::from_micros(*random.choice(&[1000, 5000, 40_000]).unwrap()),
@@ -141,6 +164,8 @@ impl Simulation {
     fn disturb(&mut self) {
         self.next_fault =
             self.pipeline.world.elapsed + uneven(&mut self.random, Duration::from_secs(30));
+        self.faults.have_stopped =
+            self.keeping.is_some() && self.pipeline.world.elapsed > keeper::TIME_OF_FAULTS;
         self.faults.strike(&mut self.pipeline, &mut self.random);
         self.start_a_worker();
     }
@@ -148,7 +173,8 @@ impl Simulation {
     fn start_a_worker(&mut self) {
         let launchers =
             self.pipeline.jobs.iter().filter(|job| job.script == Script::Launcher).count();
-        if launchers < self.workers
+        if self.keeping.is_none()
+            && launchers < self.workers
             && self.pipeline.world.files.inside(&at("topics/pending")).next().is_some()
         {
             self.pipeline.start_launcher(u32::MAX);
@@ -166,18 +192,22 @@ impl Simulation {
             Command::Retry,
             Command::Keep(self.faults.deaths.clone()),
         ];
-        let (command, pid) = (
-            self.random.choice(commands).unwrap(),
-            self.pipeline.add_process(None, &["health".to_owned(), at("")]),
-        );
-        self.pipeline.note(|| {
-            format!("doctor {pid} starts: {}", format!("{command:?}").split('(').next().unwrap())
-        });
-        (self.doctors[doctor].pid, self.doctors[doctor].witness) =
-            (pid, Some(Witness::new(&self.pipeline)));
-        self.commands += 1;
+        let command = match self.random.choice(commands).unwrap() {
+            // It would fill the queue again behind a keeper that has finished.
+            Command::Retry if self.keeping.is_some() => Command::Fix,
+            command => command,
+        };
+        let pid = self.begin(doctor, format!("{command:?}").split('(').next().unwrap());
         self.start_a_worker();
         (command, pid)
+    }
+
+    fn begin(&mut self, doctor: usize, command: &str) -> u32 {
+        let pid = self.pipeline.add_process(None, &["health".to_owned(), at("")]);
+        self.pipeline.note(|| format!("doctor {pid} starts: {command}"));
+        (self.doctors[doctor].pid, self.doctors[doctor].witness) = (pid, Some(Witness::default()));
+        self.commands += 1;
+        pid
     }
 
     fn end_command(&mut self, doctor: usize) -> Option<Witness> {
@@ -188,7 +218,7 @@ impl Simulation {
     fn length_of(&mut self, call: Call<'_>) -> Duration {
         let own = match call {
             Call::Sleep(duration) => duration,
-            Call::Processes => Duration::from_millis(2),
+            Call::Processes(_) => Duration::from_millis(2),
             _ => Duration::ZERO,
         };
         own + uneven(&mut self.random, self.longest_call)
@@ -202,7 +232,7 @@ struct Shared {
 }
 
 /// The simulation as one of its doctors has it.
-struct Seat {
+pub struct Seat {
     shared: Arc<Shared>,
     doctor: usize,
 }
@@ -225,8 +255,30 @@ impl Seat {
             .unwrap()
     }
 
-    fn lock(&self) -> MutexGuard<'_, Simulation> {
+    pub fn lock(&self) -> MutexGuard<'_, Simulation> {
         self.shared.simulation.lock().unwrap()
+    }
+
+    /// Starts one keeper after another, until one has finished.
+    fn run_keepers(self: Arc<Self>) {
+        loop {
+            let mut own = self.lock();
+            let pause = uneven(&mut own.random, Duration::from_secs(60));
+            let pid = self.wait(own, Some(pause)).begin(self.doctor, "keep");
+            let keep = || keeper::keep(&InMemory { machine: self.clone(), pid, cache: None });
+            let ended = std::panic::catch_unwind(std::panic::AssertUnwindSafe(keep));
+            let mut own = self.lock();
+            let was_killed = own.end_command(self.doctor).is_none();
+            let has_finished = match ended {
+                _ if was_killed => Ok(false),
+                Ok(ended) => keeper::judge(&mut own, ended),
+                Err(_) => Err(Breach::Fault("the keeper panicked".to_owned())),
+            };
+            own.breach = own.breach.take().or(has_finished.clone().err());
+            if own.breach.is_some() || has_finished == Ok(true) {
+                return drop(self.wait(own, None));
+            }
+        }
     }
 
     fn run_commands(self: Arc<Self>) {
@@ -271,6 +323,9 @@ impl Machine for Seat {
         if own.doctors[self.doctor].witness.is_none() || own.breach.is_some() {
             return Err(ErrorKind::Other.into());
         }
+        if own.keeping.is_some() && own.pipeline.world.elapsed > keeper::LONGEST_RUN {
+            own.breach = Some(Breach::Fault("the keeper does not come to an end".to_owned()));
+        }
         let length = own.length_of(call);
         let own = &mut *self.wait(own, Some(length));
         let Simulation { pipeline, faults, random, doctors, breach, .. } = own;
@@ -299,8 +354,8 @@ impl Machine for Seat {
     }
 }
 
-pub fn simulate(seed: u64, has_trace: bool) -> Simulation {
-    let simulation = Simulation::new(seed, has_trace);
+pub fn simulate(seed: u64, starter: Starter, has_trace: bool) -> Simulation {
+    let simulation = Simulation::new(seed, starter, has_trace);
     let has_second = simulation.faults.has(Fault::SecondDoctor);
     let shared =
         Arc::new(Shared { simulation: Mutex::new(simulation), turn_passed: Condvar::new() });
@@ -309,7 +364,10 @@ pub fn simulate(seed: u64, has_trace: bool) -> Simulation {
         if has_second {
             scope.spawn(|| seat(1).run_commands());
         }
-        seat(0).run_commands();
+        match starter {
+            Starter::Operator => seat(0).run_commands(),
+            Starter::Keeper => seat(0).run_keepers(),
+        }
     });
     let mut ended = Arc::into_inner(shared).unwrap().simulation.into_inner().unwrap();
     ended.breach =
@@ -318,5 +376,5 @@ pub fn simulate(seed: u64, has_trace: bool) -> Simulation {
 }
 
 pub fn faults_of(seed: u64) -> Faults {
-    Simulation::new(seed, false).faults
+    Simulation::new(seed, Starter::Operator, false).faults
 }

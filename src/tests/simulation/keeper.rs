@@ -1,0 +1,229 @@
+//! The real keeper in a seeded run, where it starts and stops simulated workers.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::invariants::{self, Breach, RUN, require};
+use super::job::Job;
+use super::pipeline::Pipeline;
+use super::scripts::{Outcome, Script};
+use super::seeded::{Seat, Simulation};
+use crate::base::Error;
+use crate::doctor::{KeepFrontEnd, News};
+use crate::model::{Event, KeepOptions, Lifetime, WorkerRow};
+use crate::observe::KeeperRecord;
+use crate::sys::System;
+use crate::tests::memory::system::InMemory;
+use crate::workers::{Ended, KeeperStore, Pool};
+
+pub const TIME_OF_FAULTS: Duration = Duration::from_secs(120);
+pub const LONGEST_RUN: Duration = Duration::from_secs(4 * 3600);
+
+#[derive(Default)]
+pub struct Keeping {
+    /// How often the keepers have told of each kind.
+    pub events: BTreeMap<String, usize>,
+    sessions: usize,
+    /// It stays if a keeper is killed.
+    log_offset: Option<u64>,
+    /// Of the present keeper.
+    own_sessions: Vec<usize>,
+    /// For each of its stops that left no process at all, how many faults there had been.
+    stops: Vec<Option<u32>>,
+    /// Whether it has ended a worker of a sound run, and has not said that it pauses.
+    has_stopped_sound_work: bool,
+}
+
+fn keeping(simulation: &mut Simulation) -> &mut Keeping {
+    simulation.keeping.as_mut().unwrap()
+}
+
+struct SimulatedPool {
+    system: InMemory<Seat>,
+    /// The session and the start of each worker whose launcher was alive when it was last tended.
+    members: Vec<(usize, SystemTime)>,
+    ended: Vec<(usize, SystemTime)>,
+}
+
+fn in_session(pipeline: &Pipeline, session: usize) -> impl Iterator<Item = &Job> {
+    pipeline.jobs.iter().filter(move |job| job.session == Some(session))
+}
+
+fn is_launcher(job: &&Job) -> bool {
+    job.script == Script::Launcher
+}
+
+impl SimulatedPool {
+    /// Lets the others go on for a moment. A keeper that has been killed does no more.
+    fn is_alive(&self) -> bool {
+        self.system.sleep(Duration::from_millis(1)).is_ok()
+    }
+}
+
+impl Pool for SimulatedPool {
+    fn size(&self) -> usize {
+        self.members.len()
+    }
+
+    fn has(&self, pid: u32) -> bool {
+        let session = self.system.machine.lock().pipeline.job(pid).and_then(|job| job.session);
+        self.members.iter().any(|(own, _)| session == Some(*own))
+    }
+
+    fn start(&mut self, _: Command, _: &HashSet<&str>) -> io::Result<(String, u32)> {
+        if !self.is_alive() {
+            return Err(io::ErrorKind::Other.into());
+        }
+        let simulation = &mut *self.system.machine.lock();
+        let Keeping { sessions, own_sessions, .. } = keeping(simulation);
+        *sessions += 1;
+        own_sessions.push(*sessions);
+        let (session, pipeline) = (*sessions, &mut simulation.pipeline);
+        let pid = pipeline.start_launcher(u32::MAX);
+        pipeline.job_mut(pid).session = Some(session);
+        let process = pipeline.world.processes.iter_mut().find(|process| process.pid == pid);
+        process.unwrap().parent = Some(self.system.pid);
+        self.members.push((session, pipeline.world.now()));
+        let (alive, wanted) =
+            (pipeline.jobs.iter().filter(is_launcher).count(), simulation.workers);
+        let within = require(alive <= wanted, || format!("{alive} workers run, and not {wanted}"));
+        simulation.breach = simulation.breach.take().or(within.err());
+        Ok((format!("keep-{session}"), pid))
+    }
+
+    fn tend(&mut self) -> Vec<Ended> {
+        let pipeline = &self.system.machine.lock().pipeline;
+        let has_ended = |(session, _): &mut (usize, SystemTime)| {
+            in_session(pipeline, *session).find(is_launcher).is_none()
+        };
+        let ended: Vec<_> = self.members.extract_if(.., has_ended).collect();
+        self.ended.extend(&ended);
+        let told = |(session, started)| Ended {
+            id: format!("keep-{session}"),
+            exit_code: 0,
+            last_words: String::new(),
+            lifetime: Lifetime { span: started..=pipeline.world.now(), was_stopped: false },
+        };
+        ended.into_iter().map(told).collect()
+    }
+
+    fn forget_empty_sessions(&mut self) {
+        let pipeline = &self.system.machine.lock().pipeline;
+        self.ended.retain(|(session, _)| in_session(pipeline, *session).next().is_some());
+    }
+
+    /// As if no process heeded the first signal.
+    fn stop(&mut self) -> Vec<Lifetime> {
+        if !self.is_alive() {
+            return Vec::new();
+        }
+        self.forget_empty_sessions();
+        let stopped: Vec<_> = self.members.drain(..).chain(self.ended.drain(..)).collect();
+        let is_stopped = |job: &Job| stopped.iter().any(|(own, _)| job.session == Some(*own));
+        let Simulation { pipeline, keeping: Some(keeping), .. } = &mut *self.system.machine.lock()
+        else {
+            unreachable!()
+        };
+        if pipeline.jobs.iter().any(is_stopped) {
+            let has_item = |job: &Job| matches!(job.script, Script::Agent(..)) && is_stopped(job);
+            keeping.has_stopped_sound_work |=
+                pipeline.faults == 0 && pipeline.jobs.iter().any(has_item);
+            pipeline.kill(is_stopped);
+        }
+        keeping.stops.push(pipeline.jobs.is_empty().then_some(pipeline.faults));
+        let now = pipeline.world.now();
+        let lifetime = |(_, started)| Lifetime { span: started..=now, was_stopped: true };
+        stopped.into_iter().map(lifetime).collect()
+    }
+
+    fn settle(&self, _: &[WorkerRow]) {}
+}
+
+struct SimulatedStore(InMemory<Seat>);
+
+impl KeeperStore for SimulatedStore {
+    fn begin(&self, log_offset: u64) -> Result<Option<KeeperRecord>, Error> {
+        let mut simulation = self.0.machine.lock();
+        let stored = &mut keeping(&mut simulation).log_offset;
+        let killed = stored.replace(stored.unwrap_or(log_offset));
+        Ok(killed.map(|log_offset| KeeperRecord { pid: 1, host: String::new(), log_offset }))
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
+        self.0.sleep(Duration::ZERO)?;
+        keeping(&mut self.0.machine.lock()).log_offset = None;
+        Ok(())
+    }
+
+    fn append(&self, _: &Event) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub struct KeeperEnd {
+    exit_code: Result<u8, Error>,
+    last_words: String,
+    began_after_faults: bool,
+}
+
+pub fn keep(system: &InMemory<Seat>) -> KeeperEnd {
+    let seat: &Arc<Seat> = &system.machine;
+    let (workers, began_after_faults) = {
+        let mut simulation = seat.lock();
+        let Keeping { own_sessions, stops, .. } = keeping(&mut simulation);
+        (*own_sessions, *stops) = Default::default();
+        (simulation.workers, simulation.faults.have_stopped)
+    };
+    let options = KeepOptions {
+        command: vec!["worker".into()],
+        pause: Duration::from_secs(20),
+        ..KeepOptions::new(workers)
+    };
+    let mut last_words = String::new();
+    let hear = &mut |news: News<'_>| {
+        let News::Event(event) = news else { return };
+        let mut simulation = seat.lock();
+        simulation.pipeline.note(|| format!("keeper {}: {}", system.pid, event.message));
+        // What made topics fail in a row has passed by then.
+        if event.kind == "trying" && simulation.pipeline.world.elapsed > TIME_OF_FAULTS {
+            let outcomes = &mut simulation.pipeline.outcomes;
+            *outcomes = vec![Outcome::Done; outcomes.len()].into();
+        }
+        let keeping = keeping(&mut simulation);
+        *keeping.events.entry(format!("keepers told of `{}`", event.kind)).or_default() += 1;
+        keeping.has_stopped_sound_work &= event.kind != "paused";
+        last_words.clone_from(&event.message);
+    };
+    let pool = SimulatedPool { system: system.clone(), members: Vec::new(), ended: Vec::new() };
+    let report = invariants::doctor(system).keep_pool(
+        &RUN,
+        &options,
+        KeepFrontEnd { consent: &mut |_| Ok(()), hear, warn: |_| () },
+        Box::new(pool),
+        &|| Ok(Box::new(SimulatedStore(system.clone()))),
+    );
+    KeeperEnd { exit_code: report.map(|report| report.exit_code), last_words, began_after_faults }
+}
+
+/// For a keeper that was not killed. Says whether it has seen the run through.
+pub fn judge(simulation: &mut Simulation, end: KeeperEnd) -> Result<bool, Breach> {
+    let Simulation { pipeline, keeping: Some(keeping), .. } = simulation else { unreachable!() };
+    let mut left = keeping.own_sessions.iter().flat_map(|own| in_session(pipeline, *own));
+    require(left.next().is_none(), || "a keeper has left a worker behind".to_owned())?;
+    require(!keeping.has_stopped_sound_work, || "a keeper has ended sound work".to_owned())?;
+    let Ok(exit_code @ (0 | 1)) = end.exit_code else {
+        let KeeperEnd { exit_code, last_words, began_after_faults } = end;
+        let why = || format!("a keeper ended with {exit_code:?} for no fault: {last_words}");
+        return require(pipeline.faults > 0 && !began_after_faults, why).map(|()| false);
+    };
+    // It stops its workers once to finish, and once more as it ends. What happens between is beyond it.
+    if keeping.stops.iter().rev().nth(1) != Some(&Some(pipeline.faults)) {
+        return Ok(false);
+    }
+    let has_failures = invariants::topics(pipeline, "failed").next().is_some();
+    require(exit_code == u8::from(has_failures), || format!("a keeper exits {exit_code}"))?;
+    invariants::is_worked_off(pipeline).map(|()| true)
+}
