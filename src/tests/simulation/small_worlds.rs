@@ -85,7 +85,7 @@ fn long_search_with_and_without_merging() {
 #[test]
 #[ignore = "takes half an hour"]
 fn long_search_of_two_topics() {
-    explore(vec![SMALL, Search { command: Fix, ..SMALL }]);
+    explore(vec![SMALL]);
 }
 
 #[test]
@@ -94,8 +94,9 @@ fn long_search_of_other_worlds() {
     let three = &[Done, Requeue, Failed];
     let mut searches = vec![
         Search { command: Heal, topics: three, reach: Reach::EverythingUnmerged, ..SMALL },
-        Search { topics: three, ..within(1, 1) },
+        Search { topics: three, ..within(0, 0) },
         Search { topics: &[Done, Done], ..within(1, 3) },
+        Search { command: Fix, ..within(1, 3) },
         Search { command: Retry, ..within(1, 3) },
         Search { command: keep(), ..within(1, 3) },
         Search { command: Diagnose, topics: &[Done, Done], ..within(1, 8) },
