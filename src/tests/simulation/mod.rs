@@ -91,6 +91,12 @@ fn seeds_that_have_found_faults() {
 }
 
 #[test]
+fn a_keeper_gives_up_at_a_lock_from_the_future() {
+    let limit = "ended at a stated limit: the clock steps back over a dead lock";
+    assert_eq!(simulate(Starter::Keeper, [5461]).get(limit), Some(&1));
+}
+
+#[test]
 fn a_seed_gives_the_same_run_again() {
     let has_two_doctors = |seed: &u64| seeded::faults_of(*seed).has(faults::Fault::SecondDoctor);
     let seed = (0..).find(has_two_doctors).unwrap();
