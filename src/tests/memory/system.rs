@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 use super::files::{Change, parent};
 use super::{World, host};
 use crate::base::Error;
+#[cfg(test)]
 use crate::sys::stages::Stages;
 use crate::sys::{
     Access, DiskSpace, Durability, Entry, Existing, FileLock, Host, KernelLock, Listing,
@@ -60,6 +61,7 @@ pub trait Machine: Send + Sync + 'static {
     /// For what no other process can change, and for the clock.
     fn peek<T>(&self, look: impl FnOnce(&World) -> T) -> T;
 
+    #[cfg(test)]
     fn stages(&self) -> Option<&dyn Stages> {
         None
     }
@@ -240,6 +242,7 @@ impl<M: Machine> System for InMemory<M> {
         false
     }
 
+    #[cfg(test)]
     fn stages(&self) -> Option<&dyn Stages> {
         self.machine.stages()
     }
