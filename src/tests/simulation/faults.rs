@@ -77,6 +77,11 @@ impl Faults {
         self.counts.contains_key(&kind)
     }
 
+    /// A script that was suspended can outlast the time of faults, and then wait for a dead lock that may be its own.
+    pub fn are_over(&self, pipeline: &Pipeline) -> bool {
+        self.have_stopped && (!self.has(Suspensions) || pipeline.jobs.is_empty())
+    }
+
     fn strikes(&mut self, kind: Fault, random: &mut Rng, one_in: u32) -> bool {
         let count =
             self.counts.get_mut(&kind).filter(|_| !self.have_stopped && random.u32(..one_in) == 0);

@@ -175,7 +175,7 @@ pub fn keep(system: &InMemory<Seat>) -> KeeperEnd {
         let mut simulation = seat.lock();
         let Keeping { own_sessions, stops, .. } = keeping(&mut simulation);
         (*own_sessions, *stops) = Default::default();
-        (simulation.workers, simulation.faults.have_stopped)
+        (simulation.workers, simulation.faults.are_over(&simulation.pipeline))
     };
     let options = KeepOptions {
         command: vec!["worker".into()],

@@ -97,6 +97,11 @@ fn a_keeper_gives_up_at_a_lock_from_the_future() {
 }
 
 #[test]
+fn a_keeper_finishes_once_a_long_suspension_has_ended() {
+    assert_eq!(simulate(Starter::Keeper, [1295]).get("keepers told of `finished`"), Some(&1));
+}
+
+#[test]
 fn a_seed_gives_the_same_run_again() {
     let has_two_doctors = |seed: &u64| seeded::faults_of(*seed).has(faults::Fault::SecondDoctor);
     let seed = (0..).find(has_two_doctors).unwrap();
