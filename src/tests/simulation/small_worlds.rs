@@ -39,7 +39,6 @@ fn keep() -> Command {
     Command::Keep(vec![Lifetime { span, was_stopped: false }])
 }
 
-/// The first take longest.
 fn explore(searches: Vec<Search>) {
     searches.into_iter().par_bridge().for_each(|search| {
         let tally = search.explore(|_, _| ());
