@@ -83,8 +83,14 @@ fn long_search_with_and_without_merging() {
 
 #[test]
 #[ignore = "takes half an hour"]
-fn long_search_of_two_topics() {
+fn long_search_of_a_recovery() {
     explore(vec![SMALL]);
+}
+
+#[test]
+#[ignore = "takes an hour or more"]
+fn long_search_of_a_fix() {
+    explore(vec![Search { command: Fix, ..SMALL }]);
 }
 
 #[test]
