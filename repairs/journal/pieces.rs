@@ -77,14 +77,10 @@ impl<'a> Pieces<'a> {
     }
 
     fn bytes(&self, range: &Range<u64>) -> Result<Cow<'_, [u8]>, ReadError> {
-        if let Some(held) = &self.held {
-            return Ok(held.into());
+        match &self.held {
+            Some(held) => Ok(held.into()),
+            None => self.system.part(&self.path, self.id, range.clone()).map(Cow::from),
         }
-        let (bytes, file) = self.system.read(&self.path, range.start, range.end - range.start)?;
-        if file.stamp.id != self.id || (bytes.len() as u64) < range.end - range.start {
-            return Err(ReadError::content("it was replaced while it was read"));
-        }
-        Ok(bytes.into())
     }
 
     /// Each is decoded by itself, so that a torn letter in one does not garble the others.

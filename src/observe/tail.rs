@@ -118,20 +118,6 @@ fn last_to_first(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     lines.filter(|line| !line.is_empty())
 }
 
-fn read_chunk(
-    system: &dyn System,
-    path: &Path,
-    file: &Stat,
-    start: u64,
-    end: u64,
-) -> Result<Vec<u8>, ReadError> {
-    let (chunk, opened) = system.read(path, start, end - start)?;
-    if opened.stamp.id != file.stamp.id || (chunk.len() as u64) < end - start {
-        return Err(ReadError::content("it was replaced while it was read"));
-    }
-    Ok(chunk)
-}
-
 /// Visits the lines of each chunk, newest first, until `visit` breaks.
 pub(super) fn chunks_backwards(
     system: &dyn System,
@@ -148,7 +134,7 @@ pub(super) fn chunks_backwards(
             )));
         }
         let start = end.saturating_sub(CHUNK);
-        let mut chunk = read_chunk(system, path, file, start, end)?;
+        let mut chunk = system.part(path, file.stamp.id, start..end)?;
         chunk.append(&mut unfinished);
         let first = if start > 0 {
             memchr::memchr2(b'\n', b'\r', &chunk).unwrap_or(chunk.len())
@@ -176,9 +162,8 @@ pub(crate) fn forwards(
     let (mut start, mut line) = (if offset > file.size { 0 } else { offset }, Vec::new());
     let mut read_to = start;
     while start < file.size {
-        for piece in read_chunk(system, path, &file, start, file.size.min(start + CHUNK))?
-            .split_inclusive(is_line_end)
-        {
+        let chunk = system.part(path, file.stamp.id, start..file.size.min(start + CHUNK))?;
+        for piece in chunk.split_inclusive(is_line_end) {
             start += piece.len() as u64;
             line.extend_from_slice(&piece[..piece.len().min(LONGEST_LINE - line.len())]);
             if piece.last().is_some_and(is_line_end) {

@@ -2,12 +2,13 @@
 
 use std::ffi::OsStr;
 use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::{fmt, io};
 
 use super::system::ReadStart;
-use super::{Entry, FileKind, Listing, Stamp, Stat, Symlink, System, real};
+use super::{Entry, FileId, FileKind, Listing, Stamp, Stat, Symlink, System, real};
 use crate::base::{Error, Fact, Invalid, ReadError, text};
 
 pub const MIB: u64 = 1 << 20;
@@ -58,6 +59,16 @@ impl dyn System + '_ {
 
     pub fn bytes(&self, path: &Path, limit: u64) -> Fact<Vec<u8>> {
         self.bytes_and_stat(path, limit).map(|(bytes, _)| bytes)
+    }
+
+    /// A part of the file that had this `id`, and reached that far.
+    pub fn part(&self, path: &Path, id: FileId, range: Range<u64>) -> Result<Vec<u8>, ReadError> {
+        let length = range.end - range.start;
+        let (bytes, file) = self.read(path, range.start, length)?;
+        if file.stamp.id != id || (bytes.len() as u64) < length {
+            return Err(ReadError::content("it was replaced while it was read"));
+        }
+        Ok(bytes)
     }
 
     /// For reading many files of one folder.
