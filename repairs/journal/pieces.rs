@@ -87,7 +87,7 @@ impl<'a> Pieces<'a> {
     pub fn lines(&self, range: &Range<u64>) -> Result<Vec<String>, ReadError> {
         let mut bytes = self.bytes(range)?;
         if let Some(encoding) = self.utf16 {
-            bytes = encoding.decode(&bytes).0.into_owned().into_bytes().into();
+            bytes = encoding.decode_without_bom_handling(&bytes).0.into_owned().into_bytes().into();
         }
         let lines = bytes.split(|byte| matches!(byte, b'\n' | b'\r'));
         Ok(lines.filter(|line| !line.is_empty()).map(text::decode).collect())
