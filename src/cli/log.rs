@@ -1,6 +1,5 @@
 //! `health log [RUN]`
 
-use std::io::{BufWriter, ErrorKind, Write};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -37,17 +36,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     if arguments.formats.is_quiet() {
         return Ok(0);
     }
-    let (mut out, mut is_first, mut last_move) =
-        (BufWriter::new(std::io::stdout().lock()), true, None);
-    let mut written = if is_json {
-        write!(out, "{{\"schema_version\": {SCHEMA_VERSION}, \"events\": [")
-    } else {
-        Ok(())
-    };
-    let problems = doctor.log(
-        &run,
-        arguments.since.and_then(|since| now.checked_sub(since.into())),
-        |event| {
+    let since = arguments.since.and_then(|since| now.checked_sub(since.into()));
+    output::print_in_parts(|out| {
+        if is_json {
+            write!(out, "{{\"schema_version\": {SCHEMA_VERSION}, \"events\": [")?;
+        }
+        let (mut is_first, mut last_move, mut written) = (true, None, Ok(()));
+        let problems = doctor.log(&run, since, |event| {
             let separator = if std::mem::take(&mut is_first) { "" } else { "," };
             let text = if is_json {
                 format!("{separator}\n  {}", serde_json::json!(event))
@@ -57,19 +52,18 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
             last_move = last_move.max(event.item.map(|_| event.at));
             written = out.write_all(text.as_bytes());
             if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        },
-    );
-    problems.iter().for_each(|problem| output::note(&format!("events may be missing: {problem}")));
-    let end = match last_move {
-        _ if is_json => "\n]}\n".to_owned(),
-        Some(at) => format!("\nThe last move was {} ago.\n", time::rounded(time::age(at, now))),
-        None if is_first => "Nothing is on record for that time.\n".to_owned(),
-        None => String::new(),
-    };
-    match written.and_then(|()| out.write_all(end.as_bytes())).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::Failed(format!("cannot write the timeline: {error}")))
+        });
+        for problem in problems {
+            output::note(&format!("events may be missing: {problem}"));
         }
-        _ => Ok(0),
-    }
+        written?;
+        let age = last_move.map(|at| time::rounded(time::age(at, now)));
+        match age {
+            _ if is_json => writeln!(out, "\n]}}"),
+            Some(age) => writeln!(out, "\nThe last move was {age} ago."),
+            None if is_first => writeln!(out, "Nothing is on record for that time."),
+            None => Ok(()),
+        }
+    })?;
+    Ok(0)
 }
