@@ -30,11 +30,8 @@ enum Encoding {
 
 impl Encoding {
     fn of(bytes: &[u8]) -> Self {
-        match bytes {
-            [0xFF, 0xFE, ..] | [1..=255, 0, 1..=255, 0, ..] => Self::Utf16 { is_big_endian: false },
-            [0xFE, 0xFF, ..] | [0, 1..=255, 0, 1..=255, ..] => Self::Utf16 { is_big_endian: true },
-            _ => Self::Utf8,
-        }
+        let kind = super::text::utf16_kind(bytes);
+        kind.map_or(Self::Utf8, |kind| Self::Utf16 { is_big_endian: kind == encoding_rs::UTF_16BE })
     }
 
     /// A byte order mark becomes that of UTF-8.
@@ -53,10 +50,6 @@ impl Encoding {
         let pair = if is_big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
         String::from_utf8_lossy(&bytes).encode_utf16().flat_map(pair).collect()
     }
-}
-
-pub(crate) fn is_utf16(bytes: &[u8]) -> bool {
-    matches!(Encoding::of(bytes), Encoding::Utf16 { .. })
 }
 
 fn changed(

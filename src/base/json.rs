@@ -37,11 +37,7 @@ fn why_not_text(bytes: &[u8]) -> Option<ReadError> {
     match bytes {
         _ if bytes.trim_ascii().is_empty() => Some(ReadError::Empty),
         _ if bytes.iter().all(|byte| *byte == 0) => Some(ReadError::ZeroBytes),
-        [0xFF, 0xFE, ..]
-        | [0xFE, 0xFF, ..]
-        | [1..=255, 0, 1..=255, 0, ..]
-        | [0, 1..=255, 0, 1..=255, ..] => Some(ReadError::Utf16),
-        _ => None,
+        _ => super::text::utf16_kind(bytes).map(|_| ReadError::Utf16),
     }
 }
 

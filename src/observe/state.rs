@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use super::matching;
-use crate::base::{Fact, ReadError, document, time};
+use crate::base::{Fact, ReadError, text, time};
 use crate::layout::{JsonType, State};
 use crate::model::{Run, StateFile};
 use crate::sys::System;
@@ -53,7 +53,7 @@ fn read_as_state(
         {
             return Ok(same.clone());
         }
-        if layout.refuses_utf16 && document::is_utf16(&bytes) {
+        if layout.refuses_utf16 && text::utf16_kind(&bytes).is_some() {
             return Err(ReadError::Utf16);
         }
         let value = layout.format.parse_fields(&bytes, &run.layout().state_fields())?;

@@ -86,7 +86,7 @@ fn json(old: &[u8]) {
     // A large text has a reader of its own.
     if old.len().is_multiple_of(4)
         && !old.is_empty()
-        && !document::is_utf16(old)
+        && text::utf16_kind(old).is_none()
         && !old.contains(&0)
     {
         let large = Fields::of(["counters.done"]).parse(&[old, &[b' '; 70_000]].concat());
