@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::memory::{Memory, RUN, World, host, run, start};
 use crate::base::document::{self, Format};
 use crate::base::{Fields, text};
+use crate::doctor::JournalEntry;
 use crate::layout::{Glob, Pattern};
 use crate::model::{Environment, Holder, Options};
 use crate::observe::tail;
@@ -174,7 +175,8 @@ fn pids(input: &[u8]) {
     memory.doctor(Options::default()).diagnose(&run(layout)).unwrap();
 }
 
-/// Whatever a journal says, its undo loses no file, and moves none out of the run.
+/// Whatever a journal says, its undo loses no file, and moves none out of the run. Its lines are the
+/// same wherever a piece of the file ends.
 fn journal(input: &[u8]) {
     let memory = sample();
     for (name, content) in [
@@ -195,8 +197,32 @@ fn journal(input: &[u8]) {
     let (before, doctor, run) =
         (files(RUN), memory.doctor(Options::default()), run("ultra-analyzer"));
     let _refused = doctor.undo(&run);
-    doctor.journal(&run).unwrap();
     assert!(files(RUN) >= before && files("") == files(RUN));
+    if input.len().is_multiple_of(8) {
+        assert_eq!(journal_lines(input), journal_lines(&across_two_pieces(input)));
+    }
+}
+
+/// With a line of spaces before it, so that the first piece of the file ends in the middle of the input.
+fn across_two_pieces(input: &[u8]) -> Vec<u8> {
+    let [space, line_end]: [&[u8]; 2] = match text::utf16_kind(input) {
+        None => [b" ", b"\n"],
+        Some(kind) if kind == encoding_rs::UTF_16LE => [b" \0", b"\n\0"],
+        Some(_) => [b"\0 ", b"\0\n"],
+    };
+    [&space.repeat(((256 << 10) - input.len() / 2) / space.len()), line_end, input].concat()
+}
+
+/// An entry's header and its changes, or what is wrong with it.
+fn journal_lines(content: &[u8]) -> Result<Vec<String>, String> {
+    let (memory, run) = (Memory::default(), run("ultra-analyzer"));
+    memory.put(".health/journal/000001/changes.jsonl", content, 10);
+    let entry = JournalEntry::read(&memory, &run, ".health/journal/000001".as_ref())?;
+    let Some(entry) = entry else { return Ok(Vec::new()) };
+    let shown = |line| format!("{line:?}");
+    let lines: Vec<String> = entry.lines().map(shown).collect();
+    assert!(entry.lines().rev().map(shown).eq(lines.iter().rev().cloned()));
+    Ok([format!("{:?}", entry.header)].into_iter().chain(lines).collect())
 }
 
 /// The seeds also hold each input that once broke a parser.
