@@ -55,8 +55,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
 }
 
 fn list(doctor: &Doctor, runs: &[Run], has_headings: bool, style: &Style) -> Result<(), Error> {
-    let journals: Vec<_> =
-        runs.iter().map(|run| Ok((run, doctor.journal(run)?))).collect::<Result<_, Error>>()?;
+    let journals: Vec<_> = runs
+        .iter()
+        .map(|run| Ok((run, doctor.journal(run)?.collect::<Vec<_>>())))
+        .collect::<Result<_, Error>>()?;
     output::print_in_parts(|out| match &journals[..] {
         _ if style.quiet => Ok(()),
         _ if style.json => render::journal::document(out, &journals),

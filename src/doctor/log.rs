@@ -168,7 +168,7 @@ impl Doctor {
 
     fn readable_entries(&self, run: &Run, problems: &mut Vec<String>) -> Vec<JournalEntry<'_>> {
         let entries = self.journal(run).map_err(|error| problems.push(error.to_string()));
-        let entries = entries.unwrap_or_default().into_iter();
+        let entries = entries.into_iter().flatten();
         entries
             .filter_map(|(_, entry)| entry.map_err(|cause| problems.push(cause.into())).ok())
             .collect()

@@ -160,7 +160,7 @@ impl Doctor {
         let last = |run: &Run| {
             self.journal(run)
                 .ok()?
-                .pop()?
+                .next_back()?
                 .1
                 .ok()
                 .map(|entry| entry.header)

@@ -54,13 +54,16 @@ impl Doctor {
         (done, result)
     }
 
-    /// Oldest first.
-    pub(crate) fn journal(&self, run: &Run) -> Result<Vec<NumberedEntry<'_>>, Error> {
+    /// Oldest first. An entry is read when it is reached.
+    pub(crate) fn journal(
+        &self,
+        run: &Run,
+    ) -> Result<impl DoubleEndedIterator<Item = NumberedEntry<'_>>, Error> {
         let folders = journal::numbered_folders(&*self.system, run)
             .map_err(|cause| Error::Refused(cause.into()))?;
         let read = |(number, folder): (u64, PathBuf)| {
             Some((number, JournalEntry::read(&*self.system, run, &folder).transpose()?))
         };
-        Ok(folders.into_iter().filter_map(read).collect())
+        Ok(folders.into_iter().filter_map(read))
     }
 }
