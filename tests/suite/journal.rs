@@ -4,6 +4,9 @@ use std::fs;
 
 use crate::support::*;
 
+const HEADER: &str = r#"{"version":1,"occasion":"fix","at":"2026-03-01T12:00:00Z","pid":7}"#;
+const ENTRY: &str = ".health/journal/000001/changes.jsonl";
+
 fn journal_holds(run: &Run<'_>, text: &str) -> bool {
     tree(&run.path.join(".health/journal"))
         .into_values()
@@ -85,16 +88,15 @@ fn a_name_that_is_not_utf_8_is_requeued_and_brought_back() {
 /// Entries as this format's first version wrote them must open in every later release.
 #[test]
 fn a_version_1_entry_is_undone_and_a_strange_one_is_refused() {
-    let header = r#"{"version":1,"occasion":"fix","at":"2026-03-01T12:00:00Z","pid":7}"#;
     let change = r#"{"at":"2026-03-01T12:00:00Z","change":"move","from":"topics/done/T005.md","to":"topics/pending/T005__p3__support-load.md","evidence":"none"}"#;
     let project = Project::new();
     let run = project.run("demo");
-    let store = |text: String| run.write(".health/journal/000001/changes.jsonl", text);
-    store(format!("{}\n{change}\n", header.replace(":1,", ":2,")));
+    let store = |text: String| run.write(ENTRY, text);
+    store(format!("{}\n{change}\n", HEADER.replace(":1,", ":2,")));
     project.health(&["undo", "--yes"]).exits(2).says("changes.jsonl").says("version 2");
-    store(format!("{header}\n{}\n", change.replace("topics/done", "..")));
+    store(format!("{HEADER}\n{}\n", change.replace("topics/done", "..")));
     project.health(&["undo", "--yes"]).exits(2).says("outside the run");
-    store(format!("{header}\n{change}\n{{\"at\":\"20"));
+    store(format!("{HEADER}\n{change}\n{{\"at\":\"20"));
     project.health(&["undo", "--yes"]).exits(0);
     assert!(run.has("topics/done/T005.md"));
 }
@@ -139,8 +141,6 @@ fn restore_takes_a_named_file_and_refuses_a_bad_one() {
     run.health(&[]).exits(0);
 }
 
-const HEADER: &str = r#"{"version":1,"occasion":"fix","at":"2026-03-01T12:00:00Z","pid":7}"#;
-const ENTRY: &str = ".health/journal/000001/changes.jsonl";
 const LAST_TOPIC: &str = "topics/pending/T005__p3__support-load.md";
 
 fn move_line(from: &str, to: &str, evidence: &str) -> String {
