@@ -10,6 +10,8 @@ use crate::model::{Action, ExternalCheck, Finding, Options, Outcome, Run};
 use crate::sys::child;
 use crate::sys::read::MIB;
 
+const RUN_VARIABLE: &str = "HEALTH_RUN";
+
 /// A finding in the report's own form. Only the first three fields are required.
 #[derive(Deserialize)]
 struct Printed {
@@ -30,7 +32,7 @@ struct PrintedRepair {
 
 /// Gives a check or its repair their folder, and the run.
 pub(crate) fn prepared(mut command: Command, check: &ExternalCheck, run: &Run) -> Command {
-    command.current_dir(&check.folder).env("HEALTH_RUN", run.path());
+    command.current_dir(&check.folder).env(RUN_VARIABLE, run.path());
     command
 }
 
@@ -53,7 +55,7 @@ pub(crate) fn outcome(
     let is_linter = matches!(finished.ending, child::Ending::Exited(status) if status.code() == Some(1) && has_findings);
     let trouble = match (finished.ending.failure().filter(|_| !is_linter), printed) {
         (None, Ok(findings)) => {
-            return Ok(findings.into_iter().map(|printed| finding(check, printed)).collect());
+            return Ok(findings.into_iter().map(|printed| finding(check, run, printed)).collect());
         }
         (Some(failure), _) => failure,
         (None, Err(cause)) => {
@@ -93,7 +95,7 @@ fn parse(output: &[u8]) -> Result<Vec<Printed>, ReadError> {
     entries.into_iter().map(printed).collect()
 }
 
-fn finding(check: &ExternalCheck, printed: Printed) -> Finding {
+fn finding(check: &ExternalCheck, run: &Run, printed: Printed) -> Finding {
     let mut finding = Finding::new(&printed.code, printed.severity, printed.message)
         .paths(printed.paths.unwrap_or_default());
     finding.cause = printed.cause;
@@ -104,15 +106,22 @@ fn finding(check: &ExternalCheck, printed: Printed) -> Finding {
                 || format!("run `{command}`"),
                 |description| format!("{description}: run `{command}`"),
             );
-            let mut finding = finding.repaired_by(
-                Action::Command { check: check.id.clone(), line: command.clone() },
-                described,
-            );
-            finding.repair.iter_mut().for_each(|repair| repair.command = Some(command.clone()));
+            // Pasted, it would lack its folder and its variable. So the report gives the `--fix` that runs it.
             finding
+                .repaired_by(Action::Command { check: check.id.clone(), line: command }, described)
         }
         Some(repair) => {
-            finding.advice_to_run(repair.description.unwrap_or_default(), repair.command)
+            let command = repair.command.map(|line| with_run_set(line, run));
+            finding.advice_to_run(repair.description.unwrap_or_default(), command)
         }
     }
+}
+
+/// The operator's shell lacks the variable, so that `$HEALTH_RUN/x` would be `/x` there.
+fn with_run_set(line: String, run: &Run) -> String {
+    if !line.contains(RUN_VARIABLE) {
+        return line;
+    }
+    let path = text::quoted(&text::of_path(run.path()));
+    format!("{RUN_VARIABLE}={path} sh -c {}", text::quoted(&line))
 }

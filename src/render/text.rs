@@ -5,7 +5,8 @@ use anstyle::{AnsiColor, Style};
 use crate::base::text::{MOST_LISTED, counted, escaped, shortened};
 use crate::base::{Severity, json, time};
 use crate::model::{
-    CheckReport, CheckStatus, Finding, RepairOutcome, RepairReport, Report, RunState, Status,
+    Action, CheckReport, CheckStatus, Finding, RepairOutcome, RepairReport, Report, RunState,
+    Status,
 };
 
 pub(crate) const RED: Style = AnsiColor::Red.on_default().bold();
@@ -133,8 +134,9 @@ fn repair(finding: &Finding) -> String {
         return String::new();
     };
     let description = escaped(&repair.description);
+    let is_external = matches!(finding.action.as_deref(), Some(Action::Command { .. }));
     match repair.command.as_deref().map(escaped) {
-        Some(command) if repair.auto => format!("{INDENT}Repair: {command}\n"),
+        Some(command) if repair.auto && !is_external => format!("{INDENT}Repair: {command}\n"),
         Some(command) => format!("{INDENT}Repair: {description}\n{INDENT}        {command}\n"),
         None => format!("{INDENT}Repair: {description}\n"),
     }

@@ -22,6 +22,26 @@ fn the_example_in_the_docs_finds_and_repairs() {
 }
 
 #[test]
+fn the_printed_command_of_an_external_repair_works_as_pasted() {
+    for auto in [true, false] {
+        let project = Project::new();
+        let run = project.run("my run");
+        let line = r#"touch "${HEALTH_RUN:?}/mended""#;
+        let repair = serde_json::json!({"auto": auto, "command": line});
+        let found = serde_json::json!([{"code": "c", "severity": "warn", "message": "m", "repair": repair}]);
+        project.write("own/found.json", found.to_string());
+        project.write("own/c.sh", "#!/bin/sh\ntest -e \"$1/mended\" && echo [] || cat found.json");
+        project.write("own/c.yaml", "version: 1\nchecks: [{id: own, command: ./c.sh}]");
+        let findings = run.health(&["--config", "own/c.yaml"]).exits(1).findings();
+        let finding = findings.iter().find(|finding| finding["code"] == "c").unwrap();
+        let printed = finding["repair"]["command"].as_str().unwrap();
+        project.health(&["my run", "--config", "own/c.yaml"]).says(printed).says("/mended");
+        project.shell(&if auto { format!("{printed} --yes") } else { printed.to_owned() }).exits(0);
+        assert!(run.has("mended"), "{printed}");
+    }
+}
+
+#[test]
 fn thresholds_apply_flags_win_and_ignored_findings_are_not_repaired() {
     let project = Project::new();
     let run = project.run("demo");
