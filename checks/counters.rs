@@ -3,9 +3,10 @@
 use super::Check;
 use crate::base::text;
 use crate::judge;
-use crate::layout::Counter;
-use crate::layout::Layout;
-use crate::model::{Action, CounterReading, CounterStatus, Finding, Outcome, Snapshot, codes};
+use crate::layout::{Counter, Family, Layout};
+use crate::model::{
+    Action, CounterReading, CounterStatus, Finding, LeftoverVerdict, Outcome, Snapshot, codes,
+};
 
 pub(super) struct Counters;
 
@@ -115,8 +116,14 @@ pub(super) fn with_rebuild(
     let wrong =
         snapshot.ledger.counters.iter().filter(|verdict| verdict.status == CounterStatus::Wrong);
     let changes = wrong.filter_map(|verdict| verdict.reading.change(snapshot.layout()));
+    let may_requeue = snapshot.leftovers(Family::Claim).any(LeftoverVerdict::is_abandoned);
     let description = match text::joined(changes, ", ") {
         changes if changes.is_empty() => "rebuild the counters from the files".to_owned(),
+        changes if may_requeue => {
+            format!(
+                "rebuild the counters from the files; before any orphan moves, they give: {changes}"
+            )
+        }
         changes => {
             format!("rebuild the counters from the files, which now give: {changes}")
         }

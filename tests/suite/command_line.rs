@@ -255,3 +255,13 @@ fn the_smoke_test_runs_once_for_a_fix_and_not_when_skipped() {
     }
     assert_eq!(fs::read_to_string(project.root.join("calls")).unwrap(), "call\n");
 }
+
+#[test]
+fn a_plan_says_that_its_counts_are_from_before_its_own_moves() {
+    let project = Project::new();
+    let run = project.run("demo");
+    run.shift("topics_done", -1);
+    run.fix(&["--dry-run"]).says("which now give: topics_done");
+    run.claim("T004__p2__seat-growth.md");
+    run.fix(&["--dry-run"]).says("before any orphan moves, they give: topics_done");
+}
