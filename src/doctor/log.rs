@@ -29,6 +29,8 @@ struct Timeline<'a> {
     /// Those that are not yet waiting. One comes in for each of them that goes out.
     journal: &'a mut dyn Iterator<Item = Event>,
     arrivals: usize,
+    /// Its second, as far as the log has been read.
+    last_line_of_a_doctor: Option<u64>,
     since: SystemTime,
     least_gap: Duration,
     last_move: Option<SystemTime>,
@@ -38,8 +40,9 @@ struct Timeline<'a> {
 impl Timeline<'_> {
     fn add(&mut self, origin: Origin, event: Event) {
         self.arrivals += 1;
-        let place = (time::epoch_seconds(event.at), rank(&event), origin, self.arrivals);
-        self.waiting.insert(place, event);
+        let second = time::epoch_seconds(event.at);
+        let rank = rank(&event, self.last_line_of_a_doctor == Some(second));
+        self.waiting.insert((second, rank, origin, self.arrivals), event);
     }
 
     fn add_from_journal(&mut self, most: usize) {
@@ -136,6 +139,7 @@ impl Doctor {
             waiting: BTreeMap::new(),
             journal: &mut journal,
             arrivals: 0,
+            last_line_of_a_doctor: None,
             since,
             least_gap,
             last_move: None,
@@ -146,6 +150,9 @@ impl Doctor {
         let (mut held_back, mut flow) = (0, ControlFlow::Continue(None));
         let read = releases_from(&*self.system, run, offset, |release| {
             let is_the_doctors = matches!(release.kind, ReleaseKind::ByDoctor(_));
+            if is_the_doctors {
+                timeline.last_line_of_a_doctor = release.at.map(time::epoch_seconds);
+            }
             if let Some(event) =
                 Event::of_release(&release).filter(|event| !is_the_doctors || !is_journalled(event))
             {
@@ -205,10 +212,10 @@ impl Doctor {
 }
 
 /// The journal and the log have whole seconds, so the order within one follows cause and effect.
-fn rank(event: &Event) -> u8 {
+fn rank(event: &Event, follows_a_doctor: bool) -> u8 {
     match event.kind.as_str() {
         "started" => 0,
-        _ if event.source == EventSource::Pipeline => 1,
+        _ if event.source == EventSource::Pipeline && !follows_a_doctor => 1,
         "crash" | "paused" => 2,
         "move" | "repair" => 3,
         "finished" | "gave-up" | "stopped" => 5,

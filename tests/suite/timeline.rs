@@ -65,3 +65,21 @@ fn a_long_log_comes_whole_and_in_order_and_an_unreadable_one_is_named() {
     run.write("run.log/x", "");
     project.health(&["log", "demo"]).exits(0).says("events may be missing: run.log cannot be read");
 }
+
+#[test]
+fn within_a_second_a_doctors_move_keeps_its_place_among_the_releases() {
+    let project = Project::new();
+    let run = project.run("demo");
+    run.write("run.log", "");
+    run.claim("T004__p2__seat-growth.md");
+    run.fix(&[]).exits(0);
+    let doctors: Value = serde_json::from_str(&run.read("run.log")).unwrap();
+    let at = events(&project, &[])[0]["at"].clone();
+    let done = |topic: &str| json!({"ts": at, "topic": topic, "outcome": "done"});
+    let mut between = doctors;
+    between["ts"] = at.clone();
+    run.write("run.log", format!("{}\n{between}\n{}\n", done("T001.md"), done("T004.md")));
+    let story: Vec<Value> =
+        events(&project, &[]).iter().map(|event| json!([event["item"], event["kind"]])).collect();
+    assert_eq!(json!(story), json!([["T001", "done"], ["T004", "move"], ["T004", "done"]]));
+}
