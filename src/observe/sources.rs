@@ -132,7 +132,10 @@ impl<'a> Sources<'a> {
                 if source.is_certain()
                     && holder.as_ref().is_none_or(|holder| holder.pid.is_none()) =>
             {
-                Fact::Unreadable(ReadError::Content(format!("`{}` finds none", source.key())))
+                let (key, highest) = (source.key(), self.system.host().highest_pid);
+                Fact::Unreadable(ReadError::Content(format!(
+                    "`{key}` finds no number from 1 to {highest}, the highest pid of this system"
+                )))
             }
             Ok(holder) => holder.map_or(Fact::Absent, Fact::Present),
             Err(cause) => Fact::Unreadable(cause),

@@ -185,6 +185,13 @@ fn one_fix_removes_each_name_of_a_lock_with_hard_links() {
 }
 
 #[test]
+fn a_number_that_can_be_no_pid_is_undecided_and_the_cause_says_so() {
+    let project = Project::new();
+    project.put("app.pid", "9999999");
+    project.sweep(FIX).exits(5).says("the highest pid of this system");
+}
+
+#[test]
 fn an_old_pid_file_beside_a_young_process_is_undecided_although_its_ctime_is_new() {
     let project = Project::new();
     project.put("x", "");
