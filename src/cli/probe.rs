@@ -28,11 +28,11 @@ pub(super) struct Ping {
     /// The variable that holds a bearer token
     #[arg(long, value_name = "NAME")]
     bearer_env: Option<String>,
-    #[command(flatten)]
-    formats: Formats,
     /// The command of an MCP server on stdio
     #[arg(last = true)]
     command: Vec<String>,
+    #[command(flatten)]
+    formats: Formats,
 }
 
 #[derive(clap::Args)]

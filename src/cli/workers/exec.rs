@@ -30,11 +30,11 @@ pub(super) struct Arguments {
     /// With --restart: how long its breaker stays open
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::interval)]
     cooldown: Duration,
-    #[command(flatten)]
-    common: Common,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    common: Common,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
