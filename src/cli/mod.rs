@@ -56,7 +56,7 @@ struct Cli {
 enum Command {
     /// The same as `health RUN`, for a run that is named like a command
     Check(check::Arguments),
-    /// After a crash: repair at once, with no waiting for ages
+    /// After a crash: repair at once, however young a dead lock or an orphan is
     Recover(recover::Arguments),
     /// Move failed items back to pending
     Retry(retry::Arguments),

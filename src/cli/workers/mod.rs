@@ -53,7 +53,7 @@ enum Command {
 /// What every command of `workers` takes.
 #[derive(clap::Args)]
 struct Common {
-    /// Only this run, whose workers are kept in its own folder
+    /// The run that the workers belong to. Their records are in its folder
     #[arg(long, value_name = "RUN")]
     run: Option<PathBuf>,
     #[command(flatten)]
