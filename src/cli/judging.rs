@@ -30,10 +30,10 @@ pub(super) struct Judging {
     quiet_limits: QuietLimits,
     #[command(flatten)]
     pub setup: Setup,
-    /// The pipeline's plugin, for the start command and the connector's paid smoke test [default: the layout's plugin_root_variable]
-    #[arg(long, value_name = "DIR", help_heading = "Smoke test")]
+    /// The pipeline's plugin, with the scripts for its workers and its paid smoke test [default: the layout's plugin_root_variable]
+    #[arg(long, value_name = "DIR")]
     plugin_root: Option<PathBuf>,
-    /// Run it also with --all, --watch, a CI format, serve and mcp
+    /// Run the paid test of the connector also with --all, --watch, a CI format, serve and mcp
     #[arg(long, help_heading = "Smoke test")]
     smoke: bool,
     /// Do not run it, but still look at the connector's file
@@ -50,10 +50,27 @@ enum FailOn {
     Critical,
 }
 
+/// For `mut_args`: leaves out of a command's help the smoke test's flags, and these others. It still accepts them.
+pub(super) fn hiding(others: &'static [&str]) -> impl Fn(clap::Arg) -> clap::Arg {
+    move |flag| {
+        let mut idle = ["smoke", "no_smoke", "smoke_timeout"].iter().chain(others);
+        let is_idle = idle.any(|id| flag.get_id() == id);
+        flag.hide(is_idle)
+    }
+}
+
 impl Judging {
     /// For a command that never runs the smoke test.
     pub fn doctor_and_run(&self, wanted: Option<&Path>) -> Result<(Doctor, Run), Error> {
         Ok((Doctor::new(self.options(false)?), self.setup.find(wanted)?))
+    }
+
+    /// For a command that would else exit 0 where a requirement does not hold.
+    pub fn refuse_requirements(&self, command: &str) -> Result<(), Error> {
+        match self.require.is_empty() {
+            true => Ok(()),
+            false => Err(Error::Usage(format!("--require is for a run, and not for a {command}"))),
+        }
     }
 
     pub fn options(&self, smokes_by_default: bool) -> Result<Options, Error> {

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::countdown::Countdown;
 use super::format::{Format, Formats};
-use super::judging::Judging;
+use super::judging::{self, Judging};
 use super::output;
 use crate::base::Error;
 use crate::doctor::{KeepFrontEnd, News};
@@ -21,6 +21,7 @@ use crate::sys::progress;
 #[command(
     after_help = "Exit codes: 0 all done; 1 finished with failed items; 2 gave up, or the run has a keeper; 130, 143 after Ctrl-C or TERM."
 )]
+#[command(mut_args(judging::hiding(&[])))]
 pub(super) struct Arguments {
     /// A path, or a run's name. Default: the run that you stand in, or the only one
     run: Option<PathBuf>,

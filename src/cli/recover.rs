@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use super::countdown::Countdown;
 use super::format::Formats;
-use super::judging::Judging;
+use super::judging::{self, Judging};
 use crate::base::Error;
 
 #[derive(clap::Args)]
 #[command(after_help = "The exit code is that of `health RUN --fix`.")]
+#[command(mut_args(judging::hiding(&[])))]
 pub(super) struct Arguments {
     /// A path, or a run's name. Default: the run that you stand in, or the only one
     run: Option<PathBuf>,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::countdown::Countdown;
 use super::format::Formats;
-use super::judging::Judging;
+use super::judging::{self, Judging};
 use super::output;
 use crate::base::Error;
 use crate::doctor::RetryChoice;
@@ -13,6 +13,7 @@ use crate::doctor::RetryChoice;
 #[command(
     after_help = "Exit codes: 0; 2 if an item could not be moved; 4 if an id is not found, and nothing moves."
 )]
+#[command(mut_args(judging::hiding(&[])))]
 pub(super) struct Arguments {
     /// A path, or a run's name. Default: the run that you stand in, or the only one
     run: Option<PathBuf>,

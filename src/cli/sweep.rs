@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::countdown::Countdown;
 use super::format::Formats;
-use super::judging::Judging;
+use super::judging::{self, Judging};
 use crate::base::Error;
 use crate::doctor::{self, SweepMode};
 
@@ -12,10 +12,8 @@ use crate::doctor::{self, SweepMode};
 #[command(
     after_help = "It exits 0 if it finds nothing above a note, and else as `health --all` does."
 )]
-#[command(mut_args(|flag| {
-    let is_for_runs = ["require", "slow_after", "stuck_after", "plugin_root", "smoke", "no_smoke", "smoke_timeout"].contains(&flag.get_id().as_str());
-    flag.hide(is_for_runs)
-}))]
+#[command(mut_args(judging::hiding(&["require", "slow_after", "stuck_after", "plugin_root"])))]
+#[command(mut_arg("layout", |flag| flag.help("A built-in layout, or a layout file. Default: all that are built in")))]
 pub(super) struct Arguments {
     /// The folders to walk. Default: this one
     #[arg(value_name = "DIR")]
@@ -38,9 +36,7 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let (options, consent) =
         (arguments.judging.options(false)?, &mut Countdown::unless(arguments.yes));
-    if !options.required.is_empty() {
-        return Err(Error::Usage("--require is for a run, and not for a sweep".to_owned()));
-    }
+    arguments.judging.refuse_requirements("sweep")?;
     let mode = match (arguments.dry_run, arguments.fix) {
         (true, _) => SweepMode::Plan,
         (_, true) => SweepMode::Fix(consent),

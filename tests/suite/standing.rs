@@ -143,6 +143,20 @@ fn a_plan_has_one_countdown_and_a_dry_run_no_smoke_test() {
 }
 
 #[test]
+fn help_leaves_out_the_flags_that_do_nothing_for_a_command() {
+    let project = Project::new();
+    project.run("demo");
+    let help = |command| project.health(&["help", command]).exits(0).out;
+    assert!(help("check").contains("--smoke"));
+    for command in ["recover", "retry", "keep", "log", "sweep"] {
+        assert!(!help(command).contains("--smoke"), "{command}");
+    }
+    assert!(!help("log").contains("junit") && !help("log").contains("--require"));
+    project.health(&["log", "demo", "--no-smoke"]).exits(0);
+    project.health(&["log", "demo", "--require", "finished"]).exits(4).says("--require");
+}
+
+#[test]
 fn a_run_may_be_named_like_a_later_command_and_a_check_like_a_later_check() {
     let project = Project::new();
     project.health(&["help"]).exits(0).says("The doctor:");
