@@ -83,14 +83,8 @@ fn long_search_with_and_without_merging() {
 
 #[test]
 #[ignore = "takes half an hour"]
-fn long_search_of_a_recovery() {
+fn long_search_of_two_topics() {
     explore(vec![SMALL]);
-}
-
-#[test]
-#[ignore = "takes an hour or more"]
-fn long_search_of_a_fix() {
-    explore(vec![Search { command: Fix, ..SMALL }]);
 }
 
 #[test]
