@@ -23,7 +23,7 @@ impl Check for Connector {
     fn explanation(&self) -> &str {
         "Looks at: whether the connector file exists and has its sections, and whether its `enumerate` \
          gives a list that is not empty. That test hands the file to the pipeline's own agent, which \
-         takes time and costs money. It runs only with a plugin root, and `--skip connector` avoids it.\n\
+         takes time and costs money. So it runs only with `--smoke`.\n\
          Why it matters: every item is worked through the connector.\n\
          Repair: by hand, set the missing variable, or write the connector from a template."
     }

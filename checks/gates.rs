@@ -42,7 +42,10 @@ impl Check for Gates {
         let findings = without_report.map(|gate| {
             let cause = match &gate.recorded {
                 Some(path) => {
-                    format!("the recorded report, {}, is not there", text::shortened(path, 300))
+                    format!(
+                        "the recorded report, {}, is not there",
+                        text::shortened(&snapshot.facts.environment.secrets.mask(path), 300)
+                    )
                 }
                 None => format!("none is recorded, and nothing matches {}", gate.pattern),
             };

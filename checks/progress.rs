@@ -213,9 +213,8 @@ fn run_failed(snapshot: &Snapshot) -> Finding {
         .flat_map(|state| &state.failed_when)
         .filter(|when| snapshot.holds(Some(when)));
     let fields = holding.flat_map(|when| when.fields());
-    let values = fields.filter_map(|field| {
-        Some(format!("{field} is {}", json::plain_text(snapshot.named_field(field)?)))
-    });
+    let values =
+        fields.filter_map(|field| Some(format!("{field} is {}", snapshot.shown_field(field)?)));
     codes::RUN_FAILED
         .finding("the pipeline says that the run has failed")
         .cause(text::joined(values, ", and "))

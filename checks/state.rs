@@ -92,7 +92,7 @@ fn unknown_values<'a>(
         let value = json::plain_text(snapshot.named_field(field)?);
         let message = format!(
             "{field} is `{}`, which this layout does not know",
-            text::shortened(&value, 60)
+            text::shortened(&snapshot.shown_field(field)?, 60)
         );
         let note = codes::UNKNOWN_VALUE.finding(message).path(layout.file.path());
         (!known.contains(&value)).then_some(note)

@@ -76,6 +76,7 @@ impl Check for ValidatorCoverage {
             let mut finding = codes::NO_VERDICT.finding(message).path(&path);
             if let Some((verdict, Err(cause))) = verdict {
                 let path = results.verdicts_folder.join(verdict.name);
+                let cause = snapshot.facts.environment.secrets.mask(&cause.to_string());
                 finding = finding.cause(format!("{}: {cause}", text::of_path(&path))).path(path);
             }
             if open.contains(id) {

@@ -19,8 +19,10 @@ pub(super) fn run(repairer: &mut Repairer<'_>, action: &Action) -> Applied {
         .find(|known| known.id == *check)
         .ok_or(NotApplied::NotNeeded)?;
     let evidence = finding_for(repairer, check, line)?.ok_or(NotApplied::NotNeeded)?;
+    let environment = repairer.observer.environment.clone();
+    let command = environment.secrets.mask(line);
     // A command that fails has still run, so its line stays.
-    let _ = repairer.journal.announce([Change::Command { command: line.clone(), evidence }])?;
+    let _ = repairer.journal.announce([Change::Command { command, evidence }])?;
     let finished = child::run(
         external::prepared(child::shell(line), check, repairer.folder.run),
         check.limit(),
@@ -28,7 +30,7 @@ pub(super) fn run(repairer: &mut Repairer<'_>, action: &Action) -> Applied {
     if let Some(failure) = finished.ending.failure() {
         return Err(NotApplied::Failed(format!(
             "it {failure}{}",
-            external::last_words(&finished, repairer.observer.options)
+            external::last_words(&finished, repairer.observer.options, &environment.secrets)
         )));
     }
     match finding_for(repairer, check, line)? {
@@ -45,7 +47,12 @@ fn finding_for(
     check: &ExternalCheck,
     wanted: &str,
 ) -> Result<Option<String>, NotApplied> {
-    let outcome = external::outcome(check, repairer.folder.run, repairer.observer.options)?;
+    let outcome = external::outcome(
+        check,
+        repairer.folder.run,
+        repairer.observer.options,
+        &repairer.observer.environment.secrets,
+    )?;
     if let Some(reason) = outcome.undecided {
         return Err(NotApplied::Deferred(reason));
     }

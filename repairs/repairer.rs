@@ -191,7 +191,10 @@ impl fmt::Debug for Repairer<'_> {
 
 impl Drop for Repairer<'_> {
     fn drop(&mut self) {
-        self.journal.close();
+        // After a panic, as after a kill, the entry stays unfinished: its last lines may not be true.
+        if !std::thread::panicking() {
+            self.journal.close();
+        }
     }
 }
 

@@ -140,6 +140,18 @@ impl Change {
         paths.iter().all(is_plain)
     }
 
+    /// The entry that it takes or rewrites.
+    pub fn subject(&self) -> Option<PathBuf> {
+        match self {
+            Self::RemoveLock { path, .. }
+            | Self::SetAside { path, .. }
+            | Self::Delete { path, .. }
+            | Self::State { path, .. }
+            | Self::Move { from: path, .. } => Some(path.path()),
+            Self::Command { .. } | Self::Finished { .. } | Self::UndoStarted | Self::Undone => None,
+        }
+    }
+
     pub fn is_reversible(&self) -> bool {
         matches!(self, Self::Move { .. } | Self::SetAside { .. } | Self::State { .. })
     }

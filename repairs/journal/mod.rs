@@ -7,7 +7,7 @@ mod pieces;
 pub(crate) use entries::{JournalEntry, numbered_folders};
 pub(crate) use format::{Change, JournalLine, Occasion};
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -92,7 +92,9 @@ impl<'a> Journal<'a> {
     ) -> Result<Announced, NotApplied> {
         let (entry, first) = (self.entry()?, self.lines.len());
         self.lines.extend(dated(&self.folder, changes).map(Some));
-        let written = append(&self.folder, &entry, &encoded(self.lines[first..].iter().flatten()));
+        let lines = || self.lines[first..].iter().flatten();
+        let written = restrict(&self.folder, &entry, lines())
+            .and_then(|()| append(&self.folder, &entry, &encoded(lines())));
         written.inspect_err(|_| self.retract(first..self.lines.len()))?;
         Ok(Announced(first..self.lines.len()))
     }
@@ -165,6 +167,26 @@ impl<'a> Journal<'a> {
         };
         prune(&self.folder);
     }
+}
+
+/// An entry quotes the log and the state file, and names or holds what lay in other folders. So it is no
+/// more open than any of those.
+fn restrict<'a>(
+    folder: &RunFolder<'_>,
+    entry: &Path,
+    lines: impl Iterator<Item = &'a JournalLine>,
+) -> Result<(), NotApplied> {
+    let layout = folder.run.layout();
+    let files =
+        layout.log.iter().map(|log| &log.file).chain(layout.state.iter().map(|state| &state.file));
+    let mut quoted: BTreeSet<PathBuf> = files.map(|file| file.path().to_owned()).collect();
+    quoted.extend(lines.filter_map(|line| Some(line.change.subject()?.parent()?.to_owned())));
+    for path in [entry.to_owned(), entry.join(CHANGES_FILE)] {
+        for quoted in &quoted {
+            folder.writer.restrict_to_readers_of(&path, quoted).map_err(failure_at(&path))?;
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn add_to(

@@ -32,6 +32,13 @@ impl Error {
         Self::Usage("this build of health lacks the feature `network`".to_owned())
     }
 
+    /// Turns a panic in `work` into an error, after everything that `work` owns has been dropped.
+    pub(crate) fn catching_panics<T>(work: impl FnOnce() -> Result<T, Self>) -> Result<T, Self> {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| {
+            Err(Self::Failed("health panicked; this is a bug in health".to_owned()))
+        })
+    }
+
     /// The exit code of `health` for this error.
     pub fn exit_code(&self) -> u8 {
         match self {

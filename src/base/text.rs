@@ -6,6 +6,8 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
+use super::secrets::Secrets;
+
 /// Which of the two a file is that starts so, with or without a mark.
 pub(crate) fn utf16_kind(start: &[u8]) -> Option<&'static Encoding> {
     match start {
@@ -143,9 +145,9 @@ pub(crate) fn listed(entries: &[impl Display]) -> String {
     }
 }
 
-/// The end of a program's output, on one line.
-pub(crate) fn last_lines(output: &str) -> String {
+/// The end of a program's output, masked and on one line.
+pub(crate) fn last_lines(output: &str, secrets: &Secrets) -> String {
     let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let last = &lines[lines.len().saturating_sub(5)..];
-    joined(last.iter().map(|line| shortened(line, 300)), " | ")
+    joined(last.iter().map(|line| shortened(&secrets.mask(line), 300)), " | ")
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::countdown::Countdown;
-use super::format::{Format, Formats};
+use super::format::Formats;
 use super::judging::Judging;
 use super::{output, watch};
 use crate::base::{Error, json, text};
@@ -58,11 +58,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
 
 fn examine(arguments: &Arguments) -> Result<u8, Error> {
     let (formats, setup) = (&arguments.formats, &arguments.judging.setup);
-    let is_plain = !arguments.all
-        && !arguments.watch
-        && !arguments.dry_run
-        && matches!(formats.chosen(), Format::Text | Format::Json);
-    let doctor = Doctor::new(arguments.judging.options(is_plain)?);
+    let doctor = Doctor::new(arguments.judging.options(!arguments.watch)?);
     doctor.validate_selection()?;
     let run = match &arguments.paths[..] {
         _ if arguments.all => None,

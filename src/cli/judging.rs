@@ -33,10 +33,10 @@ pub(super) struct Judging {
     /// The pipeline's plugin, with the scripts for its workers and its paid smoke test [default: the layout's plugin_root_variable]
     #[arg(long, value_name = "DIR")]
     plugin_root: Option<PathBuf>,
-    /// Run the paid test of the connector also with --all, --watch, a CI format, serve and mcp
+    /// Hand the connector to the pipeline's paid agent, to test the data source
     #[arg(long, help_heading = "Smoke test")]
     smoke: bool,
-    /// Do not run it, but still look at the connector's file
+    /// Do not, whatever the configuration says
     #[arg(long, conflicts_with = "smoke", help_heading = "Smoke test")]
     no_smoke: bool,
     /// Its time limit [default: 120s]
@@ -73,7 +73,8 @@ impl Judging {
         }
     }
 
-    pub fn options(&self, smokes_by_default: bool) -> Result<Options, Error> {
+    /// The configuration's `smoke` counts only for one examination: a command that repeats would pay each time.
+    pub fn options(&self, examines_once: bool) -> Result<Options, Error> {
         let options = self.quiet_limits.applied_to(self.setup.options()?);
         let ids =
             |given: &[String]| given.iter().map(|id| id.trim().to_owned()).collect::<Vec<_>>();
@@ -88,7 +89,7 @@ impl Judging {
             orphan_after: self.orphan_after.map(Into::into).or(options.orphan_after),
             plugin_root: self.plugin_root.clone(),
             reads_plugin_root: true,
-            runs_smoke_test: self.smoke || (smokes_by_default && !self.no_smoke),
+            smoke: self.smoke || (options.smoke && examines_once && !self.no_smoke),
             smoke_timeout: self.smoke_timeout.map_or(options.smoke_timeout, Into::into),
             ..options
         })

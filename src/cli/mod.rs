@@ -130,14 +130,7 @@ fn is_command(word: &str) -> bool {
 
 /// The whole of the `health` binary.
 pub fn main() -> ExitCode {
-    let tell = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        tell(panic);
-        let error = Error::Failed("this is a bug in health".to_owned());
-        output::note(&error.to_string());
-        std::process::exit(error.exit_code().into());
-    }));
-    ExitCode::from(run().unwrap_or_else(|error| {
+    ExitCode::from(Error::catching_panics(run).unwrap_or_else(|error| {
         output::note(&error.to_string());
         error.exit_code()
     }))

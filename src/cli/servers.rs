@@ -18,7 +18,7 @@ pub(super) struct Serve {
     /// The pause between two snapshots
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = super::interval)]
     interval: Duration,
-    /// The variable that holds the bearer token for the detail. Without it, only loopback sees that
+    /// The variable that holds the bearer token for the detail. Without it, only you see that, on loopback
     #[arg(long, value_name = "NAME")]
     token_env: Option<String>,
     #[command(flatten)]
@@ -55,7 +55,7 @@ fn doctor_and_search(
 
 #[cfg(feature = "network")]
 pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
-    use crate::serve::{Access, Server};
+    use crate::serve::{Server, token_from_variable};
 
     let (doctor, search) = doctor_and_search(&arguments.judging, &arguments.folders)?;
     doctor.validate_selection()?;
@@ -63,11 +63,11 @@ pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
         .all()
         .map_err(|error| super::target::with_hint_for_yaml(error, &arguments.folders))?;
     let mut has_had_runs = found.values().any(Result::is_ok);
-    let access = Access::from_variable(arguments.token_env.as_deref())?;
+    let token = arguments.token_env.as_deref().map(token_from_variable).transpose()?;
     Server {
         address: arguments.listen,
         interval: arguments.interval,
-        access,
+        token,
         tell: super::output::note,
     }
     .run(|| doctor.survey(&search, &mut has_had_runs))

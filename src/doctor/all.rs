@@ -16,6 +16,12 @@ impl Doctor {
         self.examine_all(&Vec::from_iter(found), None)
     }
 
+    /// For a server, which outlives a panic: that run is `unknown`.
+    #[cfg(feature = "network")]
+    pub(crate) fn diagnose_or_unknown(&self, run: &Run) -> Result<Report, Error> {
+        Error::catching_panics(|| self.diagnose(run)).or_else(|error| unknown_after(run, error))
+    }
+
     /// Then repairs those that need it one after the other, with one `consent` to all their plans.
     pub(crate) fn fix_all(&self, found: FoundRuns, consent: Consent<'_>) -> Result<Reports, Error> {
         self.examine_all(&Vec::from_iter(found), Some(consent))
@@ -32,14 +38,18 @@ impl Doctor {
             parallel::map_waiting(found.iter().collect(), |(path, run)| match run {
                 Err(cause) => Ok((Report::unexamined(path, cause), None)),
                 Ok(run) => {
-                    let environment = self.environment(run, probed.clone())?;
-                    let observer = Observer::new(&*self.system, run, &self.options, environment);
-                    let sharing = Observer {
-                        common_scan: Some(&scan),
-                        readers: Default::default(),
-                        ..observer.clone()
-                    };
-                    Ok((self.examine(&sharing, Scope::Everything)?, Some(observer)))
+                    let examined = Error::catching_panics(|| {
+                        let environment = self.environment(run, probed.clone())?;
+                        let observer =
+                            Observer::new(&*self.system, run, &self.options, environment);
+                        let sharing = Observer {
+                            common_scan: Some(&scan),
+                            readers: Default::default(),
+                            ..observer.clone()
+                        };
+                        Ok((self.examine(&sharing, Scope::Everything)?, Some(observer)))
+                    });
+                    examined.or_else(|error| Ok((unknown_after(run, error)?, None)))
                 }
             })
         });
@@ -92,5 +102,13 @@ impl Doctor {
             has_repaired |= !report.repairs.is_empty();
         }
         Ok(())
+    }
+}
+
+/// A failure in one run must not hide the others. Bad usage and signals still end the call.
+fn unknown_after(run: &Run, error: Error) -> Result<Report, Error> {
+    match error {
+        Error::Failed(_) => Ok(Report::unexamined(run.path(), &error)),
+        other => Err(other),
     }
 }

@@ -24,6 +24,11 @@ pub(crate) struct Config {
     version: serde_json::Value,
     #[serde(default)]
     thresholds: Thresholds,
+    /// Whether a diagnosis runs the connector's paid smoke test, as with `--smoke`.
+    #[serde(default)]
+    smoke: bool,
+    /// True is `--shared`, and false is `--no-shared`.
+    shared: Option<bool>,
     /// The ids of checks to skip.
     #[serde(default)]
     skip: List<String>,
@@ -136,6 +141,10 @@ impl Config {
         Ok(Options {
             targets: Some(targets).filter(|graph| !graph.roots.is_empty()),
             skip: self.skip.to_vec(),
+            smoke: self.smoke,
+            is_smoke_configured: self.smoke,
+            shared: self.shared == Some(true),
+            no_shared: self.shared == Some(false),
             ignore: self.ignore.to_vec(),
             external: self.checks,
             orphan_after: limits.orphan_after.map(Into::into),

@@ -70,7 +70,7 @@ impl Doctor {
     /// With the probes, and never the paid smoke test.
     pub(super) fn unpaid_observer<'a>(&'a self, run: &'a Run) -> Result<Observer<'a>, Error> {
         self.validate_selection()?;
-        let smoke = SmokeTest::NotRun("this command does not run the smoke test".to_owned());
+        let smoke = SmokeTest::NotRun("only `health RUN --smoke` runs it".to_owned());
         let environment = Environment {
             probed: self.probe_targets()?,
             smoke,
@@ -145,7 +145,7 @@ impl Doctor {
             .iter()
             .any(|attempt| attempt.check.needs() == Some(Need::Workers) && attempt.is_open());
         let external = progress::during("running external checks", || {
-            self.run_external_checks(observer.run, scope)
+            self.run_external_checks(observer, scope)
         })?;
         let snapshot = progress::during("examining the run", || {
             self.look_until_decided(observer, scope, &external, &mut attempts)
@@ -177,7 +177,7 @@ impl Doctor {
 
     fn run_external_checks(
         &self,
-        run: &Run,
+        observer: &Observer<'_>,
         scope: Scope,
     ) -> Result<Arc<HashMap<String, Outcome>>, Error> {
         let selected = self
@@ -185,8 +185,17 @@ impl Doctor {
             .external
             .iter()
             .filter(|check| scope == Scope::Everything && self.options.selects(&check.id));
-        let outcomes = selected
-            .map(|check| Ok((check.id.clone(), external::outcome(check, run, &self.options)?)));
+        let outcomes = selected.map(|check| {
+            Ok((
+                check.id.clone(),
+                external::outcome(
+                    check,
+                    observer.run,
+                    &self.options,
+                    &observer.environment.secrets,
+                )?,
+            ))
+        });
         outcomes.collect::<Result<_, Error>>().map(Arc::new)
     }
 

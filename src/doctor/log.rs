@@ -9,7 +9,7 @@ use super::Doctor;
 use super::workers::{self, Selection};
 use crate::base::{Unreadable, json, text, time};
 use crate::model::{Event, EventKind, EventSource, KEPT_KIND, ReleaseKind, Run, WorkerEvent};
-use crate::observe::{keeper_events, releases_from};
+use crate::observe::{keeper_events, releases_from, secrets_of};
 use crate::repairs::journal::{Change, JournalEntry, JournalLine};
 
 /// How many lines of the log, and of the journal, are held back, so that those that are out of order can be sorted in.
@@ -116,6 +116,9 @@ impl Doctor {
         visit: &mut dyn FnMut(Event) -> ControlFlow<()>,
     ) -> Vec<String> {
         let mut problems = Vec::new();
+        let secrets = &secrets_of(&*self.system, Some(run));
+        // An earlier release, or a shell with other variables, may have stored a secret.
+        let masked = |event: Event| Event { message: secrets.mask(&event.message), ..event };
         let others = self.events_of_workers(run, history, &mut problems);
         let entries = self.readable_entries(run, &mut problems);
         // The journal says more of a move than the line that the doctor gave the log.
@@ -131,8 +134,9 @@ impl Doctor {
             (0..=2).filter_map(|earlier| moment(event, earlier)).any(|at| journalled.contains(&at))
         };
         let mut unread = None;
-        let mut journal =
-            of_journal().filter_map(|event| event.map_err(|cause| unread = Some(cause)).ok());
+        let mut journal = of_journal()
+            .filter_map(|event| event.map_err(|cause| unread = Some(cause)).ok())
+            .map(masked);
 
         let least_gap = self.options.slow_after.max(Duration::from_secs(1));
         let mut timeline = Timeline {
@@ -145,10 +149,10 @@ impl Doctor {
             last_move: None,
             visit,
         };
-        others.into_iter().for_each(|event| timeline.add(Origin::Workers, event));
+        others.into_iter().for_each(|event| timeline.add(Origin::Workers, masked(event)));
         timeline.add_from_journal(SORTING_WINDOW);
         let (mut held_back, mut flow) = (0, ControlFlow::Continue(None));
-        let read = releases_from(&*self.system, run, offset, |release| {
+        let read = releases_from(&*self.system, run, secrets, offset, |release| {
             let is_the_doctors = matches!(release.kind, ReleaseKind::ByDoctor(_));
             if is_the_doctors {
                 timeline.last_line_of_a_doctor = release.at.map(time::epoch_seconds);

@@ -62,8 +62,8 @@ impl Doctor {
             () if needs_recovery => snapshot.run.command(&["recover"], &self.selection_flags()),
             () if can_fix => {
                 // The smoke test costs money, and has had its turn.
-                let no_smoke = snapshot.layout().connector.is_some()
-                    && snapshot.facts.environment.plugin_root.is_some();
+                let no_smoke =
+                    snapshot.layout().connector.is_some() && self.options.is_smoke_configured;
                 let flags =
                     ["--fix"].into_iter().chain(no_smoke.then_some("--no-smoke")).map(String::from);
                 snapshot.run.command(&[], &flags.chain(self.selection_flags()).collect::<Vec<_>>())

@@ -54,9 +54,16 @@ impl RetryChoice<'_> {
                 layout.noun()
             )));
         }
+        // The operator may copy the reason from the log or, masked, from a report.
+        let forms = self
+            .reason
+            .map(|reason| [reason.to_owned(), snapshot.facts.environment.secrets.mask(reason)]);
+        let reason = forms.as_ref();
         failed.retain(|failed| {
             (wanted.is_empty() || names(failed).iter().any(|name| wanted.contains(name.as_str())))
-                && self.reason.is_none_or(|reason| failed.reason() == Some(reason))
+                && reason.is_none_or(|given| {
+                    failed.reason().is_some_and(|reason| given.contains(&reason.to_owned()))
+                })
         });
         Ok(failed)
     }

@@ -39,7 +39,8 @@ impl Doctor {
         let recent = parallel::map_waiting(
             found.iter().zip(&reports.runs).collect(),
             |((_, run), report)| {
-                run.as_ref().map(|run| self.recent(run, report)).unwrap_or_default()
+                let recent = |run| Error::catching_panics(|| Ok(self.recent(run, report))).ok();
+                run.as_ref().ok().and_then(recent).unwrap_or_default()
             },
         );
         let mut lost = search.lost_folders();

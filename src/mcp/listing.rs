@@ -31,7 +31,7 @@ fn tool(name: &'static str, description: &str, arguments: Vec<Argument>) -> Tool
         name,
         description.to_owned(),
         rmcp::model::object(
-            json!({"type": "object", "required": required, "properties": properties}),
+            json!({"type": "object", "required": required, "properties": properties, "additionalProperties": false}),
         ),
     )
 }
@@ -84,7 +84,7 @@ pub(super) fn tools(allows_fix: bool) -> Vec<Tool> {
         tool(
             "fix_run",
             "Makes the safe repairs of one run, with a journal, and examines it again. It leaves what a live worker may own.",
-            vec![run()],
+            vec![run(), dry_run()],
         ),
         tool(
             "recover_run",
@@ -102,12 +102,12 @@ pub(super) fn tools(allows_fix: bool) -> Vec<Tool> {
             ],
         ),
     ];
-    let annotated = |tool: Tool, only_reads| {
+    let annotated = |tool: Tool, only_reads: bool| {
         let is_idempotent = tool.name != "retry_items";
         tool.annotate(
             ToolAnnotations::new()
                 .read_only(only_reads)
-                .destructive(false)
+                .destructive(!only_reads)
                 .idempotent(is_idempotent),
         )
     };

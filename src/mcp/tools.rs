@@ -36,7 +36,9 @@ impl Arguments<'_> {
     }
 
     /// A mistyped `ids` or `dry_run` would have a repair do more than was meant.
-    fn only(&self, valid: &[&str]) -> Result<(), Error> {
+    fn refuse_unknown(&self, tool: &Tool) -> Result<(), Error> {
+        let known = tool.input_schema["properties"].as_object().into_iter().flatten();
+        let valid: Vec<&str> = known.map(|(name, _)| name.as_str()).collect();
         self.0.keys().find(|name| !valid.contains(&name.as_str())).map_or(Ok(()), |name| {
             Err(Error::Usage(format!(
                 "there is no argument `{name}`{}",
@@ -53,6 +55,8 @@ impl Tools {
 
     pub(super) fn call(&self, name: &str, arguments: &JsonObject) -> Result<Value, Error> {
         let (doctor, search, arguments) = (&self.doctor, &self.search, Arguments(arguments));
+        let mut listed = self.listed().into_iter().filter(|tool| tool.name == name);
+        listed.try_for_each(|tool| arguments.refuse_unknown(&tool))?;
         let (run, offset) =
             (|| search.one(&arguments.text("run")?), arguments.optional("offset")?.unwrap_or(0));
         let is_dry = || Ok::<_, Error>(arguments.optional("dry_run")? == Some(true));
@@ -62,7 +66,7 @@ impl Tools {
                     doctor.diagnose_all(search.all()?)?.runs.iter().map(summary).collect();
                 page::list(json!({"schema_version": SCHEMA_VERSION}), "runs", &runs, offset)
             }
-            "diagnose_run" => page::report(doctor.diagnose(&run()?)?, offset),
+            "diagnose_run" => page::report(doctor.diagnose_or_unknown(&run()?)?, offset),
             "list_processes" => page::list(
                 json!({}),
                 "processes",
@@ -84,19 +88,15 @@ impl Tools {
             "fix_run" if self.allows_fix => {
                 page::report(doctor.with_plan(doctor.diagnose(&run()?)?), 0)
             }
-            "recover_run" if self.allows_fix => {
-                arguments.only(&["run", "dry_run"])?;
-                page::report(
-                    if is_dry()? {
-                        doctor.plan_recovery(&run()?, 0)
-                    } else {
-                        doctor.recover(&run()?, 0)
-                    }?,
-                    0,
-                )
-            }
+            "recover_run" if self.allows_fix => page::report(
+                if is_dry()? {
+                    doctor.plan_recovery(&run()?, 0)
+                } else {
+                    doctor.recover(&run()?, 0)
+                }?,
+                0,
+            ),
             "retry_items" if self.allows_fix => {
-                arguments.only(&["run", "ids", "reason", "dry_run"])?;
                 page::report(self.retry(&run()?, &arguments, is_dry()?)?, 0)
             }
             _ => Err(Error::Usage(format!("there is no tool `{name}`"))),

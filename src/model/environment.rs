@@ -20,7 +20,7 @@ pub(crate) struct Environment {
     pub out_of_sight: Option<String>,
     /// Whether the run is another user's, on a system that hides other users' command lines.
     pub hides_owners_commands: bool,
-    /// As the operator or the pipeline's host gave it. Only with this does the smoke test run.
+    /// As the operator or the pipeline's host gave it.
     pub plugin_root: Option<std::path::PathBuf>,
     /// The absolute folder that has the scripts of the layout's `start`.
     pub scripts: Option<std::path::PathBuf>,

@@ -19,12 +19,18 @@ pub struct Options {
     pub fail_on: Severity,
     /// The age at which an unowned item is an orphan, in place of the layout's.
     pub orphan_after: Option<Duration>,
-    /// Where the pipeline's scripts are. With it, the connector's paid smoke test runs.
+    /// Where the pipeline's scripts are, if they are not installed in their usual place.
     pub plugin_root: Option<PathBuf>,
+    /// Whether a diagnosis hands the connector to the pipeline's paid agent, to test it.
+    pub smoke: bool,
     /// The time limit of the smoke test.
     pub smoke_timeout: Duration,
     /// Whether workers may be on other hosts or in other containers.
     pub shared: bool,
+    /// Whether every worker runs here, although the doctor is in a container or the run on a network filesystem.
+    pub no_shared: bool,
+    /// Whether a rebuild may write off items that the counters agree on, and that have no file.
+    pub accept_loss: bool,
     /// How long a worker may be quiet before it is slow.
     pub slow_after: Duration,
     /// How long a worker may be quiet before it is stuck.
@@ -35,8 +41,8 @@ pub struct Options {
     pub(crate) reads_plugin_root: bool,
     /// False for the servers, since what an external check or a stdio server writes there can hold secrets.
     pub(crate) shows_stderr_of_checks: bool,
-    /// Whether the smoke test runs, given a plugin root.
-    pub(crate) runs_smoke_test: bool,
+    /// Whether the configuration asks for the smoke test, so that a printed command would run it again.
+    pub(crate) is_smoke_configured: bool,
     pub(crate) lock_stale_after: Option<Duration>,
     pub(crate) lock_critical_after: Option<Duration>,
     pub(crate) least_disk_percent: f64,
@@ -58,10 +64,13 @@ impl Default for Options {
             plugin_root: None,
             smoke_timeout: Duration::from_secs(120),
             shared: false,
+            no_shared: false,
+            accept_loss: false,
             required: Vec::new(),
             reads_plugin_root: false,
             shows_stderr_of_checks: true,
-            runs_smoke_test: true,
+            smoke: false,
+            is_smoke_configured: false,
             lock_stale_after: None,
             lock_critical_after: None,
             least_disk_percent: 5.0,

@@ -241,7 +241,11 @@ impl Report {
             layout: snapshot.layout().name.clone(),
             run_state: snapshot.standing.state,
             time_left: snapshot.standing.time_left,
-            step: snapshot.step(),
+            step: snapshot
+                .layout()
+                .state
+                .as_ref()
+                .and_then(|state| snapshot.shown_field(state.step.as_ref()?)),
             progress: Progress::of(&snapshot.facts.queue_state),
 
             worker_rows: snapshot.workers.clone(),

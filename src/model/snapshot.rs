@@ -49,6 +49,11 @@ impl Snapshot {
         json::field(self.facts.queue_state.state_value()?, path)
     }
 
+    /// Such a field as text for a message.
+    pub(crate) fn shown_field(&self, path: &str) -> Option<String> {
+        Some(self.facts.environment.secrets.mask(&json::plain_text(self.named_field(path)?)))
+    }
+
     /// The names of the items in a queue folder, such as `topics/failed`, sorted.
     /// `None` if the layout has no such folder, or if it cannot be read.
     pub fn items(&self, folder: &str) -> Option<impl ExactSizeIterator<Item = &OsStr>> {
@@ -94,8 +99,7 @@ impl Snapshot {
             .flat_map(|state| state.failed_when.iter().chain(&state.waiting_when));
         let unmet = queue.worked_when.as_ref().filter(|when| !self.holds(Some(when)));
         let fields = conditions.filter(|when| self.holds(Some(when))).chain(unmet).next()?.fields();
-        let value =
-            |field| self.named_field(field).map_or_else(|| "unknown".to_owned(), json::plain_text);
+        let value = |field| self.shown_field(field).unwrap_or_else(|| "unknown".to_owned());
         Some(text::joined(
             fields.map(|field| format!("{field} is `{}`", text::shortened(&value(field), 60))),
             ", and ",

@@ -25,7 +25,7 @@ impl Environment {
             .plugin_root
             .clone()
             .or_else(|| variable.filter(|value| !value.is_empty()).map(PathBuf::from));
-        let mut secrets = Secrets::default();
+        let mut secrets = Secrets::in_variables(std::env::vars_os());
         let network =
             || system.shared_filesystem(run.path()).map(|kind| format!("the run is on {kind}"));
         let elsewhere = || worker_elsewhere(system, run);
@@ -37,7 +37,9 @@ impl Environment {
             least_disk_percent: options.least_disk_percent,
             scripts: super::scripts::find(system, run.layout(), plugin_root.as_deref()),
             plugin_root,
-            smoke: SmokeTest::NotRun("the smoke test was not asked for, with --smoke".to_owned()),
+            smoke: SmokeTest::NotRun(
+                "it starts the pipeline's paid agent, so it runs only with --smoke".to_owned(),
+            ),
             disk_space: system.disk_space(run.path()),
             out_of_sight: options
                 .shared
@@ -53,11 +55,20 @@ impl Environment {
         run: &Run,
         options: &Options,
     ) -> Result<Self, Error> {
-        if options.runs_smoke_test && self.connector.present().is_some() {
+        if options.smoke && self.connector.present().is_some() {
             self.smoke = smoke::test(system, run, options, &self)?;
         }
         Ok(self)
     }
+}
+
+/// What must not show in any text about the run.
+pub(crate) fn secrets_of(system: &dyn System, run: Option<&Run>) -> Secrets {
+    let mut secrets = Secrets::in_variables(std::env::vars_os());
+    if let Some(run) = run {
+        read_connector(system, run, &mut secrets);
+    }
+    secrets
 }
 
 fn read_connector(system: &dyn System, run: &Run, secrets: &mut Secrets) -> Fact<ConnectorFacts> {

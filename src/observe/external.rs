@@ -5,6 +5,7 @@ use std::process::Command;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::base::secrets::Secrets;
 use crate::base::{Error, Fields, ReadError, Severity, json, text};
 use crate::model::{Action, ExternalCheck, Finding, Options, Outcome, Run};
 use crate::sys::child;
@@ -40,6 +41,7 @@ pub(crate) fn outcome(
     check: &ExternalCheck,
     run: &Run,
     options: &Options,
+    secrets: &Secrets,
 ) -> Result<Outcome, Error> {
     let program = &check.words[0];
     let mut command = Command::new(child::program_in(&check.folder, program));
@@ -55,19 +57,29 @@ pub(crate) fn outcome(
     let is_linter = matches!(finished.ending, child::Ending::Exited(status) if status.code() == Some(1) && has_findings);
     let trouble = match (finished.ending.failure().filter(|_| !is_linter), printed) {
         (None, Ok(findings)) => {
-            return Ok(findings.into_iter().map(|printed| finding(check, run, printed)).collect());
+            return Ok(findings
+                .into_iter()
+                .map(|printed| finding(check, run, printed, secrets))
+                .collect());
         }
         (Some(failure), _) => failure,
         (None, Err(cause)) => {
-            format!("printed no list of findings: {}", text::shortened(&cause.to_string(), 300))
+            format!(
+                "printed no list of findings: {}",
+                text::shortened(&secrets.mask(&cause.to_string()), 300)
+            )
         }
     };
-    Ok(Outcome::unknown(format!("{program} {trouble}{}", last_words(&finished, options))))
+    Ok(Outcome::unknown(format!("{program} {trouble}{}", last_words(&finished, options, secrets))))
 }
 
 /// The end of a check's or its repair's stderr, to follow a message.
-pub(crate) fn last_words(finished: &child::Finished, options: &Options) -> String {
-    match text::last_lines(&finished.stderr.text()) {
+pub(crate) fn last_words(
+    finished: &child::Finished,
+    options: &Options,
+    secrets: &Secrets,
+) -> String {
+    match text::last_lines(&finished.stderr.text(), secrets) {
         said if said.is_empty() || !options.shows_stderr_of_checks => String::new(),
         said => format!("; it said: {said}"),
     }
@@ -95,10 +107,10 @@ fn parse(output: &[u8]) -> Result<Vec<Printed>, ReadError> {
     entries.into_iter().map(printed).collect()
 }
 
-fn finding(check: &ExternalCheck, run: &Run, printed: Printed) -> Finding {
-    let mut finding = Finding::new(&printed.code, printed.severity, printed.message)
+fn finding(check: &ExternalCheck, run: &Run, printed: Printed, secrets: &Secrets) -> Finding {
+    let mut finding = Finding::new(&printed.code, printed.severity, secrets.mask(&printed.message))
         .paths(printed.paths.unwrap_or_default());
-    finding.cause = printed.cause;
+    finding.cause = printed.cause.map(|cause| secrets.mask(&cause));
     match printed.repair {
         None => finding,
         Some(PrintedRepair { auto: None | Some(true), description, command: Some(command) }) => {
@@ -107,12 +119,14 @@ fn finding(check: &ExternalCheck, run: &Run, printed: Printed) -> Finding {
                 |description| format!("{description}: run `{command}`"),
             );
             // Pasted, it would lack its folder and its variable. So the report gives the `--fix` that runs it.
-            finding
-                .repaired_by(Action::Command { check: check.id.clone(), line: command }, described)
+            finding.repaired_by(
+                Action::Command { check: check.id.clone(), line: command },
+                secrets.mask(&described),
+            )
         }
         Some(repair) => {
-            let command = repair.command.map(|line| with_run_set(line, run));
-            finding.advice_to_run(repair.description.unwrap_or_default(), command)
+            let command = repair.command.map(|line| with_run_set(secrets.mask(&line), run));
+            finding.advice_to_run(secrets.mask(&repair.description.unwrap_or_default()), command)
         }
     }
 }

@@ -37,6 +37,7 @@ mod tree;
 mod variables;
 
 pub(crate) use doctor_lock::DOCTOR_LOCK_FILE;
+pub(crate) use environment::secrets_of;
 pub(crate) use finder::{Finder, OTHER_WAYS, named_folder};
 use journal_place::with_its_journal;
 pub(crate) use keeper::{

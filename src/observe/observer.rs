@@ -197,7 +197,13 @@ impl<'a> Observer<'a> {
             let (queue, _) = layout.queue_of(claim.folder())?;
             layout.queues[queue].park_after.map(|_| ItemId::of(layout, queue, claim.name()))
         });
-        Releases::read(self.system, self.run, failed.collect(), unnamed.collect())
+        Releases::read(
+            self.system,
+            self.run,
+            &self.environment.secrets,
+            failed.collect(),
+            unnamed.collect(),
+        )
     }
 
     /// The common scan serves a run with no processes in which nothing has changed since before it.

@@ -8,6 +8,7 @@ use memchr::memmem::Finder;
 
 use super::tail::{self, LogLine};
 use crate::base::Unreadable;
+use crate::base::secrets::Secrets;
 use crate::layout::{Layout, Log};
 use crate::model::{ItemId, MoveReason, Release, ReleaseKind, Releases, Run};
 use crate::sys::System;
@@ -17,7 +18,7 @@ const MOST_RECENT: usize = 200;
 
 impl Release {
     /// None for a line that is torn, or is no release.
-    fn parse(layout: &Layout, log: &Log, line: &LogLine) -> Option<Self> {
+    fn parse(layout: &Layout, log: &Log, secrets: &Secrets, line: &LogLine) -> Option<Self> {
         let field = |name: &str| line.field(name).map(Cow::into_owned);
         let (outcome, reason) = (field(&log.outcome_field)?, field(&log.reason_field));
         let kind =
@@ -37,6 +38,12 @@ impl Release {
             .find(fits)
             .or(layout.main_queue())?;
         let item = ItemId::of(layout, queue, name.as_ref());
+        // The layout's own reasons are compared later, and hold no secret.
+        let reason = reason.map(|reason| {
+            let is_known =
+                matches!(kind, ReleaseKind::ByDoctor(_)) || log.transient.contains(&reason);
+            if is_known { reason } else { secrets.mask(&reason) }
+        });
         Some(Self {
             at: line.time(&log.time_field),
             item,
@@ -53,6 +60,7 @@ impl Releases {
     pub fn read(
         system: &dyn System,
         run: &Run,
+        secrets: &Secrets,
         mut failed: HashSet<ItemId>,
         mut unowned: HashSet<ItemId>,
     ) -> Result<Self, Unreadable> {
@@ -77,7 +85,7 @@ impl Releases {
                         || bytes.contains(&0)
                 };
                 let Some(release) = (bytes.contains(&b'{') && (wants_recent || may_matter()))
-                    .then(|| Release::parse(layout, log, &LogLine::new(bytes)))
+                    .then(|| Release::parse(layout, log, secrets, &LogLine::new(bytes)))
                     .flatten()
                 else {
                     continue;
@@ -119,12 +127,14 @@ impl Releases {
 pub(crate) fn releases_from(
     system: &dyn System,
     run: &Run,
+    secrets: &Secrets,
     offset: u64,
     mut visit: impl FnMut(Release) -> ControlFlow<()>,
 ) -> Result<u64, Unreadable> {
     let Some(log) = &run.layout().log else { return Ok(0) };
     let visit = |line: &LogLine| {
-        Release::parse(run.layout(), log, line).map_or(ControlFlow::Continue(()), &mut visit)
+        Release::parse(run.layout(), log, secrets, line)
+            .map_or(ControlFlow::Continue(()), &mut visit)
     };
     tail::forwards(system, &run.path().join(log.file.path()), offset, visit)
         .map_err(|cause| cause.at(log.file.path()))

@@ -6,8 +6,7 @@ use super::matching;
 use crate::layout::Layout;
 use crate::sys::System;
 
-/// `given` is from `--plugin-root` or the layout's variable. Inside another plugin that variable
-/// names the wrong folder, so a folder counts only if it has the scripts.
+/// The folder with the scripts of the layout's `start`.
 pub(super) fn find(system: &dyn System, layout: &Layout, given: Option<&Path>) -> Option<PathBuf> {
     let starts = layout.queues.iter().filter_map(|queue| queue.start.as_ref());
     let scripts = starts.flat_map(|start| start.split("{plugin}/").skip(1));
@@ -16,6 +15,17 @@ pub(super) fn find(system: &dyn System, layout: &Layout, given: Option<&Path>) -
             rest.split(|next: char| next.is_whitespace() || "\"';|&(){$*".contains(next)).next()
         })
         .collect();
+    folder_with(system, layout, given, &scripts)
+}
+
+/// `given` is from `--plugin-root` or the layout's variable. Inside another plugin that variable
+/// names the wrong folder, so a folder counts only if it has the scripts.
+pub(super) fn folder_with(
+    system: &dyn System,
+    layout: &Layout,
+    given: Option<&Path>,
+    scripts: &[impl AsRef<Path>],
+) -> Option<PathBuf> {
     let has_scripts =
         |folder: &PathBuf| scripts.iter().all(|script| system.exists(&folder.join(script)));
     let installed = || {

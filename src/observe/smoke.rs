@@ -4,10 +4,10 @@ use std::process::Command;
 
 use serde_json::value::RawValue;
 
-use super::state;
+use super::{scripts, state};
 use crate::base::{Error, text};
 use crate::model::{Environment, Options, Run, SmokeTest};
-use crate::sys::{FileKind, System, child, progress};
+use crate::sys::{System, child, progress};
 
 pub(super) fn test(
     system: &dyn System,
@@ -26,19 +26,15 @@ pub(super) fn test(
         }
     }
     let variable = &run.layout().plugin_root_variable;
-    let Some(root) = &environment.plugin_root else {
-        return not_run(&format!("the smoke test needs --plugin-root DIR or ${variable}"));
-    };
-    let root = std::path::absolute(root).unwrap_or_else(|_| root.clone());
-    let script = root.join(layout.smoke_script.path());
-    if !system.is(FileKind::File, &script) {
-        let script = text::of_path(&script);
+    let (given, script) = (environment.plugin_root.as_deref(), layout.smoke_script.path());
+    let Some(root) = scripts::folder_with(system, run.layout(), given, &[script]) else {
         return not_run(&format!(
-            "there is no {script}; set --plugin-root to the pipeline's plugin"
+            "the pipeline's {} was not found: name its plugin with --plugin-root DIR or ${variable}",
+            layout.smoke_script
         ));
-    }
+    };
     let mut command = Command::new("bash");
-    command.arg(script).arg(run.path()).arg(&layout.smoke_argument);
+    command.arg(root.join(script)).arg(run.path()).arg(&layout.smoke_argument);
     command.env(variable, &root);
     // An agent reads its settings from the folder that it starts in, so that is never the run.
     command.current_dir(run.project().unwrap_or(&root));
@@ -56,10 +52,10 @@ pub(super) fn test(
         .flat_map(|output| output.lines())
         .find(|line| names_a_limit(line))
     {
-        return Ok(SmokeTest::Limited(text::last_lines(&environment.secrets.mask(line))));
+        return Ok(SmokeTest::Limited(text::last_lines(line, &environment.secrets)));
     }
-    let said = environment.secrets.mask(if errors.trim().is_empty() { &answer } else { &errors });
-    Ok(SmokeTest::Failed { what, last_words: text::last_lines(&said) })
+    let said = if errors.trim().is_empty() { &answer } else { &errors };
+    Ok(SmokeTest::Failed { what, last_words: text::last_lines(said, &environment.secrets) })
 }
 
 fn names_a_limit(line: &str) -> bool {

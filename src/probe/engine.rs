@@ -65,6 +65,7 @@ fn limit(target: &Target, dimension: Dimension) -> Duration {
 
 async fn probe_one(graph: &Graph, node: &Node, net: &Net, end: Instant) -> OwnChecks {
     let target = &node.target;
+    net.keep_secrets_of(&target.endpoint);
     let name = if target.name.contains("://") {
         net::masked_url(&target.name)
     } else {

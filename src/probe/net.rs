@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, header};
 
-use crate::base::secrets::Secrets;
+use crate::base::secrets::{self, Secrets};
 use crate::base::{Error, text};
 use crate::model::probe::{DimensionResult, Health};
 use crate::sys::interrupt;
@@ -40,7 +40,15 @@ impl Net {
     pub fn new(folder: PathBuf) -> Self {
         #[allow(deprecated, reason = "ring has no post-quantum keys, but builds for every target")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        Self { folder, ..Self::default() }
+        Self {
+            folder,
+            secrets: Secrets::in_variables(std::env::vars_os()).into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn keep_secrets_of(&self, url: &str) {
+        self.secrets.borrow_mut().add_from_url(url);
     }
 
     pub fn client(&self, url: &Url) -> Result<Client, Fault> {
@@ -95,13 +103,13 @@ impl Net {
         Ok(url)
     }
 
-    pub fn without_secrets(&self, text: &str) -> String {
-        self.secrets.borrow().mask(text)
+    pub fn last_lines(&self, output: &str) -> String {
+        text::last_lines(output, &self.secrets.borrow())
     }
 
     /// Fit to be shown. It is cut only after masking, so that no part of a secret is left.
     pub fn masked(&self, message: &str) -> String {
-        text::shortened(&self.without_secrets(message), 600)
+        text::shortened(&self.secrets.borrow().mask(message), 600)
     }
 }
 
@@ -111,8 +119,9 @@ pub(super) fn is_loopback(url: &Url) -> bool {
         || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-/// Without its user, password and query. It need not be a valid URL.
+/// Without its user, password, keys and query. It need not be a valid URL.
 pub(super) fn masked_url(url: &str) -> String {
+    let url = &*secrets::masked_url(url);
     let (scheme, rest) = url.find("://").map_or(("", url), |at| url.split_at(at + 3));
     let rest =
         rest.rsplit_once('@').map_or_else(|| rest.to_owned(), |(_, host)| format!("***@{host}"));

@@ -18,7 +18,9 @@ use crate::doctor::Survey;
 use crate::sys::interrupt;
 use responses::Responses;
 
-pub(crate) use access::Access;
+use access::{Access, Connection};
+
+pub(crate) use access::token_from_variable;
 
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(120);
 
@@ -44,7 +46,7 @@ impl Shared {
 pub(crate) struct Server {
     pub address: SocketAddr,
     pub interval: Duration,
-    pub access: Access,
+    pub token: Option<String>,
     pub tell: fn(&str),
 }
 
@@ -60,17 +62,17 @@ impl Server {
             .and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) = listener
             .map_err(|error| Error::Usage(format!("cannot listen on {}: {error}", self.address)))?;
-        (self.tell)(&format!("serving on http://{address}"));
-        let shared = Arc::new(Shared {
-            access: self.access,
-            interval: self.interval,
-            responses: RwLock::default(),
-        });
+        let access = self
+            .token
+            .map_or_else(|| Access::for_this_user(address), |token| Ok(Access::Token(token)))?;
+        (self.tell)(&format!("serving on {}", access.url(address)));
+        let shared =
+            Arc::new(Shared { access, interval: self.interval, responses: RwLock::default() });
         runtime.spawn(accept(listener, routes::router(shared.clone())));
         loop {
-            match look() {
-                Ok(survey) => {
-                    let responses = Some(Arc::new(Responses::of(&survey)));
+            match Error::catching_panics(|| Ok(Responses::of(&look()?))) {
+                Ok(responses) => {
+                    let responses = Some(Arc::new(responses));
                     *shared.responses.write().unwrap_or_else(PoisonError::into_inner) = responses;
                 }
                 Err(error @ Error::Interrupted(_)) => return Err(error),
@@ -89,7 +91,9 @@ async fn accept(listener: TcpListener, router: axum::Router) {
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let service = TowerToHyperService::new(router.clone().layer(axum::Extension(peer)));
+        let Ok(local) = stream.local_addr() else { continue };
+        let connection = Arc::new(Connection::new(local, peer));
+        let service = TowerToHyperService::new(router.clone().layer(axum::Extension(connection)));
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new())
             .header_read_timeout(REQUEST_HEAD_TIMEOUT)

@@ -1,18 +1,17 @@
 //! The routes: public summaries, and detail for those who are admitted.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use axum::{Extension, Router};
 use serde_json::json;
 
 use super::responses::Responses;
-use super::{Access, Shared, page};
+use super::{Connection, Shared, page};
 use crate::model::{SCHEMA_VERSION, Status};
 
 const JSON: &str = "application/json";
@@ -54,6 +53,7 @@ fn answer(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Res
         (header::CACHE_CONTROL, "no-store"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::REFERRER_POLICY, "no-referrer"),
     ];
     (status, headers, body.into()).into_response()
 }
@@ -61,7 +61,9 @@ fn answer(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Res
 fn refusal(status: StatusCode) -> Response {
     let why = match status {
         StatusCode::UNAUTHORIZED => "this needs the bearer token",
-        StatusCode::FORBIDDEN => "without --token-env, this is served on loopback only",
+        StatusCode::FORBIDDEN => {
+            "without --token-env, this is served only on loopback, to the user who runs the server"
+        }
         _ => "there is no current snapshot",
     };
     let challenge =
@@ -88,9 +90,10 @@ async fn summary(State(shared): State<Arc<Shared>>) -> Response {
 fn detail(kind: &'static str, part: fn(&Responses) -> &Bytes) -> MethodRouter<Arc<Shared>> {
     get(
         async move |State(shared): State<Arc<Shared>>,
-                    Extension(peer): Extension<SocketAddr>,
+                    Extension(connection): Extension<Arc<Connection>>,
+                    uri: Uri,
                     headers: HeaderMap| {
-            if let Err(status) = shared.access.admit(peer, &headers) {
+            if let Err(status) = shared.access.admit(&connection, &uri, &headers) {
                 return refusal(status);
             }
             let Some(responses) = shared.latest() else {
@@ -108,12 +111,13 @@ fn detail(kind: &'static str, part: fn(&Responses) -> &Bytes) -> MethodRouter<Ar
 /// A browser cannot send the token with its first request, so that gets only the form.
 async fn whole_page(
     State(shared): State<Arc<Shared>>,
-    Extension(peer): Extension<SocketAddr>,
+    Extension(connection): Extension<Arc<Connection>>,
+    uri: Uri,
     headers: HeaderMap,
 ) -> Response {
-    let admitted = shared.access.admit(peer, &headers);
-    if let (Access::Loopback, Err(status)) = (&shared.access, admitted) {
-        return refusal(status);
+    let admitted = shared.access.admit(&connection, &uri, &headers);
+    if admitted == Err(StatusCode::FORBIDDEN) {
+        return refusal(StatusCode::FORBIDDEN);
     }
     let latest =
         shared.latest().filter(|responses| admitted.is_ok() && !shared.has_expired(responses));

@@ -42,6 +42,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// For the last bytes of a file, of which up to `most` were read.
+    pub fn from_tail(bytes: Vec<u8>, most: u64) -> Self {
+        Self { cut: bytes.len() as u64 >= most, bytes }
+    }
+
     /// The whole lines that were kept.
     pub fn text(&self) -> String {
         let text = text::decode(&self.bytes);

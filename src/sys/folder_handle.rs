@@ -61,10 +61,13 @@ impl FolderHandle {
         if let Some(kind) = existing.filter(|kind| *kind != FileKind::File) {
             return Err(io::Error::other(ReadError::NotAFile(kind.described())));
         }
-        let file = parent
-            .open_with(name, never_through_a_symlink().read(true).append(true).create(true))?
-            .into_std();
-        if existing.is_none() {
+        let mut options = never_through_a_symlink();
+        #[cfg(unix)]
+        if matches!(access, Access::Private) {
+            cap_std::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        }
+        let file = parent.open_with(name, options.read(true).append(true).create(true))?.into_std();
+        if existing.is_none() || matches!(access, Access::Private) {
             give_access(&file, &parent, access)?;
         }
         Ok(file)
@@ -159,6 +162,36 @@ impl Writer for FolderHandle {
         }
     }
 
+    #[cfg(unix)]
+    fn restrict_to_readers_of(&self, path: &Path, quoted: &Path) -> io::Result<()> {
+        use std::os::unix::fs::{MetadataExt, PermissionsExt};
+        // An outside journal is private already.
+        if self.outside(path).is_some() {
+            return Ok(());
+        }
+        let (parent, name) = self.parent_and_name(path)?;
+        let file = parent.open_with(name, never_through_a_symlink().read(true))?.into_std();
+        let own = file.metadata()?;
+        let on_the_way = quoted.ancestors().filter(|part| !part.as_os_str().is_empty());
+        let sources = on_the_way.filter_map(|part| self.root.join(part).metadata().ok());
+        let allowed = |source: std::fs::Metadata| match source.mode() {
+            mode if mode & 0o004 != 0 => !0,
+            mode if mode & 0o040 != 0 && source.gid() == own.gid() => !0o007,
+            _ => !0o077,
+        };
+        let mode = sources.map(allowed).fold(own.mode(), |mode, allowed| mode & allowed);
+        if mode != own.mode() {
+            // Some filesystems have no modes.
+            let _ = file.set_permissions(std::fs::Permissions::from_mode(mode));
+        }
+        Ok(())
+    }
+
+    #[cfg(not(unix))]
+    fn restrict_to_readers_of(&self, _: &Path, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
         if cfg!(windows) {
             return Ok(());
@@ -231,15 +264,14 @@ fn give_access(file: &File, parent: &Dir, access: Access) -> io::Result<()> {
     let folder = ownership(parent.dir_metadata()?.into());
     // So a repair by root locks nobody out. Other users can only choose among their own groups.
     let _ = give_to(folder).or_else(|_| give_to(Ownership { user: current.user, ..folder }));
-    if matches!(access, Access::Shared) {
-        let mode = if file.metadata()?.is_dir() {
-            folder.mode | 0o700
-        } else {
-            folder.mode & 0o666 | 0o600
-        };
-        // Some filesystems have no modes.
-        let _ = file.set_permissions(std::fs::Permissions::from_mode(mode));
-    }
+    let mode = match access {
+        Access::Private => 0o600,
+        Access::Shared if file.metadata()?.is_dir() => folder.mode | 0o700,
+        Access::Shared => folder.mode & 0o666 | 0o600,
+        Access::Usual | Access::Like(_) => return Ok(()),
+    };
+    // Some filesystems have no modes.
+    let _ = file.set_permissions(std::fs::Permissions::from_mode(mode));
     Ok(())
 }
 

@@ -15,6 +15,8 @@ mod mounts;
 pub mod names;
 mod offspring;
 pub mod parallel;
+#[cfg(feature = "network")]
+pub mod peer;
 mod processes;
 pub mod progress;
 pub mod read;

@@ -125,6 +125,8 @@ pub enum Access {
     Usual,
     /// The same, with its folder's mode, so that all who may change that folder may change this too.
     Shared,
+    /// Only its owner, who is that of its folder where that can be set. An existing file is closed to others too.
+    Private,
     /// Exactly this mode and owner, or an error.
     Like(#[cfg_attr(not(unix), allow(dead_code))] Stat),
 }
@@ -184,6 +186,9 @@ pub trait Writer {
     fn rename(&self, from: &Path, to: &Path, existing: Existing) -> io::Result<()>;
 
     fn remove(&self, path: &Path, removal: Removal) -> io::Result<()>;
+
+    /// Closes `path` to the group and to others, unless they can read `quoted`.
+    fn restrict_to_readers_of(&self, path: &Path, quoted: &Path) -> io::Result<()>;
 
     /// Makes the entries of a folder durable.
     fn sync_folder(&self, path: &Path) -> io::Result<()>;

@@ -92,8 +92,9 @@ pub fn ensure_folder(folder: &Path) -> io::Result<()> {
     }
 }
 
-/// Opens a regular file to read and to add to, never through a symlink. It is made if missing.
-pub fn open_to_append(path: &Path) -> io::Result<File> {
+/// Opens a regular file to read and to add to, never through a symlink. It is made if missing, and only
+/// its owner may use it. Another user's is moved to `.1`, since a colleague may have been here before.
+pub fn open_private(path: &Path) -> io::Result<File> {
     let existing = real().stamp(path);
     if let Some(stamp) = existing.present().filter(|stamp| stamp.kind != FileKind::File) {
         return Err(io::Error::other(format!("it is {}", stamp.kind.described())));
@@ -101,10 +102,24 @@ pub fn open_to_append(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
     {
-        use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
-        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, O_NOFOLLOW | O_NONBLOCK);
+        use std::os::unix::fs::OpenOptionsExt;
+        options.custom_flags(nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK).mode(0o600);
     }
-    let file = options.read(true).append(true).create(true).open(path)?;
+    let open = || {
+        let file = options.clone().read(true).append(true).create(true).open(path)?;
+        #[cfg(unix)]
+        if std::os::unix::fs::MetadataExt::mode(&file.metadata()?) & 0o077 != 0 {
+            // Some filesystems have no modes.
+            let _ = file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600));
+        }
+        Ok(file)
+    };
+    let file = open().or_else(|error: io::Error| match error.kind() {
+        io::ErrorKind::PermissionDenied if !existing.is_absent() => {
+            fs::rename(path, path.with_added_extension("1")).and_then(|()| open())
+        }
+        _ => Err(error),
+    })?;
     if existing.is_absent() {
         adopt(path);
     }

@@ -13,7 +13,7 @@ use crate::model::{
     Escalation, EventKind, HeartbeatUpdate, Options, PidFacts, Presence, ProcessId, Registration,
     RunProcesses, WorkerEvent, WorkerListing, WorkerRecord, WorkerSource, WorkerState,
 };
-use crate::observe::Store;
+use crate::observe::{Store, secrets_of};
 use crate::sys::{Scan, clock, real};
 
 pub(crate) fn unknown(id: &str) -> Error {
@@ -116,6 +116,8 @@ pub(crate) fn heartbeat(
     id: &str,
     update: HeartbeatUpdate,
 ) -> Result<(), Error> {
+    let phase = update.phase.map(|phase| secrets_of(real(), selection.run.as_ref()).mask(&phase));
+    let update = HeartbeatUpdate { phase, ..update };
     change_registered(&store_of(selection, id)?, id, |_, worker| {
         if worker.ended_at.is_some() || worker.declared == Some(WorkerState::Terminated) {
             return Err(Error::Usage(format!("worker `{id}` has ended; register it again")));

@@ -85,6 +85,14 @@ impl KeeperStore for KeeperFiles {
             self.writer.rename(file, older, Existing::Replace)?;
         }
         let line = serde_json::to_string(&KeeperEvent::of(event.clone()))? + "\n";
-        self.writer.append_lines(file, line.as_bytes(), Access::Shared, Durability::Cached)
+        // Events quote the workers' output, so they are as private as that.
+        let append =
+            || self.writer.append_lines(file, line.as_bytes(), Access::Private, Durability::Cached);
+        append().or_else(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => {
+                self.writer.rename(file, older, Existing::Replace).and_then(|()| append())
+            }
+            _ => Err(error),
+        })
     }
 }

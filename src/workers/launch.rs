@@ -6,6 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use crate::base::secrets::Secrets;
 use crate::base::{Error, text};
 use crate::layout::Queue;
 use crate::model::{Run, Snapshot};
@@ -15,6 +16,7 @@ use crate::sys::{child, real, write};
 const OUTPUT_FOLDER: &str = "output";
 /// Above this, a file is emptied, and this much of its end is kept as `.1`.
 const LARGEST_OUTPUT: u64 = MIB;
+const LAST_WORDS: u64 = 64 << 10;
 
 /// `words` if there are any, in the caller's folder. Else the layout's `start`, in the run's project.
 pub(crate) fn worker_command(
@@ -38,7 +40,7 @@ pub(crate) fn worker_command(
     Ok(command)
 }
 
-/// A file, and no pipe, so that a worker outlives its keeper.
+/// A file, and no pipe, so that a worker outlives its keeper. It is private, since a worker may print secrets.
 pub(super) struct OutputFile {
     file: File,
     path: PathBuf,
@@ -49,7 +51,7 @@ impl OutputFile {
     pub fn attach(run: &Run, name: &str, command: &mut Command) -> io::Result<Self> {
         crate::repairs::ensure_doctor_folder(&*real().writer(run.path(), None)?, OUTPUT_FOLDER)?;
         let path = run.doctor_folder().join(OUTPUT_FOLDER).join(format!("{name}.log"));
-        let output = Self { file: write::open_to_append(&path)?, path };
+        let output = Self { file: write::open_private(&path)?, path };
         output.trim()?;
         command.stdout(output.file.try_clone()?).stderr(output.file.try_clone()?);
         Ok(output)
@@ -68,13 +70,14 @@ impl OutputFile {
         }
         let tail = self.tail(LARGEST_OUTPUT)?;
         self.file.set_len(0)?;
-        let mut older = write::open_to_append(&self.path.with_extension("log.1"))?;
+        let mut older = write::open_private(&self.path.with_extension("log.1"))?;
         older.set_len(0)?;
         older.write_all(&tail)
     }
 
-    pub fn last_words(&self) -> String {
-        text::last_lines(&String::from_utf8_lossy(&self.tail(4096).unwrap_or_default()))
+    pub fn last_words(&self, secrets: &Secrets) -> String {
+        let tail = child::Output::from_tail(self.tail(LAST_WORDS).unwrap_or_default(), LAST_WORDS);
+        text::last_lines(&tail.text(), secrets)
     }
 }
 

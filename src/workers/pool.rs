@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use super::launch::OutputFile;
 use super::managed::Managed;
 use crate::model::{KEPT_KIND, Lifetime, Registration, Run, WorkerRecord, WorkerRow};
-use crate::observe::Store;
+use crate::observe::{Store, secrets_of};
 use crate::sys::{Process, ProcessTable, Scan, real, signals};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(60);
@@ -130,7 +130,7 @@ impl Pool for ProcessPool<'_> {
             ended.push(Ended {
                 id: worker.id.clone(),
                 exit_code,
-                last_words: output.last_words(),
+                last_words: output.last_words(&secrets_of(real(), Some(self.run))),
                 lifetime: lifetime(*started, false),
             });
             false

@@ -1,7 +1,7 @@
 //! A scratch folder for one round of a rehearsal, and the commands that run in it.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::hash::Hasher;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,8 +11,9 @@ use walkdir::WalkDir;
 
 use crate::base::{Error, text};
 use crate::layout::DOCTOR_FOLDER;
+use crate::observe::secrets_of;
 use crate::sys::read::MIB;
-use crate::sys::{Offspring, child, real};
+use crate::sys::{Offspring, child, real, write};
 
 /// It is removed when it is dropped, unless it is kept.
 pub(crate) struct Scratch {
@@ -44,10 +45,8 @@ impl Scratch {
 
     /// Starts the line `count` times, with the output in `name`.log.
     pub fn start(&self, name: &str, line: &str, count: usize) -> Result<Offspring, Error> {
-        let (mut offspring, log) = (
-            Offspring::begin(),
-            File::options().append(true).create(true).open(self.log(name)).map_err(failed)?,
-        );
+        let (mut offspring, log) =
+            (Offspring::begin(), write::open_private(&self.log(name)).map_err(failed)?);
         for number in 1..=count {
             let mut command = child::shell(line);
             command
@@ -68,7 +67,10 @@ impl Scratch {
         let size = fs::metadata(self.log(name)).map_or(0, |log| log.len());
         let end =
             real().read(&self.log(name), size.saturating_sub(4096), 4096).map(|(bytes, _)| bytes);
-        match text::last_lines(&String::from_utf8_lossy(&end.unwrap_or_default())) {
+        match text::last_lines(
+            &child::Output::from_tail(end.unwrap_or_default(), 4096).text(),
+            &secrets_of(real(), None),
+        ) {
             words if words.is_empty() => words,
             words => format!(", and its output ends: {words}"),
         }

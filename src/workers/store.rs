@@ -68,7 +68,7 @@ impl Store {
     fn open_lock<T: Stored>(&self, file: &Path) -> io::Result<Box<dyn FileLock>> {
         let Some(run) = self.run.as_ref().filter(|_| self.lies_in_run()) else {
             write::ensure_folder(&self.folder::<T>())?;
-            return Ok(Box::new(write::open_to_append(file)?));
+            return Ok(Box::new(write::open_private(file)?));
         };
         let writer = real().writer(run, None)?;
         crate::repairs::ensure_doctor_folder(&*writer, T::FOLDER)?;

@@ -9,9 +9,9 @@ use crate::model::{
     Activity, Escalation, EventKind, Options, Registration, WorkerAction, WorkerListing,
     WorkerRecord, WorkerRow, WorkerSource, WorkerState,
 };
-use crate::observe::Store;
+use crate::observe::{Store, secrets_of};
 use crate::repairs::Consent;
-use crate::sys::child;
+use crate::sys::{child, real};
 
 const HOOK_LIMIT: Duration = Duration::from_secs(60);
 
@@ -105,8 +105,10 @@ fn take_step(
         );
         let finished = child::run(command, HOOK_LIMIT)?;
         if let Some(failure) = finished.ending.failure() {
-            detail +=
-                &format!("; the hook {failure}: {}", text::last_lines(&finished.stderr.text()));
+            detail += &format!(
+                "; the hook {failure}: {}",
+                text::last_lines(&finished.stderr.text(), &secrets_of(real(), None))
+            );
         }
     }
     Ok(recorded(row, event, detail, note))

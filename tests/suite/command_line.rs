@@ -231,7 +231,7 @@ fn a_hung_adapter_is_ended_with_its_children_at_the_limit_and_on_a_signal() {
     for (limit, signal, code) in [("2s", None, 2), ("10m", Some(Signal::SIGTERM), 143)] {
         let project = Project::new();
         let run = project.run("demo");
-        let mut command = run.command(&["--smoke-timeout", limit]);
+        let mut command = run.command(&["--smoke", "--smoke-timeout", limit]);
         // With job control on, the child leaves the adapter's process group.
         command.env("SIM_ADAPTER", "set -m; sleep 600 & echo $! >pid.tmp; mv pid.tmp pid; wait");
         let mut doctor =
@@ -245,15 +245,39 @@ fn a_hung_adapter_is_ended_with_its_children_at_the_limit_and_on_a_signal() {
 }
 
 #[test]
-fn the_smoke_test_runs_once_for_a_fix_and_not_when_skipped() {
+fn the_smoke_test_runs_once_and_only_when_it_is_asked_for() {
     let project = Project::new();
     let run = project.run("demo").wrecked();
-    for arguments in [&["--fix", "--yes"][..], &["--skip", "connector"], &["--only", "env"]] {
+    project.write("smoke.yaml", "version: 1\nsmoke: true");
+    for (arguments, calls) in [
+        (&["--fix", "--yes", "--smoke"][..], 1),
+        (&[], 0),
+        (&["--plugin-root", source("testdata/pipeline").to_str().unwrap()], 0),
+        (&["--smoke", "--skip", "connector"], 0),
+        (&["--smoke", "--only", "env"], 0),
+        (&["--config", "smoke.yaml"], 1),
+        (&["--config", "smoke.yaml", "--no-smoke"], 0),
+    ] {
+        project.write("calls", "");
         let mut command = run.command(arguments);
         command.env("SIM_ADAPTER", "echo call >>calls; echo '[\"a\"]'");
         Answer::of(command.env("CLAUDE_PLUGIN_ROOT", source("testdata/pipeline"))).exits(0);
+        assert_eq!(
+            fs::read_to_string(project.root.join("calls")).unwrap().lines().count(),
+            calls,
+            "{arguments:?}"
+        );
     }
-    assert_eq!(fs::read_to_string(project.root.join("calls")).unwrap(), "call\n");
+}
+
+#[test]
+fn the_smoke_test_finds_the_installed_plugin() {
+    let project = Project::new();
+    let run = project.run("demo");
+    run.health(&["--smoke"]).says("--plugin-root");
+    project.write(".claude/plugins/cache/shop/ultra-analyzer/1.0/bin/adapter.sh", "echo '[\"a\"]'");
+    assert_eq!(run.health(&[]).says("--smoke").check("connector")["status"], "skipped");
+    assert_eq!(run.health(&["--smoke"]).check("connector")["status"], "pass");
 }
 
 #[test]

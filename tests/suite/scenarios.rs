@@ -72,7 +72,7 @@ fn lasting_part(run: &Run<'_>, report: &str) -> String {
     let replacements = [
         (r"\n=== PASSED ===\n(✓.*\n)*", ""),
         (
-            r"\[SKIP\] (disk space|workers|progress: it is on|connector smoke test: the smoke test needs).*\n",
+            r"\[SKIP\] (disk space|workers|progress: it is on|connector smoke test: it starts the).*\n",
             "",
         ),
         (r"\n=== SKIPPED ===\n(\n|$)", "$1"),

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use crate::judge::Failures;
 use crate::layout::{Layout, Stage};
-use crate::model::{ItemId, QueueState, Release, ReleaseKind, Run, Snapshot};
+use crate::model::{Environment, ItemId, QueueState, Release, ReleaseKind, Run, Snapshot};
 use crate::observe::releases_from;
 use crate::sys::{Symlink, System};
 
@@ -17,6 +18,7 @@ pub(super) struct Follower {
     /// For a layout with no log: the failed and the done items at the last look.
     ended: [HashSet<ItemId>; 2],
     unread: Vec<Release>,
+    environment: Arc<Environment>,
 }
 
 fn ids_at(
@@ -43,6 +45,7 @@ impl Follower {
             failed_before: ended[0].clone(),
             ended,
             unread: Vec::new(),
+            environment: snapshot.facts.environment.clone(),
         }
     }
 
@@ -68,7 +71,7 @@ impl Follower {
     /// A log that cannot be read is tried again at the next call.
     pub fn read(&mut self, system: &dyn System, run: &Run, visit: &mut dyn FnMut(Release)) {
         self.unread.drain(..).for_each(&mut *visit);
-        let read = releases_from(system, run, self.offset, |release| {
+        let read = releases_from(system, run, &self.environment.secrets, self.offset, |release| {
             if release.item.queue == self.queue {
                 visit(release);
             }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::News;
 use crate::base::{json, text};
 use crate::model::{Event, EventSource, Release, RepairReport, Report, Run};
+use crate::observe::secrets_of;
 use crate::sys::{System, child};
 use crate::workers::KeeperStore;
 
@@ -79,7 +80,10 @@ impl<'a> Teller<'a> {
                 "warning",
                 format!(
                     "the notify command {failure}: {}",
-                    text::last_lines(&finished.stderr.text())
+                    text::last_lines(
+                        &finished.stderr.text(),
+                        &secrets_of(self.system, Some(self.run))
+                    )
                 )
                 .trim_end_matches([':', ' ']),
             );

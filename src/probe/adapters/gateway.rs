@@ -3,6 +3,8 @@
 //! Its routes and backends are dependencies with names of their own, so a backend that is down
 //! does not read as a gateway that is down.
 
+use reqwest::StatusCode;
+
 use super::http::Http;
 use super::{Adapter, Checking, Setting};
 use crate::model::probe::Dimension;
@@ -20,8 +22,10 @@ impl Adapter for Gateway {
     fn check(&mut self, dimension: Dimension) -> Checking<'_> {
         Box::pin(async move {
             self.0.check(dimension).await.map_err(|mut fault| {
-                if ["502", "504"].iter().any(|status| fault.message.contains(status))
-                    && fault.code == Some("http_status")
+                if matches!(
+                    self.0.status,
+                    Some(StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT)
+                ) && fault.code == Some("http_status")
                 {
                     fault.message += ": it is up, and what lies behind this address is not";
                 }

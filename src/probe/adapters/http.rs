@@ -15,6 +15,7 @@ pub(super) struct Http {
     /// The check that looks at the body.
     body_check: Dimension,
     response: Option<Response>,
+    pub status: Option<reqwest::StatusCode>,
 }
 
 impl Http {
@@ -29,6 +30,7 @@ impl Http {
                 Dimension::Protocol
             },
             response: None,
+            status: None,
         })
     }
 
@@ -83,7 +85,8 @@ impl Adapter for Http {
                 let request = self
                     .endpoint
                     .request(if is_head { Method::HEAD } else { Method::GET }, &self.endpoint.url);
-                self.response = Some(self.endpoint.send(request).await?);
+                self.status =
+                    Some(self.response.insert(self.endpoint.send(request).await?).status());
                 return Ok(());
             }
             let response = self.response.as_ref().ok_or_else(not_reached)?;

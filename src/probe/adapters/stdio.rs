@@ -88,7 +88,7 @@ impl<'a> Launch<'a> {
         tokio::time::sleep(Duration::from_millis(50)).await;
         let kept = self.stderr.borrow();
         let text = text::decode(&kept.lock().unwrap_or_else(PoisonError::into_inner));
-        let words = text::last_lines(&self.net.without_secrets(&text));
+        let words = self.net.last_lines(&text);
         let start = words.char_indices().rev().nth(400).map_or(0, |(at, _)| at);
         (self.net.shows_stderr && !words.is_empty())
             .then(|| format!("; its stderr ends: {}", &words[start..]))

@@ -205,7 +205,7 @@ impl<'a> Authority<'a> {
     async fn lock_token_file(&self) -> Option<std::fs::File> {
         let file = self.file.as_ref()?;
         token_file::make_folder(file).ok()?;
-        let lock = crate::sys::write::open_to_append(&file.with_added_extension("lock")).ok()?;
+        let lock = crate::sys::write::open_private(&file.with_added_extension("lock")).ok()?;
         while matches!(FileExt::try_lock(&lock), Err(TryLockError::WouldBlock)) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }

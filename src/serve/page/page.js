@@ -1,5 +1,5 @@
 // Keeps the page current, and says so when it is not. The server has escaped all that it sends.
-/* global patchChildren, sessionStorage, navigator, AbortSignal, setTimeout, clearTimeout */
+/* global patchChildren, sessionStorage, history, location, navigator, URLSearchParams, AbortSignal, setTimeout, clearTimeout */
 
 const byId = (id) => document.getElementById(id);
 const [content, unlock, filter] = ["content", "unlock", "filter"].map(byId);
@@ -9,7 +9,10 @@ const ANSWER_TIMEOUT_MS = 5000;
 const OVERDUE_MS = 2 * interval + 30_000;
 
 const openRuns = new Set();
-let token = stored();
+// The URL that the server printed may hold its token, which must not stay in the address bar.
+const printedToken = new URLSearchParams(location.search).get("token");
+if (printedToken) history.replaceState(null, "", location.pathname);
+let token = printedToken ? stored(printedToken) : stored();
 let isTokenNew = false;
 // When the snapshot that is shown was made, by this browser's clock.
 let madeAt = null;

@@ -334,6 +334,10 @@ impl<M: Machine> Writer for MemoryWriter<M> {
         self.change(&Change::Remove(self.key(path), removal))
     }
 
+    fn restrict_to_readers_of(&self, _: &Path, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
     fn sync_folder(&self, _: &Path) -> io::Result<()> {
         Ok(())
     }
