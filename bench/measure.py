@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from limits import large_folder, limits
-from readers import busy, heal, million, size, state, verdicts, walks
+from readers import busy, heal, million, state, verdicts, walks
 from runs import write_run
 from timing import medians, output, peak, show
 
@@ -131,7 +131,6 @@ def main() -> None:
         walks,
         heal,
         state,
-        size,
         million,
         busy,
         diagnosis,

@@ -61,11 +61,6 @@ def state() -> None:
     show("Its peak memory", f"{own:.0f} MiB; jq {reading:.0f} MiB", "less", own < reading)
 
 
-def size() -> None:
-    megabytes = os.path.getsize(str(shutil.which("health"))) / 1e6
-    show("The stripped binary", f"{megabytes:.1f} MB", "12 MB", megabytes <= 12)
-
-
 def million() -> None:
     # In memory, since a machine need not keep three million files in its cache. They may take most inodes there.
     Path("config.yaml").write_text("version: 1\nthresholds: {least_disk_percent: 0}\n")

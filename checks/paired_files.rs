@@ -22,7 +22,7 @@ impl Check for PairedFiles {
 
     fn explanation(&self) -> &str {
         "Looks at: whether each file of a pair in the layout's `paired` has its partner. While workers \
-         run, a file that changed in the last minute may still be waiting for it.\n\
+         may run, a file that changed in the last minute may still be waiting for it.\n\
          Why it matters: an item that is done and has no result was lost on the way.\n\
          Repair: by hand, as the layout advises."
     }
@@ -34,15 +34,7 @@ impl Check for PairedFiles {
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome =
             snapshot.facts.files.unsearched.clone().map_or_else(Outcome::pass, Outcome::unknown);
-        let may_be_at_work = !snapshot.facts.processes.members.is_empty()
-            || snapshot.facts.environment.out_of_sight.is_some();
-        for unpaired in snapshot
-            .facts
-            .files
-            .unpaired
-            .iter()
-            .filter(|unpaired| !(unpaired.is_fresh && may_be_at_work))
-        {
+        for unpaired in snapshot.unpaired_files() {
             let message = format!(
                 "{} has no {}",
                 text::of_path(&unpaired.path),

@@ -234,14 +234,23 @@ fn require(
     let unmet = match (requirement, snapshot.standing.state, items) {
         (_, None, _) => "the layout has no queue".to_owned(),
         (Requirement::NoFailures, Some(RunState::Failed), _) => "the run has failed".to_owned(),
-        (Requirement::NoFailures, _, Some(items)) if items.failed == 0 => return,
+        (Requirement::NoFailures, _, Some(items)) if items.failed == 0 => {
+            match snapshot.done_without_result().len() {
+                0 => return,
+                count => format!("{} ended with no result", text::counted(count, noun)),
+            }
+        }
         (Requirement::NoFailures, _, Some(items)) => {
             format!("{} failed", text::counted(items.failed, noun))
         }
         (Requirement::Finished, _, Some(items)) if items.left() > 0 => {
             format!("it has {} left", text::counted(items.left(), noun))
         }
+        (Requirement::Finished, ..) if snapshot.standing.missing > 0 => {
+            format!("{} cannot be found", text::counted(snapshot.standing.missing, noun))
+        }
         (Requirement::NoFailures, ..) | (_, Some(RunState::Unknown), _) => {
+            outcome.wants_another_look |= snapshot.standing.may_be_missing;
             return outcome
                 .leave_undecided(format!("the evidence does not show whether `{name}` holds"));
         }

@@ -7,12 +7,11 @@ use indicatif::BinaryBytes;
 
 use super::{Check, leftover};
 use crate::base::{Fact, text, time};
-use crate::layout::{self, Family, Layout, Manifest, Role, Stage};
-use crate::model::{Action, Finding, Folder, Folders, LeftoverVerdict, Outcome, Snapshot, codes};
+use crate::layout::{self, Family, Layout, Stage};
+use crate::model::{
+    Action, Finding, Folder, Folders, LeftoverVerdict, MissingItems, Outcome, Snapshot, codes,
+};
 use crate::sys::{Entry, FileKind, parallel};
-
-/// How many missing ids a finding names.
-const MOST_IDS: usize = 100_000;
 
 pub(super) struct Queue;
 
@@ -74,18 +73,12 @@ impl Check for Queue {
 
 fn of_the_items(snapshot: &Snapshot) -> Outcome {
     let mut outcome = leftover::searched(snapshot, Family::Draft);
-    let is_being_filled =
-        snapshot.facts.processes.members.iter().any(|member| member.role == Role::Producer);
-    for ((queue, folders), count) in snapshot.queues().zip(&snapshot.facts.manifests) {
+    for (index, (queue, folders)) in snapshot.queues().enumerate() {
         outcome.findings.extend(folders.0.iter().filter_map(unreadable));
         outcome
             .findings
             .extend(folders.at(Stage::Pending).flat_map(|pending| refused(queue, pending)));
-        let (ids, doubled) = ids_and_doubles(queue, folders);
-        let manifest =
-            queue.manifest.as_ref().filter(|_| folders.unreadable().is_none() && !is_being_filled);
-        let lost = manifest.and_then(|manifest| lost(queue, manifest, count, &ids));
-        for finding in doubled.into_iter().chain(lost) {
+        for finding in doubles(queue, folders).into_iter().chain(lost(snapshot, index)) {
             outcome.add_if_steady(snapshot.facts.steady, finding);
         }
     }
@@ -144,10 +137,7 @@ fn why_refused(queue: &layout::Queue, item: Entry<'_>) -> Option<(&'static str, 
     Some(("refuse", format!("its name matches {pattern}")))
 }
 
-fn ids_and_doubles<'a>(
-    queue: &layout::Queue,
-    folders: &'a Folders,
-) -> (HashSet<&'a [u8]>, Vec<Finding>) {
+fn doubles(queue: &layout::Queue, folders: &Folders) -> Vec<Finding> {
     let mut ids =
         HashSet::with_capacity(folders.0.iter().map(|folder| folder.readable_items().len()).sum());
     let all_ids = folders.items().map(|(_, item)| queue.id(item.name));
@@ -174,46 +164,22 @@ fn ids_and_doubles<'a>(
         let finding = codes::DUPLICATE_ITEM.finding(message).paths(paths);
         finding.advice("compare them, and move all but one out of the queue")
     });
-    (ids, doubles.collect())
+    doubles.collect()
 }
 
-fn lost(
-    queue: &layout::Queue,
-    manifest: &Manifest,
-    count: &Fact<usize>,
-    ids: &HashSet<&[u8]>,
-) -> Option<Finding> {
-    let file = &manifest.file;
-    if let Fact::Unreadable(cause) = count {
+fn lost(snapshot: &Snapshot, index: usize) -> Option<Finding> {
+    let queue = &snapshot.layout().queues[index];
+    let file = &queue.manifest.as_ref()?.file;
+    if let Fact::Unreadable(cause) = &snapshot.facts.manifests[index] {
         let message = format!("{file} cannot be read, so a lost {} would go unnoticed", queue.noun);
         let finding = codes::UNREADABLE_MANIFEST.finding(message);
         return Some(finding.path(file.path()).cause(cause).advice("mend it by hand"));
     }
-    let count = *count.present()?;
-    let id = |number: usize| {
-        format!("{}{number:0width$}", manifest.id_prefix, width = manifest.id_digits.into())
-    };
-    // An id is its number, however many digits that is written with.
-    let number_of = |id: &&[u8]| {
-        str::from_utf8(id.strip_prefix(manifest.id_prefix.as_bytes())?).ok()?.parse::<usize>().ok()
-    };
-    let mut has = vec![false; count + 1];
-    ids.iter()
-        .filter_map(number_of)
-        .filter(|number| *number <= count)
-        .for_each(|number| has[number] = true);
-    // The count may or may not include an item 0. Where the last number is the count, it does not.
-    let last = if has[0] && !has[count] { count - 1 } else { count };
-    let absent = || (1..=last).filter(|number| !has[*number]);
-    // Where no id is a number, only the count can be compared.
-    let is_numbered = ids.is_empty() || has.contains(&true);
-    let lost = Some(if is_numbered { absent().count() } else { count.saturating_sub(ids.len()) })
-        .filter(|lost| *lost > 0)?;
-    let missing: Vec<String> = absent().take(MOST_IDS).map(id).collect();
+    let MissingItems { count, made, ids: missing } = snapshot.missing[index].as_ref()?;
     let message = format!(
-        "{} of the {count} in {file} cannot be found: {}",
-        text::counted(lost, &queue.noun),
-        text::listed(&missing)
+        "{} of the {made} in {file} cannot be found: {}",
+        text::counted(*count, &queue.noun),
+        text::listed(missing)
     );
     let finding = codes::MISSING_ITEMS.finding(message).path(file.path());
     let finding = if missing.len() > text::MOST_LISTED {
@@ -225,24 +191,19 @@ fn lost(
 }
 
 fn done_without_finding(snapshot: &Snapshot) -> Vec<Finding> {
-    let findings =
-        snapshot.facts.results.as_ref().and_then(|results| results.findings.as_ref().ok());
-    let Some((findings, (queue, folders))) = findings.zip(snapshot.main_queue()) else {
-        return Vec::new();
-    };
-    let ids: HashSet<&[u8]> = findings.iter().map(|file| queue.id(file.name)).collect();
-    let done = folders
-        .items()
-        .filter(|(folder, item)| folder.stage == Stage::Done && !ids.contains(queue.id(item.name)));
-    let notes = done.map(|(folder, item)| {
-        let path = folder.path.join(item.name);
+    let note = |path: PathBuf| {
         let message = format!("{} is done, but has no finding", text::of_path(&path));
+        let id = snapshot
+            .main_queue()
+            .zip(path.file_name())
+            .map(|((queue, _), name)| queue.lasting_id(name));
+        let command = id.and_then(|id| snapshot.run.command(&["retry"], &["--".to_owned(), id]));
         codes::DONE_WITHOUT_FINDING
             .finding(message)
             .path(path)
-            .advice("requeue it, if its result is needed")
-    });
-    notes.collect()
+            .advice_to_run("if its result is needed, try it again", command)
+    };
+    snapshot.done_without_finding().into_iter().map(note).collect()
 }
 
 fn interrupted(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {

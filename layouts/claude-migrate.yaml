@@ -13,6 +13,7 @@ state:
   refuses_utf16: true
   lock: state.json.lock.d
   checkpoints: checkpoints/*.json
+  updated: updated_at
   step: current_step
   required:
     {run: string, current_step: string, status: string, input: object, output: object,

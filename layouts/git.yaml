@@ -9,6 +9,8 @@ locks:
   # A commit that waits in its editor does not keep its lock open, so only the process shows.
   - path:
       - "*.lock"
+      # It is written while packed-refs.lock is held, and blocks as that does.
+      - "{.,modules/**}/packed-refs.new"
       - "{refs,logs,reftable,info,objects,modules}/**/*.lock"
       - "worktrees/*/*.lock"
       - "worktrees/*/{refs,logs,reftable,info}/**/*.lock"
@@ -42,6 +44,7 @@ workers:
     script: git
     by_cwd: true
     finds_run_by: .git
+    run_variables: [GIT_DIR, GIT_COMMON_DIR, GIT_INDEX_FILE, GIT_OBJECT_DIRECTORY]
     # Editors and pagers keep these running for days, and they take no lock.
     unless_command: >-
       ^\S+(?: -[cC] \S+| --(?:git-dir|work-tree) \S+| --(?:[\w-]+=\S*|no-[\w-]+|bare|paginate|literal-pathspecs)| -[pP])*

@@ -8,7 +8,7 @@ journal_outside: true
 drafts:
   - path:
       - "**/{models,datasets,spaces,kernels}--*/blobs/*.incomplete"
-      - "**/.cache/huggingface/download/*.incomplete"
+      - "**/.cache/huggingface/download/**/*.incomplete"
     type: file
     owner: {has_it_open: true}
     long_lived: true

@@ -5,15 +5,41 @@ description: The soft locks of filelock and proper-lockfile under a folder
 # A *.lock with any other content, such as Cargo.lock, is no lock.
 locks:
   # SoftFileLock: a pid, and then a host. StrictSoftFileLock's file stays for good, and its 1 is no pid.
-  - path: "**/{*,.*}.lock{,.state}"
+  # In PostgreSQL's, the second line is a folder.
+  - path: &soft "**/{*,.*}.lock{,.state}"
     type: file
-    with_content: '\A\s*\+?\d+\s*$'
+    with_content: '\A\s*\+?\d+[ \t]*\n[ \t]*[^\s/][^\n/]*$'
     unless_content: filelock-strict
     content: pid
     owner: {has_it_open: true}
     long_lived: true
     stale_after: 0s
     repair: remove
+  # An older SoftFileLock has only the pid. So has MongoDB's file, by which it knows that it has crashed.
+  # After a space, the pid is that of zc.lockfile, which DVC uses: it stays after a clean run.
+  - path: *soft
+    sweep: never
+    type: file
+    with_content: &bare '\A\s*\+?\d+\s*\z'
+    unless_content: &kept-when-free '\A \d+\n\z'
+    unless_beside: mongod.lock
+    content: pid
+    owner: {has_it_open: true}
+    long_lived: true
+    stale_after: 0s
+    repair: remove
+  - path: *soft
+    type: file
+    with_content: *bare
+    unless_content: *kept-when-free
+    content: pid
+    owner: {has_it_open: true}
+    long_lived: true
+    stale_after: 0s
+    severity: warn
+    advice: >-
+      many programs write such a file, and some know by it that they have crashed, as MongoDB does.
+      Start its program again, and remove the file only if that program's manual says so
   # SoftFileLease.
   - path: &anywhere "**/{*,.*}.lock"
     type: file

@@ -7,7 +7,8 @@ plugin_folder: .claude/plugins/cache/*/ultra-analyzer/*
 recognise:
   under: .planning/ultra-analyzer
   except: [_explore-drafts]
-  any: [state.json, topics, connector.md]
+  any: [topics, connector.md, state.json]
+  state_has: [current_step, ultra_gates]
   fallback: true
 
 state:
@@ -15,6 +16,7 @@ state:
   refuses_utf16: true
   lock: state.json.lock.d
   checkpoints: checkpoints/*.json
+  updated: updated_at
   step: current_step
   required: {run: string, current_step: string, status: string, counters: object, ultra_gates: object}
   known:

@@ -118,6 +118,12 @@ fn under_locks(
         return Ok(false);
     };
     let readings = judge::readings(layout, &queue_state, snapshot.facts.results.as_ref());
+    // The next look tells whether these items are lost, or were in a move.
+    if !repairer.observer.options.accept_loss
+        && judge::counted_without_file(layout, &Vec::from_iter(&readings)) > 0
+    {
+        return Ok(false);
+    }
     let mut set = settable(layout, &readings, &moves);
     let still_off = |reading: &CounterReading| {
         is_off(layout, reading) && set.iter().all(|settable| settable.name != reading.name)

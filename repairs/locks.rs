@@ -20,7 +20,9 @@ impl Clearing for Locks {
         lock: &OwnerGone,
     ) -> Result<Option<(Change, PathBuf)>, NotApplied> {
         let found = lock.found();
-        if found.rule(folder.run.layout()).is_some_and(|rule| rule.journal == Some(false)) {
+        if !folder.must_keep_a_copy()
+            && found.rule(folder.run.layout()).is_some_and(|rule| rule.journal == Some(false))
+        {
             return Ok(None);
         }
         let Kept { name, path } = journal.place_to_keep(found.name())?;
@@ -39,7 +41,7 @@ impl Clearing for Locks {
     }
 
     fn make_unjournalled(folder: &RunFolder<'_>, lock: &OwnerGone) -> Option<Cleared> {
-        Some(delete(folder, lock))
+        (!folder.must_keep_a_copy()).then(|| delete(folder, lock))
     }
 }
 
@@ -52,8 +54,10 @@ fn move_into_journal(
     let found = lock.found();
     folder.confirm_unchanged(found)?;
     // Another user's folder cannot be moved, nor one on another mount; but it may be removable.
-    if folder.move_entry(&found.path, kept).is_err() {
-        return delete(folder, lock);
+    match folder.move_entry(&found.path, kept) {
+        Err(error) if folder.must_keep_a_copy() => return Err(failure_at(&found.path)(error)),
+        Err(_) => return delete(folder, lock),
+        Ok(()) => {}
     }
     // On another filesystem it is a copy.
     let is_the_judged = |moved: Stamp| {

@@ -22,7 +22,7 @@ const BATCH: usize = 1000;
 /// An item that the doctor may move.
 pub(super) enum Movable {
     Orphan(Box<OwnerGone>),
-    /// No worker owns an item in a folder of failed ones.
+    /// No worker owns an item that has failed or is done.
     Failed {
         path: PathBuf,
         evidence: String,

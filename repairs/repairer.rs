@@ -35,7 +35,10 @@ impl<'a> Repairer<'a> {
     /// Waits for other doctors. `Error::Refused` means that one of them took too long.
     pub fn begin(mut observer: Observer<'a>, occasion: Occasion) -> Result<Self, Error> {
         let folder = RunFolder::open(observer.system, observer.run)?;
-        let doctor_lock = DoctorLock::take(&folder, observer.environment.out_of_sight.is_some())?;
+        let doctor_lock = DoctorLock::take(
+            &folder,
+            folder.is_on_network || observer.environment.out_of_sight.is_some(),
+        )?;
         observer.holds_doctor_lock = doctor_lock.is_exclusive;
         let journal = Journal::new(folder.clone(), occasion);
         Ok(Self { observer, folder, journal, _doctor_lock: doctor_lock })

@@ -1,7 +1,7 @@
 //! Moves failed items back to pending.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::moves::{self, Movable, Move};
 use super::outcome::NotApplied;
@@ -49,6 +49,9 @@ pub(crate) fn retry(
     let elsewhere = [Stage::Pending, Stage::InProgress, Stage::Done]
         .into_iter()
         .flat_map(|stage| queue_state.items_at(stage));
+    let own_paths: HashSet<&Path> = items.iter().map(|failed| failed.path.as_path()).collect();
+    let elsewhere =
+        elsewhere.filter(|(_, folder, item)| !own_paths.contains(&*folder.path.join(item.name)));
     let mut taken: HashSet<ItemId> =
         elsewhere.map(|(queue, _, item)| ItemId::of(layout, queue, item.name)).collect();
     let plan = |failed: &FailedItem<'_>| {

@@ -22,7 +22,7 @@ pub(super) struct RunFolder<'a> {
     pub system: &'a dyn System,
     pub run: &'a Run,
     pub writer: Rc<dyn Writer>,
-    is_on_network: bool,
+    pub is_on_network: bool,
     /// How many it has named.
     drafts: Rc<Cell<u64>>,
 }
@@ -55,6 +55,11 @@ impl<'a> RunFolder<'a> {
     pub fn stamp(&self, path: &Path) -> Option<Stamp> {
         self.refresh(path);
         self.writer.stat(path).ok().map(|stat| stat.stamp)
+    }
+
+    /// A sweep meets programs that nobody has described, so it removes no lock that it cannot bring back.
+    pub fn must_keep_a_copy(&self) -> bool {
+        self.run.swept.is_some()
     }
 
     pub fn has(&self, path: &Path) -> bool {

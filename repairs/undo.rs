@@ -1,6 +1,7 @@
-//! Reverses the last fix's moves and counters, unless the run has moved on.
+//! Reverses the last fix's moves and counters, unless the run has moved on, and brings back a sweep's locks.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::journal::{self, Change, JournalEntry, Occasion};
@@ -19,20 +20,24 @@ use crate::observe::{Observer, ScanIf, Scope};
 #[derive(Default, PartialEq)]
 struct Reversal {
     moves: Vec<(PathBuf, PathBuf)>,
+    /// The locks that a sweep has removed, and whose paths are free.
+    locks: Vec<(PathBuf, PathBuf)>,
     /// The earlier content of each file that was rewritten.
     contents: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 impl Reversal {
-    fn described(self) -> Vec<String> {
-        let moves = self.moves.into_iter().map(|(from, to)| {
-            format!("move {} back to {}", text::of_path(&from), text::of_path(&to))
+    fn described(&self) -> Vec<String> {
+        let locks =
+            self.locks.iter().map(|(_, path)| format!("bring back {}", text::of_path(path)));
+        let moves = self.moves.iter().map(|(from, to)| {
+            format!("move {} back to {}", text::of_path(from), text::of_path(to))
         });
         let state = self
             .contents
             .keys()
             .map(|path| format!("give {} its earlier content", text::of_path(path)));
-        moves.chain(state).collect()
+        moves.chain(state).chain(locks).collect()
     }
 }
 
@@ -44,20 +49,59 @@ pub(crate) fn undo(
     let folder = &repairer.folder.clone();
     let Some((entry, planned)) = last_fix(folder)? else { return Ok(Vec::new()) };
     consent(&planned.described())?;
-    repairer.remove_stale_locks()?;
-    let (mut history, snapshot) = wait_for_stillness(&repairer.observer)?;
-    let _locks = PipelineLocks::take(folder)?;
-    let reversal = reversal(folder, &entry)?;
-    let (queue_state, processes) =
-        (repairer.observer.read(Scope::Everything), repairer.observer.scan());
-    let changes =
-        repairer.observer.change_facts_with(&queue_state, snapshot.facts.changes.recently_done);
-    let under_way = history.moves_under_locks(&snapshot, &queue_state, &processes, changes).cause();
-    if !under_way.is_empty() {
-        return Err(moved_on(under_way));
-    }
-    carry_out(folder, &entry, &reversal)?;
+    let mut reversal = match planned.moves.is_empty() && planned.contents.is_empty() {
+        true => journal::add_to(folder, &entry.folder, Change::UndoStarted)
+            .map(|()| Reversal::default())?,
+        false => reverse_under_locks(repairer, &entry)?,
+    };
+    // They may be the pipeline's own locks, which the doctor has held until now.
+    reversal.locks = bring_back_locks(folder, planned.locks)?;
+    journal::add_to(folder, &entry.folder, Change::Undone)?;
     Ok(reversal.described())
+}
+
+fn reverse_under_locks(
+    repairer: &mut Repairer<'_>,
+    entry: &JournalEntry<'_>,
+) -> Result<Reversal, Error> {
+    let (folder, layout) = (&repairer.folder.clone(), repairer.layout());
+    repairer.remove_stale_locks()?;
+    // Where no worker moves items or rewrites files, there is no move to wait for.
+    let has_moves = layout.is_pipeline() || !layout.claims.is_empty();
+    let still = has_moves.then(|| wait_for_stillness(&repairer.observer)).transpose()?;
+    let _locks = PipelineLocks::take(folder)?;
+    let reversal = reversal(folder, entry)?;
+    if let Some((mut history, snapshot)) = still {
+        let (queue_state, processes) =
+            (repairer.observer.read(Scope::Everything), repairer.observer.scan());
+        let changes =
+            repairer.observer.change_facts_with(&queue_state, snapshot.facts.changes.recently_done);
+        let under_way =
+            history.moves_under_locks(&snapshot, &queue_state, &processes, changes).cause();
+        if !under_way.is_empty() {
+            return Err(moved_on(under_way));
+        }
+    }
+    carry_out(folder, entry, &reversal)?;
+    Ok(reversal)
+}
+
+/// Returns those that came back. A program may have made its own at that path meanwhile.
+fn bring_back_locks(
+    folder: &RunFolder<'_>,
+    locks: Vec<(PathBuf, PathBuf)>,
+) -> Result<Vec<(PathBuf, PathBuf)>, NotApplied> {
+    let mut back = Vec::new();
+    for (kept, path) in locks {
+        folder.ensure_folder(path.parent().unwrap_or(Path::new("")))?;
+        match folder.move_entry(&kept, &path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+            moved => moved.map_err(failure_at(&path))?,
+        }
+        folder.sync_change(&path)?;
+        back.push((kept, path));
+    }
+    Ok(back)
 }
 
 /// Where workers may be out of sight, only files that stay still show that none is in a move.
@@ -141,6 +185,13 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal
             }
             Change::SetAside { path, kept, .. } if folder.has(&kept_at(kept)) => {
                 reversal.moves.extend(go_back(kept_at(kept), path.path())?);
+            }
+            Change::RemoveLock { path, kept, .. }
+                if entry.header.occasion == Occasion::Sweep
+                    && folder.has(&kept_at(kept))
+                    && !folder.has(&path.path()) =>
+            {
+                reversal.locks.push((kept_at(kept), path.path()));
             }
             Change::State { path, before: None, .. } => {
                 return Err(Error::Refused(format!(
@@ -226,6 +277,5 @@ fn carry_out(
     let changed =
         reversal.moves.iter().flat_map(|(from, to)| [from, to]).chain(reversal.contents.keys());
     let folders: BTreeSet<&Path> = changed.filter_map(|path| path.parent()).collect();
-    folders.into_iter().try_for_each(|path| folder.sync_folder(path))?;
-    journal::add_to(folder, &entry.folder, Change::Undone)
+    folders.into_iter().try_for_each(|path| folder.sync_folder(path))
 }

@@ -30,6 +30,9 @@ pub(crate) struct Header {
     pub occasion: Occasion,
     pub at: String,
     pub pid: u32,
+    /// The run's folder, if the journal lies outside it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<StoredPath>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

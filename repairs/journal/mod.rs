@@ -3,9 +3,11 @@
 mod entries;
 mod format;
 mod pieces;
+mod retention;
 
 pub(crate) use entries::{JournalEntry, numbered_folders};
 pub(crate) use format::{Change, JournalLine, Occasion};
+pub(crate) use retention::{KEPT_FOR, drop_if_orphaned};
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -16,13 +18,10 @@ use super::outcome::{NotApplied, failure_at};
 use super::run_folder::RunFolder;
 use crate::base::{text, time};
 use crate::observe::{Scope, read_queue_state};
-use crate::sys::read::MIB;
 use crate::sys::{Access, Durability, Stat};
 use format::{Header, VERSION};
 
 const CHANGES_FILE: &str = "changes.jsonl";
-const MOST_ENTRIES: usize = 50;
-const MOST_BYTES: u64 = 64 * MIB;
 
 /// The number of items in each queue folder that can be read.
 pub(super) fn item_counts(folder: &RunFolder<'_>) -> BTreeMap<String, usize> {
@@ -61,6 +60,11 @@ impl<'a> Journal<'a> {
             occasion,
             at: String::new(),
             pid: folder.system.host().doctor_pid,
+            folder: folder
+                .run
+                .outside_journal
+                .as_ref()
+                .map(|_| folder.run.path().to_owned().into()),
         };
         Self { folder, header, entry: None, files_kept: 0, lines: Vec::new() }
     }
@@ -100,7 +104,17 @@ impl<'a> Journal<'a> {
     }
 
     pub fn retract(&mut self, lines: Range<usize>) {
-        for line in self.lines[lines].iter_mut().filter_map(Option::take) {
+        // A move that failed half way has left the only whole copy here.
+        let holds_something = |line: &JournalLine| match (&line.change, &self.entry) {
+            (Change::SetAside { kept, .. } | Change::RemoveLock { kept, .. }, Some(entry)) => {
+                self.folder.has(&entry.join(kept))
+            }
+            _ => false,
+        };
+        for line in self.lines[lines]
+            .iter_mut()
+            .filter_map(|line| line.take_if(|line| !holds_something(line)))
+        {
             if let (Change::State { before, after, .. }, Some(entry)) = (&line.change, &self.entry)
             {
                 before
@@ -165,7 +179,7 @@ impl<'a> Journal<'a> {
                 &[encoded([&self.header]), encoded(made()), finished].concat(),
             ),
         };
-        prune(&self.folder);
+        retention::prune(&self.folder);
     }
 }
 
@@ -230,16 +244,4 @@ fn rewrite(folder: &RunFolder<'_>, entry: &Path, lines: &[u8]) -> Result<(), Not
         .create_file(&draft.path, lines, Access::Shared, Durability::Synced)
         .map_err(failure_at(&path))?;
     draft.replace(&path).and_then(|()| folder.sync_folder(entry))
-}
-
-/// Drops the oldest entries beyond the bounds, and never the newest.
-fn prune(folder: &RunFolder<'_>) {
-    let mut bytes = 0;
-    let entries = numbered_folders(folder.system, folder.run).unwrap_or_default();
-    for (newer, (_, entry)) in entries.iter().rev().enumerate() {
-        bytes += folder.writer.size_of_tree(entry);
-        if newer > 0 && (newer >= MOST_ENTRIES || bytes > MOST_BYTES) {
-            folder.discard(entry);
-        }
-    }
 }

@@ -23,6 +23,9 @@ pub(super) struct Judging {
     /// What must hold for the run, or be critical
     #[arg(long, value_enum, value_name = "WHAT", value_delimiter = ',')]
     require: Vec<Requirement>,
+    /// Let a rebuild write off items that the counters agree on, and that have no file
+    #[arg(long)]
+    accept_loss: bool,
     /// The age at which an unowned item is an orphan [default: 30m]
     #[arg(long, value_name = "AGE")]
     orphan_after: Option<Period>,
@@ -81,6 +84,7 @@ impl Judging {
         Ok(Options {
             only: ids(&self.only),
             required: self.require.clone(),
+            accept_loss: self.accept_loss,
             skip: [ids(&self.skip), options.skip.clone()].concat(),
             fail_on: match self.fail_on {
                 FailOn::Warn => Severity::Warn,

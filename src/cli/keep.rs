@@ -19,7 +19,7 @@ use crate::sys::progress;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit codes: 0 all done; 1 finished with failed items; 2 gave up, or the run has a keeper; 130, 143 after Ctrl-C or TERM."
+    after_help = "Exit codes: 0 all done; 1 finished, but items have failed, are missing or have no result; 2 gave up, or the run has a keeper; 130, 143 after Ctrl-C or TERM."
 )]
 #[command(mut_args(judging::hiding(&[])))]
 pub(super) struct Arguments {

@@ -13,7 +13,7 @@ use crate::model::SCHEMA_VERSION;
 use crate::render;
 
 #[derive(clap::Args)]
-#[command(mut_args(judging::hiding(&["only", "skip", "fail_on", "require", "orphan_after", "stuck_after", "plugin_root"])))]
+#[command(mut_args(judging::hiding(&["only", "skip", "fail_on", "require", "accept_loss", "orphan_after", "stuck_after", "plugin_root"])))]
 #[command(mut_arg("format", |flag| flag.help("text or json [default: text]").hide_possible_values(true)))]
 pub(super) struct Arguments {
     /// A path, or a run's name. Default: the run that you stand in, or the only one

@@ -45,7 +45,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         &choice,
         if arguments.dry_run { None } else { Some(&mut countdown) },
     )?;
-    if report.repairs.is_empty() {
+    if report.repairs.iter().all(|repair| repair.id != "retry-item") {
         output::note(&choice.reason.map_or_else(
             || "nothing has failed".to_owned(),
             |reason| format!("nothing has failed with `{reason}`"),

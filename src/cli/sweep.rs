@@ -7,12 +7,13 @@ use super::format::Formats;
 use super::judging::{self, Judging};
 use crate::base::Error;
 use crate::doctor::{self, SweepMode};
+use crate::model::Options;
 
 #[derive(clap::Args)]
 #[command(
     after_help = "It exits 0 if it finds nothing above a note, and else as `health --all` does."
 )]
-#[command(mut_args(judging::hiding(&["require", "slow_after", "stuck_after", "plugin_root"])))]
+#[command(mut_args(judging::hiding(&["require", "accept_loss", "slow_after", "stuck_after", "plugin_root"])))]
 #[command(mut_arg("layout", |flag| flag.help("A built-in layout, or a layout file. Default: all that are built in")))]
 pub(super) struct Arguments {
     /// The folders to walk. Default: this one
@@ -21,6 +22,9 @@ pub(super) struct Arguments {
     /// Remove the locks and drafts whose owners are proved gone
     #[arg(long, help_heading = "Repairing")]
     fix: bool,
+    /// With --fix: also delete half downloads and the like, which cannot be undone
+    #[arg(long, help_heading = "Repairing")]
+    free_space: bool,
     /// With --fix: no countdown
     #[arg(long, short, help_heading = "Repairing")]
     yes: bool,
@@ -34,8 +38,10 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let (options, consent) =
-        (arguments.judging.options(false)?, &mut Countdown::unless(arguments.yes));
+    let (options, consent) = (
+        Options { frees_space: arguments.free_space, ..arguments.judging.options(false)? },
+        &mut Countdown::unless(arguments.yes),
+    );
     arguments.judging.refuse_requirements("sweep")?;
     let mode = match (arguments.dry_run, arguments.fix) {
         (true, _) => SweepMode::Plan,

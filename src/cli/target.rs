@@ -27,6 +27,9 @@ pub(super) struct Setup {
     /// Workers may be out of sight, on other hosts or in other containers
     #[arg(long)]
     shared: bool,
+    /// Every worker runs here, although this is a container or the run is on a network filesystem
+    #[arg(long, conflicts_with = "shared")]
+    no_shared: bool,
 }
 
 /// AgentHealth's `check`, `doctor` and `serve` take a file of targets, where these commands take folders.
@@ -57,7 +60,10 @@ impl Setup {
         let config = self.config.clone().or_else(|| path_from_environment("HEALTH_CONFIG"));
         let options = config.map_or_else(|| Ok(Options::default()), Options::from_config)?;
         options.warnings().for_each(|warning| super::output::note(&warning));
-        Ok(Options { shared: self.shared, ..options })
+        Ok(match self.shared || self.no_shared {
+            true => Options { shared: self.shared, no_shared: self.no_shared, ..options },
+            false => options,
+        })
     }
 
     pub fn search(&self, folders: &[PathBuf]) -> Result<RunSearch, Error> {

@@ -25,7 +25,7 @@ pub(super) struct Arguments {
     style: Style,
 }
 
-const NOTHING: &str = "There is nothing to undo: the last fix left no move or counter to reverse.";
+const NOTHING: &str = "There is nothing to undo: the last fix left nothing that can be put back.";
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let (RunArguments { run: wanted, setup }, style) = (&arguments.target, &arguments.style);

@@ -102,10 +102,7 @@ impl Doctor {
 
     fn repairs_if_all_died(&self, run: &Run) -> HashMap<(Family, PathBuf), String> {
         let snapshot = self.one_look(run, |facts| Facts {
-            processes: RunProcesses {
-                table: Arc::new(std::iter::empty().collect()),
-                members: Vec::new(),
-            },
+            processes: RunProcesses::of_no_run(Arc::new(std::iter::empty().collect())),
             owners: OwnerFacts { waiver: Waiver::Ages, ..OwnerFacts::none(facts.owners.now) },
             ..facts
         });

@@ -164,8 +164,11 @@ impl Doctor {
             .map(|mismatch| CheckReport::of_folder(mismatch.reason))
             .into_iter()
             .chain(checks);
-        let mut report =
-            Report::new(&snapshot, checks.collect(), broken_counters, self.options.fail_on);
+        let mut checks: Vec<CheckReport> = checks.collect();
+        if !self.options.ignore.iter().any(|code| code == codes::SHARING_ASSUMED.name) {
+            super::sharing::note_assumed_sharing(&mut checks, &snapshot);
+        }
+        let mut report = Report::new(&snapshot, checks, broken_counters, self.options.fail_on);
         report.workers = counts_workers.then(|| snapshot.live_workers().count());
         report.next =
             (scope == Scope::Everything).then(|| self.next_command(&report, &snapshot)).flatten();

@@ -23,6 +23,9 @@ impl Doctor {
 
     /// Asks `consent` before the repairs.
     pub(crate) fn fix_with(&self, run: &Run, consent: Consent<'_>) -> Result<Report, Error> {
+        if run.outside_journal.is_some() {
+            self.tidy_data_folder();
+        }
         self.repair(self.observer(run)?, Occasion::Fix, &HashSet::new(), consent)
     }
 

@@ -3,6 +3,7 @@
 mod all;
 mod check_layout;
 mod config;
+mod data_folder;
 mod diagnose;
 mod explain;
 mod find;
@@ -19,6 +20,7 @@ mod recover;
 mod rehearse;
 mod restore;
 mod retry;
+mod sharing;
 #[cfg(feature = "network")]
 mod survey;
 mod sweep;

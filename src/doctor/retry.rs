@@ -1,13 +1,14 @@
 //! Gives failed items another try.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use super::{Doctor, fix, recover};
 use crate::base::{Error, text};
-use crate::layout::Stage;
+use crate::layout::{Layout, Stage};
 use crate::model::{FailedItem, MoveReason, RepairOutcome, RepairReport, Report, Run, Snapshot};
 use crate::observe::Scope;
-use crate::repairs::journal::Occasion;
+use crate::repairs::journal::{Change, JournalLine, Occasion};
 use crate::repairs::{self, Consent, Phase, Repairer};
 use crate::sys::interrupt;
 
@@ -19,7 +20,12 @@ pub(crate) struct RetryChoice<'a> {
 }
 
 impl RetryChoice<'_> {
-    fn among<'s>(&self, snapshot: &'s Snapshot) -> Result<Vec<FailedItem<'s>>, Error> {
+    /// `moved` has the names of the items that a killed retry has moved already.
+    fn among<'s>(
+        &self,
+        snapshot: &'s Snapshot,
+        moved: HashSet<String>,
+    ) -> Result<Vec<FailedItem<'s>>, Error> {
         let (layout, mut failed) = (snapshot.layout(), snapshot.failed_items());
         recover::worked_queue(layout)?;
         let mut folders =
@@ -30,18 +36,15 @@ impl RetryChoice<'_> {
         if let Some(problem) = unreadable {
             return Err(Error::Refused(problem.into()));
         }
-        let names = |failed: &FailedItem<'_>| {
-            let name = failed.path.file_name().unwrap_or_default();
-            let untagged = layout.queues[failed.item.queue].untagged_name(name);
-            [
-                failed.item.id.clone(),
-                text::of_path(name.as_ref()),
-                text::of_path(untagged.as_ref()),
-                text::of_path(&failed.path),
-            ]
-        };
-        let (known, wanted): (HashSet<String>, HashSet<&str>) =
-            (failed.iter().flat_map(names).collect(), self.ids.iter().copied().collect());
+        // Its work would be paid for again, so only its id selects it.
+        if !self.ids.is_empty() {
+            failed.extend(snapshot.done_without_result());
+        }
+        let names = |failed: &FailedItem<'_>| names_of(layout, failed.item.queue, &failed.path);
+        let (known, wanted): (HashSet<String>, HashSet<&str>) = (
+            failed.iter().flat_map(names).chain(moved).collect(),
+            self.ids.iter().copied().collect(),
+        );
         if let Some(id) = self.ids.iter().find(|id| !known.contains(**id)) {
             let ids: Vec<&String> = failed.iter().map(|failed| &failed.item.id).collect();
             let those = if ids.is_empty() {
@@ -69,9 +72,37 @@ impl RetryChoice<'_> {
     }
 }
 
+/// The words by which the operator may name an item.
+fn names_of(layout: &Layout, queue: usize, path: &Path) -> [String; 4] {
+    let (queue, name) = (&layout.queues[queue], path.file_name().unwrap_or_default());
+    [
+        queue.lasting_id(name),
+        text::of_path(name.as_ref()),
+        text::of_path(queue.untagged_name(name).as_ref()),
+        text::of_path(path),
+    ]
+}
+
 impl Doctor {
+    /// So that a retry which was killed can be run again as it was typed.
+    fn moved_by_killed_retry(&self, run: &Run) -> HashSet<String> {
+        let entries =
+            self.journal(run).into_iter().flatten().rev().filter_map(|(_, entry)| entry.ok());
+        let killed = entries
+            .take_while(|entry| entry.header.occasion == Occasion::Retry && !entry.is_finished);
+        let names = |line: JournalLine| {
+            let Change::Move { from, .. } = line.change else { return None };
+            let (queue, _) = run.layout().queue_of(from.path().parent()?)?;
+            Some(names_of(run.layout(), queue, &from.path()))
+        };
+        killed
+            .flat_map(|entry| entry.lines().flatten().filter_map(names).collect::<Vec<_>>())
+            .flatten()
+            .collect()
+    }
+
     /// Moves failed items back to pending at once, with their retry tags dropped: those with these `ids`,
-    /// or all, and of them those that the log gives this `reason`. An id that is not found is
+    /// or all, and of them those that the log gives this `reason`. A done item with no result is retried only by its id. An id that is not found is
     /// [`Error::Usage`]. The report's exit code is 0, or 2 if an item could not be moved.
     pub fn retry(&self, run: &Run, ids: &[&str], reason: Option<&str>) -> Result<Report, Error> {
         self.retry_with(run, &RetryChoice { ids, reason }, Some(&mut |_| Ok(())))
@@ -86,16 +117,16 @@ impl Doctor {
     ) -> Result<Report, Error> {
         let (observer, start) = (self.unpaid_observer(run)?, self.system.mark());
         let (before, snapshot) = self.examine_with_snapshot(&observer, Scope::Everything)?;
-        let items = choice.among(&snapshot)?;
-        let rebuild = self
-            .plan(&before, Scope::Everything, &mut HashSet::new())
-            .remove(&Phase::Counters)
-            .filter(|_| !items.is_empty());
+        let moved =
+            if choice.ids.is_empty() { HashSet::new() } else { self.moved_by_killed_retry(run) };
+        let items = choice.among(&snapshot, moved)?;
+        let rebuild =
+            self.plan(&before, Scope::Everything, &mut HashSet::new()).remove(&Phase::Counters);
         let moves: Vec<RepairReport> = items
             .iter()
             .map(|item| repairs::planned_retry(run.layout(), item, MoveReason::Retried))
             .collect();
-        let Some(consent) = consent.filter(|_| !items.is_empty()) else {
+        let Some(consent) = consent.filter(|_| !items.is_empty() || rebuild.is_some()) else {
             let rebuild =
                 rebuild.iter().flatten().map(|step| step.report(RepairOutcome::Planned, None));
             return Ok(Report {
@@ -123,6 +154,22 @@ impl Doctor {
         let is_whole = repairs.iter().all(|repair| {
             matches!(repair.outcome, RepairOutcome::Applied | RepairOutcome::NotNeeded)
         });
+        // A done item takes its passed verdict out of the count, which no step of its move does.
+        let was_done = |item: &FailedItem<'_>| {
+            item.path
+                .parent()
+                .and_then(|folder| run.layout().queue_of(folder))
+                .is_some_and(|(_, stage)| stage == Stage::Done)
+        };
+        let rebuild = match rebuild {
+            None if items.iter().any(was_done) => {
+                self.examine(&repairer.observer, Scope::Everything).ok().and_then(|after| {
+                    self.plan(&after, Scope::Everything, &mut HashSet::new())
+                        .remove(&Phase::Counters)
+                })
+            }
+            planned => planned,
+        };
         repairs.extend(rebuild.iter().flat_map(|steps| repairer.apply(Phase::Counters, steps)));
         self.system.keeps_only(start, (&repairs, is_whole, &repairer));
         let report = match self.examine(&repairer.observer, Scope::Everything) {

@@ -3,28 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
+use super::data_folder::SweepRecord;
+use super::sharing::say_assumed_sharing_once;
 use super::{Doctor, Finder, RunSearch};
 use crate::base::{Error, Severity, text, time};
 use crate::model::{Action, Options, Report, Run, Snapshot, Sweep, Swept};
-use crate::observe::{self, Store, Stored, SweptRuns, named_folder};
+use crate::observe::{self, Store, SweptRuns, named_folder};
 use crate::repairs::Consent;
 use crate::repairs::journal::Occasion;
 use crate::sys::progress;
-
-/// Where the last fix of a sweep may have made repairs, so that `undo` finds their journals.
-#[derive(Serialize, Deserialize)]
-struct SweepRecord {
-    at: String,
-    /// Each with the word for its layout.
-    places: Vec<(String, String)>,
-}
-
-impl Stored for SweepRecord {
-    const FOLDER: &str = "sweeps";
-    const EXPIRES: bool = false;
-}
 
 /// What a sweep does about its findings.
 pub(crate) enum SweepMode<'a> {
@@ -47,7 +34,7 @@ pub(crate) fn sweep(
     }
     doctor.options.skip = doctor.options.skip.iter().filter(|id| is_made(id)).cloned().collect();
     let found = progress::during("walking the folders", || walk(search))?;
-    let reports = match mode {
+    let mut reports = match mode {
         SweepMode::Look => doctor.examine_all(&found, None)?,
         SweepMode::Plan => {
             let mut reports = doctor.examine_all(&found, None)?;
@@ -56,6 +43,7 @@ pub(crate) fn sweep(
             reports
         }
         SweepMode::Fix(consent) => {
+            doctor.tidy_data_folder();
             let at = time::utc(doctor.system.now());
             doctor.examine_all(
                 &found,
@@ -63,6 +51,7 @@ pub(crate) fn sweep(
             )?
         }
     };
+    say_assumed_sharing_once(&mut reports.runs);
     Ok(reports.into())
 }
 
@@ -129,6 +118,7 @@ impl Doctor {
             .map(String::from)
             .into_iter()
             .chain(flags);
+        let words = words.chain(self.options.frees_space.then(|| "--free-space".to_owned()));
         let command =
             swept.top.to_str().map(|_| text::joined(words.map(|word| text::quoted(&word)), " "));
         let (mut repairs_some, mut leaves_some) = (false, false);
@@ -137,7 +127,15 @@ impl Doctor {
             else {
                 continue;
             };
-            if Action::is_part_of_sweep(action) {
+            let bytes_to_delete =
+                action.target().and_then(|found| found.bulk).map(|bulk| bulk.bytes);
+            report.freeable_bytes += bytes_to_delete.unwrap_or(0);
+            if bytes_to_delete.is_some() && !self.options.frees_space {
+                // It has no command, since agents paste those.
+                repair.description =
+                    format!("with --free-space, a fix would {}", repair.description);
+                (repair.auto, repair.command, finding.action) = (false, None, None);
+            } else if Action::is_part_of_sweep(action) {
                 repair.command.clone_from(&command);
                 repairs_some |= finding.severity > Severity::Info;
             } else {

@@ -42,13 +42,14 @@ impl History {
         let moves = facts.steady.then(|| {
             let mut moves = MovesUnderWay::of(layout, queue_state, processes, false);
             moves.allow_for_lock_holders(&leftovers);
-            let unseen = environment.why_moves_are_unseen(layout, &processes.table);
+            let unseen = environment.why_moves_are_unseen(layout, processes);
             self.allow_for_unseen(&mut moves, unseen, layout, queue_state, facts.changes);
             moves
         });
         let readings = readings(layout, queue_state, facts.results.as_ref());
         let ledger = self.ledger.enter(layout, queue_state, readings, moves.as_ref());
         Snapshot {
+            missing: super::loss::missing_from_manifests(layout, &facts),
             run: run.clone(),
             facts,
             leftovers,
@@ -70,7 +71,7 @@ impl History {
     ) -> MovesUnderWay {
         let layout = snapshot.layout();
         let mut moves = MovesUnderWay::of(layout, queue_state, processes, true);
-        let unseen = snapshot.facts.environment.why_moves_are_unseen(layout, &processes.table);
+        let unseen = snapshot.facts.environment.why_moves_are_unseen(layout, processes);
         self.allow_for_unseen(&mut moves, unseen, layout, queue_state, changes);
         moves
     }

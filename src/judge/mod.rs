@@ -3,6 +3,7 @@
 mod failures;
 mod history;
 mod ledger;
+mod loss;
 mod moves;
 mod owner;
 mod proof;
@@ -17,6 +18,7 @@ mod worker;
 pub(crate) use failures::{Failures, MOST_PAUSES, Mode, Reaction};
 pub(crate) use history::History;
 pub(crate) use ledger::Ledger;
+pub(crate) use loss::counted_without_file;
 pub(crate) use moves::MovesUnderWay;
 pub(crate) use owner::{OwnerJudge, stale_after};
 pub(crate) use proof::OwnerGone;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::unnamed::UnnamedHolders;
+use crate::base::text;
 use crate::base::time::{self, Period};
 use crate::layout::{Clock, Family, Layout, LeftoverRule, Stage};
 use crate::model::{
@@ -58,8 +59,17 @@ impl OwnerJudge<'_> {
         let critical_after =
             self.options.lock_critical_after.or(of_rule(|rule| rule.critical_after));
         let critical_after = critical_after.unwrap_or(CRITICAL_AFTER.max(stale_after * 2));
-        let (mut dated, out_of_sight) =
-            (found.dated, self.environment.why_out_of_sight(&self.processes.table));
+        let clock = rule.map_or(Clock::Mtime, |rule| rule.clock);
+        let mut dated = match (found.family, clock) {
+            (Family::Claim, Clock::Mtime) => found
+                .stamp
+                .arrived(found.born, self.facts.folders_modified.get(found.folder()).copied()),
+            _ => found.dated,
+        };
+        // If a worker in sight held it, no worker out of sight does.
+        let was_own_workers = self.facts.held_by_own_workers.contains(&found.path);
+        let out_of_sight =
+            self.environment.why_out_of_sight(&self.processes.table).filter(|_| !was_own_workers);
         let owner = match (found.made_by_doctor, self.facts.other_doctor) {
             (true, true) => Owner::Live("another doctor holds it".to_owned()),
             (true, false) => {
@@ -69,8 +79,14 @@ impl OwnerJudge<'_> {
             }
             _ => self.owner(found, stale_after, unnamed, out_of_sight.clone()),
         };
+        let is_out_of_sight = matches!(owner, Owner::Unseen(_));
+        // No age shows that the owner of such an entry is gone.
+        let owner = match owner {
+            Owner::Unseen(why) if rule.is_some_and(|rule| rule.long_lived) => Owner::Undecided(why),
+            owner => owner,
+        };
         // A move keeps the mtime and a link the atime too, so only the ctime tells of those.
-        let may_be_fresh = match rule.map_or(Clock::Mtime, |rule| rule.clock) {
+        let may_be_fresh = match clock {
             Clock::Mtime | Clock::NewestInside => {
                 found.family != Family::Lock && matches!(owner, Owner::Unseen(_))
             }
@@ -88,12 +104,19 @@ impl OwnerJudge<'_> {
             Owner::Unrecorded if out_of_sight.is_some() => {
                 repair_after = repair_after.max(UNSEEN_OWNER_GRACE)
             }
+            // `recover` says at once why it leaves an item.
+            Owner::Undecided(_)
+                if found.family == Family::Claim && matches!(self.facts.waiver, Waiver::All) =>
+            {
+                stale_after = Duration::ZERO
+            }
             _ => {}
         }
         // What cannot be undone always waits for its age.
         let is_recoverable = out_of_sight.is_none()
             && !rule.is_some_and(LeftoverRule::deletes)
-            && self.all_evidence_is_against(found, &owner);
+            && (self.all_evidence_is_against(found, &owner)
+                || (was_own_workers && matches!(owner, Owner::Gone(_))));
         if (is_recoverable && self.facts.waiver.covers(found))
             || matches!(self.facts.waiver, Waiver::Ages)
         {
@@ -104,9 +127,9 @@ impl OwnerJudge<'_> {
             found: found.clone(),
             owner,
             age: time::age(dated, now),
-            is_dated_by_claim: dated != found.stamp.modified
-                && (dated == found.stamp.changed || dated == found.dated),
+            is_dated_by_claim: dated != found.stamp.modified,
             is_recoverable,
+            is_out_of_sight,
             was_interrupted: self.facts.waiver.was_interrupted(found),
             ahead: (found.family == Family::Lock && ahead > time::CLOCK_TOLERANCE).then_some(ahead),
             stale_after,
@@ -146,9 +169,9 @@ impl OwnerJudge<'_> {
         let doubt = found
             .doubt
             .iter()
-            .map(|cause| Sign::Owner(Owner::Undecided(format!("it cannot be read: {cause}"))));
+            .map(|cause| Sign::Owner(Owner::Undecided(format!("it cannot be examined: {cause}"))));
         let mut signs: Vec<Sign> = doubt
-            .chain(found.holders.iter().map(|reading| self.by_holder(reading, rule)))
+            .chain(found.holders.iter().map(|reading| self.by_holder(found, reading, rule)))
             .collect();
         signs.extend([
             self.by_open_file(found, rule),
@@ -156,6 +179,7 @@ impl OwnerJudge<'_> {
             self.by_file_in_use(found, rule),
             self.by_script(found, rule, unnamed),
             self.by_name(found),
+            self.by_unplaced_script(found, rule),
         ]);
         signs.extend(
             rule.and_then(|rule| rule.undecided.clone())
@@ -197,9 +221,13 @@ impl OwnerJudge<'_> {
         let why_unseen = elsewhere.map(|host| format!("it is on {host}")).or(out_of_sight);
         match why_unseen.map(|why| format!("its owner cannot be checked from here ({why})")) {
             _ if absences.is_empty() && elsewhere.is_none() => Owner::Unrecorded,
-            Some(why) if rule.is_some_and(|rule| rule.long_lived) => Owner::Undecided(why),
+
             Some(why) => Owner::Unseen(why),
-            None => Owner::Gone(absences.join("; ")),
+            None => {
+                absences.dedup();
+                absences.truncate(text::MOST_LISTED);
+                Owner::Gone(absences.join("; "))
+            }
         }
     }
 

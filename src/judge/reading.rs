@@ -110,13 +110,33 @@ pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
             .zip(reading.recorded.number())
             .is_some_and(|(new, old)| new < old)
     });
-    lowered.find_map(|reading| {
+    lowered
+        .find_map(|reading| why_not_lowered(snapshot, reading))
+        .or_else(|| why_not_written_off(snapshot))
+}
+
+fn why_not_lowered(snapshot: &Snapshot, reading: &CounterReading) -> Option<String> {
+    let name = &reading.name;
     if let Some(folder) = &snapshot.facts.queue_state.matched[reading.counter].missing_folder {
-        return Some(format!("bring back {}/ first, or correct the layout: it is gone, and {} is the only record of what it held", text::of_path(folder), reading.name));
+        let folder = text::of_path(folder);
+        return Some(format!(
+            "bring back {folder}/ first, or correct the layout: it is gone, and {name} is the only record of what it held"
+        ));
     }
     let item = text::of_path(&uncounted_item(snapshot, reading)?);
-    Some(format!("correct the layout first: {} does not count {item}, and a rebuild would write it off", reading.name))
-})
+    Some(format!(
+        "correct the layout first: {name} does not count {item}, and a rebuild would write it off"
+    ))
+}
+
+fn why_not_written_off(snapshot: &Snapshot) -> Option<String> {
+    let lost = super::loss::lost_by_counters(snapshot);
+    (lost > 0 && !snapshot.facts.environment.accepts_loss).then(|| {
+        format!(
+            "the counters agree on {} with no file. Bring back the files or, to write them off, repair with --accept-loss",
+            text::counted(lost, snapshot.layout().noun())
+        )
+    })
 }
 
 /// For a total: an item that another rule or folder shows, and that the total leaves out.

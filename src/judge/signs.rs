@@ -25,7 +25,12 @@ fn undecided(why: String) -> Sign {
 
 impl OwnerJudge<'_> {
     /// The pid that the entry names, here or inside a container.
-    pub(super) fn by_holder(&self, reading: &HolderReading, rule: Option<&LeftoverRule>) -> Sign {
+    pub(super) fn by_holder(
+        &self,
+        found: &Leftover,
+        reading: &HolderReading,
+        rule: Option<&LeftoverRule>,
+    ) -> Sign {
         let holder = match &reading.holder {
             Ok(holder) => holder,
             Err(cause) => return undecided(format!("its pid cannot be read: {cause}")),
@@ -60,15 +65,29 @@ impl OwnerJudge<'_> {
                 live(format!("{} holds it", self.describe(tied.pid)))
             };
         }
-        if holder.other_host.is_some() {
-            return Sign::Silent;
-        }
         let is_younger = |candidate: &Candidate| {
             self.processes
                 .table
                 .get(candidate.pid)
                 .is_some_and(|process| process.started_clearly_after(holder.since))
         };
+        let reaching = pids
+            .inside_containers(pid)
+            .iter()
+            .filter(|candidate| pids.reaches(candidate.pid, &found.path));
+        match reaching.min_by_key(|candidate| is_younger(candidate)) {
+            Some(candidate) if is_younger(candidate) || is_in_doubt(candidate) => {
+                return doubt(candidate);
+            }
+            Some(candidate) => {
+                return Sign::Owner(Owner::LiveUntied(format!(
+                    "{} has pid {pid} in its container, and can reach this file",
+                    self.describe(candidate.pid)
+                )));
+            }
+            None if holder.other_host.is_some() => return Sign::Silent,
+            None => {}
+        }
         if let Some(candidate) =
             here.filter(|candidate| is_in_doubt(candidate) && !is_younger(candidate))
         {
@@ -209,6 +228,26 @@ impl OwnerJudge<'_> {
                 "pid {} started after the {noun} was made, so it is not the owner",
                 oldest.pid
             )),
+        }
+    }
+
+    /// A worker's script that names no run and stands in none may work on this one.
+    pub(super) fn by_unplaced_script(&self, found: &Leftover, rule: Option<&LeftoverRule>) -> Sign {
+        let may_take = |worker: &Worker| match rule {
+            Some(rule) if rule.owner.workers.contains(&worker.name) => true,
+            _ => found.family == Family::Claim && !found.names_a_pid(),
+        };
+        let mut scripts = self
+            .processes
+            .unplaced
+            .iter()
+            .filter(|script| may_take(&self.layout.workers[script.kind]));
+        match scripts.find(|script| !script.process.started_clearly_after(found.stamp.changed)) {
+            Some(script) => undecided(format!(
+                "{} runs a worker's script, and it cannot be told on which run",
+                self.describe(script.process.pid)
+            )),
+            None => Sign::Silent,
         }
     }
 

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
+use super::loss::{lost_by_counters, may_be_lost_by_counters, missing_count};
 use crate::base::time;
 use crate::layout::{Family, Role};
 use crate::model::{
-    Options, Owner, Progress, Release, ReleaseKind, RunState, STREAK, Snapshot, Standing,
+    Options, Owner, Progress, Release, ReleaseKind, RunState, STREAK, Snapshot, Standing, codes,
 };
 
 /// How far back the rate is measured.
@@ -14,8 +15,11 @@ const RATE_WINDOW: Duration = Duration::from_secs(3600);
 pub(crate) fn standing(snapshot: &Snapshot, options: &Options) -> Standing {
     let (now, items) = (snapshot.facts.owners.now, Progress::of(&snapshot.facts.queue_state));
     let recent = snapshot.facts.releases.as_ref().map_or(&[][..], |releases| &releases.recent);
+    let is_ignored = options.ignore.iter().any(|code| code == codes::MISSING_ITEMS.name);
+    let missing = if is_ignored { lost_by_counters(snapshot) } else { missing_count(snapshot) };
+    let may_be_missing = missing > 0 || may_be_lost_by_counters(snapshot);
     let state = (!snapshot.facts.queue_state.queues.is_empty())
-        .then(|| state(snapshot, items.as_ref(), recent, options));
+        .then(|| state(snapshot, items.as_ref(), may_be_missing, recent, options));
     let is_running = state == Some(RunState::Running);
     let last_done = match snapshot.layout().log {
         Some(_) => recent
@@ -27,6 +31,8 @@ pub(crate) fn standing(snapshot: &Snapshot, options: &Options) -> Standing {
     };
     Standing {
         state,
+        missing,
+        may_be_missing,
         time_left: items
             .filter(|_| is_running)
             .and_then(|items| time_left(recent, items.left(), now)),
@@ -38,6 +44,7 @@ pub(crate) fn standing(snapshot: &Snapshot, options: &Options) -> Standing {
 fn state(
     snapshot: &Snapshot,
     items: Option<&Progress>,
+    may_be_missing: bool,
     recent: &[Release],
     options: &Options,
 ) -> RunState {
@@ -77,11 +84,14 @@ fn state(
         {
             RunState::Unknown
         }
+        () if left == Some(0) && may_be_missing => RunState::Unknown,
         () if left == Some(0) => RunState::Finished,
         () if is_unseen
             || has_owned_item
             || members().next().is_some()
-            || claims().any(|claim| claim.is_undecided()) =>
+            || claims().any(|claim| {
+                claim.is_undecided() || matches!(claim.owner, Owner::Undecided(_))
+            }) =>
         {
             RunState::Unknown
         }

@@ -54,7 +54,7 @@ fn each_has_one(mut holders: Vec<&Process>, entries: &[&Leftover]) -> bool {
 
 impl OwnerJudge<'_> {
     pub(super) fn unnamed_holders(&self, leftovers: &[Leftover]) -> UnnamedHolders<'_> {
-        let RunProcesses { table, members } = self.processes;
+        let RunProcesses { table, members, .. } = self.processes;
         let naming = self.facts.naming.values().flatten().filter_map(|pid| table.get(*pid));
         let with_item =
             members.iter().filter(|member| member.item.is_some()).map(|member| &member.process);

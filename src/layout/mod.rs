@@ -38,7 +38,8 @@ pub(crate) use when::When;
 pub(crate) use worker::{Role, Worker};
 pub(crate) use write_lock::WriteLock;
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
@@ -122,6 +123,23 @@ impl Layout {
         Family::ALL.into_iter().flat_map(|family| {
             self.rules(family).iter().enumerate().map(move |(index, rule)| (family, index, rule))
         })
+    }
+
+    /// The state file and the folders that a run must have for its queues and its claims.
+    pub(crate) fn own_paths(&self) -> BTreeSet<PathBuf> {
+        let folders = self
+            .queues
+            .iter()
+            .flat_map(|queue| queue.folders())
+            .flat_map(|(_, folder)| folder.bases());
+        let claims = self.claims.iter().flat_map(|rule| rule.path.iter()).flat_map(Pattern::bases);
+        let paths = self
+            .state
+            .iter()
+            .map(|state| state.file.path().to_owned())
+            .chain(folders)
+            .chain(claims);
+        paths.filter(|path| !path.as_os_str().is_empty()).collect()
     }
 
     /// Whether its tool would count a `.health`, warn of it or commit it.

@@ -29,6 +29,9 @@ pub(crate) struct Recognise {
     /// A folder that holds nothing but such names is a run too.
     #[serde(default)]
     pub only: List<Glob>,
+    /// The state file is a mark only if it has one of these fields, or cannot be parsed.
+    #[serde(default)]
+    pub state_has: List<String>,
     /// Whether the layout gives way to any other that fits.
     #[serde(default)]
     pub fallback: bool,
@@ -64,8 +67,10 @@ pub(crate) struct State {
     pub refuses_utf16: bool,
     /// The lock that a worker holds while it writes the file.
     pub lock: Option<WriteLock>,
-    /// Copies of the file, whose names sort by time.
+    /// Copies of the file.
     pub checkpoints: Option<Pattern>,
+    /// The field that says when the file was last written. It orders the checkpoints, also in a copy of the run.
+    pub updated: Option<String>,
     /// The field that says which step the run is in.
     pub step: Option<String>,
     /// The field that holds the run's name, by which paths in the file still lead to a run that has moved.

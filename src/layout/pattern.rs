@@ -272,9 +272,12 @@ fn parsed(text: &str) -> Result<Vec<Part>, String> {
         _ => Ok(Part::Name(part.to_owned())),
     });
     let parts: Vec<Part> = parts.collect::<Result<_, _>>()?;
-    let depths = parts.iter().filter(|part| matches!(part, Part::AnyDepth));
-    if depths.count() > 1 || matches!(parts.last(), Some(Part::AnyDepth)) {
-        return Err(format!("`{text}` may have one `**`, and not at its end"));
+    let is_any_depth = |part: &Part| matches!(part, Part::AnyDepth);
+    if parts.iter().filter(|part| is_any_depth(part)).count() > 2
+        || parts.windows(2).any(|pair| pair.iter().all(is_any_depth))
+        || parts.last().is_some_and(is_any_depth)
+    {
+        return Err(format!("`{text}` may have `**` twice at most, and a name must follow each"));
     }
     Ok(parts)
 }

@@ -8,7 +8,13 @@ impl Layout {
     pub(crate) fn state_fields(&self) -> Fields {
         let mut fields = Fields::of(self.conditions_on_state().flat_map(When::fields));
         if let Some(state) = &self.state {
-            for path in state.step.iter().chain([&state.name]).chain(state.known.keys()) {
+            for path in state
+                .step
+                .iter()
+                .chain(&state.updated)
+                .chain([&state.name])
+                .chain(state.known.keys())
+            {
                 fields.at(path);
             }
             for name in state.required.keys() {

@@ -17,11 +17,14 @@ pub(crate) struct Worker {
     pub script: Option<String>,
     /// Text on its command line, where `{path}` stands for the run or a path in it.
     pub argument: Option<String>,
-    /// Whether it belongs to the run that it stands in, and not only to one that it names.
+    /// Whether it belongs to the run that it stands in, also if it names another. A `script` that names none always does.
     #[serde(default)]
     pub by_cwd: bool,
     /// A name such as `.git`. The nearest such entry at or above its folder is its run, or a file that ends in the run's path.
     pub finds_run_by: Option<RunPath>,
+    /// Variables of its environment that may hold the path of its run, or of something in it.
+    #[serde(default)]
+    pub run_variables: List<String>,
     /// A regular expression. A process whose command line matches it does not count.
     pub unless_command: Option<TextPattern>,
     /// Counters to which it may still have to add 1 after the files have changed.

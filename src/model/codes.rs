@@ -61,6 +61,8 @@ codes! {
         "An item may be an orphan, or may belong to a worker that names no item.";
     ITEM_UNDECIDED "item-undecided" "orphans" Info
         "The evidence does not show whether an item's owner lives. The check is then unknown.";
+    SHARING_ASSUMED "sharing-assumed" "orphans" Info
+        "Repairs wait, since the doctor is in a container or the run on a network filesystem. The first check whose repairs wait has this note.";
     COUNTER_DRIFT "counter-drift" "counters" Warn
         "A counter differs from the files by more than moves under way explain.";
     BROKEN_SUM "broken-sum" "invariant" Critical

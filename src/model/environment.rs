@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use super::RunProcesses;
 use super::probe::ProbeResults;
 use crate::base::secrets::Secrets;
 use crate::base::{Error, Fact};
@@ -18,6 +19,10 @@ pub(crate) struct Environment {
     pub least_disk_percent: f64,
     /// Why workers may be out of sight, if they may.
     pub out_of_sight: Option<String>,
+    /// Whether that is only assumed, so that `--no-shared` would lift it.
+    pub is_sharing_assumed: bool,
+    /// Whether a rebuild may write off items that have no file.
+    pub accepts_loss: bool,
     /// Whether the run is another user's, on a system that hides other users' command lines.
     pub hides_owners_commands: bool,
     /// As the operator or the pipeline's host gave it.
@@ -72,9 +77,17 @@ impl Environment {
     }
 
     /// The same, for a worker in the middle of a move.
-    pub fn why_moves_are_unseen(&self, layout: &Layout, table: &ProcessTable) -> Option<String> {
+    pub fn why_moves_are_unseen(
+        &self,
+        layout: &Layout,
+        processes: &RunProcesses,
+    ) -> Option<String> {
         let unlisted =
             || layout.workers.is_empty().then(|| "the layout names no workers".to_owned());
-        self.why_out_of_sight(table).or_else(unlisted)
+        let unplaced = || {
+            let pid = processes.unplaced.first()?.process.pid;
+            Some(format!("pid {pid} runs a worker's script, and names no run"))
+        };
+        self.why_out_of_sight(&processes.table).or_else(unlisted).or_else(unplaced)
     }
 }

@@ -1,6 +1,6 @@
 //! What one look at a run has read. Nothing here is judged yet.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -48,6 +48,10 @@ pub(crate) struct OwnerFacts {
     /// The processes that name each claimed item and draft.
     pub naming: HashMap<PathBuf, Vec<u32>>,
     pub open_files: OpenFiles,
+    /// The mtime of each folder that holds a claimed item.
+    pub folders_modified: HashMap<PathBuf, SystemTime>,
+    /// The entries that a keeper has seen one of its own workers hold.
+    pub held_by_own_workers: HashSet<PathBuf>,
     /// For the entries whose owners hold a kernel lock on them, and that are not free.
     pub kernel_locks: HashMap<PathBuf, Result<KernelLock, ReadError>>,
     /// For each rule with `works_with`, by its family and place: such a file that is in use.
@@ -88,6 +92,8 @@ impl OwnerFacts {
             host: Host::default(),
             naming: HashMap::new(),
             open_files: OpenFiles::default(),
+            folders_modified: HashMap::new(),
+            held_by_own_workers: HashSet::new(),
             kernel_locks: HashMap::new(),
             files_in_use: HashMap::new(),
             log: Ok(RecentLog::default()),

@@ -16,6 +16,7 @@ pub(crate) struct Leftover {
     pub rule: Option<usize>,
     pub path: PathBuf,
     pub stamp: Stamp,
+    pub born: Option<SystemTime>,
     pub user: Option<u32>,
     /// The time by its rule's clock.
     pub dated: SystemTime,
@@ -152,6 +153,8 @@ pub(crate) struct LeftoverVerdict {
     pub is_dated_by_claim: bool,
     /// Whether `recover` would not wait for its age.
     pub is_recoverable: bool,
+    /// Whether no owner was seen, and one may be out of sight.
+    pub is_out_of_sight: bool,
     /// Whether a keeper may have stopped its owner.
     pub was_interrupted: bool,
     /// How far it is dated into the future, if by more than clocks usually differ.

@@ -49,7 +49,7 @@ pub(crate) use leftover::{Bulk, Holder, HolderReading, Leftover, LeftoverVerdict
 pub(crate) use log::RecentLog;
 pub use options::Options;
 pub(crate) use pids::{Candidate, PidFacts, Tie};
-pub(crate) use processes::{RunProcess, RunProcesses};
+pub(crate) use processes::{RunProcess, RunProcesses, UnplacedScript};
 pub(crate) use queue_state::{Folder, Folders, Matched, QueueState, StateFile};
 pub(crate) use record::{
     Escalation, EventKind, HeartbeatUpdate, KEPT_KIND, ProcessId, Registration, WorkerEvent,
@@ -64,6 +64,7 @@ pub use report::{
 pub(crate) use reports::{Reports, Sweep, worst_exit_code};
 pub use run::Run;
 pub(crate) use run::Swept;
+pub(crate) use snapshot::MissingItems;
 pub use snapshot::Snapshot;
 pub(crate) use span::Span;
 pub use standing::RunState;

@@ -43,6 +43,8 @@ pub struct Options {
     pub(crate) shows_stderr_of_checks: bool,
     /// Whether the configuration asks for the smoke test, so that a printed command would run it again.
     pub(crate) is_smoke_configured: bool,
+    /// Whether a sweep deletes for good.
+    pub(crate) frees_space: bool,
     pub(crate) lock_stale_after: Option<Duration>,
     pub(crate) lock_critical_after: Option<Duration>,
     pub(crate) least_disk_percent: f64,
@@ -71,6 +73,7 @@ impl Default for Options {
             shows_stderr_of_checks: true,
             smoke: false,
             is_smoke_configured: false,
+            frees_space: false,
             lock_stale_after: None,
             lock_critical_after: None,
             least_disk_percent: 5.0,
@@ -98,7 +101,8 @@ impl Options {
         self.only.is_empty() || self.only.iter().any(|id| id == check)
     }
 
-    /// The flags that every printed command needs to come to the same verdict.
+    /// The flags that every printed command needs to come to the same verdict. `--no-shared` is never among
+    /// them: it holds only where it was given, and agents paste commands anywhere.
     pub(crate) fn setup_flags(&self) -> Vec<String> {
         let config = self.config.iter().flat_map(|config| ["--config".to_owned(), config.clone()]);
         config.chain(self.shared.then(|| "--shared".to_owned())).collect()
@@ -124,6 +128,8 @@ impl Options {
             .orphan_after
             .into_iter()
             .flat_map(|age| ["--orphan-after".to_owned(), time::exact(age)]);
-        age.chain(self.worker_flags()).collect()
+        age.chain(self.accept_loss.then(|| "--accept-loss".to_owned()))
+            .chain(self.worker_flags())
+            .collect()
     }
 }

@@ -1,6 +1,7 @@
 //! The processes that a pid in a lock or a record may mean.
 
 use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use crate::sys::ProcessIdentity;
 
@@ -29,9 +30,15 @@ pub(crate) struct PidFacts {
     pub in_containers: HashMap<u32, Vec<Candidate>>,
     /// Pids that live although the table lacks them, as another user's may.
     pub unlisted: HashSet<u32>,
+    /// For each entry, the processes in containers that have its pid and can reach it through their own root.
+    pub reaching: HashMap<PathBuf, Vec<u32>>,
 }
 
 impl PidFacts {
+    pub fn reaches(&self, pid: u32, entry: &Path) -> bool {
+        self.reaching.get(entry).is_some_and(|pids| pids.contains(&pid))
+    }
+
     pub fn inside_containers(&self, pid: u32) -> &[Candidate] {
         self.in_containers.get(&pid).map_or(&[], Vec::as_slice)
     }

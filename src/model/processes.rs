@@ -25,9 +25,23 @@ pub(crate) struct RunProcess {
 pub(crate) struct RunProcesses {
     pub table: Arc<ProcessTable>,
     pub members: Vec<RunProcess>,
+    pub unplaced: Vec<UnplacedScript>,
+}
+
+/// A process that runs a worker's script, and neither names a run nor stands in one.
+#[derive(Debug, Clone)]
+pub(crate) struct UnplacedScript {
+    pub process: Process,
+    /// Its place among the layout's `workers`.
+    pub kind: usize,
 }
 
 impl RunProcesses {
+    /// With no run, no process is a member.
+    pub fn of_no_run(table: Arc<ProcessTable>) -> Self {
+        Self { table, ..Self::default() }
+    }
+
     pub fn member(&self, pid: u32) -> Option<&RunProcess> {
         self.members.iter().find(|member| member.process.pid == pid)
     }

@@ -95,7 +95,7 @@ pub(crate) struct Releases {
     pub orphanings: HashMap<ItemId, u32>,
 }
 
-/// An item in a folder of failed ones.
+/// An item in a folder of failed ones, or one that is done and has no result.
 #[derive(Debug)]
 pub(crate) struct FailedItem<'a> {
     pub item: ItemId,

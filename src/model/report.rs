@@ -56,6 +56,9 @@ pub struct Report {
     pub(crate) fail_on: Severity,
     #[serde(skip)]
     pub(crate) time_left: Option<std::time::Duration>,
+    /// What a sweep could delete here.
+    #[serde(skip)]
+    pub(crate) freeable_bytes: u64,
 }
 
 /// The items in the run's queues, as the files have them.
@@ -296,6 +299,7 @@ impl Report {
             run_state: None,
             next: None,
             time_left: None,
+            freeable_bytes: 0,
             step: None,
             progress: None,
             workers: None,

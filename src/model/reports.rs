@@ -20,7 +20,7 @@ pub(crate) struct Reports {
 pub(crate) struct Sweep {
     #[serde(flatten)]
     pub reports: Reports,
-    /// What a fix would delete now.
+    /// What a fix with `--free-space` would delete now.
     pub freeable_bytes: u64,
     /// What this fix has deleted.
     pub freed_bytes: u64,
@@ -28,11 +28,6 @@ pub(crate) struct Sweep {
 
 impl From<Reports> for Sweep {
     fn from(reports: Reports) -> Self {
-        let wanted = reports
-            .runs
-            .iter()
-            .flat_map(Report::findings)
-            .filter_map(|finding| finding.action.as_ref()?.target()?.bulk);
         let applied = reports
             .runs
             .iter()
@@ -40,7 +35,7 @@ impl From<Reports> for Sweep {
             .filter(|repair| repair.outcome == RepairOutcome::Applied);
         let deleted = applied.filter_map(|repair| repair.target.as_ref()?.bulk);
         Self {
-            freeable_bytes: wanted.map(|bulk| bulk.bytes).sum(),
+            freeable_bytes: reports.runs.iter().map(|report| report.freeable_bytes).sum(),
             freed_bytes: deleted.map(|bulk| bulk.bytes).sum(),
             reports,
         }

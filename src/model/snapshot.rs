@@ -1,18 +1,26 @@
 //! What the checks are given: facts, and the verdicts on them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::{
     CounterVerdicts, Facts, FailedItem, Folders, ItemId, LeftoverVerdict, Outcome, Run, Standing,
-    WorkerRow,
+    UnpairedFile, WorkerRow,
 };
 use crate::base::{Error, json, text};
 use crate::layout::{Family, Layout, Queue, Stage, When};
+
+/// The items that a manifest counts, and that no folder holds.
+pub(crate) struct MissingItems {
+    pub count: usize,
+    /// How many the manifest counts.
+    pub made: usize,
+    pub ids: Vec<String>,
+}
 
 /// One look at a run, with the verdicts on it. A [`Check`](crate::Check) decides on this alone.
 pub struct Snapshot {
@@ -20,6 +28,8 @@ pub struct Snapshot {
     pub(crate) facts: Facts,
     pub(crate) leftovers: Vec<LeftoverVerdict>,
     pub(crate) ledger: CounterVerdicts,
+    /// For each queue.
+    pub(crate) missing: Vec<Option<MissingItems>>,
     /// Empty unless a check needs them.
     pub(crate) workers: Arc<Vec<WorkerRow>>,
     pub(crate) standing: Standing,
@@ -118,6 +128,49 @@ impl Snapshot {
             }
         });
         failed.collect()
+    }
+
+    /// Done items that lack their finding, or the file that the layout pairs with them.
+    pub(crate) fn done_without_result(&self) -> Vec<FailedItem<'_>> {
+        let unpaired = self.unpaired_files().map(|file| file.path.clone());
+        let paths: BTreeSet<PathBuf> =
+            self.done_without_finding().into_iter().chain(unpaired).collect();
+        let done = paths.into_iter().filter_map(|path| {
+            let (queue, _) = self
+                .layout()
+                .queue_of(path.parent()?)
+                .filter(|(_, stage)| *stage == Stage::Done)?;
+            Some(FailedItem {
+                item: ItemId::of(self.layout(), queue, path.file_name()?),
+                path,
+                line: None,
+            })
+        });
+        done.collect()
+    }
+
+    pub(crate) fn done_without_finding(&self) -> Vec<PathBuf> {
+        let findings =
+            self.facts.results.as_ref().and_then(|results| results.findings.as_ref().ok());
+        let Some((findings, (queue, folders))) = findings.zip(self.main_queue()) else {
+            return Vec::new();
+        };
+        let ids: foldhash::HashSet<&[u8]> =
+            findings.iter().map(|file| queue.id(file.name)).collect();
+        let done = folders.items().filter(|(folder, item)| {
+            folder.stage == Stage::Done && !ids.contains(queue.id(item.name))
+        });
+        done.map(|(folder, item)| folder.path.join(item.name)).collect()
+    }
+
+    /// While workers may run, a fresh file may still get its partner.
+    pub(crate) fn unpaired_files(&self) -> impl Iterator<Item = &UnpairedFile> {
+        let Facts { processes, environment, files, .. } = &self.facts;
+        let may_be_at_work = !processes.members.is_empty()
+            || !processes.unplaced.is_empty()
+            || self.layout().workers.is_empty()
+            || environment.out_of_sight.is_some();
+        files.unpaired.iter().filter(move |file| !(file.is_fresh && may_be_at_work))
     }
 
     /// The workers that are running, or may be.

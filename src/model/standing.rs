@@ -16,7 +16,7 @@ pub enum RunState {
     Running,
     /// It waits for a person or a controller.
     Waiting,
-    /// Nothing is pending or in progress. Later steps may still be to come.
+    /// Nothing is pending, in progress or missing. Later steps may still be to come.
     Finished,
     /// Items are pending or in progress, and no worker is alive.
     Stalled,
@@ -28,6 +28,10 @@ pub enum RunState {
 pub(crate) struct Standing {
     /// None if the layout has no queue, or the queues were not looked at.
     pub state: Option<RunState>,
+    /// How many items have no file, by the counters or by a manifest.
+    pub missing: usize,
+    /// Also if only one look shows them so far.
+    pub may_be_missing: bool,
     /// Only while it runs, and items have ended lately.
     pub time_left: Option<Duration>,
     /// Whether live workers have finished an item lately.

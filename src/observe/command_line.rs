@@ -1,12 +1,13 @@
 //! What a command line says about a run.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::locator::{Locator, Place};
-use crate::layout::Worker;
+use crate::base::text;
+use crate::layout::{Role, Worker};
 use crate::model::{Run, is_interpreter, program_name};
-use crate::sys::{Process, names};
+use crate::sys::{Process, Scan, names};
 
 fn path_of(bytes: &[u8]) -> PathBuf {
     names::from_bytes(bytes).into()
@@ -30,19 +31,8 @@ pub(super) fn possible_paths(run: &Run, argument: &OsStr) -> Vec<PathBuf> {
 /// What in the run the process works on, if it is this kind of worker.
 pub(super) fn target(locator: &Locator<'_>, worker: &Worker, process: &Process) -> Option<Place> {
     let layout = locator.run.layout();
-    let is_left_out = || {
-        // A space inside an argument must not pass for the end of one.
-        let words = process
-            .arguments
-            .iter()
-            .map(|word| word.to_string_lossy().replace(char::is_whitespace, "_"));
-        worker
-            .unless_command
-            .as_ref()
-            .is_some_and(|pattern| pattern.0.is_match(&crate::base::text::joined(words, " ")))
-    };
+    let is_left_out = || is_left_out(worker, process);
     let as_it_stands = || match &process.cwd {
-        _ if !worker.by_cwd => None,
         Some(cwd) => {
             let by_pointer =
                 || locator.place_by_pointer(process, worker.finds_run_by.as_ref()?.path());
@@ -52,7 +42,9 @@ pub(super) fn target(locator: &Locator<'_>, worker: &Worker, process: &Process) 
                 .map(|place| Place { path: PathBuf::new(), ..place })
         }
         // Another user's process hides its folder, and then it may be ours.
-        None => locator.can_reach_run(process).then(|| Place::perhaps(Path::new(""))),
+        None => {
+            (worker.by_cwd && locator.can_reach_run(process)).then(|| Place::perhaps(Path::new("")))
+        }
     };
     match &worker.argument {
         Some(template) if template.contains("{path}") => {
@@ -65,27 +57,81 @@ pub(super) fn target(locator: &Locator<'_>, worker: &Worker, process: &Process) 
     }
     let arguments = script_arguments(worker.script.as_deref()?, &process.arguments)
         .filter(|_| !is_left_out())?;
-    let values = arguments.iter().map(|argument| {
-        let bytes = argument.as_encoded_bytes();
-        let value = names::find(bytes, b"=").filter(|_| bytes.starts_with(b"--"));
-        path_of(value.map_or(bytes, |at| &bytes[at + 1..]))
-    });
-    let named = values.filter_map(|value| locator.place_of(process, &value));
+    let named = values(arguments).filter_map(|value| locator.place_of(process, &value));
     let named = named.filter(|Place { path, .. }| {
         path.as_os_str().is_empty() || layout.is_item(path) || layout.queue_of(path).is_some()
     });
-    named.max_by_key(|place| layout.is_item(&place.path)).or_else(as_it_stands)
+    // With `by_cwd` the layout says that its folder counts, whatever it names.
+    let is_elsewhere = || !worker.by_cwd && names_another_run(locator, process, arguments);
+    named
+        .max_by_key(|place| layout.is_item(&place.path))
+        .or_else(|| by_variable(locator, worker, process))
+        .or_else(|| as_it_stands().filter(|_| !is_elsewhere()))
+}
+
+/// Each argument, or the value of one like `--run=PATH`.
+fn values(arguments: &[OsString]) -> impl Iterator<Item = PathBuf> {
+    arguments.iter().map(|argument| {
+        let bytes = argument.as_encoded_bytes();
+        let value = names::find(bytes, b"=").filter(|_| bytes.starts_with(b"--"));
+        path_of(value.map_or(bytes, |at| &bytes[at + 1..]))
+    })
+}
+
+/// Whether an argument leads to a run that is not this one.
+fn names_another_run(locator: &Locator<'_>, process: &Process, arguments: &[OsString]) -> bool {
+    values(arguments).any(|value| {
+        locator.place_of(process, &value).is_none() && locator.names_some_run(process, &value)
+    })
+}
+
+fn by_variable(locator: &Locator<'_>, worker: &Worker, process: &Process) -> Option<Place> {
+    let variable = |name: &str| locator.system.variable(process.pid, name).map(PathBuf::from);
+    // It may have left the folder in which a relative path was given.
+    let from_first_folder = |path: &Path| locator.place_of(process, &variable("PWD")?.join(path));
+    let mut paths = worker.run_variables.iter().filter_map(|name| variable(name));
+    let place = paths
+        .find_map(|path| locator.place_of(process, &path).or_else(|| from_first_folder(&path)))?;
+    Some(Place { path: PathBuf::new(), ..place })
+}
+
+/// Whether the process runs this worker's script, and neither names a run nor stands in one.
+pub(super) fn is_unplaced(locator: &Locator<'_>, worker: &Worker, process: &Process) -> bool {
+    let script = worker.script.as_deref().filter(|_| worker.role != Role::Helper);
+    let Some(arguments) = script.and_then(|script| script_arguments(script, &process.arguments))
+    else {
+        return false;
+    };
+    // `sh -c` only passes the script on to a child, which shows by itself.
+    let before = &process.arguments[..process.arguments.len() - arguments.len()];
+    !before.iter().any(|word| word == "-c")
+        && !is_left_out(worker, process)
+        && locator.can_reach_run(process)
+        && !locator.stands_in_some_run(process)
+        && !names_another_run(locator, process, arguments)
+        // One that has ended since the scan has no folder left by which to place it.
+        && locator.system.processes(Scan::One(process.pid)).get(process.pid).is_some()
+}
+
+fn is_left_out(worker: &Worker, process: &Process) -> bool {
+    // A space inside an argument must not pass for the end of one.
+    let words = process
+        .arguments
+        .iter()
+        .map(|word| word.to_string_lossy().replace(char::is_whitespace, "_"));
+    worker
+        .unless_command
+        .as_ref()
+        .is_some_and(|pattern| pattern.0.is_match(&text::joined(words, " ")))
 }
 
 /// The paths that may lead to a run, if the process looks like this kind of worker of any run.
 pub(crate) fn leads(worker: &Worker, process: &Process) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = match (&worker.script, &worker.argument) {
         (Some(script), _) => match script_arguments(script, &process.arguments) {
-            Some(arguments) => arguments
-                .iter()
-                .map(PathBuf::from)
-                .chain(worker.by_cwd.then(PathBuf::new))
-                .collect(),
+            Some(arguments) => {
+                arguments.iter().map(PathBuf::from).chain([PathBuf::new()]).collect()
+            }
             None => Vec::new(),
         },
         (_, template) => {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::store::Store;
-use super::{smoke, variables};
+use super::{container, smoke, variables};
 use crate::base::secrets::Secrets;
 use crate::base::{Error, Fact, text};
 use crate::model::probe::ProbeResults;
@@ -28,7 +28,16 @@ impl Environment {
         let mut secrets = Secrets::in_variables(std::env::vars_os());
         let network =
             || system.shared_filesystem(run.path()).map(|kind| format!("the run is on {kind}"));
-        let elsewhere = || worker_elsewhere(system, run);
+        let container = || {
+            container::hides_workers_of(system, run.path()).then(|| {
+                "the doctor has a pid namespace of its own, as in a container or a sandbox"
+                    .to_owned()
+            })
+        };
+        let known =
+            options.shared.then(|| "--shared".to_owned()).or_else(|| worker_elsewhere(system, run));
+        let assumed =
+            (known.is_none() && !options.no_shared).then(|| network().or_else(container)).flatten();
         Self {
             connector: read_connector(system, run, &mut secrets),
             secrets,
@@ -41,11 +50,9 @@ impl Environment {
                 "it starts the pipeline's paid agent, so it runs only with --smoke".to_owned(),
             ),
             disk_space: system.disk_space(run.path()),
-            out_of_sight: options
-                .shared
-                .then(|| "--shared".to_owned())
-                .or_else(network)
-                .or_else(elsewhere),
+            is_sharing_assumed: assumed.is_some(),
+            out_of_sight: known.or(assumed),
+            accepts_loss: options.accept_loss,
         }
     }
 

@@ -7,7 +7,7 @@ use super::matching;
 use crate::base::{Fact, time};
 use crate::layout::RunPath;
 use crate::model::{FileFacts, Run, UnpairedFile};
-use crate::sys::{Symlink, System, names};
+use crate::sys::{Stat, Symlink, System, names};
 
 const FRESH_FOR: Duration = Duration::from_secs(60);
 
@@ -29,9 +29,10 @@ impl FileFacts {
             let mut matches = matching(system, root, &pair.each);
             for path in matches.paths {
                 let partner = partner(run, &path, &pair.needs);
-                match (exists(&partner), system.stamp(&root.join(&path))) {
-                    (Fact::Absent, Fact::Present(stamp)) => {
-                        let is_fresh = time::age(stamp.changed, system.now()) < FRESH_FOR;
+                match (exists(&partner), system.stat(&root.join(&path), Symlink::Keep)) {
+                    (Fact::Absent, Ok(Stat { stamp, born, .. })) => {
+                        let is_fresh =
+                            time::age(stamp.arrived(born, None), system.now()) < FRESH_FOR;
                         files.unpaired.push(UnpairedFile { pair: index, path, partner, is_fresh });
                     }
                     (Fact::Unreadable(cause), _) => matches.unsearched.push(cause.at(partner)),

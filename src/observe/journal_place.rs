@@ -13,7 +13,7 @@ pub(super) fn with_its_journal(mut run: Run) -> Run {
         |journal: &std::path::Path| real().stamp(journal).present().map(|stamp| stamp.modified);
     let (of_outside, of_inside) = (modified(&outside), modified(&run.path().join(JOURNAL_FOLDER)));
     let is_outside = layout.journal_outside
-        || (run.swept.is_some() && !layout.is_pipeline())
+        || (run.swept.is_some() && (!layout.is_pipeline() || layout.is_upset_by_doctor_folder()))
         // The first release kept it in the run whatever a rule said.
         || (layout.has_repair_without_journal() && of_inside.is_none())
         // A sweep has made the last repair.

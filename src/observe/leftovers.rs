@@ -122,6 +122,13 @@ fn read_one(
             Some(Ok(false)) | Some(Err(ReadError::Missing)) => return Ok(None),
             selected => selected.and_then(Result::err),
         };
+        // A committed pid file is a fixture, or somebody's decision.
+        let is_swept = run.swept.is_some() && family != Family::Claim && rule.is_some();
+        let doubt = match is_swept.then(|| system.is_tracked_by_git(&full)) {
+            Some(Ok(true)) => return Ok(None),
+            Some(Err(index)) => Some(ReadError::Content(format!("git may track it, but {index}"))),
+            _ => doubt,
+        };
         let queue = path.parent().and_then(|folder| layout.queue_of(folder));
         let parked = queue.and_then(|(index, _)| layout.queues[index].unparked(path.file_name()?));
         let holders = match &parked {
@@ -148,6 +155,7 @@ fn read_one(
             rule: index,
             path: path.to_owned(),
             stamp,
+            born: stat.born,
             user: stat.user(),
             dated: date(system, clock, &full, &stat, measured).unwrap_or(stamp.changed),
             holders,
@@ -211,12 +219,14 @@ fn is_selected(
 
 fn holders(rule: &LeftoverRule, sources: &Sources<'_>) -> Vec<HolderReading> {
     let read = |source: PidSource<'_>| {
-        Some(HolderReading {
-            key: source.key(),
-            holder: sources.holder(source).optional().transpose()?,
-        })
+        let holders = match sources.holders(source) {
+            Ok(holders) => holders.into_iter().map(Ok).collect(),
+            Err(cause) => vec![Err(cause)],
+        };
+        let key = source.key();
+        holders.into_iter().map(move |holder| HolderReading { key, holder })
     };
-    rule.pid_sources().filter_map(read).collect()
+    rule.pid_sources().flat_map(read).collect()
 }
 
 fn date(

@@ -11,8 +11,9 @@ use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::model::Run;
-use crate::sys::{FileId, FileKind, Mounts, Process, Symlink, System, View, names};
+use crate::layout::{self, Layout};
+use crate::model::{Leftover, Run};
+use crate::sys::{FileId, FileKind, Mounts, Process, Stamp, Symlink, System, View, names};
 
 /// As many as Linux follows.
 const MOST_SYMLINKS: usize = 40;
@@ -78,12 +79,91 @@ impl<'a> Locator<'a> {
         self.own_mounts.get_or_init(|| self.system.view(self.system.host().doctor_pid).mounts)
     }
 
-    fn view(&self, process: &Process) -> Rc<View> {
-        self.views
-            .borrow_mut()
-            .entry(process.pid)
-            .or_insert_with(|| Rc::new(self.system.view(process.pid)))
-            .clone()
+    fn view(&self, pid: u32) -> Rc<View> {
+        self.views.borrow_mut().entry(pid).or_insert_with(|| Rc::new(self.system.view(pid))).clone()
+    }
+
+    /// The path by which the doctor reaches what a process calls `path`. None if that is hidden, or on a mount that may hang.
+    fn through_root(&self, view: &View, path: &Path) -> Option<PathBuf> {
+        let home = self.own_mounts().holding(self.run.path()).map(|mount| &mount.device);
+        let answers = view
+            .mounts
+            .holding(path)
+            .is_none_or(|mount| !mount.may_hang || Some(&mount.device) == home);
+        Some(view.root.as_ref().filter(|_| answers)?.join(path.strip_prefix("/").unwrap_or(path)))
+    }
+
+    /// Whether the process has the entry somewhere below its own root.
+    pub(super) fn can_reach(&self, pid: u32, entry: &Leftover) -> bool {
+        let (view, full) = (self.view(pid), self.run.path().join(&entry.path));
+        if !view.mounts.places_of(&full, self.own_mounts()).is_empty() {
+            return true;
+        }
+        // The entry may lie in the container's root folder or in a layer of its overlay, which has another device.
+        let is_same = |stamp: &Stamp| {
+            (stamp.id.inode, stamp.changed) == (entry.stamp.id.inode, entry.stamp.changed)
+        };
+        let tails = full.ancestors().skip(1).filter_map(|root| full.strip_prefix(root).ok());
+        let mut paths =
+            tails.filter_map(|tail| self.through_root(&view, &Path::new("/").join(tail)));
+        paths.any(|path| self.system.stamp(&path).present().is_some_and(is_same))
+    }
+
+    /// Whether the process's working folder is in any run.
+    pub(super) fn stands_in_some_run(&self, process: &Process) -> bool {
+        let view = self.view(process.pid);
+        let Some(cwd) = self.absolute(&view, process, Path::new("")) else { return false };
+        self.pipelines()
+            .any(|layout| cwd.ancestors().any(|folder| self.is_run_of(layout, &view, folder)))
+    }
+
+    /// Whether an argument is any run, or a queue folder or an item of one.
+    pub(super) fn names_some_run(&self, process: &Process, argument: &Path) -> bool {
+        let view = self.view(process.pid);
+        let Some(full) = self.absolute(&view, process, argument) else {
+            // Its folder is hidden, so only the words of the path can tell.
+            let mut marks = self.pipelines().filter_map(|layout| layout.recognise.as_ref());
+            return marks
+                .any(|marks| argument.ancestors().any(|path| super::marks::is_under(marks, path)));
+        };
+        // A path on a mount that may hang is not followed. It is not on this run's filesystem.
+        if view.root.is_some() && self.through_root(&view, &full).is_none() {
+            return argument.components().count() > 1;
+        }
+        self.pipelines().any(|layout| {
+            full.ancestors().any(|folder| {
+                let inside = full.strip_prefix(folder).unwrap_or(&full);
+                (inside.as_os_str().is_empty()
+                    || layout.is_item(inside)
+                    || layout.queue_of(inside).is_some())
+                    && self.is_run_of(layout, &view, folder)
+            })
+        })
+    }
+
+    /// This run's layout first. Other pipelines may have scripts of the same names.
+    fn pipelines(&self) -> impl Iterator<Item = &Layout> {
+        let built_in = std::iter::once_with(layout::builtin).flatten().map(|layout| &**layout);
+        std::iter::once(self.run.layout()).chain(built_in.filter(|layout| layout.state.is_some()))
+    }
+
+    /// Many a folder has a `state.json` or a `done`, so it takes two of the layout's own paths.
+    fn is_run_of(&self, layout: &Layout, view: &View, folder: &Path) -> bool {
+        let own_paths = layout.own_paths();
+        let exists = |own: &&PathBuf| {
+            self.through_root(view, &folder.join(own)).is_some_and(|path| self.system.exists(&path))
+        };
+        layout.recognise.as_ref().is_some_and(|marks| super::marks::is_under(marks, folder))
+            || own_paths.iter().filter(exists).take(2).count() == own_paths.len().clamp(1, 2)
+    }
+
+    /// None for a relative path of a process whose folder is hidden.
+    fn absolute(&self, view: &View, process: &Process, path: &Path) -> Option<PathBuf> {
+        if path.is_absolute() {
+            return Some(path.to_owned());
+        }
+        let cwd = process.cwd.as_ref()?;
+        Some(Path::new("/").join(cwd.strip_prefix(&view.prefix).unwrap_or(cwd)).join(path))
     }
 
     /// The paths at which the process's mounts show the run.
@@ -98,12 +178,12 @@ impl<'a> Locator<'a> {
 
     /// Whether the process's mounts show the run at all.
     pub(super) fn can_reach_run(&self, process: &Process) -> bool {
-        !self.places_of_run(&self.view(process)).is_empty()
+        !self.places_of_run(&self.view(process.pid)).is_empty()
     }
 
     /// Whether they show it through a mount that the doctor lacks, as with a container's volume.
     pub(super) fn has_run_mounted(&self, process: &Process) -> bool {
-        let (view, ours) = (self.view(process), self.own_mounts());
+        let (view, ours) = (self.view(process.pid), self.own_mounts());
         view.mounts
             .places_of(self.run.path(), ours)
             .iter()
@@ -112,7 +192,7 @@ impl<'a> Locator<'a> {
 
     /// For its working folder or an open file, as the system gives that.
     pub(super) fn place_of_link(&self, process: &Process, link: &Path) -> Option<Place> {
-        let inside = link.strip_prefix(&self.view(process).prefix);
+        let inside = link.strip_prefix(&self.view(process.pid).prefix);
         self.place_of(
             process,
             &inside.map_or_else(|_| link.to_owned(), |inside| Path::new("/").join(inside)),
@@ -121,20 +201,13 @@ impl<'a> Locator<'a> {
 
     /// Where the nearest entry of this name at or above its folder leads: to itself, or to the path that ends its text.
     pub(super) fn place_by_pointer(&self, process: &Process, name: &Path) -> Option<Place> {
-        let (view, cwd) = (self.view(process), process.cwd.as_ref()?);
-        let cwd = Path::new("/").join(cwd.strip_prefix(&view.prefix).unwrap_or(cwd));
-        let home = self.own_mounts().holding(self.run.path()).map(|mount| &mount.device);
-        let answers = |folder: &&Path| {
-            view.mounts
-                .holding(folder)
-                .is_none_or(|mount| !mount.may_hang || Some(&mount.device) == home)
-        };
-        let reached =
-            |path: &Path| Some(view.root.as_ref()?.join(path.strip_prefix("/").unwrap_or(path)));
-        let folder = cwd.ancestors().filter(answers).find(|folder| {
-            reached(&folder.join(name)).is_some_and(|entry| self.system.exists(&entry))
+        let view = self.view(process.pid);
+        let cwd = self.absolute(&view, process, Path::new(""))?;
+        let (folder, entry) = cwd.ancestors().find_map(|folder| {
+            let entry = self.through_root(&view, &folder.join(name))?;
+            self.system.exists(&entry).then_some((folder, entry))
         })?;
-        let pointer = self.system.bytes(&reached(&folder.join(name))?, 8 << 10);
+        let pointer = self.system.bytes(&entry, 8 << 10);
         let target = pointer.present().map(|text| {
             let line = text.trim_ascii();
             PathBuf::from(names::from_bytes(
@@ -149,13 +222,9 @@ impl<'a> Locator<'a> {
         if path.as_os_str().is_empty() {
             return None;
         }
-        let view = self.view(process);
-        let full = match &process.cwd {
-            _ if path.is_absolute() => path.to_owned(),
-            Some(cwd) => {
-                Path::new("/").join(cwd.strip_prefix(&view.prefix).unwrap_or(cwd)).join(path)
-            }
-            None => return self.with_hidden_folder(&view, path),
+        let view = self.view(process.pid);
+        let Some(full) = self.absolute(&view, process, path) else {
+            return self.with_hidden_folder(&view, path);
         };
         let goes_up = full.components().any(|part| part == Component::ParentDir);
         let below =

@@ -3,13 +3,34 @@
 use std::path::Path;
 
 use super::matching;
-use crate::base::text;
+use super::state::LARGEST_STATE;
+use crate::base::{Fields, json, text};
 use crate::layout::{Layout, Pattern, Recognise};
 use crate::model::Run;
 use crate::sys::{Listing, System};
 
-fn has(system: &dyn System, folder: &Path, pattern: &Pattern) -> bool {
-    !matching(system, folder, pattern).paths.is_empty()
+fn has(system: &dyn System, layout: &Layout, folder: &Path, pattern: &Pattern) -> bool {
+    let mut paths = matching(system, folder, pattern).paths.into_iter();
+    paths.any(|path| !is_another_programs_state(system, layout, folder, &path))
+}
+
+fn is_another_programs_state(
+    system: &dyn System,
+    layout: &Layout,
+    folder: &Path,
+    path: &Path,
+) -> bool {
+    let (Some(state), Some(marks)) = (&layout.state, &layout.recognise) else { return false };
+    if marks.state_has.is_empty() || state.file.path() != path {
+        return false;
+    }
+    let fields = Fields::of(marks.state_has.iter());
+    let value = system
+        .bytes(&folder.join(path), LARGEST_STATE)
+        .and_then(|bytes| state.format.parse_fields(&bytes, &fields));
+    value.present().is_some_and(|value| {
+        marks.state_has.iter().all(|field| json::field(value, field).is_none())
+    })
 }
 
 pub(super) fn is_under(marks: &Recognise, folder: &Path) -> bool {
@@ -22,7 +43,7 @@ pub(super) fn is_under(marks: &Recognise, folder: &Path) -> bool {
 
 pub(super) fn fits(system: &dyn System, layout: &Layout, folder: &Path) -> bool {
     let Some(marks) = &layout.recognise else { return false };
-    let has = |pattern: &Pattern| has(system, folder, pattern);
+    let has = |pattern: &Pattern| has(system, layout, folder, pattern);
     let has_marks = || {
         let any =
             if marks.any.is_empty() { !marks.all.is_empty() } else { marks.any.iter().any(has) };
@@ -53,7 +74,7 @@ pub(super) fn is_plausible(system: &dyn System, layout: &Layout, folder: &Path) 
     layout.recognise.as_ref().is_some_and(|marks| {
         !marks.fallback
             || is_under(marks, folder)
-            || marks.any.iter().filter(|mark| has(system, folder, mark)).count() > 1
+            || marks.any.iter().filter(|mark| has(system, layout, folder, mark)).count() > 1
     })
 }
 
@@ -93,8 +114,11 @@ pub(crate) fn mismatch(system: &dyn System, run: &Run) -> Option<Mismatch> {
             )
         }
         Some(marks) if !fits(system, layout, root) => {
-            let missing =
-                marks.all.iter().chain(marks.any.iter()).filter(|mark| !has(system, root, mark));
+            let missing = marks
+                .all
+                .iter()
+                .chain(marks.any.iter())
+                .filter(|mark| !has(system, layout, root, mark));
             let missing = missing
                 .map(|mark| text::shortened(&mark.to_string(), 40))
                 .chain(marks.only.iter().take(1).map(|_| "names of its own alone".to_owned()));

@@ -2,12 +2,14 @@
 //! operator asks for: the smoke test's agent, and external checks.
 
 pub(crate) mod command_line;
+mod container;
 mod doctor_lock;
 mod environment;
 pub(crate) mod external;
 mod files;
 mod finder;
 mod gates;
+mod holdings;
 mod journal_place;
 mod keeper;
 mod layouts;
@@ -39,6 +41,7 @@ mod variables;
 pub(crate) use doctor_lock::DOCTOR_LOCK_FILE;
 pub(crate) use environment::secrets_of;
 pub(crate) use finder::{Finder, OTHER_WAYS, named_folder};
+pub(crate) use holdings::OwnHoldings;
 use journal_place::with_its_journal;
 pub(crate) use keeper::{
     KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KeeperEvent, KeeperRecord, keeper_events,

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use super::queue_state::{self, QueueReader};
 use super::results::ResultsReader;
-use super::{doctor_lock, gates, look_again, state};
+use super::{OwnHoldings, doctor_lock, gates, leftovers, look_again, state};
 use crate::base::{Unreadable, time};
 use crate::layout::{Family, Layout, Role, Stage};
 use crate::model::{
@@ -53,6 +53,8 @@ pub(crate) struct Observer<'a> {
     pub holds_doctor_lock: bool,
     pub common_scan: Option<&'a CommonScan>,
     pub waiver: Waiver,
+    /// Only a keeper has these. Each look adds to them.
+    pub own_holdings: Option<&'a OwnHoldings>,
     pub readers: Arc<Mutex<Readers>>,
 }
 
@@ -78,6 +80,7 @@ impl<'a> Observer<'a> {
             holds_doctor_lock: false,
             common_scan: None,
             waiver: Waiver::None,
+            own_holdings: None,
             readers: Arc::default(),
         }
     }
@@ -124,6 +127,9 @@ impl<'a> Observer<'a> {
         let damaged = state.filter(|_| faults.as_ref().is_none_or(|faults| !faults.is_empty()));
         let manifest = |queue| queue_state::manifest_count(system, run.path(), queue);
         let owners = self.owner_facts(&queue_state, &queue_state.leftovers, &processes);
+        if let Some(holdings) = self.own_holdings.filter(|_| everything) {
+            holdings.note(run, &queue_state.leftovers, &processes, &owners);
+        }
         let done = queue_state.folders().filter(|folder| folder.stage == Stage::Done);
         let items = queue_state.folders().map(|folder| folder.readable_items().len()).sum();
         let is_busy =
@@ -155,6 +161,24 @@ impl<'a> Observer<'a> {
             has_scanned,
             processes,
         }
+    }
+
+    /// Looks only at who holds the locks and the claimed items.
+    pub fn note_own_holdings(&self) {
+        let Some(holdings) = self.own_holdings else { return };
+        let mut found = self.read(Scope::Locks);
+        leftovers::find(self.system, self.run, &[Family::Claim, Family::Draft], &mut found);
+        if found.leftovers.is_empty() {
+            return;
+        }
+        let processes = self.scan();
+        let entries = self.lasting(std::mem::take(&mut found.leftovers));
+        holdings.note(
+            self.run,
+            &entries,
+            &processes,
+            &self.owner_facts(&found, &entries, &processes),
+        );
     }
 
     pub fn read(&self, scope: Scope) -> QueueState {
@@ -216,7 +240,7 @@ impl<'a> Observer<'a> {
         let is_older = changes.max().is_none_or(|last| last + CLOCK_GRAIN < *before)
             && !leftovers().any(|found| found.made_by_doctor);
         let processes = is_older.then(|| RunProcesses::of(self.system, self.run, table.clone()));
-        processes.filter(|processes| processes.members.is_empty())
+        processes.filter(|processes| processes.members.is_empty() && processes.unplaced.is_empty())
     }
 
     /// Of the state file, the queue folders and what counters match, by ctime.
@@ -240,7 +264,7 @@ impl<'a> Observer<'a> {
         scanned: Option<&RunProcesses>,
     ) -> ChangeFacts {
         let unseen = |processes: &RunProcesses| {
-            self.environment.why_moves_are_unseen(self.run.layout(), &processes.table)
+            self.environment.why_moves_are_unseen(self.run.layout(), processes)
         };
         match scanned.and_then(unseen) {
             None => ChangeFacts { monotonic: self.system.monotonic(), ..ChangeFacts::default() },

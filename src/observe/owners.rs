@@ -1,7 +1,8 @@
 //! What may show who owns a lock, a claimed item or a draft.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::Observer;
 use super::locator::Locator;
@@ -13,7 +14,7 @@ use crate::model::{
     FileInUse, Leftover, OpenFiles, OwnerFacts, PidFacts, QueueState, RecentLog, RunProcesses,
     WorkerRecord,
 };
-use crate::sys::{FileKind, KernelLock, ProcessTable};
+use crate::sys::{FileKind, KernelLock, ProcessTable, Symlink};
 
 /// The files that each rule's `works_with` matches.
 type WorkedWith = HashMap<(Family, usize), Vec<PathBuf>>;
@@ -43,6 +44,11 @@ impl Observer<'_> {
         let open_files = self.open_files(found, &worked_with, &processes.table);
         OwnerFacts {
             host: system.host(),
+            folders_modified: self.folders_modified(found),
+            held_by_own_workers: self
+                .own_holdings
+                .map(|holdings| holdings.among(found))
+                .unwrap_or_default(),
             naming: processes.naming(system, run, &paths),
             files_in_use: self.files_in_use(&worked_with, &open_files),
             kernel_locks: self.kernel_locks(found, &open_files),
@@ -56,11 +62,26 @@ impl Observer<'_> {
                 Some(run),
                 processes,
                 holders.chain(WorkerRecord::pids(&records)).collect(),
-            ),
+            )
+            .with_reach(system, run, found),
             records,
             waiver: self.waiver.clone(),
             ..OwnerFacts::none(now)
         }
+    }
+
+    fn folders_modified(&self, found: &[Leftover]) -> HashMap<PathBuf, SystemTime> {
+        let claims = found.iter().filter(|found| found.family == Family::Claim);
+        let modified = |folder: &Path| {
+            let stat = self.system.stat(&self.run.path().join(folder), Symlink::Follow).ok()?;
+            Some((folder.to_owned(), stat.stamp.modified))
+        };
+        claims
+            .map(Leftover::folder)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .filter_map(modified)
+            .collect()
     }
 
     fn files_worked_with(&self, found: &[Leftover]) -> WorkedWith {

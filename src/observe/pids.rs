@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::command_line::possible_paths;
 use super::locator::Locator;
-use crate::model::{Candidate, PidFacts, Run, RunProcesses, Tie};
+use crate::model::{Candidate, Leftover, PidFacts, Run, RunProcesses, Tie};
 use crate::sys::{Process, System};
 
 impl PidFacts {
@@ -41,6 +41,22 @@ impl PidFacts {
         facts.unlisted =
             pids.into_iter().filter(|pid| table.lacks(*pid) && system.has_process(*pid)).collect();
         facts
+    }
+
+    pub fn with_reach(mut self, system: &dyn System, run: &Run, entries: &[Leftover]) -> Self {
+        let locator = Locator::new(system, run);
+        for entry in entries {
+            let candidates = entry
+                .holders()
+                .filter_map(|holder| holder.pid)
+                .flat_map(|pid| self.inside_containers(pid));
+            let pids: Vec<u32> = candidates
+                .map(|candidate| candidate.pid)
+                .filter(|pid| locator.can_reach(*pid, entry))
+                .collect();
+            self.reaching.extend((!pids.is_empty()).then(|| (entry.path.clone(), pids)));
+        }
+        self
     }
 }
 

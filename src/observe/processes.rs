@@ -5,9 +5,9 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::command_line::{possible_paths, target};
+use super::command_line::{is_unplaced, possible_paths, target};
 use super::locator::{Locator, Place};
-use crate::model::{Run, RunProcess, RunProcesses};
+use crate::model::{Run, RunProcess, RunProcesses, UnplacedScript};
 use crate::sys::{Process, ProcessTable, System};
 
 impl RunProcesses {
@@ -48,7 +48,15 @@ impl RunProcesses {
             }
         };
         let members = processes.into_iter().map(member).collect();
-        Self { table, members }
+        let unplaced = table.iter().filter(|process| !found.contains_key(&process.pid)).filter_map(
+            |process| {
+                let kind =
+                    workers.iter().position(|worker| is_unplaced(locator, worker, process))?;
+                Some(UnplacedScript { process: process.clone(), kind })
+            },
+        );
+        let unplaced = unplaced.collect();
+        Self { table, members, unplaced }
     }
 
     /// For each of the paths that any process names, those processes.

@@ -104,42 +104,40 @@ impl<'a> Sources<'a> {
         }
     }
 
-    /// Absent if this source names nobody, and need not.
-    pub fn holder(&self, source: PidSource<'_>) -> Fact<Holder> {
-        let holder = |pid: Option<&str>, host: Option<&str>| {
-            Holder::new(pid, host, &self.stat, &self.system.host())
-        };
-        let read = || match source {
-            PidSource::File(file) => self.by_pid_file(file.path()).optional(),
-            PidSource::Lines => self.pid_file(self.path).optional(),
+    /// Empty if this source names nobody, and need not. A pattern may name several.
+    pub fn holders(&self, source: PidSource<'_>) -> Result<Vec<Holder>, ReadError> {
+        let host = self.system.host();
+        let holder =
+            |pid: Option<&str>, name: Option<&str>| Holder::new(pid, name, &self.stat, &host);
+        let mut holders = match source {
+            PidSource::File(file) => Vec::from_iter(self.by_pid_file(file.path()).optional()?),
+            PidSource::Lines => Vec::from_iter(self.pid_file(self.path).optional()?),
             PidSource::Pattern(source, pattern) => {
-                Ok(pattern.captures(&self.text(source)?).map(|groups| {
+                let of_match = |groups: regex_lite::Captures<'_>| {
                     let group = |name| groups.name(name).map(|found| found.as_str());
                     // What is not hex is still no name of this host.
                     let decoded = group("host_hex")
                         .map(|hex| text::from_hex(hex).unwrap_or_else(|| hex.to_owned()));
                     holder(group("pid"), group("host").or(decoded.as_deref()))
-                }))
+                };
+                pattern.captures_iter(&self.text(source)?).map(of_match).collect()
             }
             PidSource::Fields { pid, host } => {
                 let (pid, host) =
                     (self.field(pid)?, host.map(|host| self.field(host)).transpose()?);
-                Ok(Some(holder(Some(&pid), host.as_deref())))
+                vec![holder(Some(&pid), host.as_deref())]
             }
         };
-        match read() {
-            Ok(holder)
-                if source.is_certain()
-                    && holder.as_ref().is_none_or(|holder| holder.pid.is_none()) =>
-            {
-                let (key, highest) = (source.key(), self.system.host().highest_pid);
-                Fact::Unreadable(ReadError::Content(format!(
-                    "`{key}` finds no number from 1 to {highest}, the highest pid of this system"
-                )))
-            }
-            Ok(holder) => holder.map_or(Fact::Absent, Fact::Present),
-            Err(cause) => Fact::Unreadable(cause),
+        if holders.iter().any(|holder| holder.pid.is_some()) {
+            holders.retain(|holder| holder.pid.is_some());
+        } else if source.is_certain() {
+            return Err(ReadError::Content(format!(
+                "`{}` finds no number from 1 to {}, the highest pid of this system",
+                source.key(),
+                host.highest_pid
+            )));
         }
+        Ok(holders)
     }
 
     fn field(&self, path: &str) -> Result<String, ReadError> {

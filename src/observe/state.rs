@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::matching;
-use crate::base::{Fact, ReadError, text, time};
+use crate::base::{Fact, ReadError, json, text, time};
 use crate::layout::{JsonType, State};
 use crate::model::{Run, StateFile};
 use crate::sys::System;
@@ -92,9 +92,9 @@ fn plainly_is(kind: JsonType, value: &Value) -> bool {
 fn validator(layout: &State) -> jsonschema::Validator {
     let types = layout.required.iter();
     let types: Map<_, _> =
-        types.map(|(field, kind)| (field.clone(), json!({"type": kind}))).collect();
+        types.map(|(field, kind)| (field.clone(), serde_json::json!({"type": kind}))).collect();
     let required: Vec<&String> = layout.required.keys().collect();
-    let schema = json!({"type": "object", "required": required, "properties": types});
+    let schema = serde_json::json!({"type": "object", "required": required, "properties": types});
     jsonschema::draft7::new(&schema).expect("any field names make a valid schema")
 }
 
@@ -113,16 +113,35 @@ pub(crate) fn read_checkpoint(
         .map_or(Ok(checkpoint), Err)
 }
 
-/// Newest by name, since a copy of a run has new modification times.
+/// By the time that each records, then by mtime, then by name.
 pub(crate) fn newest_valid_checkpoint(
     system: &dyn System,
     run: &Run,
     layout: &State,
 ) -> Option<PathBuf> {
+    /// A copy of a run gives all its files new mtimes within moments, in any order.
+    const SAME_MOMENT: Duration = Duration::from_millis(500);
     let root = run.path();
-    let candidates = matching(system, root, layout.checkpoints.as_ref()?).paths;
-    candidates.into_iter().rev().find(|path| {
-        !system.is_linked_outside(root, path)
-            && read_checkpoint(system, run, layout, &root.join(path)).is_ok()
-    })
+    let read = |path: PathBuf| {
+        let checkpoint = read_checkpoint(system, run, layout, &root.join(&path)).ok()?;
+        let updated = layout
+            .updated
+            .as_ref()
+            .and_then(|field| time::first_in(json::field(&checkpoint.value, field)?.as_str()?));
+        Some((path, updated, checkpoint.stamp.modified))
+    };
+    let paths = matching(system, root, layout.checkpoints.as_ref()?).paths.into_iter();
+    let mut valid: Vec<_> =
+        paths.filter(|path| !system.is_linked_outside(root, path)).filter_map(read).collect();
+    if let Some(times) = valid.iter().map(|(_, updated, _)| *updated).collect::<Option<Vec<_>>>() {
+        let latest = times.into_iter().max();
+        valid.retain(|(_, updated, _)| *updated == latest);
+    }
+    let last_modified = valid.iter().map(|(.., modified)| *modified).max()?;
+    valid.retain(|(.., modified)| time::age(*modified, last_modified) <= SAME_MOMENT);
+    // The length comes first, so that 10 follows 9.
+    valid
+        .into_iter()
+        .map(|(path, ..)| path)
+        .max_by_key(|path| (path.as_os_str().len(), path.clone()))
 }

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::hash::Hasher;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use crate::layout::DOCTOR_FOLDER;
 use crate::model::breaker::Breaker;
 use crate::model::{Run, WorkerRecord};
 use crate::sys::read::MIB;
-use crate::sys::{System, parallel, real};
+use crate::sys::{FileKind, System, parallel, real};
 
 pub(crate) const STORE_VERSION: u32 = 1;
 
@@ -107,6 +108,40 @@ impl Store {
             .join(file_name(&format!("{layout} {}", text::of_path(folder))))
             .with_extension("")
             .join(DOCTOR_FOLDER)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn folders_in(&self, system: &dyn System, name: &str) -> Vec<PathBuf> {
+        let folder = self.root.join(name);
+        let entries = system.entries(&folder, |_| true).required().unwrap_or_default();
+        entries
+            .iter()
+            .filter(|entry| entry.kind == FileKind::Folder)
+            .map(|entry| folder.join(entry.name))
+            .collect()
+    }
+
+    pub fn outside_journals(&self, system: &dyn System) -> Vec<PathBuf> {
+        self.folders_in(system, "journals")
+            .into_iter()
+            .map(|folder| folder.join(DOCTOR_FOLDER))
+            .collect()
+    }
+
+    pub fn stores_outside_runs(&self, system: &dyn System) -> Vec<Self> {
+        self.folders_in(system, "outside")
+            .into_iter()
+            .map(|root| Self { root, run: None })
+            .collect()
+    }
+
+    /// Each write is a rename, which sets its folder's mtime.
+    pub fn last_written(&self, system: &dyn System) -> Option<SystemTime> {
+        let folders = self.folders_in(system, "");
+        folders.iter().filter_map(|folder| Some(system.stamp(folder).present()?.modified)).max()
     }
 
     /// Whether its folder is the run's own `.health`.

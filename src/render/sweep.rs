@@ -35,8 +35,9 @@ pub(crate) fn text(sweep: &Sweep) -> String {
         }),
         (undecided > 0).then(|| format!("{} undecided", counted(undecided, "place"))),
         (sweep.freed_bytes > 0).then(|| format!("{} freed", BinaryBytes(sweep.freed_bytes))),
-        (sweep.freeable_bytes > 0)
-            .then(|| format!("--fix would free {}", BinaryBytes(sweep.freeable_bytes))),
+        (sweep.freeable_bytes > 0).then(|| {
+            format!("--fix --free-space would free {}", BinaryBytes(sweep.freeable_bytes))
+        }),
     ];
     let mut next: Vec<&String> = reports
         .iter()

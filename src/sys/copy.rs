@@ -1,9 +1,10 @@
 //! Moves a small entry to another filesystem.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, Read};
 
-use cap_std::fs::{Dir, OpenOptions};
+use cap_std::fs::{Dir, Metadata, OpenOptions};
 
 use super::read::MIB;
 use super::{FileKind, Stat};
@@ -15,16 +16,26 @@ const COST_OF_AN_ENTRY: u64 = 256 << 10;
 
 type Place<'a> = (&'a Dir, &'a OsStr);
 
-/// It never overwrites. The copy is on disk before the original goes.
+/// It never overwrites. The copy is on disk before the original goes, and stays if only a part of that could go.
 pub(super) fn move_by_copy(from: Place<'_>, to: Place<'_>) -> io::Result<()> {
     if to.0.symlink_metadata(to.1).is_ok() {
         return Err(io::ErrorKind::AlreadyExists.into());
     }
-    let copied = copy(from, to, &mut 0).and_then(|()| sync(to.0));
-    if copied.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::AlreadyExists) {
-        let _ = remove(to);
+    let is_folder = from.0.symlink_metadata(from.1)?.is_dir();
+    match copy(from, to, &mut 0).and_then(|()| sync(to.0)) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Err(error),
+        Ok(()) if is_folder => remove(from).map_err(|error| {
+            io::Error::other(format!(
+                "it was copied whole, but could not be removed whole: {error}"
+            ))
+        }),
+        // Until its one `unlink`, the original is whole.
+        copied => copied.and_then(|()| remove(from)).inspect_err(|error| {
+            if error.kind() != io::ErrorKind::NotFound {
+                let _ = remove(to);
+            }
+        }),
     }
-    copied.and_then(|()| remove(from))
 }
 
 fn sync(folder: &Dir) -> io::Result<()> {
@@ -49,12 +60,15 @@ fn copy(from: Place<'_>, to: Place<'_>, cost: &mut u64) -> io::Result<()> {
     }
     match stamp.kind {
         FileKind::File => {
-            let mut file = to.0.open_with(to.1, OpenOptions::new().write(true).create_new(true))?;
-            file.set_permissions(metadata.permissions())?;
+            let mut options = OpenOptions::new();
+            #[cfg(unix)]
+            cap_std::fs::OpenOptionsExt::mode(&mut options, 0o600);
+            let mut file = to.0.open_with(to.1, options.write(true).create_new(true))?;
             io::copy(&mut from.0.open(from.1)?.take(MOST_BYTES), &mut file)?;
-            let file = file.into_std();
-            file.set_modified(stamp.modified)?;
-            file.sync_all()
+            if Stat::from(from.0.symlink_metadata(from.1)?).stamp != stamp {
+                return Err(io::Error::other("it changed while it was copied"));
+            }
+            finish(&file.into_std(), &metadata)
         }
         FileKind::Folder => {
             to.0.create_dir(to.1)?;
@@ -63,10 +77,27 @@ fn copy(from: Place<'_>, to: Place<'_>, cost: &mut u64) -> io::Result<()> {
                 let name = entry?.file_name();
                 copy((&source, &name), (&target, &name), cost)?;
             }
-            sync(&target)
+            if Stat::from(source.dir_metadata()?).stamp != stamp {
+                return Err(io::Error::other("it changed while it was copied"));
+            }
+            if cfg!(unix) { finish(&target.open(".")?.into_std(), &metadata) } else { Ok(()) }
         }
         #[cfg(unix)]
         FileKind::Symlink => to.0.symlink_contents(from.0.read_link_contents(from.1)?, to.1),
         other => Err(io::Error::other(ReadError::NotAFile(other.described()))),
     }
+}
+
+/// So that `undo` brings back the entry as it was. Only root can give it to another user.
+fn finish(copy: &File, original: &Metadata) -> io::Result<()> {
+    let stat = Stat::from(original.clone());
+    #[cfg(unix)]
+    if let Some(owner) = stat.ownership {
+        let is_given = std::os::unix::fs::fchown(copy, Some(owner.user), Some(owner.group)).is_ok();
+        // With another owner, set-user-id would mean another user.
+        let mode = if is_given { owner.mode } else { owner.mode & 0o777 };
+        copy.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+    }
+    copy.set_modified(stat.stamp.modified)?;
+    copy.sync_all()
 }

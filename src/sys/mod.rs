@@ -7,6 +7,7 @@ mod deadline;
 mod disk;
 mod folder_handle;
 mod folders;
+mod git_index;
 pub mod interrupt;
 mod kernel_lock;
 mod listing;
@@ -36,7 +37,9 @@ pub(crate) use listing::{Entry, Listing};
 pub(crate) use lock::{FileLock, LockAttempt, wait_for_lock};
 pub(crate) use mounts::{Mounts, View};
 pub(crate) use offspring::Offspring;
-pub(crate) use processes::{Host, Process, ProcessIdentity, ProcessTable, Scan, Work, parse_pid};
+pub(crate) use processes::{
+    Host, Init, Process, ProcessIdentity, ProcessTable, Scan, Work, parse_pid,
+};
 pub(crate) use real::{RealSystem, real};
 pub(crate) use scan::work_done;
 #[cfg(any(test, fuzzing))]

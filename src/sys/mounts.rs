@@ -18,6 +18,7 @@ pub struct Mount {
     pub may_hang: bool,
     /// Whether the kernel makes its entries up, as in `/proc`.
     pub is_virtual: bool,
+    pub is_tmpfs: bool,
 }
 
 /// Empty where the system does not tell.
@@ -82,6 +83,7 @@ impl Mounts {
                 root: unescaped(fields[3]),
                 point: unescaped(fields[4]),
                 may_hang: may_hang(&String::from_utf8_lossy(kind)),
+                is_tmpfs: *kind == b"tmpfs",
                 is_virtual: VIRTUAL_KINDS.iter().any(|own| own.as_bytes() == *kind),
             })
         });

@@ -44,6 +44,11 @@ impl Host {
         self.namespace_number() == Some(FIRST_NAMESPACE)
     }
 
+    /// Whether the doctor has a pid namespace of its own, as in a container or a sandbox.
+    pub fn is_in_container(&self) -> bool {
+        self.pid_namespace.is_some() && !self.sees_into_containers()
+    }
+
     /// Whether a lock means exactly this host by `name`, which may end in `?pidns-HEX`.
     pub fn is_called(&self, name: &str) -> bool {
         name == self.name
@@ -56,6 +61,15 @@ impl Host {
     pub fn is_other_user(&self, user: Option<u32>) -> bool {
         self.doctor_user.zip(user).is_some_and(|(doctor, user)| doctor != user && doctor != 0)
     }
+}
+
+/// Pid 1 of a pid namespace.
+#[derive(Debug, Clone)]
+pub struct Init {
+    /// To a clock tick.
+    pub started: SystemTime,
+    /// Its program's file name.
+    pub program: String,
 }
 
 /// What tells a process from all others, whatever the wall clock does. Only Linux tells.

@@ -1,6 +1,6 @@
 //! The machine that this runs on.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -15,10 +15,10 @@ use super::kernel_lock::{self, KernelLock};
 use super::system::ReadStart;
 use super::watch::{self, FolderWatch};
 use super::{
-    DiskSpace, FileKind, Host, Listing, ProcessIdentity, ProcessTable, Scan, Stat, Symlink, System,
-    View, Writer, disk, folders, interrupt, mounts, scan,
+    DiskSpace, FileKind, Host, Init, Listing, ProcessIdentity, ProcessTable, Scan, Stat, Symlink,
+    System, View, Writer, disk, folders, git_index, interrupt, mounts, scan,
 };
-use crate::base::Error;
+use crate::base::{Error, Unreadable};
 
 use super::deadline::{self, Reach, guarded};
 
@@ -67,6 +67,18 @@ impl System for RealSystem {
 
     fn view(&self, pid: u32) -> View {
         mounts::view(pid)
+    }
+
+    fn variable(&self, pid: u32, name: &str) -> Option<OsString> {
+        scan::variable(pid, name)
+    }
+
+    fn init(&self) -> Option<Init> {
+        scan::init()
+    }
+
+    fn is_tracked_by_git(&self, path: &Path) -> Result<bool, Unreadable> {
+        git_index::is_tracked(self, path)
     }
 
     fn open_files(&self, pid: u32) -> Option<Vec<PathBuf>> {

@@ -1,5 +1,6 @@
 //! Reads the process table of this machine.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
@@ -8,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::{Host, Process, ProcessIdentity, ProcessTable, Scan, Work};
+use super::{Host, Init, Process, ProcessIdentity, ProcessTable, Scan, Work, names};
 
 pub(super) fn processes(scan: Scan) -> ProcessTable {
     let only = if let Scan::One(pid) = scan { Some([sysinfo::Pid::from_u32(pid)]) } else { None };
@@ -139,6 +140,39 @@ pub(super) fn identity(pid: u32) -> ProcessIdentity {
         inner_pids: labelled(&status, "NSpid:").into_iter().skip(1).collect(),
         user: labelled(&status, "Uid:").last().copied(),
     }
+}
+
+pub(super) fn variable(pid: u32, name: &str) -> Option<OsString> {
+    let (pid, mut system) = (sysinfo::Pid::from_u32(pid), System::new().ok()?);
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
+    let mut entries = system.process(pid)?.environ().iter().map(|entry| entry.as_encoded_bytes());
+    entries
+        .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+        .map(names::from_bytes)
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn init() -> Option<Init> {
+    use procfs::process::Process;
+    use rustix::time::{ClockId, clock_gettime};
+    if u32::try_from(Process::myself().ok()?.pid) != Ok(std::process::id()) {
+        return None;
+    }
+    let stat = Process::new(1).ok()?.stat().ok()?;
+    // The boot time in /proc has only whole seconds.
+    let uptime = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
+    let started_after_boot =
+        Duration::from_millis(stat.starttime * 1000 / procfs::ticks_per_second());
+    Some(Init {
+        started: SystemTime::now() - uptime.saturating_sub(started_after_boot),
+        program: stat.comm,
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn init() -> Option<Init> {
+    None
 }
 
 /// Only Linux tells. A process that has ended has none.

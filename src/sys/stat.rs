@@ -1,7 +1,9 @@
 //! What the system says of a file.
 
 use std::fs;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+use crate::base::time;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FileKind {
@@ -60,8 +62,28 @@ pub struct Stat {
     pub stamp: Stamp,
     pub size: u64,
     pub accessed: Option<SystemTime>,
+    /// Not every filesystem keeps it.
+    pub born: Option<SystemTime>,
     /// None on Windows.
     pub ownership: Option<Ownership>,
+}
+
+impl Stamp {
+    /// When a move brought the entry into its folder, or when it was last written if that is later.
+    ///
+    /// A move keeps the mtime and sets the ctime. So does a `chown`, but that leaves the folder's mtime alone.
+    pub fn arrived(
+        &self,
+        born: Option<SystemTime>,
+        folder_modified: Option<SystemTime>,
+    ) -> SystemTime {
+        const COPYING_TIME: Duration = Duration::from_secs(60);
+        let moved = folder_modified.map_or(self.changed, |folder| folder.min(self.changed));
+        // As by `touch -d` or `cp -a`, and it has not moved since.
+        let was_made_old =
+            born.is_some_and(|born| self.modified < born && time::age(born, moved) < COPYING_TIME);
+        if was_made_old { self.modified } else { moved.max(self.modified) }
+    }
 }
 
 impl Stat {
@@ -106,7 +128,31 @@ impl From<cap_std::fs::Metadata> for Stat {
             stamp: Stamp { kind, id, modified, changed },
             size: metadata.len(),
             accessed: metadata.accessed().ok().map(|time| time.into_std()),
+            born: metadata.created().ok().map(|time| time.into_std()),
             ownership,
         }
+    }
+}
+
+#[test]
+fn an_entry_arrives_with_its_move_unless_it_was_made_old_on_purpose() {
+    let at = |seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+    for (what, born, modified, changed, folder, expected) in [
+        ("moved", Some(100), 100, 5000, 5000, 5000),
+        ("moved at once", Some(100), 100, 110, 110, 110),
+        ("moved, and another after it", Some(100), 100, 5000, 6000, 5000),
+        ("moved, and given to another user", Some(100), 100, 9000, 5000, 5000),
+        ("moved, and written to", Some(100), 7000, 7000, 5000, 7000),
+        ("copied with its times", Some(5000), 100, 5001, 5001, 100),
+        ("copied with its times, and moved later", Some(5000), 100, 5061, 5061, 5061),
+        ("moved where there is no birth time", None, 100, 5000, 5000, 5000),
+    ] {
+        let stamp = Stamp {
+            kind: FileKind::File,
+            id: FileId::default(),
+            modified: at(modified),
+            changed: at(changed),
+        };
+        assert_eq!(stamp.arrived(born.map(at), Some(at(folder))), at(expected), "{what}");
     }
 }

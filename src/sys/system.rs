@@ -2,14 +2,14 @@
 //!
 //! The judge, the checks and the repairs run unchanged on any other implementation.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::{DiskSpace, FileLock, Host, Listing, ProcessIdentity, ProcessTable, Scan, Stat, View};
-use super::{FolderWatch, KernelLock};
-use crate::base::Error;
+use super::{FolderWatch, Init, KernelLock};
+use crate::base::{Error, Unreadable};
 
 /// Whether the last part of a path is followed if it is a symlink.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,6 +42,15 @@ pub trait System: Send + Sync {
     fn identity(&self, pid: u32) -> ProcessIdentity;
 
     fn view(&self, pid: u32) -> View;
+
+    /// A variable of the environment with which the process was started.
+    fn variable(&self, pid: u32, name: &str) -> Option<OsString>;
+
+    /// Pid 1 of the doctor's pid namespace. Only Linux tells, and only if `/proc` is that namespace's.
+    fn init(&self) -> Option<Init>;
+
+    /// Whether a git repository above it has the entry, or something inside it, in its index.
+    fn is_tracked_by_git(&self, path: &Path) -> Result<bool, Unreadable>;
 
     /// The paths that a process has open, as it spells them. None if they are hidden.
     fn open_files(&self, pid: u32) -> Option<Vec<PathBuf>>;

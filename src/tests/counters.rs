@@ -154,7 +154,8 @@ fn a_run_that_is_slow_to_read_is_watched_for_longer_but_not_for_ever() {
             vec![process(7, "bash release.sh RUN/topics/in-progress/T002.md done", 1)];
         let [first_listing, workers_end] = [first_listing, workers_end].map(Duration::from_secs);
         let machine = Arc::new(Slow { world: Mutex::new(world), first_listing, workers_end });
-        let doctor = InMemory { machine, pid: memory.pid, cache: None }.doctor(Options::default());
+        let doctor = InMemory { machine, pid: memory.pid, cache: None, is_sandboxed: false }
+            .doctor(Options::default());
         let report = doctor.diagnose(&run("ultra-analyzer")).unwrap();
         assert_eq!(report.status, expected, "{first_listing:?}, {workers_end:?}");
     }

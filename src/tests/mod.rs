@@ -13,6 +13,8 @@ mod layers;
 #[cfg(test)]
 mod owners;
 #[cfg(test)]
+mod panics;
+#[cfg(test)]
 mod plan;
 #[cfg(test)]
 mod published;

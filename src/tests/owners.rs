@@ -201,8 +201,8 @@ fn of_a_lock_whose_pid_is_a_containers() {
     const VOLUME: &str = "3 0 0:5 / / rw - overlay o rw\n4 3 8:1 /project/.planning/ultra-analyzer/demo /data rw - ext4 disk rw";
     for (case, mounts, cwd, expected) in [
         ("it stands in the run", VOLUME, Some("/data/topics"), "live, kept"),
-        ("it only has the run mounted", VOLUME, Some("/app"), "undecided, kept"),
-        ("its folder is hidden", VOLUME, None, "undecided, kept"),
+        ("it only has the run mounted", VOLUME, Some("/app"), "untied, kept"),
+        ("its folder is hidden", VOLUME, None, "untied, kept"),
         ("it cannot reach the run", "3 0 0:5 / / rw - overlay o rw", None, "gone, taken"),
         (
             "the run's path is another folder there",

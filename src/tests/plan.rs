@@ -17,6 +17,7 @@ fn leftover(family: Family, path: &str) -> Leftover {
         path: path.into(),
         stamp,
         user: None,
+        born: None,
         dated: ago(0),
         holders: Vec::new(),
         doubt: None,

@@ -1,6 +1,7 @@
 //! The real judge and the real repairs, through the seam, on a run that exists only in memory.
 
-use super::memory::{Memory, process, run};
+use super::memory::files::Change;
+use super::memory::{Memory, RUN, ago, process, run};
 use crate::model::{Options, RepairOutcome};
 use crate::sys::Existing;
 
@@ -11,14 +12,13 @@ fn killed_claim() -> Memory {
     let memory = Memory::with_sample();
     memory.put_folder("topics/in-progress", 7200);
     memory.put_folder("topics/.claim.lock.d", 120);
-    let writer = crate::sys::System::writer(&memory, run("ultra-analyzer").path(), None).unwrap();
-    writer
-        .rename(
-            "topics/pending/T004__p2__seat-growth.md".as_ref(),
-            CLAIMED.as_ref(),
-            Existing::Refuse,
-        )
-        .unwrap();
+    let path = |inside| format!("{RUN}/{inside}");
+    let claim = Change::Rename(
+        path("topics/pending/T004__p2__seat-growth.md"),
+        path(CLAIMED),
+        Existing::Refuse,
+    );
+    memory.world().files.change(&claim, ago(3600), 0).unwrap();
     memory
 }
 

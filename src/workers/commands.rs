@@ -57,8 +57,7 @@ pub(crate) fn unannounced_end(last_heartbeat: Moment, how: &str) -> WorkerEvent 
 fn with_sight<T>(worker: &Registration, decide: impl FnOnce(Sight<'_>) -> T) -> T {
     let (system, wanted) =
         (real(), [worker.process, worker.wrapper].into_iter().flatten().map(|id| id.pid));
-    let processes =
-        RunProcesses { table: Arc::new(system.processes(Scan::All)), members: Vec::new() };
+    let processes = RunProcesses::of_no_run(Arc::new(system.processes(Scan::All)));
     let pids = &PidFacts::read(system, None, &processes, wanted.collect());
     decide(Sight { host: &system.host(), table: &processes.table, pids, now: system.now() })
 }

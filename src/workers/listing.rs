@@ -94,7 +94,7 @@ impl WorkerListing {
             );
             let processes = match &run {
                 Some(run) => RunProcesses::of(system, run, table.clone()),
-                None => RunProcesses { table: table.clone(), members: Vec::new() },
+                None => RunProcesses::of_no_run(table.clone()),
             };
             if let Some(run) = run.as_ref().filter(|_| !processes.members.is_empty()) {
                 observed.extend(found::observed(

@@ -54,23 +54,22 @@ fn the_same_path_in_a_container_may_be_another_run() {
 
 #[test]
 #[ignore = "needs root"]
-fn an_inner_pid_counts_only_for_a_process_that_is_tied_to_the_run() {
-    for (folder, is_kept) in [("$RUN", true), ("/", false)] {
+fn an_inner_pid_counts_only_for_a_process_that_can_reach_the_file() {
+    for (then, is_kept) in
+        [("cd $RUN", true), ("cd /", true), ("cd /; mount -t tmpfs none $HOME", false)]
+    {
         let project = Project::new();
         let run = project.run("demo");
         run.lock(STATE_LOCK, 0);
-        let hold = format!("sh -c 'echo $$ >$RUN/{STATE_LOCK}/holder.pid; sleep 600; :'");
+        let hold = format!("sh -c 'echo $$ >$RUN/{STATE_LOCK}/holder.pid; {then}; sleep 600; :'");
         let holder = in_container(
             &run,
-            &format!(
-                "echo {} >/proc/sys/kernel/ns_last_pid; cd {folder}; {hold}; :",
-                dead_pid() - 1
-            ),
+            &format!("echo {} >/proc/sys/kernel/ns_last_pid; cd /; {hold}; :", dead_pid() - 1),
         );
         until("the holder", || holder.group().iter().any(|(name, _)| name == "sleep"));
         run.lock(STATE_LOCK, 60);
         project.health(&["heal"]).exits(0);
-        assert_eq!(run.has(STATE_LOCK), is_kept, "{folder}");
+        assert_eq!(run.has(STATE_LOCK), is_kept, "{then}");
     }
 }
 
@@ -145,7 +144,7 @@ fn in_run(run: &Run<'_>, line: &str) {
 #[test]
 #[ignore = "needs root"]
 fn a_user_who_cannot_see_into_a_container_still_raises_no_alarm() {
-    let project = Project::new();
+    let project = Project::alone();
     let run = project.run("demo");
     let worker = in_container(
         &run,
@@ -158,8 +157,27 @@ fn a_user_who_cannot_see_into_a_container_still_raises_no_alarm() {
 
 #[test]
 #[ignore = "needs root"]
-fn no_item_moves_if_the_state_file_cannot_be_replaced() {
+#[cfg(feature = "network")]
+fn serve_shows_no_detail_to_another_user() {
     let project = Project::new();
+    project.run("demo");
+    let (_server, url) = crate::serve::serve(&project, &[]);
+    for (user, path, status) in
+        [(0, "health/runs", "200"), (1234, "health/runs", "403"), (1234, "live", "200")]
+    {
+        let address = url.trim_start_matches("http://").replace(':', "/");
+        let ask = format!(
+            r#"bash -c 'exec 3<>/dev/tcp/{}; printf "GET /{path} HTTP/1.0\r\nHost: localhost\r\n\r\n" >&3; head -n1 <&3'"#,
+            address.trim_end_matches('/')
+        );
+        as_user(&project, user, &ask).says(status);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn no_item_moves_if_the_state_file_cannot_be_replaced() {
+    let project = Project::alone();
     let run = project.run("demo");
     run.claim(TOPIC);
     in_run(&run, "chown -R 1234:4321 . && chown 0:0 state.json");
@@ -173,7 +191,7 @@ fn no_item_moves_if_the_state_file_cannot_be_replaced() {
 #[test]
 #[ignore = "needs root"]
 fn a_colleagues_repair_does_not_lock_out_the_owner() {
-    let project = Project::new();
+    let project = Project::alone();
     let run = project.run("demo").wrecked();
     in_run(&run, "chown -R 1234:4321 . && chmod -R g+w . && chmod g-w topics/.claim.lock.d");
     as_user(&project, 1235, "umask 077; ./health heal demo").exits(0);

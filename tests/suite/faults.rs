@@ -182,29 +182,18 @@ fn a_read_only_run_can_be_diagnosed() {
 
 #[test]
 #[ignore = "needs unshare"]
-fn a_doctor_in_a_container_spares_the_topic_with_shared() {
-    let project = Project::new();
-    let run = project.run("demo");
-    let _worker = run.busy_worker(&[]);
-    let hidden = ["unshare", "-Urpf", "--mount-proc"];
-    run.wrapped(&hidden, &run.command(&[])).exits(1).says("orphaned topic");
-    assert_eq!(
-        run.wrapped(&hidden, &run.command(&["--fix", "--yes", "--shared"])).exits(0).outcomes(),
-        [""; 0]
-    );
-}
-
-#[test]
-#[ignore = "needs unshare"]
 fn a_pid_whose_process_started_after_it_was_written_has_been_reused() {
     let project = Project::new();
     let run = project.run("demo");
     run.write(format!("{STATE_LOCK}/holder.pid"), "500");
     run.lock(STATE_LOCK, 120);
     let script = "sleep 4; echo 499 >/proc/sys/kernel/ns_last_pid; sleep 600 & [ $! = 500 ] && \"$0\" \"$@\"";
-    run.wrapped(&["unshare", "-Urpf", "--mount-proc", "sh", "-c", script], &run.command(&[]))
-        .exits(1)
-        .says("has been reused");
+    run.wrapped(
+        &["unshare", "-Urpf", "--mount-proc", "sh", "-c", script],
+        &run.command(&["--no-shared"]),
+    )
+    .exits(1)
+    .says("has been reused");
 }
 
 #[test]
@@ -247,4 +236,21 @@ fn an_item_goes_back_if_the_state_file_cannot_follow_it() {
     );
     assert_eq!(pipeline_tree(&run.path), before);
     project.health(&["undo", "--list"]).says("The journal is empty");
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_retry_that_is_killed_and_run_again_leaves_true_counters() {
+    const RETRY: &[&str] = &["retry", "demo", "--yes"];
+    let prepare: fn(&Run<'_>) = |run| {
+        run.fix(&[]).exits(0);
+        run.fail(2, "transient-error");
+    };
+    for calls in CHANGING_CALLS {
+        at_each_call(calls, "signal=KILL", RETRY, prepare, |run| {
+            run.project.health(RETRY).exits(0);
+            assert_eq!(run.topics("failed"), [""; 0]);
+            run.assert_counters_true();
+        });
+    }
 }

@@ -102,15 +102,33 @@ fn a_version_1_entry_is_undone_and_a_strange_one_is_refused() {
 }
 
 #[test]
-fn the_journal_keeps_the_newest_fifty_entries() {
+fn beyond_fifty_entries_the_journal_drops_only_old_ones_and_a_keepers_routine() {
     let project = Project::new();
     let run = project.run("demo");
-    for _ in 0..53 {
-        run.lock(CLAIM_LOCK, 120);
-        project.health(&["heal"]).exits(0);
+    let lock = r#"{"at": "", "change": "remove-lock", "path": "a", "kept": "1-a", "evidence": ""}"#;
+    let draft = lock.replace("remove-lock", "set-aside");
+    let oldest = [
+        (31, "fix", &*draft),
+        (29, "fix", lock),
+        (0, "keep", lock),
+        (0, "keep", &draft),
+        (31, "keep", &draft),
+    ];
+    for (number, (days, occasion, line)) in
+        (1..).zip(oldest.into_iter().chain([(31, "keep", lock); 49]))
+    {
+        let at = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days);
+        let header = serde_json::json!({"version": 1, "occasion": occasion, "at": at, "pid": 1});
+        run.write(
+            format!(".health/journal/{number:06}/changes.jsonl"),
+            format!("{header}\n{line}\n"),
+        );
     }
-    let entries = project.health(&["undo", "--list", "--json"]).json()["entries"].clone();
-    assert_eq!((entries.as_array().unwrap().len(), &entries[0]["number"]), (50, &4.into()));
+    run.lock(CLAIM_LOCK, 120);
+    project.health(&["heal"]).exits(0);
+    let kept: Vec<_> =
+        (1..=7).filter(|number| run.has(&format!(".health/journal/{number:06}"))).collect();
+    assert_eq!(kept, [2, 4, 6, 7]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ const NOTIFY: &str =
     r#"printf '%s\n' "$HEALTH_EVENT" >>events; printf %s "$HEALTH_MESSAGE" >message; exit 3"#;
 
 /// A keeper that is asked to end its workers if a test fails.
-struct Keeper(Started);
+pub struct Keeper(pub Started);
 
 impl Drop for Keeper {
     fn drop(&mut self) {
@@ -23,7 +23,7 @@ impl Drop for Keeper {
     }
 }
 
-fn command(run: &Run<'_>, line: &str) -> std::process::Command {
+pub fn command(run: &Run<'_>, line: &str) -> std::process::Command {
     let mut command = run.project.command(HEALTH);
     command.args([
         "keep",
@@ -51,7 +51,7 @@ fn events(project: &Project) -> Vec<String> {
 }
 
 /// The sample with nothing failed, and this many more topics.
-fn fresh(project: &Project, more: i64) -> Run<'_> {
+pub fn fresh(project: &Project, more: i64) -> Run<'_> {
     let run = project.run("demo").with_more_topics(more);
     project.health(&["retry", "demo", "--yes"]).exits(0);
     run

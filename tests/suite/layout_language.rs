@@ -63,7 +63,7 @@ fn each_source_tells_a_dead_owner_from_a_live_a_distant_and_an_unreadable_one() 
 }
 
 const JOBS: &str = "claims: [{path: 'jobs/*.{json,job}', where: {status: running, ended: null}, owner: {pid_field: pid}, \
-    repair: {set: {status: queued}, unset: pid}}]\nworkers: [{name: worker, script: sleep, by_cwd: true}]";
+    repair: {set: {status: queued}, unset: pid}}]\nworkers: [{name: worker, argument: sleep 600, by_cwd: true}]";
 
 #[test]
 fn jobs_whose_stage_is_a_field_are_requeued_and_that_is_undone_byte_for_byte() {

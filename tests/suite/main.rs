@@ -13,9 +13,11 @@ mod large_files;
 mod layout_language;
 mod layouts;
 mod live;
+mod losses;
 #[cfg(feature = "network")]
 mod mcp;
 mod other_tools;
+mod overlooked_owners;
 #[cfg(feature = "network")]
 mod plugin;
 #[cfg(feature = "network")]
@@ -32,7 +34,9 @@ mod recovery;
 mod rehearsal;
 mod rehearsed_tools;
 mod released;
+mod sandbox;
 mod scenarios;
+mod secrets;
 #[cfg(feature = "network")]
 mod serve;
 mod squad;
@@ -40,6 +44,7 @@ mod standing;
 mod support;
 mod surfaces;
 mod sweep;
+mod sweep_restraint;
 mod swept_tools;
 mod timeline;
 mod worker_ends;

@@ -6,7 +6,7 @@ use std::process::{ChildStdout, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{HEALTH, Project, Started};
+use crate::support::{HEALTH, Project, Started, tree};
 
 struct Session(Started, BufReader<ChildStdout>);
 
@@ -160,4 +160,18 @@ fn the_tools_that_repair_need_the_flag_do_no_more_than_was_asked_and_start_no_wo
     let answer = session.call("recover_run", json!({"run": "demo"}));
     assert_eq!((&answer["workers"], run.topics("in-progress").len()), (&0.into(), 0));
     run.assert_counters_true();
+}
+
+#[test]
+fn each_tool_refuses_an_argument_that_it_does_not_know_and_a_repair_is_destructive() {
+    let project = Project::new();
+    let run = project.run("demo").wrecked();
+    let (mut session, before) = (Session::new(&project, &["--allow-fix"]), tree(&run.path));
+    let mut destructive = 0;
+    for tool in session.ask("tools/list", json!({}))["result"]["tools"].as_array().unwrap() {
+        let answer = session.try_call(tool["name"].as_str().unwrap(), json!({"dryRun": true}));
+        assert!(answer.to_string().contains("`dryRun`"), "{answer}");
+        destructive += usize::from(tool["annotations"]["destructiveHint"] == true);
+    }
+    assert_eq!((destructive, tree(&run.path)), (3, before));
 }

@@ -45,6 +45,11 @@ fn the_skills_commands_run_and_only_the_last_block_moves_an_item() {
             && (1..=1024).contains(&front["description"].as_str().unwrap().len())
     );
 
+    assert_eq!(
+        front["allowed-tools"], "Bash(health log:*) Bash(health explain:*)",
+        "these change nothing"
+    );
+
     let project = Project::new();
     let run = project.run("RUN").wrecked();
     let blocks = Project::blocks(page, "sh");

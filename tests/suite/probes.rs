@@ -388,3 +388,17 @@ async fn the_library_probes_from_async_code_too() {
         run_health::CheckStatus::Pass
     );
 }
+
+#[test]
+fn only_a_gateways_status_says_that_its_backend_is_down() {
+    let project = Project::new();
+    let server =
+        Server::start(|request, stream| reply(stream, &format!("{} X", &request[5..8]), ""));
+    for (path, blames_backend) in [("502", true), ("404/8502", false)] {
+        let answer = probe(
+            &project,
+            json!([target("gateway", &format!("{}/{path}", server.url), json!({}))]),
+        );
+        assert_eq!(answer.out.contains("what lies behind"), blames_backend, "{}", answer.out);
+    }
+}

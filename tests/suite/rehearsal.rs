@@ -145,7 +145,7 @@ fn a_pass_names_what_kills_left_and_a_failure_the_repair_that_could_not_be_made(
 
     project.set_layout(
         "queues: [{pending: a, in_progress: b, done: c, lock: l}]\nclaims: [{path: b/*, repair: requeue}]\n\
-         workers: [{name: w, script: sleep, by_cwd: true}]",
+         workers: [{name: w, argument: mv a/1, by_cwd: true}]",
     );
     let work = "mv a/1 b/ && sleep 1 && mv b/1 c/";
     Answer::of(rehearse(&project, "mkdir a b c; touch a/1 l", work).args(flags))

@@ -20,8 +20,8 @@ fn rehearse(tool: &str, rule: &str) {
 #[ignore = "needs filelock"]
 fn filelock() {
     rehearse("SoftFileLock", "locks[0]");
-    rehearse("SoftFileLease", "locks[1]");
-    rehearse("StrictSoftFileLock", "locks[2]");
+    rehearse("SoftFileLease", "locks[3]");
+    rehearse("StrictSoftFileLock", "locks[4]");
 }
 
 #[test]

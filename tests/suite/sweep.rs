@@ -90,7 +90,7 @@ fn each_entry_is_named_once_by_its_own_layout_and_nothing_else_is() {
     project
         .health(&["sweep", "q"])
         .says("=== git, in q/repo/.git ===")
-        .says("--fix would free 3.9")
+        .says("--fix --free-space would free 3.9")
         .says("Next: health sweep ");
     for (format, words) in [
         ("junit", "<failure"),
@@ -110,7 +110,10 @@ fn a_fix_leaves_no_folder_of_its_own_and_undo_finds_its_journal() {
     });
     // Reading the mail has renewed its atime.
     project.let_pass(DAYS_AGO);
-    assert_eq!(project.sweep(FIX).exits(0).json()["freed_bytes"], 4020);
+    assert_eq!(
+        project.sweep(&["--fix", "--yes", "--free-space"]).exits(0).json()["freed_bytes"],
+        4020
+    );
     assert_eq!((tree(&project.root.join("q")).len(), drafts()), (before - 13, 0));
     project.health(&["sweep", "q"]).exits(0).says("Nothing is left");
 
@@ -122,7 +125,7 @@ fn a_fix_leaves_no_folder_of_its_own_and_undo_finds_its_journal() {
     project.health(&["undo", "q/mail", "--list"]).exits(0).says("set .Sent/tmp/");
     project.health(&["undo", "q", "--yes"]).exits(0).says("back to .Sent/tmp/");
     project.health(&["undo", "q", "--yes"]).exits(0).says("nothing to undo");
-    assert_eq!((tree(&project.root.join("q")).len(), drafts()), (before - 12, 1));
+    assert_eq!((tree(&project.root.join("q")).len(), drafts()), (before - 3, 1));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::process::Command;
 use crate::support::{Answer, Project, Started, source, tree, until};
 
 const FIX: &[&str] = &["--fix", "--yes"];
+const FREE: &[&str] = &["--fix", "--yes", "--free-space"];
 const DAYS_AGO: i64 = 3 * 86_400;
 
 fn python(project: &Project, script: &str) -> Command {
@@ -107,9 +108,9 @@ fn a_download_from_a_hub() {
     };
     live_and_then_killed(&project, &mut download());
     project.let_pass(3600);
-    assert_eq!(project.sweep(FIX).exits(1).says(".incomplete").json()["freed_bytes"], 0);
+    assert_eq!(project.sweep(FREE).exits(1).says(".incomplete").json()["freed_bytes"], 0);
     project.let_pass(DAYS_AGO);
-    assert!(project.sweep(FIX).exits(0).json()["freed_bytes"].as_u64() > Some(1 << 20));
+    assert!(project.sweep(FREE).exits(0).json()["freed_bytes"].as_u64() > Some(1 << 20));
     Answer::of(&mut download()).exits(0).says("33554432 bytes, 0 warnings");
 }
 
@@ -127,7 +128,7 @@ class Task(luigi.Task):
 assert luigi.build([Task()], local_scheduler=True)";
     live_and_then_killed(&project, &mut python(&project, task));
     assert_eq!(project.sweep(&[]).exits(1).alarms().len(), 2);
-    project.shell(&project.sweep(FIX).exits(1).advised_commands()[0]).exits(0);
+    project.shell(&project.sweep(FREE).exits(1).advised_commands()[0]).exits(0);
     Answer::of(&mut python(&project, task)).exits(0);
     assert_eq!(project.shell("ls -A q").out, "file\nout\n");
 }

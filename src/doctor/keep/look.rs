@@ -9,7 +9,7 @@ use crate::model::{
     FailedItem, Lifetime, MoveReason, RepairOutcome, RepairReport, Report, Run, Snapshot, Waiver,
     codes,
 };
-use crate::observe::{Observer, Scope};
+use crate::observe::{Observer, OwnHoldings, Scope};
 use crate::repairs::journal::Occasion;
 use crate::repairs::{self, Repairer};
 
@@ -61,8 +61,9 @@ impl Doctor {
         &'a self,
         run: &'a Run,
         deaths: Vec<Lifetime>,
+        own_holdings: Option<&'a OwnHoldings>,
     ) -> Result<Observer<'a>, Error> {
-        Ok(Observer { waiver: Waiver::During(deaths), ..self.unpaid_observer(run)? })
+        Ok(Observer { waiver: Waiver::During(deaths), own_holdings, ..self.unpaid_observer(run)? })
     }
 
     /// A keeper's repairs.
@@ -70,9 +71,10 @@ impl Doctor {
         &self,
         run: &Run,
         deaths: Vec<Lifetime>,
+        own_holdings: Option<&OwnHoldings>,
     ) -> Result<Report, Error> {
         self.repair(
-            self.observer_after_deaths(run, deaths)?,
+            self.observer_after_deaths(run, deaths, own_holdings)?,
             Occasion::Keep,
             &HashSet::new(),
             &mut |_| Ok(()),
@@ -82,7 +84,12 @@ impl Doctor {
 
 impl<'a> Keeper<'a> {
     fn observer(&self) -> Result<Observer<'a>, Error> {
-        self.doctor.observer_after_deaths(self.run, self.deaths.all())
+        self.doctor.observer_after_deaths(self.run, self.deaths.all(), self.own_holdings)
+    }
+
+    pub(super) fn note_own_holdings(&self) {
+        Observer { own_holdings: self.own_holdings, ..self.doctor.plain_observer(self.run) }
+            .note_own_holdings();
     }
 
     /// Examines the run, makes the repairs, and gives the run as it is then, with those repairs.
@@ -96,7 +103,8 @@ impl<'a> Keeper<'a> {
                 doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
         }
         if !doctor.plan(&report, Scope::Everything, &mut HashSet::new()).is_empty() {
-            let repairs = doctor.repair_after_deaths(self.run, self.deaths.all())?.repairs;
+            let repairs =
+                doctor.repair_after_deaths(self.run, self.deaths.all(), self.own_holdings)?.repairs;
             self.tell_applied(&repairs);
             (report, snapshot) =
                 doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;

@@ -14,7 +14,7 @@ use crate::judge::{Failures, MOST_PAUSES, Mode, Reaction};
 use crate::model::{
     Event, KeepOptions, Lifetime, MoveReason, Report, Run, Snapshot, Waiver, codes,
 };
-use crate::observe::{Observer, Scope};
+use crate::observe::{Observer, OwnHoldings, Scope};
 use crate::repairs::Consent;
 use crate::sys::interrupt;
 use crate::workers::{Ended, KeeperFiles, KeeperStore, Pool, ProcessPool, RESTART_PAUSE, launch};
@@ -24,6 +24,8 @@ use look::Deaths;
 use tell::{Notice, Teller};
 
 const POLL: Duration = Duration::from_millis(100);
+/// Under a second, so that no item that is held for a second is missed.
+const CHILDREN_INTERVAL: Duration = Duration::from_millis(800);
 
 /// What a keeper has to say while it works.
 pub(crate) enum News<'a> {
@@ -57,6 +59,8 @@ struct Keeper<'a> {
     follower: Follower,
     failures: Failures,
     deaths: Deaths,
+    /// Only where other workers may be out of sight.
+    own_holdings: Option<&'a OwnHoldings>,
     progress: Progress,
     /// The warnings of the last look, each of which has been told.
     warnings: HashSet<String>,
@@ -64,7 +68,7 @@ struct Keeper<'a> {
 
 impl Doctor {
     /// Keeps workers alive until the queue is worked off, and gives `on_event` each thing that happens.
-    /// The report's exit code is 0 if all items are done, 1 if some have failed, and 2 if the keeper gave
+    /// The report's exit code is 0 if all items are done, 1 if some have failed, are missing or have no result, and 2 if the keeper gave
     /// up. If the run has a keeper already, the result is [`Error::Refused`].
     pub fn keep(
         &self,
@@ -125,12 +129,14 @@ impl Doctor {
             follower.catch_up(&*self.system, run, killed.log_offset, &mut failures);
         }
         let teller =
-            Teller::new(&*self.system, run, files, options.notify.as_deref(), front_end.hear);
+            Teller::new(&*self.system, run, files, options.notify.as_deref(), &mut *front_end.hear);
         // It begins with a recovery: all that is older than the keeper need not wait.
         let deaths = Deaths::new(Lifetime {
             span: SystemTime::UNIX_EPOCH..=self.system.now(),
             was_stopped: false,
         });
+        let own_holdings =
+            snapshot.facts.environment.out_of_sight.is_some().then(OwnHoldings::default);
         let mut keeper = Keeper {
             doctor: self,
             run,
@@ -141,6 +147,7 @@ impl Doctor {
             follower,
             failures,
             deaths,
+            own_holdings: own_holdings.as_ref(),
             progress: Progress::default(),
             warnings: HashSet::new(),
         };
@@ -173,6 +180,7 @@ impl Keeper<'_> {
 
     fn work(&mut self) -> Result<Ending, Error> {
         let mut next_look = self.now();
+        let mut next_look_at_children = self.now();
         loop {
             for ended in self.pool.tend() {
                 self.note_end(ended);
@@ -203,6 +211,10 @@ impl Keeper<'_> {
                     return Ok(ending);
                 }
                 next_look = self.now() + self.options.interval;
+            }
+            if self.own_holdings.is_some() && self.now() >= next_look_at_children {
+                next_look_at_children = self.now() + CHILDREN_INTERVAL;
+                self.note_own_holdings();
             }
             self.doctor.system.sleep(POLL.min(self.options.interval))?;
         }
@@ -251,10 +263,17 @@ impl Keeper<'_> {
         }
     }
 
+    fn stop_pool(&mut self) {
+        if self.own_holdings.is_some() {
+            self.note_own_holdings();
+        }
+        self.deaths.add(self.pool.stop());
+    }
+
     /// Ends its own workers, and puts back what they held.
     fn stop_workers(&mut self) -> Result<(Report, Snapshot), Error> {
         self.pool.tend().into_iter().for_each(|ended| self.note_end(ended));
-        self.deaths.add(self.pool.stop());
+        self.stop_pool();
         self.look()
     }
 
@@ -270,7 +289,7 @@ impl Keeper<'_> {
             format!("five {noun}s in a row have failed{reason}")
         };
         let length = self.failures.begin_pause(self.options.pause, now);
-        self.deaths.add(self.pool.stop());
+        self.stop_pool();
         if let Some(length) = length {
             let message = format!(
                 "{why}, so the keeper stops its workers, puts the {noun}s back, and waits {}",
@@ -306,11 +325,21 @@ impl Keeper<'_> {
         let (_, snapshot) = self.stop_workers()?;
         self.pool.settle(&snapshot.workers);
         self.teller.release_run();
-        let report =
-            self.doctor.examine(&self.doctor.unpaid_observer(self.run)?, Scope::Everything)?;
+        let (report, snapshot) = self
+            .doctor
+            .examine_with_snapshot(&self.doctor.unpaid_observer(self.run)?, Scope::Everything)?;
         let items = report.progress.as_ref();
+        let losses = [
+            (snapshot.standing.missing, "missing"),
+            (snapshot.done_without_result().len(), "done with no result"),
+        ];
+        let losses: String = losses
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, how)| format!(", {count} {how}"))
+            .collect();
         let tally = items.map_or_else(String::new, |items| {
-            format!("{} done, {} failed, {} left", items.done, items.failed, items.left())
+            format!("{} done, {} failed, {} left{losses}", items.done, items.failed, items.left())
         });
         let unmet = report
             .findings()
@@ -323,7 +352,7 @@ impl Keeper<'_> {
         let exit_code = match ending {
             Ending::Finished => {
                 self.teller.notify(Notice::Finished, &format!("the queue is worked off: {tally}"));
-                items.is_some_and(|items| items.failed > 0).into()
+                (items.is_some_and(|items| items.failed > 0) || !losses.is_empty()).into()
             }
             Ending::GaveUp(why) => {
                 self.teller

@@ -108,6 +108,7 @@ impl World {
             stamp: node.stamp,
             size: node.content.len() as u64,
             accessed: None,
+            born: None,
             ownership: Some(ownership),
         })
     }
@@ -149,7 +150,7 @@ impl<M: Machine> InMemory<M> {
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { machine: Arc::default(), pid: host().doctor_pid, cache: None }
+        Self { machine: Arc::default(), pid: host().doctor_pid, cache: None, is_sandboxed: false }
     }
 }
 

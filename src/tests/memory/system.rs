@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
@@ -10,11 +10,11 @@ use std::time::{Duration, SystemTime};
 
 use super::files::{Change, parent};
 use super::{World, host};
-use crate::base::Error;
+use crate::base::{Error, Unreadable};
 #[cfg(test)]
 use crate::sys::stages::Stages;
 use crate::sys::{
-    Access, DiskSpace, Durability, Entry, Existing, FileLock, Host, KernelLock, Listing,
+    Access, DiskSpace, Durability, Entry, Existing, FileLock, Host, Init, KernelLock, Listing,
     LockAttempt, Mounts, Outside, ProcessIdentity, ProcessTable, Removal, Scan, Share, Stat,
     Symlink, System, View, Writer,
 };
@@ -79,11 +79,18 @@ pub struct InMemory<M> {
     pub pid: u32,
     /// With one, the doctor is on another host: it sees no worker, and the run is on NFS.
     pub cache: Option<AttributeCache>,
+    /// Whether the doctor has a pid namespace of its own, in which it sees no worker.
+    pub is_sandboxed: bool,
 }
 
 impl<M> Clone for InMemory<M> {
     fn clone(&self) -> Self {
-        Self { machine: self.machine.clone(), pid: self.pid, cache: self.cache.clone() }
+        Self {
+            machine: self.machine.clone(),
+            pid: self.pid,
+            cache: self.cache.clone(),
+            is_sandboxed: self.is_sandboxed,
+        }
     }
 }
 
@@ -107,7 +114,7 @@ impl<M: Machine> InMemory<M> {
     }
 
     fn sees(&self, pid: u32) -> bool {
-        self.cache.is_none() || pid == self.pid
+        (self.cache.is_none() && !self.is_sandboxed) || pid == self.pid
     }
 }
 
@@ -125,9 +132,12 @@ impl<M: Machine> System for InMemory<M> {
     }
 
     fn host(&self) -> Host {
-        self.machine
+        let host = self
+            .machine
             .peek(|world| world.host.clone())
-            .unwrap_or_else(|| Host { doctor_pid: self.pid, ..host() })
+            .unwrap_or_else(|| Host { doctor_pid: self.pid, ..host() });
+        let own_namespace = self.is_sandboxed.then(|| "pid:[4026532000]".to_owned());
+        Host { pid_namespace: own_namespace.or(host.pid_namespace.clone()), ..host }
     }
 
     /// In two steps, as from `/proc`: it misses what starts or ends between them.
@@ -160,6 +170,19 @@ impl<M: Machine> System for InMemory<M> {
         self.machine
             .peek(|world| world.views.get(&pid).cloned())
             .unwrap_or_else(|| View::plain(MOUNTS.clone()))
+    }
+
+    fn variable(&self, _: u32, _: &str) -> Option<OsString> {
+        None
+    }
+
+    fn init(&self) -> Option<Init> {
+        let program = if self.is_sandboxed { "bwrap" } else { "systemd" };
+        Some(Init { started: self.now(), program: program.to_owned() })
+    }
+
+    fn is_tracked_by_git(&self, _: &Path) -> Result<bool, Unreadable> {
+        Ok(false)
     }
 
     fn read_link(&self, _: &Path) -> io::Result<PathBuf> {

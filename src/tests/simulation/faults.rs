@@ -30,11 +30,13 @@ pub enum Fault {
     Requeues,
     /// An operator's `rmdir` of a dead lock.
     LocksClearedByHand,
+    /// The doctors have a pid namespace of their own, and are given no flag.
+    Sandbox,
 }
 
 use Fault::*;
 
-pub const ALL: [Fault; 10] = [
+pub const ALL: [Fault; 11] = [
     WorkerKills,
     DoctorKills,
     SecondDoctor,
@@ -45,6 +47,7 @@ pub const ALL: [Fault; 10] = [
     StaleCaches,
     Requeues,
     LocksClearedByHand,
+    Sandbox,
 ];
 
 pub struct Faults {
@@ -60,15 +63,26 @@ impl Faults {
     pub fn choose(random: &mut Rng) -> Self {
         let mut kinds: Vec<Fault> = ALL
             .into_iter()
-            .filter(|kind| random.u8(..10) < if *kind == WorkerKills { 7 } else { 3 })
+            .filter(|kind| *kind != Sandbox)
+            .filter(|kind| {
+                random.u8(..10)
+                    < match kind {
+                        WorkerKills => 7,
+                        StaleCaches => 2,
+                        _ => 3,
+                    }
+            })
             .collect();
         // Out of sight, only ages tell. That they mislead if a worker stands still or the clock steps is a stated limit.
+        let misleads_ages = |kind: &Fault| matches!(kind, Suspensions | ClockSteps);
         if kinds.contains(&StaleCaches) {
-            kinds.retain(|kind| !matches!(kind, Suspensions | ClockSteps));
+            kinds.retain(|kind| !misleads_ages(kind));
+        } else if !kinds.iter().any(misleads_ages) && random.clone().bool() {
+            kinds.push(Sandbox);
         }
         let counts = kinds
             .into_iter()
-            .map(|kind| (kind, usize::from(matches!(kind, SecondDoctor | StaleCaches))))
+            .map(|kind| (kind, usize::from(matches!(kind, SecondDoctor | StaleCaches | Sandbox))))
             .collect();
         Self { counts, deaths: Vec::new(), have_stopped: false, suspended_until: BTreeMap::new() }
     }

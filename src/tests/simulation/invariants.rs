@@ -62,7 +62,7 @@ impl Command {
             Self::Fix => doctor.fix(&RUN),
             Self::Recover => doctor.recover(&RUN, 0),
             Self::Retry => doctor.retry(&RUN, &[], None),
-            Self::Keep(deaths) => doctor.repair_after_deaths(&RUN, deaths.clone()),
+            Self::Keep(deaths) => doctor.repair_after_deaths(&RUN, deaths.clone(), None),
         }
     }
 }

@@ -19,6 +19,7 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
+use super::memory::files::Change;
 use invariants::Breach;
 use seeded::Starter;
 
@@ -92,8 +93,17 @@ fn seeds_that_have_found_faults() {
 
 #[test]
 fn a_keeper_gives_up_at_a_lock_from_the_future() {
-    let limit = "ended at a stated limit: the clock steps back over a dead lock";
-    assert_eq!(simulate(Starter::Keeper, [5461]).get(limit), Some(&1));
+    let mut simulation = seeded::Simulation::new(0, Starter::Keeper, false);
+    simulation.faults.counts.clear();
+    let (pipeline, lock) = (&mut simulation.pipeline, scripts::at(scripts::CLAIM_LOCK));
+    pipeline.world.change(&Change::MakeFolder(lock.clone()), 0).unwrap();
+    pipeline.dead_locks.push(pipeline.world.files.get(&lock).unwrap().stamp);
+    pipeline.world.clock_offset -= 3600;
+    let breach = seeded::play(simulation, Starter::Keeper).breach;
+    assert!(
+        matches!(breach, Some(Breach::StatedLimit("the clock steps back over a dead lock"))),
+        "{breach:?}"
+    );
 }
 
 #[test]

@@ -70,7 +70,12 @@ impl Search {
         let starts: Vec<Possible> = starts.into_iter().map(aged).collect();
         let bound = if let Reach::Within(bound) = self.reach { Some(bound) } else { None };
         let explorer = Explorer::new(states, bound, matches!(self.reach, Reach::Everything));
-        let system = InMemory { machine: Arc::new(Mutex::new(explorer)), pid: DOCTOR, cache: None };
+        let system = InMemory {
+            machine: Arc::new(Mutex::new(explorer)),
+            pid: DOCTOR,
+            cache: None,
+            is_sandboxed: false,
+        };
         let mut tally = Tally { starting_states: starts.len(), ..Tally::default() };
         let run = || self.command.run(&system);
         each_run(&system.machine, starts, run, |explorer, report, ends| {

@@ -61,7 +61,7 @@ pub struct Simulation {
 }
 
 impl Simulation {
-    fn new(seed: u64, starter: Starter, has_trace: bool) -> Self {
+    pub fn new(seed: u64, starter: Starter, has_trace: bool) -> Self {
         let mut random = Rng::with_seed(seed);
         let outcome = |number| {
             [Outcome::Failed, Outcome::Requeue].get(number).copied().unwrap_or(Outcome::Done)
@@ -81,7 +81,7 @@ impl Simulation {
         let mut faults = Faults::choose(&mut random);
         if is_kept {
             // A keeper sees its own workers.
-            faults.counts.remove(&Fault::StaleCaches);
+            faults.counts.retain(|kind, _| !matches!(kind, Fault::StaleCaches | Fault::Sandbox));
             for _ in 0..random.usize(..4).saturating_sub(1) {
                 pipeline.start_launcher(u32::MAX);
             }
@@ -265,7 +265,14 @@ impl Seat {
             let mut own = self.lock();
             let pause = uneven(&mut own.random, Duration::from_secs(60));
             let pid = self.wait(own, Some(pause)).begin(self.doctor, "keep");
-            let keep = || keeper::keep(&InMemory { machine: self.clone(), pid, cache: None });
+            let keep = || {
+                keeper::keep(&InMemory {
+                    machine: self.clone(),
+                    pid,
+                    cache: None,
+                    is_sandboxed: false,
+                })
+            };
             let ended = std::panic::catch_unwind(std::panic::AssertUnwindSafe(keep));
             let mut own = self.lock();
             let was_killed = own.end_command(self.doctor).is_none();
@@ -286,13 +293,19 @@ impl Seat {
             self.shared.turn_passed.wait_while(self.lock(), |own| own.turn != self.doctor).unwrap(),
         );
         let cache = self.lock().faults.has(Fault::StaleCaches).then(AttributeCache::default);
+        let is_sandboxed = self.lock().faults.has(Fault::Sandbox);
         for _ in 0..COMMANDS_PER_DOCTOR {
             let mut own = self.lock();
             // Out of sight, only a long age shows that an owner has gone.
-            let longest = if cache.is_some() && own.pipeline.faults > 0 { 4000 } else { 60 };
+            let longest = if (cache.is_some() || is_sandboxed) && own.pipeline.faults > 0 {
+                4000
+            } else {
+                60
+            };
             let pause = uneven(&mut own.random, Duration::from_secs(longest));
             let (command, pid) = self.wait(own, Some(pause)).begin_command(self.doctor);
-            let system = InMemory { machine: self.clone(), pid, cache: cache.clone() };
+            let system =
+                InMemory { machine: self.clone(), pid, cache: cache.clone(), is_sandboxed };
             // After a panic the other doctor must still get its turn.
             let report =
                 std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| command.run(&system)));
@@ -355,7 +368,10 @@ impl Machine for Seat {
 }
 
 pub fn simulate(seed: u64, starter: Starter, has_trace: bool) -> Simulation {
-    let simulation = Simulation::new(seed, starter, has_trace);
+    play(Simulation::new(seed, starter, has_trace), starter)
+}
+
+pub fn play(simulation: Simulation, starter: Starter) -> Simulation {
     let has_second = simulation.faults.has(Fault::SecondDoctor);
     let shared =
         Arc::new(Shared { simulation: Mutex::new(simulation), turn_passed: Condvar::new() });

@@ -33,12 +33,24 @@ pub fn source(path: &str) -> PathBuf {
 pub struct Project {
     pub root: PathBuf,
     _folder: tempfile::TempDir,
+    _turn: fs::File,
 }
 
 impl Project {
     pub fn new() -> Self {
+        Self::taking_turn(fs::File::lock_shared)
+    }
+
+    /// For a doctor that cannot place the workers of other tests, which would be a doubt to it.
+    pub fn alone() -> Self {
+        Self::taking_turn(fs::File::lock)
+    }
+
+    fn taking_turn(lock: fn(&fs::File) -> std::io::Result<()>) -> Self {
+        let turn = fs::File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("turn")).unwrap();
+        lock(&turn).unwrap();
         let folder = tempfile::tempdir().unwrap();
-        Self { root: folder.path().canonicalize().unwrap(), _folder: folder }
+        Self { root: folder.path().canonicalize().unwrap(), _folder: folder, _turn: turn }
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {

@@ -1,0 +1,103 @@
+//! Items that should be in a queue, and have no file.
+
+use foldhash::HashSet;
+
+use crate::base::Fact;
+use crate::layout::{Layout, Manifest, Queue, Role};
+use crate::model::{
+    CounterReading, CounterStatus, Facts, Folders, MissingItems, Recorded, Snapshot,
+};
+
+/// How many missing ids are named.
+const MOST_IDS: usize = 100_000;
+
+/// How many items a total and its parts both count beyond the files.
+///
+/// A kill leaves the two a few steps apart. Where they differ by more than the loss, they agree on nothing.
+pub(crate) fn counted_without_file(layout: &Layout, readings: &[&CounterReading]) -> usize {
+    let reading = |name: &str| readings.iter().find(|reading| reading.name == name);
+    let of_sums = layout.sums.iter().filter_map(|sum| {
+        let total = reading(&sum.total)?;
+        let (&Recorded::Number(recorded), Some(files)) = (&total.recorded, total.rebuilt(layout))
+        else {
+            return None;
+        };
+        let parts: i64 =
+            sum.parts.iter().map(|name| reading(name)?.recorded.number()).sum::<Option<_>>()?;
+        let lost = recorded.min(parts) - files;
+        (lost > (recorded - parts).abs()).then_some(lost as usize)
+    });
+    of_sums.max().unwrap_or(0)
+}
+
+/// The same, once no move under way can explain the total.
+pub(super) fn lost_by_counters(snapshot: &Snapshot) -> usize {
+    let verdicts = snapshot.ledger.counters.iter();
+    let settled = verdicts
+        .filter(|verdict| !verdict.reading.is_total || verdict.status == CounterStatus::Wrong);
+    counted_without_file(
+        snapshot.layout(),
+        &settled.map(|verdict| &verdict.reading).collect::<Vec<_>>(),
+    )
+}
+
+/// Whether one look shows such a loss, which a later one may clear.
+pub(super) fn may_be_lost_by_counters(snapshot: &Snapshot) -> bool {
+    let readings = snapshot.ledger.counters.iter().map(|verdict| &verdict.reading);
+    counted_without_file(snapshot.layout(), &readings.collect::<Vec<_>>()) > 0
+}
+
+/// By the counters or by a manifest, whichever shows more.
+pub(super) fn missing_count(snapshot: &Snapshot) -> usize {
+    let by_manifests = snapshot.missing.iter().flatten().map(|missing| missing.count).sum();
+    lost_by_counters(snapshot).max(by_manifests)
+}
+
+/// For each queue, the items that its manifest counts and no folder holds.
+pub(super) fn missing_from_manifests(layout: &Layout, facts: &Facts) -> Vec<Option<MissingItems>> {
+    let is_being_filled =
+        facts.processes.members.iter().any(|member| member.role == Role::Producer);
+    let queues = layout.queues.iter().zip(&facts.queue_state.queues).zip(&facts.manifests);
+    let missing = |((queue, folders), count): ((&Queue, &Folders), &Fact<usize>)| {
+        let manifest = queue
+            .manifest
+            .as_ref()
+            .filter(|_| folders.unreadable().is_none() && !is_being_filled)?;
+        missing_from(queue, folders, manifest, *count.present()?)
+    };
+    queues.map(missing).collect()
+}
+
+fn missing_from(
+    queue: &Queue,
+    folders: &Folders,
+    manifest: &Manifest,
+    made: usize,
+) -> Option<MissingItems> {
+    let ids = || folders.items().map(|(_, item)| queue.id(item.name));
+    // An id is its number, however many digits that is written with.
+    let number_of = |id: &[u8]| {
+        str::from_utf8(id.strip_prefix(manifest.id_prefix.as_bytes())?).ok()?.parse::<usize>().ok()
+    };
+    let mut has = vec![false; made + 1];
+    ids()
+        .filter_map(number_of)
+        .filter(|number| *number <= made)
+        .for_each(|number| has[number] = true);
+    // The count may or may not include an item 0. Where the last number is the count, it does not.
+    let last = if has[0] && !has[made] { made - 1 } else { made };
+    let absent = || (1..=last).filter(|number| !has[*number]);
+    // Where no id is a number, only the count can be compared.
+    let count = match ids().next().is_none() || has.contains(&true) {
+        true => absent().count(),
+        false => made.saturating_sub(ids().collect::<HashSet<_>>().len()),
+    };
+    let id = |number: usize| {
+        format!("{}{number:0width$}", manifest.id_prefix, width = manifest.id_digits.into())
+    };
+    (count > 0).then(|| MissingItems {
+        count,
+        made,
+        ids: absent().take(MOST_IDS).map(id).collect(),
+    })
+}
