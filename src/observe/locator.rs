@@ -126,10 +126,15 @@ impl<'a> Locator<'a> {
             return marks
                 .any(|marks| argument.ancestors().any(|path| super::marks::is_under(marks, path)));
         };
-        // A path on a mount that may hang is not followed. It is not on this run's filesystem.
-        if view.root.is_some() && self.through_root(&view, &full).is_none() {
-            return argument.components().count() > 1;
-        }
+        let full = match view.root.as_ref().map(|root| self.resolve(root, &view.mounts, &full)) {
+            Some(Ok((resolved, _))) => Path::new("/").join(resolved),
+            // A path on a mount that may hang is not followed. It is not on this run's filesystem.
+            Some(Err(Blocked)) if self.through_root(&view, &full).is_none() => {
+                return argument.components().count() > 1;
+            }
+            Some(Err(Blocked)) => return false,
+            None => full,
+        };
         self.pipelines().any(|layout| {
             full.ancestors().any(|folder| {
                 let inside = full.strip_prefix(folder).unwrap_or(&full);
@@ -246,8 +251,22 @@ impl<'a> Locator<'a> {
         })
     }
 
-    /// Resolves symlinks as the process would, and so does not leave its root.
     fn follow(&self, root: &Path, mounts: &Mounts, path: &Path) -> Result<Option<Place>, Blocked> {
+        let (at, ids) = self.resolve(root, mounts, path)?;
+        let known =
+            ids.iter().enumerate().find_map(|(depth, id)| Some((depth, self.folders().get(id)?)));
+        Ok(known.map(|(depth, folder)| {
+            Place::certain(&folder.iter().chain(at.iter().skip(depth + 1)).collect::<PathBuf>())
+        }))
+    }
+
+    /// Resolves symlinks as the process would, and so does not leave its root. Gives the path from that root, and the id of each of its parts.
+    fn resolve(
+        &self,
+        root: &Path,
+        mounts: &Mounts,
+        path: &Path,
+    ) -> Result<(PathBuf, Vec<FileId>), Blocked> {
         let names = |path: &Path| {
             path.iter()
                 .filter(|name| !matches!(name.to_str(), Some("/" | ".")))
@@ -292,11 +311,7 @@ impl<'a> Locator<'a> {
             }
             at = next;
         }
-        let known =
-            ids.iter().enumerate().find_map(|(depth, id)| Some((depth, self.folders().get(id)?)));
-        Ok(known.map(|(depth, folder)| {
-            Place::certain(&folder.iter().chain(at.iter().skip(depth + 1)).collect::<PathBuf>())
-        }))
+        Ok((at, ids))
     }
 
     fn is_in_run(&self, ids: &[FileId]) -> bool {

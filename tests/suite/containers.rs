@@ -86,7 +86,8 @@ fn a_worker_that_registered_in_a_container_is_traced_from_the_host() {
     until("its record", || worker.group().iter().any(|(name, _)| name == "sleep"));
     assert_eq!(run.fix(&["--orphan-after", "0s"]).outcomes(), [""; 0]);
     drop(worker);
-    assert_eq!(run.fix(&[]).outcomes(), ["applied"]);
+    let answer = run.fix(&[]);
+    assert_eq!(answer.outcomes(), ["applied"], "{}", answer.out);
 }
 
 /// The time of the boot reads as the kernel gives it after a step of the clock.
