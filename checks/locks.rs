@@ -5,12 +5,11 @@ use std::time::Duration;
 use super::{Check, Need, leftover};
 use crate::base::{Severity, text, time};
 use crate::layout::{Family, Layout};
-use crate::model::{Action, Finding, LeftoverVerdict, Outcome, Owner, Snapshot, codes};
+use crate::model::{
+    Action, Finding, HealthCommand, LeftoverVerdict, Outcome, Owner, Snapshot, codes,
+};
 
-pub(super) struct Locks {
-    /// For its printed commands.
-    pub flags: Vec<String>,
-}
+pub(super) struct Locks;
 
 impl Check for Locks {
     fn id(&self) -> &str {
@@ -59,19 +58,19 @@ impl Check for Locks {
             // If the clock has just stepped back, its holder is about to drop it.
             outcome.wants_another_look |=
                 lock.ahead.is_some() && matches!(lock.owner, Owner::Live(_));
-            outcome.findings.extend(finding(snapshot, lock, &self.flags));
+            outcome.findings.extend(finding(snapshot, lock));
         }
         outcome
     }
 }
 
-fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict, flags: &[String]) -> Option<Finding> {
+fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
     let (path, age) = (text::of_path(&lock.found.path), time::rounded(lock.age));
     let (rule, is_critical) =
         (lock.found.rule(snapshot.layout())?, lock.age >= lock.critical_after);
     let about = |code, message| leftover::about(lock, code, message);
     let or_break = |finding: Finding, advice: &str| {
-        finding.advice_to_run(advice, break_command(snapshot, lock, flags))
+        finding.advice_to_use(advice, Some(HealthCommand::BreakLock(lock.found.path.clone())))
     };
     let if_sure = "if you know that its holder is gone, break it";
     let wait = |until: Duration| {
@@ -143,11 +142,4 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict, flags: &[String]) -> Opt
         }
         _ => return None,
     })
-}
-
-fn break_command(snapshot: &Snapshot, lock: &LeftoverVerdict, flags: &[String]) -> Option<String> {
-    lock.found.path.to_str()?;
-    let path = text::of_path(&lock.found.path);
-    let path = if path.starts_with('-') { format!("./{path}") } else { path };
-    snapshot.run.command(&["heal"], &[&["--break".to_owned(), path], flags].concat())
 }

@@ -81,9 +81,9 @@ pub enum Need {
 /// In the order of the report.
 pub(crate) fn registry(options: &Options) -> Vec<Box<dyn Check>> {
     let mut checks: Vec<Box<dyn Check>> = vec![
-        Box::new(state::State { flags: options.setup_flags() }),
-        Box::new(locks::Locks { flags: options.setup_flags() }),
-        Box::new(orphans::Orphans { flags: options.run_flags() }),
+        Box::new(state::State),
+        Box::new(locks::Locks),
+        Box::new(orphans::Orphans),
         Box::new(counters::Counters),
         Box::new(invariant::Invariant),
         Box::new(adapter_outputs::AdapterOutputs),
@@ -93,25 +93,14 @@ pub(crate) fn registry(options: &Options) -> Vec<Box<dyn Check>> {
         Box::new(env::Env),
         Box::new(disk::Disk),
         Box::new(queue::Queue),
-        Box::new(workers::Workers { flags: options.worker_flags() }),
+        Box::new(workers::Workers),
         Box::new(progress::Progress::new(options)),
         Box::new(required_files::RequiredFiles),
         Box::new(paired_files::PairedFiles),
         Box::new(dependencies::Dependencies { are_configured: options.targets.is_some() }),
     ];
-    options.external.iter().for_each(|check| add(&mut checks, Box::new(check.clone())));
+    checks.extend(options.external.iter().map(|check| Box::new(check.clone()) as Box<dyn Check>));
     checks
-}
-
-/// The ids of the built-in checks that are younger than the first release, and so may be a user's own.
-pub(crate) const LATER_IDS: [&str; 1] = [progress::ID];
-
-/// A user's check takes the place of a later built-in one with its id, unless that one has to run.
-pub(crate) fn add(checks: &mut Vec<Box<dyn Check>>, check: Box<dyn Check>) {
-    if LATER_IDS.contains(&check.id()) {
-        checks.retain(|known| known.id() != check.id() || known.always_runs());
-    }
-    checks.push(check);
 }
 
 /// Fills the placeholders of a title.

@@ -6,14 +6,12 @@ use super::{Check, leftover};
 use crate::base::text;
 use crate::layout::{Family, Layout, RepairKind, Stage};
 use crate::model::{
-    Action, Finding, ItemId, LeftoverVerdict, MoveReason, Outcome, Owner, Snapshot, codes,
+    Action, Finding, HealthCommand, ItemId, LeftoverVerdict, MoveReason, Outcome, Owner, Snapshot,
+    codes,
 };
 use crate::sys::FileKind;
 
-pub(super) struct Orphans {
-    /// For its printed commands.
-    pub flags: Vec<String>,
-}
+pub(super) struct Orphans;
 
 impl Check for Orphans {
     fn id(&self) -> &str {
@@ -59,7 +57,7 @@ impl Check for Orphans {
                         elsewhere.get_or_insert_with(|| ids_elsewhere(snapshot)),
                     ));
                 }
-                Owner::Gone(_) => outcome.add(self.unowned(snapshot, claim)),
+                Owner::Gone(_) => outcome.add(unowned(snapshot, claim)),
                 Owner::Possible(pids) => {
                     possible_owners.extend(pids);
                     doubtful.push(claim);
@@ -82,15 +80,13 @@ impl Check for Orphans {
                         claim.evidence()
                     ));
                     if let Owner::UndecidedRecord { worker, .. } = &claim.owner {
-                        let forget = snapshot
-                            .run
-                            .command(&["workers", "forget", "--run"], &[format!("--id={worker}")]);
+                        let forget = Some(HealthCommand::ForgetWorker(worker.clone()));
                         let note = leftover::about(
                             claim,
                             codes::ITEM_UNDECIDED,
                             format!("{path} {dated}, and its owner cannot be judged"),
                         );
-                        outcome.add(note.advice_to_run(
+                        outcome.add(note.advice_to_use(
                             "if you know that this worker is gone, forget it",
                             forget,
                         ));
@@ -114,32 +110,22 @@ impl Check for Orphans {
     }
 }
 
-impl Orphans {
-    fn unowned(&self, snapshot: &Snapshot, claim: &LeftoverVerdict) -> Finding {
-        let message = format!(
-            "{} has no live owner, but {}",
-            text::of_path(&claim.found.path),
-            claim.dated()
-        );
-        let note = leftover::about(claim, codes::UNOWNED_ITEM, message);
-        if claim.found.rule(snapshot.layout()).is_none_or(|rule| rule.repair.is_none()) {
-            return note;
-        }
-        let command = if claim.is_recoverable {
-            snapshot.run.command(&["recover"], &self.flags)
-        } else {
-            let others = self
-                .flags
-                .iter()
-                .skip(if self.flags.starts_with(&["--orphan-after".to_owned()]) { 2 } else { 0 });
-            let now = ["--fix", "--only", "orphans", "--orphan-after", "0s"].map(String::from);
-            snapshot.run.command(&[], &now.into_iter().chain(others.cloned()).collect::<Vec<_>>())
-        };
-        note.advice_to_run(
-            "wait until it counts as an orphan, or, if you know that its worker is gone:",
-            command,
-        )
+fn unowned(snapshot: &Snapshot, claim: &LeftoverVerdict) -> Finding {
+    let message =
+        format!("{} has no live owner, but {}", text::of_path(&claim.found.path), claim.dated());
+    let note = leftover::about(claim, codes::UNOWNED_ITEM, message);
+    if claim.found.rule(snapshot.layout()).is_none_or(|rule| rule.repair.is_none()) {
+        return note;
     }
+    let command = if claim.is_recoverable {
+        HealthCommand::Recover
+    } else {
+        HealthCommand::RequeueNow { check: codes::ORPHAN.check }
+    };
+    note.advice_to_use(
+        "wait until it counts as an orphan, or, if you know that its worker is gone:",
+        Some(command),
+    )
 }
 
 /// An item that kills its worker returns to the head of the queue, so in the end it is parked.

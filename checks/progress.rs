@@ -6,26 +6,21 @@ use super::Check;
 use crate::base::{json, text};
 use crate::layout::Layout;
 use crate::model::{
-    self, FailedItem, Finding, ItemId, Options, Outcome, Release, ReleaseKind, Requirement,
-    RunState, STREAK, Snapshot, codes,
+    self, FailedItem, Finding, HealthCommand, ItemId, Options, Outcome, Release, ReleaseKind,
+    Requirement, RunState, STREAK, Snapshot, codes,
 };
 
-pub(super) const ID: &str = "progress";
+const ID: &str = "progress";
 
 pub(super) struct Progress {
     required: Vec<Requirement>,
     /// If not, it runs only for the requirements.
     is_selected: bool,
-    flags: Vec<String>,
 }
 
 impl Progress {
     pub fn new(options: &Options) -> Self {
-        Self {
-            required: options.required.clone(),
-            is_selected: options.selects(ID),
-            flags: options.run_flags(),
-        }
+        Self { required: options.required.clone(), is_selected: options.selects(ID) }
     }
 }
 
@@ -75,7 +70,7 @@ impl Check for Progress {
         };
         let failures = snapshot.failed_items();
         match &snapshot.facts.releases {
-            Ok(releases) => outcome.findings.extend(self.streak(
+            Ok(releases) => outcome.findings.extend(streak(
                 snapshot,
                 &failures,
                 &releases.recent,
@@ -89,7 +84,7 @@ impl Check for Progress {
             }
             Err(_) => {}
         }
-        outcome.findings.extend(self.by_reason(snapshot, &failures));
+        outcome.findings.extend(by_reason(snapshot, &failures));
         outcome
     }
 }
@@ -116,94 +111,87 @@ fn shown(reason: Option<&str>) -> String {
     reason.map_or_else(|| "no known reason".to_owned(), |reason| text::shortened(reason, 100))
 }
 
-impl Progress {
-    fn retry(
-        &self,
-        snapshot: &Snapshot,
-        words: impl IntoIterator<Item = String>,
-    ) -> Option<String> {
-        let can_go_back = snapshot
-            .layout()
-            .queues
-            .iter()
-            .all(|queue| queue.failed.is_none() || queue.pending.is_some());
-        let words: Vec<String> = self.flags.iter().cloned().chain(words).collect();
-        snapshot.run.command(&["retry"], &words).filter(|_| can_go_back)
-    }
+fn retry(snapshot: &Snapshot, command: HealthCommand) -> Option<HealthCommand> {
+    let can_go_back = snapshot
+        .layout()
+        .queues
+        .iter()
+        .all(|queue| queue.failed.is_none() || queue.pending.is_some());
+    can_go_back.then_some(command)
+}
 
-    fn streak(
-        &self,
-        snapshot: &Snapshot,
-        failures: &[FailedItem<'_>],
-        recent: &[Release],
-        ended: usize,
-    ) -> Option<Finding> {
-        let counted: Vec<&FailedItem<'_>> =
-            failures.iter().filter(|failure| !failure.is_parked()).collect();
-        let ended = ended - (failures.len() - counted.len());
-        // A failure counts once, and only while its item is still failed.
-        let mut uncounted: HashSet<&ItemId> = counted.iter().map(|failure| &failure.item).collect();
-        let releases = recent.iter().filter(|release| {
-            release.kind != ReleaseKind::Failed || uncounted.remove(&release.item)
-        });
-        let in_a_row = releases.take_while(|release| release.kind == ReleaseKind::Failed).count();
-        let noun = snapshot.layout().noun();
-        let message = match () {
-            () if in_a_row >= STREAK => format!("the last {in_a_row} {noun}s all failed"),
-            () if is_half(counted.len(), ended) => {
-                format!("{} of the {ended} {noun}s that have ended failed", counted.len())
-            }
-            () => return None,
-        };
-        let groups = grouped(counted.iter().copied());
-        let reasons: Vec<String> = groups
-            .iter()
-            .map(|(reason, group)| format!("{} with {}", group.len(), shown(*reason)))
-            .collect();
-        // A parked item would kill three more workers.
-        let only = groups
-            .keys()
-            .next()
-            .copied()
-            .flatten()
-            .filter(|_| groups.len() == 1 && counted.len() < failures.len());
-        let command = self.retry(snapshot, only.map(|reason| format!("--reason={reason}")));
-        Some(
-            codes::FAILURE_STREAK
-                .finding(message)
-                .cause(text::listed(&reasons))
-                .advice_to_run("mend the cause, and try them again", command),
-        )
-    }
+fn streak(
+    snapshot: &Snapshot,
+    failures: &[FailedItem<'_>],
+    recent: &[Release],
+    ended: usize,
+) -> Option<Finding> {
+    let counted: Vec<&FailedItem<'_>> =
+        failures.iter().filter(|failure| !failure.is_parked()).collect();
+    let ended = ended - (failures.len() - counted.len());
+    // A failure counts once, and only while its item is still failed.
+    let mut uncounted: HashSet<&ItemId> = counted.iter().map(|failure| &failure.item).collect();
+    let releases = recent
+        .iter()
+        .filter(|release| release.kind != ReleaseKind::Failed || uncounted.remove(&release.item));
+    let in_a_row = releases.take_while(|release| release.kind == ReleaseKind::Failed).count();
+    let noun = snapshot.layout().noun();
+    let message = match () {
+        () if in_a_row >= STREAK => format!("the last {in_a_row} {noun}s all failed"),
+        () if is_half(counted.len(), ended) => {
+            format!("{} of the {ended} {noun}s that have ended failed", counted.len())
+        }
+        () => return None,
+    };
+    let groups = grouped(counted.iter().copied());
+    let reasons: Vec<String> = groups
+        .iter()
+        .map(|(reason, group)| format!("{} with {}", group.len(), shown(*reason)))
+        .collect();
+    // A parked item would kill three more workers.
+    let only = groups
+        .keys()
+        .next()
+        .copied()
+        .flatten()
+        .filter(|_| groups.len() == 1 && counted.len() < failures.len());
+    let command = retry(
+        snapshot,
+        only.map_or(HealthCommand::RetryAll, |reason| {
+            HealthCommand::RetryReason(reason.to_owned())
+        }),
+    );
+    Some(
+        codes::FAILURE_STREAK
+            .finding(message)
+            .cause(text::listed(&reasons))
+            .advice_to_use("mend the cause, and try them again", command),
+    )
+}
 
-    fn by_reason(&self, snapshot: &Snapshot, failures: &[FailedItem<'_>]) -> Vec<Finding> {
-        let finding = |(reason, group): (Option<&str>, Vec<&FailedItem<'_>>)| {
-            let ids: Vec<&str> = group.iter().map(|failure| failure.item.id.as_str()).collect();
-            let count = text::counted(group.len(), snapshot.layout().noun());
-            let words = match reason {
-                Some(reason) => vec![format!("--reason={reason}")],
-                None if group.len() == failures.len() => Vec::new(),
-                None => {
-                    std::iter::once("--").chain(ids.iter().copied()).map(String::from).collect()
-                }
-            };
-            let advice = match group[0].is_parked() {
-                true => {
-                    "each worker that took one has died, so it is parked; mend it, and try again"
-                }
-                false => "to try again",
-            };
-            let finding = codes::FAILED_ITEMS.finding(format!(
-                "{count} failed with {}: {}",
-                shown(reason),
-                text::listed(&ids)
-            ));
-            finding
-                .paths(group.iter().map(|failure| &failure.path))
-                .advice_to_run(advice, self.retry(snapshot, words))
+fn by_reason(snapshot: &Snapshot, failures: &[FailedItem<'_>]) -> Vec<Finding> {
+    let finding = |(reason, group): (Option<&str>, Vec<&FailedItem<'_>>)| {
+        let ids: Vec<&str> = group.iter().map(|failure| failure.item.id.as_str()).collect();
+        let count = text::counted(group.len(), snapshot.layout().noun());
+        let command = match reason {
+            Some(reason) => HealthCommand::RetryReason(reason.to_owned()),
+            None if group.len() == failures.len() => HealthCommand::RetryAll,
+            None => HealthCommand::RetryIds(ids.iter().copied().map(String::from).collect()),
         };
-        grouped(failures).into_iter().map(finding).collect()
-    }
+        let advice = match group[0].is_parked() {
+            true => "each worker that took one has died, so it is parked; mend it, and try again",
+            false => "to try again",
+        };
+        let finding = codes::FAILED_ITEMS.finding(format!(
+            "{count} failed with {}: {}",
+            shown(reason),
+            text::listed(&ids)
+        ));
+        finding
+            .paths(group.iter().map(|failure| &failure.path))
+            .advice_to_use(advice, retry(snapshot, command))
+    };
+    grouped(failures).into_iter().map(finding).collect()
 }
 
 fn run_failed(snapshot: &Snapshot) -> Finding {

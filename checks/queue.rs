@@ -9,7 +9,8 @@ use super::{Check, leftover};
 use crate::base::{Fact, text, time};
 use crate::layout::{self, Family, Layout, Stage};
 use crate::model::{
-    Action, Finding, Folder, Folders, LeftoverVerdict, MissingItems, Outcome, Snapshot, codes,
+    Action, Finding, Folder, Folders, HealthCommand, LeftoverVerdict, MissingItems, Outcome,
+    Snapshot, codes,
 };
 use crate::sys::{Entry, FileKind, parallel};
 
@@ -197,11 +198,11 @@ fn done_without_finding(snapshot: &Snapshot) -> Vec<Finding> {
             .main_queue()
             .zip(path.file_name())
             .map(|((queue, _), name)| queue.lasting_id(name));
-        let command = id.and_then(|id| snapshot.run.command(&["retry"], &["--".to_owned(), id]));
+        let command = id.map(|id| HealthCommand::RetryIds(vec![id]));
         codes::DONE_WITHOUT_FINDING
             .finding(message)
             .path(path)
-            .advice_to_run("if its result is needed, try it again", command)
+            .advice_to_use("if its result is needed, try it again", command)
     };
     snapshot.done_without_finding().into_iter().map(note).collect()
 }

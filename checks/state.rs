@@ -4,12 +4,9 @@ use super::Check;
 use crate::base::{Fact, json, text};
 use crate::layout::{self, Layout};
 use crate::model::codes::{self, Code};
-use crate::model::{Finding, Outcome, Snapshot};
+use crate::model::{Finding, HealthCommand, Outcome, Snapshot};
 
-pub(super) struct State {
-    /// For its printed commands.
-    pub flags: Vec<String>,
-}
+pub(super) struct State;
 
 impl Check for State {
     fn id(&self) -> &str {
@@ -41,9 +38,8 @@ impl Check for State {
             return Outcome::pass();
         };
         let file = &layout.file;
-        let damage = |code: &Code, message: String| {
-            with_way_back(snapshot, layout, code.finding(message), &self.flags)
-        };
+        let damage =
+            |code: &Code, message: String| with_way_back(snapshot, layout, code.finding(message));
         match &snapshot.facts.queue_state.state {
             Fact::Absent => damage(codes::STATE_MISSING, format!("{file} is missing")).into(),
             Fact::Unreadable(cause) => {
@@ -62,20 +58,15 @@ impl Check for State {
     }
 }
 
-fn with_way_back(
-    snapshot: &Snapshot,
-    layout: &layout::State,
-    finding: Finding,
-    flags: &[String],
-) -> Finding {
+fn with_way_back(snapshot: &Snapshot, layout: &layout::State, finding: Finding) -> Finding {
     let finding = finding.path(layout.file.path());
     match &snapshot.facts.checkpoint {
-        Some(checkpoint) => finding.advice_to_run(
+        Some(checkpoint) => finding.advice_to_use(
             format!(
                 "mend it by hand, or restore the newest valid checkpoint, {}",
                 text::of_path(checkpoint)
             ),
-            snapshot.run.command(&["restore"], flags),
+            Some(HealthCommand::Restore),
         ),
         None => finding.advice(
             "mend it by hand or take it from a backup, as there is no valid checkpoint; \

@@ -4,13 +4,10 @@ use super::{Check, Need};
 use crate::base::{Severity, text};
 use crate::layout::{Layout, Queue};
 use crate::model::{
-    Activity, Finding, Outcome, Snapshot, WorkerEnd, WorkerRow, WorkerState, codes,
+    Activity, Finding, HealthCommand, Outcome, Snapshot, WorkerEnd, WorkerRow, WorkerState, codes,
 };
 
-pub(super) struct Workers {
-    /// For its printed commands.
-    pub flags: Vec<String>,
-}
+pub(super) struct Workers;
 
 impl Check for Workers {
     fn id(&self) -> &str {
@@ -41,11 +38,7 @@ impl Check for Workers {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        let mut outcome: Outcome = snapshot
-            .workers
-            .iter()
-            .filter_map(|worker| remark(snapshot, worker, &self.flags))
-            .collect();
+        let mut outcome: Outcome = snapshot.workers.iter().filter_map(remark).collect();
         if snapshot.workers.iter().all(|worker| !worker.may_be_running()) {
             let waiting = snapshot
                 .queues()
@@ -60,7 +53,7 @@ impl Check for Workers {
     }
 }
 
-fn remark(snapshot: &Snapshot, worker: &WorkerRow, flags: &[String]) -> Option<Finding> {
+fn remark(worker: &WorkerRow) -> Option<Finding> {
     let (code, condition) = match (worker.activity, worker.state) {
         _ if worker.end() == Some(WorkerEnd::GivenUp) => (codes::WORKER_GIVEN_UP, "was given up"),
         _ if worker.has_ended_badly() => (codes::WORKER_CRASHED, "has crashed"),
@@ -80,16 +73,13 @@ fn remark(snapshot: &Snapshot, worker: &WorkerRow, flags: &[String]) -> Option<F
         return Some(Finding { severity, ..finding }.advice_to_run("let it go on", Some(command)));
     }
     if worker.has_ended_badly() {
-        let forget =
-            snapshot.run.command(&["workers", "forget", "--run"], &[format!("--id={}", worker.id)]);
-        return Some(finding.advice_to_run("once you have dealt with it, forget it", forget));
+        let forget = HealthCommand::ForgetWorker(worker.id.clone());
+        return Some(finding.advice_to_use("once you have dealt with it, forget it", Some(forget)));
     }
-    let look = snapshot
-        .run
-        .command(&["workers", "--run"], &[&[format!("--id={}", worker.id)], flags].concat());
+    let look = Some(HealthCommand::ShowWorker(worker.id.clone()));
     Some(match code.severity {
         Severity::Warn => {
-            finding.advice_to_run("look at it; with --kill-stuck the same command ends it", look)
+            finding.advice_to_use("look at it; with --kill-stuck the same command ends it", look)
         }
         _ => finding,
     })

@@ -1,16 +1,17 @@
 //! Clears many leftovers with one write to the journal, whose sync costs more than all else.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::Repairer;
 use super::journal::{Announced, Change, Journal};
 use super::outcome::NotApplied;
+use super::repairer::Repairer;
 use super::run_folder::RunFolder;
 use crate::judge::OwnerGone;
 use crate::sys::interrupt;
 
 /// A kill leaves at most this many lines of changes that were not made.
-const BATCH: usize = 500;
+pub(super) const BATCH: usize = 500;
 
 pub(super) type Cleared = Result<(), NotApplied>;
 
@@ -36,50 +37,70 @@ pub(super) fn clear<C: Clearing>(
 ) -> Vec<Cleared> {
     proofs
         .chunks(BATCH)
-        .flat_map(|batch| clear_batch::<C>(&mut repairer.journal, &repairer.folder, batch))
+        .flat_map(|batch| announce::<C>(repairer, batch).carry_out::<C>(repairer, batch))
         .collect()
 }
 
-fn clear_batch<C: Clearing>(
-    journal: &mut Journal<'_>,
-    folder: &RunFolder<'_>,
-    batch: &[OwnerGone],
-) -> Vec<Cleared> {
-    let (mut changes, mut targets) = (Vec::new(), Vec::new());
-    for proof in batch {
-        let planned = interrupt::check()
-            .map_err(NotApplied::from)
-            .and_then(|()| C::plan(journal, folder, proof));
-        targets.push(planned.map(|planned| {
-            planned.map(|(change, target)| {
-                changes.push(change);
-                target
-            })
-        }));
-    }
-    let mut lines = if changes.is_empty() {
+/// Changes that are in the journal, and have yet to be made.
+pub(super) struct Pending {
+    /// For each leftover, where it goes. None if it gets no line.
+    targets: Vec<Result<Option<PathBuf>, NotApplied>>,
+    lines: Result<Range<usize>, NotApplied>,
+}
+
+pub(super) fn announce<C: Clearing>(repairer: &mut Repairer<'_>, batch: &[OwnerGone]) -> Pending {
+    let Repairer { journal, folder, .. } = repairer;
+    let mut changes = Vec::new();
+    let mut plan = |proof| {
+        interrupt::check()?;
+        let (change, target) = C::plan(journal, folder, proof)?.unzip();
+        changes.extend(change);
+        Ok(target)
+    };
+    let targets = batch.iter().map(&mut plan).collect();
+    let lines = if changes.is_empty() {
         Ok(0..0)
     } else {
         journal.announce(changes).map(|Announced(lines)| lines)
     };
-    let clear = |(proof, target): (&OwnerGone, Result<Option<PathBuf>, NotApplied>)| {
-        let made = target.and_then(|target| {
-            let Some(target) = target else {
-                return C::make_unjournalled(folder, proof).unwrap_or(Err(NotApplied::NotNeeded));
-            };
-            let line = lines
-                .as_mut()
-                .map_err(|stop| stop.clone())?
-                .next()
-                .expect("each change has a line");
-            // What has been announced is made, also after a signal: a batch takes milliseconds.
-            C::make(folder, proof, &target).inspect_err(|_| journal.retract(line..line + 1))
-        });
-        match made {
-            // A full disk has no room for a journal, and is when a leftover hurts most.
-            Err(NotApplied::DiskFull(_)) => C::make_unjournalled(folder, proof).unwrap_or(made),
-            other => other,
+    Pending { targets, lines }
+}
+
+impl Pending {
+    /// For lines that could not be made durable.
+    pub fn abandon(&mut self, journal: &mut Journal<'_>, why: NotApplied) {
+        if let Ok(lines) = std::mem::replace(&mut self.lines, Err(why)) {
+            journal.retract(lines);
         }
-    };
-    batch.iter().zip(targets).map(clear).collect()
+    }
+
+    /// A signal does not stop it, since a batch takes milliseconds.
+    pub fn carry_out<C: Clearing>(
+        self,
+        repairer: &mut Repairer<'_>,
+        batch: &[OwnerGone],
+    ) -> Vec<Cleared> {
+        let Repairer { journal, folder, .. } = repairer;
+        let Self { targets, mut lines } = self;
+        let clear = |(proof, target): (&OwnerGone, Result<Option<PathBuf>, NotApplied>)| {
+            let made = target.and_then(|target| {
+                let Some(target) = target else {
+                    return C::make_unjournalled(folder, proof)
+                        .unwrap_or(Err(NotApplied::NotNeeded));
+                };
+                let line = lines
+                    .as_mut()
+                    .map_err(|stop| stop.clone())?
+                    .next()
+                    .expect("each change has a line");
+                C::make(folder, proof, &target).inspect_err(|_| journal.retract(line..line + 1))
+            });
+            match made {
+                // A full disk has no room for a journal, and is when a leftover hurts most.
+                Err(NotApplied::DiskFull(_)) => C::make_unjournalled(folder, proof).unwrap_or(made),
+                other => other,
+            }
+        };
+        batch.iter().zip(targets).map(clear).collect()
+    }
 }

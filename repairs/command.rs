@@ -1,8 +1,8 @@
 //! Runs the repair that an external check names, between two runs of that check.
 
-use super::Repairer;
 use super::journal::Change;
 use super::outcome::{Applied, NotApplied};
+use super::repairer::Repairer;
 use crate::model::{Action, ExternalCheck};
 use crate::observe::external;
 use crate::sys::child;

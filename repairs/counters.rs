@@ -4,9 +4,9 @@
 //! later. So under the locks the files are counted first, and the processes looked at after. A
 //! move that the count has seen then shows as a live script, and the rebuild waits.
 
-use super::Repairer;
 use super::outcome::{Applied, NotApplied};
 use super::pipeline_locks::{self, PipelineLocks};
+use super::repairer::Repairer;
 use super::state_file::{self, NewState};
 use crate::base::text;
 use crate::judge::{self, History, MovesUnderWay};
@@ -19,7 +19,7 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
     let Observer { system, run, options, .. } = repairer.observer;
     let mut history = History::new(system.monotonic());
     let mut changes = Vec::new();
-    let start = system.mark();
+
     let obstacle = loop {
         let snapshot =
             history.judge(run, options, repairer.observer.look(Scope::Everything, ScanIf::Always));
@@ -57,7 +57,6 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
         if let Err(signal) = system.sleep(pause) {
             break NotApplied::Deferred(signal.to_string());
         }
-        system.keeps_only(start, (&history, &changes, &repairer));
     };
     match obstacle {
         _ if changes.is_empty() => Err(obstacle),

@@ -1,8 +1,8 @@
 //! Gives an orphan back to the workers, where its stage is a field of its JSON.
 
-use super::Repairer;
 use super::outcome::NotApplied;
 use super::pipeline_locks::PipelineLocks;
+use super::repairer::Repairer;
 use super::state_file::NewState;
 use crate::base::{ReadError, document};
 use crate::judge::OwnerGone;

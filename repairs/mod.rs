@@ -3,6 +3,9 @@
 //! Each repair tests its finding again, prepares all that it needs, writes to the journal, and only
 //! then acts. One that takes a leftover is handed an `OwnerGone`.
 
+mod abandoned;
+mod apply;
+mod batch;
 mod clearing;
 mod command;
 mod counters;
@@ -24,6 +27,7 @@ mod run_folder;
 mod state_file;
 mod undo;
 
+pub(crate) use batch::{BatchMember, clear_batch, fits_a_batch};
 pub(crate) use doctor_folder::ensure_doctor_folder;
 pub(crate) use plan::{Phase, Step, plan};
 pub(crate) use repairer::{Consent, Repairer};

@@ -233,7 +233,7 @@ fn shifted_counters<'a>(
     let numbers: Vec<(&str, i64)> =
         steps.iter().map(|(name, value, direction)| (*name, value + direction * shift)).collect();
     let evidence = format!("{moved} moved from {} to {}", text::of_path(from), text::of_path(to));
-    NewState::with_counters(repairer, state, &numbers, evidence).map(Some)
+    NewState::with_counters(repairer, state, &numbers, evidence).map(|new| Some(new.for_move()))
 }
 
 fn log<'a>(

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use crate::base::{Error, text};
+use crate::model::{RepairOutcome, RepairReport};
 
 /// Why a repair was not applied.
 #[derive(Debug, Clone)]
@@ -57,4 +58,23 @@ pub(super) fn failure_at(path: &Path) -> impl FnOnce(io::Error) -> NotApplied {
             _ => NotApplied::Failed(reason),
         }
     }
+}
+
+/// Fills in what came of a planned repair.
+pub(super) fn with_outcome(planned: RepairReport, result: Applied) -> RepairReport {
+    let outcome = match &result {
+        Ok(_) => RepairOutcome::Applied,
+        Err(NotApplied::NotNeeded) => RepairOutcome::NotNeeded,
+        Err(NotApplied::Deferred(_) | NotApplied::Interrupted(_)) => RepairOutcome::Deferred,
+        Err(NotApplied::Failed(_) | NotApplied::DiskFull(_)) => RepairOutcome::Failed,
+    };
+    let mut report = RepairReport {
+        outcome,
+        reason: result.as_ref().err().map(NotApplied::to_string),
+        ..planned
+    };
+    if let Ok(Some(description)) = result {
+        report.description = description;
+    }
+    report
 }

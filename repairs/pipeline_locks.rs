@@ -13,7 +13,8 @@ use crate::base::text;
 use crate::layout::{Family, RunPath, WriteLock};
 use crate::observe::DOCTOR_MARK;
 use crate::sys::{
-    Access, Durability, Existing, FileId, FileKind, FileLock, LockAttempt, interrupt, write,
+    Access, Durability, Existing, FileId, FileKind, FileLock, LockAttempt, interrupt,
+    is_unsupported,
 };
 
 /// How long a repair looks for its moment.
@@ -195,9 +196,7 @@ impl<'a> FolderLock<'a> {
     fn try_take(&mut self) -> io::Result<bool> {
         let taken = match self.folder.writer.rename(&self.spare.path, self.path, Existing::Refuse) {
             // A plain rename would replace a worker's empty lock.
-            Err(error)
-                if write::is_unsupported(&error) || error.kind() == ErrorKind::CrossesDevices =>
-            {
+            Err(error) if is_unsupported(&error) || error.kind() == ErrorKind::CrossesDevices => {
                 self.folder.writer.create_folder(self.path, Access::Shared).and_then(|()| {
                     self.note_taken();
                     self.name_holder(self.path)

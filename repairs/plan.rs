@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
+use super::outcome::{Applied, with_outcome};
 use crate::model::{Action, CheckReport, MoveReason, RepairOutcome, RepairReport};
 
 /// Locks come first, since the rest need them; counters after the moves that change them.
@@ -44,6 +45,10 @@ impl Step {
             Action::Command { line, .. } => format!("/{line}").into(),
             action => action.target().map(|found| found.path.clone()).unwrap_or_default(),
         }
+    }
+
+    pub(super) fn report_result(&self, result: Applied) -> RepairReport {
+        with_outcome(self.report(RepairOutcome::Planned, None), result)
     }
 
     pub fn report(&self, outcome: RepairOutcome, reason: Option<String>) -> RepairReport {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::moves::{self, Movable, Move};
 use super::outcome::NotApplied;
-use super::repairer::{self, Repairer};
+use super::repairer::Repairer;
 use crate::base::text;
 use crate::layout::{Layout, Stage};
 use crate::model::{FailedItem, ItemId, MoveReason, RepairOutcome, RepairReport};
@@ -83,6 +83,8 @@ pub(crate) fn retry(
     let planned: Vec<_> = items.iter().map(plan).collect();
     let results = items.iter().zip(moves::make(repairer, &planned));
     results
-        .map(|(failed, result)| repairer::described(planned_retry(layout, failed, reason), result))
+        .map(|(failed, result)| {
+            super::outcome::with_outcome(planned_retry(layout, failed, reason), result)
+        })
         .collect()
 }

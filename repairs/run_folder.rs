@@ -12,10 +12,10 @@ use crate::base::{Fact, text, time};
 use crate::layout::{DOCTOR_FOLDER, JOURNAL_FOLDER};
 use crate::model::{Leftover, Run};
 use crate::observe::look_again;
-use crate::sys::write::{DRAFT_PREFIX, is_unsupported};
 use crate::sys::{
     Access, Existing, FileKind, Listing, Outside, Removal, Stamp, Stat, System, Writer,
 };
+use crate::sys::{DRAFT_PREFIX, is_unsupported};
 
 #[derive(Clone)]
 pub(super) struct RunFolder<'a> {
@@ -25,12 +25,6 @@ pub(super) struct RunFolder<'a> {
     pub is_on_network: bool,
     /// How many it has named.
     drafts: Rc<Cell<u64>>,
-}
-
-impl std::fmt::Debug for RunFolder<'_> {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        (self.run.path(), self.drafts.get()).fmt(out)
-    }
 }
 
 impl<'a> RunFolder<'a> {

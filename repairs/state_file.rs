@@ -3,9 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Repairer;
 use super::journal::Change;
 use super::outcome::{NotApplied, failure_at};
+use super::repairer::Repairer;
 use super::run_folder::{OwnDraft, RunFolder};
 use crate::base::text;
 use crate::layout::{self, WriteLock};
@@ -47,6 +47,7 @@ impl<'a> NewState<'a> {
                 .transpose()?,
             after: journal.keep_bytes("state.after", bytes, like)?,
             evidence,
+            is_part_of_move: false,
         };
         Ok(Self { content, replaces: old.map(|(_, stamp)| stamp), change })
     }
@@ -70,6 +71,13 @@ impl<'a> NewState<'a> {
             None,
             evidence,
         )
+    }
+
+    pub fn for_move(mut self) -> Self {
+        if let Change::State { is_part_of_move, .. } = &mut self.change {
+            *is_part_of_move = true;
+        }
+        self
     }
 
     /// An error means that the old file is still in place. `sync` then makes the change durable.

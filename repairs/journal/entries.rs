@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use super::Change;
+use super::format::CHANGES_FILE;
 use super::format::{Header, JournalLine, VERSION};
 use super::pieces::Pieces;
-use super::{CHANGES_FILE, Change};
 use crate::base::{ReadError, Unreadable, json};
 use crate::layout::JOURNAL_FOLDER;
 use crate::model::Run;

@@ -9,6 +9,7 @@ use crate::base::text;
 use crate::sys::names;
 
 pub(super) const VERSION: u32 = 1;
+pub(super) const CHANGES_FILE: &str = "changes.jsonl";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -21,6 +22,21 @@ pub(crate) enum Occasion {
     Retry,
     Keep,
     Sweep,
+}
+
+impl Occasion {
+    pub fn command(self) -> &'static str {
+        match self {
+            Self::Fix => "health --fix",
+            Self::Heal => "health heal",
+            Self::Restore => "health restore",
+            Self::Undo => "health undo",
+            Self::Recover => "health recover",
+            Self::Retry => "health retry",
+            Self::Keep => "health keep",
+            Self::Sweep => "health sweep",
+        }
+    }
 }
 
 /// The first line.
@@ -74,6 +90,9 @@ pub(crate) enum Change {
         before: Option<String>,
         after: String,
         evidence: String,
+        /// Whether it only shifts the counters for the moves before it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_part_of_move: bool,
     },
     /// The repair of an external check, which cannot be undone.
     Command {

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
-
-use crate::base::{Fact, ReadError, text};
+use crate::base::encoding;
+use crate::base::{Fact, ReadError};
 use crate::sys::read::MIB;
 use crate::sys::{FileId, System};
 
@@ -18,7 +17,7 @@ pub(super) struct Pieces<'a> {
     system: &'a dyn System,
     pub path: PathBuf,
     id: FileId,
-    utf16: Option<&'static Encoding>,
+
     /// The whole of a small file, which a doctor at work then cannot replace between two readings.
     held: Option<Vec<u8>>,
     pub ranges: Vec<Range<u64>>,
@@ -31,8 +30,8 @@ impl<'a> Pieces<'a> {
             if file.size > LARGEST_ENTRY {
                 return Err(ReadError::TooLarge(LARGEST_ENTRY));
             }
-            let (id, utf16) = (file.stamp.id, text::utf16_kind(&start));
-            let mut pieces = Self { system, path, id, utf16, held: None, ranges: Vec::new() };
+            let id = file.stamp.id;
+            let mut pieces = Self { system, path, id, held: None, ranges: Vec::new() };
             if (start.len() as u64) < PIECE {
                 pieces.ranges.push(0..start.len() as u64);
                 pieces.held = Some(start);
@@ -48,11 +47,12 @@ impl<'a> Pieces<'a> {
         while read_to < size {
             let chunk = read_to..size.min(read_to + PIECE);
             let bytes = self.bytes(&chunk)?;
-            let line_end = self.last_line_end(&bytes).map(|end| chunk.start + end as u64);
+            let line_end =
+                memchr::memrchr2(b'\n', b'\r', &bytes).map(|at| chunk.start + at as u64 + 1);
             read_to = chunk.end;
             if let Some(end) = if read_to == size { Some(size) } else { line_end } {
                 self.ranges.push(std::mem::replace(&mut start, end)..end);
-            } else if self.utf16.is_none() && bytes.contains(&0) {
+            } else if bytes.contains(&0) {
                 // A power cut leaves zero bytes in place of lines that were never written.
                 start = read_to;
             } else if read_to - start > LONGEST_LINE {
@@ -61,19 +61,6 @@ impl<'a> Pieces<'a> {
             }
         }
         Ok(())
-    }
-
-    /// The place after it.
-    fn last_line_end(&self, bytes: &[u8]) -> Option<usize> {
-        let Some(encoding) = self.utf16 else {
-            return memchr::memrchr2(b'\n', b'\r', bytes).map(|place| place + 1);
-        };
-        let is_line_end = |unit: &[u8]| match unit {
-            [b'\n' | b'\r', 0] => encoding == UTF_16LE,
-            [0, b'\n' | b'\r'] => encoding == UTF_16BE,
-            _ => false,
-        };
-        bytes.chunks_exact(2).rposition(is_line_end).map(|place| 2 * place + 2)
     }
 
     fn bytes(&self, range: &Range<u64>) -> Result<Cow<'_, [u8]>, ReadError> {
@@ -85,11 +72,11 @@ impl<'a> Pieces<'a> {
 
     /// Each is decoded by itself, so that a torn letter in one does not garble the others.
     pub fn lines(&self, range: &Range<u64>) -> Result<Vec<String>, ReadError> {
-        let mut bytes = self.bytes(range)?;
-        if let Some(encoding) = self.utf16 {
-            bytes = encoding.decode_without_bom_handling(&bytes).0.into_owned().into_bytes().into();
-        }
+        let bytes = self.bytes(range)?;
         let lines = bytes.split(|byte| matches!(byte, b'\n' | b'\r'));
-        Ok(lines.filter(|line| !line.is_empty()).map(text::decode).collect())
+        Ok(lines
+            .filter(|line| !line.is_empty())
+            .map(|line| encoding::decode(line).into_owned())
+            .collect())
     }
 }

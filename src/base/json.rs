@@ -5,40 +5,25 @@ use std::fmt;
 use std::ops::Range;
 
 use serde::Serialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 pub(crate) use super::json_tokens::has_more_members_than;
-use super::{ReadError, json_tokens};
+use super::{ReadError, encoding, json_tokens};
 
-pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
-pub(super) const DEEPEST_NESTING: usize = 127;
+const DEEPEST_NESTING: usize = 127;
 
-/// The bytes as UTF-8 of the same length, so that an offset in one is an offset in the other.
-/// jq takes a byte order mark and bytes that are not UTF-8, but not UTF-16.
+/// The text of a data file. The error tells what a crash leaves: an empty file, or one of zero bytes.
 pub(crate) fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, ReadError> {
-    if let Some(cause) = why_not_text(bytes) {
-        return Err(cause);
+    let text = encoding::decode(bytes);
+    if text.trim_ascii().is_empty() {
+        return Err(ReadError::Empty);
     }
-    let body = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
-    if let (Ok(text), true) = (str::from_utf8(bytes), body.len() == bytes.len()) {
-        return Ok(text.into());
+    if text.bytes().all(|byte| byte == 0) {
+        return Err(ReadError::ZeroBytes);
     }
-    let mut text = " ".repeat(bytes.len() - body.len());
-    for chunk in body.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().iter().map(|_| '?'));
-    }
-    Ok(text.into())
-}
-
-fn why_not_text(bytes: &[u8]) -> Option<ReadError> {
-    match bytes {
-        _ if bytes.trim_ascii().is_empty() => Some(ReadError::Empty),
-        _ if bytes.iter().all(|byte| *byte == 0) => Some(ReadError::ZeroBytes),
-        _ => super::text::utf16_kind(bytes).map(|_| ReadError::Utf16),
-    }
+    Ok(text)
 }
 
 /// For a text of a small limit. A large one is read with `Fields`.
@@ -91,6 +76,56 @@ pub(crate) fn for_each_member<'a>(
     input.end()
 }
 
+/// Visits each entry of a list with its index, as it is written.
+pub(crate) fn for_each_entry<'a>(
+    list: &'a str,
+    visit: impl FnMut(usize, &'a str),
+) -> serde_json::Result<()> {
+    struct Entries<F>(F);
+    impl<'de, F: FnMut(usize, &'de str)> Visitor<'de> for Entries<F> {
+        type Value = ();
+        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+            out.write_str("a list")
+        }
+        fn visit_seq<A: SeqAccess<'de>>(mut self, mut input: A) -> Result<(), A::Error> {
+            let mut index = 0;
+            while let Some(entry) = input.next_element::<&RawValue>()? {
+                self.0(index, entry.get());
+                index += 1;
+            }
+            Ok(())
+        }
+    }
+    let mut input = serde_json::Deserializer::from_str(list);
+    input.deserialize_seq(Entries(visit))?;
+    input.end()
+}
+
+/// As `field`, but in a text and as it is written there. It builds no `Value`.
+pub(crate) fn written_field<'a>(text: &'a str, path: &str) -> Result<Option<&'a str>, ReadError> {
+    let mut value = text.trim_ascii_end();
+    for step in steps(path) {
+        let mut found = None;
+        let read = match value.trim_ascii_start().as_bytes().first() {
+            Some(b'{') => for_each_member(value, |key, member| {
+                if string(key).is_some_and(|key| key == step) {
+                    found = Some(member);
+                }
+            }),
+            Some(b'[') => for_each_entry(value, |index, entry| {
+                if step.parse() == Ok(index) {
+                    found = Some(entry);
+                }
+            }),
+            _ => serde_json::from_str::<IgnoredAny>(value).map(drop),
+        };
+        read.map_err(|error| describe(&error))?;
+        let Some(inner) = found else { return Ok(None) };
+        value = inner;
+    }
+    Ok(Some(value))
+}
+
 /// What a valid key or value says, if it is a string.
 pub(crate) fn string(written: &str) -> Option<Cow<'_, str>> {
     let inside = written.strip_prefix('"')?.strip_suffix('"')?;
@@ -105,36 +140,6 @@ pub(crate) fn string(written: &str) -> Option<Cow<'_, str>> {
 pub(crate) fn place(text: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - text.as_ptr().addr();
     start..start + part.len()
-}
-
-/// One text field of an object, read without building the rest. None for all that is unusual,
-/// which `parse` can then read or explain.
-pub(crate) fn top_level_text<'a>(bytes: &'a [u8], name: &str) -> Option<&'a str> {
-    struct Field<'n>(&'n str);
-
-    impl<'de> Visitor<'de> for Field<'_> {
-        type Value = Option<&'de str>;
-
-        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-            out.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
-            let mut found = None;
-            while let Some(key) = members.next_key::<&str>()? {
-                if key == self.0 {
-                    found = Some(members.next_value()?);
-                } else {
-                    members.next_value::<IgnoredAny>()?;
-                }
-            }
-            Ok(found)
-        }
-    }
-
-    let mut input = serde_json::Deserializer::from_slice(bytes);
-    let found = input.deserialize_map(Field(name)).ok()?;
-    input.end().ok().and(found)
 }
 
 pub(super) fn describe(error: &serde_json::Error) -> ReadError {

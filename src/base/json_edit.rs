@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::ReadError;
 use super::json::{self, place};
+use super::{ReadError, encoding};
 
 /// A key and its value, as they are written.
 type Member<'a> = (&'a str, &'a str);
@@ -30,7 +30,7 @@ pub(super) fn set(bytes: &mut Vec<u8>, path: &[&str], value: &Value) -> Result<(
     };
     let no_place = || ReadError::Content(format!("it has no object for `{}`", path.join(".")));
     let (place, new) = edit.ok_or_else(no_place)?;
-    bytes.splice(place, new.into_bytes());
+    encoding::splice(bytes, place, &new);
     Ok(())
 }
 
@@ -59,7 +59,7 @@ fn setting(text: &str, old: &str, path: &[&str], value: &Value) -> Option<(Range
 /// A missing field is no error.
 pub(super) fn unset(bytes: &mut Vec<u8>, path: &[&str]) -> Result<(), ReadError> {
     while let Some(place) = removal(&json::text_of(bytes)?, path) {
-        bytes.drain(place);
+        encoding::splice(bytes, place, "");
     }
     Ok(())
 }

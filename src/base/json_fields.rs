@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{ReadError, json, json_skip};
+use super::{ReadError, json};
 
 /// Up to this many bytes, an object or a list is kept with all that it holds.
 const KEPT_WHOLE: usize = 64 << 10;
@@ -40,49 +39,55 @@ impl Fields {
             return json::parse(bytes);
         }
         let text = json::text_of(bytes)?;
-        self.read(&text).ok_or_else(|| {
-            match (json::within_depth(&text), serde_json::from_str::<IgnoredAny>(&text)) {
-                (Err(too_deep), _) => too_deep,
-                (_, Err(error)) => json::describe(&error),
-                _ => ReadError::content("it cannot be read as JSON"),
-            }
-        })
+        json::within_depth(&text)?;
+        self.read(&text).map_err(|error| json::describe(&error))
     }
 
-    fn read(&self, text: &str) -> Option<Value> {
-        let inner = |(fields, text): (&Self, &str)| match text.as_bytes()[0] {
-            _ if text.len() <= KEPT_WHOLE => json::value_of(text).ok(),
-            b'{' if fields.0.is_empty() => Some(Value::Object(Default::default())),
-            b'[' if fields.0.is_empty() => Some(Value::Array(Vec::new())),
-            _ => fields.read(text),
-        };
+    fn read(&self, text: &str) -> serde_json::Result<Value> {
         match text.trim_start().as_bytes().first() {
-            Some(b'{') => {
-                // Of two equal keys, the last counts.
-                let mut found = BTreeMap::new();
-                json_skip::for_each_inside(text, json::DEEPEST_NESTING, &mut |key, value| {
-                    let wanted = json::string(key).and_then(|key| self.0.get_key_value(&*key));
-                    found.extend(wanted.map(|(name, fields)| (name, (fields, value))));
-                })?;
-                found.into_iter().map(|(name, member)| Some((name, inner(member)?))).collect()
-            }
-            Some(b'[') => {
-                let wanted: BTreeMap<usize, &Self> = self
-                    .0
-                    .iter()
-                    .filter_map(|(step, fields)| Some((step.parse().ok()?, fields)))
-                    .collect();
-                // The entries up to the last that is wanted, with none for those that are not.
-                let (mut found, count) =
-                    (Vec::new(), wanted.keys().last().map_or(0, |last| last.saturating_add(1)));
-                json_skip::for_each_inside(text, json::DEEPEST_NESTING, &mut |_, entry| {
-                    if found.len() < count {
-                        found.push(wanted.get(&found.len()).map(|fields| (*fields, entry)));
-                    }
-                })?;
-                found.into_iter().map(|entry| entry.map_or(Some(Value::Null), inner)).collect()
-            }
-            _ => json::value_of(text).ok(),
+            Some(b'{') => self.read_object(text),
+            Some(b'[') => self.read_list(text),
+            _ => json::value_of(text),
         }
+    }
+
+    /// `text` is known to be valid.
+    fn read_inner(&self, text: &str) -> serde_json::Result<Value> {
+        match text.as_bytes()[0] {
+            _ if text.len() <= KEPT_WHOLE => json::value_of(text),
+            b'{' if self.0.is_empty() => Ok(Value::Object(Default::default())),
+            b'[' if self.0.is_empty() => Ok(Value::Array(Vec::new())),
+            _ => self.read(text),
+        }
+    }
+
+    fn read_object(&self, text: &str) -> serde_json::Result<Value> {
+        // Of two equal keys, the last counts.
+        let mut found = BTreeMap::new();
+        json::for_each_member(text, |key, value| {
+            let wanted = json::string(key).and_then(|key| self.0.get_key_value(&*key));
+            found.extend(wanted.map(|(name, fields)| (name, (fields, value))));
+        })?;
+        found
+            .into_iter()
+            .map(|(name, (fields, value))| Ok((name, fields.read_inner(value)?)))
+            .collect()
+    }
+
+    /// The list ends at the last wanted entry, and has null for the others.
+    fn read_list(&self, text: &str) -> serde_json::Result<Value> {
+        let wanted: BTreeMap<usize, &Self> =
+            self.0.iter().filter_map(|(step, fields)| Some((step.parse().ok()?, fields))).collect();
+        let last_wanted = wanted.keys().last();
+        let mut found = Vec::new();
+        json::for_each_entry(text, |index, entry| {
+            if Some(&index) <= last_wanted {
+                found.push(wanted.get(&index).map(|fields| (*fields, entry)));
+            }
+        })?;
+        found
+            .into_iter()
+            .map(|entry| entry.map_or(Ok(Value::Null), |(fields, entry)| fields.read_inner(entry)))
+            .collect()
     }
 }

@@ -1,12 +1,12 @@
 //! Text, time, JSON, YAML and errors. Nothing here touches the system.
 
 pub(crate) mod document;
+pub(crate) mod encoding;
 mod error;
 mod fact;
 pub(crate) mod json;
 mod json_edit;
 mod json_fields;
-mod json_skip;
 mod json_tokens;
 pub(crate) mod secrets;
 mod severity;

@@ -4,25 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{Display, Write};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-
 use super::secrets::Secrets;
-
-/// Which of the two a file is that starts so, with or without a mark.
-pub(crate) fn utf16_kind(start: &[u8]) -> Option<&'static Encoding> {
-    match start {
-        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
-        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
-        _ => None,
-    }
-}
-
-/// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a mark, or Windows-1252.
-pub(crate) fn decode(bytes: &[u8]) -> String {
-    let narrow = || if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
-    let guess = utf16_kind(bytes).unwrap_or_else(narrow);
-    guess.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
-}
 
 fn steers_a_terminal(character: char) -> bool {
     let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
@@ -147,7 +129,12 @@ pub(crate) fn listed(entries: &[impl Display]) -> String {
 
 /// The end of a program's output, masked and on one line.
 pub(crate) fn last_lines(output: &str, secrets: &Secrets) -> String {
+    last_lines_each(output, secrets).join(" | ")
+}
+
+/// The last five lines that are not empty, masked.
+pub(crate) fn last_lines_each(output: &str, secrets: &Secrets) -> Vec<String> {
     let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let last = &lines[lines.len().saturating_sub(5)..];
-    joined(last.iter().map(|line| shortened(&secrets.mask(line), 300)), " | ")
+    last.iter().map(|line| shortened(&secrets.mask(line), 300)).collect()
 }

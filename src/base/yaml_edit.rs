@@ -4,13 +4,16 @@ use std::ops::Range;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span};
 
-/// The text with the number at `path`. A missing one goes before its first neighbour.
+/// The range to replace, and with what, to set the number at `path`. A missing one goes before its first neighbour.
 /// Anchors and tags can give the result another meaning, so the caller reads it again.
-pub(super) fn with_number(text: &str, path: &[&str], number: i64) -> Option<String> {
+pub(super) fn number_edit(
+    text: &str,
+    path: &[&str],
+    number: i64,
+) -> Option<(Range<usize>, String)> {
     let events = Parser::new_from_str(text).map_while(Result::ok);
     let mut events = events.filter(|(event, _)| depth_change(event).is_some());
-    let (place, new) = setting(text, &mut events, 0, path, number)?;
-    Some([&text[..place.start], &new, &text[place.end..]].concat())
+    setting(text, &mut events, 0, path, number)
 }
 
 /// None for what is no part of a value, such as a comment.

@@ -35,9 +35,11 @@ pub(super) fn with_grouped_help(command: Command) -> Command {
 }
 
 pub(super) fn help(command: Command, words: &[String]) -> Result<(), Error> {
+    let mut built = command.clone();
+    built.build();
     let asked = ["health"].into_iter().chain(words.iter().map(String::as_str)).chain(["--help"]);
     let is_known =
-        words.iter().try_fold(&command, |above, word| above.find_subcommand(word)).is_some();
+        words.iter().try_fold(&built, |above, word| above.find_subcommand(word)).is_some();
     match with_grouped_help(command).try_get_matches_from(asked) {
         Err(help) if is_known => output::print(&help.render().ansi().to_string()),
         _ => Err(Error::Usage(format!(

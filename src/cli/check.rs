@@ -41,17 +41,6 @@ pub(super) struct Arguments {
     formats: Formats,
 }
 
-impl Arguments {
-    /// Whether these arguments, which start with a command's name, mean a run or a folder of that name.
-    pub fn names_a_run(&self) -> bool {
-        match &self.paths[..] {
-            [first, ..] if self.all => first.is_dir(),
-            [only] => self.judging.setup.has_run(only),
-            _ => false,
-        }
-    }
-}
-
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     examine(arguments).map_err(|error| super::target::with_hint_for_yaml(error, &arguments.paths))
 }

@@ -53,12 +53,12 @@ enum FailOn {
     Critical,
 }
 
-/// For `mut_args`: leaves out of a command's help the smoke test's flags, and these others. It still accepts them.
-pub(super) fn hiding(others: &'static [&str]) -> impl Fn(clap::Arg) -> clap::Arg {
+/// For `mut_args`: the command refuses the smoke test's flags, and these others.
+pub(super) fn without(others: &'static [&str]) -> impl Fn(clap::Arg) -> clap::Arg {
     move |flag| {
-        let mut idle = ["smoke", "no_smoke", "smoke_timeout"].iter().chain(others);
-        let is_idle = idle.any(|id| flag.get_id() == id);
-        flag.hide(is_idle)
+        let mut unused = ["smoke", "no_smoke", "smoke_timeout"].iter().chain(others);
+        let is_unused = unused.any(|id| flag.get_id() == id);
+        flag.hide(is_unused)
     }
 }
 
@@ -66,14 +66,6 @@ impl Judging {
     /// For a command that never runs the smoke test.
     pub fn doctor_and_run(&self, wanted: Option<&Path>) -> Result<(Doctor, Run), Error> {
         Ok((Doctor::new(self.options(false)?), self.setup.find(wanted)?))
-    }
-
-    /// For a command that would else exit 0 where a requirement does not hold.
-    pub fn refuse_requirements(&self, command: &str) -> Result<(), Error> {
-        match self.require.is_empty() {
-            true => Ok(()),
-            false => Err(Error::Usage(format!("--require is for a run, and not for a {command}"))),
-        }
     }
 
     /// The configuration's `smoke` counts only for one examination: a command that repeats would pay each time.

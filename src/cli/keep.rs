@@ -21,7 +21,7 @@ use crate::sys::progress;
 #[command(
     after_help = "Exit codes: 0 all done; 1 finished, but items have failed, are missing or have no result; 2 gave up, or the run has a keeper; 130, 143 after Ctrl-C or TERM."
 )]
-#[command(mut_args(judging::hiding(&[])))]
+#[command(mut_args(judging::without(&["fail_on"])))]
 pub(super) struct Arguments {
     /// A path, or a run's name. Default: the run that you stand in, or the only one
     run: Option<PathBuf>,

@@ -13,7 +13,7 @@ use crate::model::SCHEMA_VERSION;
 use crate::render;
 
 #[derive(clap::Args)]
-#[command(mut_args(judging::hiding(&["only", "skip", "fail_on", "require", "accept_loss", "orphan_after", "stuck_after", "plugin_root"])))]
+#[command(mut_args(judging::without(&["only", "skip", "fail_on", "require", "accept_loss", "orphan_after", "stuck_after", "plugin_root", "shared", "no_shared"])))]
 #[command(mut_arg("format", |flag| flag.help("text or json [default: text]").hide_possible_values(true)))]
 pub(super) struct Arguments {
     /// A path, or a run's name. Default: the run that you stand in, or the only one
@@ -33,7 +33,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         Format::Json => true,
         _ => return Err(Error::Usage("`log` prints text or JSON".to_owned())),
     };
-    arguments.judging.refuse_requirements("log")?;
     let ((doctor, run), now) =
         (arguments.judging.doctor_and_run(arguments.run.as_deref())?, SystemTime::now());
     if arguments.formats.is_quiet() {

@@ -26,7 +26,9 @@ mod workers;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::base::{Error, time};
 use crate::sys::{interrupt, progress};
@@ -52,7 +54,9 @@ struct Cli {
     check: check::Arguments,
 }
 
+// Building the flags of every command would take a tenth of a small diagnosis.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// The same as `health RUN`, for a run that is named like a command
     Check(check::Arguments),
@@ -121,9 +125,6 @@ fn worker_count(text: &str) -> Result<usize, String> {
         .ok_or_else(|| "it must be from 1 to 1000".to_owned())
 }
 
-/// The commands that are younger than the first release. A run may have had such a name before.
-const LATER_COMMANDS: [&str; 6] = ["sweep", "recover", "retry", "keep", "log", "help"];
-
 fn is_command(word: &str) -> bool {
     Command::has_subcommand(word)
 }
@@ -136,25 +137,33 @@ pub fn main() -> ExitCode {
     }))
 }
 
-/// Building the arguments of every command takes a tenth of a small diagnosis, so the doctor's own
-/// are tried alone first. Help and errors come from the whole.
 fn parse() -> Result<Cli, clap::Error> {
-    let names_command =
-        std::env::args_os().skip(1).any(|word| word.to_str().is_some_and(is_command));
-    let doctor =
-        || check::Arguments::augment_args(clap::Command::new("health")).try_get_matches().ok();
-    let is_later = std::env::args_os()
-        .nth(1)
-        .is_some_and(|first| LATER_COMMANDS.iter().any(|name| first == *name));
-    let check = (!names_command || is_later)
-        .then(doctor)
-        .flatten()
-        .map(|matches| check::Arguments::from_arg_matches(&matches))
-        .transpose()?;
-    match check.filter(|check| !is_later || check.names_a_run()) {
-        Some(check) => Ok(Cli { command: None, check }),
-        None => Cli::from_arg_matches(&about::with_grouped_help(Cli::command()).try_get_matches()?),
+    let mut command = about::with_grouped_help(Cli::command());
+    let matches = command.try_get_matches_from_mut(std::env::args_os())?;
+    refuse_hidden_flags(&command, &matches)?;
+    Cli::from_arg_matches(&matches)
+}
+
+/// Commands share groups of flags, and each hides those that it has no use for.
+fn refuse_hidden_flags(command: &clap::Command, matches: &ArgMatches) -> Result<(), clap::Error> {
+    if let Some((name, matches)) = matches.subcommand() {
+        return command
+            .find_subcommand(name)
+            .map_or(Ok(()), |command| refuse_hidden_flags(command, matches));
     }
+    let is_given = |flag: &&clap::Arg| {
+        matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
+    };
+    let Some(flag) = command.get_arguments().filter(|flag| flag.is_hide_set()).find(is_given)
+    else {
+        return Ok(());
+    };
+    let message = format!(
+        "`{}` does not take --{}",
+        command.get_bin_name().unwrap_or_default(),
+        flag.get_long().unwrap_or_default()
+    );
+    Err(command.clone().error(ErrorKind::UnknownArgument, message))
 }
 
 fn run() -> Result<u8, Error> {

@@ -9,7 +9,7 @@ use crate::base::Error;
 
 #[derive(clap::Args)]
 #[command(after_help = "The exit code is that of `health RUN --fix`.")]
-#[command(mut_args(judging::hiding(&[])))]
+#[command(mut_args(judging::without(&[])))]
 pub(super) struct Arguments {
     /// A path, or a run's name. Default: the run that you stand in, or the only one
     run: Option<PathBuf>,

@@ -13,7 +13,7 @@ use crate::doctor::RetryChoice;
 #[command(
     after_help = "Exit codes: 0; 2 if an item could not be moved; 4 if an id is not found, and nothing moves."
 )]
-#[command(mut_args(judging::hiding(&[])))]
+#[command(mut_args(judging::without(&["fail_on"])))]
 pub(super) struct Arguments {
     /// A path, or a run's name. Default: the run that you stand in, or the only one
     run: Option<PathBuf>,

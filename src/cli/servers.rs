@@ -76,7 +76,7 @@ pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
 #[cfg(feature = "network")]
 pub(super) fn mcp(arguments: &Mcp) -> Result<u8, Error> {
     let (doctor, search) = doctor_and_search(&arguments.judging, &arguments.folders)?;
-    crate::mcp::serve(crate::mcp::Tools { doctor, search, allows_fix: arguments.allow_fix })?;
+    crate::mcp::serve(crate::mcp::Tools { doctor, search }, arguments.allow_fix)?;
     Ok(0)
 }
 

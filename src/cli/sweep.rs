@@ -13,7 +13,7 @@ use crate::model::Options;
 #[command(
     after_help = "It exits 0 if it finds nothing above a note, and else as `health --all` does."
 )]
-#[command(mut_args(judging::hiding(&["require", "accept_loss", "slow_after", "stuck_after", "plugin_root"])))]
+#[command(mut_args(judging::without(&["require", "accept_loss", "slow_after", "stuck_after", "plugin_root"])))]
 #[command(mut_arg("layout", |flag| flag.help("A built-in layout, or a layout file. Default: all that are built in")))]
 pub(super) struct Arguments {
     /// The folders to walk. Default: this one
@@ -42,7 +42,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         Options { frees_space: arguments.free_space, ..arguments.judging.options(false)? },
         &mut Countdown::unless(arguments.yes),
     );
-    arguments.judging.refuse_requirements("sweep")?;
     let mode = match (arguments.dry_run, arguments.fix) {
         (true, _) => SweepMode::Plan,
         (_, true) => SweepMode::Fix(consent),

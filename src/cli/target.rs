@@ -74,10 +74,6 @@ impl Setup {
         self.layout.is_some()
     }
 
-    pub fn has_run(&self, name: &Path) -> bool {
-        self.finder().is_ok_and(|finder| doctor::find_run(&finder, Some(name), |_| false).is_ok())
-    }
-
     pub fn find(&self, wanted: Option<&Path>) -> Result<Run, Error> {
         doctor::find_run(&self.finder()?, wanted, super::is_command)
     }

@@ -6,14 +6,11 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::format::{Format, Formats};
 use crate::base::{Error, time};
-use crate::model::{Report, worst_exit_code};
+use crate::model::{Pace, Report, worst_exit_code};
 use crate::render;
 use crate::sys::interrupt;
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(5);
-
-/// How far back the rate is measured.
-const RATE_WINDOW: Duration = Duration::from_secs(30 * 60);
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
@@ -27,11 +24,11 @@ pub(super) fn run(
         return Err(Error::Usage("--watch prints text or JSON".to_owned()));
     }
     let redraws = formats.chosen() == Format::Text && std::io::stdout().is_terminal();
-    let (mut shown, mut pace) = (HashMap::new(), Pace::default());
+    let (mut shown, mut counts) = (HashMap::new(), Counts::default());
     loop {
         let reports = look()?;
         let text: String = if redraws {
-            screen(&reports, &mut pace)
+            screen(&reports, &mut counts)
         } else {
             let changed = reports.iter().filter(|report| {
                 let now = essence(report);
@@ -73,13 +70,13 @@ fn line(report: &Report, format: Format) -> String {
     }
 }
 
-fn screen(reports: &[Report], pace: &mut Pace) -> String {
+fn screen(reports: &[Report], counts: &mut Counts) -> String {
     let progress = || reports.iter().filter_map(|report| report.progress.as_ref());
     let (finished, total) = (
         progress().map(|progress| progress.finished()).sum(),
         progress().map(|progress| progress.total).sum::<usize>(),
     );
-    let pace = pace.note(Instant::now(), finished, total - finished);
+    let pace = counts.note(Instant::now(), finished, total - finished);
     let body = match reports {
         [only] => format!(
             "{}\n{pace}\n{}{}",
@@ -101,22 +98,24 @@ fn screen(reports: &[Report], pace: &mut Pace) -> String {
 
 /// How many items were finished at each recent look.
 #[derive(Default)]
-struct Pace(VecDeque<(Instant, usize)>);
+struct Counts(VecDeque<(Instant, usize)>);
 
-impl Pace {
+impl Counts {
     fn note(&mut self, now: Instant, finished: usize, left: usize) -> String {
-        self.0.retain(|(then, count)| now - *then <= RATE_WINDOW && *count <= finished);
+        self.0.retain(|(then, count)| now - *then <= Pace::WINDOW && *count <= finished);
         self.0.push_back((now, finished));
-        let (since, gained) = (now - self.0[0].0, finished - self.0[0].1);
-        match (gained, left) {
-            (_, 0) => "Nothing is left.\n".to_owned(),
-            (0, _) => {
-                format!("Rate: none has finished in {}. Time left: unknown\n", time::rounded(since))
-            }
-            _ => format!(
+        let (since, finished_then) = self.0[0];
+        let pace = Pace { items: finished - finished_then, time: now - since };
+        match pace.time_left(left) {
+            _ if left == 0 => "Nothing is left.\n".to_owned(),
+            None => format!(
+                "Rate: none has finished in {}. Time left: unknown\n",
+                time::rounded(pace.time)
+            ),
+            Some(time_left) => format!(
                 "Rate: {:.1} a minute. Time left: {}\n",
-                gained as f64 * 60.0 / since.as_secs_f64(),
-                time::rounded(since.mul_f64(left as f64 / gained as f64))
+                pace.per_minute(),
+                time::rounded(time_left)
             ),
         }
     }
@@ -124,10 +123,10 @@ impl Pace {
 
 #[test]
 fn the_time_left_follows_the_rate() {
-    let (mut pace, start) = (Pace::default(), Instant::now());
-    assert!(pace.note(start, 10, 50).contains("unknown"));
+    let (mut counts, start) = (Counts::default(), Instant::now());
+    assert!(counts.note(start, 10, 50).contains("unknown"));
     assert_eq!(
-        pace.note(start + Duration::from_secs(120), 14, 46),
+        counts.note(start + Duration::from_secs(120), 14, 46),
         "Rate: 2.0 a minute. Time left: 23m\n"
     );
 }

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use super::batches::DueRun;
 use super::{Doctor, fix};
 use crate::base::Error;
-use crate::model::{Report, Reports, Run, SCHEMA_VERSION};
+use crate::model::{RepairOutcome, Report, Reports, Run, SCHEMA_VERSION};
 use crate::observe::{CommonScan, FoundRuns, Observer, Scope};
 use crate::repairs::Consent;
 use crate::repairs::journal::Occasion;
@@ -71,35 +72,42 @@ impl Doctor {
         let in_run = |plan: &[String], path: &str| {
             plan.iter().map(|step| format!("{step}, in {path}")).collect::<Vec<_>>()
         };
-        let (mut due, mut whole_plan) = (Vec::new(), Vec::new());
+        let mut due = Vec::new();
+        let mut whole_plan = Vec::new();
         for (report, observer) in runs.iter_mut().zip(observers) {
-            let mut subjects = HashSet::new();
-            whole_plan.extend(in_run(
-                &fix::described(&self.plan(report, Scope::Everything, &mut subjects)),
-                &report.path,
-            ));
-            due.extend(
-                observer
-                    .filter(|_| !subjects.is_empty())
-                    .map(|observer| (report, observer, subjects)),
-            );
+            let mut agreed = HashSet::new();
+            let plan = self.plan(report, Scope::Everything, &mut agreed);
+            whole_plan.extend(in_run(&fix::described(&plan), &report.path));
+            due.extend(observer.filter(|_| !plan.is_empty()).map(|observer| DueRun {
+                report,
+                observer,
+                plan,
+                agreed,
+            }));
         }
         if !due.is_empty() {
             consent(&whole_plan)?;
         }
-        let mut has_repaired = false;
-        for (report, observer, agreed) in due {
+        // A signal then ends the repairs, and those that were made are still reported.
+        let mut deferral = None;
+        for DueRun { report, observer, agreed, .. } in self.repair_in_batches(due, &mut deferral)? {
             let mut consent = |plan: &[String]| consent(&in_run(plan, &report.path));
             let occasion =
                 if observer.run.swept.is_some() { Occasion::Sweep } else { Occasion::Fix };
-            match interrupt::check()
+            let mut repaired = match interrupt::check()
                 .and_then(|()| self.repair(observer, occasion, &agreed, &mut consent))
             {
-                // The repairs of the runs before it are still reported.
-                Err(Error::Interrupted(_)) if has_repaired => break,
-                repaired => *report = repaired?,
+                Err(Error::Interrupted(_)) if deferral.is_some() => break,
+                repaired => repaired?,
+            };
+            repaired.repairs.splice(
+                ..0,
+                report.repairs.drain(..).filter(|repair| repair.outcome == RepairOutcome::Applied),
+            );
+            *report = repaired;
+            if !report.repairs.is_empty() {
+                deferral.get_or_insert_with(interrupt::Deferral::begin);
             }
-            has_repaired |= !report.repairs.is_empty();
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use crate::layout::List;
 use crate::model::probe::Graph;
 use crate::model::probe::target::Target;
 use crate::model::{ExternalCheck, Options, codes};
-use crate::sys::{FileKind, read, real};
+use crate::sys::{FileKind, named_file, real};
 
 const VERSION: u32 = 1;
 
@@ -63,7 +63,7 @@ impl Options {
     /// The defaults, changed by a configuration file.
     pub fn from_config(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = std::path::absolute(path.as_ref()).unwrap_or_default();
-        read::named_file(&path, |text| yaml::parse::<Config>(text)?.into_options(&path))
+        named_file(&path, |text| yaml::parse::<Config>(text)?.into_options(&path))
     }
 
     /// A warning for each code in `ignore` that no finding has.
@@ -91,15 +91,19 @@ impl Config {
             .iter()
             .map(|check| check.id().to_owned())
             .collect();
-        let mut free = std::collections::HashSet::from(checks::LATER_IDS);
+        // A built-in check's id is allowed, so that a new built-in check breaks no stored configuration.
+        let builtin_count = ids.len();
         for (index, check) in self.checks.iter_mut().enumerate() {
             if check.id.is_empty()
                 || check.id.contains([',', ' '])
-                || (ids.contains(&check.id) && !free.remove(check.id.as_str()))
+                || ids[builtin_count..].contains(&check.id)
             {
                 return Err(Invalid::new(
                     format!("checks[{index}].id"),
-                    format!("`{}` must be one word, which no other check has", check.id),
+                    format!(
+                        "`{}` must be one word, which no other check in this file has",
+                        check.id
+                    ),
                 ));
             }
             ids.push(check.id.clone());

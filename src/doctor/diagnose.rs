@@ -1,19 +1,18 @@
 //! Looks at a run until every check has decided, or the time for that is up.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Doctor;
-use crate::base::{Error, text, time};
+use crate::base::{Error, time};
 use crate::checks::{self, Check, Need};
 use crate::judge::History;
 use crate::layout::{Family, Layout};
 use crate::model::probe::ProbeResults;
 use crate::model::{
-    Action, CheckReport, Environment, LeftoverVerdict, Outcome, Report, Run, SmokeTest, Snapshot,
-    codes,
+    Action, CheckReport, Environment, HealthCommand, LeftoverVerdict, Outcome, Report, Run,
+    SmokeTest, Snapshot, codes,
 };
 use crate::observe::{Observer, ScanIf, Scope, external};
 use crate::sys::progress;
@@ -44,13 +43,6 @@ impl Attempt<'_> {
     fn is_open(&self) -> bool {
         (self.is_selected || self.check.always_runs())
             && self.outcome.as_ref().is_none_or(|outcome| outcome.wants_another_look)
-    }
-}
-
-/// An outcome that is open counts for nothing, since the next look replaces it.
-impl fmt::Debug for Attempt<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (!self.is_open()).then_some(&self.outcome).fmt(out)
     }
 }
 
@@ -170,8 +162,9 @@ impl Doctor {
         }
         let mut report = Report::new(&snapshot, checks, broken_counters, self.options.fail_on);
         report.workers = counts_workers.then(|| snapshot.live_workers().count());
-        report.next =
-            (scope == Scope::Everything).then(|| self.next_command(&report, &snapshot)).flatten();
+        if scope == Scope::Everything {
+            self.set_next_command(&mut report, &snapshot);
+        }
         if let Some(swept) = &observer.run.swept {
             self.restrict_to_sweep(&mut report, &snapshot, swept);
         }
@@ -218,27 +211,33 @@ impl Doctor {
         let mut history = History::new(system.monotonic());
         let mut first_look_took = None;
         // Listed once for a scan, since that can take a CPU sample.
-        let (mut workers, mut is_listed) = (Arc::default(), !lists_workers);
-        let (mut spare_looks, first_look) = (3, system.mark());
+        let mut workers = Arc::default();
+        let mut is_listed = !lists_workers;
+        let mut spare_looks = 3;
         loop {
-            let (wall, steady) = (system.now(), system.monotonic());
+            let wall_clock_before = system.now();
+            let monotonic_before = system.monotonic();
             let facts = observer.look(scope, scan_if);
-            let mut snapshot = history.judge(run, &self.options, facts);
+
             if !is_listed {
-                workers =
-                    Arc::new(crate::workers::of_run(system, run, &self.options, &snapshot.facts));
-                is_listed = snapshot.facts.has_scanned;
+                workers = Arc::new(crate::workers::of_run(system, run, &self.options, &facts));
+                is_listed = facts.has_scanned;
             }
+            let snapshot = history.judge_with(
+                run,
+                &self.options,
+                facts,
+                Arc::clone(&workers),
+                external.clone(),
+            );
             // Times from before a step of the clock cannot be compared with those after it.
-            if spare_looks > 0
-                && time::age(wall + (system.monotonic() - steady), system.now()) > CLOCK_STEP
-            {
-                (spare_looks, is_listed) = (spare_looks - 1, !lists_workers);
+            let expected = wall_clock_before + (system.monotonic() - monotonic_before);
+            if spare_looks > 0 && time::age(expected, system.now()) > CLOCK_STEP {
+                spare_looks -= 1;
+                is_listed = !lists_workers;
                 continue;
             }
-            snapshot.workers = workers.clone();
-            snapshot.standing = crate::judge::standing(&snapshot, &self.options);
-            snapshot.external = external.clone();
+
             for attempt in attempts.iter_mut().filter(|attempt| attempt.is_open()) {
                 let outcome = attempt.outcome.insert(attempt.check.examine(&snapshot));
                 outcome.findings.retain(|found| !self.options.ignore.contains(&found.code));
@@ -264,8 +263,6 @@ impl Doctor {
                 None => return Ok(snapshot),
             }
             scan_if = ScanIf::Always;
-            let kept = (&history, took, &workers, is_listed, spare_looks, &attempts);
-            system.keeps_only(first_look, kept);
         }
     }
 
@@ -291,10 +288,14 @@ impl Doctor {
             }
             _ => return None,
         };
-        let command = self.fix_command(snapshot, check, &outcome);
-        let repairs = outcome.findings.iter_mut().filter_map(|finding| finding.repair.as_mut());
-        for repair in repairs.filter(|repair| repair.auto && repair.command.is_none()) {
-            repair.command.clone_from(&command);
+        let fix = self.fix_command(snapshot, check, &outcome);
+        for finding in &mut outcome.findings {
+            let Some(repair) = finding.repair.as_mut().filter(|repair| repair.command.is_none())
+            else {
+                continue;
+            };
+            let command = if repair.auto { Some(&fix) } else { finding.suggested.as_deref() };
+            repair.command = command.and_then(|command| self.command_line(&snapshot.run, command));
         }
         let [title, good_news] = [check.title(), check.good_news()]
             .map(|words| checks::worded(words, snapshot.layout()));
@@ -308,15 +309,13 @@ impl Doctor {
         snapshot: &Snapshot,
         check: &dyn Check,
         outcome: &Outcome,
-    ) -> Option<String> {
+    ) -> HealthCommand {
         let mut actions = outcome.findings.iter().filter_map(|finding| finding.action.as_deref());
         let is_blocked = actions.any(Action::takes_pipeline_locks)
             && snapshot.leftovers(Family::Lock).any(LeftoverVerdict::is_abandoned);
         let first =
             self.checks.iter().filter(|other| is_blocked && other.needs() == Some(Need::OnlyLocks));
-        let ids = text::joined(first.map(|other| other.id()).chain([check.id()]), ",");
-        let mut flags = ["--fix", "--only", &ids].map(String::from).to_vec();
-        flags.extend(self.options.run_flags());
-        snapshot.run.command(&[], &flags)
+        let ids = first.map(|other| other.id()).chain([check.id()]);
+        HealthCommand::Fix { only: Some(ids.map(String::from).collect()) }
     }
 }

@@ -72,21 +72,19 @@ impl Doctor {
             repairer => repairer?,
         };
         let (mut planned, mut repairs) = (HashSet::new(), Vec::new());
-        let start = self.system.mark();
+
         let mut report = self.examine(&repairer.observer, scope)?;
         // From the first change on, a signal ends the repairs but not their report.
         let mut deferral = None;
-        for round in 0..ROUNDS {
-            let mut phases = self.plan(&report, scope, &mut planned);
+        for _ in 0..ROUNDS {
+            let phases = self.plan(&report, scope, &mut planned);
             if phases.is_empty() || interrupt::check().is_err() {
                 break;
             }
             let is_agreed = phases.values().flatten().all(|step| agreed.contains(&step.subject()));
             let answer = if is_agreed { Ok(()) } else { consent(&described(&phases)) };
             let mut stop = answer.err();
-            loop {
-                self.system.keeps_only(start, (round, &phases, &planned, &repairs, &repairer));
-                let Some((phase, steps)) = phases.pop_first() else { break };
+            for (phase, steps) in phases {
                 match stop.take().map_or_else(interrupt::check, Err) {
                     Ok(()) => {
                         deferral.get_or_insert_with(interrupt::Deferral::begin);

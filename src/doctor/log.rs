@@ -6,9 +6,9 @@ use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
 use super::Doctor;
-use super::workers::{self, Selection};
+use super::workers::{self, HistoryEntry, Selection};
 use crate::base::{Unreadable, json, text, time};
-use crate::model::{Event, EventKind, EventSource, KEPT_KIND, ReleaseKind, Run, WorkerEvent};
+use crate::model::{Event, EventKind, EventSource, ReleaseKind, Run};
 use crate::observe::{keeper_events, releases_from, secrets_of};
 use crate::repairs::journal::{Change, JournalEntry, JournalLine};
 
@@ -110,7 +110,7 @@ impl Doctor {
     pub(super) fn timeline(
         &self,
         run: &Run,
-        history: Vec<(String, WorkerEvent)>,
+        history: Vec<HistoryEntry>,
         since: SystemTime,
         offset: u64,
         visit: &mut dyn FnMut(Event) -> ControlFlow<()>,
@@ -188,29 +188,26 @@ impl Doctor {
     fn events_of_workers(
         &self,
         run: &Run,
-        history: Vec<(String, WorkerEvent)>,
+        history: Vec<HistoryEntry>,
         problems: &mut Vec<String>,
     ) -> Vec<Event> {
         let mut events = keeper_events(&*self.system, run)
             .map_err(|problem| problems.push(problem.into()))
             .unwrap_or_default();
-        // A keeper tells of its own workers' ends.
-        let is_told = |id: &str, kind| {
-            kind == EventKind::Exit
-                && id.strip_prefix(KEPT_KIND).is_some_and(|rest| rest.parse::<i64>().is_ok())
-        };
-        events.extend(history.into_iter().filter(|(id, event)| !is_told(id, event.event)).map(
-            |(id, event)| {
-                let kind = json::word(event.event);
-                Event::new(
-                    event.at.0,
-                    EventSource::Workers,
-                    &id,
-                    &kind,
-                    &format!("worker {id}, {kind}: {}", event.detail),
-                )
-            },
-        ));
+        // A keeper's own events have the ends of its workers.
+        let history = history
+            .into_iter()
+            .filter(|entry| !(entry.is_kept && entry.event.event == EventKind::Exit));
+        events.extend(history.map(|HistoryEntry { id, event, .. }| {
+            let kind = json::word(event.event);
+            Event::new(
+                event.at.0,
+                EventSource::Workers,
+                &id,
+                &kind,
+                &format!("worker {id}, {kind}: {}", event.detail),
+            )
+        }));
         events
     }
 }
@@ -231,9 +228,9 @@ fn of_entry(
     run: &Run,
     entry: &JournalEntry<'_>,
 ) -> impl Iterator<Item = Result<Event, Unreadable>> {
-    let by = format!("health {}", json::word(entry.header.occasion)).replace(" fix", " --fix");
+    let by = entry.header.occasion.command();
     let lines = entry.lines();
-    lines.filter_map(move |line| line.map(|line| of_line(run, entry, &by, &line)).transpose())
+    lines.filter_map(move |line| line.map(|line| of_line(run, entry, by, &line)).transpose())
 }
 
 fn of_line(run: &Run, entry: &JournalEntry<'_>, by: &str, line: &JournalLine) -> Option<Event> {
@@ -264,12 +261,7 @@ fn of_line(run: &Run, entry: &JournalEntry<'_>, by: &str, line: &JournalLine) ->
             "undo",
             format!("undid what `{by}` did at {}", entry.header.at),
         )),
-        // The counter steps of a move are part of that move, and their evidence starts with a count.
-        Change::State { evidence, .. }
-            if evidence.starts_with(|first: char| first.is_ascii_digit()) =>
-        {
-            None
-        }
+        Change::State { is_part_of_move: true, .. } => None,
         change => change
             .described()
             .map(|(what, evidence)| event(by, "repair", format!("{what}: {evidence}"))),

@@ -1,7 +1,9 @@
 //! Each thing that a user can ask for, a file each: all that a front end or a program calls.
 
 mod all;
+mod batches;
 mod check_layout;
+mod commands;
 mod config;
 mod data_folder;
 mod diagnose;
@@ -107,7 +109,7 @@ impl Doctor {
     /// ```
     #[must_use]
     pub fn register(mut self, check: impl Check + 'static) -> Self {
-        checks::add(&mut self.checks, Box::new(check));
+        self.checks.push(Box::new(check));
         self
     }
 

@@ -4,7 +4,7 @@ use super::Doctor;
 use crate::base::Severity;
 use crate::layout::Family;
 use crate::model::codes::{self, Code};
-use crate::model::{LeftoverVerdict, Report, RunState, Snapshot};
+use crate::model::{HealthCommand, LeftoverVerdict, Report, RunState, Snapshot};
 
 /// Findings whose own command is safe to paste, most pressing first. That of a lock which cannot be
 /// judged is not: it needs the operator's knowledge.
@@ -12,7 +12,7 @@ const AFTER_REPAIRS: [&Code; 4] =
     [codes::WORKER_SUSPENDED, codes::WORKER_STUCK, codes::FAILURE_STREAK, codes::NO_WORKER];
 
 impl Doctor {
-    pub(super) fn next_command(&self, report: &Report, snapshot: &Snapshot) -> Option<String> {
+    pub(super) fn set_next_command(&self, report: &mut Report, snapshot: &Snapshot) {
         let faults = || {
             report.findings().filter(|finding| {
                 finding.severity > Severity::Info && finding.code != codes::REQUIREMENT_UNMET.name
@@ -54,39 +54,30 @@ impl Doctor {
         let restore = [codes::STATE_MISSING, codes::STATE_UNREADABLE, codes::STATE_INVALID]
             .into_iter()
             .find_map(of);
-        match () {
-            () if snapshot.facts.has_keeper => snapshot.run.command(&["log"], &[]).filter(|_| {
-                faults().next().is_some() || report.run_state == Some(RunState::Stalled)
-            }),
-            () if restore.is_some() => restore,
-            () if needs_recovery => snapshot.run.command(&["recover"], &self.selection_flags()),
-            () if can_fix => {
-                // The smoke test costs money, and has had its turn.
-                let no_smoke =
-                    snapshot.layout().connector.is_some() && self.options.is_smoke_configured;
-                let flags =
-                    ["--fix"].into_iter().chain(no_smoke.then_some("--no-smoke")).map(String::from);
-                snapshot.run.command(&[], &flags.chain(self.selection_flags()).collect::<Vec<_>>())
-            }
+        let line = |command| self.command_line(&snapshot.run, &command);
+        let mut repairs_all = false;
+        let next = if snapshot.facts.has_keeper {
+            let needs_attention =
+                faults().next().is_some() || report.run_state == Some(RunState::Stalled);
+            line(HealthCommand::Log).filter(|_| needs_attention)
+        } else if restore.is_some() {
+            restore
+        } else if needs_recovery || can_fix {
+            repairs_all = true;
+            line(if needs_recovery {
+                HealthCommand::Recover
+            } else {
+                HealthCommand::Fix { only: None }
+            })
+        } else {
             // A new worker would fail on whatever is critical.
-            () => AFTER_REPAIRS
+            let has_critical = faults().any(|finding| finding.severity == Severity::Critical);
+            AFTER_REPAIRS
                 .into_iter()
-                .filter(|code| {
-                    *code != codes::NO_WORKER
-                        || faults().all(|finding| finding.severity < Severity::Critical)
-                })
-                .find_map(of),
-        }
-    }
-
-    /// What a repair needs in order to judge and to choose as this diagnosis did.
-    pub(super) fn selection_flags(&self) -> Vec<String> {
-        let lists = [("--only", &self.options.only), ("--skip", &self.options.skip)]
-            .into_iter()
-            .filter(|(_, ids)| !ids.is_empty());
-        lists
-            .flat_map(|(flag, ids)| [flag.to_owned(), ids.join(",")])
-            .chain(self.options.run_flags())
-            .collect()
+                .filter(|code| *code != codes::NO_WORKER || !has_critical)
+                .find_map(of)
+        };
+        report.next_makes_repairs = repairs_all && next.is_some();
+        report.next = next;
     }
 }

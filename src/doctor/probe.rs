@@ -8,7 +8,7 @@ use crate::base::{Error, Invalid, yaml};
 use crate::model::Options;
 use crate::model::probe::Graph;
 use crate::model::probe::target::Target;
-use crate::sys::read;
+use crate::sys::named_file;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,7 +21,7 @@ struct File {
 impl Graph {
     /// Paths in such a file are from the current folder, as AgentHealth has them.
     fn load(path: &Path) -> Result<Self, Error> {
-        read::named_file(path, |text| match yaml::parse::<File>(text)? {
+        named_file(path, |text| match yaml::parse::<File>(text)? {
             file if file.version != "v1" => Err(Invalid::new("version", "this release reads v1")),
             file if file.targets.is_empty() => Err(Invalid::new("targets", "there is none")),
             file => Self::new(

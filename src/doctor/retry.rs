@@ -115,7 +115,7 @@ impl Doctor {
         choice: &RetryChoice<'_>,
         consent: Option<Consent<'_>>,
     ) -> Result<Report, Error> {
-        let (observer, start) = (self.unpaid_observer(run)?, self.system.mark());
+        let observer = self.unpaid_observer(run)?;
         let (before, snapshot) = self.examine_with_snapshot(&observer, Scope::Everything)?;
         let moved =
             if choice.ids.is_empty() { HashSet::new() } else { self.moved_by_killed_retry(run) };
@@ -142,7 +142,6 @@ impl Doctor {
                 .collect::<Vec<_>>(),
         )?;
 
-        self.system.keeps_only(start, (&items, &rebuild));
         let mut repairer = Repairer::begin(observer, Occasion::Retry)?;
         let _deferral = interrupt::Deferral::begin();
         let mut repairs = repairs::retry(
@@ -171,7 +170,7 @@ impl Doctor {
             planned => planned,
         };
         repairs.extend(rebuild.iter().flat_map(|steps| repairer.apply(Phase::Counters, steps)));
-        self.system.keeps_only(start, (&repairs, is_whole, &repairer));
+
         let report = match self.examine(&repairer.observer, Scope::Everything) {
             Err(Error::Interrupted(_)) => before,
             after => after?,

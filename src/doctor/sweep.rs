@@ -109,18 +109,7 @@ impl Doctor {
         snapshot: &Snapshot,
         swept: &Swept,
     ) {
-        let layout = snapshot
-            .run
-            .layout_flag()
-            .filter(|_| crate::layout::builtin_text(&snapshot.layout().name).is_err());
-        let flags = layout.into_iter().flatten().cloned().chain(self.selection_flags());
-        let words = ["health", "sweep", &text::of_path(&swept.top), "--fix"]
-            .map(String::from)
-            .into_iter()
-            .chain(flags);
-        let words = words.chain(self.options.frees_space.then(|| "--free-space".to_owned()));
-        let command =
-            swept.top.to_str().map(|_| text::joined(words.map(|word| text::quoted(&word)), " "));
+        let command = self.sweep_command_line(&snapshot.run, &swept.top);
         let (mut repairs_some, mut leaves_some) = (false, false);
         for finding in report.checks.iter_mut().flat_map(|check| &mut check.findings) {
             let Some((action, repair)) = finding.action.as_deref().zip(finding.repair.as_mut())

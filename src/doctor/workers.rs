@@ -10,8 +10,8 @@ pub(crate) use crate::workers::supervise::Supervisor;
 use crate::base::Error;
 use crate::model::breaker::{Breaker, BreakerView};
 use crate::model::{
-    EventKind, Options, Registration, Run, WorkerAction, WorkerEnd, WorkerEvent, WorkerListing,
-    WorkerRecord, WorkerRow,
+    EventKind, KEPT_KIND, Options, Registration, Run, WorkerAction, WorkerEnd, WorkerEvent,
+    WorkerListing, WorkerRecord, WorkerRow,
 };
 use crate::observe::{Store, Stored};
 use crate::repairs::Consent;
@@ -60,11 +60,18 @@ pub(crate) fn kill_stuck(
     Ok((if actions.is_empty() { listing } else { WorkerListing::of(selection, options) }, actions))
 }
 
-/// Each event with its worker's id, oldest first. `warn` is told of each damaged file.
+pub(crate) struct HistoryEntry {
+    pub id: String,
+    /// Whether a keeper started the worker.
+    pub is_kept: bool,
+    pub event: WorkerEvent,
+}
+
+/// Oldest first. `warn` is told of each damaged file.
 pub(crate) fn history(
     selection: &Selection,
     warn: &mut dyn FnMut(&str),
-) -> Result<Vec<(String, WorkerEvent)>, Error> {
+) -> Result<Vec<HistoryEntry>, Error> {
     let mut records: Vec<(String, WorkerRecord)> = readable(selection, warn);
     records.retain(|(id, _)| selection.id.as_ref().is_none_or(|wanted| wanted == id));
     // A worker that is killed writes no event.
@@ -78,17 +85,14 @@ pub(crate) fn history(
 
 /// The same for one run, whose workers have just been listed.
 #[cfg(feature = "network")]
-pub(super) fn history_of_listed(run: &Run, rows: &[WorkerRow]) -> Vec<(String, WorkerEvent)> {
+pub(super) fn history_of_listed(run: &Run, rows: &[WorkerRow]) -> Vec<HistoryEntry> {
     events_of(
         readable(&Selection { run: Some(run.clone()), ..Selection::default() }, &mut |_| ()),
         rows,
     )
 }
 
-fn events_of(
-    records: Vec<(String, WorkerRecord)>,
-    rows: &[WorkerRow],
-) -> Vec<(String, WorkerEvent)> {
+fn events_of(records: Vec<(String, WorkerRecord)>, rows: &[WorkerRow]) -> Vec<HistoryEntry> {
     let is_recorded = |row: &WorkerRow| {
         let mut events =
             records.iter().filter(|(id, _)| *id == row.id).flat_map(|(_, record)| &record.history);
@@ -101,14 +105,16 @@ fn events_of(
         rows.iter().filter(|row| row.end() == Some(WorkerEnd::Crashed) && !is_recorded(row));
     let crashes: Vec<_> = crashed
         .filter_map(|row| {
-            Some((row.id.clone(), commands::unannounced_end(row.last_heartbeat?, &row.evidence)))
+            let event = commands::unannounced_end(row.last_heartbeat?, &row.evidence);
+            Some(HistoryEntry { id: row.id.clone(), is_kept: row.kind == KEPT_KIND, event })
         })
         .collect();
-    let events = records
-        .into_iter()
-        .flat_map(|(id, record)| record.history.into_iter().map(move |event| (id.clone(), event)));
-    let mut events: Vec<(String, WorkerEvent)> = events.chain(crashes).collect();
-    events.sort_by_key(|(_, event)| event.at);
+    let events = records.into_iter().flat_map(|(id, record)| {
+        let is_kept = record.registration.is_some_and(|worker| worker.kind == KEPT_KIND);
+        record.history.into_iter().map(move |event| HistoryEntry { id: id.clone(), is_kept, event })
+    });
+    let mut events: Vec<HistoryEntry> = events.chain(crashes).collect();
+    events.sort_by_key(|entry| entry.event.at);
     events
 }
 

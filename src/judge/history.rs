@@ -1,20 +1,22 @@
 //! Judges one look in the light of the looks before it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::loss::missing_from_manifests;
+use super::standing::{Verdicts, standing};
 use super::{Ledger, MovesUnderWay, OwnerJudge, readings};
 use crate::base::time;
 use crate::layout::Layout;
 use crate::model::{
-    ChangeFacts, Facts, Options, QueueState, Run, RunProcesses, Snapshot, Standing,
+    ChangeFacts, Facts, Options, Outcome, QueueState, Run, RunProcesses, Snapshot, WorkerRow,
 };
 
 /// How long the files must be still before no unseen worker is thought to be in a move.
 const STILLNESS: Duration = Duration::from_secs(5);
 
 /// What the looks at one run have shown so far.
-#[derive(Debug)]
 pub(crate) struct History {
     ledger: Ledger,
     /// By the clock that never steps, as are all times here.
@@ -34,7 +36,19 @@ impl History {
         now - std::mem::replace(&mut self.began, now)
     }
 
+    /// For a caller that needs no workers and no external checks.
     pub fn judge(&mut self, run: &Run, options: &Options, facts: Facts) -> Snapshot {
+        self.judge_with(run, options, facts, Arc::default(), Arc::default())
+    }
+
+    pub fn judge_with(
+        &mut self,
+        run: &Run,
+        options: &Options,
+        facts: Facts,
+        workers: Arc<Vec<WorkerRow>>,
+        external: Arc<HashMap<String, Outcome>>,
+    ) -> Snapshot {
         let (layout, queue_state) = (run.layout(), &facts.queue_state);
         let (environment, processes) = (&facts.environment, &facts.processes);
         let owners = OwnerJudge { layout, options, environment, processes, facts: &facts.owners };
@@ -48,15 +62,23 @@ impl History {
         });
         let readings = readings(layout, queue_state, facts.results.as_ref());
         let ledger = self.ledger.enter(layout, queue_state, readings, moves.as_ref());
+        let missing = missing_from_manifests(layout, &facts);
+        let verdicts = Verdicts {
+            leftovers: &leftovers,
+            counters: &ledger.counters,
+            missing: &missing,
+            workers: &workers,
+        };
+        let standing = standing(layout, &facts, &verdicts, options);
         Snapshot {
-            missing: super::loss::missing_from_manifests(layout, &facts),
             run: run.clone(),
             facts,
             leftovers,
             ledger,
-            workers: Arc::default(),
-            standing: Standing::default(),
-            external: Arc::default(),
+            missing,
+            workers,
+            standing,
+            external,
         }
     }
 

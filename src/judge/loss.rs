@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use crate::base::Fact;
 use crate::layout::{Layout, Manifest, Queue, Role};
 use crate::model::{
-    CounterReading, CounterStatus, Facts, Folders, MissingItems, Recorded, Snapshot,
+    CounterReading, CounterStatus, CounterVerdict, Facts, Folders, MissingItems, Recorded,
 };
 
 /// How many missing ids are named.
@@ -31,26 +31,17 @@ pub(crate) fn counted_without_file(layout: &Layout, readings: &[&CounterReading]
 }
 
 /// The same, once no move under way can explain the total.
-pub(super) fn lost_by_counters(snapshot: &Snapshot) -> usize {
-    let verdicts = snapshot.ledger.counters.iter();
+pub(super) fn lost_by_counters(layout: &Layout, counters: &[CounterVerdict]) -> usize {
+    let verdicts = counters.iter();
     let settled = verdicts
         .filter(|verdict| !verdict.reading.is_total || verdict.status == CounterStatus::Wrong);
-    counted_without_file(
-        snapshot.layout(),
-        &settled.map(|verdict| &verdict.reading).collect::<Vec<_>>(),
-    )
+    counted_without_file(layout, &settled.map(|verdict| &verdict.reading).collect::<Vec<_>>())
 }
 
 /// Whether one look shows such a loss, which a later one may clear.
-pub(super) fn may_be_lost_by_counters(snapshot: &Snapshot) -> bool {
-    let readings = snapshot.ledger.counters.iter().map(|verdict| &verdict.reading);
-    counted_without_file(snapshot.layout(), &readings.collect::<Vec<_>>()) > 0
-}
-
-/// By the counters or by a manifest, whichever shows more.
-pub(super) fn missing_count(snapshot: &Snapshot) -> usize {
-    let by_manifests = snapshot.missing.iter().flatten().map(|missing| missing.count).sum();
-    lost_by_counters(snapshot).max(by_manifests)
+pub(super) fn may_be_lost_by_counters(layout: &Layout, counters: &[CounterVerdict]) -> bool {
+    let readings = counters.iter().map(|verdict| &verdict.reading);
+    counted_without_file(layout, &readings.collect::<Vec<_>>()) > 0
 }
 
 /// For each queue, the items that its manifest counts and no folder holds.

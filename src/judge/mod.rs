@@ -6,13 +6,12 @@ mod ledger;
 mod loss;
 mod moves;
 mod owner;
-mod proof;
+mod pid;
 mod reading;
 mod registered;
-mod signs;
+mod restart;
 mod standing;
 mod stuck;
-mod unnamed;
 mod worker;
 
 pub(crate) use failures::{Failures, MOST_PAUSES, Mode, Reaction};
@@ -20,11 +19,12 @@ pub(crate) use history::History;
 pub(crate) use ledger::Ledger;
 pub(crate) use loss::counted_without_file;
 pub(crate) use moves::MovesUnderWay;
-pub(crate) use owner::{OwnerJudge, stale_after};
-pub(crate) use proof::OwnerGone;
+pub(crate) use owner::{OwnerGone, OwnerJudge, stale_after};
+pub(crate) use pid::{PidRecord, PidVerdict, judge_pid};
 pub(crate) use reading::{readings, why_no_rebuild};
-pub(crate) use registered::Sight;
-pub(crate) use standing::standing;
+pub(crate) use registered::ProcessView;
+pub(crate) use restart::{NextStart, RESTART_PAUSE, RestartPolicy};
+
 #[cfg(test)]
 pub(crate) use stuck::Spared;
 pub(crate) use stuck::{ProvenStuck, TreeSample, Watch};

@@ -130,7 +130,7 @@ fn why_not_lowered(snapshot: &Snapshot, reading: &CounterReading) -> Option<Stri
 }
 
 fn why_not_written_off(snapshot: &Snapshot) -> Option<String> {
-    let lost = super::loss::lost_by_counters(snapshot);
+    let lost = super::loss::lost_by_counters(snapshot.layout(), &snapshot.ledger.counters);
     (lost > 0 && !snapshot.facts.environment.accepts_loss).then(|| {
         format!(
             "the counters agree on {} with no file. Bring back the files or, to write them off, repair with --accept-loss",

@@ -1,91 +1,99 @@
-//! Whether the process of a registered worker is still there.
+//! Decides whether the process of a registered worker is still running.
 
 use std::time::SystemTime;
 
-use crate::model::{Candidate, PidFacts, Presence, ProcessId, Registration, Tie};
+use super::pid::{PidRecord, PidVerdict, judge_pid};
+use crate::model::{PidFacts, Presence, ProcessId, Registration, Tie};
 use crate::sys::{Host, Process, ProcessTable};
 
 /// What the doctor can see of this host's processes.
 #[derive(Clone, Copy)]
-pub(crate) struct Sight<'a> {
+pub(crate) struct ProcessView<'a> {
     pub host: &'a Host,
     pub table: &'a ProcessTable,
     pub pids: &'a PidFacts,
     pub now: SystemTime,
 }
 
-impl<'a> Sight<'a> {
-    /// What became of the worker's own process or of its wrapper, with that process if it runs.
-    pub fn trace(
+impl<'a> ProcessView<'a> {
+    /// The status of the worker's own process or of its wrapper, with that process if it runs.
+    pub fn status_of(
         self,
         worker: &Registration,
         id: Option<ProcessId>,
     ) -> (Presence, Option<&'a Process>) {
         let Some(id) = id else { return (Presence::Unchecked, None) };
-        let (pid, is_beating) = (id.pid, worker.is_beating(self.now));
-        let running = |candidate: &Candidate| (Presence::Running, self.table.get(candidate.pid));
-        let is_it = |candidate: &&Candidate| {
-            id.start_ticks.is_some() && candidate.identity.start_ticks == id.start_ticks
-        };
-        let same_boot =
+        let is_same_boot =
             worker.boot_id.as_ref().zip(self.host.boot_id.as_ref()).map(|(then, now)| then == now);
-        let presence = match (same_boot, worker.is_on(self.host), self.pids.here.get(&pid)) {
-            (Some(true), false, _) if worker.pid_namespace != self.host.pid_namespace => {
-                if let Some(candidate) = self.pids.inside_containers(pid).iter().find(is_it) {
-                    return running(candidate);
-                }
-                // Clones of a virtual machine share a boot id, and only their names differ.
-                let sees_it = self.host.sees_into_containers()
-                    && self.table.is_complete()
-                    && (worker.host == self.host.name || !is_beating);
-                if sees_it && id.start_ticks.is_some() {
-                    Presence::Gone(format!("pid {pid} of its container is gone"))
-                } else {
-                    Presence::Unchecked
-                }
+        if is_same_boot == Some(true) && worker.pid_namespace != self.host.pid_namespace {
+            return self.status_in_container(worker, id);
+        }
+        let is_beating = worker.is_beating(self.now);
+        // A worker that beats from another boot is on another host with this one's name.
+        if !worker.is_on(self.host) || (is_same_boot == Some(false) && is_beating) {
+            return (Presence::Unchecked, None);
+        }
+        if is_same_boot == Some(false) {
+            return (Presence::Gone("its host has restarted".to_owned()), None);
+        }
+        let pid = id.pid;
+        let current = self.pids.current(self.table, pid);
+        let works_on_run =
+            self.pids.here.get(&pid).is_some_and(|candidate| candidate.tie == Tie::Tied);
+        let status = match judge_pid(PidRecord::Start(id), current) {
+            PidVerdict::Same => return (Presence::Running, current.process),
+            PidVerdict::SeemsReused if works_on_run => return (Presence::Running, current.process),
+            PidVerdict::Hidden => Presence::Unchecked,
+            PidVerdict::Ended if self.table.iter().next().is_none() => Presence::Unchecked,
+            PidVerdict::Ended => Presence::Gone(format!("pid {pid} is gone")),
+            PidVerdict::Reused if !works_on_run && !is_beating => {
+                Presence::Gone(format!("pid {pid} now belongs to another process"))
             }
-            (_, false, _) => Presence::Unchecked,
-            // Another host may have this one's name.
-            (Some(false), ..) if is_beating => Presence::Unchecked,
-            (Some(false), ..) => Presence::Gone("its host has restarted".to_owned()),
-            (.., None)
-                if self.pids.unlisted.contains(&pid) || self.table.iter().next().is_none() =>
-            {
-                Presence::Unchecked
-            }
-            (.., None) => Presence::Gone(format!("pid {pid} is gone")),
-            (.., Some(candidate)) if is_it(&candidate) => return running(candidate),
-            (.., Some(candidate)) => {
-                let has_ticks =
-                    id.start_ticks.is_some() && candidate.identity.start_ticks.is_some();
-                let has_its_time =
-                    self.table.get(pid).is_some_and(|process| process.started_at(id.started_at.0));
-                match (has_ticks, candidate.tie == Tie::Tied) {
-                    (false, is_tied) if has_its_time || is_tied => return running(candidate),
-                    (true, false) if !is_beating => {
-                        Presence::Gone(format!("pid {pid} now belongs to another process"))
-                    }
-                    _ => Presence::Doubtful(format!(
-                        "pid {pid} lives, but with another start time: it was reused, or the clock has stepped"
-                    )),
-                }
-            }
+            PidVerdict::Reused | PidVerdict::SeemsReused => Presence::Doubtful(format!(
+                "pid {pid} lives, but with another start time: it was reused, or the clock has stepped"
+            )),
         };
-        (presence, None)
+        (status, None)
     }
 
-    /// It is gone only if its process and its wrapper both are.
-    pub fn presence(self, worker: &Registration) -> Presence {
+    /// Many containers have the same pid, so only the start ticks identify the process.
+    fn status_in_container(
+        self,
+        worker: &Registration,
+        id: ProcessId,
+    ) -> (Presence, Option<&'a Process>) {
+        if id.start_ticks.is_none() {
+            return (Presence::Unchecked, None);
+        }
+        let mut candidates = self
+            .pids
+            .inside_containers(id.pid)
+            .iter()
+            .map(|candidate| candidate.current(self.table));
+        if let Some(same) =
+            candidates.find(|current| judge_pid(PidRecord::Start(id), *current) == PidVerdict::Same)
+        {
+            return (Presence::Running, same.process);
+        }
+        // Clones of a virtual machine share a boot id, and only their names differ.
+        let may_be_on_clone = worker.host != self.host.name && worker.is_beating(self.now);
+        match self.host.sees_into_containers() && self.table.is_complete() && !may_be_on_clone {
+            true => (Presence::Gone(format!("pid {} of its container is gone", id.pid)), None),
+            false => (Presence::Unchecked, None),
+        }
+    }
+
+    /// A worker is gone only if its process and its wrapper both are.
+    pub fn worker_status(self, worker: &Registration) -> Presence {
         if worker.ended_at.is_some() {
             return Presence::Gone(worker.exit_code.map_or_else(
                 || "it has ended".to_owned(),
                 |code| format!("it exited with {code}"),
             ));
         }
-        match (
-            self.trace(worker, worker.process).0,
-            worker.wrapper.map(|id| self.trace(worker, Some(id)).0),
-        ) {
+        let (process, _) = self.status_of(worker, worker.process);
+        let wrapper = worker.wrapper.map(|id| self.status_of(worker, Some(id)).0);
+        match (process, wrapper) {
             (_, Some(Presence::Running)) => Presence::Running,
             (Presence::Gone(_), Some(wrapper @ (Presence::Doubtful(_) | Presence::Unchecked))) => {
                 wrapper

@@ -1,113 +1,126 @@
-//! Whether a run is getting anywhere.
+//! Decides whether a run is running, stalled, finished or failed.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use super::loss::{lost_by_counters, may_be_lost_by_counters, missing_count};
+use super::loss::{lost_by_counters, may_be_lost_by_counters};
 use crate::base::time;
-use crate::layout::{Family, Role};
+use crate::layout::{Family, Layout, Role};
 use crate::model::{
-    Options, Owner, Progress, Release, ReleaseKind, RunState, STREAK, Snapshot, Standing, codes,
+    CounterVerdict, Facts, LeftoverVerdict, MissingItems, Options, Owner, Pace, Progress, Release,
+    ReleaseKind, RunState, STREAK, Standing, WorkerRow, codes,
 };
 
-/// How far back the rate is measured.
-const RATE_WINDOW: Duration = Duration::from_secs(3600);
+/// What has been judged of a look so far.
+pub(super) struct Verdicts<'a> {
+    pub leftovers: &'a [LeftoverVerdict],
+    pub counters: &'a [CounterVerdict],
+    pub missing: &'a [Option<MissingItems>],
+    pub workers: &'a [WorkerRow],
+}
 
-pub(crate) fn standing(snapshot: &Snapshot, options: &Options) -> Standing {
-    let (now, items) = (snapshot.facts.owners.now, Progress::of(&snapshot.facts.queue_state));
-    let recent = snapshot.facts.releases.as_ref().map_or(&[][..], |releases| &releases.recent);
-    let is_ignored = options.ignore.iter().any(|code| code == codes::MISSING_ITEMS.name);
-    let missing = if is_ignored { lost_by_counters(snapshot) } else { missing_count(snapshot) };
-    let may_be_missing = missing > 0 || may_be_lost_by_counters(snapshot);
-    let state = (!snapshot.facts.queue_state.queues.is_empty())
-        .then(|| state(snapshot, items.as_ref(), may_be_missing, recent, options));
+pub(super) fn standing(
+    layout: &Layout,
+    facts: &Facts,
+    verdicts: &Verdicts<'_>,
+    options: &Options,
+) -> Standing {
+    let now = facts.owners.now;
+    let ignores_manifests = options.ignore.iter().any(|code| code == codes::MISSING_ITEMS.name);
+    let by_manifests = verdicts.missing.iter().flatten().filter(|_| !ignores_manifests);
+    let missing = lost_by_counters(layout, verdicts.counters)
+        .max(by_manifests.map(|missing| missing.count).sum());
+    let may_be_missing = missing > 0 || may_be_lost_by_counters(layout, verdicts.counters);
+    let state = (!facts.queue_state.queues.is_empty())
+        .then(|| state(layout, facts, verdicts, may_be_missing, options));
     let is_running = state == Some(RunState::Running);
-    let last_done = match snapshot.layout().log {
-        Some(_) => recent
+    let last_done = match layout.log {
+        Some(_) => recent_releases(facts)
             .iter()
             .take(STREAK)
             .find(|release| release.kind == ReleaseKind::Done)
             .and_then(|release| release.at),
-        None => snapshot.facts.last_done,
+        None => facts.last_done,
     };
+    let items = Progress::of(&facts.queue_state).filter(|_| is_running);
     Standing {
         state,
         missing,
         may_be_missing,
         time_left: items
-            .filter(|_| is_running)
-            .and_then(|items| time_left(recent, items.left(), now)),
+            .and_then(|items| pace(recent_releases(facts), now)?.time_left(items.left())),
         is_finishing_items: is_running
             && last_done.is_some_and(|at| time::age(at, now) < options.stuck_after),
     }
 }
 
+/// Newest first.
+fn recent_releases(facts: &Facts) -> &[Release] {
+    facts.releases.as_ref().map_or(&[], |releases| &releases.recent)
+}
+
 fn state(
-    snapshot: &Snapshot,
-    items: Option<&Progress>,
+    layout: &Layout,
+    facts: &Facts,
+    verdicts: &Verdicts<'_>,
     may_be_missing: bool,
-    recent: &[Release],
     options: &Options,
 ) -> RunState {
-    let (layout, facts) = (snapshot.layout(), &snapshot.facts);
-    let is_unseen = layout.workers.is_empty()
-        || facts.environment.why_out_of_sight(&facts.processes.table).is_some();
+    let queue_state = &facts.queue_state;
+    if queue_state.has_failed(layout) {
+        return RunState::Failed;
+    }
     let members = || facts.processes.members.iter().filter(|member| member.role != Role::Helper);
-    let claims = || snapshot.leftovers(Family::Claim);
+    if verdicts.workers.iter().any(WorkerRow::may_be_running)
+        || members().any(|member| member.is_certain)
+    {
+        return RunState::Running;
+    }
+    let left = Progress::of(queue_state).as_ref().map(Progress::left);
+    let workers_are_hidden = layout.workers.is_empty()
+        || facts.environment.why_out_of_sight(&facts.processes.table).is_some();
+    let claims =
+        || verdicts.leftovers.iter().filter(|verdict| verdict.found.family == Family::Claim);
     let has_owned_item = claims().any(|claim| {
         matches!(claim.owner, Owner::Live(_) | Owner::LiveUntied(_) | Owner::Possible(_))
     });
     let moves = claims()
         .map(|claim| claim.found.stamp.changed)
-        .chain(recent.first().and_then(|release| release.at))
+        .chain(recent_releases(facts).first().and_then(|release| release.at))
         .chain(facts.last_done);
     let has_moved_lately =
         moves.max().is_some_and(|at| time::age(at, facts.owners.now) < options.slow_after);
-    let left = items.map(Progress::left);
+    if workers_are_hidden && left != Some(0) && (has_moved_lately || has_owned_item) {
+        return RunState::Running;
+    }
+    if queue_state.is_waiting(layout) {
+        return RunState::Waiting;
+    }
     let has_conditions = layout
         .state
         .as_ref()
         .is_some_and(|state| !state.failed_when.is_empty() || !state.waiting_when.is_empty());
-    match () {
-        () if snapshot.has_failed() => RunState::Failed,
-        () if snapshot.live_workers().next().is_some()
-            || members().any(|member| member.is_certain) =>
-        {
-            RunState::Running
-        }
-        () if is_unseen && left != Some(0) && (has_moved_lately || has_owned_item) => {
-            RunState::Running
-        }
-        () if snapshot.is_waiting() => RunState::Waiting,
-        () if left.is_none()
-            || facts.queue_state.folders().any(|folder| folder.lost_its_parent)
-            || (has_conditions && facts.queue_state.state_value().is_none()) =>
-        {
-            RunState::Unknown
-        }
-        () if left == Some(0) && may_be_missing => RunState::Unknown,
-        () if left == Some(0) => RunState::Finished,
-        () if is_unseen
-            || has_owned_item
-            || members().next().is_some()
-            || claims().any(|claim| {
-                claim.is_undecided() || matches!(claim.owner, Owner::Undecided(_))
-            }) =>
-        {
-            RunState::Unknown
-        }
-        () => RunState::Stalled,
+    let is_unreadable = left.is_none()
+        || queue_state.folders().any(|folder| folder.lost_its_parent)
+        || (has_conditions && queue_state.state_value().is_none());
+    let has_undecided_item =
+        claims().any(|claim| claim.is_undecided() || matches!(claim.owner, Owner::Undecided(_)));
+    let may_have_worker =
+        workers_are_hidden || has_owned_item || has_undecided_item || members().next().is_some();
+    match left {
+        _ if is_unreadable => RunState::Unknown,
+        Some(0) if may_be_missing => RunState::Unknown,
+        Some(0) => RunState::Finished,
+        _ if may_have_worker => RunState::Unknown,
+        _ => RunState::Stalled,
     }
 }
 
-/// By the rate at which items have ended lately. `recent` is newest first.
-fn time_left(recent: &[Release], left: usize, now: SystemTime) -> Option<Duration> {
+/// Counts the items that have ended since the oldest one in the window. `recent` is newest first.
+fn pace(recent: &[Release], now: SystemTime) -> Option<Pace> {
     let ends = recent
         .iter()
         .filter(|release| matches!(release.kind, ReleaseKind::Done | ReleaseKind::Failed));
     let ages = ends.filter_map(|release| release.at).map(|at| time::age(at, now));
-    let ages: Vec<Duration> = ages.take_while(|age| *age < RATE_WINDOW).collect();
-    let (oldest, since) = ages
-        .split_last()
-        .filter(|(oldest, since)| !since.is_empty() && !oldest.is_zero() && left > 0)?;
-    Some(Duration::from_secs(oldest.mul_f64(left as f64 / since.len() as f64).as_secs().max(1)))
+    let (items, time) = ages.take_while(|age| *age < Pace::WINDOW).enumerate().last()?;
+    Some(Pace { items, time })
 }

@@ -26,8 +26,8 @@ pub(crate) use list::List;
 pub(crate) use load::{builtin, builtin_text, builtin_that_find_runs, parse, unknown};
 pub(crate) use owner::{OwnerEvidence, PidSource, Source, TextPattern};
 pub(crate) use parts::{
-    Connector, Counter, Gates, JsonType, Log, Paired, Prepared, Recognise, Required, State, Sum,
-    Used, Verdicts,
+    Connector, Counter, Gates, Log, Paired, Prepared, Recognise, Required, State, Sum, Used,
+    Verdicts,
 };
 pub(crate) use pattern::{Glob, Part, Pattern, RunPath};
 pub(crate) use queue::{Manifest, Queue, Stage};

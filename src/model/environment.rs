@@ -31,13 +31,6 @@ pub(crate) struct Environment {
     pub scripts: Option<std::path::PathBuf>,
 }
 
-/// It holds secrets, and is the same for a whole call.
-impl std::fmt::Debug for Environment {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.debug_struct("Environment").finish_non_exhaustive()
-    }
-}
-
 pub(crate) struct ConnectorFacts {
     pub headings: Vec<String>,
     /// The variables that it mentions and that are unset or empty.

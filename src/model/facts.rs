@@ -13,7 +13,6 @@ use crate::base::{Fact, ReadError, Unreadable};
 use crate::layout::Family;
 use crate::sys::{Host, KernelLock};
 
-#[derive(Debug, Clone)]
 pub(crate) struct Facts {
     pub queue_state: QueueState,
     /// Whether the state and the queues were the same before and after the process scan.
@@ -41,7 +40,7 @@ pub(crate) struct Facts {
 }
 
 /// What may show who owns a lock, a claimed item or a draft.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(crate) struct OwnerFacts {
     pub now: SystemTime,
     pub host: Host,

@@ -1,6 +1,6 @@
 //! What a check says: findings, each with its repair as data.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -27,6 +27,9 @@ pub struct Finding {
     pub repair: Option<Repair>,
     #[serde(skip)]
     pub(crate) action: Option<Box<Action>>,
+    /// The doctor turns it into the repair's `command`.
+    #[serde(skip)]
+    pub(crate) suggested: Option<Box<HealthCommand>>,
 }
 
 /// What to do about a finding.
@@ -40,6 +43,28 @@ pub struct Repair {
     pub description: String,
     /// A command for it, quoted for a POSIX shell.
     pub command: Option<String>,
+}
+
+/// A command of `health` for the run, without the flags that repeat the operator's choices.
+#[derive(Debug, Clone)]
+pub(crate) enum HealthCommand {
+    /// A fix with only these checks, or with the operator's selection.
+    Fix {
+        only: Option<Vec<String>>,
+    },
+    /// A fix of one check that takes every unowned item for an orphan.
+    RequeueNow {
+        check: &'static str,
+    },
+    Recover,
+    Restore,
+    Log,
+    BreakLock(PathBuf),
+    RetryAll,
+    RetryReason(String),
+    RetryIds(Vec<String>),
+    ShowWorker(String),
+    ForgetWorker(String),
 }
 
 /// A repair that the doctor can make.
@@ -95,6 +120,7 @@ impl Finding {
             paths: Vec::new(),
             repair: None,
             action: None,
+            suggested: None,
         }
     }
 
@@ -129,6 +155,15 @@ impl Finding {
     ) -> Self {
         self.repair = Some(Repair { auto: false, description: description.into(), command });
         self
+    }
+
+    pub(crate) fn advice_to_use(
+        mut self,
+        description: impl Into<String>,
+        command: Option<HealthCommand>,
+    ) -> Self {
+        self.suggested = command.map(Box::new);
+        self.advice(description)
     }
 
     /// The doctor adds the command, since it knows the check and the options.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::probe::Graph;
 use super::{ExternalCheck, Requirement};
-use crate::base::{Severity, time};
+use crate::base::Severity;
 
 /// Choices for a [`Doctor`](crate::Doctor). Start from `Options::default()`.
 #[derive(Debug, Clone)]
@@ -99,37 +99,5 @@ impl Options {
     /// Whether the report has a line for the check, if only to say that it was skipped.
     pub(crate) fn lists(&self, check: &str) -> bool {
         self.only.is_empty() || self.only.iter().any(|id| id == check)
-    }
-
-    /// The flags that every printed command needs to come to the same verdict. `--no-shared` is never among
-    /// them: it holds only where it was given, and agents paste commands anywhere.
-    pub(crate) fn setup_flags(&self) -> Vec<String> {
-        let config = self.config.iter().flat_map(|config| ["--config".to_owned(), config.clone()]);
-        config.chain(self.shared.then(|| "--shared".to_owned())).collect()
-    }
-
-    /// Those, and what a command that judges workers needs.
-    pub(crate) fn worker_flags(&self) -> Vec<String> {
-        let usual = Self::default();
-        let limits = [
-            ("--slow-after", self.slow_after, usual.slow_after),
-            ("--stuck-after", self.stuck_after, usual.stuck_after),
-        ];
-        let limits = limits.into_iter().filter(|(_, limit, usual)| limit != usual);
-        limits
-            .flat_map(|(flag, limit, _)| [flag.to_owned(), time::exact(limit)])
-            .chain(self.setup_flags())
-            .collect()
-    }
-
-    /// Those, and what a command that judges a run needs.
-    pub(crate) fn run_flags(&self) -> Vec<String> {
-        let age = self
-            .orphan_after
-            .into_iter()
-            .flat_map(|age| ["--orphan-after".to_owned(), time::exact(age)]);
-        age.chain(self.accept_loss.then(|| "--accept-loss".to_owned()))
-            .chain(self.worker_flags())
-            .collect()
     }
 }

@@ -3,7 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::sys::ProcessIdentity;
+use crate::sys::{Process, ProcessIdentity, ProcessTable};
+
+/// Who has a pid now.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct CurrentPid<'a> {
+    pub process: Option<&'a Process>,
+    pub start_ticks: Option<u64>,
+    /// Whether a process has the pid although the table lacks it, as another user's may.
+    pub is_unlisted: bool,
+}
 
 /// Whether a process is one of the run's workers, stands in it, names a path in it, or has a file in it open.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,7 +43,26 @@ pub(crate) struct PidFacts {
     pub reaching: HashMap<PathBuf, Vec<u32>>,
 }
 
+impl Candidate {
+    pub fn current<'a>(&self, table: &'a ProcessTable) -> CurrentPid<'a> {
+        CurrentPid {
+            process: table.get(self.pid),
+            start_ticks: self.identity.start_ticks,
+            is_unlisted: false,
+        }
+    }
+}
+
 impl PidFacts {
+    pub fn current<'a>(&self, table: &'a ProcessTable, pid: u32) -> CurrentPid<'a> {
+        let unused = CurrentPid {
+            process: None,
+            start_ticks: None,
+            is_unlisted: self.unlisted.contains(&pid),
+        };
+        self.here.get(&pid).map_or(unused, |candidate| candidate.current(table))
+    }
+
     pub fn reaches(&self, pid: u32, entry: &Path) -> bool {
         self.reaching.get(entry).is_some_and(|pids| pids.contains(&pid))
     }

@@ -34,6 +34,24 @@ impl QueueState {
         when.is_none_or(|when| when.holds(self.state_value()))
     }
 
+    /// Whether the state file says that the run has failed.
+    pub fn has_failed(&self, layout: &Layout) -> bool {
+        layout
+            .state
+            .iter()
+            .flat_map(|state| &state.failed_when)
+            .any(|when| when.holds(self.state_value()))
+    }
+
+    /// Whether the state file says that the run waits for a person or a controller.
+    pub fn is_waiting(&self, layout: &Layout) -> bool {
+        layout
+            .state
+            .iter()
+            .flat_map(|state| &state.waiting_when)
+            .any(|when| when.holds(self.state_value()))
+    }
+
     pub fn counters(&self, layout: &Layout) -> Option<&Map<String, Value>> {
         json::object(self.state_value()?, &layout.state.as_ref()?.counters)
     }

@@ -56,6 +56,9 @@ pub struct Report {
     pub(crate) fail_on: Severity,
     #[serde(skip)]
     pub(crate) time_left: Option<std::time::Duration>,
+    /// Whether `next` makes the automatic repairs.
+    #[serde(skip)]
+    pub(crate) next_makes_repairs: bool,
     /// What a sweep could delete here.
     #[serde(skip)]
     pub(crate) freeable_bytes: u64,
@@ -298,6 +301,7 @@ impl Report {
             exit_code,
             run_state: None,
             next: None,
+            next_makes_repairs: false,
             time_left: None,
             freeable_bytes: 0,
             step: None,

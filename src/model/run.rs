@@ -12,10 +12,10 @@ pub struct Run {
     path: PathBuf,
     name: String,
     layout: Arc<Layout>,
-    /// The words by which a command finds this run again; none if its path is not UTF-8.
-    reference: Option<Vec<String>>,
-    /// Whether the operator chose its layout, so that it may be no run of it at all.
-    pub(crate) has_chosen_layout: bool,
+    /// The argument by which a command finds this run again. None if its path is not UTF-8.
+    pub(crate) argument: Option<String>,
+    /// The operator's `--layout`. With one, the folder may be no run of that layout at all.
+    pub(crate) chosen_layout: Option<String>,
     /// Where its journal is, if that is not in the run.
     pub(crate) outside_journal: Option<PathBuf>,
     pub(crate) swept: Option<Arc<Swept>>,
@@ -33,15 +33,12 @@ pub(crate) struct Swept {
 impl Run {
     /// `path` is canonical, and `chosen` is the word by which the operator chose the layout.
     pub(crate) fn new(path: PathBuf, layout: Arc<Layout>, chosen: Option<&str>) -> Self {
-        let flags = chosen.into_iter().flat_map(|word| ["--layout".to_owned(), word.to_owned()]);
         Self {
             name: text::of_path(path.file_name().map_or(&path, Path::new)),
-            reference: path
-                .to_str()
-                .map(|_| [text::of_path(&path)].into_iter().chain(flags).collect()),
+            argument: path.to_str().map(|_| text::of_path(&path)),
             path,
             layout,
-            has_chosen_layout: chosen.is_some(),
+            chosen_layout: chosen.map(String::from),
             outside_journal: None,
             swept: None,
         }
@@ -81,19 +78,6 @@ impl Run {
         parent.ancestors().nth(under.components().count())
     }
 
-    /// `--layout` and its word, if its commands have them.
-    pub(crate) fn layout_flag(&self) -> Option<&[String]> {
-        self.reference.as_ref()?.get(1..)
-    }
-
-    /// `health BEFORE… RUN FLAGS…`, quoted for a shell.
-    pub(crate) fn command(&self, before: &[&str], flags: &[String]) -> Option<String> {
-        let rest = self.reference.as_ref()?.iter().chain(flags);
-        let words = std::iter::once("health").chain(before.iter().copied());
-        let words = words.chain(rest.map(String::as_str));
-        Some(text::joined(words.map(text::quoted), " "))
-    }
-
     /// Fills `{run}` in a layout's advice.
     pub(crate) fn advice(&self, template: &str) -> String {
         template.replace("{run}", &text::quoted(&text::of_path(&self.path)))
@@ -101,9 +85,7 @@ impl Run {
 
     /// Has printed commands use `word`, which finds this run from the current folder.
     pub(crate) fn called(mut self, word: &str) -> Self {
-        if let Some(reference) = &mut self.reference {
-            reference[0] = word.to_owned();
-        }
+        self.argument = self.argument.map(|_| word.to_owned());
         self
     }
 }

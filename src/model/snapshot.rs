@@ -85,19 +85,11 @@ impl Snapshot {
 
     /// Whether the pipeline says that the run has failed.
     pub(crate) fn has_failed(&self) -> bool {
-        self.layout()
-            .state
-            .iter()
-            .flat_map(|state| &state.failed_when)
-            .any(|when| self.holds(Some(when)))
+        self.facts.queue_state.has_failed(self.layout())
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
-        self.layout()
-            .state
-            .iter()
-            .flat_map(|state| &state.waiting_when)
-            .any(|when| self.holds(Some(when)))
+        self.facts.queue_state.is_waiting(self.layout())
     }
 
     /// Why workers must not be started for the queue now, if they must not.

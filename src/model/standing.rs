@@ -24,7 +24,7 @@ pub enum RunState {
     Unknown,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(crate) struct Standing {
     /// None if the layout has no queue, or the queues were not looked at.
     pub state: Option<RunState>,

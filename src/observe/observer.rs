@@ -7,9 +7,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use super::queue_state::{self, QueueReader};
-use super::results::ResultsReader;
-use super::{OwnHoldings, doctor_lock, gates, leftovers, look_again, state};
+use super::owners::doctor_lock;
+use super::owners::holdings::OwnHoldings;
+use super::owners::leftovers;
+use super::owners::leftovers::look_again;
+use super::queues::gates;
+use super::queues::queue_state::{self, QueueReader};
+use super::queues::results::ResultsReader;
+use super::queues::state;
 use crate::base::{Unreadable, time};
 use crate::layout::{Family, Layout, Role, Stage};
 use crate::model::{
@@ -86,11 +91,6 @@ impl<'a> Observer<'a> {
     }
 
     pub fn look(&self, scope: Scope, scan_if: ScanIf) -> Facts {
-        let inputs = (scope, scan_if, self.holds_doctor_lock, &self.waiver);
-        self.system.reads_by(inputs, || self.gather(scope, scan_if))
-    }
-
-    fn gather(&self, scope: Scope, scan_if: ScanIf) -> Facts {
         let (system, run, layout) = (self.system, self.run, self.run.layout());
         let everything = scope == Scope::Everything;
         let verdicts = layout.verdicts.as_ref().filter(|_| everything);
@@ -114,10 +114,10 @@ impl<'a> Observer<'a> {
             let sees_doctor = queue_state.leftovers.iter().any(|found| found.made_by_doctor);
             other_doctor =
                 sees_doctor && !self.holds_doctor_lock && doctor_lock::is_taken(system, run);
-            let second_reading = system.mark();
+
             steady = queue_state
                 .agrees_with(&self.readers().queues.read_without_leftovers(system, run, scope));
-            system.keeps_only(second_reading, steady);
+
             queue_state.leftovers = self.lasting(queue_state.leftovers);
         }
         let state = layout.state.as_ref().filter(|_| everything);
@@ -143,7 +143,7 @@ impl<'a> Observer<'a> {
                 .filter(|folder| folder.items().is_ok_and(|items| !items.is_empty()))
                 .filter_map(modified)
                 .max(),
-            has_keeper: everything && super::keeper::has_keeper(system, run),
+            has_keeper: everything && super::records::keeper::has_keeper(system, run),
             results: verdicts.map(|verdicts| {
                 self.readers().results.read(system, run.path(), verdicts, items, is_busy)
             }),

@@ -16,7 +16,12 @@ pub(crate) type Fault = DimensionResult;
 
 impl Fault {
     pub(super) fn new(status: Health, code: &'static str, message: impl Into<String>) -> Self {
-        Self { status, code: Some(code).filter(|code| !code.is_empty()), message: message.into() }
+        Self {
+            status,
+            code: Some(code).filter(|code| !code.is_empty()),
+            message: message.into(),
+            http_status: None,
+        }
     }
 
     pub(super) fn is_about_credentials(&self) -> bool {

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::{interrupt, signals};
-use crate::base::{Error, text, time};
+use super::{interrupt, kill};
+use crate::base::encoding;
+use crate::base::{Error, time};
 
 /// How much of the end of each stream is kept.
 pub const KEPT_BYTES: usize = 4 << 20;
@@ -49,7 +50,7 @@ impl Output {
 
     /// The whole lines that were kept.
     pub fn text(&self) -> String {
-        let text = text::decode(&self.bytes);
+        let text = encoding::decode_lines(&self.bytes);
         match (self.cut, text.split_once('\n')) {
             (false, _) => text,
             (true, rest) => rest.map_or("", |(_, whole)| whole).to_owned(),
@@ -130,7 +131,7 @@ pub fn run(mut command: Command, limit: Duration) -> Result<Finished, Error> {
             break status;
         }
     };
-    signals::kill_family(child.id(), status.is_none());
+    kill::kill_child(child.id(), status.is_none());
     let _ = child.wait();
     interrupt::check()?;
     let deadline = Instant::now() + PIPE_CLOSE_TIMEOUT;

@@ -9,12 +9,12 @@ use cap_std::fs::{Dir, OpenOptions};
 use walkdir::WalkDir;
 
 use super::kernel_lock::BothLocks;
-use super::write::is_unsupported;
 use super::{Access, Durability, Existing, FileKind, FileLock, Removal, Stat, Writer};
+use super::{DRAFT_PREFIX, is_unsupported};
 use super::{Outside, copy};
 use crate::base::ReadError;
 
-pub(super) struct FolderHandle {
+pub struct FolderHandle {
     root: PathBuf,
     handle: Dir,
     /// The path and the place of an `Outside` folder.
@@ -26,6 +26,45 @@ impl FolderHandle {
         let handle = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
         let outside = outside.map(|outside| (outside.path.to_owned(), outside.place.to_owned()));
         Ok(Self { root: root.to_owned(), handle, outside })
+    }
+
+    /// Opens a folder for the doctor's own records, and makes it and those above it if they are missing.
+    pub fn create(root: &Path, access: Access) -> io::Result<Self> {
+        if let Some((parent, name)) = root.parent().zip(root.file_name()).filter(|_| !root.is_dir())
+        {
+            let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
+            match Self::create(parent, access)?.create_folder(name.as_ref(), access) {
+                Err(_) if root.is_dir() => {}
+                made => made?,
+            }
+        }
+        Self::open(root, None)
+    }
+
+    pub fn subfolder(&self, path: &Path) -> io::Result<Self> {
+        Ok(Self { root: self.root.join(path), handle: self.folder(path)?, outside: None })
+    }
+
+    /// Replaces a file in one step, or makes it. It is on disk when the call returns.
+    pub fn replace_file(&self, path: &Path, bytes: &[u8], access: Access) -> io::Result<()> {
+        let draft = path.with_file_name(format!("{DRAFT_PREFIX}{:016x}", fastrand::u64(..)));
+        let replaced = self
+            .create_file(&draft, bytes, access, Durability::Synced)
+            .and_then(|()| self.rename(&draft, path, Existing::Replace));
+        replaced.inspect_err(|_| drop(self.remove(&draft, Removal::File)))?;
+        self.sync_folder(path.parent().unwrap_or(path))
+    }
+
+    /// Opens a file that only its owner may use, to read and to append. It is made if it is missing.
+    /// Another user's file is moved to `.1`, since a colleague may have been here before.
+    pub fn open_private(&self, path: &Path) -> io::Result<File> {
+        self.open_to_append(path, Access::Private).or_else(|error| match error.kind() {
+            ErrorKind::PermissionDenied if self.stat(path).is_ok() => {
+                self.rename(path, &path.with_added_extension("1"), Existing::Replace)?;
+                self.open_to_append(path, Access::Private)
+            }
+            _ => Err(error),
+        })
     }
 
     /// For a path in the `Outside` folder: that folder's place, and the rest of the path.
@@ -83,7 +122,7 @@ impl Writer for FolderHandle {
     fn create_folder(&self, path: &Path, access: Access) -> io::Result<()> {
         if let Some((place, _)) = self.outside(path).filter(|(_, rest)| rest.as_os_str().is_empty())
         {
-            return super::write::ensure_private_folder(place);
+            return Self::create(place, Access::Private).map(drop);
         }
         let (parent, name) = self.parent_and_name(path)?;
         parent.create_dir(name)?;
@@ -103,7 +142,7 @@ impl Writer for FolderHandle {
         let (parent, name) = self.parent_and_name(path)?;
         let mut options = OpenOptions::new();
         #[cfg(unix)]
-        if matches!(access, Access::Like(_)) {
+        if matches!(access, Access::Like(_) | Access::Private) {
             cap_std::fs::OpenOptionsExt::mode(&mut options, 0o600);
         }
         let mut file = parent.open_with(name, options.write(true).create_new(true))?.into_std();
@@ -203,6 +242,11 @@ impl Writer for FolderHandle {
         }
     }
 
+    #[cfg(target_os = "linux")]
+    fn sync_filesystem(&self, folder: &Path) -> io::Result<()> {
+        Ok(rustix::fs::syncfs(self.folder(folder)?.open(".")?)?)
+    }
+
     fn size_of_tree(&self, path: &Path) -> u64 {
         let (root, path) = self.outside(path).unwrap_or((&self.root, path));
         let entries = WalkDir::new(root.join(path)).into_iter().flatten();
@@ -265,6 +309,7 @@ fn give_access(file: &File, parent: &Dir, access: Access) -> io::Result<()> {
     // So a repair by root locks nobody out. Other users can only choose among their own groups.
     let _ = give_to(folder).or_else(|_| give_to(Ownership { user: current.user, ..folder }));
     let mode = match access {
+        Access::Private if file.metadata()?.is_dir() => 0o700,
         Access::Private => 0o600,
         Access::Shared if file.metadata()?.is_dir() => folder.mode | 0o700,
         Access::Shared => folder.mode & 0o666 | 0o600,

@@ -1,6 +1,7 @@
 //! Lists a folder, and reads its small files, with the fewest calls that the system allows.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
 use std::path::Path;
 
@@ -76,4 +77,12 @@ pub(super) fn reader(folder: &Path) -> Option<ReadStart> {
 #[cfg(not(unix))]
 pub(super) fn reader(_: &Path) -> Option<ReadStart> {
     None
+}
+
+/// A FIFO cannot hang it.
+pub(super) fn open_without_waiting(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
+    options.read(true).open(path)
 }

@@ -6,7 +6,8 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use super::read::MIB;
 use super::{FileKind, Stamp, System, names};
-use crate::base::{Error, ReadError, Unreadable, text};
+use crate::base::encoding;
+use crate::base::{Error, ReadError, Unreadable};
 
 const LARGEST_INDEX: u64 = 1024 * MIB;
 const MOST_CACHED: usize = 16;
@@ -82,7 +83,11 @@ fn index_of(
 /// The index does not say how long its object ids are.
 fn hash_kind(system: &dyn System, git_folder: &Path) -> gix_hash::Kind {
     let read = |path: PathBuf| {
-        system.bytes(&path, MIB).required().map(|bytes| text::decode(&bytes)).unwrap_or_default()
+        system
+            .bytes(&path, MIB)
+            .required()
+            .map(|bytes| encoding::decode_lines(&bytes))
+            .unwrap_or_default()
     };
     let config = read(git_folder.join(read(git_folder.join("commondir")).trim()).join("config"));
     let says_sha256 =

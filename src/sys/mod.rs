@@ -10,42 +10,49 @@ mod folders;
 mod git_index;
 pub mod interrupt;
 mod kernel_lock;
+pub mod kill;
 mod listing;
 mod lock;
 mod mounts;
+mod named_file;
 pub mod names;
 mod offspring;
 pub mod parallel;
 #[cfg(feature = "network")]
 pub mod peer;
+#[cfg_attr(not(target_os = "linux"), path = "no_proc.rs")]
+mod proc;
 mod processes;
 pub mod progress;
 pub mod read;
 mod real;
 mod scan;
 pub mod signals;
-pub mod stages;
 mod stat;
 mod system;
 mod watch;
-pub mod write;
 
 pub(crate) use deadline::answers_at_once;
 pub(crate) use disk::{DiskSpace, Share};
-pub(crate) use kernel_lock::KernelLock;
+
+pub(crate) use folder_handle::FolderHandle;
 pub(crate) use listing::{Entry, Listing};
 pub(crate) use lock::{FileLock, LockAttempt, wait_for_lock};
 pub(crate) use mounts::{Mounts, View};
+pub(crate) use named_file::named_file;
 pub(crate) use offspring::Offspring;
+pub(crate) use proc::work_done;
 pub(crate) use processes::{
-    Host, Init, Process, ProcessIdentity, ProcessTable, Scan, Work, parse_pid,
+    Host, Init, KernelLock, Process, ProcessIdentity, ProcessTable, Scan, Work, parse_pid,
 };
 pub(crate) use real::{RealSystem, real};
-pub(crate) use scan::work_done;
 #[cfg(any(test, fuzzing))]
 pub(crate) use stat::Ownership;
 pub(crate) use stat::{FileId, FileKind, Stamp, Stat};
-pub(crate) use system::{Access, Durability, Existing, Outside, Removal, Symlink, System, Writer};
+pub(crate) use system::{
+    Access, DRAFT_PREFIX, Durability, Existing, Outside, Removal, Symlink, System, Writer,
+    is_unsupported,
+};
 pub(crate) use watch::FolderWatch;
 
 pub const HAS_SCHEDULED_TASKS: bool = cfg!(windows);

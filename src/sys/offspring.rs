@@ -2,9 +2,8 @@
 
 use std::io;
 use std::process::{Child, Command};
-use std::time::{Duration, Instant};
 
-use super::{Process, ProcessTable, Scan, child, real, signals};
+use super::{Process, ProcessTable, Scan, child, kill, scan, signals};
 
 /// All of them are killed when this is dropped. Whatever this program starts meanwhile counts as one of them.
 pub struct Offspring {
@@ -18,8 +17,7 @@ impl Offspring {
         // A process that loses its parent then comes to us, and not to init. Elsewhere only its session shows it.
         #[cfg(target_os = "linux")]
         let _ = nix::sys::prctl::set_child_subreaper(true);
-        let earlier = real()
-            .processes(Scan::All)
+        let earlier = scan::processes(Scan::All)
             .descendants(std::process::id())
             .into_iter()
             .cloned()
@@ -44,7 +42,7 @@ impl Offspring {
     }
 
     pub fn have_ended(&mut self) -> bool {
-        self.exit_codes().is_some() && self.running().is_empty()
+        self.exit_codes().is_some() && self.running(&scan::processes(Scan::All)).is_empty()
     }
 
     fn is_earlier(&self, table: &ProcessTable, process: &Process) -> bool {
@@ -52,9 +50,8 @@ impl Offspring {
         line.any(|process| self.earlier.iter().any(|earlier| earlier.is_same_as(process)))
     }
 
-    fn running(&mut self) -> Vec<u32> {
-        let table = real().processes(Scan::All);
-        self.reap(&table);
+    fn running(&mut self, table: &ProcessTable) -> Vec<Process> {
+        self.reap(table);
         let in_session = |process: &&Process| {
             // Once a leader's pid is in use again, nothing is left of its session.
             let is_ours = |leader: u32| {
@@ -68,7 +65,7 @@ impl Offspring {
             .descendants(std::process::id())
             .into_iter()
             .chain(table.iter().filter(in_session));
-        all.filter(|process| !self.is_earlier(&table, process)).map(|process| process.pid).collect()
+        all.filter(|process| !self.is_earlier(table, process)).cloned().collect()
     }
 
     /// To a program that looks for a pid, a zombie is alive.
@@ -85,26 +82,22 @@ impl Offspring {
 
     /// Kills them at one moment: none sees another end. Returns whether any was running.
     pub fn kill(&mut self) -> bool {
-        let (deadline, mut stopped) = (Instant::now() + Duration::from_secs(10), Vec::new());
         for leader in &mut self.leaders {
             if matches!(leader.try_wait(), Ok(None)) {
                 signals::stop_group(leader.id());
             }
         }
-        loop {
-            let running = self.running();
-            if running.is_empty() || Instant::now() > deadline {
-                self.reap(&real().processes(Scan::All));
-                return !stopped.is_empty();
-            }
-            if running.iter().all(|pid| stopped.contains(pid)) {
-                running.iter().for_each(|pid| signals::kill(*pid));
-                std::thread::sleep(Duration::from_millis(2));
-            } else {
-                running.iter().for_each(|pid| signals::stop(*pid));
-                stopped.extend(running);
-            }
-        }
+        let mut any_was_running = false;
+        kill::end_trees(
+            Vec::new(),
+            |table| {
+                let running = self.running(table);
+                any_was_running |= !running.is_empty();
+                running
+            },
+            None,
+        );
+        any_was_running
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use crate::base::{text, time};
@@ -133,11 +134,19 @@ impl Process {
 }
 
 #[derive(Debug, Default)]
+pub(super) struct Details {
+    pub identity: OnceLock<ProcessIdentity>,
+    pub open_files: OnceLock<Option<Vec<PathBuf>>>,
+}
+
+#[derive(Debug, Default)]
 pub struct ProcessTable {
     live: BTreeMap<u32, Process>,
     pub(super) zombies: BTreeSet<u32>,
     pub(super) sees_all: bool,
     children: BTreeMap<u32, Vec<u32>>,
+    /// Read when first needed, and then shared by all who use this table.
+    pub(super) details: BTreeMap<u32, Details>,
 }
 
 impl ProcessTable {
@@ -189,6 +198,7 @@ impl FromIterator<Process> for ProcessTable {
             ..Self::default()
         };
         for process in table.live.values() {
+            table.details.insert(process.pid, Details::default());
             // Windows keeps a dead parent's pid, which a younger process may have taken.
             let parent = process.parent.and_then(|pid| table.live.get(&pid));
             if let Some(parent) = parent.filter(|parent| parent.started <= process.started) {
@@ -203,4 +213,11 @@ impl FromIterator<Process> for ProcessTable {
 pub fn parse_pid(text: &str) -> Option<u32> {
     let pid: i32 = text.trim().parse().ok()?;
     u32::try_from(pid).ok().filter(|pid| *pid > 0)
+}
+
+/// An flock or fcntl lock that a process holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct KernelLock {
+    /// None if the system does not say. It may have ended, and left the lock to its children.
+    pub pid: Option<u32>,
 }

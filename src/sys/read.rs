@@ -1,15 +1,18 @@
 //! Reading that is bounded, and that no FIFO or device can hang.
 
 use std::ffi::OsStr;
+use std::io;
 use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::{fmt, io};
 
 use super::system::ReadStart;
-use super::{Entry, FileId, FileKind, Listing, Stamp, Stat, Symlink, System, real};
-use crate::base::{Error, Fact, Invalid, ReadError, text};
+use super::{
+    Entry, FileId, FileKind, Listing, Process, ProcessIdentity, ProcessTable, Stamp, Stat, Symlink,
+    System,
+};
+use crate::base::{Fact, ReadError};
 
 pub const MIB: u64 = 1 << 20;
 
@@ -69,6 +72,27 @@ impl dyn System + '_ {
             return Err(ReadError::content("it was replaced while it was read"));
         }
         Ok(bytes)
+    }
+
+    /// `process` is one of `table`, which keeps the answer.
+    pub fn identity_in<'t>(
+        &self,
+        table: &'t ProcessTable,
+        process: &Process,
+    ) -> &'t ProcessIdentity {
+        table.details[&process.pid].identity.get_or_init(|| self.identity(process.pid))
+    }
+
+    /// `process` is one of `table`, which keeps the answer. None if its files are hidden.
+    pub fn open_files_in<'t>(
+        &self,
+        table: &'t ProcessTable,
+        process: &Process,
+    ) -> Option<&'t [PathBuf]> {
+        table.details[&process.pid]
+            .open_files
+            .get_or_init(|| self.open_files(process.pid))
+            .as_deref()
     }
 
     /// For reading many files of one folder.
@@ -131,22 +155,5 @@ fn regular(stat: Stat) -> Result<Stat, ReadError> {
     match stat.stamp.kind {
         FileKind::File => Ok(stat),
         other => Err(ReadError::NotAFile(other.described())),
-    }
-}
-
-const LARGEST_NAMED_FILE: u64 = MIB;
-
-/// Reads a file that the operator named, in any encoding. An error is exit 4, and names the file.
-pub fn named_file<T>(
-    path: &Path,
-    parse: impl FnOnce(&str) -> Result<T, Invalid>,
-) -> Result<T, Error> {
-    let refuse =
-        |cause: &dyn fmt::Display| Error::Usage(format!("{}: {cause}", text::of_path(path)));
-    let content =
-        real().bytes(path, LARGEST_NAMED_FILE).required().map_err(|cause| refuse(&cause))?;
-    match text::decode(&content) {
-        text if text.trim().is_empty() => Err(refuse(&ReadError::Empty)),
-        text => parse(&text).map_err(|fault| refuse(&fault)),
     }
 }

@@ -1,7 +1,7 @@
 //! The machine that this runs on.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -11,13 +11,14 @@ use fs4::FileExt;
 
 use super::Outside;
 use super::folder_handle::FolderHandle;
-use super::kernel_lock::{self, KernelLock};
+use super::folders::open_without_waiting;
 use super::system::ReadStart;
 use super::watch::{self, FolderWatch};
 use super::{
     DiskSpace, FileKind, Host, Init, Listing, ProcessIdentity, ProcessTable, Scan, Stat, Symlink,
     System, View, Writer, disk, folders, git_index, interrupt, mounts, scan,
 };
+use super::{KernelLock, kernel_lock};
 use crate::base::{Error, Unreadable};
 
 use super::deadline::{self, Reach, guarded};
@@ -26,13 +27,6 @@ pub struct RealSystem;
 
 pub fn real() -> &'static dyn System {
     &RealSystem
-}
-
-pub(super) fn open_without_waiting(path: &Path) -> io::Result<File> {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
-    options.read(true).open(path)
 }
 
 impl System for RealSystem {
@@ -62,7 +56,7 @@ impl System for RealSystem {
     }
 
     fn identity(&self, pid: u32) -> ProcessIdentity {
-        scan::identity(pid)
+        super::proc::identity(pid)
     }
 
     fn view(&self, pid: u32) -> View {
@@ -74,7 +68,7 @@ impl System for RealSystem {
     }
 
     fn init(&self) -> Option<Init> {
-        scan::init()
+        super::proc::init()
     }
 
     fn is_tracked_by_git(&self, path: &Path) -> Result<bool, Unreadable> {

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::{Host, Init, Process, ProcessIdentity, ProcessTable, Scan, Work, names};
+use super::{Host, Process, ProcessTable, Scan, names, proc};
 
 pub(super) fn processes(scan: Scan) -> ProcessTable {
     let only = if let Scan::One(pid) = scan { Some([sysinfo::Pid::from_u32(pid)]) } else { None };
@@ -23,7 +23,7 @@ pub(super) fn processes(scan: Scan) -> ProcessTable {
     system.refresh_processes_specifics(which, true, wanted);
     let ended = |process: &&sysinfo::Process| {
         (matches!(process.status(), ProcessStatus::Zombie | ProcessStatus::Dead)
-            && !has_live_threads(process.pid().as_u32()))
+            && !proc::has_live_threads(process.pid().as_u32()))
             || ended_during_scan(process)
     };
     let (zombies, live): (Vec<_>, Vec<_>) = system.processes().values().partition(ended);
@@ -36,12 +36,6 @@ pub(super) fn processes(scan: Scan) -> ProcessTable {
     table.sees_all = table.get(std::process::id()).is_some()
         && (!cfg!(target_os = "linux") || table.get(1).is_some());
     table
-}
-
-/// A process whose first thread has ended shows as a zombie.
-fn has_live_threads(pid: u32) -> bool {
-    const THREADS: usize = 20 - 3;
-    stat_fields(pid).get(THREADS).copied().flatten().is_some_and(|threads| threads > 1)
 }
 
 /// Such a process has no working folder, and must not pass for one that hides it.
@@ -88,9 +82,6 @@ pub(super) fn exists(_: u32) -> bool {
 
 pub(super) fn host() -> Host {
     static HOST: LazyLock<Host> = LazyLock::new(|| {
-        let setting = |name: &str| {
-            Some(fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().to_owned())
-        };
         let usual_highest = if cfg!(target_vendor = "apple") {
             99_999
         } else if cfg!(unix) {
@@ -101,11 +92,9 @@ pub(super) fn host() -> Host {
         let pid_namespace = fs::read_link("/proc/self/ns/pid").ok();
         Host {
             name: String::new(),
-            boot_id: setting("random/boot_id"),
+            boot_id: proc::boot_id(),
             pid_namespace: pid_namespace.map(|link| link.to_string_lossy().into_owned()),
-            highest_pid: setting("pid_max")
-                .and_then(|limit| limit.parse().ok())
-                .unwrap_or(usual_highest),
+            highest_pid: proc::highest_pid().unwrap_or(usual_highest),
             shows_all_commands: cfg!(target_os = "linux"),
             doctor_pid: std::process::id(),
             #[cfg(unix)]
@@ -118,30 +107,6 @@ pub(super) fn host() -> Host {
     Host { name: System::host_name().unwrap_or_default(), ..HOST.clone() }
 }
 
-/// The numbers in `/proc/PID/stat` from its third field on, after the name.
-fn stat_fields(pid: u32) -> Vec<Option<u64>> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
-    String::from_utf8_lossy(after_name).split_whitespace().map(|field| field.parse().ok()).collect()
-}
-
-/// The numbers on the line of a `/proc` file that starts with `label`.
-fn labelled<T: std::str::FromStr>(text: &[u8], label: &str) -> Vec<T> {
-    let text = String::from_utf8_lossy(text);
-    let line = text.lines().find_map(|line| line.strip_prefix(label)).unwrap_or_default();
-    line.split_whitespace().filter_map(|number| number.parse().ok()).collect()
-}
-
-pub(super) fn identity(pid: u32) -> ProcessIdentity {
-    const START_TIME: usize = 22 - 3;
-    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-    ProcessIdentity {
-        start_ticks: stat_fields(pid).get(START_TIME).copied().flatten(),
-        inner_pids: labelled(&status, "NSpid:").into_iter().skip(1).collect(),
-        user: labelled(&status, "Uid:").last().copied(),
-    }
-}
-
 pub(super) fn variable(pid: u32, name: &str) -> Option<OsString> {
     let (pid, mut system) = (sysinfo::Pid::from_u32(pid), System::new().ok()?);
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
@@ -150,29 +115,6 @@ pub(super) fn variable(pid: u32, name: &str) -> Option<OsString> {
     entries
         .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
         .map(names::from_bytes)
-}
-
-#[cfg(target_os = "linux")]
-pub(super) fn init() -> Option<Init> {
-    use procfs::process::Process;
-    use rustix::time::{ClockId, clock_gettime};
-    if u32::try_from(Process::myself().ok()?.pid) != Ok(std::process::id()) {
-        return None;
-    }
-    let stat = Process::new(1).ok()?.stat().ok()?;
-    // The boot time in /proc has only whole seconds.
-    let uptime = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
-    let started_after_boot =
-        Duration::from_millis(stat.starttime * 1000 / procfs::ticks_per_second());
-    Some(Init {
-        started: SystemTime::now() - uptime.saturating_sub(started_after_boot),
-        program: stat.comm,
-    })
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(super) fn init() -> Option<Init> {
-    None
 }
 
 /// Only Linux tells. A process that has ended has none.
@@ -194,14 +136,4 @@ pub(super) fn writes_to(pid: u32, file: &std::path::Path) -> bool {
         .filter(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|link| link == file));
     // The mode of such a link is that of its descriptor.
     own.any(|descriptor| descriptor.metadata().is_ok_and(|link| !link.permissions().readonly()))
-}
-
-/// Only Linux tells. Elsewhere it never grows.
-pub fn work_done(pid: u32) -> Work {
-    const FAULTS_OF_CHILDREN: usize = 11 - 3;
-    let io = fs::read(format!("/proc/{pid}/io")).unwrap_or_default();
-    Work {
-        bytes: ["rchar:", "wchar:"].into_iter().flat_map(|label| labelled::<u64>(&io, label)).sum(),
-        of_ended_children: stat_fields(pid).get(FAULTS_OF_CHILDREN).copied().flatten().unwrap_or(0),
-    }
 }

@@ -1,9 +1,4 @@
-//! Ending processes.
-
-use std::time::{Duration, Instant};
-
-use super::processes::{Process, ProcessTable};
-use super::{Scan, real};
+//! Sends signals.
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Force {
@@ -43,6 +38,10 @@ fn end(pid: u32, _: Force) {
     }
 }
 
+pub(super) fn terminate(pid: u32) {
+    end(pid, Force::Ask);
+}
+
 pub(super) fn kill(pid: u32) {
     end(pid, Force::Kill);
 }
@@ -51,6 +50,13 @@ pub(super) fn kill(pid: u32) {
 pub(super) fn stop(_pid: u32) {
     #[cfg(unix)]
     send(_pid, nix::libc::SIGSTOP);
+}
+
+pub(super) fn kill_group(_leader: u32) {
+    #[cfg(unix)]
+    if let Some(group) = super::scan::unix_pid(_leader) {
+        let _ = nix::sys::signal::killpg(group, nix::sys::signal::SIGKILL);
+    }
 }
 
 pub(super) fn stop_group(_leader: u32) {
@@ -68,29 +74,6 @@ pub(super) fn reap(_pid: u32) {
     }
 }
 
-/// Kills a child that leads its own process group, and all that it started.
-/// While it `runs`, that includes children that have left the group.
-pub fn kill_family(leader: u32, runs: bool) {
-    if runs {
-        real()
-            .processes(Scan::All)
-            .descendants(leader)
-            .iter()
-            .for_each(|process| end(process.pid, Force::Kill));
-        end(leader, Force::Kill);
-    }
-    #[cfg(unix)]
-    if let Some(group) = super::scan::unix_pid(leader) {
-        let _ = nix::sys::signal::killpg(group, nix::sys::signal::SIGKILL);
-    }
-}
-
-/// Ends a process and all below it: TERM, and KILL after `grace`. Each signal goes only to a pid
-/// that still has its process. Returns the pids that survive.
-pub fn end_tree(root: &Process, grace: Duration) -> Vec<u32> {
-    end_all(vec![root.clone()], |_| Vec::new(), grace)
-}
-
 /// Whether the process is in the session that `leader` began. Windows has no sessions.
 pub fn is_in_session(pid: u32, leader: u32) -> bool {
     #[cfg(unix)]
@@ -101,44 +84,4 @@ pub fn is_in_session(pid: u32, leader: u32) -> bool {
     });
     #[cfg(not(unix))]
     return pid == leader;
-}
-
-/// As `end_tree`, for several trees, and for those that `more` finds in each scan.
-pub fn end_all(
-    mut tree: Vec<Process>,
-    more: impl Fn(&ProcessTable) -> Vec<Process>,
-    grace: Duration,
-) -> Vec<u32> {
-    for force in [Force::Ask, Force::Kill] {
-        let (deadline, mut signalled) = (Instant::now() + grace, Vec::new());
-        while Instant::now() < deadline {
-            let table = real().processes(Scan::All);
-            tree.extend(more(&table));
-            tree = with_descendants(&table, &tree);
-            if tree.is_empty() {
-                return Vec::new();
-            }
-            // What a process starts in order to clean up is spared until the grace is over.
-            if signalled.is_empty() || force == Force::Kill {
-                signalled = tree.iter().map(|process| process.pid).collect();
-                signalled.iter().for_each(|pid| end(*pid, force));
-            }
-            std::thread::sleep(Duration::from_millis(50));
-        }
-    }
-    tree.iter().map(|process| process.pid).collect()
-}
-
-fn with_descendants(table: &ProcessTable, known: &[Process]) -> Vec<Process> {
-    let mut tree: Vec<Process> = Vec::new();
-    let still_there =
-        known.iter().filter_map(|old| table.get(old.pid).filter(|now| now.is_same_as(old)));
-    for process in still_there
-        .flat_map(|process| std::iter::once(process).chain(table.descendants(process.pid)))
-    {
-        if tree.iter().all(|listed| listed.pid != process.pid) {
-            tree.push(process.clone());
-        }
-    }
-    tree
 }

@@ -87,6 +87,12 @@ impl Stamp {
 }
 
 impl Stat {
+    /// Whether its mode gives anything to its group or to others.
+    #[cfg(feature = "network")]
+    pub fn is_open_to_others(&self) -> bool {
+        self.ownership.is_some_and(|ownership| ownership.mode & 0o077 != 0)
+    }
+
     pub fn user(&self) -> Option<u32> {
         self.ownership.map(|ownership| ownership.user)
     }

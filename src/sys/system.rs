@@ -112,11 +112,13 @@ pub trait System: Send + Sync {
 
     /// The only way to change anything below `root`.
     fn writer(&self, root: &Path, outside: Option<Outside<'_>>) -> io::Result<Box<dyn Writer>>;
+}
 
-    #[cfg(test)]
-    fn stages(&self) -> Option<&dyn super::stages::Stages> {
-        None
-    }
+/// The start of the name of each file that the doctor is still writing.
+pub const DRAFT_PREFIX: &str = ".draft-";
+
+pub fn is_unsupported(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidInput)
 }
 
 /// A folder that a `Writer` reaches by a path in its tree, although it lies elsewhere.
@@ -151,7 +153,7 @@ pub enum Durability {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Existing {
     Replace,
-    /// Fails in the same step. Not every filesystem can: see `write::is_unsupported`.
+    /// Fails in the same step. Not every filesystem can: see `is_unsupported`.
     Refuse,
 }
 
@@ -201,6 +203,11 @@ pub trait Writer {
 
     /// Makes the entries of a folder durable.
     fn sync_folder(&self, path: &Path) -> io::Result<()>;
+
+    /// Makes all that was written to that folder's filesystem durable. Only Linux can.
+    fn sync_filesystem(&self, _folder: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     /// The bytes that a tree holds.
     fn size_of_tree(&self, path: &Path) -> u64;

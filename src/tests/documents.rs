@@ -14,7 +14,8 @@ fn saved_forms(text: &str) -> Vec<Vec<u8>> {
     let forms = texts.iter().flat_map(|text| {
         let [little, big] = [u16::to_le_bytes, u16::to_be_bytes]
             .map(|pair| text.encode_utf16().flat_map(pair).collect());
-        [text.clone().into_bytes(), little, big]
+        let count = if text.starts_with('\u{feff}') { 3 } else { 1 };
+        [text.clone().into_bytes(), little, big].into_iter().take(count)
     });
     forms.collect()
 }

@@ -1,5 +1,6 @@
 //! The rules of docs/architecture.md on who may import whom.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -108,5 +109,102 @@ fn each_kind_of_fault_is_found() {
         ("judge/owner.rs", "let now = real().now();", "reaches the system"),
     ] {
         assert_eq!(faults(path.as_ref(), source), [expected]);
+    }
+}
+
+/// The files of a folder and its subfolders, each with those of them that it imports. A `mod.rs` that only re-exports is seen through.
+fn imports_within(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let top = [root.join("src").join(folder), root.join(folder)]
+        .into_iter()
+        .find(|top| top.exists())
+        .unwrap();
+    let files = WalkDir::new(&top)
+        .into_iter()
+        .map(Result::unwrap)
+        .filter(|file| file.file_type().is_file());
+    let sources: BTreeMap<String, String> = files
+        .map(|file| {
+            let path = file.path().strip_prefix(&top).unwrap().with_extension("");
+            let module = path
+                .iter()
+                .map(|part| part.to_str().unwrap())
+                .filter(|part| *part != "mod")
+                .fold(folder.to_owned(), |module, part| module + "::" + part);
+            let source = fs::read_to_string(file.path()).unwrap();
+            let code = source
+                .split("\n#[test]")
+                .next()
+                .unwrap()
+                .split("#[cfg(test)]\nmod tests")
+                .next()
+                .unwrap();
+            (module, code.lines().filter(|line| !line.trim_start().starts_with("//")).collect())
+        })
+        .collect();
+    let paths =
+        Regex::new(r"\b((?:crate|super)(?:::\w+)*?)::(?:\{([^}]*)\}|(\w+)\b(?:[^:]|::<))").unwrap();
+    let imports = |module: &String, code: &String| {
+        let named = paths.captures_iter(code).flat_map(|found| {
+            let mut parent = module.clone();
+            for step in found[1].split("::") {
+                parent = match step {
+                    "crate" => String::new(),
+                    "super" => parent.rsplit_once("::").unwrap_or_default().0.to_owned(),
+                    _ => format!("{parent}::{step}").trim_start_matches("::").to_owned(),
+                };
+            }
+            let names = found.get(2).or(found.get(3)).unwrap().as_str().split(',');
+            names
+                .filter_map(|name| defining_file(&sources, &parent, name.trim()))
+                .collect::<Vec<_>>()
+        });
+        named.filter(|other| other != module).collect()
+    };
+    sources.iter().map(|(module, code)| (module.clone(), imports(module, code))).collect()
+}
+
+fn defining_file(sources: &BTreeMap<String, String>, parent: &str, name: &str) -> Option<String> {
+    let reexport = Regex::new(&format!(r"pub\(\w+\) use (\w+)::[^;]*\b{name}\b")).unwrap();
+    let Some(code) = sources.get(parent) else {
+        // As in `Type::function`.
+        let (parent, name) = parent.rsplit_once("::")?;
+        return defining_file(sources, parent, name);
+    };
+    match reexport.captures(code) {
+        _ if name.is_empty() => None,
+        _ if sources.contains_key(&format!("{parent}::{name}")) => {
+            Some(format!("{parent}::{name}"))
+        }
+        Some(found) => defining_file(sources, &format!("{parent}::{}", &found[1]), name),
+        None => Some(parent.to_owned()),
+    }
+}
+
+/// What is left once every file that is in no cycle has been taken away.
+fn cycles(mut imports: BTreeMap<String, BTreeSet<String>>) -> BTreeMap<String, BTreeSet<String>> {
+    loop {
+        let before = imports.clone();
+        imports.values_mut().for_each(|others| others.retain(|other| before.contains_key(other)));
+        imports.retain(|file, others| {
+            !others.is_empty() && before.values().any(|others| others.contains(file))
+        });
+        if imports == before {
+            return imports;
+        }
+    }
+}
+
+#[test]
+fn no_files_import_each_other() {
+    for folder in ["sys", "repairs", "judge", "workers"] {
+        let mut imports = imports_within(folder);
+        assert_eq!(cycles(imports.clone()), BTreeMap::new());
+        let (file, other) = imports
+            .iter()
+            .find_map(|(file, others)| Some((file.clone(), others.first()?.clone())))
+            .unwrap();
+        imports.get_mut(&other).unwrap().insert(file);
+        assert!(!cycles(imports).is_empty());
     }
 }

@@ -8,8 +8,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::memory::{Memory, RUN, World, host, run, start};
+use crate::base::Fields;
 use crate::base::document::{self, Format};
-use crate::base::{Fields, text};
+use crate::base::encoding;
 use crate::doctor::JournalEntry;
 use crate::layout::{Glob, Pattern};
 use crate::model::{Environment, Holder, Options};
@@ -87,7 +88,7 @@ fn json(old: &[u8]) {
     // A large text has a reader of its own.
     if old.len().is_multiple_of(4)
         && !old.is_empty()
-        && text::utf16_kind(old).is_none()
+        && !encoding::is_utf16(old)
         && !old.contains(&0)
     {
         let large = Fields::of(["counters.done"]).parse(&[old, &[b' '; 70_000]].concat());
@@ -146,7 +147,7 @@ fn connector(input: &[u8]) {
     memory.put("connector.md", input, 10);
     let (environment, text) = (
         Environment::read(&memory, &run("ultra-analyzer"), &Options::default()),
-        text::decode(input),
+        encoding::decode_lines(input),
     );
     for (name, _) in &environment.connector.present().unwrap().unset {
         assert!(
@@ -168,7 +169,8 @@ fn pids(input: &[u8]) {
         format!("a/x{name}"),
     ];
     paths.iter().for_each(|path| memory.put(path, content, 7200));
-    let (text, file) = (text::decode(content), memory.stat(Path::new(RUN), Symlink::Keep).unwrap());
+    let (text, file) =
+        (encoding::decode_lines(content), memory.stat(Path::new(RUN), Symlink::Keep).unwrap());
     let holder = Holder::new(text.lines().next(), text.lines().nth(1), &file, &host());
     assert!(holder.pid.is_none_or(|pid| pid > 0 && (holder.other_host.is_some() || pid <= host().highest_pid)));
     let layout = ["ultra-analyzer", "lockfiles", "pidfiles"][input.len() % 3];
@@ -205,12 +207,7 @@ fn journal(input: &[u8]) {
 
 /// With a line of spaces before it, so that the first piece of the file ends in the middle of the input.
 fn across_two_pieces(input: &[u8]) -> Vec<u8> {
-    let [space, line_end]: [&[u8]; 2] = match text::utf16_kind(input) {
-        None => [b" ", b"\n"],
-        Some(kind) if kind == encoding_rs::UTF_16LE => [b" \0", b"\n\0"],
-        Some(_) => [b"\0 ", b"\0\n"],
-    };
-    [&space.repeat(((256 << 10) - input.len() / 2) / space.len()), line_end, input].concat()
+    [&vec![b' '; (256 << 10) - input.len() / 2][..], b"\n", input].concat()
 }
 
 /// An entry's header and its changes, or what is wrong with it.

@@ -7,7 +7,7 @@ use super::Selection;
 use super::squad;
 use crate::base::time::Moment;
 use crate::base::{Error, Fact, json, text};
-use crate::judge::Sight;
+use crate::judge::ProcessView;
 use crate::model::breaker::Breaker;
 use crate::model::{
     Escalation, EventKind, HeartbeatUpdate, Options, PidFacts, Presence, ProcessId, Registration,
@@ -31,7 +31,7 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
             .registration
             .as_ref()
             .filter(|before| before.ended_at.is_none() && !before.is_settled)
-            && let Presence::Gone(how) = with_sight(before, |sight| sight.presence(before))
+            && let Presence::Gone(how) = with_sight(before, |view| view.worker_status(before))
         {
             old.history.push(unannounced_end(before.last_heartbeat, &how));
         }
@@ -54,20 +54,20 @@ pub(crate) fn unannounced_end(last_heartbeat: Moment, how: &str) -> WorkerEvent 
     }
 }
 
-fn with_sight<T>(worker: &Registration, decide: impl FnOnce(Sight<'_>) -> T) -> T {
+fn with_sight<T>(worker: &Registration, decide: impl FnOnce(ProcessView<'_>) -> T) -> T {
     let (system, wanted) =
         (real(), [worker.process, worker.wrapper].into_iter().flatten().map(|id| id.pid));
     let processes = RunProcesses::of_no_run(Arc::new(system.processes(Scan::All)));
     let pids = &PidFacts::read(system, None, &processes, wanted.collect());
-    decide(Sight { host: &system.host(), table: &processes.table, pids, now: system.now() })
+    decide(ProcessView { host: &system.host(), table: &processes.table, pids, now: system.now() })
 }
 
 /// The `exec` that beats for the worker, if that may still run here.
 fn live_wrapper(worker: &Registration) -> Option<ProcessId> {
     let wrapper = worker.wrapper.filter(|_| worker.ended_at.is_none())?;
-    with_sight(worker, |sight| match sight.trace(worker, Some(wrapper)).0 {
+    with_sight(worker, |view| match view.status_of(worker, Some(wrapper)).0 {
         Presence::Running => Some(wrapper),
-        Presence::Doubtful(_) if worker.is_beating(sight.now) => Some(wrapper),
+        Presence::Doubtful(_) if worker.is_beating(view.now) => Some(wrapper),
         _ => None,
     })
 }

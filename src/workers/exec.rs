@@ -4,19 +4,17 @@ use std::ffi::OsString;
 use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::managed::{Managed, RESTART_PAUSE};
+use super::managed::Managed;
 use super::restart::{RestartCommand, restart_key};
 use crate::base::Error;
-use crate::model::breaker::{self, Breaker, Circuit};
+use crate::judge::{NextStart, RESTART_PAUSE, RestartPolicy};
+use crate::model::breaker::Breaker;
 use crate::model::{EventKind, ProcessId, Registration, Run};
 use crate::observe::{Scope, Store, read_queue_state};
 use crate::sys::interrupt::{Deferral, Relay};
 use crate::sys::real;
 
 const POLL: Duration = Duration::from_millis(20);
-
-/// How many tries through a half-open breaker may fail.
-const FAILED_RECOVERIES: u64 = 3;
 
 /// A command that ran this long had recovered, however it ends.
 const RECOVERED_AFTER: Duration = Duration::from_secs(60);
@@ -93,13 +91,18 @@ impl Wrapper<'_> {
             if code == 0 && still_pending.is_empty() {
                 return 0;
             }
-            if breaker.failures >= breaker::OPENS_AT + FAILED_RECOVERIES {
-                let why =
-                    format!("has failed {} times in a row, and is given up", breaker.failures);
-                (self.exec.tell)(&format!("{} {why}", self.exec.id));
-                self.given_up = Some(format!("it {why}"));
-                return code.max(1);
-            }
+            let policy = RestartPolicy::of_worker(self.exec.cooldown);
+            let pause = match policy.next_start(breaker.failures) {
+                NextStart::Soon => RESTART_PAUSE,
+                NextStart::AfterCooldown => policy.cooldown.max(RESTART_PAUSE),
+                NextStart::Never => {
+                    let why =
+                        format!("has failed {} times in a row, and is given up", breaker.failures);
+                    (self.exec.tell)(&format!("{} {why}", self.exec.id));
+                    self.given_up = Some(format!("it {why}"));
+                    return code.max(1);
+                }
+            };
             let why = if code == 0 {
                 format!("it quit with {} pending", still_pending.len())
             } else {
@@ -110,10 +113,8 @@ impl Wrapper<'_> {
                 worker.process = worker.wrapper;
                 record.log(EventKind::Restart, why);
             });
-            let pause = Instant::now();
-            while pause.elapsed() < RESTART_PAUSE
-                || breaker.circuit(SystemTime::now()) == Circuit::Open
-            {
+            let ended = Instant::now();
+            while ended.elapsed() < pause {
                 self.tick();
                 if self.relay.was_told_to_stop() {
                     return code;

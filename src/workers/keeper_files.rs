@@ -5,13 +5,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::base::{Error, Fact};
-use crate::model::{Event, Run};
+use crate::judge::{PidRecord, PidVerdict, judge_pid};
+use crate::model::{CurrentPid, Event, ProcessId, Run};
 use crate::observe::{
     KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KeeperEvent, KeeperRecord, Store, Stored,
 };
 use crate::sys::read::MIB;
 use crate::sys::{
-    Access, Durability, Existing, FileLock, LockAttempt, Writer, interrupt, real, wait_for_lock,
+    Access, Durability, Existing, FileLock, LockAttempt, Scan, Writer, interrupt, real,
+    wait_for_lock,
 };
 
 const RECORD_ID: &str = "keeper";
@@ -47,7 +49,11 @@ impl KeeperFiles {
         let attempt = wait_for_lock(&*lock, LOCK_WAIT_TIMEOUT, interrupt::sleep)?;
         let other = store.get::<KeeperRecord>(real(), RECORD_ID);
         let may_live = |other: &KeeperRecord| {
-            other.host != real().host().name || real().has_process(other.pid)
+            let record = other.process.map_or(PidRecord::WrittenAt(real().now()), PidRecord::Start);
+            let table = real().processes(Scan::One(other.pid));
+            let verdict = judge_pid(record, CurrentPid::read(real(), &table, other.pid));
+            other.host != real().host().name
+                || !matches!(verdict, PidVerdict::Ended | PidVerdict::Reused)
         };
         // With no locks on the filesystem, only the record can show another keeper.
         if attempt == LockAttempt::Busy
@@ -69,7 +75,12 @@ impl KeeperStore for KeeperFiles {
             killed = old.required().ok();
             let log_offset =
                 killed.as_ref().map_or(log_offset, |killed| killed.log_offset.min(log_offset));
-            Ok(Some(KeeperRecord { pid: host.doctor_pid, host: host.name, log_offset }))
+            Ok(Some(KeeperRecord {
+                pid: host.doctor_pid,
+                process: Some(ProcessId::of(host.doctor_pid)),
+                host: host.name,
+                log_offset,
+            }))
         })?;
         Ok(killed)
     }

@@ -3,14 +3,15 @@
 use std::time::{Duration, Instant};
 
 use super::Selection;
-use super::restart::recorded;
+use super::record::record_action;
 use crate::base::{Error, text, time};
 use crate::judge::{ProvenStuck, TreeSample, Watch};
 use crate::model::{
     Activity, Escalation, EventKind, Options, WorkerAction, WorkerListing, WorkerRow,
 };
 use crate::repairs::Consent;
-use crate::sys::{ProcessTable, Scan, interrupt, progress, real, signals, work_done};
+use crate::sys::kill::end_trees;
+use crate::sys::{ProcessTable, Scan, interrupt, progress, real, work_done};
 
 const GRACE: Duration = Duration::from_secs(5);
 const SAMPLE_EVERY: Duration = Duration::from_millis(500);
@@ -94,14 +95,14 @@ fn terminate(row: &WorkerRow, proof: &ProvenStuck) -> WorkerAction {
     if top.pid <= 1 || is_above_us {
         return spared(row, "this command runs inside its process tree");
     }
-    match &signals::end_tree(top, GRACE)[..] {
+    match &end_trees(vec![top.clone()], |_| Vec::new(), Some(GRACE))[..] {
         [] => {
             let detail = format!("ended pid {} and its children: {}", top.pid, proof.evidence());
-            recorded(row, EventKind::Terminate, detail, |record| {
+            record_action(row, EventKind::Terminate, detail, |record| {
                 record.escalation = Escalation::None
             })
         }
-        left => recorded(
+        left => record_action(
             row,
             EventKind::Terminate,
             format!("could not end pid {}", text::listed(left)),

@@ -11,12 +11,12 @@ use crate::base::{Error, text};
 use crate::layout::Queue;
 use crate::model::{Run, Snapshot};
 use crate::sys::read::MIB;
-use crate::sys::{child, real, write};
+use crate::sys::{FolderHandle, child};
 
 const OUTPUT_FOLDER: &str = "output";
 /// Above this, a file is emptied, and this much of its end is kept as `.1`.
 const LARGEST_OUTPUT: u64 = MIB;
-const LAST_WORDS: u64 = 64 << 10;
+const TAIL_BYTES: u64 = 64 << 10;
 
 /// `words` if there are any, in the caller's folder. Else the layout's `start`, in the run's project.
 pub(crate) fn worker_command(
@@ -42,16 +42,17 @@ pub(crate) fn worker_command(
 
 /// A file, and no pipe, so that a worker outlives its keeper. It is private, since a worker may print secrets.
 pub(super) struct OutputFile {
+    folder: FolderHandle,
+    name: PathBuf,
     file: File,
-    path: PathBuf,
 }
 
 impl OutputFile {
     /// Sends the command's output there.
     pub fn attach(run: &Run, name: &str, command: &mut Command) -> io::Result<Self> {
-        crate::repairs::ensure_doctor_folder(&*real().writer(run.path(), None)?, OUTPUT_FOLDER)?;
-        let path = run.doctor_folder().join(OUTPUT_FOLDER).join(format!("{name}.log"));
-        let output = Self { file: write::open_private(&path)?, path };
+        let folder = super::store::open_doctor_folder(run.path(), OUTPUT_FOLDER)?;
+        let name = PathBuf::from(format!("{name}.log"));
+        let output = Self { file: folder.open_private(&name)?, folder, name };
         output.trim()?;
         command.stdout(output.file.try_clone()?).stderr(output.file.try_clone()?);
         Ok(output)
@@ -70,14 +71,14 @@ impl OutputFile {
         }
         let tail = self.tail(LARGEST_OUTPUT)?;
         self.file.set_len(0)?;
-        let mut older = write::open_private(&self.path.with_extension("log.1"))?;
+        let mut older = self.folder.open_private(&self.name.with_extension("log.1"))?;
         older.set_len(0)?;
         older.write_all(&tail)
     }
 
-    pub fn last_words(&self, secrets: &Secrets) -> String {
-        let tail = child::Output::from_tail(self.tail(LAST_WORDS).unwrap_or_default(), LAST_WORDS);
-        text::last_lines(&tail.text(), secrets)
+    pub fn last_lines(&self, secrets: &Secrets) -> Vec<String> {
+        let tail = child::Output::from_tail(self.tail(TAIL_BYTES).unwrap_or_default(), TAIL_BYTES);
+        text::last_lines_each(&tail.text(), secrets)
     }
 }
 

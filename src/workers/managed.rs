@@ -9,9 +9,6 @@ use crate::model::{Escalation, EventKind, ProcessId, Registration, WorkerRecord}
 use crate::observe::Store;
 use crate::sys::{Scan, child, clock, real};
 
-/// The least time between the end of a worker and its next start.
-pub(crate) const RESTART_PAUSE: Duration = Duration::from_millis(500);
-
 pub(super) struct Managed {
     pub id: String,
     pub store: Store,

@@ -19,5 +19,5 @@ pub(crate) mod supervise;
 
 pub(crate) use keeper_files::{KeeperFiles, KeeperStore};
 pub(crate) use listing::{Selection, of_run};
-pub(crate) use managed::RESTART_PAUSE;
+
 pub(crate) use pool::{Ended, Pool, ProcessPool};

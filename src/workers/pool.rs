@@ -9,7 +9,7 @@ use super::launch::OutputFile;
 use super::managed::Managed;
 use crate::model::{KEPT_KIND, Lifetime, Registration, Run, WorkerRecord, WorkerRow};
 use crate::observe::{Store, secrets_of};
-use crate::sys::{Process, ProcessTable, Scan, real, signals};
+use crate::sys::{Process, ProcessTable, Scan, kill, real, signals};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(60);
 const GRACE: Duration = Duration::from_secs(5);
@@ -27,7 +27,7 @@ struct Member {
 pub(crate) struct Ended {
     pub id: String,
     pub exit_code: i32,
-    pub last_words: String,
+    pub last_lines: Vec<String>,
     pub lifetime: Lifetime,
 }
 
@@ -130,7 +130,7 @@ impl Pool for ProcessPool<'_> {
             ended.push(Ended {
                 id: worker.id.clone(),
                 exit_code,
-                last_words: output.last_words(&secrets_of(real(), Some(self.run))),
+                last_lines: output.last_lines(&secrets_of(real(), Some(self.run))),
                 lifetime: lifetime(*started, false),
             });
             false
@@ -164,7 +164,7 @@ impl Pool for ProcessPool<'_> {
                 .cloned()
                 .collect()
         };
-        for pid in signals::end_all(leaders, in_sessions, GRACE) {
+        for pid in kill::end_trees(leaders, in_sessions, Some(GRACE)) {
             (self.warn)(&format!("pid {pid} could not be ended"));
         }
         let stopped = self.members.drain(..).map(|mut member| {

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use crate::base::time::Moment;
 use crate::model::{
-    EventKind, HeartbeatUpdate, ProcessId, Registration, WorkerEvent, WorkerRecord, WorkerState,
+    EventKind, HeartbeatUpdate, ProcessId, Registration, WorkerAction, WorkerEvent, WorkerRecord,
+    WorkerRow, WorkerState,
 };
+use crate::observe::Store;
 use crate::sys::{Scan, clock, real};
 
 impl ProcessId {
@@ -81,4 +83,24 @@ impl WorkerRecord {
         self.history.push(WorkerEvent { at: clock::now(), event, detail: detail.into() });
         self.history.drain(..self.history.len().saturating_sub(LONGEST_HISTORY));
     }
+}
+
+/// Adds an action to the worker's history. A store that fails does not undo the action.
+pub(super) fn record_action(
+    row: &WorkerRow,
+    event: EventKind,
+    mut detail: String,
+    also: impl FnOnce(&mut WorkerRecord),
+) -> WorkerAction {
+    let written = Store::at(row.home.as_deref()).and_then(|store| {
+        store.make_known();
+        store.update(&row.id, |record: &mut WorkerRecord| {
+            record.log(event, &detail);
+            also(record);
+        })
+    });
+    if let Err(error) = written {
+        detail += &format!(" (not recorded: {error})");
+    }
+    WorkerAction { id: row.id.clone(), event, detail }
 }

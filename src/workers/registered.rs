@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::store;
 use crate::base::{Unreadable, json, text};
-use crate::judge::Sight;
+use crate::judge::ProcessView;
 use crate::model::breaker::{Breaker, Circuit};
 use crate::model::{
     ObservedWorker, PidFacts, Presence, Registration, Run, RunProcesses, WorkerFacts, WorkerRecord,
@@ -48,7 +48,7 @@ impl StoreContents {
         let pids =
             &PidFacts::read(system, run, processes, WorkerRecord::pids(&self.records).collect());
         let (host, now) = (&system.host(), system.now());
-        let sight = Sight { host, table: &processes.table, pids, now };
+        let view = ProcessView { host, table: &processes.table, pids, now };
         let observed = self.records.iter().filter_map(|(id, record)| {
             let mut observation = match record {
                 Err(problem) => ObservedWorker {
@@ -60,7 +60,7 @@ impl StoreContents {
                 },
                 Ok(record) => {
                     let worker = record.registration.as_ref()?;
-                    let observation = observation(worker, sight);
+                    let observation = observation(worker, view);
                     let is_current = observation.row.process.is_some()
                         || !store::has_expired(worker.last_heartbeat.0, now);
                     is_current.then_some(observation)?
@@ -87,13 +87,13 @@ impl StoreContents {
     }
 }
 
-fn observation(worker: &Registration, sight: Sight<'_>) -> ObservedWorker {
+fn observation(worker: &Registration, view: ProcessView<'_>) -> ObservedWorker {
     let ((_, process), (wrappers_presence, wrapper)) =
-        (sight.trace(worker, worker.process), sight.trace(worker, worker.wrapper));
+        (view.status_of(worker, worker.process), view.status_of(worker, worker.wrapper));
     let is_between_starts = worker.wrapper.is_some()
         && (worker.process == worker.wrapper || (process.is_none() && wrapper.is_some()));
     let mut evidence = WorkerFacts {
-        presence: sight.presence(worker),
+        presence: view.worker_status(worker),
         heartbeat: Some((worker.last_heartbeat.0, worker.interval())),
         resting: is_between_starts.then(|| "it waits to be started again".to_owned()),
         floor: worker
@@ -104,7 +104,7 @@ fn observation(worker: &Registration, sight: Sight<'_>) -> ObservedWorker {
     evidence.note_activity(Some(worker.last_progress.0), "its last progress");
     let process = process.filter(|_| worker.ended_at.is_none());
     if let Some(process) = process {
-        super::found::note_newest_child(&mut evidence, sight.table, process);
+        super::found::note_newest_child(&mut evidence, view.table, process);
     }
     let row = WorkerRow {
         kind: worker.kind.clone(),
@@ -124,7 +124,7 @@ fn observation(worker: &Registration, sight: Sight<'_>) -> ObservedWorker {
         // Only a stuck worker can be declared failing.
         is_stuck: worker.declared >= Some(WorkerState::Stuck),
         lost_its_wrapper: worker.restarts
-            && worker.is_on(sight.host)
+            && worker.is_on(view.host)
             && matches!(wrappers_presence, Presence::Gone(_))
             && worker.ended_at.is_none()
             && worker.declared != Some(WorkerState::Terminated),

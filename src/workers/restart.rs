@@ -8,11 +8,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Selection;
+use super::record::record_action;
 use super::squad::tasks;
 use crate::base::{Error, text};
+use crate::judge::{NextStart, RestartPolicy};
+use crate::model::breaker::{self, Circuit};
 use crate::model::{
-    Activity, EventKind, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow,
-    WorkerSource,
+    Activity, EventKind, Options, WorkerAction, WorkerListing, WorkerRow, WorkerSource,
 };
 use crate::observe::{Store, Stored};
 use crate::repairs::Consent;
@@ -35,26 +37,6 @@ pub(super) fn restart_key(run: Option<&Path>, id: &str) -> String {
     format!("{id} {}", run.map(text::of_path).unwrap_or_default())
 }
 
-/// Writes the deed into the worker's history. A store that fails does not undo the deed.
-pub(super) fn recorded(
-    row: &WorkerRow,
-    event: EventKind,
-    mut detail: String,
-    also: impl FnOnce(&mut WorkerRecord),
-) -> WorkerAction {
-    let written = Store::at(row.home.as_deref()).and_then(|store| {
-        store.make_known();
-        store.update(&row.id, |record: &mut WorkerRecord| {
-            record.log(event, &detail);
-            also(record);
-        })
-    });
-    if let Err(error) = written {
-        detail += &format!(" (not recorded: {error})");
-    }
-    WorkerAction { id: row.id.clone(), event, detail }
-}
-
 pub(crate) fn kill_and_restart(
     rows: &[&WorkerRow],
     selection: &Selection,
@@ -74,7 +56,7 @@ pub(crate) fn kill_and_restart(
 
 /// An `exec --restart` that is still there restarts its command by itself.
 fn restart_dead(rows: &[WorkerRow], consent: Consent<'_>) -> Result<Vec<WorkerAction>, Error> {
-    let dead = rows.iter().filter(|row| row.activity == Activity::Dead);
+    let dead = rows.iter().filter(|row| row.activity == Activity::Dead && is_due(row));
     let ways: Vec<(&WorkerRow, RestartMethod)> =
         dead.filter_map(|row| Some((row, RestartMethod::of(row)?))).collect();
     if !ways.is_empty() {
@@ -87,9 +69,20 @@ fn restart_dead(rows: &[WorkerRow], consent: Consent<'_>) -> Result<Vec<WorkerAc
             |cause| format!("could not start it: {cause}"),
             |()| "started it again".to_owned(),
         );
-        recorded(row, EventKind::Restart, detail, |_| ())
+        record_action(row, EventKind::Restart, detail, |_| ())
     });
     Ok(actions.collect())
+}
+
+/// The breaker of the wrapper that died still holds.
+fn is_due(row: &WorkerRow) -> bool {
+    row.breaker.as_ref().is_none_or(|view| {
+        match RestartPolicy::of_worker(breaker::COOLDOWN).next_start(view.failures) {
+            NextStart::Soon => true,
+            NextStart::AfterCooldown => view.state != Circuit::Open,
+            NextStart::Never => false,
+        }
+    })
 }
 
 enum RestartMethod {

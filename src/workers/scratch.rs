@@ -13,7 +13,7 @@ use crate::base::{Error, text};
 use crate::layout::DOCTOR_FOLDER;
 use crate::observe::secrets_of;
 use crate::sys::read::MIB;
-use crate::sys::{Offspring, child, real, write};
+use crate::sys::{FolderHandle, Offspring, child, real};
 
 /// It is removed when it is dropped, unless it is kept.
 pub(crate) struct Scratch {
@@ -45,8 +45,10 @@ impl Scratch {
 
     /// Starts the line `count` times, with the output in `name`.log.
     pub fn start(&self, name: &str, line: &str, count: usize) -> Result<Offspring, Error> {
-        let (mut offspring, log) =
-            (Offspring::begin(), write::open_private(&self.log(name)).map_err(failed)?);
+        let log = FolderHandle::open(self.top.path(), None)
+            .and_then(|top| top.open_private(format!("{name}.log").as_ref()))
+            .map_err(failed)?;
+        let mut offspring = Offspring::begin();
         for number in 1..=count {
             let mut command = child::shell(line);
             command

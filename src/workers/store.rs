@@ -8,10 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, Fact, ReadError, json, text, time};
 use crate::observe::{STORE_VERSION, Store, Stored, StoredFile};
-use crate::sys::write::{self, Draft};
-use crate::sys::{FileLock, Listing, LockAttempt, interrupt, real, wait_for_lock};
+use crate::sys::{
+    Access, Existing, FileLock, FolderHandle, Listing, LockAttempt, Removal, Writer, interrupt,
+    real, wait_for_lock,
+};
 
 const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
+const LOCK_FILE: &str = ".lock";
 const LOCK_WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A run that has a store, so that a heartbeat finds its record from any folder.
@@ -27,6 +30,13 @@ fn failed(path: &Path) -> impl FnOnce(std::io::Error) -> Error {
     move |error| Error::Failed(format!("{}: {error}", text::of_path(path)))
 }
 
+/// A folder in the run's `.health`, made if it is missing.
+pub(super) fn open_doctor_folder(run: &Path, name: &str) -> io::Result<FolderHandle> {
+    let run = FolderHandle::open(run, None)?;
+    crate::repairs::ensure_doctor_folder(&run, name)?;
+    run.subfolder(&Path::new(crate::layout::DOCTOR_FOLDER).join(name))
+}
+
 impl Store {
     /// Reads, changes and writes one file under the store's lock. None removes it.
     pub fn change<T: Stored>(
@@ -34,45 +44,50 @@ impl Store {
         id: &str,
         change: impl FnOnce(Fact<T>) -> Result<Option<T>, Error>,
     ) -> Result<(), Error> {
-        let (folder, path) = (self.folder::<T>(), self.path::<T>(id));
-        let lock_file = folder.join(".lock");
-        let lock = self.open_lock::<T>(&lock_file).map_err(failed(&folder))?;
-        take(&*lock, &lock_file)?;
+        let folder = self.folder::<T>();
+        let path = self.path::<T>(id);
+        let name = Path::new(path.file_name().unwrap_or_default());
+        let writer = self.open_folder::<T>().map_err(failed(&folder))?;
+        let lock = match self.lies_in_run() {
+            true => writer.open_lock(Some(LOCK_FILE.as_ref())),
+            false => writer
+                .open_private(LOCK_FILE.as_ref())
+                .map(|file| Box::new(file) as Box<dyn FileLock>),
+        };
+        let lock = lock.map_err(failed(&folder))?;
+        take(&*lock, &folder.join(LOCK_FILE))?;
         let _deferral = interrupt::Deferral::begin();
         let old = self.get::<T>(real(), id);
         let (is_new, is_damaged) = (old.is_absent(), matches!(old, Fact::Unreadable(_)));
         let new = change(old)?;
         if is_damaged {
-            std::fs::rename(&path, path.with_extension("damaged")).map_err(failed(&path))?;
+            writer
+                .rename(name, &name.with_extension("damaged"), Existing::Replace)
+                .map_err(failed(&path))?;
         }
         let Some(content) = new else {
             return if is_new || is_damaged {
                 Ok(())
             } else {
-                std::fs::remove_file(&path).map_err(failed(&path))
+                writer.remove(name, Removal::File).map_err(failed(&path))
             };
         };
         let bytes =
             json::pretty(&StoredFile { version: STORE_VERSION, id: id.to_owned(), content });
-        let draft = Draft::new(&folder, bytes.as_bytes());
-        let draft =
-            if self.lies_in_run() { draft.and_then(Draft::shared_like_folder) } else { draft };
-        draft.and_then(|draft| draft.replace(&path)).map_err(failed(&path))?;
+        let access = if self.lies_in_run() { Access::Shared } else { Access::Private };
+        writer.replace_file(name, bytes.as_bytes(), access).map_err(failed(&path))?;
         if is_new && T::EXPIRES {
-            prune(&folder);
+            prune(&writer, &folder);
         }
         Ok(())
     }
 
-    /// Makes the folder of `T` too.
-    fn open_lock<T: Stored>(&self, file: &Path) -> io::Result<Box<dyn FileLock>> {
-        let Some(run) = self.run.as_ref().filter(|_| self.lies_in_run()) else {
-            write::ensure_folder(&self.folder::<T>())?;
-            return Ok(Box::new(write::open_private(file)?));
-        };
-        let writer = real().writer(run, None)?;
-        crate::repairs::ensure_doctor_folder(&*writer, T::FOLDER)?;
-        writer.open_lock(file.strip_prefix(run).ok())
+    /// Makes it if it is missing.
+    fn open_folder<T: Stored>(&self) -> io::Result<FolderHandle> {
+        match self.run.as_ref().filter(|_| self.lies_in_run()) {
+            Some(run) => open_doctor_folder(run, T::FOLDER),
+            None => FolderHandle::create(&self.folder::<T>(), Access::Usual),
+        }
     }
 
     /// The error for a file that is needed and cannot be read.
@@ -133,9 +148,12 @@ pub(super) fn has_expired(last_written: SystemTime, now: SystemTime) -> bool {
     time::age(last_written, now) > KEPT_FOR
 }
 
-fn prune(folder: &Path) {
-    for entry in
-        real().entries(folder, |name| name != ".lock").present().into_iter().flat_map(Listing::iter)
+fn prune(writer: &FolderHandle, folder: &Path) {
+    for entry in real()
+        .entries(folder, |name| name != LOCK_FILE)
+        .present()
+        .into_iter()
+        .flat_map(Listing::iter)
     {
         let path = folder.join(entry.name);
         if real()
@@ -143,7 +161,7 @@ fn prune(folder: &Path) {
             .present()
             .is_some_and(|stamp| has_expired(stamp.modified, SystemTime::now()))
         {
-            let _ = std::fs::remove_file(path);
+            let _ = writer.remove(entry.name.as_ref(), Removal::File);
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::Selection;
-use super::restart::{self, recorded};
+use super::record::record_action;
+use super::restart;
 use crate::base::{Error, json, text};
 use crate::model::{
     Activity, Escalation, EventKind, Options, Registration, WorkerAction, WorkerListing,
@@ -82,7 +83,7 @@ fn declare_worse(row: &WorkerRow) -> WorkerAction {
         json::word(state),
         row.evidence
     );
-    recorded(row, event, detail, |record| {
+    record_action(row, event, detail, |record| {
         let has_beaten = |worker: &Registration| Some(worker.last_progress) > row.last_activity;
         if let Some(worker) = record.registration.as_mut().filter(|worker| !has_beaten(worker)) {
             (worker.declared, worker.is_given_up) = (Some(state), state == WorkerState::Terminated);
@@ -111,7 +112,7 @@ fn take_step(
             );
         }
     }
-    Ok(recorded(row, event, detail, note))
+    Ok(record_action(row, event, detail, note))
 }
 
 /// A hook gets these as variables, so that no name or log text ever becomes part of a command.

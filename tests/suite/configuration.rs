@@ -96,7 +96,7 @@ fn a_fault_in_the_configuration_is_exit_4() {
         ("thresholds: {least_disk_percent: 101}", "0 to 100"),
         ("skip: dsik", "did you mean `disk`"),
         ("ignore: broken-sum", "cannot be ignored"),
-        ("checks: [{id: locks, command: x}]", "checks[0].id"),
+        ("checks: [{id: a, command: x}, {id: a, command: y}]", "checks[1].id"),
     ] {
         project.write("c.yaml", format!("version: 1\n{body}\n"));
         run.health(&["--config", "c.yaml"]).exits(4).says("c.yaml").says(words);

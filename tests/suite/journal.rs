@@ -169,16 +169,12 @@ fn move_line(from: &str, to: &str, evidence: &str) -> String {
 
 #[test]
 fn an_entry_of_many_pieces_reads_the_same_however_it_was_saved() {
-    // The second letter has a byte that is a line end by itself.
     let evidence = |number: usize| format!("é\u{10a} {number}");
     let line = |number| move_line("topics/done/T005é.md", LAST_TOPIC, &evidence(number));
     let text = format!("{HEADER}\n{}\n", (0..4000).map(line).collect::<Vec<_>>().join("\n"));
-    let utf16 =
-        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let forms: [Vec<u8>; 6] = [
+
+    let forms: [Vec<u8>; 4] = [
         format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")).into(),
-        utf16(&format!("\u{feff}{text}"), u16::to_le_bytes),
-        utf16(&text, u16::to_be_bytes),
         [text.as_bytes(), b"{\"evidence\":\"\xc3"].concat(),
         [text.as_bytes(), &vec![0; 17 << 20]].concat(),
         ["{\"torn\n".repeat(40_000), text].concat().into(),

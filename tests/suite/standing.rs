@@ -152,26 +152,49 @@ fn help_leaves_out_the_flags_that_do_nothing_for_a_command() {
         assert!(!help(command).contains("--smoke"), "{command}");
     }
     assert!(!help("log").contains("junit") && !help("log").contains("--require"));
-    project.health(&["log", "demo", "--no-smoke"]).exits(0);
+    project.health(&["log", "demo", "--no-smoke"]).exits(4);
     project.health(&["log", "demo", "--require", "finished"]).exits(4).says("--require");
 }
 
 #[test]
-fn a_run_may_be_named_like_a_later_command_and_a_check_like_a_later_check() {
+fn a_commands_name_is_always_the_command() {
     let project = Project::new();
     project.health(&["help"]).exits(0).says("The doctor:");
     project.health(&["help", "workers", "finish"]).exits(0).says("--failed");
     project.health(&["help", "nothing"]).exits(4);
     for name in ["recover", "retry", "keep", "log", "help", "sweep"] {
-        assert_eq!(project.run(name).health(&[]).exits(0).json()["run"], name);
+        project.run(name);
+        assert_eq!(project.health(&["check", name, "--json"]).exits(0).json()["run"], name);
     }
+    project.health(&["retry", "--dry-run"]).exits(4);
+    for (command, flag) in [
+        ("log", "--shared"),
+        ("recover", "--smoke"),
+        ("retry", "--no-smoke"),
+        ("sweep", "--accept-loss"),
+    ] {
+        project
+            .health(&[command, "log", flag])
+            .exits(4)
+            .says(&format!("`health {command}` does not take {flag}"));
+    }
+    project
+        .health(&["workers", "finish", "--id=a", "--shared"])
+        .exits(4)
+        .says("does not take --shared");
     project.health(&["log", "log", "--json"]).exits(0).says("events");
+}
+
+#[test]
+fn a_configured_check_runs_beside_a_builtin_one_with_its_id() {
+    let project = Project::new();
+    project.run("demo");
     project.write(
         "c.yaml",
         "version: 1\nchecks: [{id: progress, title: mine, command: [sh, -c, 'echo []']}]",
     );
-    assert_eq!(
-        project.health(&["keep", "--json", "--config", "c.yaml"]).check("progress")["title"],
-        "mine"
-    );
+    let report = project.health(&["--json", "--config", "c.yaml", "--only", "progress"]).json();
+    let titles: Vec<_> =
+        report["checks"].as_array().unwrap().iter().map(|check| &check["title"]).collect();
+    assert_eq!(titles, ["progress", "mine"]);
 }

@@ -52,6 +52,7 @@ enum Command {
 
 /// What every command of `workers` takes.
 #[derive(clap::Args)]
+#[command(mut_arg("no_shared", |flag| flag.hide(true)))]
 struct Common {
     /// The run that the workers belong to. Their records are in its folder
     #[arg(long, value_name = "RUN")]

@@ -117,6 +117,7 @@ impl Transition {
 }
 
 #[derive(clap::Args)]
+#[command(mut_args(super::super::judging::without(&["config", "shared", "no_shared"])))]
 pub(super) struct Finish {
     /// The id that it registered with
     #[arg(long)]
@@ -172,11 +173,11 @@ impl History {
         let selection = Selection { id: self.id.clone(), ..self.common.selection()? };
         let events = workers::history(&selection, &mut crate::cli::output::note)?;
         let newest = &events[events.len().saturating_sub(self.limit)..];
-        let listed: Vec<_> = newest.iter().map(|(id, event)| json!({"at": event.at, "id": id, "event": event.event, "detail": event.detail})).collect();
+        let listed: Vec<_> = newest.iter().map(|workers::HistoryEntry { id, event, .. }| json!({"at": event.at, "id": id, "event": event.event, "detail": event.detail})).collect();
         self.common.style.print(
             &json!({"schema_version": SCHEMA_VERSION, "history": listed}),
             || {
-                let lines = newest.iter().map(|(id, event)| {
+                let lines = newest.iter().map(|workers::HistoryEntry { id, event, .. }| {
                     [
                         time::utc(event.at.0),
                         id.clone(),

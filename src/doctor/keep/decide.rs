@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::tell::Notice;
 use super::{Ending, Keeper, recover};
 use crate::base::{Error, Severity, text};
-use crate::judge::Mode;
+use crate::judge::{Mode, NextStart, RestartPolicy};
 use crate::layout::{Family, Stage};
 use crate::model::{MoveReason, RepairOutcome, Report, Snapshot};
 use crate::workers::launch;
@@ -15,10 +15,7 @@ use crate::workers::launch;
 const LOOKS_AT_AN_OBSTACLE: u32 = 3;
 /// The same for a repair that finds no safe moment. It outlasts the 10 min for which a lock may be kept.
 const LONGEST_DEFERRAL: Duration = Duration::from_secs(15 * 60);
-/// How often in a row workers may end with no item released. A launcher may quit by chance.
-const FRUITLESS_STARTS: u32 = 20;
-/// The time between further starts after that, while other workers live.
-const COOLDOWN: Duration = Duration::from_secs(60);
+
 /// Once the queue is empty, a worker with no item has this long to quit by itself.
 const IDLE_TIME: Duration = Duration::from_secs(5);
 /// The same for an agent that has released its item, and may still owe a counter.
@@ -34,7 +31,7 @@ pub(super) struct Progress {
     held_by: Option<String>,
     /// How the last worker ended, if one has since the last start.
     last_end: Option<String>,
-    fruitless_starts: u32,
+    fruitless_starts: u64,
     releases_at_last_end: u64,
     no_start_before: Duration,
 }
@@ -180,15 +177,20 @@ impl Keeper<'_> {
                     != self.failures.releases;
             self.progress.fruitless_starts =
                 if has_moved { 0 } else { self.progress.fruitless_starts + 1 };
-            match (self.progress.fruitless_starts >= FRUITLESS_STARTS, counts.workers) {
-                (true, 0) => {
+            let policy = RestartPolicy::OF_KEEPER;
+            match policy.next_start(self.progress.fruitless_starts) {
+                NextStart::Never if counts.workers == 0 => {
                     return Ok(Some(Ending::GaveUp(format!(
-                        "workers have ended {FRUITLESS_STARTS} times in a row with no {} released; {last_end}",
+                        "workers have ended {} times in a row with no {} released; {last_end}",
+                        self.progress.fruitless_starts,
                         self.noun()
                     ))));
                 }
-                (true, _) => self.progress.no_start_before = now + COOLDOWN,
-                (false, _) => {}
+                // The run goes on while other workers live.
+                NextStart::Never | NextStart::AfterCooldown => {
+                    self.progress.no_start_before = now + policy.cooldown
+                }
+                NextStart::Soon => {}
             }
         }
         let ids_in_use: HashSet<&str> =

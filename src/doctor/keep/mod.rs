@@ -10,14 +10,14 @@ use std::time::{Duration, SystemTime};
 
 use super::{Doctor, fix, recover};
 use crate::base::{Error, text};
-use crate::judge::{Failures, MOST_PAUSES, Mode, Reaction};
+use crate::judge::{Failures, MOST_PAUSES, Mode, RESTART_PAUSE, Reaction};
 use crate::model::{
     Event, KeepOptions, Lifetime, MoveReason, Report, Run, Snapshot, Waiver, codes,
 };
 use crate::observe::{Observer, OwnHoldings, Scope};
 use crate::repairs::Consent;
 use crate::sys::interrupt;
-use crate::workers::{Ended, KeeperFiles, KeeperStore, Pool, ProcessPool, RESTART_PAUSE, launch};
+use crate::workers::{Ended, KeeperFiles, KeeperStore, Pool, ProcessPool, launch};
 use decide::Progress;
 use follow::Follower;
 use look::Deaths;
@@ -220,12 +220,12 @@ impl Keeper<'_> {
         }
     }
 
-    fn note_end(&mut self, Ended { id, exit_code, last_words, lifetime }: Ended) {
+    fn note_end(&mut self, Ended { id, exit_code, last_lines, lifetime }: Ended) {
         let how = match exit_code {
             129..=192 => format!("was killed by signal {}", exit_code - 128),
             _ => format!("exited with {exit_code}"),
         };
-        let last_line = last_words.rsplit(" | ").next().filter(|line| !line.is_empty());
+        let last_line = last_lines.last();
         match (exit_code, last_line) {
             (0, Some(line)) => self.teller.say_of_worker(
                 &id,
@@ -235,10 +235,10 @@ impl Keeper<'_> {
             (0, None) => self.teller.say_of_worker(&id, "exit", &format!("worker {id} has quit")),
             _ => self.teller.say_of_worker(&id, "crash", &format!("worker {id} {how}")),
         }
-        let said = if last_words.is_empty() {
+        let said = if last_lines.is_empty() {
             String::new()
         } else {
-            format!(", and its output ends: {last_words}")
+            format!(", and its output ends: {}", last_lines.join(" | "))
         };
         self.progress.note_end(format!("the last, {id}, {how}{said}"));
         self.deaths.add([lifetime]);

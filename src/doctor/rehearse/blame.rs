@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use crate::base::{Severity, text};
 use crate::layout::{Family, Stage};
 use crate::model::{
-    Finding, Leftover, LeftoverVerdict, Owner, RehearsalFailure, RepairReport, Report, Snapshot,
+    Action, Finding, Leftover, LeftoverVerdict, Owner, RehearsalFailure, RepairReport, Report,
+    Snapshot,
 };
 use crate::workers::scratch::Difference;
 
@@ -31,15 +32,14 @@ pub(super) fn live_work(
         Some(rule) if !rule.owner.is_empty() => "this rule's `owner` did not show the live worker: correct it, or narrow the rule with `path` or `where`".to_owned(),
         _ => format!("give this rule an `owner`: {EVIDENCE}"),
     };
-    let repair = finding.repair.as_ref().map_or("", |repair| &repair.description);
+    let entry = text::of_path(&found.path);
+    let repair = match finding.action.as_deref() {
+        Some(Action::ChangeFields(_)) => format!("change the fields of {entry}"),
+        _ => finding.repair.as_ref().map(|repair| repair.description.clone()).unwrap_or_default(),
+    };
     RehearsalFailure {
-        message: format!(
-            "the layout would take live work: it would {}",
-            repair
-                .strip_prefix("in ")
-                .map_or_else(|| repair.to_owned(), |rest| format!("change {rest}"))
-        ),
-        entry: Some(text::of_path(&found.path)),
+        message: format!("the layout would take live work: it would {repair}"),
+        entry: Some(entry),
         rule: Some(found.rule_place()),
         cause: finding.cause.clone(),
         mend: on_workers(snapshot)

@@ -53,11 +53,14 @@ pub(crate) struct DimensionResult {
     pub code: Option<&'static str>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// That of an HTTP answer that was refused.
+    #[serde(skip)]
+    pub http_status: Option<u16>,
 }
 
 impl DimensionResult {
     pub fn plain(status: Health) -> Self {
-        Self { status, code: None, message: String::new() }
+        Self { status, code: None, message: String::new(), http_status: None }
     }
 
     pub fn advice(&self) -> &'static str {

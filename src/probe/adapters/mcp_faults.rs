@@ -66,12 +66,15 @@ fn of_status(status: u16) -> Fault {
     } else {
         (Health::Unhealthy, "mcp_http")
     };
-    Fault::new(state, code, format!("it answered {status}"))
+    Fault {
+        http_status: Some(status.as_u16()),
+        ..Fault::new(state, code, format!("it answered {status}"))
+    }
 }
 
 /// A 403 would come with a new token too.
 pub(super) fn is_refused_token(fault: &Fault) -> bool {
-    fault.message == of_status(401).message
+    fault.http_status == Some(StatusCode::UNAUTHORIZED.as_u16())
 }
 
 fn of_transport(error: &DynamicTransportError) -> Fault {

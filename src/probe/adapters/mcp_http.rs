@@ -22,7 +22,7 @@ pub(super) async fn closer_fault(endpoint: &Endpoint) -> Option<Fault> {
     let mut start = Vec::new();
     while start.len() < 1024 && stream.status().is_success() {
         start.extend(stream.chunk().await.ok()??);
-        if String::from_utf8_lossy(&start)
+        if crate::base::encoding::decode(&start)
             .lines()
             .any(|line| line.strip_prefix("event:").is_some_and(|name| name.trim() == "endpoint"))
         {

@@ -9,10 +9,11 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
+use crate::base::encoding;
 use crate::base::text;
 use crate::model::probe::{Health, target};
 use crate::probe::net::{Fault, Net};
-use crate::sys::{Scan, child, real, signals};
+use crate::sys::{Scan, child, real};
 
 /// All that a server gets of our environment, beside what its `env` names.
 const INHERITED: [&str; 9] =
@@ -87,7 +88,7 @@ impl<'a> Launch<'a> {
         // Its pipe may not have been read to the end yet.
         tokio::time::sleep(Duration::from_millis(50)).await;
         let kept = self.stderr.borrow();
-        let text = text::decode(&kept.lock().unwrap_or_else(PoisonError::into_inner));
+        let text = encoding::decode_lines(&kept.lock().unwrap_or_else(PoisonError::into_inner));
         let words = self.net.last_lines(&text);
         let start = words.char_indices().rev().nth(400).map_or(0, |(at, _)| at);
         (self.net.shows_stderr && !words.is_empty())
@@ -103,7 +104,9 @@ impl Server {
     pub async fn end(self) {
         let Some(pid) = self.0.id() else { return };
         let ending = move || {
-            real().processes(Scan::One(pid)).get(pid).map(|top| signals::end_tree(top, GRACE))
+            real().processes(Scan::One(pid)).get(pid).map(|top| {
+                crate::sys::kill::end_trees(vec![top.clone()], |_| Vec::new(), Some(GRACE))
+            })
         };
         let _ = tokio::task::spawn_blocking(ending).await;
     }
@@ -111,6 +114,6 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.0.id().into_iter().for_each(|pid| signals::kill_family(pid, true));
+        self.0.id().into_iter().for_each(|pid| crate::sys::kill::kill_child(pid, true));
     }
 }

@@ -204,8 +204,7 @@ impl<'a> Authority<'a> {
     /// A refresh token may work only once, so those who share a file take turns.
     async fn lock_token_file(&self) -> Option<std::fs::File> {
         let file = self.file.as_ref()?;
-        token_file::make_folder(file).ok()?;
-        let lock = crate::sys::write::open_private(&file.with_added_extension("lock")).ok()?;
+        let lock = token_file::open_lock(file).ok()?;
         while matches!(FileExt::try_lock(&lock), Err(TryLockError::WouldBlock)) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::time::Moment;
 use crate::base::{ReadError, Unreadable, json};
-use crate::sys::real;
-use crate::sys::write::{self, Draft};
+use crate::sys::{Access, FolderHandle, real};
 
 const VERSION: u32 = 1;
 
@@ -34,8 +33,8 @@ pub(super) fn first_version() -> u32 {
 
 /// An error shows nothing of the file's content.
 pub(super) fn load(path: &Path) -> Result<Option<Tokens>, Unreadable> {
-    let loaded = real().bytes(path, 64 << 10).and_then(|bytes| {
-        if write::is_open_to_others(path) {
+    let loaded = real().bytes_and_stat(path, 64 << 10).and_then(|(bytes, stat)| {
+        if stat.is_open_to_others() {
             return Err(ReadError::content("others may read it; set its mode to 600"));
         }
         let tokens = serde_json::from_value::<Tokens>(json::parse(&bytes)?)
@@ -47,11 +46,18 @@ pub(super) fn load(path: &Path) -> Result<Option<Tokens>, Unreadable> {
     loaded.optional().map_err(|cause| cause.at(path))
 }
 
-pub(super) fn make_folder(path: &Path) -> io::Result<&Path> {
-    let folder = path.parent().unwrap_or(path);
-    write::ensure_private_folder(folder).map(|()| folder)
+/// Its folder, made if it is missing, and its name there.
+fn folder_and_name(path: &Path) -> io::Result<(FolderHandle, &Path)> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    Ok((FolderHandle::create(&Path::new(".").join(folder), Access::Private)?, name.as_ref()))
+}
+
+pub(super) fn open_lock(path: &Path) -> io::Result<std::fs::File> {
+    let (folder, name) = folder_and_name(path)?;
+    folder.open_private(&name.with_added_extension("lock"))
 }
 
 pub(super) fn save(path: &Path, tokens: &Tokens) -> io::Result<()> {
-    Draft::new(make_folder(path)?, json::pretty(tokens).as_bytes())?.replace(path)
+    let (folder, name) = folder_and_name(path)?;
+    folder.replace_file(name, json::pretty(tokens).as_bytes(), Access::Private)
 }

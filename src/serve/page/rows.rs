@@ -151,11 +151,7 @@ fn findings(report: &Report) -> Vec<Value> {
 /// The command of an automatic repair makes only that one, so the run's own stands for them all.
 fn finding(report: &Report, finding: &Finding, more: usize) -> Value {
     let repair = finding.repair.as_ref();
-    let is_covered = repair.is_some_and(|repair| repair.auto)
-        && report
-            .next
-            .as_ref()
-            .is_some_and(|next| next.contains(" --fix") || next.starts_with("health recover "));
+    let is_covered = repair.is_some_and(|repair| repair.auto) && report.next_makes_repairs;
     json!({
         "key": shown(&format!("{} {}", finding.code, finding.paths.first().map_or("", String::as_str))),
         "label": json::word(finding.severity), "message": shown(&finding.message), "cause": finding.cause.as_deref().map(shown),

@@ -11,8 +11,7 @@ use std::time::{Duration, SystemTime};
 use super::files::{Change, parent};
 use super::{World, host};
 use crate::base::{Error, Unreadable};
-#[cfg(test)]
-use crate::sys::stages::Stages;
+
 use crate::sys::{
     Access, DiskSpace, Durability, Entry, Existing, FileLock, Host, Init, KernelLock, Listing,
     LockAttempt, Mounts, Outside, ProcessIdentity, ProcessTable, Removal, Scan, Share, Stat,
@@ -60,11 +59,6 @@ pub trait Machine: Send + Sync + 'static {
 
     /// For what no other process can change, and for the clock.
     fn peek<T>(&self, look: impl FnOnce(&World) -> T) -> T;
-
-    #[cfg(test)]
-    fn stages(&self) -> Option<&dyn Stages> {
-        None
-    }
 }
 
 /// How long an NFS client keeps a folder's attributes, at the least, by default.
@@ -263,11 +257,6 @@ impl<M: Machine> System for InMemory<M> {
 
     fn is_unresponsive(&self, _: &Path) -> bool {
         false
-    }
-
-    #[cfg(test)]
-    fn stages(&self) -> Option<&dyn Stages> {
-        self.machine.stages()
     }
 
     fn writer(&self, root: &Path, _: Option<Outside<'_>>) -> io::Result<Box<dyn Writer>> {

@@ -104,7 +104,7 @@ impl Pool for SimulatedPool {
         let told = |(session, started)| Ended {
             id: format!("keep-{session}"),
             exit_code: 0,
-            last_words: String::new(),
+            last_lines: Vec::new(),
             lifetime: Lifetime { span: started..=pipeline.world.now(), was_stopped: false },
         };
         ended.into_iter().map(told).collect()
@@ -149,7 +149,12 @@ impl KeeperStore for SimulatedStore {
         let mut simulation = self.0.machine.lock();
         let stored = &mut keeping(&mut simulation).log_offset;
         let killed = stored.replace(stored.unwrap_or(log_offset));
-        Ok(killed.map(|log_offset| KeeperRecord { pid: 1, host: String::new(), log_offset }))
+        Ok(killed.map(|log_offset| KeeperRecord {
+            process: None,
+            pid: 1,
+            host: String::new(),
+            log_offset,
+        }))
     }
 
     fn end(&mut self) -> Result<(), Error> {

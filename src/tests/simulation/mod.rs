@@ -7,7 +7,6 @@ mod job;
 mod keeper;
 mod pipeline;
 mod possible;
-mod printed;
 mod real_scripts;
 mod scripts;
 mod search;
@@ -23,6 +22,8 @@ use super::memory::files::Change;
 use invariants::Breach;
 use seeded::Starter;
 
+const STATED_LIMIT: &str = "ended at a stated limit";
+
 fn setting(name: &str, usual: u64) -> u64 {
     std::env::var(name).map_or(usual, |value| value.parse().expect(name))
 }
@@ -35,9 +36,7 @@ fn simulate(
     let counts = seeds.into_par_iter().panic_fuse().flat_map_iter(|seed| {
         let ended = seeded::simulate(seed, starter, false);
         let limit = match ended.breach {
-            Some(Breach::StatedLimit(limit)) => {
-                Some((format!("ended at a stated limit: {limit}"), 1))
-            }
+            Some(Breach::StatedLimit(limit)) => Some((format!("{STATED_LIMIT}: {limit}"), 1)),
             Some(fault) => {
                 let told =
                     invariants::told(&fault, &seeded::simulate(seed, starter, true).pipeline);
@@ -63,6 +62,13 @@ fn simulate(
         *sums.entry(name).or_default() += count;
     }
     println!("{sums:#?}");
+    let limited = sums.iter().filter(|(name, _)| name.starts_with(STATED_LIMIT));
+    let limited: usize = limited.map(|(_, count)| count).sum();
+    // Such a seed tests nothing after that point.
+    assert!(
+        2 * limited <= sums["seeds"] || sums["seeds"] == 1,
+        "most seeds ended at a stated limit"
+    );
     sums
 }
 

@@ -16,14 +16,6 @@ pub struct Possible {
     pub state: Id,
     /// Under a bound, the fewest turns that lead there.
     pub turns: usize,
-    /// Within a look, a bit for each state at its start that leads there.
-    pub origins: u128,
-}
-
-impl From<(Id, u128)> for Possible {
-    fn from((state, origins): (Id, u128)) -> Self {
-        Self { state, turns: 0, origins }
-    }
 }
 
 #[derive(Default)]
@@ -40,8 +32,8 @@ impl Set {
             self.all.push(new);
             return Some(place);
         };
-        let adds = new.turns < old.turns || new.origins & !old.origins != 0;
-        (old.turns, old.origins) = (old.turns.min(new.turns), old.origins | new.origins);
+        let adds = new.turns < old.turns;
+        old.turns = old.turns.min(new.turns);
         adds.then_some(place)
     }
 }
@@ -72,7 +64,7 @@ impl Possible {
                     break;
                 }
                 for state in &front {
-                    set.add(Self { state: *state, turns: turn + 1, origins: 0 });
+                    set.add(Self { state: *state, turns: turn + 1 });
                 }
             }
         }

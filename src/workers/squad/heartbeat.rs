@@ -5,7 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::base::{ReadError, Unreadable, json, text, time};
+use super::programs::is_watch;
+use crate::base::{ReadError, Unreadable, json, time};
+use crate::judge::{PidRecord, PidVerdict, judge_pid};
+use crate::model::CurrentPid;
 use crate::sys::read::MIB;
 use crate::sys::{Process, ProcessTable, Stamp, parse_pid, real};
 
@@ -32,9 +35,14 @@ impl HeartbeatFile {
     /// A fresh heartbeat, or a watch's command line, outvotes a start time that says "reused".
     pub fn process<'a>(&self, table: &'a ProcessTable, now: SystemTime) -> Option<&'a Process> {
         let is_fresh = time::age(self.last_heartbeat, now) <= self.interval();
-        table.get(self.pid).filter(|process| {
-            is_fresh || super::is_watch(process) || !process.started_clearly_after(self.written)
-        })
+        let verdict = self.pid_verdict(table);
+        table
+            .get(self.pid)
+            .filter(|process| verdict == PidVerdict::Same || is_fresh || is_watch(process))
+    }
+
+    pub fn pid_verdict(&self, table: &ProcessTable) -> PidVerdict {
+        judge_pid(PidRecord::WrittenAt(self.written), CurrentPid::read(real(), table, self.pid))
     }
 
     pub fn interval(&self) -> Duration {
@@ -86,7 +94,7 @@ fn read_with_retries(path: &Path) -> Result<HeartbeatFile, Unreadable> {
 }
 
 fn parse(bytes: &[u8], stamp: Stamp) -> Result<HeartbeatFile, ReadError> {
-    let file = json::parse(text::decode(bytes).as_bytes())?;
+    let file = json::parse(bytes)?;
     let field = |name: &str| {
         let mut fields = file.as_object().into_iter().flatten();
         fields

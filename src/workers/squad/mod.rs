@@ -3,6 +3,7 @@
 mod forgotten;
 mod heartbeat;
 mod logs;
+mod programs;
 pub(super) mod tasks;
 
 use std::path::Path;
@@ -10,13 +11,14 @@ use std::time::SystemTime;
 
 use crate::base::text;
 use crate::base::time::{self, Moment};
+use crate::judge::PidVerdict;
 use crate::model::{
     ObservedWorker, Options, Presence, WorkerFacts, WorkerRow, WorkerSource, WorkerState, breaker,
 };
-use crate::observe::command_line::script_arguments;
-use crate::sys::{Process, ProcessTable, real};
+use crate::sys::{Process, ProcessTable};
 use heartbeat::HeartbeatFile;
 use logs::Logs;
+use programs::{is_node_running, is_watch, runs};
 
 pub(super) use forgotten::forget;
 
@@ -78,18 +80,6 @@ pub(super) fn observed(
     observed
 }
 
-fn runs(process: &Process, program: &str) -> bool {
-    ["", ".js", ".cmd", ".ps1", ".sh"]
-        .iter()
-        .any(|end| script_arguments(&format!("{program}{end}"), &process.arguments).is_some())
-}
-
-fn is_watch(process: &Process) -> bool {
-    let is_squad_watch =
-        || runs(process, "squad") && process.arguments.iter().any(|word| word == "watch");
-    runs(process, "ralph-watch") || is_squad_watch()
-}
-
 fn row(repo: &str, process: Option<&Process>) -> WorkerRow {
     WorkerRow {
         id: repo.to_owned(),
@@ -121,7 +111,7 @@ fn instance(
 ) -> ObservedWorker {
     let (process, is_in_round) = (beat.process(table, now), beat.status == "running");
     let interval = beat.interval();
-    let is_hidden = table.lacks(beat.pid) && real().has_process(beat.pid);
+    let is_hidden = beat.pid_verdict(table) == PidVerdict::Hidden;
     let mut evidence = WorkerFacts {
         presence: match process {
             Some(_) => Presence::Running,
@@ -179,15 +169,4 @@ fn instance(
         ..row(repo, process)
     };
     ObservedWorker { row, evidence }
-}
-
-/// As in `node …/@github/copilot/index.js`.
-fn is_node_running(process: &Process, package: &str) -> bool {
-    let script = process
-        .arguments
-        .iter()
-        .skip(1)
-        .map(Path::new)
-        .find(|word| word.extension().is_some_and(|end| end == "js"));
-    script.and_then(Path::parent).is_some_and(|folder| folder.ends_with(package))
 }

@@ -1,0 +1,76 @@
+//! Turns a file's bytes into text, and puts changed text back.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE};
+
+/// UTF-8, or what a byte order mark says. Invalid bytes become U+FFFD.
+pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    UTF_8.decode(bytes).0
+}
+
+/// As `decode`, with `\n` for every kind of line end.
+pub(crate) fn decode_lines(bytes: &[u8]) -> String {
+    decode(bytes).replace("\r\n", "\n").replace('\r', "\n")
+}
+
+pub(crate) fn is_utf16(bytes: &[u8]) -> bool {
+    Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8)
+}
+
+/// Replaces a range of the decoded text. All other bytes stay, invalid ones too.
+pub(super) fn splice(bytes: &mut Vec<u8>, place: Range<usize>, new: &str) {
+    let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let offset = |at: usize| match encoding == UTF_8 {
+        true => mark_length + utf8_offset(&bytes[mark_length..], at),
+        false => mark_length + 2 * decode(bytes)[..at].encode_utf16().count(),
+    };
+    let old = offset(place.start)..offset(place.end);
+    // encoding_rs does not write UTF-16.
+    let unit = if encoding == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
+    let new: Vec<u8> =
+        if encoding == UTF_8 { new.into() } else { new.encode_utf16().flat_map(unit).collect() };
+    bytes.splice(old, new);
+}
+
+/// The offset in `bytes` of an offset in their decoded text.
+fn utf8_offset(bytes: &[u8], mut in_text: usize) -> usize {
+    let mut passed = 0;
+    for chunk in bytes.utf8_chunks() {
+        if in_text <= chunk.valid().len() {
+            break;
+        }
+        in_text -= chunk.valid().len() + char::REPLACEMENT_CHARACTER.len_utf8();
+        passed += chunk.valid().len() + chunk.invalid().len();
+    }
+    passed + in_text
+}
+
+#[test]
+fn a_splice_keeps_the_bytes_around_it() {
+    let pieces: [&[u8]; 8] = [
+        b"a",
+        b"\xc3\xa9",
+        b"\xe9",
+        b"\xf0\x9f",
+        b"\x80",
+        b"\xed\xa0\x80",
+        b"\xef\xbf\xbd",
+        b"\xf0\x9f\x98\x80",
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..2000 {
+        let mut some = || {
+            (0..random.usize(..6))
+                .flat_map(|_| *random.choice(&pieces).unwrap())
+                .copied()
+                .collect::<Vec<_>>()
+        };
+        let [before, after] = [some(), some()];
+        let mut bytes = [&before, &b"12"[..], &after].concat();
+        let at = decode(&bytes).find("12").unwrap();
+        splice(&mut bytes, at..at + 2, "7");
+        assert_eq!(bytes, [&before, &b"7"[..], &after].concat());
+    }
+}

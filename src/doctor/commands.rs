@@ -1,0 +1,125 @@
+//! Writes the `health` commands that a report prints.
+//!
+//! Each repeats the flags that it needs to reach the same verdict. `--no-shared` is never among them:
+//! it is true only where it was given, and agents paste commands anywhere.
+
+use std::path::Path;
+
+use super::Doctor;
+use crate::base::{text, time};
+use crate::model::{HealthCommand, Options, Run};
+
+#[derive(Default)]
+struct Words(Vec<String>);
+
+impl Words {
+    fn add(mut self, words: &[&str]) -> Self {
+        self.0.extend(words.iter().copied().map(String::from));
+        self
+    }
+
+    fn flag(self, flag: &str, is_set: bool) -> Self {
+        if is_set { self.add(&[flag]) } else { self }
+    }
+
+    fn option(self, flag: &str, value: Option<impl AsRef<str>>) -> Self {
+        match value {
+            Some(value) => self.add(&[flag, value.as_ref()]),
+            None => self,
+        }
+    }
+
+    fn setup(self, options: &Options) -> Self {
+        self.option("--config", options.config.as_ref()).flag("--shared", options.shared)
+    }
+
+    /// For a command that judges workers.
+    fn worker_limits(self, options: &Options) -> Self {
+        let usual = Options::default();
+        let changed = |limit, usual| (limit != usual).then(|| time::exact(limit));
+        self.option("--slow-after", changed(options.slow_after, usual.slow_after))
+            .option("--stuck-after", changed(options.stuck_after, usual.stuck_after))
+            .setup(options)
+    }
+
+    /// For a command that judges a run.
+    fn run_limits(self, options: &Options) -> Self {
+        self.option("--orphan-after", options.orphan_after.map(time::exact))
+            .flag("--accept-loss", options.accept_loss)
+            .worker_limits(options)
+    }
+
+    fn selection(self, options: &Options) -> Self {
+        let listed = |ids: &[String]| (!ids.is_empty()).then(|| ids.join(","));
+        self.option("--only", listed(&options.only)).option("--skip", listed(&options.skip))
+    }
+
+    fn quoted(&self) -> String {
+        format!("health {}", text::joined(self.0.iter().map(|word| text::quoted(word)), " "))
+    }
+}
+
+impl Doctor {
+    /// None if a path is not UTF-8, since no word can spell it.
+    pub(super) fn command_line(&self, run: &Run, command: &HealthCommand) -> Option<String> {
+        let options = &self.options;
+        let argument = run.argument.as_deref()?;
+        let health = |name: &[&str]| {
+            Words::default()
+                .add(name)
+                .add(&[argument])
+                .option("--layout", run.chosen_layout.as_ref())
+        };
+        let retry = || health(&["retry"]).run_limits(options);
+        let words = match command {
+            HealthCommand::Fix { only: Some(ids) } => {
+                health(&[]).add(&["--fix", "--only", &ids.join(",")]).run_limits(options)
+            }
+            // The smoke test costs money, and has just run.
+            HealthCommand::Fix { only: None } => health(&[])
+                .add(&["--fix"])
+                .flag("--no-smoke", run.layout().connector.is_some() && options.is_smoke_configured)
+                .selection(options)
+                .run_limits(options),
+            HealthCommand::RequeueNow { check } => health(&[])
+                .add(&["--fix", "--only", check, "--orphan-after", "0s"])
+                .flag("--accept-loss", options.accept_loss)
+                .worker_limits(options),
+            HealthCommand::Recover => health(&["recover"]).selection(options).run_limits(options),
+            HealthCommand::Restore => health(&["restore"]).setup(options),
+            HealthCommand::Log => health(&["log"]),
+            HealthCommand::BreakLock(path) => {
+                let prefix = if path.to_str()?.starts_with('-') { "./" } else { "" };
+                health(&["heal"])
+                    .add(&["--break", &format!("{prefix}{}", text::of_path(path))])
+                    .setup(options)
+            }
+            HealthCommand::RetryAll => retry(),
+            HealthCommand::RetryReason(reason) => retry().add(&[&format!("--reason={reason}")]),
+            HealthCommand::RetryIds(ids) => {
+                ids.iter().fold(retry().add(&["--"]), |words, id| words.add(&[id]))
+            }
+            HealthCommand::ShowWorker(id) => {
+                health(&["workers", "--run"]).add(&[&format!("--id={id}")]).worker_limits(options)
+            }
+            HealthCommand::ForgetWorker(id) => {
+                health(&["workers", "forget", "--run"]).add(&[&format!("--id={id}")])
+            }
+        };
+        Some(words.quoted())
+    }
+
+    /// The sweep of `top` that repairs what was found in `run`.
+    pub(super) fn sweep_command_line(&self, run: &Run, top: &Path) -> Option<String> {
+        top.to_str()?;
+        let is_builtin = crate::layout::builtin_text(&run.layout().name).is_ok();
+        let words = Words::default()
+            .add(&["sweep", &text::of_path(top), "--fix"])
+            .option("--layout", run.chosen_layout.as_ref().filter(|_| !is_builtin))
+            .selection(&self.options)
+            .option("--orphan-after", self.options.orphan_after.map(time::exact))
+            .setup(&self.options)
+            .flag("--free-space", self.options.frees_space);
+        Some(words.quoted())
+    }
+}

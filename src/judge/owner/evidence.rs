@@ -1,0 +1,395 @@
+//! What each source of evidence says of a leftover's owner.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::Duration;
+
+use super::context::{Evidence, OwnerJudge};
+use super::unnamed::UnnamedHolders;
+use crate::base::{text, time};
+use crate::judge::pid::{PidRecord, PidVerdict, judge_pid};
+use crate::layout::{Family, LeftoverRule, Stage, Worker};
+use crate::model::{
+    Candidate, FileInUse, HolderReading, KEPT_KIND, Leftover, Owner, Presence, RecentLog, Tie,
+};
+use crate::sys::{KernelLock, Process};
+
+fn live(evidence: String) -> Evidence {
+    Evidence::Owner(Owner::Live(evidence))
+}
+
+fn undecided(why: String) -> Evidence {
+    Evidence::Owner(Owner::Undecided(why))
+}
+
+impl OwnerJudge<'_> {
+    /// Asks every source. A heartbeat counts if it is younger than `window`.
+    pub(super) fn all_evidence(
+        &self,
+        found: &Leftover,
+        window: Duration,
+        unnamed: &UnnamedHolders<'_>,
+    ) -> Vec<Evidence> {
+        let rule = found.rule(self.layout);
+        let mut evidence = Vec::from_iter(
+            found.doubt.as_ref().map(|cause| undecided(format!("it cannot be examined: {cause}"))),
+        );
+        evidence.extend(found.holders.iter().map(|reading| self.by_holder(found, reading, rule)));
+        evidence.extend([
+            self.by_open_file(found, rule),
+            self.by_kernel_lock(found, rule),
+            self.by_file_in_use(found, rule),
+            self.by_script(found, rule, unnamed),
+            self.by_name(found),
+            self.by_unplaced_script(found, rule),
+        ]);
+        evidence.extend(rule.and_then(|rule| rule.undecided.clone()).map(undecided));
+        if found.family == Family::Claim {
+            evidence.extend([
+                self.by_record(found, window),
+                self.by_log(found, window),
+                self.by_kept_worker(found),
+            ]);
+            // An item that always records its owner's pid cannot belong to another worker.
+            let records_its_owner = found.names_a_pid()
+                && rule.is_some_and(|rule| rule.pid_sources().any(|source| source.is_certain()));
+            evidence.extend((!records_its_owner).then(|| unnamed.of_claim(found)));
+        } else if found.own_name.is_some()
+            && matches!(self.layout.queue_of(found.folder()), Some((_, Stage::InProgress)))
+        {
+            evidence.push(unnamed.of_parked_claim());
+        }
+        evidence
+    }
+
+    /// The pid that the entry names, here or inside a container.
+    fn by_holder(
+        &self,
+        found: &Leftover,
+        reading: &HolderReading,
+        rule: Option<&LeftoverRule>,
+    ) -> Evidence {
+        let holder = match &reading.holder {
+            Ok(holder) => holder,
+            Err(cause) => return undecided(format!("its pid cannot be read: {cause}")),
+        };
+        let Some(pid) = holder.pid else {
+            // That is no evidence: the file may be half written.
+            return Evidence::NotApplicable;
+        };
+        let pids = &self.facts.pids;
+        let here = pids.here.get(&pid).filter(|_| holder.other_host.is_none());
+        let candidates = || here.into_iter().chain(pids.inside_containers(pid));
+
+        let seems_reused = |candidate: &Candidate, written| {
+            judge_pid(PidRecord::WrittenAt(written), candidate.current(&self.processes.table))
+                == PidVerdict::SeemsReused
+        };
+        let is_younger = |candidate: &Candidate| seems_reused(candidate, holder.since);
+        // After a reboot or in a new container the pid may be reused. A `chown` then renews the ctime, so only the mtime shows it.
+        let is_in_doubt = |candidate: &Candidate| {
+            rule.is_some_and(|rule| rule.owner.doubts_younger_pid)
+                && seems_reused(candidate, holder.written)
+        };
+        let doubt = |candidate: &Candidate| {
+            undecided(format!(
+                "{} has its pid, but started after it was last written",
+                self.describe(candidate.pid)
+            ))
+        };
+        let tied = || candidates().filter(|candidate| candidate.tie == Tie::Tied);
+        if let Some(tied) = tied().min_by_key(|candidate| is_in_doubt(candidate)) {
+            return if is_in_doubt(tied) {
+                doubt(tied)
+            } else {
+                live(format!("{} holds it", self.describe(tied.pid)))
+            };
+        }
+
+        let reaching = pids
+            .inside_containers(pid)
+            .iter()
+            .filter(|candidate| pids.reaches(candidate.pid, &found.path));
+        match reaching.min_by_key(|candidate| is_younger(candidate)) {
+            Some(candidate) if is_younger(candidate) || is_in_doubt(candidate) => {
+                return doubt(candidate);
+            }
+            Some(candidate) => {
+                return Evidence::Owner(Owner::LiveUntied(format!(
+                    "{} has pid {pid} in its container, and can reach this file",
+                    self.describe(candidate.pid)
+                )));
+            }
+            None if holder.other_host.is_some() => return Evidence::NotApplicable,
+            None => {}
+        }
+        if let Some(candidate) =
+            here.filter(|candidate| is_in_doubt(candidate) && !is_younger(candidate))
+        {
+            return doubt(candidate);
+        }
+        let verdict =
+            judge_pid(PidRecord::WrittenAt(holder.since), pids.current(&self.processes.table, pid));
+        if matches!(verdict, PidVerdict::Same | PidVerdict::Hidden) {
+            return Evidence::Owner(Owner::LiveUntied(format!(
+                "it names {}, which shows no tie to this run",
+                self.describe(pid)
+            )));
+        }
+        // A step of the clock makes a holder seem younger, but not another user's.
+        let is_other_users = |candidate: &Candidate| {
+            candidate.identity.user.zip(holder.user).is_some_and(|(one, other)| one != other)
+        };
+        match candidates().find(|candidate| {
+            candidate.tie == Tie::Unknown && !(is_younger(candidate) && is_other_users(candidate))
+        }) {
+            Some(candidate) => undecided(format!(
+                "{} may be its holder, but it cannot be seen whether that works on this run",
+                self.describe(candidate.pid)
+            )),
+            None if here.is_some() => Evidence::NoOwner(format!(
+                "pid {pid} has been reused: its process started after the pid was written"
+            )),
+            None => Evidence::NoOwner(format!("pid {pid} has ended")),
+        }
+    }
+
+    fn by_open_file(&self, found: &Leftover, rule: Option<&LeftoverRule>) -> Evidence {
+        let (open, Some(rule)) =
+            (&self.facts.open_files, rule.filter(|rule| rule.owner.has_it_open))
+        else {
+            return Evidence::NotApplicable;
+        };
+        let is_hidden = open.some_are_hidden
+            && (!open.some_are_shown || self.facts.host.is_other_user(found.user));
+        match open.by.get(&found.path) {
+            Some(pids) => live(format!("{} has it open", self.describe(pids[0]))),
+            None if !is_hidden => Evidence::NoOwner("no process has it open".to_owned()),
+            // Where it names a pid, that decides. Advice alone does no harm.
+            None if found.names_a_pid() || rule.repair.is_none() => Evidence::NotApplicable,
+            None => undecided("it cannot be seen whether a process has it open".to_owned()),
+        }
+    }
+
+    fn by_file_in_use(&self, found: &Leftover, rule: Option<&LeftoverRule>) -> Evidence {
+        let Some((rule, index)) =
+            rule.filter(|rule| !rule.owner.works_with.is_empty()).zip(found.rule)
+        else {
+            return Evidence::NotApplicable;
+        };
+        let open = &self.facts.open_files;
+        match self.facts.files_in_use.get(&(found.family, index)) {
+            Some(FileInUse { path, pid }) => live(format!(
+                "{} works with {}",
+                pid.map_or_else(|| "a process".to_owned(), |pid| self.describe(pid)),
+                text::of_path(path)
+            )),
+            None if open.some_are_hidden
+                && (self.facts.host.is_other_user(found.user)
+                    || (!open.some_are_shown && rule.repair.is_some())) =>
+            {
+                undecided(
+                    "it cannot be seen which files its owner's processes have open".to_owned(),
+                )
+            }
+            None if open.some_are_hidden && !open.some_are_shown => Evidence::NotApplicable,
+            None => Evidence::NoOwner(format!(
+                "no process works with {}",
+                text::joined(rule.owner.works_with.iter(), " or ")
+            )),
+        }
+    }
+
+    fn by_kernel_lock(&self, found: &Leftover, rule: Option<&LeftoverRule>) -> Evidence {
+        match self.facts.kernel_locks.get(&found.path) {
+            _ if rule.is_none_or(|rule| !rule.owner.holds_lock) => Evidence::NotApplicable,
+            Some(Ok(KernelLock { pid: Some(pid) })) if self.processes.table.get(*pid).is_some() => {
+                live(format!("{} holds a lock on it", self.describe(*pid)))
+            }
+            Some(Ok(_)) => live("a process holds a lock on it".to_owned()),
+            Some(Err(cause)) => {
+                undecided(format!("it cannot be seen whether it is locked: {cause}"))
+            }
+            None => Evidence::NoOwner("no process holds a lock on it".to_owned()),
+        }
+    }
+
+    /// A script that started after the entry was made only waits for it.
+    fn by_script(
+        &self,
+        found: &Leftover,
+        rule: Option<&LeftoverRule>,
+        unnamed: &UnnamedHolders<'_>,
+    ) -> Evidence {
+        let Some(rule) = rule.filter(|rule| !rule.owner.workers.is_empty()) else {
+            return Evidence::NotApplicable;
+        };
+        let is_taker = |worker: &&Worker| rule.owner.workers.contains(&worker.name);
+        let takers = || {
+            self.processes
+                .members
+                .iter()
+                .filter(|member| is_taker(&&self.layout.workers[member.kind]))
+                .map(|member| &member.process)
+        };
+        let (noun, made) = match found.family {
+            Family::Lock => ("lock", found.stamp.modified),
+            Family::Claim | Family::Draft => ("file", found.stamp.changed),
+        };
+        let Some(oldest) = takers().min_by_key(|process| process.started) else {
+            let workers = self.layout.workers.iter().filter(is_taker);
+            let names = workers.map(|worker| worker.script.as_ref().unwrap_or(&worker.name));
+            return Evidence::NoOwner(format!(
+                "no {} works on this run",
+                text::joined(names, " or ")
+            ));
+        };
+        if rule.long_lived {
+            return live(format!("{} works on this run", self.describe(oldest.pid)));
+        }
+        if !oldest.started_clearly_after(made) {
+            return live(format!(
+                "{} works on this run, and started before the {noun} was made",
+                self.describe(oldest.pid)
+            ));
+        }
+        // Only the wall clock says that it is younger, so any reason to doubt that clock counts.
+        let may_own = |process: &&Process| {
+            process.is_suspended
+                || process.started_clearly_after(self.facts.now)
+                || (found.family == Family::Draft && unnamed.lacks_its_draft(process))
+        };
+        match takers().find(may_own) {
+            Some(process) => undecided(format!(
+                "{} may own it, if the clock has stepped",
+                self.describe(process.pid)
+            )),
+            None => Evidence::NoOwner(format!(
+                "pid {} started after the {noun} was made, so it is not the owner",
+                oldest.pid
+            )),
+        }
+    }
+
+    /// A worker's script that names no run and stands in none may work on this one.
+    fn by_unplaced_script(&self, found: &Leftover, rule: Option<&LeftoverRule>) -> Evidence {
+        let may_take = |worker: &Worker| match rule {
+            Some(rule) if rule.owner.workers.contains(&worker.name) => true,
+            _ => found.family == Family::Claim && !found.names_a_pid(),
+        };
+        let mut scripts = self
+            .processes
+            .unplaced
+            .iter()
+            .filter(|script| may_take(&self.layout.workers[script.kind]));
+        match scripts.find(|script| !script.process.started_clearly_after(found.stamp.changed)) {
+            Some(script) => undecided(format!(
+                "{} runs a worker's script, and it cannot be told on which run",
+                self.describe(script.process.pid)
+            )),
+            None => Evidence::NotApplicable,
+        }
+    }
+
+    fn by_name(&self, found: &Leftover) -> Evidence {
+        match [&found.path, &found.own_path()]
+            .into_iter()
+            .find_map(|path| self.facts.naming.get(path))
+        {
+            Some(pids) => live(format!("{} names it", self.describe(pids[0]))),
+            None if found.family == Family::Claim => {
+                Evidence::NoOwner("no live process names it".to_owned())
+            }
+            None => Evidence::NotApplicable,
+        }
+    }
+
+    fn id_of<'n>(&self, claim: &Leftover, name: &'n OsStr) -> &'n [u8] {
+        let queue =
+            self.layout.queue_of(claim.folder()).map(|(index, _)| &self.layout.queues[index]);
+        queue.map_or(name.as_encoded_bytes(), |queue| queue.id(name))
+    }
+
+    /// A registered worker that has the item as its task.
+    fn by_record(&self, claim: &Leftover, window: Duration) -> Evidence {
+        let now = self.facts.now;
+        let is_its_task = |task: &String| {
+            self.id_of(claim, Path::new(task).file_name().unwrap_or_default())
+                == self.id_of(claim, claim.name())
+        };
+        let mut doubt = None;
+        for (id, record) in &self.facts.records {
+            let worker = match record {
+                Err(problem) if problem.is_below_a_file() => continue,
+                Err(problem) => {
+                    doubt = Some((id, format!("its record {problem}")));
+                    continue;
+                }
+                Ok(record) => record
+                    .registration
+                    .as_ref()
+                    .filter(|worker| worker.task.as_ref().is_some_and(is_its_task)),
+            };
+            let Some(worker) = worker else { continue };
+            let has_beaten =
+                worker.is_beating(now) || time::age(worker.last_heartbeat.0, now) < window;
+            match self.process_view().worker_status(worker) {
+                Presence::Running => return live(format!("worker {id} has it as its task")),
+                Presence::Unchecked | Presence::Doubtful(_) if has_beaten => {
+                    return live(format!("worker {id} sends heartbeats for it"));
+                }
+                Presence::Doubtful(why) => doubt = Some((id, why)),
+                Presence::Unchecked | Presence::Gone(_) => {}
+            }
+        }
+        doubt.map_or(Evidence::NotApplicable, |(id, why)| {
+            Evidence::Owner(Owner::UndecidedRecord { worker: id.clone(), why })
+        })
+    }
+
+    /// A keeper's worker that the layout does not recognise may hold any item that was claimed in its life.
+    fn by_kept_worker(&self, claim: &Leftover) -> Evidence {
+        let table = &self.processes.table;
+        let workers = self
+            .facts
+            .records
+            .iter()
+            .filter_map(|(_, record)| record.as_ref().ok()?.registration.as_ref());
+        let kept = workers.filter(|worker| {
+            worker.kind == KEPT_KIND && worker.task.is_none() && !claim.names_a_pid()
+        });
+        let is_recognised = |top: &Process| {
+            table
+                .descendants(top.pid)
+                .into_iter()
+                .chain([top])
+                .any(|process| self.processes.member(process.pid).is_some())
+        };
+        let may_own =
+            |top: &&Process| !top.started_clearly_after(claim.stamp.changed) && !is_recognised(top);
+        let owners: Vec<u32> = kept
+            .filter_map(|worker| self.process_view().status_of(worker, worker.process).1)
+            .filter(may_own)
+            .map(|top| top.pid)
+            .collect();
+        if owners.is_empty() {
+            Evidence::NotApplicable
+        } else {
+            Evidence::Owner(Owner::Possible(owners))
+        }
+    }
+
+    fn by_log(&self, claim: &Leftover, window: Duration) -> Evidence {
+        let Some(log) = &self.layout.log else { return Evidence::NotApplicable };
+        let age = |recent: &RecentLog| {
+            Some(time::age(recent.newest_for(self.id_of(claim, claim.name()))?, self.facts.now))
+        };
+        match self.facts.log.as_ref().map(age) {
+            Ok(Some(age)) if age < window => {
+                live(format!("the log has a heartbeat from {} ago", time::rounded(age)))
+            }
+            Err(problem) if !window.is_zero() => undecided(problem.into()),
+            _ => Evidence::NoOwner(format!("{} has no recent heartbeat for it", log.file)),
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Combines the evidence about an entry's owner, and works out how old the entry must be for a repair.
+
+use std::time::{Duration, SystemTime};
+
+use super::context::{Evidence, OwnerJudge};
+use super::unnamed::UnnamedHolders;
+use crate::base::{text, time};
+use crate::layout::{Clock, Family, Layout, LeftoverRule};
+use crate::model::{Leftover, LeftoverVerdict, Options, Owner, Waiver};
+
+/// How long a lock or draft is kept when its owner cannot be checked.
+const UNSEEN_OWNER_GRACE: Duration = Duration::from_secs(600);
+const CRITICAL_AFTER: Duration = Duration::from_secs(600);
+
+/// The age from which an entry with no owner is reported. The operator's choice overrides the layout's.
+pub(crate) fn stale_after(layout: &Layout, options: &Options, found: &Leftover) -> Duration {
+    let chosen = match found.family {
+        Family::Lock => options.lock_stale_after,
+        Family::Claim => options.orphan_after,
+        Family::Draft => None,
+    };
+    let by_rule = found.rule(layout).map(|rule| rule.stale_after(found.family));
+    chosen.or(by_rule).unwrap_or_default()
+}
+
+/// The ages from which an entry is reported, and repaired.
+#[derive(Default)]
+struct MinimumAges {
+    report: Duration,
+    repair: Duration,
+}
+
+impl OwnerJudge<'_> {
+    /// Judges `leftovers`. `all` has those of the whole run, which show how many items the live workers can hold.
+    pub fn judge(&self, leftovers: &[Leftover], all: &[Leftover]) -> Vec<LeftoverVerdict> {
+        let unnamed = self.unnamed_holders(all);
+        leftovers.iter().map(|found| self.judge_one(found, &unnamed)).collect()
+    }
+
+    fn judge_one(&self, found: &Leftover, unnamed: &UnnamedHolders<'_>) -> LeftoverVerdict {
+        let rule = found.rule(self.layout);
+        let now = self.facts.now;
+        let stale_after = stale_after(self.layout, self.options, found);
+        // If a keeper saw its own worker hold the entry, no worker on another host can hold it.
+        let was_held_by_own_worker = self.facts.held_by_own_workers.contains(&found.path);
+        let out_of_sight = self
+            .environment
+            .why_out_of_sight(&self.processes.table)
+            .filter(|_| !was_held_by_own_worker);
+
+        let is_dead_doctors_lock = found.made_by_doctor && !self.facts.other_doctor;
+        let owner = if is_dead_doctors_lock {
+            Owner::Gone("a doctor was killed while it held this lock".to_owned())
+        } else if found.made_by_doctor {
+            Owner::Live("another doctor holds it".to_owned())
+        } else {
+            combine(self.all_evidence(found, stale_after, unnamed), found, out_of_sight.as_deref())
+        };
+        let is_out_of_sight = matches!(owner, Owner::Unseen(_));
+        let owner = match owner {
+            // A long-lived entry, such as a daemon's pid file, is old even when its owner is alive.
+            Owner::Unseen(why) if rule.is_some_and(|rule| rule.long_lived) => Owner::Undecided(why),
+            owner => owner,
+        };
+
+        // Deletions are irreversible, so recover does not skip their minimum age.
+        let is_recoverable = out_of_sight.is_none()
+            && !rule.is_some_and(LeftoverRule::deletes)
+            && (self.is_proved_ownerless(found, &owner)
+                || (was_held_by_own_worker && matches!(owner, Owner::Gone(_))));
+        let skips_ages = is_dead_doctors_lock
+            || (is_recoverable && self.facts.waiver.covers(found))
+            || matches!(self.facts.waiver, Waiver::Ages);
+        let minimum = match skips_ages {
+            true => MinimumAges::default(),
+            false => self.minimum_ages(found, &owner, stale_after, out_of_sight.is_some()),
+        };
+
+        let since = self.age_counts_from(found, &owner);
+        let since = if is_dead_doctors_lock { since.min(now) } else { since };
+        let ahead = time::age(now, since);
+        let critical_after = self
+            .options
+            .lock_critical_after
+            .or(rule.and_then(|rule| rule.critical_after).map(Duration::from));
+        LeftoverVerdict {
+            found: found.clone(),
+            owner,
+            age: time::age(since, now),
+            is_dated_by_claim: since != found.stamp.modified,
+            is_recoverable,
+            is_out_of_sight,
+            was_interrupted: self.facts.waiver.was_interrupted(found),
+            ahead: (found.family == Family::Lock && ahead > time::CLOCK_TOLERANCE).then_some(ahead),
+            stale_after: minimum.report,
+            repair_after: minimum.repair,
+            critical_after: critical_after.unwrap_or(CRITICAL_AFTER.max(stale_after * 2)),
+        }
+    }
+
+    fn minimum_ages(
+        &self,
+        found: &Leftover,
+        owner: &Owner,
+        stale_after: Duration,
+        workers_are_hidden: bool,
+    ) -> MinimumAges {
+        let repair_after = found.rule(self.layout).and_then(|rule| rule.repair_after);
+        let mut ages = MinimumAges {
+            report: stale_after,
+            repair: repair_after.map(Duration::from).unwrap_or_default(),
+        };
+        match owner {
+            Owner::Unseen(_) if found.family != Family::Claim => {
+                ages.report = ages.report.max(UNSEEN_OWNER_GRACE)
+            }
+            // A slow clock on the holder's host would make the entry seem old.
+            Owner::Unrecorded if workers_are_hidden => {
+                ages.repair = ages.repair.max(UNSEEN_OWNER_GRACE)
+            }
+            // recover reports at once why it leaves an item alone.
+            Owner::Undecided(_)
+                if found.family == Family::Claim && matches!(self.facts.waiver, Waiver::All) =>
+            {
+                ages.report = Duration::ZERO
+            }
+            _ => {}
+        }
+        ages
+    }
+
+    fn age_counts_from(&self, found: &Leftover, owner: &Owner) -> SystemTime {
+        let clock = found.rule(self.layout).map_or(Clock::Mtime, |rule| rule.clock);
+        let since = match (found.family, clock) {
+            (Family::Claim, Clock::Mtime) => found
+                .stamp
+                .arrived(found.born, self.facts.folders_modified.get(found.folder()).copied()),
+            _ => found.dated,
+        };
+        // A rename keeps the mtime, and a hard link keeps the atime too. Only the ctime shows that a hidden owner just did either.
+        let may_be_fresh = match clock {
+            Clock::Mtime | Clock::NewestInside => {
+                found.family != Family::Lock && matches!(owner, Owner::Unseen(_))
+            }
+            Clock::Atime => !matches!(owner, Owner::Gone(_)),
+            Clock::Ctime | Clock::ParentMtime => false,
+        };
+        if may_be_fresh { since.max(found.stamp.changed) } else { since }
+    }
+
+    /// Whether the layout gives a reliable way to see an owner, and it shows none. Only then may a minimum age be skipped.
+    fn is_proved_ownerless(&self, found: &Leftover, owner: &Owner) -> bool {
+        let rule = found.rule(self.layout);
+        let layout_lists_workers = !self.layout.workers.is_empty();
+        let shows_its_owner = found.names_a_pid()
+            || rule.is_some_and(|rule| {
+                rule.owner.has_it_open || rule.owner.holds_lock || !rule.owner.works_with.is_empty()
+            });
+        match owner {
+            // With no list of workers, a process could hold the item without naming it.
+            Owner::Gone(_) => layout_lists_workers || shows_its_owner,
+            Owner::Unrecorded => {
+                layout_lists_workers
+                    && self.processes.members.is_empty()
+                    && rule.is_some_and(|rule| rule.repair.is_some())
+            }
+            _ => false,
+        }
+    }
+}
+
+/// A live owner outranks a doubt, and a doubt outranks any number of sources that show no owner.
+fn combine(evidence: Vec<Evidence>, found: &Leftover, out_of_sight: Option<&str>) -> Owner {
+    let mut owners = Vec::new();
+    let mut absences = Vec::new();
+    for answer in evidence {
+        match answer {
+            Evidence::Owner(owner) => owners.push(owner),
+            Evidence::NoOwner(checked) => absences.push(checked),
+            Evidence::NotApplicable => {}
+        }
+    }
+    let rank = |owner: &Owner| match owner {
+        Owner::Live(_) => 0,
+        Owner::LiveUntied(_) => 1,
+        Owner::Possible(_) => 2,
+        _ => 3,
+    };
+    if let Some(owner) = owners.into_iter().min_by_key(rank) {
+        return owner;
+    }
+    let unseen =
+        |why: &str| Owner::Unseen(format!("its owner cannot be checked from here ({why})"));
+    if let Some(host) = found.holders().find_map(|holder| holder.other_host.as_ref()) {
+        return unseen(&format!("it is on {host}"));
+    }
+    if absences.is_empty() {
+        return Owner::Unrecorded;
+    }
+    absences.dedup();
+    absences.truncate(text::MOST_LISTED);
+    out_of_sight.map_or_else(|| Owner::Gone(absences.join("; ")), unseen)
+}

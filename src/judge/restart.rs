@@ -1,0 +1,45 @@
+//! Decides when a worker that has ended is started again.
+
+use std::time::Duration;
+
+use crate::model::breaker;
+
+/// The least time between the end of a worker and its next start.
+pub(crate) const RESTART_PAUSE: Duration = Duration::from_millis(500);
+
+/// The counts are of failed starts in a row.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct RestartPolicy {
+    cooldown_at: u64,
+    give_up_at: u64,
+    pub cooldown: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NextStart {
+    /// After `RESTART_PAUSE`.
+    Soon,
+    AfterCooldown,
+    Never,
+}
+
+impl RestartPolicy {
+    /// A keeper counts the ends of all its workers, and a launcher may quit by chance.
+    pub const OF_KEEPER: Self =
+        Self { cooldown_at: 20, give_up_at: 20, cooldown: breaker::COOLDOWN };
+
+    /// For one worker: it cools down when its breaker opens, and then gets three more tries.
+    pub const fn of_worker(cooldown: Duration) -> Self {
+        Self { cooldown_at: breaker::OPENS_AT, give_up_at: breaker::OPENS_AT + 3, cooldown }
+    }
+
+    pub fn next_start(self, failures: u64) -> NextStart {
+        if failures >= self.give_up_at {
+            NextStart::Never
+        } else if failures >= self.cooldown_at {
+            NextStart::AfterCooldown
+        } else {
+            NextStart::Soon
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Every run below some folders, examined side by side.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::finder::Finder;
+use crate::base::{Error, text};
+use crate::layout::Used;
+use crate::model::Run;
+use crate::observe::walk::walker::{Collected, Folder, walk};
+use crate::sys::{FileKind, answers_at_once, parallel, real};
+
+/// Large or closed, and never the place of a run.
+const NOT_SEARCHED: [&str; 5] = [".git", "node_modules", ".venv", ".snakemake", "lost+found"];
+
+/// By path. An error says why a folder that may hold a run cannot be examined.
+pub(crate) type FoundRuns = BTreeMap<PathBuf, Result<Run, Error>>;
+
+/// With no folders, it searches the current one. No symlink is followed below them.
+pub(crate) fn search_runs(finder: &Finder, folders: &[PathBuf]) -> FoundRuns {
+    let search = Search { finder, runs: Collected::default(), links: Collected::default() };
+    for folder in
+        folders.iter().map(PathBuf::as_path).chain(folders.is_empty().then_some(Path::new(".")))
+    {
+        match super::finder::named_folder(folder) {
+            Ok(top) => walk(real(), &top, (), |folder, ()| search.visit(folder)),
+            Err(error) => {
+                search.runs.add((std::path::absolute(folder).unwrap_or_default(), Err(error)))
+            }
+        }
+    }
+    let mut found = FoundRuns::from_iter(search.runs.take());
+    let unfollowed =
+        parallel::map(search.links.take(), |link| unfollowed_run(finder, link, &found));
+    found.extend(unfollowed.into_iter().flatten());
+    found
+}
+
+/// A symlink may lead out of the folders that the operator named, so its run is only named.
+fn unfollowed_run(
+    finder: &Finder,
+    link: PathBuf,
+    found: &FoundRuns,
+) -> Option<(PathBuf, Result<Run, Error>)> {
+    if !answers_at_once(&link) || !real().is(FileKind::Folder, &link) {
+        return None;
+    }
+    let target = real().resolve(&link).ok()?;
+    let homes =
+        finder.layouts().iter().filter_map(|layout| layout.recognise.as_ref()?.under.as_ref());
+    // As `.planning` or `.planning/ultra-analyzer`.
+    let mut starts = homes.flat_map(|home| {
+        home.path()
+            .ancestors()
+            .filter_map(|start| Some((start, home.path().strip_prefix(start).ok()?)))
+    });
+    let holds_runs = starts.any(|(start, rest)| {
+        !start.as_os_str().is_empty()
+            && link.ends_with(start)
+            && real().is(FileKind::Folder, &link.join(rest))
+    });
+    let is_examined =
+        found.range(target.clone()..).next().is_some_and(|(run, _)| run.starts_with(&target));
+    let is_run = || {
+        real()
+            .list(&link, &|_| true)
+            .is_ok_and(|entries| finder.recognise_during_search(&link, &entries).is_some())
+    };
+    if is_examined || !(holds_runs || is_run()) {
+        return None;
+    }
+    let cause = format!(
+        "{} is a symlink, which a search does not follow; to examine it, name {}",
+        text::of_path(&link),
+        text::of_path(&target)
+    );
+    Some((link, Err(Error::Failed(cause))))
+}
+
+struct Search<'a> {
+    finder: &'a Finder,
+    runs: Collected<(PathBuf, Result<Run, Error>)>,
+    links: Collected<PathBuf>,
+}
+
+impl Search<'_> {
+    fn visit<'a>(&self, folder: &Folder<'a>) -> Vec<(Folder<'a>, ())> {
+        let path = &folder.path;
+        let entries = folder.entries().map_err(|cause| {
+            self.runs.add((path.clone(), Err(Error::Failed(cause.at(path).into()))))
+        });
+        let Ok(Some(entries)) = entries else { return Vec::new() };
+        let run = self.finder.recognise_during_search(path, &entries);
+        let is_run = run.as_ref().is_some_and(|run| match run {
+            Ok(run) => run.layout().used() != Some(Used::Last),
+            Err(error) => !matches!(error, Error::Unresponsive(_)),
+        });
+        if let Some(run) = run {
+            self.runs.add((path.clone(), run));
+        }
+        let mut below = Vec::new();
+        for entry in entries.iter() {
+            // Inside a run only dot folders are searched, such as a project's `.planning`.
+            let is_searched = || {
+                NOT_SEARCHED.iter().all(|skipped| entry.name != *skipped)
+                    && (!is_run || entry.name.as_encoded_bytes().starts_with(b"."))
+            };
+            match entry.kind {
+                FileKind::Folder if is_searched() => below.push((folder.listed(entry), ())),
+                FileKind::Symlink if is_searched() => self.links.add(path.join(entry.name)),
+                _ => {}
+            }
+        }
+        below
+    }
+}

@@ -1,0 +1,5 @@
+//! Reads the pipeline's log.
+
+mod heartbeats;
+pub(super) mod releases;
+pub(crate) mod tail;

@@ -1,0 +1,185 @@
+//! What may show who owns a lock, a claimed item or a draft.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::base::ReadError;
+use crate::judge;
+use crate::layout::Family;
+use crate::model::{
+    FileInUse, Leftover, OpenFiles, OwnerFacts, PidFacts, QueueState, RecentLog, RunProcesses,
+    WorkerRecord,
+};
+use crate::observe::observer::Observer;
+use crate::observe::processes::locator::Locator;
+use crate::observe::records::store::Store;
+use crate::sys::{FileKind, KernelLock, ProcessTable, Symlink};
+
+/// The files that each rule's `works_with` matches.
+type WorkedWith = HashMap<(Family, usize), Vec<PathBuf>>;
+
+impl Observer<'_> {
+    /// `processes` must come from a scan that was made after `found` were found.
+    pub fn owner_facts(
+        &self,
+        queue_state: &QueueState,
+        found: &[Leftover],
+        processes: &RunProcesses,
+    ) -> OwnerFacts {
+        let (system, run, now) = (self.system, self.run, self.system.now());
+        if found.is_empty() {
+            return OwnerFacts::none(now);
+        }
+        let claims = found.iter().filter(|found| found.family == Family::Claim);
+        let window =
+            claims.map(|claim| judge::stale_after(run.layout(), self.options, claim)).max();
+        let items =
+            found.iter().chain(&queue_state.leftovers).filter(|found| found.family != Family::Lock);
+        let paths: HashSet<_> =
+            items.flat_map(|item| [item.path.clone(), item.own_path()]).collect();
+        let records = Store::in_run(system, run.path()).all::<WorkerRecord>(system);
+        let holders = found.iter().flat_map(Leftover::holders).filter_map(|holder| holder.pid);
+        let worked_with = self.files_worked_with(found);
+        let open_files = self.open_files(found, &worked_with, &processes.table);
+        OwnerFacts {
+            host: system.host(),
+            folders_modified: self.folders_modified(found),
+            held_by_own_workers: self
+                .own_holdings
+                .map(|holdings| holdings.among(found))
+                .unwrap_or_default(),
+            naming: processes.naming(system, run, &paths),
+            files_in_use: self.files_in_use(&worked_with, &open_files),
+            kernel_locks: self.kernel_locks(found, &open_files),
+            open_files,
+            log: window.map_or_else(
+                || Ok(RecentLog::default()),
+                |window| RecentLog::read(system, run, queue_state, now, window),
+            ),
+            pids: PidFacts::read(
+                system,
+                Some(run),
+                processes,
+                holders.chain(WorkerRecord::pids(&records)).collect(),
+            )
+            .with_reach(system, run, found),
+            records,
+            waiver: self.waiver.clone(),
+            ..OwnerFacts::none(now)
+        }
+    }
+
+    fn folders_modified(&self, found: &[Leftover]) -> HashMap<PathBuf, SystemTime> {
+        let claims = found.iter().filter(|found| found.family == Family::Claim);
+        let modified = |folder: &Path| {
+            let stat = self.system.stat(&self.run.path().join(folder), Symlink::Follow).ok()?;
+            Some((folder.to_owned(), stat.stamp.modified))
+        };
+        claims
+            .map(Leftover::folder)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .filter_map(modified)
+            .collect()
+    }
+
+    fn files_worked_with(&self, found: &[Leftover]) -> WorkedWith {
+        let rules: HashSet<_> =
+            found.iter().filter_map(|found| Some((found.family, found.rule?))).collect();
+        let files = |(family, index): (Family, usize)| {
+            let patterns = self.run.layout().rules(family)[index].owner.works_with.iter();
+            patterns
+                .flat_map(|pattern| {
+                    crate::observe::walk::matches::matching(self.system, self.run.path(), pattern)
+                        .paths
+                })
+                .collect()
+        };
+        rules.into_iter().map(|rule| (rule, files(rule))).collect()
+    }
+
+    fn files_in_use(
+        &self,
+        worked_with: &WorkedWith,
+        open: &OpenFiles,
+    ) -> HashMap<(Family, usize), FileInUse> {
+        let written = |path: &PathBuf| {
+            Some(FileInUse { path: path.clone(), pid: Some(*open.writers.get(path)?) })
+        };
+        let locked = |path: &PathBuf| {
+            let openers = open.by.get(path).map_or(&[][..], Vec::as_slice);
+            let lock = self.system.kernel_lock(&self.run.path().join(path), openers).ok()??;
+            Some(FileInUse { path: path.clone(), pid: lock.pid })
+        };
+        let in_use = |files: &[PathBuf]| {
+            files.iter().find_map(written).or_else(|| files.iter().find_map(locked))
+        };
+        worked_with.iter().filter_map(|(rule, files)| Some((*rule, in_use(files)?))).collect()
+    }
+
+    fn kernel_locks(
+        &self,
+        found: &[Leftover],
+        open: &OpenFiles,
+    ) -> HashMap<PathBuf, Result<KernelLock, ReadError>> {
+        let locked = found.iter().filter(|found| {
+            found.rule(self.run.layout()).is_some_and(|rule| rule.owner.holds_lock)
+        });
+        let held = locked.filter_map(|found| {
+            let openers = open.by.get(&found.path).map_or(&[][..], Vec::as_slice);
+            let lock = self.system.kernel_lock(&self.run.path().join(&found.path), openers);
+            Some((found.path.clone(), lock.map_err(ReadError::from).transpose()?))
+        });
+        held.collect()
+    }
+
+    /// For the entries whose rules say that their owners keep them open or locked.
+    fn open_files(
+        &self,
+        found: &[Leftover],
+        worked_with: &WorkedWith,
+        table: &ProcessTable,
+    ) -> OpenFiles {
+        let kept_open = || {
+            found.iter().filter(|found| {
+                found
+                    .rule(self.run.layout())
+                    .is_some_and(|rule| rule.owner.has_it_open || rule.owner.holds_lock)
+            })
+        };
+        let others = worked_with.values().flatten().map(PathBuf::as_path);
+        let paths: HashSet<&Path> =
+            kept_open().map(|found| found.path.as_path()).chain(others).collect();
+        let names: HashSet<_> = paths.iter().filter_map(|path| path.file_name()).collect();
+        let has_folders = kept_open().any(|found| found.stamp.kind == FileKind::Folder);
+        let may_be_one = |file: &&PathBuf| {
+            file.iter()
+                .rev()
+                .take(if has_folders { usize::MAX } else { 1 })
+                .any(|name| names.contains(name))
+        };
+        let (locator, doctor) =
+            (Locator::new(self.system, self.run), self.system.host().doctor_pid);
+        let mut open = OpenFiles::default();
+        for process in table.iter().filter(|process| !names.is_empty() && process.pid != doctor) {
+            let Some(files) = self.system.open_files_in(table, process) else {
+                open.some_are_hidden = true;
+                continue;
+            };
+            open.some_are_shown = true;
+            let files = files.iter().chain(&process.cwd).filter(may_be_one);
+            for (file, place) in
+                files.filter_map(|file| Some((file, locator.place_of_link(process, file)?)))
+            {
+                if self.system.writes_to(process.pid, file) {
+                    open.writers.insert(place.path.clone(), process.pid);
+                }
+                for path in place.path.ancestors().filter(|path| paths.contains(path)) {
+                    open.by.entry(path.to_owned()).or_default().push(process.pid);
+                }
+            }
+        }
+        open
+    }
+}

@@ -1,0 +1,110 @@
+//! The items and locks that a keeper has seen its own workers hold.
+//!
+//! Where other workers may be out of sight, only these are known to be free once a worker has died.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::layout::{Family, Role};
+use crate::model::{Leftover, OwnerFacts, Run, RunProcesses};
+use crate::sys::Stamp;
+
+#[derive(Default)]
+pub(crate) struct OwnHoldings(Mutex<HashMap<PathBuf, Holding>>);
+
+struct Holding {
+    /// A later claim of the same item has another ctime.
+    stamp: Stamp,
+    pid: u32,
+    is_certain: bool,
+}
+
+impl OwnHoldings {
+    fn lock(&self) -> MutexGuard<'_, HashMap<PathBuf, Holding>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `entries` must have been the same before and after the scan that gave `processes`.
+    pub(crate) fn note(
+        &self,
+        run: &Run,
+        entries: &[Leftover],
+        processes: &RunProcesses,
+        facts: &OwnerFacts,
+    ) {
+        let own: HashSet<u32> = processes
+            .table
+            .descendants(facts.host.doctor_pid)
+            .iter()
+            .map(|child| child.pid)
+            .collect();
+        let mut holdings = self.lock();
+        let mut before = std::mem::take(&mut *holdings);
+        for entry in entries {
+            let before = before.remove(&entry.path).filter(|holding| holding.stamp == entry.stamp);
+            let holder = certain_holder(run, entry, processes, facts, &own);
+            // A failed `mv` names another worker's item for a moment, so one look at a command line is not enough.
+            let naming = facts
+                .naming
+                .get(&entry.path)
+                .into_iter()
+                .flatten()
+                .copied()
+                .find(|pid| own.contains(pid));
+            let holding = |pid, is_certain| Some(Holding { stamp: entry.stamp, pid, is_certain });
+            let now = match (before, holder, naming) {
+                (Some(before), ..) if before.is_certain => Some(before),
+                (_, Some(pid), _) => holding(pid, true),
+                (before, _, Some(pid)) => {
+                    holding(pid, before.is_some_and(|before| before.pid == pid))
+                }
+                _ => None,
+            };
+            holdings.extend(now.map(|holding| (entry.path.clone(), holding)));
+        }
+    }
+
+    pub(crate) fn among(&self, entries: &[Leftover]) -> HashSet<PathBuf> {
+        let holdings = self.lock();
+        let was_held = |entry: &&Leftover| {
+            holdings
+                .get(&entry.path)
+                .is_some_and(|holding| holding.is_certain && holding.stamp == entry.stamp)
+        };
+        entries.iter().filter(was_held).map(|entry| entry.path.clone()).collect()
+    }
+}
+
+/// A script that is older than a lock may still be waiting for it, so that alone does not count.
+fn certain_holder(
+    run: &Run,
+    entry: &Leftover,
+    processes: &RunProcesses,
+    facts: &OwnerFacts,
+    own: &HashSet<u32>,
+) -> Option<u32> {
+    // A pid from outside may by chance be that of a younger child of ours.
+    let named = entry.holders().filter(|holder| holder.other_host.is_none()).filter_map(|holder| {
+        let process = processes.table.get(holder.pid?)?;
+        (!process.started_clearly_after(holder.since)).then_some(process.pid)
+    });
+    let locking = facts.kernel_locks.get(&entry.path).and_then(|lock| lock.as_ref().ok()?.pid);
+    let having_it_open =
+        facts.open_files.by.get(&entry.path).filter(|_| entry.family != Family::Lock);
+    let mut queue_locks = run.layout().queues.iter().filter_map(|queue| queue.lock.as_ref());
+    let is_the_queue_lock = queue_locks.next().is_some_and(|lock| lock.path() == entry.path)
+        && queue_locks.next().is_none();
+    // A claim changes the counters only while it holds the queue's lock.
+    let members = processes.members.iter().filter(|member| match member.role {
+        Role::Claimer if is_the_queue_lock => {
+            processes.below(member.process.pid).any(|below| below.role == Role::Writer)
+        }
+        _ => member.item.as_ref() == Some(&entry.path),
+    });
+    let mut pids = named
+        .chain(locking)
+        .chain(having_it_open.into_iter().flatten().copied())
+        .chain(members.map(|member| member.process.pid));
+    pids.find(|pid| own.contains(pid))
+}

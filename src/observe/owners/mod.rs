@@ -1,0 +1,7 @@
+//! Locks, claimed items and drafts, and what may show who owns them.
+
+pub(super) mod doctor_lock;
+mod facts;
+pub(super) mod holdings;
+pub(super) mod leftovers;
+pub(super) mod sources;

@@ -1,0 +1,94 @@
+//! The run's own processes, by command line and working folder.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::command_line::{is_unplaced, possible_paths, target};
+use super::locator::{Locator, Place};
+use crate::model::{Run, RunProcess, RunProcesses, UnplacedScript};
+use crate::sys::{Process, ProcessTable, System};
+
+impl RunProcesses {
+    pub fn of(system: &dyn System, run: &Run, table: Arc<ProcessTable>) -> Self {
+        let locator = &Locator::new(system, run);
+        let workers = &run.layout().workers;
+        let mut found = BTreeMap::new();
+        for process in table.iter() {
+            let kinds = workers.iter().enumerate();
+            let mut kinds =
+                kinds.filter_map(|(kind, worker)| Some((kind, target(locator, worker, process)?)));
+            found.extend(kinds.next().map(|hit| (process.pid, hit)));
+        }
+        // A subshell shows its parent's command line, and so do `timeout` and its agent.
+        let is_echo = |process: &Process| {
+            let role = &found[&process.pid];
+            let mut parents = table.ancestors(process);
+            if workers[role.0].argument.is_some() {
+                parents.any(|parent| found.get(&parent.pid) == Some(role))
+            } else {
+                let twin = parents.next().filter(|parent| parent.arguments == process.arguments);
+                twin.is_some_and(|parent| found.contains_key(&parent.pid))
+            }
+        };
+        let processes = found.keys().filter_map(|pid| table.get(*pid));
+        let processes: Vec<&Process> = processes.filter(|process| !is_echo(process)).collect();
+        let pids: HashSet<u32> = processes.iter().map(|process| process.pid).collect();
+        let member = |process: &Process| {
+            let (kind, place) = &found[&process.pid];
+            let ancestors = table.ancestors(process).map(|parent| parent.pid);
+            RunProcess {
+                process: process.clone(),
+                kind: *kind,
+                role: workers[*kind].role,
+                item: run.layout().is_item(&place.path).then(|| place.path.clone()),
+                is_certain: place.is_certain,
+                above: ancestors.filter(|pid| pids.contains(pid)).collect(),
+            }
+        };
+        let members = processes.into_iter().map(member).collect();
+        let unplaced = table.iter().filter(|process| !found.contains_key(&process.pid)).filter_map(
+            |process| {
+                let kind =
+                    workers.iter().position(|worker| is_unplaced(locator, worker, process))?;
+                Some(UnplacedScript { process: process.clone(), kind })
+            },
+        );
+        let unplaced = unplaced.collect();
+        Self { table, members, unplaced }
+    }
+
+    /// For each of the paths that any process names, those processes.
+    pub fn naming(
+        &self,
+        system: &dyn System,
+        run: &Run,
+        paths: &HashSet<PathBuf>,
+    ) -> HashMap<PathBuf, Vec<u32>> {
+        let mut naming: HashMap<PathBuf, Vec<u32>> = HashMap::new();
+        if paths.is_empty() {
+            return naming;
+        }
+        let names: HashSet<&OsStr> = paths.iter().filter_map(|path| path.file_name()).collect();
+        for member in &self.members {
+            if let Some(item) = member.item.as_ref().filter(|item| paths.contains(*item)) {
+                naming.entry(item.clone()).or_default().push(member.process.pid);
+            }
+        }
+        let locator = Locator::new(system, run);
+        let doctor = system.host().doctor_pid;
+        for process in self.table.iter().filter(|process| process.pid != doctor) {
+            for word in process.arguments.iter().flat_map(|argument| possible_paths(run, argument))
+            {
+                if word.file_name().is_some_and(|name| names.contains(name))
+                    && let Some(Place { path, .. }) = locator.place_of(process, &word)
+                    && paths.contains(&path)
+                {
+                    naming.entry(path).or_default().push(process.pid);
+                }
+            }
+        }
+        naming
+    }
+}

@@ -1,0 +1,7 @@
+//! Which processes work on a run.
+
+pub(crate) mod command_line;
+pub(super) mod container;
+pub(super) mod locator;
+mod members;
+mod pids;

@@ -1,0 +1,69 @@
+//! The files that a layout says must be there.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::base::{Fact, time};
+use crate::layout::RunPath;
+use crate::model::{FileFacts, Run, UnpairedFile};
+use crate::observe::walk::matches::matching;
+use crate::sys::{Stat, Symlink, System, names};
+
+const FRESH_FOR: Duration = Duration::from_secs(60);
+
+impl FileFacts {
+    pub fn read(system: &dyn System, run: &Run) -> Self {
+        let (root, layout) = (run.path(), run.layout());
+        let exists =
+            |path: &Path| Fact::from(system.stat(&root.join(path), Symlink::Follow)).map(drop);
+        let mut files = Self {
+            prepared: layout
+                .prepared
+                .iter()
+                .map(|file| can_be_opened(system, &root.join(file.path.path())))
+                .collect(),
+            required: layout.required.iter().map(|file| exists(file.path.path())).collect(),
+            ..Self::default()
+        };
+        for (index, pair) in layout.paired.iter().enumerate() {
+            let mut matches = matching(system, root, &pair.each);
+            for path in matches.paths {
+                let partner = partner(run, &path, &pair.needs);
+                match (exists(&partner), system.stat(&root.join(&path), Symlink::Keep)) {
+                    (Fact::Absent, Ok(Stat { stamp, born, .. })) => {
+                        let is_fresh =
+                            time::age(stamp.arrived(born, None), system.now()) < FRESH_FOR;
+                        files.unpaired.push(UnpairedFile { pair: index, path, partner, is_fresh });
+                    }
+                    (Fact::Unreadable(cause), _) => matches.unsearched.push(cause.at(partner)),
+                    _ => {}
+                }
+            }
+            files.unsearched = files.unsearched.or(matches.unsearched.into_iter().next());
+        }
+        files
+    }
+}
+
+/// `{id}` is the item's id where its queue has ids, and else the name without its extension.
+fn partner(run: &Run, path: &Path, template: &RunPath) -> PathBuf {
+    let queue = path
+        .parent()
+        .and_then(|folder| run.layout().queue_of(folder))
+        .map(|(index, _)| &run.layout().queues[index]);
+    let id = match queue.filter(|queue| !queue.id_ends_at.is_empty()) {
+        Some(queue) => queue.id(path.file_name().unwrap_or_default()),
+        None => path.file_stem().unwrap_or_default().as_encoded_bytes(),
+    };
+    with_id(template, id)
+}
+
+pub(crate) fn with_id(template: &RunPath, id: &[u8]) -> PathBuf {
+    let template = template.to_string();
+    let pieces: Vec<&[u8]> = template.split("{id}").map(str::as_bytes).collect();
+    names::from_bytes(&pieces.join(id)).into()
+}
+
+fn can_be_opened(system: &dyn System, path: &Path) -> Fact<()> {
+    system.regular_file(path).and_then(|_| Ok(system.read(path, 0, 0).map(drop)?))
+}

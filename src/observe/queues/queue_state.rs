@@ -1,0 +1,171 @@
+//! One reading of everything that workers change.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::relisting::Relisting;
+use super::state;
+use crate::base::document::Format;
+use crate::base::{Fact, Fields, ReadError, json};
+use crate::layout::{Counter, Family, Queue, QueueFolder, Stage};
+use crate::model::{Folder, Folders, Matched, QueueState, Run, StateFile};
+use crate::observe::observer::Scope;
+use crate::observe::owners::leftovers;
+use crate::observe::walk::matches::matching;
+use crate::sys::{FileKind, System};
+
+pub(crate) fn read_queue_state(system: &dyn System, run: &Run, scope: Scope) -> QueueState {
+    QueueReader::default().read(system, run, scope)
+}
+
+/// Reads one run again and again, and is quicker after the first time.
+#[derive(Default)]
+pub(crate) struct QueueReader {
+    state: Option<Arc<StateFile>>,
+    /// By the queue's index and the folder.
+    listings: HashMap<(usize, PathBuf), Relisting>,
+}
+
+impl QueueReader {
+    pub fn read(&mut self, system: &dyn System, run: &Run, scope: Scope) -> QueueState {
+        let mut queue_state = self.read_without_leftovers(system, run, scope);
+        let families = [Family::Claim, Family::Draft, Family::Lock];
+        leftovers::find(
+            system,
+            run,
+            if scope == Scope::Locks { &[Family::Lock] } else { &families },
+            &mut queue_state,
+        );
+        leftovers::find_parked(system, run, &mut queue_state);
+        queue_state
+    }
+
+    pub fn read_without_leftovers(
+        &mut self,
+        system: &dyn System,
+        run: &Run,
+        scope: Scope,
+    ) -> QueueState {
+        let layout = run.layout();
+        let mut queue_state = QueueState {
+            state: Fact::Absent,
+            queues: Vec::new(),
+            matched: Vec::new(),
+            leftovers: Vec::new(),
+            unsearched: Vec::new(),
+        };
+        if scope == Scope::Everything {
+            if let Some(state) = &layout.state {
+                queue_state.state = state::read_state(system, run, state, self.state.as_ref());
+                self.state = queue_state.state.present().cloned();
+            }
+            queue_state.queues = (0..layout.queues.len())
+                .map(|index| folders(system, run, index, &mut self.listings))
+                .collect();
+            queue_state.matched = layout
+                .counters
+                .iter()
+                .map(|counter| matched(system, run.path(), counter))
+                .collect();
+        }
+        queue_state
+    }
+}
+
+fn folders(
+    system: &dyn System,
+    run: &Run,
+    index: usize,
+    listings: &mut HashMap<(usize, PathBuf), Relisting>,
+) -> Folders {
+    let (root, queue) = (run.path(), &run.layout().queues[index]);
+    let is_gone = |path: Option<&Path>| {
+        path.is_some_and(|path| !system.is(FileKind::Folder, &root.join(path)))
+    };
+    let mut folder = |stage: Stage, path: &Path| {
+        let other = OnceCell::new();
+        let is_item = |name: &OsStr| {
+            let is_item = queue.items.matches(name);
+            if !is_item && !name.as_encoded_bytes().starts_with(b".") {
+                other.get_or_init(|| name.to_owned());
+            }
+            is_item
+        };
+        let relisting = listings.entry((index, path.to_owned())).or_default();
+        let listing =
+            relisting.list(system, &root.join(path), &is_item, false).map(|listed| listed.entries);
+        Folder {
+            stage,
+            path: path.to_owned(),
+            other_entry: other
+                .into_inner()
+                .filter(|_| listing.present().is_some_and(|items| items.is_empty())),
+            is_symlink: system.is_symlink(&root.join(path)),
+            is_outside: system.is_linked_outside(root, path),
+            lost_its_parent: listing.is_absent() && is_gone(path.parent()),
+            listing,
+        }
+    };
+    let of_stage = |(stage, named): (Stage, &QueueFolder)| {
+        let Some(pattern) = &named.pattern else { return vec![folder(stage, named.path())] };
+        let matches = matching(system, root, pattern);
+        // The pattern's own entry says whether there may be more folders than those found.
+        let own = Folder {
+            stage,
+            path: named.path().to_owned(),
+            listing: matches
+                .unsearched
+                .into_iter()
+                .next()
+                .map_or(Fact::Absent, |place| Fact::Unreadable(place.cause)),
+            other_entry: None,
+            is_symlink: false,
+            is_outside: false,
+            lost_its_parent: pattern.bases().any(|base| is_gone(base.parent())),
+        };
+        let paths = matches.paths.iter().filter(|path| {
+            run.layout().queue_of(path) == Some((index, stage)) && !is_gone(Some(path))
+        });
+        paths.map(|path| folder(stage, path)).chain([own]).collect()
+    };
+    Folders(queue.folders().flat_map(of_stage).collect())
+}
+
+fn matched(system: &dyn System, root: &Path, counter: &Counter) -> Matched {
+    let (mut paths, mut unsearched) = (BTreeSet::new(), None);
+    for matches in counter.matches.iter().map(|pattern| matching(system, root, pattern)) {
+        paths.extend(matches.paths);
+        unsearched = unsearched.or(matches.unsearched.into_iter().next());
+    }
+    let mut bases =
+        counter.matches.iter().flat_map(|pattern| pattern.bases()).filter(|_| paths.is_empty());
+    Matched {
+        missing_folder: bases.find(|base| !system.is(FileKind::Folder, &root.join(base))),
+        paths: Arc::new(paths),
+        unsearched,
+    }
+}
+
+/// The most items that a manifest is believed to have made.
+const LARGEST_COUNT: i64 = 10_000_000;
+
+pub(crate) fn manifest_count(system: &dyn System, root: &Path, queue: &Queue) -> Fact<usize> {
+    let Some(manifest) = &queue.manifest else {
+        return Fact::Absent;
+    };
+    system.bytes(&root.join(manifest.file.path()), state::LARGEST_STATE).and_then(|bytes| {
+        let value = Format::Json.parse_fields(&bytes, &Fields::of([&manifest.count]))?;
+        let count = json::field(&value, &manifest.count).and_then(crate::base::json::integer);
+        let count = count.filter(|count| (0..=LARGEST_COUNT).contains(count));
+        let cause = || {
+            ReadError::Content(format!(
+                "`{}` is no whole number up to {LARGEST_COUNT}",
+                manifest.count
+            ))
+        };
+        count.map(|count| count as usize).ok_or_else(cause)
+    })
+}

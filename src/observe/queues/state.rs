@@ -1,0 +1,129 @@
+//! The state file and its checkpoints.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use crate::base::{Fact, ReadError, encoding, json, time};
+use crate::layout::State;
+use crate::model::{Run, StateFile};
+use crate::observe::walk::matches::matching;
+use crate::sys::System;
+use crate::sys::read::MIB;
+
+pub(crate) const LARGEST_STATE: u64 = 16 * MIB;
+
+/// How long a file may be torn because a worker is writing it in place.
+const WRITING_TIME: Duration = Duration::from_millis(500);
+
+/// The same bytes as `earlier` had are not parsed again.
+pub(crate) fn read_state(
+    system: &dyn System,
+    run: &Run,
+    layout: &State,
+    earlier: Option<&Arc<StateFile>>,
+) -> Fact<Arc<StateFile>> {
+    let (path, began) = (run.path().join(layout.file.path()), system.monotonic());
+    let is_being_written = || {
+        let modified = system.stamp(&path).present().map(|stamp| stamp.modified);
+        system.monotonic() - began < WRITING_TIME
+            && modified.is_some_and(|at| time::age(at, system.now()) < WRITING_TIME)
+    };
+    loop {
+        match read_as_state(system, run, &path, layout, earlier) {
+            Fact::Unreadable(_)
+                if is_being_written() && system.sleep(Duration::from_millis(5)).is_ok() => {}
+            state => return state,
+        }
+    }
+}
+
+fn read_as_state(
+    system: &dyn System,
+    run: &Run,
+    path: &Path,
+    layout: &State,
+    earlier: Option<&Arc<StateFile>>,
+) -> Fact<Arc<StateFile>> {
+    system.bytes_and_stat(path, LARGEST_STATE).and_then(|(bytes, stat)| {
+        if let Some(same) =
+            earlier.filter(|earlier| earlier.stamp == stat.stamp && earlier.bytes == bytes)
+        {
+            return Ok(same.clone());
+        }
+        if layout.refuses_utf16 && encoding::is_utf16(&bytes) {
+            return Err(ReadError::Utf16);
+        }
+        let value = layout.format.parse_fields(&bytes, &run.layout().state_fields())?;
+        Ok(Arc::new(StateFile { value, bytes, stamp: stat.stamp, whole: OnceLock::new() }))
+    })
+}
+
+/// What the JSON Schema of the layout's required fields finds, each with its place.
+pub(crate) fn faults(layout: &State, state: &Value) -> Vec<String> {
+    let validator = layout.validator.get_or_init(|| validator(layout));
+    let describe = |error: jsonschema::ValidationError<'_>| match error.instance_path().as_str() {
+        "" => error.masked_with("the top level").to_string(),
+        place => error.masked_with(format!("`{}`", &place[1..])).to_string(),
+    };
+    validator.iter_errors(state).map(describe).collect()
+}
+
+fn validator(layout: &State) -> jsonschema::Validator {
+    let types = layout.required.iter();
+    let types: Map<_, _> =
+        types.map(|(field, kind)| (field.clone(), serde_json::json!({"type": kind}))).collect();
+    let required: Vec<&String> = layout.required.keys().collect();
+    let schema = serde_json::json!({"type": "object", "required": required, "properties": types});
+    jsonschema::draft7::new(&schema).expect("any field names make a valid schema")
+}
+
+/// The error says why the file cannot stand in for the state.
+pub(crate) fn read_checkpoint(
+    system: &dyn System,
+    run: &Run,
+    layout: &State,
+    path: &Path,
+) -> Result<Arc<StateFile>, ReadError> {
+    let checkpoint = read_as_state(system, run, path, layout, None).required()?;
+    faults(layout, &checkpoint.value)
+        .into_iter()
+        .next()
+        .map(ReadError::Content)
+        .map_or(Ok(checkpoint), Err)
+}
+
+/// By the time that each records, then by mtime, then by name.
+pub(crate) fn newest_valid_checkpoint(
+    system: &dyn System,
+    run: &Run,
+    layout: &State,
+) -> Option<PathBuf> {
+    /// A copy of a run gives all its files new mtimes within moments, in any order.
+    const SAME_MOMENT: Duration = Duration::from_millis(500);
+    let root = run.path();
+    let read = |path: PathBuf| {
+        let checkpoint = read_checkpoint(system, run, layout, &root.join(&path)).ok()?;
+        let updated = layout
+            .updated
+            .as_ref()
+            .and_then(|field| time::first_in(json::field(&checkpoint.value, field)?.as_str()?));
+        Some((path, updated, checkpoint.stamp.modified))
+    };
+    let paths = matching(system, root, layout.checkpoints.as_ref()?).paths.into_iter();
+    let mut valid: Vec<_> =
+        paths.filter(|path| !system.is_linked_outside(root, path)).filter_map(read).collect();
+    if let Some(times) = valid.iter().map(|(_, updated, _)| *updated).collect::<Option<Vec<_>>>() {
+        let latest = times.into_iter().max();
+        valid.retain(|(_, updated, _)| *updated == latest);
+    }
+    let last_modified = valid.iter().map(|(.., modified)| *modified).max()?;
+    valid.retain(|(.., modified)| time::age(*modified, last_modified) <= SAME_MOMENT);
+    // The length comes first, so that 10 follows 9.
+    valid
+        .into_iter()
+        .map(|(path, ..)| path)
+        .max_by_key(|path| (path.as_os_str().len(), path.clone()))
+}

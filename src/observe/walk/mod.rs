@@ -1,0 +1,5 @@
+//! Walks folder trees.
+
+pub(super) mod matches;
+pub(super) mod tree;
+pub(super) mod walker;
