@@ -40,7 +40,8 @@ impl Check for Connector {
         let Some(layout) = &snapshot.layout().connector else {
             return Outcome::pass();
         };
-        let (file, advice) = (&layout.file, snapshot.run.advice(&layout.advice));
+        let file = &layout.file;
+        let advice = snapshot.run.advice(&layout.advice);
         let Some(connector) = snapshot.facts.environment.connector.present() else {
             let finding = codes::CONNECTOR_MISSING.finding(format!("there is no readable {file}"));
             let cause = snapshot.facts.environment.connector.cause().unwrap_or(&ReadError::Missing);
@@ -55,7 +56,7 @@ impl Check for Connector {
             SmokeTest::Failed { what, last_words } => {
                 let unset = connector.unset.iter().filter(|(_, need)| *need == VariableNeed::Yes);
                 let unset: Vec<&String> = unset.map(|(name, _)| name).collect();
-                if unset.is_empty() || !snapshot.standing.is_finishing_items {
+                if unset.is_empty() || !snapshot.run_status.is_finishing_items {
                     failure(what, last_words, &unset, &advice).path(file.path()).into()
                 } else {
                     Outcome::skipped(format!(

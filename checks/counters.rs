@@ -44,7 +44,7 @@ impl Check for Counters {
             return skipped;
         }
         let mut outcome = Outcome::pass();
-        for verdict in &snapshot.ledger.counters {
+        for verdict in &snapshot.counter_verdicts.counters {
             let reading = &verdict.reading;
             match verdict.status {
                 CounterStatus::Right => {}
@@ -56,7 +56,7 @@ impl Check for Counters {
                         outcome.leave_undecided(format!(
                             "{}; this may pass, since {}",
                             comparison(snapshot, reading),
-                            snapshot.ledger.cause
+                            snapshot.counter_verdicts.cause
                         ));
                     }
                 }
@@ -113,8 +113,11 @@ pub(super) fn with_rebuild(
         return finding
             .advice("mend the verdicts that cannot be read; `--fix` can then count them");
     }
-    let wrong =
-        snapshot.ledger.counters.iter().filter(|verdict| verdict.status == CounterStatus::Wrong);
+    let wrong = snapshot
+        .counter_verdicts
+        .counters
+        .iter()
+        .filter(|verdict| verdict.status == CounterStatus::Wrong);
     let changes = wrong.filter_map(|verdict| verdict.reading.change(snapshot.layout()));
     let may_requeue = snapshot.leftovers(Family::Claim).any(LeftoverVerdict::is_abandoned);
     let description = match text::joined(changes, ", ") {

@@ -51,7 +51,8 @@ impl Check for Env {
             unset.truncate(MOST_NAMED);
         }
         let findings = unset.into_iter().filter_map(|(name, need)| {
-            let (file, message) = (&layout.file, format!("${name} is unset or empty"));
+            let file = &layout.file;
+            let message = format!("${name} is unset or empty");
             let finding = match need {
                 VariableNeed::No => return None,
                 VariableNeed::Unclear => codes::VARIABLE_UNCLEAR
@@ -61,7 +62,7 @@ impl Check for Env {
                     Finding { severity: Severity::Info, ..codes::VARIABLE_UNSET.finding(message) }
                         .cause(format!("{file} uses it, but the run is done"))
                 }
-                VariableNeed::Yes if snapshot.standing.is_finishing_items => {
+                VariableNeed::Yes if snapshot.run_status.is_finishing_items => {
                     Finding { severity: Severity::Info, ..codes::VARIABLE_UNSET.finding(message) }
                         .cause(format!("{file} uses it, but workers are finishing items, so only this shell may lack it"))
                 }

@@ -45,7 +45,7 @@ impl Check for Invariant {
             return skipped;
         }
         let mut outcome = Outcome::pass();
-        for sum in &snapshot.ledger.sums {
+        for sum in &snapshot.counter_verdicts.sums {
             match sum.status {
                 CounterStatus::Wrong => {
                     outcome.add(broken(snapshot, sum));
@@ -58,7 +58,7 @@ impl Check for Invariant {
                         outcome.leave_undecided(format!(
                             "{}; this may pass, since {}",
                             equation(sum),
-                            snapshot.ledger.cause
+                            snapshot.counter_verdicts.cause
                         ));
                     }
                 }
@@ -70,7 +70,8 @@ impl Check for Invariant {
 }
 
 fn equation(sum: &SumVerdict) -> String {
-    let ((total, recorded), parts) = (&sum.terms[0], &sum.terms[1..]);
+    let (total, recorded) = &sum.terms[0];
+    let parts = &sum.terms[1..];
     if let Some((name, odd)) = sum.terms.iter().find(|(_, value)| matches!(value, Recorded::Odd(_)))
     {
         return format!("{name} is {odd}, which is no whole number");
@@ -83,7 +84,7 @@ fn equation(sum: &SumVerdict) -> String {
 fn broken(snapshot: &Snapshot, sum: &SumVerdict) -> Finding {
     let message = format!("the counters do not add up: {}", equation(sum));
     let finding = codes::BROKEN_SUM.finding(message);
-    let readings = snapshot.ledger.counters.iter().map(|verdict| &verdict.reading);
+    let readings = snapshot.counter_verdicts.counters.iter().map(|verdict| &verdict.reading);
     let reading =
         |(name, _): &(String, Recorded)| readings.clone().find(|reading| reading.name == *name);
     match sum.terms.iter().map(reading).collect::<Option<Vec<_>>>() {

@@ -41,7 +41,7 @@ pub(super) fn with_repair(
         None if found.is_outside => {
             finding.advice(format!("a symlink takes it out of the run, so by hand: {description}"))
         }
-        None if found.bulk.is_some_and(|bulk| bulk.has_mount_or_link) => finding.advice(format!("that would follow a symlink or cross a mount, so by hand: {description}")),
+        None if found.tree_size.is_some_and(|tree_size| tree_size.has_mount_or_link) => finding.advice(format!("that would follow a symlink or cross a mount, so by hand: {description}")),
 None if is_an_item_too(snapshot, found) => finding.advice("the layout takes it for an item of a queue too: narrow the rule's `path`, or the queue's `items`"),
 None => finding.repaired_by(action, description),
     }

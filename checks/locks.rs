@@ -65,9 +65,10 @@ impl Check for Locks {
 }
 
 fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
-    let (path, age) = (text::of_path(&lock.found.path), time::rounded(lock.age));
-    let (rule, is_critical) =
-        (lock.found.rule(snapshot.layout())?, lock.age >= lock.critical_after);
+    let path = text::of_path(&lock.found.path);
+    let age = time::rounded(lock.age);
+    let rule = lock.found.rule(snapshot.layout())?;
+    let is_critical = lock.age >= lock.critical_after;
     let about = |code, message| leftover::about(lock, code, message);
     let or_break = |finding: Finding, advice: &str| {
         finding.advice_to_use(advice, Some(HealthCommand::BreakLock(lock.found.path.clone())))
@@ -113,15 +114,15 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
             about(codes::LOCK_UNDECIDED, format!("{held}, and its holder cannot be judged")),
             if_sure,
         ),
-        Owner::Live(_) | Owner::LiveUntied(_) if rule.long_lived => return None,
+        Owner::Live(_) | Owner::PidAlive(_) if rule.long_lived => return None,
         Owner::Live(_) if is_critical => about(codes::LOCK_HELD_TOO_LONG, held).advice(
             "look at the holder: resume it if it is stopped, or end it and run `health heal`",
         ),
-        Owner::LiveUntied(_) if is_critical => or_break(
+        Owner::PidAlive(_) if is_critical => or_break(
             about(codes::LOCK_HELD_TOO_LONG, held),
             &format!("that pid may belong to an unrelated process; {if_sure}"),
         ),
-        Owner::Live(_) | Owner::LiveUntied(_) if lock.age >= lock.stale_after => {
+        Owner::Live(_) | Owner::PidAlive(_) if lock.age >= lock.stale_after => {
             about(codes::LOCK_HELD, held)
         }
         Owner::Unseen(_) if lock.age >= rule.stale_after(Family::Lock) => or_break(

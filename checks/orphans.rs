@@ -45,10 +45,12 @@ impl Check for Orphans {
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome = leftover::searched(snapshot, Family::Claim);
-        let (mut doubtful, mut possible_owners) = (Vec::new(), BTreeSet::<u32>::new());
+        let mut doubtful = Vec::new();
+        let mut possible_owners = BTreeSet::<u32>::new();
         let mut elsewhere = None;
         for claim in snapshot.leftovers(Family::Claim) {
-            let (path, dated) = (text::of_path(&claim.found.path), claim.dated());
+            let path = text::of_path(&claim.found.path);
+            let dated = claim.dated();
             match &claim.owner {
                 _ if claim.is_abandoned() => {
                     outcome.add(orphan(
@@ -159,7 +161,8 @@ fn orphan(
     claim: &LeftoverVerdict,
     elsewhere: &HashSet<(usize, &[u8])>,
 ) -> Finding {
-    let (found, path) = (&claim.found, text::of_path(&claim.found.path));
+    let found = &claim.found;
+    let path = text::of_path(&claim.found.path);
     let message = format!("orphaned {}: {path} {}", snapshot.layout().noun(), claim.dated());
     let finding = leftover::about(claim, codes::ORPHAN, message);
     let repair = found.rule(snapshot.layout()).and_then(|rule| rule.repair.as_ref());
@@ -189,7 +192,8 @@ fn orphan(
         .filter(|_| requeues)
         .and_then(|index| Some((index, snapshot.facts.queue_state.queues[index].at(stage).next()?)))
     {
-        let (queue, target) = (&snapshot.layout().queues[index], text::of_path(&folder.path));
+        let queue = &snapshot.layout().queues[index];
+        let target = text::of_path(&folder.path);
         if elsewhere.contains(&(index, queue.id(found.name()))) {
             return finding.advice("keep one of its two copies: its id is in another folder too, so a requeue would double the work");
         }

@@ -46,8 +46,10 @@ impl Check for PairedFiles {
                 .unwrap_or("make it again, or requeue its item");
             let finding =
                 codes::UNPAIRED_FILE.finding(message).paths([&unpaired.path, &unpaired.partner]);
-            outcome
-                .add_if_steady(snapshot.facts.steady, finding.advice(snapshot.run.advice(advice)));
+            outcome.add_if_stable(
+                snapshot.facts.is_stable,
+                finding.advice(snapshot.run.advice(advice)),
+            );
         }
         outcome
     }

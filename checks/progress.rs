@@ -55,8 +55,8 @@ impl Check for Progress {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        let (mut outcome, items) =
-            (Outcome::pass(), model::Progress::of(&snapshot.facts.queue_state));
+        let mut outcome = Outcome::pass();
+        let items = model::Progress::of(&snapshot.facts.queue_state);
         for requirement in &self.required {
             require(snapshot, *requirement, items.as_ref(), &mut outcome);
         }
@@ -216,10 +216,11 @@ fn require(
     items: Option<&model::Progress>,
     outcome: &mut Outcome,
 ) {
-    let (name, noun) = (json::word(requirement), snapshot.layout().noun());
+    let name = json::word(requirement);
+    let noun = snapshot.layout().noun();
     let wanted =
         if requirement == Requirement::Running { RunState::Running } else { RunState::Finished };
-    let unmet = match (requirement, snapshot.standing.state, items) {
+    let unmet = match (requirement, snapshot.run_status.state, items) {
         (_, None, _) => "the layout has no queue".to_owned(),
         (Requirement::NoFailures, Some(RunState::Failed), _) => "the run has failed".to_owned(),
         (Requirement::NoFailures, _, Some(items)) if items.failed == 0 => {
@@ -234,11 +235,11 @@ fn require(
         (Requirement::Finished, _, Some(items)) if items.left() > 0 => {
             format!("it has {} left", text::counted(items.left(), noun))
         }
-        (Requirement::Finished, ..) if snapshot.standing.missing > 0 => {
-            format!("{} cannot be found", text::counted(snapshot.standing.missing, noun))
+        (Requirement::Finished, ..) if snapshot.run_status.missing > 0 => {
+            format!("{} cannot be found", text::counted(snapshot.run_status.missing, noun))
         }
         (Requirement::NoFailures, ..) | (_, Some(RunState::Unknown), _) => {
-            outcome.wants_another_look |= snapshot.standing.may_be_missing;
+            outcome.wants_another_look |= snapshot.run_status.may_be_missing;
             return outcome
                 .leave_undecided(format!("the evidence does not show whether `{name}` holds"));
         }

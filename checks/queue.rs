@@ -80,7 +80,7 @@ fn of_the_items(snapshot: &Snapshot) -> Outcome {
             .findings
             .extend(folders.at(Stage::Pending).flat_map(|pending| refused(queue, pending)));
         for finding in doubles(queue, folders).into_iter().chain(lost(snapshot, index)) {
-            outcome.add_if_steady(snapshot.facts.steady, finding);
+            outcome.add_if_stable(snapshot.facts.is_stable, finding);
         }
     }
     outcome
@@ -208,16 +208,19 @@ fn done_without_finding(snapshot: &Snapshot) -> Vec<Finding> {
 }
 
 fn interrupted(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {
-    let (found, path) = (&draft.found, text::of_path(&draft.found.path));
+    let found = &draft.found;
+    let path = text::of_path(&draft.found.path);
     let Some(own_name) = &found.own_name else {
-        let size =
-            found.bulk.map(|bulk| format!(" ({})", BinaryBytes(bulk.bytes))).unwrap_or_default();
+        let size = found
+            .tree_size
+            .map(|tree_size| format!(" ({})", BinaryBytes(tree_size.bytes)))
+            .unwrap_or_default();
         let finding = leftover::about(
             draft,
             codes::STALE_DRAFT,
             format!("{path}{size} is left from an interrupted write"),
         );
-        let (action, description) = match found.bulk {
+        let (action, description) = match found.tree_size {
             Some(_) => (
                 Action::Delete(found.clone()),
                 format!("delete {path}{size}, which cannot be undone"),

@@ -86,8 +86,8 @@ impl Check for ValidatorCoverage {
             } else if let Some(problem) = folders.unreadable() {
                 outcome.leave_undecided(problem);
             } else {
-                outcome.add_if_steady(
-                    snapshot.facts.steady,
+                outcome.add_if_stable(
+                    snapshot.facts.is_stable,
                     finding.advice(snapshot.run.advice(&layout.advice)),
                 );
             }

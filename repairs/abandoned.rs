@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::clearing::{Cleared, clear};
+use super::cleanup::{Cleared, clear};
 use super::locks::Locks;
 use super::outcome::{Applied, NotApplied};
 use super::repairer::Repairer;
@@ -19,8 +19,10 @@ impl Repairer<'_> {
         repair: fn(&mut Self, &[OwnerGone]) -> Vec<Cleared>,
     ) -> Vec<Applied> {
         let mut results: Vec<Cleared> = vec![Ok(()); targets.len()];
-        let (mut seen, mut places, mut proofs, mut linked) =
-            (HashSet::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut places = Vec::new();
+        let mut proofs = Vec::new();
+        let mut linked = Vec::new();
         for (place, judged) in self.judge_again(targets, scope).into_iter().enumerate() {
             let id = targets[place].stamp.id;
             match judged {
@@ -51,7 +53,8 @@ impl Repairer<'_> {
 
     /// For `undo`, `restore` and `retry`, which need the pipeline's locks.
     pub(super) fn remove_stale_locks(&mut self) -> Result<(), NotApplied> {
-        let (layout, mut locks) = (self.layout(), self.observer.read(Scope::Locks).leftovers);
+        let layout = self.layout();
+        let mut locks = self.observer.read(Scope::Locks).leftovers;
         locks.retain(|lock| {
             layout.write_locks().iter().any(|own| own.path() == lock.path)
                 && lock.rule(layout).is_some_and(|rule| rule.repair.is_some())

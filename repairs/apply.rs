@@ -1,6 +1,6 @@
 //! Calls the repair for each phase of a plan.
 
-use super::clearing::clear;
+use super::cleanup::clear;
 use super::drafts::Drafts;
 use super::locks::Locks;
 use super::plan::{Phase, Step};
@@ -14,7 +14,7 @@ use crate::sys::interrupt;
 impl Repairer<'_> {
     /// Applies the steps of one phase. One that fails does not stop the others, but a signal does.
     pub fn apply(&mut self, phase: Phase, steps: &[Step]) -> Vec<RepairReport> {
-        let _deferral = interrupt::Deferral::begin();
+        let _signal_guard = interrupt::SignalGuard::begin();
         let actions = || steps.iter().map(|step| &step.action);
         let targets: Vec<Leftover> = actions().filter_map(Action::target).cloned().collect();
         let results = match phase {
@@ -30,12 +30,12 @@ impl Repairer<'_> {
 
     /// Removes one lock on the operator's word. `Error::Refused` means that it has a live holder.
     pub fn break_lock(&mut self, lock: &Leftover) -> Result<RepairReport, Error> {
-        let _deferral = interrupt::Deferral::begin();
+        let _signal_guard = interrupt::SignalGuard::begin();
         let proof = self.with_judge(
             || self.observer.scan(),
             std::slice::from_ref(lock),
             Scope::Locks,
-            |judge, _| judge.take_operators_word(lock),
+            |judge, _| judge.accept_forced_break(lock),
         )?;
         let description = format!("break {}", text::of_path(&lock.path));
         let step = Step { action: Action::RemoveLock(lock.clone()), description };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::clearing::{BATCH, Clearing, announce};
+use super::cleanup::{BATCH, Cleanup, announce};
 use super::drafts::Drafts;
 use super::locks::Locks;
 use super::outcome::NotApplied;
@@ -27,7 +27,7 @@ pub(crate) fn fits_a_batch(run: &Run, plan: &BTreeMap<Phase, Vec<Step>>) -> bool
     let mut is_quick = |step: &Step| {
         step.action
             .target()
-            .is_some_and(|found| found.bulk.is_none() && files.insert(found.stamp.id))
+            .is_some_and(|found| found.tree_size.is_none() && files.insert(found.stamp.id))
     };
     run.swept.is_some()
         && !run.layout().is_pipeline()
@@ -40,12 +40,12 @@ pub(crate) fn fits_a_batch(run: &Run, plan: &BTreeMap<Phase, Vec<Step>>) -> bool
 
 /// Each plan must pass `fits_a_batch`.
 pub(crate) fn clear_batch(members: &mut [BatchMember<'_>]) {
-    let _deferral = interrupt::Deferral::begin();
+    let _signal_guard = interrupt::SignalGuard::begin();
     clear_phase::<Locks>(members, Phase::Locks, Scope::Locks);
     clear_phase::<Drafts>(members, Phase::Drafts, Scope::Everything);
 }
 
-fn clear_phase<C: Clearing>(members: &mut [BatchMember<'_>], phase: Phase, scope: Scope) {
+fn clear_phase<C: Cleanup>(members: &mut [BatchMember<'_>], phase: Phase, scope: Scope) {
     let mut members: Vec<_> =
         members.iter_mut().filter(|member| member.plan.contains_key(&phase)).collect();
     let Some(system) = members.first().map(|member| member.repairer.observer.system) else {

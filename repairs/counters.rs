@@ -26,8 +26,12 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
         if let Some(advice) = judge::why_no_rebuild(&snapshot) {
             break NotApplied::Deferred(advice);
         }
-        let readings: Vec<CounterReading> =
-            snapshot.ledger.counters.iter().map(|verdict| verdict.reading.clone()).collect();
+        let readings: Vec<CounterReading> = snapshot
+            .counter_verdicts
+            .counters
+            .iter()
+            .map(|verdict| verdict.reading.clone())
+            .collect();
         if !readings.iter().any(|reading| is_off(layout, reading)) {
             break NotApplied::NotNeeded;
         }
@@ -51,7 +55,7 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
         else {
             let cause = Some(moves.cause())
                 .filter(|cause| !cause.is_empty())
-                .unwrap_or(snapshot.ledger.cause);
+                .unwrap_or(snapshot.counter_verdicts.cause);
             break NotApplied::Deferred(format!("no safe moment came: {cause}"));
         };
         if let Err(signal) = system.sleep(pause) {

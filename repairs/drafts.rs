@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::clearing::{Cleared, Clearing};
+use super::cleanup::{Cleanup, Cleared};
 use super::journal::{Change, Journal};
 use super::outcome::{NotApplied, failure_at};
 use super::run_folder::RunFolder;
@@ -11,16 +11,17 @@ use crate::sys::{FileKind, Removal};
 
 pub(super) struct Drafts;
 
-impl Clearing for Drafts {
+impl Cleanup for Drafts {
     fn plan(
         journal: &mut Journal<'_>,
         _: &RunFolder<'_>,
         draft: &OwnerGone,
     ) -> Result<Option<(Change, PathBuf)>, NotApplied> {
-        let (found, evidence) = (draft.found(), draft.evidence());
+        let found = draft.found();
+        let evidence = draft.evidence();
         let path = found.path.clone().into();
-        Ok(Some(if let Some(bulk) = found.bulk {
-            (Change::Delete { path, bytes: bulk.bytes, evidence }, PathBuf::new())
+        Ok(Some(if let Some(tree_size) = found.tree_size {
+            (Change::Delete { path, bytes: tree_size.bytes, evidence }, PathBuf::new())
         } else if found.own_name.is_some() {
             (Change::Move { from: path, to: found.own_path().into(), evidence }, found.own_path())
         } else {
@@ -32,7 +33,7 @@ impl Clearing for Drafts {
     fn make(folder: &RunFolder<'_>, draft: &OwnerGone, target: &Path) -> Cleared {
         let found = draft.found();
         folder.confirm_unchanged(found)?;
-        let made = match (found.bulk, found.stamp.kind) {
+        let made = match (found.tree_size, found.stamp.kind) {
             (None, _) => folder.move_entry(&found.path, target),
             (Some(_), FileKind::Folder) => folder.writer.remove(&found.path, Removal::Tree),
             (Some(_), _) => folder.writer.remove(&found.path, Removal::File),
@@ -41,6 +42,6 @@ impl Clearing for Drafts {
     }
 
     fn make_unjournalled(folder: &RunFolder<'_>, draft: &OwnerGone) -> Option<Cleared> {
-        draft.found().bulk.map(|_| Self::make(folder, draft, Path::new("")))
+        draft.found().tree_size.map(|_| Self::make(folder, draft, Path::new("")))
     }
 }

@@ -19,7 +19,8 @@ pub(super) fn change_each(
 
 fn change(repairer: &mut Repairer<'_>, orphan: &OwnerGone) -> Result<(), NotApplied> {
     interrupt::check()?;
-    let (found, folder) = (orphan.found(), repairer.folder.clone());
+    let found = orphan.found();
+    let folder = repairer.folder.clone();
     let Some(RepairKind::Change(changes)) =
         found.rule(repairer.layout()).and_then(|rule| rule.repair.as_ref())
     else {

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::clearing::{Cleared, Clearing};
+use super::cleanup::{Cleanup, Cleared};
 use super::journal::{Change, Journal, Kept};
 use super::outcome::{NotApplied, failure_at};
 use super::run_folder::RunFolder;
@@ -13,7 +13,7 @@ use crate::sys::{Entry, FileKind, Removal, Stamp};
 
 pub(super) struct Locks;
 
-impl Clearing for Locks {
+impl Cleanup for Locks {
     fn plan(
         journal: &mut Journal<'_>,
         folder: &RunFolder<'_>,
@@ -73,7 +73,8 @@ fn move_into_journal(
 
 /// Takes nothing out of a lock that holds more than the name of its holder.
 fn delete(folder: &RunFolder<'_>, lock: &OwnerGone) -> Result<(), NotApplied> {
-    let (found, path) = (lock.found(), &lock.found().path);
+    let found = lock.found();
+    let path = &lock.found().path;
     folder.confirm_unchanged(found)?;
     if found.stamp.kind != FileKind::Folder {
         return folder.writer.remove(path, Removal::File).map_err(failure_at(path));

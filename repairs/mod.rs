@@ -6,7 +6,7 @@
 mod abandoned;
 mod apply;
 mod batch;
-mod clearing;
+mod cleanup;
 mod command;
 mod counters;
 mod doctor_folder;

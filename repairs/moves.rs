@@ -87,8 +87,8 @@ pub(super) fn make(
         .iter()
         .map(|planned| planned.as_ref().map(|_| None).map_err(NotApplied::clone))
         .collect();
-    let (mut by_route, system) =
-        (BTreeMap::<(&Path, &Path), Vec<Placed<'_>>>::new(), repairer.folder.system);
+    let mut by_route = BTreeMap::<(&Path, &Path), Vec<Placed<'_>>>::new();
+    let system = repairer.folder.system;
     for (place, planned) in moves.iter().enumerate() {
         if let Ok(planned) = planned {
             by_route.entry(planned.route()).or_default().push((place, planned));
@@ -197,7 +197,8 @@ fn shifted_counters<'a>(
     first: &Move,
     moved: usize,
 ) -> Result<Option<NewState<'a>>, NotApplied> {
-    let (layout, (from, to)) = (repairer.layout(), first.route());
+    let layout = repairer.layout();
+    let (from, to) = first.route();
     let Some(place) = &layout.state else { return Ok(None) };
     let state = state::read_state(repairer.folder.system, repairer.folder.run, place, None);
     if let Fact::Unreadable(cause @ ReadError::System(..)) = state {
@@ -245,16 +246,15 @@ fn log<'a>(
         return Ok(());
     };
     repairer.folder.stay_inside(log.file.path())?;
-    let (now, field) = (
-        time::utc(repairer.folder.system.now()),
-        log.item_field.as_deref().unwrap_or(layout.noun()),
-    );
+    let now = time::utc(repairer.folder.system.now());
+    let field = log.item_field.as_deref().unwrap_or(layout.noun());
     let lines = moved.map(|planned| {
 let path = match &planned.item {
     Movable::Orphan(orphan) => &orphan.found().own_path(),
     Movable::Failed { path, .. } => path,
 };
-let (name, (outcome, reason)) = (text::of_path(path.file_name().unwrap_or_default().as_ref()), planned.reason.in_log(log));
+let name = text::of_path(path.file_name().unwrap_or_default().as_ref());
+let (outcome, reason) = planned.reason.in_log(log);
         format!(
             "{}\n",
             serde_json::json!({&log.time_field: now, field: name, &log.outcome_field: outcome, &log.reason_field: reason})

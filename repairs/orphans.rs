@@ -16,7 +16,8 @@ pub(super) fn requeue(
     steps: &[Step],
     targets: &[Leftover],
 ) -> Vec<Applied> {
-    let (layout, epoch) = (repairer.layout(), time::epoch_seconds(repairer.folder.system.now()));
+    let layout = repairer.layout();
+    let epoch = time::epoch_seconds(repairer.folder.system.now());
     let plan = |(step, proof): (&Step, Result<OwnerGone, NotApplied>)| {
         let Action::Requeue(found, reason) = &step.action else {
             return Err(NotApplied::NotNeeded);

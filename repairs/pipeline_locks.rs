@@ -28,13 +28,14 @@ pub(super) const PAUSE_FOR_WORKERS: Duration = Duration::from_millis(120);
 
 pub(super) struct PipelineLocks<'a> {
     locks: Vec<Lock<'a>>,
-    _deferral: interrupt::Deferral,
+    _signal_guard: interrupt::SignalGuard,
 }
 
 impl<'a> PipelineLocks<'a> {
     pub fn take(folder: &RunFolder<'a>) -> Result<Self, NotApplied> {
-        let (system, run) = (folder.system, folder.run);
-        let mut held = Self { locks: Vec::new(), _deferral: interrupt::Deferral::begin() };
+        let system = folder.system;
+        let run = folder.run;
+        let mut held = Self { locks: Vec::new(), _signal_guard: interrupt::SignalGuard::begin() };
         for lock in run.layout().write_locks() {
             // Where its folder is missing, no worker can hold it either.
             if run
@@ -109,7 +110,8 @@ impl Lock<'_> {
         };
         // A worker may remove or replace the file as it lets go, and a lock on the old one keeps nobody out.
         let id = || folder.stamp(path).map(|stamp| stamp.id);
-        let (before, lock) = (id(), folder.writer.open_foreign_lock(path)?);
+        let before = id();
+        let lock = folder.writer.open_foreign_lock(path)?;
         *taken = match lock.try_take() {
             LockAttempt::Taken => (before.is_some() && before == id()).then_some(lock),
             LockAttempt::Busy => None,
@@ -218,7 +220,8 @@ impl<'a> FolderLock<'a> {
     }
 
     fn release(&mut self) {
-        let (folder, taken) = (&self.folder, self.taken.take());
+        let folder = &self.folder;
+        let taken = self.taken.take();
         // Someone may have cleared it while this doctor was suspended, and a worker taken it since.
         let is_ours = taken.is_some() && taken == folder.stamp(self.path).map(|stamp| stamp.id);
         let is_named = folder.has(&self.path.join(DOCTOR_MARK));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::doctor_lock::DoctorLock;
-use super::journal::{Journal, Occasion};
+use super::journal::{Journal, Operation};
 use super::outcome::NotApplied;
 use super::run_folder::RunFolder;
 use crate::base::Error;
@@ -26,7 +26,7 @@ pub(crate) struct Repairer<'a> {
 
 impl<'a> Repairer<'a> {
     /// Waits for other doctors. `Error::Refused` means that one of them took too long.
-    pub fn begin(mut observer: Observer<'a>, occasion: Occasion) -> Result<Self, Error> {
+    pub fn begin(mut observer: Observer<'a>, occasion: Operation) -> Result<Self, Error> {
         let folder = RunFolder::open(observer.system, observer.run)?;
         let doctor_lock = DoctorLock::take(
             &folder,
@@ -39,14 +39,14 @@ impl<'a> Repairer<'a> {
 
     /// After a forward step of the clock, a claim or a counter step seems younger than its own lock, item or draft,
     /// and so passes for one that only waits. But a waiter stays, and it ends within moments.
-    fn outwait_short_scripts(&self) {
-        let (system, is_short) =
-            (self.observer.system, |role| matches!(role, Role::Claimer | Role::Writer));
+    fn wait_for_short_scripts(&self) {
+        let system = self.observer.system;
+        let is_short = |role| matches!(role, Role::Claimer | Role::Writer);
         if !self.layout().workers.iter().any(|worker| is_short(worker.role)) {
             return;
         }
-        let (mut scripts, deadline) =
-            (self.observer.scan().members, system.monotonic() + LONGEST_SHORT_SCRIPT);
+        let mut scripts = self.observer.scan().members;
+        let deadline = system.monotonic() + LONGEST_SHORT_SCRIPT;
         scripts.retain(|script| is_short(script.role));
         while !scripts.is_empty()
             && system.monotonic() < deadline
@@ -92,7 +92,7 @@ impl<'a> Repairer<'a> {
             return Vec::new();
         }
 
-        self.outwait_short_scripts();
+        self.wait_for_short_scripts();
 
         self.judge_again_with(|| self.observer.scan(), targets, scope)
     }

@@ -19,7 +19,8 @@ pub(crate) fn restore(
     chosen: Option<&Path>,
     consent: Consent<'_>,
 ) -> Result<Vec<String>, Error> {
-    let (system, run) = (repairer.folder.system, repairer.folder.run);
+    let system = repairer.folder.system;
+    let run = repairer.folder.run;
     let place = state_file::place(run).map_err(|stop| Error::Usage(stop.to_string()))?;
     let is_needless = || {
         chosen.is_none()
@@ -43,7 +44,7 @@ pub(crate) fn restore(
     )];
     consent(&done)?;
 
-    let _deferral = interrupt::Deferral::begin();
+    let _signal_guard = interrupt::SignalGuard::begin();
     repairer.remove_stale_locks()?;
     let locks = PipelineLocks::take(&repairer.folder)?;
     if is_needless() {
@@ -102,7 +103,8 @@ fn replace(
     evidence: String,
 ) -> Result<(), NotApplied> {
     let folder = repairer.folder.clone();
-    let (system, path) = (folder.system, folder.run.path().join(file));
+    let system = folder.system;
+    let path = folder.run.path().join(file);
     let is_file = folder.stamp(file).is_some_and(|stamp| stamp.kind == FileKind::File);
     let like = if is_file {
         None

@@ -14,7 +14,8 @@ use crate::sys::{FileKind, interrupt};
 
 /// Where it goes. None if its queue has no pending folder.
 fn target(layout: &Layout, failed: &FailedItem<'_>, reason: MoveReason) -> Option<PathBuf> {
-    let (queue, name) = (&layout.queues[failed.item.queue], failed.path.file_name()?);
+    let queue = &layout.queues[failed.item.queue];
+    let name = failed.path.file_name()?;
     let name =
         if reason == MoveReason::Retried { queue.untagged_name(name) } else { name.to_owned() };
     Some(queue.target(Stage::Pending)?.join(name))
@@ -43,9 +44,10 @@ pub(crate) fn retry(
     reason: MoveReason,
     why: &str,
 ) -> Vec<RepairReport> {
-    let (_deferral, layout) = (interrupt::Deferral::begin(), repairer.layout());
-    let (unlocked, queue_state) =
-        (repairer.remove_stale_locks(), repairer.observer.read(Scope::Everything));
+    let _signal_guard = interrupt::SignalGuard::begin();
+    let layout = repairer.layout();
+    let unlocked = repairer.remove_stale_locks();
+    let queue_state = repairer.observer.read(Scope::Everything);
     let elsewhere = [Stage::Pending, Stage::InProgress, Stage::Done]
         .into_iter()
         .flat_map(|stage| queue_state.items_at(stage));

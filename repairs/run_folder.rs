@@ -139,8 +139,8 @@ impl<'a> RunFolder<'a> {
     }
 
     pub fn draft_in(&self, folder: &Path) -> OwnDraft<'a> {
-        let (pid, number) =
-            (self.system.host().doctor_pid, self.drafts.replace(self.drafts.get() + 1));
+        let pid = self.system.host().doctor_pid;
+        let number = self.drafts.replace(self.drafts.get() + 1);
         // Doctors in two containers can have one pid.
         let nanos = time::age(SystemTime::UNIX_EPOCH, self.system.now()).subsec_nanos();
         let path = folder.join(format!("{DRAFT_PREFIX}{pid}-{nanos}-{number}"));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::journal::{self, Change, JournalEntry, Occasion};
+use super::journal::{self, Change, JournalEntry, Operation};
 use super::outcome::{NotApplied, failure_at};
 use super::pipeline_locks::{self, PipelineLocks};
 use super::run_folder::RunFolder;
@@ -64,7 +64,8 @@ fn reverse_under_locks(
     repairer: &mut Repairer<'_>,
     entry: &JournalEntry<'_>,
 ) -> Result<Reversal, Error> {
-    let (folder, layout) = (&repairer.folder.clone(), repairer.layout());
+    let folder = &repairer.folder.clone();
+    let layout = repairer.layout();
     repairer.remove_stale_locks()?;
     // Where no worker moves items or rewrites files, there is no move to wait for.
     let has_moves = layout.is_pipeline() || !layout.claims.is_empty();
@@ -72,8 +73,8 @@ fn reverse_under_locks(
     let _locks = PipelineLocks::take(folder)?;
     let reversal = reversal(folder, entry)?;
     if let Some((mut history, snapshot)) = still {
-        let (queue_state, processes) =
-            (repairer.observer.read(Scope::Everything), repairer.observer.scan());
+        let queue_state = repairer.observer.read(Scope::Everything);
+        let processes = repairer.observer.scan();
         let changes =
             repairer.observer.change_facts_with(&queue_state, snapshot.facts.changes.recently_done);
         let under_way =
@@ -106,14 +107,15 @@ fn bring_back_locks(
 
 /// Where workers may be out of sight, only files that stay still show that none is in a move.
 fn wait_for_stillness(observer: &Observer<'_>) -> Result<(History, Snapshot), Error> {
-    let (system, mut history) = (observer.system, History::new(observer.system.monotonic()));
+    let system = observer.system;
+    let mut history = History::new(observer.system.monotonic());
     loop {
         let snapshot = history.judge(
             observer.run,
             observer.options,
             observer.look(Scope::Everything, ScanIf::Always),
         );
-        let is_open = !snapshot.facts.steady || history.awaits_stillness();
+        let is_open = !snapshot.facts.is_stable || history.awaits_stillness();
         match history
             .pause(system.monotonic(), pipeline_locks::LOCK_WAIT_TIMEOUT)
             .filter(|_| is_open)
@@ -131,8 +133,8 @@ fn last_fix<'a>(folder: &RunFolder<'a>) -> Result<Option<(JournalEntry<'a>, Reve
         journal::numbered_folders(folder.system, folder.run).map_err(refused)?.iter().rev()
     {
         let entry = JournalEntry::read(folder.system, folder.run, path).map_err(refused)?;
-        let Some(entry) =
-            entry.filter(|entry| !matches!(entry.header.occasion, Occasion::Heal | Occasion::Undo))
+        let Some(entry) = entry
+            .filter(|entry| !matches!(entry.header.occasion, Operation::Heal | Operation::Undo))
         else {
             continue;
         };
@@ -166,7 +168,8 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal
         let bytes = folder.system.bytes(&folder.run.place_of(path), LARGEST_STATE).required();
         bytes.map_err(|cause| Error::Refused(format!("{}: {cause}", text::of_path(path))))
     };
-    let (is_resumed, mut reversal) = (entry.has_begun_undo, Reversal::default());
+    let is_resumed = entry.has_begun_undo;
+    let mut reversal = Reversal::default();
     let mut ways = HashMap::new();
     let mut go_back = |from: PathBuf, to: PathBuf| match ways.get(&from) {
         // An item that went the same way twice goes back once.
@@ -187,7 +190,7 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal
                 reversal.moves.extend(go_back(kept_at(kept), path.path())?);
             }
             Change::RemoveLock { path, kept, .. }
-                if entry.header.occasion == Occasion::Sweep
+                if entry.header.occasion == Operation::Sweep
                     && folder.has(&kept_at(kept))
                     && !folder.has(&path.path()) =>
             {
@@ -212,7 +215,8 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal
                 }
             }
             Change::Finished { items } if !is_resumed => {
-                let (now, noun) = (journal::item_counts(folder), folder.run.layout().noun());
+                let now = journal::item_counts(folder);
+                let noun = folder.run.layout().noun();
                 if let Some((folder, then)) =
                     items.iter().find(|(folder, then)| now.get(*folder) != Some(then))
                 {

@@ -111,7 +111,9 @@ impl<'a> JournalEntry<'a> {
             pieces,
             first_change,
         };
-        let (mut is_finished, mut has_begun_undo, mut is_undone) = (false, false, false);
+        let mut is_finished = false;
+        let mut has_begun_undo = false;
+        let mut is_undone = false;
         for line in entry.lines() {
             match line?.change {
                 Change::Finished { .. } => is_finished = true,

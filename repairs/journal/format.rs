@@ -13,7 +13,7 @@ pub(super) const CHANGES_FILE: &str = "changes.jsonl";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Occasion {
+pub(crate) enum Operation {
     Fix,
     Heal,
     Restore,
@@ -24,7 +24,7 @@ pub(crate) enum Occasion {
     Sweep,
 }
 
-impl Occasion {
+impl Operation {
     pub fn command(self) -> &'static str {
         match self {
             Self::Fix => "health --fix",
@@ -43,7 +43,7 @@ impl Occasion {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Header {
     pub version: u32,
-    pub occasion: Occasion,
+    pub occasion: Operation,
     pub at: String,
     pub pid: u32,
     /// The run's folder, if the journal lies outside it.

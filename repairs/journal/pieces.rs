@@ -43,7 +43,8 @@ impl<'a> Pieces<'a> {
     }
 
     fn cut(&mut self, size: u64) -> Result<(), ReadError> {
-        let (mut start, mut read_to) = (0, 0);
+        let mut start = 0;
+        let mut read_to = 0;
         while read_to < size {
             let chunk = read_to..size.min(read_to + PIECE);
             let bytes = self.bytes(&chunk)?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Change, JournalEntry, Occasion, numbered_folders};
+use super::{Change, JournalEntry, Operation, numbered_folders};
 use crate::base::time;
 use crate::layout::JOURNAL_FOLDER;
 use crate::model::Run;
@@ -38,7 +38,7 @@ pub(super) fn prune(folder: &RunFolder<'_>) {
 
 /// A keeper may write hundreds in a night.
 fn is_routine(entry: &JournalEntry<'_>) -> bool {
-    entry.header.occasion == Occasion::Keep
+    entry.header.occasion == Operation::Keep
         && entry
             .lines()
             .all(|line| line.is_ok_and(|line| !matches!(line.change, Change::SetAside { .. })))

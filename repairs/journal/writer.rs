@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::entries::numbered_folders;
-use super::format::{CHANGES_FILE, Change, Header, JournalLine, Occasion, VERSION};
+use super::format::{CHANGES_FILE, Change, Header, JournalLine, Operation, VERSION};
 use super::retention;
 use crate::base::{text, time};
 use crate::observe::{Scope, read_queue_state};
@@ -46,7 +46,7 @@ pub(in crate::repairs) struct Journal<'a> {
 }
 
 impl<'a> Journal<'a> {
-    pub fn new(folder: RunFolder<'a>, occasion: Occasion) -> Self {
+    pub fn new(folder: RunFolder<'a>, occasion: Operation) -> Self {
         let header = Header {
             version: VERSION,
             occasion,
@@ -72,7 +72,8 @@ impl<'a> Journal<'a> {
         if let Some(entry) = &self.entry {
             return Ok(entry.clone());
         }
-        let (folder, journal) = (&self.folder, self.folder.journal_folder()?);
+        let folder = &self.folder;
+        let journal = self.folder.journal_folder()?;
         let mut entries = numbered_folders(folder.system, folder.run)
             .map_err(|cause| NotApplied::Failed(cause.into()))?;
         let last = entries.pop().map_or(0, |(number, _)| number);
@@ -98,7 +99,8 @@ impl<'a> Journal<'a> {
         &mut self,
         changes: impl IntoIterator<Item = Change>,
     ) -> Result<Announced, NotApplied> {
-        let (entry, first) = (self.entry()?, self.lines.len());
+        let entry = self.entry()?;
+        let first = self.lines.len();
         self.lines.extend(dated(&self.folder, changes).map(Some));
         let lines = || self.lines[first..].iter().flatten();
         let written = restrict(&self.folder, &entry, lines())
@@ -265,7 +267,8 @@ fn sync_folders_above(folder: &RunFolder<'_>, entry: &Path) -> Result<(), NotApp
 }
 
 fn rewrite(folder: &RunFolder<'_>, entry: &Path, lines: &[u8]) -> Result<(), NotApplied> {
-    let (draft, path) = (folder.draft_in(entry), entry.join(CHANGES_FILE));
+    let draft = folder.draft_in(entry);
+    let path = entry.join(CHANGES_FILE);
     folder
         .writer
         .create_file(&draft.path, lines, Access::Shared, Durability::Synced)

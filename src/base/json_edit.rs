@@ -72,7 +72,8 @@ fn removal(text: &str, path: &[&str]) -> Option<Range<usize>> {
     };
     let members = members(above.iter().try_fold(text.trim(), inner)?)?;
     let found = position(&members, name)?;
-    let (start, end) = (place(text, members[found].0).start, place(text, members[found].1).end);
+    let start = place(text, members[found].0).start;
+    let end = place(text, members[found].1).end;
     Some(match (members[..found].last(), members.get(found + 1)) {
         (_, Some((next, _))) => start..place(text, next).start,
         (Some((_, before)), None) => place(text, before).end..end,

@@ -51,7 +51,9 @@ pub(crate) fn has_more_members_than(text: &str, limit: usize) -> bool {
     if text.len() <= limit {
         return false;
     }
-    let (text, mut members, mut end) = (text.as_bytes(), 0, 0);
+    let text = text.as_bytes();
+    let mut members = 0;
+    let mut end = 0;
     tokens(text).any(|token| {
         let between = &text[std::mem::replace(&mut end, token.end)..token.start];
         members += memchr::memchr_iter(b',', between).count();
@@ -63,7 +65,8 @@ pub(crate) fn has_more_members_than(text: &str, limit: usize) -> bool {
 /// jq takes `1e999` and half a surrogate pair, which a `Value` cannot hold. Like jq, this makes the
 /// one a very large number; a string with the other becomes one replacement character. `json` is valid.
 pub(super) fn without_odd_values(json: &str) -> String {
-    let (mut plain, mut copied) = (String::new(), 0);
+    let mut plain = String::new();
+    let mut copied = 0;
     for token in tokens(json.as_bytes()) {
         let stand_in = match json.as_bytes()[token.start] {
             b'{' | b'}' | b'[' | b']' => continue,

@@ -20,7 +20,8 @@ impl Secrets {
     pub fn in_variables(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         let mut secrets = Self::default();
         for (name, value) in variables {
-            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            let name = name.to_string_lossy();
+            let value = value.to_string_lossy();
             let is_switch = value.len() < 4 || ["true", "false"].contains(&&*value.to_lowercase());
             if is_secret_name(&name) && !is_switch {
                 secrets.add(&name, &value);
@@ -59,7 +60,8 @@ impl Secrets {
         if present.is_empty() {
             return text.to_owned();
         }
-        let (mut masked, mut at) = (String::new(), 0);
+        let mut masked = String::new();
+        let mut at = 0;
         while let Some(next) = text[at..].chars().next() {
             match present.iter().find(|(value, _)| stands_at(text, at, value)) {
                 Some((value, name)) => {

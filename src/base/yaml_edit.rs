@@ -58,7 +58,8 @@ fn setting(
         }
         _ => return None,
     };
-    let (is_flow, mut first_key) = (text[span.start.byte_offset()?..].starts_with('{'), None);
+    let is_flow = text[span.start.byte_offset()?..].starts_with('{');
+    let mut first_key = None;
     let end = loop {
         let (key, span) = events.next()?;
         match &key {

@@ -17,8 +17,8 @@ const GROUPS: [(&str, &[&str]); 6] = [
 
 /// clap lists commands in one block, so the help is given its own, with the commands in groups.
 pub(super) fn with_grouped_help(command: Command) -> Command {
-    let (heading, literal) =
-        (*command.get_styles().get_header(), *command.get_styles().get_literal());
+    let heading = *command.get_styles().get_header();
+    let literal = *command.get_styles().get_literal();
     let mut groups = String::new();
     for (group, names) in GROUPS {
         groups += &format!("{heading}{group}:{heading:#}\n");
@@ -68,7 +68,8 @@ pub(super) fn man(command: Command, folder: Option<&std::path::Path>) -> Result<
 }
 
 pub(super) fn version(style: &Style) -> Result<(), Error> {
-    let (version, has_network) = (env!("CARGO_PKG_VERSION"), cfg!(feature = "network"));
+    let version = env!("CARGO_PKG_VERSION");
+    let has_network = cfg!(feature = "network");
     let document = serde_json::json!({"schema_version": SCHEMA_VERSION, "version": version, "network": has_network});
     style.print(&document, || {
         format!("health {version}{}\n", if has_network { "" } else { " (without network)" })

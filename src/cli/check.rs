@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::countdown::Countdown;
 use super::format::Formats;
-use super::judging::Judging;
+use super::judging::JudgingFlags;
 use super::{output, watch};
 use crate::base::{Error, json, text};
 use crate::doctor::{Doctor, FoundRuns, OTHER_WAYS};
@@ -36,7 +36,7 @@ pub(super) struct Arguments {
     #[arg(long, requires = "fix", help_heading = "Repairing")]
     dry_run: bool,
     #[command(flatten)]
-    judging: Judging,
+    judging: JudgingFlags,
     #[command(flatten)]
     formats: Formats,
 }
@@ -46,7 +46,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
 }
 
 fn examine(arguments: &Arguments) -> Result<u8, Error> {
-    let (formats, setup) = (&arguments.formats, &arguments.judging.setup);
+    let formats = &arguments.formats;
+    let setup = &arguments.judging.setup;
     let doctor = Doctor::new(arguments.judging.options(!arguments.watch)?);
     doctor.validate_selection()?;
     let run = match &arguments.paths[..] {

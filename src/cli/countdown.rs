@@ -25,7 +25,7 @@ impl Countdown {
     }
 
     fn run(&mut self, planned: &[String]) -> Result<(), Error> {
-        let _deferral = interrupt::Deferral::begin();
+        let _signal_guard = interrupt::SignalGuard::begin();
         for line in planned {
             output::note(&format!("will {line}"));
         }
@@ -38,7 +38,8 @@ impl Countdown {
         if bar.is_hidden() {
             output::note(&format!("going on in {} s", LENGTH.as_secs()));
         }
-        let (end, mut waited) = (Instant::now() + LENGTH, Ok(()));
+        let end = Instant::now() + LENGTH;
+        let mut waited = Ok(());
         while waited.is_ok() && Instant::now() < end && enters.try_recv().is_err() {
             bar.set_message(format!(
                 "{}",

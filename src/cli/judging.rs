@@ -10,7 +10,7 @@ use crate::model::{Options, Requirement, Run};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Judging")]
-pub(super) struct Judging {
+pub(super) struct JudgingFlags {
     /// Run only these checks, and make only their repairs
     #[arg(long, value_name = "IDS", value_delimiter = ',')]
     only: Vec<String>,
@@ -62,7 +62,7 @@ pub(super) fn without(others: &'static [&str]) -> impl Fn(clap::Arg) -> clap::Ar
     }
 }
 
-impl Judging {
+impl JudgingFlags {
     /// For a command that never runs the smoke test.
     pub fn doctor_and_run(&self, wanted: Option<&Path>) -> Result<(Doctor, Run), Error> {
         Ok((Doctor::new(self.options(false)?), self.setup.find(wanted)?))

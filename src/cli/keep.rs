@@ -9,10 +9,10 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::countdown::Countdown;
 use super::format::{Format, Formats};
-use super::judging::{self, Judging};
+use super::judging::{self, JudgingFlags};
 use super::output;
 use crate::base::Error;
-use crate::doctor::{KeepFrontEnd, News};
+use crate::doctor::{KeepFrontEnd, KeeperUpdate};
 use crate::model::{EventSource, KeepOptions};
 use crate::render;
 use crate::sys::progress;
@@ -44,7 +44,7 @@ pub(super) struct Arguments {
     #[arg(last = true)]
     command: Vec<OsString>,
     #[command(flatten)]
-    judging: Judging,
+    judging: JudgingFlags,
     #[command(flatten)]
     formats: Formats,
 }
@@ -61,9 +61,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     };
     let is_text = formats.chosen() == Format::Text;
     let bar = (is_text && !formats.is_quiet() && std::io::stdout().is_terminal()).then(bar);
-    let hear = &mut |news: News<'_>| match (news, &bar) {
+    let on_update = &mut |news: KeeperUpdate<'_>| match (news, &bar) {
         _ if formats.is_quiet() => {}
-        (News::Look(report), Some(bar)) => {
+        (KeeperUpdate::Look(report), Some(bar)) => {
             let items = report.progress.as_ref();
             bar.set_length(items.map_or(0, |items| items.total as u64));
             bar.set_position(items.map_or(0, |items| items.finished() as u64));
@@ -71,21 +71,27 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
                 anstream::adapter::strip_str(&render::text::verdict(report)).to_string(),
             );
         }
-        (News::Look(_), None) => {}
+        (KeeperUpdate::Look(_), None) => {}
         // The bar shows these.
-        (News::Event(event), Some(_))
+        (KeeperUpdate::Event(event), Some(_))
             if event.source == EventSource::Pipeline && event.kind == "done" => {}
-        (News::Event(event), Some(bar)) => bar.println(render::events::line(event).trim_end()),
+        (KeeperUpdate::Event(event), Some(bar)) => {
+            bar.println(render::events::line(event).trim_end())
+        }
         // A reader that has left does not stop the keeper.
-        (News::Event(event), None) if is_text => {
+        (KeeperUpdate::Event(event), None) if is_text => {
             drop(output::print_plain(&render::events::line(event)))
         }
-        (News::Event(event), None) => output::to_stderr(&render::events::line(event)),
+        (KeeperUpdate::Event(event), None) => output::to_stderr(&render::events::line(event)),
     };
     let report = doctor.keep_with(
         &run,
         &options,
-        KeepFrontEnd { consent: &mut Countdown::unless(arguments.yes), hear, warn: output::note },
+        KeepFrontEnd {
+            consent: &mut Countdown::unless(arguments.yes),
+            on_update,
+            warn: output::note,
+        },
     );
     bar.iter().for_each(ProgressBar::finish_and_clear);
     let report = report?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::format::{Format, Formats};
-use super::judging::{self, Judging};
+use super::judging::{self, JudgingFlags};
 use super::output;
 use crate::base::Error;
 use crate::base::time::{self, Period};
@@ -22,7 +22,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "TIME")]
     since: Option<Period>,
     #[command(flatten)]
-    judging: Judging,
+    judging: JudgingFlags,
     #[command(flatten)]
     formats: Formats,
 }
@@ -33,8 +33,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         Format::Json => true,
         _ => return Err(Error::Usage("`log` prints text or JSON".to_owned())),
     };
-    let ((doctor, run), now) =
-        (arguments.judging.doctor_and_run(arguments.run.as_deref())?, SystemTime::now());
+    let (doctor, run) = arguments.judging.doctor_and_run(arguments.run.as_deref())?;
+    let now = SystemTime::now();
     if arguments.formats.is_quiet() {
         return Ok(0);
     }
@@ -43,7 +43,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         if is_json {
             write!(out, "{{\"schema_version\": {SCHEMA_VERSION}, \"events\": [")?;
         }
-        let (mut is_first, mut last_move, mut written) = (true, None, Ok(()));
+        let mut is_first = true;
+        let mut last_move = None;
+        let mut written = Ok(());
         let problems = doctor.log(&run, since, |event| {
             let separator = if std::mem::take(&mut is_first) { "" } else { "," };
             let text = if is_json {

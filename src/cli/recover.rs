@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::countdown::Countdown;
 use super::format::Formats;
-use super::judging::{self, Judging};
+use super::judging::{self, JudgingFlags};
 use crate::base::Error;
 
 #[derive(clap::Args)]
@@ -23,16 +23,14 @@ pub(super) struct Arguments {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    judging: Judging,
+    judging: JudgingFlags,
     #[command(flatten)]
     formats: Formats,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let ((doctor, run), workers) = (
-        arguments.judging.doctor_and_run(arguments.run.as_deref())?,
-        arguments.workers.unwrap_or(0),
-    );
+    let (doctor, run) = arguments.judging.doctor_and_run(arguments.run.as_deref())?;
+    let workers = arguments.workers.unwrap_or(0);
     let report = match arguments.dry_run {
         true => doctor.plan_recovery(&run, workers)?,
         false => doctor.recover_with(&run, workers, &mut Countdown::unless(arguments.yes))?,

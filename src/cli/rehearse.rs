@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::output::{self, Style};
 use crate::base::{Error, text, time};
-use crate::doctor::{self, RehearsalNews};
+use crate::doctor::{self, RehearsalUpdate};
 use crate::model::Rehearsal;
 use crate::render;
 use crate::sys::progress;
@@ -61,25 +61,22 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     };
     let seed_of = |round: u32| plan.seed.wrapping_add(round.saturating_sub(1).into());
     progress::disable();
-    let report = doctor::rehearse(
-        &arguments.file,
-        &plan,
-        &mut |RehearsalNews { round, so_far }| match round {
-            _ if arguments.style.quiet => {}
-            0 => output::note("an undisturbed round"),
-            _ => {
-                let (looks, repairs) = (
-                    text::counted(so_far.looks, "look"),
-                    text::counted(so_far.repairs.values().sum(), "repair"),
-                );
-                output::note(&format!(
-                    "round {round} of {}, seed {}; {looks} and {repairs} so far",
-                    plan.rounds,
-                    seed_of(round)
-                ));
+    let report =
+        doctor::rehearse(&arguments.file, &plan, &mut |RehearsalUpdate { round, so_far }| {
+            match round {
+                _ if arguments.style.quiet => {}
+                0 => output::note("an undisturbed round"),
+                _ => {
+                    let looks = text::counted(so_far.looks, "look");
+                    let repairs = text::counted(so_far.repairs.values().sum(), "repair");
+                    output::note(&format!(
+                        "round {round} of {}, seed {}; {looks} and {repairs} so far",
+                        plan.rounds,
+                        seed_of(round)
+                    ));
+                }
             }
-        },
-    )?;
+        })?;
     let seed = seed_of(report.failure.as_ref().map_or(0, |failure| failure.round));
     arguments
         .style

@@ -23,7 +23,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let (chosen, mut consent) = (arguments.checkpoint.as_deref(), Countdown::unless(arguments.yes));
+    let chosen = arguments.checkpoint.as_deref();
+    let mut consent = Countdown::unless(arguments.yes);
     let (doctor, run) = arguments.target.doctor_and_run()?;
     let done = doctor.restore_with(&run, chosen, &mut consent)?;
     let if_nothing = "The state file is sound, so it was left alone. To go back all the same, name a --checkpoint.";

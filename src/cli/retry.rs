@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::countdown::Countdown;
 use super::format::Formats;
-use super::judging::{self, Judging};
+use super::judging::{self, JudgingFlags};
 use super::output;
 use crate::base::Error;
 use crate::doctor::RetryChoice;
@@ -30,7 +30,7 @@ pub(super) struct Arguments {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    judging: Judging,
+    judging: JudgingFlags,
     #[command(flatten)]
     formats: Formats,
 }

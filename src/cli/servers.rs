@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::judging::Judging;
+use super::judging::JudgingFlags;
 use crate::base::Error;
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub(super) struct Serve {
     #[arg(long, value_name = "NAME")]
     token_env: Option<String>,
     #[command(flatten)]
-    judging: Judging,
+    judging: JudgingFlags,
 }
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ pub(super) struct Mcp {
     #[arg(long)]
     allow_fix: bool,
     #[command(flatten)]
-    judging: Judging,
+    judging: JudgingFlags,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -45,7 +45,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 
 #[cfg(feature = "network")]
 fn doctor_and_search(
-    judging: &Judging,
+    judging: &JudgingFlags,
     folders: &[PathBuf],
 ) -> Result<(crate::doctor::Doctor, crate::doctor::RunSearch), Error> {
     let options =

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::countdown::Countdown;
 use super::format::Formats;
-use super::judging::{self, Judging};
+use super::judging::{self, JudgingFlags};
 use crate::base::Error;
 use crate::doctor::{self, SweepMode};
 use crate::model::Options;
@@ -32,16 +32,15 @@ pub(super) struct Arguments {
     #[arg(long, help_heading = "Repairing")]
     dry_run: bool,
     #[command(flatten)]
-    judging: Judging,
+    judging: JudgingFlags,
     #[command(flatten)]
     formats: Formats,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let (options, consent) = (
-        Options { frees_space: arguments.free_space, ..arguments.judging.options(false)? },
-        &mut Countdown::unless(arguments.yes),
-    );
+    let options =
+        Options { frees_space: arguments.free_space, ..arguments.judging.options(false)? };
+    let consent = &mut Countdown::unless(arguments.yes);
     let mode = match (arguments.dry_run, arguments.fix) {
         (true, _) => SweepMode::Plan,
         (_, true) => SweepMode::Fix(consent),

@@ -28,8 +28,10 @@ pub(super) struct Arguments {
 const NOTHING: &str = "There is nothing to undo: the last fix left nothing that can be put back.";
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let (RunArguments { run: wanted, setup }, style) = (&arguments.target, &arguments.style);
-    let (doctor, run) = (Doctor::new(setup.options()?), setup.find(wanted.as_deref()));
+    let RunArguments { run: wanted, setup } = &arguments.target;
+    let style = &arguments.style;
+    let doctor = Doctor::new(setup.options()?);
+    let run = setup.find(wanted.as_deref());
     let folder = wanted.as_deref().unwrap_or(Path::new("."));
     // A folder that a sweep has repaired need not be a run.
     let is_that_folder = run

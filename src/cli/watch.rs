@@ -24,7 +24,8 @@ pub(super) fn run(
         return Err(Error::Usage("--watch prints text or JSON".to_owned()));
     }
     let redraws = formats.chosen() == Format::Text && std::io::stdout().is_terminal();
-    let (mut shown, mut counts) = (HashMap::new(), Counts::default());
+    let mut shown = HashMap::new();
+    let mut counts = Counts::default();
     loop {
         let reports = look()?;
         let text: String = if redraws {
@@ -72,10 +73,8 @@ fn line(report: &Report, format: Format) -> String {
 
 fn screen(reports: &[Report], counts: &mut Counts) -> String {
     let progress = || reports.iter().filter_map(|report| report.progress.as_ref());
-    let (finished, total) = (
-        progress().map(|progress| progress.finished()).sum(),
-        progress().map(|progress| progress.total).sum::<usize>(),
-    );
+    let finished = progress().map(|progress| progress.finished()).sum();
+    let total = progress().map(|progress| progress.total).sum::<usize>();
     let pace = counts.note(Instant::now(), finished, total - finished);
     let body = match reports {
         [only] => format!(
@@ -123,7 +122,8 @@ impl Counts {
 
 #[test]
 fn the_time_left_follows_the_rate() {
-    let (mut counts, start) = (Counts::default(), Instant::now());
+    let mut counts = Counts::default();
+    let start = Instant::now();
     assert!(counts.note(start, 10, 50).contains("unknown"));
     assert_eq!(
         counts.note(start + Duration::from_secs(120), 14, 46),

@@ -9,7 +9,7 @@ use crate::base::Error;
 use crate::model::{RepairOutcome, Report, Reports, Run, SCHEMA_VERSION};
 use crate::observe::{CommonScan, FoundRuns, Observer, Scope};
 use crate::repairs::Consent;
-use crate::repairs::journal::Occasion;
+use crate::repairs::journal::Operation;
 use crate::sys::{interrupt, parallel, progress};
 
 impl Doctor {
@@ -34,7 +34,8 @@ impl Doctor {
         consent: Option<Consent<'_>>,
     ) -> Result<Reports, Error> {
         self.validate_selection()?;
-        let (probed, scan) = (self.probe_targets()?, CommonScan::new());
+        let probed = self.probe_targets()?;
+        let scan = CommonScan::new();
         let examined: Vec<Result<_, Error>> = progress::during("examining the runs", || {
             parallel::map_waiting(found.iter().collect(), |(path, run)| match run {
                 Err(cause) => Ok((Report::unexamined(path, cause), None)),
@@ -89,15 +90,17 @@ impl Doctor {
             consent(&whole_plan)?;
         }
         // A signal then ends the repairs, and those that were made are still reported.
-        let mut deferral = None;
-        for DueRun { report, observer, agreed, .. } in self.repair_in_batches(due, &mut deferral)? {
+        let mut signal_guard = None;
+        for DueRun { report, observer, agreed, .. } in
+            self.repair_in_batches(due, &mut signal_guard)?
+        {
             let mut consent = |plan: &[String]| consent(&in_run(plan, &report.path));
             let occasion =
-                if observer.run.swept.is_some() { Occasion::Sweep } else { Occasion::Fix };
+                if observer.run.swept.is_some() { Operation::Sweep } else { Operation::Fix };
             let mut repaired = match interrupt::check()
                 .and_then(|()| self.repair(observer, occasion, &agreed, &mut consent))
             {
-                Err(Error::Interrupted(_)) if deferral.is_some() => break,
+                Err(Error::Interrupted(_)) if signal_guard.is_some() => break,
                 repaired => repaired?,
             };
             repaired.repairs.splice(
@@ -106,7 +109,7 @@ impl Doctor {
             );
             *report = repaired;
             if !report.repairs.is_empty() {
-                deferral.get_or_insert_with(interrupt::Deferral::begin);
+                signal_guard.get_or_insert_with(interrupt::SignalGuard::begin);
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use super::Doctor;
 use crate::base::Error;
 use crate::model::Report;
 use crate::observe::{CommonScan, Observer, Scope};
-use crate::repairs::journal::Occasion;
+use crate::repairs::journal::Operation;
 use crate::repairs::{BatchMember, Phase, Repairer, Step, clear_batch, fits_a_batch};
 use crate::sys::{interrupt, parallel, progress};
 
@@ -30,7 +30,7 @@ impl Doctor {
     pub(super) fn repair_in_batches<'r, 'a>(
         &self,
         due: Vec<DueRun<'r, 'a>>,
-        deferral: &mut Option<interrupt::Deferral>,
+        signal_guard: &mut Option<interrupt::SignalGuard>,
     ) -> Result<Vec<DueRun<'r, 'a>>, Error> {
         let (mut waiting, mut left): (Vec<_>, Vec<_>) =
             due.into_iter().partition(|run| fits_a_batch(run.observer.run, &run.plan));
@@ -42,7 +42,7 @@ impl Doctor {
                     folders.len() < MOST_MEMBERS && folders.insert(run.observer.run.path())
                 })
                 .collect();
-            deferral.get_or_insert_with(interrupt::Deferral::begin);
+            signal_guard.get_or_insert_with(interrupt::SignalGuard::begin);
             left.extend(progress::during("repairing", || self.repair_batch(batch))?);
         }
         left.extend(waiting);
@@ -57,7 +57,7 @@ impl Doctor {
         let mut runs = Vec::new();
         let mut members = Vec::new();
         for mut run in batch {
-            let Ok(repairer) = Repairer::begin(run.observer.clone(), Occasion::Sweep) else {
+            let Ok(repairer) = Repairer::begin(run.observer.clone(), Operation::Sweep) else {
                 left.push(run);
                 continue;
             };

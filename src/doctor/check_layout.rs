@@ -9,14 +9,16 @@ use crate::base::{Error, ReadError, spelling, text};
 use crate::judge::History;
 use crate::layout::{self, Family, Layout, LeftoverRule, WriteLock};
 use crate::model::{
-    CounterSight, CounterVerdict, EntrySight, Facts, FolderSight, LayoutCheck, LeftoverVerdict,
-    Options, OwnerFacts, Recorded, RuleSight, Run, RunProcesses, SCHEMA_VERSION, Snapshot, Waiver,
+    CounterVerdict, CounterView, EntryView, Facts, FolderView, LayoutCheck, LeftoverVerdict,
+    Options, OwnerFacts, Recorded, RuleView, Run, RunProcesses, SCHEMA_VERSION, SkipMinimumAge,
+    Snapshot,
 };
 use crate::observe::{ScanIf, Scope, mismatch};
 use crate::sys::{FileKind, Listing};
 
 pub(crate) fn check_layout(file: &Path, run: Option<&Path>) -> Result<LayoutCheck, Error> {
-    let (finder, doctor) = (Finder::new(Some(file))?, Doctor::new(Options::default()));
+    let finder = Finder::new(Some(file))?;
+    let doctor = Doctor::new(Options::default());
     let layout = &finder.layouts()[0];
     let checks = doctor.checks.iter().filter(|check| check.applies_to(layout));
     let mut result = LayoutCheck {
@@ -34,20 +36,22 @@ pub(crate) fn check_layout(file: &Path, run: Option<&Path>) -> Result<LayoutChec
 
 impl Doctor {
     fn add_sights(&self, run: &Run, result: &mut LayoutCheck) {
-        let (layout, snapshot) = (run.layout(), self.one_look(run, |facts| facts));
-        let (queue_state, repairs) = (&snapshot.facts.queue_state, self.repairs_if_all_died(run));
+        let layout = run.layout();
+        let snapshot = self.one_look(run, |facts| facts);
+        let queue_state = &snapshot.facts.queue_state;
+        let repairs = self.repairs_if_all_died(run);
         let folder = |(_, named): (_, &layout::QueueFolder)| {
             let own = queue_state.folders().filter(|folder| named.matches(&folder.path));
-            FolderSight {
+            FolderView {
                 path: named.to_string(),
                 items: own.map(|folder| folder.items().ok().map(Listing::len)).sum(),
             }
         };
         result.folders =
             layout.queues.iter().flat_map(|queue| queue.folders()).map(folder).collect();
-        let readings = snapshot.ledger.counters.iter().map(|verdict| &verdict.reading);
+        let readings = snapshot.counter_verdicts.counters.iter().map(|verdict| &verdict.reading);
         result.counters = readings
-            .map(|reading| CounterSight {
+            .map(|reading| CounterView {
                 name: reading.name.clone(),
                 recorded: reading.recorded.to_string(),
                 counted: reading.truth(),
@@ -76,7 +80,7 @@ impl Doctor {
         for (family, index, rule) in layout.all_rules() {
             let entries =
                 snapshot.leftovers(family).filter(|judged| judged.found.rule == Some(index));
-            let sight = RuleSight {
+            let sight = RuleView {
                 rule: family.place(index),
                 path: rule.path.iter().map(ToString::to_string).collect(),
                 entries: entries.map(|judged| entry_sight(judged, &repairs)).collect(),
@@ -87,7 +91,7 @@ impl Doctor {
     }
 
     fn one_look(&self, run: &Run, change: impl FnOnce(Facts) -> Facts) -> Snapshot {
-        let observer = self.plain_observer(run);
+        let observer = self.observer_without_probes(run);
         let mut facts = observer.look(Scope::Everything, ScanIf::Always);
         // A look drops what changes while it is made, and here that counts too.
         facts.queue_state.leftovers = observer.read(Scope::Everything).leftovers;
@@ -103,7 +107,10 @@ impl Doctor {
     fn repairs_if_all_died(&self, run: &Run) -> HashMap<(Family, PathBuf), String> {
         let snapshot = self.one_look(run, |facts| Facts {
             processes: RunProcesses::of_no_run(Arc::new(std::iter::empty().collect())),
-            owners: OwnerFacts { waiver: Waiver::Ages, ..OwnerFacts::none(facts.owners.now) },
+            owners: OwnerFacts {
+                skip_minimum_age: SkipMinimumAge::Always,
+                ..OwnerFacts::none(facts.owners.now)
+            },
             ..facts
         });
         let repairs = self.findings_in(&snapshot).into_iter().filter_map(|finding| {
@@ -115,7 +122,8 @@ impl Doctor {
 
     /// Keys that load, and describe something else than the run has.
     fn misfits(&self, snapshot: &Snapshot) -> Vec<String> {
-        let (layout, mut problems) = (snapshot.layout(), Vec::new());
+        let layout = snapshot.layout();
+        let mut problems = Vec::new();
         for (index, (queue, folders)) in snapshot.queues().enumerate() {
             let entry = folders.entry_in_place_of_items().map(|entry| text::of_path(&entry));
             problems.extend(entry.map(|entry| {
@@ -125,7 +133,7 @@ impl Doctor {
                 )
             }));
         }
-        for CounterVerdict { reading, .. } in &snapshot.ledger.counters {
+        for CounterVerdict { reading, .. } in &snapshot.counter_verdicts.counters {
             let is_lacking = reading.recorded == Recorded::Missing && !reading.agrees();
             let problem = || {
                 format!(
@@ -158,7 +166,8 @@ impl Doctor {
             .ancestors()
             .take_while(|part| self.system.stamp(&run.path().join(part)).is_absent())
             .last()?;
-        let (above, name) = (missing.parent()?, missing.file_name()?.to_string_lossy());
+        let above = missing.parent()?;
+        let name = missing.file_name()?.to_string_lossy();
         let entries =
             self.system.entries(&run.path().join(above), |_| true).required().unwrap_or_default();
         let is_state = key == "state.file" && missing == path;
@@ -222,7 +231,8 @@ fn needed_paths(layout: &Layout) -> Vec<(PathBuf, String)> {
 }
 
 fn state_problem(snapshot: &Snapshot) -> Option<String> {
-    let (layout, queue_state) = (snapshot.layout(), &snapshot.facts.queue_state);
+    let layout = snapshot.layout();
+    let queue_state = &snapshot.facts.queue_state;
     let state = layout.state.as_ref().filter(|_| !queue_state.state.is_absent())?;
     let has_counters = !layout.counters.is_empty() || !layout.sums.is_empty();
     match queue_state.state.cause() {
@@ -238,9 +248,9 @@ fn state_problem(snapshot: &Snapshot) -> Option<String> {
 fn entry_sight(
     judged: &LeftoverVerdict,
     repairs: &HashMap<(Family, PathBuf), String>,
-) -> EntrySight {
+) -> EntryView {
     let found = &judged.found;
-    EntrySight {
+    EntryView {
         path: text::of_path(&found.path),
         pids: found
             .holders
@@ -252,7 +262,7 @@ fn entry_sight(
     }
 }
 
-fn keys_without_pid(rule: &LeftoverRule, sight: &RuleSight) -> Vec<String> {
+fn keys_without_pid(rule: &LeftoverRule, sight: &RuleView) -> Vec<String> {
     let keys = rule.owner.pid_sources().map(|source| source.key());
     let keys = keys.filter(|key| {
         !sight.entries.is_empty() && sight.entries.iter().all(|entry| !entry.pids.contains_key(key))

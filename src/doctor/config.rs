@@ -76,7 +76,8 @@ impl Options {
                     || known().any(|name| strsim::damerau_levenshtein(given, name) <= 2))
         };
         self.ignore.iter().filter(is_typo).map(move |given| {
-            let (file, nearest) = (self.config.as_deref().unwrap_or_default(), spelling::nearest(given, known()).unwrap_or_default());
+            let file = self.config.as_deref().unwrap_or_default();
+            let nearest = spelling::nearest(given, known()).unwrap_or_default();
             format!("warning: {file}: ignore: no finding has the code `{given}`; did you mean `{nearest}`?")
         })
     }
@@ -136,7 +137,8 @@ impl Config {
                 format!("`{}` is exit 12, and cannot be ignored", codes::BROKEN_SUM.name),
             ));
         }
-        let (limits, usual) = (self.thresholds, Options::default());
+        let limits = self.thresholds;
+        let usual = Options::default();
         if limits.least_disk_percent.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
             return Err(Invalid::new("thresholds.least_disk_percent", "it must be from 0 to 100"));
         }

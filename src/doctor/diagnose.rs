@@ -60,7 +60,10 @@ impl Doctor {
     }
 
     /// With the probes, and never the paid smoke test.
-    pub(super) fn unpaid_observer<'a>(&'a self, run: &'a Run) -> Result<Observer<'a>, Error> {
+    pub(super) fn observer_without_smoke_test<'a>(
+        &'a self,
+        run: &'a Run,
+    ) -> Result<Observer<'a>, Error> {
         self.validate_selection()?;
         let smoke = SmokeTest::NotRun("only `health RUN --smoke` runs it".to_owned());
         let environment = Environment {
@@ -203,7 +206,8 @@ impl Doctor {
         external: &Arc<HashMap<String, Outcome>>,
         attempts: &mut [Attempt<'_>],
     ) -> Result<Snapshot, Error> {
-        let (system, run) = (observer.system, observer.run);
+        let system = observer.system;
+        let run = observer.run;
         let lists_workers = scope == Scope::Everything
             && (self.needs(Need::Workers) || !run.layout().queues.is_empty());
         let mut scan_if =

@@ -39,11 +39,11 @@ impl RunSearch {
                 return Err(error);
             }
         }
-        Ok(self.whatever_is_there())
+        Ok(self.all_that_exist())
     }
 
     /// For a server, whose folders may go while it runs.
-    pub fn whatever_is_there(&self) -> FoundRuns {
+    pub fn all_that_exist(&self) -> FoundRuns {
         search_runs(&self.finder, &self.folders)
     }
 

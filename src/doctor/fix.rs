@@ -8,7 +8,7 @@ use crate::base::Error;
 use crate::base::text::MOST_LISTED;
 use crate::model::{RepairOutcome, Report, Run};
 use crate::observe::{Observer, Scope};
-use crate::repairs::journal::Occasion;
+use crate::repairs::journal::Operation;
 use crate::repairs::{self, Consent, Phase, Repairer, Step};
 use crate::sys::{interrupt, progress};
 
@@ -26,7 +26,7 @@ impl Doctor {
         if run.outside_journal.is_some() {
             self.tidy_data_folder();
         }
-        self.repair(self.observer(run)?, Occasion::Fix, &HashSet::new(), consent)
+        self.repair(self.observer(run)?, Operation::Fix, &HashSet::new(), consent)
     }
 
     /// Adds the repairs that a fix would make.
@@ -59,11 +59,11 @@ impl Doctor {
     pub(super) fn repair(
         &self,
         observer: Observer<'_>,
-        occasion: Occasion,
+        occasion: Operation,
         agreed: &HashSet<PathBuf>,
         consent: Consent<'_>,
     ) -> Result<Report, Error> {
-        let scope = if occasion == Occasion::Heal { Scope::Locks } else { Scope::Everything };
+        let scope = if occasion == Operation::Heal { Scope::Locks } else { Scope::Everything };
         let mut repairer = match Repairer::begin(observer.clone(), occasion) {
             Err(Error::Refused(reason)) => {
                 let report = self.examine(&observer, scope)?;
@@ -71,11 +71,12 @@ impl Doctor {
             }
             repairer => repairer?,
         };
-        let (mut planned, mut repairs) = (HashSet::new(), Vec::new());
+        let mut planned = HashSet::new();
+        let mut repairs = Vec::new();
 
         let mut report = self.examine(&repairer.observer, scope)?;
         // From the first change on, a signal ends the repairs but not their report.
-        let mut deferral = None;
+        let mut signal_guard = None;
         for _ in 0..ROUNDS {
             let phases = self.plan(&report, scope, &mut planned);
             if phases.is_empty() || interrupt::check().is_err() {
@@ -87,12 +88,12 @@ impl Doctor {
             for (phase, steps) in phases {
                 match stop.take().map_or_else(interrupt::check, Err) {
                     Ok(()) => {
-                        deferral.get_or_insert_with(interrupt::Deferral::begin);
+                        signal_guard.get_or_insert_with(interrupt::SignalGuard::begin);
                         repairs.extend(progress::during("repairing", || {
                             repairer.apply(phase, &steps)
                         }));
                     }
-                    Err(cause) if deferral.is_none() => return Err(cause),
+                    Err(cause) if signal_guard.is_none() => return Err(cause),
                     Err(cause) => {
                         repairs.extend(steps.iter().map(|step| {
                             step.report(RepairOutcome::Deferred, Some(cause.to_string()))

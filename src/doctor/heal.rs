@@ -8,14 +8,19 @@ use crate::base::{Error, text};
 use crate::model::{Report, Run, Status};
 use crate::observe::Scope;
 use crate::repairs::Repairer;
-use crate::repairs::journal::Occasion;
+use crate::repairs::journal::Operation;
 
 impl Doctor {
     /// Removes stale locks at once, and touches nothing else. The report has only the locks, and
     /// its exit code is 0 unless one is left that is a warning or worse, or a removal failed.
     pub fn heal(&self, run: &Run) -> Result<Report, Error> {
-        self.repair(self.plain_observer(run), Occasion::Heal, &HashSet::new(), &mut |_| Ok(()))
-            .map(with_heals_exit_code)
+        self.repair(
+            self.observer_without_probes(run),
+            Operation::Heal,
+            &HashSet::new(),
+            &mut |_| Ok(()),
+        )
+        .map(with_heals_exit_code)
     }
 
     /// Removes this one lock whatever its age, and journals that as the operator's decision.
@@ -23,7 +28,7 @@ impl Doctor {
     /// [`Error::Refused`].
     pub fn break_lock(&self, run: &Run, path: &Path) -> Result<Report, Error> {
         let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
-        let mut repairer = Repairer::begin(self.plain_observer(run), Occasion::Heal)?;
+        let mut repairer = Repairer::begin(self.observer_without_probes(run), Operation::Heal)?;
         let locks = repairer.observer.read(Scope::Locks).leftovers;
         let Some(lock) = locks.iter().find(|lock| lock.path == path) else {
             let known: Vec<String> = locks.iter().map(|lock| text::of_path(&lock.path)).collect();

@@ -91,8 +91,8 @@ impl Doctor {
         since: Option<SystemTime>,
         mut visit: impl FnMut(Event) -> ControlFlow<()>,
     ) -> Vec<String> {
-        let (mut problems, selection) =
-            (Vec::new(), Selection { run: Some(run.clone()), ..Selection::default() });
+        let mut problems = Vec::new();
+        let selection = Selection { run: Some(run.clone()), ..Selection::default() };
         let history =
             workers::history(&selection, &mut |problem| problems.push(problem.to_owned()))
                 .unwrap_or_default();
@@ -151,7 +151,8 @@ impl Doctor {
         };
         others.into_iter().for_each(|event| timeline.add(Origin::Workers, masked(event)));
         timeline.add_from_journal(SORTING_WINDOW);
-        let (mut held_back, mut flow) = (0, ControlFlow::Continue(None));
+        let mut held_back = 0;
+        let mut flow = ControlFlow::Continue(None);
         let read = releases_from(&*self.system, run, secrets, offset, |release| {
             let is_the_doctors = matches!(release.kind, ReleaseKind::ByDoctor(_));
             if is_the_doctors {

@@ -29,19 +29,19 @@ mod sweep;
 mod undo;
 pub(crate) mod workers;
 
-pub(crate) use crate::repairs::journal::{JournalEntry, Occasion};
+pub(crate) use crate::repairs::journal::{JournalEntry, Operation};
 pub(crate) use check_layout::check_layout;
 #[cfg(test)]
 pub(crate) use config::Config;
 pub(crate) use explain::{Explanation, checks, explain};
 pub(crate) use find::{Finder, FoundRuns, OTHER_WAYS, RunSearch, find_run};
-pub(crate) use keep::{KeepFrontEnd, News};
+pub(crate) use keep::{KeepFrontEnd, KeeperUpdate};
 #[cfg(feature = "network")]
 pub(crate) use probe::login;
 pub(crate) use probe::{load_targets, probe};
 #[cfg(feature = "network")]
 pub(crate) use recent::Recent;
-pub(crate) use rehearse::{RehearsalNews, rehearse};
+pub(crate) use rehearse::{RehearsalUpdate, rehearse};
 pub(crate) use retry::RetryChoice;
 #[cfg(feature = "network")]
 pub(crate) use survey::Survey;
@@ -137,7 +137,7 @@ impl Doctor {
     }
 
     /// With no smoke test and no probes.
-    fn plain_observer<'a>(&'a self, run: &'a Run) -> Observer<'a> {
+    fn observer_without_probes<'a>(&'a self, run: &'a Run) -> Observer<'a> {
         let environment = Environment::read(&*self.system, run, &self.options);
         Observer::new(&*self.system, run, &self.options, Arc::new(environment))
     }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::Doctor;
 use crate::base::{Error, Severity, text};
 use crate::layout::{Layout, Queue};
-use crate::model::{RepairOutcome, RepairReport, Report, Run, Snapshot, Waiver, codes};
+use crate::model::{RepairOutcome, RepairReport, Report, Run, SkipMinimumAge, Snapshot, codes};
 use crate::observe::{Observer, Scope};
 use crate::repairs::Consent;
-use crate::repairs::journal::Occasion;
+use crate::repairs::journal::Operation;
 use crate::workers::launch;
 
 /// Lets the report after a start show a worker that quits at once as gone.
@@ -44,7 +44,10 @@ impl Doctor {
         workers: usize,
         consent: Consent<'_>,
     ) -> Result<Report, Error> {
-        let observer = Observer { waiver: Waiver::All, ..self.unpaid_observer(run)? };
+        let observer = Observer {
+            skip_minimum_age: SkipMinimumAge::IfOwnerGone,
+            ..self.observer_without_smoke_test(run)?
+        };
         let start = (workers > 0).then(|| self.planned_start(&observer, workers)).transpose()?;
         let mut consent = |plan: &[String]| {
             consent(
@@ -56,7 +59,7 @@ impl Doctor {
             )
         };
         let report =
-            self.repair(observer.clone(), Occasion::Recover, &HashSet::new(), &mut consent)?;
+            self.repair(observer.clone(), Operation::Recover, &HashSet::new(), &mut consent)?;
         let Some(start) = start.filter(|_| self.system.sleep(Duration::ZERO).is_ok()) else {
             return Ok(report);
         };
@@ -66,13 +69,19 @@ impl Doctor {
         self.system.sleep(TIME_TO_START)?;
         let repairs = report.repairs.into_iter().chain([start]).collect();
         Ok(self
-            .examine(&Observer { waiver: Waiver::None, ..observer }, Scope::Everything)?
+            .examine(
+                &Observer { skip_minimum_age: SkipMinimumAge::Never, ..observer },
+                Scope::Everything,
+            )?
             .with_repairs(repairs))
     }
 
     /// Only shows what a recovery would do.
     pub(crate) fn plan_recovery(&self, run: &Run, workers: usize) -> Result<Report, Error> {
-        let observer = Observer { waiver: Waiver::All, ..self.unpaid_observer(run)? };
+        let observer = Observer {
+            skip_minimum_age: SkipMinimumAge::IfOwnerGone,
+            ..self.observer_without_smoke_test(run)?
+        };
         let mut report = self.with_plan(self.examine(&observer, Scope::Everything)?);
         report
             .repairs
@@ -86,8 +95,8 @@ impl Doctor {
         observer: &Observer<'_>,
         workers: usize,
     ) -> Result<RepairReport, Error> {
-        let (layout, (_, snapshot)) =
-            (observer.run.layout(), self.examine_with_snapshot(observer, Scope::Locks)?);
+        let layout = observer.run.layout();
+        let (_, snapshot) = self.examine_with_snapshot(observer, Scope::Locks)?;
         snapshot.start_command(&layout.queues[worked_queue(layout)?])?;
         let description = format!("start {}", text::counted(workers, "worker"));
         Ok(RepairReport {

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Doctor;
 use crate::base::Error;
 use crate::model::Run;
-use crate::repairs::journal::Occasion;
+use crate::repairs::journal::Operation;
 use crate::repairs::{self, Consent, Repairer};
 
 impl Doctor {
@@ -21,7 +21,7 @@ impl Doctor {
         checkpoint: Option<&Path>,
         consent: Consent<'_>,
     ) -> Result<Vec<String>, Error> {
-        let mut repairer = Repairer::begin(self.plain_observer(run), Occasion::Restore)?;
+        let mut repairer = Repairer::begin(self.observer_without_probes(run), Operation::Restore)?;
         repairs::restore(&mut repairer, checkpoint, consent)
     }
 }

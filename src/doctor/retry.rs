@@ -8,7 +8,7 @@ use crate::base::{Error, text};
 use crate::layout::{Layout, Stage};
 use crate::model::{FailedItem, MoveReason, RepairOutcome, RepairReport, Report, Run, Snapshot};
 use crate::observe::Scope;
-use crate::repairs::journal::{Change, JournalLine, Occasion};
+use crate::repairs::journal::{Change, JournalLine, Operation};
 use crate::repairs::{self, Consent, Phase, Repairer};
 use crate::sys::interrupt;
 
@@ -26,7 +26,8 @@ impl RetryChoice<'_> {
         snapshot: &'s Snapshot,
         moved: HashSet<String>,
     ) -> Result<Vec<FailedItem<'s>>, Error> {
-        let (layout, mut failed) = (snapshot.layout(), snapshot.failed_items());
+        let layout = snapshot.layout();
+        let mut failed = snapshot.failed_items();
         recover::worked_queue(layout)?;
         let mut folders =
             snapshot.facts.queue_state.folders().filter(|folder| folder.stage == Stage::Failed);
@@ -74,7 +75,8 @@ impl RetryChoice<'_> {
 
 /// The words by which the operator may name an item.
 fn names_of(layout: &Layout, queue: usize, path: &Path) -> [String; 4] {
-    let (queue, name) = (&layout.queues[queue], path.file_name().unwrap_or_default());
+    let queue = &layout.queues[queue];
+    let name = path.file_name().unwrap_or_default();
     [
         queue.lasting_id(name),
         text::of_path(name.as_ref()),
@@ -89,7 +91,7 @@ impl Doctor {
         let entries =
             self.journal(run).into_iter().flatten().rev().filter_map(|(_, entry)| entry.ok());
         let killed = entries
-            .take_while(|entry| entry.header.occasion == Occasion::Retry && !entry.is_finished);
+            .take_while(|entry| entry.header.occasion == Operation::Retry && !entry.is_finished);
         let names = |line: JournalLine| {
             let Change::Move { from, .. } = line.change else { return None };
             let (queue, _) = run.layout().queue_of(from.path().parent()?)?;
@@ -115,7 +117,7 @@ impl Doctor {
         choice: &RetryChoice<'_>,
         consent: Option<Consent<'_>>,
     ) -> Result<Report, Error> {
-        let observer = self.unpaid_observer(run)?;
+        let observer = self.observer_without_smoke_test(run)?;
         let (before, snapshot) = self.examine_with_snapshot(&observer, Scope::Everything)?;
         let moved =
             if choice.ids.is_empty() { HashSet::new() } else { self.moved_by_killed_retry(run) };
@@ -142,8 +144,8 @@ impl Doctor {
                 .collect::<Vec<_>>(),
         )?;
 
-        let mut repairer = Repairer::begin(observer, Occasion::Retry)?;
-        let _deferral = interrupt::Deferral::begin();
+        let mut repairer = Repairer::begin(observer, Operation::Retry)?;
+        let _signal_guard = interrupt::SignalGuard::begin();
         let mut repairs = repairs::retry(
             &mut repairer,
             &items,

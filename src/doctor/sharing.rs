@@ -24,7 +24,7 @@ pub(super) fn note_assumed_sharing(checks: &mut [CheckReport], snapshot: &Snapsh
             Family::Claim => codes::ORPHAN,
             Family::Draft => codes::STALE_DRAFT,
         });
-    let mut counters = snapshot.ledger.counters.iter();
+    let mut counters = snapshot.counter_verdicts.counters.iter();
     let counters_wait =
         counters.any(|counter| counter.status == CounterStatus::Moving { seemed_right: false });
     let waiting: Vec<&str> = of_leftovers

@@ -28,7 +28,7 @@ impl Doctor {
         search: &RunSearch,
         has_had_runs: &mut bool,
     ) -> Result<Survey, Error> {
-        let found = search.whatever_is_there();
+        let found = search.all_that_exist();
         *has_had_runs |= found.values().any(Result::is_ok);
         let selection = Selection {
             more_runs: found.values().flatten().map(|run| run.path().to_owned()).collect(),

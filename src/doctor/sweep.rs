@@ -7,10 +7,10 @@ use super::data_folder::SweepRecord;
 use super::sharing::say_assumed_sharing_once;
 use super::{Doctor, Finder, RunSearch};
 use crate::base::{Error, Severity, text, time};
-use crate::model::{Action, Options, Report, Run, Snapshot, Sweep, Swept};
+use crate::model::{Action, Options, Report, Run, Snapshot, Sweep, SweepOrigin};
 use crate::observe::{self, Store, SweptRuns, named_folder};
 use crate::repairs::Consent;
-use crate::repairs::journal::Occasion;
+use crate::repairs::journal::Operation;
 use crate::sys::progress;
 
 /// What a sweep does about its findings.
@@ -57,7 +57,8 @@ pub(crate) fn sweep(
 
 /// A folder that lies in another is walked once.
 fn walk(search: &RunSearch) -> Result<SweptRuns, Error> {
-    let (mut tops, mut found) = (BTreeSet::new(), SweptRuns::new());
+    let mut tops = BTreeSet::new();
+    let mut found = SweptRuns::new();
     for folder in search
         .folders
         .iter()
@@ -107,28 +108,33 @@ impl Doctor {
         &self,
         report: &mut Report,
         snapshot: &Snapshot,
-        swept: &Swept,
+        swept: &SweepOrigin,
     ) {
         let command = self.sweep_command_line(&snapshot.run, &swept.top);
-        let (mut repairs_some, mut leaves_some) = (false, false);
+        let mut repairs_some = false;
+        let mut leaves_some = false;
         for finding in report.checks.iter_mut().flat_map(|check| &mut check.findings) {
             let Some((action, repair)) = finding.action.as_deref().zip(finding.repair.as_mut())
             else {
                 continue;
             };
             let bytes_to_delete =
-                action.target().and_then(|found| found.bulk).map(|bulk| bulk.bytes);
+                action.target().and_then(|found| found.tree_size).map(|tree_size| tree_size.bytes);
             report.freeable_bytes += bytes_to_delete.unwrap_or(0);
             if bytes_to_delete.is_some() && !self.options.frees_space {
                 // It has no command, since agents paste those.
                 repair.description =
                     format!("with --free-space, a fix would {}", repair.description);
-                (repair.auto, repair.command, finding.action) = (false, None, None);
+                repair.auto = false;
+                repair.command = None;
+                finding.action = None;
             } else if Action::is_part_of_sweep(action) {
                 repair.command.clone_from(&command);
                 repairs_some |= finding.severity > Severity::Info;
             } else {
-                (repair.auto, finding.action, leaves_some) = (false, None, true);
+                repair.auto = false;
+                finding.action = None;
+                leaves_some = true;
             }
         }
         if repairs_some && !leaves_some {
@@ -153,13 +159,13 @@ impl Doctor {
                 .map(|entry| entry.header)
                 .filter(|header| header.at >= record.at)
         };
-        if own.and_then(last).is_some_and(|header| header.occasion != Occasion::Sweep) {
+        if own.and_then(last).is_some_and(|header| header.occasion != Operation::Sweep) {
             return None;
         }
         let runs =
             record.places.iter().filter_map(|(path, layout)| Run::open_as(path, layout).ok());
         Some(
-            runs.filter(|run| last(run).is_some_and(|header| header.occasion == Occasion::Sweep))
+            runs.filter(|run| last(run).is_some_and(|header| header.occasion == Operation::Sweep))
                 .collect(),
         )
     }

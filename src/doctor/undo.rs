@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::Doctor;
 use crate::base::{Error, Unreadable, text};
 use crate::model::Run;
-use crate::repairs::journal::{self, JournalEntry, Occasion};
+use crate::repairs::journal::{self, JournalEntry, Operation};
 use crate::repairs::{self, Consent, Repairer};
 
 /// An entry's number, and its content.
@@ -22,7 +22,10 @@ impl Doctor {
         let mut consent = |plan: &[String]| {
             consent(&super::fix::first_few(plan.iter().cloned()).collect::<Vec<_>>())
         };
-        repairs::undo(&mut Repairer::begin(self.plain_observer(run), Occasion::Undo)?, &mut consent)
+        repairs::undo(
+            &mut Repairer::begin(self.observer_without_probes(run), Operation::Undo)?,
+            &mut consent,
+        )
     }
 
     /// With one consent for all. A run that has moved on does not keep the others from being undone.
@@ -47,7 +50,8 @@ impl Doctor {
         if let Some(Err(error)) = (!plan.is_empty()).then(|| consent(&plan)) {
             return (Vec::new(), Err(error));
         }
-        let (mut done, mut result) = (Vec::new(), Ok(()));
+        let mut done = Vec::new();
+        let mut result = Ok(());
         for run in runs {
             result = result.and(self.undo(run).map(|steps| done.extend(in_run(run, &steps))));
         }

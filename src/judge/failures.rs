@@ -78,8 +78,9 @@ impl Failures {
                 if !self.is_due_to_pause() && !matches!(self.mode, Mode::Paused(_)) {
                     self.streak.clear();
                     if self.mode == Mode::Trying {
-                        (self.mode, self.pauses, self.reaction) =
-                            (Mode::Working, 0, Some(Reaction::Resume));
+                        self.mode = Mode::Working;
+                        self.pauses = 0;
+                        self.reaction = Some(Reaction::Resume);
                     }
                 }
             }
@@ -102,7 +103,8 @@ impl Failures {
     /// Returns its length, or none once it is time to give up.
     pub fn begin_pause(&mut self, first: Duration, now: Duration) -> Option<Duration> {
         let length = first.saturating_mul(1 << self.pauses);
-        (self.mode, self.pauses) = (Mode::Paused(now.saturating_add(length)), self.pauses + 1);
+        self.mode = Mode::Paused(now.saturating_add(length));
+        self.pauses = self.pauses + 1;
         (self.pauses <= MOST_PAUSES).then_some(length)
     }
 
@@ -175,7 +177,8 @@ mod tests {
 
     #[test]
     fn the_pause_doubles_five_times_and_a_success_starts_it_anew() {
-        let (mut failures, minute) = (Failures::default(), Duration::from_secs(60));
+        let mut failures = Failures::default();
+        let minute = Duration::from_secs(60);
         let mut pause_after = |releases| {
             failures.mode = Mode::Trying;
             (play(&mut failures, releases) == Some(Reaction::Pause)).then(|| {

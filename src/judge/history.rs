@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::loss::missing_from_manifests;
-use super::standing::{Verdicts, standing};
-use super::{Ledger, MovesUnderWay, OwnerJudge, readings};
+use super::run_status::{Verdicts, run_status};
+use super::{CounterTracker, MovesUnderWay, OwnerJudge, readings};
 use crate::base::time;
 use crate::layout::Layout;
 use crate::model::{
@@ -18,7 +18,7 @@ const STILLNESS: Duration = Duration::from_secs(5);
 
 /// What the looks at one run have shown so far.
 pub(crate) struct History {
-    ledger: Ledger,
+    tracker: CounterTracker,
     /// By the clock that never steps, as are all times here.
     began: Duration,
     /// The files as they have been since that time.
@@ -28,7 +28,7 @@ pub(crate) struct History {
 
 impl History {
     pub fn new(began: Duration) -> Self {
-        Self { ledger: Ledger::default(), began, unchanged: None, awaits_stillness: false }
+        Self { tracker: CounterTracker::default(), began, unchanged: None, awaits_stillness: false }
     }
 
     /// Lets the time for `pause` count from now, and gives the time that has passed.
@@ -49,11 +49,13 @@ impl History {
         workers: Arc<Vec<WorkerRow>>,
         external: Arc<HashMap<String, Outcome>>,
     ) -> Snapshot {
-        let (layout, queue_state) = (run.layout(), &facts.queue_state);
-        let (environment, processes) = (&facts.environment, &facts.processes);
+        let layout = run.layout();
+        let queue_state = &facts.queue_state;
+        let environment = &facts.environment;
+        let processes = &facts.processes;
         let owners = OwnerJudge { layout, options, environment, processes, facts: &facts.owners };
         let leftovers = owners.judge(&queue_state.leftovers, &queue_state.leftovers);
-        let moves = facts.steady.then(|| {
+        let moves = facts.is_stable.then(|| {
             let mut moves = MovesUnderWay::of(layout, queue_state, processes, false);
             moves.allow_for_lock_holders(&leftovers);
             let unseen = environment.why_moves_are_unseen(layout, processes);
@@ -61,23 +63,23 @@ impl History {
             moves
         });
         let readings = readings(layout, queue_state, facts.results.as_ref());
-        let ledger = self.ledger.enter(layout, queue_state, readings, moves.as_ref());
+        let counter_verdicts = self.tracker.enter(layout, queue_state, readings, moves.as_ref());
         let missing = missing_from_manifests(layout, &facts);
         let verdicts = Verdicts {
             leftovers: &leftovers,
-            counters: &ledger.counters,
+            counters: &counter_verdicts.counters,
             missing: &missing,
             workers: &workers,
         };
-        let standing = standing(layout, &facts, &verdicts, options);
+        let run_status = run_status(layout, &facts, &verdicts, options);
         Snapshot {
             run: run.clone(),
             facts,
             leftovers,
-            ledger,
+            counter_verdicts,
             missing,
             workers,
-            standing,
+            run_status,
             external,
         }
     }

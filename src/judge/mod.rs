@@ -1,8 +1,8 @@
 //! Facts in, verdicts out: on owners, counters and workers. No I/O, and no clock.
 
+mod counter_tracker;
 mod failures;
 mod history;
-mod ledger;
 mod loss;
 mod moves;
 mod owner;
@@ -10,13 +10,13 @@ mod pid;
 mod reading;
 mod registered;
 mod restart;
-mod standing;
+mod run_status;
 mod stuck;
 mod worker;
 
+pub(crate) use counter_tracker::CounterTracker;
 pub(crate) use failures::{Failures, MOST_PAUSES, Mode, Reaction};
 pub(crate) use history::History;
-pub(crate) use ledger::Ledger;
 pub(crate) use loss::counted_without_file;
 pub(crate) use moves::MovesUnderWay;
 pub(crate) use owner::{OwnerGone, OwnerJudge, stale_after};

@@ -52,15 +52,16 @@ fn passed_verdicts(
     results: &Results,
 ) -> Result<Span, Unreadable> {
     let main = layout.main_queue().expect("a layout with verdicts has a queue");
-    let (queue, folders) = (&layout.queues[main], &queue_state.queues[main]);
+    let queue = &layout.queues[main];
+    let folders = &queue_state.queues[main];
     let mut not_counted = HashSet::default();
     for folder in
         folders.0.iter().filter(|folder| !matches!(folder.stage, Stage::Done | Stage::Other))
     {
         not_counted.extend(folder.items()?.iter().map(|item| queue.id(item.name)));
     }
-    let (verdicts, mut count) =
-        (results.verdicts.as_ref().map_err(Unreadable::clone)?, Span::default());
+    let verdicts = results.verdicts.as_ref().map_err(Unreadable::clone)?;
+    let mut count = Span::default();
     // A second file of an id does not count. The files are sorted, so those that begin with an id lie together.
     let mut earlier: Vec<&[u8]> = Vec::new();
     for (file, passed) in verdicts.files.iter().zip(&verdicts.passed) {
@@ -103,7 +104,7 @@ pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
             ));
         }
     }
-    let lowered = snapshot.ledger.counters.iter().map(|verdict| &verdict.reading);
+    let lowered = snapshot.counter_verdicts.counters.iter().map(|verdict| &verdict.reading);
     let mut lowered = lowered.filter(|reading| {
         reading
             .rebuilt(snapshot.layout())
@@ -130,7 +131,8 @@ fn why_not_lowered(snapshot: &Snapshot, reading: &CounterReading) -> Option<Stri
 }
 
 fn why_not_written_off(snapshot: &Snapshot) -> Option<String> {
-    let lost = super::loss::lost_by_counters(snapshot.layout(), &snapshot.ledger.counters);
+    let lost =
+        super::loss::lost_by_counters(snapshot.layout(), &snapshot.counter_verdicts.counters);
     (lost > 0 && !snapshot.facts.environment.accepts_loss).then(|| {
         format!(
             "the counters agree on {} with no file. Bring back the files or, to write them off, repair with --accept-loss",
@@ -141,7 +143,8 @@ fn why_not_written_off(snapshot: &Snapshot) -> Option<String> {
 
 /// For a total: an item that another rule or folder shows, and that the total leaves out.
 fn uncounted_item(snapshot: &Snapshot, reading: &CounterReading) -> Option<PathBuf> {
-    let (layout, queue_state) = (snapshot.layout(), &snapshot.facts.queue_state);
+    let layout = snapshot.layout();
+    let queue_state = &snapshot.facts.queue_state;
     let counter = &layout.counters[reading.counter];
     let stages = || counter.files.iter().filter_map(|folder| layout.queue_of(folder.path()));
     let counts = |wanted| stages().any(|(_, stage)| stage == wanted);

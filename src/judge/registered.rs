@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use super::pid::{PidRecord, PidVerdict, judge_pid};
-use crate::model::{PidFacts, Presence, ProcessId, Registration, Tie};
+use crate::model::{PidFacts, ProcessId, ProcessLiveness, Registration, WorksOnRun};
 use crate::sys::{Host, Process, ProcessTable};
 
 /// What the doctor can see of this host's processes.
@@ -17,39 +17,44 @@ pub(crate) struct ProcessView<'a> {
 
 impl<'a> ProcessView<'a> {
     /// The status of the worker's own process or of its wrapper, with that process if it runs.
-    pub fn status_of(
+    pub fn liveness_of(
         self,
         worker: &Registration,
         id: Option<ProcessId>,
-    ) -> (Presence, Option<&'a Process>) {
-        let Some(id) = id else { return (Presence::Unchecked, None) };
+    ) -> (ProcessLiveness, Option<&'a Process>) {
+        let Some(id) = id else { return (ProcessLiveness::Unchecked, None) };
         let is_same_boot =
             worker.boot_id.as_ref().zip(self.host.boot_id.as_ref()).map(|(then, now)| then == now);
         if is_same_boot == Some(true) && worker.pid_namespace != self.host.pid_namespace {
-            return self.status_in_container(worker, id);
+            return self.liveness_in_container(worker, id);
         }
         let is_beating = worker.is_beating(self.now);
         // A worker that beats from another boot is on another host with this one's name.
         if !worker.is_on(self.host) || (is_same_boot == Some(false) && is_beating) {
-            return (Presence::Unchecked, None);
+            return (ProcessLiveness::Unchecked, None);
         }
         if is_same_boot == Some(false) {
-            return (Presence::Gone("its host has restarted".to_owned()), None);
+            return (ProcessLiveness::Gone("its host has restarted".to_owned()), None);
         }
         let pid = id.pid;
         let current = self.pids.current(self.table, pid);
-        let works_on_run =
-            self.pids.here.get(&pid).is_some_and(|candidate| candidate.tie == Tie::Tied);
+        let works_on_run = self
+            .pids
+            .here
+            .get(&pid)
+            .is_some_and(|candidate| candidate.works_on_run == WorksOnRun::Yes);
         let status = match judge_pid(PidRecord::Start(id), current) {
-            PidVerdict::Same => return (Presence::Running, current.process),
-            PidVerdict::SeemsReused if works_on_run => return (Presence::Running, current.process),
-            PidVerdict::Hidden => Presence::Unchecked,
-            PidVerdict::Ended if self.table.iter().next().is_none() => Presence::Unchecked,
-            PidVerdict::Ended => Presence::Gone(format!("pid {pid} is gone")),
-            PidVerdict::Reused if !works_on_run && !is_beating => {
-                Presence::Gone(format!("pid {pid} now belongs to another process"))
+            PidVerdict::Same => return (ProcessLiveness::Running, current.process),
+            PidVerdict::SeemsReused if works_on_run => {
+                return (ProcessLiveness::Running, current.process);
             }
-            PidVerdict::Reused | PidVerdict::SeemsReused => Presence::Doubtful(format!(
+            PidVerdict::Hidden => ProcessLiveness::Unchecked,
+            PidVerdict::Ended if self.table.iter().next().is_none() => ProcessLiveness::Unchecked,
+            PidVerdict::Ended => ProcessLiveness::Gone(format!("pid {pid} is gone")),
+            PidVerdict::Reused if !works_on_run && !is_beating => {
+                ProcessLiveness::Gone(format!("pid {pid} now belongs to another process"))
+            }
+            PidVerdict::Reused | PidVerdict::SeemsReused => ProcessLiveness::Doubtful(format!(
                 "pid {pid} lives, but with another start time: it was reused, or the clock has stepped"
             )),
         };
@@ -57,13 +62,13 @@ impl<'a> ProcessView<'a> {
     }
 
     /// Many containers have the same pid, so only the start ticks identify the process.
-    fn status_in_container(
+    fn liveness_in_container(
         self,
         worker: &Registration,
         id: ProcessId,
-    ) -> (Presence, Option<&'a Process>) {
+    ) -> (ProcessLiveness, Option<&'a Process>) {
         if id.start_ticks.is_none() {
-            return (Presence::Unchecked, None);
+            return (ProcessLiveness::Unchecked, None);
         }
         let mut candidates = self
             .pids
@@ -73,31 +78,34 @@ impl<'a> ProcessView<'a> {
         if let Some(same) =
             candidates.find(|current| judge_pid(PidRecord::Start(id), *current) == PidVerdict::Same)
         {
-            return (Presence::Running, same.process);
+            return (ProcessLiveness::Running, same.process);
         }
         // Clones of a virtual machine share a boot id, and only their names differ.
         let may_be_on_clone = worker.host != self.host.name && worker.is_beating(self.now);
         match self.host.sees_into_containers() && self.table.is_complete() && !may_be_on_clone {
-            true => (Presence::Gone(format!("pid {} of its container is gone", id.pid)), None),
-            false => (Presence::Unchecked, None),
+            true => {
+                (ProcessLiveness::Gone(format!("pid {} of its container is gone", id.pid)), None)
+            }
+            false => (ProcessLiveness::Unchecked, None),
         }
     }
 
     /// A worker is gone only if its process and its wrapper both are.
-    pub fn worker_status(self, worker: &Registration) -> Presence {
+    pub fn worker_liveness(self, worker: &Registration) -> ProcessLiveness {
         if worker.ended_at.is_some() {
-            return Presence::Gone(worker.exit_code.map_or_else(
+            return ProcessLiveness::Gone(worker.exit_code.map_or_else(
                 || "it has ended".to_owned(),
                 |code| format!("it exited with {code}"),
             ));
         }
-        let (process, _) = self.status_of(worker, worker.process);
-        let wrapper = worker.wrapper.map(|id| self.status_of(worker, Some(id)).0);
+        let (process, _) = self.liveness_of(worker, worker.process);
+        let wrapper = worker.wrapper.map(|id| self.liveness_of(worker, Some(id)).0);
         match (process, wrapper) {
-            (_, Some(Presence::Running)) => Presence::Running,
-            (Presence::Gone(_), Some(wrapper @ (Presence::Doubtful(_) | Presence::Unchecked))) => {
-                wrapper
-            }
+            (_, Some(ProcessLiveness::Running)) => ProcessLiveness::Running,
+            (
+                ProcessLiveness::Gone(_),
+                Some(wrapper @ (ProcessLiveness::Doubtful(_) | ProcessLiveness::Unchecked)),
+            ) => wrapper,
             (process, _) => process,
         }
     }

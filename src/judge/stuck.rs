@@ -79,7 +79,8 @@ impl Watch {
             return Some(Spared::Ended);
         }
         // A squad watch's helpers tick over and log noise, also when no work is done.
-        let (is_noisy, mut cpu) = (self.row.source == WorkerSource::Squad, Duration::ZERO);
+        let is_noisy = self.row.source == WorkerSource::Squad;
+        let mut cpu = Duration::ZERO;
         for (process, work) in sample {
             let Some((before, work_before)) =
                 self.first.iter().find(|(before, _)| process.is_same_as(before))

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use crate::base::time::{age, rounded};
-use crate::model::{Activity, Liveness, Options, Presence, WorkerFacts, WorkerState};
+use crate::model::{Activity, Liveness, Options, ProcessLiveness, WorkerFacts, WorkerState};
 
 /// The share of a core below which the helpers of an agent that has gone are only ticking over.
 pub(super) const REAL_WORK: f64 = 0.2;
@@ -23,12 +23,12 @@ pub(crate) fn judge_worker(
     now: SystemTime,
 ) -> WorkerVerdict {
     let has_missed_beats = evidence.has_missed_beats(now);
-    let is_alive = match evidence.presence {
-        Presence::Running => !has_missed_beats,
-        Presence::Unchecked | Presence::Doubtful(_) => {
+    let is_alive = match evidence.liveness {
+        ProcessLiveness::Running => !has_missed_beats,
+        ProcessLiveness::Unchecked | ProcessLiveness::Doubtful(_) => {
             evidence.heartbeat.is_some() && !has_missed_beats
         }
-        Presence::Gone(_) => false,
+        ProcessLiveness::Gone(_) => false,
     };
     let (mut activity, mut because) = activity(evidence, options, now);
     let is_stuck = activity == Activity::Stuck;
@@ -52,7 +52,8 @@ pub(crate) fn judge_worker(
         because += &format!("; no heartbeat for {}", rounded(age(last, now)));
     }
     if let Some((floor, why)) = evidence.floor.as_ref().filter(|(floor, _)| *floor > state) {
-        (state, because) = (*floor, format!("{why}; {because}"));
+        state = *floor;
+        because = format!("{why}; {because}");
     }
     let liveness = if is_alive && state != WorkerState::Terminated {
         Liveness::Alive
@@ -64,9 +65,9 @@ pub(crate) fn judge_worker(
 
 fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Activity, String) {
     let cpu = evidence.cpu;
-    match (&evidence.presence, &evidence.unreadable, &evidence.resting) {
-        (Presence::Gone(how), ..) => return (Activity::Dead, how.clone()),
-        (Presence::Doubtful(why), ..) if evidence.has_missed_beats(now) => {
+    match (&evidence.liveness, &evidence.unreadable, &evidence.resting) {
+        (ProcessLiveness::Gone(how), ..) => return (Activity::Dead, how.clone()),
+        (ProcessLiveness::Doubtful(why), ..) if evidence.has_missed_beats(now) => {
             return (Activity::Unknown, why.clone());
         }
         (_, Some(why), _) => return (Activity::Unknown, why.clone()),
@@ -100,9 +101,9 @@ fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Acti
         () if evidence.agent_is_gone || only_beats => Activity::Unknown,
         () => Activity::Working,
     };
-    let lead = match (evidence.agent_is_gone, &evidence.presence, activity) {
+    let lead = match (evidence.agent_is_gone, &evidence.liveness, activity) {
         (true, ..) => "its agent has gone, and ",
-        (_, Presence::Running, Activity::Slow | Activity::Stuck) => "it uses no CPU, and ",
+        (_, ProcessLiveness::Running, Activity::Slow | Activity::Stuck) => "it uses no CPU, and ",
         _ => "",
     };
     (activity, format!("{lead}{what} was {} ago", rounded(quiet)))
@@ -128,7 +129,7 @@ mod tests {
 
     fn running(quiet_minutes: u32) -> WorkerFacts {
         WorkerFacts {
-            presence: Presence::Running,
+            liveness: ProcessLiveness::Running,
             last_activity: Some((ago(quiet_minutes), "work")),
             ..WorkerFacts::default()
         }
@@ -169,13 +170,13 @@ mod tests {
     #[test]
     fn a_worker_stops_after_three_intervals_or_with_its_process() {
         let beating = |minutes| WorkerFacts {
-            presence: Presence::Unchecked,
+            liveness: ProcessLiveness::Unchecked,
             heartbeat: Some((ago(minutes), MINUTE)),
             ..running(minutes)
         };
         assert_eq!(verdict(&beating(3)), (Alive, Working, WorkerState::Healthy));
         assert_eq!(verdict(&beating(4)), (Stopped, Unknown, WorkerState::Degraded));
-        let gone = WorkerFacts { presence: Presence::Gone(String::new()), ..beating(0) };
+        let gone = WorkerFacts { liveness: ProcessLiveness::Gone(String::new()), ..beating(0) };
         assert_eq!(verdict(&gone), (Stopped, Dead, WorkerState::Terminated));
     }
 

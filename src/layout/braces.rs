@@ -11,7 +11,8 @@ pub(super) fn class_length(text: &str) -> Option<usize> {
 
 /// The places of the opening brace, the commas and the closing brace of the first group to end.
 fn first_group(text: &str) -> Option<Vec<usize>> {
-    let (mut open, mut class_end) = (Vec::<Vec<usize>>::new(), 0);
+    let mut open = Vec::<Vec<usize>>::new();
+    let mut class_end = 0;
     for (at, letter) in text.char_indices() {
         match letter {
             _ if at < class_end => {}
@@ -31,11 +32,13 @@ fn first_group(text: &str) -> Option<Vec<usize>> {
 
 /// Each text that it stands for.
 pub(super) fn expanded(text: &str) -> Result<Vec<String>, String> {
-    let (mut done, mut ahead) = (Vec::new(), vec![text.to_owned()]);
+    let mut done = Vec::new();
+    let mut ahead = vec![text.to_owned()];
     while let Some(next) = ahead.pop() {
         match first_group(&next) {
             Some(marks) => {
-                let (before, after) = (&next[..marks[0]], &next[marks[marks.len() - 1] + 1..]);
+                let before = &next[..marks[0]];
+                let after = &next[marks[marks.len() - 1] + 1..];
                 let choices = marks.windows(2).rev().take(MOST_CHOICES + 1);
                 ahead.extend(
                     choices.map(|ends| [before, &next[ends[0] + 1..ends[1]], after].concat()),

@@ -109,7 +109,8 @@ impl Glob {
 }
 
 fn longest_plain_text(pattern: &str) -> &str {
-    let (mut longest, mut rest) = ("", pattern);
+    let mut longest = "";
+    let mut rest = pattern;
     while !rest.is_empty() {
         let (plain, after) = rest.split_at(rest.find(['*', '?', '[']).unwrap_or(rest.len()));
         longest = if plain.len() > longest.len() { plain } else { longest };
@@ -119,7 +120,8 @@ fn longest_plain_text(pattern: &str) -> &str {
 }
 
 fn sample(pattern: &glob::Pattern) -> String {
-    let (mut name, mut rest) = (String::new(), pattern.as_str());
+    let mut name = String::new();
+    let mut rest = pattern.as_str();
     while let Some(first) = rest.chars().next() {
         let length = braces::class_length(rest).unwrap_or(first.len_utf8());
         let fits = |letter: &char| {
@@ -156,8 +158,8 @@ impl TryFrom<String> for Glob {
             .filter(|rest| !has_wildcard(rest) && choices.len() == 1)
             .map(str::to_owned);
         let ends = choices.iter().map(glob::Pattern::as_str).map(|choice| {
-            let (start, end) =
-                (choice.split(['*', '?', '[']).next(), choice.rsplit(['*', '?', ']']).next());
+            let start = choice.split(['*', '?', '[']).next();
+            let end = choice.rsplit(['*', '?', ']']).next();
             (start.unwrap_or_default().to_owned(), end.unwrap_or_default().to_owned())
         });
         Ok(Self { ends: ends.collect(), text, choices, suffix })

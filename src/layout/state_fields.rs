@@ -20,8 +20,8 @@ impl Layout {
             for name in state.required.keys() {
                 fields.member(name);
             }
-            let (counters, counted) =
-                (fields.at(&state.counters), self.counters.iter().map(|counter| &*counter.name));
+            let counters = fields.at(&state.counters);
+            let counted = self.counters.iter().map(|counter| &*counter.name);
             for name in counted.chain(self.sums.iter().flat_map(|sum| sum.names())) {
                 counters.member(name);
             }

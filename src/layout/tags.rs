@@ -46,8 +46,8 @@ fn is_tag(template: &str, bytes: &[u8]) -> bool {
 
 impl Queue {
     fn tagged<'a>(&self, name: &'a OsStr) -> Tagged<'a> {
-        let (bytes, template) =
-            (name.as_encoded_bytes(), self.retry_tag.as_deref().unwrap_or_default());
+        let bytes = name.as_encoded_bytes();
+        let template = self.retry_tag.as_deref().unwrap_or_default();
         let dot = bytes.iter().rposition(|byte| *byte == b'.');
         // A tag may start with a dot, in a name with no extension.
         let dot = dot.filter(|dot| !is_own_tag(template, &bytes[*dot..]));

@@ -53,7 +53,8 @@ pub(super) fn page(
     build: impl Fn(usize) -> Value,
 ) -> Result<Value, Error> {
     let with = |count: usize| {
-        let (mut answer, end) = (build(count), offset.saturating_add(count));
+        let mut answer = build(count);
+        let end = offset.saturating_add(count);
         answer["page"] = json!({"offset": offset, "returned": count, "total": total, "next_offset": (end < total).then_some(end)});
         answer
     };
@@ -90,7 +91,8 @@ pub(super) fn list(
 pub(super) fn report(mut report: Report, offset: usize) -> Result<Value, Error> {
     let by_check: Vec<_> =
         report.checks.iter_mut().map(|check| std::mem::take(&mut check.findings)).collect();
-    let (mut order, mut seen) = (Vec::new(), HashMap::<&str, usize>::new());
+    let mut order = Vec::new();
+    let mut seen = HashMap::<&str, usize>::new();
     for (check, findings) in by_check.iter().enumerate() {
         for (place, finding) in findings.iter().enumerate() {
             let earlier = seen.entry(&finding.code).or_default();
@@ -113,15 +115,13 @@ pub(super) fn report(mut report: Report, offset: usize) -> Result<Value, Error> 
     let rest = json!(report);
     let with_repairs = |most: usize| {
         page(offset, order.len(), |count| {
-            let (mut answer, mut shown) = (
-                rest.clone(),
-                order
-                    .iter()
-                    .skip(offset)
-                    .take(count)
-                    .map(|(.., check, place)| (*check, *place))
-                    .collect::<Vec<_>>(),
-            );
+            let mut answer = rest.clone();
+            let mut shown = order
+                .iter()
+                .skip(offset)
+                .take(count)
+                .map(|(.., check, place)| (*check, *place))
+                .collect::<Vec<_>>();
             shown.sort_unstable();
             for (check, findings) in by_check.iter().enumerate() {
                 let own = shown
@@ -131,8 +131,8 @@ pub(super) fn report(mut report: Report, offset: usize) -> Result<Value, Error> 
                 (answer["checks"][check]["findings"], answer["checks"][check]["finding_count"]) =
                     (own.collect(), findings.len().into());
             }
-            (answer["repairs"], answer["repair_counts"]) =
-                (json!(repairs[..most.min(repairs.len())]), repair_counts.clone().into());
+            answer["repairs"] = json!(repairs[..most.min(repairs.len())]);
+            answer["repair_counts"] = repair_counts.clone().into();
             answer
         })
     };

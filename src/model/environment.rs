@@ -60,7 +60,7 @@ pub(crate) enum SmokeTest {
 
 impl Environment {
     /// Why workers may exist that this table does not show.
-    pub fn why_out_of_sight(&self, table: &ProcessTable) -> Option<String> {
+    pub fn why_workers_are_hidden(&self, table: &ProcessTable) -> Option<String> {
         let hidden = || (!table.is_complete()).then(|| "some processes are hidden".to_owned());
         let nameless = || {
             (self.hides_owners_commands && table.iter().any(|process| process.arguments.is_empty()))
@@ -81,6 +81,6 @@ impl Environment {
             let pid = processes.unplaced.first()?.process.pid;
             Some(format!("pid {pid} runs a worker's script, and names no run"))
         };
-        self.why_out_of_sight(&processes.table).or_else(unlisted).or_else(unplaced)
+        self.why_workers_are_hidden(&processes.table).or_else(unlisted).or_else(unplaced)
     }
 }

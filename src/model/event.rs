@@ -66,7 +66,8 @@ impl Event {
 
     /// None for a line with no time.
     pub(crate) fn of_release(release: &Release) -> Option<Self> {
-        let (id, reason) = (text::shortened(&release.item.id, 255), release.reason.as_ref());
+        let id = text::shortened(&release.item.id, 255);
+        let reason = release.reason.as_ref();
         let with_reason = |what: &str| {
             reason.map_or_else(|| what.to_owned(), |reason| format!("{what}: {reason}"))
         };

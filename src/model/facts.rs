@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{
     Environment, FileFacts, PassedGate, PidFacts, QueueState, RecentLog, Releases, Results,
-    RunProcesses, Waiver, WorkerRecord,
+    RunProcesses, SkipMinimumAge, WorkerRecord,
 };
 use crate::base::{Fact, ReadError, Unreadable};
 use crate::layout::Family;
@@ -16,7 +16,7 @@ use crate::sys::{Host, KernelLock};
 pub(crate) struct Facts {
     pub queue_state: QueueState,
     /// Whether the state and the queues were the same before and after the process scan.
-    pub steady: bool,
+    pub is_stable: bool,
     /// Whether this look needed the process table. If not, `processes` is empty.
     pub has_scanned: bool,
     pub processes: RunProcesses,
@@ -62,7 +62,7 @@ pub(crate) struct OwnerFacts {
     pub pids: PidFacts,
     /// Whether a doctor other than this one is repairing the run.
     pub other_doctor: bool,
-    pub waiver: Waiver,
+    pub skip_minimum_age: SkipMinimumAge,
 }
 
 #[derive(Debug, Clone)]
@@ -99,7 +99,7 @@ impl OwnerFacts {
             records: Vec::new(),
             pids: PidFacts::default(),
             other_doctor: false,
-            waiver: Waiver::None,
+            skip_minimum_age: SkipMinimumAge::Never,
         }
     }
 }

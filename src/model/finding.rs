@@ -216,8 +216,8 @@ impl Outcome {
     }
 
     /// For a finding that a move during the look could have caused.
-    pub(crate) fn add_if_steady(&mut self, steady: bool, finding: Finding) {
-        if steady {
+    pub(crate) fn add_if_stable(&mut self, is_stable: bool, finding: Finding) {
+        if is_stable {
             return self.add(finding);
         }
         self.wants_another_look = true;

@@ -13,9 +13,9 @@ pub(crate) struct LayoutCheck {
     /// Keys that have no effect.
     pub remarks: Vec<String>,
     /// This and the rest are empty without a run.
-    pub folders: Vec<FolderSight>,
-    pub rules: Vec<RuleSight>,
-    pub counters: Vec<CounterSight>,
+    pub folders: Vec<FolderView>,
+    pub rules: Vec<RuleView>,
+    pub counters: Vec<CounterView>,
     /// The pids of the processes that count as each kind of worker now.
     pub workers: BTreeMap<String, Vec<u32>>,
     /// Each makes exit 1.
@@ -23,14 +23,14 @@ pub(crate) struct LayoutCheck {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct FolderSight {
+pub(crate) struct FolderView {
     pub path: String,
     /// None if it cannot be read.
     pub items: Option<usize>,
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct CounterSight {
+pub(crate) struct CounterView {
     pub name: String,
     pub recorded: String,
     /// None if the files give no one number.
@@ -38,15 +38,15 @@ pub(crate) struct CounterSight {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct RuleSight {
+pub(crate) struct RuleView {
     /// As `locks[0]`.
     pub rule: String,
     pub path: Vec<String>,
-    pub entries: Vec<EntrySight>,
+    pub entries: Vec<EntryView>,
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct EntrySight {
+pub(crate) struct EntryView {
     pub path: String,
     /// By the key that read each.
     pub pids: BTreeMap<&'static str, u32>,

@@ -25,7 +25,7 @@ pub(crate) struct Leftover {
     /// Why it cannot be told whether its rule means it, or how old it is.
     pub doubt: Option<ReadError>,
     /// Only for what a repair would delete.
-    pub bulk: Option<Bulk>,
+    pub tree_size: Option<TreeSize>,
     /// For an item that a move has parked under another name, its own name.
     pub own_name: Option<OsString>,
     pub made_by_doctor: bool,
@@ -42,7 +42,7 @@ pub(crate) struct HolderReading {
 
 /// An entry with all that it holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Bulk {
+pub(crate) struct TreeSize {
     pub bytes: u64,
     /// Whether a mount or a symlink lies on the way to it, or a mount inside it.
     pub has_mount_or_link: bool,
@@ -126,7 +126,7 @@ impl Holder {
 pub(crate) enum Owner {
     Live(String),
     /// The pid that it names lives, but nothing ties that process to the run.
-    LiveUntied(String),
+    PidAlive(String),
     /// These live workers hold an item that they do not name, and it may be this one.
     Possible(Vec<u32>),
     /// None is seen, but one may be out of sight.
@@ -195,7 +195,7 @@ impl LeftoverVerdict {
     pub fn evidence(&self) -> String {
         match &self.owner {
             Owner::Live(text)
-            | Owner::LiveUntied(text)
+            | Owner::PidAlive(text)
             | Owner::Unseen(text)
             | Owner::Undecided(text)
             | Owner::Gone(text) => text.clone(),

@@ -26,10 +26,10 @@ mod release;
 mod report;
 mod reports;
 mod run;
+mod run_status;
+mod skip_minimum_age;
 mod snapshot;
 mod span;
-mod standing;
-mod waiver;
 mod worker;
 mod worker_facts;
 
@@ -45,12 +45,12 @@ pub(crate) use files::{FileFacts, PassedGate, Results, UnpairedFile, Validations
 pub(crate) use finding::{Action, HealthCommand};
 pub use finding::{Finding, Outcome, Repair};
 pub use keep::KeepOptions;
-pub(crate) use layout_check::{CounterSight, EntrySight, FolderSight, LayoutCheck, RuleSight};
-pub(crate) use leftover::{Bulk, Holder, HolderReading, Leftover, LeftoverVerdict, Owner};
+pub(crate) use layout_check::{CounterView, EntryView, FolderView, LayoutCheck, RuleView};
+pub(crate) use leftover::{Holder, HolderReading, Leftover, LeftoverVerdict, Owner, TreeSize};
 pub(crate) use log::RecentLog;
 pub use options::Options;
 pub(crate) use pace::Pace;
-pub(crate) use pids::{Candidate, CurrentPid, PidFacts, Tie};
+pub(crate) use pids::{Candidate, CurrentPid, PidFacts, WorksOnRun};
 pub(crate) use processes::{RunProcess, RunProcesses, UnplacedScript};
 pub(crate) use queue_state::{Folder, Folders, Matched, QueueState, StateFile};
 pub(crate) use record::{
@@ -65,15 +65,15 @@ pub use report::{
 };
 pub(crate) use reports::{Reports, Sweep, worst_exit_code};
 pub use run::Run;
-pub(crate) use run::Swept;
+pub(crate) use run::SweepOrigin;
+pub use run_status::RunState;
+pub(crate) use run_status::{Requirement, RunStatus, STREAK};
+pub(crate) use skip_minimum_age::{Lifetime, SkipMinimumAge};
 pub(crate) use snapshot::MissingItems;
 pub use snapshot::Snapshot;
 pub(crate) use span::Span;
-pub use standing::RunState;
-pub(crate) use standing::{Requirement, STREAK, Standing};
-pub(crate) use waiver::{Lifetime, Waiver};
 pub(crate) use worker::{
     Activity, Liveness, WorkerAction, WorkerEnd, WorkerListing, WorkerRow, WorkerSource,
     WorkerState,
 };
-pub(crate) use worker_facts::{CpuUse, ObservedWorker, Presence, WorkerFacts};
+pub(crate) use worker_facts::{CpuUse, ObservedWorker, ProcessLiveness, WorkerFacts};

@@ -16,11 +16,11 @@ pub(crate) struct CurrentPid<'a> {
 
 /// Whether a process is one of the run's workers, stands in it, names a path in it, or has a file in it open.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Tie {
-    Tied,
+pub(crate) enum WorksOnRun {
+    Yes,
     /// Some of that is hidden; or nothing shows, but its container has the run mounted.
     Unknown,
-    Untied,
+    No,
 }
 
 #[derive(Debug, Clone)]
@@ -28,7 +28,7 @@ pub(crate) struct Candidate {
     /// Its pid as the doctor sees it.
     pub pid: u32,
     pub identity: ProcessIdentity,
-    pub tie: Tie,
+    pub works_on_run: WorksOnRun,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -245,8 +245,8 @@ impl Report {
     ) -> Self {
         Self {
             layout: snapshot.layout().name.clone(),
-            run_state: snapshot.standing.state,
-            time_left: snapshot.standing.time_left,
+            run_state: snapshot.run_status.state,
+            time_left: snapshot.run_status.time_left,
             step: snapshot
                 .layout()
                 .state
@@ -271,8 +271,9 @@ impl Report {
         fail_on: Severity,
     ) -> Self {
         let count = |status| checks.iter().filter(|check| check.status == status).count();
-        let (passed, warn, critical) =
-            (count(CheckStatus::Pass), count(CheckStatus::Warn), count(CheckStatus::Critical));
+        let passed = count(CheckStatus::Pass);
+        let warn = count(CheckStatus::Warn);
+        let critical = count(CheckStatus::Critical);
         let summary = Summary {
             checked: passed + warn + critical,
             passed,
@@ -330,7 +331,8 @@ impl Report {
         if repairs.iter().any(|repair| repair.outcome == RepairOutcome::Failed)
             && self.status <= Status::Degraded
         {
-            (self.status, self.exit_code) = (Status::Degraded, 1);
+            self.status = Status::Degraded;
+            self.exit_code = 1;
         }
         Self { repairs, ..self }
     }

@@ -33,10 +33,10 @@ impl From<Reports> for Sweep {
             .iter()
             .flat_map(|report| &report.repairs)
             .filter(|repair| repair.outcome == RepairOutcome::Applied);
-        let deleted = applied.filter_map(|repair| repair.target.as_ref()?.bulk);
+        let deleted = applied.filter_map(|repair| repair.target.as_ref()?.tree_size);
         Self {
             freeable_bytes: reports.runs.iter().map(|report| report.freeable_bytes).sum(),
-            freed_bytes: deleted.map(|bulk| bulk.bytes).sum(),
+            freed_bytes: deleted.map(|tree_size| tree_size.bytes).sum(),
             reports,
         }
     }

@@ -18,12 +18,12 @@ pub struct Run {
     pub(crate) chosen_layout: Option<String>,
     /// Where its journal is, if that is not in the run.
     pub(crate) outside_journal: Option<PathBuf>,
-    pub(crate) swept: Option<Arc<Swept>>,
+    pub(crate) swept: Option<Arc<SweepOrigin>>,
 }
 
 /// How a sweep came across a run.
 #[derive(Debug)]
-pub(crate) struct Swept {
+pub(crate) struct SweepOrigin {
     /// The folder that the operator named.
     pub top: PathBuf,
     /// What the walk has found for its rules. None for a pipeline's run, whose files move and are listed anew.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    CounterVerdicts, Facts, FailedItem, Folders, ItemId, LeftoverVerdict, Outcome, Run, Standing,
+    CounterVerdicts, Facts, FailedItem, Folders, ItemId, LeftoverVerdict, Outcome, Run, RunStatus,
     UnpairedFile, WorkerRow,
 };
 use crate::base::{Error, json, text};
@@ -27,12 +27,12 @@ pub struct Snapshot {
     pub(crate) run: Run,
     pub(crate) facts: Facts,
     pub(crate) leftovers: Vec<LeftoverVerdict>,
-    pub(crate) ledger: CounterVerdicts,
+    pub(crate) counter_verdicts: CounterVerdicts,
     /// For each queue.
     pub(crate) missing: Vec<Option<MissingItems>>,
     /// Empty unless a check needs them.
     pub(crate) workers: Arc<Vec<WorkerRow>>,
-    pub(crate) standing: Standing,
+    pub(crate) run_status: RunStatus,
     /// What the external checks said, by their ids.
     pub(crate) external: Arc<HashMap<String, Outcome>>,
 }
@@ -46,8 +46,8 @@ impl Snapshot {
     /// The value at a dotted path in the state file, such as `counters.topics_done`.
     /// `None` if it is not there, or if the file cannot be read.
     pub fn state_field(&self, path: &str) -> Option<&Value> {
-        let (state, layout) =
-            (self.facts.queue_state.state.present()?, self.layout().state.as_ref()?);
+        let state = self.facts.queue_state.state.present()?;
+        let layout = self.layout().state.as_ref()?;
         json::field(
             state.whole.get_or_init(|| layout.format.parse(&state.bytes).ok()).as_ref()?,
             path,
@@ -109,7 +109,8 @@ impl Snapshot {
     }
 
     pub(crate) fn failed_items(&self) -> Vec<FailedItem<'_>> {
-        let (queue_state, releases) = (&self.facts.queue_state, self.facts.releases.as_ref().ok());
+        let queue_state = &self.facts.queue_state;
+        let releases = self.facts.releases.as_ref().ok();
         let failed = queue_state.items_at(Stage::Failed).map(|(queue, folder, entry)| {
             let item = ItemId::of(self.layout(), queue, entry.name);
             let path = folder.path.join(entry.name);

@@ -25,7 +25,8 @@ impl Span {
 
     /// What both allow. Where they contradict each other the run has changed, and `newer` holds.
     pub fn narrowed_by(self, newer: Self) -> Self {
-        let (low, high) = (self.low.max(newer.low), self.high.min(newer.high));
+        let low = self.low.max(newer.low);
+        let high = self.high.min(newer.high);
         if low <= high { Self { low, high } } else { newer }
     }
 }

@@ -6,7 +6,7 @@ use super::record::has_missed_beats;
 use super::{WorkerRow, WorkerState};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) enum Presence {
+pub(crate) enum ProcessLiveness {
     /// It gave no pid, or is on another host.
     #[default]
     Unchecked,
@@ -28,7 +28,7 @@ pub(crate) struct CpuUse {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct WorkerFacts {
-    pub presence: Presence,
+    pub liveness: ProcessLiveness,
     /// Why its own account of itself is missing.
     pub unreadable: Option<String>,
     /// A source of its activity that cannot be read, so that quiet proves nothing.

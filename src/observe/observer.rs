@@ -19,7 +19,7 @@ use crate::base::{Unreadable, time};
 use crate::layout::{Family, Layout, Role, Stage};
 use crate::model::{
     ChangeFacts, Environment, Facts, FileFacts, Folder, ItemId, Leftover, Options, OwnerFacts,
-    Progress, QueueState, RecentLog, Releases, Run, RunProcesses, Waiver,
+    Progress, QueueState, RecentLog, Releases, Run, RunProcesses, SkipMinimumAge,
 };
 use crate::sys::{ProcessTable, Scan, System, parallel};
 
@@ -57,7 +57,7 @@ pub(crate) struct Observer<'a> {
     /// If so, any doctor's lock on disk is a dead doctor's.
     pub holds_doctor_lock: bool,
     pub common_scan: Option<&'a CommonScan>,
-    pub waiver: Waiver,
+    pub skip_minimum_age: SkipMinimumAge,
     /// Only a keeper has these. Each look adds to them.
     pub own_holdings: Option<&'a OwnHoldings>,
     pub readers: Arc<Mutex<Readers>>,
@@ -84,14 +84,16 @@ impl<'a> Observer<'a> {
             environment,
             holds_doctor_lock: false,
             common_scan: None,
-            waiver: Waiver::None,
+            skip_minimum_age: SkipMinimumAge::Never,
             own_holdings: None,
             readers: Arc::default(),
         }
     }
 
     pub fn look(&self, scope: Scope, scan_if: ScanIf) -> Facts {
-        let (system, run, layout) = (self.system, self.run, self.run.layout());
+        let system = self.system;
+        let run = self.run;
+        let layout = self.run.layout();
         let everything = scope == Scope::Everything;
         let verdicts = layout.verdicts.as_ref().filter(|_| everything);
         let mut queue_state = match verdicts {
@@ -106,16 +108,19 @@ impl<'a> Observer<'a> {
         let has_scanned = scan_if == ScanIf::Always
             || !queue_state.leftovers.is_empty()
             || (scan_if == ScanIf::LeftoversOrWorkers && may_have_workers(layout, &queue_state));
-        let (mut processes, mut steady, mut other_doctor) = (RunProcesses::default(), false, false);
+        let mut processes = RunProcesses::default();
+        let mut is_stable = false;
+        let mut other_doctor = false;
         if let Some(idle) = has_scanned.then(|| self.idle_by_common_scan(&queue_state)).flatten() {
-            (processes, steady) = (idle, true);
+            processes = idle;
+            is_stable = true;
         } else if has_scanned {
             processes = self.scan();
             let sees_doctor = queue_state.leftovers.iter().any(|found| found.made_by_doctor);
             other_doctor =
                 sees_doctor && !self.holds_doctor_lock && doctor_lock::is_taken(system, run);
 
-            steady = queue_state
+            is_stable = queue_state
                 .agrees_with(&self.readers().queues.read_without_leftovers(system, run, scope));
 
             queue_state.leftovers = self.lasting(queue_state.leftovers);
@@ -132,8 +137,8 @@ impl<'a> Observer<'a> {
         }
         let done = queue_state.folders().filter(|folder| folder.stage == Stage::Done);
         let items = queue_state.folders().map(|folder| folder.readable_items().len()).sum();
-        let is_busy =
-            has_scanned && (!steady || !processes.members.is_empty() || scan_if == ScanIf::Always);
+        let is_busy = has_scanned
+            && (!is_stable || !processes.members.is_empty() || scan_if == ScanIf::Always);
         let modified = |folder: &Folder| {
             Some(system.stamp(&run.path().join(&folder.path)).present()?.modified)
         };
@@ -157,7 +162,7 @@ impl<'a> Observer<'a> {
                 .and_then(|state| state::newest_valid_checkpoint(system, run, state)),
             environment: self.environment.clone(),
             queue_state,
-            steady,
+            is_stable,
             has_scanned,
             processes,
         }

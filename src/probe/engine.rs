@@ -31,7 +31,8 @@ fn probe_on_this_thread(graph: &Graph, shows_stderr: bool) -> Result<ProbeResult
     let work = async {
         let mut net = Net::new(graph.folder.clone());
         net.shows_stderr = shows_stderr;
-        let (net, end) = (&net, Instant::now() + WHOLE_RUN);
+        let net = &net;
+        let end = Instant::now() + WHOLE_RUN;
         let probes =
             graph.nodes.iter().enumerate().map(|(place, node)| async move {
                 (place, probe_one(graph, node, net, end).await)
@@ -155,10 +156,8 @@ async fn with_retries(
     dimension: Dimension,
     end: Instant,
 ) -> (Result<(), Fault>, Duration) {
-    let (mut tries_left, limit) = (
-        if dimension == Dimension::Functional { 0 } else { target.retries },
-        limit(target, dimension),
-    );
+    let mut tries_left = if dimension == Dimension::Functional { 0 } else { target.retries };
+    let limit = limit(target, dimension);
     loop {
         let started = Instant::now();
         let out_of_time =

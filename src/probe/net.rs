@@ -212,7 +212,8 @@ pub(super) fn is_refusal(status: StatusCode) -> bool {
 
 /// The URL that was tried, its status, and where a redirect leads.
 pub(super) fn answered(response: &Response) -> String {
-    let (url, status) = (response.url(), response.status());
+    let url = response.url();
+    let status = response.status();
     let location = response
         .headers()
         .get(header::LOCATION)
@@ -234,7 +235,7 @@ pub(super) fn unexpected(response: &Response, code: &'static str) -> Fault {
 
 /// Runs `work` on a runtime of its own. On a signal it is dropped, which ends its children.
 pub(super) fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Error> {
-    let _deferral = interrupt::Deferral::begin();
+    let _signal_guard = interrupt::SignalGuard::begin();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime =
         runtime.map_err(|error| Error::Failed(format!("cannot start the network: {error}")))?;

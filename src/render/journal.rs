@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::base::json;
 use crate::base::text::{self, escaped};
-use crate::doctor::{JournalEntry, NumberedEntry, Occasion};
+use crate::doctor::{JournalEntry, NumberedEntry, Operation};
 use crate::model::{Run, SCHEMA_VERSION};
 
 type Journals<'a> = &'a [(&'a Run, Vec<NumberedEntry<'a>>)];
@@ -29,7 +29,8 @@ pub(crate) fn text(out: &mut dyn Write, entries: &[NumberedEntry<'_>]) -> io::Re
             (_, false) => " (unfinished: its last changes may not have been made)",
             _ => "",
         };
-        let (at, occasion) = (escaped(&entry.header.at), json::word(entry.header.occasion));
+        let at = escaped(&entry.header.at);
+        let occasion = json::word(entry.header.occasion);
         writeln!(out, "{number}  {at}  {occasion}{remark}")?;
         for line in entry.lines() {
             let line = line.map_err(|problem| io::Error::other(problem.to_string()))?;
@@ -66,7 +67,7 @@ enum Listed<'a> {
     Entry {
         number: u64,
         folder: String,
-        occasion: Occasion,
+        occasion: Operation,
         at: &'a str,
         undone: bool,
         finished: bool,

@@ -1,7 +1,7 @@
 //! What `health layouts check` shows.
 
 use crate::base::text::{MOST_LISTED, escaped, joined};
-use crate::model::{LayoutCheck, RuleSight};
+use crate::model::{LayoutCheck, RuleView};
 
 pub(crate) fn text(file: &str, check: &LayoutCheck) -> String {
     let mut lines = vec![format!("{file} is valid. Its checks: {}", check.checks.join(", "))];
@@ -35,9 +35,9 @@ pub(crate) fn text(file: &str, check: &LayoutCheck) -> String {
     lines.iter().map(|line| format!("{}\n", escaped(line))).collect()
 }
 
-fn rule(sight: &RuleSight) -> Vec<String> {
-    let (count, taken) =
-        (sight.entries.len(), sight.entries.iter().filter(|entry| entry.repair.is_some()).count());
+fn rule(sight: &RuleView) -> Vec<String> {
+    let count = sight.entries.len();
+    let taken = sight.entries.iter().filter(|entry| entry.repair.is_some()).count();
     let summary = match count {
         0 => "no entry matches now".to_owned(),
         1 => format!("1 entry matches; if every worker died, --fix would take {taken}"),

@@ -31,7 +31,8 @@ fn gauges(
     help: &str,
     samples: impl IntoIterator<Item = (Labels, f64)>,
 ) {
-    let (family, mut is_used) = (Family::<Labels, Gauge<f64, AtomicU64>>::default(), false);
+    let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+    let mut is_used = false;
     for (mut labels, value) in samples {
         labels.iter_mut().for_each(|(_, text)| *text = escaped(text).into_owned());
         let gauge = family.get_or_create(&labels);
@@ -190,8 +191,8 @@ pub(crate) fn metrics<'a>(
         .iter()
         .filter_map(|(labels, result)| Some((labels.clone(), result.latency_ms? / 1000.0)));
     gauges(registry, "target_latency_seconds", "The time to the target's first answer", latencies);
-    let (now, help) =
-        (time::epoch_seconds(SystemTime::now()) as i64, "When these values were taken");
+    let now = time::epoch_seconds(SystemTime::now()) as i64;
+    let help = "When these values were taken";
     let subjects: Vec<Labels> = reports
         .iter()
         .map(|report| labels(report, None))

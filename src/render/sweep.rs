@@ -7,7 +7,8 @@ use crate::base::text::{counted, escaped, joined};
 use crate::model::{Report, Status, Sweep};
 
 pub(crate) fn text(sweep: &Sweep) -> String {
-    let (reports, from_here) = (&sweep.reports.runs, super::from_here());
+    let reports = &sweep.reports.runs;
+    let from_here = super::from_here();
     let here =
         std::env::current_dir().map(|here| crate::base::text::of_path(&here)).unwrap_or_default();
     let section = |report: &Report| {
@@ -20,10 +21,8 @@ pub(crate) fn text(sweep: &Sweep) -> String {
         };
         Some(format!("{BOLD}=== {} ==={BOLD:#}\n{body}\n", escaped(&title)))
     };
-    let (findings, undecided) = (
-        reports.iter().flat_map(Report::findings).count(),
-        reports.iter().filter(|report| report.status == Status::Unknown).count(),
-    );
+    let findings = reports.iter().flat_map(Report::findings).count();
+    let undecided = reports.iter().filter(|report| report.status == Status::Unknown).count();
     let parts = [
         Some(match findings {
             0 if undecided > 0 => "Nothing was found".to_owned(),

@@ -48,8 +48,8 @@ pub(super) fn state_word(row: &WorkerRow) -> String {
 }
 
 pub(crate) fn totals(rows: &[WorkerRow]) -> String {
-    let (mut states, mut ends) =
-        (BTreeMap::<(WorkerState, String), usize>::new(), BTreeMap::<WorkerEnd, usize>::new());
+    let mut states = BTreeMap::<(WorkerState, String), usize>::new();
+    let mut ends = BTreeMap::<WorkerEnd, usize>::new();
     rows.iter().for_each(|row| *states.entry((row.state, state_word(row))).or_default() += 1);
     rows.iter().filter_map(WorkerRow::end).for_each(|end| *ends.entry(end).or_default() += 1);
     let states = joined(states.iter().map(|((_, name), count)| format!("{count} {name}")), ", ");

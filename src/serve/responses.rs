@@ -26,8 +26,11 @@ pub(super) struct Responses {
 
 impl Responses {
     pub fn of(survey: &Survey) -> Self {
-        let (reports, workers, status) = (&survey.reports, &survey.workers, survey.status);
-        let (checked_at, results) = (time::utc(SystemTime::now()), &reports.dependencies.results);
+        let reports = &survey.reports;
+        let workers = &survey.workers;
+        let status = survey.status;
+        let checked_at = time::utc(SystemTime::now());
+        let results = &reports.dependencies.results;
         let targets: Vec<_> = results.iter().flat_map(|result| result.flattened()).collect();
         let capabilities: Vec<_> = targets.iter().map(|(_, result)| json!({"target": result.target, "capability": result.checks.get(&Dimension::Capability)})).collect();
 

@@ -107,7 +107,7 @@ pub fn program_in(folder: &Path, program: &str) -> PathBuf {
 }
 
 pub fn run(mut command: Command, limit: Duration) -> Result<Finished, Error> {
-    let _deferral = interrupt::Deferral::begin();
+    let _signal_guard = interrupt::SignalGuard::begin();
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     lead_new_group(&mut command);
     let mut child = match command.spawn() {

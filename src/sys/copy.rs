@@ -72,7 +72,8 @@ fn copy(from: Place<'_>, to: Place<'_>, cost: &mut u64) -> io::Result<()> {
         }
         FileKind::Folder => {
             to.0.create_dir(to.1)?;
-            let (source, target) = (from.0.open_dir(from.1)?, to.0.open_dir(to.1)?);
+            let source = from.0.open_dir(from.1)?;
+            let target = to.0.open_dir(to.1)?;
             for entry in source.entries()? {
                 let name = entry?.file_name();
                 copy((&source, &name), (&target, &name), cost)?;

@@ -123,7 +123,8 @@ fn within<T: Send + 'static>(
     if !may_hang(path, reach) {
         return call(path);
     }
-    let (path, mounts) = (std::path::absolute(path)?, mounts::own());
+    let path = std::path::absolute(path)?;
+    let mounts = mounts::own();
     let mount =
         mounts.holding(&path).filter(|mount| mount.may_hang).map(|mount| mount.point.clone());
     let no_answer = || io::Error::new(ErrorKind::TimedOut, "it does not answer: a mount may hang");
@@ -135,7 +136,8 @@ fn within<T: Send + 'static>(
     let parent = path.parent().filter(|parent| {
         reach != Reach::Folder && mount.as_ref().is_some_and(|mount| parent.starts_with(mount))
     });
-    let (folder, running) = (parent.unwrap_or(&path).to_owned(), Arc::new(()));
+    let folder = parent.unwrap_or(&path).to_owned();
+    let running = Arc::new(());
     let (answer, answered) = mpsc::channel();
     let hang = Arc::downgrade(&running);
     send(Box::new(move || drop((answer.send(call(&path)), running))))?;
@@ -171,8 +173,8 @@ fn send(job: Job) -> io::Result<()> {
 #[test]
 fn a_stale_handle_is_tried_again_and_one_that_lasts_is_no_answer() {
     for (failures, expected) in [(3, Ok(())), (1000, Err(ErrorKind::TimedOut))] {
-        let (run, left) =
-            (tempfile::tempdir().unwrap(), std::sync::atomic::AtomicI32::new(failures));
+        let run = tempfile::tempdir().unwrap();
+        let left = std::sync::atomic::AtomicI32::new(failures);
         let call = move |_: &Path| match left.fetch_sub(1, std::sync::atomic::Ordering::Relaxed) {
             1.. => Err(ErrorKind::StaleNetworkFileHandle.into()),
             _ => Ok(()),

@@ -179,7 +179,8 @@ impl Writer for FolderHandle {
 
     fn rename(&self, from: &Path, to: &Path, existing: Existing) -> io::Result<()> {
         let is_in_or_out = self.outside(from).is_some() != self.outside(to).is_some();
-        let (from, to) = (self.parent_and_name(from)?, self.parent_and_name(to)?);
+        let from = self.parent_and_name(from)?;
+        let to = self.parent_and_name(to)?;
         let renamed = match existing {
             Existing::Replace => from.0.rename(from.1, &to.0, to.1),
             Existing::Refuse => rename_exclusive(&from, &to),
@@ -348,8 +349,8 @@ fn a_symlink_that_is_swapped_in_leads_nowhere_outside() {
     for folder in ["run/queue", "run/other", "outside"] {
         std::fs::create_dir_all(top.join(folder)).unwrap();
     }
-    let (handle, item) =
-        (FolderHandle::open(&top.join("run"), None).unwrap(), Path::new("queue/item"));
+    let handle = FolderHandle::open(&top.join("run"), None).unwrap();
+    let item = Path::new("queue/item");
     handle.create_file(item, b"", Access::Usual, Durability::Cached).unwrap();
     std::fs::rename(top.join("run/queue/item"), top.join("outside/item")).unwrap();
     for (target, is_inside) in

@@ -14,8 +14,10 @@ pub(super) fn list(folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result
 
     use rustix::fs::{AtFlags, FileType, RawDir, statat};
 
-    let (handle, mut buffer) = (open(folder)?, [std::mem::MaybeUninit::uninit(); 32 << 10]);
-    let (mut entries, mut found) = (RawDir::new(&handle, &mut buffer), Listing::default());
+    let handle = open(folder)?;
+    let mut buffer = [std::mem::MaybeUninit::uninit(); 32 << 10];
+    let mut entries = RawDir::new(&handle, &mut buffer);
+    let mut found = Listing::default();
     while let Some(entry) = entries.next() {
         let entry = entry?;
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
@@ -67,8 +69,8 @@ fn open(folder: &Path) -> io::Result<std::os::fd::OwnedFd> {
 pub(super) fn reader(folder: &Path) -> Option<ReadStart> {
     use rustix::fs::{Mode, OFlags, openat};
 
-    let (handle, flags) =
-        (open(folder).ok()?, OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC);
+    let handle = open(folder).ok()?;
+    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     Some(Box::new(move |name, buffer| {
         Ok(rustix::io::read(openat(&handle, name, flags, Mode::empty())?, buffer)?)
     }))

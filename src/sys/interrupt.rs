@@ -50,7 +50,7 @@ fn is_ignored(_: i32) -> bool {
 }
 
 /// While one exists, a signal is only noted, and `check` reports it.
-pub struct Deferral(());
+pub struct SignalGuard(());
 
 fn count_deferrals(change: isize) {
     let mut deferrals = DEFERRALS.lock().unwrap_or_else(PoisonError::into_inner);
@@ -58,14 +58,14 @@ fn count_deferrals(change: isize) {
     EXIT_AT_ONCE.store(*deferrals == 0, SeqCst);
 }
 
-impl Deferral {
+impl SignalGuard {
     pub fn begin() -> Self {
         count_deferrals(1);
         Self(())
     }
 }
 
-impl Drop for Deferral {
+impl Drop for SignalGuard {
     fn drop(&mut self) {
         count_deferrals(-1);
     }

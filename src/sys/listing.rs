@@ -68,7 +68,8 @@ impl Listing {
 
     /// The entries whose names hold `part`.
     pub fn containing<'a>(&'a self, part: &'a [u8]) -> impl Iterator<Item = Entry<'a>> {
-        let (finder, mut next) = (memmem::Finder::new(part), 0);
+        let finder = memmem::Finder::new(part);
+        let mut next = 0;
         let candidates = std::iter::from_fn(move || {
             let found = self.start(next) + finder.find(&self.names[self.start(next)..])?;
             let place = Some(self.ends.partition_point(|end| *end <= found))
@@ -99,7 +100,8 @@ impl Listing {
 
     /// In a sorted listing: where the name is, or else where it would be.
     pub fn search(&self, name: &OsStr) -> Result<usize, usize> {
-        let (mut low, mut high) = (0, self.len());
+        let mut low = 0;
+        let mut high = self.len();
         while low < high {
             let middle = low.midpoint(high);
             if self.at(middle).name < name { low = middle + 1 } else { high = middle }
@@ -109,7 +111,8 @@ impl Listing {
 
     /// A sorted listing in which each of these names has this kind, or is gone.
     pub fn with_changes(&self, changes: &BTreeMap<OsString, Option<FileKind>>) -> Self {
-        let (mut changed, mut copied) = (Self::with_room_for(self, changes.len()), 0);
+        let mut changed = Self::with_room_for(self, changes.len());
+        let mut copied = 0;
         for (name, kind) in changes {
             let found = self.search(name);
             let (Ok(place) | Err(place)) = found;
@@ -122,7 +125,8 @@ impl Listing {
     }
 
     fn copy(&mut self, other: &Self, places: std::ops::Range<usize>) {
-        let (from, to) = (other.start(places.start), self.names.len());
+        let from = other.start(places.start);
+        let to = self.names.len();
         self.names.extend_from_slice(&other.names[from..other.start(places.end)]);
         self.ends.extend(other.ends[places.clone()].iter().map(|end| end - from + to));
         self.kinds.extend_from_slice(&other.kinds[places]);
@@ -155,7 +159,8 @@ fn a_listing_does_what_a_sorted_map_does() {
         let listed = |map: &BTreeMap<OsString, Option<FileKind>>| -> Listing {
             map.iter().filter_map(|(name, kind)| Some(Entry { name, kind: (*kind)? })).collect()
         };
-        let (mut map, changes) = (names(30), names(6));
+        let mut map = names(30);
+        let changes = names(6);
         let listing = listed(&map).iter().rev().collect::<Listing>().sorted();
         assert_eq!(listing, listed(&map));
         let with_part = listing.iter().filter(|entry| entry.name.to_string_lossy().contains("011"));

@@ -1,6 +1,7 @@
 //! The operating system. Nothing here knows about pipelines, and nothing elsewhere about systems.
 
 pub mod child;
+mod children;
 pub mod clock;
 mod copy;
 mod deadline;
@@ -16,7 +17,6 @@ mod lock;
 mod mounts;
 mod named_file;
 pub mod names;
-mod offspring;
 pub mod parallel;
 #[cfg(feature = "network")]
 pub mod peer;
@@ -35,12 +35,12 @@ mod watch;
 pub(crate) use deadline::answers_at_once;
 pub(crate) use disk::{DiskSpace, Share};
 
+pub(crate) use children::ChildProcesses;
 pub(crate) use folder_handle::FolderHandle;
 pub(crate) use listing::{Entry, Listing};
 pub(crate) use lock::{FileLock, LockAttempt, wait_for_lock};
 pub(crate) use mounts::{Mounts, View};
 pub(crate) use named_file::named_file;
-pub(crate) use offspring::Offspring;
 pub(crate) use proc::work_done;
 pub(crate) use processes::{
     Host, Init, KernelLock, Process, ProcessIdentity, ProcessTable, Scan, Work, parse_pid,

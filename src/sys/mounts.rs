@@ -130,9 +130,8 @@ fn of(pid: impl fmt::Display) -> Option<Mounts> {
 
 pub(super) fn view(pid: u32) -> View {
     let ours = own();
-    let (root, namespace) = (format!("/proc/{pid}/root"), |pid: &str| {
-        fs::read_link(format!("/proc/{pid}/ns/mnt")).ok()
-    });
+    let root = format!("/proc/{pid}/root");
+    let namespace = |pid: &str| fs::read_link(format!("/proc/{pid}/ns/mnt")).ok();
     let prefix = fs::read_link(&root).ok();
     if prefix.as_deref() == Some(Path::new("/")) && namespace(&pid.to_string()) == namespace("self")
     {

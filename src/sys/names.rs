@@ -29,7 +29,8 @@ pub fn below_on_windows(folder: &str, path: &str) -> Option<PathBuf> {
             .map(str::to_owned)
             .collect()
     };
-    let (folder, path) = (parts(folder), parts(path));
+    let folder = parts(folder);
+    let path = parts(path);
     let (start, rest) = path.split_at_checked(folder.len())?;
     let is_below =
         start.iter().zip(&folder).all(|(one, other)| one.to_lowercase() == other.to_lowercase());

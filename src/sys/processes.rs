@@ -178,7 +178,9 @@ impl ProcessTable {
 
     /// Children, their children, and so on.
     pub fn descendants(&self, pid: u32) -> Vec<&Process> {
-        let (mut found, mut parents, mut seen) = (Vec::new(), vec![pid], BTreeSet::from([pid]));
+        let mut found = Vec::new();
+        let mut parents = vec![pid];
+        let mut seen = BTreeSet::from([pid]);
         while let Some(parent) = parents.pop() {
             let children = self.children.get(&parent).into_iter().flatten();
             for &child in children.filter(|child| seen.insert(**child)) {

@@ -108,7 +108,8 @@ pub(super) fn host() -> Host {
 }
 
 pub(super) fn variable(pid: u32, name: &str) -> Option<OsString> {
-    let (pid, mut system) = (sysinfo::Pid::from_u32(pid), System::new().ok()?);
+    let pid = sysinfo::Pid::from_u32(pid);
+    let mut system = System::new().ok()?;
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
     let mut entries = system.process(pid)?.environ().iter().map(|entry| entry.as_encoded_bytes());

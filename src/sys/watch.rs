@@ -26,8 +26,8 @@ pub(super) fn start(folder: &Path) -> Option<Box<dyn FolderWatch>> {
 
     impl FolderWatch for Inotify {
         fn changed_names(&mut self) -> Option<BTreeSet<OsString>> {
-            let (mut buffer, mut names) =
-                ([std::mem::MaybeUninit::uninit(); 16 << 10], BTreeSet::new());
+            let mut buffer = [std::mem::MaybeUninit::uninit(); 16 << 10];
+            let mut names = BTreeSet::new();
             let mut events = inotify::Reader::new(&self.0, &mut buffer);
             // A busy writer must not keep this going.
             for _ in 0..1 << 16 {

@@ -28,7 +28,9 @@ fn statuses(looks: &[(i64, &[&str])]) -> (CounterStatus, CounterStatus) {
         );
         memory.world().processes =
             (7..).zip(*commands).map(|(pid, command)| process(pid, command, 1)).collect();
-        history.judge(&run, &options, observer.look(Scope::Everything, ScanIf::Always)).ledger
+        history
+            .judge(&run, &options, observer.look(Scope::Everything, ScanIf::Always))
+            .counter_verdicts
     });
     let last = verdicts.collect::<Vec<_>>().pop().unwrap();
     let done = last.counters.iter().find(|verdict| verdict.reading.name == "topics_done").unwrap();

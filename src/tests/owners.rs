@@ -33,7 +33,7 @@ pub(super) fn verdict(memory: &Memory, layout: &str, shared: bool, path: &str) -
         Owner::Live(_) => "live",
         Owner::Possible(_) => "possible",
         Owner::Unseen(_) => "unseen",
-        Owner::LiveUntied(_) => "untied",
+        Owner::PidAlive(_) => "untied",
         Owner::Unrecorded => "unrecorded",
         Owner::Undecided(_) | Owner::UndecidedRecord { .. } => "undecided",
         Owner::Gone(_) => "gone",

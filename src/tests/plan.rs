@@ -21,7 +21,7 @@ fn leftover(family: Family, path: &str) -> Leftover {
         dated: ago(0),
         holders: Vec::new(),
         doubt: None,
-        bulk: None,
+        tree_size: None,
         own_name: None,
         made_by_doctor: false,
         is_outside: false,

@@ -10,8 +10,9 @@ use crate::base::{Error, Fact, json, text};
 use crate::judge::ProcessView;
 use crate::model::breaker::Breaker;
 use crate::model::{
-    Escalation, EventKind, HeartbeatUpdate, Options, PidFacts, Presence, ProcessId, Registration,
-    RunProcesses, WorkerEvent, WorkerListing, WorkerRecord, WorkerSource, WorkerState,
+    Escalation, EventKind, HeartbeatUpdate, Options, PidFacts, ProcessId, ProcessLiveness,
+    Registration, RunProcesses, WorkerEvent, WorkerListing, WorkerRecord, WorkerSource,
+    WorkerState,
 };
 use crate::observe::{Store, secrets_of};
 use crate::sys::{Scan, clock, real};
@@ -31,7 +32,8 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
             .registration
             .as_ref()
             .filter(|before| before.ended_at.is_none() && !before.is_settled)
-            && let Presence::Gone(how) = with_sight(before, |view| view.worker_status(before))
+            && let ProcessLiveness::Gone(how) =
+                with_sight(before, |view| view.worker_liveness(before))
         {
             old.history.push(unannounced_end(before.last_heartbeat, &how));
         }
@@ -55,8 +57,8 @@ pub(crate) fn unannounced_end(last_heartbeat: Moment, how: &str) -> WorkerEvent 
 }
 
 fn with_sight<T>(worker: &Registration, decide: impl FnOnce(ProcessView<'_>) -> T) -> T {
-    let (system, wanted) =
-        (real(), [worker.process, worker.wrapper].into_iter().flatten().map(|id| id.pid));
+    let system = real();
+    let wanted = [worker.process, worker.wrapper].into_iter().flatten().map(|id| id.pid);
     let processes = RunProcesses::of_no_run(Arc::new(system.processes(Scan::All)));
     let pids = &PidFacts::read(system, None, &processes, wanted.collect());
     decide(ProcessView { host: &system.host(), table: &processes.table, pids, now: system.now() })
@@ -65,9 +67,9 @@ fn with_sight<T>(worker: &Registration, decide: impl FnOnce(ProcessView<'_>) -> 
 /// The `exec` that beats for the worker, if that may still run here.
 fn live_wrapper(worker: &Registration) -> Option<ProcessId> {
     let wrapper = worker.wrapper.filter(|_| worker.ended_at.is_none())?;
-    with_sight(worker, |view| match view.status_of(worker, Some(wrapper)).0 {
-        Presence::Running => Some(wrapper),
-        Presence::Doubtful(_) if worker.is_beating(view.now) => Some(wrapper),
+    with_sight(worker, |view| match view.liveness_of(worker, Some(wrapper)).0 {
+        ProcessLiveness::Running => Some(wrapper),
+        ProcessLiveness::Doubtful(_) if worker.is_beating(view.now) => Some(wrapper),
         _ => None,
     })
 }
@@ -158,8 +160,9 @@ pub(crate) fn transition(
     change_registered(&store, id, |record, worker| {
         worker.declared = Some(to).filter(|state| *state != WorkerState::Healthy);
         if to == WorkerState::Healthy {
-            (worker.last_heartbeat, worker.last_progress, record.escalation) =
-                (clock::now(), clock::now(), Escalation::None);
+            worker.last_heartbeat = clock::now();
+            worker.last_progress = clock::now();
+            record.escalation = Escalation::None;
         }
         record.log(EventKind::Transition, step);
         Ok(())

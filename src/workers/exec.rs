@@ -11,7 +11,7 @@ use crate::judge::{NextStart, RESTART_PAUSE, RestartPolicy};
 use crate::model::breaker::Breaker;
 use crate::model::{EventKind, ProcessId, Registration, Run};
 use crate::observe::{Scope, Store, read_queue_state};
-use crate::sys::interrupt::{Deferral, Relay};
+use crate::sys::interrupt::{Relay, SignalGuard};
 use crate::sys::real;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -41,12 +41,13 @@ struct Wrapper<'a> {
 
 /// Returns the command's last exit code.
 pub(crate) fn run(mut exec: Exec<'_>) -> Result<u8, Error> {
-    let _deferral = Deferral::begin();
+    let _signal_guard = SignalGuard::begin();
     let relay =
         Relay::new().map_err(|error| Error::Failed(format!("cannot handle signals: {error}")))?;
     let store = Store::for_new_record(exec.run.as_ref())?;
     let this_process = Some(ProcessId::of(std::process::id()));
-    (exec.registration.wrapper, exec.registration.process) = (this_process, this_process);
+    exec.registration.wrapper = this_process;
+    exec.registration.process = this_process;
     super::commands::register(&store, &exec.id, exec.registration.clone())?;
     let key = restart_key(store.run.as_deref(), &exec.id);
     let store_restart =
@@ -77,7 +78,8 @@ impl Wrapper<'_> {
         let mut breaker =
             Breaker { cooldown_s: Some(self.exec.cooldown.as_secs_f64()), ..Breaker::default() };
         loop {
-            let (pending, started) = (self.pending(), Instant::now());
+            let pending = self.pending();
+            let started = Instant::now();
             let code = self.run_once(&mut breaker);
             let still_pending = self.pending();
             if !self.exec.registration.restarts || self.relay.was_told_to_stop() {

@@ -10,8 +10,8 @@ use crate::base::time::Moment;
 use crate::base::{Fact, Unreadable, text};
 use crate::layout::{Family, Role};
 use crate::model::{
-    ObservedWorker, Presence, QueueState, RecentLog, Run, RunProcess, RunProcesses, WorkerFacts,
-    WorkerRow, WorkerSource,
+    ObservedWorker, ProcessLiveness, QueueState, RecentLog, Run, RunProcess, RunProcesses,
+    WorkerFacts, WorkerRow, WorkerSource,
 };
 use crate::observe::{Finder, command_line};
 use crate::sys::{Listing, Process, ProcessTable, System};
@@ -87,7 +87,8 @@ pub(super) fn observed(
         let item = named.or_else(|| {
             std::iter::once(top).chain(processes.below(pid)).find_map(|member| member.item.as_ref())
         });
-        let mut evidence = WorkerFacts { presence: Presence::Running, ..WorkerFacts::default() };
+        let mut evidence =
+            WorkerFacts { liveness: ProcessLiveness::Running, ..WorkerFacts::default() };
         evidence.note_activity(Some(top.process.started), "its start");
         note_newest_child(&mut evidence, &processes.table, &top.process);
         match item {
@@ -130,7 +131,8 @@ fn note_work_on(
     log: &Result<RecentLog, Unreadable>,
     results: &[(PathBuf, Fact<Listing>)],
 ) {
-    let (layout, name) = (run.layout(), item.file_name().unwrap_or_default());
+    let layout = run.layout();
+    let name = item.file_name().unwrap_or_default();
     let changed =
         |path: PathBuf| system.stamp(&run.path().join(path)).present().map(|stamp| stamp.changed);
     evidence.note_activity(changed(item.to_owned()), "its claim");

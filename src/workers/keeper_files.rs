@@ -40,9 +40,8 @@ pub(crate) struct KeeperFiles {
 impl KeeperFiles {
     /// `Error::Refused` means that the run has a keeper.
     pub fn take(run: &Run) -> Result<Self, Error> {
-        let (store, failed) = (Store::in_run(real(), run.path()), |error| {
-            Error::Refused(format!("{KEEPER_LOCK_FILE}: {error}"))
-        });
+        let store = Store::in_run(real(), run.path());
+        let failed = |error| Error::Refused(format!("{KEEPER_LOCK_FILE}: {error}"));
         let writer = real().writer(run.path(), None).map_err(failed)?;
         crate::repairs::ensure_doctor_folder(&*writer, KeeperRecord::FOLDER).map_err(failed)?;
         let lock = writer.open_lock(Some(KEEPER_LOCK_FILE.as_ref())).map_err(failed)?;
@@ -70,7 +69,8 @@ impl KeeperFiles {
 
 impl KeeperStore for KeeperFiles {
     fn begin(&self, log_offset: u64) -> Result<Option<KeeperRecord>, Error> {
-        let (mut killed, host) = (None, real().host());
+        let mut killed = None;
+        let host = real().host();
         self.store.change(RECORD_ID, |old: Fact<KeeperRecord>| {
             killed = old.required().ok();
             let log_offset =

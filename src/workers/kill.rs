@@ -34,14 +34,16 @@ pub(super) fn kill_stuck(
     }
     let length = Watch::length(options);
     let step = |row: &&WorkerRow| {
-        let (pid, length) = (row.pid.unwrap_or_default(), time::rounded(length));
+        let pid = row.pid.unwrap_or_default();
+        let length = time::rounded(length);
         format!(
             "watch {} (pid {pid}) for {length}, and end it with its children if it does nothing: {}",
             row.id, row.evidence
         )
     };
     consent(&stuck.iter().map(step).collect::<Vec<_>>())?;
-    let (table, began) = (real().processes(Scan::WithCpu), Instant::now());
+    let table = real().processes(Scan::WithCpu);
+    let began = Instant::now();
     let mut watches: Vec<Watch> =
         stuck.into_iter().map(|row| Watch::begin(row.clone(), sample(&table, row))).collect();
     progress::during("watching the stuck workers", || {
@@ -87,8 +89,9 @@ fn spared(row: &WorkerRow, why: impl ToString) -> WorkerAction {
 }
 
 fn terminate(row: &WorkerRow, proof: &ProvenStuck) -> WorkerAction {
-    let _deferral = interrupt::Deferral::begin();
-    let (top, table) = (proof.top(), real().processes(Scan::All));
+    let _signal_guard = interrupt::SignalGuard::begin();
+    let top = proof.top();
+    let table = real().processes(Scan::All);
     let is_above_us = table
         .get(std::process::id())
         .is_some_and(|doctor| table.ancestors(doctor).any(|above| above.pid == top.pid));

@@ -59,7 +59,8 @@ impl OutputFile {
     }
 
     fn tail(&self, most: u64) -> io::Result<Vec<u8>> {
-        let (mut file, mut bytes) = (&self.file, Vec::new());
+        let mut file = &self.file;
+        let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most)))?;
         file.take(most).read_to_end(&mut bytes)?;
         Ok(bytes)

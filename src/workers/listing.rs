@@ -76,8 +76,10 @@ impl Selection {
 impl WorkerListing {
     pub fn of(selection: &Selection, options: &Options) -> Self {
         let system = real();
-        let (table, now) = (Arc::new(system.processes(Scan::All)), system.now());
-        let (finder, host) = (Finder::builtin(), system.host());
+        let table = Arc::new(system.processes(Scan::All));
+        let now = system.now();
+        let finder = Finder::builtin();
+        let host = system.host();
         let at_work =
             if selection.run.is_none() { found::runs_at_work(&finder, &table) } else { Vec::new() };
         let stores: Vec<StoreContents> = selection
@@ -85,7 +87,8 @@ impl WorkerListing {
             .into_iter()
             .map(|store| StoreContents::read(system, store))
             .collect();
-        let (mut observed, mut id_ends) = (Vec::new(), HashMap::new());
+        let mut observed = Vec::new();
+        let mut id_ends = HashMap::new();
         for contents in &stores {
             let run =
                 selection.run.clone().or_else(|| finder.open(contents.store.run.as_deref()?).ok());
@@ -141,7 +144,8 @@ pub(crate) fn of_run(
         None => &RunProcesses::of(system, run, Arc::new(system.processes(Scan::All))),
         Some(processes) => processes,
     };
-    let (host, now) = (system.host(), system.now());
+    let host = system.host();
+    let now = system.now();
     let mut observed = found::observed(system, run, processes, queue_state, now);
     observed.extend(contents.observed(system, Some(run), processes));
     judged(
@@ -186,8 +190,9 @@ fn completed(
     let records: HashMap<_, _> = records.collect();
     for ObservedWorker { row, .. } in &mut observed {
         if let Some(Ok(record)) = records.get(&(&row.home, &row.id)) {
-            (row.nudges, row.escalations, row.escalation) =
-                (record.nudges, record.escalations, record.escalation);
+            row.nudges = record.nudges;
+            row.escalations = record.escalations;
+            row.escalation = record.escalation;
         }
         row.run_path = row.run_path.take().or_else(|| row.home.as_deref().map(text::of_path));
         row.run = row
@@ -225,8 +230,8 @@ fn judged(
         let tree = std::iter::once(top).chain(table.descendants(top.pid));
         row.suspended =
             tree.filter(|process| process.is_suspended).map(|process| process.pid).collect();
-        (evidence.is_suspended, evidence.has_suspended_child) =
-            (top.is_suspended, !row.suspended.is_empty());
+        evidence.is_suspended = top.is_suspended;
+        evidence.has_suspended_child = !row.suspended.is_empty();
     }
     let any_is = |observed: &[ObservedWorker], wanted: &[Activity]| {
         let mut running = observed.iter().filter(|observation| observation.row.process.is_some());
@@ -280,7 +285,8 @@ fn sample(
 ) {
     // After a signal the sample is short, and the caller ends at its next wait.
     let _ = system.sleep(wait);
-    let (second, length) = (system.processes(Scan::WithCpu), system.monotonic() - *began);
+    let second = system.processes(Scan::WithCpu);
+    let length = system.monotonic() - *began;
     let used = |process: &Process| {
         let before = first.get(process.pid).filter(|before| before.is_same_as(process));
         process.cpu_time.saturating_sub(before.map_or(Duration::ZERO, |before| before.cpu_time))

@@ -40,12 +40,11 @@ impl Managed {
         let identity = ProcessId::of(pid);
         self.write(|record, worker| {
             if worker.ended_at.is_some() {
-                (*worker, record.escalation) = (
-                    Registration { started_at: clock::now(), ..self.registration.clone() },
-                    Escalation::None,
-                );
+                *worker = Registration { started_at: clock::now(), ..self.registration.clone() };
+                record.escalation = Escalation::None;
             }
-            (worker.process, worker.last_heartbeat) = (Some(identity), clock::now());
+            worker.process = Some(identity);
+            worker.last_heartbeat = clock::now();
             worker.note_progress();
         });
         Ok(pid)

@@ -103,11 +103,10 @@ impl Pool for ProcessPool<'_> {
             .map(|number| format!("{KEPT_KIND}-{number}"))
             .find(is_free)
             .expect("there are more numbers than workers");
-        let (output, started) = (OutputFile::attach(self.run, &id, &mut command)?, real().now());
-        let (store, registration) = (
-            Store::in_run(real(), self.run.path()),
-            Registration::new(KEPT_KIND, HEARTBEAT_INTERVAL),
-        );
+        let output = OutputFile::attach(self.run, &id, &mut command)?;
+        let started = real().now();
+        let store = Store::in_run(real(), self.run.path());
+        let registration = Registration::new(KEPT_KIND, HEARTBEAT_INTERVAL);
         let mut worker = Managed::new(store, id.clone(), registration.clone(), self.warn);
         worker.report(super::commands::register(&worker.store, &id, registration));
         let pid = worker.start(&mut command).inspect_err(|_| worker.record_end(127, |_, _| ()))?;

@@ -24,7 +24,8 @@ impl ProcessId {
 
 impl Registration {
     pub fn new(kind: &str, interval: Duration) -> Self {
-        let (now, host) = (clock::now(), real().host());
+        let now = clock::now();
+        let host = real().host();
         Self {
             kind: kind.to_owned(),
             host: host.name,
@@ -52,7 +53,8 @@ impl Registration {
     pub fn beat(&mut self, update: HeartbeatUpdate) {
         let before = (self.task.clone(), self.phase.clone(), self.progress);
         if update.task.is_some() && update.task != self.task {
-            (self.phase, self.progress) = (None, None);
+            self.phase = None;
+            self.progress = None;
         }
         self.task = update.task.or(self.task.take()).filter(|task| !task.is_empty());
         self.phase = update.phase.or(self.phase.take());
@@ -67,7 +69,8 @@ impl Registration {
     }
 
     pub fn end(&mut self, code: i32) {
-        (self.ended_at, self.exit_code) = (Some(clock::now()), Some(code));
+        self.ended_at = Some(clock::now());
+        self.exit_code = Some(code);
     }
 
     pub fn note_progress(&mut self) {

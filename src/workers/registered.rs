@@ -7,8 +7,8 @@ use crate::base::{Unreadable, json, text};
 use crate::judge::ProcessView;
 use crate::model::breaker::{Breaker, Circuit};
 use crate::model::{
-    ObservedWorker, PidFacts, Presence, Registration, Run, RunProcesses, WorkerFacts, WorkerRecord,
-    WorkerRow, WorkerState,
+    ObservedWorker, PidFacts, ProcessLiveness, Registration, Run, RunProcesses, WorkerFacts,
+    WorkerRecord, WorkerRow, WorkerState,
 };
 use crate::observe::Store;
 use crate::sys::System;
@@ -24,14 +24,16 @@ pub(super) struct StoreContents {
 
 impl StoreContents {
     pub fn read(system: &dyn System, store: Store) -> Self {
-        let (mut breakers, mut unreadable) = (HashMap::new(), Vec::new());
+        let mut breakers = HashMap::new();
+        let mut unreadable = Vec::new();
         for (name, breaker) in store.all::<Breaker>(system) {
             match breaker {
                 Ok(breaker) => drop(breakers.insert(name, breaker)),
                 Err(problem) => unreadable.push(problem),
             }
         }
-        let (mut records, folder) = (store.all(system), store.folder::<WorkerRecord>());
+        let mut records = store.all(system);
+        let folder = store.folder::<WorkerRecord>();
         let unlisted = records
             .pop_if(|(_, record)| record.as_ref().is_err_and(|problem| problem.path == folder));
         unreadable.extend(unlisted.and_then(|(_, record)| record.err()));
@@ -47,7 +49,8 @@ impl StoreContents {
     ) -> Vec<ObservedWorker> {
         let pids =
             &PidFacts::read(system, run, processes, WorkerRecord::pids(&self.records).collect());
-        let (host, now) = (&system.host(), system.now());
+        let host = &system.host();
+        let now = system.now();
         let view = ProcessView { host, table: &processes.table, pids, now };
         let observed = self.records.iter().filter_map(|(id, record)| {
             let mut observation = match record {
@@ -88,12 +91,12 @@ impl StoreContents {
 }
 
 fn observation(worker: &Registration, view: ProcessView<'_>) -> ObservedWorker {
-    let ((_, process), (wrappers_presence, wrapper)) =
-        (view.status_of(worker, worker.process), view.status_of(worker, worker.wrapper));
+    let (_, process) = view.liveness_of(worker, worker.process);
+    let (wrappers_presence, wrapper) = view.liveness_of(worker, worker.wrapper);
     let is_between_starts = worker.wrapper.is_some()
         && (worker.process == worker.wrapper || (process.is_none() && wrapper.is_some()));
     let mut evidence = WorkerFacts {
-        presence: view.worker_status(worker),
+        liveness: view.worker_liveness(worker),
         heartbeat: Some((worker.last_heartbeat.0, worker.interval())),
         resting: is_between_starts.then(|| "it waits to be started again".to_owned()),
         floor: worker
@@ -125,7 +128,7 @@ fn observation(worker: &Registration, view: ProcessView<'_>) -> ObservedWorker {
         is_stuck: worker.declared >= Some(WorkerState::Stuck),
         lost_its_wrapper: worker.restarts
             && worker.is_on(view.host)
-            && matches!(wrappers_presence, Presence::Gone(_))
+            && matches!(wrappers_presence, ProcessLiveness::Gone(_))
             && worker.ended_at.is_none()
             && worker.declared != Some(WorkerState::Terminated),
         ..WorkerRow::default()

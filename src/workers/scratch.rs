@@ -13,7 +13,7 @@ use crate::base::{Error, text};
 use crate::layout::DOCTOR_FOLDER;
 use crate::observe::secrets_of;
 use crate::sys::read::MIB;
-use crate::sys::{FolderHandle, Offspring, child, real};
+use crate::sys::{ChildProcesses, FolderHandle, child, real};
 
 /// It is removed when it is dropped, unless it is kept.
 pub(crate) struct Scratch {
@@ -44,11 +44,11 @@ impl Scratch {
     }
 
     /// Starts the line `count` times, with the output in `name`.log.
-    pub fn start(&self, name: &str, line: &str, count: usize) -> Result<Offspring, Error> {
+    pub fn start(&self, name: &str, line: &str, count: usize) -> Result<ChildProcesses, Error> {
         let log = FolderHandle::open(self.top.path(), None)
             .and_then(|top| top.open_private(format!("{name}.log").as_ref()))
             .map_err(failed)?;
-        let mut offspring = Offspring::begin();
+        let mut children = ChildProcesses::begin();
         for number in 1..=count {
             let mut command = child::shell(line);
             command
@@ -58,11 +58,11 @@ impl Scratch {
             command
                 .stdout(log.try_clone().map_err(failed)?)
                 .stderr(log.try_clone().map_err(failed)?);
-            offspring
+            children
                 .start(&mut command)
                 .map_err(|error| Error::Failed(format!("--{name} cannot be started: {error}")))?;
         }
-        Ok(offspring)
+        Ok(children)
     }
 
     pub fn last_words(&self, name: &str) -> String {

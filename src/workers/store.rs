@@ -56,9 +56,10 @@ impl Store {
         };
         let lock = lock.map_err(failed(&folder))?;
         take(&*lock, &folder.join(LOCK_FILE))?;
-        let _deferral = interrupt::Deferral::begin();
+        let _signal_guard = interrupt::SignalGuard::begin();
         let old = self.get::<T>(real(), id);
-        let (is_new, is_damaged) = (old.is_absent(), matches!(old, Fact::Unreadable(_)));
+        let is_new = old.is_absent();
+        let is_damaged = matches!(old, Fact::Unreadable(_));
         let new = change(old)?;
         if is_damaged {
             writer

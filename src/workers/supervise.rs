@@ -30,7 +30,8 @@ impl Supervisor<'_> {
         consent: Consent<'_>,
     ) -> Result<(WorkerListing, Vec<WorkerAction>), Error> {
         let listing = WorkerListing::of(selection, options);
-        let (mut actions, mut due_to_end) = (Vec::new(), Vec::new());
+        let mut actions = Vec::new();
+        let mut due_to_end = Vec::new();
         for row in &listing.workers {
             let has_no_process = row.source == WorkerSource::Registered && row.pid.is_none();
             let is_stuck = row.state == WorkerState::Stuck
@@ -86,7 +87,8 @@ fn declare_worse(row: &WorkerRow) -> WorkerAction {
     record_action(row, event, detail, |record| {
         let has_beaten = |worker: &Registration| Some(worker.last_progress) > row.last_activity;
         if let Some(worker) = record.registration.as_mut().filter(|worker| !has_beaten(worker)) {
-            (worker.declared, worker.is_given_up) = (Some(state), state == WorkerState::Terminated);
+            worker.declared = Some(state);
+            worker.is_given_up = state == WorkerState::Terminated;
         }
     })
 }

@@ -98,7 +98,8 @@ fn kill_stuck_ends_the_zombie_and_spares_the_long_round() {
         "alive stuck stuck"
     );
     assert_eq!(
-        of_repo(&project, "zombie", &["--kill-stuck", "--yes"]).condition("zombie"),
+        of_repo(&project, "zombie", &["--kill-stuck", "--yes", "--stuck-after", "4s"])
+            .condition("zombie"),
         "stopped dead terminated"
     );
     let server =

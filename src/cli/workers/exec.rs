@@ -38,7 +38,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let (selection, style) = (arguments.common.selection()?, &arguments.common.style);
+    let selection = arguments.common.selection()?;
+    let style = &arguments.common.style;
     let program = Path::new(&arguments.command[0]).file_stem().unwrap_or_default();
     let id = arguments
         .id

@@ -32,10 +32,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let (selection, options) = (
-        arguments.common.selection()?,
-        arguments.quiet_limits.applied_to(arguments.common.setup.options()?),
-    );
+    let selection = arguments.common.selection()?;
+    let options = arguments.quiet_limits.applied_to(arguments.common.setup.options()?);
     let supervisor = Supervisor {
         on_nudge: arguments.on_nudge.as_deref(),
         on_escalate: arguments.on_escalate.as_deref(),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::tell::Notice;
+use super::events::Notice;
 use super::{Ending, Keeper, recover};
 use crate::base::{Error, Severity, text};
 use crate::judge::{Mode, NextStart, RestartPolicy};
@@ -77,8 +77,8 @@ impl Keeper<'_> {
         report: &Report,
         snapshot: &Snapshot,
     ) -> Result<Option<Ending>, Error> {
-        let (held_by, counts) =
-            (snapshot.why_not_worked(&self.run.layout().queues[self.queue]), self.counts(snapshot));
+        let held_by = snapshot.why_not_worked(&self.run.layout().queues[self.queue]);
+        let counts = self.counts(snapshot);
         if snapshot.has_failed() {
             return Ok(Some(Ending::GaveUp(format!(
                 "the pipeline says that the run has failed: {}",
@@ -99,9 +99,9 @@ impl Keeper<'_> {
         self.progress.empty_since = None;
         match (&held_by, std::mem::replace(&mut self.progress.held_by, held_by.clone())) {
             (Some(why), None) => self
-                .teller
+                .events
                 .notify(Notice::Paused, &format!("the keeper starts no worker while {why}")),
-            (None, Some(_)) => self.teller.say("resumed", "the run needs workers now"),
+            (None, Some(_)) => self.events.emit("resumed", "the run needs workers now"),
             _ => {}
         }
         if held_by.is_some() { Ok(None) } else { self.start_workers(snapshot, &counts) }
@@ -114,10 +114,10 @@ impl Keeper<'_> {
         snapshot: &Snapshot,
         counts: Option<&Counts>,
     ) -> Option<String> {
-        let (now, not_made) =
-            (self.now(), |outcome| report.repairs.iter().find(|repair| repair.outcome == outcome));
-        let (deferred, failed) =
-            (not_made(RepairOutcome::Deferred), not_made(RepairOutcome::Failed));
+        let now = self.now();
+        let not_made = |outcome| report.repairs.iter().find(|repair| repair.outcome == outcome);
+        let deferred = not_made(RepairOutcome::Deferred);
+        let failed = not_made(RepairOutcome::Failed);
         self.progress.deferred_since =
             deferred.map(|_| self.progress.deferred_since.unwrap_or(now));
         let overdue = deferred.filter(|_| {
@@ -163,8 +163,8 @@ impl Keeper<'_> {
             Mode::Trying => 1,
             Mode::Paused(_) => 0,
         };
-        let (missing, now) =
-            (wanted.saturating_sub(counts.workers).min(counts.takeable), self.now());
+        let missing = wanted.saturating_sub(counts.workers).min(counts.takeable);
+        let now = self.now();
         if missing == 0
             || self.failures.is_due_to_pause()
             || (now < self.progress.no_start_before && counts.workers > 0)
@@ -203,7 +203,7 @@ impl Keeper<'_> {
             )?;
             let program = command.get_program().display().to_string();
             match self.pool.start(command, &ids_in_use) {
-                Ok((id, pid)) => self.teller.say_of_worker(
+                Ok((id, pid)) => self.events.emit_for_worker(
                     &id,
                     "start",
                     &format!("started worker {id} (pid {pid})"),
@@ -234,7 +234,8 @@ impl Keeper<'_> {
         {
             return Ok(None);
         }
-        let (transient, mut failed) = (self.failures.take_transient(), snapshot.failed_items());
+        let transient = self.failures.take_transient();
+        let mut failed = snapshot.failed_items();
         failed.retain(|failed| transient.contains(&failed.item));
         let retried = self.put_back(
             &failed,

@@ -10,7 +10,7 @@ use crate::model::{Environment, ItemId, QueueState, Release, ReleaseKind, Run, S
 use crate::observe::releases_from;
 use crate::sys::{Symlink, System};
 
-pub(super) struct Follower {
+pub(super) struct ReleaseFollower {
     /// How far the log has been read.
     pub offset: u64,
     queue: usize,
@@ -31,9 +31,10 @@ fn ids_at(
     items.map(|(.., item)| ItemId::of(layout, queue, item.name)).collect()
 }
 
-impl Follower {
+impl ReleaseFollower {
     pub fn new(system: &dyn System, snapshot: &Snapshot, queue: usize) -> Self {
-        let (layout, queue_state) = (snapshot.layout(), &snapshot.facts.queue_state);
+        let layout = snapshot.layout();
+        let queue_state = &snapshot.facts.queue_state;
         let log = layout.log.as_ref().and_then(|log| {
             system.stat(&snapshot.run.path().join(log.file.path()), Symlink::Follow).ok()
         });
@@ -82,7 +83,8 @@ impl Follower {
 
     /// The folders do not show the order, so failures count as in a row only where no item was done.
     pub fn note_look(&mut self, snapshot: &Snapshot) {
-        let (layout, queue_state) = (snapshot.layout(), &snapshot.facts.queue_state);
+        let layout = snapshot.layout();
+        let queue_state = &snapshot.facts.queue_state;
         if layout.log.is_some() || queue_state.queues[self.queue].unreadable().is_some() {
             return;
         }

@@ -6,23 +6,23 @@ use std::time::SystemTime;
 use super::{Doctor, Keeper};
 use crate::base::{Error, Severity};
 use crate::model::{
-    FailedItem, Lifetime, MoveReason, RepairOutcome, RepairReport, Report, Run, Snapshot, Waiver,
-    codes,
+    FailedItem, Lifetime, MoveReason, RepairOutcome, RepairReport, Report, Run, SkipMinimumAge,
+    Snapshot, codes,
 };
 use crate::observe::{Observer, OwnHoldings, Scope};
-use crate::repairs::journal::Occasion;
+use crate::repairs::journal::Operation;
 use crate::repairs::{self, Repairer};
 
 const MOST_LIFETIMES: usize = 1000;
 
 /// The lives of the workers that have ended, for which ages are waived.
-pub(super) struct Deaths {
+pub(super) struct EndedWorkers {
     lifetimes: VecDeque<Lifetime>,
     /// The start of each worker of the last look, by its pid and birth.
     seen: HashMap<(u32, u64), SystemTime>,
 }
 
-impl Deaths {
+impl EndedWorkers {
     pub fn new(first: Lifetime) -> Self {
         Self { lifetimes: VecDeque::from([first]), seen: HashMap::new() }
     }
@@ -57,25 +57,29 @@ impl Deaths {
 }
 
 impl Doctor {
-    fn observer_after_deaths<'a>(
+    fn keeper_observer<'a>(
         &'a self,
         run: &'a Run,
-        deaths: Vec<Lifetime>,
+        ended_workers: Vec<Lifetime>,
         own_holdings: Option<&'a OwnHoldings>,
     ) -> Result<Observer<'a>, Error> {
-        Ok(Observer { waiver: Waiver::During(deaths), own_holdings, ..self.unpaid_observer(run)? })
+        Ok(Observer {
+            skip_minimum_age: SkipMinimumAge::ForEndedWorkers(ended_workers),
+            own_holdings,
+            ..self.observer_without_smoke_test(run)?
+        })
     }
 
     /// A keeper's repairs.
-    pub(crate) fn repair_after_deaths(
+    pub(crate) fn repair_for_keeper(
         &self,
         run: &Run,
-        deaths: Vec<Lifetime>,
+        ended_workers: Vec<Lifetime>,
         own_holdings: Option<&OwnHoldings>,
     ) -> Result<Report, Error> {
         self.repair(
-            self.observer_after_deaths(run, deaths, own_holdings)?,
-            Occasion::Keep,
+            self.keeper_observer(run, ended_workers, own_holdings)?,
+            Operation::Keep,
             &HashSet::new(),
             &mut |_| Ok(()),
         )
@@ -84,12 +88,15 @@ impl Doctor {
 
 impl<'a> Keeper<'a> {
     fn observer(&self) -> Result<Observer<'a>, Error> {
-        self.doctor.observer_after_deaths(self.run, self.deaths.all(), self.own_holdings)
+        self.doctor.keeper_observer(self.run, self.ended_workers.all(), self.own_holdings)
     }
 
     pub(super) fn note_own_holdings(&self) {
-        Observer { own_holdings: self.own_holdings, ..self.doctor.plain_observer(self.run) }
-            .note_own_holdings();
+        Observer {
+            own_holdings: self.own_holdings,
+            ..self.doctor.observer_without_probes(self.run)
+        }
+        .note_own_holdings();
     }
 
     /// Examines the run, makes the repairs, and gives the run as it is then, with those repairs.
@@ -98,13 +105,14 @@ impl<'a> Keeper<'a> {
         self.pool.forget_empty_sessions();
         let (mut report, mut snapshot) =
             doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
-        if self.deaths.note_look(&snapshot) && !snapshot.leftovers.is_empty() {
+        if self.ended_workers.note_look(&snapshot) && !snapshot.leftovers.is_empty() {
             (report, snapshot) =
                 doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
         }
         if !doctor.plan(&report, Scope::Everything, &mut HashSet::new()).is_empty() {
-            let repairs =
-                doctor.repair_after_deaths(self.run, self.deaths.all(), self.own_holdings)?.repairs;
+            let repairs = doctor
+                .repair_for_keeper(self.run, self.ended_workers.all(), self.own_holdings)?
+                .repairs;
             self.tell_applied(&repairs);
             (report, snapshot) =
                 doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
@@ -113,7 +121,7 @@ impl<'a> Keeper<'a> {
         self.follower.note_look(&snapshot);
         self.follow_log();
         self.tell_new_warnings(&report);
-        self.teller.pass_on_look(&report);
+        self.events.pass_on_look(&report);
         Ok((report, snapshot))
     }
 
@@ -121,7 +129,7 @@ impl<'a> Keeper<'a> {
         repairs
             .iter()
             .filter(|repair| repair.outcome == RepairOutcome::Applied)
-            .for_each(|repair| self.teller.pass_on_repair(repair));
+            .for_each(|repair| self.events.pass_on_repair(repair));
     }
 
     /// Those that the keeper can do nothing about, such as a stuck worker.
@@ -141,7 +149,7 @@ impl<'a> Keeper<'a> {
             // A message may hold an age, which grows.
             let key = format!("{} {:?}", finding.code, finding.paths);
             if self.warnings.insert(key.clone()) && !before.contains(&key) {
-                self.teller.say("warning", &finding.message);
+                self.events.emit("warning", &finding.message);
             }
         }
     }
@@ -157,7 +165,7 @@ impl<'a> Keeper<'a> {
             return Ok(0);
         }
         let repairs = repairs::retry(
-            &mut Repairer::begin(self.observer()?, Occasion::Keep)?,
+            &mut Repairer::begin(self.observer()?, Operation::Keep)?,
             items,
             reason,
             why,
@@ -166,8 +174,8 @@ impl<'a> Keeper<'a> {
         for (failed, repair) in items.iter().zip(&repairs) {
             match (repair.outcome, &repair.reason) {
                 (RepairOutcome::Deferred | RepairOutcome::Failed, Some(cause)) => self
-                    .teller
-                    .say("warning", &format!("could not {}: {cause}", repair.description)),
+                    .events
+                    .emit("warning", &format!("could not {}: {cause}", repair.description)),
                 _ => self.follower.note_put_back(&failed.item),
             }
         }

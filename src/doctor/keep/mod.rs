@@ -1,9 +1,9 @@
 //! Sees a run through: keeps its workers alive, repairs what their deaths leave, and pauses when items keep failing.
 
 mod decide;
+mod events;
 mod follow;
 mod look;
-mod tell;
 
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
@@ -12,23 +12,23 @@ use super::{Doctor, fix, recover};
 use crate::base::{Error, text};
 use crate::judge::{Failures, MOST_PAUSES, Mode, RESTART_PAUSE, Reaction};
 use crate::model::{
-    Event, KeepOptions, Lifetime, MoveReason, Report, Run, Snapshot, Waiver, codes,
+    Event, KeepOptions, Lifetime, MoveReason, Report, Run, SkipMinimumAge, Snapshot, codes,
 };
 use crate::observe::{Observer, OwnHoldings, Scope};
 use crate::repairs::Consent;
 use crate::sys::interrupt;
 use crate::workers::{Ended, KeeperFiles, KeeperStore, Pool, ProcessPool, launch};
 use decide::Progress;
-use follow::Follower;
-use look::Deaths;
-use tell::{Notice, Teller};
+use events::{EventSink, Notice};
+use follow::ReleaseFollower;
+use look::EndedWorkers;
 
 const POLL: Duration = Duration::from_millis(100);
 /// Under a second, so that no item that is held for a second is missed.
 const CHILDREN_INTERVAL: Duration = Duration::from_millis(800);
 
 /// What a keeper has to say while it works.
-pub(crate) enum News<'a> {
+pub(crate) enum KeeperUpdate<'a> {
     Event(&'a Event),
     /// The report of its latest look.
     Look(&'a Report),
@@ -37,7 +37,7 @@ pub(crate) enum News<'a> {
 pub(crate) struct KeepFrontEnd<'a> {
     /// Is asked once, before anything is changed.
     pub consent: Consent<'a>,
-    pub hear: &'a mut dyn FnMut(News<'_>),
+    pub on_update: &'a mut dyn FnMut(KeeperUpdate<'_>),
     /// Is told of a store that fails.
     pub warn: fn(&str),
 }
@@ -55,10 +55,10 @@ struct Keeper<'a> {
     /// The index of the queue that it works off.
     queue: usize,
     pool: Box<dyn Pool + 'a>,
-    teller: Teller<'a>,
-    follower: Follower,
+    events: EventSink<'a>,
+    follower: ReleaseFollower,
     failures: Failures,
-    deaths: Deaths,
+    ended_workers: EndedWorkers,
     /// Only where other workers may be out of sight.
     own_holdings: Option<&'a OwnHoldings>,
     progress: Progress,
@@ -76,12 +76,16 @@ impl Doctor {
         options: &KeepOptions,
         mut on_event: impl FnMut(&Event),
     ) -> Result<Report, Error> {
-        let hear = &mut |news: News<'_>| {
-            if let News::Event(event) = news {
+        let on_update = &mut |news: KeeperUpdate<'_>| {
+            if let KeeperUpdate::Event(event) = news {
                 on_event(event);
             }
         };
-        self.keep_with(run, options, KeepFrontEnd { consent: &mut |_| Ok(()), hear, warn: |_| () })
+        self.keep_with(
+            run,
+            options,
+            KeepFrontEnd { consent: &mut |_| Ok(()), on_update, warn: |_| () },
+        )
     }
 
     pub(crate) fn keep_with<'a>(
@@ -102,11 +106,15 @@ impl Doctor {
         pool: Box<dyn Pool + 'a>,
         take_store: &dyn Fn() -> Result<Box<dyn KeeperStore>, Error>,
     ) -> Result<Report, Error> {
-        let (layout, queue) = (run.layout(), recover::worked_queue(run.layout())?);
+        let layout = run.layout();
+        let queue = recover::worked_queue(run.layout())?;
         if options.workers == 0 {
             return Err(Error::Usage("a keeper needs at least one worker".to_owned()));
         }
-        let observer = Observer { waiver: Waiver::All, ..self.unpaid_observer(run)? };
+        let observer = Observer {
+            skip_minimum_age: SkipMinimumAge::IfOwnerGone,
+            ..self.observer_without_smoke_test(run)?
+        };
         let (report, snapshot) = self.examine_with_snapshot(&observer, Scope::Everything)?;
         launch::worker_command(&snapshot, &layout.queues[queue], &options.command).map_err(
             |cause| {
@@ -122,16 +130,22 @@ impl Doctor {
         let plan = fix::described(&self.plan(&report, Scope::Everything, &mut HashSet::new()));
         (front_end.consent)(&[plan, vec![task.clone()]].concat())?;
 
-        let _deferral = interrupt::Deferral::begin();
-        let mut follower = Follower::new(&*self.system, &snapshot, queue);
-        let (killed, mut failures) = (files.begin(follower.offset)?, Failures::default());
+        let _signal_guard = interrupt::SignalGuard::begin();
+        let mut follower = ReleaseFollower::new(&*self.system, &snapshot, queue);
+        let killed = files.begin(follower.offset)?;
+        let mut failures = Failures::default();
         if let Some(killed) = &killed {
             follower.catch_up(&*self.system, run, killed.log_offset, &mut failures);
         }
-        let teller =
-            Teller::new(&*self.system, run, files, options.notify.as_deref(), &mut *front_end.hear);
+        let events = EventSink::new(
+            &*self.system,
+            run,
+            files,
+            options.notify.as_deref(),
+            &mut *front_end.on_update,
+        );
         // It begins with a recovery: all that is older than the keeper need not wait.
-        let deaths = Deaths::new(Lifetime {
+        let ended_workers = EndedWorkers::new(Lifetime {
             span: SystemTime::UNIX_EPOCH..=self.system.now(),
             was_stopped: false,
         });
@@ -143,10 +157,10 @@ impl Doctor {
             options,
             queue,
             pool,
-            teller,
+            events,
             follower,
             failures,
-            deaths,
+            ended_workers,
             own_holdings: own_holdings.as_ref(),
             progress: Progress::default(),
             warnings: HashSet::new(),
@@ -154,7 +168,7 @@ impl Doctor {
         let before = killed.map_or_else(String::new, |killed| {
             format!("; it takes over from pid {}, which was killed", killed.pid)
         });
-        keeper.teller.say(
+        keeper.events.emit(
             "started",
             &format!("a keeper (pid {}) will {task}{before}", self.system.host().doctor_pid),
         );
@@ -194,14 +208,15 @@ impl Keeper<'_> {
                     }
                 }
                 (Some(Reaction::Resume), _) => {
-                    self.teller.say("resumed", "the trial went well, so the work goes on");
+                    self.events.emit("resumed", "the trial went well, so the work goes on");
                     next_look = self.now();
                 }
                 // Workers that others have started go on, and must not burn the queue either.
                 (None, Mode::Paused(_)) if self.failures.has_streak() => self.put_streak_back()?,
                 (None, Mode::Paused(until)) if self.now() >= until => {
-                    self.teller.say("trying", "the pause is over, so one worker makes a trial");
-                    (self.failures.mode, next_look) = (Mode::Trying, self.now());
+                    self.events.emit("trying", "the pause is over, so one worker makes a trial");
+                    self.failures.mode = Mode::Trying;
+                    next_look = self.now();
                 }
                 (None, _) => {}
             }
@@ -227,13 +242,13 @@ impl Keeper<'_> {
         };
         let last_line = last_lines.last();
         match (exit_code, last_line) {
-            (0, Some(line)) => self.teller.say_of_worker(
+            (0, Some(line)) => self.events.emit_for_worker(
                 &id,
                 "exit",
                 &format!("worker {id} has quit, after the line: {line}"),
             ),
-            (0, None) => self.teller.say_of_worker(&id, "exit", &format!("worker {id} has quit")),
-            _ => self.teller.say_of_worker(&id, "crash", &format!("worker {id} {how}")),
+            (0, None) => self.events.emit_for_worker(&id, "exit", &format!("worker {id} has quit")),
+            _ => self.events.emit_for_worker(&id, "crash", &format!("worker {id} {how}")),
         }
         let said = if last_lines.is_empty() {
             String::new()
@@ -241,19 +256,19 @@ impl Keeper<'_> {
             format!(", and its output ends: {}", last_lines.join(" | "))
         };
         self.progress.note_end(format!("the last, {id}, {how}{said}"));
-        self.deaths.add([lifetime]);
+        self.ended_workers.add([lifetime]);
     }
 
     fn follow_log(&mut self) {
         let mut parked = Vec::new();
         self.follower.read(&*self.doctor.system, self.run, &mut |release| {
             self.failures.note(self.run.layout(), &release);
-            self.teller.pass_on_release(&release);
+            self.events.pass_on_release(&release);
             parked.extend(release.is_parking().then_some(release));
         });
         for release in parked {
             let reason = release.reason.unwrap_or_default();
-            self.teller.notify(
+            self.events.notify(
                 Notice::Parked,
                 &format!(
                     "{} is parked ({reason}): each worker that took it has died",
@@ -267,7 +282,7 @@ impl Keeper<'_> {
         if self.own_holdings.is_some() {
             self.note_own_holdings();
         }
-        self.deaths.add(self.pool.stop());
+        self.ended_workers.add(self.pool.stop());
     }
 
     /// Ends its own workers, and puts back what they held.
@@ -282,7 +297,8 @@ impl Keeper<'_> {
             self.failures.last_reason.as_ref().map_or_else(String::new, |reason| {
                 format!(" with {}", text::shortened(reason, 100))
             });
-        let (noun, now) = (self.noun().to_owned(), self.now());
+        let noun = self.noun().to_owned();
+        let now = self.now();
         let why = if self.failures.mode == Mode::Trying {
             format!("the trial's {noun} failed{reason}")
         } else {
@@ -295,7 +311,7 @@ impl Keeper<'_> {
                 "{why}, so the keeper stops its workers, puts the {noun}s back, and waits {}",
                 crate::base::time::rounded(length)
             );
-            self.teller.notify(Notice::Paused, &message);
+            self.events.notify(Notice::Paused, &message);
         }
         self.put_streak_back()?;
         Ok(length
@@ -305,7 +321,8 @@ impl Keeper<'_> {
 
     fn put_streak_back(&mut self) -> Result<(), Error> {
         let (_, snapshot) = self.look()?;
-        let (streak, mut failed) = (self.failures.take_streak(), snapshot.failed_items());
+        let streak = self.failures.take_streak();
+        let mut failed = snapshot.failed_items();
         // A release that the keeper cut short has moved its item, and written no line.
         failed.retain(|failed| {
             streak.contains(&failed.item)
@@ -324,13 +341,14 @@ impl Keeper<'_> {
         interrupt::clear();
         let (_, snapshot) = self.stop_workers()?;
         self.pool.settle(&snapshot.workers);
-        self.teller.release_run();
-        let (report, snapshot) = self
-            .doctor
-            .examine_with_snapshot(&self.doctor.unpaid_observer(self.run)?, Scope::Everything)?;
+        self.events.release_run();
+        let (report, snapshot) = self.doctor.examine_with_snapshot(
+            &self.doctor.observer_without_smoke_test(self.run)?,
+            Scope::Everything,
+        )?;
         let items = report.progress.as_ref();
         let losses = [
-            (snapshot.standing.missing, "missing"),
+            (snapshot.run_status.missing, "missing"),
             (snapshot.done_without_result().len(), "done with no result"),
         ];
         let losses: String = losses
@@ -351,16 +369,16 @@ impl Keeper<'_> {
         };
         let exit_code = match ending {
             Ending::Finished => {
-                self.teller.notify(Notice::Finished, &format!("the queue is worked off: {tally}"));
+                self.events.notify(Notice::Finished, &format!("the queue is worked off: {tally}"));
                 (items.is_some_and(|items| items.failed > 0) || !losses.is_empty()).into()
             }
             Ending::GaveUp(why) => {
-                self.teller
+                self.events
                     .notify(Notice::GaveUp, &format!("the keeper gives up at {tally}: {why}"));
                 2
             }
             Ending::Signalled(signal) => {
-                self.teller.say(
+                self.events.emit(
                     "stopped",
                     &format!("the keeper got signal {signal}, and has ended its workers: {tally}"),
                 );

@@ -16,7 +16,7 @@ use crate::sys::interrupt;
 use crate::workers::scratch::Contents;
 use round::Round;
 
-pub(crate) struct RehearsalNews<'a> {
+pub(crate) struct RehearsalUpdate<'a> {
     /// The round that begins: 0 for the undisturbed one.
     pub round: u32,
     pub so_far: &'a RehearsalReport,
@@ -50,13 +50,14 @@ struct Baseline {
 pub(crate) fn rehearse(
     file: &Path,
     plan: &Rehearsal,
-    hear: &mut dyn FnMut(RehearsalNews<'_>),
+    on_update: &mut dyn FnMut(RehearsalUpdate<'_>),
 ) -> Result<RehearsalReport, Error> {
     // The scratch disk and the variables of a stand-in say nothing of the layout.
     let skip = ["disk", "env"].map(String::from).to_vec();
-    let (finder, doctor) =
-        (Finder::new(Some(file))?, Doctor::new(Options { skip, ..Options::default() }));
-    let (layout, _deferral) = (&finder.layouts()[0], interrupt::Deferral::begin());
+    let finder = Finder::new(Some(file))?;
+    let doctor = Doctor::new(Options { skip, ..Options::default() });
+    let layout = &finder.layouts()[0];
+    let _signal_guard = interrupt::SignalGuard::begin();
     let mut report = RehearsalReport {
         schema_version: SCHEMA_VERSION,
         layout: layout.name.clone(),
@@ -65,7 +66,7 @@ pub(crate) fn rehearse(
     };
     let mut baseline = None;
     for number in 0..=plan.rounds {
-        hear(RehearsalNews { round: number, so_far: &report });
+        on_update(RehearsalUpdate { round: number, so_far: &report });
         let mut round = Round::set_up(&doctor, &finder, plan, &mut report)?;
         let result = match &baseline {
             None => round.undisturbed().map(|usual| baseline = Some(usual)),

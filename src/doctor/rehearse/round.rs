@@ -8,12 +8,12 @@ use crate::base::{Error, Severity, text, time};
 use crate::doctor::{Doctor, Finder};
 use crate::judge::History;
 use crate::model::{
-    Leftover, Rehearsal, RehearsalReport, RepairOutcome, RepairReport, Report, Run, Snapshot,
-    Waiver, codes,
+    Leftover, Rehearsal, RehearsalReport, RepairOutcome, RepairReport, Report, Run, SkipMinimumAge,
+    Snapshot, codes,
 };
 use crate::observe::{Observer, ScanIf, Scope, mismatch, search_runs};
-use crate::repairs::journal::Occasion;
-use crate::sys::Offspring;
+use crate::repairs::journal::Operation;
+use crate::sys::ChildProcesses;
 use crate::workers::scratch::{self, Contents, Difference, Scratch};
 
 const POLL: Duration = Duration::from_millis(10);
@@ -30,7 +30,7 @@ pub(super) struct Round<'a> {
     report: &'a mut RehearsalReport,
     run: Run,
     /// What the setup has left running, such as a server. It ends before its folder goes.
-    of_setup: Offspring,
+    of_setup: ChildProcesses,
     scratch: Scratch,
 }
 
@@ -56,7 +56,7 @@ fn run_command(
     name: &str,
     line: &str,
     limit: Duration,
-) -> Result<(Offspring, Option<String>), Error> {
+) -> Result<(ChildProcesses, Option<String>), Error> {
     let mut started = scratch.start(name, line, 1)?;
     let failure = match wait_for(doctor, limit, || started.exit_codes())?.as_deref() {
         Some([0]) => None,
@@ -122,19 +122,20 @@ impl<'a> Round<'a> {
         self.doctor.system.monotonic()
     }
 
-    fn observer(&self, waiver: Waiver) -> Observer<'_> {
-        Observer { waiver, ..self.doctor.plain_observer(&self.run) }
+    fn observer(&self, skip_minimum_age: SkipMinimumAge) -> Observer<'_> {
+        Observer { skip_minimum_age, ..self.doctor.observer_without_probes(&self.run) }
     }
 
-    fn start_workers(&self) -> Result<Offspring, Error> {
+    fn start_workers(&self) -> Result<ChildProcesses, Error> {
         self.scratch.start("work", &self.plan.work, self.plan.workers)
     }
 
     pub fn undisturbed(&mut self) -> Result<Baseline, Stop> {
-        let (mut workers, began) = (self.start_workers()?, self.now());
+        let mut workers = self.start_workers()?;
+        let began = self.now();
         self.look_until(&mut workers, began + self.plan.timeout)?;
-        let (took, codes) =
-            (self.now() - began, workers.exit_codes().filter(|_| workers.have_ended()));
+        let took = self.now() - began;
+        let codes = workers.exit_codes().filter(|_| workers.have_ended());
         let failure = match &codes {
             None => Some(format!(
                 "did not end within {}; a worker must end when no work is left",
@@ -160,7 +161,8 @@ impl<'a> Round<'a> {
 
     pub fn killed(&mut self, usual: &Baseline, seed: u64) -> Result<(), Stop> {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (mut workers, began) = (self.start_workers()?, self.now());
+        let mut workers = self.start_workers()?;
+        let began = self.now();
         self.look_until(&mut workers, began + usual.took.mul_f64(random.f64() * 0.85))?;
         // A lock or a draft exists for moments only, so half of the kills follow a change at once.
         self.await_changes(if random.bool() { random.usize(1..=4) } else { 0 }, usual.took / 10)?;
@@ -168,7 +170,8 @@ impl<'a> Round<'a> {
         drop(workers);
         let (has_left_something, obstacle) = self.recover()?;
 
-        let (mut workers, limit) = (self.start_workers()?, usual.took * 3 + SPARE_TIME);
+        let mut workers = self.start_workers()?;
+        let limit = usual.took * 3 + SPARE_TIME;
         let has_ended =
             wait_for(self.doctor, limit, || workers.have_ended().then(Vec::new))?.is_some();
         drop(workers);
@@ -192,14 +195,17 @@ impl<'a> Round<'a> {
     }
 
     /// Looks with all ages at zero, until the workers have ended or it is `end`.
-    fn look_until(&mut self, workers: &mut Offspring, end: Duration) -> Result<(), Stop> {
-        let (mut history, mut since) = (History::new(self.now()), self.now());
+    fn look_until(&mut self, workers: &mut ChildProcesses, end: Duration) -> Result<(), Stop> {
+        let mut history = History::new(self.now());
+        let mut since = self.now();
         let mut wanted_before: Vec<Leftover> = Vec::new();
         while self.now() < end && !workers.have_ended() {
             if self.now() - since > LONGEST_HISTORY {
-                (history, since) = (History::new(self.now()), self.now());
+                history = History::new(self.now());
+                since = self.now();
             }
-            let facts = self.observer(Waiver::Ages).look(Scope::Everything, ScanIf::Always);
+            let facts =
+                self.observer(SkipMinimumAge::Always).look(Scope::Everything, ScanIf::Always);
             let snapshot = history.judge(&self.run, &self.doctor.options, facts);
             self.report.looks += 1;
             let findings = self.doctor.findings_in(&snapshot);
@@ -227,7 +233,8 @@ impl<'a> Round<'a> {
     }
 
     fn await_changes(&self, mut changes: usize, limit: Duration) -> Result<(), Error> {
-        let (end, mut names) = (self.now() + limit, scratch::hash_of_names(self.run.path()));
+        let end = self.now() + limit;
+        let mut names = scratch::hash_of_names(self.run.path());
         while changes > 0 && self.now() < end {
             self.doctor.system.sleep(Duration::from_micros(200))?;
             let now = scratch::hash_of_names(self.run.path());
@@ -238,10 +245,10 @@ impl<'a> Round<'a> {
 
     /// Returns whether there was anything to look at, and a repair that could not be made.
     fn recover(&mut self) -> Result<(bool, Option<RepairReport>), Error> {
-        let observer = self.observer(Waiver::All);
+        let observer = self.observer(SkipMinimumAge::IfOwnerGone);
         let has_leftovers = !observer.read(Scope::Everything).leftovers.is_empty();
         let report =
-            self.doctor.repair(observer, Occasion::Recover, &HashSet::new(), &mut |_| Ok(()))?;
+            self.doctor.repair(observer, Operation::Recover, &HashSet::new(), &mut |_| Ok(()))?;
         let has_left_something = has_leftovers || !report.repairs.is_empty();
         for repair in
             report.repairs.iter().filter(|repair| repair.outcome == RepairOutcome::Applied)
@@ -260,7 +267,7 @@ impl<'a> Round<'a> {
 
     /// No worker runs, so nothing need wait for its age.
     fn examine(&self) -> Result<(Report, Snapshot), Error> {
-        self.doctor.examine_with_snapshot(&self.observer(Waiver::Ages), Scope::Everything)
+        self.doctor.examine_with_snapshot(&self.observer(SkipMinimumAge::Always), Scope::Everything)
     }
 
     fn what_is_amiss(

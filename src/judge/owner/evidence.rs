@@ -5,12 +5,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::context::{Evidence, OwnerJudge};
-use super::unnamed::UnnamedHolders;
+use super::without_item::WorkersWithoutItem;
 use crate::base::{text, time};
 use crate::judge::pid::{PidRecord, PidVerdict, judge_pid};
 use crate::layout::{Family, LeftoverRule, Stage, Worker};
 use crate::model::{
-    Candidate, FileInUse, HolderReading, KEPT_KIND, Leftover, Owner, Presence, RecentLog, Tie,
+    Candidate, FileInUse, HolderReading, KEPT_KIND, Leftover, Owner, ProcessLiveness, RecentLog,
+    WorksOnRun,
 };
 use crate::sys::{KernelLock, Process};
 
@@ -28,7 +29,7 @@ impl OwnerJudge<'_> {
         &self,
         found: &Leftover,
         window: Duration,
-        unnamed: &UnnamedHolders<'_>,
+        without_item: &WorkersWithoutItem<'_>,
     ) -> Vec<Evidence> {
         let rule = found.rule(self.layout);
         let mut evidence = Vec::from_iter(
@@ -39,7 +40,7 @@ impl OwnerJudge<'_> {
             self.by_open_file(found, rule),
             self.by_kernel_lock(found, rule),
             self.by_file_in_use(found, rule),
-            self.by_script(found, rule, unnamed),
+            self.by_script(found, rule, without_item),
             self.by_name(found),
             self.by_unplaced_script(found, rule),
         ]);
@@ -53,11 +54,11 @@ impl OwnerJudge<'_> {
             // An item that always records its owner's pid cannot belong to another worker.
             let records_its_owner = found.names_a_pid()
                 && rule.is_some_and(|rule| rule.pid_sources().any(|source| source.is_certain()));
-            evidence.extend((!records_its_owner).then(|| unnamed.of_claim(found)));
+            evidence.extend((!records_its_owner).then(|| without_item.of_claim(found)));
         } else if found.own_name.is_some()
             && matches!(self.layout.queue_of(found.folder()), Some((_, Stage::InProgress)))
         {
-            evidence.push(unnamed.of_parked_claim());
+            evidence.push(without_item.of_parked_claim());
         }
         evidence
     }
@@ -97,7 +98,7 @@ impl OwnerJudge<'_> {
                 self.describe(candidate.pid)
             ))
         };
-        let tied = || candidates().filter(|candidate| candidate.tie == Tie::Tied);
+        let tied = || candidates().filter(|candidate| candidate.works_on_run == WorksOnRun::Yes);
         if let Some(tied) = tied().min_by_key(|candidate| is_in_doubt(candidate)) {
             return if is_in_doubt(tied) {
                 doubt(tied)
@@ -115,7 +116,7 @@ impl OwnerJudge<'_> {
                 return doubt(candidate);
             }
             Some(candidate) => {
-                return Evidence::Owner(Owner::LiveUntied(format!(
+                return Evidence::Owner(Owner::PidAlive(format!(
                     "{} has pid {pid} in its container, and can reach this file",
                     self.describe(candidate.pid)
                 )));
@@ -131,7 +132,7 @@ impl OwnerJudge<'_> {
         let verdict =
             judge_pid(PidRecord::WrittenAt(holder.since), pids.current(&self.processes.table, pid));
         if matches!(verdict, PidVerdict::Same | PidVerdict::Hidden) {
-            return Evidence::Owner(Owner::LiveUntied(format!(
+            return Evidence::Owner(Owner::PidAlive(format!(
                 "it names {}, which shows no tie to this run",
                 self.describe(pid)
             )));
@@ -141,7 +142,8 @@ impl OwnerJudge<'_> {
             candidate.identity.user.zip(holder.user).is_some_and(|(one, other)| one != other)
         };
         match candidates().find(|candidate| {
-            candidate.tie == Tie::Unknown && !(is_younger(candidate) && is_other_users(candidate))
+            candidate.works_on_run == WorksOnRun::Unknown
+                && !(is_younger(candidate) && is_other_users(candidate))
         }) {
             Some(candidate) => undecided(format!(
                 "{} may be its holder, but it cannot be seen whether that works on this run",
@@ -219,7 +221,7 @@ impl OwnerJudge<'_> {
         &self,
         found: &Leftover,
         rule: Option<&LeftoverRule>,
-        unnamed: &UnnamedHolders<'_>,
+        without_item: &WorkersWithoutItem<'_>,
     ) -> Evidence {
         let Some(rule) = rule.filter(|rule| !rule.owner.workers.is_empty()) else {
             return Evidence::NotApplicable;
@@ -257,7 +259,7 @@ impl OwnerJudge<'_> {
         let may_own = |process: &&Process| {
             process.is_suspended
                 || process.started_clearly_after(self.facts.now)
-                || (found.family == Family::Draft && unnamed.lacks_its_draft(process))
+                || (found.family == Family::Draft && without_item.lacks_its_draft(process))
         };
         match takers().find(may_own) {
             Some(process) => undecided(format!(
@@ -333,13 +335,13 @@ impl OwnerJudge<'_> {
             let Some(worker) = worker else { continue };
             let has_beaten =
                 worker.is_beating(now) || time::age(worker.last_heartbeat.0, now) < window;
-            match self.process_view().worker_status(worker) {
-                Presence::Running => return live(format!("worker {id} has it as its task")),
-                Presence::Unchecked | Presence::Doubtful(_) if has_beaten => {
+            match self.process_view().worker_liveness(worker) {
+                ProcessLiveness::Running => return live(format!("worker {id} has it as its task")),
+                ProcessLiveness::Unchecked | ProcessLiveness::Doubtful(_) if has_beaten => {
                     return live(format!("worker {id} sends heartbeats for it"));
                 }
-                Presence::Doubtful(why) => doubt = Some((id, why)),
-                Presence::Unchecked | Presence::Gone(_) => {}
+                ProcessLiveness::Doubtful(why) => doubt = Some((id, why)),
+                ProcessLiveness::Unchecked | ProcessLiveness::Gone(_) => {}
             }
         }
         doubt.map_or(Evidence::NotApplicable, |(id, why)| {
@@ -368,7 +370,7 @@ impl OwnerJudge<'_> {
         let may_own =
             |top: &&Process| !top.started_clearly_after(claim.stamp.changed) && !is_recognised(top);
         let owners: Vec<u32> = kept
-            .filter_map(|worker| self.process_view().status_of(worker, worker.process).1)
+            .filter_map(|worker| self.process_view().liveness_of(worker, worker.process).1)
             .filter(may_own)
             .map(|top| top.pid)
             .collect();

@@ -6,8 +6,8 @@
 mod context;
 mod evidence;
 mod proof;
-mod unnamed;
 mod verdict;
+mod without_item;
 
 pub(crate) use context::OwnerJudge;
 pub(crate) use proof::OwnerGone;

@@ -34,7 +34,7 @@ impl OwnerJudge<'_> {
     }
 
     /// The operator's word stands in for proof, unless the holder is alive and tied to the run.
-    pub fn take_operators_word(&self, lock: &Leftover) -> Result<OwnerGone, Error> {
+    pub fn accept_forced_break(&self, lock: &Leftover) -> Result<OwnerGone, Error> {
         let verdict = self.judge(std::slice::from_ref(lock), &[]).remove(0);
         match &verdict.owner {
             Owner::Live(evidence) => Err(Error::Refused(format!(

@@ -3,10 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use super::context::{Evidence, OwnerJudge};
-use super::unnamed::UnnamedHolders;
+use super::without_item::WorkersWithoutItem;
 use crate::base::{text, time};
 use crate::layout::{Clock, Family, Layout, LeftoverRule};
-use crate::model::{Leftover, LeftoverVerdict, Options, Owner, Waiver};
+use crate::model::{Leftover, LeftoverVerdict, Options, Owner, SkipMinimumAge};
 
 /// How long a lock or draft is kept when its owner cannot be checked.
 const UNSEEN_OWNER_GRACE: Duration = Duration::from_secs(600);
@@ -33,11 +33,15 @@ struct MinimumAges {
 impl OwnerJudge<'_> {
     /// Judges `leftovers`. `all` has those of the whole run, which show how many items the live workers can hold.
     pub fn judge(&self, leftovers: &[Leftover], all: &[Leftover]) -> Vec<LeftoverVerdict> {
-        let unnamed = self.unnamed_holders(all);
-        leftovers.iter().map(|found| self.judge_one(found, &unnamed)).collect()
+        let without_item = self.workers_without_item(all);
+        leftovers.iter().map(|found| self.judge_one(found, &without_item)).collect()
     }
 
-    fn judge_one(&self, found: &Leftover, unnamed: &UnnamedHolders<'_>) -> LeftoverVerdict {
+    fn judge_one(
+        &self,
+        found: &Leftover,
+        without_item: &WorkersWithoutItem<'_>,
+    ) -> LeftoverVerdict {
         let rule = found.rule(self.layout);
         let now = self.facts.now;
         let stale_after = stale_after(self.layout, self.options, found);
@@ -45,7 +49,7 @@ impl OwnerJudge<'_> {
         let was_held_by_own_worker = self.facts.held_by_own_workers.contains(&found.path);
         let out_of_sight = self
             .environment
-            .why_out_of_sight(&self.processes.table)
+            .why_workers_are_hidden(&self.processes.table)
             .filter(|_| !was_held_by_own_worker);
 
         let is_dead_doctors_lock = found.made_by_doctor && !self.facts.other_doctor;
@@ -54,7 +58,11 @@ impl OwnerJudge<'_> {
         } else if found.made_by_doctor {
             Owner::Live("another doctor holds it".to_owned())
         } else {
-            combine(self.all_evidence(found, stale_after, unnamed), found, out_of_sight.as_deref())
+            combine(
+                self.all_evidence(found, stale_after, without_item),
+                found,
+                out_of_sight.as_deref(),
+            )
         };
         let is_out_of_sight = matches!(owner, Owner::Unseen(_));
         let owner = match owner {
@@ -69,8 +77,8 @@ impl OwnerJudge<'_> {
             && (self.is_proved_ownerless(found, &owner)
                 || (was_held_by_own_worker && matches!(owner, Owner::Gone(_))));
         let skips_ages = is_dead_doctors_lock
-            || (is_recoverable && self.facts.waiver.covers(found))
-            || matches!(self.facts.waiver, Waiver::Ages);
+            || (is_recoverable && self.facts.skip_minimum_age.covers(found))
+            || matches!(self.facts.skip_minimum_age, SkipMinimumAge::Always);
         let minimum = match skips_ages {
             true => MinimumAges::default(),
             false => self.minimum_ages(found, &owner, stale_after, out_of_sight.is_some()),
@@ -90,7 +98,7 @@ impl OwnerJudge<'_> {
             is_dated_by_claim: since != found.stamp.modified,
             is_recoverable,
             is_out_of_sight,
-            was_interrupted: self.facts.waiver.was_interrupted(found),
+            was_interrupted: self.facts.skip_minimum_age.was_interrupted(found),
             ahead: (found.family == Family::Lock && ahead > time::CLOCK_TOLERANCE).then_some(ahead),
             stale_after: minimum.report,
             repair_after: minimum.repair,
@@ -120,7 +128,8 @@ impl OwnerJudge<'_> {
             }
             // recover reports at once why it leaves an item alone.
             Owner::Undecided(_)
-                if found.family == Family::Claim && matches!(self.facts.waiver, Waiver::All) =>
+                if found.family == Family::Claim
+                    && matches!(self.facts.skip_minimum_age, SkipMinimumAge::IfOwnerGone) =>
             {
                 ages.report = Duration::ZERO
             }
@@ -182,7 +191,7 @@ fn combine(evidence: Vec<Evidence>, found: &Leftover, out_of_sight: Option<&str>
     }
     let rank = |owner: &Owner| match owner {
         Owner::Live(_) => 0,
-        Owner::LiveUntied(_) => 1,
+        Owner::PidAlive(_) => 1,
         Owner::Possible(_) => 2,
         _ => 3,
     };

@@ -9,7 +9,8 @@ pub(crate) fn remarks(layout: &Layout) -> Vec<Invalid> {
         remarks.extend(applies.then(|| Invalid::new(place, cause)))
     };
     for (family, index, rule) in layout.all_rules() {
-        let (place, repairs) = (family.place(index), rule.repair.is_some());
+        let place = family.place(index);
+        let repairs = rule.repair.is_some();
         remark(
             repairs && rule.advice.is_some(),
             format!("{place}.advice"),

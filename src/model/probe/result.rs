@@ -143,7 +143,8 @@ pub(crate) struct ProbeResult {
 
 impl ProbeResult {
     fn of(graph: &Graph, checked: &[OwnChecks], edge: &Edge) -> Self {
-        let (node, result) = (&graph.nodes[edge.to], &checked[edge.to]);
+        let node = &graph.nodes[edge.to];
+        let result = &checked[edge.to];
         let dependencies: Vec<Self> =
             node.edges.iter().map(|edge| Self::of(graph, checked, edge)).collect();
         let below = dependencies.iter().map(Self::contribution).max().unwrap_or(Health::Healthy);

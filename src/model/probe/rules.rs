@@ -8,10 +8,10 @@ impl Target {
     pub fn fault(&self) -> Option<(&'static str, &'static str)> {
         const VERSIONS: [&str; 6] =
             ["", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"];
-        let (http, mcp) =
-            (self.http.clone().unwrap_or_default(), self.mcp.clone().unwrap_or_default());
-        let (agent, a2a) =
-            (self.agent.clone().unwrap_or_default(), self.a2a.clone().unwrap_or_default());
+        let http = self.http.clone().unwrap_or_default();
+        let mcp = self.mcp.clone().unwrap_or_default();
+        let agent = self.agent.clone().unwrap_or_default();
+        let a2a = self.a2a.clone().unwrap_or_default();
         let mut limits = self.timeout_ms.iter().chain(self.check_timeouts_ms.values());
         let required = [
             &mcp.required_tools,

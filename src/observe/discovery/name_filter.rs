@@ -49,7 +49,8 @@ impl NameFilter {
 
 #[test]
 fn no_name_that_a_pattern_matches_is_ruled_out() {
-    let (mut random, mut ruled_out) = (fastrand::Rng::with_seed(3), 0);
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut ruled_out = 0;
     let mut made_of = |pieces: &[&str]| {
         (0..random.usize(1..5)).map(|_| *random.choice(pieces).unwrap()).collect::<String>()
     };

@@ -188,10 +188,9 @@ pub(crate) struct Mismatch {
 }
 
 pub(crate) fn mismatch(system: &dyn System, run: &Run) -> Option<Mismatch> {
-    let (layout, root) = (
-        Some(run.layout()).filter(|_| run.chosen_layout.is_some() && run.swept.is_none())?,
-        run.path(),
-    );
+    let layout =
+        Some(run.layout()).filter(|_| run.chosen_layout.is_some() && run.swept.is_none())?;
+    let root = run.path();
     let folders = layout
         .queues
         .iter()

@@ -12,7 +12,7 @@ use super::name_filter::NameFilter;
 use super::recognise::{Purpose, candidates, is_under, recognise};
 use crate::base::Error;
 use crate::layout::{Layout, LeftoverRule, Used};
-use crate::model::{Run, Swept};
+use crate::model::{Run, SweepOrigin};
 use crate::observe::walk::walker::{Collected, Folder, walk};
 use crate::sys::{Entry, FileKind, Listing, real};
 
@@ -92,7 +92,7 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> SweptRuns {
         });
         let mut run = Run::new(place.root.clone(), layout.clone(), word);
 
-        run.swept = Some(Arc::new(Swept {
+        run.swept = Some(Arc::new(SweepOrigin {
             top: top.to_owned(),
             entries: (!layout.is_pipeline()).then_some(entries),
         }));

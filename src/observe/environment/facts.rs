@@ -115,7 +115,8 @@ fn worker_elsewhere(system: &dyn System, run: &Run) -> Option<String> {
 }
 
 fn hides_owners_commands(system: &dyn System, run: &Run) -> bool {
-    let (host, state) = (system.host(), run.layout().state.iter().map(|state| state.file.path()));
+    let host = system.host();
+    let state = run.layout().state.iter().map(|state| state.file.path());
     let is_anothers = |path: &Path| {
         system
             .stat(&run.path().join(path), Symlink::Follow)

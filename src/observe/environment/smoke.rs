@@ -27,7 +27,8 @@ pub(super) fn test(
         }
     }
     let variable = &run.layout().plugin_root_variable;
-    let (given, script) = (environment.plugin_root.as_deref(), layout.smoke_script.path());
+    let given = environment.plugin_root.as_deref();
+    let script = layout.smoke_script.path();
     let Some(root) = scripts::folder_with(system, run.layout(), given, &[script]) else {
         return not_run(&format!(
             "the pipeline's {} was not found: name its plugin with --plugin-root DIR or ${variable}",

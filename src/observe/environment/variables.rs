@@ -61,9 +61,11 @@ enum Block {
 }
 
 pub(super) fn parse(text: &str) -> Document {
-    let (mut headings, mut snippets) = (Vec::new(), Vec::new());
+    let mut headings = Vec::new();
+    let mut snippets = Vec::new();
     // Of the last line with a word in it, so that no line is searched twice.
-    let (mut follows_example, mut read_to) = (false, 0);
+    let mut follows_example = false;
+    let mut read_to = 0;
     for (block, place) in blocks(text) {
         match block {
             Block::Heading(words) => headings.push(words),
@@ -92,7 +94,8 @@ const LONGEST_PIECE: usize = 1 << 20;
 fn blocks(text: &str) -> impl Iterator<Item = (Block, Range<usize>)> {
     let mut next = 0;
     let pieces = std::iter::from_fn(move || {
-        let (start, end) = (next, text.floor_char_boundary(next + LONGEST_PIECE));
+        let start = next;
+        let end = text.floor_char_boundary(next + LONGEST_PIECE);
         let (mut blocks, last) = blocks_of_piece(&text[start..end]);
         next = if end < text.len() && last > LONGEST_PIECE / 2 { start + last } else { end };
         blocks.retain(|(_, place)| start + place.start < next);
@@ -105,7 +108,10 @@ fn blocks(text: &str) -> impl Iterator<Item = (Block, Range<usize>)> {
 
 /// Also gives the start of the first line of its last outer block, of any kind.
 fn blocks_of_piece(piece: &str) -> (Vec<(Block, Range<usize>)>, usize) {
-    let (mut blocks, mut heading, mut depth, mut last) = (Vec::new(), None, 0_usize, 0);
+    let mut blocks = Vec::new();
+    let mut heading = None;
+    let mut depth = 0_usize;
+    let mut last = 0;
     for (event, place) in Parser::new(piece).into_offset_iter() {
         last = if depth == 0 { place.start } else { last };
         depth += usize::from(matches!(event, Event::Start(_)));
@@ -144,7 +150,8 @@ fn says_it_is_example(snippet: &str) -> bool {
 }
 
 fn variables(text: &str, snippets: &[Snippet]) -> BTreeMap<String, VariableNeed> {
-    let (mut needs, mut assigned) = (BTreeMap::<String, VariableNeed>::new(), BTreeSet::new());
+    let mut needs = BTreeMap::<String, VariableNeed>::new();
+    let mut assigned = BTreeSet::new();
     let mut offset = 0;
     for line in text.split_inclusive('\n') {
         offset += line.len();
@@ -177,7 +184,8 @@ fn variables(text: &str, snippets: &[Snippet]) -> BTreeMap<String, VariableNeed>
 /// The `$NAME` and `${NAME…}` of one line.
 fn uses(line: &str, is_code: bool) -> Vec<(&str, VariableNeed)> {
     let mut found = Vec::new();
-    let (mut quote, mut previous) = (None, ' ');
+    let mut quote = None;
+    let mut previous = ' ';
     for (at, character) in line.char_indices() {
         match character {
             _ if previous == '\\' => {

@@ -84,7 +84,8 @@ impl RecentLog {
 
 /// Runs of letters, digits, `_`, `.` and `-`. None is empty.
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    let (bytes, mut at) = (text.as_bytes(), 0);
+    let bytes = text.as_bytes();
+    let mut at = 0;
     std::iter::from_fn(move || {
         let mut start = at;
         while at < bytes.len() {

@@ -20,7 +20,8 @@ impl Release {
     /// None for a line that is torn, or is no release.
     fn parse(layout: &Layout, log: &Log, secrets: &Secrets, line: &LogLine) -> Option<Self> {
         let field = |name: &str| line.field(name).map(Cow::into_owned);
-        let (outcome, reason) = (field(&log.outcome_field)?, field(&log.reason_field));
+        let outcome = field(&log.outcome_field)?;
+        let reason = field(&log.reason_field);
         let kind =
             match reason.as_ref().and_then(|reason| MoveReason::of_line(log, &outcome, reason)) {
                 Some(reason) => ReleaseKind::ByDoctor(reason),
@@ -64,15 +65,17 @@ impl Releases {
         mut failed: HashSet<ItemId>,
         mut unowned: HashSet<ItemId>,
     ) -> Result<Self, Unreadable> {
-        let (layout, mut releases) = (run.layout(), Self::default());
+        let layout = run.layout();
+        let mut releases = Self::default();
         let Some(log) = &layout.log else { return Ok(releases) };
-        let (path, retried) = (run.path().join(log.file.path()), MoveReason::Retried.in_log(log).1);
+        let path = run.path().join(log.file.path());
+        let retried = MoveReason::Retried.in_log(log).1;
         let unreadable = |cause: crate::base::ReadError| cause.at(log.file.path());
         let Some(file) = system.regular_file(&path).optional().map_err(unreadable)? else {
             return Ok(releases);
         };
-        let (failure, of_doctor) =
-            (Finder::new(&log.failed_outcome), [&log.orphan_reason, &retried].map(Finder::new));
+        let failure = Finder::new(&log.failed_outcome);
+        let of_doctor = [&log.orphan_reason, &retried].map(Finder::new);
         let mut reads_recent = true;
         tail::chunks_backwards(system, &path, &file, |lines| {
             for bytes in lines {

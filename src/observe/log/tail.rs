@@ -126,7 +126,8 @@ pub(super) fn chunks_backwards(
     file: &Stat,
     mut visit: impl FnMut(&mut dyn Iterator<Item = &[u8]>) -> ControlFlow<()>,
 ) -> Result<(), ReadError> {
-    let (mut end, mut unfinished) = (file.size, Vec::new());
+    let mut end = file.size;
+    let mut unfinished = Vec::new();
     while end > 0 {
         if file.size - end >= LONGEST_TAIL {
             return Err(ReadError::Content(format!(
@@ -160,7 +161,8 @@ pub(crate) fn forwards(
     mut visit: impl FnMut(&LogLine) -> ControlFlow<()>,
 ) -> Result<u64, ReadError> {
     let Some(file) = system.regular_file(path).optional()? else { return Ok(0) };
-    let (mut start, mut line) = (if offset > file.size { 0 } else { offset }, Vec::new());
+    let mut start = if offset > file.size { 0 } else { offset };
+    let mut line = Vec::new();
     let mut read_to = start;
     while start < file.size {
         let chunk = system.part(path, file.stamp.id, start..file.size.min(start + CHUNK))?;

@@ -27,7 +27,9 @@ impl Observer<'_> {
         found: &[Leftover],
         processes: &RunProcesses,
     ) -> OwnerFacts {
-        let (system, run, now) = (self.system, self.run, self.system.now());
+        let system = self.system;
+        let run = self.run;
+        let now = self.system.now();
         if found.is_empty() {
             return OwnerFacts::none(now);
         }
@@ -65,7 +67,7 @@ impl Observer<'_> {
             )
             .with_reach(system, run, found),
             records,
-            waiver: self.waiver.clone(),
+            skip_minimum_age: self.skip_minimum_age.clone(),
             ..OwnerFacts::none(now)
         }
     }
@@ -159,8 +161,8 @@ impl Observer<'_> {
                 .take(if has_folders { usize::MAX } else { 1 })
                 .any(|name| names.contains(name))
         };
-        let (locator, doctor) =
-            (Locator::new(self.system, self.run), self.system.host().doctor_pid);
+        let locator = Locator::new(self.system, self.run);
+        let doctor = self.system.host().doctor_pid;
         let mut open = OpenFiles::default();
         for process in table.iter().filter(|process| !names.is_empty() && process.pid != doctor) {
             let Some(files) = self.system.open_files_in(table, process) else {

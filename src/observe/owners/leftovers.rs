@@ -111,10 +111,12 @@ fn read_one(
     index: Option<usize>,
     path: &Path,
 ) -> Fact<Leftover> {
-    let (layout, full) = (run.layout(), run.path().join(path));
+    let layout = run.layout();
+    let full = run.path().join(path);
     let rule = index.map(|index| &layout.rules(family)[index]);
     let read = |stat: Stat| {
-        let (sources, stamp) = (Sources::new(system, run.path(), path, stat, rule), stat.stamp);
+        let sources = Sources::new(system, run.path(), path, stat, rule);
+        let stamp = stat.stamp;
         if !rule.map_or(Ok(true), |rule| has_form(system, rule, &full, &stat))? {
             return Ok(None);
         }
@@ -145,8 +147,8 @@ fn read_one(
         if names_nobody && rule.is_some_and(|rule| rule.content == Some(Content::Pid)) {
             return Ok(None);
         }
-        let (clock, deletes) =
-            (rule.map_or(Clock::Mtime, |rule| rule.clock), rule.is_some_and(LeftoverRule::deletes));
+        let clock = rule.map_or(Clock::Mtime, |rule| rule.clock);
+        let deletes = rule.is_some_and(LeftoverRule::deletes);
         let tree = (deletes || clock == Clock::NewestInside)
             .then(|| tree::measure(system, run.path(), path, stat));
         let measured = tree.as_ref().and_then(|tree| tree.as_ref().ok());
@@ -159,7 +161,7 @@ fn read_one(
             user: stat.user(),
             dated: date(system, clock, &full, &stat, measured).unwrap_or(stamp.changed),
             holders,
-            bulk: measured.filter(|_| deletes).map(|tree| tree.bulk),
+            tree_size: measured.filter(|_| deletes).map(|tree| tree.tree_size),
             doubt: doubt.or(tree.and_then(Result::err)),
             own_name: parked.map(|(name, _)| name),
             is_outside: system.is_linked_outside(run.path(), path.parent().unwrap_or(path)),

@@ -126,8 +126,8 @@ impl<'a> Sources<'a> {
                 pattern.captures_iter(&self.text(source)?).map(of_match).collect()
             }
             PidSource::Fields { pid, host } => {
-                let (pid, host) =
-                    (self.field(pid)?, host.map(|host| self.field(host)).transpose()?);
+                let pid = self.field(pid)?;
+                let host = host.map(|host| self.field(host)).transpose()?;
                 vec![holder(Some(&pid), host.as_deref())]
             }
         };
@@ -164,7 +164,8 @@ impl<'a> Sources<'a> {
     }
 
     fn pid_file(&self, path: &Path) -> Fact<Holder> {
-        let (system, path) = (self.system, self.root.join(path));
+        let system = self.system;
+        let path = self.root.join(path);
         // A FIFO or a heap of bytes names no holder, where a file that we may not read might.
         let names_nobody = system
             .stat(&path, Symlink::Follow)

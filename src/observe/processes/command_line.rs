@@ -16,7 +16,8 @@ fn path_of(bytes: &[u8]) -> PathBuf {
 /// The argument, each word in it, and the run's own path in it, which may have spaces.
 pub(super) fn possible_paths(run: &Run, argument: &OsStr) -> Vec<PathBuf> {
     let ends_word = |byte: &u8| byte.is_ascii_whitespace() || b"\"'`<>=;()".contains(byte);
-    let (bytes, root) = (argument.as_encoded_bytes(), run.path().as_os_str().as_encoded_bytes());
+    let bytes = argument.as_encoded_bytes();
+    let root = run.path().as_os_str().as_encoded_bytes();
     let mut paths = vec![PathBuf::from(argument)];
     if bytes.iter().any(ends_word) {
         paths.extend(bytes.split(ends_word).map(path_of));

@@ -95,7 +95,8 @@ impl<'a> Locator<'a> {
 
     /// Whether the process has the entry somewhere below its own root.
     pub(super) fn can_reach(&self, pid: u32, entry: &Leftover) -> bool {
-        let (view, full) = (self.view(pid), self.run.path().join(&entry.path));
+        let view = self.view(pid);
+        let full = self.run.path().join(&entry.path);
         if !view.mounts.places_of(&full, self.own_mounts()).is_empty() {
             return true;
         }
@@ -187,7 +188,8 @@ impl<'a> Locator<'a> {
 
     /// Whether they show it through a mount that the doctor lacks, as with a container's volume.
     pub(super) fn has_run_mounted(&self, process: &Process) -> bool {
-        let (view, ours) = (self.view(process.pid), self.own_mounts());
+        let view = self.view(process.pid);
+        let ours = self.own_mounts();
         view.mounts
             .places_of(self.run.path(), ours)
             .iter()
@@ -275,11 +277,14 @@ impl<'a> Locator<'a> {
         };
         let home = self.own_mounts().holding(self.run.path()).map(|mount| &mount.device);
         // Each folder on the way has its id in `ids`, and `ahead` has the next name last.
-        let (mut at, mut ids, mut ahead, mut symlinks) =
-            (PathBuf::new(), Vec::new(), names(path), 0);
+        let mut at = PathBuf::new();
+        let mut ids = Vec::new();
+        let mut ahead = names(path);
+        let mut symlinks = 0;
         while let Some(name) = ahead.pop() {
             if name == ".." {
-                (_, _) = (at.pop(), ids.pop());
+                _ = at.pop();
+                _ = ids.pop();
                 continue;
             }
             let next = at.join(&name);
@@ -297,7 +302,8 @@ impl<'a> Locator<'a> {
                 {
                     let target = self.system.read_link(&root.join(&next)).map_err(|_| Blocked)?;
                     if target.has_root() {
-                        (at, ids) = (PathBuf::new(), Vec::new());
+                        at = PathBuf::new();
+                        ids = Vec::new();
                     }
                     ahead.extend(names(&target));
                     symlinks += 1;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::command_line::possible_paths;
 use super::locator::Locator;
-use crate::model::{Candidate, CurrentPid, Leftover, PidFacts, Run, RunProcesses, Tie};
+use crate::model::{Candidate, CurrentPid, Leftover, PidFacts, Run, RunProcesses, WorksOnRun};
 use crate::sys::{Process, ProcessTable, System};
 
 impl<'a> CurrentPid<'a> {
@@ -25,7 +25,8 @@ impl PidFacts {
         processes: &RunProcesses,
         pids: HashSet<u32>,
     ) -> Self {
-        let (mut facts, table) = (Self::default(), &processes.table);
+        let mut facts = Self::default();
+        let table = &processes.table;
         if pids.is_empty() {
             return facts;
         }
@@ -39,9 +40,9 @@ impl PidFacts {
             let candidate = || Candidate {
                 pid: process.pid,
                 identity: identity.clone(),
-                tie: locator
+                works_on_run: locator
                     .as_ref()
-                    .map_or(Tie::Untied, |locator| tie(locator, processes, process)),
+                    .map_or(WorksOnRun::No, |locator| works_on_run(locator, processes, process)),
             };
             facts.here.extend(pids.contains(&process.pid).then(|| (process.pid, candidate())));
             for inner in identity.inner_pids.iter().filter(|inner| pids.contains(inner)) {
@@ -70,13 +71,13 @@ impl PidFacts {
     }
 }
 
-fn tie(locator: &Locator<'_>, processes: &RunProcesses, process: &Process) -> Tie {
+fn works_on_run(locator: &Locator<'_>, processes: &RunProcesses, process: &Process) -> WorksOnRun {
     // The doctor names the run and has it open, and a dead holder's pid may have come to it.
     if process.pid == locator.system.host().doctor_pid {
-        return Tie::Untied;
+        return WorksOnRun::No;
     }
     if processes.member(process.pid).is_some_and(|member| member.is_certain) {
-        return Tie::Tied;
+        return WorksOnRun::Yes;
     }
     let open_files = locator.system.open_files_in(&processes.table, process);
     let links =
@@ -86,14 +87,14 @@ fn tie(locator: &Locator<'_>, processes: &RunProcesses, process: &Process) -> Ti
     let mut is_in_doubt = false;
     for place in places.chain(words.filter_map(|word| locator.place_of(process, &word))) {
         if place.is_certain {
-            return Tie::Tied;
+            return WorksOnRun::Yes;
         }
         is_in_doubt = true;
     }
     let is_hidden = process.cwd.is_none() && locator.can_reach_run(process);
     if is_in_doubt || is_hidden || locator.has_run_mounted(process) {
-        Tie::Unknown
+        WorksOnRun::Unknown
     } else {
-        Tie::Untied
+        WorksOnRun::No
     }
 }

@@ -13,7 +13,8 @@ const FRESH_FOR: Duration = Duration::from_secs(60);
 
 impl FileFacts {
     pub fn read(system: &dyn System, run: &Run) -> Self {
-        let (root, layout) = (run.path(), run.layout());
+        let root = run.path();
+        let layout = run.layout();
         let exists =
             |path: &Path| Fact::from(system.stat(&root.join(path), Symlink::Follow)).map(drop);
         let mut files = Self {

@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::relisting::Relisting;
+use super::cached_listing::CachedListing;
 use super::state;
 use crate::base::document::Format;
 use crate::base::{Fact, Fields, ReadError, json};
@@ -26,7 +26,7 @@ pub(crate) fn read_queue_state(system: &dyn System, run: &Run, scope: Scope) -> 
 pub(crate) struct QueueReader {
     state: Option<Arc<StateFile>>,
     /// By the queue's index and the folder.
-    listings: HashMap<(usize, PathBuf), Relisting>,
+    listings: HashMap<(usize, PathBuf), CachedListing>,
 }
 
 impl QueueReader {
@@ -79,9 +79,10 @@ fn folders(
     system: &dyn System,
     run: &Run,
     index: usize,
-    listings: &mut HashMap<(usize, PathBuf), Relisting>,
+    listings: &mut HashMap<(usize, PathBuf), CachedListing>,
 ) -> Folders {
-    let (root, queue) = (run.path(), &run.layout().queues[index]);
+    let root = run.path();
+    let queue = &run.layout().queues[index];
     let is_gone = |path: Option<&Path>| {
         path.is_some_and(|path| !system.is(FileKind::Folder, &root.join(path)))
     };
@@ -94,9 +95,10 @@ fn folders(
             }
             is_item
         };
-        let relisting = listings.entry((index, path.to_owned())).or_default();
-        let listing =
-            relisting.list(system, &root.join(path), &is_item, false).map(|listed| listed.entries);
+        let cached_listing = listings.entry((index, path.to_owned())).or_default();
+        let listing = cached_listing
+            .list(system, &root.join(path), &is_item, false)
+            .map(|listed| listed.entries);
         Folder {
             stage,
             path: path.to_owned(),
@@ -135,7 +137,8 @@ fn folders(
 }
 
 fn matched(system: &dyn System, root: &Path, counter: &Counter) -> Matched {
-    let (mut paths, mut unsearched) = (BTreeSet::new(), None);
+    let mut paths = BTreeSet::new();
+    let mut unsearched = None;
     for matches in counter.matches.iter().map(|pattern| matching(system, root, pattern)) {
         paths.extend(matches.paths);
         unsearched = unsearched.or(matches.unsearched.into_iter().next());

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::relisting::{LARGE, Listed, Relisting};
+use super::cached_listing::{CachedListing, LARGE, Listed};
 use crate::base::{ReadError, json, text};
 use crate::layout::{Pattern, Verdicts};
 use crate::model::{Results, Validations};
@@ -16,8 +16,8 @@ const LARGEST_VERDICT: u64 = 4 * MIB;
 /// Reads a run's results again and again. Under a watch, it reads only the verdicts that have changed.
 #[derive(Default)]
 pub(crate) struct ResultsReader {
-    findings: Relisting,
-    verdict_files: Relisting,
+    findings: CachedListing,
+    verdict_files: CachedListing,
     verdicts: Option<Arc<Validations>>,
 }
 
@@ -49,8 +49,8 @@ impl ResultsReader {
     ) -> Results {
         let [findings_folder, verdicts_folder] =
             [&layout.findings, &layout.files].map(|pattern| pattern.folder().unwrap_or_default());
-        let list = |relisting: &mut Relisting, folder: &Path, pattern: &Pattern| {
-            let listed = relisting.list(
+        let list = |cached_listing: &mut CachedListing, folder: &Path, pattern: &Pattern| {
+            let listed = cached_listing.list(
                 system,
                 &root.join(folder),
                 &|name| pattern.matches_last(name),
@@ -85,7 +85,8 @@ fn validations(
     files: Listed,
     earlier: Option<Arc<Validations>>,
 ) -> Arc<Validations> {
-    let (Listed { entries: files, changed }, reader) = (files, system.files_in(folder));
+    let Listed { entries: files, changed } = files;
+    let reader = system.files_in(folder);
     let read = |file| {
         reader.with_bytes(file, LARGEST_VERDICT, |bytes| Ok(passed(layout, bytes.required()?)?))
     };
@@ -133,7 +134,8 @@ fn passed(layout: &Verdicts, bytes: &[u8]) -> Result<bool, ReadError> {
 #[test]
 #[allow(clippy::disallowed_methods, reason = "the test plays a worker")]
 fn a_verdict_that_comes_after_the_listing_ahead_is_read() {
-    let (run, system) = (tempfile::tempdir().unwrap(), crate::sys::real());
+    let run = tempfile::tempdir().unwrap();
+    let system = crate::sys::real();
     let folder = run.path().join("validation/findings");
     let write = |number: usize| {
         std::fs::write(folder.join(format!("{number:080}.json")), r#"{"verdict": "PASS"}"#).unwrap()

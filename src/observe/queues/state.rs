@@ -25,7 +25,8 @@ pub(crate) fn read_state(
     layout: &State,
     earlier: Option<&Arc<StateFile>>,
 ) -> Fact<Arc<StateFile>> {
-    let (path, began) = (run.path().join(layout.file.path()), system.monotonic());
+    let path = run.path().join(layout.file.path());
+    let began = system.monotonic();
     let is_being_written = || {
         let modified = system.stamp(&path).present().map(|stamp| stamp.modified);
         system.monotonic() - began < WRITING_TIME

@@ -155,8 +155,10 @@ impl Store {
 
     pub fn path<T: Stored>(&self, id: &str) -> PathBuf {
         // A damaged file whose id is lost goes by its name.
-        let (folder, name) = (self.folder::<T>(), format!("{id}.json"));
-        let (usual, by_name) = (folder.join(file_name(id)), folder.join(&name));
+        let folder = self.folder::<T>();
+        let name = format!("{id}.json");
+        let usual = folder.join(file_name(id));
+        let by_name = folder.join(&name);
         let is_name = by_name.file_name() == Some(name.as_ref())
             && real().exists(&by_name)
             && !real().exists(&usual);

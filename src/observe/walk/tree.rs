@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::walker::{Collected, Folder, walk};
 use crate::base::{Fact, ReadError};
-use crate::model::Bulk;
+use crate::model::TreeSize;
 use crate::sys::{FileKind, Stat, Symlink, System};
 
 const MOST_ENTRIES: usize = 1_000_000;
@@ -14,7 +14,7 @@ const MOST_ENTRIES: usize = 1_000_000;
 pub(crate) struct Tree {
     /// The newest mtime.
     pub newest: SystemTime,
-    pub bulk: Bulk,
+    pub tree_size: TreeSize,
 }
 
 impl Tree {
@@ -23,7 +23,7 @@ impl Tree {
         let is_mount = is_folder && stat.stamp.id.device != top.stamp.id.device;
         Self {
             newest: stat.stamp.modified,
-            bulk: Bulk {
+            tree_size: TreeSize {
                 bytes: if is_folder { 0 } else { stat.size },
                 has_mount_or_link: is_mount,
             },
@@ -32,8 +32,8 @@ impl Tree {
 
     fn add(&mut self, other: &Self) {
         self.newest = self.newest.max(other.newest);
-        self.bulk.bytes += other.bulk.bytes;
-        self.bulk.has_mount_or_link |= other.bulk.has_mount_or_link;
+        self.tree_size.bytes += other.tree_size.bytes;
+        self.tree_size.has_mount_or_link |= other.tree_size.has_mount_or_link;
     }
 }
 
@@ -52,7 +52,7 @@ pub(crate) fn measure<'a>(
     });
     let mut above = path.ancestors().skip(1).filter(|above| !above.as_os_str().is_empty());
     let mut tree = Tree::of_entry(&top, &top);
-    tree.bulk.has_mount_or_link =
+    tree.tree_size.has_mount_or_link =
         has_mount || above.any(|above| system.is_symlink(&root.join(above)));
     if top.stamp.kind != FileKind::Folder {
         return Ok(tree);
@@ -72,7 +72,7 @@ pub(crate) fn measure<'a>(
                 continue;
             };
             let own = Tree::of_entry(&stat, &top);
-            if stat.stamp.kind == FileKind::Folder && !own.bulk.has_mount_or_link {
+            if stat.stamp.kind == FileKind::Folder && !own.tree_size.has_mount_or_link {
                 below.push((folder.listed(entry), ()));
             }
             sum.add(&own);

@@ -53,7 +53,8 @@ fn fresh_id() -> String {
 
 /// A JSON-RPC error may come with any status.
 async fn read(response: Response, code: &'static str) -> Result<Value, Fault> {
-    let (status, unexpected) = (response.status(), net::unexpected(&response, "a2a_http"));
+    let status = response.status();
+    let unexpected = net::unexpected(&response, "a2a_http");
     let url = net::masked_url(response.url().as_str());
     net::require_admitted(&response, "a2a_auth")?;
     match serde_json::from_slice::<Value>(&net::body(response, LARGEST_ANSWER, "a2a_limit").await?)
@@ -98,8 +99,8 @@ fn rpc_fault(error: &Value) -> Fault {
 
 impl A2a {
     pub fn new(setting: &Setting<'_>) -> Result<Self, Fault> {
-        let (endpoint, wanted) =
-            (Endpoint::new(setting)?, setting.target.a2a.clone().unwrap_or_default());
+        let endpoint = Endpoint::new(setting)?;
+        let wanted = setting.target.a2a.clone().unwrap_or_default();
         let at_root = of_own_origin(&endpoint.url, CARD_PATH)?;
         let card_url = match endpoint.url.path().trim_end_matches('/') {
             _ if !wanted.card_url.is_empty() => of_own_origin(&endpoint.url, &wanted.card_url)?,
@@ -201,7 +202,8 @@ impl A2a {
         if let Some(response) = self.response.take() {
             self.card = self.read_card(response).await?;
         }
-        let (interface, task) = (self.choose_interface()?, fresh_id());
+        let interface = self.choose_interface()?;
+        let task = fresh_id();
         match self
             .call(
                 &interface,
@@ -242,8 +244,8 @@ impl A2a {
     }
 
     async fn send_message(&mut self) -> Result<(), Fault> {
-        let (interface, text) =
-            (self.interface.clone()?, self.wanted.functional.clone().ok_or_else(not_reached)?.text);
+        let interface = self.interface.clone()?;
+        let text = self.wanted.functional.clone().ok_or_else(not_reached)?.text;
         let (method, params) = if interface.is_v1 {
             (
                 "SendMessage",

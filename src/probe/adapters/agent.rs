@@ -78,7 +78,8 @@ impl<'a> Agent<'a> {
     }
 
     async fn check_capabilities(&mut self) -> Result<(), Fault> {
-        let (wanted, configured) = (self.wanted.clone(), self.dependencies.clone());
+        let wanted = self.wanted.clone();
+        let configured = self.dependencies.clone();
         let document = self.document().await?;
         require(
             "capability",

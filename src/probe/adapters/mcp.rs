@@ -137,8 +137,8 @@ impl<'a> Mcp<'a> {
     }
 
     async fn open_session(&self) -> Result<Session, Fault> {
-        let (preferred_versions, old) =
-            (vec![ProtocolVersion::V_2026_07_28], ProtocolVersion::V_2025_11_25);
+        let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+        let old = ProtocolVersion::V_2025_11_25;
         if !self.wanted.protocol_version.is_empty() {
             let pinned: ProtocolVersion =
                 serde_json::from_value(self.wanted.protocol_version.clone().into()).unwrap_or(old);
@@ -204,10 +204,12 @@ impl<'a> Mcp<'a> {
     async fn check_capabilities(&mut self) -> Result<(), Fault> {
         let tools: Vec<String> =
             self.tools().await?.iter().map(|tool| tool.name.to_string()).collect();
-        let (client, wanted) = (self.client()?, &self.wanted);
+        let client = self.client()?;
+        let wanted = &self.wanted;
         let offers =
             client.peer_info().map(|server| server.capabilities.clone()).unwrap_or_default();
-        let (mut resources, mut prompts) = (Vec::new(), Vec::new());
+        let mut resources = Vec::new();
+        let mut prompts = Vec::new();
         if offers.resources.is_some() && !wanted.required_resources.is_empty() {
             resources.extend(
                 client

@@ -64,8 +64,8 @@ impl<'a> Launch<'a> {
         };
         let mut child = command.spawn().map_err(refused)?;
         let (output, input) = child.stdout.take().zip(child.stdin.take()).expect("both are piped");
-        let (mut pipe, kept) =
-            (child.stderr.take().expect("it is piped"), Arc::<Mutex<Vec<u8>>>::default());
+        let mut pipe = child.stderr.take().expect("it is piped");
+        let kept = Arc::<Mutex<Vec<u8>>>::default();
         self.stderr.replace(kept.clone());
         tokio::spawn(async move {
             let mut chunk = [0; 4096];

@@ -66,7 +66,8 @@ impl Authority<'_> {
             "/.well-known/openid-configuration{}",
             "{}/.well-known/openid-configuration",
         ];
-        let (places, mut first_fault) = (places(&self.issuer, &templates), None);
+        let places = places(&self.issuer, &templates);
+        let mut first_fault = None;
         let is_own = |document: &Value| {
             document["issuer"].as_str().is_some_and(|issuer| is_same(issuer, self.issuer.as_str()))
         };

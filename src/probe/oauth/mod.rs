@@ -132,11 +132,13 @@ impl<'a> Authority<'a> {
         ))
         .await?;
         discovery::require_working(&response)?;
-        let (status, headers) = (response.status(), response.headers().clone());
+        let status = response.status();
+        let headers = response.headers().clone();
         let mut answer = oauth2::HttpResponse::new(with_whole_lifetime(
             net::body(response, LARGEST_ANSWER, "mcp_limit").await?,
         ));
-        (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
+        *answer.status_mut() = status;
+        *answer.headers_mut() = headers;
         Ok(answer)
     }
 
@@ -254,8 +256,9 @@ impl<'a> Authority<'a> {
             TokenSource::Refresh(token) => Some(token),
             TokenSource::ClientCredentials => None,
         };
-        let (client, http, needs) =
-            (self.client().await?, |request| self.exchange(request), self.needs().await);
+        let client = self.client().await?;
+        let http = |request| self.exchange(request);
+        let needs = self.needs().await;
         let granted = match &refresh {
             Some(token) => {
                 client

@@ -23,7 +23,8 @@ pub(super) struct Chart {
 /// Each end has its time, and whether it failed. The chart reaches to `until`, or else to the last end.
 pub(super) fn chart(ends: &[(SystemTime, bool)], until: Option<SystemTime>) -> Option<Chart> {
     let times = || ends.iter().map(|(at, _)| *at);
-    let (first, last) = (times().min()?, times().chain(until).max()?);
+    let first = times().min()?;
+    let last = times().chain(until).max()?;
     let seconds = time::age(first, last).as_secs() / BARS as u64 + 1;
     // Round widths keep the bars in place from one snapshot to the next.
     let round = [1, 5, 15, 60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 86_400]

@@ -32,7 +32,8 @@ pub(super) fn frame(
 
 /// The part of the page that changes.
 pub(super) fn content(survey: &Survey) -> String {
-    let (runs, targets) = (rows::rows(survey), targets(&survey.reports.dependencies));
+    let runs = rows::rows(survey);
+    let targets = targets(&survey.reports.dependencies);
     let attention = runs.iter().filter(|row| row.needs_attention).count();
     let failing = targets.iter().filter(|target| target["tone"] != "good").count();
     let headline = match (attention, runs.len()) {

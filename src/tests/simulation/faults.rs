@@ -53,7 +53,7 @@ pub const ALL: [Fault; 11] = [
 pub struct Faults {
     /// The kinds that this run has, and how often each has struck.
     pub counts: BTreeMap<Fault, usize>,
-    pub deaths: Vec<Lifetime>,
+    pub ended_workers: Vec<Lifetime>,
     pub have_stopped: bool,
     suspended_until: BTreeMap<u32, Duration>,
 }
@@ -84,7 +84,12 @@ impl Faults {
             .into_iter()
             .map(|kind| (kind, usize::from(matches!(kind, SecondDoctor | StaleCaches | Sandbox))))
             .collect();
-        Self { counts, deaths: Vec::new(), have_stopped: false, suspended_until: BTreeMap::new() }
+        Self {
+            counts,
+            ended_workers: Vec::new(),
+            have_stopped: false,
+            suspended_until: BTreeMap::new(),
+        }
     }
 
     pub fn has(&self, kind: Fault) -> bool {
@@ -126,7 +131,7 @@ impl Faults {
                 pipeline.kill(|job| {
                     [job.pid == pid, job.pid == pid, job.worker == worker, true][usize::from(reach)]
                 });
-                self.deaths.extend(started.map(|started| Lifetime {
+                self.ended_workers.extend(started.map(|started| Lifetime {
                     span: started..=pipeline.world.now(),
                     was_stopped: random.bool(),
                 }));

@@ -62,7 +62,9 @@ impl Command {
             Self::Fix => doctor.fix(&RUN),
             Self::Recover => doctor.recover(&RUN, 0),
             Self::Retry => doctor.retry(&RUN, &[], None),
-            Self::Keep(deaths) => doctor.repair_after_deaths(&RUN, deaths.clone(), None),
+            Self::Keep(ended_workers) => {
+                doctor.repair_for_keeper(&RUN, ended_workers.clone(), None)
+            }
         }
     }
 }

@@ -12,7 +12,7 @@ use super::pipeline::Pipeline;
 use super::scripts::{CLAIM_LOCK, Outcome, STATE_LOCK, Script, at};
 use super::seeded::{Seat, Simulation};
 use crate::base::{Error, time};
-use crate::doctor::{KeepFrontEnd, News};
+use crate::doctor::{KeepFrontEnd, KeeperUpdate};
 use crate::model::{Event, KeepOptions, Lifetime, WorkerRow};
 use crate::observe::KeeperRecord;
 use crate::sys::{Stamp, System};
@@ -188,8 +188,8 @@ pub fn keep(system: &InMemory<Seat>) -> KeeperEnd {
         ..KeepOptions::new(workers)
     };
     let mut last_words = String::new();
-    let hear = &mut |news: News<'_>| {
-        let News::Event(event) = news else { return };
+    let on_update = &mut |news: KeeperUpdate<'_>| {
+        let KeeperUpdate::Event(event) = news else { return };
         let mut simulation = seat.lock();
         simulation.pipeline.note(|| format!("keeper {}: {}", system.pid, event.message));
         // What made topics fail in a row has passed by then.
@@ -206,7 +206,7 @@ pub fn keep(system: &InMemory<Seat>) -> KeeperEnd {
     let report = invariants::doctor(system).keep_pool(
         &RUN,
         &options,
-        KeepFrontEnd { consent: &mut |_| Ok(()), hear, warn: |_| () },
+        KeepFrontEnd { consent: &mut |_| Ok(()), on_update, warn: |_| () },
         Box::new(pool),
         &|| Ok(Box::new(SimulatedStore(system.clone()))),
     );

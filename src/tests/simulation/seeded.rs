@@ -190,7 +190,7 @@ impl Simulation {
             Command::Recover,
             Command::Recover,
             Command::Retry,
-            Command::Keep(self.faults.deaths.clone()),
+            Command::Keep(self.faults.ended_workers.clone()),
         ];
         let command = match self.random.choice(commands).unwrap() {
             // It would fill the queue again behind a keeper that has finished.

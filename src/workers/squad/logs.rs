@@ -115,8 +115,8 @@ impl Logs {
 
     /// The time of the last dated line in the watch's own log that is no noise.
     pub fn last_watch_line(&self, repo: &str, now: SystemTime) -> Option<SystemTime> {
-        let (path, mut found) =
-            (self.home.join(".squad").join(format!("ralph-watch-{repo}.log")), None);
+        let path = self.home.join(".squad").join(format!("ralph-watch-{repo}.log"));
+        let mut found = None;
         let read = tail::backwards(real(), &path, TIME_FIELD, now, Duration::ZERO, |line, at| {
             found = (line.time(TIME_FIELD).is_some() && !is_noise(&line.text)).then_some(at);
             if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

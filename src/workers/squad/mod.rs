@@ -13,7 +13,8 @@ use crate::base::text;
 use crate::base::time::{self, Moment};
 use crate::judge::PidVerdict;
 use crate::model::{
-    ObservedWorker, Options, Presence, WorkerFacts, WorkerRow, WorkerSource, WorkerState, breaker,
+    ObservedWorker, Options, ProcessLiveness, WorkerFacts, WorkerRow, WorkerSource, WorkerState,
+    breaker,
 };
 use crate::sys::{Process, ProcessTable};
 use heartbeat::HeartbeatFile;
@@ -94,10 +95,11 @@ fn row(repo: &str, process: Option<&Process>) -> WorkerRow {
 }
 
 fn unknown(repo: &str, why: String, process: Option<&Process>) -> ObservedWorker {
-    let presence = if process.is_some() { Presence::Running } else { Presence::Unchecked };
+    let liveness =
+        if process.is_some() { ProcessLiveness::Running } else { ProcessLiveness::Unchecked };
     ObservedWorker {
         row: row(repo, process),
-        evidence: WorkerFacts { presence, unreadable: Some(why), ..WorkerFacts::default() },
+        evidence: WorkerFacts { liveness, unreadable: Some(why), ..WorkerFacts::default() },
     }
 }
 
@@ -109,14 +111,15 @@ fn instance(
     options: &Options,
     now: SystemTime,
 ) -> ObservedWorker {
-    let (process, is_in_round) = (beat.process(table, now), beat.status == "running");
+    let process = beat.process(table, now);
+    let is_in_round = beat.status == "running";
     let interval = beat.interval();
     let is_hidden = beat.pid_verdict(table) == PidVerdict::Hidden;
     let mut evidence = WorkerFacts {
-        presence: match process {
-            Some(_) => Presence::Running,
-            None if is_hidden => Presence::Unchecked,
-            None => Presence::Gone(format!("pid {} is gone", beat.pid)),
+        liveness: match process {
+            Some(_) => ProcessLiveness::Running,
+            None if is_hidden => ProcessLiveness::Unchecked,
+            None => ProcessLiveness::Gone(format!("pid {} is gone", beat.pid)),
         },
         heartbeat: Some((beat.last_heartbeat, interval)),
         resting: (!is_in_round).then(|| "it is between rounds".to_owned()),

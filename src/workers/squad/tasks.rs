@@ -33,7 +33,8 @@ fn names_in(listing: &str) -> Vec<String> {
 
 /// A task is named after its repo, with or without words before it.
 pub(super) fn is_for(task: &str, repo: &str) -> bool {
-    let (task, repo) = (task.to_lowercase(), repo.to_lowercase());
+    let task = task.to_lowercase();
+    let repo = repo.to_lowercase();
     task.strip_suffix(&repo).is_some_and(|start| !start.ends_with(char::is_alphanumeric))
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::News;
+use super::KeeperUpdate;
 use crate::base::{json, text};
 use crate::model::{Event, EventSource, Release, RepairReport, Report, Run};
 use crate::observe::secrets_of;
@@ -24,23 +24,23 @@ pub(super) enum Notice {
     Finished,
 }
 
-pub(super) struct Teller<'a> {
+pub(super) struct EventSink<'a> {
     system: &'a dyn System,
     run: &'a Run,
     files: Box<dyn KeeperStore>,
     notify: Option<&'a str>,
-    hear: &'a mut dyn FnMut(News<'_>),
+    on_update: &'a mut dyn FnMut(KeeperUpdate<'_>),
 }
 
-impl<'a> Teller<'a> {
+impl<'a> EventSink<'a> {
     pub fn new(
         system: &'a dyn System,
         run: &'a Run,
         files: Box<dyn KeeperStore>,
         notify: Option<&'a str>,
-        hear: &'a mut dyn FnMut(News<'_>),
+        on_update: &'a mut dyn FnMut(KeeperUpdate<'_>),
     ) -> Self {
-        Self { system, run, files, notify, hear }
+        Self { system, run, files, notify, on_update }
     }
 
     fn event(&self, kind: &str, message: &str) -> Event {
@@ -48,18 +48,18 @@ impl<'a> Teller<'a> {
     }
 
     fn record(&mut self, event: &Event) {
-        (self.hear)(News::Event(event));
+        (self.on_update)(KeeperUpdate::Event(event));
         if let Err(error) = self.files.append(event) {
             let warning = self.event("warning", &format!("that event was not stored: {error}"));
-            (self.hear)(News::Event(&warning));
+            (self.on_update)(KeeperUpdate::Event(&warning));
         }
     }
 
-    pub fn say(&mut self, kind: &str, message: &str) {
+    pub fn emit(&mut self, kind: &str, message: &str) {
         self.record(&self.event(kind, message));
     }
 
-    pub fn say_of_worker(&mut self, id: &str, kind: &str, message: &str) {
+    pub fn emit_for_worker(&mut self, id: &str, kind: &str, message: &str) {
         let by = if kind == "crash" { id } else { KEEPER };
         self.record(&Event::new(self.system.now(), EventSource::Workers, by, kind, message));
     }
@@ -76,7 +76,7 @@ impl<'a> Teller<'a> {
         if let Ok(finished) = child::run(command, NOTIFY_LIMIT)
             && let Some(failure) = finished.ending.failure()
         {
-            self.say(
+            self.emit(
                 "warning",
                 format!(
                     "the notify command {failure}: {}",
@@ -95,24 +95,24 @@ impl<'a> Teller<'a> {
         if let Some(event) =
             Event::of_release(release).filter(|event| event.source == EventSource::Pipeline)
         {
-            (self.hear)(News::Event(&event));
+            (self.on_update)(KeeperUpdate::Event(&event));
         }
     }
 
     /// The journal has it already.
     pub fn pass_on_repair(&mut self, repair: &RepairReport) {
         let event = self.event("repair", &repair.description);
-        (self.hear)(News::Event(&event));
+        (self.on_update)(KeeperUpdate::Event(&event));
     }
 
     pub fn pass_on_look(&mut self, report: &Report) {
-        (self.hear)(News::Look(report));
+        (self.on_update)(KeeperUpdate::Look(report));
     }
 
     /// After this, another keeper may begin, and starts afresh.
     pub fn release_run(&mut self) {
         if let Err(error) = self.files.end() {
-            self.say("warning", &error.to_string());
+            self.emit("warning", &error.to_string());
         }
     }
 }

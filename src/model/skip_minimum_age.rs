@@ -6,15 +6,15 @@ use std::time::SystemTime;
 use super::Leftover;
 
 #[derive(Debug, Clone, Default)]
-pub(crate) enum Waiver {
+pub(crate) enum SkipMinimumAge {
     #[default]
-    None,
+    Never,
     /// The operator says that the run has crashed.
-    All,
+    IfOwnerGone,
     /// Every age is zero, whatever the evidence. Only for a look that repairs nothing.
-    Ages,
+    Always,
     /// What was claimed or locked while one of these workers lived.
-    During(Vec<Lifetime>),
+    ForEndedWorkers(Vec<Lifetime>),
 }
 
 /// The life of a worker that has ended.
@@ -25,14 +25,14 @@ pub(crate) struct Lifetime {
     pub was_stopped: bool,
 }
 
-impl Waiver {
+impl SkipMinimumAge {
     fn lifetimes(&self, found: &Leftover) -> impl Iterator<Item = &Lifetime> {
-        let all = if let Self::During(lifetimes) = self { &lifetimes[..] } else { &[] };
+        let all = if let Self::ForEndedWorkers(lifetimes) = self { &lifetimes[..] } else { &[] };
         all.iter().filter(|lifetime| lifetime.span.contains(&found.stamp.changed))
     }
 
     pub fn covers(&self, found: &Leftover) -> bool {
-        matches!(self, Self::All) || self.lifetimes(found).next().is_some()
+        matches!(self, Self::IfOwnerGone) || self.lifetimes(found).next().is_some()
     }
 
     /// Whether the entry may be that of a worker that a keeper has stopped.

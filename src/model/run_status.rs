@@ -25,7 +25,7 @@ pub enum RunState {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Standing {
+pub(crate) struct RunStatus {
     /// None if the layout has no queue, or the queues were not looked at.
     pub state: Option<RunState>,
     /// How many items have no file, by the counters or by a manifest.

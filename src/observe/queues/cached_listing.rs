@@ -21,7 +21,7 @@ const COARSEST_TIME: Duration = Duration::from_secs(2);
 const TRUSTED_FOR: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub(super) struct Relisting(Option<Earlier>);
+pub(super) struct CachedListing(Option<Earlier>);
 
 struct Earlier {
     entries: Arc<Listing>,
@@ -46,7 +46,7 @@ fn is_settled(system: &dyn System, folder: &Path, stamp: Stamp, now: SystemTime)
         && system.shared_filesystem(folder).is_none()
 }
 
-impl Relisting {
+impl CachedListing {
     /// Whether a first listing would take long, and is likely to serve the next call as it is.
     pub fn is_worth_listing_ahead(&self, system: &dyn System, folder: &Path) -> bool {
         self.0.is_none()
@@ -64,7 +64,8 @@ impl Relisting {
         wanted: &dyn Fn(&OsStr) -> bool,
         watches_at_once: bool,
     ) -> Fact<Listed> {
-        let (now, listed_at) = (system.now(), system.monotonic());
+        let now = system.now();
+        let listed_at = system.monotonic();
         let stamp = system.stat(folder, Symlink::Follow).ok().map(|stat| stat.stamp);
         let watches = watches_at_once || self.0.is_some();
         let is_current = |earlier: &Earlier| listed_at - earlier.listed_at < TRUSTED_FOR;
@@ -131,13 +132,15 @@ mod tests {
     #[test]
     fn each_listing_is_what_a_fresh_one_would_be() {
         let scratch = tempfile::tempdir().unwrap();
-        let (folder, mut random) = (scratch.path().join("folder"), fastrand::Rng::with_seed(2));
+        let folder = scratch.path().join("folder");
+        let mut random = fastrand::Rng::with_seed(2);
         let fill = |count| {
             fs::create_dir(&folder).unwrap();
             (0..count).for_each(|number| fs::write(folder.join(number.to_string()), "").unwrap());
         };
-        let (mut relisting, mut updates, wanted) =
-            (Relisting::default(), 0, |name: &OsStr| name != "7");
+        let mut cached_listing = CachedListing::default();
+        let mut updates = 0;
+        let wanted = |name: &OsStr| name != "7";
         fill(LARGE + 50);
         for round in 0..120 {
             let [one, other] = [(); 2].map(|()| folder.join(random.usize(..12).to_string()));
@@ -157,7 +160,7 @@ mod tests {
                 2 => fs::remove_file(&one).or_else(|_| fs::remove_dir(&one)),
                 _ => fs::create_dir(one),
             };
-            let listed = relisting.list(real(), &folder, &wanted, false).required().unwrap();
+            let listed = cached_listing.list(real(), &folder, &wanted, false).required().unwrap();
             assert!(
                 *listed.entries == real().entries(&folder, wanted).required().unwrap(),
                 "round {round}"

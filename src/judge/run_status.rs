@@ -7,7 +7,7 @@ use crate::base::time;
 use crate::layout::{Family, Layout, Role};
 use crate::model::{
     CounterVerdict, Facts, LeftoverVerdict, MissingItems, Options, Owner, Pace, Progress, Release,
-    ReleaseKind, RunState, STREAK, Standing, WorkerRow, codes,
+    ReleaseKind, RunState, RunStatus, STREAK, WorkerRow, codes,
 };
 
 /// What has been judged of a look so far.
@@ -18,12 +18,12 @@ pub(super) struct Verdicts<'a> {
     pub workers: &'a [WorkerRow],
 }
 
-pub(super) fn standing(
+pub(super) fn run_status(
     layout: &Layout,
     facts: &Facts,
     verdicts: &Verdicts<'_>,
     options: &Options,
-) -> Standing {
+) -> RunStatus {
     let now = facts.owners.now;
     let ignores_manifests = options.ignore.iter().any(|code| code == codes::MISSING_ITEMS.name);
     let by_manifests = verdicts.missing.iter().flatten().filter(|_| !ignores_manifests);
@@ -42,7 +42,7 @@ pub(super) fn standing(
         None => facts.last_done,
     };
     let items = Progress::of(&facts.queue_state).filter(|_| is_running);
-    Standing {
+    RunStatus {
         state,
         missing,
         may_be_missing,
@@ -77,11 +77,11 @@ fn state(
     }
     let left = Progress::of(queue_state).as_ref().map(Progress::left);
     let workers_are_hidden = layout.workers.is_empty()
-        || facts.environment.why_out_of_sight(&facts.processes.table).is_some();
+        || facts.environment.why_workers_are_hidden(&facts.processes.table).is_some();
     let claims =
         || verdicts.leftovers.iter().filter(|verdict| verdict.found.family == Family::Claim);
     let has_owned_item = claims().any(|claim| {
-        matches!(claim.owner, Owner::Live(_) | Owner::LiveUntied(_) | Owner::Possible(_))
+        matches!(claim.owner, Owner::Live(_) | Owner::PidAlive(_) | Owner::Possible(_))
     });
     let moves = claims()
         .map(|claim| claim.found.stamp.changed)

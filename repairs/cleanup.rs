@@ -16,7 +16,7 @@ pub(super) const BATCH: usize = 500;
 pub(super) type Cleared = Result<(), NotApplied>;
 
 /// How one family of leftovers is cleared.
-pub(super) trait Clearing {
+pub(super) trait Cleanup {
     /// Its line and the path that the entry gets. None if it goes with no line.
     fn plan(
         journal: &mut Journal<'_>,
@@ -31,10 +31,7 @@ pub(super) trait Clearing {
     fn make_unjournalled(folder: &RunFolder<'_>, proof: &OwnerGone) -> Option<Cleared>;
 }
 
-pub(super) fn clear<C: Clearing>(
-    repairer: &mut Repairer<'_>,
-    proofs: &[OwnerGone],
-) -> Vec<Cleared> {
+pub(super) fn clear<C: Cleanup>(repairer: &mut Repairer<'_>, proofs: &[OwnerGone]) -> Vec<Cleared> {
     proofs
         .chunks(BATCH)
         .flat_map(|batch| announce::<C>(repairer, batch).carry_out::<C>(repairer, batch))
@@ -48,7 +45,7 @@ pub(super) struct Pending {
     lines: Result<Range<usize>, NotApplied>,
 }
 
-pub(super) fn announce<C: Clearing>(repairer: &mut Repairer<'_>, batch: &[OwnerGone]) -> Pending {
+pub(super) fn announce<C: Cleanup>(repairer: &mut Repairer<'_>, batch: &[OwnerGone]) -> Pending {
     let Repairer { journal, folder, .. } = repairer;
     let mut changes = Vec::new();
     let mut plan = |proof| {
@@ -75,7 +72,7 @@ impl Pending {
     }
 
     /// A signal does not stop it, since a batch takes milliseconds.
-    pub fn carry_out<C: Clearing>(
+    pub fn carry_out<C: Cleanup>(
         self,
         repairer: &mut Repairer<'_>,
         batch: &[OwnerGone],

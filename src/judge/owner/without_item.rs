@@ -12,14 +12,14 @@ use crate::layout::{Family, Role};
 use crate::model::{Leftover, Owner, RunProcess, RunProcesses};
 use crate::sys::Process;
 
-pub(super) struct UnnamedHolders<'a> {
+pub(super) struct WorkersWithoutItem<'a> {
     /// Each worker that names no item, with the process from whose start it may hold one: itself,
     /// or its claim. None if it may hold any.
     takers: Vec<(u32, Option<&'a Process>)>,
     writers_without_draft: Vec<u32>,
 }
 
-impl UnnamedHolders<'_> {
+impl WorkersWithoutItem<'_> {
     pub fn of_claim(&self, claim: &Leftover) -> Evidence {
         possibly(self.takers.iter().filter(|(_, since)| {
             since.is_none_or(|since| !since.started_clearly_after(claim.stamp.changed))
@@ -52,7 +52,7 @@ fn each_has_one(mut holders: Vec<&Process>, entries: &[&Leftover]) -> bool {
 }
 
 impl OwnerJudge<'_> {
-    pub(super) fn unnamed_holders(&self, leftovers: &[Leftover]) -> UnnamedHolders<'_> {
+    pub(super) fn workers_without_item(&self, leftovers: &[Leftover]) -> WorkersWithoutItem<'_> {
         let RunProcesses { table, members, .. } = self.processes;
         let naming = self.facts.naming.values().flatten().filter_map(|pid| table.get(*pid));
         let with_item =
@@ -107,7 +107,7 @@ impl OwnerJudge<'_> {
         };
         let have_drafts =
             each_has_one(writers().collect(), &of_family(Family::Draft).collect::<Vec<_>>());
-        UnnamedHolders {
+        WorkersWithoutItem {
             takers: takers().map(|member| (member.process.pid, since(member))).collect(),
             writers_without_draft: writers()
                 .filter(|_| !have_drafts)

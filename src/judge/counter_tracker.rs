@@ -27,7 +27,7 @@ use crate::model::{
 
 /// What the looks so far have shown, by the name of a counter or a sum.
 #[derive(Debug, Default)]
-pub(crate) struct Ledger {
+pub(crate) struct CounterTracker {
     drift: HashMap<String, Span>,
     seemed_right: HashSet<String>,
     /// For each counter, the first value that was off by exactly the moves under way.
@@ -35,7 +35,7 @@ pub(crate) struct Ledger {
     cause: Option<String>,
 }
 
-impl Ledger {
+impl CounterTracker {
     /// `motion` is none unless the look was steady.
     pub fn enter(
         &mut self,

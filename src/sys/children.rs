@@ -6,13 +6,13 @@ use std::process::{Child, Command};
 use super::{Process, ProcessTable, Scan, child, kill, scan, signals};
 
 /// All of them are killed when this is dropped. Whatever this program starts meanwhile counts as one of them.
-pub struct Offspring {
+pub struct ChildProcesses {
     leaders: Vec<Child>,
     /// What this program had below it before. That, and what it starts, is left alone.
     earlier: Vec<Process>,
 }
 
-impl Offspring {
+impl ChildProcesses {
     pub fn begin() -> Self {
         // A process that loses its parent then comes to us, and not to init. Elsewhere only its session shows it.
         #[cfg(target_os = "linux")]
@@ -101,7 +101,7 @@ impl Offspring {
     }
 }
 
-impl Drop for Offspring {
+impl Drop for ChildProcesses {
     fn drop(&mut self) {
         self.kill();
     }
