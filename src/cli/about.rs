@@ -15,7 +15,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("About", &["help", "completions", "man", "version"]),
 ];
 
-/// clap lists commands in one block, so the help is given its own, with the commands in groups.
+/// Replaces clap's help template, which cannot list commands in groups.
 pub(super) fn with_grouped_help(command: Command) -> Command {
     let heading = *command.get_styles().get_header();
     let literal = *command.get_styles().get_literal();
@@ -37,10 +37,11 @@ pub(super) fn with_grouped_help(command: Command) -> Command {
 pub(super) fn help(command: Command, words: &[String]) -> Result<(), Error> {
     let mut built = command.clone();
     built.build();
-    let asked = ["health"].into_iter().chain(words.iter().map(String::as_str)).chain(["--help"]);
+    let arguments =
+        ["health"].into_iter().chain(words.iter().map(String::as_str)).chain(["--help"]);
     let is_known =
-        words.iter().try_fold(&built, |above, word| above.find_subcommand(word)).is_some();
-    match with_grouped_help(command).try_get_matches_from(asked) {
+        words.iter().try_fold(&built, |parent, word| parent.find_subcommand(word)).is_some();
+    match with_grouped_help(command).try_get_matches_from(arguments) {
         Err(help) if is_known => output::print(&help.render().ansi().to_string()),
         _ => Err(Error::Usage(format!(
             "there is no command `{}`; `health help` lists them",

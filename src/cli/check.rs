@@ -1,4 +1,4 @@
-//! `health [RUN] [--fix]`, and the same for `--all` runs.
+//! `health [RUN] [--fix]`, for one run or for `--all`.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -73,7 +73,7 @@ fn examine(arguments: &Arguments) -> Result<u8, Error> {
         });
     }
     let Some(run) = run else {
-        return all(arguments, &doctor, search()?);
+        return examine_all(arguments, &doctor, search()?);
     };
     let report = match (arguments.fix, arguments.dry_run) {
         (false, _) => doctor.diagnose(&run)?,
@@ -83,7 +83,7 @@ fn examine(arguments: &Arguments) -> Result<u8, Error> {
     conclude(formats.print_run(&report), &[report])
 }
 
-fn all(arguments: &Arguments, doctor: &Doctor, found: FoundRuns) -> Result<u8, Error> {
+fn examine_all(arguments: &Arguments, doctor: &Doctor, found: FoundRuns) -> Result<u8, Error> {
     if found.is_empty() {
         return Err(Error::Usage(format!(
             "no run of a known layout was found there. {OTHER_WAYS}"
@@ -102,6 +102,8 @@ fn all(arguments: &Arguments, doctor: &Doctor, found: FoundRuns) -> Result<u8, E
     conclude(arguments.formats.print_reports(&reports), &reports.runs)
 }
 
+/// Prints any broken counter sum to stderr and returns the exit code. Exit 12 takes precedence over
+/// a failure to print the report.
 pub(super) fn conclude(printed: Result<(), Error>, reports: &[Report]) -> Result<u8, Error> {
     for (report, counters) in
         reports.iter().filter_map(|report| Some((report, report.broken_counters.as_ref()?)))

@@ -1,4 +1,4 @@
-//! Shows what is about to be done, and waits 3 s. Enter goes on at once, and Ctrl-C aborts.
+//! Shows the plan and waits 3 s. Enter continues at once, and Ctrl-C aborts.
 
 use std::io::IsTerminal;
 use std::sync::mpsc::{self, Receiver};
@@ -10,12 +10,12 @@ use super::output;
 use crate::base::Error;
 use crate::sys::{interrupt, progress};
 
-const LENGTH: Duration = Duration::from_secs(3);
+const DURATION: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(super) struct Countdown {
-    /// One message for each Enter. Its thread starts with the first countdown.
-    enters: Option<Receiver<()>>,
+    /// Receives a message for each Enter. The stdin thread starts with the first countdown.
+    enter_presses: Option<Receiver<()>>,
 }
 
 impl Countdown {
@@ -29,18 +29,18 @@ impl Countdown {
         for line in planned {
             output::note(&format!("will {line}"));
         }
-        let enters = self.enters.get_or_insert_with(listen);
-        // An Enter from before this plan was shown is no consent to it.
-        enters.try_iter().for_each(drop);
+        let enter_presses = self.enter_presses.get_or_insert_with(listen_for_enter);
+        // Discard earlier key presses: they do not confirm this plan.
+        enter_presses.try_iter().for_each(drop);
         let style =
             ProgressStyle::with_template("[health] in {msg} s: Enter goes on, Ctrl-C aborts");
         let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
         if bar.is_hidden() {
-            output::note(&format!("going on in {} s", LENGTH.as_secs()));
+            output::note(&format!("going on in {} s", DURATION.as_secs()));
         }
-        let end = Instant::now() + LENGTH;
+        let end = Instant::now() + DURATION;
         let mut waited = Ok(());
-        while waited.is_ok() && Instant::now() < end && enters.try_recv().is_err() {
+        while waited.is_ok() && Instant::now() < end && enter_presses.try_recv().is_err() {
             bar.set_message(format!(
                 "{}",
                 end.saturating_duration_since(Instant::now()).as_secs() + 1
@@ -52,7 +52,7 @@ impl Countdown {
     }
 }
 
-fn listen() -> Receiver<()> {
+fn listen_for_enter() -> Receiver<()> {
     let (sender, receiver) = mpsc::channel();
     if std::io::stdin().is_terminal() && progress::is_in_foreground() {
         std::thread::spawn(move || {

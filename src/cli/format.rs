@@ -62,8 +62,8 @@ impl Formats {
         )
     }
 
-    pub fn print_probes(&self, batch: &ProbeResults) -> Result<(), Error> {
-        self.print(batch, || render::probes::tree(batch), &[], batch)
+    pub fn print_probes(&self, results: &ProbeResults) -> Result<(), Error> {
+        self.print(results, || render::probes::tree(results), &[], results)
     }
 
     fn print(
@@ -89,7 +89,7 @@ impl Formats {
                 runs,
                 runs.iter().flat_map(|run| &*run.worker_rows),
                 probes,
-                render::prometheus::Reach::File,
+                render::prometheus::Destination::File,
             )),
         }
     }

@@ -11,7 +11,7 @@ use crate::sys::interrupt;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// Remove this one lock whatever its age, unless its holder is alive and tied to the run
+    /// Remove this one lock whatever its age, unless its holder is alive and is using the run
     #[arg(long = "break", value_name = "PATH")]
     lock: Option<PathBuf>,
     #[command(flatten)]

@@ -20,7 +20,7 @@ pub(super) struct JudgingFlags {
     /// The least severity that gives a non-zero exit
     #[arg(long, value_enum, default_value = "warn")]
     fail_on: FailOn,
-    /// What must hold for the run, or be critical
+    /// Conditions that the run must meet; an unmet one is critical
     #[arg(long, value_enum, value_name = "WHAT", value_delimiter = ',')]
     require: Vec<Requirement>,
     /// Let a rebuild write off items that the counters agree on, and that have no file
@@ -39,10 +39,10 @@ pub(super) struct JudgingFlags {
     /// Hand the connector to the pipeline's paid agent, to test the data source
     #[arg(long, help_heading = "Smoke test")]
     smoke: bool,
-    /// Do not, whatever the configuration says
+    /// Skip the smoke test, even if the configuration enables it
     #[arg(long, conflicts_with = "smoke", help_heading = "Smoke test")]
     no_smoke: bool,
-    /// Its time limit [default: 120s]
+    /// The smoke test's time limit [default: 120s]
     #[arg(long, value_name = "TIME", help_heading = "Smoke test")]
     smoke_timeout: Option<Period>,
 }
@@ -53,7 +53,7 @@ enum FailOn {
     Critical,
 }
 
-/// For `mut_args`: the command refuses the smoke test's flags, and these others.
+/// For `mut_args`: hides the smoke test's flags and `others`. The parser rejects hidden flags.
 pub(super) fn without(others: &'static [&str]) -> impl Fn(clap::Arg) -> clap::Arg {
     move |flag| {
         let mut unused = ["smoke", "no_smoke", "smoke_timeout"].iter().chain(others);
@@ -68,7 +68,8 @@ impl JudgingFlags {
         Ok((Doctor::new(self.options(false)?), self.setup.find(wanted)?))
     }
 
-    /// The configuration's `smoke` counts only for one examination: a command that repeats would pay each time.
+    /// The configuration's `smoke` applies only if `examines_once`, because a command that repeats
+    /// would pay for the test each time.
     pub fn options(&self, examines_once: bool) -> Result<Options, Error> {
         let options = self.quiet_limits.applied_to(self.setup.options()?);
         let ids =

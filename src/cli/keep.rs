@@ -25,7 +25,7 @@ use crate::sys::progress;
 pub(super) struct Arguments {
     /// A path, or a run's name. Default: the run that you stand in, or the only one
     run: Option<PathBuf>,
-    /// How many workers to keep alive, with those that others have started
+    /// How many workers to keep alive, counting those started by others
     #[arg(long, value_name = "N", value_parser = super::worker_count)]
     workers: usize,
     /// A shell command that gets HEALTH_EVENT (parked, paused, gave-up or finished), HEALTH_RUN and HEALTH_MESSAGE
@@ -60,8 +60,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         pause: *pause,
     };
     let is_text = formats.chosen() == Format::Text;
-    let bar = (is_text && !formats.is_quiet() && std::io::stdout().is_terminal()).then(bar);
-    let on_update = &mut |news: KeeperUpdate<'_>| match (news, &bar) {
+    let bar =
+        (is_text && !formats.is_quiet() && std::io::stdout().is_terminal()).then(progress_bar);
+    let on_update = &mut |update: KeeperUpdate<'_>| match (update, &bar) {
         _ if formats.is_quiet() => {}
         (KeeperUpdate::Look(report), Some(bar)) => {
             let items = report.progress.as_ref();
@@ -72,13 +73,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
             );
         }
         (KeeperUpdate::Look(_), None) => {}
-        // The bar shows these.
+        // The progress bar already counts finished items.
         (KeeperUpdate::Event(event), Some(_))
             if event.source == EventSource::Pipeline && event.kind == "done" => {}
         (KeeperUpdate::Event(event), Some(bar)) => {
             bar.println(render::events::line(event).trim_end())
         }
-        // A reader that has left does not stop the keeper.
+        // A closed stdout must not stop the keeper.
         (KeeperUpdate::Event(event), None) if is_text => {
             drop(output::print_plain(&render::events::line(event)))
         }
@@ -101,7 +102,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     Ok(report.exit_code)
 }
 
-fn bar() -> ProgressBar {
+fn progress_bar() -> ProgressBar {
     progress::disable();
     let style = ProgressStyle::with_template("{bar:20} {wide_msg}").expect("the template is valid");
     ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout()).with_style(style)

@@ -53,7 +53,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
                 &json!({"schema_version": SCHEMA_VERSION, "layouts": listed}),
                 || {
                     let used = |recognised| {
-                        if recognised { "by itself" } else { "by name, and in a sweep" }.to_owned()
+                        if recognised { "automatically" } else { "by name, and in a sweep" }
+                            .to_owned()
                     };
                     table(
                         ["LAYOUT", "USED", "FOR"],

@@ -18,7 +18,7 @@ use crate::render;
 pub(super) struct Arguments {
     /// A path, or a run's name. Default: the run that you stand in, or the only one
     run: Option<PathBuf>,
-    /// Only what happened in this time, such as 12h
+    /// Only events from this far back, such as 12h
     #[arg(long, value_name = "TIME")]
     since: Option<Period>,
     #[command(flatten)]

@@ -1,4 +1,4 @@
-//! Arguments in, exit code out. Each command has a file.
+//! Parses the arguments, runs the command and returns its exit code. Each command has a file.
 
 mod about;
 mod check;
@@ -54,17 +54,17 @@ struct Cli {
     check: check::Arguments,
 }
 
-// Building the flags of every command would take a tenth of a small diagnosis.
+// Deferred, because building every command's flags would take a tenth of a small diagnosis.
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
     /// The same as `health RUN`, for a run that is named like a command
     Check(check::Arguments),
-    /// After a crash: repair at once, however young a dead lock or an orphan is
+    /// After a crash: repair dead workers' locks and items without waiting for their minimum age
     Recover(recover::Arguments),
     /// Move failed items back to pending
     Retry(retry::Arguments),
-    /// Keep workers alive until the queue is worked off
+    /// Keep workers alive until the queue is empty
     Keep(keep::Arguments),
     /// Show what has happened to a run, and who did it
     Log(log::Arguments),
@@ -84,7 +84,7 @@ enum Command {
     Probe(probe::Probe),
     /// Sign in to an MCP target with OAuth
     Login(probe::Login),
-    /// List the pipelines that it knows, show one, or check and rehearse your own
+    /// List the built-in layouts, show one, or check and rehearse your own
     Layouts(layouts::Arguments),
     /// Serve a status page, JSON and metrics
     Serve(servers::Serve),
@@ -129,7 +129,7 @@ fn is_command(word: &str) -> bool {
     Command::has_subcommand(word)
 }
 
-/// The whole of the `health` binary.
+/// The entry point of the `health` binary.
 pub fn main() -> ExitCode {
     ExitCode::from(Error::catching_panics(run).unwrap_or_else(|error| {
         output::note(&error.to_string());
@@ -144,7 +144,7 @@ fn parse() -> Result<Cli, clap::Error> {
     Cli::from_arg_matches(&matches)
 }
 
-/// Commands share groups of flags, and each hides those that it has no use for.
+/// Commands share groups of flags and hide the ones they do not use, but clap still accepts those.
 fn refuse_hidden_flags(command: &clap::Command, matches: &ArgMatches) -> Result<(), clap::Error> {
     if let Some((name, matches)) = matches.subcommand() {
         return command

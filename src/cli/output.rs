@@ -1,4 +1,4 @@
-//! stdout and stderr, where a reader that has left changes no exit code.
+//! Writes to stdout and stderr. A broken pipe does not change the exit code.
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 
@@ -31,11 +31,11 @@ impl Style {
     }
 }
 
-fn written(mut stream: impl Write, text: &str) -> Result<(), Error> {
-    unless_reader_left(stream.write_all(text.as_bytes()).and_then(|()| stream.flush()))
+fn write_and_flush(mut stream: impl Write, text: &str) -> Result<(), Error> {
+    ignore_broken_pipe(stream.write_all(text.as_bytes()).and_then(|()| stream.flush()))
 }
 
-fn unless_reader_left(written: io::Result<()>) -> Result<(), Error> {
+fn ignore_broken_pipe(written: io::Result<()>) -> Result<(), Error> {
     match written {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(Error::Failed(format!("cannot write the report: {error}")))
@@ -44,33 +44,33 @@ fn unless_reader_left(written: io::Result<()>) -> Result<(), Error> {
     }
 }
 
-/// Keeps colour only on a terminal that wants it.
+/// Strips colour unless stdout is a terminal that supports it.
 pub(super) fn print(text: &str) -> Result<(), Error> {
-    written(anstream::stdout().lock(), text)
+    write_and_flush(anstream::stdout().lock(), text)
 }
 
 pub(super) fn print_plain(text: &str) -> Result<(), Error> {
-    written(io::stdout().lock(), text)
+    write_and_flush(io::stdout().lock(), text)
 }
 
-/// For plain text that may be too long to hold.
+/// Streams plain text that may be too large for memory.
 pub(super) fn print_in_parts(
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<(), Error> {
     let mut out = BufWriter::new(io::stdout().lock());
-    unless_reader_left(write(&mut out).and_then(|()| out.flush()))
+    ignore_broken_pipe(write(&mut out).and_then(|()| out.flush()))
 }
 
 pub(super) fn to_stderr(text: &str) {
-    let _ = written(io::stderr().lock(), text);
+    let _ = write_and_flush(io::stderr().lock(), text);
 }
 
-/// One line on stderr.
+/// Prints one line to stderr.
 pub(super) fn note(line: &str) {
     to_stderr(&format!("[health] {}\n", text::escaped(line)));
 }
 
-/// What a command has done, or `if_nothing`.
+/// Prints the changes that a command made, or `if_nothing` if it made none.
 pub(super) fn print_done(style: &Style, done: &[String], if_nothing: &str) -> Result<(), Error> {
     let document = serde_json::json!({"schema_version": SCHEMA_VERSION, "done": done});
     style.print(&document, || match done {

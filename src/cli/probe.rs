@@ -17,12 +17,12 @@ pub(super) const EXIT_CODES: &str = "Exit codes: 0 healthy, 1 degraded, 2 unheal
 #[derive(clap::Args)]
 #[command(after_help = EXIT_CODES)]
 pub(super) struct Ping {
-    /// What it speaks
+    /// The endpoint's protocol or role
     #[arg(value_name = "TYPE", value_parser = ["http", "api", "gateway", "router", "agent", "multi-agent", "mcp", "a2a"])]
     kind: String,
     /// Its URL; any name for an MCP server that is given as a command
     endpoint: String,
-    /// The limit for each check
+    /// The time limit for each check
     #[arg(long, value_name = "TIME", default_value = "5s")]
     timeout: Period,
     /// The variable that holds a bearer token
@@ -53,9 +53,9 @@ pub(super) struct Login {
 }
 
 fn probe_and_print(graph: &Graph, formats: &Formats) -> Result<u8, Error> {
-    let batch = doctor::probe(graph, true)?;
-    formats.print_probes(&batch)?;
-    Ok(batch.worst() as u8)
+    let results = doctor::probe(graph, true)?;
+    formats.print_probes(&results)?;
+    Ok(results.worst() as u8)
 }
 
 impl Ping {

@@ -10,7 +10,7 @@ use crate::model::Rehearsal;
 use crate::render;
 use crate::sys::progress;
 
-const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 #[command(
@@ -57,7 +57,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         workers: arguments.workers,
         rounds: arguments.rounds,
         seed: arguments.seed.unwrap_or_else(|| fastrand::u64(..1_000_000)),
-        timeout: arguments.timeout.unwrap_or(USUAL_TIMEOUT),
+        timeout: arguments.timeout.unwrap_or(DEFAULT_TIMEOUT),
     };
     let seed_of = |round: u32| plan.seed.wrapping_add(round.saturating_sub(1).into());
     progress::disable();
@@ -80,12 +80,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let seed = seed_of(report.failure.as_ref().map_or(0, |failure| failure.round));
     arguments
         .style
-        .print(&report, || render::rehearsal::text(&report, &one_round(arguments, seed)))?;
+        .print(&report, || render::rehearsal::text(&report, &replay_command(arguments, seed)))?;
     Ok(report.exit_code())
 }
 
-/// The command for the round with this seed alone.
-fn one_round(arguments: &Arguments, seed: u64) -> String {
+/// The command line that repeats only the round with this seed.
+fn replay_command(arguments: &Arguments, seed: u64) -> String {
     let flags = [
         ("--setup", Some(arguments.setup.clone())),
         ("--work", Some(arguments.work.clone())),

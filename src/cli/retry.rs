@@ -20,7 +20,7 @@ pub(super) struct Arguments {
     /// Only these items, by id or file name
     #[arg(value_name = "ID")]
     ids: Vec<String>,
-    /// Only those that the log gives this reason
+    /// Only items that failed with this reason in the log
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     /// No countdown
@@ -37,8 +37,8 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let (doctor, run) = arguments.judging.doctor_and_run(arguments.run.as_deref())?;
-    let (ids, mut countdown): (Vec<&str>, _) =
-        (arguments.ids.iter().map(String::as_str).collect(), Countdown::unless(arguments.yes));
+    let ids: Vec<&str> = arguments.ids.iter().map(String::as_str).collect();
+    let mut countdown = Countdown::unless(arguments.yes);
     let choice = RetryChoice { ids: &ids, reason: arguments.reason.as_deref() };
     let report = doctor.retry_with(
         &run,

@@ -18,7 +18,8 @@ pub(super) struct Serve {
     /// The pause between two snapshots
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = super::interval)]
     interval: Duration,
-    /// The variable that holds the bearer token for the detail. Without it, only you see that, on loopback
+    /// The variable that holds the bearer token for the detailed routes. Without it, they are
+    /// served only to your user, on loopback
     #[arg(long, value_name = "NAME")]
     token_env: Option<String>,
     #[command(flatten)]
@@ -68,7 +69,7 @@ pub(super) fn serve(arguments: &Serve) -> Result<u8, Error> {
         address: arguments.listen,
         interval: arguments.interval,
         token,
-        tell: super::output::note,
+        log: super::output::note,
     }
     .run(|| doctor.survey(&search, &mut has_had_runs))
 }

@@ -1,4 +1,4 @@
-//! Which run a command is about.
+//! Selects the run that a command works on.
 
 use std::path::{Path, PathBuf};
 
@@ -24,7 +24,7 @@ pub(super) struct Setup {
     /// Thresholds, skipped checks, ignored findings and checks of your own [default: $HEALTH_CONFIG]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Workers may be out of sight, on other hosts or in other containers
+    /// Workers may run on other hosts or in other containers, where their processes are hidden
     #[arg(long)]
     shared: bool,
     /// Every worker runs here, although this is a container or the run is on a network filesystem
@@ -32,14 +32,16 @@ pub(super) struct Setup {
     no_shared: bool,
 }
 
-/// AgentHealth's `check`, `doctor` and `serve` take a file of targets, where these commands take folders.
+/// Adds a hint if a path is a YAML file. AgentHealth's `check`, `doctor` and `serve` take a file of
+/// targets, whereas ours take folders.
 pub(super) fn with_hint_for_yaml(error: Error, paths: &[PathBuf]) -> Error {
     let is_yaml = |path: &&PathBuf| {
-        path.extension().is_some_and(|end| end == "yaml" || end == "yml") && !path.is_dir()
+        path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
+            && !path.is_dir()
     };
     match (error, paths.iter().find(is_yaml).map(|path| text::quoted(&text::of_path(path)))) {
         (Error::Usage(_), Some(file)) => Error::Usage(format!(
-            "{file} is no folder. `health probe {file}` probes its targets; `--config {file}` takes the doctor's configuration, \
+            "{file} is not a folder. `health probe {file}` probes its targets; `--config {file}` takes the doctor's configuration, \
              which can have targets too; `--layout {file}` takes a layout"
         )),
         (error, _) => error,

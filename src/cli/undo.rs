@@ -25,7 +25,8 @@ pub(super) struct Arguments {
     style: Style,
 }
 
-const NOTHING: &str = "There is nothing to undo: the last fix left nothing that can be put back.";
+const NOTHING_TO_UNDO: &str =
+    "There is nothing to undo: the last fix left nothing that can be put back.";
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let RunArguments { run: wanted, setup } = &arguments.target;
@@ -34,10 +35,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let run = setup.find(wanted.as_deref());
     let folder = wanted.as_deref().unwrap_or(Path::new("."));
     // A folder that a sweep has repaired need not be a run.
-    let is_that_folder = run
+    let is_same_folder = run
         .as_ref()
         .map_or(true, |run| folder.canonicalize().is_ok_and(|folder| folder == run.path()));
-    let swept = (is_that_folder && !setup.names_layout())
+    let swept = (is_same_folder && !setup.names_layout())
         .then(|| doctor.swept_runs(folder, run.as_ref().ok()))
         .flatten();
     let consent = &mut Countdown::unless(arguments.yes);
@@ -47,11 +48,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         (Some(runs), false) => {
             let (done, result) = doctor.undo_each(&runs, consent);
             if result.is_ok() || !done.is_empty() {
-                output::print_done(style, &done, NOTHING)?;
+                output::print_done(style, &done, NOTHING_TO_UNDO)?;
             }
             result?;
         }
-        (None, false) => output::print_done(style, &doctor.undo_with(&run?, consent)?, NOTHING)?,
+        (None, false) => {
+            output::print_done(style, &doctor.undo_with(&run?, consent)?, NOTHING_TO_UNDO)?
+        }
     }
     interrupt::check().map(|()| 0)
 }

@@ -10,11 +10,11 @@ use crate::model::{Pace, Report, worst_exit_code};
 use crate::render;
 use crate::sys::interrupt;
 
-const USUAL_INTERVAL: Duration = Duration::from_secs(5);
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(5);
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
-/// Ends on a signal, or when its reader has left.
+/// Runs until a signal arrives or stdout is closed.
 pub(super) fn run(
     formats: &Formats,
     interval: Option<Duration>,
@@ -25,15 +25,15 @@ pub(super) fn run(
     }
     let redraws = formats.chosen() == Format::Text && std::io::stdout().is_terminal();
     let mut shown = HashMap::new();
-    let mut counts = Counts::default();
+    let mut counts = FinishedCounts::default();
     loop {
         let reports = look()?;
         let text: String = if redraws {
             screen(&reports, &mut counts)
         } else {
             let changed = reports.iter().filter(|report| {
-                let now = essence(report);
-                shown.insert(report.path.clone(), now.clone()) != Some(now)
+                let current = fingerprint(report);
+                shown.insert(report.path.clone(), current.clone()) != Some(current)
             });
             changed.map(|report| line(report, formats.chosen())).collect()
         };
@@ -41,12 +41,13 @@ pub(super) fn run(
         if out.write_all(text.as_bytes()).and_then(|()| out.flush()).is_err() {
             return Ok(worst_exit_code(&reports));
         }
-        interrupt::sleep(interval.unwrap_or(USUAL_INTERVAL))?;
+        interrupt::sleep(interval.unwrap_or(DEFAULT_INTERVAL))?;
     }
 }
 
-/// What counts as a change. Messages do not, since the ages in them always grow.
-fn essence(report: &Report) -> String {
+/// The fields that are compared to detect a change. Messages are left out, because the ages in them
+/// always grow.
+fn fingerprint(report: &Report) -> String {
     let findings = report.checks.iter().flat_map(|check| &check.findings);
     let findings: Vec<_> =
         findings.map(|finding| (&finding.code, finding.severity, &finding.paths)).collect();
@@ -71,11 +72,11 @@ fn line(report: &Report, format: Format) -> String {
     }
 }
 
-fn screen(reports: &[Report], counts: &mut Counts) -> String {
+fn screen(reports: &[Report], counts: &mut FinishedCounts) -> String {
     let progress = || reports.iter().filter_map(|report| report.progress.as_ref());
     let finished = progress().map(|progress| progress.finished()).sum();
     let total = progress().map(|progress| progress.total).sum::<usize>();
-    let pace = counts.note(Instant::now(), finished, total - finished);
+    let pace = counts.record_and_describe(Instant::now(), finished, total - finished);
     let body = match reports {
         [only] => format!(
             "{}\n{pace}\n{}{}",
@@ -95,12 +96,12 @@ fn screen(reports: &[Report], counts: &mut Counts) -> String {
     )
 }
 
-/// How many items were finished at each recent look.
+/// The number of finished items at each recent look.
 #[derive(Default)]
-struct Counts(VecDeque<(Instant, usize)>);
+struct FinishedCounts(VecDeque<(Instant, usize)>);
 
-impl Counts {
-    fn note(&mut self, now: Instant, finished: usize, left: usize) -> String {
+impl FinishedCounts {
+    fn record_and_describe(&mut self, now: Instant, finished: usize, left: usize) -> String {
         self.0.retain(|(then, count)| now - *then <= Pace::WINDOW && *count <= finished);
         self.0.push_back((now, finished));
         let (since, finished_then) = self.0[0];
@@ -122,11 +123,11 @@ impl Counts {
 
 #[test]
 fn the_time_left_follows_the_rate() {
-    let mut counts = Counts::default();
+    let mut counts = FinishedCounts::default();
     let start = Instant::now();
-    assert!(counts.note(start, 10, 50).contains("unknown"));
+    assert!(counts.record_and_describe(start, 10, 50).contains("unknown"));
     assert_eq!(
-        counts.note(start + Duration::from_secs(120), 14, 46),
+        counts.record_and_describe(start + Duration::from_secs(120), 14, 46),
         "Rate: 2.0 a minute. Time left: 23m\n"
     );
 }

@@ -1,9 +1,9 @@
-//! Many runs, side by side, with one process scan and one round of probes.
+//! Examines many runs in parallel, with one process scan and one round of probes.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::batches::DueRun;
+use super::batches::RunToRepair;
 use super::{Doctor, fix};
 use crate::base::Error;
 use crate::model::{RepairOutcome, Report, Reports, Run, SCHEMA_VERSION};
@@ -17,13 +17,15 @@ impl Doctor {
         self.examine_all(&Vec::from_iter(found), None)
     }
 
-    /// For a server, which outlives a panic: that run is `unknown`.
+    /// Reports the run as `unknown` if its diagnosis panics or fails, so that a server keeps
+    /// running.
     #[cfg(feature = "network")]
     pub(crate) fn diagnose_or_unknown(&self, run: &Run) -> Result<Report, Error> {
-        Error::catching_panics(|| self.diagnose(run)).or_else(|error| unknown_after(run, error))
+        Error::catching_panics(|| self.diagnose(run))
+            .or_else(|error| failure_as_unknown(run, error))
     }
 
-    /// Then repairs those that need it one after the other, with one `consent` to all their plans.
+    /// Diagnoses all runs, asks `consent` once for all their plans, and repairs them one by one.
     pub(crate) fn fix_all(&self, found: FoundRuns, consent: Consent<'_>) -> Result<Reports, Error> {
         self.examine_all(&Vec::from_iter(found), Some(consent))
     }
@@ -44,14 +46,14 @@ impl Doctor {
                         let environment = self.environment(run, probed.clone())?;
                         let observer =
                             Observer::new(&*self.system, run, &self.options, environment);
-                        let sharing = Observer {
+                        let with_common_scan = Observer {
                             common_scan: Some(&scan),
                             readers: Default::default(),
                             ..observer.clone()
                         };
-                        Ok((self.examine(&sharing, Scope::Everything)?, Some(observer)))
+                        Ok((self.examine(&with_common_scan, Scope::Everything)?, Some(observer)))
                     });
-                    examined.or_else(|error| Ok((unknown_after(run, error)?, None)))
+                    examined.or_else(|error| Ok((failure_as_unknown(run, error)?, None)))
                 }
             })
         });
@@ -70,35 +72,36 @@ impl Doctor {
         observers: Vec<Option<Observer<'_>>>,
         consent: Consent<'_>,
     ) -> Result<(), Error> {
-        let in_run = |plan: &[String], path: &str| {
+        let with_run_path = |plan: &[String], path: &str| {
             plan.iter().map(|step| format!("{step}, in {path}")).collect::<Vec<_>>()
         };
-        let mut due = Vec::new();
+        let mut to_repair = Vec::new();
         let mut whole_plan = Vec::new();
         for (report, observer) in runs.iter_mut().zip(observers) {
             let mut agreed = HashSet::new();
             let plan = self.plan(report, Scope::Everything, &mut agreed);
-            whole_plan.extend(in_run(&fix::described(&plan), &report.path));
-            due.extend(observer.filter(|_| !plan.is_empty()).map(|observer| DueRun {
+            whole_plan.extend(with_run_path(&fix::described(&plan), &report.path));
+            to_repair.extend(observer.filter(|_| !plan.is_empty()).map(|observer| RunToRepair {
                 report,
                 observer,
                 plan,
                 agreed,
             }));
         }
-        if !due.is_empty() {
+        if !to_repair.is_empty() {
             consent(&whole_plan)?;
         }
-        // A signal then ends the repairs, and those that were made are still reported.
+        // After the first change, a signal stops further repairs, but completed ones are still
+        // reported.
         let mut signal_guard = None;
-        for DueRun { report, observer, agreed, .. } in
-            self.repair_in_batches(due, &mut signal_guard)?
+        for RunToRepair { report, observer, agreed, .. } in
+            self.repair_in_batches(to_repair, &mut signal_guard)?
         {
-            let mut consent = |plan: &[String]| consent(&in_run(plan, &report.path));
-            let occasion =
+            let mut consent = |plan: &[String]| consent(&with_run_path(plan, &report.path));
+            let operation =
                 if observer.run.swept.is_some() { Operation::Sweep } else { Operation::Fix };
             let mut repaired = match interrupt::check()
-                .and_then(|()| self.repair(observer, occasion, &agreed, &mut consent))
+                .and_then(|()| self.repair(observer, operation, &agreed, &mut consent))
             {
                 Err(Error::Interrupted(_)) if signal_guard.is_some() => break,
                 repaired => repaired?,
@@ -117,7 +120,7 @@ impl Doctor {
 }
 
 /// A failure in one run must not hide the others. Bad usage and signals still end the call.
-fn unknown_after(run: &Run, error: Error) -> Result<Report, Error> {
+fn failure_as_unknown(run: &Run, error: Error) -> Result<Report, Error> {
     match error {
         Error::Failed(_) => Ok(Report::unexamined(run.path(), &error)),
         other => Err(other),

@@ -11,54 +11,55 @@ use crate::repairs::journal::Operation;
 use crate::repairs::{BatchMember, Phase, Repairer, Step, clear_batch, fits_a_batch};
 use crate::sys::{interrupt, parallel, progress};
 
-/// A batch syncs a whole filesystem, which may have much else to write.
-const WORTH_A_BATCH: usize = 8;
-/// Each member holds two descriptors, and macOS allows a process 256.
-const MOST_MEMBERS: usize = 100;
+/// A batch syncs the whole filesystem, which is slow if it has other dirty data.
+const MIN_BATCH_SIZE: usize = 8;
+/// Each member holds two file descriptors, and macOS limits a process to 256.
+const MAX_BATCH_SIZE: usize = 100;
 
-/// A run with repairs to make.
-pub(super) struct DueRun<'r, 'a> {
+pub(super) struct RunToRepair<'r, 'a> {
     pub report: &'r mut Report,
     pub observer: Observer<'a>,
     pub plan: BTreeMap<Phase, Vec<Step>>,
-    /// The subjects of the steps to which the operator has consented.
+    /// The paths whose repair the operator has confirmed.
     pub agreed: HashSet<PathBuf>,
 }
 
 impl Doctor {
-    /// Returns the runs that still need an ordinary repair. `deferral` is set from the first change on.
+    /// Returns the runs that still need an ordinary repair. Sets `signal_guard` before the first
+    /// change.
     pub(super) fn repair_in_batches<'r, 'a>(
         &self,
-        due: Vec<DueRun<'r, 'a>>,
+        to_repair: Vec<RunToRepair<'r, 'a>>,
         signal_guard: &mut Option<interrupt::SignalGuard>,
-    ) -> Result<Vec<DueRun<'r, 'a>>, Error> {
-        let (mut waiting, mut left): (Vec<_>, Vec<_>) =
-            due.into_iter().partition(|run| fits_a_batch(run.observer.run, &run.plan));
-        while waiting.len() >= WORTH_A_BATCH && interrupt::check().is_ok() {
-            // Two layouts in one folder would wait for each other's doctor lock.
+    ) -> Result<Vec<RunToRepair<'r, 'a>>, Error> {
+        let (mut waiting, mut remaining): (Vec<_>, Vec<_>) =
+            to_repair.into_iter().partition(|run| fits_a_batch(run.observer.run, &run.plan));
+        while waiting.len() >= MIN_BATCH_SIZE && interrupt::check().is_ok() {
+            // One run per folder: two layouts in one folder would wait for each other's doctor
+            // lock.
             let mut folders = HashSet::new();
             let batch = waiting
                 .extract_if(.., |run| {
-                    folders.len() < MOST_MEMBERS && folders.insert(run.observer.run.path())
+                    folders.len() < MAX_BATCH_SIZE && folders.insert(run.observer.run.path())
                 })
                 .collect();
             signal_guard.get_or_insert_with(interrupt::SignalGuard::begin);
-            left.extend(progress::during("repairing", || self.repair_batch(batch))?);
+            remaining.extend(progress::during("repairing", || self.repair_batch(batch))?);
         }
-        left.extend(waiting);
-        Ok(left)
+        remaining.extend(waiting);
+        Ok(remaining)
     }
 
     fn repair_batch<'r, 'a>(
         &self,
-        batch: Vec<DueRun<'r, 'a>>,
-    ) -> Result<Vec<DueRun<'r, 'a>>, Error> {
-        let mut left = Vec::new();
+        batch: Vec<RunToRepair<'r, 'a>>,
+    ) -> Result<Vec<RunToRepair<'r, 'a>>, Error> {
+        let mut remaining = Vec::new();
         let mut runs = Vec::new();
         let mut members = Vec::new();
         for mut run in batch {
             let Ok(repairer) = Repairer::begin(run.observer.clone(), Operation::Sweep) else {
-                left.push(run);
+                remaining.push(run);
                 continue;
             };
             members.push(BatchMember {
@@ -82,12 +83,13 @@ impl Doctor {
                 after => after?,
             };
             *run.report = after.with_repairs(repairs);
-            // A repair can uncover what a stale lock hid.
+            // Removing a stale lock can reveal more to repair.
             let has_more =
                 !self.plan(run.report, Scope::Everything, &mut run.agreed.clone()).is_empty();
             Ok(has_more.then_some(run))
         });
-        left.extend(examined.into_iter().collect::<Result<Vec<_>, Error>>()?.into_iter().flatten());
-        Ok(left)
+        remaining
+            .extend(examined.into_iter().collect::<Result<Vec<_>, Error>>()?.into_iter().flatten());
+        Ok(remaining)
     }
 }

@@ -1,4 +1,4 @@
-//! Validates a layout, and shows what each of its rules sees in a run.
+//! Validates a layout, and shows what each of its rules matches in a run.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -29,22 +29,22 @@ pub(crate) fn check_layout(file: &Path, run: Option<&Path>) -> Result<LayoutChec
         ..LayoutCheck::default()
     };
     if let Some(run) = run {
-        doctor.add_sights(&super::find_run(&finder, Some(run), |_| false)?, &mut result);
+        doctor.describe_run(&super::find_run(&finder, Some(run), |_| false)?, &mut result);
     }
     Ok(result)
 }
 
 impl Doctor {
-    fn add_sights(&self, run: &Run, result: &mut LayoutCheck) {
+    fn describe_run(&self, run: &Run, result: &mut LayoutCheck) {
         let layout = run.layout();
-        let snapshot = self.one_look(run, |facts| facts);
+        let snapshot = self.snapshot_with(run, |facts| facts);
         let queue_state = &snapshot.facts.queue_state;
         let repairs = self.repairs_if_all_died(run);
         let folder = |(_, named): (_, &layout::QueueFolder)| {
-            let own = queue_state.folders().filter(|folder| named.matches(&folder.path));
+            let matching = queue_state.folders().filter(|folder| named.matches(&folder.path));
             FolderView {
                 path: named.to_string(),
-                items: own.map(|folder| folder.items().ok().map(Listing::len)).sum(),
+                items: matching.map(|folder| folder.items().ok().map(Listing::len)).sum(),
             }
         };
         result.folders =
@@ -68,32 +68,37 @@ impl Doctor {
         }
         result.problems.extend(mismatch(&*self.system, run).map(|mismatch| mismatch.reason));
         result.problems.extend(
-            needed_paths(layout).into_iter().filter_map(|(path, key)| self.lack(run, &path, &key)),
+            needed_paths(layout)
+                .into_iter()
+                .filter_map(|(path, key)| self.missing_path_problem(run, &path, &key)),
         );
-        result.problems.extend(state_problem(&snapshot).into_iter().chain(self.misfits(&snapshot)));
+        result
+            .problems
+            .extend(state_problem(&snapshot).into_iter().chain(self.mismatched_keys(&snapshot)));
         let unreadable = queue_state.folders().filter_map(|folder| folder.items().err());
         result.problems.extend(
             unreadable
-                .chain(queue_state.unsearched.iter().map(|(_, place)| place.clone()))
+                .chain(queue_state.unsearched.iter().map(|(_, cause)| cause.clone()))
                 .map(String::from),
         );
         for (family, index, rule) in layout.all_rules() {
             let entries =
-                snapshot.leftovers(family).filter(|judged| judged.found.rule == Some(index));
-            let sight = RuleView {
+                snapshot.leftovers(family).filter(|verdict| verdict.found.rule == Some(index));
+            let view = RuleView {
                 rule: family.place(index),
                 path: rule.path.iter().map(ToString::to_string).collect(),
-                entries: entries.map(|judged| entry_sight(judged, &repairs)).collect(),
+                entries: entries.map(|verdict| entry_view(verdict, &repairs)).collect(),
             };
-            result.problems.extend(keys_without_pid(rule, &sight));
-            result.rules.push(sight);
+            result.problems.extend(keys_without_pid(rule, &view));
+            result.rules.push(view);
         }
     }
 
-    fn one_look(&self, run: &Run, change: impl FnOnce(Facts) -> Facts) -> Snapshot {
+    fn snapshot_with(&self, run: &Run, change: impl FnOnce(Facts) -> Facts) -> Snapshot {
         let observer = self.observer_without_probes(run);
         let mut facts = observer.look(Scope::Everything, ScanIf::Always);
-        // A look drops what changes while it is made, and here that counts too.
+        // `look` drops entries that change while it runs. Read them again, so that short-lived
+        // entries are shown too.
         facts.queue_state.leftovers = observer.read(Scope::Everything).leftovers;
         facts.processes = observer.scan();
         facts.owners = observer.owner_facts(
@@ -105,7 +110,7 @@ impl Doctor {
     }
 
     fn repairs_if_all_died(&self, run: &Run) -> HashMap<(Family, PathBuf), String> {
-        let snapshot = self.one_look(run, |facts| Facts {
+        let snapshot = self.snapshot_with(run, |facts| Facts {
             processes: RunProcesses::of_no_run(Arc::new(std::iter::empty().collect())),
             owners: OwnerFacts {
                 skip_minimum_age: SkipMinimumAge::Always,
@@ -120,28 +125,28 @@ impl Doctor {
         repairs.collect()
     }
 
-    /// Keys that load, and describe something else than the run has.
-    fn misfits(&self, snapshot: &Snapshot) -> Vec<String> {
+    /// Describes the layout's keys that are valid but do not match this run.
+    fn mismatched_keys(&self, snapshot: &Snapshot) -> Vec<String> {
         let layout = snapshot.layout();
         let mut problems = Vec::new();
         for (index, (queue, folders)) in snapshot.queues().enumerate() {
             let entry = folders.entry_in_place_of_items().map(|entry| text::of_path(&entry));
             problems.extend(entry.map(|entry| {
                 format!(
-                    "queues[{index}].items: `{}` matches nothing, and so not {entry}",
+                    "queues[{index}].items: `{}` matches no entry; for example, it does not match {entry}",
                     queue.items
                 )
             }));
         }
         for CounterVerdict { reading, .. } in &snapshot.counter_verdicts.counters {
-            let is_lacking = reading.recorded == Recorded::Missing && !reading.agrees();
+            let is_missing = reading.recorded == Recorded::Missing && !reading.agrees();
             let problem = || {
                 format!(
                     "counters[{}]: the state file has no `{}` in the object that `state.counters` names",
                     reading.counter, reading.name
                 )
             };
-            problems.extend(is_lacking.then(problem));
+            problems.extend(is_missing.then(problem));
         }
         for lock in
             layout.write_locks().into_iter().filter(|lock| matches!(lock, WriteLock::Folder(_)))
@@ -160,16 +165,16 @@ impl Doctor {
         problems
     }
 
-    /// Names the first part of `path` that the run lacks.
-    fn lack(&self, run: &Run, path: &Path, key: &str) -> Option<String> {
+    /// Reports the first component of `path` that is missing from the run.
+    fn missing_path_problem(&self, run: &Run, path: &Path, key: &str) -> Option<String> {
         let missing = path
             .ancestors()
             .take_while(|part| self.system.stamp(&run.path().join(part)).is_absent())
             .last()?;
-        let above = missing.parent()?;
+        let parent = missing.parent()?;
         let name = missing.file_name()?.to_string_lossy();
         let entries =
-            self.system.entries(&run.path().join(above), |_| true).required().unwrap_or_default();
+            self.system.entries(&run.path().join(parent), |_| true).required().unwrap_or_default();
         let is_state = key == "state.file" && missing == path;
         let names: Vec<_> = entries
             .iter()
@@ -178,13 +183,13 @@ impl Doctor {
             .collect();
         let nearest = spelling::nearest(&name, names.iter().map(|name| &**name));
         let hint = nearest.map_or_else(String::new, |name| {
-            format!("; the nearest is `{}`", text::of_path(&above.join(name)))
+            format!("; the nearest is `{}`", text::of_path(&parent.join(name)))
         });
         Some(format!("{key}: the run has no `{}`{hint}", text::of_path(missing)))
     }
 }
 
-/// Each with the first key that names it.
+/// The paths that the layout expects, each with the first key that names it.
 fn needed_paths(layout: &Layout) -> Vec<(PathBuf, String)> {
     let mut paths = Vec::from_iter(
         layout.state.iter().map(|state| (state.file.path().to_owned(), "state.file".to_owned())),
@@ -245,11 +250,11 @@ fn state_problem(snapshot: &Snapshot) -> Option<String> {
     }
 }
 
-fn entry_sight(
-    judged: &LeftoverVerdict,
+fn entry_view(
+    verdict: &LeftoverVerdict,
     repairs: &HashMap<(Family, PathBuf), String>,
 ) -> EntryView {
-    let found = &judged.found;
+    let found = &verdict.found;
     EntryView {
         path: text::of_path(&found.path),
         pids: found
@@ -257,20 +262,20 @@ fn entry_sight(
             .iter()
             .filter_map(|reading| Some((reading.key, reading.holder.as_ref().ok()?.pid?)))
             .collect(),
-        evidence: judged.evidence(),
+        evidence: verdict.evidence(),
         repair: repairs.get(&(found.family, found.path.clone())).cloned(),
     }
 }
 
-fn keys_without_pid(rule: &LeftoverRule, sight: &RuleView) -> Vec<String> {
+fn keys_without_pid(rule: &LeftoverRule, view: &RuleView) -> Vec<String> {
     let keys = rule.owner.pid_sources().map(|source| source.key());
     let keys = keys.filter(|key| {
-        !sight.entries.is_empty() && sight.entries.iter().all(|entry| !entry.pids.contains_key(key))
+        !view.entries.is_empty() && view.entries.iter().all(|entry| !entry.pids.contains_key(key))
     });
     keys.map(|key| {
         format!(
             "{}.owner.{key}: it reads a pid from no entry, such as {}",
-            sight.rule, sight.entries[0].path
+            view.rule, view.entries[0].path
         )
     })
     .collect()

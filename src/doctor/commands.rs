@@ -1,7 +1,7 @@
 //! Writes the `health` commands that a report prints.
 //!
-//! Each repeats the flags that it needs to reach the same verdict. `--no-shared` is never among them:
-//! it is true only where it was given, and agents paste commands anywhere.
+//! Each command repeats the flags that it needs to reach the same verdict, except `--no-shared`:
+//! that flag holds only on the host where it was given, and agents paste commands anywhere.
 
 use std::path::Path;
 
@@ -10,9 +10,9 @@ use crate::base::{text, time};
 use crate::model::{HealthCommand, Options, Run};
 
 #[derive(Default)]
-struct Words(Vec<String>);
+struct CommandLine(Vec<String>);
 
-impl Words {
+impl CommandLine {
     fn add(mut self, words: &[&str]) -> Self {
         self.0.extend(words.iter().copied().map(String::from));
         self
@@ -33,16 +33,16 @@ impl Words {
         self.option("--config", options.config.as_ref()).flag("--shared", options.shared)
     }
 
-    /// For a command that judges workers.
+    /// Adds the flags that affect how workers are judged.
     fn worker_limits(self, options: &Options) -> Self {
-        let usual = Options::default();
-        let changed = |limit, usual| (limit != usual).then(|| time::exact(limit));
-        self.option("--slow-after", changed(options.slow_after, usual.slow_after))
-            .option("--stuck-after", changed(options.stuck_after, usual.stuck_after))
+        let default = Options::default();
+        let changed = |limit, default| (limit != default).then(|| time::exact(limit));
+        self.option("--slow-after", changed(options.slow_after, default.slow_after))
+            .option("--stuck-after", changed(options.stuck_after, default.stuck_after))
             .setup(options)
     }
 
-    /// For a command that judges a run.
+    /// Adds the flags that affect how a run is judged.
     fn run_limits(self, options: &Options) -> Self {
         self.option("--orphan-after", options.orphan_after.map(time::exact))
             .flag("--accept-loss", options.accept_loss)
@@ -60,12 +60,12 @@ impl Words {
 }
 
 impl Doctor {
-    /// None if a path is not UTF-8, since no word can spell it.
+    /// Returns `None` if a path is not UTF-8, because it cannot be printed as an argument.
     pub(super) fn command_line(&self, run: &Run, command: &HealthCommand) -> Option<String> {
         let options = &self.options;
         let argument = run.argument.as_deref()?;
         let health = |name: &[&str]| {
-            Words::default()
+            CommandLine::default()
                 .add(name)
                 .add(&[argument])
                 .option("--layout", run.chosen_layout.as_ref())
@@ -109,11 +109,11 @@ impl Doctor {
         Some(words.quoted())
     }
 
-    /// The sweep of `top` that repairs what was found in `run`.
+    /// The `health sweep` command for `top` that repairs the findings in `run`.
     pub(super) fn sweep_command_line(&self, run: &Run, top: &Path) -> Option<String> {
         top.to_str()?;
         let is_builtin = crate::layout::builtin_text(&run.layout().name).is_ok();
-        let words = Words::default()
+        let words = CommandLine::default()
             .add(&["sweep", &text::of_path(top), "--fix"])
             .option("--layout", run.chosen_layout.as_ref().filter(|_| !is_builtin))
             .selection(&self.options)

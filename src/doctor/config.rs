@@ -1,4 +1,4 @@
-//! The operator's configuration file. It is read only from where the operator says.
+//! The configuration file. It is read only from a path that the operator gives.
 
 use std::path::Path;
 
@@ -66,10 +66,11 @@ impl Options {
         named_file(&path, |text| yaml::parse::<Config>(text)?.into_options(&path))
     }
 
-    /// A warning for each code in `ignore` that no finding has.
+    /// A warning for each unknown code in `ignore`.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
         let known = || codes::ALL.iter().map(|code| code.name);
-        // External checks have codes of their own, so beside them only a near miss is a typo.
+        // External checks define their own codes, so if there are any, only a near miss counts as a
+        // typo.
         let is_typo = move |given: &&String| {
             codes::named(given).is_none()
                 && (self.external.is_empty()
@@ -92,7 +93,8 @@ impl Config {
             .iter()
             .map(|check| check.id().to_owned())
             .collect();
-        // A built-in check's id is allowed, so that a new built-in check breaks no stored configuration.
+        // An external check may reuse a built-in id, so that adding a built-in check breaks no
+        // existing configuration.
         let builtin_count = ids.len();
         for (index, check) in self.checks.iter_mut().enumerate() {
             if check.id.is_empty()
@@ -138,7 +140,7 @@ impl Config {
             ));
         }
         let limits = self.thresholds;
-        let usual = Options::default();
+        let defaults = Options::default();
         if limits.least_disk_percent.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
             return Err(Invalid::new("thresholds.least_disk_percent", "it must be from 0 to 100"));
         }
@@ -156,12 +158,12 @@ impl Config {
             orphan_after: limits.orphan_after.map(Into::into),
             lock_stale_after: limits.lock_stale_after.map(Into::into),
             lock_critical_after: limits.lock_critical_after.map(Into::into),
-            slow_after: limits.slow_after.map_or(usual.slow_after, Into::into),
-            stuck_after: limits.stuck_after.map_or(usual.stuck_after, Into::into),
-            smoke_timeout: limits.smoke_timeout.map_or(usual.smoke_timeout, Into::into),
-            least_disk_percent: limits.least_disk_percent.unwrap_or(usual.least_disk_percent),
+            slow_after: limits.slow_after.map_or(defaults.slow_after, Into::into),
+            stuck_after: limits.stuck_after.map_or(defaults.stuck_after, Into::into),
+            smoke_timeout: limits.smoke_timeout.map_or(defaults.smoke_timeout, Into::into),
+            least_disk_percent: limits.least_disk_percent.unwrap_or(defaults.least_disk_percent),
             config: Some(text::of_path(path)),
-            ..usual
+            ..defaults
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The records of swept folders in the user's data folder, and how long they stay.
+//! Sweep records in the user's data folder, and their expiry.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -13,11 +13,12 @@ use crate::observe::{Store, Stored};
 use crate::repairs::journal::{KEPT_FOR, drop_if_orphaned};
 use crate::sys::Removal;
 
-/// Where the last fix of a sweep may have made repairs, so that `undo` finds their journals.
+/// The folders that the last `sweep --fix` may have repaired, so that `undo` can find their
+/// journals.
 #[derive(Serialize, Deserialize)]
 pub(super) struct SweepRecord {
     pub at: String,
-    /// Each with the word for its layout.
+    /// Each folder, with the name or path of its layout.
     pub places: Vec<(String, String)>,
 }
 
@@ -27,11 +28,13 @@ impl Stored for SweepRecord {
 }
 
 impl Doctor {
-    /// Drops what is kept about folders that are gone, once it is 30 days old. A failure only leaves it for next time.
+    /// Deletes the records of folders that no longer exist, once they are 30 days old. Errors are
+    /// ignored, since the next call tries again.
     pub(super) fn tidy_data_folder(&self) {
-        let (system, Ok(store)) = (&*self.system, Store::at(None)) else { return };
+        let system = &*self.system;
+        let Ok(store) = Store::at(None) else { return };
         let is_old = |at: SystemTime| time::age(at, system.now()) > KEPT_FOR;
-        // Reading a journal needs no particular layout.
+        // Any layout will do for reading a journal.
         let drop_journal = |folder: &Path, journal: PathBuf| {
             let mut run = Run::new(folder.to_owned(), layout::builtin()[0].clone(), None);
             run.outside_journal = Some(journal);
@@ -54,13 +57,13 @@ impl Doctor {
             .outside_journals(system)
             .into_iter()
             .for_each(|journal| drop_journal(Path::new(""), journal));
-        for outside in store.stores_outside_runs(system) {
-            // Its records expire after a week, so nothing in a store this old is in use.
-            if outside.last_written(system).is_some_and(is_old) {
-                let root = outside.root();
-                let removed = root.parent().zip(root.file_name());
-                let _ = removed.map(|(above, name)| {
-                    system.writer(above, None)?.remove(name.as_ref(), Removal::Tree)
+        for external_store in store.stores_outside_runs(system) {
+            // Worker records expire after a week, so nothing in a store this old is in use.
+            if external_store.last_written(system).is_some_and(is_old) {
+                let root = external_store.root();
+                let parent_and_name = root.parent().zip(root.file_name());
+                let _ = parent_and_name.map(|(parent, name)| {
+                    system.writer(parent, None)?.remove(name.as_ref(), Removal::Tree)
                 });
             }
         }

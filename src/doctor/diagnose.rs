@@ -1,4 +1,4 @@
-//! Looks at a run until every check has decided, or the time for that is up.
+//! Reads a run repeatedly until every check has decided or the time limit is reached.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,27 +20,28 @@ use crate::sys::progress;
 /// How long a mismatch is watched before it is left undecided.
 const MISMATCH_WATCH_TIME: Duration = Duration::from_secs(2);
 
-/// The same, where looks are slow.
-const LONGEST_WATCH_TIME: Duration = Duration::from_secs(10);
+/// The upper limit of that time, for runs that are slow to read.
+const MAX_MISMATCH_WATCH_TIME: Duration = Duration::from_secs(10);
 
-/// How long a run is watched that seems right, but has not been caught at rest.
+/// How long to watch a run that has no findings but keeps changing while it is read.
 const BUSY_RUN_WATCH_TIME: Duration = Duration::from_millis(600);
 
-const CLOCK_STEP: Duration = Duration::from_secs(1);
+/// A wall clock that gains more than this on the monotonic clock during a look has jumped.
+const CLOCK_JUMP_THRESHOLD: Duration = Duration::from_secs(1);
 
-/// The inner error is a reason for `unknown`.
+/// The probe results. An error becomes the reason for an `unknown` status.
 pub(super) type Probed = Arc<Result<ProbeResults, Error>>;
 
-/// One check in the course of a diagnosis.
+/// The state of one check during a diagnosis.
 struct Attempt<'a> {
     check: &'a dyn Check,
-    /// None until it has been made.
+    /// `None` until the check has run.
     outcome: Option<Outcome>,
     is_selected: bool,
 }
 
 impl Attempt<'_> {
-    fn is_open(&self) -> bool {
+    fn is_pending(&self) -> bool {
         (self.is_selected || self.check.always_runs())
             && self.outcome.as_ref().is_none_or(|outcome| outcome.wants_another_look)
     }
@@ -52,14 +53,14 @@ impl Doctor {
         self.examine(&self.observer(run)?, Scope::Everything)
     }
 
-    /// Makes the probes and the smoke test, where a selected check needs them.
+    /// Runs the probes and the smoke test, if a selected check needs them.
     pub(super) fn observer<'a>(&'a self, run: &'a Run) -> Result<Observer<'a>, Error> {
         self.validate_selection()?;
         let environment = self.environment(run, self.probe_targets()?)?;
         Ok(Observer::new(&*self.system, run, &self.options, environment))
     }
 
-    /// With the probes, and never the paid smoke test.
+    /// Runs the probes, but never the paid smoke test.
     pub(super) fn observer_without_smoke_test<'a>(
         &'a self,
         run: &'a Run,
@@ -94,7 +95,7 @@ impl Doctor {
         }
     }
 
-    /// Whether the check is made, and its repairs are. `heal` makes its checks whatever `only` says.
+    /// Whether to run this check and its repairs. `heal` ignores `--only`.
     pub(super) fn selects(&self, id: &str, scope: Scope) -> bool {
         match scope {
             Scope::Locks => !self.options.skips(id),
@@ -113,7 +114,7 @@ impl Doctor {
             let outcome = match check.applies_to(layout) {
                 true => None,
                 false if is_named => Some(Outcome::skipped(
-                    "the layout and the configuration give it nothing to look at",
+                    "neither the layout nor the configuration defines anything for this check",
                 )),
                 false => return None,
             };
@@ -126,7 +127,7 @@ impl Doctor {
         self.examine_with_snapshot(observer, scope).map(|(report, _)| report)
     }
 
-    /// Also gives the last look.
+    /// Like `examine`, but also returns the last snapshot.
     pub(super) fn examine_with_snapshot(
         &self,
         observer: &Observer<'_>,
@@ -134,18 +135,19 @@ impl Doctor {
     ) -> Result<(Report, Snapshot), Error> {
         let mut attempts = self.attempts(observer.run.layout(), scope);
         let mismatch = crate::observe::mismatch(observer.system, observer.run);
-        // Nothing in a folder of another kind is judged, and so nothing is repaired.
+        // Run no checks on a folder that does not fit the layout, so that nothing in it is
+        // repaired.
         attempts.retain(|_| mismatch.as_ref().is_none_or(|mismatch| mismatch.has_own_files));
         let counts_workers = attempts
             .iter()
-            .any(|attempt| attempt.check.needs() == Some(Need::Workers) && attempt.is_open());
+            .any(|attempt| attempt.check.needs() == Some(Need::Workers) && attempt.is_pending());
         let external = progress::during("running external checks", || {
             self.run_external_checks(observer, scope)
         })?;
         let snapshot = progress::during("examining the run", || {
             self.look_until_decided(observer, scope, &external, &mut attempts)
         })?;
-        // What timed out has been taken for unreadable, which may have made findings.
+        // Reads that timed out were treated as unreadable files, so the findings may be false.
         if observer.system.is_unresponsive(observer.run.path()) {
             let path = observer.run.path();
             return Ok((Report::unexamined(path, &Error::Unresponsive(path.to_owned())), snapshot));
@@ -214,18 +216,19 @@ impl Doctor {
             if lists_workers { ScanIf::LeftoversOrWorkers } else { ScanIf::Leftovers };
         let mut history = History::new(system.monotonic());
         let mut first_look_took = None;
-        // Listed once for a scan, since that can take a CPU sample.
+        // The workers are listed only until a look includes a process scan, because listing can
+        // take a CPU sample.
         let mut workers = Arc::default();
-        let mut is_listed = !lists_workers;
-        let mut spare_looks = 3;
+        let mut has_listed_workers = !lists_workers;
+        let mut clock_jump_retries = 3;
         loop {
             let wall_clock_before = system.now();
             let monotonic_before = system.monotonic();
             let facts = observer.look(scope, scan_if);
 
-            if !is_listed {
+            if !has_listed_workers {
                 workers = Arc::new(crate::workers::of_run(system, run, &self.options, &facts));
-                is_listed = facts.has_scanned;
+                has_listed_workers = facts.has_scanned;
             }
             let snapshot = history.judge_with(
                 run,
@@ -234,15 +237,15 @@ impl Doctor {
                 Arc::clone(&workers),
                 external.clone(),
             );
-            // Times from before a step of the clock cannot be compared with those after it.
+            // Timestamps from before and after a clock jump cannot be compared, so look again.
             let expected = wall_clock_before + (system.monotonic() - monotonic_before);
-            if spare_looks > 0 && time::age(expected, system.now()) > CLOCK_STEP {
-                spare_looks -= 1;
-                is_listed = !lists_workers;
+            if clock_jump_retries > 0 && time::age(expected, system.now()) > CLOCK_JUMP_THRESHOLD {
+                clock_jump_retries -= 1;
+                has_listed_workers = !lists_workers;
                 continue;
             }
 
-            for attempt in attempts.iter_mut().filter(|attempt| attempt.is_open()) {
+            for attempt in attempts.iter_mut().filter(|attempt| attempt.is_pending()) {
                 let outcome = attempt.outcome.insert(attempt.check.examine(&snapshot));
                 outcome.findings.retain(|found| !self.options.ignore.contains(&found.code));
             }
@@ -250,19 +253,19 @@ impl Doctor {
                 .iter()
                 .filter_map(|attempt| attempt.outcome.as_ref())
                 .all(Outcome::is_clean);
-            // The first look at a large run is slow, and must not use up the time for the others.
-            // They are slower too, and need more time to catch the workers at rest as often.
+            // Start the time limit after the first look, which is slow on a large run. Later looks
+            // are slow too, so the limit grows to give them as many chances of a stable reading.
             let took = *first_look_took.get_or_insert_with(|| history.restart(system.monotonic()));
             let limit = match is_clean {
                 true => BUSY_RUN_WATCH_TIME,
-                false => (2 * took).clamp(MISMATCH_WATCH_TIME, LONGEST_WATCH_TIME),
+                false => (2 * took).clamp(MISMATCH_WATCH_TIME, MAX_MISMATCH_WATCH_TIME),
             };
-            // The first look may have spared the process scan, so a second one is always allowed.
+            // The first look may have skipped the process scan, so a second one is always allowed.
             let pause = match scan_if {
                 ScanIf::Always => history.pause(system.monotonic(), limit),
                 _ => Some(Duration::ZERO),
             };
-            match pause.filter(|_| attempts.iter().any(Attempt::is_open)) {
+            match pause.filter(|_| attempts.iter().any(Attempt::is_pending)) {
                 Some(pause) => system.sleep(pause)?,
                 None => return Ok(snapshot),
             }
@@ -270,7 +273,7 @@ impl Doctor {
         }
     }
 
-    /// A check that always runs has a line if it found something, even if it was not asked for.
+    /// A check that always runs is reported if it found something, even if it was not selected.
     fn check_report(
         &self,
         snapshot: &Snapshot,
@@ -306,8 +309,8 @@ impl Doctor {
         Some(CheckReport { good_news, ..CheckReport::new(check.id(), title, outcome) })
     }
 
-    /// The command that makes this check's repairs. If they take the pipeline's locks, a stale
-    /// one has to go first.
+    /// The command that applies this check's repairs. If they need the pipeline's locks and a lock
+    /// is stale, it includes the lock checks too.
     fn fix_command(
         &self,
         snapshot: &Snapshot,
@@ -317,9 +320,9 @@ impl Doctor {
         let mut actions = outcome.findings.iter().filter_map(|finding| finding.action.as_deref());
         let is_blocked = actions.any(Action::takes_pipeline_locks)
             && snapshot.leftovers(Family::Lock).any(LeftoverVerdict::is_abandoned);
-        let first =
+        let lock_checks =
             self.checks.iter().filter(|other| is_blocked && other.needs() == Some(Need::OnlyLocks));
-        let ids = first.map(|other| other.id()).chain([check.id()]);
+        let ids = lock_checks.map(|other| other.id()).chain([check.id()]);
         HealthCommand::Fix { only: Some(ids.map(String::from).collect()) }
     }
 }

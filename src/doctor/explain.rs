@@ -18,7 +18,7 @@ pub(crate) enum Explanation {
     Code(&'static Code),
 }
 
-/// The built-in checks, in the words of the first built-in layout.
+/// The built-in checks. Their titles use the nouns of the first built-in layout.
 pub(crate) fn checks() -> Vec<CheckInfo> {
     let info = |check: Box<dyn Check>| CheckInfo {
         id: check.id().to_owned(),

@@ -8,8 +8,8 @@ use crate::base::Error;
 use crate::model::Run;
 use crate::observe::{named_folder, search_runs};
 
-/// The run that a command's argument names, from the current folder. Its printed commands use the
-/// short name where that finds it too, and `is_reserved` does not claim that name.
+/// Finds the run that `wanted` names, relative to the current folder. Printed commands use the
+/// run's short name if that resolves to the same run and `is_reserved` does not reject it.
 pub(crate) fn find_run(
     finder: &Finder,
     wanted: Option<&Path>,
@@ -18,21 +18,21 @@ pub(crate) fn find_run(
     let here = std::env::current_dir().unwrap_or_default();
     let run = finder.find(wanted, &here)?;
     let name = run.name().to_owned();
-    let finds_it = wanted == Some(name.as_ref())
+    let name_resolves = wanted == Some(name.as_ref())
         || finder.find(Some(name.as_ref()), &here).is_ok_and(|other| other.path() == run.path());
-    let is_plain = !name.starts_with('-') && !is_reserved(&name);
-    Ok(if finds_it && is_plain { run.called(&name) } else { run })
+    let is_safe_argument = !name.starts_with('-') && !is_reserved(&name);
+    Ok(if name_resolves && is_safe_argument { run.called(&name) } else { run })
 }
 
 /// The runs below some folders.
 pub(crate) struct RunSearch {
     pub finder: Finder,
-    /// With none, the current folder is searched, and any run can be named.
+    /// If empty, the current folder is searched, and a run outside it can be named too.
     pub folders: Vec<PathBuf>,
 }
 
 impl RunSearch {
-    /// A folder that is named and is not there is an error.
+    /// Fails if one of the folders does not exist.
     pub fn all(&self) -> Result<FoundRuns, Error> {
         for folder in &self.folders {
             if let Err(error @ Error::Usage(_)) = named_folder(folder) {
@@ -42,12 +42,12 @@ impl RunSearch {
         Ok(self.all_that_exist())
     }
 
-    /// For a server, whose folders may go while it runs.
+    /// Ignores missing folders, since they may be removed while a server runs.
     pub fn all_that_exist(&self) -> FoundRuns {
         search_runs(&self.finder, &self.folders)
     }
 
-    /// For each of its own folders that cannot be listed, why not.
+    /// An error message for each of the folders that cannot be listed.
     #[cfg(feature = "network")]
     pub fn lost_folders(&self) -> Vec<String> {
         let folders = self
@@ -58,7 +58,7 @@ impl RunSearch {
         folders.filter_map(|folder| Some(named_folder(folder).err()?.to_string())).collect()
     }
 
-    /// By its name or its path.
+    /// Finds one run by its name or its path.
     #[cfg(feature = "network")]
     pub fn one(&self, wanted: &str) -> Result<Run, Error> {
         let here = std::env::current_dir().unwrap_or_default();

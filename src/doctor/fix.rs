@@ -12,7 +12,7 @@ use crate::repairs::journal::Operation;
 use crate::repairs::{self, Consent, Phase, Repairer, Step};
 use crate::sys::{interrupt, progress};
 
-/// A repair can uncover what a stale lock hid, so a fix plans a second time.
+/// Removing a stale lock can reveal more to repair, so a fix plans a second time.
 const ROUNDS: usize = 2;
 
 impl Doctor {
@@ -55,16 +55,16 @@ impl Doctor {
         Report { repairs: repairs.collect(), ..report }
     }
 
-    /// Asks `consent` once for a plan, unless all its subjects are `agreed` already.
+    /// Asks `consent` once for each plan, unless all its paths are already in `agreed`.
     pub(super) fn repair(
         &self,
         observer: Observer<'_>,
-        occasion: Operation,
+        operation: Operation,
         agreed: &HashSet<PathBuf>,
         consent: Consent<'_>,
     ) -> Result<Report, Error> {
-        let scope = if occasion == Operation::Heal { Scope::Locks } else { Scope::Everything };
-        let mut repairer = match Repairer::begin(observer.clone(), occasion) {
+        let scope = if operation == Operation::Heal { Scope::Locks } else { Scope::Everything };
+        let mut repairer = match Repairer::begin(observer.clone(), operation) {
             Err(Error::Refused(reason)) => {
                 let report = self.examine(&observer, scope)?;
                 return Ok(self.with_steps(report, scope, RepairOutcome::Deferred, Some(reason)));
@@ -75,7 +75,8 @@ impl Doctor {
         let mut repairs = Vec::new();
 
         let mut report = self.examine(&repairer.observer, scope)?;
-        // From the first change on, a signal ends the repairs but not their report.
+        // After the first change, a signal stops further repairs, but completed ones are still
+        // reported.
         let mut signal_guard = None;
         for _ in 0..ROUNDS {
             let phases = self.plan(&report, scope, &mut planned);
@@ -84,9 +85,9 @@ impl Doctor {
             }
             let is_agreed = phases.values().flatten().all(|step| agreed.contains(&step.subject()));
             let answer = if is_agreed { Ok(()) } else { consent(&described(&phases)) };
-            let mut stop = answer.err();
+            let mut abort_error = answer.err();
             for (phase, steps) in phases {
-                match stop.take().map_or_else(interrupt::check, Err) {
+                match abort_error.take().map_or_else(interrupt::check, Err) {
                     Ok(()) => {
                         signal_guard.get_or_insert_with(interrupt::SignalGuard::begin);
                         repairs.extend(progress::during("repairing", || {
@@ -98,7 +99,7 @@ impl Doctor {
                         repairs.extend(steps.iter().map(|step| {
                             step.report(RepairOutcome::Deferred, Some(cause.to_string()))
                         }));
-                        stop = Some(cause);
+                        abort_error = Some(cause);
                     }
                 }
             }
@@ -119,7 +120,7 @@ pub(super) fn with_signals_exit_code(report: Report) -> Report {
     }
 }
 
-/// A plan in words, with the first few steps of each kind.
+/// Describes a plan, listing only the first few steps of each phase.
 pub(super) fn described(phases: &BTreeMap<Phase, Vec<Step>>) -> Vec<String> {
     phases
         .values()

@@ -11,8 +11,8 @@ use crate::repairs::Repairer;
 use crate::repairs::journal::Operation;
 
 impl Doctor {
-    /// Removes stale locks at once, and touches nothing else. The report has only the locks, and
-    /// its exit code is 0 unless one is left that is a warning or worse, or a removal failed.
+    /// Removes stale locks at once, and touches nothing else. The report covers only the locks. Its
+    /// exit code is 0 unless a removal failed, or a remaining lock is a warning or worse.
     pub fn heal(&self, run: &Run) -> Result<Report, Error> {
         self.repair(
             self.observer_without_probes(run),
@@ -20,12 +20,12 @@ impl Doctor {
             &HashSet::new(),
             &mut |_| Ok(()),
         )
-        .map(with_heals_exit_code)
+        .map(with_heal_exit_code)
     }
 
-    /// Removes this one lock whatever its age, and journals that as the operator's decision.
-    /// `path` is from the run's folder. If its holder is alive and tied to the run, the result is
-    /// [`Error::Refused`].
+    /// Removes this one lock whatever its age, and journals that as the operator's decision. `path`
+    /// is relative to the run's folder. If the lock's holder is alive and is using the run, the
+    /// result is [`Error::Refused`].
     pub fn break_lock(&self, run: &Run, path: &Path) -> Result<Report, Error> {
         let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
         let mut repairer = Repairer::begin(self.observer_without_probes(run), Operation::Heal)?;
@@ -38,19 +38,19 @@ impl Doctor {
                 format!("it has {}", text::listed(&known))
             };
             return Err(Error::Usage(format!(
-                "{} is no lock of this run; {known}",
+                "{} is not a lock of this run; {known}",
                 text::of_path(&path)
             )));
         };
         let repair = repairer.break_lock(lock)?;
-        Ok(with_heals_exit_code(
+        Ok(with_heal_exit_code(
             self.examine(&repairer.observer, Scope::Locks)?.with_repairs(vec![repair]),
         ))
     }
 }
 
 /// A lock that cannot be judged does not stop a run from being resumed.
-fn with_heals_exit_code(report: Report) -> Report {
+fn with_heal_exit_code(report: Report) -> Report {
     Report {
         exit_code: if report.status == Status::Unknown { 0 } else { report.exit_code },
         ..report

@@ -1,4 +1,4 @@
-//! One timeline of the pipeline's log, the journal and the workers' events.
+//! Merges the pipeline's log, the journal and the workers' events into one timeline.
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
@@ -12,7 +12,7 @@ use crate::model::{Event, EventKind, EventSource, ReleaseKind, Run};
 use crate::observe::{keeper_events, releases_from, secrets_of};
 use crate::repairs::journal::{Change, JournalEntry, JournalLine};
 
-/// How many lines of the log, and of the journal, are held back, so that those that are out of order can be sorted in.
+/// How many lines of the log, and of the journal, are buffered to sort out-of-order lines.
 const SORTING_WINDOW: usize = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,17 +22,17 @@ enum Origin {
     Log,
 }
 
-/// Gives out events in order of time, and adds the gaps between the moves of items.
+/// Emits events in time order, and inserts a `gap` event where no item moved for a long time.
 struct Timeline<'a> {
-    /// By second, rank, origin and arrival.
-    waiting: BTreeMap<(u64, u8, Origin, usize), Event>,
-    /// Those that are not yet waiting. One comes in for each of them that goes out.
+    /// Buffered events, ordered by second, rank, origin and arrival.
+    buffer: BTreeMap<(u64, u8, Origin, usize), Event>,
+    /// The unread journal events. One is buffered for each journal event that is emitted.
     journal: &'a mut dyn Iterator<Item = Event>,
     arrivals: usize,
-    /// Its second, as far as the log has been read.
-    last_line_of_a_doctor: Option<u64>,
+    /// The time, in epoch seconds, of the last log line so far that a doctor wrote.
+    last_doctor_line: Option<u64>,
     since: SystemTime,
-    least_gap: Duration,
+    min_gap: Duration,
     last_move: Option<SystemTime>,
     visit: &'a mut dyn FnMut(Event) -> ControlFlow<()>,
 }
@@ -41,32 +41,32 @@ impl Timeline<'_> {
     fn add(&mut self, origin: Origin, event: Event) {
         self.arrivals += 1;
         let second = time::epoch_seconds(event.at);
-        let rank = rank(&event, self.last_line_of_a_doctor == Some(second));
-        self.waiting.insert((second, rank, origin, self.arrivals), event);
+        let rank = rank(&event, self.last_doctor_line == Some(second));
+        self.buffer.insert((second, rank, origin, self.arrivals), event);
     }
 
-    fn add_from_journal(&mut self, most: usize) {
-        for _ in 0..most {
+    fn add_from_journal(&mut self, limit: usize) {
+        for _ in 0..limit {
             let Some(event) = self.journal.next() else { break };
             self.add(Origin::Journal, event);
         }
     }
 
-    /// Returns the origin of the event, or none if none is left.
-    fn give_oldest(&mut self) -> ControlFlow<(), Option<Origin>> {
-        let Some(((_, _, origin, _), event)) = self.waiting.pop_first() else {
+    /// Emits the oldest buffered event and returns its origin, or `None` if the buffer is empty.
+    fn emit_oldest(&mut self) -> ControlFlow<(), Option<Origin>> {
+        let Some(((_, _, origin, _), event)) = self.buffer.pop_first() else {
             return ControlFlow::Continue(None);
         };
         self.add_from_journal((origin == Origin::Journal).into());
-        let before = event.item.as_ref().and_then(|_| self.last_move.replace(event.at));
+        let previous_move = event.item.as_ref().and_then(|_| self.last_move.replace(event.at));
         if event.at >= self.since {
-            if let Some(before) =
-                before.filter(|before| time::age(*before, event.at) >= self.least_gap)
+            if let Some(previous_move) = previous_move
+                .filter(|previous_move| time::age(*previous_move, event.at) >= self.min_gap)
             {
                 let message = format!(
                     "nothing moved for {}, since {}",
-                    time::rounded(time::age(before, event.at)),
-                    time::utc(before)
+                    time::rounded(time::age(previous_move, event.at)),
+                    time::utc(previous_move)
                 );
                 (self.visit)(Event::new(
                     event.at,
@@ -83,8 +83,8 @@ impl Timeline<'_> {
 }
 
 impl Doctor {
-    /// Gives `visit` the run's events since that time, oldest first, until it breaks. The log is read in
-    /// bounded memory. Returns a line for each source that could not be read.
+    /// Calls `visit` for each event since `since`, oldest first, until it breaks. The log is read
+    /// in bounded memory. Returns a message for each source that could not be read.
     pub fn log(
         &self,
         run: &Run,
@@ -117,64 +117,68 @@ impl Doctor {
     ) -> Vec<String> {
         let mut problems = Vec::new();
         let secrets = &secrets_of(&*self.system, Some(run));
-        // An earlier release, or a shell with other variables, may have stored a secret.
+        // Mask again: an older version, or a doctor with a different environment, may have stored a
+        // secret.
         let masked = |event: Event| Event { message: secrets.mask(&event.message), ..event };
-        let others = self.events_of_workers(run, history, &mut problems);
+        let worker_events = self.events_of_workers(run, history, &mut problems);
         let entries = self.readable_entries(run, &mut problems);
-        // The journal says more of a move than the line that the doctor gave the log.
+        // A doctor's move is in both the journal and the log. Keep the journal's, which has more
+        // detail.
         let hasher = RandomState::new();
-        let moment = |event: &Event, earlier: u64| {
+        let move_key = |event: &Event, earlier: u64| {
             let second = time::epoch_seconds(event.at).saturating_sub(earlier);
             Some(hasher.hash_one((event.item.as_ref()?, second)))
         };
-        let of_journal = || entries.iter().flat_map(|entry| of_entry(run, entry));
+        let journal_events = || entries.iter().flat_map(|entry| events_of_entry(run, entry));
         let journalled: HashSet<u64> =
-            of_journal().flatten().filter_map(|event| moment(&event, 0)).collect();
+            journal_events().flatten().filter_map(|event| move_key(&event, 0)).collect();
         let is_journalled = |event: &Event| {
-            (0..=2).filter_map(|earlier| moment(event, earlier)).any(|at| journalled.contains(&at))
+            (0..=2)
+                .filter_map(|earlier| move_key(event, earlier))
+                .any(|at| journalled.contains(&at))
         };
-        let mut unread = None;
-        let mut journal = of_journal()
-            .filter_map(|event| event.map_err(|cause| unread = Some(cause)).ok())
+        let mut journal_error = None;
+        let mut journal = journal_events()
+            .filter_map(|event| event.map_err(|cause| journal_error = Some(cause)).ok())
             .map(masked);
 
-        let least_gap = self.options.slow_after.max(Duration::from_secs(1));
+        let min_gap = self.options.slow_after.max(Duration::from_secs(1));
         let mut timeline = Timeline {
-            waiting: BTreeMap::new(),
+            buffer: BTreeMap::new(),
             journal: &mut journal,
             arrivals: 0,
-            last_line_of_a_doctor: None,
+            last_doctor_line: None,
             since,
-            least_gap,
+            min_gap,
             last_move: None,
             visit,
         };
-        others.into_iter().for_each(|event| timeline.add(Origin::Workers, masked(event)));
+        worker_events.into_iter().for_each(|event| timeline.add(Origin::Workers, masked(event)));
         timeline.add_from_journal(SORTING_WINDOW);
-        let mut held_back = 0;
+        let mut buffered_lines = 0;
         let mut flow = ControlFlow::Continue(None);
         let read = releases_from(&*self.system, run, secrets, offset, |release| {
-            let is_the_doctors = matches!(release.kind, ReleaseKind::ByDoctor(_));
-            if is_the_doctors {
-                timeline.last_line_of_a_doctor = release.at.map(time::epoch_seconds);
+            let is_by_doctor = matches!(release.kind, ReleaseKind::ByDoctor(_));
+            if is_by_doctor {
+                timeline.last_doctor_line = release.at.map(time::epoch_seconds);
             }
             if let Some(event) =
-                Event::of_release(&release).filter(|event| !is_the_doctors || !is_journalled(event))
+                Event::of_release(&release).filter(|event| !is_by_doctor || !is_journalled(event))
             {
-                held_back += 1;
+                buffered_lines += 1;
                 timeline.add(Origin::Log, event);
             }
-            while held_back > SORTING_WINDOW && flow.is_continue() {
-                flow = timeline.give_oldest();
-                held_back -= usize::from(flow == ControlFlow::Continue(Some(Origin::Log)));
+            while buffered_lines > SORTING_WINDOW && flow.is_continue() {
+                flow = timeline.emit_oldest();
+                buffered_lines -= usize::from(flow == ControlFlow::Continue(Some(Origin::Log)));
             }
             flow.map_continue(drop)
         });
         problems.extend(read.err().map(String::from));
-        while flow.is_continue() && !timeline.waiting.is_empty() {
-            flow = timeline.give_oldest();
+        while flow.is_continue() && !timeline.buffer.is_empty() {
+            flow = timeline.emit_oldest();
         }
-        problems.extend(unread.map(String::from));
+        problems.extend(journal_error.map(String::from));
         problems
     }
 
@@ -195,7 +199,7 @@ impl Doctor {
         let mut events = keeper_events(&*self.system, run)
             .map_err(|problem| problems.push(problem.into()))
             .unwrap_or_default();
-        // A keeper's own events have the ends of its workers.
+        // Skip the exits of a keeper's workers, which are already among the keeper's events.
         let history = history
             .into_iter()
             .filter(|entry| !(entry.is_kept && entry.event.event == EventKind::Exit));
@@ -213,7 +217,8 @@ impl Doctor {
     }
 }
 
-/// The journal and the log have whole seconds, so the order within one follows cause and effect.
+/// Orders the events within one second by cause and effect, since the journal and the log record
+/// only whole seconds.
 fn rank(event: &Event, follows_a_doctor: bool) -> u8 {
     match event.kind.as_str() {
         "started" => 0,
@@ -225,23 +230,28 @@ fn rank(event: &Event, follows_a_doctor: bool) -> u8 {
     }
 }
 
-fn of_entry(
+fn events_of_entry(
     run: &Run,
     entry: &JournalEntry<'_>,
 ) -> impl Iterator<Item = Result<Event, Unreadable>> {
     let by = entry.header.occasion.command();
     let lines = entry.lines();
-    lines.filter_map(move |line| line.map(|line| of_line(run, entry, by, &line)).transpose())
+    lines.filter_map(move |line| line.map(|line| event_of_line(run, entry, by, &line)).transpose())
 }
 
-fn of_line(run: &Run, entry: &JournalEntry<'_>, by: &str, line: &JournalLine) -> Option<Event> {
-    let doubt = match entry.is_finished {
+fn event_of_line(
+    run: &Run,
+    entry: &JournalEntry<'_>,
+    by: &str,
+    line: &JournalLine,
+) -> Option<Event> {
+    let caveat = match entry.is_finished {
         true => "",
         false => " (its doctor has not finished, so this may not have been done)",
     };
     let at = time::first_in(&line.at)?;
     let event = |by: &str, kind, message: String| {
-        Event::new(at, EventSource::Doctor, by, kind, &(message + doubt))
+        Event::new(at, EventSource::Doctor, by, kind, &(message + caveat))
     };
     if let Change::Move { from, to, evidence } = &line.change
         && let (from, to) = (from.path(), to.path())

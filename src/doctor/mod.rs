@@ -1,4 +1,4 @@
-//! Each thing that a user can ask for, a file each: all that a front end or a program calls.
+//! The operations that front ends and embedding programs call, one per file.
 
 mod all;
 mod batches;
@@ -121,14 +121,14 @@ impl Doctor {
         })
     }
 
-    /// Whether a check that is selected has this need.
+    /// Whether any selected check has this need.
     fn needs(&self, need: Need) -> bool {
         self.checks
             .iter()
             .any(|check| check.needs() == Some(need) && self.options.selects(check.id()))
     }
 
-    /// What the checks find in one look.
+    /// The findings of the selected checks in one snapshot.
     fn findings_in(&self, snapshot: &Snapshot) -> Vec<Finding> {
         let checks = self.checks.iter().filter(|check| {
             check.applies_to(snapshot.layout()) && self.options.selects(check.id())
@@ -136,7 +136,7 @@ impl Doctor {
         checks.flat_map(|check| check.examine(snapshot).findings).collect()
     }
 
-    /// With no smoke test and no probes.
+    /// Runs neither the probes nor the smoke test.
     fn observer_without_probes<'a>(&'a self, run: &'a Run) -> Observer<'a> {
         let environment = Environment::read(&*self.system, run, &self.options);
         Observer::new(&*self.system, run, &self.options, Arc::new(environment))

@@ -1,4 +1,4 @@
-//! The one command that helps a run most.
+//! Chooses the report's `Next:` command, the one that helps the run most.
 
 use super::Doctor;
 use crate::base::Severity;
@@ -6,9 +6,9 @@ use crate::layout::Family;
 use crate::model::codes::{self, Code};
 use crate::model::{HealthCommand, LeftoverVerdict, Report, RunState, Snapshot};
 
-/// Findings whose own command is safe to paste, most pressing first. That of a lock which cannot be
-/// judged is not: it needs the operator's knowledge.
-const AFTER_REPAIRS: [&Code; 4] =
+/// Findings whose suggested command is safe to paste, most urgent first. A lock that cannot be
+/// judged is left out: only the operator can know whether it is safe to break.
+const SAFE_SUGGESTIONS: [&Code; 4] =
     [codes::WORKER_SUSPENDED, codes::WORKER_STUCK, codes::FAILURE_STREAK, codes::NO_WORKER];
 
 impl Doctor {
@@ -18,7 +18,7 @@ impl Doctor {
                 finding.severity > Severity::Info && finding.code != codes::REQUIREMENT_UNMET.name
             })
         };
-        let of = |code: &Code| {
+        let command_for = |code: &Code| {
             report
                 .findings()
                 .filter(|finding| finding.code == code.name)
@@ -30,13 +30,16 @@ impl Doctor {
             .any(|finding| finding.action.is_some() && finding.severity > Severity::Info);
         let fixes_all = can_fix && faults().all(|finding| finding.action.is_some());
 
-        let is_recoverable = |judged: &&LeftoverVerdict| {
-            let check =
-                if judged.found.family == Family::Lock { codes::STALE_LOCK } else { codes::ORPHAN }
-                    .check;
-            judged.is_recoverable
+        let is_recoverable = |verdict: &&LeftoverVerdict| {
+            let check = if verdict.found.family == Family::Lock {
+                codes::STALE_LOCK
+            } else {
+                codes::ORPHAN
+            }
+            .check;
+            verdict.is_recoverable
                 && self.options.selects(check)
-                && judged.found.rule(snapshot.layout()).is_some_and(|rule| rule.repair.is_some())
+                && verdict.found.rule(snapshot.layout()).is_some_and(|rule| rule.repair.is_some())
         };
         let recoverable = || {
             snapshot
@@ -44,7 +47,7 @@ impl Doctor {
                 .chain(snapshot.leftovers(Family::Lock))
                 .filter(is_recoverable)
         };
-        let fix_would_wait = recoverable().any(|judged| !judged.is_abandoned());
+        let fix_would_wait = recoverable().any(|verdict| !verdict.is_abandoned());
         let has_orphans = checks()
             .flat_map(|check| &check.findings)
             .any(|finding| finding.code == codes::ORPHAN.name && finding.action.is_some());
@@ -53,7 +56,7 @@ impl Doctor {
 
         let restore = [codes::STATE_MISSING, codes::STATE_UNREADABLE, codes::STATE_INVALID]
             .into_iter()
-            .find_map(of);
+            .find_map(command_for);
         let line = |command| self.command_line(&snapshot.run, &command);
         let mut repairs_all = false;
         let next = if snapshot.facts.has_keeper {
@@ -70,12 +73,12 @@ impl Doctor {
                 HealthCommand::Fix { only: None }
             })
         } else {
-            // A new worker would fail on whatever is critical.
+            // Do not suggest a new worker while a finding is critical: the worker would fail.
             let has_critical = faults().any(|finding| finding.severity == Severity::Critical);
-            AFTER_REPAIRS
+            SAFE_SUGGESTIONS
                 .into_iter()
                 .filter(|code| *code != codes::NO_WORKER || !has_critical)
-                .find_map(of)
+                .find_map(command_for)
         };
         report.next_makes_repairs = repairs_all && next.is_some();
         report.next = next;

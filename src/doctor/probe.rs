@@ -19,11 +19,11 @@ struct File {
 }
 
 impl Graph {
-    /// Paths in such a file are from the current folder, as AgentHealth has them.
+    /// Paths in the file are relative to the current folder, as in AgentHealth.
     fn load(path: &Path) -> Result<Self, Error> {
         named_file(path, |text| match yaml::parse::<File>(text)? {
             file if file.version != "v1" => Err(Invalid::new("version", "this release reads v1")),
-            file if file.targets.is_empty() => Err(Invalid::new("targets", "there is none")),
+            file if file.targets.is_empty() => Err(Invalid::new("targets", "the list is empty")),
             file => Self::new(
                 file.targets,
                 file.concurrency,
@@ -33,7 +33,7 @@ impl Graph {
     }
 }
 
-/// The doctor's configuration has `version: 1`, and AgentHealth's `v1`.
+/// Accepts AgentHealth's format (`version: v1`) or the doctor's configuration (`version: 1`).
 pub(crate) fn load_targets(file: &Path) -> Result<Graph, Error> {
     Graph::load(file).or_else(|error| {
         Options::from_config(file).ok().and_then(|options| options.targets).ok_or(error)

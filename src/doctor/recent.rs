@@ -1,4 +1,4 @@
-//! What has lately happened to a run, at a cost that does not grow with its log.
+//! A run's recent events, read at a cost that does not grow with its log.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
@@ -12,20 +12,20 @@ use crate::observe::{Scope, read_queue_state};
 use crate::sys::Symlink;
 
 /// How much of the end of the log is read.
-const LOG_BYTES: u64 = 256 << 10;
-const MOST_EVENTS: usize = 12;
-/// For a layout with no log, how many ended items are looked at.
-const MOST_ITEMS: usize = 5000;
+const LOG_TAIL_BYTES: u64 = 256 << 10;
+const MAX_EVENTS: usize = 12;
+/// Without a log, end times are read from the items' ctimes, but only for up to this many items.
+const MAX_ITEMS: usize = 5000;
 
 #[derive(Default)]
 pub(crate) struct Recent {
-    /// The folder of its project, or else the one that it lies in.
+    /// The run's project folder, or else its parent folder.
     pub project: PathBuf,
     /// Oldest first.
     pub events: VecDeque<Event>,
-    /// When items have ended, and whether each has failed.
+    /// The time at which each item ended, and whether it failed.
     pub ends: Vec<(SystemTime, bool)>,
-    /// Whether earlier items have ended too.
+    /// Whether `ends` is incomplete, because only the end of the log was read.
     pub has_earlier_ends: bool,
     /// The sources of events that could not be read.
     pub problems: Vec<String>,
@@ -37,8 +37,8 @@ impl Doctor {
         let log = run.layout().log.as_ref().and_then(|log| {
             self.system.stat(&run.path().join(log.file.path()), Symlink::Follow).ok()
         });
-        // An even offset suits UTF-16 too.
-        let offset = log.map_or(0, |log| log.size.saturating_sub(LOG_BYTES) & !1);
+        // Keep the offset even, in case the log is UTF-16.
+        let offset = log.map_or(0, |log| log.size.saturating_sub(LOG_TAIL_BYTES) & !1);
         let mut recent = Recent { project, has_earlier_ends: offset > 0, ..Recent::default() };
         let history = workers::history_of_listed(run, &report.worker_rows);
         recent.problems =
@@ -49,21 +49,21 @@ impl Doctor {
                     recent.ends.push((event.at, event.kind != "done"));
                 }
                 recent.events.push_back(event);
-                recent.events.drain(..recent.events.len().saturating_sub(MOST_EVENTS));
+                recent.events.drain(..recent.events.len().saturating_sub(MAX_EVENTS));
                 ControlFlow::Continue(())
             });
         if recent.ends.is_empty()
             && report
                 .progress
                 .as_ref()
-                .is_some_and(|items| (1..=MOST_ITEMS).contains(&(items.done + items.failed)))
+                .is_some_and(|items| (1..=MAX_ITEMS).contains(&(items.done + items.failed)))
         {
             recent.ends = self.ends_by_ctime(run);
         }
         recent
     }
 
-    /// An item's last rename has set its ctime.
+    /// An item's ctime is the time of its last rename, which moved it to done or failed.
     fn ends_by_ctime(&self, run: &Run) -> Vec<(SystemTime, bool)> {
         let queue_state = read_queue_state(&*self.system, run, Scope::Everything);
         let items = queue_state.items_at(Stage::Done).chain(queue_state.items_at(Stage::Failed));

@@ -1,4 +1,4 @@
-//! A fix that does not wait for ages, since the operator says that the run has crashed.
+//! A fix that skips minimum ages, because the operator says that the run has crashed.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::repairs::Consent;
 use crate::repairs::journal::Operation;
 use crate::workers::launch;
 
-/// Lets the report after a start show a worker that quits at once as gone.
+/// The wait before the final report, so that a worker that exits at once is not shown as running.
 const TIME_TO_START: Duration = Duration::from_millis(300);
 
 pub(super) fn worked_queue(layout: &Layout) -> Result<usize, Error> {
@@ -21,7 +21,7 @@ pub(super) fn worked_queue(layout: &Layout) -> Result<usize, Error> {
         .ok_or_else(|| Error::Usage(format!("the layout {} has no queue", layout.name)))
 }
 
-/// The first critical finding that no repair mends.
+/// The message of the first critical finding that has no automatic repair.
 pub(super) fn beyond_repair(report: &Report) -> Option<&str> {
     let mut critical = report
         .findings()
@@ -32,8 +32,8 @@ pub(super) fn beyond_repair(report: &Report) -> Option<&str> {
 }
 
 impl Doctor {
-    /// Repairs at once, as [`fix`](Self::fix) does, but with no waiting for the age of a lock or an item
-    /// whose owner all evidence shows gone. It then starts `workers` workers, detached.
+    /// Repairs like [`fix`](Self::fix), but skips the minimum age of a lock or an item if all
+    /// evidence shows that its owner is gone. Then starts `workers` detached workers.
     pub fn recover(&self, run: &Run, workers: usize) -> Result<Report, Error> {
         self.recover_with(run, workers, &mut |_| Ok(()))
     }
@@ -65,7 +65,7 @@ impl Doctor {
         };
 
         let (after, snapshot) = self.examine_with_snapshot(&observer, Scope::Everything)?;
-        let start = self.start(&after, &snapshot, workers, start)?;
+        let start = self.start_workers(&after, &snapshot, workers, start)?;
         self.system.sleep(TIME_TO_START)?;
         let repairs = report.repairs.into_iter().chain([start]).collect();
         Ok(self
@@ -89,7 +89,7 @@ impl Doctor {
         Ok(report)
     }
 
-    /// Fails if there is no start command, and so before anything is changed.
+    /// Fails if the layout has no start command. Call it before anything is changed.
     fn planned_start(
         &self,
         observer: &Observer<'_>,
@@ -108,7 +108,7 @@ impl Doctor {
         })
     }
 
-    fn start(
+    fn start_workers(
         &self,
         report: &Report,
         snapshot: &Snapshot,
@@ -117,16 +117,16 @@ impl Doctor {
     ) -> Result<RepairReport, Error> {
         let index = worked_queue(snapshot.layout())?;
         let queue: &Queue = &snapshot.layout().queues[index];
-        let not_made = |outcome, reason: String| {
+        let not_started = |outcome, reason: String| {
             Ok(RepairReport { outcome, reason: Some(reason), ..planned.clone() })
         };
         if snapshot.facts.queue_state.queues[index].takeable(queue).next().is_none() {
-            return not_made(RepairOutcome::NotNeeded, "nothing is pending".to_owned());
+            return not_started(RepairOutcome::NotNeeded, "nothing is pending".to_owned());
         }
         if let Some(why) =
             snapshot.why_not_worked(queue).or_else(|| beyond_repair(report).map(String::from))
         {
-            return not_made(RepairOutcome::Deferred, why);
+            return not_started(RepairOutcome::Deferred, why);
         }
         let mut pids = Vec::new();
         for number in 1..=workers {
@@ -137,7 +137,7 @@ impl Doctor {
             ) {
                 Ok(pid) => pids.push(pid),
                 Err(error) => {
-                    return not_made(
+                    return not_started(
                         RepairOutcome::Failed,
                         format!("worker {number} could not be started: {error}"),
                     );

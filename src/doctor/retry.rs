@@ -12,7 +12,7 @@ use crate::repairs::journal::{Change, JournalLine, Operation};
 use crate::repairs::{self, Consent, Phase, Repairer};
 use crate::sys::interrupt;
 
-/// Which failed items are meant. With neither, all are.
+/// Selects failed items. With no ids and no reason, it selects all.
 pub(crate) struct RetryChoice<'a> {
     /// Ids or file names.
     pub ids: &'a [&'a str],
@@ -21,7 +21,7 @@ pub(crate) struct RetryChoice<'a> {
 
 impl RetryChoice<'_> {
     /// `moved` has the names of the items that a killed retry has moved already.
-    fn among<'s>(
+    fn select<'s>(
         &self,
         snapshot: &'s Snapshot,
         moved: HashSet<String>,
@@ -37,32 +37,31 @@ impl RetryChoice<'_> {
         if let Some(problem) = unreadable {
             return Err(Error::Refused(problem.into()));
         }
-        // Its work would be paid for again, so only its id selects it.
+        // A done item with no result is retried only by its id, because its work would be paid for
+        // again.
         if !self.ids.is_empty() {
             failed.extend(snapshot.done_without_result());
         }
         let names = |failed: &FailedItem<'_>| names_of(layout, failed.item.queue, &failed.path);
-        let (known, wanted): (HashSet<String>, HashSet<&str>) = (
-            failed.iter().flat_map(names).chain(moved).collect(),
-            self.ids.iter().copied().collect(),
-        );
+        let known: HashSet<String> = failed.iter().flat_map(names).chain(moved).collect();
+        let wanted: HashSet<&str> = self.ids.iter().copied().collect();
         if let Some(id) = self.ids.iter().find(|id| !known.contains(**id)) {
             let ids: Vec<&String> = failed.iter().map(|failed| &failed.item.id).collect();
-            let those = if ids.is_empty() {
+            let hint = if ids.is_empty() {
                 "none has failed".to_owned()
             } else {
                 format!("those are {}", text::listed(&ids))
             };
             return Err(Error::Usage(format!(
-                "`{id}` is no failed {}, so nothing was moved; {those}",
+                "`{id}` is not a failed {}, so nothing was moved; {hint}",
                 layout.noun()
             )));
         }
         // The operator may copy the reason from the log or, masked, from a report.
-        let forms = self
+        let plain_and_masked = self
             .reason
             .map(|reason| [reason.to_owned(), snapshot.facts.environment.secrets.mask(reason)]);
-        let reason = forms.as_ref();
+        let reason = plain_and_masked.as_ref();
         failed.retain(|failed| {
             (wanted.is_empty() || names(failed).iter().any(|name| wanted.contains(name.as_str())))
                 && reason.is_none_or(|given| {
@@ -73,7 +72,7 @@ impl RetryChoice<'_> {
     }
 }
 
-/// The words by which the operator may name an item.
+/// The names by which the operator may refer to an item.
 fn names_of(layout: &Layout, queue: usize, path: &Path) -> [String; 4] {
     let queue = &layout.queues[queue];
     let name = path.file_name().unwrap_or_default();
@@ -86,7 +85,7 @@ fn names_of(layout: &Layout, queue: usize, path: &Path) -> [String; 4] {
 }
 
 impl Doctor {
-    /// So that a retry which was killed can be run again as it was typed.
+    /// The items that a killed retry has already moved, so that the same command can be run again.
     fn moved_by_killed_retry(&self, run: &Run) -> HashSet<String> {
         let entries =
             self.journal(run).into_iter().flatten().rev().filter_map(|(_, entry)| entry.ok());
@@ -103,14 +102,15 @@ impl Doctor {
             .collect()
     }
 
-    /// Moves failed items back to pending at once, with their retry tags dropped: those with these `ids`,
-    /// or all, and of them those that the log gives this `reason`. A done item with no result is retried only by its id. An id that is not found is
-    /// [`Error::Usage`]. The report's exit code is 0, or 2 if an item could not be moved.
+    /// Moves failed items back to pending at once, and drops their retry tags. `ids` selects items
+    /// (all if empty), and `reason` keeps only those that failed with that reason in the log. A
+    /// done item with no result is retried only by its id. An unknown id is [`Error::Usage`]. The
+    /// report's exit code is 0, or 2 if an item could not be moved.
     pub fn retry(&self, run: &Run, ids: &[&str], reason: Option<&str>) -> Result<Report, Error> {
         self.retry_with(run, &RetryChoice { ids, reason }, Some(&mut |_| Ok(())))
     }
 
-    /// With no `consent` to ask, it only shows the plan.
+    /// With no `consent`, this is a dry run.
     pub(crate) fn retry_with(
         &self,
         run: &Run,
@@ -121,7 +121,7 @@ impl Doctor {
         let (before, snapshot) = self.examine_with_snapshot(&observer, Scope::Everything)?;
         let moved =
             if choice.ids.is_empty() { HashSet::new() } else { self.moved_by_killed_retry(run) };
-        let items = choice.among(&snapshot, moved)?;
+        let items = choice.select(&snapshot, moved)?;
         let rebuild =
             self.plan(&before, Scope::Everything, &mut HashSet::new()).remove(&Phase::Counters);
         let moves: Vec<RepairReport> = items
@@ -152,10 +152,11 @@ impl Doctor {
             MoveReason::Retried,
             "the operator asked for a retry",
         );
-        let is_whole = repairs.iter().all(|repair| {
+        let all_moved = repairs.iter().all(|repair| {
             matches!(repair.outcome, RepairOutcome::Applied | RepairOutcome::NotNeeded)
         });
-        // A done item takes its passed verdict out of the count, which no step of its move does.
+        // Retrying a done item lowers the count of passed verdicts. The move does not update that
+        // counter, so rebuild it.
         let was_done = |item: &FailedItem<'_>| {
             item.path
                 .parent()
@@ -178,7 +179,7 @@ impl Doctor {
             after => after?,
         };
         Ok(fix::with_signals_exit_code(Report {
-            exit_code: if is_whole { 0 } else { 2 },
+            exit_code: if all_moved { 0 } else { 2 },
             repairs,
             ..report
         }))

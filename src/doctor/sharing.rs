@@ -1,4 +1,5 @@
-//! Says once in a report that repairs wait because workers are assumed to be out of sight.
+//! Adds one note to a report when repairs wait because workers are assumed to be hidden, as on
+//! another host.
 
 use crate::layout::Family;
 use crate::model::{
@@ -11,15 +12,15 @@ pub(super) fn note_assumed_sharing(checks: &mut [CheckReport], snapshot: &Snapsh
     else {
         return;
     };
-    let waits = |judged: &&LeftoverVerdict| {
+    let waits = |verdict: &&LeftoverVerdict| {
         let has_repair =
-            judged.found.rule(snapshot.layout()).is_none_or(|rule| rule.repair.is_some());
-        let is_unseen = judged.is_out_of_sight || judged.owner == Owner::Unrecorded;
-        let is_elsewhere = judged.found.holders().any(|holder| holder.other_host.is_some());
-        has_repair && is_unseen && !is_elsewhere && !judged.is_abandoned()
+            verdict.found.rule(snapshot.layout()).is_none_or(|rule| rule.repair.is_some());
+        let is_unseen = verdict.is_out_of_sight || verdict.owner == Owner::Unrecorded;
+        let is_elsewhere = verdict.found.holders().any(|holder| holder.other_host.is_some());
+        has_repair && is_unseen && !is_elsewhere && !verdict.is_abandoned()
     };
-    let of_leftovers =
-        snapshot.leftovers.iter().filter(waits).map(|judged| match judged.found.family {
+    let leftover_codes =
+        snapshot.leftovers.iter().filter(waits).map(|verdict| match verdict.found.family {
             Family::Lock => codes::STALE_LOCK,
             Family::Claim => codes::ORPHAN,
             Family::Draft => codes::STALE_DRAFT,
@@ -27,27 +28,27 @@ pub(super) fn note_assumed_sharing(checks: &mut [CheckReport], snapshot: &Snapsh
     let mut counters = snapshot.counter_verdicts.counters.iter();
     let counters_wait =
         counters.any(|counter| counter.status == CounterStatus::Moving { seemed_right: false });
-    let waiting: Vec<&str> = of_leftovers
+    let waiting: Vec<&str> = leftover_codes
         .chain(counters_wait.then_some(codes::COUNTER_DRIFT))
         .map(|code| code.check)
         .collect();
-    let mut made = checks.iter_mut().filter(|check| check.status != CheckStatus::Skipped);
-    if let Some(check) = made.find(|check| waiting.contains(&check.id.as_str())) {
+    let mut executed = checks.iter_mut().filter(|check| check.status != CheckStatus::Skipped);
+    if let Some(check) = executed.find(|check| waiting.contains(&check.id.as_str())) {
         let note = codes::SHARING_ASSUMED
             .finding("repairs wait, since workers may run where the doctor cannot see them");
-        // It has no command, since agents paste those.
+        // The advice has no command line, because agents would paste it without checking.
         check.findings.push(note.cause(why).advice(
             "run the doctor where the workers run. Only if no worker of this run can be anywhere else, add --no-shared",
         ));
     }
 }
 
-/// A sweep has a report for each place, and only the first keeps the note.
-pub(super) fn say_assumed_sharing_once(reports: &mut [Report]) {
-    let mut is_said = false;
+/// Keeps the note only in the first of a sweep's reports.
+pub(super) fn dedup_sharing_note(reports: &mut [Report]) {
+    let mut is_noted = false;
     for check in reports.iter_mut().flat_map(|report| &mut report.checks) {
         check.findings.retain(|finding| {
-            finding.code != codes::SHARING_ASSUMED.name || !std::mem::replace(&mut is_said, true)
+            finding.code != codes::SHARING_ASSUMED.name || !std::mem::replace(&mut is_noted, true)
         });
     }
 }

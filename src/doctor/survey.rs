@@ -1,4 +1,4 @@
-//! All runs, workers and dependencies at one time, for the servers.
+//! One snapshot of all runs, workers and dependencies, for the servers.
 
 use std::cmp::Reverse;
 
@@ -11,9 +11,9 @@ use crate::workers::Selection;
 
 pub(crate) struct Survey {
     pub reports: Reports,
-    /// For each of the reports.
+    /// One for each report, in the same order.
     pub recent: Vec<Recent>,
-    /// Why folders or runs that were to be served are not.
+    /// Error messages for served folders or runs that have disappeared.
     pub lost: Vec<String>,
     pub workers: WorkerListing,
     /// The worst of the runs and the dependencies.
@@ -21,8 +21,8 @@ pub(crate) struct Survey {
 }
 
 impl Doctor {
-    /// With no run nothing was examined, and the status is unknown: unless there are targets to
-    /// probe, and there has never been a run.
+    /// If no run is found, the status is unknown, unless there are targets to probe and the server
+    /// has never seen a run.
     pub(crate) fn survey(
         &self,
         search: &RunSearch,
@@ -47,20 +47,20 @@ impl Doctor {
         if lost.is_empty() && reports.runs.is_empty() && *has_had_runs {
             lost.push("its runs are no longer there".to_owned());
         }
-        let of_dependencies = match reports.dependencies.worst() {
+        let dependency_status = match reports.dependencies.worst() {
             Health::Healthy => Status::Healthy,
             Health::Degraded => Status::Degraded,
             Health::Unknown => Status::Unknown,
             _ => Status::Unhealthy,
         };
-        let is_silent =
+        let lacks_runs =
             reports.runs.is_empty() && (*has_had_runs || reports.dependencies.results.is_empty());
-        let least = if is_silent { Status::Unknown } else { Status::Healthy };
+        let best_possible = if lacks_runs { Status::Unknown } else { Status::Healthy };
         let status = reports
             .runs
             .iter()
             .map(|report| report.status)
-            .fold(of_dependencies.max(least), Status::max);
+            .fold(dependency_status.max(best_possible), Status::max);
         Ok(Survey {
             reports,
             recent,
@@ -70,7 +70,7 @@ impl Doctor {
         })
     }
 
-    /// Those of the runs. With no folder named, also those of no run.
+    /// The workers of all runs. If no folder was given, also the workers that belong to no run.
     pub(crate) fn all_workers(&self, search: &RunSearch) -> Result<WorkerListing, Error> {
         let mut listing = WorkerListing {
             schema_version: SCHEMA_VERSION,
@@ -81,12 +81,12 @@ impl Doctor {
             listing = WorkerListing::of(&Selection::default(), &self.options);
             listing.workers.retain(|row| row.run_path.is_none());
         }
-        let of_run = |run: Result<Run, Error>| Ok::<_, Error>(self.workers_of(&run?));
-        for of_run in parallel::map_waiting(search.all()?.into_values().collect(), of_run) {
-            match of_run {
-                Ok(of_run) => {
-                    listing.workers.extend(of_run.workers);
-                    listing.unreadable.extend(of_run.unreadable);
+        let list_workers = |run: Result<Run, Error>| Ok::<_, Error>(self.workers_of(&run?));
+        for result in parallel::map_waiting(search.all()?.into_values().collect(), list_workers) {
+            match result {
+                Ok(run_listing) => {
+                    listing.workers.extend(run_listing.workers);
+                    listing.unreadable.extend(run_listing.unreadable);
                 }
                 Err(error) => listing.unreadable.push(error.to_string()),
             }

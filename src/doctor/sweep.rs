@@ -1,10 +1,10 @@
-//! What dead programs have left below some folders, by all layouts at once.
+//! Finds what dead programs have left below some folders, using all layouts at once.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::data_folder::SweepRecord;
-use super::sharing::say_assumed_sharing_once;
+use super::sharing::dedup_sharing_note;
 use super::{Doctor, Finder, RunSearch};
 use crate::base::{Error, Severity, text, time};
 use crate::model::{Action, Options, Report, Run, Snapshot, Sweep, SweepOrigin};
@@ -28,11 +28,12 @@ pub(crate) fn sweep(
     Doctor::new(options.clone()).validate_selection()?;
     let mut doctor = Doctor::new(Options { external: Vec::new(), targets: None, ..options });
     doctor.checks.retain(|check| check.is_part_of_sweep());
-    let is_made = |id: &String| doctor.checks.iter().any(|check| check.id() == id);
-    if let Some(id) = doctor.options.only.iter().find(|id| !is_made(id)) {
-        return Err(Error::Usage(format!("a sweep does not make the check `{id}`")));
+    let is_sweep_check = |id: &String| doctor.checks.iter().any(|check| check.id() == id);
+    if let Some(id) = doctor.options.only.iter().find(|id| !is_sweep_check(id)) {
+        return Err(Error::Usage(format!("a sweep does not run the check `{id}`")));
     }
-    doctor.options.skip = doctor.options.skip.iter().filter(|id| is_made(id)).cloned().collect();
+    doctor.options.skip =
+        doctor.options.skip.iter().filter(|id| is_sweep_check(id)).cloned().collect();
     let found = progress::during("walking the folders", || walk(search))?;
     let mut reports = match mode {
         SweepMode::Look => doctor.examine_all(&found, None)?,
@@ -47,15 +48,15 @@ pub(crate) fn sweep(
             let at = time::utc(doctor.system.now());
             doctor.examine_all(
                 &found,
-                Some(&mut |plan| consent(plan).map(|()| record(&search.finder, &found, &at))),
+                Some(&mut |plan| consent(plan).map(|()| record_sweep(&search.finder, &found, &at))),
             )?
         }
     };
-    say_assumed_sharing_once(&mut reports.runs);
+    dedup_sharing_note(&mut reports.runs);
     Ok(reports.into())
 }
 
-/// A folder that lies in another is walked once.
+/// Walks each folder once, even if it lies inside another of the given folders.
 fn walk(search: &RunSearch) -> Result<SweptRuns, Error> {
     let mut tops = BTreeSet::new();
     let mut found = SweptRuns::new();
@@ -74,26 +75,27 @@ fn walk(search: &RunSearch) -> Result<SweptRuns, Error> {
         }
     }
     let outermost =
-        tops.iter().filter(|top| !top.ancestors().skip(1).any(|above| tops.contains(above)));
+        tops.iter().filter(|top| !top.ancestors().skip(1).any(|ancestor| tops.contains(ancestor)));
     found.extend(outermost.flat_map(|top| observe::sweep(&search.finder, top)));
     Ok(found)
 }
 
-/// A full disk must not stop the repairs. Each journal is also found by its own folder and layout.
-fn record(finder: &Finder, found: &SweptRuns, at: &str) {
+/// Records the swept folders for `undo`. Errors are ignored, so that a full disk does not stop the
+/// repairs: each journal can still be found by its folder and layout.
+fn record_sweep(finder: &Finder, found: &SweptRuns, at: &str) {
     let runs = || {
         found.iter().filter_map(|(_, run)| {
             Some((run.as_ref().ok()?, &run.as_ref().ok()?.swept.as_ref()?.top))
         })
     };
     for top in runs().map(|(_, top)| top).collect::<BTreeSet<_>>() {
-        let own = runs().filter(|(run, own)| {
-            *own == top
+        let swept_runs = runs().filter(|(run, run_top)| {
+            *run_top == top
                 && run.swept.as_ref().is_some_and(|swept| {
                     swept.entries.as_ref().is_none_or(|entries| !entries.is_empty())
                 })
         });
-        let places = own.map(|(run, _)| {
+        let places = swept_runs.map(|(run, _)| {
             (text::of_path(run.path()), finder.chosen().unwrap_or(&run.layout().name).to_owned())
         });
         let record = SweepRecord { at: at.to_owned(), places: places.collect() };
@@ -103,7 +105,8 @@ fn record(finder: &Finder, found: &SweptRuns, at: &str) {
 }
 
 impl Doctor {
-    /// A sweep names a run's own command for what it leaves, and its own for the rest.
+    /// Limits the report's repairs to those that a sweep makes, and gives them the sweep's command.
+    /// Other repairs keep the run's own command.
     pub(super) fn restrict_to_sweep(
         &self,
         report: &mut Report,
@@ -122,7 +125,7 @@ impl Doctor {
                 action.target().and_then(|found| found.tree_size).map(|tree_size| tree_size.bytes);
             report.freeable_bytes += bytes_to_delete.unwrap_or(0);
             if bytes_to_delete.is_some() && !self.options.frees_space {
-                // It has no command, since agents paste those.
+                // Give no command for a deletion, because agents would paste it without checking.
                 repair.description =
                     format!("with --free-space, a fix would {}", repair.description);
                 repair.auto = false;
@@ -144,13 +147,17 @@ impl Doctor {
         }
     }
 
-    /// The runs that the last fix of a sweep of `folder` has changed. None if there was no such sweep,
-    /// or if `own`, the run in that folder, has had a repair since.
-    pub(crate) fn swept_runs(&self, folder: &Path, own: Option<&Run>) -> Option<Vec<Run>> {
+    /// The runs that the last `sweep --fix` of `folder` changed. Returns `None` if there was no
+    /// such sweep, or if `run_in_folder` has been repaired since.
+    pub(crate) fn swept_runs(
+        &self,
+        folder: &Path,
+        run_in_folder: Option<&Run>,
+    ) -> Option<Vec<Run>> {
         let id = text::of_path(&named_folder(folder).ok()?);
         let record =
             Store::at(None).ok()?.get::<SweepRecord>(&*self.system, &id).required().ok()?;
-        let last = |run: &Run| {
+        let last_header = |run: &Run| {
             self.journal(run)
                 .ok()?
                 .next_back()?
@@ -159,14 +166,19 @@ impl Doctor {
                 .map(|entry| entry.header)
                 .filter(|header| header.at >= record.at)
         };
-        if own.and_then(last).is_some_and(|header| header.occasion != Operation::Sweep) {
+        if run_in_folder
+            .and_then(last_header)
+            .is_some_and(|header| header.occasion != Operation::Sweep)
+        {
             return None;
         }
         let runs =
             record.places.iter().filter_map(|(path, layout)| Run::open_as(path, layout).ok());
         Some(
-            runs.filter(|run| last(run).is_some_and(|header| header.occasion == Operation::Sweep))
-                .collect(),
+            runs.filter(|run| {
+                last_header(run).is_some_and(|header| header.occasion == Operation::Sweep)
+            })
+            .collect(),
         )
     }
 }

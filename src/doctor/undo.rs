@@ -28,13 +28,14 @@ impl Doctor {
         )
     }
 
-    /// With one consent for all. A run that has moved on does not keep the others from being undone.
+    /// Undoes several runs, asking `consent` once. A run that has changed since does not block the
+    /// others.
     pub(crate) fn undo_each(
         &self,
         runs: &[Run],
         consent: Consent<'_>,
     ) -> (Vec<String>, Result<(), Error>) {
-        let in_run = |run: &Run, steps: &[String]| {
+        let with_run_path = |run: &Run, steps: &[String]| {
             steps
                 .iter()
                 .map(|step| format!("{step}, in {}", text::of_path(run.path())))
@@ -42,8 +43,9 @@ impl Doctor {
         };
         let mut plan = Vec::new();
         for run in runs {
-            let _only_asked = self.undo_with(run, &mut |steps| {
-                plan.extend(in_run(run, steps));
+            // Collect the plan and refuse it, so that nothing changes yet.
+            let _ = self.undo_with(run, &mut |steps| {
+                plan.extend(with_run_path(run, steps));
                 Err(Error::Refused(String::new()))
             });
         }
@@ -53,12 +55,13 @@ impl Doctor {
         let mut done = Vec::new();
         let mut result = Ok(());
         for run in runs {
-            result = result.and(self.undo(run).map(|steps| done.extend(in_run(run, &steps))));
+            result =
+                result.and(self.undo(run).map(|steps| done.extend(with_run_path(run, &steps))));
         }
         (done, result)
     }
 
-    /// Oldest first. An entry is read when it is reached.
+    /// The journal's entries, oldest first. They are read lazily.
     pub(crate) fn journal(
         &self,
         run: &Run,

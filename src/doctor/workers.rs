@@ -1,4 +1,4 @@
-//! What can be asked of the workers.
+//! Operations on workers.
 
 pub(crate) use crate::workers::Selection;
 pub(crate) use crate::workers::commands::{
@@ -35,7 +35,7 @@ pub(crate) fn register(selection: &Selection, id: &str, worker: Registration) ->
     commands::register(&Store::for_new_record(selection.run.as_ref())?, id, worker)
 }
 
-/// An id or a repo that names no worker is an error.
+/// Fails if the selected id or repo matches no worker.
 pub(crate) fn list(selection: &Selection, options: &Options) -> Result<WorkerListing, Error> {
     let listing = WorkerListing::of(selection, options);
     match (&selection.id, &selection.repo) {
@@ -67,14 +67,14 @@ pub(crate) struct HistoryEntry {
     pub event: WorkerEvent,
 }
 
-/// Oldest first. `warn` is told of each damaged file.
+/// The workers' events, oldest first. Calls `warn` for each damaged file.
 pub(crate) fn history(
     selection: &Selection,
     warn: &mut dyn FnMut(&str),
 ) -> Result<Vec<HistoryEntry>, Error> {
-    let mut records: Vec<(String, WorkerRecord)> = readable(selection, warn);
+    let mut records: Vec<(String, WorkerRecord)> = readable_records(selection, warn);
     records.retain(|(id, _)| selection.id.as_ref().is_none_or(|wanted| wanted == id));
-    // A worker that is killed writes no event.
+    // A killed worker records no event, so list the workers to find crashes.
     let listing = if records.is_empty() {
         list(selection, &Options::default())?
     } else {
@@ -83,11 +83,14 @@ pub(crate) fn history(
     Ok(events_of(records, &listing.workers))
 }
 
-/// The same for one run, whose workers have just been listed.
+/// Like `history`, for one run whose workers have just been listed.
 #[cfg(feature = "network")]
 pub(super) fn history_of_listed(run: &Run, rows: &[WorkerRow]) -> Vec<HistoryEntry> {
     events_of(
-        readable(&Selection { run: Some(run.clone()), ..Selection::default() }, &mut |_| ()),
+        readable_records(
+            &Selection { run: Some(run.clone()), ..Selection::default() },
+            &mut |_| (),
+        ),
         rows,
     )
 }
@@ -119,12 +122,15 @@ fn events_of(records: Vec<(String, WorkerRecord)>, rows: &[WorkerRow]) -> Vec<Hi
 }
 
 pub(crate) fn breakers(selection: &Selection, mut warn: fn(&str)) -> Vec<BreakerView> {
-    let breakers = readable::<Breaker>(selection, &mut warn).into_iter();
+    let breakers = readable_records::<Breaker>(selection, &mut warn).into_iter();
     breakers.map(|(name, breaker)| breaker.view(&name, real().now())).collect()
 }
 
-/// A damaged file does not hide the rest.
-fn readable<T: Stored>(selection: &Selection, warn: &mut dyn FnMut(&str)) -> Vec<(String, T)> {
+/// Reads all records, and skips each damaged file with a warning.
+fn readable_records<T: Stored>(
+    selection: &Selection,
+    warn: &mut dyn FnMut(&str),
+) -> Vec<(String, T)> {
     let all = selection.stores().into_iter().flat_map(|store| store.all::<T>(real()));
     all.filter_map(|(id, content)| {
         Some((id, content.inspect_err(|problem| warn(&problem.to_string())).ok()?))

@@ -1,4 +1,5 @@
-//! What each tool takes. Unknown arguments are refused: a mistyped `ids` or `dry_run` would repair more than was meant.
+//! The tools' arguments. Unknown ones are rejected, because a mistyped `ids` or `dry_run` would
+//! repair more than was meant.
 
 use rmcp::schemars::JsonSchema;
 use serde::Deserialize;

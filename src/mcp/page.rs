@@ -1,4 +1,4 @@
-//! Keeps each answer within its limit, and says how to get the rest.
+//! Paginates answers, to keep each within the size limit.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -9,71 +9,73 @@ use serde_json::{Value, json};
 use crate::base::{Error, json, text};
 use crate::model::{RepairOutcome, Report};
 
-/// For the whole message, which holds the value twice: as JSON, and as a text.
-const MOST_BYTES: usize = 64 << 10;
-/// For the id and the frame around the result.
+/// The limit for a whole message, which holds the value twice: as JSON and as text.
+const MAX_BYTES: usize = 64 << 10;
+/// Reserved for the JSON-RPC id and envelope.
 const FRAME_BYTES: usize = 1 << 10;
 /// No page has room for more entries.
-pub(super) const MOST_ENTRIES: usize = 1000;
-pub(super) const LONGEST_TEXT: usize = 1000;
-const MOST_PATHS: usize = 20;
+pub(super) const MAX_ENTRIES: usize = 1000;
+pub(super) const MAX_TEXT_LENGTH: usize = 1000;
+const MAX_PATHS: usize = 20;
 
 fn fits(value: &Value) -> bool {
     serde_json::to_vec(&CallToolResult::structured(value.clone()))
-        .is_ok_and(|bytes| bytes.len() + FRAME_BYTES <= MOST_BYTES)
+        .is_ok_and(|bytes| bytes.len() + FRAME_BYTES <= MAX_BYTES)
 }
 
-/// Cuts long texts and lists of paths. Half a command would do harm, so that goes whole or not at all.
+/// Truncates long strings and lists of paths. A truncated command could do harm, so one that is too
+/// long is dropped.
 pub(super) fn shortened(value: &Value) -> Value {
     let field = |(name, value): (&String, &Value)| match (name.as_str(), value) {
         ("command" | "next", Value::String(command)) => vec![(
             name.clone(),
-            if command.len() > 4 * LONGEST_TEXT { Value::Null } else { value.clone() },
+            if command.len() > 4 * MAX_TEXT_LENGTH { Value::Null } else { value.clone() },
         )],
-        ("paths", Value::Array(paths)) if paths.len() > MOST_PATHS => {
+        ("paths", Value::Array(paths)) if paths.len() > MAX_PATHS => {
             vec![
-                (name.clone(), shortened(&paths[..MOST_PATHS].into())),
+                (name.clone(), shortened(&paths[..MAX_PATHS].into())),
                 ("path_count".to_owned(), paths.len().into()),
             ]
         }
         _ => vec![(name.clone(), shortened(value))],
     };
     match value {
-        Value::String(words) => text::shortened(words, LONGEST_TEXT).into(),
+        Value::String(string) => text::shortened(string, MAX_TEXT_LENGTH).into(),
         Value::Array(entries) => entries.iter().map(shortened).collect(),
         Value::Object(fields) => Value::Object(fields.iter().flat_map(field).collect()),
         other => other.clone(),
     }
 }
 
-/// The answer with as many of `total` entries from `offset` on as fit. `build` gets that number.
+/// Builds an answer with as many of the `total` entries as fit, starting at `offset`. `build` is
+/// given the number of entries to include.
 pub(super) fn page(
     offset: usize,
     total: usize,
     build: impl Fn(usize) -> Value,
 ) -> Result<Value, Error> {
-    let with = |count: usize| {
+    let answer_with = |count: usize| {
         let mut answer = build(count);
         let end = offset.saturating_add(count);
         answer["page"] = json!({"offset": offset, "returned": count, "total": total, "next_offset": (end < total).then_some(end)});
         answer
     };
-    let most = total.saturating_sub(offset).min(MOST_ENTRIES);
-    let whole = with(most);
+    let limit = total.saturating_sub(offset).min(MAX_ENTRIES);
+    let whole = answer_with(limit);
     if fits(&whole) {
         return Ok(whole);
     }
-    let counts: Vec<usize> = (most.min(1)..=most).collect();
-    let fitting = counts.partition_point(|count| fits(&shortened(&with(*count))));
+    let counts: Vec<usize> = (limit.min(1)..=limit).collect();
+    let fitting = counts.partition_point(|count| fits(&shortened(&answer_with(*count))));
     let too_large = || {
         Error::Failed(format!(
-            "the answer at offset {offset} is over {MOST_BYTES} bytes; the command line gives it whole"
+            "the answer at offset {offset} is over {MAX_BYTES} bytes; the command line gives it whole"
         ))
     };
-    counts[..fitting].last().map(|count| shortened(&with(*count))).ok_or_else(too_large)
+    counts[..fitting].last().map(|count| shortened(&answer_with(*count))).ok_or_else(too_large)
 }
 
-/// `rest` with a page of the entries under `name`.
+/// Returns `rest` with one page of `entries` added under the key `name`.
 pub(super) fn list(
     rest: Value,
     name: &str,
@@ -87,16 +89,17 @@ pub(super) fn list(
     })
 }
 
-/// A page of its findings: a few of each kind first, the worst before the others. Each check counts all of its own.
+/// The report with one page of its findings. The first three of each code come first, worst first.
+/// Each check also gets its total `finding_count`.
 pub(super) fn report(mut report: Report, offset: usize) -> Result<Value, Error> {
     let by_check: Vec<_> =
         report.checks.iter_mut().map(|check| std::mem::take(&mut check.findings)).collect();
     let mut order = Vec::new();
     let mut seen = HashMap::<&str, usize>::new();
     for (check, findings) in by_check.iter().enumerate() {
-        for (place, finding) in findings.iter().enumerate() {
+        for (index, finding) in findings.iter().enumerate() {
             let earlier = seen.entry(&finding.code).or_default();
-            order.push((*earlier >= 3, Reverse(finding.severity), check, place));
+            order.push((*earlier >= 3, Reverse(finding.severity), check, index));
             *earlier += 1;
         }
     }
@@ -107,37 +110,38 @@ pub(super) fn report(mut report: Report, offset: usize) -> Result<Value, Error> 
         *count = (count.as_u64().unwrap_or_default() + 1).into();
     }
     let mut repairs = std::mem::take(&mut report.repairs);
-    if repairs.len() > MOST_ENTRIES / 20 {
+    if repairs.len() > MAX_ENTRIES / 20 {
         repairs.sort_by_key(|repair| {
             !matches!(repair.outcome, RepairOutcome::Failed | RepairOutcome::Deferred)
         });
     }
     let rest = json!(report);
-    let with_repairs = |most: usize| {
+    let with_repairs = |limit: usize| {
         page(offset, order.len(), |count| {
             let mut answer = rest.clone();
             let mut shown = order
                 .iter()
                 .skip(offset)
                 .take(count)
-                .map(|(.., check, place)| (*check, *place))
+                .map(|(.., check, index)| (*check, *index))
                 .collect::<Vec<_>>();
             shown.sort_unstable();
             for (check, findings) in by_check.iter().enumerate() {
-                let own = shown
+                let on_page = shown
                     .iter()
-                    .filter(|(own, _)| *own == check)
-                    .map(|(_, place)| json!(findings[*place]));
-                (answer["checks"][check]["findings"], answer["checks"][check]["finding_count"]) =
-                    (own.collect(), findings.len().into());
+                    .filter(|(shown_check, _)| *shown_check == check)
+                    .map(|(_, index)| json!(findings[*index]));
+                answer["checks"][check]["findings"] = on_page.collect();
+                answer["checks"][check]["finding_count"] = findings.len().into();
             }
-            answer["repairs"] = json!(repairs[..most.min(repairs.len())]);
+            answer["repairs"] = json!(repairs[..limit.min(repairs.len())]);
             answer["repair_counts"] = repair_counts.clone().into();
             answer
         })
     };
-    // A repair cannot be asked for again, so the list of them is only cut. The journal has them all.
+    // The repairs are truncated, not paginated, because asking for another page would repair again.
+    // The journal has them all.
     let whole =
-        with_repairs(MOST_ENTRIES).ok().filter(|answer| answer["page"]["next_offset"].is_null());
-    whole.map_or_else(|| with_repairs(MOST_ENTRIES / 20).or_else(|_| with_repairs(3)), Ok)
+        with_repairs(MAX_ENTRIES).ok().filter(|answer| answer["page"]["next_offset"].is_null());
+    whole.map_or_else(|| with_repairs(MAX_ENTRIES / 20).or_else(|_| with_repairs(3)), Ok)
 }

@@ -12,7 +12,7 @@ use rmcp::schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::page::LONGEST_TEXT;
+use super::page::MAX_TEXT_LENGTH;
 use super::tools::Tools;
 use crate::base::{Error, text};
 
@@ -22,7 +22,7 @@ const COMMON_STORE: &str = "Its rows come from the common store, whoever wrote t
 enum Effect {
     Reads,
     Repairs,
-    /// A second call may do more.
+    /// Not idempotent: a second call may move more items.
     Retries,
 }
 
@@ -58,7 +58,7 @@ where
                     Ok(value) => CallToolResult::structured(value),
                     Err(error) => CallToolResult::error(vec![ContentBlock::text(text::shortened(
                         &error.to_string(),
-                        2 * LONGEST_TEXT,
+                        2 * MAX_TEXT_LENGTH,
                     ))]),
                 },
             ))
@@ -121,7 +121,7 @@ pub(super) fn router(allows_fix: bool) -> ToolRouter<Arc<Tools>> {
             "recover_run",
             Repairs,
             Tools::recover_run,
-            "After a crash: repairs as fix_run does, with no waiting for the age of what dead workers left. It requeues items, so ask the user first. It starts no worker.",
+            "After a crash: repairs as fix_run does, but skips the minimum age of what dead workers left. It requeues items, so ask the user first. It starts no worker.",
         ),
         route(
             "retry_items",

@@ -1,4 +1,4 @@
-//! What each tool gives.
+//! The tools' implementations.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
@@ -100,7 +100,7 @@ impl Tools {
             arguments.since.and_then(|since| SystemTime::now().checked_sub(since.into())),
             |event| {
                 newest.push_front(event);
-                newest.truncate(offset.saturating_add(page::MOST_ENTRIES));
+                newest.truncate(offset.saturating_add(page::MAX_ENTRIES));
                 total += 1;
                 ControlFlow::Continue(())
             },

@@ -5,16 +5,16 @@ use crate::base::Severity;
 use crate::base::text::escaped;
 use crate::model::CheckStatus;
 
-fn data(text: &str) -> String {
+fn escape_data(text: &str) -> String {
     text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
 }
 
-fn property(text: &str) -> String {
-    data(&escaped(text)).replace(':', "%3A").replace(',', "%2C")
+fn escape_property(text: &str) -> String {
+    escape_data(&escaped(text)).replace(':', "%3A").replace(',', "%2C")
 }
 
 pub(crate) fn annotations(suites: &[Suite]) -> String {
-    let from_here = super::from_here();
+    let relative_path = super::relative_path();
     let mut out = String::new();
     for (suite, case) in
         suites.iter().flat_map(|suite| suite.cases.iter().map(move |case| (suite, case)))
@@ -25,14 +25,13 @@ pub(crate) fn annotations(suites: &[Suite]) -> String {
                 Severity::Warn => "warning",
                 Severity::Info => "notice",
             };
-            let file = remark
-                .file
-                .as_ref()
-                .map_or_else(String::new, |file| format!("file={},", property(from_here(file))));
+            let file = remark.file.as_ref().map_or_else(String::new, |file| {
+                format!("file={},", escape_property(relative_path(file)))
+            });
             out += &format!(
                 "::{level} {file}title={}::{}\n",
-                property(&format!("{}: {}", suite.name, case.name)),
-                data(&remark.text)
+                escape_property(&format!("{}: {}", suite.name, case.name)),
+                escape_data(&remark.text)
             );
         }
     }
@@ -44,8 +43,8 @@ pub(crate) fn annotations(suites: &[Suite]) -> String {
             suite.properties.iter().map(|(name, value)| format!("{name}: {}", escaped(value)));
         out += &format!(
             "::notice title={}::{}\n",
-            property(&suite.name),
-            data(&crate::base::text::joined(lines, "\n"))
+            escape_property(&suite.name),
+            escape_data(&crate::base::text::joined(lines, "\n"))
         );
     }
     out

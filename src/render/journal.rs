@@ -1,4 +1,4 @@
-//! The journal's entries, as `undo --list` shows them. They are written as they are read.
+//! The journal's entries, as `undo --list` shows them. Changes are streamed as they are read.
 
 use std::io::{self, Write};
 
@@ -30,8 +30,8 @@ pub(crate) fn text(out: &mut dyn Write, entries: &[NumberedEntry<'_>]) -> io::Re
             _ => "",
         };
         let at = escaped(&entry.header.at);
-        let occasion = json::word(entry.header.occasion);
-        writeln!(out, "{number}  {at}  {occasion}{remark}")?;
+        let operation = json::word(entry.header.occasion);
+        writeln!(out, "{number}  {at}  {operation}{remark}")?;
         for line in entry.lines() {
             let line = line.map_err(|problem| io::Error::other(problem.to_string()))?;
             if let Some((change, evidence)) = line.change.described() {

@@ -1,4 +1,4 @@
-//! What `health layouts check` shows.
+//! The text output of `health layouts check`.
 
 use crate::base::text::{MOST_LISTED, escaped, joined};
 use crate::model::{LayoutCheck, RuleView};
@@ -12,22 +12,23 @@ pub(crate) fn text(file: &str, check: &LayoutCheck) -> String {
     });
     let counters = check.counters.iter().map(|counter| {
         format!(
-            "{} is {} (by the files {})",
+            "{} is {} (counted from the files: {})",
             counter.name,
             counter.recorded,
             or_unknown(counter.counted.map(|count| count.to_string()))
         )
     });
-    let workers = check.workers.iter().map(|(name, pids)| match &pids[..] {
-        [] => format!("no {name}"),
-        _ => format!("{name} (pid {})", joined(pids, ", ")),
-    });
+    let running = check.workers.iter().filter(|(_, pids)| !pids.is_empty());
+    let running = running.map(|(name, pids)| format!("{name} (pid {})", joined(pids, ", ")));
     for (label, list) in [
         ("Items", joined(folders, ", ")),
         ("Counters", joined(counters, ", ")),
-        ("At work now", joined(workers, ", ")),
+        ("Running workers", joined(running, ", ")),
     ] {
         lines.extend((!list.is_empty()).then(|| format!("{label}: {list}")));
+    }
+    for (name, _) in check.workers.iter().filter(|(_, pids)| pids.is_empty()) {
+        lines.push(format!("No running process matches the worker `{name}`"));
     }
     lines.extend(check.rules.iter().flat_map(rule));
     lines.extend((!check.problems.is_empty()).then(String::new));
@@ -35,17 +36,17 @@ pub(crate) fn text(file: &str, check: &LayoutCheck) -> String {
     lines.iter().map(|line| format!("{}\n", escaped(line))).collect()
 }
 
-fn rule(sight: &RuleView) -> Vec<String> {
-    let count = sight.entries.len();
-    let taken = sight.entries.iter().filter(|entry| entry.repair.is_some()).count();
+fn rule(view: &RuleView) -> Vec<String> {
+    let count = view.entries.len();
+    let repairable = view.entries.iter().filter(|entry| entry.repair.is_some()).count();
     let summary = match count {
         0 => "no entry matches now".to_owned(),
-        1 => format!("1 entry matches; if every worker died, --fix would take {taken}"),
-        _ => format!("{count} entries match; if every worker died, --fix would take {taken}"),
+        1 => format!("1 entry matches; if every worker died, --fix would take {repairable}"),
+        _ => format!("{count} entries match; if every worker died, --fix would take {repairable}"),
     };
     let mut lines =
-        vec![String::new(), format!("{} {}: {summary}", sight.rule, sight.path.join(", "))];
-    for entry in sight.entries.iter().take(MOST_LISTED) {
+        vec![String::new(), format!("{} {}: {summary}", view.rule, view.path.join(", "))];
+    for entry in view.entries.iter().take(MOST_LISTED) {
         let pids: String = entry.pids.iter().map(|(key, pid)| format!(" ({key}: {pid})")).collect();
         lines.push(format!("  {}{pids}", entry.path));
         lines.push(format!("    Now: {}", entry.evidence));

@@ -15,8 +15,8 @@ pub(crate) mod table;
 pub(crate) mod text;
 pub(crate) mod workers;
 
-/// Gives a reported path from the current folder, where it lies below that.
-fn from_here() -> impl Fn(&str) -> &str {
+/// Returns a function that makes a path relative to the current folder, if it lies below it.
+fn relative_path() -> impl Fn(&str) -> &str {
     let here = std::env::current_dir()
         .map(|here| crate::base::text::of_path(&here) + "/")
         .unwrap_or_default();

@@ -5,11 +5,11 @@ use crate::base::json::word;
 use crate::base::text::{self, escaped};
 use crate::model::probe::{Health, ProbeResult, ProbeResults};
 
-pub(crate) fn tree(batch: &ProbeResults) -> String {
-    batch.results.iter().map(|result| branch(result, "", "")).collect()
+pub(crate) fn tree(probes: &ProbeResults) -> String {
+    probes.results.iter().map(|result| branch(result, "", "")).collect()
 }
 
-/// `lead` starts its first line, and `margin` the others.
+/// Renders a result and its dependencies. `lead` prefixes the first line, and `margin` the others.
 fn branch(result: &ProbeResult, lead: &str, margin: &str) -> String {
     let style = match result.status {
         Health::Healthy => GREEN,
@@ -41,13 +41,13 @@ fn branch(result: &ProbeResult, lead: &str, margin: &str) -> String {
             check.advice()
         );
     }
-    for (place, dependency) in result.dependencies.iter().enumerate() {
-        let (lead, more) = if place + 1 == result.dependencies.len() {
+    for (index, dependency) in result.dependencies.iter().enumerate() {
+        let (lead, indent) = if index + 1 == result.dependencies.len() {
             ("└─ ", "   ")
         } else {
             ("├─ ", "│  ")
         };
-        out += &branch(dependency, &format!("{margin}{lead}"), &format!("{margin}{more}"));
+        out += &branch(dependency, &format!("{margin}{lead}"), &format!("{margin}{indent}"));
     }
     out
 }

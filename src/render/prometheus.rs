@@ -24,7 +24,7 @@ const RUN_STATES: [RunState; 6] = [
 
 type Labels = Vec<(&'static str, String)>;
 
-/// Where two samples have the same labels, the larger stands.
+/// Registers a family of gauges. If two samples have the same labels, the larger value is kept.
 fn gauges(
     registry: &mut Registry,
     name: &str,
@@ -44,18 +44,19 @@ fn gauges(
     }
 }
 
-fn labels(report: &Report, more: Option<(&'static str, &str)>) -> Labels {
-    let pairs = [("run", report.run.as_str()), ("path", &report.path)].into_iter().chain(more);
+fn labels(report: &Report, extra: Option<(&'static str, &str)>) -> Labels {
+    let pairs = [("run", report.run.as_str()), ("path", &report.path)].into_iter().chain(extra);
     pairs.map(|(name, value)| (name, value.to_owned())).collect()
 }
 
-/// Whose values an output holds.
+/// Where the metrics go, which decides their labels.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
-    /// All that one server has. Prometheus tells servers apart by itself.
+pub(crate) enum Destination {
+    /// Scraped from `serve`. Prometheus adds its own label for each server.
     #[cfg_attr(not(feature = "network"), allow(dead_code, reason = "only `serve` has it"))]
     Server,
-    /// It may be one of several files in a collector's folder, so each series says what it is about.
+    /// One of possibly several files in a textfile collector's folder, so each series needs labels
+    /// that make it unique.
     File,
 }
 
@@ -63,38 +64,39 @@ pub(crate) fn metrics<'a>(
     reports: &[Report],
     workers: impl IntoIterator<Item = &'a WorkerRow>,
     probes: &ProbeResults,
-    reach: Reach,
+    destination: Destination,
 ) -> String {
     let registry = &mut Registry::default();
-    let in_file = |label: &'static str, value: &str| {
-        (reach == Reach::File).then(|| (label, value.to_owned()))
+    let file_only_label = |label: &'static str, value: &str| {
+        (destination == Destination::File).then(|| (label, value.to_owned()))
     };
-    let of_runs = |value: fn(&Report) -> Option<f64>| {
+    let run_samples = |value: fn(&Report) -> Option<f64>| {
         reports.iter().filter_map(move |report| Some((labels(report, None), value(report)?)))
     };
     gauges(
         registry,
         "run_exit_code",
         "The exit code of health for the run",
-        of_runs(|run| Some(run.exit_code.into())),
+        run_samples(|run| Some(run.exit_code.into())),
     );
     gauges(
         registry,
         "run_sum_broken",
         "1 if the run's counters do not add up",
-        of_runs(|run| Some((run.exit_code == BROKEN_SUM_EXIT).into())),
+        run_samples(|run| Some((run.exit_code == BROKEN_SUM_EXIT).into())),
     );
     let is_stalled = |run: &Report| Some((run.run_state? == RunState::Stalled).into());
     gauges(
         registry,
         "run_stalled",
         "1 if items are left and no worker is alive",
-        of_runs(is_stalled),
+        run_samples(is_stalled),
     );
     let states =
-        reports.iter().filter_map(|run| Some((run, run.run_state?))).flat_map(|(run, now)| {
-            RUN_STATES
-                .map(|state| (labels(run, Some(("state", &word(state)))), (state == now).into()))
+        reports.iter().filter_map(|run| Some((run, run.run_state?))).flat_map(|(run, current)| {
+            RUN_STATES.map(|state| {
+                (labels(run, Some(("state", &word(state)))), (state == current).into())
+            })
         });
     gauges(registry, "run_state", "1 for the state that the run is in", states);
     let has_streak = |run: &Report| {
@@ -103,18 +105,18 @@ pub(crate) fn metrics<'a>(
             .filter(|check| check.status != CheckStatus::Skipped)?;
         Some(check.findings.iter().any(|finding| finding.code == codes::FAILURE_STREAK.name).into())
     };
-    gauges(registry, "run_failure_streak", "1 if items keep failing", of_runs(has_streak));
+    gauges(registry, "run_failure_streak", "1 if items keep failing", run_samples(has_streak));
     gauges(
         registry,
         "run_time_left_seconds",
-        "By the rate of the last hour",
-        of_runs(|run| Some(run.time_left?.as_secs_f64())),
+        "The estimated time left, at the rate of the last hour",
+        run_samples(|run| Some(run.time_left?.as_secs_f64())),
     );
     gauges(
         registry,
         "run_workers",
         "The workers that are running",
-        of_runs(|run| Some(run.workers? as f64)),
+        run_samples(|run| Some(run.workers? as f64)),
     );
     let items = reports.iter().filter_map(|run| Some((run, run.progress.as_ref()?))).flat_map(
         |(run, progress)| {
@@ -143,25 +145,25 @@ pub(crate) fn metrics<'a>(
         });
     gauges(registry, "check_status", "0 pass, 1 warn, 2 critical, 5 unknown", checks);
     let workers: Vec<&WorkerRow> = workers.into_iter().collect();
-    let run_of = |row: &WorkerRow| {
-        let path = in_file("path", row.run_path.as_deref().unwrap_or_default());
+    let run_labels = |row: &WorkerRow| {
+        let path = file_only_label("path", row.run_path.as_deref().unwrap_or_default());
         [("run", row.run.clone().unwrap_or_default())].into_iter().chain(path)
     };
-    let of_worker =
-        |row: &WorkerRow| [("worker", row.id.clone())].into_iter().chain(run_of(row)).collect();
+    let worker_labels =
+        |row: &WorkerRow| [("worker", row.id.clone())].into_iter().chain(run_labels(row)).collect();
     let running = workers.iter().filter(|row| row.state != WorkerState::Terminated);
     gauges(
         registry,
         "worker_stuck",
         "1 if the worker is stuck",
-        running.map(|row| (of_worker(row), row.is_stuck.into())),
+        running.map(|row| (worker_labels(row), row.is_stuck.into())),
     );
-    let crashed = workers.iter().map(|row| (of_worker(row), row.has_ended_badly().into()));
+    let crashed = workers.iter().map(|row| (worker_labels(row), row.has_ended_badly().into()));
     gauges(registry, "worker_crashed", "1 if the worker has crashed or was given up", crashed);
     let mut totals = std::collections::BTreeMap::<Labels, f64>::new();
     for row in &workers {
         *totals
-            .entry(run_of(row).chain([("state", super::workers::state_word(row))]).collect())
+            .entry(run_labels(row).chain([("state", super::workers::state_word(row))]).collect())
             .or_default() += 1.0;
     }
     gauges(registry, "workers", "The workers in each state", totals);
@@ -170,7 +172,7 @@ pub(crate) fn metrics<'a>(
         .iter()
         .flat_map(|result| result.flattened())
         .map(|(name, result)| {
-            let endpoint = in_file("endpoint", &result.target.endpoint);
+            let endpoint = file_only_label("endpoint", &result.target.endpoint);
             (
                 [("target", name), ("type", word(result.target.kind))]
                     .into_iter()
@@ -198,7 +200,7 @@ pub(crate) fn metrics<'a>(
         .map(|report| labels(report, None))
         .chain(targets.into_iter().map(|(labels, _)| labels))
         .collect();
-    if reach == Reach::Server || subjects.is_empty() {
+    if destination == Destination::Server || subjects.is_empty() {
         let taken = Gauge::<i64>::default();
         taken.set(now);
         registry.register("health_snapshot_timestamp_seconds", help, taken);

@@ -1,4 +1,4 @@
-//! What came of a rehearsal.
+//! The text output of a rehearsal.
 
 use super::text::{GREEN, RED, YELLOW};
 use crate::base::text::{MOST_LISTED, counted, escaped, joined, listed};
@@ -23,7 +23,7 @@ pub(crate) fn text(report: &RehearsalReport, again: &str) -> String {
         format!("Repairs: {}", if repairs.is_empty() { "none" } else { &repairs }),
     ];
     match &report.failure {
-        Some(failure) => lines.extend(of_failure(failure, again)),
+        Some(failure) => lines.extend(failure_lines(failure, again)),
         None if report.outcome == RehearsalOutcome::Unproved => {
             lines.push("No kill left anything that a rule matches. Give the workers more to do, or slower items, or try more rounds.".to_owned());
         }
@@ -48,7 +48,7 @@ pub(crate) fn text(report: &RehearsalReport, again: &str) -> String {
     lines.iter().fold(title, |out, line| out + &escaped(line) + "\n")
 }
 
-fn of_failure(failure: &RehearsalFailure, again: &str) -> Vec<String> {
+fn failure_lines(failure: &RehearsalFailure, again: &str) -> Vec<String> {
     let round = if failure.round == 0 {
         "In the undisturbed round".to_owned()
     } else {
@@ -66,7 +66,7 @@ fn of_failure(failure: &RehearsalFailure, again: &str) -> Vec<String> {
     }
     lines.extend(
         (!failure.differences.is_empty())
-            .then(|| "  Unlike at the end of the undisturbed round:".to_owned()),
+            .then(|| "  Differences from the end of the undisturbed round:".to_owned()),
     );
     lines.extend(
         failure.differences.iter().take(MOST_LISTED).map(|difference| format!("    {difference}")),
@@ -79,7 +79,7 @@ fn of_failure(failure: &RehearsalFailure, again: &str) -> Vec<String> {
             .map(|more| format!("    … and {} more", more + 1)),
     );
     lines.extend([
-        format!("  Kept, with the commands' output: {}", failure.folder),
+        format!("  Scratch folder, kept with the commands' output: {}", failure.folder),
         format!("  Again: {again}"),
     ]);
     lines

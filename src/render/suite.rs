@@ -1,4 +1,4 @@
-//! Reports and probes in the one shape that CI formats need.
+//! A common form of reports and probe results, for the CI formats.
 
 use crate::base::json::word;
 use crate::base::{Severity, text};
@@ -76,9 +76,9 @@ impl Suite {
         Self { name: report.run.clone(), cases: cases.collect(), properties: properties.collect() }
     }
 
-    pub fn of_probes(batch: &ProbeResults) -> Self {
+    pub fn of_probes(probes: &ProbeResults) -> Self {
         let cases =
-            batch.results.iter().flat_map(|result| result.flattened()).map(|(name, result)| {
+            probes.results.iter().flat_map(|result| result.flattened()).map(|(name, result)| {
                 let (status, severity) = match result.contribution() {
                     Health::Healthy => (CheckStatus::Pass, Severity::Info),
                     Health::Degraded => (CheckStatus::Warn, Severity::Warn),

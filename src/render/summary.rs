@@ -46,15 +46,15 @@ pub(crate) fn line(report: &Report) -> String {
         .into_owned()
 }
 
-/// Runs of one name are told apart by their paths.
+/// A table of all runs. Runs that share a name are shown by their paths.
 pub(crate) fn all(reports: &[Report]) -> String {
     let mut names = std::collections::HashMap::<&str, usize>::new();
     reports.iter().for_each(|report| *names.entry(&report.run).or_default() += 1);
-    let from_here = super::from_here();
+    let relative_path = super::relative_path();
     let rows = reports.iter().map(|report| {
         let mut row = columns(report);
         if names[report.run.as_str()] > 1 {
-            from_here(&report.path).clone_into(&mut row[0]);
+            relative_path(&report.path).clone_into(&mut row[0]);
         }
         row
     });

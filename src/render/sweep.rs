@@ -1,4 +1,4 @@
-//! What a sweep has found, for people. A place with nothing to say is only counted.
+//! The text output of a sweep. A folder with nothing to report gets no section.
 
 use indicatif::BinaryBytes;
 
@@ -8,12 +8,12 @@ use crate::model::{Report, Status, Sweep};
 
 pub(crate) fn text(sweep: &Sweep) -> String {
     let reports = &sweep.reports.runs;
-    let from_here = super::from_here();
+    let relative_path = super::relative_path();
     let here =
         std::env::current_dir().map(|here| crate::base::text::of_path(&here)).unwrap_or_default();
     let section = |report: &Report| {
         let body = Some(brief(report)).filter(|body| !body.is_empty())?;
-        let path = if report.path == here { "." } else { from_here(&report.path) };
+        let path = if report.path == here { "." } else { relative_path(&report.path) };
         let title = if report.layout.is_empty() {
             path.to_owned()
         } else {

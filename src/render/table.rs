@@ -4,7 +4,7 @@ use comfy_table::{Table, presets};
 
 use crate::base::text::{escaped, shortened};
 
-const WIDEST_CELL: usize = 100;
+const MAX_CELL_WIDTH: usize = 100;
 
 pub(crate) fn table<const N: usize>(
     heading: [&str; N],
@@ -13,7 +13,7 @@ pub(crate) fn table<const N: usize>(
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(heading);
     table.add_rows(
-        rows.into_iter().map(|row| row.map(|cell| shortened(&escaped(&cell), WIDEST_CELL))),
+        rows.into_iter().map(|row| row.map(|cell| shortened(&escaped(&cell), MAX_CELL_WIDTH))),
     );
     table.column_iter_mut().for_each(|column| {
         column.set_padding((0, 2));

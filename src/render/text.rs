@@ -1,4 +1,4 @@
-//! The report for people. Colour is always written, and dropped on the way out where unwanted.
+//! The text report. Colour codes are always written; the output layer strips them if needed.
 
 use anstyle::{AnsiColor, Style};
 
@@ -16,7 +16,7 @@ pub(crate) const DIM: Style = Style::new().dimmed();
 pub(crate) const BOLD: Style = Style::new().bold();
 
 const INDENT: &str = "       ";
-const LONGEST_CAUSE: usize = 2000;
+const MAX_CAUSE_LENGTH: usize = 2000;
 
 pub(crate) fn report(report: &Report) -> String {
     let summary = &report.summary;
@@ -48,7 +48,7 @@ pub(crate) fn report(report: &Report) -> String {
     out + &next(report)
 }
 
-/// The verdict and where the run stands, in one line.
+/// The run's status and progress, in one line.
 pub(crate) fn verdict(report: &Report) -> String {
     let style = match report.status {
         Status::Healthy => GREEN,
@@ -84,7 +84,7 @@ pub(crate) fn next(report: &Report) -> String {
         .map_or_else(String::new, |command| format!("\n{BOLD}Next:{BOLD:#} {}\n", escaped(command)))
 }
 
-/// What `heal` did and what it left, with no heading.
+/// Only the repairs, findings and undecided checks, with no headings.
 pub(crate) fn brief(report: &Report) -> String {
     let by_severity = [Severity::Critical, Severity::Warn, Severity::Info]
         .map(|severity| findings(&report.checks, severity));
@@ -103,26 +103,28 @@ fn findings(checks: &[CheckReport], severity: Severity) -> String {
     for check in checks {
         let all: Vec<&Finding> =
             check.findings.iter().filter(|finding| finding.severity == severity).collect();
-        for kind in all.chunk_by(|one, next| one.code == next.code) {
-            let shown = &kind[..kind.len().min(MOST_LISTED)];
-            for (place, finding) in shown.iter().enumerate() {
+        for group in all.chunk_by(|one, next| one.code == next.code) {
+            let shown = &group[..group.len().min(MOST_LISTED)];
+            for (index, finding) in shown.iter().enumerate() {
                 out += &format!("{style}[{label}]{style:#} {}\n", escaped(&finding.message));
                 if let Some(cause) = &finding.cause {
-                    out +=
-                        &format!("{INDENT}Cause: {}\n", escaped(&shortened(cause, LONGEST_CAUSE)));
+                    out += &format!(
+                        "{INDENT}Cause: {}\n",
+                        escaped(&shortened(cause, MAX_CAUSE_LENGTH))
+                    );
                 }
-                // Findings in a row with one repair show it once, after the last.
-                if shown.get(place + 1).is_none_or(|next| repair(next) != repair(finding)) {
+                // Consecutive findings with the same repair show it once, after the last.
+                if shown.get(index + 1).is_none_or(|next| repair(next) != repair(finding)) {
                     out += &repair(finding);
                 }
             }
-            out += &rest_of(kind.len());
+            out += &omitted_line(group.len());
         }
     }
     out
 }
 
-fn rest_of(count: usize) -> String {
+fn omitted_line(count: usize) -> String {
     match count.saturating_sub(MOST_LISTED) {
         0 => String::new(),
         more => format!("{INDENT}… and {more} more; --json lists them all\n"),
@@ -164,8 +166,8 @@ fn passed(checks: &[CheckReport]) -> String {
 
 fn repairs(repairs: &[RepairReport]) -> String {
     let mut out = String::new();
-    for kind in repairs.chunk_by(|one, next| (&one.id, one.outcome) == (&next.id, next.outcome)) {
-        for repair in kind.iter().take(MOST_LISTED) {
+    for group in repairs.chunk_by(|one, next| (&one.id, one.outcome) == (&next.id, next.outcome)) {
+        for repair in group.iter().take(MOST_LISTED) {
             let style = match repair.outcome {
                 RepairOutcome::Applied => GREEN,
                 RepairOutcome::Failed => RED,
@@ -181,7 +183,7 @@ fn repairs(repairs: &[RepairReport]) -> String {
                 out += &format!("{INDENT}Cause: {}\n", escaped(reason));
             }
         }
-        out += &rest_of(kind.len());
+        out += &omitted_line(group.len());
     }
     out
 }

@@ -1,4 +1,4 @@
-//! Workers for people.
+//! The text output of `health workers`.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -38,7 +38,7 @@ pub(crate) fn evidence(row: &WorkerRow) -> String {
     )
 }
 
-/// One that cannot be judged is not counted as healthy.
+/// A worker whose activity is unknown is not counted as healthy.
 pub(super) fn state_word(row: &WorkerRow) -> String {
     if (row.activity, row.state) == (Activity::Unknown, WorkerState::Healthy) {
         word(row.activity)
@@ -53,7 +53,7 @@ pub(crate) fn totals(rows: &[WorkerRow]) -> String {
     rows.iter().for_each(|row| *states.entry((row.state, state_word(row))).or_default() += 1);
     rows.iter().filter_map(WorkerRow::end).for_each(|end| *ends.entry(end).or_default() += 1);
     let states = joined(states.iter().map(|((_, name), count)| format!("{count} {name}")), ", ");
-    // Terminated is the last of the states.
+    // `Terminated` sorts last, so the breakdown of how workers ended follows its count.
     let ends = joined(ends.iter().map(|(end, count)| format!("{count} {}", word(end))), ", ");
     match counted(rows.len(), "worker") {
         all if rows.is_empty() => all,
@@ -79,9 +79,9 @@ pub(crate) fn list(rows: &[WorkerRow]) -> String {
     });
     let heading =
         ["WORKER", "RUN/REPO", "ROUND/TASK", "STATE", "DURATION", "BUSY", "LAST ACTIVITY"];
-    let remarkable =
+    let needing_attention =
         rows.iter().filter(|row| row.exit_code() > 0 || row.activity == Activity::Unknown);
-    let reasons: String = remarkable
+    let reasons: String = needing_attention
         .map(|row| format!("{}: {}\n", escaped(&row.id), escaped(&evidence(row))))
         .collect();
     format!("{}\n{reasons}{}\n", table(heading, lines), totals(rows))

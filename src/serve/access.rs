@@ -1,4 +1,4 @@
-//! Who may see the detail.
+//! Access control for the detailed routes.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::OnceLock;
@@ -10,14 +10,15 @@ use subtle::ConstantTimeEq;
 use crate::base::Error;
 use crate::sys::peer::socket_owner;
 
-const SHORTEST_TOKEN: usize = 16;
+const MIN_TOKEN_LENGTH: usize = 16;
 
 pub(crate) enum Access {
     /// The operator's token, from anywhere.
     Token(String),
     /// Connections from this machine by this user.
     User(u32),
-    /// Where the system does not name a connection's user: this machine, with a token that is printed at the start.
+    /// Connections from this machine, with a token that is printed at startup. Used where the OS
+    /// cannot identify a connection's user.
     PrintedToken(String),
 }
 
@@ -39,9 +40,9 @@ impl Connection {
 
 pub(crate) fn token_from_variable(name: &str) -> Result<String, Error> {
     match std::env::var(name).unwrap_or_default().trim() {
-        token if token.len() >= SHORTEST_TOKEN && token.is_ascii() => Ok(token.to_owned()),
+        token if token.len() >= MIN_TOKEN_LENGTH && token.is_ascii() => Ok(token.to_owned()),
         _ => Err(Error::Usage(format!(
-            "${name} must hold a token of {SHORTEST_TOKEN} or more ASCII characters"
+            "${name} must hold a token of {MIN_TOKEN_LENGTH} or more ASCII characters"
         ))),
     }
 }
@@ -95,7 +96,7 @@ impl Access {
     }
 }
 
-/// The Host keeps out a web page whose own name has been pointed at this machine.
+/// Checks the Host header as well as the peer's address, to prevent DNS rebinding.
 fn is_local(connection: &Connection, host: &str) -> bool {
     let is_local_name = host.parse::<Authority>().is_ok_and(|host| {
         let host = host.host().trim_matches(['[', ']']);

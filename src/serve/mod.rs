@@ -1,4 +1,4 @@
-//! A read-only HTTP view. One loop renews a snapshot, and no request starts a check.
+//! A read-only HTTP server. One loop refreshes a snapshot, and requests never start a check.
 
 mod access;
 mod page;
@@ -22,9 +22,9 @@ use access::{Access, Connection};
 
 pub(crate) use access::token_from_variable;
 
-const SHORTEST_LIFETIME: Duration = Duration::from_secs(120);
+const MIN_SNAPSHOT_LIFETIME: Duration = Duration::from_secs(120);
 
-/// How long a connection may take over a request's head, or idle before the next.
+/// How long a client may take to send a request's headers, or stay idle between requests.
 const REQUEST_HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Shared {
@@ -39,7 +39,7 @@ impl Shared {
     }
 
     fn has_expired(&self, responses: &Responses) -> bool {
-        responses.made.elapsed() > SHORTEST_LIFETIME.max(self.interval * 4)
+        responses.created.elapsed() > MIN_SNAPSHOT_LIFETIME.max(self.interval * 4)
     }
 }
 
@@ -47,11 +47,12 @@ pub(crate) struct Server {
     pub address: SocketAddr,
     pub interval: Duration,
     pub token: Option<String>,
-    pub tell: fn(&str),
+    pub log: fn(&str),
 }
 
 impl Server {
-    /// Returns only with an error. The loop has this thread, so the server ends with it.
+    /// Returns only with an error. The refresh loop runs on this thread, so the server cannot
+    /// outlive it.
     pub fn run(self, mut look: impl FnMut() -> Result<Survey, Error>) -> Result<u8, Error> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
@@ -65,7 +66,7 @@ impl Server {
         let access = self
             .token
             .map_or_else(|| Access::for_this_user(address), |token| Ok(Access::Token(token)))?;
-        (self.tell)(&format!("serving on {}", access.url(address)));
+        (self.log)(&format!("serving on {}", access.url(address)));
         let shared =
             Arc::new(Shared { access, interval: self.interval, responses: RwLock::default() });
         runtime.spawn(accept(listener, routes::router(shared.clone())));
@@ -77,7 +78,7 @@ impl Server {
                 }
                 Err(error @ Error::Interrupted(_)) => return Err(error),
                 // The last snapshot stays until it expires.
-                Err(error) => (self.tell)(&error.to_string()),
+                Err(error) => (self.log)(&error.to_string()),
             }
             interrupt::sleep(self.interval)?;
         }
@@ -87,7 +88,7 @@ impl Server {
 async fn accept(listener: TcpListener, router: axum::Router) {
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
-            // Out of descriptors: some come free when slow clients are dropped.
+            // Out of file descriptors. Some are freed when slow clients time out.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };

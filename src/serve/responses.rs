@@ -1,4 +1,4 @@
-//! Every answer, rendered once for each round of the loop.
+//! The response bodies, rendered once for each snapshot.
 
 use std::time::{Instant, SystemTime};
 
@@ -12,7 +12,7 @@ use crate::model::{SCHEMA_VERSION, Status};
 use crate::render;
 
 pub(super) struct Responses {
-    pub made: Instant,
+    pub created: Instant,
     pub checked_at: String,
     pub status: Status,
     pub runs: Bytes,
@@ -35,7 +35,7 @@ impl Responses {
         let capabilities: Vec<_> = targets.iter().map(|(_, result)| json!({"target": result.target, "capability": result.checks.get(&Dimension::Capability)})).collect();
 
         Self {
-            made: Instant::now(),
+            created: Instant::now(),
             status,
             runs: json::pretty(reports).into(),
             workers: json::pretty(workers).into(),
@@ -48,7 +48,7 @@ impl Responses {
                 &reports.runs,
                 &workers.workers,
                 &reports.dependencies,
-                render::prometheus::Reach::Server,
+                render::prometheus::Destination::Server,
             )
             .into(),
             content: super::page::content(survey).into(),

@@ -1,4 +1,4 @@
-//! The routes: public summaries, and detail for those who are admitted.
+//! The HTTP routes. Summaries are public, and details need authorisation.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::model::{SCHEMA_VERSION, Status};
 const JSON: &str = "application/json";
 const HTML: &str = "text/html; charset=utf-8";
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
-const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; form-action 'none'; frame-ancestors 'none'";
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; form-action 'none'; frame-ancestors 'none'";
 
 pub(super) fn router(shared: Arc<Shared>) -> Router {
     Router::new()
@@ -47,12 +47,12 @@ pub(super) fn router(shared: Arc<Shared>) -> Router {
         .with_state(shared)
 }
 
-fn answer(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Response {
+fn answer(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
     let headers = [
-        (header::CONTENT_TYPE, kind),
+        (header::CONTENT_TYPE, content_type),
         (header::CACHE_CONTROL, "no-store"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
         (header::REFERRER_POLICY, "no-referrer"),
     ];
     (status, headers, body.into()).into_response()
@@ -87,7 +87,7 @@ async fn summary(State(shared): State<Arc<Shared>>) -> Response {
 }
 
 /// Expired metrics are still served, since their timestamp is what the alert watches.
-fn detail(kind: &'static str, part: fn(&Responses) -> &Bytes) -> MethodRouter<Arc<Shared>> {
+fn detail(content_type: &'static str, part: fn(&Responses) -> &Bytes) -> MethodRouter<Arc<Shared>> {
     get(
         async move |State(shared): State<Arc<Shared>>,
                     Extension(connection): Extension<Arc<Connection>>,
@@ -99,16 +99,16 @@ fn detail(kind: &'static str, part: fn(&Responses) -> &Bytes) -> MethodRouter<Ar
             let Some(responses) = shared.latest() else {
                 return refusal(StatusCode::SERVICE_UNAVAILABLE);
             };
-            let response = match kind == METRICS || !shared.has_expired(&responses) {
-                true => answer(StatusCode::OK, kind, part(&responses).clone()),
+            let response = match content_type == METRICS || !shared.has_expired(&responses) {
+                true => answer(StatusCode::OK, content_type, part(&responses).clone()),
                 false => refusal(StatusCode::SERVICE_UNAVAILABLE),
             };
-            ([(header::AGE, responses.made.elapsed().as_secs())], response).into_response()
+            ([(header::AGE, responses.created.elapsed().as_secs())], response).into_response()
         },
     )
 }
 
-/// A browser cannot send the token with its first request, so that gets only the form.
+/// A browser cannot send the bearer token with its first request, so it gets only the token form.
 async fn whole_page(
     State(shared): State<Arc<Shared>>,
     Extension(connection): Extension<Arc<Connection>>,

@@ -47,7 +47,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         .unwrap_or_else(|| format!("{}-{}", text::of_path(program.as_ref()), std::process::id()));
     let mut own_arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     if arguments.id.is_none() {
-        // After `workers exec`, so that a restart keeps the id.
+        // Insert the id after `workers exec`, so that a restart keeps it.
         own_arguments.insert(2, format!("--id={id}").into());
     }
     let code = workers::exec(Exec {
@@ -67,7 +67,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         let listing =
             WorkerListing::of(&Selection { id: Some(id), ..selection }, &Options::default());
         match list::print(style, &listing, &[], false) {
-            // The signal went to the command, whose exit code stands.
+            // The signal was forwarded to the command, so return the command's exit code.
             Ok(_) | Err(Error::Interrupted(_)) => {}
             Err(error) => return Err(error),
         }

@@ -24,7 +24,7 @@ pub(super) struct Arguments {
     /// Only the squad watch of this repo
     #[arg(long, value_name = "NAME")]
     repo: Option<String>,
-    /// End the stuck ones among them, and restart the killed and the dead where a way is known
+    /// Kill the stuck workers, and restart killed and dead workers whose command is known
     #[arg(long)]
     kill_stuck: bool,
     /// With --kill-stuck: no countdown

@@ -14,7 +14,7 @@ use super::target::Setup;
 use crate::base::Error;
 use crate::doctor::workers::Selection;
 
-const LONGEST_TEXT: usize = 1024;
+const MAX_TEXT_BYTES: usize = 1024;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
@@ -34,7 +34,7 @@ enum Command {
     Register(records::Register),
     /// Say that a worker is alive, and how far it is
     Heartbeat(records::Heartbeat),
-    /// Run a command as a worker: beat for it, pass on its signals, and record its end
+    /// Run a command as a worker: send its heartbeats, forward signals, and record its exit
     Exec(exec::Arguments),
     /// Declare a registered worker's state
     Transition(records::Transition),
@@ -50,7 +50,7 @@ enum Command {
     Supervise(supervise::Arguments),
 }
 
-/// What every command of `workers` takes.
+/// The flags that all `workers` commands share.
 #[derive(clap::Args)]
 #[command(mut_arg("no_shared", |flag| flag.hide(true)))]
 struct Common {
@@ -71,9 +71,9 @@ impl Common {
 }
 
 fn short_text(text: &str) -> Result<String, String> {
-    (text.len() <= LONGEST_TEXT)
+    (text.len() <= MAX_TEXT_BYTES)
         .then(|| text.to_owned())
-        .ok_or_else(|| format!("it is over {LONGEST_TEXT} bytes"))
+        .ok_or_else(|| format!("it is over {MAX_TEXT_BYTES} bytes"))
 }
 
 fn name(text: &str) -> Result<String, String> {

@@ -38,7 +38,7 @@ pub(super) struct Register {
     /// What kind of worker it is
     #[arg(long, default_value = "worker", value_parser = super::name)]
     kind: String,
-    /// Its process on this host. Without it, only its heartbeats speak for it
+    /// Its process on this host. Without it, liveness is judged by heartbeats alone
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pid: Option<u32>,
     /// The time between its heartbeats
@@ -122,7 +122,7 @@ pub(super) struct Finish {
     /// The id that it registered with
     #[arg(long)]
     id: String,
-    /// It did not end well
+    /// Record the worker as failed
     #[arg(long)]
     failed: bool,
     #[command(flatten)]

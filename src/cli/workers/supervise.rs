@@ -16,7 +16,7 @@ pub(super) struct Arguments {
     /// A shell command for the escalation
     #[arg(long, value_name = "CMD")]
     on_escalate: Option<String>,
-    /// End a worker that stays stuck, and restart the killed and the dead where a way is known
+    /// Kill a worker that stays stuck, and restart killed and dead workers whose command is known
     #[arg(long)]
     kill_stuck: bool,
     /// With --kill-stuck: no countdown

@@ -11,38 +11,40 @@ use crate::layout::{Family, Stage};
 use crate::model::{MoveReason, RepairOutcome, Report, Snapshot};
 use crate::workers::launch;
 
-/// In how many looks in a row an obstacle must show before the keeper gives up.
-const LOOKS_AT_AN_OBSTACLE: u32 = 3;
-/// The same for a repair that finds no safe moment. It outlasts the 10 min for which a lock may be kept.
-const LONGEST_DEFERRAL: Duration = Duration::from_secs(15 * 60);
+/// The keeper gives up when this many consecutive looks find an obstacle.
+const MAX_BLOCKED_LOOKS: u32 = 3;
+/// How long a repair may stay deferred before it is an obstacle. This must exceed the 10 min for
+/// which a lock with an unverifiable holder is kept.
+const MAX_DEFERRAL: Duration = Duration::from_secs(15 * 60);
 
 /// Once the queue is empty, a worker with no item has this long to quit by itself.
-const IDLE_TIME: Duration = Duration::from_secs(5);
-/// The same for an agent that has released its item, and may still owe a counter.
-const OWING_TIME: Duration = Duration::from_secs(600);
+const IDLE_GRACE_PERIOD: Duration = Duration::from_secs(5);
+/// The longer limit for an agent that has released its item but may not have updated the counters
+/// yet.
+const COUNTER_GRACE_PERIOD: Duration = Duration::from_secs(600);
 
-/// What the looks so far have shown. Times are by the clock that never steps.
+/// State that is carried from one look to the next. Times are from the monotonic clock.
 #[derive(Default)]
-pub(super) struct Progress {
-    looks_at_an_obstacle: u32,
+pub(super) struct KeeperState {
+    blocked_looks: u32,
     deferred_since: Option<Duration>,
     empty_since: Option<Duration>,
-    /// Why workers may not be started, as last told.
-    held_by: Option<String>,
+    /// Why no worker may be started, as of the last look.
+    hold_reason: Option<String>,
     /// How the last worker ended, if one has since the last start.
-    last_end: Option<String>,
-    fruitless_starts: u64,
-    releases_at_last_end: u64,
+    last_exit: Option<String>,
+    starts_without_progress: u64,
+    releases_at_last_exit: u64,
     no_start_before: Duration,
 }
 
-impl Progress {
-    pub fn note_end(&mut self, how: String) {
-        self.last_end = Some(how);
+impl KeeperState {
+    pub fn record_exit(&mut self, how: String) {
+        self.last_exit = Some(how);
     }
 }
 
-/// The worked queue at one look.
+/// The keeper's queue and its workers, counted at one look.
 struct Counts {
     takeable: usize,
     left: usize,
@@ -51,7 +53,7 @@ struct Counts {
 }
 
 impl Keeper<'_> {
-    /// None if the queue cannot be read.
+    /// Returns `None` if the queue cannot be read.
     fn counts(&self, snapshot: &Snapshot) -> Option<Counts> {
         let (queue, folders) = snapshot
             .queues()
@@ -77,37 +79,36 @@ impl Keeper<'_> {
         report: &Report,
         snapshot: &Snapshot,
     ) -> Result<Option<Ending>, Error> {
-        let held_by = snapshot.why_not_worked(&self.run.layout().queues[self.queue]);
+        let hold_reason = snapshot.why_not_worked(&self.run.layout().queues[self.queue]);
         let counts = self.counts(snapshot);
         if snapshot.has_failed() {
             return Ok(Some(Ending::GaveUp(format!(
                 "the pipeline says that the run has failed: {}",
-                held_by.unwrap_or_default()
+                hold_reason.unwrap_or_default()
             ))));
         }
         let obstacle = self.obstacle(report, snapshot, counts.as_ref());
-        self.progress.looks_at_an_obstacle =
-            obstacle.as_ref().map_or(0, |_| self.progress.looks_at_an_obstacle + 1);
+        self.state.blocked_looks = obstacle.as_ref().map_or(0, |_| self.state.blocked_looks + 1);
         let Some(counts) = counts.filter(|_| obstacle.is_none()) else {
             return Ok(obstacle
-                .filter(|_| self.progress.looks_at_an_obstacle >= LOOKS_AT_AN_OBSTACLE)
+                .filter(|_| self.state.blocked_looks >= MAX_BLOCKED_LOOKS)
                 .map(Ending::GaveUp));
         };
-        if counts.left == 0 && (counts.total > 0 || held_by.is_none()) {
+        if counts.left == 0 && (counts.total > 0 || hold_reason.is_none()) {
             return self.finish(snapshot, &counts);
         }
-        self.progress.empty_since = None;
-        match (&held_by, std::mem::replace(&mut self.progress.held_by, held_by.clone())) {
+        self.state.empty_since = None;
+        match (&hold_reason, std::mem::replace(&mut self.state.hold_reason, hold_reason.clone())) {
             (Some(why), None) => self
                 .events
                 .notify(Notice::Paused, &format!("the keeper starts no worker while {why}")),
             (None, Some(_)) => self.events.emit("resumed", "the run needs workers now"),
             _ => {}
         }
-        if held_by.is_some() { Ok(None) } else { self.start_workers(snapshot, &counts) }
+        if hold_reason.is_some() { Ok(None) } else { self.start_workers(snapshot, &counts) }
     }
 
-    /// What keeps the run from its end, and will not pass by itself.
+    /// Describes a problem that stops the run from finishing and will not clear by itself.
     fn obstacle(
         &mut self,
         report: &Report,
@@ -115,14 +116,12 @@ impl Keeper<'_> {
         counts: Option<&Counts>,
     ) -> Option<String> {
         let now = self.now();
-        let not_made = |outcome| report.repairs.iter().find(|repair| repair.outcome == outcome);
-        let deferred = not_made(RepairOutcome::Deferred);
-        let failed = not_made(RepairOutcome::Failed);
-        self.progress.deferred_since =
-            deferred.map(|_| self.progress.deferred_since.unwrap_or(now));
-        let overdue = deferred.filter(|_| {
-            self.progress.deferred_since.is_some_and(|since| now - since > LONGEST_DEFERRAL)
-        });
+        let first_with = |outcome| report.repairs.iter().find(|repair| repair.outcome == outcome);
+        let deferred = first_with(RepairOutcome::Deferred);
+        let failed = first_with(RepairOutcome::Failed);
+        self.state.deferred_since = deferred.map(|_| self.state.deferred_since.unwrap_or(now));
+        let overdue = deferred
+            .filter(|_| self.state.deferred_since.is_some_and(|since| now - since > MAX_DEFERRAL));
         let unrepaired = failed.or(overdue).map(|repair| {
             format!(
                 "it cannot {}: {}",
@@ -141,7 +140,7 @@ impl Keeper<'_> {
         }
         let counts = counts
             .filter(|counts| counts.left > 0 && counts.takeable == 0 && counts.workers == 0)?;
-        let may_come_free = snapshot
+        let may_be_released = snapshot
             .leftovers(Family::Claim)
             .any(|claim| !claim.is_abandoned() && !claim.is_undecided());
         let may_be_repaired =
@@ -150,7 +149,7 @@ impl Keeper<'_> {
             "no worker will take the {} left; `health` shows why",
             text::counted(counts.left, self.noun())
         );
-        (!may_come_free && !may_be_repaired).then(|| unrepaired.unwrap_or(stranded))
+        (!may_be_released && !may_be_repaired).then(|| unrepaired.unwrap_or(stranded))
     }
 
     fn start_workers(
@@ -167,28 +166,28 @@ impl Keeper<'_> {
         let now = self.now();
         if missing == 0
             || self.failures.is_due_to_pause()
-            || (now < self.progress.no_start_before && counts.workers > 0)
+            || (now < self.state.no_start_before && counts.workers > 0)
         {
             return Ok(None);
         }
-        if let Some(last_end) = self.progress.last_end.take() {
+        if let Some(last_exit) = self.state.last_exit.take() {
             let has_moved =
-                std::mem::replace(&mut self.progress.releases_at_last_end, self.failures.releases)
+                std::mem::replace(&mut self.state.releases_at_last_exit, self.failures.releases)
                     != self.failures.releases;
-            self.progress.fruitless_starts =
-                if has_moved { 0 } else { self.progress.fruitless_starts + 1 };
+            self.state.starts_without_progress =
+                if has_moved { 0 } else { self.state.starts_without_progress + 1 };
             let policy = RestartPolicy::OF_KEEPER;
-            match policy.next_start(self.progress.fruitless_starts) {
+            match policy.next_start(self.state.starts_without_progress) {
                 NextStart::Never if counts.workers == 0 => {
                     return Ok(Some(Ending::GaveUp(format!(
-                        "workers have ended {} times in a row with no {} released; {last_end}",
-                        self.progress.fruitless_starts,
+                        "workers have ended {} times in a row with no {} released; {last_exit}",
+                        self.state.starts_without_progress,
                         self.noun()
                     ))));
                 }
-                // The run goes on while other workers live.
+                // Other workers may still be alive, so back off instead of giving up.
                 NextStart::Never | NextStart::AfterCooldown => {
-                    self.progress.no_start_before = now + policy.cooldown
+                    self.state.no_start_before = now + policy.cooldown
                 }
                 NextStart::Soon => {}
             }
@@ -218,17 +217,20 @@ impl Keeper<'_> {
         Ok(None)
     }
 
-    /// For a queue that is empty.
+    /// Handles an empty queue: stops the workers, and retries transient failures once before
+    /// finishing.
     fn finish(&mut self, snapshot: &Snapshot, counts: &Counts) -> Result<Option<Ending>, Error> {
         let now = self.now();
-        let empty_for = now - *self.progress.empty_since.get_or_insert(now);
+        let empty_for = now - *self.state.empty_since.get_or_insert(now);
         let has_item = snapshot.live_workers().any(|row| row.task.is_some());
-        if counts.workers > 0 && empty_for < if has_item { OWING_TIME } else { IDLE_TIME } {
+        let grace_period = if has_item { COUNTER_GRACE_PERIOD } else { IDLE_GRACE_PERIOD };
+        if counts.workers > 0 && empty_for < grace_period {
             return Ok(None);
         }
-        // An item on its way back to pending can escape one look.
+        // Count again with the workers stopped: one look can miss an item that is moving back to
+        // pending.
         let (_, snapshot) = self.stop_workers()?;
-        self.progress.empty_since = None;
+        self.state.empty_since = None;
         if self.counts(&snapshot).is_none_or(|counts| counts.left > 0)
             || self.failures.is_due_to_pause()
         {
@@ -240,7 +242,7 @@ impl Keeper<'_> {
         let retried = self.put_back(
             &failed,
             MoveReason::Retried,
-            "its failure may have passed, so the keeper retries it once",
+            "its failure may be transient, so the keeper retries it once",
         )?;
         Ok((retried == 0).then_some(Ending::Finished))
     }

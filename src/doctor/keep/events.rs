@@ -1,4 +1,4 @@
-//! A keeper's events: to its front end, to `health log`, and to `--notify`.
+//! Sends a keeper's events to its front end, to `health log` and to the `--notify` command.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::observe::secrets_of;
 use crate::sys::{System, child};
 use crate::workers::KeeperStore;
 
-const NOTIFY_LIMIT: Duration = Duration::from_secs(60);
+const NOTIFY_TIMEOUT: Duration = Duration::from_secs(60);
 const KEEPER: &str = "health keep";
 
 /// The events for which `--notify` runs.
@@ -64,7 +64,8 @@ impl<'a> EventSink<'a> {
         self.record(&Event::new(self.system.now(), EventSource::Workers, by, kind, message));
     }
 
-    /// The message reaches the command as a variable, and so stays text. A failure is only told.
+    /// Records the event and runs the `--notify` command. The message is passed in an environment
+    /// variable, so the shell never parses it. A failure of the command is only a warning.
     pub fn notify(&mut self, notice: Notice, message: &str) {
         let event = self.event(&json::word(notice), message);
         self.record(&event);
@@ -73,7 +74,7 @@ impl<'a> EventSink<'a> {
             .env("HEALTH_EVENT", &event.kind)
             .env("HEALTH_RUN", self.run.path())
             .env("HEALTH_MESSAGE", event.message.replace('\0', ""));
-        if let Ok(finished) = child::run(command, NOTIFY_LIMIT)
+        if let Ok(finished) = child::run(command, NOTIFY_TIMEOUT)
             && let Some(failure) = finished.ending.failure()
         {
             self.emit(
@@ -90,8 +91,9 @@ impl<'a> EventSink<'a> {
         }
     }
 
-    /// The log has it already. The doctor's own lines are told as repairs.
-    pub fn pass_on_release(&mut self, release: &Release) {
+    /// Shows a release without storing it, since it is in the pipeline's log. Skips the doctor's
+    /// own lines, which are shown as repairs.
+    pub fn show_release(&mut self, release: &Release) {
         if let Some(event) =
             Event::of_release(release).filter(|event| event.source == EventSource::Pipeline)
         {
@@ -99,17 +101,17 @@ impl<'a> EventSink<'a> {
         }
     }
 
-    /// The journal has it already.
-    pub fn pass_on_repair(&mut self, repair: &RepairReport) {
+    /// Shows a repair without storing it, since it is in the journal.
+    pub fn show_repair(&mut self, repair: &RepairReport) {
         let event = self.event("repair", &repair.description);
         (self.on_update)(KeeperUpdate::Event(&event));
     }
 
-    pub fn pass_on_look(&mut self, report: &Report) {
+    pub fn show_report(&mut self, report: &Report) {
         (self.on_update)(KeeperUpdate::Look(report));
     }
 
-    /// After this, another keeper may begin, and starts afresh.
+    /// Releases the run, so that another keeper can start with a clean state.
     pub fn release_run(&mut self) {
         if let Err(error) = self.files.end() {
             self.emit("warning", &error.to_string());

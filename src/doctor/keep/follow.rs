@@ -1,4 +1,5 @@
-//! The releases since a keeper began: from the log or, for a layout with none, from the folders.
+//! Follows the releases since the keeper started, in the log or, if the layout has none, in the
+//! folders.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -15,8 +16,9 @@ pub(super) struct ReleaseFollower {
     pub offset: u64,
     queue: usize,
     failed_before: HashSet<ItemId>,
-    /// For a layout with no log: the failed and the done items at the last look.
-    ended: [HashSet<ItemId>; 2],
+    /// The failed and the done items at the last look. Used only if the layout has no log.
+    last_failed: HashSet<ItemId>,
+    last_done: HashSet<ItemId>,
     unread: Vec<Release>,
     environment: Arc<Environment>,
 }
@@ -38,19 +40,20 @@ impl ReleaseFollower {
         let log = layout.log.as_ref().and_then(|log| {
             system.stat(&snapshot.run.path().join(log.file.path()), Symlink::Follow).ok()
         });
-        let ended =
-            [Stage::Failed, Stage::Done].map(|stage| ids_at(layout, queue_state, queue, stage));
+        let failed = ids_at(layout, queue_state, queue, Stage::Failed);
         Self {
             offset: log.map_or(0, |log| log.size),
             queue,
-            failed_before: ended[0].clone(),
-            ended,
+            failed_before: failed.clone(),
+            last_failed: failed,
+            last_done: ids_at(layout, queue_state, queue, Stage::Done),
             unread: Vec::new(),
             environment: snapshot.facts.environment.clone(),
         }
     }
 
-    /// Learns what failed under a keeper that was killed. A streak counts only from now.
+    /// Replays the log from `offset` to learn what failed under a keeper that was killed. Those
+    /// failures do not count towards a streak.
     pub fn catch_up(
         &mut self,
         system: &dyn System,
@@ -81,16 +84,20 @@ impl ReleaseFollower {
         self.offset = read.unwrap_or(self.offset);
     }
 
-    /// The folders do not show the order, so failures count as in a row only where no item was done.
+    /// Derives releases from the folders if the layout has no log. Their order is unknown, so
+    /// failures count as consecutive only if no item was done since the last look.
     pub fn note_look(&mut self, snapshot: &Snapshot) {
         let layout = snapshot.layout();
         let queue_state = &snapshot.facts.queue_state;
         if layout.log.is_some() || queue_state.queues[self.queue].unreadable().is_some() {
             return;
         }
-        let now = [Stage::Failed, Stage::Done]
-            .map(|stage| ids_at(layout, queue_state, self.queue, stage));
-        for (place, kind) in [(1, ReleaseKind::Done), (0, ReleaseKind::Failed)] {
+        let failed = ids_at(layout, queue_state, self.queue, Stage::Failed);
+        let done = ids_at(layout, queue_state, self.queue, Stage::Done);
+        for (kind, new_items) in [
+            (ReleaseKind::Done, done.difference(&self.last_done)),
+            (ReleaseKind::Failed, failed.difference(&self.last_failed)),
+        ] {
             let release = |item: &ItemId| Release {
                 at: Some(snapshot.facts.owners.now),
                 item: item.clone(),
@@ -99,21 +106,22 @@ impl ReleaseFollower {
                 outcome: String::new(),
                 reason: None,
             };
-            self.unread.extend(now[place].difference(&self.ended[place]).map(release));
+            self.unread.extend(new_items.map(release));
         }
-        // A success between any two failures keeps them from being a streak.
-        if let Some(done) =
+        // Insert a success after each release, so that the failures form no streak.
+        if let Some(success) =
             self.unread.first().filter(|release| release.kind == ReleaseKind::Done).cloned()
         {
-            let quiet = Release { at: None, ..done };
+            let separator = Release { at: None, ..success };
             self.unread =
-                self.unread.drain(..).flat_map(|release| [release, quiet.clone()]).collect();
+                self.unread.drain(..).flat_map(|release| [release, separator.clone()]).collect();
         }
-        self.ended = now;
+        self.last_failed = failed;
+        self.last_done = done;
     }
 
-    /// So that another failure of these items shows.
+    /// Forgets that the item failed, so that its next failure is detected.
     pub fn note_put_back(&mut self, item: &ItemId) {
-        self.ended[0].remove(item);
+        self.last_failed.remove(item);
     }
 }

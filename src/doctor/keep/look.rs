@@ -1,4 +1,4 @@
-//! A keeper's looks at its run, and its repairs.
+//! How a keeper examines and repairs its run.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::SystemTime;
@@ -13,12 +13,13 @@ use crate::observe::{Observer, OwnHoldings, Scope};
 use crate::repairs::journal::Operation;
 use crate::repairs::{self, Repairer};
 
-const MOST_LIFETIMES: usize = 1000;
+const MAX_LIFETIMES: usize = 1000;
 
-/// The lives of the workers that have ended, for which ages are waived.
+/// The lifetimes of the workers that have exited. Leftovers from those periods skip their minimum
+/// age.
 pub(super) struct EndedWorkers {
     lifetimes: VecDeque<Lifetime>,
-    /// The start of each worker of the last look, by its pid and birth.
+    /// The start time of each worker at the last look, keyed by pid and birth to survive pid reuse.
     seen: HashMap<(u32, u64), SystemTime>,
 }
 
@@ -33,10 +34,11 @@ impl EndedWorkers {
 
     pub fn add(&mut self, lifetimes: impl IntoIterator<Item = Lifetime>) {
         self.lifetimes.extend(lifetimes);
-        self.lifetimes.drain(..self.lifetimes.len().saturating_sub(MOST_LIFETIMES));
+        self.lifetimes.drain(..self.lifetimes.len().saturating_sub(MAX_LIFETIMES));
     }
 
-    /// Returns whether a worker has gone since the last look, which may be one that others started.
+    /// Returns whether any worker has exited since the last look, including those that the keeper
+    /// did not start.
     fn note_look(&mut self, snapshot: &Snapshot) -> bool {
         let processes = snapshot.live_workers().filter_map(|row| row.process.as_ref());
         let before = std::mem::replace(
@@ -70,7 +72,7 @@ impl Doctor {
         })
     }
 
-    /// A keeper's repairs.
+    /// Repairs the run, skipping the minimum age of what `ended_workers` left.
     pub(crate) fn repair_for_keeper(
         &self,
         run: &Run,
@@ -99,7 +101,7 @@ impl<'a> Keeper<'a> {
         .note_own_holdings();
     }
 
-    /// Examines the run, makes the repairs, and gives the run as it is then, with those repairs.
+    /// Examines and repairs the run. Returns its state afterwards, with the repairs in the report.
     pub(super) fn look(&mut self) -> Result<(Report, Snapshot), Error> {
         let doctor = self.doctor;
         self.pool.forget_empty_sessions();
@@ -113,40 +115,40 @@ impl<'a> Keeper<'a> {
             let repairs = doctor
                 .repair_for_keeper(self.run, self.ended_workers.all(), self.own_holdings)?
                 .repairs;
-            self.tell_applied(&repairs);
+            self.show_applied(&repairs);
             (report, snapshot) =
                 doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
             report.repairs = repairs;
         }
         self.follower.note_look(&snapshot);
         self.follow_log();
-        self.tell_new_warnings(&report);
-        self.events.pass_on_look(&report);
+        self.emit_new_warnings(&report);
+        self.events.show_report(&report);
         Ok((report, snapshot))
     }
 
-    fn tell_applied(&mut self, repairs: &[RepairReport]) {
+    fn show_applied(&mut self, repairs: &[RepairReport]) {
         repairs
             .iter()
             .filter(|repair| repair.outcome == RepairOutcome::Applied)
-            .for_each(|repair| self.events.pass_on_repair(repair));
+            .for_each(|repair| self.events.show_repair(repair));
     }
 
-    /// Those that the keeper can do nothing about, such as a stuck worker.
-    fn tell_new_warnings(&mut self, report: &Report) {
-        let is_its_own = |code: &str| {
+    /// Emits each new warning that the keeper cannot act on, such as a stuck worker.
+    fn emit_new_warnings(&mut self, report: &Report) {
+        let is_handled_by_keeper = |code: &str| {
             [codes::FAILURE_STREAK, codes::REQUIREMENT_UNMET, codes::RUN_FAILED]
                 .iter()
-                .any(|own| own.name == code)
+                .any(|handled| handled.name == code)
         };
         let warnings = report.findings().filter(|finding| {
             finding.severity == Severity::Warn
                 && finding.action.is_none()
-                && !is_its_own(&finding.code)
+                && !is_handled_by_keeper(&finding.code)
         });
         let before = std::mem::take(&mut self.warnings);
         for finding in warnings {
-            // A message may hold an age, which grows.
+            // The key leaves out the message, which may contain a growing age.
             let key = format!("{} {:?}", finding.code, finding.paths);
             if self.warnings.insert(key.clone()) && !before.contains(&key) {
                 self.events.emit("warning", &finding.message);
@@ -154,7 +156,7 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    /// Returns how many went back to pending.
+    /// Moves failed items back to pending, and returns how many were moved.
     pub(super) fn put_back(
         &mut self,
         items: &[FailedItem<'_>],
@@ -170,7 +172,7 @@ impl<'a> Keeper<'a> {
             reason,
             why,
         );
-        self.tell_applied(&repairs);
+        self.show_applied(&repairs);
         for (failed, repair) in items.iter().zip(&repairs) {
             match (repair.outcome, &repair.reason) {
                 (RepairOutcome::Deferred | RepairOutcome::Failed, Some(cause)) => self

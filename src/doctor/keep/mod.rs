@@ -1,4 +1,5 @@
-//! Sees a run through: keeps its workers alive, repairs what their deaths leave, and pauses when items keep failing.
+//! Supervises a run to its end: keeps its workers alive, repairs what dead workers leave, and
+//! pauses when items keep failing.
 
 mod decide;
 mod events;
@@ -18,16 +19,17 @@ use crate::observe::{Observer, OwnHoldings, Scope};
 use crate::repairs::Consent;
 use crate::sys::interrupt;
 use crate::workers::{Ended, KeeperFiles, KeeperStore, Pool, ProcessPool, launch};
-use decide::Progress;
+use decide::KeeperState;
 use events::{EventSink, Notice};
 use follow::ReleaseFollower;
 use look::EndedWorkers;
 
-const POLL: Duration = Duration::from_millis(100);
-/// Under a second, so that no item that is held for a second is missed.
-const CHILDREN_INTERVAL: Duration = Duration::from_millis(800);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How often to record what the keeper's own workers hold. Under a second, so that an item that is
+/// held for a second is not missed.
+const HOLDINGS_INTERVAL: Duration = Duration::from_millis(800);
 
-/// What a keeper has to say while it works.
+/// An update from a running keeper to its front end.
 pub(crate) enum KeeperUpdate<'a> {
     Event(&'a Event),
     /// The report of its latest look.
@@ -35,10 +37,10 @@ pub(crate) enum KeeperUpdate<'a> {
 }
 
 pub(crate) struct KeepFrontEnd<'a> {
-    /// Is asked once, before anything is changed.
+    /// Called once, before anything is changed.
     pub consent: Consent<'a>,
     pub on_update: &'a mut dyn FnMut(KeeperUpdate<'_>),
-    /// Is told of a store that fails.
+    /// Called for errors that do not stop the keeper, such as a failed write to the worker store.
     pub warn: fn(&str),
 }
 
@@ -52,32 +54,34 @@ struct Keeper<'a> {
     doctor: &'a Doctor,
     run: &'a Run,
     options: &'a KeepOptions,
-    /// The index of the queue that it works off.
+    /// The index of the queue that its workers process.
     queue: usize,
     pool: Box<dyn Pool + 'a>,
     events: EventSink<'a>,
     follower: ReleaseFollower,
     failures: Failures,
     ended_workers: EndedWorkers,
-    /// Only where other workers may be out of sight.
+    /// The locks and items that its own workers hold. Tracked only if other workers may be hidden,
+    /// as on another host.
     own_holdings: Option<&'a OwnHoldings>,
-    progress: Progress,
-    /// The warnings of the last look, each of which has been told.
+    state: KeeperState,
+    /// The warnings of the last look, so that each is emitted only once.
     warnings: HashSet<String>,
 }
 
 impl Doctor {
-    /// Keeps workers alive until the queue is worked off, and gives `on_event` each thing that happens.
-    /// The report's exit code is 0 if all items are done, 1 if some have failed, are missing or have no result, and 2 if the keeper gave
-    /// up. If the run has a keeper already, the result is [`Error::Refused`].
+    /// Keeps workers alive until the queue is empty, and calls `on_event` for each event. The
+    /// report's exit code is 0 if all items are done, 1 if some have failed, are missing or have no
+    /// result, and 2 if the keeper gave up. If the run has a keeper already, the result is
+    /// [`Error::Refused`].
     pub fn keep(
         &self,
         run: &Run,
         options: &KeepOptions,
         mut on_event: impl FnMut(&Event),
     ) -> Result<Report, Error> {
-        let on_update = &mut |news: KeeperUpdate<'_>| {
-            if let KeeperUpdate::Event(event) = news {
+        let on_update = &mut |update: KeeperUpdate<'_>| {
+            if let KeeperUpdate::Event(event) = update {
                 on_event(event);
             }
         };
@@ -144,7 +148,7 @@ impl Doctor {
             options.notify.as_deref(),
             &mut *front_end.on_update,
         );
-        // It begins with a recovery: all that is older than the keeper need not wait.
+        // Start with a recovery: leftovers older than the keeper skip their minimum age.
         let ended_workers = EndedWorkers::new(Lifetime {
             span: SystemTime::UNIX_EPOCH..=self.system.now(),
             was_stopped: false,
@@ -162,15 +166,15 @@ impl Doctor {
             failures,
             ended_workers,
             own_holdings: own_holdings.as_ref(),
-            progress: Progress::default(),
+            state: KeeperState::default(),
             warnings: HashSet::new(),
         };
-        let before = killed.map_or_else(String::new, |killed| {
+        let takeover = killed.map_or_else(String::new, |killed| {
             format!("; it takes over from pid {}, which was killed", killed.pid)
         });
         keeper.events.emit(
             "started",
-            &format!("a keeper (pid {}) will {task}{before}", self.system.host().doctor_pid),
+            &format!("a keeper (pid {}) will {task}{takeover}", self.system.host().doctor_pid),
         );
         let ending = match recover::beyond_repair(&report) {
             Some(obstacle) => Ok(Ending::GaveUp(obstacle.to_owned())),
@@ -194,10 +198,10 @@ impl Keeper<'_> {
 
     fn work(&mut self) -> Result<Ending, Error> {
         let mut next_look = self.now();
-        let mut next_look_at_children = self.now();
+        let mut next_holdings_scan = self.now();
         loop {
             for ended in self.pool.tend() {
-                self.note_end(ended);
+                self.record_exit(ended);
                 next_look = next_look.min(self.now() + RESTART_PAUSE);
             }
             self.follow_log();
@@ -211,10 +215,11 @@ impl Keeper<'_> {
                     self.events.emit("resumed", "the trial went well, so the work goes on");
                     next_look = self.now();
                 }
-                // Workers that others have started go on, and must not burn the queue either.
+                // Workers started by others keep running during a pause. Requeue their failures
+                // too, or they would fail the whole queue.
                 (None, Mode::Paused(_)) if self.failures.has_streak() => self.put_streak_back()?,
                 (None, Mode::Paused(until)) if self.now() >= until => {
-                    self.events.emit("trying", "the pause is over, so one worker makes a trial");
+                    self.events.emit("trying", "the pause is over; starting one worker as a trial");
                     self.failures.mode = Mode::Trying;
                     next_look = self.now();
                 }
@@ -227,15 +232,15 @@ impl Keeper<'_> {
                 }
                 next_look = self.now() + self.options.interval;
             }
-            if self.own_holdings.is_some() && self.now() >= next_look_at_children {
-                next_look_at_children = self.now() + CHILDREN_INTERVAL;
+            if self.own_holdings.is_some() && self.now() >= next_holdings_scan {
+                next_holdings_scan = self.now() + HOLDINGS_INTERVAL;
                 self.note_own_holdings();
             }
-            self.doctor.system.sleep(POLL.min(self.options.interval))?;
+            self.doctor.system.sleep(POLL_INTERVAL.min(self.options.interval))?;
         }
     }
 
-    fn note_end(&mut self, Ended { id, exit_code, last_lines, lifetime }: Ended) {
+    fn record_exit(&mut self, Ended { id, exit_code, last_lines, lifetime }: Ended) {
         let how = match exit_code {
             129..=192 => format!("was killed by signal {}", exit_code - 128),
             _ => format!("exited with {exit_code}"),
@@ -245,17 +250,17 @@ impl Keeper<'_> {
             (0, Some(line)) => self.events.emit_for_worker(
                 &id,
                 "exit",
-                &format!("worker {id} has quit, after the line: {line}"),
+                &format!("worker {id} has quit; its last output was: {line}"),
             ),
             (0, None) => self.events.emit_for_worker(&id, "exit", &format!("worker {id} has quit")),
             _ => self.events.emit_for_worker(&id, "crash", &format!("worker {id} {how}")),
         }
-        let said = if last_lines.is_empty() {
+        let output_tail = if last_lines.is_empty() {
             String::new()
         } else {
             format!(", and its output ends: {}", last_lines.join(" | "))
         };
-        self.progress.note_end(format!("the last, {id}, {how}{said}"));
+        self.state.record_exit(format!("the last, {id}, {how}{output_tail}"));
         self.ended_workers.add([lifetime]);
     }
 
@@ -263,7 +268,7 @@ impl Keeper<'_> {
         let mut parked = Vec::new();
         self.follower.read(&*self.doctor.system, self.run, &mut |release| {
             self.failures.note(self.run.layout(), &release);
-            self.events.pass_on_release(&release);
+            self.events.show_release(&release);
             parked.extend(release.is_parking().then_some(release));
         });
         for release in parked {
@@ -285,9 +290,9 @@ impl Keeper<'_> {
         self.ended_workers.add(self.pool.stop());
     }
 
-    /// Ends its own workers, and puts back what they held.
+    /// Stops the keeper's own workers, and requeues their items.
     fn stop_workers(&mut self) -> Result<(Report, Snapshot), Error> {
-        self.pool.tend().into_iter().for_each(|ended| self.note_end(ended));
+        self.pool.tend().into_iter().for_each(|ended| self.record_exit(ended));
         self.stop_pool();
         self.look()
     }
@@ -323,7 +328,7 @@ impl Keeper<'_> {
         let (_, snapshot) = self.look()?;
         let streak = self.failures.take_streak();
         let mut failed = snapshot.failed_items();
-        // A release that the keeper cut short has moved its item, and written no line.
+        // A worker that was stopped during a release may have moved its item without logging it.
         failed.retain(|failed| {
             streak.contains(&failed.item)
                 || (!self.follower.had_failed(&failed.item)
@@ -369,7 +374,7 @@ impl Keeper<'_> {
         };
         let exit_code = match ending {
             Ending::Finished => {
-                self.events.notify(Notice::Finished, &format!("the queue is worked off: {tally}"));
+                self.events.notify(Notice::Finished, &format!("the queue is empty: {tally}"));
                 (items.is_some_and(|items| items.failed > 0) || !losses.is_empty()).into()
             }
             Ending::GaveUp(why) => {

@@ -1,4 +1,4 @@
-//! Names the entry and the rule behind a failed round, and a likely mend.
+//! Names the entry and the rule that caused a failed round, and suggests a fix.
 
 use std::path::PathBuf;
 
@@ -10,10 +10,10 @@ use crate::model::{
 };
 use crate::workers::scratch::Difference;
 
-const EVIDENCE: &str = "a pid that it names (`pid_file`, `pid_field`, `pid_in_content`, `pid_in_name`, `pid_in_path`), `has_it_open`, `holds_lock` or `workers`";
+const OWNER_KEYS: &str = "a pid that it names (`pid_file`, `pid_field`, `pid_in_content`, `pid_in_name`, `pid_in_path`), `has_it_open`, `holds_lock` or `workers`";
 
 /// Advice for a layout whose `workers` recognise no live process.
-fn on_workers(snapshot: &Snapshot) -> Option<&'static str> {
+fn workers_advice(snapshot: &Snapshot) -> Option<&'static str> {
     match (&snapshot.layout().workers[..], &snapshot.facts.processes.members[..]) {
         ([], _) => Some("name the pipeline's processes under `workers`"),
         (_, []) => Some(
@@ -30,7 +30,7 @@ pub(super) fn live_work(
 ) -> RehearsalFailure {
     let owner = match found.rule(snapshot.layout()) {
         Some(rule) if !rule.owner.is_empty() => "this rule's `owner` did not show the live worker: correct it, or narrow the rule with `path` or `where`".to_owned(),
-        _ => format!("give this rule an `owner`: {EVIDENCE}"),
+        _ => format!("give this rule an `owner`: {OWNER_KEYS}"),
     };
     let entry = text::of_path(&found.path);
     let repair = match finding.action.as_deref() {
@@ -42,20 +42,20 @@ pub(super) fn live_work(
         entry: Some(entry),
         rule: Some(found.rule_place()),
         cause: finding.cause.clone(),
-        mend: on_workers(snapshot)
+        mend: workers_advice(snapshot)
             .map_or_else(|| owner.clone(), |workers| format!("{workers}; or {owner}")),
         ..RehearsalFailure::default()
     }
 }
 
 pub(super) fn live_counter(finding: &Finding, snapshot: &Snapshot) -> RehearsalFailure {
-    let usual = "see that `state.counters` names their object, make each counter count what the pipeline counts, and let `workers` name each process that changes them";
+    let advice = "see that `state.counters` names their object, make each counter count what the pipeline counts, and let `workers` name each process that changes them";
     RehearsalFailure {
-        message: format!("the layout takes true counters for wrong: {}", finding.message),
+        message: format!("the layout reports correct counters as wrong: {}", finding.message),
         entry: finding.paths.first().cloned(),
         rule: Some("counters".to_owned()),
-        mend: on_workers(snapshot)
-            .map_or_else(|| usual.to_owned(), |workers| format!("{usual}; {workers}")),
+        mend: workers_advice(snapshot)
+            .map_or_else(|| advice.to_owned(), |workers| format!("{advice}; {workers}")),
         ..RehearsalFailure::default()
     }
 }
@@ -75,11 +75,11 @@ pub(super) fn undisturbed_end(
     snapshot: &Snapshot,
 ) -> RehearsalFailure {
     let entry = worst_path(report);
-    let judged =
-        snapshot.leftovers.iter().find(|judged| Some(text::of_path(&judged.found.path)) == entry);
-    let mend = match (judged, report.exit_code) {
+    let verdict =
+        snapshot.leftovers.iter().find(|verdict| Some(text::of_path(&verdict.found.path)) == entry);
+    let mend = match (verdict, report.exit_code) {
         (Some(_), _) => {
-            "workers that end well leave this too: narrow the rule with `path`, `where`, `unless_content` or `unless_beside`"
+            "workers that exit cleanly leave this too: narrow the rule with `path`, `where`, `unless_content` or `unless_beside`"
         }
         (None, 0) => "nothing was killed or repaired, so look at the commands and their output",
         (None, _) => {
@@ -88,8 +88,8 @@ pub(super) fn undisturbed_end(
     };
     RehearsalFailure {
         message: format!("with no kill, {failure}"),
-        rule: judged.map(|judged| judged.found.rule_place()),
-        entry: entry.filter(|_| judged.is_some()),
+        rule: verdict.map(|verdict| verdict.found.rule_place()),
+        entry: entry.filter(|_| verdict.is_some()),
         mend: mend.to_owned(),
         ..RehearsalFailure::default()
     }
@@ -104,7 +104,7 @@ pub(super) fn after_kill(
     let described = differences.iter().map(|(difference, path)| {
         let how = match difference {
             Difference::Left => "is left",
-            Difference::Changed => "has other content",
+            Difference::Changed => "has different content",
             Difference::Missing => "is missing",
         };
         format!("{} {how}", text::of_path(path))
@@ -114,23 +114,23 @@ pub(super) fn after_kill(
         differences: described.collect(),
         ..RehearsalFailure::default()
     };
-    // A lock that stays keeps the rest from ending.
-    if let Some(judged) = snapshot
+    // Blame a remaining lock first, because it blocks all other work.
+    if let Some(verdict) = snapshot
         .leftovers
         .iter()
-        .min_by_key(|judged| Family::ALL.iter().position(|family| *family == judged.found.family))
-        .filter(|judged| {
-            judged.found.family != Family::Draft
+        .min_by_key(|verdict| Family::ALL.iter().position(|family| *family == verdict.found.family))
+        .filter(|verdict| {
+            verdict.found.family != Family::Draft
                 || differences.iter().all(|(difference, path)| {
-                    *difference != Difference::Left || path.starts_with(&judged.found.path)
+                    *difference != Difference::Left || path.starts_with(&verdict.found.path)
                 })
         })
     {
         return RehearsalFailure {
-            entry: Some(text::of_path(&judged.found.path)),
-            rule: Some(judged.found.rule_place()),
-            cause: Some(judged.evidence()),
-            mend: why_not_repaired(judged, snapshot),
+            entry: Some(text::of_path(&verdict.found.path)),
+            rule: Some(verdict.found.rule_place()),
+            cause: Some(verdict.evidence()),
+            mend: why_not_repaired(verdict, snapshot),
             ..failure
         };
     }
@@ -186,12 +186,12 @@ pub(super) fn with_obstacle(failure: RehearsalFailure, repair: RepairReport) -> 
     }
 }
 
-fn why_not_repaired(judged: &LeftoverVerdict, snapshot: &Snapshot) -> String {
-    match (judged.found.rule(snapshot.layout()), &judged.owner) {
+fn why_not_repaired(verdict: &LeftoverVerdict, snapshot: &Snapshot) -> String {
+    match (verdict.found.rule(snapshot.layout()), &verdict.owner) {
         (Some(rule), _) if rule.repair.is_none() => "this rule only advises: give it a `repair`".to_owned(),
         (Some(rule), _) if rule.deletes() => "`delete` waits for `stale_after` even after a crash: use `set-aside` for a draft that is in the workers' way".to_owned(),
         (_, Owner::Undecided(_)) => "its owner cannot be read: correct the rule's `owner`, or have the pipeline write the entry in one step, by a rename".to_owned(),
-        _ if !judged.is_recoverable => format!("nothing proves that its owner is gone: name the pipeline's processes under `workers`, or give this rule an `owner`: {EVIDENCE}"),
+        _ if !verdict.is_recoverable => format!("nothing proves that its owner is gone: name the pipeline's processes under `workers`, or give this rule an `owner`: {OWNER_KEYS}"),
         _ => "the recovery could not take it, or the new workers left it again: run `health` on the kept folder, and read the workers' output".to_owned(),
     }
 }

@@ -1,4 +1,4 @@
-//! Proves a layout on the user's own pipeline, by killing that again and again in a scratch folder.
+//! Tests a layout by repeatedly killing the user's own pipeline in a scratch folder.
 
 mod blame;
 mod round;
@@ -22,19 +22,19 @@ pub(crate) struct RehearsalUpdate<'a> {
     pub so_far: &'a RehearsalReport,
 }
 
-/// What ends a round early.
-enum Stop {
+/// Why a round ended early.
+enum RoundError {
     Failed(Box<RehearsalFailure>),
     Error(Error),
 }
 
-impl From<Error> for Stop {
+impl From<Error> for RoundError {
     fn from(error: Error) -> Self {
         Self::Error(error)
     }
 }
 
-impl From<RehearsalFailure> for Stop {
+impl From<RehearsalFailure> for RoundError {
     fn from(failure: RehearsalFailure) -> Self {
         Self::Failed(Box::new(failure))
     }
@@ -52,7 +52,8 @@ pub(crate) fn rehearse(
     plan: &Rehearsal,
     on_update: &mut dyn FnMut(RehearsalUpdate<'_>),
 ) -> Result<RehearsalReport, Error> {
-    // The scratch disk and the variables of a stand-in say nothing of the layout.
+    // Skip these checks: the scratch folder's disk and a stub worker's environment say nothing
+    // about the layout.
     let skip = ["disk", "env"].map(String::from).to_vec();
     let finder = Finder::new(Some(file))?;
     let doctor = Doctor::new(Options { skip, ..Options::default() });
@@ -69,13 +70,13 @@ pub(crate) fn rehearse(
         on_update(RehearsalUpdate { round: number, so_far: &report });
         let mut round = Round::set_up(&doctor, &finder, plan, &mut report)?;
         let result = match &baseline {
-            None => round.undisturbed().map(|usual| baseline = Some(usual)),
-            Some(usual) => round.killed(usual, plan.seed.wrapping_add((number - 1).into())),
+            None => round.undisturbed().map(|measured| baseline = Some(measured)),
+            Some(baseline) => round.killed(baseline, plan.seed.wrapping_add((number - 1).into())),
         };
         match result {
             Ok(()) => {}
-            Err(Stop::Error(error)) => return Err(error),
-            Err(Stop::Failed(failure)) => {
+            Err(RoundError::Error(error)) => return Err(error),
+            Err(RoundError::Failed(failure)) => {
                 let failure =
                     Some(RehearsalFailure { round: number, folder: round.keep(), ..*failure });
                 return Ok(RehearsalReport {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::{Baseline, Stop, blame};
+use super::{Baseline, RoundError, blame};
 use crate::base::{Error, Severity, text, time};
 use crate::doctor::{Doctor, Finder};
 use crate::judge::History;
@@ -16,10 +16,10 @@ use crate::repairs::journal::Operation;
 use crate::sys::ChildProcesses;
 use crate::workers::scratch::{self, Contents, Difference, Scratch};
 
-const POLL: Duration = Duration::from_millis(10);
-/// No diagnosis remembers its looks for longer.
-const LONGEST_HISTORY: Duration = Duration::from_secs(7);
-/// Beyond three times the undisturbed round, how long the workers may take after a kill.
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// The history is reset after this long, because no real diagnosis keeps one for longer.
+const MAX_HISTORY: Duration = Duration::from_secs(7);
+/// After a kill, the workers get three times the undisturbed round's duration, plus this.
 const SPARE_TIME: Duration = Duration::from_secs(10);
 
 const CANNOT_BE_RUN: &str = "cannot be run (it starts in a scratch folder, so give absolute paths)";
@@ -29,12 +29,13 @@ pub(super) struct Round<'a> {
     plan: &'a Rehearsal,
     report: &'a mut RehearsalReport,
     run: Run,
-    /// What the setup has left running, such as a server. It ends before its folder goes.
-    of_setup: ChildProcesses,
+    /// Processes that the setup left running, such as a server. Declared before `scratch`, so that
+    /// they are killed before their folder is removed.
+    setup_processes: ChildProcesses,
     scratch: Scratch,
 }
 
-/// Returns the exit codes, or none after `limit`.
+/// Returns the exit codes, or `None` on a timeout.
 fn wait_for(
     doctor: &Doctor,
     limit: Duration,
@@ -43,13 +44,15 @@ fn wait_for(
     let began = doctor.system.monotonic();
     loop {
         match codes() {
-            None if doctor.system.monotonic() - began < limit => doctor.system.sleep(POLL)?,
+            None if doctor.system.monotonic() - began < limit => {
+                doctor.system.sleep(POLL_INTERVAL)?
+            }
             codes => return Ok(codes),
         }
     }
 }
 
-/// Runs one command. With it comes what went wrong, in words that can follow its name.
+/// Runs one command. Returns its processes, and an error message if it failed.
 fn run_command(
     doctor: &Doctor,
     scratch: &Scratch,
@@ -67,7 +70,8 @@ fn run_command(
     Ok((started, failure.map(|failure| format!("--{name} {failure}{}", scratch.last_words(name)))))
 }
 
-/// The scratch folder itself, unless that is no run and exactly one lies below it.
+/// Opens the scratch folder as the run. If it is not a run and contains exactly one, opens that
+/// one.
 fn find_run(
     doctor: &Doctor,
     finder: &Finder,
@@ -100,7 +104,7 @@ impl<'a> Round<'a> {
         report: &'a mut RehearsalReport,
     ) -> Result<Self, Error> {
         let scratch = Scratch::new()?;
-        let (of_setup, failure) =
+        let (setup_processes, failure) =
             run_command(doctor, &scratch, "setup", &plan.setup, plan.timeout)?;
         failure.map_or(Ok(()), |failure| Err(Error::Usage(failure)))?;
         Ok(Self {
@@ -108,13 +112,13 @@ impl<'a> Round<'a> {
             plan,
             report,
             run: find_run(doctor, finder, plan, &scratch)?,
-            of_setup,
+            setup_processes,
             scratch,
         })
     }
 
     pub fn keep(mut self) -> String {
-        self.of_setup.kill();
+        self.setup_processes.kill();
         self.scratch.keep()
     }
 
@@ -130,7 +134,7 @@ impl<'a> Round<'a> {
         self.scratch.start("work", &self.plan.work, self.plan.workers)
     }
 
-    pub fn undisturbed(&mut self) -> Result<Baseline, Stop> {
+    pub fn undisturbed(&mut self) -> Result<Baseline, RoundError> {
         let mut workers = self.start_workers()?;
         let began = self.now();
         self.look_until(&mut workers, began + self.plan.timeout)?;
@@ -153,34 +157,38 @@ impl<'a> Round<'a> {
             .into());
         }
         let (report, snapshot) = self.examine()?;
-        if let Some(failure) = self.what_is_amiss(&report, None)? {
+        if let Some(failure) = self.find_failure(&report, None)? {
             return Err(blame::undisturbed_end(failure, &report, &snapshot).into());
         }
         Ok(Baseline { took, contents: Contents::of(self.run.path()), progress: report.progress })
     }
 
-    pub fn killed(&mut self, usual: &Baseline, seed: u64) -> Result<(), Stop> {
+    pub fn killed(&mut self, baseline: &Baseline, seed: u64) -> Result<(), RoundError> {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut workers = self.start_workers()?;
         let began = self.now();
-        self.look_until(&mut workers, began + usual.took.mul_f64(random.f64() * 0.85))?;
-        // A lock or a draft exists for moments only, so half of the kills follow a change at once.
-        self.await_changes(if random.bool() { random.usize(1..=4) } else { 0 }, usual.took / 10)?;
+        self.look_until(&mut workers, began + baseline.took.mul_f64(random.f64() * 0.85))?;
+        // Locks and temporary files are short-lived, so half of the kills come right after a file
+        // change.
+        self.await_changes(
+            if random.bool() { random.usize(1..=4) } else { 0 },
+            baseline.took / 10,
+        )?;
         self.report.kills += usize::from(workers.kill());
         drop(workers);
         let (has_left_something, obstacle) = self.recover()?;
 
         let mut workers = self.start_workers()?;
-        let limit = usual.took * 3 + SPARE_TIME;
+        let limit = baseline.took * 3 + SPARE_TIME;
         let has_ended =
             wait_for(self.doctor, limit, || workers.have_ended().then(Vec::new))?.is_some();
         drop(workers);
         let (report, snapshot) = self.examine()?;
         let failure = match has_ended {
-            true => self.what_is_amiss(&report, Some(usual))?,
+            true => self.find_failure(&report, Some(baseline))?,
             false => Some(format!("the workers did not end within {}", time::rounded(limit))),
         };
-        let differences = Contents::of(self.run.path()).differences(&usual.contents);
+        let differences = Contents::of(self.run.path()).differences(&baseline.contents);
         let left = differences
             .iter()
             .filter(|(how, _)| *how == Difference::Left)
@@ -194,13 +202,18 @@ impl<'a> Round<'a> {
         Err(obstacle.into_iter().fold(failure, blame::with_obstacle).into())
     }
 
-    /// Looks with all ages at zero, until the workers have ended or it is `end`.
-    fn look_until(&mut self, workers: &mut ChildProcesses, end: Duration) -> Result<(), Stop> {
+    /// Examines the live run with no minimum ages, until the workers exit or `end` is reached.
+    /// Fails if the layout would repair anything.
+    fn look_until(
+        &mut self,
+        workers: &mut ChildProcesses,
+        end: Duration,
+    ) -> Result<(), RoundError> {
         let mut history = History::new(self.now());
         let mut since = self.now();
-        let mut wanted_before: Vec<Leftover> = Vec::new();
+        let mut previous_targets: Vec<Leftover> = Vec::new();
         while self.now() < end && !workers.have_ended() {
-            if self.now() - since > LONGEST_HISTORY {
+            if self.now() - since > MAX_HISTORY {
                 history = History::new(self.now());
                 since = self.now();
             }
@@ -209,14 +222,15 @@ impl<'a> Round<'a> {
             let snapshot = history.judge(&self.run, &self.doctor.options, facts);
             self.report.looks += 1;
             let findings = self.doctor.findings_in(&snapshot);
-            let wanted = || {
+            let repair_targets = || {
                 findings
                     .iter()
                     .filter_map(|finding| Some((finding, finding.action.as_ref()?.target()?)))
             };
-            // A repair judges its entry a second time.
+            // A repair checks its entry again before acting, so only an entry flagged twice in a
+            // row counts.
             if let Some((finding, found)) =
-                wanted().find(|(_, found)| wanted_before.contains(found))
+                repair_targets().find(|(_, found)| previous_targets.contains(found))
             {
                 return Err(blame::live_work(finding, found, &snapshot).into());
             }
@@ -226,24 +240,25 @@ impl<'a> Round<'a> {
             {
                 return Err(blame::live_counter(finding, &snapshot).into());
             }
-            wanted_before = wanted().map(|(_, found)| found.clone()).collect();
-            self.doctor.system.sleep(POLL.min(end.saturating_sub(self.now())))?;
+            previous_targets = repair_targets().map(|(_, found)| found.clone()).collect();
+            self.doctor.system.sleep(POLL_INTERVAL.min(end.saturating_sub(self.now())))?;
         }
         Ok(())
     }
 
     fn await_changes(&self, mut changes: usize, limit: Duration) -> Result<(), Error> {
         let end = self.now() + limit;
-        let mut names = scratch::hash_of_names(self.run.path());
+        let mut last_hash = scratch::hash_of_names(self.run.path());
         while changes > 0 && self.now() < end {
             self.doctor.system.sleep(Duration::from_micros(200))?;
-            let now = scratch::hash_of_names(self.run.path());
-            changes -= usize::from(std::mem::replace(&mut names, now) != now);
+            let hash = scratch::hash_of_names(self.run.path());
+            changes -= usize::from(std::mem::replace(&mut last_hash, hash) != hash);
         }
         Ok(())
     }
 
-    /// Returns whether there was anything to look at, and a repair that could not be made.
+    /// Returns whether the kill left anything behind, and the first repair that failed or was
+    /// deferred.
     fn recover(&mut self) -> Result<(bool, Option<RepairReport>), Error> {
         let observer = self.observer(SkipMinimumAge::IfOwnerGone);
         let has_leftovers = !observer.read(Scope::Everything).leftovers.is_empty();
@@ -259,21 +274,21 @@ impl<'a> Round<'a> {
                 .map_or_else(|| "counters".to_owned(), |found| found.rule_place());
             *self.report.repairs.entry(rule).or_default() += 1;
         }
-        let is_unmade = |repair: &RepairReport| {
+        let is_blocked = |repair: &RepairReport| {
             matches!(repair.outcome, RepairOutcome::Deferred | RepairOutcome::Failed)
         };
-        Ok((has_left_something, report.repairs.into_iter().find(is_unmade)))
+        Ok((has_left_something, report.repairs.into_iter().find(is_blocked)))
     }
 
-    /// No worker runs, so nothing need wait for its age.
+    /// No worker is running, so minimum ages are skipped.
     fn examine(&self) -> Result<(Report, Snapshot), Error> {
         self.doctor.examine_with_snapshot(&self.observer(SkipMinimumAge::Always), Scope::Everything)
     }
 
-    fn what_is_amiss(
+    fn find_failure(
         &self,
         report: &Report,
-        usual: Option<&Baseline>,
+        baseline: Option<&Baseline>,
     ) -> Result<Option<String>, Error> {
         let undecided = report
             .checks
@@ -287,16 +302,17 @@ impl<'a> Round<'a> {
         if let Some(why) = worst.or(undecided) {
             return Ok(Some(format!("the run is not healthy: {why}")));
         }
-        let both = report.progress.as_ref().zip(usual.and_then(|usual| usual.progress.as_ref()));
-        if let Some((now, usual)) =
-            both.filter(|(now, usual)| now.left() > usual.left() || now.total < usual.total)
+        let both =
+            report.progress.as_ref().zip(baseline.and_then(|baseline| baseline.progress.as_ref()));
+        if let Some((now, baseline)) = both
+            .filter(|(now, baseline)| now.left() > baseline.left() || now.total < baseline.total)
         {
             return Ok(Some(format!(
-                "{} of {} items have ended, and not {} of {}",
+                "{} of {} items have ended, but {} of {} did in the undisturbed round",
                 now.finished(),
                 now.total,
-                usual.finished(),
-                usual.total
+                baseline.finished(),
+                baseline.total
             )));
         }
         let Some(verify) = &self.plan.verify else { return Ok(None) };

@@ -1,4 +1,4 @@
-//! Items ended over time, as bars.
+//! A bar chart of the items that ended over time.
 
 use std::time::{Duration, SystemTime};
 
@@ -20,7 +20,8 @@ pub(super) struct Chart {
     each: String,
 }
 
-/// Each end has its time, and whether it failed. The chart reaches to `until`, or else to the last end.
+/// `ends` has each item's end time, and whether it failed. The chart extends to `until`, or else to
+/// the last end.
 pub(super) fn chart(ends: &[(SystemTime, bool)], until: Option<SystemTime>) -> Option<Chart> {
     let times = || ends.iter().map(|(at, _)| *at);
     let first = times().min()?;

@@ -20,7 +20,7 @@ fn html(template: &str, values: &Value) -> String {
         .expect("the template is valid")
 }
 
-/// The whole page, with the `content` of the moment if the reader may see it.
+/// The whole page. `content` is given only if the client may see it.
 pub(super) fn frame(
     content: Option<&str>,
     is_locked: bool,
@@ -55,7 +55,7 @@ pub(super) fn content(survey: &Survey) -> String {
     html(include_str!("content.html"), &values)
 }
 
-/// Each once, however many others depend on it, and those that fail first.
+/// Lists each target once, even if several depend on it. Failing targets come first.
 fn targets(probed: &ProbeResults) -> Vec<Value> {
     let mut all: Vec<_> = probed
         .results

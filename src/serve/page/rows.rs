@@ -1,4 +1,4 @@
-//! A row for each run, with what it opens to.
+//! The status page's row for each run, with its expandable details.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ use crate::model::{
 };
 use crate::render::workers;
 
-const MOST_WORKERS: usize = 30;
+const MAX_WORKERS: usize = 30;
 
 #[derive(Serialize)]
 pub(super) struct Row {
@@ -29,7 +29,7 @@ pub(super) struct Row {
     step: Option<String>,
     status: Status,
     state: Option<RunState>,
-    /// The one line that says most of what is wrong.
+    /// A one-line summary of the worst problem.
     remark: Option<String>,
     progress: Option<Progress>,
     time_left: Option<String>,
@@ -45,7 +45,7 @@ pub(super) struct Row {
     has_earlier_ends: bool,
 }
 
-/// Those that need attention come first, the worst at the top.
+/// Runs that need attention come first, the worst at the top.
 pub(super) fn rows(survey: &Survey) -> Vec<Row> {
     let projects = survey
         .recent
@@ -56,7 +56,7 @@ pub(super) fn rows(survey: &Survey) -> Vec<Row> {
         None,
         |common: Option<&Path>, folder| {
             common.map_or(Some(folder), |common| {
-                common.ancestors().find(|above| folder.starts_with(above))
+                common.ancestors().find(|ancestor| folder.starts_with(ancestor))
             })
         },
     );
@@ -75,8 +75,8 @@ pub(super) fn rows(survey: &Survey) -> Vec<Row> {
     rows
 }
 
-fn shown(words: &str) -> String {
-    escaped(&text::shortened(words, 2000)).into_owned()
+fn display_text(raw: &str) -> String {
+    escaped(&text::shortened(raw, 2000)).into_owned()
 }
 
 fn row(report: &Report, recent: &Recent, project: PathBuf) -> Row {
@@ -98,27 +98,32 @@ fn row(report: &Report, recent: &Recent, project: PathBuf) -> Row {
             .map(|finding| &finding.message)
     };
     let remark = worst(Severity::Warn).or_else(undecided).or(worst(Severity::Info));
-    let events = recent.events.iter().rev().map(|event| json!({"at": time::utc(event.at), "by": shown(&event.by), "message": shown(&event.message)}));
+    let events = recent.events.iter().rev().map(|event| json!({"at": time::utc(event.at), "by": display_text(&event.by), "message": display_text(&event.message)}));
     Row {
         needs_attention,
-        name: shown(&report.run),
-        path: shown(&report.path),
-        project: shown(&text::of_path(&project)),
-        layout: shown(&report.layout),
-        step: report.step.as_deref().map(shown),
+        name: display_text(&report.run),
+        path: display_text(&report.path),
+        project: display_text(&text::of_path(&project)),
+        layout: display_text(&report.layout),
+        step: report.step.as_deref().map(display_text),
         status: report.status,
         state: report.run_state,
-        remark: remark.filter(|_| needs_attention).map(|remark| shown(remark)),
+        remark: remark.filter(|_| needs_attention).map(|remark| display_text(remark)),
         progress: report.progress.clone(),
         time_left: report.time_left.map(time::rounded),
         next: report.next.clone(),
         findings: findings(report),
         running: workers.iter().filter(|row| row.may_be_running()).count(),
         crashed: workers.iter().filter(|row| row.has_ended_badly()).count(),
-        more_workers: workers.len().saturating_sub(MOST_WORKERS),
-        workers: workers.into_iter().take(MOST_WORKERS).map(worker).collect(),
+        more_workers: workers.len().saturating_sub(MAX_WORKERS),
+        workers: workers.into_iter().take(MAX_WORKERS).map(worker).collect(),
         events: events.collect(),
-        problems: recent.problems.iter().take(MOST_LISTED).map(|problem| shown(problem)).collect(),
+        problems: recent
+            .problems
+            .iter()
+            .take(MOST_LISTED)
+            .map(|problem| display_text(problem))
+            .collect(),
         chart: chart(
             &recent.ends,
             (report.run_state == Some(RunState::Running)).then(SystemTime::now),
@@ -127,35 +132,35 @@ fn row(report: &Report, recent: &Recent, project: PathBuf) -> Row {
     }
 }
 
-/// The worst first, and a few of each kind.
+/// The findings, worst first, with only a few for each code.
 fn findings(report: &Report) -> Vec<Value> {
-    let mut kinds: Vec<&[Finding]> = report
+    let mut groups: Vec<&[Finding]> = report
         .checks
         .iter()
         .flat_map(|check| check.findings.chunk_by(|one, next| one.code == next.code))
         .collect();
-    kinds.sort_by_key(|kind| Reverse(kind.iter().map(|finding| finding.severity).max()));
-    let of_kind = kinds.into_iter().take(3 * MOST_LISTED).flat_map(|kind| {
-        let last = kind.len().min(MOST_LISTED) - 1;
-        (0..=last).map(move |place| {
-            finding(report, &kind[place], if place == last { kind.len() - last - 1 } else { 0 })
+    groups.sort_by_key(|group| Reverse(group.iter().map(|finding| finding.severity).max()));
+    let listed = groups.into_iter().take(3 * MOST_LISTED).flat_map(|group| {
+        let last = group.len().min(MOST_LISTED) - 1;
+        (0..=last).map(move |index| {
+            finding(report, &group[index], if index == last { group.len() - last - 1 } else { 0 })
         })
     });
     let undecided = |check: &CheckReport| {
         let message = format!("{}: {}", check.title, check.reason.as_deref().unwrap_or_default());
-        json!({"key": check.id, "label": "unknown", "message": shown(&message)})
+        json!({"key": check.id, "label": "unknown", "message": display_text(&message)})
     };
-    report.checks.iter().filter(|check| check.is_undecided).map(undecided).chain(of_kind).collect()
+    report.checks.iter().filter(|check| check.is_undecided).map(undecided).chain(listed).collect()
 }
 
-/// The command of an automatic repair makes only that one, so the run's own stands for them all.
+/// Omits an automatic repair's command if the run's `next` command makes all repairs anyway.
 fn finding(report: &Report, finding: &Finding, more: usize) -> Value {
     let repair = finding.repair.as_ref();
     let is_covered = repair.is_some_and(|repair| repair.auto) && report.next_makes_repairs;
     json!({
-        "key": shown(&format!("{} {}", finding.code, finding.paths.first().map_or("", String::as_str))),
-        "label": json::word(finding.severity), "message": shown(&finding.message), "cause": finding.cause.as_deref().map(shown),
-        "advice": repair.map(|repair| shown(&repair.description)), "is_covered": is_covered,
+        "key": display_text(&format!("{} {}", finding.code, finding.paths.first().map_or("", String::as_str))),
+        "label": json::word(finding.severity), "message": display_text(&finding.message), "cause": finding.cause.as_deref().map(display_text),
+        "advice": repair.map(|repair| display_text(&repair.description)), "is_covered": is_covered,
         "command": repair.filter(|_| !is_covered).and_then(|repair| repair.command.as_ref()), "more": more,
     })
 }
@@ -168,7 +173,7 @@ fn worker(row: &WorkerRow) -> Value {
         _ => "warn",
     };
     json!({
-        "id": shown(&row.id), "task": row.task.as_deref().map(shown), "tone": tone,
-        "condition": workers::condition(row), "evidence": shown(&workers::evidence(row)),
+        "id": display_text(&row.id), "task": row.task.as_deref().map(display_text), "tone": tone,
+        "condition": workers::condition(row), "evidence": display_text(&workers::evidence(row)),
     })
 }
