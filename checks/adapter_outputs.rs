@@ -1,6 +1,6 @@
 //! Items exist, but a file that their workers need does not.
 //!
-//! The step that makes the items writes that file first, so it did not finish cleanly.
+//! The step that makes the items writes that file first, so the step did not finish cleanly.
 
 use super::Check;
 use crate::layout::{Layout, Stage};

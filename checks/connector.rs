@@ -66,12 +66,12 @@ impl Check for Connector {
                 }
             }
         };
-        let has = |section: &str| {
+        let has_section = |section: &str| {
             let mut words =
                 connector.headings.iter().flat_map(|heading| heading.split([' ', '(', ':']));
             words.any(|word| word.eq_ignore_ascii_case(section))
         };
-        for section in layout.sections.iter().filter(|section| !has(section)) {
+        for section in layout.sections.iter().filter(|section| !has_section(section)) {
             let message = format!("{file} has no section `## {section}`");
             outcome.add(codes::CONNECTOR_SECTION_MISSING.finding(message).path(file.path()));
         }

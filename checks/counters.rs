@@ -40,7 +40,7 @@ impl Check for Counters {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        if let Some(skipped) = super::without_counters(snapshot) {
+        if let Some(skipped) = super::skip_if_no_counters(snapshot) {
             return skipped;
         }
         let mut outcome = Outcome::pass();
@@ -54,7 +54,7 @@ impl Check for Counters {
                     outcome.wants_another_look = true;
                     if !seemed_right {
                         outcome.leave_undecided(format!(
-                            "{}; this may pass, since {}",
+                            "{}; this may be temporary, since {}",
                             comparison(snapshot, reading),
                             snapshot.counter_verdicts.cause
                         ));
@@ -92,20 +92,20 @@ fn drift(snapshot: &Snapshot, reading: &CounterReading) -> Finding {
     with_rebuild(snapshot, finding, &[reading])
 }
 
-/// Adds the rebuild if it can set each of these counters, and advice if not.
+/// Adds the rebuild as the repair if it can set all of these counters. Otherwise adds advice.
 pub(super) fn with_rebuild(
     snapshot: &Snapshot,
     finding: Finding,
     readings: &[&CounterReading],
 ) -> Finding {
     let finding = finding.paths(snapshot.layout().state.iter().map(|state| state.file.path()));
-    let by_layout = || {
+    let layout_advice = || {
         readings
             .iter()
             .find_map(|reading| snapshot.layout().counters[reading.counter].advice.as_ref())
     };
     if let Some(advice) = judge::why_no_rebuild(snapshot)
-        .or_else(|| by_layout().map(|advice| snapshot.run.advice(advice)))
+        .or_else(|| layout_advice().map(|advice| snapshot.run.advice(advice)))
     {
         return finding.advice(advice);
     }

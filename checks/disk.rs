@@ -33,15 +33,18 @@ impl Check for Disk {
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let disk_space = match &snapshot.facts.environment.disk_space {
             Ok(disk_space) => disk_space,
-            Err(cause) => return Outcome::unknown(format!("the filesystem does not say: {cause}")),
+            Err(cause) => {
+                return Outcome::unknown(format!("the free space cannot be read: {cause}"));
+            }
         };
         let low = |code: &Code, what: &str, share: Share, left: String| {
             let percent = 100.0 * share.available as f64 / share.total as f64;
             (share.total > 0 && percent < snapshot.facts.environment.least_disk_percent).then(
                 || {
-                    let place = text::of_path(snapshot.run.path());
-                    let message =
-                        format!("only {percent:.1}% of the {what} is available: {left} at {place}");
+                    let run_path = text::of_path(snapshot.run.path());
+                    let message = format!(
+                        "only {percent:.1}% of the {what} is available: {left} at {run_path}"
+                    );
                     code.finding(message).advice(format!("free some {what} on that filesystem"))
                 },
             )

@@ -5,7 +5,8 @@ use crate::base::Severity;
 use crate::layout::Layout;
 use crate::model::{Finding, Outcome, Snapshot, VariableNeed, codes};
 
-/// A report of more would take hundreds of times the memory of the connector.
+/// The maximum number of variables to report. With no limit, the report could take hundreds of
+/// times the memory of the connector file.
 const MOST_NAMED: usize = 1000;
 
 pub(super) struct Env;

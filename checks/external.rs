@@ -1,4 +1,5 @@
-//! A program from the operator's configuration. It has run by the time that the snapshot is made.
+//! A check by a program from the operator's configuration. The program has already run when the
+//! snapshot is made.
 
 use super::Check;
 use crate::model::{ExternalCheck, Outcome, Snapshot};

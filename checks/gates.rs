@@ -1,4 +1,4 @@
-//! A gate has passed, and its report is not there.
+//! A gate has passed, but its report is missing.
 
 use super::Check;
 use crate::base::text;
@@ -34,7 +34,7 @@ impl Check for Gates {
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         if snapshot.facts.queue_state.state_value().is_none() {
-            return super::without_counters(snapshot).unwrap_or_default();
+            return super::skip_if_no_counters(snapshot).unwrap_or_default();
         }
         let pass = snapshot.layout().gates.as_ref().map_or("", |gates| &gates.pass);
         let without_report =

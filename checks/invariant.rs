@@ -41,7 +41,7 @@ impl Check for Invariant {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        if let Some(skipped) = super::without_counters(snapshot) {
+        if let Some(skipped) = super::skip_if_no_counters(snapshot) {
             return skipped;
         }
         let mut outcome = Outcome::pass();
@@ -56,7 +56,7 @@ impl Check for Invariant {
                     outcome.wants_another_look = true;
                     if !seemed_right {
                         outcome.leave_undecided(format!(
-                            "{}; this may pass, since {}",
+                            "{}; this may be temporary, since {}",
                             equation(sum),
                             snapshot.counter_verdicts.cause
                         ));
@@ -76,9 +76,10 @@ fn equation(sum: &SumVerdict) -> String {
     {
         return format!("{name} is {odd}, which is no whole number");
     }
-    let of_parts: i128 = parts.iter().filter_map(|(_, value)| value.number()).map(i128::from).sum();
+    let sum_of_parts: i128 =
+        parts.iter().filter_map(|(_, value)| value.number()).map(i128::from).sum();
     let names = text::joined(parts.iter().map(|(name, _)| name), " + ");
-    format!("{total} is {recorded}, but {names} is {of_parts}")
+    format!("{total} is {recorded}, but {names} is {sum_of_parts}")
 }
 
 fn broken(snapshot: &Snapshot, sum: &SumVerdict) -> Finding {

@@ -1,4 +1,4 @@
-//! What the checks of locks, orphans and drafts have in common.
+//! Helpers shared by the checks for locks, orphans and drafts.
 
 use std::path::{Path, PathBuf};
 
@@ -11,43 +11,50 @@ use crate::model::codes::Code;
 use crate::model::{Action, Finding, Leftover, LeftoverVerdict, Outcome, Snapshot};
 
 /// A finding that names the entry and shows the evidence about its owner.
-pub(super) fn about(judged: &LeftoverVerdict, code: &Code, message: String) -> Finding {
-    code.finding(message).path(&judged.found.path).cause(judged.evidence())
+pub(super) fn finding(verdict: &LeftoverVerdict, code: &Code, message: String) -> Finding {
+    code.finding(message).path(&verdict.found.path).cause(verdict.evidence())
 }
 
-/// Adds the repair, or advice where the layout allows none or it would leave the run.
+/// Adds the repair. Adds advice instead if the layout allows no repair, or the repair would reach
+/// outside the run.
 pub(super) fn with_repair(
     snapshot: &Snapshot,
-    judged: &LeftoverVerdict,
+    verdict: &LeftoverVerdict,
     mut finding: Finding,
     action: Action,
     description: String,
 ) -> Finding {
-    let found = &judged.found;
+    let found = &verdict.found;
     let rule = found.rule(snapshot.layout());
     if rule.is_some_and(|rule| rule.critical_after.is_some())
         && found.family != Family::Lock
-        && judged.age >= judged.critical_after
+        && verdict.age >= verdict.critical_after
     {
         finding.severity = Severity::Critical;
     } else {
         finding.severity = rule.and_then(|rule| rule.severity).unwrap_or(finding.severity);
     }
-    if let Some(other) = rule.and_then(|rule| rule.name_is).and_then(|_| decoded_name(judged)) {
+    if let Some(other) = rule.and_then(|rule| rule.name_is).and_then(|_| decoded_name(verdict)) {
         finding.message += &format!(", and stands for {other}");
     }
     match rule.filter(|rule| rule.repair.is_none()).and_then(|rule| rule.advice.as_ref()) {
         Some(_) => with_advice(snapshot, found, finding),
-        None if found.is_outside => {
-            finding.advice(format!("a symlink takes it out of the run, so by hand: {description}"))
-        }
-        None if found.tree_size.is_some_and(|tree_size| tree_size.has_mount_or_link) => finding.advice(format!("that would follow a symlink or cross a mount, so by hand: {description}")),
-None if is_an_item_too(snapshot, found) => finding.advice("the layout takes it for an item of a queue too: narrow the rule's `path`, or the queue's `items`"),
-None => finding.repaired_by(action, description),
+        None if found.is_outside => finding.advice(format!(
+            "a symlink takes it out of the run, so do this by hand: {description}"
+        )),
+        None if found.tree_size.is_some_and(|tree_size| tree_size.has_mount_or_link) => finding
+            .advice(format!(
+                "the repair would follow a symlink or cross a mount, so do this by hand: {description}"
+            )),
+        None if is_also_queue_item(snapshot, found) => finding.advice(
+            "the layout takes it for an item of a queue too: \
+             narrow the rule's `path`, or the queue's `items`",
+        ),
+        None => finding.repaired_by(action, description),
     }
 }
 
-/// Adds its rule's advice and command.
+/// Adds the advice and the command of the entry's rule.
 pub(super) fn with_advice(snapshot: &Snapshot, found: &Leftover, finding: Finding) -> Finding {
     let Some(rule) = found.rule(snapshot.layout()) else { return finding };
     let paths = [Path::new(""), &found.path, found.folder()]
@@ -56,13 +63,14 @@ pub(super) fn with_advice(snapshot: &Snapshot, found: &Leftover, finding: Findin
     let fill = |template: &str| {
         text::filled(template, &[("run", &run), ("path", &path), ("folder", &folder)])
     };
-    // No word spells a name that is not UTF-8.
+    // A path that is not UTF-8 cannot be written into the command.
     let command = rule.command.as_deref().filter(|_| paths[1].to_str().is_some());
     finding.advice_to_run(fill(rule.advice.as_deref().unwrap_or_default()), command.map(fill))
 }
 
-/// A rule for drafts or locks may mean entries that `items` matches, but only by a pattern that says so.
-fn is_an_item_too(snapshot: &Snapshot, found: &Leftover) -> bool {
+/// Whether a lock or draft rule matches a queue item by accident. The overlap counts as intended
+/// only if the rule's own pattern describes names that `items` matches.
+fn is_also_queue_item(snapshot: &Snapshot, found: &Leftover) -> bool {
     let layout = snapshot.layout();
     let (Some(rule), Some((queue, _))) = (found.rule(layout), layout.queue_of(found.folder()))
     else {
@@ -76,16 +84,17 @@ fn is_an_item_too(snapshot: &Snapshot, found: &Leftover) -> bool {
         && !samples.any(|sample| sample.file_name().is_some_and(|name| items.matches(name)))
 }
 
-/// An outcome that is undecided if some place could not be searched.
-pub(super) fn searched(snapshot: &Snapshot, family: Family) -> Outcome {
-    let mut places = snapshot.facts.queue_state.unsearched.iter();
-    let place = places.find(|(searched_for, _)| *searched_for == family);
-    place.map_or_else(Outcome::pass, |(_, place)| Outcome::unknown(place))
+/// Returns an unknown outcome if a folder could not be searched for this family, and a pass
+/// otherwise.
+pub(super) fn search_outcome(snapshot: &Snapshot, family: Family) -> Outcome {
+    let mut unsearched = snapshot.facts.queue_state.unsearched.iter();
+    let failure = unsearched.find(|(searched_for, _)| *searched_for == family);
+    failure.map_or_else(Outcome::pass, |(_, problem)| Outcome::unknown(problem))
 }
 
-fn decoded_name(judged: &LeftoverVerdict) -> Option<String> {
+fn decoded_name(verdict: &LeftoverVerdict) -> Option<String> {
     // A long name is split over folders that start with `@`.
-    let folders = judged.found.folder().iter().filter_map(|part| part.to_str()?.strip_prefix('@'));
-    let encoded: String = folders.chain(judged.found.name().to_str()).collect();
+    let folders = verdict.found.folder().iter().filter_map(|part| part.to_str()?.strip_prefix('@'));
+    let encoded: String = folders.chain(verdict.found.name().to_str()).collect();
     String::from_utf8(URL_SAFE.decode(encoded).ok()?).ok()
 }

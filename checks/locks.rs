@@ -46,7 +46,7 @@ impl Check for Locks {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        let mut outcome = leftover::searched(snapshot, Family::Lock);
+        let mut outcome = leftover::search_outcome(snapshot, Family::Lock);
         for lock in snapshot.leftovers(Family::Lock) {
             if lock.is_undecided() {
                 outcome.leave_undecided(format!(
@@ -55,7 +55,7 @@ impl Check for Locks {
                     lock.evidence()
                 ));
             }
-            // If the clock has just stepped back, its holder is about to drop it.
+            // The clock may just have jumped back. A live holder will then release the lock soon.
             outcome.wants_another_look |=
                 lock.ahead.is_some() && matches!(lock.owner, Owner::Live(_));
             outcome.findings.extend(finding(snapshot, lock));
@@ -69,28 +69,29 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
     let age = time::rounded(lock.age);
     let rule = lock.found.rule(snapshot.layout())?;
     let is_critical = lock.age >= lock.critical_after;
-    let about = |code, message| leftover::about(lock, code, message);
-    let or_break = |finding: Finding, advice: &str| {
+    let lock_finding = |code, message| leftover::finding(lock, code, message);
+    let with_break_advice = |finding: Finding, advice: &str| {
         finding.advice_to_use(advice, Some(HealthCommand::BreakLock(lock.found.path.clone())))
     };
-    let if_sure = "if you know that its holder is gone, break it";
-    let wait = |until: Duration| {
+    let break_advice = "if you know that its holder is gone, break it";
+    let time_until = |until: Duration| {
         time::rounded(Duration::from_secs(until.saturating_sub(lock.age).as_secs() + 1))
     };
     let held = format!("{path} has been held for {age}");
     if rule.stays {
-        let note = about(codes::LOCK_HELD, format!("{path} is held"));
+        let note = lock_finding(codes::LOCK_HELD, format!("{path} is held"));
         return matches!(lock.owner, Owner::Live(_))
             .then(|| leftover::with_advice(snapshot, &lock.found, note));
     }
     if let Some(ahead) = lock.ahead {
         let message = format!("{path} is dated {} into the future", time::rounded(ahead));
         let advice = "correct the clock skew between this host and the one that made the lock; if no worker is running, break it";
-        return Some(or_break(about(codes::LOCK_FROM_FUTURE, message), advice));
+        return Some(with_break_advice(lock_finding(codes::LOCK_FROM_FUTURE, message), advice));
     }
     Some(match lock.owner {
         _ if lock.is_stale() => {
-            let mut finding = about(codes::STALE_LOCK, format!("stale lock: {path} is {age} old"));
+            let mut finding =
+                lock_finding(codes::STALE_LOCK, format!("stale lock: {path} is {age} old"));
             if is_critical {
                 finding.severity = Severity::Critical;
             }
@@ -105,41 +106,41 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
                 return Some(finding);
             }
             let advice = format!(
-                "its holder may only be busy, so `--fix` waits {} more; {if_sure}",
-                wait(lock.repair_after)
+                "its holder may only be busy, so `--fix` waits {} more; {break_advice}",
+                time_until(lock.repair_after)
             );
-            or_break(Finding { action: None, ..finding }, &advice)
+            with_break_advice(Finding { action: None, ..finding }, &advice)
         }
-        _ if lock.is_undecided() => or_break(
-            about(codes::LOCK_UNDECIDED, format!("{held}, and its holder cannot be judged")),
-            if_sure,
+        _ if lock.is_undecided() => with_break_advice(
+            lock_finding(codes::LOCK_UNDECIDED, format!("{held}, and its holder cannot be judged")),
+            break_advice,
         ),
         Owner::Live(_) | Owner::PidAlive(_) if rule.long_lived => return None,
-        Owner::Live(_) if is_critical => about(codes::LOCK_HELD_TOO_LONG, held).advice(
+        Owner::Live(_) if is_critical => lock_finding(codes::LOCK_HELD_TOO_LONG, held).advice(
             "look at the holder: resume it if it is stopped, or end it and run `health heal`",
         ),
-        Owner::PidAlive(_) if is_critical => or_break(
-            about(codes::LOCK_HELD_TOO_LONG, held),
-            &format!("that pid may belong to an unrelated process; {if_sure}"),
+        Owner::PidAlive(_) if is_critical => with_break_advice(
+            lock_finding(codes::LOCK_HELD_TOO_LONG, held),
+            &format!("that pid may belong to an unrelated process; {break_advice}"),
         ),
         Owner::Live(_) | Owner::PidAlive(_) if lock.age >= lock.stale_after => {
-            about(codes::LOCK_HELD, held)
+            lock_finding(codes::LOCK_HELD, held)
         }
-        Owner::Unseen(_) if lock.age >= rule.stale_after(Family::Lock) => or_break(
-            about(
+        Owner::Unseen(_) if lock.age >= rule.stale_after(Family::Lock) => with_break_advice(
+            lock_finding(
                 codes::LOCK_UNVERIFIED,
                 format!("{held}, and is kept until it is {} old", time::rounded(lock.stale_after)),
             ),
-            if_sure,
+            break_advice,
         ),
-        // A lock that never names its holder has none at the best of times.
+        // This kind of lock never records its holder, so a missing one is normal.
         Owner::Unrecorded if rule.owner.pid_file.is_none() => return None,
         Owner::Gone(_) | Owner::Unseen(_) | Owner::Unrecorded => {
             let message = format!(
                 "{path} shows no holder, but is only {age} old; it can go in {}",
-                wait(lock.stale_after.max(lock.repair_after))
+                time_until(lock.stale_after.max(lock.repair_after))
             );
-            about(codes::LOCK_YOUNG, message)
+            lock_finding(codes::LOCK_YOUNG, message)
         }
         _ => return None,
     })

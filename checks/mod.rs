@@ -1,4 +1,5 @@
-//! The `Check` trait and the registry. A check is a snapshot in and findings out: no I/O, no clock.
+//! The `Check` trait and the registry. A check turns a snapshot into findings, with no I/O and no
+//! clock.
 
 mod adapter_outputs;
 mod connector;
@@ -28,16 +29,17 @@ pub trait Check: Send + Sync {
     /// The name that `--only`, `--skip` and reports use.
     fn id(&self) -> &str;
 
-    /// What it looks for, in a few words. `{item}` stands for the layout's word for an item,
-    /// and `{state}` for its state file.
+    /// What the check looks for, in a few words. `{item}` is replaced with the layout's word for an
+    /// item, and `{state}` with its state file.
     fn title(&self) -> &str;
 
-    /// What the text report says of it when it has passed, with the same placeholders.
+    /// The line that the text report shows when the check passes. Takes the same placeholders as
+    /// `title`.
     fn good_news(&self) -> &str {
         self.title()
     }
 
-    /// What it looks at, why that matters, and how it is repaired.
+    /// What the check looks at, why that matters, and how a finding is repaired.
     fn explanation(&self) -> &str {
         self.title()
     }
@@ -47,38 +49,40 @@ pub trait Check: Send + Sync {
         true
     }
 
-    /// Whether it is made even if `only` or `skip` leave it out. Its findings are then reported all the same.
+    /// Whether the check runs and reports its findings even if `only` or `skip` exclude it.
     fn always_runs(&self) -> bool {
         false
     }
 
-    /// Whether it looks for what a dead program leaves, and so is made in a sweep.
+    /// Whether a sweep runs the check. True for checks that find what a crashed program leaves
+    /// behind.
     #[doc(hidden)]
     fn is_part_of_sweep(&self) -> bool {
         false
     }
 
-    /// What has to be gathered for it, beyond the run's own files.
+    /// The facts that the check needs beyond the run's own files.
     #[doc(hidden)]
     fn needs(&self) -> Option<Need> {
         None
     }
 
-    /// Decides from the snapshot alone.
+    /// Runs the check, using only the snapshot.
     fn examine(&self, snapshot: &Snapshot) -> Outcome;
 }
 
-/// What costs too much to gather unless a selected check needs it, or what `heal` gathers alone.
+/// Facts that are too expensive to gather unless a selected check needs them, or the subset that
+/// `heal` gathers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Need {
-    /// The locks and nothing else. `heal` makes these checks.
+    /// Only the locks. `heal` runs these checks.
     OnlyLocks,
     SmokeTest,
     Probes,
     Workers,
 }
 
-/// In the order of the report.
+/// The built-in and external checks, in report order.
 pub(crate) fn registry(options: &Options) -> Vec<Box<dyn Check>> {
     let mut checks: Vec<Box<dyn Check>> = vec![
         Box::new(state::State),
@@ -110,8 +114,8 @@ pub(crate) fn worded(title: &str, layout: &Layout) -> String {
     title.replace("{item}", layout.noun()).replace("{state}", &state)
 }
 
-/// The outcome of a check that needs the counters, where there are none.
-fn without_counters(snapshot: &Snapshot) -> Option<Outcome> {
+/// Returns a skipped outcome if the state file has no readable counters.
+fn skip_if_no_counters(snapshot: &Snapshot) -> Option<Outcome> {
     let state = snapshot.layout().state.as_ref()?;
     let reason = match snapshot.facts.queue_state.state_value() {
         None => format!("{} cannot be read", state.file),

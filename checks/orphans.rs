@@ -44,10 +44,10 @@ impl Check for Orphans {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        let mut outcome = leftover::searched(snapshot, Family::Claim);
+        let mut outcome = leftover::search_outcome(snapshot, Family::Claim);
         let mut doubtful = Vec::new();
         let mut possible_owners = BTreeSet::<u32>::new();
-        let mut elsewhere = None;
+        let mut other_ids = None;
         for claim in snapshot.leftovers(Family::Claim) {
             let path = text::of_path(&claim.found.path);
             let dated = claim.dated();
@@ -56,7 +56,7 @@ impl Check for Orphans {
                     outcome.add(orphan(
                         snapshot,
                         claim,
-                        elsewhere.get_or_insert_with(|| ids_elsewhere(snapshot)),
+                        other_ids.get_or_insert_with(|| ids_not_in_progress(snapshot)),
                     ));
                 }
                 Owner::Gone(_) => outcome.add(unowned(snapshot, claim)),
@@ -83,7 +83,7 @@ impl Check for Orphans {
                     ));
                     if let Owner::UndecidedRecord { worker, .. } = &claim.owner {
                         let forget = Some(HealthCommand::ForgetWorker(worker.clone()));
-                        let note = leftover::about(
+                        let note = leftover::finding(
                             claim,
                             codes::ITEM_UNDECIDED,
                             format!("{path} {dated}, and its owner cannot be judged"),
@@ -97,7 +97,8 @@ impl Check for Orphans {
                 _ => {}
             }
         }
-        // Each of these workers holds one item at most, so the rest are orphans: but which?
+        // Each of these workers holds at most one item, so some of the items are orphans. There is
+        // no way to tell which.
         if doubtful.len() > possible_owners.len() {
             outcome.wants_another_look = true;
             outcome.findings.extend(doubtful.iter().map(|claim| {
@@ -105,7 +106,7 @@ impl Check for Orphans {
                     "{} may be an orphan, and is left alone",
                     text::of_path(&claim.found.path)
                 );
-                leftover::about(claim, codes::POSSIBLY_OWNED, message)
+                leftover::finding(claim, codes::POSSIBLY_OWNED, message)
             }));
         }
         outcome
@@ -115,7 +116,7 @@ impl Check for Orphans {
 fn unowned(snapshot: &Snapshot, claim: &LeftoverVerdict) -> Finding {
     let message =
         format!("{} has no live owner, but {}", text::of_path(&claim.found.path), claim.dated());
-    let note = leftover::about(claim, codes::UNOWNED_ITEM, message);
+    let note = leftover::finding(claim, codes::UNOWNED_ITEM, message);
     if claim.found.rule(snapshot.layout()).is_none_or(|rule| rule.repair.is_none()) {
         return note;
     }
@@ -130,10 +131,11 @@ fn unowned(snapshot: &Snapshot, claim: &LeftoverVerdict) -> Finding {
     )
 }
 
-/// An item that kills its worker returns to the head of the queue, so in the end it is parked.
+/// Decides between requeueing and parking. An item that crashes its worker would return to the head
+/// of the queue forever, so it is parked after `park_after` times.
 fn move_reason(snapshot: &Snapshot, claim: &LeftoverVerdict, queue: usize) -> MoveReason {
     let item = ItemId::of(snapshot.layout(), queue, claim.found.name());
-    let before = snapshot
+    let times_orphaned = snapshot
         .facts
         .releases
         .as_ref()
@@ -141,13 +143,15 @@ fn move_reason(snapshot: &Snapshot, claim: &LeftoverVerdict, queue: usize) -> Mo
         .and_then(|releases| releases.orphanings.get(&item).copied());
     match snapshot.layout().queues[queue].park_after {
         _ if claim.was_interrupted => MoveReason::Interrupted,
-        Some(times) if before.unwrap_or(0) + 1 >= times.get() => MoveReason::Parked(times.get()),
+        Some(times) if times_orphaned.unwrap_or(0) + 1 >= times.get() => {
+            MoveReason::Parked(times.get())
+        }
         _ => MoveReason::Orphaned,
     }
 }
 
 /// The ids of the items that are not in progress, each with its queue's index.
-fn ids_elsewhere(snapshot: &Snapshot) -> HashSet<(usize, &[u8])> {
+fn ids_not_in_progress(snapshot: &Snapshot) -> HashSet<(usize, &[u8])> {
     let queues = snapshot.queues().enumerate();
     let ids = queues.flat_map(|(index, (queue, folders))| {
         let items = folders.items().filter(|(folder, _)| folder.stage != Stage::InProgress);
@@ -159,12 +163,12 @@ fn ids_elsewhere(snapshot: &Snapshot) -> HashSet<(usize, &[u8])> {
 fn orphan(
     snapshot: &Snapshot,
     claim: &LeftoverVerdict,
-    elsewhere: &HashSet<(usize, &[u8])>,
+    other_ids: &HashSet<(usize, &[u8])>,
 ) -> Finding {
     let found = &claim.found;
     let path = text::of_path(&claim.found.path);
     let message = format!("orphaned {}: {path} {}", snapshot.layout().noun(), claim.dated());
-    let finding = leftover::about(claim, codes::ORPHAN, message);
+    let finding = leftover::finding(claim, codes::ORPHAN, message);
     let repair = found.rule(snapshot.layout()).and_then(|rule| rule.repair.as_ref());
     if let Some(RepairKind::Change(changes)) = repair {
         return leftover::with_repair(
@@ -194,7 +198,7 @@ fn orphan(
     {
         let queue = &snapshot.layout().queues[index];
         let target = text::of_path(&folder.path);
-        if elsewhere.contains(&(index, queue.id(found.name()))) {
+        if other_ids.contains(&(index, queue.id(found.name()))) {
             return finding.advice("keep one of its two copies: its id is in another folder too, so a requeue would double the work");
         }
         if found.stamp.kind == FileKind::Symlink && queue.refuses_symlinks {

@@ -1,4 +1,4 @@
-//! A file lacks the one that belongs with it.
+//! One file of a pair is missing.
 
 use super::Check;
 use crate::base::text;

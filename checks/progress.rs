@@ -1,4 +1,4 @@
-//! Items have failed, the run has, or it is not where `--require` wants it.
+//! Items have failed, the run has failed, or a `--require` condition does not hold.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -14,7 +14,7 @@ const ID: &str = "progress";
 
 pub(super) struct Progress {
     required: Vec<Requirement>,
-    /// If not, it runs only for the requirements.
+    /// False if `--only` or `--skip` exclude the check, which then tests only `required`.
     is_selected: bool,
 }
 
@@ -58,19 +58,23 @@ impl Check for Progress {
         let mut outcome = Outcome::pass();
         let items = model::Progress::of(&snapshot.facts.queue_state);
         for requirement in &self.required {
-            require(snapshot, *requirement, items.as_ref(), &mut outcome);
+            check_requirement(snapshot, *requirement, items.as_ref(), &mut outcome);
         }
         if !self.is_selected {
             return outcome;
         }
         outcome.findings.extend(snapshot.has_failed().then(|| run_failed(snapshot)));
         let Some(items) = items else {
-            let is_silent = outcome.is_clean() && !snapshot.layout().queues.is_empty();
-            return if is_silent { Outcome::skipped("a queue cannot be read") } else { outcome };
+            let has_nothing_to_report = outcome.is_clean() && !snapshot.layout().queues.is_empty();
+            return if has_nothing_to_report {
+                Outcome::skipped("a queue cannot be read")
+            } else {
+                outcome
+            };
         };
         let failures = snapshot.failed_items();
         match &snapshot.facts.releases {
-            Ok(releases) => outcome.findings.extend(streak(
+            Ok(releases) => outcome.findings.extend(streak_finding(
                 snapshot,
                 &failures,
                 &releases.recent,
@@ -84,20 +88,20 @@ impl Check for Progress {
             }
             Err(_) => {}
         }
-        outcome.findings.extend(by_reason(snapshot, &failures));
+        outcome.findings.extend(findings_by_reason(snapshot, &failures));
         outcome
     }
 }
 
-fn is_half(failed: usize, ended: usize) -> bool {
+fn half_have_failed(failed: usize, ended: usize) -> bool {
     ended >= STREAK && failed * 2 >= ended
 }
 
 fn could_be_streak(failed: usize, ended: usize) -> bool {
-    failed >= STREAK || is_half(failed, ended)
+    failed >= STREAK || half_have_failed(failed, ended)
 }
 
-fn grouped<'a>(
+fn group_by_reason<'a>(
     failures: impl IntoIterator<Item = &'a FailedItem<'a>>,
 ) -> BTreeMap<Option<&'a str>, Vec<&'a FailedItem<'a>>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -107,20 +111,20 @@ fn grouped<'a>(
     groups
 }
 
-fn shown(reason: Option<&str>) -> String {
+fn reason_text(reason: Option<&str>) -> String {
     reason.map_or_else(|| "no known reason".to_owned(), |reason| text::shortened(reason, 100))
 }
 
-fn retry(snapshot: &Snapshot, command: HealthCommand) -> Option<HealthCommand> {
-    let can_go_back = snapshot
+fn if_retryable(snapshot: &Snapshot, command: HealthCommand) -> Option<HealthCommand> {
+    let can_requeue = snapshot
         .layout()
         .queues
         .iter()
         .all(|queue| queue.failed.is_none() || queue.pending.is_some());
-    can_go_back.then_some(command)
+    can_requeue.then_some(command)
 }
 
-fn streak(
+fn streak_finding(
     snapshot: &Snapshot,
     failures: &[FailedItem<'_>],
     recent: &[Release],
@@ -136,28 +140,29 @@ fn streak(
         .filter(|release| release.kind != ReleaseKind::Failed || uncounted.remove(&release.item));
     let in_a_row = releases.take_while(|release| release.kind == ReleaseKind::Failed).count();
     let noun = snapshot.layout().noun();
-    let message = match () {
-        () if in_a_row >= STREAK => format!("the last {in_a_row} {noun}s all failed"),
-        () if is_half(counted.len(), ended) => {
-            format!("{} of the {ended} {noun}s that have ended failed", counted.len())
-        }
-        () => return None,
+    let message = if in_a_row >= STREAK {
+        format!("the last {in_a_row} {noun}s all failed")
+    } else if half_have_failed(counted.len(), ended) {
+        format!("{} of the {ended} {noun}s that have ended failed", counted.len())
+    } else {
+        return None;
     };
-    let groups = grouped(counted.iter().copied());
+    let groups = group_by_reason(counted.iter().copied());
     let reasons: Vec<String> = groups
         .iter()
-        .map(|(reason, group)| format!("{} with {}", group.len(), shown(*reason)))
+        .map(|(reason, group)| format!("{} with {}", group.len(), reason_text(*reason)))
         .collect();
-    // A parked item would kill three more workers.
-    let only = groups
+    // Retry by reason if that leaves out the parked items, each of which would crash three more
+    // workers.
+    let sole_reason = groups
         .keys()
         .next()
         .copied()
         .flatten()
         .filter(|_| groups.len() == 1 && counted.len() < failures.len());
-    let command = retry(
+    let command = if_retryable(
         snapshot,
-        only.map_or(HealthCommand::RetryAll, |reason| {
+        sole_reason.map_or(HealthCommand::RetryAll, |reason| {
             HealthCommand::RetryReason(reason.to_owned())
         }),
     );
@@ -169,7 +174,7 @@ fn streak(
     )
 }
 
-fn by_reason(snapshot: &Snapshot, failures: &[FailedItem<'_>]) -> Vec<Finding> {
+fn findings_by_reason(snapshot: &Snapshot, failures: &[FailedItem<'_>]) -> Vec<Finding> {
     let finding = |(reason, group): (Option<&str>, Vec<&FailedItem<'_>>)| {
         let ids: Vec<&str> = group.iter().map(|failure| failure.item.id.as_str()).collect();
         let count = text::counted(group.len(), snapshot.layout().noun());
@@ -179,28 +184,30 @@ fn by_reason(snapshot: &Snapshot, failures: &[FailedItem<'_>]) -> Vec<Finding> {
             None => HealthCommand::RetryIds(ids.iter().copied().map(String::from).collect()),
         };
         let advice = match group[0].is_parked() {
-            true => "each worker that took one has died, so it is parked; mend it, and try again",
+            true => {
+                "these were parked because every worker that took one died; fix them, and try again"
+            }
             false => "to try again",
         };
         let finding = codes::FAILED_ITEMS.finding(format!(
             "{count} failed with {}: {}",
-            shown(reason),
+            reason_text(reason),
             text::listed(&ids)
         ));
         finding
             .paths(group.iter().map(|failure| &failure.path))
-            .advice_to_use(advice, retry(snapshot, command))
+            .advice_to_use(advice, if_retryable(snapshot, command))
     };
-    grouped(failures).into_iter().map(finding).collect()
+    group_by_reason(failures).into_iter().map(finding).collect()
 }
 
 fn run_failed(snapshot: &Snapshot) -> Finding {
     let state = snapshot.layout().state.iter();
-    let holding = state
+    let met_conditions = state
         .clone()
         .flat_map(|state| &state.failed_when)
         .filter(|when| snapshot.holds(Some(when)));
-    let fields = holding.flat_map(|when| when.fields());
+    let fields = met_conditions.flat_map(|when| when.fields());
     let values =
         fields.filter_map(|field| Some(format!("{field} is {}", snapshot.shown_field(field)?)));
     codes::RUN_FAILED
@@ -210,7 +217,7 @@ fn run_failed(snapshot: &Snapshot) -> Finding {
         .advice("mend what the pipeline reported, and resume the run with its own controller")
 }
 
-fn require(
+fn check_requirement(
     snapshot: &Snapshot,
     requirement: Requirement,
     items: Option<&model::Progress>,

@@ -1,4 +1,4 @@
-//! Items are lost, doubled, or in a form that workers will not take; or a write was cut short.
+//! Items are lost or duplicated, workers will refuse them, or a write was interrupted.
 
 use std::path::PathBuf;
 
@@ -50,7 +50,7 @@ impl Check for Queue {
         let folders = snapshot.facts.queue_state.folders();
         let (mut outcome, notes) = parallel::join(
             folders.map(|folder| folder.readable_items().len()).sum(),
-            || of_the_items(snapshot),
+            || examine_items(snapshot),
             || done_without_finding(snapshot),
         );
         outcome.findings.extend(notes);
@@ -67,26 +67,26 @@ impl Check for Queue {
             ));
         }
         let drafts = snapshot.leftovers(Family::Draft).filter(|draft| draft.is_stale());
-        outcome.findings.extend(drafts.map(|draft| interrupted(snapshot, draft)));
+        outcome.findings.extend(drafts.map(|draft| draft_finding(snapshot, draft)));
         outcome
     }
 }
 
-fn of_the_items(snapshot: &Snapshot) -> Outcome {
-    let mut outcome = leftover::searched(snapshot, Family::Draft);
+fn examine_items(snapshot: &Snapshot) -> Outcome {
+    let mut outcome = leftover::search_outcome(snapshot, Family::Draft);
     for (index, (queue, folders)) in snapshot.queues().enumerate() {
-        outcome.findings.extend(folders.0.iter().filter_map(unreadable));
+        outcome.findings.extend(folders.0.iter().filter_map(unreadable_folder));
         outcome
             .findings
-            .extend(folders.at(Stage::Pending).flat_map(|pending| refused(queue, pending)));
-        for finding in doubles(queue, folders).into_iter().chain(lost(snapshot, index)) {
+            .extend(folders.at(Stage::Pending).flat_map(|pending| refused_items(queue, pending)));
+        for finding in duplicates(queue, folders).into_iter().chain(lost_items(snapshot, index)) {
             outcome.add_if_stable(snapshot.facts.is_stable, finding);
         }
     }
     outcome
 }
 
-fn unreadable(folder: &Folder) -> Option<Finding> {
+fn unreadable_folder(folder: &Folder) -> Option<Finding> {
     let finding = codes::UNREADABLE_QUEUE.finding(folder.items().err()?);
     Some(
         finding
@@ -95,7 +95,7 @@ fn unreadable(folder: &Folder) -> Option<Finding> {
     )
 }
 
-fn refused(queue: &layout::Queue, pending: &Folder) -> Vec<Finding> {
+fn refused_items(queue: &layout::Queue, pending: &Folder) -> Vec<Finding> {
     let symlink = |path: PathBuf| {
         let message = format!("{} is a symlink, so no worker can claim", text::of_path(&path));
         let finding = codes::SYMLINK_IN_QUEUE.finding(message);
@@ -108,14 +108,14 @@ fn refused(queue: &layout::Queue, pending: &Folder) -> Vec<Finding> {
     for item in pending.readable_items() {
         if queue.refuses_symlinks && item.kind == FileKind::Symlink {
             findings.push(symlink(pending.path.join(item.name)));
-        } else if let Some((fate, cause)) = why_refused(queue, item) {
+        } else if let Some((verb, cause)) = why_refused(queue, item) {
             let path = pending.path.join(item.name);
-            let message = format!("workers will {fate} {}", text::of_path(&path));
+            let message = format!("workers will {verb} {}", text::of_path(&path));
             let note = codes::REFUSED_NAME.finding(message).cause(cause);
-            findings.push(
-                note.path(path)
-                    .advice(format!("rename it, or move it away if it is no {}", queue.noun)),
-            );
+            findings.push(note.path(path).advice(format!(
+                "rename it, or move it away if it is not one of the {}s",
+                queue.noun
+            )));
         }
     }
     findings
@@ -138,22 +138,22 @@ fn why_refused(queue: &layout::Queue, item: Entry<'_>) -> Option<(&'static str, 
     Some(("refuse", format!("its name matches {pattern}")))
 }
 
-fn doubles(queue: &layout::Queue, folders: &Folders) -> Vec<Finding> {
+fn duplicates(queue: &layout::Queue, folders: &Folders) -> Vec<Finding> {
     let mut ids =
         HashSet::with_capacity(folders.0.iter().map(|folder| folder.readable_items().len()).sum());
     let all_ids = folders.items().map(|(_, item)| queue.id(item.name));
-    let mut places: HashMap<&[u8], Vec<PathBuf>> =
+    let mut paths_by_id: HashMap<&[u8], Vec<PathBuf>> =
         all_ids.filter(|id| !ids.insert(*id)).map(|id| (id, Vec::new())).collect();
-    if !places.is_empty() {
+    if !paths_by_id.is_empty() {
         for (folder, item) in folders.items() {
-            if let Some(paths) = places.get_mut(queue.id(item.name)) {
+            if let Some(paths) = paths_by_id.get_mut(queue.id(item.name)) {
                 paths.push(folder.path.join(item.name));
             }
         }
     }
-    let mut places: Vec<_> = places.into_iter().collect();
-    places.sort_unstable();
-    let doubles = places.into_iter().map(|(id, paths)| {
+    let mut sorted: Vec<_> = paths_by_id.into_iter().collect();
+    sorted.sort_unstable();
+    let findings = sorted.into_iter().map(|(id, paths)| {
         let shown: Vec<String> = paths.iter().map(|path| text::of_path(path)).collect();
         let message = format!(
             "{} {} is in {} places: {}",
@@ -165,10 +165,10 @@ fn doubles(queue: &layout::Queue, folders: &Folders) -> Vec<Finding> {
         let finding = codes::DUPLICATE_ITEM.finding(message).paths(paths);
         finding.advice("compare them, and move all but one out of the queue")
     });
-    doubles.collect()
+    findings.collect()
 }
 
-fn lost(snapshot: &Snapshot, index: usize) -> Option<Finding> {
+fn lost_items(snapshot: &Snapshot, index: usize) -> Option<Finding> {
     let queue = &snapshot.layout().queues[index];
     let file = &queue.manifest.as_ref()?.file;
     if let Fact::Unreadable(cause) = &snapshot.facts.manifests[index] {
@@ -207,7 +207,7 @@ fn done_without_finding(snapshot: &Snapshot) -> Vec<Finding> {
     snapshot.done_without_finding().into_iter().map(note).collect()
 }
 
-fn interrupted(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {
+fn draft_finding(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {
     let found = &draft.found;
     let path = text::of_path(&draft.found.path);
     let Some(own_name) = &found.own_name else {
@@ -215,7 +215,7 @@ fn interrupted(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {
             .tree_size
             .map(|tree_size| format!(" ({})", BinaryBytes(tree_size.bytes)))
             .unwrap_or_default();
-        let finding = leftover::about(
+        let finding = leftover::finding(
             draft,
             codes::STALE_DRAFT,
             format!("{path}{size} is left from an interrupted write"),
@@ -235,7 +235,7 @@ fn interrupted(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {
         return Finding { action: None, ..finding }
             .advice(format!("it may still be of use, so `--fix` waits {wait} more"));
     };
-    let finding = leftover::about(
+    let finding = leftover::finding(
         draft,
         codes::HALF_MOVED_ITEM,
         format!("{path} is left from an interrupted move"),

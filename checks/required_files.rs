@@ -1,4 +1,4 @@
-//! A file that the layout requires is not there.
+//! A file that the layout requires is missing.
 
 use super::Check;
 use crate::layout::Layout;
@@ -31,8 +31,9 @@ impl Check for RequiredFiles {
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let files = snapshot.layout().required.iter().zip(&snapshot.facts.files.required);
-        let due = files.filter(|(file, _)| snapshot.facts.queue_state.applies(file.when.as_ref()));
-        let findings = due.filter_map(|(file, found)| {
+        let applicable =
+            files.filter(|(file, _)| snapshot.facts.queue_state.applies(file.when.as_ref()));
+        let findings = applicable.filter_map(|(file, found)| {
             let finding = codes::MISSING_FILE
                 .finding(format!("{} is required, but cannot be found", file.path));
             let advice = snapshot

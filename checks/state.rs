@@ -38,8 +38,9 @@ impl Check for State {
             return Outcome::pass();
         };
         let file = &layout.file;
-        let damage =
-            |code: &Code, message: String| with_way_back(snapshot, layout, code.finding(message));
+        let damage = |code: &Code, message: String| {
+            with_restore_advice(snapshot, layout, code.finding(message))
+        };
         match &snapshot.facts.queue_state.state {
             Fact::Absent => damage(codes::STATE_MISSING, format!("{file} is missing")).into(),
             Fact::Unreadable(cause) => {
@@ -58,7 +59,7 @@ impl Check for State {
     }
 }
 
-fn with_way_back(snapshot: &Snapshot, layout: &layout::State, finding: Finding) -> Finding {
+fn with_restore_advice(snapshot: &Snapshot, layout: &layout::State, finding: Finding) -> Finding {
     let finding = finding.path(layout.file.path());
     match &snapshot.facts.checkpoint {
         Some(checkpoint) => finding.advice_to_use(

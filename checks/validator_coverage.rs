@@ -48,26 +48,30 @@ impl Check for ValidatorCoverage {
                 return finding.advice("make it a readable folder").into();
             }
         };
-        // Of two files with one id the first counts, as it does for the counter.
-        let places = LazyCell::new(|| -> HashMap<&[u8], usize> {
+        // If two files have the same id, the first one counts, as it does for the counter.
+        let index_by_id = LazyCell::new(|| -> HashMap<&[u8], usize> {
             let files = verdicts.files.iter().enumerate().rev();
-            files.map(|(place, file)| (queue.id(file.name), place)).collect()
+            files.map(|(index, file)| (queue.id(file.name), index)).collect()
         });
-        // While both listings have the same ids in the same order, no table is needed.
+        // Fast path: while both listings have the same ids in the same order, the map is never
+        // built.
         let all_are_readable = verdicts.passed.iter().all(Result::is_ok);
-        let mut unpaired = verdicts.files.iter().peekable();
-        let open = folders
+        let mut remaining_verdicts = verdicts.files.iter().peekable();
+        let unfinished = folders
             .items()
             .filter(|(folder, _)| matches!(folder.stage, Stage::Pending | Stage::InProgress));
-        let open: HashSet<&[u8]> = open.map(|(_, item)| queue.id(item.name)).collect();
+        let unfinished: HashSet<&[u8]> = unfinished.map(|(_, item)| queue.id(item.name)).collect();
         let mut outcome = Outcome::pass();
         for file in findings.iter() {
             let id = queue.id(file.name);
-            if all_are_readable && unpaired.next_if(|next| queue.id(next.name) == id).is_some() {
+            if all_are_readable
+                && remaining_verdicts.next_if(|next| queue.id(next.name) == id).is_some()
+            {
                 continue;
             }
-            let verdict =
-                places.get(id).map(|place| (verdicts.files.at(*place), &verdicts.passed[*place]));
+            let verdict = index_by_id
+                .get(id)
+                .map(|index| (verdicts.files.at(*index), &verdicts.passed[*index]));
             if verdict.is_some_and(|(_, passed)| passed.is_ok()) {
                 continue;
             }
@@ -79,7 +83,7 @@ impl Check for ValidatorCoverage {
                 let cause = snapshot.facts.environment.secrets.mask(&cause.to_string());
                 finding = finding.cause(format!("{}: {cause}", text::of_path(&path))).path(path);
             }
-            if open.contains(id) {
+            if unfinished.contains(id) {
                 finding.severity = Severity::Info;
                 finding.message += &format!(" yet, as its {} is not finished", queue.noun);
                 outcome.add(finding);

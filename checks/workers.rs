@@ -1,4 +1,4 @@
-//! A worker is stuck, or work is waiting and there is none.
+//! A worker is stuck, or items are pending and no worker is running.
 
 use super::{Check, Need};
 use crate::base::{Severity, text};
@@ -38,22 +38,20 @@ impl Check for Workers {
     }
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
-        let mut outcome: Outcome = snapshot.workers.iter().filter_map(remark).collect();
+        let mut outcome: Outcome = snapshot.workers.iter().filter_map(worker_finding).collect();
         if snapshot.workers.iter().all(|worker| !worker.may_be_running()) {
             let waiting = snapshot
                 .queues()
                 .filter(|(queue, folders)| snapshot.facts.queue_state.awaits_work(queue, folders));
-            outcome.findings.extend(
-                waiting.map(|(queue, folders)| {
-                    stalled(snapshot, queue, folders.takeable(queue).count())
-                }),
-            );
+            outcome.findings.extend(waiting.map(|(queue, folders)| {
+                no_worker_finding(snapshot, queue, folders.takeable(queue).count())
+            }));
         }
         outcome
     }
 }
 
-fn remark(worker: &WorkerRow) -> Option<Finding> {
+fn worker_finding(worker: &WorkerRow) -> Option<Finding> {
     let (code, condition) = match (worker.activity, worker.state) {
         _ if worker.end() == Some(WorkerEnd::GivenUp) => (codes::WORKER_GIVEN_UP, "was given up"),
         _ if worker.has_ended_badly() => (codes::WORKER_CRASHED, "has crashed"),
@@ -70,35 +68,35 @@ fn remark(worker: &WorkerRow) -> Option<Finding> {
         code.finding(format!("worker {} {condition}{task}", worker.id)).cause(&worker.evidence);
     if let Some(command) = worker.resume_command() {
         let severity = if worker.is_stuck { Severity::Warn } else { code.severity };
-        return Some(Finding { severity, ..finding }.advice_to_run("let it go on", Some(command)));
+        return Some(Finding { severity, ..finding }.advice_to_run("resume it", Some(command)));
     }
     if worker.has_ended_badly() {
         let forget = HealthCommand::ForgetWorker(worker.id.clone());
         return Some(finding.advice_to_use("once you have dealt with it, forget it", Some(forget)));
     }
-    let look = Some(HealthCommand::ShowWorker(worker.id.clone()));
+    let show_command = Some(HealthCommand::ShowWorker(worker.id.clone()));
     Some(match code.severity {
-        Severity::Warn => {
-            finding.advice_to_use("look at it; with --kill-stuck the same command ends it", look)
-        }
+        Severity::Warn => finding
+            .advice_to_use("look at it; with --kill-stuck the same command ends it", show_command),
         _ => finding,
     })
 }
 
-fn stalled(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Finding {
-    let seen = if snapshot.facts.environment.out_of_sight.is_some() {
-        "is in sight"
+fn no_worker_finding(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Finding {
+    let presence = if snapshot.facts.environment.out_of_sight.is_some() {
+        "is visible from here"
     } else {
         "is running"
     };
-    let message = format!("{} pending, and no worker {seen}", text::counted(pending, &queue.noun));
+    let message =
+        format!("{} pending, and no worker {presence}", text::counted(pending, &queue.noun));
     let finding = codes::NO_WORKER.finding(message);
     match snapshot.start_command(queue) {
         _ if snapshot.facts.has_keeper => {
             finding.cause("`health keep` looks after the run; `health log` shows why it waits")
         }
         _ if snapshot.has_failed() || snapshot.is_waiting() => {
-            finding.cause("the pipeline's own status holds the run")
+            finding.cause("the pipeline's own status says that the run has failed or is waiting")
         }
         Ok(command) => finding.advice_to_run("start a worker", Some(command)),
         Err(cause) if queue.start.is_some() => {

@@ -1,11 +1,12 @@
 //! Tells a wrong counter from one that a move has not reached yet.
 //!
-//! A counter's drift is its error once all moves under way have ended. Healthy moves leave it as
-//! it is, so each steady look narrows the same range. A range without 0 is a fault.
+//! A counter's drift is the error that remains once all moves under way have ended. Healthy moves
+//! do not change it, so each stable look narrows the same range. If that range excludes 0, the
+//! counter is wrong.
 //!
 //! For example, `topics_done` and the files of `topics/done`, where a release moves its file first:
 //!
-//! | Look | Recorded | Files | Releases at work | Recorded less files | Drift | All looks |
+//! | Look | Recorded | Files | Releases at work | Recorded minus files | Drift | All looks |
 //! |---|---|---|---|---|---|---|
 //! | 1 | 17 | 19 | 2 | -2 | -2 to 0 | -2 to 0: undecided |
 //! | 2 | 18 | 20 | 1 | -2 | -2 to -1 | -2 to -1: wrong |
@@ -25,18 +26,19 @@ use crate::model::{
     SumVerdict,
 };
 
-/// What the looks so far have shown, by the name of a counter or a sum.
+/// The evidence from the looks so far, keyed by the name of a counter or a sum.
 #[derive(Debug, Default)]
 pub(crate) struct CounterTracker {
     drift: HashMap<String, Span>,
     seemed_right: HashSet<String>,
     /// For each counter, the first value that was off by exactly the moves under way.
-    accounted_at: HashMap<String, i64>,
+    first_explained_value: HashMap<String, i64>,
     cause: Option<String>,
 }
 
 impl CounterTracker {
-    /// `motion` is none unless the look was steady.
+    /// Adds one look and returns the verdicts. `moves` is `None` if the files changed during the
+    /// look.
     pub fn enter(
         &mut self,
         layout: &Layout,
@@ -63,33 +65,33 @@ impl CounterTracker {
         }
     }
 
-    fn known(&self, name: &str) -> Span {
+    fn known_drift(&self, name: &str) -> Span {
         self.drift.get(name).copied().unwrap_or(Span::ANY)
     }
 
     fn narrow(&mut self, name: &str, by: Span) {
-        self.drift.insert(name.to_owned(), self.known(name).narrowed_by(by));
+        self.drift.insert(name.to_owned(), self.known_drift(name).narrowed_by(by));
     }
 
     fn status(&mut self, name: &str, agrees: bool, may_pass_at_once: bool) -> CounterStatus {
         if agrees {
             self.seemed_right.insert(name.to_owned());
         }
-        let known = self.known(name);
-        match (known.contains(0), agrees) {
+        let known_drift = self.known_drift(name);
+        match (known_drift.contains(0), agrees) {
             (false, false) => CounterStatus::Wrong,
-            (true, _) if known.exact().is_some() => CounterStatus::Right,
+            (true, _) if known_drift.exact().is_some() => CounterStatus::Right,
             (true, true) if may_pass_at_once => CounterStatus::Right,
-            (possible, _) => {
-                CounterStatus::Moving { seemed_right: possible && self.seemed_right.contains(name) }
-            }
+            (may_be_right, _) => CounterStatus::Moving {
+                seemed_right: may_be_right && self.seemed_right.contains(name),
+            },
         }
     }
 
-    /// On a saturated run some step is always owed. A counter that advances, and is off by just
-    /// those steps before and after, keeps pace with the files.
-    fn note_accounted(&mut self, name: &str, value: i64) {
-        if *self.accounted_at.entry(name.to_owned()).or_insert(value) != value {
+    /// On a saturated run, some counter update is always pending. If a counter advances, and is off
+    /// by exactly the pending updates both before and after, it is keeping up with the files.
+    fn note_explained_value(&mut self, name: &str, value: i64) {
+        if *self.first_explained_value.entry(name.to_owned()).or_insert(value) != value {
             self.seemed_right.insert(name.to_owned());
         }
     }
@@ -106,7 +108,7 @@ impl CounterTracker {
                     let drift = Span::exactly(number) - *counted - moves.slack(&reading.name);
                     self.narrow(&reading.name, drift);
                     if drift.low == 0 || drift.high == 0 {
-                        self.note_accounted(&reading.name, number);
+                        self.note_explained_value(&reading.name, number);
                     }
                 }
                 self.status(&reading.name, reading.agrees(), true)
@@ -124,35 +126,37 @@ impl CounterTracker {
         moves: Option<&MovesUnderWay>,
     ) -> SumVerdict {
         let verdict = |name: &str| verdicts.iter().find(|verdict| verdict.reading.name == name);
-        // A claim can overtake a requeue's counter step, so -1 is a break only once it is confirmed.
+        // A claim can race ahead of a requeue's counter update. So a negative counter breaks the
+        // sum only once it is confirmed wrong.
         let term = |name: &str| match (
             Recorded::of(counters, name),
             verdict(name).map(|verdict| verdict.status),
         ) {
-            (Recorded::Number(below @ ..0), Some(CounterStatus::Wrong)) => {
-                (name.to_owned(), Recorded::Odd(below.to_string()))
+            (Recorded::Number(negative @ ..0), Some(CounterStatus::Wrong)) => {
+                (name.to_owned(), Recorded::Odd(negative.to_string()))
             }
             (recorded, _) => (name.to_owned(), recorded),
         };
         let terms: Vec<(String, Recorded)> = sum.names().map(term).collect();
         let numbers = terms.iter().map(|(_, recorded)| recorded.number().map(Span::exactly));
-        let gap = total_less_parts(numbers).filter(|_| terms[0].1 != Recorded::Missing);
+        let gap = total_minus_parts(numbers).filter(|_| terms[0].1 != Recorded::Missing);
         let Some(gap) = gap else {
             return SumVerdict { terms, status: CounterStatus::Wrong };
         };
         let key = text::joined(sum.names(), " ");
         let counted = |name: &str| verdict(name)?.reading.counted.as_ref().ok().copied();
         if let Some(moves) = moves {
-            let slack = total_less_parts(sum.names().map(|name| Some(moves.slack(name))));
+            let slack = total_minus_parts(sum.names().map(|name| Some(moves.slack(name))));
             self.narrow(&key, gap - slack.unwrap_or(Span::ANY));
-            let at_rest = |name: &str| Some(counted(name)? + self.known(name));
-            if let Some(gap_at_rest) = total_less_parts(sum.names().map(at_rest)) {
+            let at_rest = |name: &str| Some(counted(name)? + self.known_drift(name));
+            if let Some(gap_at_rest) = total_minus_parts(sum.names().map(at_rest)) {
                 self.narrow(&key, gap_at_rest);
             }
         }
-        // A move can hide a real gap, so a sum over doubtful counters does not pass at once.
-        let mut verdicts_of_terms = sum.names().filter_map(verdict);
-        let sound = verdicts_of_terms.all(|verdict| {
+        // A move can hide a real gap, so a sum passes at once only if none of its counters is in
+        // doubt.
+        let mut term_verdicts = sum.names().filter_map(verdict);
+        let terms_are_sound = term_verdicts.all(|verdict| {
             matches!(verdict.status, CounterStatus::Right | CounterStatus::Uncounted)
         });
         let seems_right = |name| {
@@ -164,16 +168,16 @@ impl CounterTracker {
             })
         };
         if sum.names().all(seems_right)
-            && total_less_parts(sum.names().map(counted)) == Some(Span::default())
+            && total_minus_parts(sum.names().map(counted)) == Some(Span::default())
         {
             self.seemed_right.insert(key.clone());
         }
-        let status = self.status(&key, gap.contains(0), sound);
+        let status = self.status(&key, gap.contains(0), terms_are_sound);
         SumVerdict { terms, status }
     }
 }
 
-fn total_less_parts(mut terms: impl Iterator<Item = Option<Span>>) -> Option<Span> {
+fn total_minus_parts(mut terms: impl Iterator<Item = Option<Span>>) -> Option<Span> {
     let total = terms.next()??;
     terms.try_fold(total, |rest, part| Some(rest - part?))
 }

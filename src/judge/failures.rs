@@ -1,4 +1,4 @@
-//! What has failed under a keeper, and whether it should pause.
+//! Tracks the items that fail under a keeper, and decides when the keeper pauses.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -13,9 +13,9 @@ pub(crate) const MOST_PAUSES: u32 = 5;
 pub(crate) enum Mode {
     #[default]
     Working,
-    /// Until this time, by the clock that never steps.
+    /// Paused until this monotonic time.
     Paused(Duration),
-    /// One worker tries whether items still fail.
+    /// After a pause, a single worker tests whether items still fail.
     Trying,
 }
 
@@ -29,7 +29,7 @@ pub(crate) enum Reaction {
 #[derive(Default)]
 pub(crate) struct Failures {
     pub mode: Mode,
-    /// How many there have been in a row.
+    /// The number of consecutive pauses.
     pub pauses: u32,
     /// How many items have been released or parked.
     pub releases: u64,
@@ -58,7 +58,7 @@ impl Failures {
                     .zip(release.reason.as_ref())
                     .is_some_and(|(log, reason)| log.transient.contains(reason));
                 self.transient.extend(is_transient.then(|| item.clone()));
-                // No pause helps a name that workers refuse.
+                // A name that workers refuse fails after any pause, so it is not part of a streak.
                 if !layout.queues[item.queue]
                     .refuses
                     .iter()
@@ -100,7 +100,8 @@ impl Failures {
         self.reaction.take()
     }
 
-    /// Returns its length, or none once it is time to give up.
+    /// Starts a pause, each twice as long as the last. Returns its length, or `None` once it is
+    /// time to give up.
     pub fn begin_pause(&mut self, first: Duration, now: Duration) -> Option<Duration> {
         let length = first.saturating_mul(1 << self.pauses);
         self.mode = Mode::Paused(now.saturating_add(length));
@@ -108,7 +109,7 @@ impl Failures {
         (self.pauses <= MOST_PAUSES).then_some(length)
     }
 
-    /// The failures in a row. They count no further.
+    /// Returns the items of the current streak of failures, and resets the streak.
     pub fn take_streak(&mut self) -> HashSet<ItemId> {
         self.streak.drain(..).collect()
     }
@@ -117,16 +118,17 @@ impl Failures {
         !self.streak.is_empty()
     }
 
-    /// Whether the log has the item's present failure.
+    /// Whether the item's current failure is in the log.
     pub fn is_logged(&self, item: &ItemId) -> bool {
         self.logged.contains(item)
     }
 
-    /// Those that failed for a reason that may pass, and have had no retry. Each is given once.
+    /// Returns the items that failed for a transient reason and have not been retried. Each item is
+    /// returned only once.
     pub fn take_transient(&mut self) -> HashSet<ItemId> {
-        let due: HashSet<ItemId> = self.transient.difference(&self.retried).cloned().collect();
-        self.retried.extend(due.iter().cloned());
-        due
+        let to_retry: HashSet<ItemId> = self.transient.difference(&self.retried).cloned().collect();
+        self.retried.extend(to_retry.iter().cloned());
+        to_retry
     }
 }
 
@@ -134,7 +136,8 @@ impl Failures {
 mod tests {
     use super::*;
 
-    /// A letter each: `d` is done, `f` a transient failure, `x` another, `o` an orphan, `r` a refused name.
+    /// Feeds in one release per letter: `d` done, `f` a transient failure, `x` any other failure,
+    /// `o` an orphan, `r` a refused name.
     fn play(failures: &mut Failures, releases: &str) -> Option<Reaction> {
         for letter in releases.chars() {
             let name =

@@ -1,4 +1,4 @@
-//! Judges one look in the light of the looks before it.
+//! Judges one look at a run, taking the earlier looks into account.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,30 +13,35 @@ use crate::model::{
     ChangeFacts, Facts, Options, Outcome, QueueState, Run, RunProcesses, Snapshot, WorkerRow,
 };
 
-/// How long the files must be still before no unseen worker is thought to be in a move.
-const STILLNESS: Duration = Duration::from_secs(5);
+/// How long the files must stay unchanged to rule out a move by a hidden worker.
+const QUIET_PERIOD: Duration = Duration::from_secs(5);
 
-/// What the looks at one run have shown so far.
+/// The state that is carried from one look at a run to the next.
 pub(crate) struct History {
     tracker: CounterTracker,
-    /// By the clock that never steps, as are all times here.
-    began: Duration,
-    /// The files as they have been since that time.
+    /// Monotonic time, like all times in this struct.
+    started: Duration,
+    /// The latest state of the files, and the time since which it has not changed.
     unchanged: Option<(QueueState, Duration)>,
     awaits_stillness: bool,
 }
 
 impl History {
-    pub fn new(began: Duration) -> Self {
-        Self { tracker: CounterTracker::default(), began, unchanged: None, awaits_stillness: false }
+    pub fn new(started: Duration) -> Self {
+        Self {
+            tracker: CounterTracker::default(),
+            started,
+            unchanged: None,
+            awaits_stillness: false,
+        }
     }
 
-    /// Lets the time for `pause` count from now, and gives the time that has passed.
+    /// Restarts the timer that `pause` uses, and returns the time that had elapsed.
     pub fn restart(&mut self, now: Duration) -> Duration {
-        now - std::mem::replace(&mut self.began, now)
+        now - std::mem::replace(&mut self.started, now)
     }
 
-    /// For a caller that needs no workers and no external checks.
+    /// Like `judge_with`, but without workers and external checks.
     pub fn judge(&mut self, run: &Run, options: &Options, facts: Facts) -> Snapshot {
         self.judge_with(run, options, facts, Arc::default(), Arc::default())
     }
@@ -58,8 +63,14 @@ impl History {
         let moves = facts.is_stable.then(|| {
             let mut moves = MovesUnderWay::of(layout, queue_state, processes, false);
             moves.allow_for_lock_holders(&leftovers);
-            let unseen = environment.why_moves_are_unseen(layout, processes);
-            self.allow_for_unseen(&mut moves, unseen, layout, queue_state, facts.changes);
+            let why_hidden = environment.why_moves_are_unseen(layout, processes);
+            self.allow_for_hidden_workers(
+                &mut moves,
+                why_hidden,
+                layout,
+                queue_state,
+                facts.changes,
+            );
             moves
         });
         let readings = readings(layout, queue_state, facts.results.as_ref());
@@ -84,8 +95,8 @@ impl History {
         }
     }
 
-    /// The moves that may go on while the doctor holds the pipeline's locks, by a reading and a
-    /// scan that may be later than `snapshot`.
+    /// The moves that can continue while the doctor holds the pipeline's locks. `queue_state` and
+    /// `processes` may be newer than `snapshot`.
     pub fn moves_under_locks(
         &mut self,
         snapshot: &Snapshot,
@@ -95,21 +106,22 @@ impl History {
     ) -> MovesUnderWay {
         let layout = snapshot.layout();
         let mut moves = MovesUnderWay::of(layout, queue_state, processes, true);
-        let unseen = snapshot.facts.environment.why_moves_are_unseen(layout, processes);
-        self.allow_for_unseen(&mut moves, unseen, layout, queue_state, changes);
+        let why_hidden = snapshot.facts.environment.why_moves_are_unseen(layout, processes);
+        self.allow_for_hidden_workers(&mut moves, why_hidden, layout, queue_state, changes);
         moves
     }
 
-    /// If there is a reason why moves may be `unseen`, only stillness shows that there are none.
-    fn allow_for_unseen(
+    /// Allows for moves by hidden workers, if `why_hidden` gives a reason to expect any. Only files
+    /// that stay unchanged rule such moves out.
+    fn allow_for_hidden_workers(
         &mut self,
         moves: &mut MovesUnderWay,
-        unseen: Option<String>,
+        why_hidden: Option<String>,
         layout: &Layout,
         queue_state: &QueueState,
         changes: ChangeFacts,
     ) {
-        let Some(why) = unseen else { return };
+        let Some(why) = why_hidden else { return };
         self.awaits_stillness = !self.is_still(queue_state, changes);
         if self.awaits_stillness {
             moves.allow_anything(&format!(
@@ -123,25 +135,26 @@ impl History {
         let same = self.unchanged.take().filter(|(earlier, _)| earlier.agrees_with(queue_state));
         let (_, since) =
             self.unchanged.insert(same.unwrap_or_else(|| (queue_state.clone(), changes.monotonic)));
-        // A file server's clock may be behind ours, so only a long age spares the watching.
-        changes.monotonic - *since >= STILLNESS
-            || changes.unchanged_for.is_some_and(|age| age > STILLNESS + time::CLOCK_TOLERANCE)
+        // A file server's clock may lag ours, so the ctime replaces the wait only if it is old by
+        // more than that skew.
+        changes.monotonic - *since >= QUIET_PERIOD
+            || changes.unchanged_for.is_some_and(|age| age > QUIET_PERIOD + time::CLOCK_TOLERANCE)
     }
 
     pub fn awaits_stillness(&self) -> bool {
         self.awaits_stillness
     }
 
-    /// The pause before another look, or none once `limit` has passed. Files that stopped
-    /// changing within the limit are watched until they count as still.
+    /// The pause before the next look, or `None` once `limit` has passed. Files that stopped
+    /// changing within the limit are watched for the full `QUIET_PERIOD`.
     pub fn pause(&self, now: Duration, limit: Duration) -> Option<Duration> {
         let stopped_in_time = self
             .unchanged
             .as_ref()
-            .is_some_and(|(_, since)| since.saturating_sub(self.began) < limit);
+            .is_some_and(|(_, since)| since.saturating_sub(self.started) < limit);
         if self.awaits_stillness && stopped_in_time {
             return Some(Duration::from_millis(100));
         }
-        (now - self.began < limit).then_some(Duration::from_millis(15))
+        (now - self.started < limit).then_some(Duration::from_millis(15))
     }
 }

@@ -1,4 +1,4 @@
-//! Items that should be in a queue, and have no file.
+//! Finds items that should be in a queue but have no file.
 
 use foldhash::HashSet;
 
@@ -8,15 +8,16 @@ use crate::model::{
     CounterReading, CounterStatus, CounterVerdict, Facts, Folders, MissingItems, Recorded,
 };
 
-/// How many missing ids are named.
+/// The maximum number of missing ids to list.
 const MOST_IDS: usize = 100_000;
 
-/// How many items a total and its parts both count beyond the files.
+/// The number of items that both a total and its parts count, but that have no file.
 ///
-/// A kill leaves the two a few steps apart. Where they differ by more than the loss, they agree on nothing.
+/// A kill leaves the total and its parts a few updates apart. If they differ by as much as the
+/// loss, they do not confirm each other, and the result is 0.
 pub(crate) fn counted_without_file(layout: &Layout, readings: &[&CounterReading]) -> usize {
     let reading = |name: &str| readings.iter().find(|reading| reading.name == name);
-    let of_sums = layout.sums.iter().filter_map(|sum| {
+    let losses = layout.sums.iter().filter_map(|sum| {
         let total = reading(&sum.total)?;
         let (&Recorded::Number(recorded), Some(files)) = (&total.recorded, total.rebuilt(layout))
         else {
@@ -27,18 +28,18 @@ pub(crate) fn counted_without_file(layout: &Layout, readings: &[&CounterReading]
         let lost = recorded.min(parts) - files;
         (lost > (recorded - parts).abs()).then_some(lost as usize)
     });
-    of_sums.max().unwrap_or(0)
+    losses.max().unwrap_or(0)
 }
 
-/// The same, once no move under way can explain the total.
+/// Like `counted_without_file`, but only for totals that no move under way can explain.
 pub(super) fn lost_by_counters(layout: &Layout, counters: &[CounterVerdict]) -> usize {
     let verdicts = counters.iter();
-    let settled = verdicts
+    let confirmed = verdicts
         .filter(|verdict| !verdict.reading.is_total || verdict.status == CounterStatus::Wrong);
-    counted_without_file(layout, &settled.map(|verdict| &verdict.reading).collect::<Vec<_>>())
+    counted_without_file(layout, &confirmed.map(|verdict| &verdict.reading).collect::<Vec<_>>())
 }
 
-/// Whether one look shows such a loss, which a later one may clear.
+/// Whether this look suggests that items are lost. A later look may clear the suspicion.
 pub(super) fn may_be_lost_by_counters(layout: &Layout, counters: &[CounterVerdict]) -> bool {
     let readings = counters.iter().map(|verdict| &verdict.reading);
     counted_without_file(layout, &readings.collect::<Vec<_>>()) > 0
@@ -66,20 +67,21 @@ fn missing_from(
     made: usize,
 ) -> Option<MissingItems> {
     let ids = || folders.items().map(|(_, item)| queue.id(item.name));
-    // An id is its number, however many digits that is written with.
+    // Compare ids as numbers, so that zero padding does not matter.
     let number_of = |id: &[u8]| {
         str::from_utf8(id.strip_prefix(manifest.id_prefix.as_bytes())?).ok()?.parse::<usize>().ok()
     };
-    let mut has = vec![false; made + 1];
+    let mut is_present = vec![false; made + 1];
     ids()
         .filter_map(number_of)
         .filter(|number| *number <= made)
-        .for_each(|number| has[number] = true);
-    // The count may or may not include an item 0. Where the last number is the count, it does not.
-    let last = if has[0] && !has[made] { made - 1 } else { made };
-    let absent = || (1..=last).filter(|number| !has[*number]);
-    // Where no id is a number, only the count can be compared.
-    let count = match ids().next().is_none() || has.contains(&true) {
+        .for_each(|number| is_present[number] = true);
+    // Numbering may start at 0 or 1. Assume 0 if item 0 exists and no item has the count as its
+    // number.
+    let last = if is_present[0] && !is_present[made] { made - 1 } else { made };
+    let absent = || (1..=last).filter(|number| !is_present[*number]);
+    // If no id is numeric, only the count can be compared.
+    let count = match ids().next().is_none() || is_present.contains(&true) {
         true => absent().count(),
         false => made.saturating_sub(ids().collect::<HashSet<_>>().len()),
     };

@@ -1,4 +1,4 @@
-//! Facts in, verdicts out: on owners, counters and workers. No I/O, and no clock.
+//! Turns facts into verdicts on owners, counters and workers. Does no I/O and reads no clock.
 
 mod counter_tracker;
 mod failures;

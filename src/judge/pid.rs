@@ -7,18 +7,19 @@ use crate::model::{CurrentPid, ProcessId};
 /// What was recorded with a pid.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum PidRecord {
-    /// The start of its process.
+    /// The start time of the process.
     Start(ProcessId),
-    /// Only when the pid was written. Its process must be older than that.
+    /// Only the time at which the pid was written. The process must have started before that.
     WrittenAt(SystemTime),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PidVerdict {
     Same,
-    /// The wall clock gives its process another start. A clock jump looks the same, so this is not proof.
+    /// The wall-clock start time differs. That does not prove pid reuse, because a clock jump looks
+    /// the same.
     SeemsReused,
-    /// The start ticks differ, and no clock jump changes those.
+    /// The start ticks differ. A clock jump does not change them, so the pid was reused.
     Reused,
     /// A process has the pid, but the process table does not show it.
     Hidden,

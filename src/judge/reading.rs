@@ -1,4 +1,4 @@
-//! What each counter says, beside what the files say.
+//! Compares each counter with the files, and decides whether a rebuild of the counters is safe.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use crate::model::{
     CounterReading, Leftover, Matched, QueueState, Recorded, Results, Snapshot, Span,
 };
 
-/// One for each counter that the files can confirm at present.
+/// Returns a reading for each counter that the files can confirm at present.
 pub(crate) fn readings(
     layout: &Layout,
     queue_state: &QueueState,
@@ -20,33 +20,34 @@ pub(crate) fn readings(
         return Vec::new();
     };
     let applies = |counter: &Counter| queue_state.applies(counter.when.as_ref());
-    let applying = layout.counters.iter().enumerate().filter(|(_, counter)| applies(counter));
+    let applicable = layout.counters.iter().enumerate().filter(|(_, counter)| applies(counter));
     let reading = |(index, counter): (usize, &Counter)| CounterReading {
         counter: index,
         name: counter.name.clone(),
         recorded: Recorded::of(counters, &counter.name),
         counted: match results.filter(|_| counter.passed_verdicts) {
-            Some(results) => passed_verdicts(layout, queue_state, results),
-            None if counter.files.is_empty() => matches(&queue_state.matched[index]),
-            None => files(queue_state, counter),
+            Some(results) => count_passed_verdicts(layout, queue_state, results),
+            None if counter.files.is_empty() => count_matches(&queue_state.matched[index]),
+            None => count_files(queue_state, counter),
         },
         is_total: layout.sums.iter().any(|sum| sum.total == counter.name),
     };
-    applying.map(reading).collect()
+    applicable.map(reading).collect()
 }
 
-fn matches(matched: &Matched) -> Result<Span, Unreadable> {
+fn count_matches(matched: &Matched) -> Result<Span, Unreadable> {
     matched.unsearched.clone().map_or(Ok(Span::exactly(matched.paths.len() as i64)), Err)
 }
 
-fn files(queue_state: &QueueState, counter: &Counter) -> Result<Span, Unreadable> {
+fn count_files(queue_state: &QueueState, counter: &Counter) -> Result<Span, Unreadable> {
     let folders = queue_state.folders().filter(|folder| counter.counts_in(&folder.path));
     let counts = folders.map(|folder| folder.items().map(|items| items.len() as i64));
     counts.sum::<Result<i64, Unreadable>>().map(Span::exactly)
 }
 
-/// The pass of an item that is still on its way is counted when that item is released.
-fn passed_verdicts(
+/// Counts the verdicts that passed. Only released items count, because the pipeline updates the
+/// counter on release.
+fn count_passed_verdicts(
     layout: &Layout,
     queue_state: &QueueState,
     results: &Results,
@@ -54,24 +55,25 @@ fn passed_verdicts(
     let main = layout.main_queue().expect("a layout with verdicts has a queue");
     let queue = &layout.queues[main];
     let folders = &queue_state.queues[main];
-    let mut not_counted = HashSet::default();
+    let mut unreleased = HashSet::default();
     for folder in
         folders.0.iter().filter(|folder| !matches!(folder.stage, Stage::Done | Stage::Other))
     {
-        not_counted.extend(folder.items()?.iter().map(|item| queue.id(item.name)));
+        unreleased.extend(folder.items()?.iter().map(|item| queue.id(item.name)));
     }
     let verdicts = results.verdicts.as_ref().map_err(Unreadable::clone)?;
     let mut count = Span::default();
-    // A second file of an id does not count. The files are sorted, so those that begin with an id lie together.
-    let mut earlier: Vec<&[u8]> = Vec::new();
+    // Only the first file of an id counts. The files are sorted, so names that begin with the same
+    // id are adjacent.
+    let mut seen_ids: Vec<&[u8]> = Vec::new();
     for (file, passed) in verdicts.files.iter().zip(&verdicts.passed) {
         let id = queue.id(file.name);
-        earlier.retain(|id| file.name.as_encoded_bytes().starts_with(id));
-        if earlier.contains(&id) {
+        seen_ids.retain(|id| file.name.as_encoded_bytes().starts_with(id));
+        if seen_ids.contains(&id) {
             continue;
         }
-        earlier.push(id);
-        if !not_counted.contains(id) {
+        seen_ids.push(id);
+        if !unreleased.contains(id) {
             count.low += i64::from(*passed == Ok(true));
             count.high += i64::from(*passed != Ok(false));
         }
@@ -79,7 +81,8 @@ fn passed_verdicts(
     Ok(count)
 }
 
-/// Advice in place of a rebuild, where one would bury evidence or reach outside the run.
+/// Returns advice if a rebuild would destroy evidence of a loss, or follow a symlink out of the
+/// run.
 pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
     for ((queue, folders), manifest) in snapshot.queues().zip(&snapshot.facts.manifests) {
         if let Some(problem) = folders.unreadable() {
@@ -104,8 +107,8 @@ pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
             ));
         }
     }
-    let lowered = snapshot.counter_verdicts.counters.iter().map(|verdict| &verdict.reading);
-    let mut lowered = lowered.filter(|reading| {
+    let readings = snapshot.counter_verdicts.counters.iter().map(|verdict| &verdict.reading);
+    let mut lowered = readings.filter(|reading| {
         reading
             .rebuilt(snapshot.layout())
             .zip(reading.recorded.number())
@@ -141,7 +144,7 @@ fn why_not_written_off(snapshot: &Snapshot) -> Option<String> {
     })
 }
 
-/// For a total: an item that another rule or folder shows, and that the total leaves out.
+/// If the counter is a total, finds an item that it leaves out but another rule or folder shows.
 fn uncounted_item(snapshot: &Snapshot, reading: &CounterReading) -> Option<PathBuf> {
     let layout = snapshot.layout();
     let queue_state = &snapshot.facts.queue_state;
@@ -159,19 +162,19 @@ fn uncounted_item(snapshot: &Snapshot, reading: &CounterReading) -> Option<PathB
         }
         Family::Lock | Family::Draft => !items.is_any() && items.matches(found.name()),
     };
-    let is_another_queues = |found: &&Leftover| {
+    let is_in_other_queue = |found: &&Leftover| {
         layout.queue_of(found.folder()).is_some_and(|(other, _)| other != index)
     };
-    let of_rules = queue_state
+    let leftover_items = queue_state
         .leftovers
         .iter()
         .filter(is_item)
-        .filter(|found| !is_another_queues(found) && !counter.counts_in(found.folder()));
-    let of_folders =
+        .filter(|found| !is_in_other_queue(found) && !counter.counts_in(found.folder()));
+    let folder_items =
         queue_state.queues[index].items().filter(|(folder, _)| !counter.counts_in(&folder.path));
-    of_rules
+    leftover_items
         .map(|found| found.path.clone())
-        .chain(of_folders.map(|(folder, item)| folder.path.join(item.name)))
+        .chain(folder_items.map(|(folder, item)| folder.path.join(item.name)))
         .next()
         .or_else(|| queue_state.queues[index].entry_in_place_of_items())
 }

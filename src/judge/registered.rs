@@ -16,7 +16,8 @@ pub(crate) struct ProcessView<'a> {
 }
 
 impl<'a> ProcessView<'a> {
-    /// The status of the worker's own process or of its wrapper, with that process if it runs.
+    /// The liveness of `id`, which is the worker or its wrapper. Also returns the process if it
+    /// runs.
     pub fn liveness_of(
         self,
         worker: &Registration,
@@ -29,7 +30,7 @@ impl<'a> ProcessView<'a> {
             return self.liveness_in_container(worker, id);
         }
         let is_beating = worker.is_beating(self.now);
-        // A worker that beats from another boot is on another host with this one's name.
+        // Fresh heartbeats with another boot id come from another host with the same hostname.
         if !worker.is_on(self.host) || (is_same_boot == Some(false) && is_beating) {
             return (ProcessLiveness::Unchecked, None);
         }
@@ -55,13 +56,13 @@ impl<'a> ProcessView<'a> {
                 ProcessLiveness::Gone(format!("pid {pid} now belongs to another process"))
             }
             PidVerdict::Reused | PidVerdict::SeemsReused => ProcessLiveness::Doubtful(format!(
-                "pid {pid} lives, but with another start time: it was reused, or the clock has stepped"
+                "pid {pid} is alive, but with another start time: it was reused, or the clock has jumped"
             )),
         };
         (status, None)
     }
 
-    /// Many containers have the same pid, so only the start ticks identify the process.
+    /// The same pid exists in many containers, so only the start ticks identify the process.
     fn liveness_in_container(
         self,
         worker: &Registration,
@@ -80,7 +81,7 @@ impl<'a> ProcessView<'a> {
         {
             return (ProcessLiveness::Running, same.process);
         }
-        // Clones of a virtual machine share a boot id, and only their names differ.
+        // Clones of a virtual machine share a boot id, and differ only in their hostnames.
         let may_be_on_clone = worker.host != self.host.name && worker.is_beating(self.now);
         match self.host.sees_into_containers() && self.table.is_complete() && !may_be_on_clone {
             true => {

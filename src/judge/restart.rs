@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use crate::model::breaker;
 
-/// The least time between the end of a worker and its next start.
+/// The minimum delay between the exit of a worker and its restart.
 pub(crate) const RESTART_PAUSE: Duration = Duration::from_millis(500);
 
-/// The counts are of failed starts in a row.
+/// `cooldown_at` and `give_up_at` count consecutive failed starts.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct RestartPolicy {
     cooldown_at: u64,
@@ -24,11 +24,12 @@ pub(crate) enum NextStart {
 }
 
 impl RestartPolicy {
-    /// A keeper counts the ends of all its workers, and a launcher may quit by chance.
+    /// A keeper's limit is high, because it counts the exits of all its workers together and a
+    /// launcher may quit by chance.
     pub const OF_KEEPER: Self =
         Self { cooldown_at: 20, give_up_at: 20, cooldown: breaker::COOLDOWN };
 
-    /// For one worker: it cools down when its breaker opens, and then gets three more tries.
+    /// The policy for a single worker: cool down when its breaker opens, then try three more times.
     pub const fn of_worker(cooldown: Duration) -> Self {
         Self { cooldown_at: breaker::OPENS_AT, give_up_at: breaker::OPENS_AT + 3, cooldown }
     }

@@ -10,7 +10,7 @@ use crate::model::{
     ReleaseKind, RunState, RunStatus, STREAK, WorkerRow, codes,
 };
 
-/// What has been judged of a look so far.
+/// The verdicts from which the status of the run is derived.
 pub(super) struct Verdicts<'a> {
     pub leftovers: &'a [LeftoverVerdict],
     pub counters: &'a [CounterVerdict],
@@ -83,12 +83,12 @@ fn state(
     let has_owned_item = claims().any(|claim| {
         matches!(claim.owner, Owner::Live(_) | Owner::PidAlive(_) | Owner::Possible(_))
     });
-    let moves = claims()
+    let move_times = claims()
         .map(|claim| claim.found.stamp.changed)
         .chain(recent_releases(facts).first().and_then(|release| release.at))
         .chain(facts.last_done);
     let has_moved_lately =
-        moves.max().is_some_and(|at| time::age(at, facts.owners.now) < options.slow_after);
+        move_times.max().is_some_and(|at| time::age(at, facts.owners.now) < options.slow_after);
     if workers_are_hidden && left != Some(0) && (has_moved_lately || has_owned_item) {
         return RunState::Running;
     }
@@ -117,10 +117,10 @@ fn state(
 
 /// Counts the items that have ended since the oldest one in the window. `recent` is newest first.
 fn pace(recent: &[Release], now: SystemTime) -> Option<Pace> {
-    let ends = recent
+    let ended_releases = recent
         .iter()
         .filter(|release| matches!(release.kind, ReleaseKind::Done | ReleaseKind::Failed));
-    let ages = ends.filter_map(|release| release.at).map(|at| time::age(at, now));
+    let ages = ended_releases.filter_map(|release| release.at).map(|at| time::age(at, now));
     let (items, time) = ages.take_while(|age| *age < Pace::WINDOW).enumerate().last()?;
     Some(Pace { items, time })
 }

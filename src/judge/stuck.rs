@@ -1,22 +1,22 @@
-//! Whether a watch has shown that a worker does nothing. Only then may it be killed.
+//! Watches a worker to prove that it does nothing. A worker is killed only with that proof.
 
 use std::time::Duration;
 
-use super::worker::REAL_WORK;
+use super::worker::WORKING_CPU_SHARE;
 use crate::base::time;
 use crate::model::{Activity, Options, WorkerRow, WorkerSource};
 use crate::sys::{Process, Work};
 
-/// Long enough for an agent that works in bursts to show one.
+/// Long enough to catch an agent that works in bursts.
 const LONGEST_WATCH: Duration = Duration::from_secs(60);
 
-/// The share of a core that a live agent uses for its noise alone, at most.
-const NOISE: f64 = 0.01;
+/// The most CPU that an idle agent uses, as a share of one core.
+const IDLE_CPU_SHARE: f64 = 0.01;
 
-/// The processes of a worker's tree at one moment, the top one first.
+/// The processes of a worker's tree at one moment, root first.
 pub(crate) type TreeSample = Vec<(Process, Work)>;
 
-/// That a worker is stuck, with the evidence for it. Only the judge can make one.
+/// Proof that a worker is stuck, with the evidence. Only the judge can construct one.
 pub(crate) struct ProvenStuck {
     top: Process,
     evidence: String,
@@ -69,7 +69,7 @@ impl Watch {
         self.spared.is_none()
     }
 
-    /// `length` is that of the whole watch.
+    /// Checks a sample for signs of life. `length` is the duration of the whole watch.
     pub fn note(&mut self, sample: &TreeSample, length: Duration) {
         self.spared = self.spared.or_else(|| self.sign_of_life(sample, length));
     }
@@ -78,7 +78,7 @@ impl Watch {
         if sample.is_empty() {
             return Some(Spared::Ended);
         }
-        // A squad watch's helpers tick over and log noise, also when no work is done.
+        // A squad watch's helpers use some CPU and write logs even when idle.
         let is_noisy = self.row.source == WorkerSource::Squad;
         let mut cpu = Duration::ZERO;
         for (process, work) in sample {
@@ -88,26 +88,25 @@ impl Watch {
                 return Some(Spared::NewChild);
             };
             cpu += process.cpu_time.saturating_sub(before.cpu_time);
-            match () {
-                () if process.is_suspended => return Some(Spared::Suspended),
-                () if work.of_ended_children != work_before.of_ended_children => {
-                    return Some(Spared::NewChild);
-                }
-                () if work.bytes != work_before.bytes && !is_noisy => {
-                    return Some(Spared::InputOrOutput);
-                }
-                () => {}
+            if process.is_suspended {
+                return Some(Spared::Suspended);
+            }
+            if work.of_ended_children != work_before.of_ended_children {
+                return Some(Spared::NewChild);
+            }
+            if work.bytes != work_before.bytes && !is_noisy {
+                return Some(Spared::InputOrOutput);
             }
         }
-        let noise = match (is_noisy, self.row.agent_is_gone) {
+        let allowed_share = match (is_noisy, self.row.agent_is_gone) {
             (false, _) => 0.0,
-            (true, false) => NOISE,
-            (true, true) => REAL_WORK,
+            (true, false) => IDLE_CPU_SHARE,
+            (true, true) => WORKING_CPU_SHARE,
         };
-        (cpu > length.mul_f64(noise)).then_some(Spared::UsedCpu)
+        (cpu > length.mul_f64(allowed_share)).then_some(Spared::UsedCpu)
     }
 
-    /// `now` is the worker in a listing that was made after the watch.
+    /// `now` is the worker's row in a listing made after the watch.
     pub fn verdict(
         &self,
         watched: Duration,

@@ -1,19 +1,20 @@
-//! The one function that says how a worker is. Pure.
+//! Decides a worker's liveness, activity and state. No other module does.
 
 use std::time::SystemTime;
 
 use crate::base::time::{age, rounded};
 use crate::model::{Activity, Liveness, Options, ProcessLiveness, WorkerFacts, WorkerState};
 
-/// The share of a core below which the helpers of an agent that has gone are only ticking over.
-pub(super) const REAL_WORK: f64 = 0.2;
+/// The share of one core that counts as work. The helpers of an agent that has exited idle below
+/// it.
+pub(super) const WORKING_CPU_SHARE: f64 = 0.2;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct WorkerVerdict {
     pub liveness: Liveness,
     pub activity: Activity,
     pub state: WorkerState,
-    /// The evidence that decided.
+    /// The evidence behind the verdict.
     pub because: String,
 }
 
@@ -71,8 +72,8 @@ fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Acti
             return (Activity::Unknown, why.clone());
         }
         (_, Some(why), _) => return (Activity::Unknown, why.clone()),
-        (.., Some(why)) if cpu.share < REAL_WORK => return (Activity::Idle, why.clone()),
-        _ if evidence.agent_is_gone && cpu.share < REAL_WORK => {}
+        (.., Some(why)) if cpu.share < WORKING_CPU_SHARE => return (Activity::Idle, why.clone()),
+        _ if evidence.agent_is_gone && cpu.share < WORKING_CPU_SHARE => {}
         _ if cpu.busy_children > 0 => {
             return (Activity::Working, format!("{} of its children used CPU", cpu.busy_children));
         }
@@ -85,28 +86,31 @@ fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Acti
             "it used no CPU just now, and nothing shows when it last worked".to_owned(),
         );
     };
-    let quiet = age(last, now);
+    let quiet_for = age(last, now);
     if let Some(problem) = evidence
         .unreadable_source
         .as_ref()
-        .filter(|_| quiet >= options.slow_after.min(options.stuck_after))
+        .filter(|_| quiet_for >= options.slow_after.min(options.stuck_after))
     {
         return (Activity::Unknown, format!("it seems quiet, but {problem}"));
     }
-    let only_beats =
+    let is_silent_since_last_beat =
         evidence.has_missed_beats(now) && evidence.heartbeat.is_some_and(|(beat, _)| last <= beat);
-    let activity = match () {
-        () if quiet >= options.stuck_after => Activity::Stuck,
-        () if quiet >= options.slow_after => Activity::Slow,
-        () if evidence.agent_is_gone || only_beats => Activity::Unknown,
-        () => Activity::Working,
+    let activity = if quiet_for >= options.stuck_after {
+        Activity::Stuck
+    } else if quiet_for >= options.slow_after {
+        Activity::Slow
+    } else if evidence.agent_is_gone || is_silent_since_last_beat {
+        Activity::Unknown
+    } else {
+        Activity::Working
     };
-    let lead = match (evidence.agent_is_gone, &evidence.liveness, activity) {
+    let prefix = match (evidence.agent_is_gone, &evidence.liveness, activity) {
         (true, ..) => "its agent has gone, and ",
         (_, ProcessLiveness::Running, Activity::Slow | Activity::Stuck) => "it uses no CPU, and ",
         _ => "",
     };
-    (activity, format!("{lead}{what} was {} ago", rounded(quiet)))
+    (activity, format!("{prefix}{what} was {} ago", rounded(quiet_for)))
 }
 
 #[cfg(test)]

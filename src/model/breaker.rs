@@ -13,7 +13,7 @@ pub(crate) const COOLDOWN: Duration = Duration::from_secs(60);
 pub(crate) struct Breaker {
     pub failures: u64,
     pub last_trip: Option<Moment>,
-    /// In place of the usual 60.
+    /// Overrides the default `COOLDOWN`.
     pub cooldown_s: Option<f64>,
 }
 

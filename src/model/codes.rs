@@ -7,9 +7,9 @@ use crate::base::Severity;
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Code {
     pub name: &'static str,
-    /// The id of the check that gives it.
+    /// The id of the check that reports it.
     pub check: &'static str,
-    /// The usual one. `meaning` names the exceptions, and a layout's rule may set its own.
+    /// The default severity. `meaning` names the exceptions, and a layout's rule may set its own.
     pub severity: Severity,
     pub meaning: &'static str,
 }
@@ -20,7 +20,7 @@ impl Code {
     }
 }
 
-/// Makes a constant of each row, and `ALL` of them all.
+/// Defines a constant for each row, and the list `ALL`.
 macro_rules! codes {
     ($($constant:ident $name:literal $check:literal $severity:ident $meaning:literal;)*) => {
         $(pub(crate) const $constant: &Code =

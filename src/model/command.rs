@@ -1,4 +1,4 @@
-//! What can be told of a process from its command line, and what of that may be shown.
+//! Reads a process's command line, and picks the parts that are safe to show.
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
@@ -34,7 +34,8 @@ pub(crate) fn is_interpreter(program: &str) -> bool {
     SHELLS.contains(&&*program) || OTHER_INTERPRETERS.contains(&&*program)
 }
 
-/// Its program, and its script's file name. Any other argument can hold a secret.
+/// The program and its script's file name. Other arguments are left out, because they can hold
+/// secrets.
 pub(crate) fn shown_command(process: &Process) -> String {
     let Some((first, rest)) = process.arguments.split_first() else { return "?".to_owned() };
     // A program that sets its own title puts its arguments into the first one.

@@ -1,4 +1,4 @@
-//! What each counter says beside what the files say, and the verdicts on that.
+//! Each counter's recorded and counted value, and the verdicts on them.
 
 use serde_json::{Map, Value};
 
@@ -10,7 +10,7 @@ use crate::layout::Layout;
 pub(crate) enum Recorded {
     Missing,
     Number(i64),
-    /// The JSON of a value that is no whole number.
+    /// The JSON text of a value that is not an integer.
     Odd(String),
 }
 
@@ -45,11 +45,12 @@ impl std::fmt::Display for Recorded {
 
 #[derive(Debug, Clone)]
 pub(crate) struct CounterReading {
-    /// Its place among the layout's counters.
+    /// The index into the layout's `counters`.
     pub counter: usize,
     pub name: String,
     pub recorded: Recorded,
-    /// A range where some verdicts cannot be read. The error names what cannot be counted.
+    /// The count from the files: a range if some verdicts cannot be read. The error names what
+    /// cannot be counted.
     pub counted: Result<Span, Unreadable>,
     pub is_total: bool,
 }
@@ -65,24 +66,25 @@ impl CounterReading {
         !self.is_malformed() && both.is_some_and(|(counted, number)| counted.contains(number))
     }
 
-    /// The value that the files confirm, if they confirm one.
+    /// The count from the files, if it is exact.
     pub fn truth(&self) -> Option<i64> {
         self.counted.as_ref().ok()?.exact()
     }
 
-    /// What a rebuild may set it to.
+    /// The value that a rebuild would write. `None` if the count is not exact, or the layout gives
+    /// advice instead.
     pub fn rebuilt(&self, layout: &Layout) -> Option<i64> {
         self.truth().filter(|_| layout.counters[self.counter].advice.is_none())
     }
 
-    /// A rebuild of it, in words.
+    /// Describes the change that a rebuild would make.
     pub fn change(&self, layout: &Layout) -> Option<String> {
         let lost =
             self.unaccounted(layout.noun()).map_or_else(String::new, |lost| format!(" ({lost})"));
         Some(format!("{} {} → {}{lost}", self.name, self.recorded, self.rebuilt(layout)?))
     }
 
-    /// For a total above the files: how many items a rebuild would write off.
+    /// If a total exceeds the files, describes how many items a rebuild would write off.
     pub fn unaccounted(&self, noun: &str) -> Option<String> {
         let lost = usize::try_from(self.recorded.number()? - self.truth()?).ok()?;
         (self.is_total && lost > 0)
@@ -94,7 +96,8 @@ impl CounterReading {
 pub(crate) enum CounterStatus {
     Right,
     Wrong,
-    /// Moves under way can explain it. `seemed_right` if it agreed in some look, or kept pace.
+    /// Moves under way can explain the difference. `seemed_right` is true if the counter matched in
+    /// some look, or kept up with the files.
     Moving {
         seemed_right: bool,
     },
@@ -119,6 +122,6 @@ pub(crate) struct SumVerdict {
 pub(crate) struct CounterVerdicts {
     pub counters: Vec<CounterVerdict>,
     pub sums: Vec<SumVerdict>,
-    /// What keeps the counters moving.
+    /// Why the counters are still changing.
     pub cause: String,
 }

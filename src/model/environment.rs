@@ -1,4 +1,5 @@
-//! What is looked at once for each call: the connector, its variables, the disk and the probes.
+//! Facts that are gathered once per call, not per look: the connector, its variables, the disk and
+//! the probes.
 
 use std::io;
 use std::sync::Arc;
@@ -17,15 +18,15 @@ pub(crate) struct Environment {
     pub probed: Arc<Result<ProbeResults, Error>>,
     pub disk_space: io::Result<DiskSpace>,
     pub least_disk_percent: f64,
-    /// Why workers may be out of sight, if they may.
+    /// Why workers may run where the doctor cannot see them, such as on another host.
     pub out_of_sight: Option<String>,
-    /// Whether that is only assumed, so that `--no-shared` would lift it.
+    /// Whether `out_of_sight` is only an assumption, which `--no-shared` overrides.
     pub is_sharing_assumed: bool,
     /// Whether a rebuild may write off items that have no file.
     pub accepts_loss: bool,
     /// Whether the run is another user's, on a system that hides other users' command lines.
     pub hides_owners_commands: bool,
-    /// As the operator or the pipeline's host gave it.
+    /// The plugin root, as given by the operator or the pipeline's host.
     pub plugin_root: Option<std::path::PathBuf>,
     /// The absolute folder that has the scripts of the layout's `start`.
     pub scripts: Option<std::path::PathBuf>,
@@ -33,15 +34,15 @@ pub(crate) struct Environment {
 
 pub(crate) struct ConnectorFacts {
     pub headings: Vec<String>,
-    /// The variables that it mentions and that are unset or empty.
+    /// The unset or empty variables that the connector mentions.
     pub unset: Vec<(String, VariableNeed)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum VariableNeed {
-    /// It has a default, or the file or the shell sets it.
+    /// The variable has a default, or the connector file or the shell sets it.
     No,
-    /// It is used only in examples, comments or single quotes.
+    /// The variable is used only in examples, comments or single quotes.
     Unclear,
     Yes,
 }
@@ -49,7 +50,7 @@ pub(crate) enum VariableNeed {
 pub(crate) enum SmokeTest {
     NotRun(String),
     Passed,
-    /// The agent is at its usage limit, with its words for that.
+    /// The agent has hit its usage limit. Holds the agent's message.
     Limited(String),
     Failed {
         what: String,
@@ -62,25 +63,27 @@ impl Environment {
     /// Why workers may exist that this table does not show.
     pub fn why_workers_are_hidden(&self, table: &ProcessTable) -> Option<String> {
         let hidden = || (!table.is_complete()).then(|| "some processes are hidden".to_owned());
-        let nameless = || {
+        let hidden_commands = || {
             (self.hides_owners_commands && table.iter().any(|process| process.arguments.is_empty()))
                 .then(|| "the run is another user's, whose command lines are hidden".to_owned())
         };
-        self.out_of_sight.clone().or_else(hidden).or_else(nameless)
+        self.out_of_sight.clone().or_else(hidden).or_else(hidden_commands)
     }
 
-    /// The same, for a worker in the middle of a move.
+    /// Why a worker in the middle of a move may go unnoticed. Covers `why_workers_are_hidden` too.
     pub fn why_moves_are_unseen(
         &self,
         layout: &Layout,
         processes: &RunProcesses,
     ) -> Option<String> {
-        let unlisted =
+        let no_workers_in_layout =
             || layout.workers.is_empty().then(|| "the layout names no workers".to_owned());
         let unplaced = || {
             let pid = processes.unplaced.first()?.process.pid;
             Some(format!("pid {pid} runs a worker's script, and names no run"))
         };
-        self.why_workers_are_hidden(&processes.table).or_else(unlisted).or_else(unplaced)
+        self.why_workers_are_hidden(&processes.table)
+            .or_else(no_workers_in_layout)
+            .or_else(unplaced)
     }
 }

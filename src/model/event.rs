@@ -14,13 +14,13 @@ pub struct Event {
     /// In JSON, UTC in whole seconds.
     #[serde(serialize_with = "in_utc")]
     pub at: SystemTime,
-    /// Whose record it comes from.
+    /// The record that the event comes from.
     pub source: EventSource,
-    /// What happened, for people.
+    /// What happened, as human-readable text.
     pub message: String,
     /// Who did it: `pipeline`, a command such as `health keep`, or a worker's id.
     pub by: String,
-    /// A stable word for it, such as `done`, `move`, `paused` or `gap`.
+    /// A stable name for the kind of event, such as `done`, `move`, `paused` or `gap`.
     pub kind: String,
     /// The id of the item that it is about.
     pub item: Option<String>,
@@ -43,7 +43,7 @@ fn in_utc<S: Serializer>(at: &SystemTime, out: S) -> Result<S::Ok, S::Error> {
     out.serialize_str(&time::utc(*at))
 }
 
-/// In characters. A longer message is cut.
+/// The maximum length of a message, in characters. A longer one is truncated.
 const LONGEST_MESSAGE: usize = 1000;
 
 impl Event {
@@ -64,7 +64,7 @@ impl Event {
         }
     }
 
-    /// None for a line with no time.
+    /// Returns `None` if the log line has no timestamp.
     pub(crate) fn of_release(release: &Release) -> Option<Self> {
         let id = text::shortened(&release.item.id, 255);
         let reason = release.reason.as_ref();
@@ -75,7 +75,7 @@ impl Event {
             ReleaseKind::Done => ("done", "is done".to_owned()),
             ReleaseKind::Failed => ("failed", with_reason("failed")),
             ReleaseKind::Other => {
-                ("released", with_reason(&format!("was let go, as `{}`", release.outcome)))
+                ("released", with_reason(&format!("was released as `{}`", release.outcome)))
             }
             ReleaseKind::ByDoctor(MoveReason::Parked(_)) => {
                 ("parked", with_reason("was parked in failed"))

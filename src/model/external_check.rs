@@ -1,4 +1,4 @@
-//! A check that the operator's configuration names.
+//! An external check from the operator's configuration.
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! What one look at a run has read. Nothing here is judged yet.
+//! The raw facts from one look at a run, before they are judged.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -24,7 +24,7 @@ pub(crate) struct Facts {
     pub changes: ChangeFacts,
     pub results: Option<Results>,
     pub releases: Result<Releases, Unreadable>,
-    /// When the last item came into a folder of done items, by that folder's mtime.
+    /// When the last item was finished, from the mtime of the done folder.
     pub last_done: Option<SystemTime>,
     /// Whether `health keep` looks after the run.
     pub has_keeper: bool,
@@ -39,26 +39,26 @@ pub(crate) struct Facts {
     pub environment: Arc<Environment>,
 }
 
-/// What may show who owns a lock, a claimed item or a draft.
+/// The evidence about who owns a lock, a claimed item or a draft.
 #[derive(Clone)]
 pub(crate) struct OwnerFacts {
     pub now: SystemTime,
     pub host: Host,
-    /// The processes that name each claimed item and draft.
+    /// The pids that have each claimed item or draft on their command line.
     pub naming: HashMap<PathBuf, Vec<u32>>,
     pub open_files: OpenFiles,
     /// The mtime of each folder that holds a claimed item.
     pub folders_modified: HashMap<PathBuf, SystemTime>,
     /// The entries that a keeper has seen one of its own workers hold.
     pub held_by_own_workers: HashSet<PathBuf>,
-    /// For the entries whose owners hold a kernel lock on them, and that are not free.
+    /// The kernel lock on each entry whose rule expects one. Unlocked entries are left out.
     pub kernel_locks: HashMap<PathBuf, Result<KernelLock, ReadError>>,
-    /// For each rule with `works_with`, by its family and place: such a file that is in use.
+    /// For each rule with `works_with`, keyed by family and index: a matching file that is in use.
     pub files_in_use: HashMap<(Family, usize), FileInUse>,
     pub log: Result<RecentLog, Unreadable>,
     /// The records in the run's store, by id.
     pub records: Vec<(String, Result<WorkerRecord, Unreadable>)>,
-    /// For the pids that a leftover or a record names.
+    /// The processes behind the pids that leftovers and worker records name.
     pub pids: PidFacts,
     /// Whether a doctor other than this one is repairing the run.
     pub other_doctor: bool,
@@ -74,17 +74,18 @@ pub(crate) struct FileInUse {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct OpenFiles {
-    /// Who has each entry open, or something inside it.
+    /// The pids that have each entry open, or a file inside it.
     pub by: HashMap<PathBuf, Vec<u32>>,
-    /// One that has it open for writing.
+    /// For each entry, one pid that has it open for writing.
     pub writers: HashMap<PathBuf, u32>,
-    /// Whether any process showed its files, and whether any hid them.
+    /// Whether the open files of at least one process could be listed.
     pub some_are_shown: bool,
+    /// Whether the open files of at least one process could not be listed.
     pub some_are_hidden: bool,
 }
 
 impl OwnerFacts {
-    /// Nothing shows an owner.
+    /// Facts with no evidence of any owner.
     pub fn none(now: SystemTime) -> Self {
         Self {
             now,
@@ -104,13 +105,14 @@ impl OwnerFacts {
     }
 }
 
-/// What may show that a worker out of sight is in a move.
+/// The evidence about whether a hidden worker is in the middle of a move.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct ChangeFacts {
-    /// When the look was made, by the clock that never steps.
+    /// The monotonic time of the look.
     pub monotonic: Duration,
     /// How long ago the state file or a queue folder last changed, by ctime.
     pub unchanged_for: Option<Duration>,
-    /// How many done items the log released so lately that their agents may still owe a counter.
+    /// How many items the log shows as done so recently that their agents may not have updated the
+    /// counters yet.
     pub recently_done: usize,
 }

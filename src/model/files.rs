@@ -13,14 +13,14 @@ pub(crate) struct FileFacts {
     /// For each of the layout's `required`, whether it exists.
     pub required: Vec<Fact<()>>,
     pub unpaired: Vec<UnpairedFile>,
-    /// A place where pairs could not be looked for.
+    /// A folder that could not be searched for pairs.
     pub unsearched: Option<Unreadable>,
 }
 
 /// A file without its partner.
 #[derive(Debug, Clone)]
 pub(crate) struct UnpairedFile {
-    /// Its place among the layout's `paired`.
+    /// The index into the layout's `paired`.
     pub pair: usize,
     pub path: PathBuf,
     pub partner: PathBuf,
@@ -34,7 +34,7 @@ pub(crate) struct PassedGate {
     pub recorded: Option<String>,
     /// Where a report is looked for when none is recorded.
     pub pattern: String,
-    /// An error if none was found, and a place could not be looked at.
+    /// An error if no report was found and a possible location could not be read.
     pub has_report: Result<bool, Unreadable>,
 }
 
@@ -49,6 +49,6 @@ pub(crate) struct Results {
 #[derive(Debug)]
 pub(crate) struct Validations {
     pub files: Arc<Listing>,
-    /// For each of those. The error says why the file is no verdict.
+    /// Whether each of `files` passed. The error says why the file is not a valid verdict.
     pub passed: Vec<Result<bool, Box<ReadError>>>,
 }

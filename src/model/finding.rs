@@ -1,4 +1,4 @@
-//! What a check says: findings, each with its repair as data.
+//! The output of a check: findings, each with its repair as data.
 
 use std::path::{Path, PathBuf};
 
@@ -52,7 +52,7 @@ pub(crate) enum HealthCommand {
     Fix {
         only: Option<Vec<String>>,
     },
-    /// A fix of one check that takes every unowned item for an orphan.
+    /// A fix of one check that treats every unowned item as an orphan, whatever its age.
     RequeueNow {
         check: &'static str,
     },
@@ -74,7 +74,7 @@ pub(crate) enum Action {
     /// Takes an item out of in-progress.
     Requeue(Leftover, MoveReason),
     GiveNameBack(Leftover),
-    /// Gives a claimed item the fields that its rule names.
+    /// Sets the fields of a claimed item that its rule names.
     ChangeFields(Leftover),
     SetAside(Leftover),
     Delete(Leftover),
@@ -131,7 +131,7 @@ impl Finding {
         self
     }
 
-    /// Names a file, from the run's folder.
+    /// Adds a path, relative to the run.
     #[must_use]
     pub fn path(self, path: impl AsRef<Path>) -> Self {
         self.paths([path])
@@ -166,7 +166,8 @@ impl Finding {
         self.advice(description)
     }
 
-    /// The doctor adds the command, since it knows the check and the options.
+    /// Attaches an automatic repair. The doctor adds the command later, because it knows the check
+    /// and the options.
     pub(crate) fn repaired_by(mut self, action: Action, description: impl Into<String>) -> Self {
         self.action = Some(Box::new(action));
         self.repair = Some(Repair { auto: true, description: description.into(), command: None });
@@ -174,13 +175,13 @@ impl Finding {
     }
 }
 
-/// All that a check has to say. It passes unless a finding is a warning or worse.
+/// The result of a check. The check passes unless a finding is a warning or worse.
 #[derive(Debug, Clone, Default)]
 pub struct Outcome {
     pub(crate) findings: Vec<Finding>,
     pub(crate) skipped: Option<String>,
     pub(crate) undecided: Option<String>,
-    /// Whether another look may tell more. If there is no time for one, this outcome stands.
+    /// Whether another look may decide more. This outcome is final if there is no time for one.
     pub(crate) wants_another_look: bool,
     /// The state file's counters, if their sum is broken. That is exit 12.
     pub(crate) broken_counters: Option<Map<String, Value>>,
@@ -192,7 +193,7 @@ impl Outcome {
         Self::default()
     }
 
-    /// The check could not be made, for a reason that is no fault of its own subject.
+    /// The check could not run, for a reason unrelated to what it checks.
     pub fn skipped(reason: impl Into<String>) -> Self {
         Self { skipped: Some(reason.into()), ..Self::default() }
     }
@@ -215,7 +216,8 @@ impl Outcome {
         self.undecided.get_or_insert(reason.into());
     }
 
-    /// For a finding that a move during the look could have caused.
+    /// Adds a finding that a race with a move could have caused. If the files changed during the
+    /// look, asks for another look instead.
     pub(crate) fn add_if_stable(&mut self, is_stable: bool, finding: Finding) {
         if is_stable {
             return self.add(finding);

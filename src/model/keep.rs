@@ -1,4 +1,4 @@
-//! What the operator can choose about `keep`.
+//! The options of `health keep`.
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -7,20 +7,20 @@ use std::time::Duration;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct KeepOptions {
-    /// How many workers are kept alive, with those that others have started.
+    /// How many workers to keep alive, including those that others have started.
     pub workers: usize,
-    /// A worker's program and arguments. If empty, the layout's `start`.
+    /// A worker's program and arguments. If empty, the layout's `start` is used.
     pub command: Vec<OsString>,
     /// A shell command that is run when an item is parked, and when the keeper pauses, gives up or finishes.
     pub notify: Option<String>,
-    /// The time between two looks at the run. The end of a worker is noticed at once.
+    /// The time between two looks at the run. A worker's exit is noticed at once.
     pub interval: Duration,
     /// The first pause after a streak of failures.
     pub pause: Duration,
 }
 
 impl KeepOptions {
-    /// With a look every 5 s, and a first pause of 5 min.
+    /// Defaults to a look every 5 s and a first pause of 5 min.
     pub fn new(workers: usize) -> Self {
         Self {
             workers,

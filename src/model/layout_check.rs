@@ -8,24 +8,24 @@ use serde::Serialize;
 pub(crate) struct LayoutCheck {
     pub schema_version: u32,
     pub name: String,
-    /// The ids of the checks that the layout gives.
+    /// The ids of the checks that apply to the layout.
     pub checks: Vec<String>,
     /// Keys that have no effect.
     pub remarks: Vec<String>,
-    /// This and the rest are empty without a run.
+    /// This field and those below are empty if no run is given.
     pub folders: Vec<FolderView>,
     pub rules: Vec<RuleView>,
     pub counters: Vec<CounterView>,
     /// The pids of the processes that count as each kind of worker now.
     pub workers: BTreeMap<String, Vec<u32>>,
-    /// Each makes exit 1.
+    /// Any problem makes the exit code 1.
     pub problems: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
 pub(crate) struct FolderView {
     pub path: String,
-    /// None if it cannot be read.
+    /// The number of items, or `None` if the folder cannot be read.
     pub items: Option<usize>,
 }
 
@@ -33,13 +33,13 @@ pub(crate) struct FolderView {
 pub(crate) struct CounterView {
     pub name: String,
     pub recorded: String,
-    /// None if the files give no one number.
+    /// `None` if the files do not give an exact count.
     pub counted: Option<i64>,
 }
 
 #[derive(Debug, Serialize)]
 pub(crate) struct RuleView {
-    /// As `locks[0]`.
+    /// The rule's key, such as `locks[0]`.
     pub rule: String,
     pub path: Vec<String>,
     pub entries: Vec<EntryView>,
@@ -48,10 +48,10 @@ pub(crate) struct RuleView {
 #[derive(Debug, Serialize)]
 pub(crate) struct EntryView {
     pub path: String,
-    /// By the key that read each.
+    /// The recorded pids, by the layout key that read each one.
     pub pids: BTreeMap<&'static str, u32>,
-    /// What shows an owner now, or that there is none.
+    /// The current evidence for or against an owner.
     pub evidence: String,
-    /// What `--fix` would do with it in the end, if every worker died.
+    /// What `--fix` would eventually do with the entry if every worker died.
     pub repair: Option<String>,
 }

@@ -12,24 +12,24 @@ use crate::sys::{Host, Stamp, Stat};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Leftover {
     pub family: Family,
-    /// Its place among the layout's rules of that family; none for a parked item.
+    /// The index into the layout's rules for this family. `None` for a parked item.
     pub rule: Option<usize>,
     pub path: PathBuf,
     pub stamp: Stamp,
     pub born: Option<SystemTime>,
     pub user: Option<u32>,
-    /// The time by its rule's clock.
+    /// The timestamp that the rule's `clock` selects.
     pub dated: SystemTime,
-    /// What each of its rule's sources of a pid gave.
+    /// The result of reading each of the rule's pid sources.
     pub holders: Vec<HolderReading>,
-    /// Why it cannot be told whether its rule means it, or how old it is.
+    /// The error that hides the entry's age, or whether its rule matches it.
     pub doubt: Option<ReadError>,
-    /// Only for what a repair would delete.
+    /// Measured only for entries that a repair would delete.
     pub tree_size: Option<TreeSize>,
-    /// For an item that a move has parked under another name, its own name.
+    /// The original name of an item that a move has parked under a temporary name.
     pub own_name: Option<OsString>,
     pub made_by_doctor: bool,
-    /// Whether a symlink above it takes it out of the run.
+    /// Whether a symlink in its path puts the entry outside the run.
     pub is_outside: bool,
 }
 
@@ -40,16 +40,16 @@ pub(crate) struct HolderReading {
     pub holder: Result<Holder, ReadError>,
 }
 
-/// An entry with all that it holds.
+/// The size of an entry, including its contents.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct TreeSize {
     pub bytes: u64,
-    /// Whether a mount or a symlink lies on the way to it, or a mount inside it.
+    /// Whether the entry's path crosses a mount or a symlink, or the entry contains a mount.
     pub has_mount_or_link: bool,
 }
 
 impl Leftover {
-    /// Those that could be read.
+    /// The holders that could be read.
     pub fn holders(&self) -> impl Iterator<Item = &Holder> {
         self.holders.iter().filter_map(|reading| reading.holder.as_ref().ok())
     }
@@ -58,7 +58,7 @@ impl Leftover {
         self.holders().any(|holder| holder.pid.is_some())
     }
 
-    /// The place of its rule in the layout.
+    /// The key of the entry's rule in the layout, such as `locks[0]`.
     pub fn rule_place(&self) -> String {
         self.rule.map_or_else(|| "parked".to_owned(), |index| self.family.place(index))
     }
@@ -75,7 +75,7 @@ impl Leftover {
         self.path.parent().unwrap_or(Path::new(""))
     }
 
-    /// Its path before a move parked it.
+    /// The entry's path before a move parked it.
     pub fn own_path(&self) -> PathBuf {
         self.folder().join(self.own_name.as_deref().unwrap_or(self.name()))
     }
@@ -84,22 +84,22 @@ impl Leftover {
 /// The process that a leftover names as its owner.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Holder {
-    /// None if the text is no number that the system can give as a pid.
+    /// `None` if the text is not a valid pid on this system.
     pub pid: Option<u32>,
-    /// Its host, if that is named and is not exactly this one.
+    /// The recorded host, unless it is exactly this one.
     pub other_host: Option<String>,
-    /// When it was named, by ctime.
+    /// The ctime of the file that records the pid.
     pub since: SystemTime,
-    /// The same by mtime, which a change of owner leaves as it is.
+    /// The mtime of that file. Unlike the ctime, `chown` does not change it.
     pub written: SystemTime,
-    /// Who owns the file that names it.
+    /// The uid that owns that file.
     pub user: Option<u32>,
 }
 
 impl Holder {
-    /// From the words that a lock has for its pid and its host.
+    /// Parses the pid and the host that a lock records.
     pub fn new(pid: Option<&str>, host: Option<&str>, file: &Stat, here: &Host) -> Self {
-        // A second line may as well be a time.
+        // A lock's second line may be a timestamp instead of a host.
         let is_time = |text: &str| {
             time::first_in(text).is_some()
                 || text.parse::<f64>().is_ok_and(|seconds| {
@@ -121,26 +121,26 @@ impl Holder {
     }
 }
 
-/// Each carries its evidence.
+/// The verdict on an entry's owner. The strings hold the evidence.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Owner {
     Live(String),
-    /// The pid that it names lives, but nothing ties that process to the run.
+    /// The recorded pid exists, but nothing shows that its process works on the run.
     PidAlive(String),
     /// These live workers hold an item that they do not name, and it may be this one.
     Possible(Vec<u32>),
-    /// None is seen, but one may be out of sight.
+    /// No owner is visible, but one may be hidden, as on another host.
     Unseen(String),
     /// The evidence cannot be read, or does not decide.
     Undecided(String),
-    /// The same, because of this worker's record.
+    /// Undecided because of this worker's record.
     UndecidedRecord {
         worker: String,
         why: String,
     },
-    /// Nothing records an owner, so only its age can accuse it.
+    /// Nothing records an owner, so only the entry's age can show that it is stale.
     Unrecorded,
-    /// All that would show an owner was looked at, and shows none.
+    /// Every source that would show an owner was checked, and none does.
     Gone(String),
 }
 
@@ -151,28 +151,28 @@ pub(crate) struct LeftoverVerdict {
     pub age: Duration,
     /// Whether `age` counts from the claim, and not from the file's last modification.
     pub is_dated_by_claim: bool,
-    /// Whether `recover` would not wait for its age.
+    /// Whether `recover` may skip the entry's minimum age.
     pub is_recoverable: bool,
     /// Whether no owner was seen, and one may be out of sight.
     pub is_out_of_sight: bool,
     /// Whether a keeper may have stopped its owner.
     pub was_interrupted: bool,
-    /// How far it is dated into the future, if by more than clocks usually differ.
+    /// How far in the future the entry is dated, if by more than normal clock skew.
     pub ahead: Option<Duration>,
     pub stale_after: Duration,
-    /// A repair waits for this age too.
+    /// The minimum age for a repair, which applies as well as `stale_after`.
     pub repair_after: Duration,
     pub critical_after: Duration,
 }
 
 impl LeftoverVerdict {
-    /// Whether it is reported as left behind.
+    /// Whether the entry has no owner and is old enough to report.
     pub fn is_stale(&self) -> bool {
         let ownerless = matches!(self.owner, Owner::Gone(_) | Owner::Unseen(_) | Owner::Unrecorded);
         ownerless && self.age >= self.stale_after && self.ahead.is_none()
     }
 
-    /// Whether a repair may take it too.
+    /// Whether the entry is stale and also old enough to repair.
     pub fn is_abandoned(&self) -> bool {
         self.is_stale() && self.age >= self.repair_after
     }
@@ -182,7 +182,7 @@ impl LeftoverVerdict {
             && self.age >= self.stale_after
     }
 
-    /// Its age, in words that can follow its name.
+    /// The entry's age, as a phrase that can follow its name.
     pub fn dated(&self) -> String {
         let age = time::rounded(self.age);
         match self.found.family {
@@ -204,7 +204,7 @@ impl LeftoverVerdict {
                 "nothing records its owner, so only its age can show that it is stale".to_owned()
             }
             Owner::Possible(pids) => format!(
-                "a worker that shows no item may be backing off with this one (pid {})",
+                "a worker that names no item may be holding this one during its back-off (pid {})",
                 text::listed(pids)
             ),
         }

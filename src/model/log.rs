@@ -1,9 +1,8 @@
-//! What the recent lines of a run's log say.
+//! The recent heartbeats and releases in a run's log.
 
 use std::collections::HashMap;
 use std::time::SystemTime;
 
-/// What the recent lines of the log say.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct RecentLog {
     /// The newest heartbeat for each item id.

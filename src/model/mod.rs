@@ -1,4 +1,4 @@
-//! Plain data: no I/O, no clock, and no knowledge of who produces it.
+//! Plain data types. They do no I/O, read no clock, and do not depend on the code that fills them.
 
 pub(crate) mod breaker;
 pub(crate) mod codes;

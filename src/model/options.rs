@@ -1,4 +1,4 @@
-//! What the operator can choose about an examination.
+//! The options of an examination.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -35,15 +35,16 @@ pub struct Options {
     pub slow_after: Duration,
     /// How long a worker may be quiet before it is stuck.
     pub stuck_after: Duration,
-    /// What must hold for the run, or be critical.
+    /// The `--require` conditions. One that does not hold is critical.
     pub(crate) required: Vec<Requirement>,
-    /// Whether the layout's variable stands in for a missing `plugin_root`.
+    /// Whether the layout's environment variable is read if `plugin_root` is not set.
     pub(crate) reads_plugin_root: bool,
-    /// False for the servers, since what an external check or a stdio server writes there can hold secrets.
+    /// False for the servers, because the stderr of an external check or a stdio server can hold
+    /// secrets.
     pub(crate) shows_stderr_of_checks: bool,
     /// Whether the configuration asks for the smoke test, so that a printed command would run it again.
     pub(crate) is_smoke_configured: bool,
-    /// Whether a sweep deletes for good.
+    /// Whether a sweep makes irreversible deletions (`--free-space`).
     pub(crate) frees_space: bool,
     pub(crate) lock_stale_after: Option<Duration>,
     pub(crate) lock_critical_after: Option<Duration>,

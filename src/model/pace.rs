@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// How many items have ended in some recent time.
+/// `items` items have ended in the last `time`.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Pace {
     pub items: usize,
@@ -17,7 +17,7 @@ impl Pace {
         self.items as f64 * 60.0 / self.time.as_secs_f64()
     }
 
-    /// In whole seconds. None if nothing has ended, or nothing is left.
+    /// The estimated time left, in whole seconds. `None` if no item has ended or none is left.
     pub fn time_left(self, items_left: usize) -> Option<Duration> {
         let is_known = self.items > 0 && items_left > 0 && !self.time.is_zero();
         let time = is_known.then(|| self.time.mul_f64(items_left as f64 / self.items as f64))?;

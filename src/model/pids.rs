@@ -1,31 +1,34 @@
-//! The processes that a pid in a lock or a record may mean.
+//! The processes that a pid in a lock or a worker record may refer to.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::sys::{Process, ProcessIdentity, ProcessTable};
 
-/// Who has a pid now.
+/// The process that currently has a pid.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct CurrentPid<'a> {
     pub process: Option<&'a Process>,
     pub start_ticks: Option<u64>,
-    /// Whether a process has the pid although the table lacks it, as another user's may.
+    /// Whether the pid exists but is hidden from the process table, as another user's process may
+    /// be.
     pub is_unlisted: bool,
 }
 
-/// Whether a process is one of the run's workers, stands in it, names a path in it, or has a file in it open.
+/// Whether a process works on the run: it is one of the run's workers, or its working directory, an
+/// argument or an open file is in the run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum WorksOnRun {
     Yes,
-    /// Some of that is hidden; or nothing shows, but its container has the run mounted.
+    /// Some of those facts are hidden, or the only sign is that the process's container mounts the
+    /// run.
     Unknown,
     No,
 }
 
 #[derive(Debug, Clone)]
 pub(crate) struct Candidate {
-    /// Its pid as the doctor sees it.
+    /// The pid in the doctor's pid namespace.
     pub pid: u32,
     pub identity: ProcessIdentity,
     pub works_on_run: WorksOnRun,
@@ -33,13 +36,14 @@ pub(crate) struct Candidate {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PidFacts {
-    /// The process that has each pid here.
+    /// The process with each pid in the doctor's pid namespace.
     pub here: HashMap<u32, Candidate>,
-    /// Those that have it inside their containers.
+    /// The processes that have each pid inside their containers.
     pub in_containers: HashMap<u32, Vec<Candidate>>,
-    /// Pids that live although the table lacks them, as another user's may.
+    /// Pids that exist but are hidden from the process table, as another user's may be.
     pub unlisted: HashSet<u32>,
-    /// For each entry, the processes in containers that have its pid and can reach it through their own root.
+    /// For each entry, the processes in containers that have its pid and can access it through
+    /// their own root directory.
     pub reaching: HashMap<PathBuf, Vec<u32>>,
 }
 

@@ -10,14 +10,15 @@ use crate::sys::{Process, ProcessTable};
 #[derive(Debug, Clone)]
 pub(crate) struct RunProcess {
     pub process: Process,
-    /// Its place among the layout's `workers`.
+    /// The index into the layout's `workers`.
     pub kind: usize,
     pub role: Role,
-    /// The queue item that it names, from the run's folder.
+    /// The queue item on its command line, relative to the run.
     pub item: Option<PathBuf>,
-    /// False if its folder is hidden or its path cannot be followed, so that it only may be this run's.
+    /// False if the process may belong to another run, because its working directory is hidden or
+    /// its path cannot be resolved.
     pub is_certain: bool,
-    /// The pids of the members above it, nearest first.
+    /// The pids of its ancestors that also work on the run, nearest first.
     pub above: Vec<u32>,
 }
 
@@ -28,16 +29,16 @@ pub(crate) struct RunProcesses {
     pub unplaced: Vec<UnplacedScript>,
 }
 
-/// A process that runs a worker's script, and neither names a run nor stands in one.
+/// A process that runs a worker's script, but whose arguments and working directory show no run.
 #[derive(Debug, Clone)]
 pub(crate) struct UnplacedScript {
     pub process: Process,
-    /// Its place among the layout's `workers`.
+    /// The index into the layout's `workers`.
     pub kind: usize,
 }
 
 impl RunProcesses {
-    /// With no run, no process is a member.
+    /// A process table with no run, and so with no members.
     pub fn of_no_run(table: Arc<ProcessTable>) -> Self {
         Self { table, ..Self::default() }
     }

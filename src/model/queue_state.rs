@@ -12,7 +12,6 @@ use crate::base::{Fact, Unreadable, json};
 use crate::layout::{Family, Layout, Queue, Stage, When};
 use crate::sys::{Entry, Listing, Stamp};
 
-/// The part of a run that workers change.
 #[derive(Debug, Clone)]
 pub(crate) struct QueueState {
     pub state: Fact<Arc<StateFile>>,
@@ -29,7 +28,7 @@ impl QueueState {
         self.state.present().map(|state| &state.value)
     }
 
-    /// With no condition, a part of the layout always applies.
+    /// Whether a part of the layout applies. A part with no condition always does.
     pub fn applies(&self, when: Option<&When>) -> bool {
         when.is_none_or(|when| when.holds(self.state_value()))
     }
@@ -86,7 +85,7 @@ impl QueueState {
         is_worked && folders.takeable(queue).next().is_some()
     }
 
-    /// Whether no move and no counter step lies between the two.
+    /// Whether both readings are the same, so that no move or counter update happened between them.
     pub fn agrees_with(&self, other: &Self) -> bool {
         self.state == other.state && self.queues == other.queues && self.matched == other.matched
     }
@@ -95,10 +94,10 @@ impl QueueState {
 #[derive(Debug)]
 pub(crate) struct StateFile {
     pub bytes: Vec<u8>,
-    /// Of a large file, only the fields that the layout names.
+    /// The parsed state. For a large file, only the fields that the layout names.
     pub value: Value,
     pub stamp: Stamp,
-    /// All of it, once a check of a user's own asks for that.
+    /// The whole file, parsed lazily when a custom check asks for a field.
     pub whole: OnceLock<Option<Value>>,
 }
 
@@ -112,7 +111,7 @@ impl PartialEq for StateFile {
 pub(crate) struct Matched {
     pub paths: Arc<BTreeSet<PathBuf>>,
     pub unsearched: Option<Unreadable>,
-    /// A folder that would hold the matches, and is not there.
+    /// A missing folder that should hold the matches.
     pub missing_folder: Option<PathBuf>,
 }
 
@@ -136,7 +135,8 @@ impl Folders {
         pending.filter(|item| queue.takes.as_ref().is_none_or(|takes| takes.matches(item.name)))
     }
 
-    /// An entry that `items` leaves out, if it matches nothing in any folder.
+    /// If the queue's `items` pattern matches nothing in any folder, returns an entry that it
+    /// rejected.
     pub fn entry_in_place_of_items(&self) -> Option<PathBuf> {
         let mut folders = self.0.iter().filter(|_| self.items().next().is_none());
         folders.find_map(|folder| Some(folder.path.join(folder.other_entry.as_ref()?)))
@@ -153,22 +153,22 @@ pub(crate) struct Folder {
     pub stage: Stage,
     pub path: PathBuf,
     pub listing: Fact<Arc<Listing>>,
-    /// If it has no item: an entry that is none, and is not hidden.
+    /// If the folder has no items: one entry that is neither an item nor hidden.
     pub other_entry: Option<OsString>,
     pub is_symlink: bool,
-    /// Whether a symlink takes it out of the run.
+    /// Whether a symlink puts the folder outside the run.
     pub is_outside: bool,
-    /// Whether the folder above it is missing too.
+    /// Whether the parent folder is missing too.
     pub lost_its_parent: bool,
 }
 
 impl Folder {
-    /// None of a folder that cannot be read.
+    /// The items, or an empty iterator if the folder cannot be read.
     pub fn readable_items(&self) -> impl ExactSizeIterator<Item = Entry<'_>> {
         self.listing.present().map_or(Listing::empty(), Arc::as_ref).iter()
     }
 
-    /// A missing folder is empty; an unreadable one is not.
+    /// The items. A missing folder counts as empty, and an unreadable one is an error.
     pub fn items(&self) -> Result<&Listing, Unreadable> {
         match &self.listing {
             Fact::Present(items) => Ok(items),

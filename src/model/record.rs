@@ -31,7 +31,7 @@ pub(crate) struct Registration {
     pub boot_id: Option<String>,
     pub pid_namespace: Option<String>,
     pub process: Option<ProcessId>,
-    /// The `exec` that beats for it.
+    /// The `exec` process that sends the worker's heartbeats.
     pub wrapper: Option<ProcessId>,
     #[serde(default)]
     pub restarts: bool,
@@ -46,21 +46,23 @@ pub(crate) struct Registration {
     pub declared: Option<WorkerState>,
     pub ended_at: Option<Moment>,
     pub exit_code: Option<i32>,
-    /// Whether `exec` or `supervise` has given it up.
+    /// Whether `exec` or `supervise` has given up on the worker.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_given_up: bool,
-    /// Whether a keeper has stopped it or dealt with its end, which is then no alarm.
+    /// Whether a keeper has stopped the worker or handled its exit, so that it is not reported as a
+    /// crash.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_settled: bool,
 }
 
-/// A pid, with what tells its process from a later one.
+/// A pid with its start time, to detect pid reuse.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ProcessId {
     pub pid: u32,
-    /// By the process table, or when the pid was given if the table did not show it.
+    /// From the process table. If the process was hidden, the time at which the pid was registered.
     pub started_at: Moment,
-    /// Since the boot. Only Linux gives these, and records of older releases have none.
+    /// The start time in ticks since boot. Only Linux provides it, and records of older releases
+    /// lack it.
     pub start_ticks: Option<u64>,
 }
 
@@ -71,7 +73,7 @@ pub(crate) struct WorkerEvent {
     pub detail: String,
 }
 
-/// What a heartbeat says beside being one.
+/// The optional fields of a heartbeat.
 #[derive(Debug, Default)]
 pub(crate) struct HeartbeatUpdate {
     pub task: Option<String>,
@@ -94,7 +96,7 @@ impl Registration {
         self.host == host.name && self.pid_namespace == host.pid_namespace
     }
 
-    /// Whether it has not ended, and its heartbeat is fresh.
+    /// Whether the worker has not ended and its last heartbeat is recent.
     pub fn is_beating(&self, now: SystemTime) -> bool {
         self.ended_at.is_none() && !has_missed_beats(self.last_heartbeat.0, self.interval(), now)
     }
@@ -113,7 +115,7 @@ impl WorkerRecord {
     }
 }
 
-/// What happened to a worker, or was said about it.
+/// The kind of an event in a worker's history.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum EventKind {
@@ -123,15 +125,15 @@ pub(crate) enum EventKind {
     Nudge,
     Escalate,
     Terminate,
-    /// It was to be ended, and was not.
+    /// The worker was due to be killed, but was spared.
     Spare,
     Restart,
     Exit,
-    /// It ended with a failure, or with no word.
+    /// The worker failed, or disappeared without recording an exit.
     Crash,
     GiveUp,
     Forget,
-    /// One that a later release has written.
+    /// An event kind from a later release.
     #[serde(other)]
     Other,
 }

@@ -1,4 +1,4 @@
-//! A rehearsal of a layout: what to run, and what came of it.
+//! The settings and the result of a rehearsal of a layout.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-/// The commands are for the shell, and run in a round's scratch folder.
+/// `setup`, `work` and `verify` are shell commands that run in each round's scratch folder.
 pub(crate) struct Rehearsal {
     pub setup: String,
     pub work: String,
     pub verify: Option<String>,
-    /// Where the setup makes the run, from the scratch folder.
+    /// Where `setup` creates the run, relative to the scratch folder.
     pub run: Option<PathBuf>,
     pub workers: usize,
-    /// Each has a kill. An undisturbed one comes before them.
+    /// The number of rounds with a kill. One undisturbed round runs before them.
     pub rounds: u32,
-    /// That of the first round. Each further one has the next number.
+    /// The seed of the first round. Each later round adds 1.
     pub seed: u64,
-    /// For each command of the undisturbed round.
+    /// The time limit for each command of the undisturbed round.
     pub timeout: Duration,
 }
 
@@ -27,7 +27,7 @@ pub(crate) struct Rehearsal {
 pub(crate) enum RehearsalOutcome {
     Passed,
     Failed,
-    /// No kill left anything.
+    /// No kill left anything to repair.
     #[default]
     Unproved,
 }
@@ -38,23 +38,23 @@ pub(crate) struct RehearsalReport {
     pub layout: String,
     pub outcome: RehearsalOutcome,
     pub seed: u64,
-    /// At live workers.
+    /// The number of looks taken while workers were running.
     pub looks: usize,
     pub kills: usize,
-    /// How many of the kills left something.
+    /// How many of the kills left something to repair.
     pub kills_with_leftovers: usize,
-    /// By rule, as `claims[0]`, and `counters` for the rebuilds.
+    /// The number of repairs by rule, such as `claims[0]`. Rebuilds are under `counters`.
     pub repairs: BTreeMap<String, usize>,
-    /// The rules that have a repair, and have never made it.
+    /// The rules whose repair was never exercised.
     pub untried: Vec<String>,
-    /// What kills left to the end of a round that passed all the same.
+    /// Entries left by kills that were still there at the end of a round that passed.
     pub left_behind: BTreeSet<String>,
     pub failure: Option<RehearsalFailure>,
 }
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct RehearsalFailure {
-    /// 0 for the undisturbed one.
+    /// 0 is the undisturbed round.
     pub round: u32,
     pub message: String,
     pub entry: Option<String>,
@@ -62,9 +62,9 @@ pub(crate) struct RehearsalFailure {
     pub rule: Option<String>,
     pub cause: Option<String>,
     pub mend: String,
-    /// What is left, or missing, beside the end of the undisturbed round.
+    /// Extra or missing entries, compared with the end of the undisturbed round.
     pub differences: Vec<String>,
-    /// It is kept, with the commands' output.
+    /// The round's scratch folder, which is kept with the commands' output.
     pub folder: String,
 }
 

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use crate::layout::{Layout, Log};
 
-/// An item through all its moves: its queue's index, and its id.
+/// Identifies an item across all its moves, by its queue's index and its id.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ItemId {
     pub queue: usize,
@@ -24,17 +24,17 @@ impl ItemId {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum MoveReason {
     Orphaned,
-    /// It was orphaned this many times.
+    /// The item was orphaned this many times.
     Parked(u32),
     /// A keeper stopped its worker.
     Interrupted,
-    /// It was in a streak of failures, for which a keeper paused.
+    /// The item was part of a streak of failures that made a keeper pause.
     Paused,
     Retried,
 }
 
 impl MoveReason {
-    /// The outcome and the reason of its line.
+    /// The outcome and the reason to write in the log.
     pub fn in_log(self, log: &Log) -> (&str, String) {
         let reason = match self {
             Self::Parked(times) => {
@@ -48,14 +48,14 @@ impl MoveReason {
         (&log.requeue_outcome, reason.to_owned())
     }
 
-    /// None for a line of the pipeline's own.
+    /// The inverse of `in_log`. Returns `None` for a line that the pipeline wrote.
     pub fn of_line(log: &Log, outcome: &str, reason: &str) -> Option<Self> {
         let times =
             reason.strip_suffix("-times").and_then(|rest| rest.rsplit('-').next()?.parse().ok());
-        let mut all = [Self::Orphaned, Self::Interrupted, Self::Paused, Self::Retried]
+        let mut candidates = [Self::Orphaned, Self::Interrupted, Self::Paused, Self::Retried]
             .into_iter()
             .chain(times.map(Self::Parked));
-        all.find(|own| own.in_log(log) == (outcome, reason.to_owned()))
+        candidates.find(|candidate| candidate.in_log(log) == (outcome, reason.to_owned()))
     }
 }
 
@@ -87,7 +87,7 @@ impl Release {
 /// What the log says of the items that are in the queues now.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Releases {
-    /// The pipeline's own last ones, newest first.
+    /// The latest releases by the pipeline itself, newest first.
     pub recent: Vec<Release>,
     /// For each failed item, the line of its last failure.
     pub failures: HashMap<ItemId, Release>,
@@ -95,7 +95,7 @@ pub(crate) struct Releases {
     pub orphanings: HashMap<ItemId, u32>,
 }
 
-/// An item in a folder of failed ones, or one that is done and has no result.
+/// A failed item, or a done item that has no result.
 #[derive(Debug)]
 pub(crate) struct FailedItem<'a> {
     pub item: ItemId,

@@ -59,7 +59,7 @@ pub struct Report {
     /// Whether `next` makes the automatic repairs.
     #[serde(skip)]
     pub(crate) next_makes_repairs: bool,
-    /// What a sweep could delete here.
+    /// The bytes that a sweep could delete in this run.
     #[serde(skip)]
     pub(crate) freeable_bytes: u64,
 }
@@ -148,10 +148,10 @@ pub struct CheckReport {
     pub reason: Option<String>,
     /// All of them, notes too.
     pub findings: Vec<Finding>,
-    /// What is said of it when it has passed.
+    /// The line to show when the check has passed.
     #[serde(skip)]
     pub(crate) good_news: String,
-    /// Whether something is undecided, also beside a worse status.
+    /// Whether anything is undecided, even if `status` shows something worse.
     #[serde(skip)]
     pub(crate) is_undecided: bool,
 }
@@ -210,7 +210,7 @@ pub enum RepairOutcome {
 }
 
 impl CheckReport {
-    /// For a folder that cannot be examined as a run.
+    /// The check result for a folder that cannot be examined as a run.
     pub(crate) fn of_folder(reason: String) -> Self {
         Self::new("run", "the run's folder".to_owned(), Outcome::unknown(reason))
     }
@@ -259,7 +259,7 @@ impl Report {
         }
     }
 
-    /// For a run or a folder that could not be examined.
+    /// The report for a run or a folder that could not be examined.
     pub(crate) fn unexamined(path: &Path, cause: &Error) -> Self {
         Self::of_checks(path, vec![CheckReport::of_folder(cause.to_string())], None, Severity::Warn)
     }
@@ -317,7 +317,7 @@ impl Report {
         }
     }
 
-    /// As if that check had not been made.
+    /// The report as it would be without the check `id`.
     #[cfg(feature = "network")]
     pub(crate) fn without_check(&self, id: &str) -> Self {
         let checks = self.checks.iter().filter(|check| check.id != id).cloned().collect();
@@ -341,7 +341,7 @@ impl Report {
         self.checks.iter().flat_map(|check| &check.findings)
     }
 
-    /// The first of the worst. A broken sum comes before all others.
+    /// The first finding of the highest severity. A broken sum outranks all others.
     pub(crate) fn worst_finding(&self) -> Option<&Finding> {
         self.findings()
             .rev()

@@ -15,14 +15,14 @@ pub(crate) struct Reports {
     pub dependencies: ProbeResults,
 }
 
-/// What a sweep has found.
+/// The result of a sweep.
 #[derive(Debug, Serialize)]
 pub(crate) struct Sweep {
     #[serde(flatten)]
     pub reports: Reports,
-    /// What a fix with `--free-space` would delete now.
+    /// The bytes that a fix with `--free-space` would delete now.
     pub freeable_bytes: u64,
-    /// What this fix has deleted.
+    /// The bytes that this fix has deleted.
     pub freed_bytes: u64,
 }
 
@@ -42,7 +42,8 @@ impl From<Reports> for Sweep {
     }
 }
 
-/// The code of the worst run. 12 wins, and undecided is better than a warning.
+/// The exit code of the worst run. A broken sum (12) outranks all others, and a warning outranks
+/// undecided (5).
 pub(crate) fn worst_exit_code(reports: &[Report]) -> u8 {
     let failing = reports.iter().filter(|report| report.exit_code != 0);
     failing

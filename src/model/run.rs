@@ -14,24 +14,25 @@ pub struct Run {
     layout: Arc<Layout>,
     /// The argument by which a command finds this run again. None if its path is not UTF-8.
     pub(crate) argument: Option<String>,
-    /// The operator's `--layout`. With one, the folder may be no run of that layout at all.
+    /// The operator's `--layout`. If it is set, the folder may not be a run of that layout at all.
     pub(crate) chosen_layout: Option<String>,
-    /// Where its journal is, if that is not in the run.
+    /// The journal's folder, if it is outside the run.
     pub(crate) outside_journal: Option<PathBuf>,
     pub(crate) swept: Option<Arc<SweepOrigin>>,
 }
 
-/// How a sweep came across a run.
+/// How a sweep found a run.
 #[derive(Debug)]
 pub(crate) struct SweepOrigin {
     /// The folder that the operator named.
     pub top: PathBuf,
-    /// What the walk has found for its rules. None for a pipeline's run, whose files move and are listed anew.
+    /// The entries that the walk found for the layout's rules. `None` for a pipeline's run, whose
+    /// files move and so are listed again.
     pub entries: Option<Vec<PathBuf>>,
 }
 
 impl Run {
-    /// `path` is canonical, and `chosen` is the word by which the operator chose the layout.
+    /// `path` must be canonical. `chosen` is the operator's `--layout` argument.
     pub(crate) fn new(path: PathBuf, layout: Arc<Layout>, chosen: Option<&str>) -> Self {
         Self {
             name: text::of_path(path.file_name().map_or(&path, Path::new)),
@@ -63,7 +64,7 @@ impl Run {
         self.path.join(DOCTOR_FOLDER)
     }
 
-    /// Where a path from the run's folder is, also if it is in a journal outside the run.
+    /// Resolves a path that is relative to the run. A journal path may resolve to outside the run.
     pub(crate) fn place_of(&self, path: &Path) -> PathBuf {
         match self.outside_journal.as_ref().zip(path.strip_prefix(JOURNAL_FOLDER).ok()) {
             Some((journal, rest)) => journal.join(rest),
@@ -83,7 +84,8 @@ impl Run {
         template.replace("{run}", &text::quoted(&text::of_path(&self.path)))
     }
 
-    /// Has printed commands use `word`, which finds this run from the current folder.
+    /// Makes printed commands refer to the run as `word`, which must find it from the current
+    /// folder.
     pub(crate) fn called(mut self, word: &str) -> Self {
         self.argument = self.argument.map(|_| word.to_owned());
         self

@@ -1,4 +1,4 @@
-//! Whether a run is getting anywhere.
+//! Whether a run is making progress.
 
 use std::time::Duration;
 
@@ -30,9 +30,9 @@ pub(crate) struct RunStatus {
     pub state: Option<RunState>,
     /// How many items have no file, by the counters or by a manifest.
     pub missing: usize,
-    /// Also if only one look shows them so far.
+    /// Whether items may be missing. Also true if only one look suggests it so far.
     pub may_be_missing: bool,
-    /// Only while it runs, and items have ended lately.
+    /// The estimated time left. Known only while the run is running and items have ended recently.
     pub time_left: Option<Duration>,
     /// Whether live workers have finished an item lately.
     pub is_finishing_items: bool,

@@ -1,4 +1,4 @@
-//! Which entries need not wait for their age, once all evidence shows their owner gone.
+//! Says which entries may be repaired before their minimum age, once their owner is proved gone.
 
 use std::ops::RangeInclusive;
 use std::time::SystemTime;
@@ -11,17 +11,17 @@ pub(crate) enum SkipMinimumAge {
     Never,
     /// The operator says that the run has crashed.
     IfOwnerGone,
-    /// Every age is zero, whatever the evidence. Only for a look that repairs nothing.
+    /// Every minimum age is zero, whatever the evidence. Only for a look that repairs nothing.
     Always,
-    /// What was claimed or locked while one of these workers lived.
+    /// Only entries that were claimed or locked while one of these workers was alive.
     ForEndedWorkers(Vec<Lifetime>),
 }
 
-/// The life of a worker that has ended.
+/// The time from the start of a worker to its exit.
 #[derive(Debug, Clone)]
 pub(crate) struct Lifetime {
     pub span: RangeInclusive<SystemTime>,
-    /// Whether a keeper ended it.
+    /// Whether a keeper stopped the worker.
     pub was_stopped: bool,
 }
 
@@ -35,7 +35,7 @@ impl SkipMinimumAge {
         matches!(self, Self::IfOwnerGone) || self.lifetimes(found).next().is_some()
     }
 
-    /// Whether the entry may be that of a worker that a keeper has stopped.
+    /// Whether the entry may belong to a worker that a keeper has stopped.
     pub fn was_interrupted(&self, found: &Leftover) -> bool {
         self.lifetimes(found).any(|lifetime| lifetime.was_stopped)
     }

@@ -1,4 +1,4 @@
-//! What the checks are given: facts, and the verdicts on them.
+//! The input of the checks: the facts, and the verdicts on them.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -28,12 +28,12 @@ pub struct Snapshot {
     pub(crate) facts: Facts,
     pub(crate) leftovers: Vec<LeftoverVerdict>,
     pub(crate) counter_verdicts: CounterVerdicts,
-    /// For each queue.
+    /// The missing items of each queue.
     pub(crate) missing: Vec<Option<MissingItems>>,
     /// Empty unless a check needs them.
     pub(crate) workers: Arc<Vec<WorkerRow>>,
     pub(crate) run_status: RunStatus,
-    /// What the external checks said, by their ids.
+    /// The outcomes of the external checks, by id.
     pub(crate) external: Arc<HashMap<String, Outcome>>,
 }
 
@@ -54,12 +54,12 @@ impl Snapshot {
         )
     }
 
-    /// The same for a field that the layout names, which costs no second parse.
+    /// Like `state_field`, but only for a field that the layout names, which needs no second parse.
     pub(crate) fn named_field(&self, path: &str) -> Option<&Value> {
         json::field(self.facts.queue_state.state_value()?, path)
     }
 
-    /// Such a field as text for a message.
+    /// A `named_field` as text for a message, with secrets masked.
     pub(crate) fn shown_field(&self, path: &str) -> Option<String> {
         Some(self.facts.environment.secrets.mask(&json::plain_text(self.named_field(path)?)))
     }
@@ -92,7 +92,7 @@ impl Snapshot {
         self.facts.queue_state.is_waiting(self.layout())
     }
 
-    /// Why workers must not be started for the queue now, if they must not.
+    /// Returns the reason, if the state file forbids starting workers for the queue now.
     pub(crate) fn why_not_worked(&self, queue: &Queue) -> Option<String> {
         let conditions = self
             .layout()
@@ -156,7 +156,8 @@ impl Snapshot {
         done.map(|(folder, item)| folder.path.join(item.name)).collect()
     }
 
-    /// While workers may run, a fresh file may still get its partner.
+    /// Files that lack their partner. A fresh file is left out while workers may be running,
+    /// because its partner may still arrive.
     pub(crate) fn unpaired_files(&self) -> impl Iterator<Item = &UnpairedFile> {
         let Facts { processes, environment, files, .. } = &self.facts;
         let may_be_at_work = !processes.members.is_empty()

@@ -1,4 +1,4 @@
-//! A range of whole numbers, for what is known only within bounds.
+//! An inclusive range of integers, for a value that is known only within bounds.
 
 use std::ops::{Add, Sub};
 
@@ -23,7 +23,8 @@ impl Span {
         (self.low..=self.high).contains(&value)
     }
 
-    /// What both allow. Where they contradict each other the run has changed, and `newer` holds.
+    /// The intersection of both ranges. If they do not overlap, the run has changed, so `newer`
+    /// wins.
     pub fn narrowed_by(self, newer: Self) -> Self {
         let low = self.low.max(newer.low);
         let high = self.high.min(newer.high);

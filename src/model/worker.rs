@@ -1,4 +1,4 @@
-//! One worker, as it is listed.
+//! A worker as a row in a listing.
 
 use std::path::PathBuf;
 
@@ -67,7 +67,7 @@ pub(crate) enum WorkerState {
 }
 
 impl WorkerState {
-    /// One step down at a time, or back to healthy from anything but the end.
+    /// The allowed transitions: one step worse, or back to healthy. `Terminated` is final.
     pub fn successors(self) -> &'static [Self] {
         match self {
             Self::Healthy => &[Self::Degraded],
@@ -107,24 +107,24 @@ pub(crate) struct WorkerRow {
     pub nudges: u64,
     pub escalations: u64,
     pub breaker: Option<BreakerView>,
-    /// The top of its process tree, if that runs on this host.
+    /// The root of the worker's process tree, if it runs on this host.
     #[serde(skip)]
     pub process: Option<Process>,
     /// The pids in that tree that are stopped.
     #[serde(skip)]
     pub suspended: Vec<u32>,
-    /// Whether it is stuck, also where a worse state hides that.
+    /// Whether the worker is stuck, even if `state` shows something worse.
     #[serde(skip)]
     pub is_stuck: bool,
     /// Whether it is a squad watch whose agent has gone.
     #[serde(skip)]
     pub agent_is_gone: bool,
-    /// The run whose store holds its record; none for the user's own.
+    /// The run whose store holds the worker's record, or `None` for the user's own store.
     #[serde(skip)]
     pub home: Option<PathBuf>,
     #[serde(skip)]
     pub escalation: Escalation,
-    /// Whether `exec --restart` ran it, and is gone without having recorded an end.
+    /// Whether the worker's `exec --restart` wrapper disappeared without recording an exit.
     #[serde(skip)]
     pub lost_its_wrapper: bool,
     #[serde(skip)]
@@ -138,7 +138,7 @@ pub(crate) struct WorkerRow {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum WorkerEnd {
     Finished,
-    /// By its keeper, or by declaration.
+    /// Stopped by its keeper, or declared terminated.
     Stopped,
     Crashed,
     GivenUp,
@@ -146,19 +146,24 @@ pub(crate) enum WorkerEnd {
 
 impl WorkerRow {
     pub fn end(&self) -> Option<WorkerEnd> {
-        (self.state == WorkerState::Terminated).then_some(match () {
-            () if self.is_given_up => WorkerEnd::GivenUp,
-            () if self.exit_code == Some(0) => WorkerEnd::Finished,
-            () if self.is_settled || self.activity != Activity::Dead => WorkerEnd::Stopped,
-            () => WorkerEnd::Crashed,
-        })
+        if self.state != WorkerState::Terminated {
+            None
+        } else if self.is_given_up {
+            Some(WorkerEnd::GivenUp)
+        } else if self.exit_code == Some(0) {
+            Some(WorkerEnd::Finished)
+        } else if self.is_settled || self.activity != Activity::Dead {
+            Some(WorkerEnd::Stopped)
+        } else {
+            Some(WorkerEnd::Crashed)
+        }
     }
 
     pub fn has_ended_badly(&self) -> bool {
         self.end() >= Some(WorkerEnd::Crashed)
     }
 
-    /// Only if it is suspended.
+    /// The command that resumes the worker, if it is suspended.
     pub fn resume_command(&self) -> Option<String> {
         (self.activity == Activity::Suspended)
             .then(|| format!("kill -CONT {}", text::joined(&self.suspended, " ")))
@@ -194,7 +199,7 @@ impl WorkerListing {
     }
 }
 
-/// One thing that was done to a worker.
+/// An action that was taken on a worker.
 #[derive(Debug, Serialize)]
 pub(crate) struct WorkerAction {
     pub id: String,

@@ -1,4 +1,4 @@
-//! What is known about one worker, before its verdict.
+//! The facts about one worker, before it is judged.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,44 +7,45 @@ use super::{WorkerRow, WorkerState};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) enum ProcessLiveness {
-    /// It gave no pid, or is on another host.
+    /// The worker gave no pid, or is on another host.
     #[default]
     Unchecked,
     Running,
-    /// Its pid lives, and may or may not be its own.
+    /// The pid exists, but may have been reused.
     Doubtful(String),
-    /// With the evidence.
+    /// The process has exited. Holds the evidence.
     Gone(String),
 }
 
-/// What two scans of its process tree showed.
+/// The CPU use of a worker's process tree between two scans.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct CpuUse {
     pub busy_children: usize,
     pub is_busy_itself: bool,
-    /// Of one core, for the whole tree.
+    /// The whole tree's CPU use, as a share of one core.
     pub share: f64,
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct WorkerFacts {
     pub liveness: ProcessLiveness,
-    /// Why its own account of itself is missing.
+    /// Why the worker's own record cannot be read.
     pub unreadable: Option<String>,
-    /// A source of its activity that cannot be read, so that quiet proves nothing.
+    /// A source of activity that cannot be read, so that silence proves nothing.
     pub unreadable_source: Option<String>,
     /// The last heartbeat, and the interval.
     pub heartbeat: Option<(SystemTime, Duration)>,
-    /// Why it has nothing to do at present.
+    /// Why the worker has nothing to do at present.
     pub resting: Option<String>,
     pub agent_is_gone: bool,
-    /// Whether its own process is stopped, and whether any in its tree is.
+    /// Whether the worker's own process is stopped.
     pub is_suspended: bool,
+    /// Whether any process in its tree is stopped.
     pub has_suspended_child: bool,
     pub cpu: CpuUse,
     /// The last real activity, and what that was.
     pub last_activity: Option<(SystemTime, &'static str)>,
-    /// A state that it has at least, and why.
+    /// The best state that the worker can be given, and why.
     pub floor: Option<(WorkerState, String)>,
 }
 
@@ -58,7 +59,7 @@ impl WorkerFacts {
     }
 }
 
-/// A row before its verdict.
+/// A worker's row and facts, before the verdict is filled in.
 #[derive(Debug, Default)]
 pub(crate) struct ObservedWorker {
     pub row: WorkerRow,

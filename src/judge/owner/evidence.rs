@@ -1,4 +1,4 @@
-//! What each source of evidence says of a leftover's owner.
+//! Asks each source of evidence whether a leftover has an owner.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -54,16 +54,16 @@ impl OwnerJudge<'_> {
             // An item that always records its owner's pid cannot belong to another worker.
             let records_its_owner = found.names_a_pid()
                 && rule.is_some_and(|rule| rule.pid_sources().any(|source| source.is_certain()));
-            evidence.extend((!records_its_owner).then(|| without_item.of_claim(found)));
+            evidence.extend((!records_its_owner).then(|| without_item.evidence_for_claim(found)));
         } else if found.own_name.is_some()
             && matches!(self.layout.queue_of(found.folder()), Some((_, Stage::InProgress)))
         {
-            evidence.push(without_item.of_parked_claim());
+            evidence.push(without_item.evidence_for_parked_claim());
         }
         evidence
     }
 
-    /// The pid that the entry names, here or inside a container.
+    /// Checks the pid that the entry records, on this host and inside its containers.
     fn by_holder(
         &self,
         found: &Leftover,
@@ -75,7 +75,7 @@ impl OwnerJudge<'_> {
             Err(cause) => return undecided(format!("its pid cannot be read: {cause}")),
         };
         let Some(pid) = holder.pid else {
-            // That is no evidence: the file may be half written.
+            // A missing pid proves nothing: the file may be half written.
             return Evidence::NotApplicable;
         };
         let pids = &self.facts.pids;
@@ -86,34 +86,35 @@ impl OwnerJudge<'_> {
             judge_pid(PidRecord::WrittenAt(written), candidate.current(&self.processes.table))
                 == PidVerdict::SeemsReused
         };
-        let is_younger = |candidate: &Candidate| seems_reused(candidate, holder.since);
-        // After a reboot or in a new container the pid may be reused. A `chown` then renews the ctime, so only the mtime shows it.
-        let is_in_doubt = |candidate: &Candidate| {
+        let started_after_ctime = |candidate: &Candidate| seems_reused(candidate, holder.since);
+        // After a reboot or in a new container, the pid may be reused. A `chown` then updates the
+        // ctime, so only the mtime reveals the reuse.
+        let is_doubted_by_mtime = |candidate: &Candidate| {
             rule.is_some_and(|rule| rule.owner.doubts_younger_pid)
                 && seems_reused(candidate, holder.written)
         };
-        let doubt = |candidate: &Candidate| {
+        let doubtful_holder = |candidate: &Candidate| {
             undecided(format!(
                 "{} has its pid, but started after it was last written",
                 self.describe(candidate.pid)
             ))
         };
-        let tied = || candidates().filter(|candidate| candidate.works_on_run == WorksOnRun::Yes);
-        if let Some(tied) = tied().min_by_key(|candidate| is_in_doubt(candidate)) {
-            return if is_in_doubt(tied) {
-                doubt(tied)
+        let on_run = || candidates().filter(|candidate| candidate.works_on_run == WorksOnRun::Yes);
+        if let Some(candidate) = on_run().min_by_key(|candidate| is_doubted_by_mtime(candidate)) {
+            return if is_doubted_by_mtime(candidate) {
+                doubtful_holder(candidate)
             } else {
-                live(format!("{} holds it", self.describe(tied.pid)))
+                live(format!("{} holds it", self.describe(candidate.pid)))
             };
         }
 
-        let reaching = pids
+        let with_access = pids
             .inside_containers(pid)
             .iter()
             .filter(|candidate| pids.reaches(candidate.pid, &found.path));
-        match reaching.min_by_key(|candidate| is_younger(candidate)) {
-            Some(candidate) if is_younger(candidate) || is_in_doubt(candidate) => {
-                return doubt(candidate);
+        match with_access.min_by_key(|candidate| started_after_ctime(candidate)) {
+            Some(candidate) if started_after_ctime(candidate) || is_doubted_by_mtime(candidate) => {
+                return doubtful_holder(candidate);
             }
             Some(candidate) => {
                 return Evidence::Owner(Owner::PidAlive(format!(
@@ -124,29 +125,29 @@ impl OwnerJudge<'_> {
             None if holder.other_host.is_some() => return Evidence::NotApplicable,
             None => {}
         }
-        if let Some(candidate) =
-            here.filter(|candidate| is_in_doubt(candidate) && !is_younger(candidate))
+        if let Some(candidate) = here
+            .filter(|candidate| is_doubted_by_mtime(candidate) && !started_after_ctime(candidate))
         {
-            return doubt(candidate);
+            return doubtful_holder(candidate);
         }
         let verdict =
             judge_pid(PidRecord::WrittenAt(holder.since), pids.current(&self.processes.table, pid));
         if matches!(verdict, PidVerdict::Same | PidVerdict::Hidden) {
             return Evidence::Owner(Owner::PidAlive(format!(
-                "it names {}, which shows no tie to this run",
+                "it names {}, which does not appear to work on this run",
                 self.describe(pid)
             )));
         }
-        // A step of the clock makes a holder seem younger, but not another user's.
-        let is_other_users = |candidate: &Candidate| {
+        // A clock jump can make the real holder seem too young, but cannot change its user.
+        let has_other_user = |candidate: &Candidate| {
             candidate.identity.user.zip(holder.user).is_some_and(|(one, other)| one != other)
         };
         match candidates().find(|candidate| {
             candidate.works_on_run == WorksOnRun::Unknown
-                && !(is_younger(candidate) && is_other_users(candidate))
+                && !(started_after_ctime(candidate) && has_other_user(candidate))
         }) {
             Some(candidate) => undecided(format!(
-                "{} may be its holder, but it cannot be seen whether that works on this run",
+                "{} may be its holder, but whether that process works on this run cannot be checked",
                 self.describe(candidate.pid)
             )),
             None if here.is_some() => Evidence::NoOwner(format!(
@@ -157,17 +158,17 @@ impl OwnerJudge<'_> {
     }
 
     fn by_open_file(&self, found: &Leftover, rule: Option<&LeftoverRule>) -> Evidence {
-        let (open, Some(rule)) =
-            (&self.facts.open_files, rule.filter(|rule| rule.owner.has_it_open))
-        else {
+        let Some(rule) = rule.filter(|rule| rule.owner.has_it_open) else {
             return Evidence::NotApplicable;
         };
+        let open = &self.facts.open_files;
         let is_hidden = open.some_are_hidden
             && (!open.some_are_shown || self.facts.host.is_other_user(found.user));
         match open.by.get(&found.path) {
             Some(pids) => live(format!("{} has it open", self.describe(pids[0]))),
             None if !is_hidden => Evidence::NoOwner("no process has it open".to_owned()),
-            // Where it names a pid, that decides. Advice alone does no harm.
+            // If the entry records a pid, the pid decides. A rule with no repair only gives advice,
+            // which is harmless.
             None if found.names_a_pid() || rule.repair.is_none() => Evidence::NotApplicable,
             None => undecided("it cannot be seen whether a process has it open".to_owned()),
         }
@@ -216,7 +217,8 @@ impl OwnerJudge<'_> {
         }
     }
 
-    /// A script that started after the entry was made only waits for it.
+    /// Checks the scripts that the rule lists as owners. A script that started after the entry was
+    /// made can only be waiting for it.
     fn by_script(
         &self,
         found: &Leftover,
@@ -226,20 +228,20 @@ impl OwnerJudge<'_> {
         let Some(rule) = rule.filter(|rule| !rule.owner.workers.is_empty()) else {
             return Evidence::NotApplicable;
         };
-        let is_taker = |worker: &&Worker| rule.owner.workers.contains(&worker.name);
-        let takers = || {
+        let is_listed_owner = |worker: &&Worker| rule.owner.workers.contains(&worker.name);
+        let owner_processes = || {
             self.processes
                 .members
                 .iter()
-                .filter(|member| is_taker(&&self.layout.workers[member.kind]))
+                .filter(|member| is_listed_owner(&&self.layout.workers[member.kind]))
                 .map(|member| &member.process)
         };
         let (noun, made) = match found.family {
             Family::Lock => ("lock", found.stamp.modified),
             Family::Claim | Family::Draft => ("file", found.stamp.changed),
         };
-        let Some(oldest) = takers().min_by_key(|process| process.started) else {
-            let workers = self.layout.workers.iter().filter(is_taker);
+        let Some(oldest) = owner_processes().min_by_key(|process| process.started) else {
+            let workers = self.layout.workers.iter().filter(is_listed_owner);
             let names = workers.map(|worker| worker.script.as_ref().unwrap_or(&worker.name));
             return Evidence::NoOwner(format!(
                 "no {} works on this run",
@@ -255,15 +257,16 @@ impl OwnerJudge<'_> {
                 self.describe(oldest.pid)
             ));
         }
-        // Only the wall clock says that it is younger, so any reason to doubt that clock counts.
+        // Only the wall clock says that the scripts started after the entry was made, so any sign
+        // of a clock jump leaves the owner undecided.
         let may_own = |process: &&Process| {
             process.is_suspended
                 || process.started_clearly_after(self.facts.now)
                 || (found.family == Family::Draft && without_item.lacks_its_draft(process))
         };
-        match takers().find(may_own) {
+        match owner_processes().find(may_own) {
             Some(process) => undecided(format!(
-                "{} may own it, if the clock has stepped",
+                "{} may own it, if the clock has jumped",
                 self.describe(process.pid)
             )),
             None => Evidence::NoOwner(format!(
@@ -273,7 +276,8 @@ impl OwnerJudge<'_> {
         }
     }
 
-    /// A worker's script that names no run and stands in none may work on this one.
+    /// Checks for a worker's script whose arguments and working directory show no run. It may be
+    /// working on this one.
     fn by_unplaced_script(&self, found: &Leftover, rule: Option<&LeftoverRule>) -> Evidence {
         let may_take = |worker: &Worker| match rule {
             Some(rule) if rule.owner.workers.contains(&worker.name) => true,
@@ -286,13 +290,14 @@ impl OwnerJudge<'_> {
             .filter(|script| may_take(&self.layout.workers[script.kind]));
         match scripts.find(|script| !script.process.started_clearly_after(found.stamp.changed)) {
             Some(script) => undecided(format!(
-                "{} runs a worker's script, and it cannot be told on which run",
+                "{} runs a worker's script, and its run cannot be determined",
                 self.describe(script.process.pid)
             )),
             None => Evidence::NotApplicable,
         }
     }
 
+    /// Checks for a process that has the entry's path on its command line.
     fn by_name(&self, found: &Leftover) -> Evidence {
         match [&found.path, &found.own_path()]
             .into_iter()
@@ -312,7 +317,7 @@ impl OwnerJudge<'_> {
         queue.map_or(name.as_encoded_bytes(), |queue| queue.id(name))
     }
 
-    /// A registered worker that has the item as its task.
+    /// Checks for a registered worker that has the item as its task.
     fn by_record(&self, claim: &Leftover, window: Duration) -> Evidence {
         let now = self.facts.now;
         let is_its_task = |task: &String| {
@@ -333,11 +338,13 @@ impl OwnerJudge<'_> {
                     .filter(|worker| worker.task.as_ref().is_some_and(is_its_task)),
             };
             let Some(worker) = worker else { continue };
-            let has_beaten =
+            let has_recent_heartbeat =
                 worker.is_beating(now) || time::age(worker.last_heartbeat.0, now) < window;
             match self.process_view().worker_liveness(worker) {
                 ProcessLiveness::Running => return live(format!("worker {id} has it as its task")),
-                ProcessLiveness::Unchecked | ProcessLiveness::Doubtful(_) if has_beaten => {
+                ProcessLiveness::Unchecked | ProcessLiveness::Doubtful(_)
+                    if has_recent_heartbeat =>
+                {
                     return live(format!("worker {id} sends heartbeats for it"));
                 }
                 ProcessLiveness::Doubtful(why) => doubt = Some((id, why)),
@@ -349,7 +356,8 @@ impl OwnerJudge<'_> {
         })
     }
 
-    /// A keeper's worker that the layout does not recognise may hold any item that was claimed in its life.
+    /// Checks for a keeper's worker that the layout does not recognise. It may hold any item that
+    /// was claimed after it started.
     fn by_kept_worker(&self, claim: &Leftover) -> Evidence {
         let table = &self.processes.table;
         let workers = self
@@ -360,19 +368,20 @@ impl OwnerJudge<'_> {
         let kept = workers.filter(|worker| {
             worker.kind == KEPT_KIND && worker.task.is_none() && !claim.names_a_pid()
         });
-        let is_recognised = |top: &Process| {
+        let is_recognised = |root: &Process| {
             table
-                .descendants(top.pid)
+                .descendants(root.pid)
                 .into_iter()
-                .chain([top])
+                .chain([root])
                 .any(|process| self.processes.member(process.pid).is_some())
         };
-        let may_own =
-            |top: &&Process| !top.started_clearly_after(claim.stamp.changed) && !is_recognised(top);
+        let may_own = |root: &&Process| {
+            !root.started_clearly_after(claim.stamp.changed) && !is_recognised(root)
+        };
         let owners: Vec<u32> = kept
             .filter_map(|worker| self.process_view().liveness_of(worker, worker.process).1)
             .filter(may_own)
-            .map(|top| top.pid)
+            .map(|root| root.pid)
             .collect();
         if owners.is_empty() {
             Evidence::NotApplicable

@@ -1,10 +1,10 @@
-//! The values without which no repair takes an entry. Only the judge can make one.
+//! The proof that a repair needs before it touches an entry. Only the judge can construct it.
 
 use super::context::OwnerJudge;
 use crate::base::{Error, text};
 use crate::model::{Leftover, LeftoverVerdict, Owner};
 
-/// That an entry's owner is gone, with the evidence for it.
+/// Proof that an entry's owner is gone, with the evidence.
 #[derive(Debug, Clone)]
 pub(crate) struct OwnerGone {
     found: Leftover,
@@ -20,25 +20,26 @@ impl OwnerGone {
         self.evidence.clone()
     }
 
-    fn of(verdict: LeftoverVerdict, lead: &str) -> Self {
-        let evidence = format!("{lead}{}; it {}", verdict.evidence(), verdict.dated());
+    fn of(verdict: LeftoverVerdict, prefix: &str) -> Self {
+        let evidence = format!("{prefix}{}; it {}", verdict.evidence(), verdict.dated());
         Self { found: verdict.found, evidence }
     }
 }
 
 impl OwnerJudge<'_> {
-    /// For each of `leftovers`, the proof, if there is one.
+    /// Returns a proof for each of `leftovers` that is abandoned, and `None` for the others.
     pub fn prove_gone(&self, leftovers: &[Leftover], all: &[Leftover]) -> Vec<Option<OwnerGone>> {
         let verdicts = self.judge(leftovers, all).into_iter();
         verdicts.map(|verdict| verdict.is_abandoned().then(|| OwnerGone::of(verdict, ""))).collect()
     }
 
-    /// The operator's word stands in for proof, unless the holder is alive and tied to the run.
+    /// Accepts the operator's decision in place of proof, unless the holder is alive and works on
+    /// the run.
     pub fn accept_forced_break(&self, lock: &Leftover) -> Result<OwnerGone, Error> {
         let verdict = self.judge(std::slice::from_ref(lock), &[]).remove(0);
         match &verdict.owner {
             Owner::Live(evidence) => Err(Error::Refused(format!(
-                "{} is not broken: {evidence}",
+                "refusing to break {}: {evidence}",
                 text::of_path(&lock.path)
             ))),
             _ => Ok(OwnerGone::of(verdict, "the operator decided to break it; ")),

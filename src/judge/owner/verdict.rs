@@ -23,7 +23,7 @@ pub(crate) fn stale_after(layout: &Layout, options: &Options, found: &Leftover) 
     chosen.or(by_rule).unwrap_or_default()
 }
 
-/// The ages from which an entry is reported, and repaired.
+/// The minimum ages at which an entry is reported and repaired.
 #[derive(Default)]
 struct MinimumAges {
     report: Duration,
@@ -31,7 +31,8 @@ struct MinimumAges {
 }
 
 impl OwnerJudge<'_> {
-    /// Judges `leftovers`. `all` has those of the whole run, which show how many items the live workers can hold.
+    /// Judges `leftovers`. `all` is every leftover of the run, which is needed to match items to
+    /// the live workers that name none.
     pub fn judge(&self, leftovers: &[Leftover], all: &[Leftover]) -> Vec<LeftoverVerdict> {
         let without_item = self.workers_without_item(all);
         leftovers.iter().map(|found| self.judge_one(found, &without_item)).collect()
@@ -76,10 +77,10 @@ impl OwnerJudge<'_> {
             && !rule.is_some_and(LeftoverRule::deletes)
             && (self.is_proved_ownerless(found, &owner)
                 || (was_held_by_own_worker && matches!(owner, Owner::Gone(_))));
-        let skips_ages = is_dead_doctors_lock
+        let skips_minimum_age = is_dead_doctors_lock
             || (is_recoverable && self.facts.skip_minimum_age.covers(found))
             || matches!(self.facts.skip_minimum_age, SkipMinimumAge::Always);
-        let minimum = match skips_ages {
+        let minimum = match skips_minimum_age {
             true => MinimumAges::default(),
             false => self.minimum_ages(found, &owner, stale_after, out_of_sight.is_some()),
         };
@@ -181,11 +182,11 @@ impl OwnerJudge<'_> {
 /// A live owner outranks a doubt, and a doubt outranks any number of sources that show no owner.
 fn combine(evidence: Vec<Evidence>, found: &Leftover, out_of_sight: Option<&str>) -> Owner {
     let mut owners = Vec::new();
-    let mut absences = Vec::new();
+    let mut no_owner_reasons = Vec::new();
     for answer in evidence {
         match answer {
             Evidence::Owner(owner) => owners.push(owner),
-            Evidence::NoOwner(checked) => absences.push(checked),
+            Evidence::NoOwner(checked) => no_owner_reasons.push(checked),
             Evidence::NotApplicable => {}
         }
     }
@@ -203,10 +204,10 @@ fn combine(evidence: Vec<Evidence>, found: &Leftover, out_of_sight: Option<&str>
     if let Some(host) = found.holders().find_map(|holder| holder.other_host.as_ref()) {
         return unseen(&format!("it is on {host}"));
     }
-    if absences.is_empty() {
+    if no_owner_reasons.is_empty() {
         return Owner::Unrecorded;
     }
-    absences.dedup();
-    absences.truncate(text::MOST_LISTED);
-    out_of_sight.map_or_else(|| Owner::Gone(absences.join("; ")), unseen)
+    no_owner_reasons.dedup();
+    no_owner_reasons.truncate(text::MOST_LISTED);
+    out_of_sight.map_or_else(|| Owner::Gone(no_owner_reasons.join("; ")), unseen)
 }

@@ -1,4 +1,4 @@
-//! AgentHealth's result format, and how a target's state follows from its dependencies. Pure.
+//! AgentHealth's result format, and how a target's state follows from its dependencies.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::graph::{Edge, Graph};
 use super::target::{Relationship, TargetKind};
 
-/// From best to worst. Its number is the exit code.
+/// Ordered from best to worst. The discriminant is the exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub(crate) enum Health {
@@ -20,7 +20,7 @@ pub(crate) enum Health {
 }
 
 impl Health {
-    /// What a dependency in this state counts as, for the target above it.
+    /// The state that a dependency in this state contributes to its dependent.
     pub fn as_dependency(self, critical: bool) -> Self {
         match self {
             Self::Healthy | Self::Degraded => self,
@@ -53,7 +53,7 @@ pub(crate) struct DimensionResult {
     pub code: Option<&'static str>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// That of an HTTP answer that was refused.
+    /// The status code of an HTTP response that failed the check.
     #[serde(skip)]
     pub http_status: Option<u16>,
 }
@@ -106,12 +106,12 @@ impl DimensionResult {
     }
 }
 
-/// What a target's own checks gave.
+/// The results of a target's own checks, without its dependencies.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct OwnChecks {
     pub checks: BTreeMap<Dimension, DimensionResult>,
     pub latency_ms: Option<f64>,
-    /// Its name and address, without secrets.
+    /// The target's name. Secrets are masked here and in `endpoint`.
     pub name: String,
     pub endpoint: String,
 }
@@ -131,7 +131,7 @@ pub(crate) struct TargetName {
 pub(crate) struct ProbeResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub relationship: Option<Relationship>,
-    /// None for a critical target at the top.
+    /// `None` for a critical top-level target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub critical: Option<bool>,
     pub target: TargetName,
@@ -147,11 +147,12 @@ impl ProbeResult {
         let result = &checked[edge.to];
         let dependencies: Vec<Self> =
             node.edges.iter().map(|edge| Self::of(graph, checked, edge)).collect();
-        let below = dependencies.iter().map(Self::contribution).max().unwrap_or(Health::Healthy);
+        let worst_dependency =
+            dependencies.iter().map(Self::contribution).max().unwrap_or(Health::Healthy);
         let mut checks = result.checks.clone();
         let status = checks.values().map(|check| check.status).max().unwrap_or(Health::Unknown);
         if node.target.wants(Dimension::Dependency) {
-            checks.insert(Dimension::Dependency, DimensionResult::plain(below));
+            checks.insert(Dimension::Dependency, DimensionResult::plain(worst_dependency));
         }
         Self {
             relationship: edge.relationship,
@@ -162,7 +163,7 @@ impl ProbeResult {
                 kind: node.target.kind(),
                 endpoint: result.endpoint.clone(),
             },
-            status: status.max(below),
+            status: status.max(worst_dependency),
             latency_ms: result.latency_ms,
             checks,
             dependencies,
@@ -173,7 +174,7 @@ impl ProbeResult {
         self.status.as_dependency(self.critical != Some(false))
     }
 
-    /// Its own checks that are not healthy.
+    /// The target's own checks that are not healthy.
     pub fn faults(&self) -> impl Iterator<Item = (Dimension, &DimensionResult)> {
         let faults = self.checks.iter().filter(|(dimension, check)| {
             **dimension != Dimension::Dependency && check.status != Health::Healthy
@@ -181,14 +182,14 @@ impl ProbeResult {
         faults.map(|(dimension, check)| (*dimension, check))
     }
 
-    /// Itself and all below it, each with the names that lead to it.
+    /// This result and those of all its dependencies, each with its path of target names.
     pub fn flattened(&self) -> Vec<(String, &Self)> {
-        let below = self
+        let descendants = self
             .dependencies
             .iter()
             .flat_map(Self::flattened)
             .map(|(path, result)| (format!("{} > {path}", self.target.name), result));
-        std::iter::once((self.target.name.clone(), self)).chain(below).collect()
+        std::iter::once((self.target.name.clone(), self)).chain(descendants).collect()
     }
 }
 
@@ -198,7 +199,7 @@ pub(crate) struct ProbeResults {
 }
 
 impl ProbeResults {
-    /// `own` has an entry for each node of the graph.
+    /// `checked` has an entry for each node of the graph.
     pub fn of(graph: &Graph, checked: &[OwnChecks]) -> Self {
         let root = |edge: &Edge| ProbeResult {
             critical: (!edge.critical).then_some(false),

@@ -1,10 +1,10 @@
-//! The rules that a target must keep, beyond its types.
+//! Validates a target beyond what its types enforce.
 
 use super::Dimension;
 use super::target::{Grant, OAuth, Target, TargetKind};
 
 impl Target {
-    /// Names the first key that breaks a rule, and the rule.
+    /// Returns the first invalid key, and the rule that it breaks.
     pub fn fault(&self) -> Option<(&'static str, &'static str)> {
         const VERSIONS: [&str; 6] =
             ["", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"];
@@ -12,7 +12,7 @@ impl Target {
         let mcp = self.mcp.clone().unwrap_or_default();
         let agent = self.agent.clone().unwrap_or_default();
         let a2a = self.a2a.clone().unwrap_or_default();
-        let mut limits = self.timeout_ms.iter().chain(self.check_timeouts_ms.values());
+        let mut timeouts = self.timeout_ms.iter().chain(self.check_timeouts_ms.values());
         let required = [
             &mcp.required_tools,
             &mcp.required_resources,
@@ -26,12 +26,12 @@ impl Target {
                 && id.starts_with(|first: char| first.is_ascii_alphanumeric())
                 && id.chars().all(|letter| letter.is_ascii_alphanumeric() || "_.-".contains(letter))
         };
-        let has_grounds = |oauth: &OAuth| match oauth.grant {
+        let has_credential_source = |oauth: &OAuth| match oauth.grant {
             Grant::AuthorizationCode => oauth.token_file.is_some(),
             Grant::ClientCredentials => oauth.client_secret_env.is_some(),
             Grant::RefreshToken => oauth.token_file.is_some() || oauth.refresh_token_env.is_some(),
         };
-        let expects = !http.expected_status.is_empty()
+        let has_expectations = !http.expected_status.is_empty()
             || !http.headers.is_empty()
             || !http.body_contains.is_empty();
         let rules = [
@@ -44,7 +44,7 @@ impl Target {
                 "must be up to 64 letters, digits, and `_.-` after the first",
             ),
             (
-                limits.all(|limit| (1..=300_000).contains(limit)),
+                timeouts.all(|limit| (1..=300_000).contains(limit)),
                 "timeout_ms",
                 "must be from 1 to 300000",
             ),
@@ -91,12 +91,14 @@ impl Target {
             (
                 self.wants(Dimension::Capability) || required.iter().all(|list| list.is_empty()),
                 "checks",
-                "needs `capability` for what is required",
+                "needs `capability` if a `required_*` list is set",
             ),
             (
-                !expects || self.wants(Dimension::Protocol) || self.wants(Dimension::Functional),
+                !has_expectations
+                    || self.wants(Dimension::Protocol)
+                    || self.wants(Dimension::Functional),
                 "checks",
-                "needs `protocol` or `functional` for what is expected",
+                "needs `protocol` or `functional` if `http` expects a status, a header or a body",
             ),
             (
                 http.expected_status.iter().all(|status| (200..600).contains(status)),
@@ -142,7 +144,7 @@ impl Target {
                 "only one of `auth`, `mcp.oauth` and `mcp.stdio` may be given",
             ),
             (
-                mcp.oauth.as_ref().is_none_or(has_grounds),
+                mcp.oauth.as_ref().is_none_or(has_credential_source),
                 "mcp.oauth",
                 "its grant needs `token_file`, `client_secret_env` or `refresh_token_env`",
             ),

@@ -237,11 +237,12 @@ impl Target {
 
     /// If it has a functional test, whether that is declared safe.
     pub fn functional_is_safe(&self) -> Option<bool> {
-        let of_agent =
+        let agent_is_safe =
             self.agent.as_ref().and_then(|section| Some(section.functional.as_ref()?.safe));
-        let of_a2a = self.a2a.as_ref().and_then(|section| Some(section.functional.as_ref()?.safe));
-        of_agent
-            .or(of_a2a)
+        let a2a_is_safe =
+            self.a2a.as_ref().and_then(|section| Some(section.functional.as_ref()?.safe));
+        agent_is_safe
+            .or(a2a_is_safe)
             .or(self.mcp.as_ref().and_then(|section| Some(section.functional.as_ref()?.safe)))
     }
 
