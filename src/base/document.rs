@@ -1,4 +1,4 @@
-//! A pipeline's own data files. A change keeps their encoding, and every byte that it is not about.
+//! Reads and edits a pipeline's data files. Edits preserve the encoding and all unrelated bytes.
 
 use std::ops::Range;
 
@@ -27,7 +27,7 @@ impl Format {
         parse_yaml(&text[self.find_yaml(&text)?])
     }
 
-    /// Of large JSON, only the `wanted` fields are sure to be there.
+    /// Like `parse`, but for large JSON only the `wanted` fields are guaranteed to be present.
     pub fn parse_fields(self, bytes: &[u8], wanted: &Fields) -> Result<Value, ReadError> {
         match self {
             Self::Json => wanted.parse(bytes),
@@ -75,8 +75,8 @@ impl Format {
 
     fn set_in_yaml(self, bytes: &mut Vec<u8>, path: &[&str], number: i64) -> Result<(), ReadError> {
         let text = json::text_of(bytes)?;
-        let place = self.find_yaml(&text)?;
-        let old = &text[place.clone()];
+        let yaml_range = self.find_yaml(&text)?;
+        let old = &text[yaml_range.clone()];
         let mut expected = parse_yaml(old)?;
         let set = path.iter().try_fold(&mut expected, |value, name| {
             Some(value.as_object_mut()?.entry(*name).or_insert(Value::Null))
@@ -91,8 +91,13 @@ impl Format {
             ))
         };
         let (replaced, new) = edit.ok_or_else(refusal)?;
-        encoding::splice(bytes, place.start + replaced.start..place.start + replaced.end, &new);
-        // The whole is read again, since a splice can also take the line end before a closing `---`.
+        encoding::splice(
+            bytes,
+            yaml_range.start + replaced.start..yaml_range.start + replaced.end,
+            &new,
+        );
+        // Parse the whole file again, since a splice can also remove the newline before a closing
+        // `---`.
         let read_again = self.parse(bytes);
         read_again.is_ok_and(|value| value == expected).then_some(()).ok_or_else(refusal)
     }

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 
-/// UTF-8, or what a byte order mark says. Invalid bytes become U+FFFD.
+/// Decodes as UTF-8, unless a byte order mark says otherwise. Invalid bytes become U+FFFD.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     UTF_8.decode(bytes).0
 }
 
-/// As `decode`, with `\n` for every kind of line end.
+/// Like `decode`, and normalises line endings to `\n`.
 pub(crate) fn decode_lines(bytes: &[u8]) -> String {
     decode(bytes).replace("\r\n", "\n").replace('\r', "\n")
 }
@@ -19,14 +19,14 @@ pub(crate) fn is_utf16(bytes: &[u8]) -> bool {
     Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8)
 }
 
-/// Replaces a range of the decoded text. All other bytes stay, invalid ones too.
-pub(super) fn splice(bytes: &mut Vec<u8>, place: Range<usize>, new: &str) {
-    let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+/// Replaces a range of the decoded text, preserving all other bytes, even invalid ones.
+pub(super) fn splice(bytes: &mut Vec<u8>, range: Range<usize>, new: &str) {
+    let (encoding, bom_length) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
     let offset = |at: usize| match encoding == UTF_8 {
-        true => mark_length + utf8_offset(&bytes[mark_length..], at),
-        false => mark_length + 2 * decode(bytes)[..at].encode_utf16().count(),
+        true => bom_length + utf8_offset(&bytes[bom_length..], at),
+        false => bom_length + 2 * decode(bytes)[..at].encode_utf16().count(),
     };
-    let old = offset(place.start)..offset(place.end);
+    let old = offset(range.start)..offset(range.end);
     // encoding_rs does not write UTF-16.
     let unit = if encoding == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
     let new: Vec<u8> =
@@ -34,7 +34,7 @@ pub(super) fn splice(bytes: &mut Vec<u8>, place: Range<usize>, new: &str) {
     bytes.splice(old, new);
 }
 
-/// The offset in `bytes` of an offset in their decoded text.
+/// Converts an offset in the decoded text to an offset in `bytes`.
 fn utf8_offset(bytes: &[u8], mut in_text: usize) -> usize {
     let mut passed = 0;
     for chunk in bytes.utf8_chunks() {

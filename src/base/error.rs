@@ -15,7 +15,7 @@ pub enum Error {
     /// The job was not done, and the text says why. Exit 2.
     #[error("{0}")]
     Refused(String),
-    /// The system did not let the call work. Exit 6.
+    /// A system error made the call fail. Exit 6.
     #[error("{0}")]
     Failed(String),
     /// This folder, or a mount in it, does not answer. Exit 5.
@@ -51,17 +51,17 @@ impl Error {
     }
 }
 
-/// Why a file gives no value. Its text can follow the file's name.
+/// Why a file could not be read or parsed. The message can follow the file's name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum ReadError {
     #[error("it does not exist")]
     Missing,
-    /// The system's own words.
+    /// An I/O error, with the system's message.
     #[error("{1}")]
     System(ErrorKind, String),
     #[error("it is a symlink to nothing")]
     DanglingSymlink,
-    /// With what it is instead, such as "a folder".
+    /// Holds the actual type, such as "a folder".
     #[error("it is {0}")]
     NotAFile(&'static str),
     #[error("it is over the limit of {}", indicatif::BinaryBytes(*.0))]
@@ -80,7 +80,7 @@ pub(crate) enum ReadError {
     NotJson(String),
     #[error("it has version {found}, and this release reads version {newest}")]
     Version { found: String, newest: u32 },
-    /// It breaks a rule of its own format.
+    /// The content breaks a rule of the file's format.
     #[error("{0}")]
     Content(String),
 }
@@ -101,7 +101,7 @@ impl From<io::Error> for ReadError {
     }
 }
 
-/// A file or folder that gave no value.
+/// A file or folder that could not be read or parsed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{} cannot be read: {cause}", text::of_path(.path))]
 pub(crate) struct Unreadable {
@@ -110,13 +110,13 @@ pub(crate) struct Unreadable {
 }
 
 impl Unreadable {
-    /// Then nothing can be there.
+    /// Whether a parent of the path is a file (ENOTDIR), so that the path cannot exist.
     pub fn is_below_a_file(&self) -> bool {
         matches!(self.cause, ReadError::System(ErrorKind::NotADirectory, _))
     }
 }
 
-/// A fault in a layout, a configuration or a file of targets.
+/// An error in a layout, a configuration or a targets file.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{place}{}{cause}", if .place.is_empty() { "" } else { ": " })]
 pub(crate) struct Invalid {

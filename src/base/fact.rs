@@ -1,4 +1,4 @@
-//! What a look at the disk yields.
+//! The result of reading from disk: present, absent or unreadable.
 
 use std::io;
 
@@ -45,12 +45,12 @@ impl<T> Fact<T> {
         }
     }
 
-    /// For a file that has to be there.
+    /// Treats an absent file as an error.
     pub fn required(self) -> Result<T, ReadError> {
         self.optional()?.ok_or(ReadError::Missing)
     }
 
-    /// For a file that may be missing.
+    /// Treats an absent file as `None`.
     pub fn optional(self) -> Result<Option<T>, ReadError> {
         match self {
             Self::Present(value) => Ok(Some(value)),

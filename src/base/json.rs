@@ -14,7 +14,7 @@ use super::{ReadError, encoding, json_tokens};
 
 const DEEPEST_NESTING: usize = 127;
 
-/// The text of a data file. The error tells what a crash leaves: an empty file, or one of zero bytes.
+/// Decodes a data file. An empty or NUL-filled file, as a crash leaves, gets its own error.
 pub(crate) fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, ReadError> {
     let text = encoding::decode(bytes);
     if text.trim_ascii().is_empty() {
@@ -26,7 +26,7 @@ pub(crate) fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, ReadError> {
     Ok(text)
 }
 
-/// For a text of a small limit. A large one is read with `Fields`.
+/// Only for input with a small size limit. Use `Fields` for large input.
 pub(crate) fn parse(bytes: &[u8]) -> Result<Value, ReadError> {
     let text = text_of(bytes)?;
     serde_json::from_str(&text).or_else(|_| {
@@ -49,7 +49,7 @@ pub(super) fn value_of(text: &str) -> serde_json::Result<Value> {
     })
 }
 
-/// Visits each key of an object and its value, as they are written.
+/// Visits the source text of each key and value of an object.
 pub(crate) fn for_each_member<'a>(
     object: &'a str,
     visit: impl FnMut(&'a str, &'a str),
@@ -76,7 +76,7 @@ pub(crate) fn for_each_member<'a>(
     input.end()
 }
 
-/// Visits each entry of a list with its index, as it is written.
+/// Visits the index and source text of each entry of a list.
 pub(crate) fn for_each_entry<'a>(
     list: &'a str,
     visit: impl FnMut(usize, &'a str),
@@ -101,7 +101,7 @@ pub(crate) fn for_each_entry<'a>(
     input.end()
 }
 
-/// As `field`, but in a text and as it is written there. It builds no `Value`.
+/// Like `field`, but returns the field's source text without building a `Value`.
 pub(crate) fn written_field<'a>(text: &'a str, path: &str) -> Result<Option<&'a str>, ReadError> {
     let mut value = text.trim_ascii_end();
     for step in steps(path) {
@@ -126,7 +126,7 @@ pub(crate) fn written_field<'a>(text: &'a str, path: &str) -> Result<Option<&'a 
     Ok(Some(value))
 }
 
-/// What a valid key or value says, if it is a string.
+/// Unquotes valid JSON source text. None if it is not a string.
 pub(crate) fn string(written: &str) -> Option<Cow<'_, str>> {
     let inside = written.strip_prefix('"')?.strip_suffix('"')?;
     if inside.contains('\\') {
@@ -136,7 +136,7 @@ pub(crate) fn string(written: &str) -> Option<Cow<'_, str>> {
     }
 }
 
-/// Where `part`, a slice of `text`, lies in it.
+/// The byte range of `part`, which must be a subslice of `text`.
 pub(crate) fn place(text: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - text.as_ptr().addr();
     start..start + part.len()
@@ -154,12 +154,12 @@ pub(super) fn steps(path: &str) -> impl Iterator<Item = &str> {
     path.split('.').filter(|step| !step.is_empty())
 }
 
-/// Whether a dotted path names a field, and not the whole.
+/// Whether a dotted path names a field rather than the root.
 pub(crate) fn is_inside(path: &str) -> bool {
     steps(path).next().is_some()
 }
 
-/// The value at a dotted path; `.` is the value itself, and a number is a place in a list.
+/// The value at a dotted path. `.` is the root, and a number is a list index.
 pub(crate) fn field<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     steps(path).try_fold(value, |value, step| {
         value.get(step).or_else(|| value.get(step.parse::<usize>().ok()?))
@@ -179,12 +179,12 @@ pub(crate) fn pretty(document: &impl Serialize) -> String {
     serde_json::to_string_pretty(document).expect("a document has only plain data") + "\n"
 }
 
-/// The word that JSON has for a status or an outcome.
+/// The serialised name of an enum value, such as a status or an outcome.
 pub(crate) fn word(value: impl Serialize) -> String {
     serde_json::to_value(value).map_or_else(|_| String::new(), |value| plain_text(&value))
 }
 
-/// An integer that jq holds exactly, also when it is written `3.0`.
+/// An integer that jq can represent exactly, even if written as `3.0`.
 pub(crate) fn integer(value: &Value) -> Option<i64> {
     let number = value.as_f64()?;
     (number.fract() == 0.0 && number.abs() <= 2f64.powi(53)).then_some(number as i64)

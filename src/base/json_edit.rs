@@ -1,4 +1,4 @@
-//! Changes to JSON that keep every other byte.
+//! JSON edits that preserve all other bytes.
 
 use std::ops::Range;
 
@@ -7,40 +7,45 @@ use serde_json::{Value, json};
 use super::json::{self, place};
 use super::{ReadError, encoding};
 
-/// A key and its value, as they are written.
+/// The source text of a key and its value.
 type Member<'a> = (&'a str, &'a str);
 
-/// In their order, with equal keys too. None if it is no object.
+/// The members in order, including duplicate keys. None if the text is not an object.
 fn members(object: &str) -> Option<Vec<Member<'_>>> {
     let mut members = Vec::new();
     json::for_each_member(object, |key, value| members.push((key, value))).ok()?;
     Some(members)
 }
 
-/// Of two equal keys, readers take the last.
+/// With duplicate keys, JSON readers use the last one.
 fn position(members: &[Member<'_>], name: &str) -> Option<usize> {
     members.iter().rposition(|(key, _)| json::string(key).is_some_and(|key| key == name))
 }
 
-/// A missing field is added in the style of its neighbours, with the objects on the way to it.
+/// Adds a missing field, and any missing parent objects, in the formatting of its siblings.
 pub(super) fn set(bytes: &mut Vec<u8>, path: &[&str], value: &Value) -> Result<(), ReadError> {
     let edit = {
         let text = json::text_of(bytes)?;
-        setting(&text, text.trim(), path, value)
+        edit_for_path(&text, text.trim(), path, value)
     };
-    let no_place = || ReadError::Content(format!("it has no object for `{}`", path.join(".")));
-    let (place, new) = edit.ok_or_else(no_place)?;
-    encoding::splice(bytes, place, &new);
+    let no_parent = || ReadError::Content(format!("it has no object for `{}`", path.join(".")));
+    let (range, new) = edit.ok_or_else(no_parent)?;
+    encoding::splice(bytes, range, &new);
     Ok(())
 }
 
-fn setting(text: &str, old: &str, path: &[&str], value: &Value) -> Option<(Range<usize>, String)> {
+fn edit_for_path(
+    text: &str,
+    old: &str,
+    path: &[&str],
+    value: &Value,
+) -> Option<(Range<usize>, String)> {
     let Some((name, below)) = path.split_first() else {
         return Some((place(text, old), value.to_string()));
     };
     let members = members(old)?;
     if let Some(found) = position(&members, name) {
-        return setting(text, members[found].1, below, value);
+        return edit_for_path(text, members[found].1, below, value);
     }
     let value = below.iter().rev().fold(value.clone(), |value, name| json!({*name: value}));
     let inside = &old[1..old.len() - 1];
@@ -56,15 +61,15 @@ fn setting(text: &str, old: &str, path: &[&str], value: &Value) -> Option<(Range
     Some((end..end, format!("{between}{}{colon}{value}", Value::from(*name))))
 }
 
-/// A missing field is no error.
+/// Does nothing if the field is missing.
 pub(super) fn unset(bytes: &mut Vec<u8>, path: &[&str]) -> Result<(), ReadError> {
-    while let Some(place) = removal(&json::text_of(bytes)?, path) {
-        encoding::splice(bytes, place, "");
+    while let Some(range) = range_to_remove(&json::text_of(bytes)?, path) {
+        encoding::splice(bytes, range, "");
     }
     Ok(())
 }
 
-fn removal(text: &str, path: &[&str]) -> Option<Range<usize>> {
+fn range_to_remove(text: &str, path: &[&str]) -> Option<Range<usize>> {
     let (name, above) = path.split_last()?;
     let inner = |object, step: &&str| {
         let members = members(object)?;

@@ -1,4 +1,5 @@
-//! The wanted fields of a large JSON text. A `Value` takes up to 65 times the memory of its text.
+//! Parses only selected fields of large JSON, since a `Value` takes up to 65 times the memory of
+//! its text.
 
 use std::collections::BTreeMap;
 
@@ -6,15 +7,15 @@ use serde_json::Value;
 
 use super::{ReadError, json};
 
-/// Up to this many bytes, an object or a list is kept with all that it holds.
+/// Objects and lists up to this many bytes are parsed in full.
 const KEPT_WHOLE: usize = 64 << 10;
 
-/// Paths into a document, by their first steps.
+/// A trie of the wanted paths in a document.
 #[derive(Debug, Default)]
 pub(crate) struct Fields(BTreeMap<String, Fields>);
 
 impl Fields {
-    /// From dotted paths.
+    /// Builds the trie from dotted paths.
     pub fn of(paths: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let mut fields = Self::default();
         for path in paths {
@@ -23,17 +24,17 @@ impl Fields {
         fields
     }
 
-    /// Adds a dotted path, and returns what is wanted inside it.
+    /// Adds a dotted path, and returns its subtree.
     pub fn at(&mut self, path: &str) -> &mut Self {
         json::steps(path).fold(self, Self::member)
     }
 
-    /// The same for one name, which may have dots.
+    /// Like `at`, for a single key that may contain dots.
     pub fn member(&mut self, name: &str) -> &mut Self {
         self.0.entry(name.to_owned()).or_default()
     }
 
-    /// As `json::parse`, but a large object or list has only its wanted members.
+    /// Like `json::parse`, but large objects and lists keep only their wanted members.
     pub fn parse(&self, bytes: &[u8]) -> Result<Value, ReadError> {
         if bytes.len() <= KEPT_WHOLE {
             return json::parse(bytes);
@@ -62,7 +63,7 @@ impl Fields {
     }
 
     fn read_object(&self, text: &str) -> serde_json::Result<Value> {
-        // Of two equal keys, the last counts.
+        // With duplicate keys, the last one wins.
         let mut found = BTreeMap::new();
         json::for_each_member(text, |key, value| {
             let wanted = json::string(key).and_then(|key| self.0.get_key_value(&*key));
@@ -74,7 +75,7 @@ impl Fields {
             .collect()
     }
 
-    /// The list ends at the last wanted entry, and has null for the others.
+    /// Truncates the list after the last wanted entry, and replaces unwanted entries with null.
     fn read_list(&self, text: &str) -> serde_json::Result<Value> {
         let wanted: BTreeMap<usize, &Self> =
             self.0.iter().filter_map(|(step, fields)| Some((step.parse().ok()?, fields))).collect();

@@ -1,10 +1,10 @@
-//! What serde_json does not tell of a text that it only skips. Each is one pass.
+//! Single-pass scans of JSON text, for what serde_json does not report when it skips values.
 
 use std::ops::Range;
 
 use serde_json::Value;
 
-/// The places of the brackets, strings and numbers. It takes any text.
+/// The byte ranges of brackets, strings and numbers. Accepts invalid JSON too.
 fn tokens(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
@@ -25,7 +25,7 @@ fn tokens(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// From after its opening quote, with its closing one.
+/// The length of a string from after its opening quote through its closing quote.
 fn string_length(rest: &[u8]) -> usize {
     let mut at = 0;
     while at < rest.len() && rest[at] != b'"' {
@@ -46,7 +46,7 @@ pub(super) fn is_deeper_than(text: &str, limit: usize) -> bool {
     })
 }
 
-/// Whether its lists and objects have over `limit` members in all.
+/// Whether all lists and objects together have more than `limit` members.
 pub(crate) fn has_more_members_than(text: &str, limit: usize) -> bool {
     if text.len() <= limit {
         return false;
@@ -62,8 +62,8 @@ pub(crate) fn has_more_members_than(text: &str, limit: usize) -> bool {
     })
 }
 
-/// jq takes `1e999` and half a surrogate pair, which a `Value` cannot hold. Like jq, this makes the
-/// one a very large number; a string with the other becomes one replacement character. `json` is valid.
+/// Replaces values that jq accepts but `Value` cannot hold. As in jq, `1e999` becomes a very large
+/// number. A string with a lone surrogate becomes U+FFFD. `json` must be valid.
 pub(super) fn without_odd_values(json: &str) -> String {
     let mut plain = String::new();
     let mut copied = 0;

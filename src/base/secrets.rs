@@ -9,14 +9,14 @@ use regex_lite::{Captures, Regex};
 const MASK: &str = "***";
 
 /// A shorter value is masked only as a whole word, or `1` would garble every number.
-const SHORTEST_ANYWHERE: usize = 8;
+const MIN_SUBSTRING_LENGTH: usize = 8;
 
-/// Each value, with the name that is shown in its place.
+/// Pairs of a secret value and the placeholder shown for it.
 #[derive(Default)]
 pub(crate) struct Secrets(Vec<(String, String)>);
 
 impl Secrets {
-    /// The values of the variables that are named like a secret.
+    /// Collects the values of environment variables whose names suggest a secret.
     pub fn in_variables(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         let mut secrets = Self::default();
         for (name, value) in variables {
@@ -32,13 +32,14 @@ impl Secrets {
         secrets
     }
 
-    /// A program may print one line of a key, or a URL's password, without the rest.
+    /// Also masks each line of the value, and a URL's password, since a program may print just that
+    /// part.
     pub fn add(&mut self, name: &str, value: &str) {
         let parts = value.lines().map(str::trim).chain(secrets_in_url(value));
         self.add_parts(&format!("${name}"), parts);
     }
 
-    /// A server may repeat the key of the URL at which it was called.
+    /// Masks the keys in a URL, which the server may echo back.
     #[cfg(feature = "network")]
     pub fn add_from_url(&mut self, url: &str) {
         self.add_parts(MASK, secrets_in_url(url));
@@ -50,9 +51,9 @@ impl Secrets {
         self.0.sort_by_key(|(value, _)| Reverse(value.len()));
     }
 
-    /// Call this before the text is cut, or a part of a secret stays.
+    /// Mask before truncating, or part of a secret may survive.
     pub fn mask(&self, text: &str) -> String {
-        mask_by_form(self.mask_values(text))
+        mask_by_pattern(self.mask_values(text))
     }
 
     fn mask_values(&self, text: &str) -> String {
@@ -63,7 +64,7 @@ impl Secrets {
         let mut masked = String::new();
         let mut at = 0;
         while let Some(next) = text[at..].chars().next() {
-            match present.iter().find(|(value, _)| stands_at(text, at, value)) {
+            match present.iter().find(|(value, _)| matches_at(text, at, value)) {
                 Some((value, name)) => {
                     masked.push_str(name);
                     at += value.len();
@@ -78,9 +79,9 @@ impl Secrets {
     }
 }
 
-fn stands_at(text: &str, at: usize, value: &str) -> bool {
+fn matches_at(text: &str, at: usize, value: &str) -> bool {
     text[at..].strip_prefix(value).is_some_and(|after| {
-        value.len() >= SHORTEST_ANYWHERE
+        value.len() >= MIN_SUBSTRING_LENGTH
             || !(text[..at].ends_with(char::is_alphanumeric)
                 || after.starts_with(char::is_alphanumeric))
     })
@@ -105,7 +106,7 @@ fn is_secret_name(name: &str) -> bool {
         || matches!(words[..], [_, .., "pass" | "pwd" | "pw" | "pat"])
 }
 
-/// It may hold any character, so it reaches to the last `@`.
+/// A password may contain any character, so it extends to the last `@`.
 fn password_in(url: &str) -> Option<&str> {
     let (credentials, _) = url.split_once("://")?.1.rsplit_once('@')?;
     let (user, password) = credentials.split_once(':')?;
@@ -113,8 +114,9 @@ fn password_in(url: &str) -> Option<&str> {
     (!user.contains('/') && !is_port).then_some(password)
 }
 
-/// Webhooks and hosted MCP servers take their key as a part of the path.
-fn is_key(part: &str) -> bool {
+/// Whether a URL component looks like an API key.
+/// Webhooks and hosted MCP servers put theirs in the path.
+fn looks_like_key(part: &str) -> bool {
     let has = |kind: fn(&char) -> bool| part.chars().filter(kind).count();
     let is_file_name = part.rsplit_once('.').is_some_and(|(_, extension)| {
         extension.len() <= 5 && extension.chars().all(|letter| letter.is_ascii_alphabetic())
@@ -125,7 +127,7 @@ fn is_key(part: &str) -> bool {
     part.len() >= 12 && !is_file_name && (is_mixed || has_digits_and_letters)
 }
 
-/// Its password, and each key in place of its user, in its path and in its query.
+/// The URL's password, and anything that looks like a key in its user name, path or query.
 fn secrets_in_url(url: &str) -> Vec<&str> {
     let Some((_, rest)) = url.split_once("://") else { return Vec::new() };
     let password = password_in(url);
@@ -138,25 +140,26 @@ fn secrets_in_url(url: &str) -> Vec<&str> {
     let after_host = rest.split(['/', '?', '&', '#', '=', ';']).skip(1);
     password
         .into_iter()
-        .chain(user.into_iter().chain(after_host).filter(|part| is_key(part)))
+        .chain(user.into_iter().chain(after_host).filter(|part| looks_like_key(part)))
         .collect()
 }
 
 /// The URL with its password and keys masked.
 pub(crate) fn masked_url(url: &str) -> String {
     let mut masked = url.to_owned();
-    // From the end, so that the places of the earlier ones stay.
-    let mut places: Vec<_> =
+    // Replace from the end, so that earlier offsets stay valid.
+    let mut ranges: Vec<_> =
         secrets_in_url(url).into_iter().map(|part| super::json::place(url, part)).collect();
-    places.sort_by_key(|place| Reverse(place.start));
-    for place in places.into_iter().filter(|place| !url[place.clone()].starts_with('$')) {
-        masked.replace_range(place, MASK);
+    ranges.sort_by_key(|range| Reverse(range.start));
+    for range in ranges.into_iter().filter(|range| !url[range.clone()].starts_with('$')) {
+        masked.replace_range(range, MASK);
     }
     masked
 }
 
-/// For secrets of which the doctor's own environment has no copy: in a URL, in `NAME=value`, and after `Bearer`.
-fn mask_by_form(mut text: String) -> String {
+/// Masks secrets that are not in the doctor's environment, by pattern: in a URL, in `NAME=value`,
+/// and after `Bearer`.
+fn mask_by_pattern(mut text: String) -> String {
     fn compiled(pattern: &str) -> Regex {
         Regex::new(pattern).expect("the pattern is valid")
     }

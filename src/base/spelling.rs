@@ -1,6 +1,6 @@
-//! Help with a mistyped name.
+//! Suggestions for a mistyped name.
 
-/// The end of an error message: the valid name nearest to `given`, and all the valid ones.
+/// A suffix for an error message: the valid name closest to `given`, then all valid names.
 pub(crate) fn suggestion<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let valid: Vec<&str> = valid.into_iter().collect();
     nearest(given, valid.iter().copied()).map_or_else(String::new, |nearest| {

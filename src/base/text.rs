@@ -1,4 +1,4 @@
-//! Text from outside, made fit to read and to show.
+//! Escaping, quoting and formatting of untrusted text for display.
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write};
@@ -6,19 +6,19 @@ use std::path::Path;
 
 use super::secrets::Secrets;
 
-fn steers_a_terminal(character: char) -> bool {
+fn is_terminal_control(character: char) -> bool {
     let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
     character.is_control() || reorders
 }
 
 /// Shows control characters as escapes, so that they cannot act on a terminal.
 pub(crate) fn escaped(text: &str) -> Cow<'_, str> {
-    if !text.contains(steers_a_terminal) {
+    if !text.contains(is_terminal_control) {
         return text.into();
     }
     let mut shown = String::new();
     for character in text.chars() {
-        if steers_a_terminal(character) {
+        if is_terminal_control(character) {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);
@@ -55,7 +55,8 @@ pub(crate) fn of_path(path: &Path) -> String {
     }
 }
 
-/// One word for a POSIX shell. It holds no control character, so it can be shown and then pasted.
+/// Quotes one word for a POSIX shell.
+/// The result has no control characters, so it is safe to show and paste.
 pub(crate) fn quoted(word: &str) -> String {
     // shlex would quote the `,` of a list and the `=` of a flag, which are harmless.
     let is_plain = |letter: char| {
@@ -66,13 +67,14 @@ pub(crate) fn quoted(word: &str) -> String {
     if !word.is_empty() && word.chars().all(is_plain) {
         return word.to_owned();
     }
-    if !word.contains(steers_a_terminal) {
+    if !word.contains(is_terminal_control) {
         return shlex::try_quote(word).map_or_else(|_| word.to_owned(), Cow::into_owned);
     }
-    // `$'\t'` is new to POSIX, and dash lacks it. But `$(…)` drops the newlines at its end.
+    // Use printf, since dash lacks `$'\t'`.
+    // Trailing newlines still need `$'\n'`, because `$(…)` strips them.
     let body = word.trim_end_matches('\n');
-    let spelled = body.bytes().enumerate().map(|(place, byte)| match byte {
-        b'-' if place > 0 => "-".to_owned(),
+    let spelled = body.bytes().enumerate().map(|(index, byte)| match byte {
+        b'-' if index > 0 => "-".to_owned(),
         _ if byte.is_ascii_alphanumeric() || b"/._ ".contains(&byte) => {
             char::from(byte).to_string()
         }
@@ -85,7 +87,7 @@ pub(crate) fn quoted(word: &str) -> String {
     )
 }
 
-/// Replaces each `{name}` in one pass, so that a value is never taken for a name.
+/// Replaces each `{name}` in one pass, so that substituted values are never expanded again.
 pub(crate) fn filled(template: &str, values: &[(&str, &str)]) -> String {
     let mut parts = template.split('{');
     let first = parts.next().unwrap_or_default().to_owned();

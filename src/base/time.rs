@@ -64,7 +64,7 @@ impl From<Moment> for String {
     }
 }
 
-/// A duration to be read: its two largest units.
+/// Formats a duration for people, in its two largest units.
 pub(crate) fn rounded(duration: Duration) -> String {
     let unit = match duration.as_secs() {
         0 if !duration.is_zero() => return format!("{}ms", duration.as_millis()),
@@ -76,12 +76,12 @@ pub(crate) fn rounded(duration: Duration) -> String {
     exact(Duration::from_secs(duration.as_secs() / unit * unit))
 }
 
-/// A duration that parses back to itself.
+/// Formats a duration so that it parses back exactly.
 pub(crate) fn exact(duration: Duration) -> String {
     humantime::format_duration(duration).to_string()
 }
 
-/// How long before `now` something happened; zero if it is dated later.
+/// The time from `then` to `now`; zero if `then` is in the future.
 pub(crate) fn age(then: SystemTime, now: SystemTime) -> Duration {
     now.duration_since(then).unwrap_or_default()
 }
@@ -95,7 +95,8 @@ pub(crate) fn utc(time: SystemTime) -> String {
     format!("{:.0}", Timestamp::try_from(time).unwrap_or(Timestamp::MAX))
 }
 
-/// Of the time that `text` starts with. A regular expression would take most of the time of a long log.
+/// The length of the timestamp at the start of `text`.
+/// A regular expression would dominate the time to read a long log.
 fn time_length(text: &[u8]) -> Option<usize> {
     let after = |at: usize, shape: &str| {
         let fits = |(byte, wanted): (&u8, u8)| match wanted {
@@ -124,7 +125,7 @@ fn time_length(text: &[u8]) -> Option<usize> {
     )
 }
 
-/// The first ISO 8601 time in a text. One with no zone is local.
+/// The first ISO 8601 timestamp in `text`. Without a zone, it is local time.
 pub(crate) fn first_in(text: &str) -> Option<SystemTime> {
     let dashes = memchr::memchr_iter(b'-', text.as_bytes());
     let found = dashes

@@ -1,11 +1,12 @@
-//! Changes to YAML that keep every other byte.
+//! YAML edits that preserve all other bytes.
 
 use std::ops::Range;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span};
 
-/// The range to replace, and with what, to set the number at `path`. A missing one goes before its first neighbour.
-/// Anchors and tags can give the result another meaning, so the caller reads it again.
+/// The range and replacement text that set the number at `path`.
+/// A missing key is inserted before its first sibling. Anchors and tags can change the meaning, so
+/// the caller must parse the result to verify it.
 pub(super) fn number_edit(
     text: &str,
     path: &[&str],
@@ -13,10 +14,10 @@ pub(super) fn number_edit(
 ) -> Option<(Range<usize>, String)> {
     let events = Parser::new_from_str(text).map_while(Result::ok);
     let mut events = events.filter(|(event, _)| depth_change(event).is_some());
-    setting(text, &mut events, 0, path, number)
+    edit_for_path(text, &mut events, 0, path, number)
 }
 
-/// None for what is no part of a value, such as a comment.
+/// None for events that are not part of a value, such as comments.
 fn depth_change(event: &Event<'_>) -> Option<i32> {
     match event {
         Event::MappingStart { .. } | Event::SequenceStart { .. } => Some(1),
@@ -36,7 +37,7 @@ fn skip_value(first: &Event<'_>, events: Events<'_, '_>) -> Option<()> {
     Some(())
 }
 
-fn setting(
+fn edit_for_path(
     text: &str,
     events: Events<'_, '_>,
     key_end: usize,
@@ -65,7 +66,7 @@ fn setting(
         match &key {
             Event::MappingEnd { .. } => break span,
             Event::Scalar { value, .. } if value == name => {
-                return setting(text, events, span.end.byte_offset()?, below, number);
+                return edit_for_path(text, events, span.end.byte_offset()?, below, number);
             }
             _ => first_key.get_or_insert(span),
         };

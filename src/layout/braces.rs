@@ -1,15 +1,15 @@
-//! `{a,b}` in a pattern. Braces with no comma between them are plain text.
+//! Brace expansion of `{a,b}` in patterns. Braces without a comma are literal.
 
 const MOST_CHOICES: usize = 64;
 
-/// The length of the `[…]` with which `text` starts. Its first member may be `]`.
+/// The length of the character class `[…]` at the start of `text`. Its first member may be `]`.
 pub(super) fn class_length(text: &str) -> Option<usize> {
     let members = text.strip_prefix("[!").or(text.strip_prefix('['))?;
     let (end, _) = members.char_indices().skip(1).find(|(_, letter)| *letter == ']')?;
     Some(text.len() - members.len() + end + 1)
 }
 
-/// The places of the opening brace, the commas and the closing brace of the first group to end.
+/// The offsets of the opening brace, commas and closing brace of the first group that closes.
 fn first_group(text: &str) -> Option<Vec<usize>> {
     let mut open = Vec::<Vec<usize>>::new();
     let mut class_end = 0;
@@ -30,23 +30,23 @@ fn first_group(text: &str) -> Option<Vec<usize>> {
     None
 }
 
-/// Each text that it stands for.
+/// Expands all brace groups.
 pub(super) fn expanded(text: &str) -> Result<Vec<String>, String> {
     let mut done = Vec::new();
-    let mut ahead = vec![text.to_owned()];
-    while let Some(next) = ahead.pop() {
+    let mut pending = vec![text.to_owned()];
+    while let Some(next) = pending.pop() {
         match first_group(&next) {
             Some(marks) => {
                 let before = &next[..marks[0]];
                 let after = &next[marks[marks.len() - 1] + 1..];
                 let choices = marks.windows(2).rev().take(MOST_CHOICES + 1);
-                ahead.extend(
+                pending.extend(
                     choices.map(|ends| [before, &next[ends[0] + 1..ends[1]], after].concat()),
                 );
             }
             None => done.push(next),
         }
-        if done.len() + ahead.len() > MOST_CHOICES {
+        if done.len() + pending.len() > MOST_CHOICES {
             return Err(format!("`{text}` stands for more than {MOST_CHOICES} patterns"));
         }
     }

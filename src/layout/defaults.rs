@@ -1,4 +1,4 @@
-//! The values of keys that a layout leaves out. They are ultra-analyzer's.
+//! Default values of layout keys. They match ultra-analyzer.
 
 use super::List;
 

@@ -1,4 +1,4 @@
-//! Locks, claimed items and drafts are one idea: something that a killed worker leaves behind.
+//! Rules for what a killed worker leaves behind: locks, claimed items and drafts.
 
 use std::time::Duration;
 
@@ -79,7 +79,7 @@ pub(crate) struct LeftoverRule {
 impl Family {
     pub const ALL: [Self; 3] = [Self::Lock, Self::Claim, Self::Draft];
 
-    /// The place of one of its rules in a layout, as `locks[0]`.
+    /// The location of a rule in a layout, such as `locks[0]`.
     pub fn place(self, rule: usize) -> String {
         let section = match self {
             Self::Lock => "locks",

@@ -118,7 +118,7 @@ impl Layout {
         }
     }
 
-    /// Each rule for leftovers, with its family and its place in that.
+    /// Each leftover rule, with its family and its index in that family.
     pub(crate) fn all_rules(&self) -> impl Iterator<Item = (Family, usize, &LeftoverRule)> {
         Family::ALL.into_iter().flat_map(|family| {
             self.rules(family).iter().enumerate().map(move |(index, rule)| (family, index, rule))
@@ -142,12 +142,12 @@ impl Layout {
         paths.filter(|path| !path.as_os_str().is_empty()).collect()
     }
 
-    /// Whether its tool would count a `.health`, warn of it or commit it.
+    /// Whether the layout's tool would count, warn about or commit a `.health` folder.
     pub(crate) fn is_upset_by_doctor_folder(&self) -> bool {
         self.journal_outside || self.all_rules().any(|(.., rule)| rule.journal == Some(false))
     }
 
-    /// Whether it is that of a pipeline, whose runs a sweep examines whole.
+    /// Whether the layout describes a pipeline. A sweep examines a pipeline's runs in full.
     pub(crate) fn is_pipeline(&self) -> bool {
         self.state.is_some() || !self.queues.is_empty()
     }
@@ -156,7 +156,7 @@ impl Layout {
         self.recognise.as_ref().map(|marks| marks.used)
     }
 
-    /// Whether a rule whose repair needs a journal asks for none in the run.
+    /// Whether a rule whose repair needs a journal has `journal: false`.
     pub(crate) fn has_repair_without_journal(&self) -> bool {
         self.claims
             .iter()
@@ -164,17 +164,19 @@ impl Layout {
             .any(|rule| rule.journal == Some(false) && rule.repair.is_some())
     }
 
-    /// The queue that has `folder`, by its index, and the folder's stage in it. A name wins over a pattern.
+    /// The index of the queue that contains `folder`, and the folder's stage.
+    /// An exact name wins over a pattern.
     pub(crate) fn queue_of(&self, folder: &Path) -> Option<(usize, Stage)> {
-        let find = |is_it: &dyn Fn(&QueueFolder) -> bool| {
+        let find = |is_match: &dyn Fn(&QueueFolder) -> bool| {
             self.queues.iter().enumerate().find_map(|(index, queue)| {
-                Some((index, queue.folders().find(|(_, own)| is_it(own))?.0))
+                Some((index, queue.folders().find(|(_, candidate)| is_match(candidate))?.0))
             })
         };
-        find(&|own| own.path() == folder).or_else(|| find(&|own| own.matches(folder)))
+        find(&|candidate| candidate.path() == folder)
+            .or_else(|| find(&|candidate| candidate.matches(folder)))
     }
 
-    /// Whether a path from the run's folder lies in a queue folder.
+    /// Whether a path relative to the run is directly inside a queue folder.
     pub(crate) fn is_item(&self, path: &Path) -> bool {
         path.parent().is_some_and(|folder| self.queue_of(folder).is_some())
     }
@@ -182,9 +184,9 @@ impl Layout {
     /// The pipeline's locks in the order in which its own scripts nest them.
     pub(crate) fn write_locks(&self) -> Vec<&WriteLock> {
         let mut locks: Vec<&WriteLock> = Vec::new();
-        let of_queues = self.queues.iter().filter_map(|queue| queue.lock.as_ref());
-        let of_state = self.state.iter().filter_map(|state| state.lock.as_ref());
-        for lock in of_queues.chain(of_state) {
+        let queue_locks = self.queues.iter().filter_map(|queue| queue.lock.as_ref());
+        let state_lock = self.state.iter().filter_map(|state| state.lock.as_ref());
+        for lock in queue_locks.chain(state_lock) {
             if !locks.contains(&lock) {
                 locks.push(lock);
             }
@@ -202,7 +204,7 @@ impl Layout {
         self.queues.iter().position(|queue| queue.start.is_some()).or(self.main_queue())
     }
 
-    /// Its index. None if there is no queue.
+    /// The index of the main queue. None if there is no queue.
     pub(crate) fn main_queue(&self) -> Option<usize> {
         self.queues
             .iter()

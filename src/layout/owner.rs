@@ -1,4 +1,4 @@
-//! What shows an entry's owner.
+//! The layout keys that identify an entry's owner.
 
 use regex_lite::{Regex, RegexBuilder};
 use serde::Deserialize;
@@ -45,13 +45,13 @@ pub(crate) struct OwnerEvidence {
     pub pid_file: Option<RunPath>,
     /// A regular expression for its name, with a group `pid` and perhaps a group `host`.
     pub pid_in_name: Option<PidPattern>,
-    /// The same, for its path from the run's folder.
+    /// A regular expression for its path from the run's folder, with the same groups as `pid_in_name`.
     pub pid_in_path: Option<PidPattern>,
-    /// The same, for a file's text or a symlink's target.
+    /// A regular expression for a file's text or a symlink's target, with the same groups as `pid_in_name`.
     pub pid_in_content: Option<PidPattern>,
     /// A dotted path in its JSON, to the pid.
     pub pid_field: Option<String>,
-    /// The same, to that pid's host.
+    /// A dotted path in its JSON, to the host of the pid in `pid_field`.
     pub host_field: Option<String>,
     /// Whether its owner keeps it open, or something inside it. That is seen on Linux only.
     #[serde(default)]
@@ -70,7 +70,7 @@ pub(crate) struct OwnerEvidence {
     pub workers: List<String>,
 }
 
-/// A text that an entry has.
+/// The part of an entry that a pid pattern is matched against.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Source {
     Name,
@@ -93,7 +93,7 @@ pub(crate) enum PidSource<'a> {
 }
 
 impl PidSource<'_> {
-    /// The layout's key for it.
+    /// The layout key that configures this source.
     pub fn key(&self) -> &'static str {
         match self {
             Self::File(_) => "pid_file",
@@ -105,7 +105,7 @@ impl PidSource<'_> {
         }
     }
 
-    /// Whether each entry has a pid here. One that gives none is then undecided.
+    /// Whether every entry must have a pid in this source. An entry without one is undecided.
     pub fn is_certain(&self) -> bool {
         !matches!(self, Self::File(_) | Self::Lines | Self::Pattern(Source::Name, _))
     }

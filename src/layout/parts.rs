@@ -5,10 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Glob, List, Pattern, QueueFolder, RunPath, When, WriteLock};
+use super::{Glob, List, Pattern, QueueFolder, RunPath, When, WriteLock, defaults};
 use crate::base::document::Format;
-
-use super::defaults;
 
 /// How a folder is known to be a run. Without it, the layout is used only when it is named.
 #[derive(Debug, Deserialize)]
@@ -169,7 +167,7 @@ pub(crate) struct Counter {
 }
 
 impl Counter {
-    /// Whether it counts the items of this folder.
+    /// Whether the counter includes the items in this folder.
     pub fn counts_in(&self, folder: &Path) -> bool {
         self.files.iter().any(|counted| counted.matches(folder))
     }

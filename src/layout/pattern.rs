@@ -61,19 +61,20 @@ impl fmt::Display for RunPath {
 pub(crate) struct Glob {
     text: String,
     choices: Vec<glob::Pattern>,
-    /// The plain text before and after the wildcards of each choice, which rules most names out at once.
+    /// The literal prefix and suffix of each choice, which reject most names cheaply.
     ends: Vec<(String, String)>,
     /// Set for the common form `*.ext`, which a long queue matches many times.
     suffix: Option<String>,
 }
 
-/// Each `*` multiplies the time that a match can take.
+/// Each `*` multiplies the worst-case matching time.
 const MOST_STARS: usize = 8;
 
 impl Glob {
     pub fn matches(&self, name: &OsStr) -> bool {
         let bytes = name.as_encoded_bytes();
-        // An empty text has no address, and glibc's vector compare is many times slower on that.
+        // An empty string has a dangling pointer, on which glibc's vectorised memcmp is many times
+        // slower.
         let starts = |start: &str| start.is_empty() || bytes.starts_with(start.as_bytes());
         let ends = |end: &str| end.is_empty() || bytes.ends_with(end.as_bytes());
         if let Some(suffix) = &self.suffix {
@@ -88,17 +89,17 @@ impl Glob {
         self.choices.iter().any(|choice| choice.matches_with(&name, options))
     }
 
-    /// Each name that it matches holds one of these.
+    /// Literal substrings, at least one of which occurs in every matching name.
     pub fn plain_texts(&self) -> impl Iterator<Item = &str> {
         self.choices.iter().map(|choice| longest_plain_text(choice.as_str()))
     }
 
-    /// Whether it says nothing about a name.
+    /// Whether this is the bare `*`.
     pub fn is_any(&self) -> bool {
         self.text == "*"
     }
 
-    /// Names that it matches: one for each of its choices.
+    /// One example of a matching name for each choice.
     pub fn samples(&self) -> impl Iterator<Item = String> {
         self.choices.iter().map(sample)
     }
@@ -182,13 +183,13 @@ pub(crate) enum Part {
 impl Part {
     pub fn matches(&self, name: &OsStr) -> bool {
         match self {
-            Self::Name(own) => name == own.as_str(),
+            Self::Name(literal) => name == literal.as_str(),
             Self::Wildcard(glob) => glob.matches(name),
             Self::AnyDepth => false,
         }
     }
 
-    /// Each name that it matches holds one of these.
+    /// Literal substrings, at least one of which occurs in every matching name.
     pub fn plain_texts(&self) -> Vec<&str> {
         match self {
             Self::Name(name) => vec![name],
@@ -204,7 +205,7 @@ impl Part {
 #[serde(try_from = "String")]
 pub(crate) struct Pattern {
     text: String,
-    /// The parts of each path that its braces stand for.
+    /// The components of each path after brace expansion.
     choices: Vec<Vec<Part>>,
 }
 
@@ -218,7 +219,7 @@ impl Pattern {
         self.choices.iter().map(Vec::as_slice)
     }
 
-    /// For each choice, the deepest folder that holds all its matches. It may be the run's own.
+    /// For each choice, the deepest folder that contains all its matches. May be the run's root.
     pub fn bases(&self) -> impl Iterator<Item = PathBuf> {
         self.choices().map(|parts| fixed_start(&parts[..parts.len() - 1]).collect())
     }
@@ -230,7 +231,7 @@ impl Pattern {
         (is_flat && self.bases().all(|base| base == first)).then_some(first)
     }
 
-    /// By the same parts as a search of the disk.
+    /// Matches component by component, exactly as a search of the disk does.
     pub fn matches(&self, path: &Path) -> bool {
         fn fits(parts: &[Part], names: &[&OsStr]) -> bool {
             match (parts, names) {
@@ -246,7 +247,7 @@ impl Pattern {
         self.choices().any(|parts| fits(parts, &names))
     }
 
-    /// Whether a folder with this entry may hold a match.
+    /// Whether `name` can be the first component of a match.
     pub fn matches_first(&self, name: &OsStr) -> bool {
         self.choices().any(|parts| matches!(parts[0], Part::AnyDepth) || parts[0].matches(name))
     }
@@ -255,7 +256,7 @@ impl Pattern {
         self.choices().filter_map(<[_]>::last).any(|last| last.matches(name))
     }
 
-    /// Paths that it matches: one for each of its choices.
+    /// One example of a matching path for each choice.
     pub fn samples(&self) -> impl Iterator<Item = PathBuf> {
         let name = |part: &Part| match part {
             Part::Name(name) => Some(name.clone()),

@@ -1,7 +1,6 @@
 //! A queue of folders, and the names of its items.
 
 use std::ffi::{OsStr, OsString};
-
 use std::path::Path;
 
 use serde::Deserialize;
@@ -82,7 +81,8 @@ pub(crate) enum Stage {
 }
 
 impl Queue {
-    /// The folders in the order in which items pass them, so that a listing follows a move.
+    /// The folders in stage order, so that listing them in turn does not miss an item that moves
+    /// forward.
     pub fn folders(&self) -> impl Iterator<Item = (Stage, &QueueFolder)> {
         let named = [
             (Stage::Pending, &self.pending),
@@ -90,21 +90,22 @@ impl Queue {
             (Stage::Done, &self.done),
             (Stage::Failed, &self.failed),
         ];
-        let named = named.into_iter();
         named
+            .into_iter()
             .filter_map(|(stage, path)| Some((stage, path.as_ref()?)))
             .chain(self.other.iter().map(|path| (Stage::Other, path)))
     }
 
-    /// The folder into which the doctor can move an item for this stage. A pattern names none.
+    /// The folder into which the doctor can move an item for this stage.
+    /// None if the stage is a pattern.
     pub fn target(&self, stage: Stage) -> Option<&Path> {
-        let (_, folder) = self.folders().find(|(own, _)| *own == stage)?;
+        let (_, folder) = self.folders().find(|(candidate, _)| *candidate == stage)?;
         folder.pattern.is_none().then(|| folder.path())
     }
 
     pub fn id<'a>(&self, name: &'a OsStr) -> &'a [u8] {
         let name = name.as_encoded_bytes();
-        // Each is looked for only before the last that was found, and most ids are short.
+        // Search for each separator only before the earliest match so far; most ids are short.
         let end = self.id_ends_at.iter().fold(name.len(), |end, mark| {
             let before = &name[..name.len().min(end + mark.len().saturating_sub(1))];
             names::find(before, mark.as_bytes()).unwrap_or(end)
@@ -112,7 +113,8 @@ impl Queue {
         &name[..end]
     }
 
-    /// For a name that a move has marked: the item's own name, and the mover's pid.
+    /// For a name with a `parked` marker: the item's original name, and the pid of the process
+    /// moving it.
     pub fn unparked(&self, name: &OsStr) -> Option<(OsString, u32)> {
         let name = name.as_encoded_bytes();
         self.parked.iter().find_map(|mark| {

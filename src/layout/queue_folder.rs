@@ -17,7 +17,7 @@ pub(crate) struct QueueFolder {
 }
 
 impl QueueFolder {
-    /// As it is written, with any wildcard.
+    /// The path as written, including wildcards.
     pub fn path(&self) -> &Path {
         self.written.path()
     }
@@ -27,14 +27,14 @@ impl QueueFolder {
             || self.pattern.as_ref().is_some_and(|pattern| pattern.matches(folder))
     }
 
-    /// Folders that it stands for.
+    /// Examples of matching folders.
     pub fn samples(&self) -> Vec<PathBuf> {
         self.pattern
             .as_ref()
             .map_or_else(|| vec![self.path().to_owned()], |pattern| pattern.samples().collect())
     }
 
-    /// The folders that a run must have for it.
+    /// The folders that must exist in a run for this stage.
     pub fn bases(&self) -> Vec<PathBuf> {
         self.pattern
             .as_ref()
@@ -46,7 +46,7 @@ impl TryFrom<String> for QueueFolder {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        // `?` and `[` alone are plain, as they have always been here.
+        // Without `*` or braces, `?` and `[` are literal.
         let is_pattern = text.contains('*') || braces::expanded(&text)?.len() > 1;
         Ok(Self {
             pattern: is_pattern.then(|| text.clone().try_into()).transpose()?,

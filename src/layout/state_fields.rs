@@ -4,7 +4,7 @@ use super::{Layout, When};
 use crate::base::Fields;
 
 impl Layout {
-    /// No check or repair looks at any other.
+    /// The only state fields that checks and repairs read.
     pub(crate) fn state_fields(&self) -> Fields {
         let mut fields = Fields::of(self.conditions_on_state().flat_map(When::fields));
         if let Some(state) = &self.state {
@@ -37,13 +37,13 @@ impl Layout {
     }
 
     fn conditions_on_state(&self) -> impl Iterator<Item = &When> {
-        let of_state =
+        let state_conditions =
             self.state.iter().flat_map(|state| state.failed_when.iter().chain(&state.waiting_when));
-        let of_parts = (self.counters.iter().map(|counter| &counter.when))
+        let section_conditions = (self.counters.iter().map(|counter| &counter.when))
             .chain(self.sums.iter().flat_map(|sum| [&sum.when, &sum.unless]))
             .chain(self.queues.iter().flat_map(|queue| [&queue.filled_when, &queue.worked_when]))
             .chain(self.required.iter().map(|file| &file.when))
             .chain(self.connector.iter().map(|connector| &connector.unused_when));
-        of_state.chain(of_parts.flatten())
+        state_conditions.chain(section_conditions.flatten())
     }
 }

@@ -6,11 +6,11 @@ use super::Queue;
 use crate::base::text;
 use crate::sys::names;
 
-/// The longest name that common filesystems take.
+/// The file name limit of common filesystems.
 const LONGEST_FILE_NAME: usize = 255;
 const EPOCH_DIGITS: usize = 10;
 
-/// A name, cut into `stem`, each of `tags`, and `extension`.
+/// A file name split into its stem, retry tags and extension.
 struct Tagged<'a> {
     stem: &'a [u8],
     tags: Vec<&'a [u8]>,
@@ -21,19 +21,19 @@ fn without_digits(bytes: &[u8]) -> &[u8] {
     &bytes[bytes.iter().take_while(|byte| byte.is_ascii_digit()).count()..]
 }
 
-/// Whether `bytes` is the tag that the doctor writes, with any time in it.
-fn is_own_tag(template: &str, bytes: &[u8]) -> bool {
+/// Whether `bytes` is the doctor's own retry tag, with any timestamp.
+fn is_doctor_tag(template: &str, bytes: &[u8]) -> bool {
     let Some((start, end)) = template.split_once("{epoch}") else {
         return bytes == template.as_bytes();
     };
     let epoch =
         bytes.strip_prefix(start.as_bytes()).and_then(|rest| rest.strip_suffix(end.as_bytes()));
-    // With no word before it, only its length tells a time from the item's own number.
-    let least = if start.contains(char::is_alphabetic) { 1 } else { EPOCH_DIGITS };
-    epoch.is_some_and(|epoch| epoch.len() >= least && without_digits(epoch).is_empty())
+    // Without a word before it, only its length distinguishes a timestamp from an item number.
+    let min_digits = if start.contains(char::is_alphabetic) { 1 } else { EPOCH_DIGITS };
+    epoch.is_some_and(|epoch| epoch.len() >= min_digits && without_digits(epoch).is_empty())
 }
 
-/// The pipeline's own tags start like the doctor's, and end in a reason of their own.
+/// Also matches the pipeline's tags, which start like the doctor's but end in another reason.
 fn is_tag(template: &str, bytes: &[u8]) -> bool {
     let start = template
         .split_once("{epoch}")
@@ -41,7 +41,7 @@ fn is_tag(template: &str, bytes: &[u8]) -> bool {
         .filter(|start| start.contains(char::is_alphabetic));
     let rest = start.and_then(|start| bytes.strip_prefix(start.as_bytes()));
     rest.is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_digit))
-        || is_own_tag(template, bytes)
+        || is_doctor_tag(template, bytes)
 }
 
 impl Queue {
@@ -50,7 +50,7 @@ impl Queue {
         let template = self.retry_tag.as_deref().unwrap_or_default();
         let dot = bytes.iter().rposition(|byte| *byte == b'.');
         // A tag may start with a dot, in a name with no extension.
-        let dot = dot.filter(|dot| !is_own_tag(template, &bytes[*dot..]));
+        let dot = dot.filter(|dot| !is_doctor_tag(template, &bytes[*dot..]));
         let (mut stem, extension) = bytes.split_at(dot.unwrap_or(bytes.len()));
         let mut tags = Vec::new();
         while let Some(start) = (1..stem.len()).rev().find(|at| {
@@ -70,18 +70,19 @@ impl Queue {
         names::from_bytes(&[stem, extension].concat())
     }
 
-    /// What stays the same through all of an item's moves: its id, also where that would hold a tag.
+    /// The id without retry tags, which stays the same through all of an item's moves.
     pub fn lasting_id(&self, name: &OsStr) -> String {
         text::of_bytes(self.id(&self.untagged_name(name)))
     }
 
-    /// The name under which an orphan goes back. A pipeline may count tags as tries, so the new one
-    /// replaces the doctor's earlier ones. It is left out if workers would refuse the length.
+    /// The name for a requeued orphan.
+    /// The new tag replaces the doctor's earlier ones, since a pipeline may count tags as attempts.
+    /// No tag is added if the name would be too long for workers.
     pub fn requeued_name(&self, name: &OsStr, epoch: u64) -> OsString {
         let own_name = self.own_name(name);
         let Some(template) = &self.retry_tag else { return own_name };
         let Tagged { stem, mut tags, extension } = self.tagged(&own_name);
-        tags.retain(|tag| !is_own_tag(template, tag));
+        tags.retain(|tag| !is_doctor_tag(template, tag));
         let tag = template.replace("{epoch}", &epoch.to_string());
         let tagged = [stem, &tags.concat(), tag.as_bytes(), extension].concat();
         if tagged.len() > self.longest_name.unwrap_or(LONGEST_FILE_NAME) {

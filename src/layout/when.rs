@@ -37,7 +37,7 @@ impl When {
         self.0.keys()
     }
 
-    /// Whether a field that has this value keeps it from holding.
+    /// Whether the condition is false when `field` has `value`.
     pub fn rules_out(&self, field: &str, value: &Value) -> bool {
         let text = json::plain_text(value);
         self.0.get(field).is_some_and(|wanted| !wanted.0.contains(&text))

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 
-/// Unlike an untagged enum, it keeps the error of the form that was used.
+/// Unlike an untagged enum, reports the parse error of the form that was actually used.
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(untagged, inline))]
 pub(super) enum WordOrMap<W, M> {
     Word(W),

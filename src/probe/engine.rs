@@ -20,7 +20,7 @@ const USUAL_RETRY_DELAY_MS: u64 = 100;
 
 /// Probes each target once, however many others depend on it.
 pub(crate) fn probe(graph: &Graph, shows_stderr: bool) -> Result<ProbeResults, Error> {
-    // A runtime cannot start on a thread that runs the caller's own.
+    // Use a new thread, since tokio cannot start a runtime inside the caller's runtime.
     let probed = std::thread::scope(|scope| {
         scope.spawn(|| probe_on_this_thread(graph, shows_stderr)).join()
     });
@@ -32,15 +32,15 @@ fn probe_on_this_thread(graph: &Graph, shows_stderr: bool) -> Result<ProbeResult
         let mut net = Net::new(graph.folder.clone());
         net.shows_stderr = shows_stderr;
         let net = &net;
-        let end = Instant::now() + WHOLE_RUN;
-        let probes =
-            graph.nodes.iter().enumerate().map(|(place, node)| async move {
-                (place, probe_one(graph, node, net, end).await)
-            });
+        let deadline = Instant::now() + WHOLE_RUN;
+        let probes = graph.nodes.iter().enumerate().map(|(index, node)| async move {
+            (index, probe_one(graph, node, net, deadline).await)
+        });
         let mut results: Vec<(usize, OwnChecks)> =
             stream::iter(probes).buffer_unordered(graph.concurrency).collect().await;
-        results.sort_by_key(|(place, _)| *place);
-        // By now every target's secrets are known, and none shows in another's message.
+        results.sort_by_key(|(index, _)| *index);
+        // Mask only now that all secrets are known, so that none leaks through another target's
+        // message.
         let masked = results.into_iter().map(|(_, mut checked)| {
             checked
                 .checks
@@ -64,7 +64,7 @@ fn limit(target: &Target, dimension: Dimension) -> Duration {
     )
 }
 
-async fn probe_one(graph: &Graph, node: &Node, net: &Net, end: Instant) -> OwnChecks {
+async fn probe_one(graph: &Graph, node: &Node, net: &Net, deadline: Instant) -> OwnChecks {
     let target = &node.target;
     net.keep_secrets_of(&target.endpoint);
     let name = if target.name.contains("://") {
@@ -83,21 +83,26 @@ async fn probe_one(graph: &Graph, node: &Node, net: &Net, end: Instant) -> OwnCh
         first_answer_timeout: limit(target, Dimension::Reachability),
     };
     match adapters::for_target(setting) {
-        Err(fault) => note(&mut checked, target, Dimension::Configuration, Err(fault)),
+        Err(fault) => record_result(&mut checked, target, Dimension::Configuration, Err(fault)),
         Ok(mut adapter) => {
-            note(&mut checked, target, Dimension::Configuration, Ok(()));
-            let end = target
-                .budget_ms
-                .map_or(end, |budget| end.min(Instant::now() + Duration::from_millis(budget)));
-            run_checks(&mut checked, target, &mut *adapter, end).await;
+            record_result(&mut checked, target, Dimension::Configuration, Ok(()));
+            let deadline = target.budget_ms.map_or(deadline, |budget| {
+                deadline.min(Instant::now() + Duration::from_millis(budget))
+            });
+            run_checks(&mut checked, target, &mut *adapter, deadline).await;
             adapter.close().await;
         }
     }
     checked
 }
 
-/// A check that was only made on the way to another is shown if it fails.
-fn note(checked: &mut OwnChecks, target: &Target, dimension: Dimension, result: Result<(), Fault>) {
+/// Records a result. A check that ran only as a prerequisite is recorded only if it failed.
+fn record_result(
+    checked: &mut OwnChecks,
+    target: &Target,
+    dimension: Dimension,
+    result: Result<(), Fault>,
+) {
     if result.is_err() || target.wants(dimension) {
         checked
             .checks
@@ -109,7 +114,7 @@ async fn run_checks(
     checked: &mut OwnChecks,
     target: &Target,
     adapter: &mut dyn Adapter,
-    end: Instant,
+    deadline: Instant,
 ) {
     use crate::model::probe::Dimension::{
         Authentication, Capability, Functional, Latency, Protocol, Reachability,
@@ -123,12 +128,12 @@ async fn run_checks(
         if dimension > Authentication && !target.wants(dimension) {
             continue;
         }
-        let (mut result, took) = with_retries(target, adapter, dimension, end).await;
+        let (mut result, took) = with_retries(target, adapter, dimension, deadline).await;
         if let Err(fault) = &mut result {
             adapter.explain(fault).await;
         }
         let has_failed = result.as_ref().is_err_and(|fault| fault.status > Health::Degraded);
-        note(checked, target, dimension, result);
+        record_result(checked, target, dimension, result);
         if dimension == Reachability && !has_failed {
             checked.latency_ms = Some((took.as_secs_f64() * 1e6).round() / 1e3);
         }
@@ -145,31 +150,34 @@ async fn run_checks(
                 format!("it took {latency:.0} ms, and the threshold is {threshold} ms"),
             )
         });
-        note(checked, target, Latency, fault.map_or(Ok(()), Err));
+        record_result(checked, target, Latency, fault.map_or(Ok(()), Err));
     }
 }
 
-/// With the time that the last try took. A functional test is never repeated.
+/// Also returns the duration of the last attempt. A functional test is never retried.
 async fn with_retries(
     target: &Target,
     adapter: &mut dyn Adapter,
     dimension: Dimension,
-    end: Instant,
+    deadline: Instant,
 ) -> (Result<(), Fault>, Duration) {
     let mut tries_left = if dimension == Dimension::Functional { 0 } else { target.retries };
     let limit = limit(target, dimension);
     loop {
         let started = Instant::now();
-        let out_of_time =
-            Fault::new(Health::Unknown, "", "the time for the target or for the whole run was up");
-        if started >= end {
+        let out_of_time = Fault::new(
+            Health::Unknown,
+            "",
+            "the time budget for this target or for all probes ran out",
+        );
+        if started >= deadline {
             return (Err(out_of_time), Duration::ZERO);
         }
-        let result = timeout_at(end.min(started + limit), adapter.check(dimension))
+        let result = timeout_at(deadline.min(started + limit), adapter.check(dimension))
             .await
             .unwrap_or_else(|_| {
                 Err(match adapter.has_begun_to_answer() {
-                    _ if started + limit > end => out_of_time,
+                    _ if started + limit > deadline => out_of_time,
                     true => Fault::new(
                         Health::Unknown,
                         "",
@@ -185,7 +193,7 @@ async fn with_retries(
         let next_try = Instant::now()
             + Duration::from_millis(target.retry_delay_ms.unwrap_or(USUAL_RETRY_DELAY_MS));
         if tries_left == 0
-            || next_try >= end
+            || next_try >= deadline
             || !result.as_ref().is_err_and(|fault| fault.status == Health::Unreachable)
         {
             return (result, started.elapsed());

@@ -1,4 +1,4 @@
-//! HTTP for the adapters: no redirects, bounded bodies, and a state for each failure.
+//! HTTP for the adapters: no redirects, bounded bodies, and a health state for each failure.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -29,14 +29,14 @@ impl Fault {
     }
 }
 
-/// What all the targets of one run share.
+/// State shared by all targets of one probe run.
 #[derive(Default)]
 pub(super) struct Net {
-    /// Where relative paths start.
+    /// The base for relative paths.
     pub folder: PathBuf,
     /// Whether a message may hold what a server wrote on stderr.
     pub shows_stderr: bool,
-    /// By whether they use TLS, and whether they stay on this machine.
+    /// Keyed by (uses TLS, is loopback).
     clients: RefCell<HashMap<(bool, bool), Client>>,
     secrets: RefCell<Secrets>,
 }
@@ -57,7 +57,9 @@ impl Net {
     }
 
     pub fn client(&self, url: &Url) -> Result<Client, Fault> {
-        let kind @ (uses_tls, is_local) = (url.scheme() == "https", is_loopback(url));
+        let uses_tls = url.scheme() == "https";
+        let is_local = is_loopback(url);
+        let kind = (uses_tls, is_local);
         if let Some(client) = self.clients.borrow().get(&kind) {
             return Ok(client.clone());
         }
@@ -81,7 +83,7 @@ impl Net {
         self.secrets.borrow_mut().add(name, value);
     }
 
-    /// The value of a variable that has to be set. From here on it is masked.
+    /// Reads a required environment variable, and masks its value from now on.
     pub fn secret(&self, name: &str) -> Result<String, Fault> {
         let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
         let value = value
@@ -90,7 +92,7 @@ impl Net {
         Ok(value)
     }
 
-    /// Also keeps its credentials out of every later message.
+    /// Parses an HTTP(S) URL, and masks its credentials in all later messages.
     pub fn url(&self, text: &str) -> Result<Url, Fault> {
         let url =
             Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -98,7 +100,7 @@ impl Net {
             Fault::new(
                 Health::Misconfigured,
                 "",
-                format!("`{}` is no http or https URL", masked_url(text)),
+                format!("`{}` is not an http or https URL", masked_url(text)),
             )
         })?;
         let in_query =
@@ -112,7 +114,7 @@ impl Net {
         text::last_lines(output, &self.secrets.borrow())
     }
 
-    /// Fit to be shown. It is cut only after masking, so that no part of a secret is left.
+    /// Masks secrets and then truncates; the other order could leave part of a secret.
     pub fn masked(&self, message: &str) -> String {
         text::shortened(&self.secrets.borrow().mask(message), 600)
     }
@@ -124,7 +126,7 @@ pub(super) fn is_loopback(url: &Url) -> bool {
         || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-/// Without its user, password, keys and query. It need not be a valid URL.
+/// Masks the user, password, keys and query. `url` need not be valid.
 pub(super) fn masked_url(url: &str) -> String {
     let url = &*secrets::masked_url(url);
     let (scheme, rest) = url.find("://").map_or(("", url), |at| url.split_at(at + 3));
@@ -159,18 +161,16 @@ pub(super) fn transport_fault(error: &reqwest::Error) -> Fault {
         std::iter::successors(Some(error as &dyn std::error::Error), |source| source.source());
     let is_not_http = sources
         .any(|source| source.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_parse));
-    match () {
-        () if error.is_builder() => Fault::new(Health::Misconfigured, "", cause),
-        () if is_not_http => {
-            Fault::new(Health::Unhealthy, "", format!("{tried}its answer is not HTTP: {cause}"))
-        }
-        () if error.is_body() || error.is_decode() => {
-            Fault::new(Health::Unknown, "", format!("its answer broke off: {cause}"))
-        }
-        () => match super::tls::in_words(error) {
-            Some((code, words)) => Fault::new(Health::Unreachable, code, format!("{tried}{words}")),
-            None => Fault::new(Health::Unreachable, "", format!("{tried}{cause}")),
-        },
+    if error.is_builder() {
+        Fault::new(Health::Misconfigured, "", cause)
+    } else if is_not_http {
+        Fault::new(Health::Unhealthy, "", format!("{tried}its answer is not HTTP: {cause}"))
+    } else if error.is_body() || error.is_decode() {
+        Fault::new(Health::Unknown, "", format!("its answer broke off: {cause}"))
+    } else if let Some((code, reason)) = super::tls::describe_failure(error) {
+        Fault::new(Health::Unreachable, code, format!("{tried}{reason}"))
+    } else {
+        Fault::new(Health::Unreachable, "", format!("{tried}{cause}"))
     }
 }
 
@@ -233,7 +233,7 @@ pub(super) fn unexpected(response: &Response, code: &'static str) -> Fault {
     Fault::new(Health::Unhealthy, code, answered(response))
 }
 
-/// Runs `work` on a runtime of its own. On a signal it is dropped, which ends its children.
+/// Runs `work` on a new runtime. A signal drops the future, which kills its child processes.
 pub(super) fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Error> {
     let _signal_guard = interrupt::SignalGuard::begin();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -248,7 +248,7 @@ pub(super) fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Error> {
             }
         }
     });
-    // A name lookup that hangs cannot be cancelled, and is not waited for.
+    // A hung DNS lookup cannot be cancelled, so do not wait for it.
     runtime.shutdown_background();
     result
 }

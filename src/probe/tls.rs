@@ -1,12 +1,12 @@
-//! Why a TLS handshake failed, in words.
+//! Plain explanations of TLS handshake failures.
 
 use std::error::Error;
 
 use rustls::CertificateError;
 
-/// With the code of the fault. None if the cause is not TLS.
-pub(super) fn in_words(error: &(dyn Error + 'static)) -> Option<(&'static str, String)> {
-    // An I/O error skips the error that it wraps when it is asked for its source.
+/// The fault code and message. None if the error is not from TLS.
+pub(super) fn describe_failure(error: &(dyn Error + 'static)) -> Option<(&'static str, String)> {
+    // `io::Error::source` skips the wrapped error, so use `get_ref`.
     fn inner<'a>(error: &&'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
         match error.downcast_ref::<std::io::Error>() {
             Some(error) => Some(error.get_ref()?),
@@ -15,7 +15,7 @@ pub(super) fn in_words(error: &(dyn Error + 'static)) -> Option<(&'static str, S
     }
     Some(
         match std::iter::successors(Some(error), inner).find_map(|error| error.downcast_ref())? {
-            rustls::Error::InvalidCertificate(fault) => of_certificate(fault),
+            rustls::Error::InvalidCertificate(fault) => describe_certificate_error(fault),
             rustls::Error::InvalidMessage(_) => {
                 ("", "it does not speak TLS; its address may start with http://".to_owned())
             }
@@ -24,7 +24,7 @@ pub(super) fn in_words(error: &(dyn Error + 'static)) -> Option<(&'static str, S
     )
 }
 
-fn of_certificate(fault: &CertificateError) -> (&'static str, String) {
+fn describe_certificate_error(fault: &CertificateError) -> (&'static str, String) {
     use CertificateError::*;
     let words = match fault {
         UnknownIssuer => {
@@ -43,7 +43,7 @@ fn of_certificate(fault: &CertificateError) -> (&'static str, String) {
         Revoked => "has been revoked",
         BadSignature => "has a signature that does not fit its authority",
         InvalidPurpose | InvalidPurposeContext { .. } => "is not meant for a server",
-        // rustls passes these on with no type of its own.
+        // rustls has no variants for these errors.
         Other(other) if other.to_string().contains("CaUsedAsEndEntity") => {
             "is that of an authority (CA:TRUE), as `openssl req -x509` makes by default. A server needs one with CA:FALSE"
         }

@@ -1,4 +1,4 @@
-//! Runs a program with a deadline and bounded output, and leaves none of its children behind.
+//! Runs a program with a timeout and bounded output, then kills any children it leaves.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -8,10 +8,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::{interrupt, kill};
-use crate::base::encoding;
-use crate::base::{Error, time};
+use crate::base::{Error, encoding, time};
 
-/// How much of the end of each stream is kept.
+/// The most bytes kept from the tail of each stream.
 pub const KEPT_BYTES: usize = 4 << 20;
 
 /// A daemon that the program started may keep its pipes open for ever.
@@ -24,7 +23,7 @@ pub enum Ending {
 }
 
 impl Ending {
-    /// What went wrong, as words that can follow the program's name.
+    /// Describes the failure, in a phrase that can follow the program's name.
     pub fn failure(&self) -> Option<String> {
         match self {
             Self::Exited(status) if status.success() => None,
@@ -38,17 +37,17 @@ impl Ending {
 #[derive(Default)]
 pub struct Output {
     pub bytes: Vec<u8>,
-    /// Whether the start was dropped.
+    /// Whether the start of the output was discarded.
     pub cut: bool,
 }
 
 impl Output {
-    /// For the last bytes of a file, of which up to `most` were read.
+    /// Wraps the tail of a file, read with a limit of `most` bytes.
     pub fn from_tail(bytes: Vec<u8>, most: u64) -> Self {
         Self { cut: bytes.len() as u64 >= most, bytes }
     }
 
-    /// The whole lines that were kept.
+    /// The output as text, without a truncated first line.
     pub fn text(&self) -> String {
         let text = encoding::decode_lines(&self.bytes);
         match (self.cut, text.split_once('\n')) {
@@ -64,7 +63,7 @@ pub struct Finished {
     pub stderr: Output,
 }
 
-/// A command line that the operator wrote, for the system's shell.
+/// Runs an operator's command line through the system shell.
 pub fn shell(line: &str) -> Command {
     let (program, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
     let mut command = Command::new(program);
@@ -72,7 +71,7 @@ pub fn shell(line: &str) -> Command {
     command
 }
 
-/// Keeps a signal to our own process group, such as Ctrl-C, from reaching the program.
+/// Gives the program its own process group, so that Ctrl-C and other signals to ours miss it.
 #[cfg(unix)]
 pub fn lead_new_group(command: &mut Command) {
     std::os::unix::process::CommandExt::process_group(command, 0);
@@ -81,7 +80,7 @@ pub fn lead_new_group(command: &mut Command) {
 #[cfg(not(unix))]
 pub fn lead_new_group(_: &mut Command) {}
 
-/// Detaches the program from the terminal. All that it starts can then be told by its session.
+/// Detaches the program from the terminal. The new session id also identifies its descendants.
 #[cfg(unix)]
 pub fn lead_new_session(command: &mut Command) {
     let detach = || nix::unistd::setsid().map(drop).map_err(io::Error::from);
@@ -92,7 +91,7 @@ pub fn lead_new_session(command: &mut Command) {
 #[cfg(not(unix))]
 pub fn lead_new_session(_: &mut Command) {}
 
-/// As a shell gives it.
+/// The exit code as a shell reports it: 128 + N after signal N.
 pub fn exit_code(status: ExitStatus) -> i32 {
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
@@ -101,7 +100,7 @@ pub fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or(1)
 }
 
-/// A program with a folder in its name is taken from `folder`; any other, from the PATH.
+/// Resolves a program name with a slash against `folder`. A bare name is left for PATH lookup.
 pub fn program_in(folder: &Path, program: &str) -> PathBuf {
     if program.contains(['/', '\\']) { folder.join(program) } else { program.into() }
 }

@@ -1,28 +1,29 @@
-//! Programs that this one starts, with all that they start in turn.
+//! Tracks child processes and all their descendants.
 
 use std::io;
 use std::process::{Child, Command};
 
 use super::{Process, ProcessTable, Scan, child, kill, scan, signals};
 
-/// All of them are killed when this is dropped. Whatever this program starts meanwhile counts as one of them.
+/// Kills the tracked processes on drop.
+/// Every process that this program starts in the meantime is tracked.
 pub struct ChildProcesses {
     leaders: Vec<Child>,
-    /// What this program had below it before. That, and what it starts, is left alone.
-    earlier: Vec<Process>,
+    /// Descendants that existed before `begin`. They and their own descendants are left alone.
+    preexisting: Vec<Process>,
 }
 
 impl ChildProcesses {
     pub fn begin() -> Self {
-        // A process that loses its parent then comes to us, and not to init. Elsewhere only its session shows it.
+        // Orphans are then reparented to us instead of init. Other systems find them by session id.
         #[cfg(target_os = "linux")]
         let _ = nix::sys::prctl::set_child_subreaper(true);
-        let earlier = scan::processes(Scan::All)
+        let preexisting = scan::processes(Scan::All)
             .descendants(std::process::id())
             .into_iter()
             .cloned()
             .collect();
-        Self { leaders: Vec::new(), earlier }
+        Self { leaders: Vec::new(), preexisting }
     }
 
     pub fn start(&mut self, command: &mut Command) -> io::Result<()> {
@@ -31,7 +32,7 @@ impl ChildProcesses {
         Ok(())
     }
 
-    /// Those of the programs that `start` has started. None while one runs.
+    /// The exit codes of the programs passed to `start`. None while any is still running.
     pub fn exit_codes(&mut self) -> Option<Vec<i32>> {
         let codes: Vec<_> = self
             .leaders
@@ -45,15 +46,17 @@ impl ChildProcesses {
         self.exit_codes().is_some() && self.running(&scan::processes(Scan::All)).is_empty()
     }
 
-    fn is_earlier(&self, table: &ProcessTable, process: &Process) -> bool {
-        let mut line = std::iter::once(process).chain(table.ancestors(process));
-        line.any(|process| self.earlier.iter().any(|earlier| earlier.is_same_as(process)))
+    fn is_preexisting(&self, table: &ProcessTable, process: &Process) -> bool {
+        let mut lineage = std::iter::once(process).chain(table.ancestors(process));
+        lineage.any(|process| {
+            self.preexisting.iter().any(|preexisting| preexisting.is_same_as(process))
+        })
     }
 
     fn running(&mut self, table: &ProcessTable) -> Vec<Process> {
         self.reap(table);
         let in_session = |process: &&Process| {
-            // Once a leader's pid is in use again, nothing is left of its session.
+            // A leader's pid can be reused only after its session is empty.
             let is_ours = |leader: u32| {
                 table.get(leader).is_none_or(|now| now.parent == Some(std::process::id()))
             };
@@ -65,10 +68,10 @@ impl ChildProcesses {
             .descendants(std::process::id())
             .into_iter()
             .chain(table.iter().filter(in_session));
-        all.filter(|process| !self.is_earlier(table, process)).cloned().collect()
+        all.filter(|process| !self.is_preexisting(table, process)).cloned().collect()
     }
 
-    /// To a program that looks for a pid, a zombie is alive.
+    /// Reaps zombies, which would look alive to a program that checks for a pid.
     fn reap(&mut self, table: &ProcessTable) {
         self.exit_codes();
         for pid in table
@@ -80,7 +83,7 @@ impl ChildProcesses {
         }
     }
 
-    /// Kills them at one moment: none sees another end. Returns whether any was running.
+    /// Kills all at once, so that none sees another die. Returns whether any was running.
     pub fn kill(&mut self) -> bool {
         for leader in &mut self.leaders {
             if matches!(leader.try_wait(), Ok(None)) {

@@ -11,13 +11,14 @@ use super::{FileKind, Stat};
 use crate::base::ReadError;
 
 const MOST_BYTES: u64 = 256 * MIB;
-/// What an entry costs beyond its bytes, which also bounds the depth.
+/// Charged per entry on top of its size, which also bounds the recursion depth.
 const COST_OF_AN_ENTRY: u64 = 256 << 10;
 
-type Place<'a> = (&'a Dir, &'a OsStr);
+type DirAndName<'a> = (&'a Dir, &'a OsStr);
 
-/// It never overwrites. The copy is on disk before the original goes, and stays if only a part of that could go.
-pub(super) fn move_by_copy(from: Place<'_>, to: Place<'_>) -> io::Result<()> {
+/// Never overwrites. Syncs the copy before removing the original, and keeps the copy if the
+/// original is only partly removed.
+pub(super) fn move_by_copy(from: DirAndName<'_>, to: DirAndName<'_>) -> io::Result<()> {
     if to.0.symlink_metadata(to.1).is_ok() {
         return Err(io::ErrorKind::AlreadyExists.into());
     }
@@ -29,7 +30,7 @@ pub(super) fn move_by_copy(from: Place<'_>, to: Place<'_>) -> io::Result<()> {
                 "it was copied whole, but could not be removed whole: {error}"
             ))
         }),
-        // Until its one `unlink`, the original is whole.
+        // A failed copy or `unlink` leaves the original intact, so discard the copy.
         copied => copied.and_then(|()| remove(from)).inspect_err(|error| {
             if error.kind() != io::ErrorKind::NotFound {
                 let _ = remove(to);
@@ -42,7 +43,7 @@ fn sync(folder: &Dir) -> io::Result<()> {
     if cfg!(unix) { folder.open(".")?.sync_all() } else { Ok(()) }
 }
 
-fn remove((folder, name): Place<'_>) -> io::Result<()> {
+fn remove((folder, name): DirAndName<'_>) -> io::Result<()> {
     if folder.symlink_metadata(name)?.is_dir() {
         folder.remove_dir_all(name)
     } else {
@@ -50,7 +51,7 @@ fn remove((folder, name): Place<'_>) -> io::Result<()> {
     }
 }
 
-fn copy(from: Place<'_>, to: Place<'_>, cost: &mut u64) -> io::Result<()> {
+fn copy(from: DirAndName<'_>, to: DirAndName<'_>, cost: &mut u64) -> io::Result<()> {
     let metadata = from.0.symlink_metadata(from.1)?;
     let Stat { stamp, size, .. } = metadata.clone().into();
     *cost += size + COST_OF_AN_ENTRY;
@@ -68,7 +69,7 @@ fn copy(from: Place<'_>, to: Place<'_>, cost: &mut u64) -> io::Result<()> {
             if Stat::from(from.0.symlink_metadata(from.1)?).stamp != stamp {
                 return Err(io::Error::other("it changed while it was copied"));
             }
-            finish(&file.into_std(), &metadata)
+            copy_metadata(&file.into_std(), &metadata)
         }
         FileKind::Folder => {
             to.0.create_dir(to.1)?;
@@ -81,7 +82,11 @@ fn copy(from: Place<'_>, to: Place<'_>, cost: &mut u64) -> io::Result<()> {
             if Stat::from(source.dir_metadata()?).stamp != stamp {
                 return Err(io::Error::other("it changed while it was copied"));
             }
-            if cfg!(unix) { finish(&target.open(".")?.into_std(), &metadata) } else { Ok(()) }
+            if cfg!(unix) {
+                copy_metadata(&target.open(".")?.into_std(), &metadata)
+            } else {
+                Ok(())
+            }
         }
         #[cfg(unix)]
         FileKind::Symlink => to.0.symlink_contents(from.0.read_link_contents(from.1)?, to.1),
@@ -89,14 +94,15 @@ fn copy(from: Place<'_>, to: Place<'_>, cost: &mut u64) -> io::Result<()> {
     }
 }
 
-/// So that `undo` brings back the entry as it was. Only root can give it to another user.
-fn finish(copy: &File, original: &Metadata) -> io::Result<()> {
+/// Copies the owner, mode and mtime, so that `undo` restores them. Only root can set another owner.
+fn copy_metadata(copy: &File, original: &Metadata) -> io::Result<()> {
     let stat = Stat::from(original.clone());
     #[cfg(unix)]
     if let Some(owner) = stat.ownership {
-        let is_given = std::os::unix::fs::fchown(copy, Some(owner.user), Some(owner.group)).is_ok();
-        // With another owner, set-user-id would mean another user.
-        let mode = if is_given { owner.mode } else { owner.mode & 0o777 };
+        let kept_owner =
+            std::os::unix::fs::fchown(copy, Some(owner.user), Some(owner.group)).is_ok();
+        // If the owner changed, a setuid bit would apply to the wrong user.
+        let mode = if kept_owner { owner.mode } else { owner.mode & 0o777 };
         copy.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
     }
     copy.set_modified(stat.stamp.modified)?;

@@ -1,7 +1,7 @@
-//! Gives up on a mount that does not answer.
+//! Timeouts for filesystem calls on mounts that may hang.
 //!
-//! A call that may hang is made on another thread, which is left behind if it takes too long.
-//! While it hangs, further calls below the same folder fail at once.
+//! Such a call runs on a helper thread, which is abandoned on timeout.
+//! While it hangs, further calls below the same folder fail immediately.
 
 use std::cell::RefCell;
 use std::fs;
@@ -15,13 +15,14 @@ use super::mounts;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// For a mount on which a call hangs already.
+/// The timeout on a mount where another call already hangs.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// So that a call that comes back late still explains what was made of its timeout.
+/// A hang is remembered at least this long, so that it still explains its timeout error if the call
+/// returns late.
 const REMEMBERED_FOR: Duration = Duration::from_secs(5);
 
-/// After each try that meets a stale handle.
+/// The pause after each attempt that fails with ESTALE.
 const STALE_PAUSES_MS: [u64; 12] = [0, 0, 0, 0, 10, 20, 50, 100, 200, 400, 800, 0];
 
 struct Hang {
@@ -47,24 +48,24 @@ fn hangs() -> MutexGuard<'static, Vec<Hang>> {
     hangs
 }
 
-/// Whether a call hangs on the folder, above it or below it.
+/// Whether a call hangs on the folder, an ancestor or a descendant.
 pub(super) fn hangs_near(folder: &Path) -> bool {
     hangs().iter().any(|hang| hang.folder.starts_with(folder) || folder.starts_with(&hang.folder))
 }
 
-/// What a call does with its path.
+/// How a call resolves its path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reach {
-    /// It takes the entry itself.
+    /// The call does not follow a symlink.
     Entry,
-    /// A symlink may lead it onto any mount.
+    /// The call follows symlinks, which may lead to any mount.
     File,
     Folder,
 }
 
-/// Whether the call needs a deadline. With no mount that may hang, none does.
+/// Whether the call needs a timeout. False if no mount can hang.
 pub(super) fn may_hang(path: &Path, reach: Reach) -> bool {
-    let mounts = mounts::own();
+    let mounts = mounts::current();
     let mut risky = mounts.iter().filter(|mount| mount.may_hang);
     match reach {
         Reach::Entry => risky.any(|mount| path.starts_with(&mount.point)),
@@ -72,9 +73,9 @@ pub(super) fn may_hang(path: &Path, reach: Reach) -> bool {
     }
 }
 
-/// Whether all on the way to a path, which need not exist, answers within a second.
+/// Whether looking up `path`, which need not exist, returns within a second.
 pub fn answers_at_once(path: &Path) -> bool {
-    !within(SHORT_TIMEOUT, path, Reach::Folder, |path| fs::metadata(path))
+    !with_timeout(SHORT_TIMEOUT, path, Reach::Folder, |path| fs::metadata(path))
         .is_err_and(|error| error.kind() == ErrorKind::TimedOut)
 }
 
@@ -83,18 +84,20 @@ pub(super) fn guarded<T: Send + 'static>(
     reach: Reach,
     call: impl Fn(&Path) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    within(ANSWER_TIMEOUT, path, reach, move |path| until_not_stale(path, reach, &call))
+    with_timeout(ANSWER_TIMEOUT, path, reach, move |path| retry_while_stale(path, reach, &call))
 }
 
-/// An NFS client may go on taking a name for a file that another client has replaced, until its folder is opened.
+/// Opens the parent folder. Until then, an NFS client's cache may resolve the name to a file that
+/// another client has replaced.
 pub(super) fn refresh_name(path: &Path) {
     drop(path.parent().map(fs::read_dir));
 }
 
-/// On NFS, a replaced file is gone at once, also for those who have it open. Its path leads to the new one.
+/// Retries on ESTALE. On NFS a replaced file vanishes even for processes that have it open, but its
+/// path leads to the new file.
 ///
-/// A handle that stays stale says nothing of the file, so its folder then counts as one that does not answer.
-fn until_not_stale<T>(
+/// A handle that stays stale says nothing about the file, so its folder is marked unresponsive.
+fn retry_while_stale<T>(
     path: &Path,
     reach: Reach,
     call: impl Fn(&Path) -> io::Result<T>,
@@ -106,7 +109,8 @@ fn until_not_stale<T>(
             result => return result,
         }
         std::thread::sleep(Duration::from_millis(pause));
-        // A client that has a delegation for the old file trusts the name until a listing corrects it.
+        // A client with a delegation for the old file trusts its cached name until it lists the
+        // folder.
         drop(fs::read_dir(parent).map(Iterator::count));
     }
     let folder = std::path::absolute(if reach == Reach::Folder { path } else { parent })?;
@@ -114,7 +118,7 @@ fn until_not_stale<T>(
     Err(io::Error::new(ErrorKind::TimedOut, "it does not answer: its NFS handle stays stale"))
 }
 
-fn within<T: Send + 'static>(
+fn with_timeout<T: Send + 'static>(
     timeout: Duration,
     path: &Path,
     reach: Reach,
@@ -124,7 +128,7 @@ fn within<T: Send + 'static>(
         return call(path);
     }
     let path = std::path::absolute(path)?;
-    let mounts = mounts::own();
+    let mounts = mounts::current();
     let mount =
         mounts.holding(&path).filter(|mount| mount.may_hang).map(|mount| mount.point.clone());
     let no_answer = || io::Error::new(ErrorKind::TimedOut, "it does not answer: a mount may hang");
@@ -141,7 +145,7 @@ fn within<T: Send + 'static>(
     let (answer, answered) = mpsc::channel();
     let hang = Arc::downgrade(&running);
     send(Box::new(move || drop((answer.send(call(&path)), running))))?;
-    // In slices, so that the time for which the doctor itself is suspended does not count.
+    // Wait in slices, so that time spent suspended does not count towards the timeout.
     for _ in 0..20 {
         match answered.recv_timeout(timeout / 20) {
             Ok(result) => return result,

@@ -1,4 +1,4 @@
-//! The filesystem that holds a folder.
+//! Free space and type of the filesystem that holds a folder.
 
 use std::io;
 use std::path::Path;
@@ -34,7 +34,7 @@ fn inodes(_: &Path) -> io::Result<Share> {
     Ok(Share { available: 0, total: 0 })
 }
 
-/// The kind of filesystem, if it is one that other machines may write to.
+/// The filesystem type, if other machines may write to it.
 #[cfg(target_os = "linux")]
 pub fn network_kind(folder: &Path) -> io::Result<Option<String>> {
     Ok(shared_kind(nix::sys::statfs::statfs(folder)?.filesystem_type().0 as u32))

@@ -1,4 +1,4 @@
-//! Writes through one open folder, so that no symlink that is swapped in can lead out of it.
+//! Writes relative to an open folder handle, so that a symlink race cannot escape the folder.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -9,15 +9,16 @@ use cap_std::fs::{Dir, OpenOptions};
 use walkdir::WalkDir;
 
 use super::kernel_lock::BothLocks;
-use super::{Access, Durability, Existing, FileKind, FileLock, Removal, Stat, Writer};
-use super::{DRAFT_PREFIX, is_unsupported};
-use super::{Outside, copy};
+use super::{
+    Access, DRAFT_PREFIX, Durability, Existing, FileKind, FileLock, Outside, Removal, Stat, Writer,
+    copy, is_unsupported,
+};
 use crate::base::ReadError;
 
 pub struct FolderHandle {
     root: PathBuf,
     handle: Dir,
-    /// The path and the place of an `Outside` folder.
+    /// The `path` and `place` of the `Outside` folder, if there is one.
     outside: Option<(PathBuf, PathBuf)>,
 }
 
@@ -28,7 +29,7 @@ impl FolderHandle {
         Ok(Self { root: root.to_owned(), handle, outside })
     }
 
-    /// Opens a folder for the doctor's own records, and makes it and those above it if they are missing.
+    /// Opens a folder for the doctor's records, creating it and any missing parents.
     pub fn create(root: &Path, access: Access) -> io::Result<Self> {
         if let Some((parent, name)) = root.parent().zip(root.file_name()).filter(|_| !root.is_dir())
         {
@@ -45,7 +46,7 @@ impl FolderHandle {
         Ok(Self { root: self.root.join(path), handle: self.folder(path)?, outside: None })
     }
 
-    /// Replaces a file in one step, or makes it. It is on disk when the call returns.
+    /// Atomically creates or replaces a file, and syncs it to disk.
     pub fn replace_file(&self, path: &Path, bytes: &[u8], access: Access) -> io::Result<()> {
         let draft = path.with_file_name(format!("{DRAFT_PREFIX}{:016x}", fastrand::u64(..)));
         let replaced = self
@@ -55,8 +56,8 @@ impl FolderHandle {
         self.sync_folder(path.parent().unwrap_or(path))
     }
 
-    /// Opens a file that only its owner may use, to read and to append. It is made if it is missing.
-    /// Another user's file is moved to `.1`, since a colleague may have been here before.
+    /// Opens or creates an owner-only file for reading and appending.
+    /// A file left by another user is first renamed with the suffix `.1`.
     pub fn open_private(&self, path: &Path) -> io::Result<File> {
         self.open_to_append(path, Access::Private).or_else(|error| match error.kind() {
             ErrorKind::PermissionDenied if self.stat(path).is_ok() => {
@@ -67,23 +68,23 @@ impl FolderHandle {
         })
     }
 
-    /// For a path in the `Outside` folder: that folder's place, and the rest of the path.
+    /// Splits a path in the `Outside` folder into that folder's real location and the remainder.
     fn outside<'a>(&self, path: &'a Path) -> Option<(&Path, &'a Path)> {
-        let (start, place) = self.outside.as_ref()?;
-        Some((place, path.strip_prefix(start).ok()?))
+        let (prefix, location) = self.outside.as_ref()?;
+        Some((location, path.strip_prefix(prefix).ok()?))
     }
 
     fn folder(&self, path: &Path) -> io::Result<Dir> {
-        if let Some((place, rest)) = self.outside(path) {
-            return Dir::open_ambient_dir(place, cap_std::ambient_authority())?
+        if let Some((location, rest)) = self.outside(path) {
+            return Dir::open_ambient_dir(location, cap_std::ambient_authority())?
                 .open_dir(Path::new(".").join(rest));
         }
-        // cap-std refuses an absolute symlink, also one that stays inside.
-        self.handle.open_dir(Path::new(".").join(path)).or_else(|refusal| {
+        // cap-std rejects absolute symlinks, even those whose target is inside the root.
+        self.handle.open_dir(Path::new(".").join(path)).or_else(|error| {
             let resolved = self.root.join(path).canonicalize().unwrap_or_default();
             match resolved.strip_prefix(&self.root) {
                 Ok(inside) if inside != path => self.handle.open_dir(Path::new(".").join(inside)),
-                _ => Err(refusal),
+                _ => Err(error),
             }
         })
     }
@@ -93,21 +94,21 @@ impl FolderHandle {
         Ok((self.folder(parent)?, name))
     }
 
-    /// Opens a regular file to read and to add to, never through a symlink.
+    /// Opens a regular file for reading and appending, without following a symlink.
     fn open_to_append(&self, path: &Path, access: Access) -> io::Result<File> {
         let (parent, name) = self.parent_and_name(path)?;
         let existing = parent.symlink_metadata(name).ok().map(|found| Stat::from(found).stamp.kind);
         if let Some(kind) = existing.filter(|kind| *kind != FileKind::File) {
             return Err(io::Error::other(ReadError::NotAFile(kind.described())));
         }
-        let mut options = never_through_a_symlink();
+        let mut options = no_follow_options();
         #[cfg(unix)]
         if matches!(access, Access::Private) {
             cap_std::fs::OpenOptionsExt::mode(&mut options, 0o600);
         }
         let file = parent.open_with(name, options.read(true).append(true).create(true))?.into_std();
         if existing.is_none() || matches!(access, Access::Private) {
-            give_access(&file, &parent, access)?;
+            set_owner_and_mode(&file, &parent, access)?;
         }
         Ok(file)
     }
@@ -120,14 +121,15 @@ impl Writer for FolderHandle {
     }
 
     fn create_folder(&self, path: &Path, access: Access) -> io::Result<()> {
-        if let Some((place, _)) = self.outside(path).filter(|(_, rest)| rest.as_os_str().is_empty())
+        if let Some((location, _)) =
+            self.outside(path).filter(|(_, rest)| rest.as_os_str().is_empty())
         {
-            return Self::create(place, Access::Private).map(drop);
+            return Self::create(location, Access::Private).map(drop);
         }
         let (parent, name) = self.parent_and_name(path)?;
         parent.create_dir(name)?;
         if cfg!(unix) {
-            give_access(&parent.open(name)?.into_std(), &parent, access)?;
+            set_owner_and_mode(&parent.open(name)?.into_std(), &parent, access)?;
         }
         Ok(())
     }
@@ -147,8 +149,8 @@ impl Writer for FolderHandle {
         }
         let mut file = parent.open_with(name, options.write(true).create_new(true))?.into_std();
         file.write_all(bytes)?;
-        give_access(&file, &parent, access)?;
-        finish(&file, durability)
+        set_owner_and_mode(&file, &parent, access)?;
+        sync_if_needed(&file, durability)
     }
 
     fn append_lines(
@@ -164,21 +166,21 @@ impl Writer for FolderHandle {
             file.seek(SeekFrom::End(-1))?;
             file.read_exact(&mut last)?;
         }
-        let lead: &[u8] = if last == [b'\n'] { b"" } else { b"\n" };
-        file.write_all(&[lead, lines].concat())?;
-        finish(&file, durability)
+        let separator: &[u8] = if last == [b'\n'] { b"" } else { b"\n" };
+        file.write_all(&[separator, lines].concat())?;
+        sync_if_needed(&file, durability)
     }
 
     fn overwrite(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
         let (parent, name) = self.parent_and_name(path)?;
-        let mut file = parent.open_with(name, never_through_a_symlink().write(true))?.into_std();
+        let mut file = parent.open_with(name, no_follow_options().write(true))?.into_std();
         file.write_all(bytes)?;
         file.set_len(bytes.len() as u64)?;
         file.sync_all()
     }
 
     fn rename(&self, from: &Path, to: &Path, existing: Existing) -> io::Result<()> {
-        let is_in_or_out = self.outside(from).is_some() != self.outside(to).is_some();
+        let crosses_tree_boundary = self.outside(from).is_some() != self.outside(to).is_some();
         let from = self.parent_and_name(from)?;
         let to = self.parent_and_name(to)?;
         let renamed = match existing {
@@ -186,7 +188,7 @@ impl Writer for FolderHandle {
             Existing::Refuse => rename_exclusive(&from, &to),
         };
         match renamed {
-            Err(error) if is_in_or_out && error.kind() == ErrorKind::CrossesDevices => {
+            Err(error) if crosses_tree_boundary && error.kind() == ErrorKind::CrossesDevices => {
                 copy::move_by_copy((&from.0, from.1), (&to.0, to.1))
             }
             renamed => renamed,
@@ -205,23 +207,23 @@ impl Writer for FolderHandle {
     #[cfg(unix)]
     fn restrict_to_readers_of(&self, path: &Path, quoted: &Path) -> io::Result<()> {
         use std::os::unix::fs::{MetadataExt, PermissionsExt};
-        // An outside journal is private already.
+        // A journal outside the run is already private.
         if self.outside(path).is_some() {
             return Ok(());
         }
         let (parent, name) = self.parent_and_name(path)?;
-        let file = parent.open_with(name, never_through_a_symlink().read(true))?.into_std();
-        let own = file.metadata()?;
+        let file = parent.open_with(name, no_follow_options().read(true))?.into_std();
+        let metadata = file.metadata()?;
         let on_the_way = quoted.ancestors().filter(|part| !part.as_os_str().is_empty());
         let sources = on_the_way.filter_map(|part| self.root.join(part).metadata().ok());
         let allowed = |source: std::fs::Metadata| match source.mode() {
             mode if mode & 0o004 != 0 => !0,
-            mode if mode & 0o040 != 0 && source.gid() == own.gid() => !0o007,
+            mode if mode & 0o040 != 0 && source.gid() == metadata.gid() => !0o007,
             _ => !0o077,
         };
-        let mode = sources.map(allowed).fold(own.mode(), |mode, allowed| mode & allowed);
-        if mode != own.mode() {
-            // Some filesystems have no modes.
+        let mode = sources.map(allowed).fold(metadata.mode(), |mode, allowed| mode & allowed);
+        if mode != metadata.mode() {
+            // Some filesystems do not support chmod.
             let _ = file.set_permissions(std::fs::Permissions::from_mode(mode));
         }
         Ok(())
@@ -273,7 +275,7 @@ impl Writer for FolderHandle {
     }
 }
 
-fn never_through_a_symlink() -> OpenOptions {
+fn no_follow_options() -> OpenOptions {
     #[cfg_attr(not(unix), allow(unused_mut))]
     let mut options = OpenOptions::new();
     #[cfg(unix)]
@@ -284,31 +286,32 @@ fn never_through_a_symlink() -> OpenOptions {
     options
 }
 
-fn finish(file: &File, durability: Durability) -> io::Result<()> {
+fn sync_if_needed(file: &File, durability: Durability) -> io::Result<()> {
     if durability == Durability::Synced { file.sync_all() } else { Ok(()) }
 }
 
 #[cfg(unix)]
-fn give_access(file: &File, parent: &Dir, access: Access) -> io::Result<()> {
+fn set_owner_and_mode(file: &File, parent: &Dir, access: Access) -> io::Result<()> {
     use std::os::unix::fs::{PermissionsExt, fchown};
 
     use super::stat::Ownership;
     let ownership = |stat: Stat| stat.ownership.expect("files have owners here");
     let current = ownership(file.metadata()?.into());
-    let give_to =
+    let chown_to =
         |owner: Ownership| match (current.user, current.group) == (owner.user, owner.group) {
             true => Ok(()),
             false => fchown(file, Some(owner.user), Some(owner.group)),
         };
     if let Access::Like(like) = access {
-        give_to(ownership(like)).map_err(|error| {
+        chown_to(ownership(like)).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot keep its owner: {error}"))
         })?;
         return file.set_permissions(std::fs::Permissions::from_mode(ownership(like).mode));
     }
     let folder = ownership(parent.dir_metadata()?.into());
-    // So a repair by root locks nobody out. Other users can only choose among their own groups.
-    let _ = give_to(folder).or_else(|_| give_to(Ownership { user: current.user, ..folder }));
+    // Inherit the folder's owner, so that a repair by root locks nobody out.
+    // Other users can change only the group, to one of their own.
+    let _ = chown_to(folder).or_else(|_| chown_to(Ownership { user: current.user, ..folder }));
     let mode = match access {
         Access::Private if file.metadata()?.is_dir() => 0o700,
         Access::Private => 0o600,
@@ -316,13 +319,13 @@ fn give_access(file: &File, parent: &Dir, access: Access) -> io::Result<()> {
         Access::Shared => folder.mode & 0o666 | 0o600,
         Access::Usual | Access::Like(_) => return Ok(()),
     };
-    // Some filesystems have no modes.
+    // Some filesystems do not support chmod.
     let _ = file.set_permissions(std::fs::Permissions::from_mode(mode));
     Ok(())
 }
 
 #[cfg(not(unix))]
-fn give_access(_: &File, _: &Dir, _: Access) -> io::Result<()> {
+fn set_owner_and_mode(_: &File, _: &Dir, _: Access) -> io::Result<()> {
     Ok(())
 }
 

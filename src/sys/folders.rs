@@ -1,4 +1,4 @@
-//! Lists a folder, and reads its small files, with the fewest calls that the system allows.
+//! Lists a folder and reads its small files with as few system calls as possible.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -26,7 +26,7 @@ pub(super) fn list(folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result
         }
         let kind = match entry.file_type() {
             FileType::Unknown => match statat(&handle, name, AtFlags::SYMLINK_NOFOLLOW) {
-                // It has moved on since the listing.
+                // The entry was moved or removed after it was listed.
                 Err(rustix::io::Errno::NOENT) => continue,
                 stat => FileType::from_raw_mode(stat?.st_mode),
             },
@@ -64,7 +64,7 @@ fn open(folder: &Path) -> io::Result<std::os::fd::OwnedFd> {
     Ok(rustix::fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?)
 }
 
-/// For a local folder, where a read stops short only at the end of its file.
+/// Only for local folders, where a short read always means end of file.
 #[cfg(unix)]
 pub(super) fn reader(folder: &Path) -> Option<ReadStart> {
     use rustix::fs::{Mode, OFlags, openat};
@@ -81,7 +81,7 @@ pub(super) fn reader(_: &Path) -> Option<ReadStart> {
     None
 }
 
-/// A FIFO cannot hang it.
+/// Opens with O_NONBLOCK, so that a FIFO cannot block the call.
 pub(super) fn open_without_waiting(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]

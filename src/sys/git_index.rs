@@ -1,4 +1,5 @@
-//! What git tracks. It reads the index itself, since running git can run a repository's own programs.
+//! Finds out what git tracks by reading the index.
+//! Running git could execute programs that the repository configures.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -6,14 +7,13 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use super::read::MIB;
 use super::{FileKind, Stamp, System, names};
-use crate::base::encoding;
-use crate::base::{Error, ReadError, Unreadable};
+use crate::base::{Error, ReadError, Unreadable, encoding};
 
 const LARGEST_INDEX: u64 = 1024 * MIB;
 const MOST_CACHED: usize = 16;
 
 pub(super) fn is_tracked(system: &dyn System, path: &Path) -> Result<bool, Unreadable> {
-    // Git tracks nothing in a `.git`, so no repository above one matters.
+    // Git tracks nothing inside `.git`, so stop searching there.
     for work_tree in path.ancestors().skip(1).take_while(|folder| !folder.ends_with(".git")) {
         let Some(index) = index_of(system, work_tree)? else { continue };
         let inside =
@@ -34,7 +34,7 @@ pub(super) fn is_tracked(system: &dyn System, path: &Path) -> Result<bool, Unrea
     Ok(false)
 }
 
-/// None if the folder is no work tree, or nothing was ever added to it.
+/// None if the folder is not a work tree, or has no index yet.
 fn index_of(
     system: &dyn System,
     work_tree: &Path,
@@ -46,7 +46,7 @@ fn index_of(
     if !system.exists(&git_folder) {
         return Ok(None);
     }
-    // In a linked work tree or a submodule, it is a file that names the folder.
+    // In a linked work tree or a submodule, `.git` is a file that points to the git folder.
     if system.is(FileKind::File, &git_folder) {
         let pointer =
             system.bytes(&git_folder, 8 << 10).required().map_err(|cause| cause.at(&git_folder))?;
@@ -80,7 +80,7 @@ fn index_of(
     Ok(Some(index))
 }
 
-/// The index does not say how long its object ids are.
+/// Reads the hash algorithm from the config, since the index does not record it.
 fn hash_kind(system: &dyn System, git_folder: &Path) -> gix_hash::Kind {
     let read = |path: PathBuf| {
         system

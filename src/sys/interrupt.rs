@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM end the program at once, except while it has something to clean up.
+//! Ctrl-C and SIGTERM exit immediately, unless the program has something to clean up.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -11,14 +11,14 @@ use crate::base::Error;
 
 static EXIT_AT_ONCE: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| Arc::new(true.into()));
 static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
-static DEFERRALS: Mutex<usize> = Mutex::new(0);
+static GUARD_COUNT: Mutex<usize> = Mutex::new(0);
 
 #[cfg(unix)]
 const SIGNALS: &[i32] = &[signal::SIGINT, signal::SIGTERM, signal::SIGHUP];
 #[cfg(not(unix))]
 const SIGNALS: &[i32] = &[signal::SIGINT, signal::SIGTERM];
 
-/// Only the binary calls this: a library leaves signals to its program.
+/// Only the binary calls this; the library leaves signal handling to its caller.
 pub fn install() -> std::io::Result<()> {
     for &number in SIGNALS.iter().filter(|number| !is_ignored(**number)) {
         signal_hook::flag::register_usize(number, RECEIVED.clone(), number as usize)?;
@@ -31,7 +31,7 @@ pub fn install() -> std::io::Result<()> {
     Ok(())
 }
 
-/// `nohup` has the hangup ignored, and that must last.
+/// `nohup` sets SIGHUP to be ignored, and a handler would undo that.
 #[cfg(unix)]
 fn is_ignored(number: i32) -> bool {
     use nix::libc::{SIG_IGN, sigaction};
@@ -49,25 +49,25 @@ fn is_ignored(_: i32) -> bool {
     false
 }
 
-/// While one exists, a signal is only noted, and `check` reports it.
+/// While a guard exists, signals are recorded for `check` instead of exiting the program.
 pub struct SignalGuard(());
 
-fn count_deferrals(change: isize) {
-    let mut deferrals = DEFERRALS.lock().unwrap_or_else(PoisonError::into_inner);
-    *deferrals = deferrals.saturating_add_signed(change);
-    EXIT_AT_ONCE.store(*deferrals == 0, SeqCst);
+fn adjust_guard_count(change: isize) {
+    let mut count = GUARD_COUNT.lock().unwrap_or_else(PoisonError::into_inner);
+    *count = count.saturating_add_signed(change);
+    EXIT_AT_ONCE.store(*count == 0, SeqCst);
 }
 
 impl SignalGuard {
     pub fn begin() -> Self {
-        count_deferrals(1);
+        adjust_guard_count(1);
         Self(())
     }
 }
 
 impl Drop for SignalGuard {
     fn drop(&mut self) {
-        count_deferrals(-1);
+        adjust_guard_count(-1);
     }
 }
 
@@ -78,12 +78,12 @@ pub fn check() -> Result<(), Error> {
     }
 }
 
-/// Lets a clean-up run after a signal. A second signal then interrupts that.
+/// Forgets the received signal, so that clean-up can run. A second signal interrupts the clean-up.
 pub fn clear() {
     RECEIVED.store(0, SeqCst);
 }
 
-/// Sleeps, and wakes for a signal.
+/// Sleeps, returning early with an error on a signal.
 pub fn sleep(duration: Duration) -> Result<(), Error> {
     let end = Instant::now() + duration;
     loop {
@@ -96,7 +96,7 @@ pub fn sleep(duration: Duration) -> Result<(), Error> {
     }
 }
 
-/// Passes signals on to a child. It needs a `Deferral`, or they end this program first.
+/// Forwards signals to a child. Hold a `SignalGuard`, or they exit this program first.
 pub struct Relay {
     #[cfg(unix)]
     signals: signal_hook::iterator::Signals,
@@ -125,7 +125,7 @@ impl Relay {
         }
     }
 
-    /// A console sends Ctrl-C to the child by itself.
+    /// A Windows console already sends Ctrl-C to the child.
     #[cfg(not(unix))]
     pub fn pass_on(&mut self, _: Option<u32>) {}
 

@@ -1,4 +1,4 @@
-//! Ends process trees. A signal goes only to a pid that still has the same process.
+//! Kills process trees. Start times are compared, so a reused pid is never signalled.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use super::processes::{Process, ProcessTable, Scan};
 use super::{scan, signals};
 
-/// How long killed processes get to disappear. One in an uninterruptible call may stay.
+/// How long to wait for killed processes to exit.
+/// A process in uninterruptible sleep may outlast it.
 const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Ends `roots`, the processes that `more` finds in each scan, and all their descendants.
-/// With a `grace`, they first get TERM and that much time. Returns the pids that survive.
+/// Kills `roots`, the processes that `more` finds in each scan, and all their descendants.
+/// With `grace`, they first get SIGTERM and that long to exit. Returns the surviving pids.
 pub fn end_trees(
     roots: Vec<Process>,
     mut more: impl FnMut(&ProcessTable) -> Vec<Process>,
@@ -25,7 +26,7 @@ pub fn end_trees(
     };
     let mut running = survivors();
     if let Some(grace) = grace {
-        // Only once, so that what a process starts in order to clean up can finish.
+        // Send SIGTERM only once, so that children started for clean-up can finish.
         running.iter().for_each(|pid| signals::terminate(*pid));
         let deadline = Instant::now() + grace;
         while !running.is_empty() && Instant::now() < deadline {
@@ -33,7 +34,7 @@ pub fn end_trees(
             running = survivors();
         }
     }
-    // All are stopped before any is killed, so that none can fork away, or react to another's end.
+    // SIGSTOP all before killing any, so that none can fork or react to another's death.
     let mut stopped = HashSet::new();
     let deadline = Instant::now() + KILL_TIMEOUT;
     while !running.is_empty() && Instant::now() < deadline {
@@ -50,8 +51,8 @@ pub fn end_trees(
     running
 }
 
-/// Kills a child that leads its own process group, with that group.
-/// If it still runs, that includes descendants that have left the group.
+/// Kills a child's process group.
+/// If the child is still running, also kills descendants that have left the group.
 pub fn kill_child(leader: u32, is_running: bool) {
     if is_running {
         end_trees(Vec::new(), |table| Vec::from_iter(table.get(leader).cloned()), None);

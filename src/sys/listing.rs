@@ -15,7 +15,7 @@ pub struct Entry<'a> {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Listing {
-    /// One after the other.
+    /// All names, concatenated.
     names: Vec<u8>,
     ends: Vec<usize>,
     kinds: Vec<FileKind>,
@@ -27,7 +27,7 @@ impl Listing {
         &EMPTY
     }
 
-    fn with_room_for(other: &Self, more: usize) -> Self {
+    fn with_capacity_for(other: &Self, more: usize) -> Self {
         Self {
             names: Vec::with_capacity(other.names.len() + 64 * more),
             ends: Vec::with_capacity(other.len() + more),
@@ -49,56 +49,57 @@ impl Listing {
         self.ends.is_empty()
     }
 
-    fn start(&self, place: usize) -> usize {
-        place.checked_sub(1).map_or(0, |before| self.ends[before])
+    fn start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |before| self.ends[before])
     }
 
-    pub fn at(&self, place: usize) -> Entry<'_> {
-        let bytes = &self.names[self.start(place)..self.ends[place]];
+    pub fn at(&self, index: usize) -> Entry<'_> {
+        let bytes = &self.names[self.start(index)..self.ends[index]];
         // SAFETY: these are the bytes of one whole `OsStr`, which `push` has copied.
         Entry {
             name: unsafe { OsStr::from_encoded_bytes_unchecked(bytes) },
-            kind: self.kinds[place],
+            kind: self.kinds[index],
         }
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Entry<'_>> + DoubleEndedIterator + Clone {
-        (0..self.len()).map(|place| self.at(place))
+        (0..self.len()).map(|index| self.at(index))
     }
 
-    /// The entries whose names hold `part`.
+    /// The entries whose names contain `part`.
     pub fn containing<'a>(&'a self, part: &'a [u8]) -> impl Iterator<Item = Entry<'a>> {
         let finder = memmem::Finder::new(part);
         let mut next = 0;
         let candidates = std::iter::from_fn(move || {
             let found = self.start(next) + finder.find(&self.names[self.start(next)..])?;
-            let place = Some(self.ends.partition_point(|end| *end <= found))
-                .filter(|place| *place < self.len())?;
-            next = place + 1;
-            Some(self.at(place))
+            let index = Some(self.ends.partition_point(|end| *end <= found))
+                .filter(|index| *index < self.len())?;
+            next = index + 1;
+            Some(self.at(index))
         });
         candidates.filter(move |entry| memmem::find(entry.name.as_encoded_bytes(), part).is_some())
     }
 
-    /// By name. The first bytes of each serve as its key, since most of a sort's time is cache misses.
+    /// Sorts by name.
+    /// The first 8 bytes serve as an inline key, because cache misses dominate the sort.
     pub fn sorted(self) -> Self {
-        let name = |place: usize| self.at(place).name.as_encoded_bytes();
-        let key = |place: usize| {
+        let name = |index: usize| self.at(index).name.as_encoded_bytes();
+        let key = |index: usize| {
             let mut start = [0; 8];
-            start.iter_mut().zip(name(place)).for_each(|(own, byte)| *own = *byte);
-            (u64::from_be_bytes(start), place)
+            start.iter_mut().zip(name(index)).for_each(|(slot, byte)| *slot = *byte);
+            (u64::from_be_bytes(start), index)
         };
         let mut keys: Vec<(u64, usize)> = (0..self.len()).map(key).collect();
         keys.sort_unstable_by_key(|(start, _)| *start);
-        for alike in keys.chunk_by_mut(|one, next| one.0 == next.0) {
-            alike.sort_unstable_by_key(|(_, place)| name(*place));
+        for same_prefix in keys.chunk_by_mut(|one, next| one.0 == next.0) {
+            same_prefix.sort_unstable_by_key(|(_, index)| name(*index));
         }
-        let mut sorted = Self::with_room_for(&self, 0);
-        keys.into_iter().for_each(|(_, place)| sorted.push(self.at(place)));
+        let mut sorted = Self::with_capacity_for(&self, 0);
+        keys.into_iter().for_each(|(_, index)| sorted.push(self.at(index)));
         sorted
     }
 
-    /// In a sorted listing: where the name is, or else where it would be.
+    /// Binary search in a sorted listing: the name's index, or else its insertion point.
     pub fn search(&self, name: &OsStr) -> Result<usize, usize> {
         let mut low = 0;
         let mut high = self.len();
@@ -109,27 +110,27 @@ impl Listing {
         if low < self.len() && self.at(low).name == name { Ok(low) } else { Err(low) }
     }
 
-    /// A sorted listing in which each of these names has this kind, or is gone.
+    /// Copies a sorted listing with `changes` applied. `None` removes the name.
     pub fn with_changes(&self, changes: &BTreeMap<OsString, Option<FileKind>>) -> Self {
-        let mut changed = Self::with_room_for(self, changes.len());
+        let mut changed = Self::with_capacity_for(self, changes.len());
         let mut copied = 0;
         for (name, kind) in changes {
             let found = self.search(name);
-            let (Ok(place) | Err(place)) = found;
-            changed.copy(self, copied..place);
+            let (Ok(index) | Err(index)) = found;
+            changed.copy(self, copied..index);
             kind.iter().for_each(|&kind| changed.push(Entry { name, kind }));
-            copied = place + usize::from(found.is_ok());
+            copied = index + usize::from(found.is_ok());
         }
         changed.copy(self, copied..self.len());
         changed
     }
 
-    fn copy(&mut self, other: &Self, places: std::ops::Range<usize>) {
-        let from = other.start(places.start);
+    fn copy(&mut self, other: &Self, indices: std::ops::Range<usize>) {
+        let from = other.start(indices.start);
         let to = self.names.len();
-        self.names.extend_from_slice(&other.names[from..other.start(places.end)]);
-        self.ends.extend(other.ends[places.clone()].iter().map(|end| end - from + to));
-        self.kinds.extend_from_slice(&other.kinds[places]);
+        self.names.extend_from_slice(&other.names[from..other.start(indices.end)]);
+        self.ends.extend(other.ends[indices.clone()].iter().map(|end| end - from + to));
+        self.kinds.extend_from_slice(&other.kinds[indices]);
     }
 }
 

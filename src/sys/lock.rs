@@ -1,4 +1,4 @@
-//! Kernel locks on files, which end with their process however that ends.
+//! Advisory file locks, which the kernel releases when their process exits or is killed.
 
 use std::fs::File;
 use std::time::Duration;
@@ -13,11 +13,11 @@ const POLL: Duration = Duration::from_millis(4);
 pub enum LockAttempt {
     Taken,
     Busy,
-    /// The filesystem has no locks.
+    /// The filesystem does not support locks.
     Unsupported,
 }
 
-/// Once taken, it is held until it is dropped.
+/// A lock that is released on drop.
 pub trait FileLock {
     fn try_take(&self) -> LockAttempt;
 }
@@ -32,7 +32,7 @@ impl FileLock for File {
     }
 }
 
-/// Gives `Busy` if the lock is still another's after `timeout`.
+/// Returns `Busy` if another process still holds the lock after `timeout`.
 pub fn wait_for_lock(
     lock: &dyn FileLock,
     timeout: Duration,

@@ -1,4 +1,4 @@
-//! The operating system. Nothing here knows about pipelines, and nothing elsewhere about systems.
+//! The operating system layer. It knows nothing of pipelines, and holds all platform-specific code.
 
 pub mod child;
 mod children;
@@ -34,7 +34,6 @@ mod watch;
 
 pub(crate) use deadline::answers_at_once;
 pub(crate) use disk::{DiskSpace, Share};
-
 pub(crate) use children::ChildProcesses;
 pub(crate) use folder_handle::FolderHandle;
 pub(crate) use listing::{Entry, Listing};

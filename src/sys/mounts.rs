@@ -1,4 +1,4 @@
-//! Mount tables: what a process sees where, and which paths a server has to answer for.
+//! Mount tables: where a process sees each filesystem, and which mounts depend on a server.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,32 +11,32 @@ use super::names;
 pub struct Mount {
     /// As `major:minor`.
     pub device: String,
-    /// The folder of the filesystem that is mounted.
+    /// The folder within the filesystem that appears at `point`.
     pub root: PathBuf,
     pub point: PathBuf,
-    /// Whether it has a server or a daemon, which may hang.
+    /// Whether the mount depends on a server or daemon, which may hang.
     pub may_hang: bool,
-    /// Whether the kernel makes its entries up, as in `/proc`.
+    /// Whether this is a pseudo-filesystem such as `/proc`.
     pub is_virtual: bool,
     pub is_tmpfs: bool,
 }
 
-/// Empty where the system does not tell.
+/// Empty on systems without `/proc/PID/mountinfo`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Mounts(Vec<Mount>);
 
-/// How one process sees the files.
+/// One process's view of the filesystem.
 #[derive(Debug, Clone)]
 pub struct View {
     /// The path by which the doctor reaches the process's root folder. None if that is hidden.
     pub root: Option<PathBuf>,
-    /// That folder, as the process's working folder and open files spell it.
+    /// The root folder as it appears in the process's cwd and open-file links.
     pub prefix: PathBuf,
     pub mounts: Arc<Mounts>,
 }
 
 impl View {
-    /// That of a process with the doctor's own root folder and mounts.
+    /// The view of a process that shares the doctor's root folder and mounts.
     pub fn plain(mounts: Arc<Mounts>) -> Self {
         Self { root: Some("/".into()), prefix: "/".into(), mounts }
     }
@@ -84,7 +84,7 @@ impl Mounts {
                 point: unescaped(fields[4]),
                 may_hang: may_hang(&String::from_utf8_lossy(kind)),
                 is_tmpfs: *kind == b"tmpfs",
-                is_virtual: VIRTUAL_KINDS.iter().any(|own| own.as_bytes() == *kind),
+                is_virtual: VIRTUAL_KINDS.iter().any(|name| name.as_bytes() == *kind),
             })
         });
         Self(mounts.collect())
@@ -94,13 +94,14 @@ impl Mounts {
         self.0.iter()
     }
 
-    /// The mount that holds a path which has no symlink in it.
+    /// The mount that contains `path`, which must be free of symlinks.
     pub fn holding(&self, path: &Path) -> Option<&Mount> {
         let above = self.iter().filter(|mount| path.starts_with(&mount.point));
         above.max_by_key(|mount| mount.point.as_os_str().len())
     }
 
-    /// Where these mounts show the folder that `ours` shows at `folder`, each with its mount.
+    /// Translates `folder` from the mount table `ours` into this one.
+    /// Returns each location with its mount.
     pub fn places_of(&self, folder: &Path, ours: &Self) -> Vec<(PathBuf, &Mount)> {
         let Some(home) = ours.holding(folder) else { return Vec::new() };
         let on_device = home.root.join(folder.strip_prefix(&home.point).unwrap_or(folder));
@@ -108,28 +109,32 @@ impl Mounts {
         let places = same_device.filter_map(|mount| {
             let place: PathBuf =
                 mount.point.iter().chain(on_device.strip_prefix(&mount.root).ok()?).collect();
-            // Another mount may cover it.
+            // Another mount may shadow this location.
             (self.holding(&place) == Some(mount)).then_some((place, mount))
         });
         places.collect()
     }
 }
 
-/// Those of this process. They are read again once they are a moment old.
-pub(super) fn own() -> Arc<Mounts> {
+/// This process's mounts, cached for 50 ms.
+pub(super) fn current() -> Arc<Mounts> {
     const KEPT_FOR: Duration = Duration::from_millis(50);
     static LAST: Mutex<Option<(Instant, Arc<Mounts>)>> = Mutex::new(None);
     let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
     last.take_if(|(read_at, _)| read_at.elapsed() > KEPT_FOR);
-    last.get_or_insert_with(|| (Instant::now(), Arc::new(of("self").unwrap_or_default()))).1.clone()
+    last.get_or_insert_with(|| {
+        (Instant::now(), Arc::new(read_mountinfo("self").unwrap_or_default()))
+    })
+    .1
+    .clone()
 }
 
-fn of(pid: impl fmt::Display) -> Option<Mounts> {
+fn read_mountinfo(pid: impl fmt::Display) -> Option<Mounts> {
     Some(Mounts::parse(&fs::read(format!("/proc/{pid}/mountinfo")).ok()?))
 }
 
 pub(super) fn view(pid: u32) -> View {
-    let ours = own();
+    let ours = current();
     let root = format!("/proc/{pid}/root");
     let namespace = |pid: &str| fs::read_link(format!("/proc/{pid}/ns/mnt")).ok();
     let prefix = fs::read_link(&root).ok();
@@ -138,7 +143,7 @@ pub(super) fn view(pid: u32) -> View {
         return View::plain(ours);
     }
     // Another user's process hides its root folder, but not its mounts.
-    match (of(pid), prefix) {
+    match (read_mountinfo(pid), prefix) {
         (Some(mounts), Some(prefix)) => {
             View { root: Some(root.into()), prefix, mounts: Arc::new(mounts) }
         }

@@ -9,7 +9,7 @@ use crate::base::{Error, Invalid, ReadError, encoding, text};
 
 const LARGEST_NAMED_FILE: u64 = MIB;
 
-/// An error is exit 4, and names the file.
+/// Reads and parses the file. Any failure is a usage error (exit 4) that names the file.
 pub fn named_file<T>(
     path: &Path,
     parse: impl FnOnce(&str) -> Result<T, Invalid>,

@@ -18,8 +18,8 @@ pub fn from_bytes(bytes: &[u8]) -> OsString {
     String::from_utf8_lossy(bytes).into_owned().into()
 }
 
-/// What follows `folder` in `path`, for Windows paths in any spelling: with or without `\\?\`,
-/// with either slash, in any case.
+/// Strips the prefix `folder` from a Windows `path`, ignoring case, slash direction and a leading
+/// `\\?\`.
 pub fn below_on_windows(folder: &str, path: &str) -> Option<PathBuf> {
     let parts = |text: &str| -> Vec<String> {
         let plain = text.strip_prefix(r"\\?\UNC\").or(text.strip_prefix(r"\\?\")).unwrap_or(text);

@@ -2,7 +2,8 @@
 
 use std::net::SocketAddr;
 
-/// The owner of the socket that is bound to `local`, and connected to `remote` or listening. Only Linux tells.
+/// The uid that owns the socket bound to `local` and either connected to `remote` or listening.
+/// Linux only.
 #[cfg(target_os = "linux")]
 pub fn socket_owner(local: SocketAddr, remote: Option<SocketAddr>) -> Option<u32> {
     use procfs::net::{TcpNetEntry, TcpState, tcp, tcp6};
@@ -10,7 +11,7 @@ pub fn socket_owner(local: SocketAddr, remote: Option<SocketAddr>) -> Option<u32
         (one.ip().to_canonical(), one.port()) == (other.ip().to_canonical(), other.port())
     };
     // A closed socket has no inode, and shows root as its owner.
-    let is_it = |socket: &TcpNetEntry| {
+    let is_match = |socket: &TcpNetEntry| {
         socket.inode != 0
             && same(socket.local_address, local)
             && remote.map_or(socket.state == TcpState::Listen, |remote| {
@@ -18,7 +19,7 @@ pub fn socket_owner(local: SocketAddr, remote: Option<SocketAddr>) -> Option<u32
             })
     };
     let mut sockets = [tcp, tcp6].into_iter().flat_map(|table| table().unwrap_or_default());
-    sockets.find(is_it).map(|socket| socket.uid)
+    sockets.find(is_match).map(|socket| socket.uid)
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -1,4 +1,4 @@
-//! What only Linux tells about processes and locks, read with `procfs`.
+//! Linux-only information about processes and locks, read with `procfs`.
 
 use std::fs;
 use std::io;
@@ -11,12 +11,12 @@ use rustix::time::{ClockId, clock_gettime};
 use super::processes::{Init, KernelLock, ProcessIdentity, Work};
 use crate::base::encoding;
 
-/// A process can give itself a name that is not UTF-8, which `procfs` would refuse.
+/// Decodes lossily first, because `procfs` rejects a process name that is not UTF-8.
 fn read<T: FromRead>(pid: u32, file: &str) -> Option<T> {
     T::from_read(encoding::decode(&fs::read(format!("/proc/{pid}/{file}")).ok()?).as_bytes()).ok()
 }
 
-/// A process whose first thread has ended shows as a zombie.
+/// A process whose main thread has exited shows as a zombie, even while other threads run.
 pub(super) fn has_live_threads(pid: u32) -> bool {
     read::<Stat>(pid, "stat").is_some_and(|stat| stat.num_threads > 1)
 }
@@ -38,7 +38,7 @@ pub fn work_done(pid: u32) -> Work {
     }
 }
 
-/// None if `/proc` is not that of the doctor's pid namespace.
+/// Pid 1. None if `/proc` belongs to another pid namespace.
 pub(super) fn init() -> Option<Init> {
     if u32::try_from(Process::myself().ok()?.pid) != Ok(std::process::id()) {
         return None;
@@ -62,13 +62,15 @@ pub(super) fn highest_pid() -> Option<u32> {
     procfs::sys::kernel::pid_max().ok()?.try_into().ok()
 }
 
-/// The lock that the kernel lists for a file. `device` is as `253:1`, and `openers` have the file open.
+/// Finds a file's lock in `/proc`.
+/// `device` is `major:minor`; `openers` are the pids that have the file open.
 pub(super) fn listed_lock(
     device: Option<&str>,
     inode: u64,
     openers: &[u32],
 ) -> io::Result<Option<KernelLock>> {
-    // In a container, /proc/locks leaves out a lock whose taker has ended, as `flock 9` does at once.
+    // In a container, /proc/locks omits a lock once the process that took it has exited, as
+    // `flock 9` does immediately. So check fdinfo first.
     let holder = openers.iter().find(|pid| {
         let files = fs::read_dir(format!("/proc/{pid}/fdinfo")).into_iter().flatten().flatten();
         let mut infos = files.filter_map(|file| fs::read_to_string(file.path()).ok());
@@ -83,7 +85,7 @@ pub(super) fn listed_lock(
     })
 }
 
-/// Each line is parsed by itself, so that one of an unknown kind does not hide the others.
+/// Parses each line separately, so that an unknown lock type does not hide the other locks.
 fn lock_in<'a>(
     lines: impl Iterator<Item = &'a str>,
     device: Option<&str>,

@@ -8,11 +8,11 @@ use std::time::{Duration, SystemTime};
 
 use crate::base::{text, time};
 
-/// What a scan reads.
+/// Which processes to read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scan {
     All,
-    /// All, with their CPU times.
+    /// All processes, with their CPU times.
     WithCpu,
     One(u32),
 }
@@ -21,9 +21,9 @@ pub enum Scan {
 #[derive(Debug, Clone, Default)]
 pub struct Host {
     pub name: String,
-    /// New at each boot, and the same in all containers. Only Linux has one.
+    /// Changes at each boot, and is shared by all containers. Linux only.
     pub boot_id: Option<String>,
-    /// Tells containers apart that share a host's name and not its pids. As `pid:[4026531836]`.
+    /// For example `pid:[4026531836]`. Distinguishes containers that share a hostname.
     pub pid_namespace: Option<String>,
     /// The system gives no process a pid above this.
     pub highest_pid: u32,
@@ -39,10 +39,10 @@ impl Host {
         self.pid_namespace.as_ref()?.strip_prefix("pid:[")?.strip_suffix(']')?.parse().ok()
     }
 
-    /// Whether the doctor is in no container, and so sees the processes of them all.
+    /// Whether the doctor is in the root pid namespace, and so sees every container's processes.
     pub fn sees_into_containers(&self) -> bool {
-        const FIRST_NAMESPACE: u64 = 0xEFFF_FFFC;
-        self.namespace_number() == Some(FIRST_NAMESPACE)
+        const ROOT_NAMESPACE: u64 = 0xEFFF_FFFC;
+        self.namespace_number() == Some(ROOT_NAMESPACE)
     }
 
     /// Whether the doctor has a pid namespace of its own, as in a container or a sandbox.
@@ -50,7 +50,7 @@ impl Host {
         self.pid_namespace.is_some() && !self.sees_into_containers()
     }
 
-    /// Whether a lock means exactly this host by `name`, which may end in `?pidns-HEX`.
+    /// Whether the hostname in a lock, which may end in `?pidns-HEX`, names exactly this host.
     pub fn is_called(&self, name: &str) -> bool {
         name == self.name
             || self
@@ -58,7 +58,7 @@ impl Host {
                 .is_some_and(|number| name == format!("{}?pidns-{number:x}", self.name))
     }
 
-    /// Whether files of this user may belong to a process that hides things from the doctor.
+    /// Whether `user` is another user, whose processes the doctor may not be allowed to inspect.
     pub fn is_other_user(&self, user: Option<u32>) -> bool {
         self.doctor_user.zip(user).is_some_and(|(doctor, user)| doctor != user && doctor != 0)
     }
@@ -67,28 +67,28 @@ impl Host {
 /// Pid 1 of a pid namespace.
 #[derive(Debug, Clone)]
 pub struct Init {
-    /// To a clock tick.
+    /// Accurate to one clock tick.
     pub started: SystemTime,
-    /// Its program's file name.
+    /// The file name of the executable.
     pub program: String,
 }
 
-/// What tells a process from all others, whatever the wall clock does. Only Linux tells.
+/// Identifies a process regardless of clock jumps. Linux only.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ProcessIdentity {
-    /// Its start, in clock ticks since the boot.
+    /// The start time, in clock ticks since boot.
     pub start_ticks: Option<u64>,
-    /// Its pids in the containers that it runs in.
+    /// The pids of the process in nested pid namespaces.
     pub inner_pids: Vec<u32>,
     pub user: Option<u32>,
 }
 
-/// Counts that grow while a process works.
+/// Counters that grow while a process does work.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Work {
-    /// Read and written.
+    /// Bytes read plus bytes written.
     pub bytes: u64,
-    /// Page faults of the children that it has waited for, by which a short one shows.
+    /// Page faults of reaped children. Reveals children too short-lived for a scan to see.
     pub of_ended_children: u64,
 }
 
@@ -96,9 +96,9 @@ pub struct Work {
 pub struct Process {
     pub pid: u32,
     pub parent: Option<u32>,
-    /// Reads up to 2 s early. On Linux it moves with every step of the clock.
+    /// May be up to 2 s early. On Linux it shifts with every clock jump.
     pub started: SystemTime,
-    /// Its start in seconds, on a scale that no step of the clock moves.
+    /// The start time in seconds, on a scale that clock jumps do not affect.
     pub birth: u64,
     pub arguments: Vec<OsString>,
     /// Unknown for another user's process.
@@ -106,11 +106,11 @@ pub struct Process {
     /// Zero unless the scan asked for it.
     pub cpu_time: Duration,
     pub is_on_cpu: bool,
-    /// By Ctrl-Z, SIGSTOP or a debugger.
+    /// Stopped by Ctrl-Z, SIGSTOP or a debugger.
     pub is_suspended: bool,
 }
 
-/// Room for a small step of the clock.
+/// Allows for a small clock jump.
 const START_TOLERANCE: Duration = Duration::from_secs(1);
 
 impl Process {
@@ -122,7 +122,7 @@ impl Process {
         (self.pid, self.birth) == (earlier.pid, earlier.birth)
     }
 
-    /// Whether the wall clock gives it this start time.
+    /// Whether the process started at this wall-clock time, within the tolerance.
     pub fn started_at(&self, started: SystemTime) -> bool {
         !self.started_clearly_after(started) && time::age(self.started, started) <= START_TOLERANCE
     }
@@ -145,7 +145,7 @@ pub struct ProcessTable {
     pub(super) zombies: BTreeSet<u32>,
     pub(super) sees_all: bool,
     children: BTreeMap<u32, Vec<u32>>,
-    /// Read when first needed, and then shared by all who use this table.
+    /// Read lazily, and cached for all users of the table.
     pub(super) details: BTreeMap<u32, Details>,
 }
 
@@ -158,12 +158,12 @@ impl ProcessTable {
         self.live.values()
     }
 
-    /// False where the table cannot be read, or hides other users' processes.
+    /// False if the process table is unreadable or hides other users' processes.
     pub fn is_complete(&self) -> bool {
         self.sees_all
     }
 
-    /// Whether it shows no process with this pid, not even one that has ended.
+    /// Whether the table has neither a live process nor a zombie with this pid.
     pub fn lacks(&self, pid: u32) -> bool {
         !self.live.contains_key(&pid) && !self.zombies.contains(&pid)
     }
@@ -211,7 +211,7 @@ impl FromIterator<Process> for ProcessTable {
     }
 }
 
-/// A pid that names one process: 0 and negative numbers name groups.
+/// Accepts only positive pids, since 0 and negative numbers address process groups.
 pub fn parse_pid(text: &str) -> Option<u32> {
     let pid: i32 = text.trim().parse().ok()?;
     u32::try_from(pid).ok().filter(|pid| *pid > 0)
@@ -220,6 +220,7 @@ pub fn parse_pid(text: &str) -> Option<u32> {
 /// An flock or fcntl lock that a process holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct KernelLock {
-    /// None if the system does not say. It may have ended, and left the lock to its children.
+    /// None if the system does not report it.
+    /// The process may have exited, leaving the lock with its children.
     pub pid: Option<u32>,
 }

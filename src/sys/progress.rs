@@ -9,17 +9,17 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 static ENABLED: AtomicBool = AtomicBool::new(false);
 
-/// Only the binary calls this: a library draws nothing.
+/// Only the binary calls this; the library must not draw.
 pub fn enable() {
     ENABLED.store(std::io::stderr().is_terminal(), SeqCst);
 }
 
-/// For a command that draws progress of its own.
+/// Turns the spinner off, for a command that draws its own progress.
 pub fn disable() {
     ENABLED.store(false, SeqCst);
 }
 
-/// Runs `work`. Of nested or parallel calls, only the first draws.
+/// Runs `work` with a spinner. When calls nest or overlap, only the first one draws.
 pub fn during<T>(message: &str, work: impl FnOnce() -> T) -> T {
     if !ENABLED.swap(false, SeqCst) {
         return work();
@@ -27,11 +27,11 @@ pub fn during<T>(message: &str, work: impl FnOnce() -> T) -> T {
     let (finished, wait) = mpsc::channel::<()>();
     let result = std::thread::scope(|scope| {
         scope.spawn(move || {
-            let goes_on = |millis| {
+            let is_still_running = |millis| {
                 wait.recv_timeout(Duration::from_millis(millis)) == Err(RecvTimeoutError::Timeout)
             };
-            if goes_on(1000) {
-                spin(message, || goes_on(100));
+            if is_still_running(1000) {
+                spin(message, || is_still_running(100));
             }
         });
         let _finished = finished;
@@ -41,20 +41,20 @@ pub fn during<T>(message: &str, work: impl FnOnce() -> T) -> T {
     result
 }
 
-fn spin(message: &str, goes_on: impl Fn() -> bool) {
+fn spin(message: &str, is_still_running: impl Fn() -> bool) {
     let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})");
     let bar = ProgressBar::new_spinner()
         .with_style(style.expect("the template is valid"))
         .with_elapsed(Duration::from_secs(1))
         .with_message(crate::base::text::escaped(message).into_owned());
     bar.tick();
-    while goes_on() {
+    while is_still_running() {
         bar.tick();
     }
     bar.finish_and_clear();
 }
 
-/// A background job that reads its terminal is stopped.
+/// Whether stdin is safe to read: a background job that reads its terminal gets SIGTTIN.
 #[cfg(unix)]
 pub fn is_in_foreground() -> bool {
     use nix::unistd::{getpgrp, tcgetpgrp};

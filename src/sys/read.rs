@@ -1,8 +1,7 @@
-//! Reading that is bounded, and that no FIFO or device can hang.
+//! Reads with size limits that never block on a FIFO or device.
 
 use std::ffi::OsStr;
-use std::io;
-use std::io::Read;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -17,7 +16,7 @@ use crate::base::{Fact, ReadError};
 pub const MIB: u64 = 1 << 20;
 
 impl dyn System + '_ {
-    /// The entry itself, and not what a symlink points to.
+    /// Does not follow a symlink.
     pub fn stamp(&self, path: &Path) -> Fact<Stamp> {
         Fact::from(self.stat(path, Symlink::Keep)).map(|stat| stat.stamp)
     }
@@ -30,12 +29,13 @@ impl dyn System + '_ {
         self.stat(path, Symlink::Keep).is_ok_and(|stat| stat.stamp.kind == FileKind::Symlink)
     }
 
-    /// Also through a symlink.
+    /// Follows symlinks.
     pub fn is(&self, kind: FileKind, path: &Path) -> bool {
         self.stat(path, Symlink::Follow).is_ok_and(|stat| stat.stamp.kind == kind)
     }
 
-    /// A symlink to nothing is damage, and not an absent file.
+    /// Converts the result of a call that follows symlinks.
+    /// A dangling symlink is unreadable, not absent.
     pub fn following<T>(&self, path: &Path, result: io::Result<T>) -> Fact<T> {
         match Fact::from(result) {
             Fact::Absent if self.is_symlink(path) => Fact::Unreadable(ReadError::DanglingSymlink),
@@ -49,7 +49,7 @@ impl dyn System + '_ {
     }
 
     pub fn bytes_and_stat(&self, path: &Path, limit: u64) -> Fact<(Vec<u8>, Stat)> {
-        // The first look keeps devices closed; the second catches a swap in between.
+        // The first stat avoids opening a device; the second catches a file swapped in since.
         self.regular_file(path).and_then(|before| {
             let most = if before.size > limit { 0 } else { limit + 1 };
             let (bytes, stat) = self.read(path, 0, most)?;
@@ -64,7 +64,7 @@ impl dyn System + '_ {
         self.bytes_and_stat(path, limit).map(|(bytes, _)| bytes)
     }
 
-    /// A part of the file that had this `id`, and reached that far.
+    /// Reads a byte range. Fails if the file no longer has this `id`, or is too short.
     pub fn part(&self, path: &Path, id: FileId, range: Range<u64>) -> Result<Vec<u8>, ReadError> {
         let length = range.end - range.start;
         let (bytes, file) = self.read(path, range.start, length)?;
@@ -74,7 +74,7 @@ impl dyn System + '_ {
         Ok(bytes)
     }
 
-    /// `process` is one of `table`, which keeps the answer.
+    /// Cached in `table`, which must contain `process`.
     pub fn identity_in<'t>(
         &self,
         table: &'t ProcessTable,
@@ -83,7 +83,7 @@ impl dyn System + '_ {
         table.details[&process.pid].identity.get_or_init(|| self.identity(process.pid))
     }
 
-    /// `process` is one of `table`, which keeps the answer. None if its files are hidden.
+    /// Cached in `table`, which must contain `process`. None if the open files are hidden.
     pub fn open_files_in<'t>(
         &self,
         table: &'t ProcessTable,
@@ -95,7 +95,7 @@ impl dyn System + '_ {
             .as_deref()
     }
 
-    /// For reading many files of one folder.
+    /// A faster reader for many files in one folder.
     pub fn files_in<'a>(&'a self, folder: &'a Path) -> Files<'a> {
         Files { system: self, folder, reader: OnceLock::new() }
     }
@@ -105,7 +105,8 @@ impl dyn System + '_ {
         self.following(folder, self.list(folder, &wanted)).map(Listing::sorted)
     }
 
-    /// Whether a symlink takes `inside`, a path from the canonical `root`, out of it or to nothing.
+    /// Whether the path `inside`, relative to the canonical `root`, crosses a symlink that dangles
+    /// or leaves `root`.
     pub fn is_linked_outside(&self, root: &Path, inside: &Path) -> bool {
         let on_the_way = inside.ancestors().filter(|part| !part.as_os_str().is_empty());
         let mut links = on_the_way.map(|part| root.join(part)).filter(|part| self.is_symlink(part));
@@ -120,7 +121,7 @@ pub struct Files<'a> {
 }
 
 impl Files<'_> {
-    /// As `bytes`, but a small file that the listing showed as regular is read with no `stat`.
+    /// Like `bytes`, but skips the `stat` for a small file that the listing showed as regular.
     pub fn with_bytes<T>(
         &self,
         entry: Entry<'_>,

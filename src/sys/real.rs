@@ -1,4 +1,4 @@
-//! The machine that this runs on.
+//! The `System` implementation for the real machine.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -9,19 +9,17 @@ use std::time::{Duration, Instant, SystemTime};
 
 use fs4::FileExt;
 
-use super::Outside;
+use super::deadline::{self, Reach, guarded};
 use super::folder_handle::FolderHandle;
 use super::folders::open_without_waiting;
 use super::system::ReadStart;
 use super::watch::{self, FolderWatch};
 use super::{
-    DiskSpace, FileKind, Host, Init, Listing, ProcessIdentity, ProcessTable, Scan, Stat, Symlink,
-    System, View, Writer, disk, folders, git_index, interrupt, mounts, scan,
+    DiskSpace, FileKind, Host, Init, KernelLock, Listing, Outside, ProcessIdentity, ProcessTable,
+    Scan, Stat, Symlink, System, View, Writer, disk, folders, git_index, interrupt, kernel_lock,
+    mounts, scan,
 };
-use super::{KernelLock, kernel_lock};
 use crate::base::{Error, Unreadable};
-
-use super::deadline::{self, Reach, guarded};
 
 pub struct RealSystem;
 
@@ -148,7 +146,7 @@ impl System for RealSystem {
     }
 
     fn shared_filesystem(&self, folder: &Path) -> Option<String> {
-        // Not knowing is no proof that it is local.
+        // If the type is unknown, assume that the filesystem is shared.
         let kind = guarded(folder, Reach::Folder, disk::network_kind);
         kind.unwrap_or_else(|error| Some(format!("a filesystem of unknown kind ({error})")))
     }

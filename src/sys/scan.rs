@@ -27,18 +27,18 @@ pub(super) fn processes(scan: Scan) -> ProcessTable {
             || ended_during_scan(process)
     };
     let (zombies, live): (Vec<_>, Vec<_>) = system.processes().values().partition(ended);
-    // Linux gives a start as the time of the boot, which moves with the clock, plus ticks.
-    let booted =
+    // Linux reports start times as boot time plus ticks, and boot time shifts with clock jumps.
+    let boot_time =
         if cfg!(target_os = "linux") { System::boot_time().unwrap_or_default() } else { 0 };
     let mut table: ProcessTable =
-        live.into_iter().map(|process| converted(process, booted)).collect();
+        live.into_iter().map(|process| to_process(process, boot_time)).collect();
     table.zombies = zombies.iter().map(|process| process.pid().as_u32()).collect();
     table.sees_all = table.get(std::process::id()).is_some()
         && (!cfg!(target_os = "linux") || table.get(1).is_some());
     table
 }
 
-/// Such a process has no working folder, and must not pass for one that hides it.
+/// A process that exits mid-scan has no cwd, and must not be mistaken for one whose cwd is hidden.
 fn ended_during_scan(process: &sysinfo::Process) -> bool {
     let is_gone = || {
         let cwd = std::fs::read_link(format!("/proc/{}/cwd", process.pid()));
@@ -48,17 +48,17 @@ fn ended_during_scan(process: &sysinfo::Process) -> bool {
     cfg!(target_os = "linux") && process.cwd().is_none() && !process.cmd().is_empty() && is_gone()
 }
 
-fn converted(process: &sysinfo::Process, booted: u64) -> Process {
+fn to_process(process: &sysinfo::Process, boot_time: u64) -> Process {
     Process {
         pid: process.pid().as_u32(),
         parent: process.parent().map(sysinfo::Pid::as_u32),
         started: SystemTime::UNIX_EPOCH + Duration::from_secs(process.start_time()),
-        birth: process.start_time().wrapping_sub(booted),
+        birth: process.start_time().wrapping_sub(boot_time),
         is_suspended: matches!(process.status(), ProcessStatus::Stop | ProcessStatus::Tracing),
         arguments: process.cmd().to_vec(),
         cwd: process.cwd().map(PathBuf::from),
         cpu_time: Duration::from_millis(process.accumulated_cpu_time()),
-        // Other systems call every live process running.
+        // Other systems report every live process as running.
         is_on_cpu: cfg!(target_os = "linux") && process.status() == ProcessStatus::Run,
     }
 }
@@ -103,7 +103,7 @@ pub(super) fn host() -> Host {
             doctor_user: None,
         }
     });
-    // Only the name can change while a program runs.
+    // Only the hostname can change while the program runs.
     Host { name: System::host_name().unwrap_or_default(), ..HOST.clone() }
 }
 
@@ -118,7 +118,7 @@ pub(super) fn variable(pid: u32, name: &str) -> Option<OsString> {
         .map(names::from_bytes)
 }
 
-/// Only Linux tells. A process that has ended has none.
+/// Linux only. Empty if the process has exited.
 pub(super) fn open_files(pid: u32) -> Option<Vec<PathBuf>> {
     let has_ended =
         |error: &io::Error| cfg!(target_os = "linux") && error.kind() == ErrorKind::NotFound;
@@ -132,9 +132,10 @@ pub(super) fn open_files(pid: u32) -> Option<Vec<PathBuf>> {
 
 pub(super) fn writes_to(pid: u32, file: &std::path::Path) -> bool {
     let Ok(descriptors) = fs::read_dir(format!("/proc/{pid}/fd")) else { return true };
-    let mut own = descriptors
+    let mut matching = descriptors
         .flatten()
         .filter(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|link| link == file));
-    // The mode of such a link is that of its descriptor.
-    own.any(|descriptor| descriptor.metadata().is_ok_and(|link| !link.permissions().readonly()))
+    // The link's permission bits reflect the descriptor's open mode.
+    matching
+        .any(|descriptor| descriptor.metadata().is_ok_and(|link| !link.permissions().readonly()))
 }

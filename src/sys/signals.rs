@@ -19,11 +19,11 @@ pub fn send(pid: u32, number: i32) {
 fn end(pid: u32, force: Force) {
     use nix::libc::{SIGCONT, SIGKILL, SIGTERM};
     send(pid, if force == Force::Kill { SIGKILL } else { SIGTERM });
-    // A stopped process acts on a request only once it runs.
+    // A stopped process handles SIGTERM only after it is resumed.
     send(pid, SIGCONT);
 }
 
-/// Windows has no way to ask.
+/// Windows has no SIGTERM, so this always kills.
 #[cfg(not(unix))]
 fn end(pid: u32, _: Force) {
     use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
@@ -46,7 +46,7 @@ pub(super) fn kill(pid: u32) {
     end(pid, Force::Kill);
 }
 
-/// Windows cannot stop a process.
+/// Sends SIGSTOP. Does nothing on Windows.
 pub(super) fn stop(_pid: u32) {
     #[cfg(unix)]
     send(_pid, nix::libc::SIGSTOP);
@@ -66,7 +66,7 @@ pub(super) fn stop_group(_leader: u32) {
     }
 }
 
-/// Clears a child that has ended. Any other pid is left alone.
+/// Reaps `_pid` if it is a zombie child of this process.
 pub(super) fn reap(_pid: u32) {
     #[cfg(unix)]
     if let Some(pid) = super::scan::unix_pid(_pid) {
@@ -74,7 +74,7 @@ pub(super) fn reap(_pid: u32) {
     }
 }
 
-/// Whether the process is in the session that `leader` began. Windows has no sessions.
+/// Whether `pid` is in the session that `leader` created. Windows has no sessions.
 pub fn is_in_session(pid: u32, leader: u32) -> bool {
     #[cfg(unix)]
     return super::scan::unix_pid(pid).is_some_and(|pid| {

@@ -1,4 +1,4 @@
-//! What the system says of a file.
+//! File metadata.
 
 use std::fs;
 use std::time::{Duration, SystemTime};
@@ -33,14 +33,14 @@ impl FileKind {
     }
 }
 
-/// Names a file or folder through any mount and in any container. All zero on Windows.
+/// Identifies a file or folder across mounts and containers. All zero on Windows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct FileId {
     pub device: u64,
     pub inode: u64,
 }
 
-/// Tells an entry from a later one of the same name.
+/// Distinguishes an entry from a later one with the same name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
     pub kind: FileKind,
@@ -62,16 +62,17 @@ pub struct Stat {
     pub stamp: Stamp,
     pub size: u64,
     pub accessed: Option<SystemTime>,
-    /// Not every filesystem keeps it.
+    /// The birth time, which not every filesystem records.
     pub born: Option<SystemTime>,
     /// None on Windows.
     pub ownership: Option<Ownership>,
 }
 
 impl Stamp {
-    /// When a move brought the entry into its folder, or when it was last written if that is later.
+    /// When the entry was moved into its folder, or last written if that is later.
     ///
-    /// A move keeps the mtime and sets the ctime. So does a `chown`, but that leaves the folder's mtime alone.
+    /// A move keeps the mtime and sets the ctime.
+    /// So does `chown`, but only a move also updates the folder's mtime.
     pub fn arrived(
         &self,
         born: Option<SystemTime>,
@@ -79,15 +80,15 @@ impl Stamp {
     ) -> SystemTime {
         const COPYING_TIME: Duration = Duration::from_secs(60);
         let moved = folder_modified.map_or(self.changed, |folder| folder.min(self.changed));
-        // As by `touch -d` or `cp -a`, and it has not moved since.
-        let was_made_old =
+        // The mtime was backdated, as by `touch -d` or `cp -a`, and the entry has not moved since.
+        let is_backdated =
             born.is_some_and(|born| self.modified < born && time::age(born, moved) < COPYING_TIME);
-        if was_made_old { self.modified } else { moved.max(self.modified) }
+        if is_backdated { self.modified } else { moved.max(self.modified) }
     }
 }
 
 impl Stat {
-    /// Whether its mode gives anything to its group or to others.
+    /// Whether the mode grants any access to the group or to others.
     #[cfg(feature = "network")]
     pub fn is_open_to_others(&self) -> bool {
         self.ownership.is_some_and(|ownership| ownership.mode & 0o077 != 0)

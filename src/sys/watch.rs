@@ -1,12 +1,12 @@
-//! Tells which entries of a folder have changed, where the kernel sees every change.
+//! Reports changed entries of a folder, on filesystems where the kernel sees every change.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
 pub trait FolderWatch: Send {
-    /// The names that were made, moved, removed or written to since the last call.
-    /// None if it has lost track, and is of no more use.
+    /// The names created, moved, removed or modified since the last call.
+    /// None if events were lost, after which the watch is useless.
     fn changed_names(&mut self) -> Option<BTreeSet<OsString>>;
 }
 
@@ -29,7 +29,7 @@ pub(super) fn start(folder: &Path) -> Option<Box<dyn FolderWatch>> {
             let mut buffer = [std::mem::MaybeUninit::uninit(); 16 << 10];
             let mut names = BTreeSet::new();
             let mut events = inotify::Reader::new(&self.0, &mut buffer);
-            // A busy writer must not keep this going.
+            // Bounded, so that a busy writer cannot keep the loop running forever.
             for _ in 0..1 << 16 {
                 match events.next() {
                     Err(rustix::io::Errno::WOULDBLOCK) => return Some(names),
@@ -43,14 +43,14 @@ pub(super) fn start(folder: &Path) -> Option<Box<dyn FolderWatch>> {
         }
     }
 
-    // ext4, XFS, Btrfs, tmpfs, ZFS, F2FS and overlayfs. On any other, a change may come from elsewhere.
+    // ext4, XFS, Btrfs, tmpfs, ZFS, F2FS and overlayfs. Others may be changed by another machine.
     const LOCAL: [u32; 7] =
         [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x2FC1_2FC1, 0xF2F5_2010, 0x794C_7630];
     LOCAL
         .contains(&(nix::sys::statfs::statfs(folder).ok()?.filesystem_type().0 as u32))
         .then_some(())?;
     let handle = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).ok()?;
-    let of_entries = WatchFlags::CREATE
+    let entry_events = WatchFlags::CREATE
         | WatchFlags::DELETE
         | WatchFlags::MOVE
         | WatchFlags::MODIFY
@@ -58,7 +58,7 @@ pub(super) fn start(folder: &Path) -> Option<Box<dyn FolderWatch>> {
     inotify::add_watch(
         &handle,
         folder,
-        of_entries | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF,
+        entry_events | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF,
     )
     .ok()?;
     Some(Box::new(Inotify(handle)))

@@ -1,10 +1,9 @@
-//! What a worker or an operator can say about a worker.
+//! The commands that register a worker and update its record.
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::Selection;
-use super::squad;
+use super::{Selection, squad};
 use crate::base::time::Moment;
 use crate::base::{Error, Fact, json, text};
 use crate::judge::ProcessView;
@@ -21,7 +20,7 @@ pub(crate) fn unknown(id: &str) -> Error {
     Error::Usage(format!("there is no worker `{id}`; `health workers` lists them"))
 }
 
-/// A second registration starts afresh, and keeps the history. A damaged record is set aside.
+/// Registering again resets the record but keeps its history. A damaged record is set aside.
 pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> Result<(), Error> {
     store.change(id, |old: Fact<WorkerRecord>| {
         let mut old = old.required().unwrap_or_default();
@@ -33,7 +32,7 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
             .as_ref()
             .filter(|before| before.ended_at.is_none() && !before.is_settled)
             && let ProcessLiveness::Gone(how) =
-                with_sight(before, |view| view.worker_liveness(before))
+                with_process_view(before, |view| view.worker_liveness(before))
         {
             old.history.push(unannounced_end(before.last_heartbeat, &how));
         }
@@ -47,16 +46,16 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
     Ok(())
 }
 
-/// The event for a worker that is gone and has recorded no end.
+/// The crash event for a worker that disappeared without recording its exit.
 pub(crate) fn unannounced_end(last_heartbeat: Moment, how: &str) -> WorkerEvent {
     WorkerEvent {
         at: last_heartbeat,
         event: EventKind::Crash,
-        detail: format!("it ended some time after this, and how was not recorded: {how}"),
+        detail: format!("disappeared after this heartbeat; its exit status is unknown ({how})"),
     }
 }
 
-fn with_sight<T>(worker: &Registration, decide: impl FnOnce(ProcessView<'_>) -> T) -> T {
+fn with_process_view<T>(worker: &Registration, decide: impl FnOnce(ProcessView<'_>) -> T) -> T {
     let system = real();
     let wanted = [worker.process, worker.wrapper].into_iter().flatten().map(|id| id.pid);
     let processes = RunProcesses::of_no_run(Arc::new(system.processes(Scan::All)));
@@ -64,17 +63,17 @@ fn with_sight<T>(worker: &Registration, decide: impl FnOnce(ProcessView<'_>) -> 
     decide(ProcessView { host: &system.host(), table: &processes.table, pids, now: system.now() })
 }
 
-/// The `exec` that beats for the worker, if that may still run here.
+/// The `exec` wrapper that sends the worker's heartbeats, if it may still be running on this host.
 fn live_wrapper(worker: &Registration) -> Option<ProcessId> {
     let wrapper = worker.wrapper.filter(|_| worker.ended_at.is_none())?;
-    with_sight(worker, |view| match view.liveness_of(worker, Some(wrapper)).0 {
+    with_process_view(worker, |view| match view.liveness_of(worker, Some(wrapper)).0 {
         ProcessLiveness::Running => Some(wrapper),
         ProcessLiveness::Doubtful(_) if worker.is_beating(view.now) => Some(wrapper),
         _ => None,
     })
 }
 
-/// The store that has the id. Of several, it is the one whose worker still beats.
+/// The store that has this id. If several do, the one whose worker still sends heartbeats.
 fn store_of(selection: &Selection, id: &str) -> Result<Store, Error> {
     let stores =
         selection.stores().into_iter().map(|store| (store.get::<WorkerRecord>(real(), id), store));
@@ -83,14 +82,14 @@ fn store_of(selection: &Selection, id: &str) -> Result<Store, Error> {
     let worker = |record: &Fact<WorkerRecord>| {
         record.present().and_then(|record| record.registration.clone())
     };
-    let beats = |worker: &Registration| worker.is_beating(SystemTime::now());
-    if stores.iter().filter_map(|(record, _)| worker(record)).filter(beats).count() > 1 {
+    let is_beating = |worker: &Registration| worker.is_beating(SystemTime::now());
+    if stores.iter().filter_map(|(record, _)| worker(record)).filter(is_beating).count() > 1 {
         return Err(Error::Usage(format!(
             "several runs have a worker `{id}`; name one with --run"
         )));
     }
     stores.sort_by_key(|(record, _)| {
-        worker(record).map(|worker| (beats(&worker), worker.last_heartbeat))
+        worker(record).map(|worker| (is_beating(&worker), worker.last_heartbeat))
     });
     stores.pop().map(|(_, store)| store).ok_or_else(|| unknown(id))
 }
@@ -128,7 +127,7 @@ pub(crate) fn heartbeat(
     })
 }
 
-/// Returns the state that the worker had.
+/// Returns the worker's previous state.
 pub(crate) fn transition(
     selection: &Selection,
     options: &Options,
@@ -150,12 +149,12 @@ pub(crate) fn transition(
     let step = format!("from {} to {}", json::word(from), json::word(to));
     if !from.successors().contains(&to) {
         let valid = text::joined(from.successors().iter().map(json::word), " or ");
-        let way = if valid.is_empty() {
+        let hint = if valid.is_empty() {
             "it has to register again".to_owned()
         } else {
             format!("it can become {valid}")
         };
-        return Err(Error::Usage(format!("worker `{id}` cannot go {step}: {way}")));
+        return Err(Error::Usage(format!("worker `{id}` cannot go {step}: {hint}")));
     }
     change_registered(&store, id, |record, worker| {
         worker.declared = Some(to).filter(|state| *state != WorkerState::Healthy);
@@ -186,8 +185,8 @@ pub(crate) fn finish(selection: &Selection, id: &str, has_failed: bool) -> Resul
     })
 }
 
-/// Drops the record and the breaker of this name, as for a worker whose death has been dealt with.
-/// A dead squad watch is hidden until it beats again.
+/// Deletes the record and breaker with this id, typically after a worker's death has been handled.
+/// A dead squad watch is hidden until its next heartbeat.
 pub(crate) fn forget(selection: &Selection, id: &str) -> Result<(), Error> {
     let has_record =
         selection.stores().iter().any(|store| !store.get::<WorkerRecord>(real(), id).is_absent());
@@ -208,7 +207,7 @@ pub(crate) fn forget_breaker(selection: &Selection, name: &str) -> Result<(), Er
         [] => Err(Error::Usage(format!(
             "there is no breaker `{name}`; `health workers breakers` lists them"
         ))),
-        // The user's own cannot be named, so it goes first.
+        // `--run` cannot select the user's store, so that store takes priority.
         [store] | [store @ Store { run: None, .. }, ..] => {
             store.change::<Breaker>(name, |_| Ok(None))
         }
@@ -218,7 +217,7 @@ pub(crate) fn forget_breaker(selection: &Selection, name: &str) -> Result<(), Er
     }
 }
 
-/// A breaker lies beside the worker of its name, if there is one.
+/// A breaker is stored beside the worker of the same name, if there is one.
 pub(crate) fn record_on_breaker(
     selection: &Selection,
     name: &str,

@@ -16,7 +16,7 @@ use crate::sys::real;
 
 const POLL: Duration = Duration::from_millis(20);
 
-/// A command that ran this long had recovered, however it ends.
+/// A command that runs this long counts as recovered, however it later exits.
 const RECOVERED_AFTER: Duration = Duration::from_secs(60);
 
 pub(crate) struct Exec<'a> {
@@ -25,9 +25,9 @@ pub(crate) struct Exec<'a> {
     pub command: &'a [OsString],
     pub registration: Registration,
     pub cooldown: Duration,
-    /// The arguments of `health` that start this again.
+    /// The arguments of `health` that rerun this `exec`.
     pub own_arguments: Vec<OsString>,
-    /// Is told of restarts, and of a store that fails while the command runs.
+    /// Reports restarts, and store errors while the command runs.
     pub tell: fn(&str),
 }
 
@@ -35,7 +35,7 @@ struct Wrapper<'a> {
     exec: Exec<'a>,
     worker: Managed,
     relay: Relay,
-    /// Why it was given up, if it was.
+    /// The reason for giving up on restarts, if that happened.
     given_up: Option<String>,
 }
 
@@ -74,7 +74,7 @@ pub(crate) fn run(mut exec: Exec<'_>) -> Result<u8, Error> {
 
 impl Wrapper<'_> {
     fn run_until_done(&mut self) -> i32 {
-        // Kept here too, so that a store that fails cannot make this restart for ever.
+        // Also kept in memory, so that a failing store cannot cause endless restarts.
         let mut breaker =
             Breaker { cooldown_s: Some(self.exec.cooldown.as_secs_f64()), ..Breaker::default() };
         loop {
@@ -85,7 +85,7 @@ impl Wrapper<'_> {
             if !self.exec.registration.restarts || self.relay.was_told_to_stop() {
                 return code;
             }
-            // A launcher that quits with work left has failed, unless it took some of that work.
+            // A launcher that exits with items pending has failed, unless it claimed some of them.
             let took_work = pending.iter().any(|name| still_pending.binary_search(name).is_err());
             let succeeded = code == 0
                 && (still_pending.is_empty() || took_work || started.elapsed() >= RECOVERED_AFTER);
@@ -155,7 +155,7 @@ impl Wrapper<'_> {
         self.worker.report(self.worker.store.change(&self.exec.id, |_| Ok(Some(breaker.clone()))));
     }
 
-    /// The names of the run's items that wait for a worker, sorted.
+    /// The sorted names of the run's pending items.
     fn pending(&self) -> Vec<OsString> {
         let Some(run) = self.exec.run.as_ref().filter(|_| self.exec.registration.restarts) else {
             return Vec::new();

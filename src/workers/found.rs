@@ -1,4 +1,4 @@
-//! Workers in the process table, which need not cooperate.
+//! Finds workers in the process table, without their cooperation.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use crate::sys::{Listing, Process, ProcessTable, System};
 /// How far back the run's log is searched for a worker's last line.
 const LOG_WINDOW: Duration = Duration::from_secs(24 * 3600);
 
-/// How many folders an item lies below its run, at most.
+/// The maximum depth of an item below its run.
 const DEEPEST_ITEM: usize = 4;
 
 fn is_listed(role: Role) -> bool {
@@ -32,7 +32,7 @@ pub(super) fn runs_at_work(finder: &Finder, table: &ProcessTable) -> Vec<PathBuf
     for layout in finder.layouts() {
         for worker in layout.workers.iter().filter(|worker| is_listed(worker.role)) {
             for lead in table.iter().flat_map(|process| command_line::leads(worker, process)) {
-                // Another process's arguments must not lead onto a mount that hangs.
+                // A path from another process's arguments may be on a hung mount.
                 if !crate::sys::answers_at_once(&lead) {
                     continue;
                 }
@@ -161,14 +161,14 @@ fn note_work_on(
     }
 }
 
-/// Each folder of results, with the files of these items.
+/// Lists each results folder, keeping only the files of these items.
 fn results_of<'a>(
     system: &dyn System,
     run: &Run,
     items: impl Iterator<Item = &'a PathBuf>,
 ) -> Vec<(PathBuf, Fact<Listing>)> {
-    let (layout, names): (_, Vec<_>) =
-        (run.layout(), items.filter_map(|item| item.file_name()).collect());
+    let layout = run.layout();
+    let names: Vec<_> = items.filter_map(|item| item.file_name()).collect();
     let ids: Vec<HashSet<&[u8]>> = layout
         .queues
         .iter()

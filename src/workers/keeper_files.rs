@@ -17,13 +17,14 @@ use crate::sys::{
 };
 
 const RECORD_ID: &str = "keeper";
-/// A doctor takes the lock for a moment, to see whether it is free.
+/// A doctor briefly takes the lock to test whether it is free.
 const LOCK_WAIT_TIMEOUT: Duration = Duration::from_millis(500);
 const LARGEST_EVENT_FILE: u64 = MIB;
 
-/// What a keeper leaves for `health log`, and for the keeper after it.
+/// Records a keeper's activity for `health log` and for the next keeper.
 pub(crate) trait KeeperStore {
-    /// Returns the record of a keeper that was killed, whose `log_offset` then stands.
+    /// Returns the previous keeper's record if that keeper was killed.
+    /// Its `log_offset` is then kept.
     fn begin(&self, log_offset: u64) -> Result<Option<KeeperRecord>, Error>;
 
     fn end(&mut self) -> Result<(), Error>;
@@ -38,7 +39,7 @@ pub(crate) struct KeeperFiles {
 }
 
 impl KeeperFiles {
-    /// `Error::Refused` means that the run has a keeper.
+    /// Takes the keeper lock. `Error::Refused` means that the run already has a keeper.
     pub fn take(run: &Run) -> Result<Self, Error> {
         let store = Store::in_run(real(), run.path());
         let failed = |error| Error::Refused(format!("{KEEPER_LOCK_FILE}: {error}"));
@@ -54,7 +55,7 @@ impl KeeperFiles {
             other.host != real().host().name
                 || !matches!(verdict, PidVerdict::Ended | PidVerdict::Reused)
         };
-        // With no locks on the filesystem, only the record can show another keeper.
+        // On a filesystem without locks, only the record can reveal another keeper.
         if attempt == LockAttempt::Busy
             || (attempt == LockAttempt::Unsupported && other.present().is_some_and(may_live))
         {
@@ -86,7 +87,7 @@ impl KeeperStore for KeeperFiles {
     }
 
     fn end(&mut self) -> Result<(), Error> {
-        let _held_until_then = self.lock.take();
+        let _lock = self.lock.take();
         self.store.change::<KeeperRecord>(RECORD_ID, |_| Ok(None))
     }
 
@@ -96,7 +97,7 @@ impl KeeperStore for KeeperFiles {
             self.writer.rename(file, older, Existing::Replace)?;
         }
         let line = serde_json::to_string(&KeeperEvent::of(event.clone()))? + "\n";
-        // Events quote the workers' output, so they are as private as that.
+        // Events quote the workers' output, so they must be just as private.
         let append =
             || self.writer.append_lines(file, line.as_bytes(), Access::Private, Durability::Cached);
         append().or_else(|error| match error.kind() {

@@ -1,4 +1,4 @@
-//! Watches stuck workers, and ends the trees of those that do nothing.
+//! Watches stuck workers, and kills the process trees of those that stay idle.
 
 use std::time::{Duration, Instant};
 
@@ -16,14 +16,14 @@ use crate::sys::{ProcessTable, Scan, interrupt, progress, real, work_done};
 const GRACE: Duration = Duration::from_secs(5);
 const SAMPLE_EVERY: Duration = Duration::from_millis(500);
 
-/// Counts down, watches them all together, and then takes a last look at each before its end.
+/// Asks for consent, watches all the workers together, and rechecks each just before killing it.
 pub(super) fn kill_stuck(
     rows: &[&WorkerRow],
     selection: &Selection,
     options: &Options,
     consent: Consent<'_>,
 ) -> Result<Vec<WorkerAction>, Error> {
-    // Stuck by the evidence, and not only by declaration; and with a process on this host.
+    // Requires evidence of being stuck, not just a declaration, and a process on this host.
     let stuck: Vec<&WorkerRow> = rows
         .iter()
         .copied()
@@ -59,12 +59,15 @@ pub(super) fn kill_stuck(
         if interrupt::check().is_err() {
             break;
         }
-        // Ending one tree takes seconds, so each worker gets a look of its own.
-        let only_it = Selection { id: Some(watch.row.id.clone()), ..selection.clone() };
-        let again =
-            if watch.is_open() { WorkerListing::of(&only_it, options).workers } else { Vec::new() };
+        // Killing a tree takes seconds, so list each worker again right before its turn.
+        let this_worker = Selection { id: Some(watch.row.id.clone()), ..selection.clone() };
+        let fresh_rows = if watch.is_open() {
+            WorkerListing::of(&this_worker, options).workers
+        } else {
+            Vec::new()
+        };
         watch.note(&sample(&real().processes(Scan::WithCpu), &watch.row), began.elapsed());
-        let now = again.iter().find(|row| row.pid == watch.row.pid);
+        let now = fresh_rows.iter().find(|row| row.pid == watch.row.pid);
         actions.push(match watch.verdict(began.elapsed(), options, now) {
             Ok(proof) => terminate(&watch.row, &proof),
             Err(why) => spared(&watch.row, why),
@@ -92,10 +95,10 @@ fn terminate(row: &WorkerRow, proof: &ProvenStuck) -> WorkerAction {
     let _signal_guard = interrupt::SignalGuard::begin();
     let top = proof.top();
     let table = real().processes(Scan::All);
-    let is_above_us = table
+    let is_our_ancestor = table
         .get(std::process::id())
         .is_some_and(|doctor| table.ancestors(doctor).any(|above| above.pid == top.pid));
-    if top.pid <= 1 || is_above_us {
+    if top.pid <= 1 || is_our_ancestor {
         return spared(row, "this command runs inside its process tree");
     }
     match &end_trees(vec![top.clone()], |_| Vec::new(), Some(GRACE))[..] {
@@ -105,10 +108,10 @@ fn terminate(row: &WorkerRow, proof: &ProvenStuck) -> WorkerAction {
                 record.escalation = Escalation::None
             })
         }
-        left => record_action(
+        survivors => record_action(
             row,
             EventKind::Terminate,
-            format!("could not end pid {}", text::listed(left)),
+            format!("could not end pid {}", text::listed(survivors)),
             |_| (),
         ),
     }

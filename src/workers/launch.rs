@@ -14,11 +14,12 @@ use crate::sys::read::MIB;
 use crate::sys::{FolderHandle, child};
 
 const OUTPUT_FOLDER: &str = "output";
-/// Above this, a file is emptied, and this much of its end is kept as `.1`.
+/// A larger output file is truncated, and this much of its tail is kept as `.1`.
 const LARGEST_OUTPUT: u64 = MIB;
 const TAIL_BYTES: u64 = 64 << 10;
 
-/// `words` if there are any, in the caller's folder. Else the layout's `start`, in the run's project.
+/// Runs `words` in the caller's folder or, if there are none, the layout's `start` in the run's
+/// project.
 pub(crate) fn worker_command(
     snapshot: &Snapshot,
     queue: &Queue,
@@ -40,7 +41,8 @@ pub(crate) fn worker_command(
     Ok(command)
 }
 
-/// A file, and no pipe, so that a worker outlives its keeper. It is private, since a worker may print secrets.
+/// A file rather than a pipe, so that a worker can outlive its keeper.
+/// Owner-only, since a worker may print secrets.
 pub(super) struct OutputFile {
     folder: FolderHandle,
     name: PathBuf,
@@ -48,7 +50,7 @@ pub(super) struct OutputFile {
 }
 
 impl OutputFile {
-    /// Sends the command's output there.
+    /// Opens the file, and redirects the command's stdout and stderr to it.
     pub fn attach(run: &Run, name: &str, command: &mut Command) -> io::Result<Self> {
         let folder = super::store::open_doctor_folder(run.path(), OUTPUT_FOLDER)?;
         let name = PathBuf::from(format!("{name}.log"));
@@ -83,7 +85,7 @@ impl OutputFile {
     }
 }
 
-/// Starts a worker that nothing looks after, and returns its pid.
+/// Starts an unsupervised worker, and returns its pid.
 pub(crate) fn start_detached(run: &Run, name: &str, mut command: Command) -> io::Result<u32> {
     OutputFile::attach(run, name, &mut command)?;
     let mut child = command.spawn()?;

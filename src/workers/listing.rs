@@ -23,19 +23,19 @@ const SAMPLE: Duration = Duration::from_millis(250);
 /// A worker that seems stuck is watched this much longer.
 const SECOND_SAMPLE: Duration = Duration::from_millis(1250);
 
-/// Which workers are wanted.
+/// A filter for workers.
 #[derive(Default, Clone)]
 pub(crate) struct Selection {
     pub run: Option<Run>,
     pub id: Option<String>,
     pub task: Option<String>,
     pub repo: Option<String>,
-    /// Runs to look into, beside those that are found anyway.
+    /// Runs to search in addition to those found automatically.
     pub more_runs: Vec<PathBuf>,
 }
 
 impl Selection {
-    /// The chosen run's store; or else the user's own, and those of the runs that can be found.
+    /// The selected run's store, or else the user's store and those of all discoverable runs.
     pub fn stores(&self) -> Vec<Store> {
         self.stores_with(Vec::new())
     }
@@ -54,7 +54,7 @@ impl Selection {
             .chain(nearby)
             .chain(runs_at_work)
             .chain(self.more_runs.clone())
-            // One that cannot be reached stays, and its store is then reported as unreadable.
+            // Keep an unreachable run, so that its store is reported as unreadable.
             .filter_map(|run| Fact::from(real().resolve(&run)).optional().unwrap_or(Some(run)));
         let runs: BTreeSet<PathBuf> = runs.collect();
         user_store.into_iter().chain(runs.iter().map(|run| Store::in_run(real(), run))).collect()
@@ -113,7 +113,7 @@ impl WorkerListing {
         if selection.run.is_none() {
             observed.extend(squad::observed(&table, options, now));
         }
-        let mut observed = completed(observed, &stores, &host, &table);
+        let mut observed = merge_rows(observed, &stores, &host, &table);
         let usual_ends = crate::layout::defaults::task_id_ends_at();
         observed.retain(|ObservedWorker { row, .. }| {
             selection
@@ -125,12 +125,13 @@ impl WorkerListing {
                 .iter()
                 .flat_map(|contents| contents.unreadable.iter().map(String::from))
                 .collect(),
-            workers: judged(system, &table, observed, options, true),
+            workers: judge_rows(system, &table, observed, options, true),
         }
     }
 }
 
-/// For the doctor, which has its own scan if it needed one, and waits for no sample it can spare.
+/// The workers of one run, for a diagnosis.
+/// Reuses its process scan, and samples CPU only if needed.
 pub(crate) fn of_run(
     system: &dyn System,
     run: &Run,
@@ -148,17 +149,18 @@ pub(crate) fn of_run(
     let now = system.now();
     let mut observed = found::observed(system, run, processes, queue_state, now);
     observed.extend(contents.observed(system, Some(run), processes));
-    judged(
+    judge_rows(
         system,
         &processes.table,
-        completed(observed, &[contents], &host, &processes.table),
+        merge_rows(observed, &[contents], &host, &processes.table),
         options,
         false,
     )
 }
 
-/// Makes one row of a registered worker and the launcher that it is, and adds what the stores know.
-fn completed(
+/// Merges a registered worker with its launcher process into one row, and adds data from the
+/// stores.
+fn merge_rows(
     observed: Vec<ObservedWorker>,
     stores: &[StoreContents],
     host: &Host,
@@ -168,12 +170,12 @@ fn completed(
         observed.into_iter().partition(|worker| worker.row.source == WorkerSource::Process);
     for launcher in found {
         let pid = launcher.row.pid;
-        let is_it = |other: &&mut ObservedWorker| {
+        let is_same_worker = |other: &&mut ObservedWorker| {
             let top =
                 other.row.process.as_ref().filter(|_| other.row.source == WorkerSource::Registered);
             top.is_some_and(|top| Some(top.pid) == pid || only_wraps(table, top, pid))
         };
-        match observed.iter_mut().find(is_it) {
+        match observed.iter_mut().find(is_same_worker) {
             Some(registered) => {
                 registered.row.task = launcher.row.task.or(registered.row.task.take());
                 registered.row.run_path = launcher.row.home.as_deref().map(text::of_path);
@@ -209,7 +211,8 @@ fn completed(
     observed
 }
 
-/// Whether all below `top` leads to the process `pid` or comes from it.
+/// Whether `top` merely wraps `pid`: each of its other descendants is an ancestor or descendant of
+/// `pid`.
 fn only_wraps(table: &ProcessTable, top: &Process, pid: Option<u32>) -> bool {
     let Some(inner) = pid.and_then(|pid| table.get(pid)) else { return false };
     let between = table.ancestors(inner).position(|above| above.pid == top.pid);
@@ -218,7 +221,7 @@ fn only_wraps(table: &ProcessTable, top: &Process, pid: Option<u32>) -> bool {
     })
 }
 
-fn judged(
+fn judge_rows(
     system: &dyn System,
     table: &ProcessTable,
     mut observed: Vec<ObservedWorker>,
@@ -283,7 +286,7 @@ fn sample(
     (first, began): &(ProcessTable, Duration),
     wait: Duration,
 ) {
-    // After a signal the sample is short, and the caller ends at its next wait.
+    // A signal shortens the sample, and the caller exits at its next wait.
     let _ = system.sleep(wait);
     let second = system.processes(Scan::WithCpu);
     let length = system.monotonic() - *began;

@@ -1,4 +1,4 @@
-//! A registered worker that this process starts, beats for, and records the end of.
+//! A registered worker run by this process, which also records its heartbeats and its exit.
 
 use std::io;
 use std::process::{Child, Command};
@@ -15,9 +15,9 @@ pub(super) struct Managed {
     registration: Registration,
     child: Option<Child>,
     last_beat: Instant,
-    /// The CPU time of the child's tree at the last beat.
+    /// The CPU time of the child's process tree at the last heartbeat.
     cpu_time: Duration,
-    /// Is told of a store that fails, which does not stop the worker.
+    /// Reports store errors, which do not stop the worker.
     warn: fn(&str),
 }
 
@@ -54,14 +54,15 @@ impl Managed {
         self.child.as_ref().map(Child::id)
     }
 
-    /// The child's exit code, once, when it has ended.
+    /// The child's exit code. Returned only once, after it has exited.
     pub fn exit_code(&mut self) -> Option<i32> {
         let status = self.child.as_mut()?.try_wait().transpose()?;
         self.child = None;
         Some(status.map_or(1, child::exit_code))
     }
 
-    /// Beats if that is due. A beat of ours is no sign of work; CPU is.
+    /// Sends a heartbeat if one is due.
+    /// Only CPU use counts as progress, since the heartbeat is ours.
     pub fn beat(&mut self) {
         if self.last_beat.elapsed() < self.registration.interval() {
             return;
@@ -89,7 +90,7 @@ impl Managed {
         });
     }
 
-    /// Each write is a heartbeat too. A record that has gone is made again.
+    /// Updates the record, recreating it if it is missing. Every write also counts as a heartbeat.
     pub fn write(&self, change: impl FnOnce(&mut WorkerRecord, &mut Registration)) {
         self.report(self.store.update(&self.id, |record: &mut WorkerRecord| {
             let mut worker =

@@ -1,4 +1,4 @@
-//! Who is working, who is slow, and who is stuck: one model over three sources.
+//! Lists and supervises workers from three sources: registrations, the process table and squad.
 
 pub(crate) mod commands;
 pub(crate) mod exec;
@@ -19,5 +19,4 @@ pub(crate) mod supervise;
 
 pub(crate) use keeper_files::{KeeperFiles, KeeperStore};
 pub(crate) use listing::{Selection, of_run};
-
 pub(crate) use pool::{Ended, Pool, ProcessPool};

@@ -13,8 +13,8 @@ use crate::sys::{Process, ProcessTable, Scan, kill, real, signals};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(60);
 const GRACE: Duration = Duration::from_secs(5);
-/// File times come from a coarser clock than ours.
-const CLOCK_GRAIN: Duration = Duration::from_millis(50);
+/// File timestamps come from a coarser clock than `now`.
+const FILE_TIME_RESOLUTION: Duration = Duration::from_millis(50);
 
 struct Member {
     worker: Managed,
@@ -23,7 +23,7 @@ struct Member {
     started: SystemTime,
 }
 
-/// A worker of the pool that has ended by itself.
+/// A pool worker that exited on its own.
 pub(crate) struct Ended {
     pub id: String,
     pub exit_code: i32,
@@ -31,44 +31,45 @@ pub(crate) struct Ended {
     pub lifetime: Lifetime,
 }
 
-/// A keeper reaches its workers through this alone, so that it runs unchanged beside simulated ones.
+/// A keeper's only interface to its workers, so that tests can simulate them.
 pub(crate) trait Pool {
-    /// How many of the workers that it has started are not known to have ended.
+    /// The number of started workers that are not known to have exited.
     fn size(&self) -> usize;
 
-    /// Whether the process is one of those, or in the session of one.
+    /// Whether `pid` is one of the pool's workers, or in the session of one.
     fn has(&self, pid: u32) -> bool;
 
-    /// Returns its id, which is none of `ids_in_use`, and its pid.
+    /// Starts a worker. Returns its id, which is not in `ids_in_use`, and its pid.
     fn start(&mut self, command: Command, ids_in_use: &HashSet<&str>) -> io::Result<(String, u32)>;
 
-    /// Beats for the workers, bounds their output, and returns those that have ended.
+    /// Sends the workers' heartbeats, trims their output, and returns the workers that have exited.
     fn tend(&mut self) -> Vec<Ended>;
 
-    /// Drops the sessions that have no process left, before their pids can be used again.
+    /// Forgets sessions that have no process left, before their leaders' pids can be reused.
     fn forget_empty_sessions(&mut self);
 
-    /// Ends the workers with all that they have started, and returns their lifetimes.
+    /// Kills the workers and all their descendants, and returns the workers' lifetimes.
     fn stop(&mut self) -> Vec<Lifetime>;
 
-    /// Marks the ends of this keeper's workers, and of an earlier one's, as dealt with.
+    /// Marks the failures of this keeper's workers, and an earlier keeper's, as handled.
     fn settle(&self, rows: &[WorkerRow]);
 }
 
 pub(crate) struct ProcessPool<'a> {
     run: &'a Run,
     members: Vec<Member>,
-    /// The pids and starts of ended members. An agent can outlive its launcher, in that one's session.
+    /// The pid and start time of each exited member.
+    /// An agent can outlive its launcher in the launcher's session.
     sessions: Vec<(u32, SystemTime)>,
     warn: fn(&str),
 }
 
 fn lifetime(started: SystemTime, was_stopped: bool) -> Lifetime {
-    Lifetime { span: started - CLOCK_GRAIN..=real().now(), was_stopped }
+    Lifetime { span: started - FILE_TIME_RESOLUTION..=real().now(), was_stopped }
 }
 
-/// The processes that are left of an ended leader's session. Once its pid is in use again, none is.
-fn left_of(table: &ProcessTable, leader: u32) -> impl Iterator<Item = &Process> {
+/// The processes remaining in an exited leader's session. None remain if its pid has been reused.
+fn session_survivors(table: &ProcessTable, leader: u32) -> impl Iterator<Item = &Process> {
     table.iter().filter(move |process| {
         table.get(leader).is_none() && signals::is_in_session(process.pid, leader)
     })
@@ -140,7 +141,7 @@ impl Pool for ProcessPool<'_> {
     fn forget_empty_sessions(&mut self) {
         if !self.sessions.is_empty() {
             let table = real().processes(Scan::All);
-            self.sessions.retain(|(leader, _)| left_of(&table, *leader).next().is_some());
+            self.sessions.retain(|(leader, _)| session_survivors(&table, *leader).next().is_some());
         }
     }
 
@@ -149,17 +150,19 @@ impl Pool for ProcessPool<'_> {
         if self.members.is_empty() && self.sessions.is_empty() {
             return Vec::new();
         }
-        // A member is not yet reaped, so its pid is still its own. It goes first, or it would
-        // take the end of its agent for a failure.
+        // Members are not reaped yet, so their pids cannot have been reused.
+        // Signal them first, or they would treat their agents' deaths as failures.
         let table = real().processes(Scan::All);
         let leaders =
             self.members.iter().filter_map(|member| table.get(member.pid)).cloned().collect();
         let in_sessions = |table: &ProcessTable| {
-            let of_members = table.iter().filter(|process| {
+            let in_member_sessions = table.iter().filter(|process| {
                 self.members.iter().any(|member| signals::is_in_session(process.pid, member.pid))
             });
-            of_members
-                .chain(self.sessions.iter().flat_map(|(leader, _)| left_of(table, *leader)))
+            in_member_sessions
+                .chain(
+                    self.sessions.iter().flat_map(|(leader, _)| session_survivors(table, *leader)),
+                )
                 .cloned()
                 .collect()
         };
@@ -191,7 +194,7 @@ impl Pool for ProcessPool<'_> {
     }
 }
 
-/// An error or a panic must not leave workers that nothing looks after.
+/// An error or a panic must not leave unsupervised workers.
 impl Drop for ProcessPool<'_> {
     fn drop(&mut self) {
         self.stop();

@@ -49,7 +49,7 @@ impl Registration {
         }
     }
 
-    /// For a worker that gives a percentage, only a change is progress.
+    /// Records a heartbeat. If the worker reports a percentage, only a change counts as progress.
     pub fn beat(&mut self, update: HeartbeatUpdate) {
         let before = (self.task.clone(), self.phase.clone(), self.progress);
         if update.task.is_some() && update.task != self.task {
@@ -60,9 +60,9 @@ impl Registration {
         self.phase = update.phase.or(self.phase.take());
         self.progress = update.progress.or(self.progress);
         self.last_heartbeat = clock::now();
-        let stands_still = self.progress.is_some_and(|percent| percent < 100)
+        let is_stalled = self.progress.is_some_and(|percent| percent < 100)
             && before == (self.task.clone(), self.phase.clone(), self.progress);
-        if !stands_still {
+        if !is_stalled {
             self.note_progress();
         }
         self.declared.take_if(|state| *state == WorkerState::Degraded);
@@ -88,7 +88,7 @@ impl WorkerRecord {
     }
 }
 
-/// Adds an action to the worker's history. A store that fails does not undo the action.
+/// Adds an action to the worker's history. A store error is only noted in the action's detail.
 pub(super) fn record_action(
     row: &WorkerRow,
     event: EventKind,

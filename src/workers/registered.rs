@@ -18,7 +18,7 @@ pub(super) struct StoreContents {
     pub store: Store,
     pub records: Vec<(String, Result<WorkerRecord, Unreadable>)>,
     pub breakers: HashMap<String, Breaker>,
-    /// The folder of the records if that could not be listed, and damaged breakers.
+    /// Damaged breakers, and the records folder if it could not be listed.
     pub unreadable: Vec<Unreadable>,
 }
 
@@ -40,7 +40,7 @@ impl StoreContents {
         Self { records, unreadable, breakers, store }
     }
 
-    /// `run` is the one that the store lies in, if that can be opened.
+    /// `run` is the run that contains the store, if it can be opened.
     pub fn observed(
         &self,
         system: &dyn System,
@@ -92,7 +92,7 @@ impl StoreContents {
 
 fn observation(worker: &Registration, view: ProcessView<'_>) -> ObservedWorker {
     let (_, process) = view.liveness_of(worker, worker.process);
-    let (wrappers_presence, wrapper) = view.liveness_of(worker, worker.wrapper);
+    let (wrapper_liveness, wrapper) = view.liveness_of(worker, worker.wrapper);
     let is_between_starts = worker.wrapper.is_some()
         && (worker.process == worker.wrapper || (process.is_none() && wrapper.is_some()));
     let mut evidence = WorkerFacts {
@@ -128,7 +128,7 @@ fn observation(worker: &Registration, view: ProcessView<'_>) -> ObservedWorker {
         is_stuck: worker.declared >= Some(WorkerState::Stuck),
         lost_its_wrapper: worker.restarts
             && worker.is_on(view.host)
-            && matches!(wrappers_presence, ProcessLiveness::Gone(_))
+            && matches!(wrapper_liveness, ProcessLiveness::Gone(_))
             && worker.ended_at.is_none()
             && worker.declared != Some(WorkerState::Terminated),
         ..WorkerRow::default()

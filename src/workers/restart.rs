@@ -1,4 +1,4 @@
-//! Starts the killed and the dead again where a way is known.
+//! Restarts killed and dead workers that have a known restart method.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -20,8 +20,8 @@ use crate::observe::{Store, Stored};
 use crate::repairs::Consent;
 use crate::sys::{child, interrupt, real};
 
-/// How an `exec --restart` was called. It lies in the user's own store and never in a run, since
-/// nothing from inside a run is executed.
+/// The command line of an `exec --restart`.
+/// Kept in the user's store, because the doctor never executes anything stored inside a run.
 #[derive(Serialize, Deserialize)]
 pub(super) struct RestartCommand {
     pub arguments: Vec<OsString>,
@@ -44,7 +44,7 @@ pub(crate) fn kill_and_restart(
     consent: Consent<'_>,
 ) -> Result<Vec<WorkerAction>, Error> {
     let mut actions = super::kill::kill_stuck(rows, selection, options, consent)?;
-    // After a signal, what was done is still reported.
+    // If a signal interrupts the restarts, still report the kills.
     match interrupt::check()
         .and_then(|()| restart_dead(&WorkerListing::of(selection, options).workers, consent))
     {
@@ -54,18 +54,19 @@ pub(crate) fn kill_and_restart(
     Ok(actions)
 }
 
-/// An `exec --restart` that is still there restarts its command by itself.
+/// Skips workers whose `exec --restart` wrapper is alive, since the wrapper restarts them.
 fn restart_dead(rows: &[WorkerRow], consent: Consent<'_>) -> Result<Vec<WorkerAction>, Error> {
-    let dead = rows.iter().filter(|row| row.activity == Activity::Dead && is_due(row));
-    let ways: Vec<(&WorkerRow, RestartMethod)> =
+    let dead =
+        rows.iter().filter(|row| row.activity == Activity::Dead && breaker_allows_restart(row));
+    let restarts: Vec<(&WorkerRow, RestartMethod)> =
         dead.filter_map(|row| Some((row, RestartMethod::of(row)?))).collect();
-    if !ways.is_empty() {
+    if !restarts.is_empty() {
         consent(
-            &ways.iter().map(|(row, _)| format!("start {} again", row.id)).collect::<Vec<_>>(),
+            &restarts.iter().map(|(row, _)| format!("start {} again", row.id)).collect::<Vec<_>>(),
         )?;
     }
-    let actions = ways.into_iter().map(|(row, way)| {
-        let detail = way.start().map_or_else(
+    let actions = restarts.into_iter().map(|(row, method)| {
+        let detail = method.start().map_or_else(
             |cause| format!("could not start it: {cause}"),
             |()| "started it again".to_owned(),
         );
@@ -74,8 +75,8 @@ fn restart_dead(rows: &[WorkerRow], consent: Consent<'_>) -> Result<Vec<WorkerAc
     Ok(actions.collect())
 }
 
-/// The breaker of the wrapper that died still holds.
-fn is_due(row: &WorkerRow) -> bool {
+/// The dead wrapper's circuit breaker still applies.
+fn breaker_allows_restart(row: &WorkerRow) -> bool {
     row.breaker.as_ref().is_none_or(|view| {
         match RestartPolicy::of_worker(breaker::COOLDOWN).next_start(view.failures) {
             NextStart::Soon => true,
@@ -114,7 +115,7 @@ impl RestartMethod {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         child::lead_new_group(&mut command);
         let mut child = command.spawn().map_err(|error| Error::Failed(error.to_string()))?;
-        // It registers in this time, or shows that it cannot start.
+        // Long enough for the new wrapper to register, or to fail at startup.
         std::thread::sleep(Duration::from_millis(500));
         match child.try_wait() {
             Ok(Some(status)) if !status.success() => Err(Error::Failed(status.to_string())),

@@ -15,10 +15,10 @@ use crate::observe::secrets_of;
 use crate::sys::read::MIB;
 use crate::sys::{ChildProcesses, FolderHandle, child, real};
 
-/// It is removed when it is dropped, unless it is kept.
+/// Removed on drop, unless `keep` was called.
 pub(crate) struct Scratch {
     top: tempfile::TempDir,
-    /// Where the commands run. Their output lies beside it.
+    /// The commands' working folder. Their logs are beside it.
     pub folder: PathBuf,
 }
 
@@ -34,7 +34,7 @@ impl Scratch {
         Ok(Self { top, folder })
     }
 
-    /// For what the doctor would keep in the user's data folder.
+    /// Stands in for the journal in the user's data folder.
     pub fn journal(&self) -> PathBuf {
         self.top.path().join("journal")
     }
@@ -43,7 +43,7 @@ impl Scratch {
         self.top.path().join(format!("{name}.log"))
     }
 
-    /// Starts the line `count` times, with the output in `name`.log.
+    /// Starts `count` copies of a shell command, with their output in `name`.log.
     pub fn start(&self, name: &str, line: &str, count: usize) -> Result<ChildProcesses, Error> {
         let log = FolderHandle::open(self.top.path(), None)
             .and_then(|top| top.open_private(format!("{name}.log").as_ref()))
@@ -92,14 +92,14 @@ fn entries(folder: &Path) -> impl Iterator<Item = walkdir::DirEntry> {
         .flatten()
 }
 
-/// Changes when an entry comes or goes.
+/// A hash that changes when an entry is added or removed.
 pub(crate) fn hash_of_names(folder: &Path) -> u64 {
     let mut hash = fnv::FnvHasher::default();
     entries(folder).for_each(|entry| hash.write(entry.path().as_os_str().as_encoded_bytes()));
     hash.finish()
 }
 
-/// Pids and times differ from round to round.
+/// Replaces each run of digits with `0`, since pids and times differ between rounds.
 fn without_numbers(bytes: &[u8]) -> Vec<u8> {
     let mut plain: Vec<u8> =
         bytes.iter().map(|byte| if byte.is_ascii_digit() { b'0' } else { *byte }).collect();
@@ -107,11 +107,11 @@ fn without_numbers(bytes: &[u8]) -> Vec<u8> {
     plain
 }
 
-/// What a folder holds, with a hash of each small file's words.
+/// A folder's entries, with a hash of each small file that ignores numbers.
 #[derive(Default)]
 pub(crate) struct Contents(BTreeMap<PathBuf, Option<u64>>);
 
-/// How an entry is unlike that of another round. The kinds that tell most come first.
+/// How an entry differs from another round's, most informative first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Difference {
     Left,
@@ -139,14 +139,14 @@ impl Contents {
             .filter(|(path, hash)| usual.0.get(*path).is_some_and(|usual| usual != *hash));
         let mut all: Vec<_> =
             changed.map(|(path, _)| (Difference::Changed, path.clone())).collect();
-        all.extend(self.beyond(usual).map(|path| (Difference::Left, path.clone())));
-        all.extend(usual.beyond(self).map(|path| (Difference::Missing, path.clone())));
+        all.extend(self.entries_not_in(usual).map(|path| (Difference::Left, path.clone())));
+        all.extend(usual.entries_not_in(self).map(|path| (Difference::Missing, path.clone())));
         all.sort();
         all
     }
 
-    /// The entries that `other` lacks, but for those of which it has as many with other numbers.
-    fn beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a PathBuf> {
+    /// The entries that `other` lacks, unless it has as many whose names differ only in numbers.
+    fn entries_not_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a PathBuf> {
         let form = |path: &Path| without_numbers(path.as_os_str().as_encoded_bytes());
         let mut surplus = BTreeMap::<Vec<u8>, isize>::new();
         for (contents, step) in [(self, 1), (other, -1)] {

@@ -1,4 +1,4 @@
-//! Writes the store, one file at a time and each in one step.
+//! Writes to the worker store, replacing one file at a time atomically.
 
 use std::io;
 use std::path::Path;
@@ -17,7 +17,7 @@ const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 const LOCK_FILE: &str = ".lock";
 const LOCK_WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A run that has a store, so that a heartbeat finds its record from any folder.
+/// Marks a run as having a store, so that a heartbeat sent from any folder finds its record.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct KnownRun {}
 
@@ -30,7 +30,7 @@ fn failed(path: &Path) -> impl FnOnce(std::io::Error) -> Error {
     move |error| Error::Failed(format!("{}: {error}", text::of_path(path)))
 }
 
-/// A folder in the run's `.health`, made if it is missing.
+/// Opens or creates a folder in the run's `.health`.
 pub(super) fn open_doctor_folder(run: &Path, name: &str) -> io::Result<FolderHandle> {
     let run = FolderHandle::open(run, None)?;
     crate::repairs::ensure_doctor_folder(&run, name)?;
@@ -38,7 +38,8 @@ pub(super) fn open_doctor_folder(run: &Path, name: &str) -> io::Result<FolderHan
 }
 
 impl Store {
-    /// Reads, changes and writes one file under the store's lock. None removes it.
+    /// Reads, changes and writes one file under the store's lock.
+    /// If `change` returns `None`, removes the file.
     pub fn change<T: Stored>(
         &self,
         id: &str,
@@ -55,7 +56,7 @@ impl Store {
                 .map(|file| Box::new(file) as Box<dyn FileLock>),
         };
         let lock = lock.map_err(failed(&folder))?;
-        take(&*lock, &folder.join(LOCK_FILE))?;
+        acquire_lock(&*lock, &folder.join(LOCK_FILE))?;
         let _signal_guard = interrupt::SignalGuard::begin();
         let old = self.get::<T>(real(), id);
         let is_new = old.is_absent();
@@ -83,7 +84,7 @@ impl Store {
         Ok(())
     }
 
-    /// Makes it if it is missing.
+    /// Creates the folder if it is missing.
     fn open_folder<T: Stored>(&self) -> io::Result<FolderHandle> {
         match self.run.as_ref().filter(|_| self.lies_in_run()) {
             Some(run) => open_doctor_folder(run, T::FOLDER),
@@ -91,13 +92,13 @@ impl Store {
         }
     }
 
-    /// The error for a file that is needed and cannot be read.
+    /// The error for a required file that cannot be read.
     pub fn damaged<T: Stored>(&self, id: &str) -> impl FnOnce(ReadError) -> Error {
         let path = self.path::<T>(id);
         |cause| Error::Usage(cause.at(path).into())
     }
 
-    /// As `change`, for a file that may be missing and must not be damaged.
+    /// Like `change`, but a missing file starts from the default, and a damaged file is an error.
     pub fn update<T: Stored + Default + Clone>(
         &self,
         id: &str,
@@ -114,7 +115,7 @@ impl Store {
         Ok(result)
     }
 
-    /// Lets commands without `--run` find this store. They work without that in the run's project.
+    /// Lets commands without `--run` find this store. Inside the run's project they find it anyway.
     pub fn make_known(&self) {
         let user_store = self.run.as_deref().and_then(Path::to_str).zip(Self::at(None).ok());
         if let Some((run, user_store)) = user_store
@@ -132,9 +133,9 @@ impl Store {
     }
 }
 
-/// On a filesystem with no locks, writes are still atomic.
-fn take(lock: &dyn FileLock, path: &Path) -> Result<(), Error> {
-    // A signal does not end the wait, since the end that it causes is recorded too.
+/// Proceeds on a filesystem without locks, where writes are still atomic.
+fn acquire_lock(lock: &dyn FileLock, path: &Path) -> Result<(), Error> {
+    // Keep waiting after a signal, since the exit that it causes must be recorded too.
     let sleep = |pause| {
         std::thread::sleep(pause);
         Ok(())

@@ -1,10 +1,9 @@
-//! The steps for a stuck worker: nudge, escalate, terminate. A pass takes one step.
+//! Escalation for a stuck worker: nudge, escalate, terminate. Each pass takes one step.
 
 use std::time::Duration;
 
-use super::Selection;
 use super::record::record_action;
-use super::restart;
+use super::{Selection, restart};
 use crate::base::{Error, json, text};
 use crate::model::{
     Activity, Escalation, EventKind, Options, Registration, WorkerAction, WorkerListing,
@@ -31,7 +30,7 @@ impl Supervisor<'_> {
     ) -> Result<(WorkerListing, Vec<WorkerAction>), Error> {
         let listing = WorkerListing::of(selection, options);
         let mut actions = Vec::new();
-        let mut due_to_end = Vec::new();
+        let mut to_kill = Vec::new();
         for row in &listing.workers {
             let has_no_process = row.source == WorkerSource::Registered && row.pid.is_none();
             let is_stuck = row.state == WorkerState::Stuck
@@ -40,17 +39,20 @@ impl Supervisor<'_> {
             match (is_stuck, row.escalation) {
                 (true, Escalation::None) => {
                     actions.push(take_step(row, EventKind::Nudge, self.on_nudge, |record| {
-                        (record.escalation, record.nudges) = (Escalation::Nudged, record.nudges + 1)
+                        record.escalation = Escalation::Nudged;
+                        record.nudges += 1;
                     })?)
                 }
                 (true, Escalation::Nudged) => {
                     actions.push(take_step(row, EventKind::Escalate, self.on_escalate, |record| {
-                        (record.escalation, record.escalations) =
-                            (Escalation::Escalated, record.escalations + 1)
+                        record.escalation = Escalation::Escalated;
+                        record.escalations += 1;
                     })?)
                 }
-                (true, Escalation::Escalated) if has_no_process => actions.push(declare_worse(row)),
-                (true, Escalation::Escalated) => due_to_end.push(row),
+                (true, Escalation::Escalated) if has_no_process => {
+                    actions.push(declare_failing_or_terminated(row))
+                }
+                (true, Escalation::Escalated) => to_kill.push(row),
                 (false, Escalation::Nudged | Escalation::Escalated)
                     if row.state == WorkerState::Healthy && row.activity != Activity::Unknown =>
                 {
@@ -63,7 +65,7 @@ impl Supervisor<'_> {
             }
         }
         if self.kills {
-            actions.extend(restart::kill_and_restart(&due_to_end, selection, options, consent)?);
+            actions.extend(restart::kill_and_restart(&to_kill, selection, options, consent)?);
         }
         Ok((
             if actions.is_empty() { listing } else { WorkerListing::of(selection, options) },
@@ -72,8 +74,9 @@ impl Supervisor<'_> {
     }
 }
 
-/// There is nothing to kill, so it is declared failing, and then terminated.
-fn declare_worse(row: &WorkerRow) -> WorkerAction {
+/// A worker without a pid cannot be killed, so it is declared failing, and on the next pass
+/// terminated.
+fn declare_failing_or_terminated(row: &WorkerRow) -> WorkerAction {
     let (state, event) = match row.state {
         WorkerState::Failing => (WorkerState::Terminated, EventKind::Terminate),
         _ => (WorkerState::Failing, EventKind::Transition),
@@ -85,8 +88,9 @@ fn declare_worse(row: &WorkerRow) -> WorkerAction {
         row.evidence
     );
     record_action(row, event, detail, |record| {
-        let has_beaten = |worker: &Registration| Some(worker.last_progress) > row.last_activity;
-        if let Some(worker) = record.registration.as_mut().filter(|worker| !has_beaten(worker)) {
+        let has_progressed = |worker: &Registration| Some(worker.last_progress) > row.last_activity;
+        if let Some(worker) = record.registration.as_mut().filter(|worker| !has_progressed(worker))
+        {
             worker.declared = Some(state);
             worker.is_given_up = state == WorkerState::Terminated;
         }
@@ -103,7 +107,7 @@ fn take_step(
     if let Some(hook) = hook {
         let mut command = child::shell(hook);
         command.envs(
-            facts(row, event)
+            hook_variables(row, event)
                 .map(|(name, value)| (format!("HEALTH_{name}"), value.replace('\0', ""))),
         );
         let finished = child::run(command, HOOK_LIMIT)?;
@@ -117,8 +121,9 @@ fn take_step(
     Ok(record_action(row, event, detail, note))
 }
 
-/// A hook gets these as variables, so that no name or log text ever becomes part of a command.
-fn facts(row: &WorkerRow, event: EventKind) -> [(&'static str, String); 10] {
+/// The hook's environment.
+/// Passing these as variables keeps names and log text out of the command line.
+fn hook_variables(row: &WorkerRow, event: EventKind) -> [(&'static str, String); 10] {
     [
         ("EVENT", json::word(event)),
         ("WORKER_ID", row.id.clone()),

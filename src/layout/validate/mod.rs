@@ -1,4 +1,4 @@
-//! The rules that tie a layout's sections together.
+//! Validates a layout's sections against each other.
 
 mod remarks;
 mod rules;
@@ -21,7 +21,7 @@ fn one_of(name: &str, valid: &[String], place: &str, what: &str) -> Result<(), I
     require(valid.iter().any(|known| known == name), place, &cause)
 }
 
-/// Returns the place and the cause of the first fault.
+/// Returns the first error, with its location.
 pub(super) fn validate(layout: &Layout) -> Result<(), Invalid> {
     let supported = format!("this release reads version {VERSION}");
     require(layout.version == VERSION, "version", &supported)?;
@@ -79,7 +79,11 @@ fn queues(layout: &Layout) -> Result<(), Invalid> {
         let place = format!("queues[{index}]");
         require(queue.folders().next().is_some(), &place, "has no folder")?;
         let mut marks = queue.id_ends_at.iter().chain(queue.parked.iter());
-        require(marks.all(|mark| !mark.is_empty()), &place, "has an empty mark")?;
+        require(
+            marks.all(|mark| !mark.is_empty()),
+            &place,
+            "has an empty entry in `id_ends_at` or `parked`",
+        )?;
         let can_park = queue.park_after.is_none()
             || (queue.target(Stage::Failed).is_some() && layout.log.is_some());
         require(

@@ -1,4 +1,4 @@
-//! Keys that have no effect where they stand. They do no harm, and so the layout still loads.
+//! Warnings about layout keys that have no effect. They are harmless, so the layout still loads.
 
 use crate::base::Invalid;
 use crate::layout::{Layout, Role};

@@ -1,4 +1,4 @@
-//! What makes a rule for locks, claims or drafts unsound.
+//! Validates the rules for locks, claims and drafts.
 
 use std::path::{Path, PathBuf};
 
@@ -22,7 +22,7 @@ pub(super) fn validate(
     for name in rule.owner.workers.iter() {
         one_of(name, &workers, &format!("{place}.owner.workers"), "the name of a worker")?;
     }
-    sources(rule, place)?;
+    validate_sources(rule, place)?;
     let only_advises = rule.repair.is_none();
     require(
         !rule.stays || (family == Family::Lock && only_advises),
@@ -59,20 +59,20 @@ pub(super) fn validate(
         }
     };
     require(fits, place, &format!("the repair here can only be {valid}"))?;
-    spares_own_files(layout, rule, place)?;
+    require_pipeline_files_unmatched(layout, rule, place)?;
     match repair {
-        RepairKind::Requeue => has_way_back(layout, rule, place),
-        RepairKind::Change(changes) => ends_the_claim(rule, changes, place),
+        RepairKind::Requeue => require_pending_folder(layout, rule, place),
+        RepairKind::Change(changes) => require_claim_released(rule, changes, place),
         RepairKind::Delete if rule.owner.is_empty() => {
             Err(Invalid::new(place, "`delete` cannot be undone, so it needs an `owner`"))
         }
         RepairKind::Remove | RepairKind::SetAside | RepairKind::Delete => {
-            spares_items(layout, rule, place)
+            require_items_unmatched(layout, rule, place)
         }
     }
 }
 
-fn sources(rule: &LeftoverRule, place: &str) -> Result<(), Invalid> {
+fn validate_sources(rule: &LeftoverRule, place: &str) -> Result<(), Invalid> {
     let owner = &rule.owner;
     require(
         owner.host_field.is_none() || owner.pid_field.is_some(),
@@ -106,22 +106,26 @@ fn sources(rule: &LeftoverRule, place: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
-fn takes(rule: &LeftoverRule, path: &Path) -> bool {
+fn rule_matches(rule: &LeftoverRule, path: &Path) -> bool {
     rule.path.iter().any(|pattern| pattern.matches(path))
 }
 
-/// Without this, a loose pattern would have `--fix` carry off the pipeline's own data.
-fn spares_own_files(layout: &Layout, rule: &LeftoverRule, place: &str) -> Result<(), Invalid> {
-    let is_taken = |path: &Path, own_type: EntryType| {
+/// Rejects a pattern so loose that `--fix` would remove the pipeline's own data.
+fn require_pipeline_files_unmatched(
+    layout: &Layout,
+    rule: &LeftoverRule,
+    place: &str,
+) -> Result<(), Invalid> {
+    let is_taken = |path: &Path, entry_type: EntryType| {
         let fits_type = |kind| rule.entry_type.is_none_or(|wanted| wanted == kind);
-        let is_above = fits_type(EntryType::Folder)
-            && path.ancestors().skip(1).any(|above| takes(rule, above));
-        is_above || (fits_type(own_type) && takes(rule, path))
+        let matches_ancestor = fits_type(EntryType::Folder)
+            && path.ancestors().skip(1).any(|above| rule_matches(rule, above));
+        matches_ancestor || (fits_type(entry_type) && rule_matches(rule, path))
     };
     let refuse = |path: &Path| {
         Err(Invalid::new(place, format!("its repair would take `{}`", text::of_path(path))))
     };
-    // Two holders of a kernel lock would have two files, once the first is removed.
+    // If a kernel lock's file were removed, two processes could each lock a different file.
     let kernel_locks =
         layout.write_locks().into_iter().filter(|lock| matches!(lock, WriteLock::Kernel(_)));
     if let Some(lock) =
@@ -137,8 +141,8 @@ fn spares_own_files(layout: &Layout, rule: &LeftoverRule, place: &str) -> Result
         .iter()
         .flat_map(|queue| queue.folders())
         .flat_map(|(_, folder)| folder.samples());
-    let mut own = files.chain(folders.map(|folder| (folder, EntryType::Folder)));
-    match own.find(|(path, kind)| is_taken(path, *kind)) {
+    let mut pipeline_paths = files.chain(folders.map(|folder| (folder, EntryType::Folder)));
+    match pipeline_paths.find(|(path, kind)| is_taken(path, *kind)) {
         Some((path, _))
             if rule.content.is_none() && rule.when.is_none() && rule.with_content.is_none() =>
         {
@@ -148,7 +152,11 @@ fn spares_own_files(layout: &Layout, rule: &LeftoverRule, place: &str) -> Result
     }
 }
 
-fn spares_items(layout: &Layout, rule: &LeftoverRule, place: &str) -> Result<(), Invalid> {
+fn require_items_unmatched(
+    layout: &Layout,
+    rule: &LeftoverRule,
+    place: &str,
+) -> Result<(), Invalid> {
     if rule.content == Some(Content::Pid) || rule.entry_type == Some(EntryType::Folder) {
         return Ok(());
     }
@@ -160,7 +168,7 @@ fn spares_items(layout: &Layout, rule: &LeftoverRule, place: &str) -> Result<(),
                 queue.noun
             );
             require(
-                !folder.samples().into_iter().flat_map(items).any(|item| takes(rule, &item)),
+                !folder.samples().into_iter().flat_map(items).any(|item| rule_matches(rule, &item)),
                 place,
                 &cause,
             )?;
@@ -169,7 +177,11 @@ fn spares_items(layout: &Layout, rule: &LeftoverRule, place: &str) -> Result<(),
     Ok(())
 }
 
-fn has_way_back(layout: &Layout, rule: &LeftoverRule, place: &str) -> Result<(), Invalid> {
+fn require_pending_folder(
+    layout: &Layout,
+    rule: &LeftoverRule,
+    place: &str,
+) -> Result<(), Invalid> {
     let mut samples = rule.path.iter().flat_map(|pattern| pattern.samples());
     let leads_back = samples.all(|item| {
         let queue = item.parent().and_then(|folder| layout.queue_of(folder));
@@ -182,15 +194,20 @@ fn has_way_back(layout: &Layout, rule: &LeftoverRule, place: &str) -> Result<(),
     )
 }
 
-/// Else it would change finished items too, or the same one at every fix.
-fn ends_the_claim(rule: &LeftoverRule, changes: &FieldChanges, place: &str) -> Result<(), Invalid> {
+/// The repair must end the claim, or it would change finished items too, or the same item on every
+/// `--fix`.
+fn require_claim_released(
+    rule: &LeftoverRule,
+    changes: &FieldChanges,
+    place: &str,
+) -> Result<(), Invalid> {
     let unset = changes.unset.iter().map(|field| (field, &Value::Null));
     let changed = || changes.set.iter().chain(unset.clone());
     require(changed().next().is_some(), place, "its repair sets no field")?;
     require(
         changed().all(|(field, _)| json::is_inside(field)),
         place,
-        "its repair names no field",
+        "its repair has an empty field path",
     )?;
     let Some(when) = &rule.when else {
         let is_selected = rule.unless_content.is_some() || !rule.unless_beside.is_empty();
@@ -202,7 +219,7 @@ fn ends_the_claim(rule: &LeftoverRule, changes: &FieldChanges, place: &str) -> R
     };
     let ends = |(field, value): (&String, &Value)| {
         when.rules_out(field, value)
-            || when.fields().any(|own| own.starts_with(&format!("{field}.")))
+            || when.fields().any(|tested| tested.starts_with(&format!("{field}.")))
     };
     require(
         changed().any(ends),

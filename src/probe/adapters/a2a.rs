@@ -1,9 +1,9 @@
-//! A2A 1.0 and 0.3 over JSON-RPC: the agent's card, and a question about a task that does not exist.
+//! A2A 1.0 and 0.3 over JSON-RPC: fetches the agent card, then queries a task that does not exist.
 
 use reqwest::{Method, Response, Url};
 use serde_json::{Value, json};
 
-use super::{Adapter, Checking, Endpoint, Setting, due_at, not_reached, require};
+use super::{Adapter, Checking, Endpoint, Setting, not_reached, raise_handshake_fault, require};
 use crate::base::json;
 use crate::model::probe::{Dimension, Health, target};
 use crate::probe::net::{self, Fault};
@@ -24,11 +24,11 @@ pub(super) struct A2a {
     endpoint: Endpoint,
     wanted: target::A2a,
     card_url: Url,
-    /// For an endpoint with a path: where the card is looked for next.
+    /// The fallback URL of the card, for an endpoint with a path.
     card_at_root: Option<Url>,
     response: Option<Response>,
     card: Value,
-    /// Once the passive question has been asked.
+    /// Set by the query for a nonexistent task.
     interface: Result<Interface, Fault>,
 }
 
@@ -36,7 +36,7 @@ fn unhealthy(code: &'static str, message: impl Into<String>) -> Fault {
     Fault::new(Health::Unhealthy, code, message)
 }
 
-fn of_own_origin(endpoint: &Url, url: &str) -> Result<Url, Fault> {
+fn join_same_origin(endpoint: &Url, url: &str) -> Result<Url, Fault> {
     let same_origin = endpoint.join(url).ok().filter(|url| url.origin() == endpoint.origin());
     same_origin.ok_or_else(|| {
         Fault::new(
@@ -78,14 +78,14 @@ fn as_card(card: Value, url: &Url) -> Result<Value, Fault> {
     (card["name"].is_string() && has_address).then_some(card).ok_or_else(lacks)
 }
 
-/// Each interface of a card, in the form of 1.0.
+/// The card's interfaces, converted to the 1.0 format.
 fn offers(card: &Value) -> Vec<Value> {
-    let of_0_3 = |url: &Value, transport: &Value| json!({"url": url, "protocolVersion": card["protocolVersion"], "protocolBinding": transport});
+    let from_v0_3 = |url: &Value, transport: &Value| json!({"url": url, "protocolVersion": card["protocolVersion"], "protocolBinding": transport});
     let listed = |name: &str| card[name].as_array().into_iter().flatten();
     let preferred =
-        of_0_3(&card["url"], card.get("preferredTransport").unwrap_or(&json!("JSONRPC")));
+        from_v0_3(&card["url"], card.get("preferredTransport").unwrap_or(&json!("JSONRPC")));
     let additional = listed("additionalInterfaces")
-        .map(|interface| of_0_3(&interface["url"], &interface["transport"]));
+        .map(|interface| from_v0_3(&interface["url"], &interface["transport"]));
     listed("supportedInterfaces").cloned().chain([preferred]).chain(additional).collect()
 }
 
@@ -101,11 +101,11 @@ impl A2a {
     pub fn new(setting: &Setting<'_>) -> Result<Self, Fault> {
         let endpoint = Endpoint::new(setting)?;
         let wanted = setting.target.a2a.clone().unwrap_or_default();
-        let at_root = of_own_origin(&endpoint.url, CARD_PATH)?;
+        let at_root = join_same_origin(&endpoint.url, CARD_PATH)?;
         let card_url = match endpoint.url.path().trim_end_matches('/') {
-            _ if !wanted.card_url.is_empty() => of_own_origin(&endpoint.url, &wanted.card_url)?,
+            _ if !wanted.card_url.is_empty() => join_same_origin(&endpoint.url, &wanted.card_url)?,
             path if path.ends_with(CARD_PATH) => endpoint.url.clone(),
-            path => of_own_origin(&endpoint.url, &format!("{path}{CARD_PATH}"))?,
+            path => join_same_origin(&endpoint.url, &format!("{path}{CARD_PATH}"))?,
         };
         let card_at_root =
             (wanted.card_url.is_empty() && card_url != at_root && card_url != endpoint.url)
@@ -121,23 +121,29 @@ impl A2a {
         })
     }
 
-    /// The card at the root counts for a path only if it has an interface there, since it may be another agent's.
+    /// Falls back to the root's card only if it has an interface at the endpoint's path, since it
+    /// may describe another agent.
     async fn read_card(&mut self, response: Response) -> Result<Value, Fault> {
-        let own = read(response, "a2a_card").await.and_then(|card| as_card(card, &self.card_url));
-        let (Err(fault), Some(root)) = (&own, self.card_at_root.clone()) else { return own };
+        let at_path =
+            read(response, "a2a_card").await.and_then(|card| as_card(card, &self.card_url));
+        let (Err(fault), Some(root)) = (&at_path, self.card_at_root.clone()) else {
+            return at_path;
+        };
         let request = self.endpoint.request(Method::GET, &root);
         let at_root = read(self.endpoint.send(request).await?, "a2a_card")
             .await
             .and_then(|card| as_card(card, &root));
         let folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
-        let own_path = folder(&self.endpoint.url);
-        let is_there = |offer: &Value| {
+        let endpoint_path = folder(&self.endpoint.url);
+        let serves_endpoint = |offer: &Value| {
             let path =
                 offer["url"].as_str().and_then(|url| root.join(url).ok()).map(|url| folder(&url));
-            path.is_some_and(|path| path.starts_with(&own_path) || own_path.starts_with(&path))
+            path.is_some_and(|path| {
+                path.starts_with(&endpoint_path) || endpoint_path.starts_with(&path)
+            })
         };
         let (worse, other) = match at_root {
-            Ok(card) if offers(&card).iter().any(is_there) => return Ok(card),
+            Ok(card) if offers(&card).iter().any(serves_endpoint) => return Ok(card),
             Ok(_) => (
                 fault.clone(),
                 "the card at the root is that of an agent at another path".to_owned(),
@@ -152,7 +158,7 @@ impl A2a {
         let mut offers = offers(&self.card);
         offers.retain(|offer| offer["protocolBinding"] == "JSONRPC" && offer["url"].is_string());
         offers.sort_by_key(|offer| {
-            of_own_origin(&self.endpoint.url, offer["url"].as_str().unwrap_or_default()).is_err()
+            join_same_origin(&self.endpoint.url, offer["url"].as_str().unwrap_or_default()).is_err()
         });
         let versions = ["1.0", "0.3"].into_iter().filter(|version| {
             self.wanted.protocol_version.is_empty()
@@ -168,13 +174,13 @@ impl A2a {
             unhealthy("a2a_version", "its card offers no JSON-RPC in a wanted version")
         })?;
         Ok(Interface {
-            url: of_own_origin(&self.endpoint.url, offer["url"].as_str().unwrap_or_default())?,
+            url: join_same_origin(&self.endpoint.url, offer["url"].as_str().unwrap_or_default())?,
             is_v1: version == "1.0",
             tenant: offer.get("tenant").filter(|tenant| *tenant != "").cloned(),
         })
     }
 
-    /// The result, or the error object.
+    /// Returns the JSON-RPC result, or its error object.
     async fn call(
         &mut self,
         interface: &Interface,
@@ -198,7 +204,7 @@ impl A2a {
         }
     }
 
-    async fn ask_passively(&mut self) -> Result<Interface, Fault> {
+    async fn query_nonexistent_task(&mut self) -> Result<Interface, Fault> {
         if let Some(response) = self.response.take() {
             self.card = self.read_card(response).await?;
         }
@@ -289,12 +295,12 @@ impl Adapter for A2a {
                 return Ok(());
             }
             if dimension == Dimension::Authentication {
-                self.interface = match self.ask_passively().await {
+                self.interface = match self.query_nonexistent_task().await {
                     Err(fault) if fault.status == Health::Unreachable => return Err(fault),
                     asked => asked,
                 };
             }
-            due_at(dimension, &self.interface)?;
+            raise_handshake_fault(dimension, &self.interface)?;
             match dimension {
                 Dimension::Capability => self.check_capabilities(),
                 Dimension::Functional => self.send_message().await,

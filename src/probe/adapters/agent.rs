@@ -1,4 +1,5 @@
-//! Agent and multi-agent: a health document, and a task that may go by way of another agent.
+//! Agent and multi-agent: a health document, and a test task that may be routed through another
+//! agent.
 
 use reqwest::{Method, Response, header};
 use serde::Deserialize;
@@ -41,7 +42,7 @@ fn invalid(cause: impl std::fmt::Display) -> Fault {
     Fault::new(
         Health::Unhealthy,
         "agent_document",
-        format!("its answer is not in the form of version v1: {cause}"),
+        format!("its answer is not a valid v1 document: {cause}"),
     )
 }
 
@@ -71,7 +72,7 @@ impl<'a> Agent<'a> {
         }
         match self.document.as_ref().ok_or_else(not_reached)? {
             document if document.version != "v1" || document.name.trim().is_empty() => {
-                Err(invalid("it needs that version, and a name"))
+                Err(invalid("`version` must be v1, and `name` must not be empty"))
             }
             document => Ok(document),
         }

@@ -1,7 +1,7 @@
-//! Gateway and router: the HTTP signal of its own health endpoint.
+//! Gateway and router: an HTTP check of the gateway's own health endpoint.
 //!
-//! Its routes and backends are dependencies with names of their own, so a backend that is down
-//! does not read as a gateway that is down.
+//! Routes and backends are separate dependencies, so that a failed backend is not reported as a
+//! failed gateway.
 
 use reqwest::StatusCode;
 

@@ -1,4 +1,4 @@
-//! HTTP and API: one request, whose body is read only if something is expected of it.
+//! HTTP and API: one request. The body is read only if the target has expectations for it.
 
 use reqwest::{Method, Response};
 

@@ -16,10 +16,10 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use tokio_util::io::InspectReader;
 
-use super::mcp_faults::{is_refused_token, of_handshake, of_request};
-use super::mcp_http::closer_fault;
+use super::mcp_faults::{handshake_fault, is_refused_token, request_fault};
+use super::mcp_http::diagnose_endpoint;
 use super::stdio::{Launch, Server};
-use super::{Adapter, Checking, Endpoint, Setting, due_at, not_reached, require};
+use super::{Adapter, Checking, Endpoint, Setting, not_reached, raise_handshake_fault, require};
 use crate::model::probe::{Dimension, Health, target};
 use crate::probe::net::{self, Fault};
 use crate::probe::oauth::Authority;
@@ -27,11 +27,11 @@ use crate::probe::oauth::Authority;
 const LARGEST_ANSWER: usize = 1 << 20;
 const MOST_PAGES: usize = 100;
 
-/// The share of the time after which a server that is silent on `server/discover` is also tried
-/// the old way. A slow start looks the same, so the first try goes on.
-const SILENCE: f64 = 0.6;
+/// The fraction of the timeout after which `initialize` is tried too, if `server/discover` gets no
+/// answer. The server may just be slow to start, so the first attempt continues.
+const LEGACY_FALLBACK_AFTER: f64 = 0.6;
 
-enum Way<'a> {
+enum Transport<'a> {
     Stdio(Launch<'a>),
     Http(Box<Endpoint>, Option<Authority<'a>>),
 }
@@ -42,7 +42,7 @@ struct Session {
 }
 
 pub(super) struct Mcp<'a> {
-    way: Way<'a>,
+    transport: Transport<'a>,
     wanted: target::Mcp,
     first_answer_timeout: Duration,
     session: Result<Session, Fault>,
@@ -53,16 +53,16 @@ pub(super) struct Mcp<'a> {
 
 impl<'a> Mcp<'a> {
     pub fn new(setting: Setting<'a>) -> Result<Self, Fault> {
-        let way = match setting.target.stdio() {
-            Some(stdio) => Way::Stdio(Launch::new(stdio, setting.net)?),
-            None => Way::Http(
+        let transport = match setting.target.stdio() {
+            Some(stdio) => Transport::Stdio(Launch::new(stdio, setting.net)?),
+            None => Transport::Http(
                 Box::new(Endpoint::new(&setting)?),
                 Authority::of(setting.target, setting.net)?,
             ),
         };
         let wanted = setting.target.mcp.clone().unwrap_or_default();
         Ok(Self {
-            way,
+            transport,
             wanted,
             first_answer_timeout: setting.first_answer_timeout,
             session: Err(not_reached()),
@@ -79,8 +79,8 @@ impl<'a> Mcp<'a> {
         let mut client = ClientConfig::default();
         client.client_info = Implementation::new("health", env!("CARGO_PKG_VERSION"));
         client.protocol_version = old_version;
-        let (client, server) = match &self.way {
-            Way::Stdio(launch) => {
+        let (client, server) = match &self.transport {
+            Transport::Stdio(launch) => {
                 let (server, output, input) = launch.start()?;
                 let has_written = self.has_written.clone();
                 let output = InspectReader::new(output, move |bytes| {
@@ -90,7 +90,7 @@ impl<'a> Mcp<'a> {
                     .with_max_line_length(LARGEST_ANSWER);
                 (client.serve_with_lifecycle(transport, lifecycle).await, Some(server))
             }
-            Way::Http(endpoint, _) => {
+            Transport::Http(endpoint, _) => {
                 let mut config =
                     StreamableHttpClientTransportConfig::with_uri(endpoint.url.as_str());
                 config = config
@@ -112,21 +112,21 @@ impl<'a> Mcp<'a> {
             }
         };
         Ok(Session {
-            client: client.map_err(|error| of_handshake(error, server.is_some()))?,
+            client: client.map_err(|error| handshake_fault(error, server.is_some()))?,
             server,
         })
     }
 
-    /// A stored token that the server no longer takes is renewed, once.
+    /// If the server rejects a stored token, renews it and retries once.
     async fn handshake(&mut self) -> Result<Session, Fault> {
         let mut stored = None;
-        if let Way::Http(endpoint, Some(authority)) = &mut self.way {
+        if let Transport::Http(endpoint, Some(authority)) = &mut self.transport {
             let token = authority.access_token(None).await?;
             stored = token.was_stored.then(|| token.text.clone());
             endpoint.token = Some(token.text);
         }
-        match (self.open_session().await, &mut self.way) {
-            (Err(fault), Way::Http(endpoint, Some(authority)))
+        match (self.open_session().await, &mut self.transport) {
+            (Err(fault), Transport::Http(endpoint, Some(authority)))
                 if stored.is_some() && is_refused_token(&fault) =>
             {
                 endpoint.token = Some(authority.access_token(stored.as_deref()).await?.text);
@@ -161,24 +161,25 @@ impl<'a> Mcp<'a> {
                 ))
             });
         }
-        let the_old_way = || self.connect(ClientLifecycleMode::Initialize, old.clone());
-        let either_way = pin!(self.connect(
+        let connect_legacy = || self.connect(ClientLifecycleMode::Initialize, old.clone());
+        let negotiated = pin!(self.connect(
             ClientLifecycleMode::Auto { preferred_versions, legacy_version: None },
             old.clone()
         ));
-        let after_silence = pin!(async {
-            tokio::time::sleep(self.first_answer_timeout.mul_f64(SILENCE)).await;
-            the_old_way().await
+        let delayed_legacy = pin!(async {
+            tokio::time::sleep(self.first_answer_timeout.mul_f64(LEGACY_FALLBACK_AFTER)).await;
+            connect_legacy().await
         });
-        match select(either_way, after_silence).await {
-            // Some older servers end at a first request that they do not know, or refuse it oddly.
+        match select(negotiated, delayed_legacy).await {
+            // Some older servers exit on an unknown first request, or reject it in a non-standard
+            // way.
             Either::Left((Err(fault), _))
                 if matches!(
                     fault.code,
                     Some("mcp_process" | "mcp_http" | "mcp_protocol" | "mcp_version")
                 ) =>
             {
-                the_old_way().await
+                connect_legacy().await
             }
             Either::Left((result, _)) | Either::Right((result @ Ok(_), _)) => result,
             Either::Right((Err(_), first)) => first.await,
@@ -195,7 +196,11 @@ impl<'a> Mcp<'a> {
             && client.peer_info().is_some_and(|server| server.capabilities.tools.is_some())
         {
             self.tools = Some(
-                client.list_all_tools_with_max_pages(MOST_PAGES).await.map_err(of_request)?.items,
+                client
+                    .list_all_tools_with_max_pages(MOST_PAGES)
+                    .await
+                    .map_err(request_fault)?
+                    .items,
             );
         }
         Ok(self.tools.as_deref().unwrap_or_default())
@@ -215,7 +220,7 @@ impl<'a> Mcp<'a> {
                 client
                     .list_all_resources_with_max_pages(MOST_PAGES)
                     .await
-                    .map_err(of_request)?
+                    .map_err(request_fault)?
                     .items
                     .into_iter()
                     .map(|resource| resource.uri),
@@ -226,7 +231,7 @@ impl<'a> Mcp<'a> {
                 client
                     .list_all_prompts_with_max_pages(MOST_PAGES)
                     .await
-                    .map_err(of_request)?
+                    .map_err(request_fault)?
                     .items
                     .into_iter()
                     .map(|prompt| prompt.name),
@@ -265,7 +270,7 @@ impl<'a> Mcp<'a> {
         }
         let request = CallToolRequestParams::new(call.tool.clone())
             .with_arguments(call.arguments().unwrap_or_default());
-        match self.client()?.call_tool_once(request).await.map_err(of_request)? {
+        match self.client()?.call_tool_once(request).await.map_err(request_fault)? {
             CallToolResponse::Complete(result) if result.is_error != Some(true) => Ok(()),
             CallToolResponse::Complete(_) => Err(Fault::new(
                 Health::Unhealthy,
@@ -299,7 +304,7 @@ impl Adapter for Mcp<'_> {
                 };
                 return Ok(());
             }
-            due_at(dimension, &self.session)?;
+            raise_handshake_fault(dimension, &self.session)?;
             match dimension {
                 Dimension::Capability => self.check_capabilities().await,
                 Dimension::Functional => self.call_tool().await,
@@ -314,9 +319,11 @@ impl Adapter for Mcp<'_> {
 
     fn explain<'f>(&'f self, fault: &'f mut Fault) -> LocalBoxFuture<'f, ()> {
         Box::pin(async move {
-            let endpoint = match &self.way {
-                Way::Stdio(launch) => return fault.message.extend(launch.last_words().await),
-                Way::Http(endpoint, _) => endpoint,
+            let endpoint = match &self.transport {
+                Transport::Stdio(launch) => {
+                    return fault.message.extend(launch.stderr_tail().await);
+                }
+                Transport::Http(endpoint, _) => endpoint,
             };
             let url = net::masked_url(endpoint.url.as_str());
             if let Some(rest) = fault
@@ -328,10 +335,10 @@ impl Adapter for Mcp<'_> {
             }
             if self.session.is_err()
                 && matches!(fault.code, Some("mcp_http" | "mcp_protocol"))
-                && let Ok(Some(closer)) =
-                    tokio::time::timeout(Duration::from_secs(1), closer_fault(endpoint)).await
+                && let Ok(Some(specific)) =
+                    tokio::time::timeout(Duration::from_secs(1), diagnose_endpoint(endpoint)).await
             {
-                *fault = closer;
+                *fault = specific;
             }
         })
     }
@@ -341,7 +348,8 @@ impl Adapter for Mcp<'_> {
             let Ok(mut session) = std::mem::replace(&mut self.session, Err(not_reached())) else {
                 return;
             };
-            // Its children are known only while it runs, so it is ended before its input closes.
+            // Kill the server before closing its stdin: once it exits, its children cannot be
+            // found.
             if let Some(server) = session.server.take() {
                 server.end().await;
             }

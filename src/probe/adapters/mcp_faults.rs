@@ -1,4 +1,4 @@
-//! The state for each error of the MCP client.
+//! Maps the MCP client's errors to faults.
 
 use reqwest::StatusCode;
 use rmcp::service::{ClientInitializeError, ServiceError};
@@ -13,7 +13,7 @@ fn wrong_protocol(cause: impl std::fmt::Display) -> Fault {
 }
 
 fn too_large() -> Fault {
-    Fault::new(Health::Unknown, "mcp_limit", "its answer is over the limit of size or of pages")
+    Fault::new(Health::Unknown, "mcp_limit", "its answer is too large, or has too many pages")
 }
 
 fn rpc(error: &rmcp::ErrorData) -> Fault {
@@ -28,12 +28,12 @@ fn ended() -> Fault {
     Fault::new(Health::Unreachable, "mcp_process", "it ended without an answer")
 }
 
-pub(super) fn of_handshake(error: ClientInitializeError, is_stdio: bool) -> Fault {
+pub(super) fn handshake_fault(error: ClientInitializeError, is_stdio: bool) -> Fault {
     match error {
         ClientInitializeError::LegacyFallbackFailed { fallback, .. } => {
-            of_handshake(*fallback, is_stdio)
+            handshake_fault(*fallback, is_stdio)
         }
-        ClientInitializeError::TransportError { error, .. } => of_transport(&error),
+        ClientInitializeError::TransportError { error, .. } => transport_fault(&error),
         ClientInitializeError::ConnectionClosed(_) if is_stdio => ended(),
         ClientInitializeError::ConnectionClosed(_) => {
             Fault::new(Health::Unknown, "", "its answer broke off")
@@ -47,10 +47,10 @@ pub(super) fn of_handshake(error: ClientInitializeError, is_stdio: bool) -> Faul
     }
 }
 
-pub(super) fn of_request(error: ServiceError) -> Fault {
+pub(super) fn request_fault(error: ServiceError) -> Fault {
     match error {
         ServiceError::McpError(error) => rpc(&error),
-        ServiceError::TransportSend(error) => of_transport(&error),
+        ServiceError::TransportSend(error) => transport_fault(&error),
         ServiceError::TransportClosed => Fault::new(Health::Unknown, "", "its answer broke off"),
         ServiceError::ResponseTooLarge { .. } | ServiceError::ListPaginationExceeded { .. } => {
             too_large()
@@ -59,7 +59,7 @@ pub(super) fn of_request(error: ServiceError) -> Fault {
     }
 }
 
-fn of_status(status: u16) -> Fault {
+fn status_fault(status: u16) -> Fault {
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST);
     let (state, code) = if net::is_refusal(status) {
         (Health::Misconfigured, "mcp_auth")
@@ -72,30 +72,30 @@ fn of_status(status: u16) -> Fault {
     }
 }
 
-/// A 403 would come with a new token too.
+/// Only a 401, since a new token would not fix a 403.
 pub(super) fn is_refused_token(fault: &Fault) -> bool {
     fault.http_status == Some(StatusCode::UNAUTHORIZED.as_u16())
 }
 
-fn of_transport(error: &DynamicTransportError) -> Fault {
+fn transport_fault(error: &DynamicTransportError) -> Fault {
     let Some(error) = error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() else {
         return ended();
     };
     match error {
         StreamableHttpError::Client(error) => net::transport_fault(error),
-        StreamableHttpError::AuthRequired(_) => of_status(401),
-        StreamableHttpError::InsufficientScope(_) => of_status(403),
-        StreamableHttpError::HttpStatus(error) => of_status(error.status),
+        StreamableHttpError::AuthRequired(_) => status_fault(401),
+        StreamableHttpError::InsufficientScope(_) => status_fault(403),
+        StreamableHttpError::HttpStatus(error) => status_fault(error.status),
         StreamableHttpError::ResponseBodyTooLarge { .. } => too_large(),
         StreamableHttpError::Sse(_) | StreamableHttpError::UnexpectedEndOfStream => Fault::new(
             Health::Unknown,
             "mcp_limit",
             format!("its stream gave no whole answer: {}", net::causes(error)),
         ),
-        // The client gives some statuses only in words.
+        // The client reports some HTTP statuses only in the error text.
         StreamableHttpError::UnexpectedServerResponse(words) => {
             let status = words.strip_prefix("HTTP ").and_then(|rest| rest.get(..3)?.parse().ok());
-            status.map_or_else(|| wrong_protocol("its answer is not JSON-RPC"), of_status)
+            status.map_or_else(|| wrong_protocol("its answer is not JSON-RPC"), status_fault)
         }
         other => wrong_protocol(net::causes(other)),
     }

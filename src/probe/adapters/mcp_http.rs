@@ -1,4 +1,5 @@
-//! What an HTTP endpoint is, where the MCP client could not use it. That client keeps no headers.
+//! Diagnoses an HTTP endpoint that the MCP client could not use.
+//! That client discards response headers.
 
 use reqwest::{Method, header};
 
@@ -7,8 +8,8 @@ use crate::model::probe::Health;
 use crate::probe::net::{self, Fault};
 use crate::probe::oauth;
 
-/// A fault that tells more than the client's, if a look at the endpoint gives one.
-pub(super) async fn closer_fault(endpoint: &Endpoint) -> Option<Fault> {
+/// Requests the endpoint directly, to find a more specific fault than the MCP client's.
+pub(super) async fn diagnose_endpoint(endpoint: &Endpoint) -> Option<Fault> {
     let ping = oauth::ping(endpoint.request(Method::POST, &endpoint.url)).send().await.ok()?;
     if ping.status().is_redirection() {
         return Some(net::unexpected(&ping, "mcp_http"));

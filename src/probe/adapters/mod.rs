@@ -22,14 +22,14 @@ use crate::model::probe::{Dimension, Health};
 pub(super) type Checking<'a> = LocalBoxFuture<'a, Result<(), Fault>>;
 
 pub(super) trait Adapter {
-    /// Is called with reachability first, and with each later dimension only if those before it
-    /// passed. It may be dropped at a deadline, and called again.
+    /// Called for reachability first, and for each later dimension only if the earlier ones passed.
+    /// The future may be dropped at a deadline, and the call repeated.
     fn check(&mut self, dimension: Dimension) -> Checking<'_>;
 
-    /// Whether the check that was cut short had got part of an answer.
+    /// Whether the check that timed out had received part of a response.
     fn has_begun_to_answer(&self) -> bool;
 
-    /// Adds what else is known of the cause. It takes a second at most.
+    /// Adds details about the cause to `fault`. Takes at most a second.
     fn explain<'a>(&'a self, _fault: &'a mut Fault) -> LocalBoxFuture<'a, ()> {
         Box::pin(async {})
     }
@@ -42,7 +42,7 @@ pub(super) trait Adapter {
 pub(super) struct Setting<'a> {
     pub target: &'a Target,
     pub net: &'a Net,
-    /// The names of the targets right below it.
+    /// The names of the target's direct dependencies.
     pub dependencies: Vec<&'a str>,
     /// How long the engine waits for the first answer.
     pub first_answer_timeout: Duration,
@@ -66,12 +66,12 @@ pub(super) fn for_target<'a>(setting: Setting<'a>) -> Result<Box<dyn Adapter + '
     })
 }
 
-/// A target's address and token. The token goes to that origin, and to no other.
+/// A target's URL and bearer token. The token is sent only to that URL's origin.
 struct Endpoint {
     url: Url,
     client: Client,
     token: Option<String>,
-    /// Whether the last request has got its headers.
+    /// Whether the last request received response headers.
     has_answer: bool,
 }
 
@@ -96,7 +96,7 @@ impl Endpoint {
         })
     }
 
-    /// `url` must be of the endpoint's own origin.
+    /// `url` must have the endpoint's origin.
     fn request(&self, method: Method, url: &Url) -> RequestBuilder {
         let request = self.client.request(method, url.clone());
         match self.token.as_ref().filter(|_| url.origin() == self.url.origin()) {
@@ -113,7 +113,7 @@ impl Endpoint {
     }
 }
 
-/// What is wanted of a kind, such as "tool", and is not on offer.
+/// Fails if any of `wanted` is not `offered`. `what` names their kind, such as "tool".
 fn require(
     what: &str,
     wanted: &[String],
@@ -131,8 +131,9 @@ fn require(
     }
 }
 
-/// A fault of a first exchange that belongs to a later check waits for that check.
-fn due_at<T>(dimension: Dimension, result: &Result<T, Fault>) -> Result<(), Fault> {
+/// Holds back a handshake fault until the check that it belongs to: authentication for credentials,
+/// else a later one.
+fn raise_handshake_fault<T>(dimension: Dimension, result: &Result<T, Fault>) -> Result<(), Fault> {
     match result {
         Err(fault) if fault.is_about_credentials() || dimension > Dimension::Authentication => {
             Err(fault.clone())

@@ -1,4 +1,4 @@
-//! A server that is started for a probe, and always ended with its children.
+//! Starts a stdio server for a probe, and always kills it and its children afterwards.
 
 use std::cell::RefCell;
 use std::path::PathBuf;
@@ -9,13 +9,12 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use crate::base::encoding;
-use crate::base::text;
+use crate::base::{encoding, text};
 use crate::model::probe::{Health, target};
 use crate::probe::net::{Fault, Net};
 use crate::sys::{Scan, child, real};
 
-/// All that a server gets of our environment, beside what its `env` names.
+/// The only variables that a server inherits, apart from those in its `env`.
 const INHERITED: [&str; 9] =
     ["PATH", "HOME", "USER", "TMPDIR", "TMP", "TEMP", "SYSTEMROOT", "WINDIR", "PATHEXT"];
 
@@ -27,13 +26,13 @@ pub(super) struct Launch<'a> {
     folder: PathBuf,
     environment: Vec<(&'a String, String)>,
     net: &'a Net,
-    /// The end of what the server that was started last has written there.
+    /// The tail of stderr from the most recently started server.
     stderr: RefCell<Arc<Mutex<Vec<u8>>>>,
 }
 
 impl<'a> Launch<'a> {
     pub fn new(wanted: &'a target::Stdio, net: &'a Net) -> Result<Self, Fault> {
-        let environment = wanted.env.iter().map(|(its, ours)| Ok((its, net.secret(ours)?)));
+        let environment = wanted.env.iter().map(|(name, source)| Ok((name, net.secret(source)?)));
         Ok(Self {
             wanted,
             net,
@@ -72,7 +71,7 @@ impl<'a> Launch<'a> {
             while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
                 let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
                 kept.extend(&chunk[..length]);
-                // Whole lines go, since part of a secret could not be masked.
+                // Drop whole lines, since a partial secret could not be masked.
                 if kept.len() > KEPT_BYTES {
                     let line_end = kept.iter().skip(KEPT_BYTES / 2).position(|byte| *byte == b'\n');
                     let cut = line_end.map_or(kept.len(), |end| KEPT_BYTES / 2 + end);
@@ -83,9 +82,9 @@ impl<'a> Launch<'a> {
         Ok((Server(child), output, input))
     }
 
-    /// The end of its stderr, in words that can follow a message.
-    pub async fn last_words(&self) -> Option<String> {
-        // Its pipe may not have been read to the end yet.
+    /// The tail of the server's stderr, as a suffix for a message.
+    pub async fn stderr_tail(&self) -> Option<String> {
+        // Give the reader task time to drain the pipe.
         tokio::time::sleep(Duration::from_millis(50)).await;
         let kept = self.stderr.borrow();
         let text = encoding::decode_lines(&kept.lock().unwrap_or_else(PoisonError::into_inner));
@@ -96,11 +95,11 @@ impl<'a> Launch<'a> {
     }
 }
 
-/// Is not waited for until it is dropped, so that its pid stays its own.
+/// Not reaped until it is dropped, so that its pid cannot be reused.
 pub(super) struct Server(Child);
 
 impl Server {
-    /// Asks it to end, before it is killed.
+    /// Sends SIGTERM, then SIGKILL after a grace period.
     pub async fn end(self) {
         let Some(pid) = self.0.id() else { return };
         let ending = move || {

@@ -1,4 +1,4 @@
-//! The metadata of an issuer and of a protected target, from the places that MCP's authorization spec lists.
+//! Fetches issuer and protected-resource metadata from the URLs in MCP's authorization spec.
 
 use oauth2::Scope;
 use reqwest::{RequestBuilder, Response, StatusCode, Url, header};
@@ -9,19 +9,20 @@ use crate::base::text;
 use crate::model::probe::Health;
 use crate::probe::net::{self, Fault};
 
-/// What a token for the target has to be asked for with.
+/// The parameters of a token request for the target.
 pub(super) struct Needs {
     pub resource: String,
     pub scopes: Vec<Scope>,
 }
 
-/// The least MCP request, which changes nothing.
+/// A minimal MCP request with no side effects.
 pub(in crate::probe) fn ping(post: RequestBuilder) -> RequestBuilder {
     post.header(header::ACCEPT, "application/json, text/event-stream")
         .json(&json!({"jsonrpc": "2.0", "id": 0, "method": "ping"}))
 }
 
-/// An issuer that is down or busy says nothing of the credential.
+/// Reports an issuer that is down or busy as unreachable, since that says nothing about the
+/// credential.
 pub(super) fn require_working(response: &Response) -> Result<(), Fault> {
     let status = response.status();
     if status.is_server_error()
@@ -36,18 +37,18 @@ pub(super) fn require_working(response: &Response) -> Result<(), Fault> {
     Ok(())
 }
 
-/// `{}` in each template stands for the path of `base`. One that comes out twice is given once.
-fn places(base: &Url, templates: &[&str]) -> Vec<Url> {
-    let mut places = Vec::new();
+/// Substitutes the path of `base` for `{}` in each template, and drops duplicates.
+fn metadata_urls(base: &Url, templates: &[&str]) -> Vec<Url> {
+    let mut urls = Vec::new();
     for template in templates {
         let mut url = base.clone();
         url.set_path(&template.replace("{}", base.path().trim_end_matches('/')));
         url.set_query(None);
-        if !places.contains(&url) {
-            places.push(url);
+        if !urls.contains(&url) {
+            urls.push(url);
         }
     }
-    places
+    urls
 }
 
 impl Authority<'_> {
@@ -66,21 +67,21 @@ impl Authority<'_> {
             "/.well-known/openid-configuration{}",
             "{}/.well-known/openid-configuration",
         ];
-        let places = places(&self.issuer, &templates);
+        let urls = metadata_urls(&self.issuer, &templates);
         let mut first_fault = None;
-        let is_own = |document: &Value| {
+        let is_for_issuer = |document: &Value| {
             document["issuer"].as_str().is_some_and(|issuer| is_same(issuer, self.issuer.as_str()))
         };
-        for place in &places {
-            match self.document(place).await {
-                Ok(Some(document)) if is_own(&document) => return Ok(document),
+        for url in &urls {
+            match self.document(url).await {
+                Ok(Some(document)) if is_for_issuer(&document) => return Ok(document),
                 Ok(_) => {}
                 Err(fault) => drop(first_fault.get_or_insert(fault)),
             }
         }
-        let tried = text::joined(places.iter().map(|place| net::masked_url(place.as_str())), ", ");
+        let tried = text::joined(urls.iter().map(|url| net::masked_url(url.as_str())), ", ");
         Err(first_fault.unwrap_or_else(|| {
-            refused(format!("the issuer has no metadata in its own name at {tried}"))
+            refused(format!("the issuer has no metadata with a matching `issuer` at {tried}"))
         }))
     }
 
@@ -109,7 +110,7 @@ impl Authority<'_> {
         Some(["resource_metadata", "scope"].map(parameter))
     }
 
-    /// Metadata counts if its `resource` is the target, or lies above it.
+    /// Accepts metadata only if its `resource` is the target's URL or a parent of it.
     async fn resource_metadata(&self, named: Option<String>) -> Option<Value> {
         let named = named.and_then(|url| self.resource.join(&url).ok());
         let named = named.filter(|url| {
@@ -121,12 +122,12 @@ impl Authority<'_> {
             url.origin() == self.resource.origin()
                 && folder(&self.resource).starts_with(&folder(&url))
         };
-        let usual = places(
+        let usual = metadata_urls(
             &self.resource,
             &["/.well-known/oauth-protected-resource{}", "/.well-known/oauth-protected-resource"],
         );
-        for place in named.into_iter().chain(usual) {
-            let document = self.document(&place).await.ok().flatten();
+        for url in named.into_iter().chain(usual) {
+            let document = self.document(&url).await.ok().flatten();
             let fits = |document: &Value| {
                 document["resource"]
                     .as_str()
@@ -139,10 +140,11 @@ impl Authority<'_> {
         None
     }
 
-    /// The scopes are those of the configuration, or else of the target's challenge, or else of its metadata.
+    /// Takes the scopes from the configuration, or else the target's challenge, or else its
+    /// metadata.
     pub(super) async fn needs(&self) -> Needs {
-        let [place, asked] = self.challenge().await.unwrap_or_default();
-        let metadata = self.resource_metadata(place).await.unwrap_or_default();
+        let [metadata_url, asked] = self.challenge().await.unwrap_or_default();
+        let metadata = self.resource_metadata(metadata_url).await.unwrap_or_default();
         let asked =
             asked.iter().flat_map(|scopes| scopes.split_whitespace()).map(str::to_owned).collect();
         let supported =

@@ -20,7 +20,7 @@ use crate::probe::net::{self, Fault, Net};
 const TIME_TO_SIGN_IN: Duration = Duration::from_secs(300);
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
 
-/// `show` gets the address that the operator has to open. Returns the token file.
+/// Calls `show` with the URL that the operator must open. Returns the path of the token file.
 pub(crate) fn login(
     graph: &Graph,
     name: &str,
@@ -48,7 +48,7 @@ pub(crate) fn login(
     Ok(signed_in.map_err(|fault| Fault { message: net.masked(&fault.message), ..fault }))
 }
 
-async fn in_time<T>(work: impl Future<Output = T>) -> Result<T, Fault> {
+async fn with_timeout<T>(work: impl Future<Output = T>) -> Result<T, Fault> {
     timeout(TIME_TO_ANSWER, work)
         .await
         .map_err(|_| Fault::new(Health::Unreachable, "", "no answer in time"))
@@ -62,12 +62,12 @@ impl Authority<'_> {
             .map_err(|error| refused(format!("cannot listen for the callback: {error}")))?;
         let redirect =
             RedirectUrl::new(format!("http://{address}/callback")).expect("this is a URL");
-        let client = in_time(self.client()).await??.set_redirect_uri(redirect);
+        let client = with_timeout(self.client()).await??.set_redirect_uri(redirect);
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let request = client.authorize_url(CsrfToken::new_random).map_err(|_| {
             refused("the issuer names no authorization endpoint that can be trusted")
         })?;
-        let needs = in_time(self.needs()).await?;
+        let needs = with_timeout(self.needs()).await?;
         let request = request.add_scopes(needs.scopes).set_pkce_challenge(challenge);
         let (url, state) = request.add_extra_param("resource", &needs.resource).url();
         show(url.as_str());
@@ -86,7 +86,7 @@ impl Authority<'_> {
         })?;
         let request =
             client.exchange_code(AuthorizationCode::new(code)).set_pkce_verifier(verifier);
-        let granted = in_time(
+        let granted = with_timeout(
             request
                 .add_extra_param("resource", &needs.resource)
                 .request_async(&|request| self.exchange(request)),
@@ -96,7 +96,7 @@ impl Authority<'_> {
     }
 }
 
-/// The query of the first callback that has this login's state. Any other is turned away.
+/// Returns the query of the first callback with this login's `state`, and rejects all others.
 async fn callback(listener: TcpListener, state: String) -> Option<HashMap<String, String>> {
     let (sender, mut receiver) = tokio::sync::mpsc::channel(1);
     let handler = async move |uri: Uri| {

@@ -1,4 +1,4 @@
-//! OAuth for an MCP target: its server's endpoints, and an access token that is kept fresh.
+//! OAuth for an MCP target: endpoint discovery and access token renewal.
 
 mod discovery;
 mod login;
@@ -29,7 +29,7 @@ use token_file::Tokens;
 const LARGEST_ANSWER: usize = 256 << 10;
 const USUAL_LIFETIME: Duration = Duration::from_secs(300);
 
-/// A token is renewed this long before its end.
+/// A token is renewed this long before it expires.
 const MARGIN: Duration = Duration::from_secs(10);
 
 type Client =
@@ -67,7 +67,7 @@ enum TokenSource {
     ClientCredentials,
 }
 
-/// Some issuers write `expires_in` as a text, or with a fraction.
+/// Some issuers send `expires_in` as a string, or with a fraction.
 fn with_whole_lifetime(body: Vec<u8>) -> Vec<u8> {
     let Ok(mut answer) = serde_json::from_slice::<Value>(&body) else { return body };
     let Some(lifetime) = answer.get_mut("expires_in") else { return body };
@@ -153,7 +153,7 @@ impl<'a> Authority<'a> {
             RequestTokenError::ServerResponse(error) => {
                 refused(format!("the issuer refused: {}", error.error()))
             }
-            _ => refused("the issuer's answer is no token"),
+            _ => refused("the issuer's answer is not a token response"),
         })?;
         let lifetime = granted
             .expires_in()
@@ -203,7 +203,7 @@ impl<'a> Authority<'a> {
         Ok(tokens.filter(fits).inspect(|tokens| self.mask(tokens)))
     }
 
-    /// A refresh token may work only once, so those who share a file take turns.
+    /// A refresh token may be single-use, so probes that share a token file must take turns.
     async fn lock_token_file(&self) -> Option<std::fs::File> {
         let file = self.file.as_ref()?;
         let lock = token_file::open_lock(file).ok()?;

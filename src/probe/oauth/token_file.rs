@@ -1,4 +1,4 @@
-//! The tokens of one target, in AgentHealth's form, readable by their owner alone.
+//! A target's token file, in AgentHealth's format and readable only by its owner.
 
 use std::io;
 use std::path::Path;
@@ -13,7 +13,7 @@ const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Tokens {
-    /// AgentHealth's own files have none.
+    /// Missing from files written by AgentHealth.
     #[serde(default = "first_version")]
     pub version: u32,
     pub access_token: String,
@@ -31,7 +31,7 @@ pub(super) fn first_version() -> u32 {
     VERSION
 }
 
-/// An error shows nothing of the file's content.
+/// Errors never quote the file's content.
 pub(super) fn load(path: &Path) -> Result<Option<Tokens>, Unreadable> {
     let loaded = real().bytes_and_stat(path, 64 << 10).and_then(|(bytes, stat)| {
         if stat.is_open_to_others() {
@@ -41,12 +41,12 @@ pub(super) fn load(path: &Path) -> Result<Option<Tokens>, Unreadable> {
             .ok()
             .filter(|tokens| tokens.version == VERSION);
         tokens
-            .ok_or_else(|| ReadError::Content(format!("it is no token file of version {VERSION}")))
+            .ok_or_else(|| ReadError::Content(format!("it is not a version {VERSION} token file")))
     });
     loaded.optional().map_err(|cause| cause.at(path))
 }
 
-/// Its folder, made if it is missing, and its name there.
+/// Opens or creates the file's folder, and returns it with the file name.
 fn folder_and_name(path: &Path) -> io::Result<(FolderHandle, &Path)> {
     let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
     Ok((FolderHandle::create(&Path::new(".").join(folder), Access::Private)?, name.as_ref()))

@@ -1,4 +1,5 @@
-//! Dead watches that the operator has dealt with. The heartbeat file is squad's own, so it stays.
+//! Dead watches that the operator has dismissed.
+//! The heartbeat file belongs to squad, so it is not deleted.
 
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +32,7 @@ pub(super) fn is_forgotten(repo: &str, beat: &HeartbeatFile, table: &ProcessTabl
     beat.process(table, real().now()).is_none() && Store::at(None).is_ok_and(is_marked)
 }
 
-/// Returns whether `repo` has a watch. One that runs cannot be forgotten.
+/// Returns whether `repo` has a watch. Fails if the watch is running.
 pub(in crate::workers) fn forget(repo: &str) -> Result<bool, Error> {
     let files = std::env::home_dir()
         .map(|home| heartbeat::read_all(&home.join(".squad")))

@@ -1,4 +1,4 @@
-//! The file that a watch overwrites in place, in whatever form PowerShell gives it.
+//! Parses the heartbeat file that a watch overwrites in place, in any form that PowerShell writes.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -12,9 +12,9 @@ use crate::model::CurrentPid;
 use crate::sys::read::MIB;
 use crate::sys::{Process, ProcessTable, Stamp, parse_pid, real};
 
-const IN_A_ROUND: Duration = Duration::from_secs(30);
+const INTERVAL_IN_ROUND: Duration = Duration::from_secs(30);
 
-const BETWEEN_ROUNDS: Duration = Duration::from_secs(300);
+const INTERVAL_BETWEEN_ROUNDS: Duration = Duration::from_secs(300);
 
 /// The id of the instance whose file names no repo.
 const NO_REPO: &str = "default";
@@ -27,12 +27,13 @@ pub(super) struct HeartbeatFile {
     pub failures: u64,
     pub last_run: Option<SystemTime>,
     pub last_heartbeat: SystemTime,
-    /// By ctime.
+    /// The file's ctime.
     written: SystemTime,
 }
 
 impl HeartbeatFile {
-    /// A fresh heartbeat, or a watch's command line, outvotes a start time that says "reused".
+    /// The watch's process.
+    /// A fresh heartbeat or a watch's command line overrides a start time that suggests pid reuse.
     pub fn process<'a>(&self, table: &'a ProcessTable, now: SystemTime) -> Option<&'a Process> {
         let is_fresh = time::age(self.last_heartbeat, now) <= self.interval();
         let verdict = self.pid_verdict(table);
@@ -46,11 +47,11 @@ impl HeartbeatFile {
     }
 
     pub fn interval(&self) -> Duration {
-        if self.status == "running" { IN_A_ROUND } else { BETWEEN_ROUNDS }
+        if self.status == "running" { INTERVAL_IN_ROUND } else { INTERVAL_BETWEEN_ROUNDS }
     }
 }
 
-/// By repo.
+/// Reads every heartbeat file in the folder, paired with its repo name.
 pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<HeartbeatFile, Unreadable>)> {
     let entries = match real().entries(folder, |_| true).optional() {
         Ok(entries) => entries.unwrap_or_default(),
@@ -65,7 +66,7 @@ pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<HeartbeatFile, Unre
         Some((repo.to_owned(), read_with_retries(&folder.join(entry.name))))
     });
     let mut files: Vec<(String, Result<HeartbeatFile, Unreadable>)> = files.collect();
-    // A watch may write both files.
+    // A watch may write both the default file and its repo's file. Keep only the repo's.
     let pid = |beat: &Result<HeartbeatFile, Unreadable>| beat.as_ref().ok().map(|beat| beat.pid);
     let named: Vec<u32> = files
         .iter()
@@ -78,7 +79,7 @@ pub(super) fn read_all(folder: &Path) -> Vec<(String, Result<HeartbeatFile, Unre
     files
 }
 
-/// The file may be caught half written.
+/// Retries, since a read can race with the watch's write.
 fn read_with_retries(path: &Path) -> Result<HeartbeatFile, Unreadable> {
     let attempt = || {
         real()

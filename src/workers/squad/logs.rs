@@ -1,4 +1,4 @@
-//! The agents' process logs, and when each last held more than noise.
+//! Finds each agent's process logs, and the time of their last line that is not noise.
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ const NOISE: &[&str] = &[
 
 const TIME_FIELD: &str = "ts";
 
-/// Older sessions are not searched for a log that names a live pid.
+/// Only this many of the newest sessions are searched for a log named after a live pid.
 const MOST_SESSIONS: usize = 50;
 
 fn is_noise(line: &str) -> bool {
@@ -29,14 +29,14 @@ fn is_noise(line: &str) -> bool {
 
 #[derive(Clone, Copy)]
 pub(super) struct LogActivity {
-    /// Its last real line; for a log of noise alone, its first line.
+    /// The time of the last line that is not noise, or of the first line if all are noise.
     pub quiet_since: SystemTime,
     pub last_line: SystemTime,
 }
 
 struct Session {
     files: Vec<PathBuf>,
-    /// The watch whose tree has a pid that one of the files is named after.
+    /// The watch whose process tree contains a pid from one of the file names.
     watch: Option<u32>,
 }
 
@@ -47,7 +47,7 @@ pub(super) struct Logs {
     watches: usize,
 }
 
-fn named(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
+fn entries_matching(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
     let entries = real().entries(folder, |name| {
         name.to_str().is_some_and(|name| name.starts_with(start) && name.ends_with(end))
     });
@@ -64,21 +64,21 @@ impl Logs {
         let mut folders = if watches.is_empty() {
             Vec::new()
         } else {
-            named(&home.join(".agency/logs"), "session_", "")
+            entries_matching(&home.join(".agency/logs"), "session_", "")
         };
         folders.sort_by_cached_key(|folder| {
             (real().stamp(folder).present().map(|stamp| stamp.modified), folder.clone())
         });
         let session = |folder: &PathBuf| {
-            let files = named(folder, "process-", ".log");
+            let files = entries_matching(folder, "process-", ".log");
             let pids: Vec<u32> = files
                 .iter()
                 .filter_map(|file| file.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok())
                 .collect();
-            let has_one = |watch: &&&Process| {
+            let has_logged_pid = |watch: &&&Process| {
                 table.descendants(watch.pid).iter().any(|child| pids.contains(&child.pid))
             };
-            Session { watch: watches.iter().find(has_one).map(|watch| watch.pid), files }
+            Session { watch: watches.iter().find(has_logged_pid).map(|watch| watch.pid), files }
         };
         Self {
             home: home.to_owned(),
@@ -87,8 +87,9 @@ impl Logs {
         }
     }
 
-    /// From the session that names one of its pids, else from the newest. A live agent among
-    /// several watches may write to any of the newest, so the most active of them counts.
+    /// The activity in the session named after one of the watch's pids, or else in the newest
+    /// session. With several watches, a live agent may write to any of the newest sessions, so the
+    /// most active one counts.
     pub fn of(
         &self,
         watch: &Process,
@@ -96,16 +97,16 @@ impl Logs {
         window: Duration,
         now: SystemTime,
     ) -> Result<Option<LogActivity>, Unreadable> {
-        let of =
+        let sessions_of =
             |owner: Option<u32>| self.sessions.iter().filter(move |session| session.watch == owner);
-        let sessions: Vec<&Session> = match of(Some(watch.pid)).next() {
-            Some(own) => vec![own],
-            None => of(None).take(if agent_is_gone { 1 } else { self.watches }).collect(),
+        let sessions: Vec<&Session> = match sessions_of(Some(watch.pid)).next() {
+            Some(session) => vec![session],
+            None => sessions_of(None).take(if agent_is_gone { 1 } else { self.watches }).collect(),
         };
         let mut newest: Option<LogActivity> = None;
         for file in sessions.iter().flat_map(|session| &session.files) {
-            let quiet = quiet(file, window, now).map_err(|cause| cause.at(file))?;
-            newest = [newest, quiet].into_iter().flatten().reduce(|one, other| LogActivity {
+            let activity = read_activity(file, window, now).map_err(|cause| cause.at(file))?;
+            newest = [newest, activity].into_iter().flatten().reduce(|one, other| LogActivity {
                 quiet_since: one.quiet_since.max(other.quiet_since),
                 last_line: one.last_line.max(other.last_line),
             });
@@ -113,7 +114,7 @@ impl Logs {
         Ok(newest)
     }
 
-    /// The time of the last dated line in the watch's own log that is no noise.
+    /// The time of the last timestamped line in the watch's own log that is not noise.
     pub fn last_watch_line(&self, repo: &str, now: SystemTime) -> Option<SystemTime> {
         let path = self.home.join(".squad").join(format!("ralph-watch-{repo}.log"));
         let mut found = None;
@@ -125,14 +126,18 @@ impl Logs {
     }
 }
 
-fn quiet(file: &Path, window: Duration, now: SystemTime) -> Result<Option<LogActivity>, ReadError> {
-    let mut quiet: Option<LogActivity> = None;
+fn read_activity(
+    file: &Path,
+    window: Duration,
+    now: SystemTime,
+) -> Result<Option<LogActivity>, ReadError> {
+    let mut activity: Option<LogActivity> = None;
     tail::backwards(real(), file, TIME_FIELD, now, window, |line, at| {
-        quiet = Some(LogActivity {
+        activity = Some(LogActivity {
             quiet_since: at,
-            last_line: quiet.map_or(at, |later| later.last_line),
+            last_line: activity.map_or(at, |later| later.last_line),
         });
         if is_noise(&line.text) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
-    Ok(quiet)
+    Ok(activity)
 }

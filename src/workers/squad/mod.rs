@@ -46,13 +46,13 @@ pub(super) fn observed(
         })
         .collect();
     for process in table.iter().filter(|process| is_watch(process)) {
-        let is_kin = |other: &Process| {
+        let is_related = |other: &Process| {
             other.pid == process.pid
                 || [(process, other), (other, process)].iter().any(|(one, above)| {
                     table.ancestors(one).any(|ancestor| ancestor.pid == above.pid)
                 })
         };
-        if table.ancestors(process).any(is_watch) || watches.iter().any(|watch| is_kin(watch)) {
+        if table.ancestors(process).any(is_watch) || watches.iter().any(|watch| is_related(watch)) {
             continue;
         }
         let repo = process
@@ -134,12 +134,13 @@ fn instance(
         ..WorkerFacts::default()
     };
     if let Some(watch) = process.filter(|_| is_in_round) {
-        // However it is installed, the agent has its name in its program's path or its script's.
+        // In every kind of install, the agent's name is in its program or script path.
         let is_agent =
             |child: &&Process| runs(child, "copilot") || is_node_running(child, "copilot");
         evidence.agent_is_gone = !table.descendants(watch.pid).iter().any(is_agent);
         match logs.of(watch, evidence.agent_is_gone, options.stuck_after, now) {
-            // `agency` outlives its agent only if it hangs, so the round's own start has to do.
+            // `agency` outlives its agent only when it hangs.
+            // With no log, use the round's start time.
             Ok(None)
                 if evidence.agent_is_gone
                     && table.descendants(watch.pid).iter().any(|child| runs(child, "agency")) =>
@@ -151,7 +152,7 @@ fn instance(
             Ok(None) => {}
             Ok(Some(log)) => {
                 evidence.note_activity(Some(log.quiet_since), "its last real log line");
-                // A log that nothing writes to may be an earlier round's.
+                // An idle log may belong to an earlier round.
                 if time::age(log.last_line, now) >= options.slow_after.min(options.stuck_after) {
                     evidence.note_activity(
                         beat.last_run.max(logs.last_watch_line(repo, now)),

@@ -17,7 +17,7 @@ pub(super) fn is_watch(process: &Process) -> bool {
     runs(process, "ralph-watch") || is_squad_watch()
 }
 
-/// As in `node …/@github/copilot/index.js`.
+/// Whether node is running a script of `package`, as in `node …/@github/copilot/index.js`.
 pub(super) fn is_node_running(process: &Process, package: &str) -> bool {
     let script = process
         .arguments

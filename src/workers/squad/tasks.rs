@@ -31,7 +31,7 @@ fn names_in(listing: &str) -> Vec<String> {
     names
 }
 
-/// A task is named after its repo, with or without words before it.
+/// A task's name is its repo's name, with an optional prefix.
 pub(super) fn is_for(task: &str, repo: &str) -> bool {
     let task = task.to_lowercase();
     let repo = repo.to_lowercase();
