@@ -1,4 +1,4 @@
-//! Tests leftovers again, and hands those that still have no owner to a repair.
+//! Re-checks leftovers, and repairs the ones that still have no owner.
 
 use std::collections::HashSet;
 
@@ -12,7 +12,7 @@ use crate::observe::{Scope, look_again};
 use crate::sys::FileId;
 
 impl Repairer<'_> {
-    pub(super) fn each_abandoned(
+    pub(super) fn repair_abandoned(
         &mut self,
         targets: &[Leftover],
         scope: Scope,
@@ -20,33 +20,33 @@ impl Repairer<'_> {
     ) -> Vec<Applied> {
         let mut results: Vec<Cleared> = vec![Ok(()); targets.len()];
         let mut seen = HashSet::new();
-        let mut places = Vec::new();
+        let mut indices = Vec::new();
         let mut proofs = Vec::new();
-        let mut linked = Vec::new();
-        for (place, judged) in self.judge_again(targets, scope).into_iter().enumerate() {
-            let id = targets[place].stamp.id;
+        let mut hard_links = Vec::new();
+        for (index, judged) in self.judge_again(targets, scope).into_iter().enumerate() {
+            let id = targets[index].stamp.id;
             match judged {
-                Err(stop) => results[place] = Err(stop),
-                Ok(_) if id != FileId::default() && !seen.insert(id) => linked.push(place),
+                Err(error) => results[index] = Err(error),
+                Ok(_) if id != FileId::default() && !seen.insert(id) => hard_links.push(index),
                 Ok(proof) => {
-                    places.push(place);
+                    indices.push(index);
                     proofs.push(proof);
                 }
             }
         }
-        for (place, result) in places.into_iter().zip(repair(self, &proofs)) {
-            results[place] = result;
+        for (index, result) in indices.into_iter().zip(repair(self, &proofs)) {
+            results[index] = result;
         }
-        // The repair of another name of the same file has changed its ctime.
-        for place in linked {
-            let now = look_again(self.observer.system, self.observer.run, &targets[place])
+        // Repairing one hard link changes the ctime of the others, so read and judge them again.
+        for index in hard_links {
+            let current = look_again(self.observer.system, self.observer.run, &targets[index])
                 .required()
                 .ok();
-            let now = now
-                .filter(|now| now.stamp.id == targets[place].stamp.id)
+            let current = current
+                .filter(|current| current.stamp.id == targets[index].stamp.id)
                 .ok_or(NotApplied::NotNeeded);
-            let proof = now.and_then(|now| self.judge_again(&[now], scope).remove(0));
-            results[place] = proof.and_then(|proof| repair(self, &[proof]).remove(0));
+            let proof = current.and_then(|current| self.judge_again(&[current], scope).remove(0));
+            results[index] = proof.and_then(|proof| repair(self, &[proof]).remove(0));
         }
         results.into_iter().map(|result| result.map(|()| None)).collect()
     }
@@ -56,13 +56,13 @@ impl Repairer<'_> {
         let layout = self.layout();
         let mut locks = self.observer.read(Scope::Locks).leftovers;
         locks.retain(|lock| {
-            layout.write_locks().iter().any(|own| own.path() == lock.path)
+            layout.write_locks().iter().any(|write_lock| write_lock.path() == lock.path)
                 && lock.rule(layout).is_some_and(|rule| rule.repair.is_some())
         });
-        let results = self.each_abandoned(&locks, Scope::Locks, clear::<Locks>).into_iter();
+        let results = self.repair_abandoned(&locks, Scope::Locks, clear::<Locks>).into_iter();
         results
             .filter_map(Result::err)
-            .find(|stop| !matches!(stop, NotApplied::NotNeeded))
+            .find(|error| !matches!(error, NotApplied::NotNeeded))
             .map_or(Ok(()), Err)
     }
 }

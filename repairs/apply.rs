@@ -12,23 +12,25 @@ use crate::observe::Scope;
 use crate::sys::interrupt;
 
 impl Repairer<'_> {
-    /// Applies the steps of one phase. One that fails does not stop the others, but a signal does.
+    /// Applies the steps of one phase. A failed step does not stop the others, but a signal does.
     pub fn apply(&mut self, phase: Phase, steps: &[Step]) -> Vec<RepairReport> {
         let _signal_guard = interrupt::SignalGuard::begin();
         let actions = || steps.iter().map(|step| &step.action);
         let targets: Vec<Leftover> = actions().filter_map(Action::target).cloned().collect();
         let results = match phase {
-            Phase::Locks => self.each_abandoned(&targets, Scope::Locks, clear::<Locks>),
+            Phase::Locks => self.repair_abandoned(&targets, Scope::Locks, clear::<Locks>),
             Phase::Orphans => orphans::requeue(self, steps, &targets),
-            Phase::Fields => self.each_abandoned(&targets, Scope::Everything, fields::change_each),
-            Phase::Drafts => self.each_abandoned(&targets, Scope::Everything, clear::<Drafts>),
+            Phase::Fields => {
+                self.repair_abandoned(&targets, Scope::Everything, fields::change_each)
+            }
+            Phase::Drafts => self.repair_abandoned(&targets, Scope::Everything, clear::<Drafts>),
             Phase::Counters => vec![counters::rebuild(self)],
             Phase::Commands => actions().map(|action| command::run(self, action)).collect(),
         };
         steps.iter().zip(results).map(|(step, result)| step.report_result(result)).collect()
     }
 
-    /// Removes one lock on the operator's word. `Error::Refused` means that it has a live holder.
+    /// Removes one lock at the operator's request. Returns `Error::Refused` if its holder is alive.
     pub fn break_lock(&mut self, lock: &Leftover) -> Result<RepairReport, Error> {
         let _signal_guard = interrupt::SignalGuard::begin();
         let proof = self.with_judge(

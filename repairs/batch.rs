@@ -1,4 +1,5 @@
-//! Clears the leftovers of many swept folders with one process scan and one sync, which cost more than all else.
+//! Clears the leftovers of many swept folders at once. They share one process scan and one sync,
+//! which dominate the cost.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -20,8 +21,8 @@ pub(crate) struct BatchMember<'a> {
     pub reports: Vec<RepairReport>,
 }
 
-/// Whether each step is one quick rename. A deletion may take minutes, by when the scan would be old,
-/// and the second name of a hard-linked file must be judged again after the first has moved.
+/// Whether every step is a single quick rename. A deletion can take minutes, which would make the
+/// shared scan stale. A second hard link to a file must be re-checked after the first has moved.
 pub(crate) fn fits_a_batch(run: &Run, plan: &BTreeMap<Phase, Vec<Step>>) -> bool {
     let mut files = HashSet::new();
     let mut is_quick = |step: &Step| {
@@ -70,13 +71,13 @@ fn clear_phase<C: Cleanup>(members: &mut [BatchMember<'_>], phase: Phase, scope:
     for (BatchMember { repairer, plan, reports }, (judged, proofs, mut pending)) in
         members.into_iter().zip(announced)
     {
-        if let Err(why) = repairer.journal.sync(&mut synced) {
-            pending.abandon(&mut repairer.journal, why);
+        if let Err(error) = repairer.journal.sync(&mut synced) {
+            pending.abandon(&mut repairer.journal, error);
         }
-        let mut made = pending.carry_out::<C>(repairer, &proofs).into_iter();
+        let mut outcomes = pending.carry_out::<C>(repairer, &proofs).into_iter();
         let results = judged
             .into_iter()
-            .map(|proof| proof.and_then(|_| made.next().unwrap_or(Err(NotApplied::NotNeeded))));
+            .map(|proof| proof.and_then(|_| outcomes.next().unwrap_or(Err(NotApplied::NotNeeded))));
         reports.extend(
             plan[&phase]
                 .iter()

@@ -1,4 +1,5 @@
-//! Clears many leftovers with one write to the journal, whose sync costs more than all else.
+//! Clears many leftovers with a single journal write, because syncing the journal dominates the
+//! cost.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -10,25 +11,26 @@ use super::run_folder::RunFolder;
 use crate::judge::OwnerGone;
 use crate::sys::interrupt;
 
-/// A kill leaves at most this many lines of changes that were not made.
+/// Bounds how many journal lines can describe unapplied changes if the doctor is killed.
 pub(super) const BATCH: usize = 500;
 
 pub(super) type Cleared = Result<(), NotApplied>;
 
 /// How one family of leftovers is cleared.
 pub(super) trait Cleanup {
-    /// Its line and the path that the entry gets. None if it goes with no line.
+    /// Returns the journal line and the leftover's destination, or `None` if it needs no journal
+    /// line.
     fn plan(
         journal: &mut Journal<'_>,
         folder: &RunFolder<'_>,
         proof: &OwnerGone,
     ) -> Result<Option<(Change, PathBuf)>, NotApplied>;
 
-    /// It tests first that the entry is still the one that was judged.
-    fn make(folder: &RunFolder<'_>, proof: &OwnerGone, target: &Path) -> Cleared;
+    /// Applies the change, after checking that the leftover is unchanged since it was judged.
+    fn apply(folder: &RunFolder<'_>, proof: &OwnerGone, target: &Path) -> Cleared;
 
-    /// None if it must not go without a line.
-    fn make_unjournalled(folder: &RunFolder<'_>, proof: &OwnerGone) -> Option<Cleared>;
+    /// Applies the change without a journal line. Returns `None` if that is not allowed.
+    fn apply_unjournalled(folder: &RunFolder<'_>, proof: &OwnerGone) -> Option<Cleared>;
 }
 
 pub(super) fn clear<C: Cleanup>(repairer: &mut Repairer<'_>, proofs: &[OwnerGone]) -> Vec<Cleared> {
@@ -38,9 +40,9 @@ pub(super) fn clear<C: Cleanup>(repairer: &mut Repairer<'_>, proofs: &[OwnerGone
         .collect()
 }
 
-/// Changes that are in the journal, and have yet to be made.
+/// Changes that are journalled but not yet applied.
 pub(super) struct Pending {
-    /// For each leftover, where it goes. None if it gets no line.
+    /// The destination of each leftover, or `None` if it has no journal line.
     targets: Vec<Result<Option<PathBuf>, NotApplied>>,
     lines: Result<Range<usize>, NotApplied>,
 }
@@ -64,14 +66,14 @@ pub(super) fn announce<C: Cleanup>(repairer: &mut Repairer<'_>, batch: &[OwnerGo
 }
 
 impl Pending {
-    /// For lines that could not be made durable.
-    pub fn abandon(&mut self, journal: &mut Journal<'_>, why: NotApplied) {
-        if let Ok(lines) = std::mem::replace(&mut self.lines, Err(why)) {
+    /// Retracts the journal lines after a failure to sync them.
+    pub fn abandon(&mut self, journal: &mut Journal<'_>, error: NotApplied) {
+        if let Ok(lines) = std::mem::replace(&mut self.lines, Err(error)) {
             journal.retract(lines);
         }
     }
 
-    /// A signal does not stop it, since a batch takes milliseconds.
+    /// Applies the changes. Ignores signals, since a batch takes milliseconds.
     pub fn carry_out<C: Cleanup>(
         self,
         repairer: &mut Repairer<'_>,
@@ -80,21 +82,23 @@ impl Pending {
         let Repairer { journal, folder, .. } = repairer;
         let Self { targets, mut lines } = self;
         let clear = |(proof, target): (&OwnerGone, Result<Option<PathBuf>, NotApplied>)| {
-            let made = target.and_then(|target| {
+            let result = target.and_then(|target| {
                 let Some(target) = target else {
-                    return C::make_unjournalled(folder, proof)
+                    return C::apply_unjournalled(folder, proof)
                         .unwrap_or(Err(NotApplied::NotNeeded));
                 };
                 let line = lines
                     .as_mut()
-                    .map_err(|stop| stop.clone())?
+                    .map_err(|error| error.clone())?
                     .next()
                     .expect("each change has a line");
-                C::make(folder, proof, &target).inspect_err(|_| journal.retract(line..line + 1))
+                C::apply(folder, proof, &target).inspect_err(|_| journal.retract(line..line + 1))
             });
-            match made {
-                // A full disk has no room for a journal, and is when a leftover hurts most.
-                Err(NotApplied::DiskFull(_)) => C::make_unjournalled(folder, proof).unwrap_or(made),
+            match result {
+                // A full disk has no room for the journal, yet that is when cleanup matters most.
+                Err(NotApplied::DiskFull(_)) => {
+                    C::apply_unjournalled(folder, proof).unwrap_or(result)
+                }
                 other => other,
             }
         };

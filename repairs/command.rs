@@ -1,4 +1,4 @@
-//! Runs the repair that an external check names, between two runs of that check.
+//! Runs the repair command of an external check, and runs the check before and after it.
 
 use super::journal::Change;
 use super::outcome::{Applied, NotApplied};
@@ -21,7 +21,7 @@ pub(super) fn run(repairer: &mut Repairer<'_>, action: &Action) -> Applied {
     let evidence = finding_for(repairer, check, line)?.ok_or(NotApplied::NotNeeded)?;
     let environment = repairer.observer.environment.clone();
     let command = environment.secrets.mask(line);
-    // A command that fails has still run, so its line stays.
+    // A failed command has still run, so its journal line is never retracted.
     let _ = repairer.journal.announce([Change::Command { command, evidence }])?;
     let finished = child::run(
         external::prepared(child::shell(line), check, repairer.folder.run),
@@ -30,7 +30,7 @@ pub(super) fn run(repairer: &mut Repairer<'_>, action: &Action) -> Applied {
     if let Some(failure) = finished.ending.failure() {
         return Err(NotApplied::Failed(format!(
             "it {failure}{}",
-            external::last_words(&finished, repairer.observer.options, &environment.secrets)
+            external::stderr_suffix(&finished, repairer.observer.options, &environment.secrets)
         )));
     }
     match finding_for(repairer, check, line)? {
@@ -41,7 +41,7 @@ pub(super) fn run(repairer: &mut Repairer<'_>, action: &Action) -> Applied {
     }
 }
 
-/// The message of a finding that asks for this command now.
+/// Runs the check, and returns the message of a finding whose repair is the `wanted` command.
 fn finding_for(
     repairer: &Repairer<'_>,
     check: &ExternalCheck,
@@ -57,8 +57,9 @@ fn finding_for(
         return Err(NotApplied::Deferred(reason));
     }
     let mut findings = outcome.findings.into_iter();
-    let asks = |action: &Action| matches!(action, Action::Command { line, .. } if line == wanted);
+    let is_wanted =
+        |action: &Action| matches!(action, Action::Command { line, .. } if line == wanted);
     Ok(findings
-        .find(|finding| finding.action.as_deref().is_some_and(asks))
+        .find(|finding| finding.action.as_deref().is_some_and(is_wanted))
         .map(|finding| finding.message))
 }

@@ -1,8 +1,9 @@
-//! Rebuilds the counters from the files, also while workers run.
+//! Rebuilds the counters from the files, even while workers are running.
 //!
-//! The locks alone are not enough: a release moves its file with no lock, and adds to the counter
-//! later. So under the locks the files are counted first, and the processes looked at after. A
-//! move that the count has seen then shows as a live script, and the rebuild waits.
+//! The locks alone are not enough: a release moves its file without a lock and increments the
+//! counter later. So the rebuild takes the locks, counts the files, and then scans the processes.
+//! If the count included an unfinished move, the scan finds that move's script and the rebuild
+//! waits.
 
 use super::outcome::{Applied, NotApplied};
 use super::pipeline_locks::{self, PipelineLocks};
@@ -32,10 +33,10 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
             .iter()
             .map(|verdict| verdict.reading.clone())
             .collect();
-        if !readings.iter().any(|reading| is_off(layout, reading)) {
+        if !readings.iter().any(|reading| is_wrong(layout, reading)) {
             break NotApplied::NotNeeded;
         }
-        // Looking first keeps the workers' locks free while there is no chance.
+        // Check without the locks first, so that a hopeless attempt does not block the workers.
         let facts = &snapshot.facts;
         let mut moves = history.moves_under_locks(
             &snapshot,
@@ -44,11 +45,13 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
             facts.changes,
         );
         moves.allow_for_lock_holders(&snapshot.leftovers);
-        let has_chance =
-            settable(layout, &readings, &moves).iter().any(|reading| is_off(layout, reading));
-        match has_chance.then(|| under_locks(repairer, &mut history, &snapshot, &mut changes)) {
+        let can_succeed =
+            settable(layout, &readings, &moves).iter().any(|reading| is_wrong(layout, reading));
+        match can_succeed
+            .then(|| rebuild_under_locks(repairer, &mut history, &snapshot, &mut changes))
+        {
             Some(Ok(true)) => break NotApplied::NotNeeded,
-            Some(Err(stop)) => break stop,
+            Some(Err(error)) => break error,
             Some(Ok(false)) | None => {}
         }
         let Some(pause) = history.pause(system.monotonic(), pipeline_locks::LOCK_WAIT_TIMEOUT)
@@ -62,8 +65,10 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
             break NotApplied::Deferred(signal.to_string());
         }
     };
+    if changes.is_empty() {
+        return Err(obstacle);
+    }
     match obstacle {
-        _ if changes.is_empty() => Err(obstacle),
         NotApplied::NotNeeded => {
             Ok(Some(format!("rebuild the counters from the files: {}", changes.join(", "))))
         }
@@ -75,11 +80,12 @@ pub(super) fn rebuild(repairer: &mut Repairer<'_>) -> Applied {
     }
 }
 
-fn is_off(layout: &Layout, reading: &CounterReading) -> bool {
+fn is_wrong(layout: &Layout, reading: &CounterReading) -> bool {
     reading.rebuilt(layout).is_some() && !reading.agrees()
 }
 
-/// The counters that no move under way will change. Those in a sum go together or not at all.
+/// The counters that no move in progress will change. The terms of a sum are set together or not at
+/// all.
 fn settable<'a>(
     layout: &Layout,
     readings: &'a [CounterReading],
@@ -99,8 +105,9 @@ fn same_done_items(earlier: &QueueState, later: &QueueState) -> bool {
     queues.all(|(earlier, later)| earlier.at(Stage::Done).eq(later.at(Stage::Done)))
 }
 
-/// Adds what it sets to `changes`, and returns whether every counter is now true.
-fn under_locks(
+/// Sets the counters that are safe to set, and appends a description of each to `changes`. Returns
+/// whether all counters are now correct.
+fn rebuild_under_locks(
     repairer: &mut Repairer<'_>,
     history: &mut History,
     snapshot: &Snapshot,
@@ -110,9 +117,9 @@ fn under_locks(
     let _locks = PipelineLocks::take(&repairer.folder)?;
     let queue_state = repairer.observer.read(Scope::Everything);
     let processes = repairer.observer.scan();
-    let times =
+    let change_facts =
         repairer.observer.change_facts_with(&queue_state, snapshot.facts.changes.recently_done);
-    let moves = history.moves_under_locks(snapshot, &queue_state, &processes, times);
+    let moves = history.moves_under_locks(snapshot, &queue_state, &processes, change_facts);
     let Some(state) = queue_state
         .state
         .present()
@@ -121,24 +128,24 @@ fn under_locks(
         return Ok(false);
     };
     let readings = judge::readings(layout, &queue_state, snapshot.facts.results.as_ref());
-    // The next look tells whether these items are lost, or were in a move.
+    // These items are either lost or in the middle of a move. The next attempt will tell which.
     if !repairer.observer.options.accept_loss
         && judge::counted_without_file(layout, &Vec::from_iter(&readings)) > 0
     {
         return Ok(false);
     }
-    let mut set = settable(layout, &readings, &moves);
-    let still_off = |reading: &CounterReading| {
-        is_off(layout, reading) && set.iter().all(|settable| settable.name != reading.name)
+    let mut to_set = settable(layout, &readings, &moves);
+    let stays_wrong = |reading: &CounterReading| {
+        is_wrong(layout, reading) && to_set.iter().all(|settable| settable.name != reading.name)
     };
-    let is_complete = !readings.iter().any(still_off);
-    if set.iter().any(|reading| is_off(layout, reading)) {
-        set.retain(|reading| is_off(layout, reading) || reading.recorded == Recorded::Missing);
-        let numbers = set
+    let is_complete = !readings.iter().any(stays_wrong);
+    if to_set.iter().any(|reading| is_wrong(layout, reading)) {
+        to_set.retain(|reading| is_wrong(layout, reading) || reading.recorded == Recorded::Missing);
+        let numbers = to_set
             .iter()
             .filter_map(|reading| Some((reading.name.as_str(), reading.rebuilt(layout)?)));
         let described: Vec<String> =
-            set.iter().filter_map(|reading| reading.change(layout)).collect();
+            to_set.iter().filter_map(|reading| reading.change(layout)).collect();
         let evidence = format!(
             "counted under the locks, with no move under way: {}",
             text::joined(&described, ", ")

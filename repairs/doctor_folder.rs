@@ -7,8 +7,8 @@ use crate::base::ReadError;
 use crate::layout::DOCTOR_FOLDER;
 use crate::sys::{Access, Durability, FileKind, Writer};
 
-/// Makes the doctor's folder, and `inside` it if that is not empty. All who may change the run
-/// may change them, and git does not pick them up.
+/// Creates `.health/`, and its subfolder `inside` unless that is empty. Both are writable by
+/// everyone who can write to the run, and ignored by git.
 pub(crate) fn ensure_doctor_folder(writer: &dyn Writer, inside: &str) -> io::Result<()> {
     let top = Path::new(DOCTOR_FOLDER);
     ensure_real_folder(writer, top)?;
@@ -21,10 +21,10 @@ pub(crate) fn ensure_doctor_folder(writer: &dyn Writer, inside: &str) -> io::Res
 
 fn ensure_real_folder(writer: &dyn Writer, path: &Path) -> io::Result<()> {
     let kind = || writer.stat(path).map(|stat| stat.stamp.kind);
-    let made = if kind().is_ok() { Ok(()) } else { writer.create_folder(path, Access::Shared) };
+    let created = if kind().is_ok() { Ok(()) } else { writer.create_folder(path, Access::Shared) };
     match kind() {
         Ok(FileKind::Folder) => Ok(()),
         Ok(other) => Err(io::Error::other(ReadError::NotAFile(other.described()))),
-        Err(error) => made.and(Err(error)),
+        Err(error) => created.and(Err(error)),
     }
 }

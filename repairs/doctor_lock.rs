@@ -1,4 +1,4 @@
-//! The lock by which doctors take turns at a run.
+//! The lock that lets only one doctor at a time repair a run.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ const DOCTOR_LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) struct DoctorLock {
     _locks: Vec<Box<dyn FileLock>>,
-    /// False on a filesystem that has no locks.
+    /// False if the filesystem does not support locks.
     pub is_exclusive: bool,
 }
 
@@ -38,7 +38,7 @@ impl DoctorLock {
             is_exclusive = attempt == LockAttempt::Taken;
         }
         if is_exclusive {
-            folder.clear_own_drafts();
+            folder.remove_stale_temp_entries();
         }
         Ok(Self { _locks: locks, is_exclusive })
     }

@@ -1,4 +1,4 @@
-//! Sets a draft aside or deletes it, or gives a half-moved item its name back.
+//! Moves a draft into the journal or deletes it, or restores the name of a half-moved item.
 
 use std::path::{Path, PathBuf};
 
@@ -25,23 +25,23 @@ impl Cleanup for Drafts {
         } else if found.own_name.is_some() {
             (Change::Move { from: path, to: found.own_path().into(), evidence }, found.own_path())
         } else {
-            let kept = journal.place_to_keep(found.name())?;
+            let kept = journal.reserve_backup(found.name())?;
             (Change::SetAside { path, kept: kept.name, evidence }, kept.path)
         }))
     }
 
-    fn make(folder: &RunFolder<'_>, draft: &OwnerGone, target: &Path) -> Cleared {
+    fn apply(folder: &RunFolder<'_>, draft: &OwnerGone, target: &Path) -> Cleared {
         let found = draft.found();
         folder.confirm_unchanged(found)?;
-        let made = match (found.tree_size, found.stamp.kind) {
+        let result = match (found.tree_size, found.stamp.kind) {
             (None, _) => folder.move_entry(&found.path, target),
             (Some(_), FileKind::Folder) => folder.writer.remove(&found.path, Removal::Tree),
             (Some(_), _) => folder.writer.remove(&found.path, Removal::File),
         };
-        made.map_err(failure_at(&found.path))
+        result.map_err(failure_at(&found.path))
     }
 
-    fn make_unjournalled(folder: &RunFolder<'_>, draft: &OwnerGone) -> Option<Cleared> {
-        draft.found().tree_size.map(|_| Self::make(folder, draft, Path::new("")))
+    fn apply_unjournalled(folder: &RunFolder<'_>, draft: &OwnerGone) -> Option<Cleared> {
+        draft.found().tree_size.map(|_| Self::apply(folder, draft, Path::new("")))
     }
 }

@@ -1,4 +1,4 @@
-//! Gives an orphan back to the workers, where its stage is a field of its JSON.
+//! Requeues an orphan whose stage is stored in a field of its JSON.
 
 use super::outcome::NotApplied;
 use super::pipeline_locks::PipelineLocks;

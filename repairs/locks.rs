@@ -1,10 +1,10 @@
-//! Removes a stale lock, if it is still the one that was judged.
+//! Removes a stale lock, if it is unchanged since it was judged.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::cleanup::{Cleanup, Cleared};
-use super::journal::{Change, Journal, Kept};
+use super::journal::{Backup, Change, Journal};
 use super::outcome::{NotApplied, failure_at};
 use super::run_folder::RunFolder;
 use crate::judge::OwnerGone;
@@ -25,7 +25,7 @@ impl Cleanup for Locks {
         {
             return Ok(None);
         }
-        let Kept { name, path } = journal.place_to_keep(found.name())?;
+        let Backup { name, path } = journal.reserve_backup(found.name())?;
         Ok(Some((
             Change::RemoveLock {
                 path: found.path.clone().into(),
@@ -36,16 +36,16 @@ impl Cleanup for Locks {
         )))
     }
 
-    fn make(folder: &RunFolder<'_>, lock: &OwnerGone, kept: &Path) -> Cleared {
+    fn apply(folder: &RunFolder<'_>, lock: &OwnerGone, kept: &Path) -> Cleared {
         move_into_journal(folder, lock, kept)
     }
 
-    fn make_unjournalled(folder: &RunFolder<'_>, lock: &OwnerGone) -> Option<Cleared> {
+    fn apply_unjournalled(folder: &RunFolder<'_>, lock: &OwnerGone) -> Option<Cleared> {
         (!folder.must_keep_a_copy()).then(|| delete(folder, lock))
     }
 }
 
-/// One rename takes it with all that it holds, and can be taken back.
+/// A single rename removes the lock with its contents, and is reversible.
 fn move_into_journal(
     folder: &RunFolder<'_>,
     lock: &OwnerGone,
@@ -53,28 +53,30 @@ fn move_into_journal(
 ) -> Result<(), NotApplied> {
     let found = lock.found();
     folder.confirm_unchanged(found)?;
-    // Another user's folder cannot be moved, nor one on another mount; but it may be removable.
+    // A folder that belongs to another user or is on another mount cannot be moved, but deleting it
+    // may still work.
     match folder.move_entry(&found.path, kept) {
         Err(error) if folder.must_keep_a_copy() => return Err(failure_at(&found.path)(error)),
         Err(_) => return delete(folder, lock),
         Ok(()) => {}
     }
-    // On another filesystem it is a copy.
-    let is_the_judged = |moved: Stamp| {
+    // Detect a race in which a worker's new lock was moved instead. A move across filesystems makes
+    // a copy, whose inode cannot be compared.
+    let is_same_lock = |moved: Stamp| {
         moved.id.device != found.stamp.id.device
             || (moved.id, moved.modified) == (found.stamp.id, found.stamp.modified)
     };
-    if folder.stamp(kept).is_none_or(is_the_judged) {
+    if folder.stamp(kept).is_none_or(is_same_lock) {
         return Ok(());
     }
     folder.move_entry(kept, &found.path).map_err(failure_at(&found.path))?;
     Err(NotApplied::NotNeeded)
 }
 
-/// Takes nothing out of a lock that holds more than the name of its holder.
+/// Leaves a lock folder intact if it contains anything but the files that identify its holder.
 fn delete(folder: &RunFolder<'_>, lock: &OwnerGone) -> Result<(), NotApplied> {
     let found = lock.found();
-    let path = &lock.found().path;
+    let path = &found.path;
     folder.confirm_unchanged(found)?;
     if found.stamp.kind != FileKind::Folder {
         return folder.writer.remove(path, Removal::File).map_err(failure_at(path));

@@ -1,7 +1,7 @@
 //! The only code that writes to a pipeline's files.
 //!
-//! Each repair tests its finding again, prepares all that it needs, writes to the journal, and only
-//! then acts. One that takes a leftover is handed an `OwnerGone`.
+//! Each repair re-checks its finding, prepares everything it needs, writes to the journal, and only
+//! then acts. A repair that removes or moves a leftover needs an `OwnerGone` proof.
 
 mod abandoned;
 mod apply;

@@ -1,4 +1,4 @@
-//! Moves items between a queue's folders, with the counter steps and the log line of each move.
+//! Moves items between a queue's folders, updating the counters and logging each move.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use crate::model::MoveReason;
 use crate::observe::state;
 use crate::sys::{Access, Durability};
 
-/// How many moves are made under one taking of the locks.
+/// The maximum number of moves per acquisition of the locks.
 const BATCH: usize = 1000;
 
 /// An item that the doctor may move.
@@ -75,11 +75,11 @@ impl Move {
     }
 }
 
-/// A move, with its place among the results.
-type Placed<'a> = (usize, &'a Move);
+/// A move and its index in the results.
+type IndexedMove<'a> = (usize, &'a Move);
 
-/// Gives a result for each. One that is an error already keeps that.
-pub(super) fn make(
+/// Returns one result per move. Errors in `moves` are passed through.
+pub(super) fn apply(
     repairer: &mut Repairer<'_>,
     moves: &[Result<Move, NotApplied>],
 ) -> Vec<Applied> {
@@ -87,11 +87,11 @@ pub(super) fn make(
         .iter()
         .map(|planned| planned.as_ref().map(|_| None).map_err(NotApplied::clone))
         .collect();
-    let mut by_route = BTreeMap::<(&Path, &Path), Vec<Placed<'_>>>::new();
+    let mut by_route = BTreeMap::<(&Path, &Path), Vec<IndexedMove<'_>>>::new();
     let system = repairer.folder.system;
-    for (place, planned) in moves.iter().enumerate() {
+    for (index, planned) in moves.iter().enumerate() {
         if let Ok(planned) = planned {
-            by_route.entry(planned.route()).or_default().push((place, planned));
+            by_route.entry(planned.route()).or_default().push((index, planned));
         }
     }
     for (route, moves) in by_route {
@@ -101,97 +101,100 @@ pub(super) fn make(
                 if number == 0 { Default::default() } else { pipeline_locks::PAUSE_FOR_WORKERS };
             let ready =
                 blocked.take().map_or_else(|| system.sleep(pause).map_err(NotApplied::from), Err);
-            if let Err(stop) = ready.and_then(|()| move_batch(repairer, route, batch, &mut results))
+            if let Err(error) =
+                ready.and_then(|()| move_batch(repairer, route, batch, &mut results))
             {
-                for (place, _) in batch {
-                    results[*place] =
-                        std::mem::replace(&mut results[*place], Ok(None)).and(Err(stop.clone()));
+                for (index, _) in batch {
+                    results[*index] =
+                        std::mem::replace(&mut results[*index], Ok(None)).and(Err(error.clone()));
                 }
-                blocked = Some(stop);
+                blocked = Some(error);
             }
         }
     }
     results
 }
 
-/// An error is for the whole batch, of which nothing has then moved. One of a single move goes into `results`.
+/// An `Err` applies to the whole batch, and means that nothing moved. The error of a single move is
+/// stored in `results`.
 fn move_batch(
     repairer: &mut Repairer<'_>,
     route: (&Path, &Path),
-    batch: &[Placed<'_>],
+    batch: &[IndexedMove<'_>],
     results: &mut [Applied],
 ) -> Result<(), NotApplied> {
     let folder = repairer.folder.clone();
     [route.0, route.1].into_iter().try_for_each(|path| folder.stay_inside(path))?;
     let locks = PipelineLocks::take(&folder)?;
-    let mut due = batch.to_vec();
-    due.retain(|(place, planned)| {
-        planned.confirm(&folder).map_err(|stop| results[*place] = Err(stop)).is_ok()
+    let mut confirmed = batch.to_vec();
+    confirmed.retain(|(index, planned)| {
+        planned.confirm(&folder).map_err(|error| results[*index] = Err(error)).is_ok()
     });
-    if due.is_empty() {
+    if confirmed.is_empty() {
         return Ok(());
     }
-    let mut new_state = shifted_counters(repairer, due[0].1, due.len())?;
+    let mut new_state = shifted_counters(repairer, confirmed[0].1, confirmed.len())?;
     folder.ensure_folder(route.1)?;
     let Announced(lines) =
-        repairer.journal.announce(due.iter().map(|(_, planned)| planned.change()))?;
+        repairer.journal.announce(confirmed.iter().map(|(_, planned)| planned.change()))?;
     let mut moved = Vec::new();
-    for (line, &(place, planned)) in lines.zip(&due) {
+    for (line, &(index, planned)) in lines.zip(&confirmed) {
         match folder.move_entry(planned.from(), &planned.to) {
-            Ok(()) => moved.push((line, (place, planned))),
+            Ok(()) => moved.push((line, (index, planned))),
             Err(error) => {
                 repairer.journal.retract(line..line + 1);
-                results[place] = Err(failure_at(&planned.to)(error));
+                results[index] = Err(failure_at(&planned.to)(error));
             }
         }
     }
-    let mut count = || {
+    let mut update_counters = || {
         [route.1, route.0].into_iter().try_for_each(|path| folder.sync_folder(path))?;
-        if moved.len() < due.len() {
-            new_state = shifted_counters(repairer, due[0].1, moved.len())?;
+        if moved.len() < confirmed.len() {
+            new_state = shifted_counters(repairer, confirmed[0].1, moved.len())?;
         }
         new_state.take().map(|state| state.commit(repairer)).transpose()
     };
-    let synced = match count() {
+    let synced = match update_counters() {
         Ok(committed) => committed.map_or(Ok(()), |()| state_file::sync(&folder)),
-        Err(stop) => {
-            take_back(repairer, &moved, results, &stop);
-            return Err(stop);
+        Err(error) => {
+            roll_back(repairer, &moved, results, &error);
+            return Err(error);
         }
     };
     drop(locks);
     let logged = log(repairer, moved.iter().map(|(_, (_, planned))| *planned));
-    for (_, (place, planned)) in &moved {
-        let without_line = |stop| {
+    for (_, (index, planned)) in &moved {
+        let describe_unlogged = |error| {
             format!(
-                "move {} to {}, with no line in the log ({stop})",
+                "move {} to {}, with no line in the log ({error})",
                 text::of_path(planned.from()),
                 text::of_path(route.1)
             )
         };
-        results[*place] = synced.clone().map(|()| logged.as_ref().err().map(without_line));
+        results[*index] = synced.clone().map(|()| logged.as_ref().err().map(describe_unlogged));
     }
     Ok(())
 }
 
-/// For moves whose counters could not follow.
-fn take_back(
+/// Reverts the moves after the counter update has failed.
+fn roll_back(
     repairer: &mut Repairer<'_>,
-    moved: &[(usize, Placed<'_>)],
+    moved: &[(usize, IndexedMove<'_>)],
     results: &mut [Applied],
-    why: &NotApplied,
+    error: &NotApplied,
 ) {
-    for (line, (place, planned)) in moved {
+    for (line, (index, planned)) in moved {
         if repairer.folder.move_entry(&planned.to, planned.from()).is_ok() {
             repairer.journal.retract(*line..line + 1);
         } else {
-            let reason = format!("it was moved, but the counters were not corrected: {why}");
-            results[*place] = Err(NotApplied::Failed(reason));
+            let reason = format!("it was moved, but the counters were not corrected: {error}");
+            results[*index] = Err(NotApplied::Failed(reason));
         }
     }
 }
 
-/// Steps, unlike a rebuild, stay right whatever other moves are under way.
+/// Prepares the counter update for `moved` items. Unlike a rebuild, a relative update stays correct
+/// while other moves are in progress.
 fn shifted_counters<'a>(
     repairer: &mut Repairer<'a>,
     first: &Move,
@@ -199,32 +202,33 @@ fn shifted_counters<'a>(
 ) -> Result<Option<NewState<'a>>, NotApplied> {
     let layout = repairer.layout();
     let (from, to) = first.route();
-    let Some(place) = &layout.state else { return Ok(None) };
-    let state = state::read_state(repairer.folder.system, repairer.folder.run, place, None);
+    let Some(state_layout) = &layout.state else { return Ok(None) };
+    let state = state::read_state(repairer.folder.system, repairer.folder.run, state_layout, None);
     if let Fact::Unreadable(cause @ ReadError::System(..)) = state {
-        return Err(NotApplied::Failed(cause.at(place.file.path()).into()));
+        return Err(NotApplied::Failed(cause.at(state_layout.file.path()).into()));
     }
-    // A restore rebuilds the counters of a state file that is missing or damaged.
+    // Skip a missing or damaged state file: `restore` rebuilds its counters.
     let Some((state, counters)) = state
         .present()
-        .and_then(|state| Some((state, json::object(&state.value, &place.counters)?)))
+        .and_then(|state| Some((state, json::object(&state.value, &state_layout.counters)?)))
     else {
         return Ok(None);
     };
     let mut steps = Vec::new();
     for counter in &layout.counters {
         let counts = |item: &Path| i64::from(counter.counts(item));
-        match (
-            counts(&first.to) - counts(first.from()),
-            counters.get(&counter.name).map_or(Some(0), json::integer),
-        ) {
-            (0, _) => {}
-            (direction, Some(value)) => steps.push((counter.name.as_str(), value, direction)),
-            (_, None) => return Ok(None),
+        let direction = counts(&first.to) - counts(first.from());
+        if direction == 0 {
+            continue;
         }
+        let Some(value) = counters.get(&counter.name).map_or(Some(0), json::integer) else {
+            return Ok(None);
+        };
+        steps.push((counter.name.as_str(), value, direction));
     }
-    // A claim that was killed before its counter steps has nothing to take back. A release as failed
-    // may still be alive, and will then make its step.
+    // Never decrement below zero: a claim killed before it updated the counters left nothing to
+    // subtract. A script releasing an item as failed may still be running, and will apply its own
+    // update.
     let is_claimed = layout.queue_of(from).is_some_and(|(_, stage)| stage == Stage::InProgress);
     let lowered = steps.iter().filter(|(.., direction)| is_claimed && *direction < 0);
     let shift = lowered.map(|(_, value, _)| *value).fold(moved as i64, i64::min);
@@ -249,16 +253,19 @@ fn log<'a>(
     let now = time::utc(repairer.folder.system.now());
     let field = log.item_field.as_deref().unwrap_or(layout.noun());
     let lines = moved.map(|planned| {
-let path = match &planned.item {
-    Movable::Orphan(orphan) => &orphan.found().own_path(),
-    Movable::Failed { path, .. } => path,
-};
-let name = text::of_path(path.file_name().unwrap_or_default().as_ref());
-let (outcome, reason) = planned.reason.in_log(log);
-        format!(
-            "{}\n",
-            serde_json::json!({&log.time_field: now, field: name, &log.outcome_field: outcome, &log.reason_field: reason})
-        )
+        let path = match &planned.item {
+            Movable::Orphan(orphan) => &orphan.found().own_path(),
+            Movable::Failed { path, .. } => path,
+        };
+        let name = text::of_path(path.file_name().unwrap_or_default().as_ref());
+        let (outcome, reason) = planned.reason.in_log(log);
+        let line = serde_json::json!({
+            &log.time_field: now,
+            field: name,
+            &log.outcome_field: outcome,
+            &log.reason_field: reason,
+        });
+        format!("{line}\n")
     });
     let lines: String = lines.collect();
     let appended = repairer.folder.writer.append_lines(

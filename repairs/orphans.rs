@@ -1,4 +1,4 @@
-//! Takes orphans out of in-progress: back to pending, or to failed if they are parked.
+//! Moves orphans from in-progress back to pending, or to failed if they are being parked.
 
 use super::moves::{self, Movable, Move};
 use super::outcome::{Applied, NotApplied};
@@ -10,7 +10,7 @@ use crate::layout::Stage;
 use crate::model::{Action, Leftover, MoveReason};
 use crate::observe::Scope;
 
-/// `targets` has the item of each of the steps.
+/// `targets[i]` is the item of `steps[i]`.
 pub(super) fn requeue(
     repairer: &mut Repairer<'_>,
     steps: &[Step],
@@ -33,5 +33,5 @@ pub(super) fn requeue(
     };
     let planned: Vec<_> =
         steps.iter().zip(repairer.judge_again(targets, Scope::Everything)).map(plan).collect();
-    moves::make(repairer, &planned)
+    moves::apply(repairer, &planned)
 }

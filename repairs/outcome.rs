@@ -1,4 +1,4 @@
-//! Why a repair was not applied.
+//! The outcome of a repair.
 
 use std::fmt;
 use std::io::{self, ErrorKind};
@@ -13,12 +13,12 @@ pub(super) enum NotApplied {
     NotNeeded,
     Deferred(String),
     Failed(String),
-    /// It failed for want of space or quota.
+    /// The disk is full or the quota is exceeded.
     DiskFull(String),
     Interrupted(u8),
 }
 
-/// Applied, with new words for it if they differ from the plan's.
+/// `Ok` holds a new description of the repair if the planned one no longer fits.
 pub(super) type Applied = Result<Option<String>, NotApplied>;
 
 impl From<Error> for NotApplied {
@@ -31,8 +31,8 @@ impl From<Error> for NotApplied {
 }
 
 impl From<NotApplied> for Error {
-    fn from(stop: NotApplied) -> Self {
-        match stop {
+    fn from(not_applied: NotApplied) -> Self {
+        match not_applied {
             NotApplied::Interrupted(signal) => Self::Interrupted(signal),
             other => Self::Refused(other.to_string()),
         }
@@ -60,7 +60,7 @@ pub(super) fn failure_at(path: &Path) -> impl FnOnce(io::Error) -> NotApplied {
     }
 }
 
-/// Fills in what came of a planned repair.
+/// Adds the outcome to the report of a planned repair.
 pub(super) fn with_outcome(planned: RepairReport, result: Applied) -> RepairReport {
     let outcome = match &result {
         Ok(_) => RepairOutcome::Applied,

@@ -1,14 +1,14 @@
 //! The pipeline's own locks, taken by the doctor.
 //!
-//! A mkdir lock is made whole in the doctor's folder and then renamed into place, so that no kill can
-//! leave one that does not name its holder.
+//! A mkdir lock is built in `.health/` and then renamed into place, so a killed doctor never leaves
+//! a lock without a holder's pid.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::time::Duration;
 
 use super::outcome::{NotApplied, failure_at};
-use super::run_folder::{OwnDraft, RunFolder};
+use super::run_folder::{RunFolder, TempEntry};
 use crate::base::text;
 use crate::layout::{Family, RunPath, WriteLock};
 use crate::observe::DOCTOR_MARK;
@@ -17,13 +17,13 @@ use crate::sys::{
     is_unsupported,
 };
 
-/// How long a repair looks for its moment.
+/// How long a repair waits for the locks, or for moves in progress to finish.
 pub(super) const LOCK_WAIT_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// How long one lock is held while another is waited for.
+/// How long to hold one lock while waiting for the next, before releasing all of them.
 const NESTED_WAIT: Duration = Duration::from_millis(100);
 
-/// Workers try every 100 ms, so this lets each of them in.
+/// Workers retry a lock every 100 ms, so this pause gives each of them a chance.
 pub(super) const PAUSE_FOR_WORKERS: Duration = Duration::from_millis(120);
 
 pub(super) struct PipelineLocks<'a> {
@@ -37,12 +37,12 @@ impl<'a> PipelineLocks<'a> {
         let run = folder.run;
         let mut held = Self { locks: Vec::new(), _signal_guard: interrupt::SignalGuard::begin() };
         for lock in run.layout().write_locks() {
-            // Where its folder is missing, no worker can hold it either.
+            // Skip a lock whose parent folder is missing: no worker can hold it either.
             if run
                 .path()
                 .join(lock.path())
                 .parent()
-                .is_some_and(|above| system.is(FileKind::Folder, above))
+                .is_some_and(|parent| system.is(FileKind::Folder, parent))
             {
                 held.locks.push(match lock {
                     WriteLock::Folder(path) => {
@@ -108,7 +108,8 @@ impl Lock<'_> {
             Self::Folder(lock) => return lock.try_take(),
             Self::Kernel { folder, path, taken } => (folder, path, taken),
         };
-        // A worker may remove or replace the file as it lets go, and a lock on the old one keeps nobody out.
+        // A worker may remove or replace the file when it unlocks, and a lock on the old inode
+        // excludes nobody.
         let id = || folder.stamp(path).map(|stamp| stamp.id);
         let before = id();
         let lock = folder.writer.open_foreign_lock(path)?;
@@ -140,7 +141,7 @@ impl Lock<'_> {
                     .is_some_and(|stamp| stamp.kind == FileKind::File) =>
             {
                 format!(
-                    "{path} is a file, and stays; if workers flock it, the layout needs `lock: {{flock: {path}}}`"
+                    "{path} is a file, not a lock folder, so it is not removed; if workers flock it, the layout needs `lock: {{flock: {path}}}`"
                 )
             }
             Self::Folder(_) => format!(
@@ -153,10 +154,10 @@ impl Lock<'_> {
 struct FolderLock<'a> {
     folder: RunFolder<'a>,
     path: &'a Path,
-    /// Where it waits while it is not taken.
-    spare: OwnDraft<'a>,
+    /// The prepared lock folder, which stays in `.health/` while the lock is not held.
+    staged: TempEntry<'a>,
     pid_file: &'a Path,
-    /// Which folder it is, while it is taken.
+    /// The lock folder's inode, while the lock is held.
     taken: Option<FileId>,
 }
 
@@ -167,18 +168,23 @@ impl<'a> FolderLock<'a> {
         let rule = rules.find(|rule| rule.path.iter().any(|pattern| pattern.matches(path)));
         let pid_file = rule.and_then(|rule| rule.owner.pid_file.as_ref());
         let pid_file = pid_file.map_or(Path::new("holder.pid"), RunPath::path);
-        let lock =
-            Self { folder: folder.clone(), path, spare: folder.draft()?, pid_file, taken: None };
-        let spare = &lock.spare.path;
+        let lock = Self {
+            folder: folder.clone(),
+            path,
+            staged: folder.temp_entry()?,
+            pid_file,
+            taken: None,
+        };
+        let staged = &lock.staged.path;
         folder
             .writer
-            .create_folder(spare, Access::Shared)
-            .and_then(|()| lock.name_holder(spare))
-            .map_err(failure_at(spare))?;
+            .create_folder(staged, Access::Shared)
+            .and_then(|()| lock.write_holder_files(staged))
+            .map_err(failure_at(staged))?;
         Ok(lock)
     }
 
-    fn name_holder(&self, lock: &Path) -> io::Result<()> {
+    fn write_holder_files(&self, lock: &Path) -> io::Result<()> {
         let write = |name: &Path, text: &str| {
             self.folder.writer.create_file(
                 &lock.join(name),
@@ -196,12 +202,13 @@ impl<'a> FolderLock<'a> {
     }
 
     fn try_take(&mut self) -> io::Result<bool> {
-        let taken = match self.folder.writer.rename(&self.spare.path, self.path, Existing::Refuse) {
+        let taken = match self.folder.writer.rename(&self.staged.path, self.path, Existing::Refuse)
+        {
             // A plain rename would replace a worker's empty lock.
             Err(error) if is_unsupported(&error) || error.kind() == ErrorKind::CrossesDevices => {
                 self.folder.writer.create_folder(self.path, Access::Shared).and_then(|()| {
                     self.note_taken();
-                    self.name_holder(self.path)
+                    self.write_holder_files(self.path)
                 })
             }
             renamed => renamed.map(|()| self.note_taken()),
@@ -222,13 +229,13 @@ impl<'a> FolderLock<'a> {
     fn release(&mut self) {
         let folder = &self.folder;
         let taken = self.taken.take();
-        // Someone may have cleared it while this doctor was suspended, and a worker taken it since.
+        // While this doctor was suspended, its lock may have been removed and taken by a worker.
         let is_ours = taken.is_some() && taken == folder.stamp(self.path).map(|stamp| stamp.id);
-        let is_named = folder.has(&self.path.join(DOCTOR_MARK));
-        let was_renamed = !folder.has(&self.spare.path);
+        let has_doctor_mark = folder.has(&self.path.join(DOCTOR_MARK));
+        let was_renamed = !folder.has(&self.staged.path);
         let move_back =
-            || folder.writer.rename(self.path, &self.spare.path, Existing::Replace).is_ok();
-        if is_ours && (is_named || !was_renamed) && !(was_renamed && move_back()) {
+            || folder.writer.rename(self.path, &self.staged.path, Existing::Replace).is_ok();
+        if is_ours && (has_doctor_mark || !was_renamed) && !(was_renamed && move_back()) {
             folder.discard(self.path);
         }
     }

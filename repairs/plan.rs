@@ -1,4 +1,4 @@
-//! Turns findings into an ordered plan. Pure.
+//! Turns findings into an ordered plan, without I/O.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::outcome::{Applied, with_outcome};
 use crate::model::{Action, CheckReport, MoveReason, RepairOutcome, RepairReport};
 
-/// Locks come first, since the rest need them; counters after the moves that change them.
+/// Locks come first because the other phases need them. Counters follow the moves that change them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
     Locks,
@@ -38,10 +38,10 @@ impl Step {
         }
     }
 
-    /// What it acts on. A plan has one step for each.
+    /// The path or command that the step acts on. A plan has one step per subject.
     pub fn subject(&self) -> PathBuf {
         match &self.action {
-            // No path in a run is absolute.
+            // Paths in a run are relative, so the leading slash prevents a collision with one.
             Action::Command { line, .. } => format!("/{line}").into(),
             action => action.target().map(|found| found.path.clone()).unwrap_or_default(),
         }
@@ -62,7 +62,7 @@ impl Step {
     }
 }
 
-/// Leaves out the subjects in `planned`, and adds its own to it.
+/// Skips the subjects already in `planned`, and adds the new ones to it.
 pub(crate) fn plan<'a>(
     checks: impl Iterator<Item = &'a CheckReport>,
     planned: &mut HashSet<PathBuf>,

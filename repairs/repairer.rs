@@ -12,9 +12,10 @@ use crate::layout::{Layout, Role};
 use crate::model::{Leftover, OwnerFacts, RunProcesses};
 use crate::observe::{Observer, Scope};
 
-const LONGEST_SHORT_SCRIPT: Duration = Duration::from_secs(3);
+const SHORT_SCRIPT_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Is told what is about to be done, and may wait or abort.
+/// Called with the planned changes before they are applied. It may block, or return an error to
+/// abort.
 pub(crate) type Consent<'a> = &'a mut dyn FnMut(&[String]) -> Result<(), Error>;
 
 pub(crate) struct Repairer<'a> {
@@ -25,7 +26,7 @@ pub(crate) struct Repairer<'a> {
 }
 
 impl<'a> Repairer<'a> {
-    /// Waits for other doctors. `Error::Refused` means that one of them took too long.
+    /// Waits for the doctor lock. Returns `Error::Refused` if another doctor holds it for too long.
     pub fn begin(mut observer: Observer<'a>, occasion: Operation) -> Result<Self, Error> {
         let folder = RunFolder::open(observer.system, observer.run)?;
         let doctor_lock = DoctorLock::take(
@@ -37,8 +38,9 @@ impl<'a> Repairer<'a> {
         Ok(Self { observer, folder, journal, _doctor_lock: doctor_lock })
     }
 
-    /// After a forward step of the clock, a claim or a counter step seems younger than its own lock, item or draft,
-    /// and so passes for one that only waits. But a waiter stays, and it ends within moments.
+    /// Gives running claimers and writers time to exit. After a forward clock jump such a script
+    /// looks younger than its own lock, item or draft, and is mistaken for one that is waiting. A
+    /// real holder exits within moments, whereas a waiter keeps running.
     fn wait_for_short_scripts(&self) {
         let system = self.observer.system;
         let is_short = |role| matches!(role, Role::Claimer | Role::Writer);
@@ -46,7 +48,7 @@ impl<'a> Repairer<'a> {
             return;
         }
         let mut scripts = self.observer.scan().members;
-        let deadline = system.monotonic() + LONGEST_SHORT_SCRIPT;
+        let deadline = system.monotonic() + SHORT_SCRIPT_TIMEOUT;
         scripts.retain(|script| is_short(script.role));
         while !scripts.is_empty()
             && system.monotonic() < deadline
@@ -60,7 +62,8 @@ impl<'a> Repairer<'a> {
         self.folder.run.layout()
     }
 
-    /// Gives `decide` the judge, and all the leftovers of the run. `scan` must be from after `targets` were found.
+    /// Calls `decide` with the judge and all of the run's leftovers. `scan` must return a process
+    /// scan taken after `targets` were found.
     pub(super) fn with_judge<T>(
         &self,
         scan: impl FnOnce() -> RunProcesses,
@@ -82,7 +85,7 @@ impl<'a> Repairer<'a> {
         )
     }
 
-    /// For each, the proof if it is still the same entry and still has no owner.
+    /// Returns a proof for each target that is unchanged and still has no owner.
     pub(super) fn judge_again(
         &self,
         targets: &[Leftover],
@@ -116,7 +119,8 @@ impl<'a> Repairer<'a> {
 
 impl Drop for Repairer<'_> {
     fn drop(&mut self) {
-        // After a panic, as after a kill, the entry stays unfinished: its last lines may not be true.
+        // After a panic, as after a kill, leave the journal entry unfinished: its last changes may
+        // not have been applied.
         if !std::thread::panicking() {
             self.journal.close();
         }

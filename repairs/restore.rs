@@ -1,8 +1,8 @@
-//! Brings back the state file from a checkpoint, keeps the damaged one, and rebuilds the counters.
+//! Restores the state file from a checkpoint, backs up the damaged one, and rebuilds the counters.
 
 use std::path::{Path, PathBuf};
 
-use super::journal::{Change, Kept};
+use super::journal::{Backup, Change};
 use super::outcome::{NotApplied, failure_at};
 use super::pipeline_locks::PipelineLocks;
 use super::state_file::{self, NewState};
@@ -13,7 +13,8 @@ use crate::model::Run;
 use crate::observe::state::{self, LARGEST_STATE};
 use crate::sys::{FileKind, Symlink, System, interrupt};
 
-/// Returns what it did: nothing, if the state file is sound and no checkpoint was named.
+/// Returns a description of each change. There is none if the state file is valid and no checkpoint
+/// was chosen.
 pub(crate) fn restore(
     repairer: &mut Repairer<'_>,
     chosen: Option<&Path>,
@@ -21,26 +22,36 @@ pub(crate) fn restore(
 ) -> Result<Vec<String>, Error> {
     let system = repairer.folder.system;
     let run = repairer.folder.run;
-    let place = state_file::place(run).map_err(|stop| Error::Usage(stop.to_string()))?;
+    let state_layout =
+        state_file::layout_of(run).map_err(|error| Error::Usage(error.to_string()))?;
     let is_needless = || {
         chosen.is_none()
-            && state::read_checkpoint(system, run, place, &run.path().join(place.file.path()))
-                .is_ok()
+            && state::read_checkpoint(
+                system,
+                run,
+                state_layout,
+                &run.path().join(state_layout.file.path()),
+            )
+            .is_ok()
     };
     if is_needless() {
         return Ok(Vec::new());
     }
-    let source = find_checkpoint(system, run, place, chosen)?;
-    let shown = text::of_path(source.strip_prefix(run.path()).unwrap_or(&source));
-    let checkpoint = state::read_checkpoint(system, run, place, &source)
-        .map_err(|cause| Error::Usage(format!("{shown} is no valid checkpoint: {cause}")))?;
-    let step =
-        place.step.as_ref().and_then(|step| Some((step, json::field(&checkpoint.value, step)?)));
+    let source = find_checkpoint(system, run, state_layout, chosen)?;
+    let source_name = text::of_path(source.strip_prefix(run.path()).unwrap_or(&source));
+    let checkpoint =
+        state::read_checkpoint(system, run, state_layout, &source).map_err(|cause| {
+            Error::Usage(format!("{source_name} is not a valid checkpoint: {cause}"))
+        })?;
+    let step = state_layout
+        .step
+        .as_ref()
+        .and_then(|step| Some((step, json::field(&checkpoint.value, step)?)));
     let step =
         step.map_or_else(String::new, |(field, value)| format!(", whose {field} is {value}"));
     let mut done = vec![format!(
-        "replace {} with {shown}{step}, and keep the old file in the journal",
-        place.file
+        "replace {} with {source_name}{step}, and keep the old file in the journal",
+        state_layout.file
     )];
     consent(&done)?;
 
@@ -52,20 +63,19 @@ pub(crate) fn restore(
     }
     replace(
         repairer,
-        place.file.path(),
+        state_layout.file.path(),
         &source,
         &checkpoint.bytes,
-        format!("the operator restored {shown}"),
+        format!("the operator restored {source_name}"),
     )?;
     drop(locks);
     match counters::rebuild(repairer) {
         Ok(description) => done.extend(description),
         Err(NotApplied::NotNeeded) => {}
-
-        Err(stop) => {
+        Err(error) => {
             return Err(Error::Refused(format!(
-                "{} is restored, but its counters are not rebuilt: {stop}",
-                place.file
+                "{} is restored, but its counters are not rebuilt: {error}",
+                state_layout.file
             )));
         }
     }
@@ -75,21 +85,23 @@ pub(crate) fn restore(
 fn find_checkpoint(
     system: &dyn System,
     run: &Run,
-    place: &layout::State,
+    state_layout: &layout::State,
     chosen: Option<&Path>,
 ) -> Result<PathBuf, Error> {
     let Some(chosen) = chosen else {
-        let newest =
-            state::newest_valid_checkpoint(system, run, place).map(|path| run.path().join(path));
+        let newest = state::newest_valid_checkpoint(system, run, state_layout)
+            .map(|path| run.path().join(path));
         return newest.ok_or_else(|| {
             Error::Refused(
                 "there is no valid checkpoint; name a copy with --checkpoint FILE".to_owned(),
             )
         });
     };
-    let folder = place.checkpoints.as_ref().and_then(layout::Pattern::folder).unwrap_or_default();
-    let places = [chosen.to_owned(), run.path().join(chosen), run.path().join(folder).join(chosen)];
-    Ok(places
+    let folder =
+        state_layout.checkpoints.as_ref().and_then(layout::Pattern::folder).unwrap_or_default();
+    let candidates =
+        [chosen.to_owned(), run.path().join(chosen), run.path().join(folder).join(chosen)];
+    Ok(candidates
         .into_iter()
         .find(|path| system.stat(path, Symlink::Follow).is_ok())
         .unwrap_or_else(|| chosen.to_owned()))
@@ -115,10 +127,10 @@ fn replace(
         is_file.then(|| system.bytes_and_stat(&path, LARGEST_STATE).required().ok()).flatten();
     let old = old.as_ref().map(|(bytes, stat)| (&bytes[..], stat.stamp));
     let new = NewState::prepare(repairer, file, old, bytes, like, evidence.clone())?;
-    // What cannot be copied, such as a folder or a huge file, is moved.
+    // If the old entry cannot be copied (a folder or a huge file), move it into the journal.
     if old.is_none() && folder.has(file) {
-        let Kept { name, path: kept } =
-            repairer.journal.place_to_keep(file.file_name().unwrap_or_default())?;
+        let Backup { name, path: kept } =
+            repairer.journal.reserve_backup(file.file_name().unwrap_or_default())?;
         let change = Change::SetAside { path: file.to_owned().into(), kept: name, evidence };
         repairer
             .journal

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::moves::{self, Movable, Move};
-use super::outcome::NotApplied;
+use super::outcome::{NotApplied, with_outcome};
 use super::repairer::Repairer;
 use crate::base::text;
 use crate::layout::{Layout, Stage};
@@ -12,7 +12,7 @@ use crate::model::{FailedItem, ItemId, MoveReason, RepairOutcome, RepairReport};
 use crate::observe::Scope;
 use crate::sys::{FileKind, interrupt};
 
-/// Where it goes. None if its queue has no pending folder.
+/// The item's destination, or `None` if its queue has no pending folder.
 fn target(layout: &Layout, failed: &FailedItem<'_>, reason: MoveReason) -> Option<PathBuf> {
     let queue = &layout.queues[failed.item.queue];
     let name = failed.path.file_name()?;
@@ -37,7 +37,7 @@ pub(crate) fn planned_retry(
     }
 }
 
-/// `why` goes into the journal.
+/// `why` is recorded in the journal as evidence.
 pub(crate) fn retry(
     repairer: &mut Repairer<'_>,
     items: &[FailedItem<'_>],
@@ -51,10 +51,10 @@ pub(crate) fn retry(
     let elsewhere = [Stage::Pending, Stage::InProgress, Stage::Done]
         .into_iter()
         .flat_map(|stage| queue_state.items_at(stage));
-    let own_paths: HashSet<&Path> = items.iter().map(|failed| failed.path.as_path()).collect();
-    let elsewhere =
-        elsewhere.filter(|(_, folder, item)| !own_paths.contains(&*folder.path.join(item.name)));
-    let mut taken: HashSet<ItemId> =
+    let retried_paths: HashSet<&Path> = items.iter().map(|failed| failed.path.as_path()).collect();
+    let elsewhere = elsewhere
+        .filter(|(_, folder, item)| !retried_paths.contains(&*folder.path.join(item.name)));
+    let mut used_ids: HashSet<ItemId> =
         elsewhere.map(|(queue, _, item)| ItemId::of(layout, queue, item.name)).collect();
     let plan = |failed: &FailedItem<'_>| {
         let refuse = |cause: &str| Err(NotApplied::Failed(cause.to_owned()));
@@ -67,26 +67,20 @@ pub(crate) fn retry(
             || why.to_owned(),
             |cause| format!("{why}; it had failed with {}", text::shortened(cause, 100)),
         );
-        match target(layout, failed, reason) {
-            None => refuse("its queue has no single folder `pending`"),
-            _ if kind == FileKind::Symlink && layout.queues[failed.item.queue].refuses_symlinks => {
-                refuse("it is a symlink, which would stop every claim")
-            }
-            _ if !taken.insert(failed.item.clone()) => {
-                refuse("its id is in another folder too, so a retry would double the work")
-            }
-            Some(to) => Ok(Move {
-                item: Movable::Failed { path: failed.path.clone(), evidence },
-                to,
-                reason,
-            }),
+        let Some(to) = target(layout, failed, reason) else {
+            return refuse("its queue has no single folder `pending`");
+        };
+        if kind == FileKind::Symlink && layout.queues[failed.item.queue].refuses_symlinks {
+            return refuse("it is a symlink, which would stop every claim");
         }
+        if !used_ids.insert(failed.item.clone()) {
+            return refuse("its id is in another folder too, so a retry would double the work");
+        }
+        Ok(Move { item: Movable::Failed { path: failed.path.clone(), evidence }, to, reason })
     };
     let planned: Vec<_> = items.iter().map(plan).collect();
-    let results = items.iter().zip(moves::make(repairer, &planned));
+    let results = items.iter().zip(moves::apply(repairer, &planned));
     results
-        .map(|(failed, result)| {
-            super::outcome::with_outcome(planned_retry(layout, failed, reason), result)
-        })
+        .map(|(failed, result)| with_outcome(planned_retry(layout, failed, reason), result))
         .collect()
 }

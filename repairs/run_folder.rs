@@ -1,4 +1,4 @@
-//! The run's folder, as repairs change it. Paths are from that folder.
+//! Write access to a run's folder, for repairs. Paths are relative to that folder.
 
 use std::cell::Cell;
 use std::ffi::OsStr;
@@ -13,9 +13,9 @@ use crate::layout::{DOCTOR_FOLDER, JOURNAL_FOLDER};
 use crate::model::{Leftover, Run};
 use crate::observe::look_again;
 use crate::sys::{
-    Access, Existing, FileKind, Listing, Outside, Removal, Stamp, Stat, System, Writer,
+    Access, DRAFT_PREFIX, Existing, FileKind, Listing, Outside, Removal, Stamp, Stat, System,
+    Writer, is_unsupported,
 };
-use crate::sys::{DRAFT_PREFIX, is_unsupported};
 
 #[derive(Clone)]
 pub(super) struct RunFolder<'a> {
@@ -23,8 +23,8 @@ pub(super) struct RunFolder<'a> {
     pub run: &'a Run,
     pub writer: Rc<dyn Writer>,
     pub is_on_network: bool,
-    /// How many it has named.
-    drafts: Rc<Cell<u64>>,
+    /// Makes temporary names unique.
+    temp_counter: Rc<Cell<u64>>,
 }
 
 impl<'a> RunFolder<'a> {
@@ -35,10 +35,11 @@ impl<'a> RunFolder<'a> {
             .map(|place| Outside { path: JOURNAL_FOLDER.as_ref(), place });
         let writer = system.writer(run.path(), outside).map_err(failure_at(run.path()))?.into();
         let is_on_network = system.shared_filesystem(run.path()).is_some();
-        Ok(Self { system, run, writer, is_on_network, drafts: Rc::default() })
+        Ok(Self { system, run, writer, is_on_network, temp_counter: Rc::default() })
     }
 
-    /// A network filesystem's client answers `stat` from its cache, for up to a minute. To open an entry, it asks the server.
+    /// A network filesystem client caches `stat` results for up to a minute. Opening the entry
+    /// forces it to ask the server.
     fn refresh(&self, path: &Path) {
         let is_plain = |stat: Stat| matches!(stat.stamp.kind, FileKind::File | FileKind::Folder);
         if self.is_on_network && self.writer.stat(path).map_or(true, is_plain) {
@@ -51,7 +52,7 @@ impl<'a> RunFolder<'a> {
         self.writer.stat(path).ok().map(|stat| stat.stamp)
     }
 
-    /// A sweep meets programs that nobody has described, so it removes no lock that it cannot bring back.
+    /// A sweep can come across unknown programs, so it only removes a lock that it can restore.
     pub fn must_keep_a_copy(&self) -> bool {
         self.run.swept.is_some()
     }
@@ -60,29 +61,30 @@ impl<'a> RunFolder<'a> {
         self.stamp(path).is_some()
     }
 
-    /// The writer refuses such a path anyway. This says why, before anything is changed.
+    /// Fails if a symlink leads `path` out of the run. The writer would refuse it too, but this
+    /// gives the reason before anything is changed.
     pub fn stay_inside(&self, path: &Path) -> Result<(), NotApplied> {
         if self.system.is_linked_outside(self.run.path(), path) {
             return Err(NotApplied::Failed(format!(
-                "a symlink takes {} out of the run",
+                "{} leads outside the run through a symlink",
                 text::of_path(path)
             )));
         }
         Ok(())
     }
 
-    /// Makes a folder of the pipeline's and those above it, unless they exist.
+    /// Creates a pipeline folder and its parents, if they are missing.
     pub fn ensure_folder(&self, path: &Path) -> Result<(), NotApplied> {
         let exists = || self.system.is(FileKind::Folder, &self.run.path().join(path));
         let Some(parent) = path.parent().filter(|_| !exists()) else { return Ok(()) };
         self.ensure_folder(parent)?;
         match self.writer.create_folder(path, Access::Shared) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists && exists() => Ok(()),
-            made => made.map_err(failure_at(path)),
+            created => created.map_err(failure_at(path)),
         }
     }
 
-    /// The doctor's folder in the run or a folder `inside` it, made if it is missing.
+    /// Returns `.health/` or its subfolder `inside`, creating it if needed.
     pub fn doctor_folder(&self, inside: &str) -> Result<PathBuf, NotApplied> {
         let folder: PathBuf =
             [DOCTOR_FOLDER, inside].iter().filter(|part| !part.is_empty()).collect();
@@ -90,13 +92,14 @@ impl<'a> RunFolder<'a> {
         Ok(folder)
     }
 
-    /// Fails unless it is still the entry that was judged.
+    /// Fails if the leftover has changed since it was judged.
     pub fn confirm_unchanged(&self, found: &Leftover) -> Result<(), NotApplied> {
         self.refresh(&found.path);
         let now = look_again(self.system, self.run, found);
         (now.present() == Some(found)).then_some(()).ok_or(NotApplied::NotNeeded)?;
         self.stay_inside(found.folder())?;
-        // That reading went by its path, and the change will go through the handle.
+        // The check above used the full path, but the change will use the writer's folder handle.
+        // Both must lead to the same inode.
         let is_same = self.writer.stat(&found.path).map_err(failure_at(&found.path))?.stamp.id
             == found.stamp.id;
         is_same.then_some(()).ok_or(NotApplied::NotNeeded)
@@ -119,46 +122,49 @@ impl<'a> RunFolder<'a> {
     /// Makes a change to the entry at `path` durable.
     pub fn sync_change(&self, path: &Path) -> Result<(), NotApplied> {
         let synced = self.sync_folder(path.parent().unwrap_or(Path::new("")));
-        synced.map_err(|stop| {
-            NotApplied::Failed(format!("it was made, but may not be on disk yet: {stop}"))
+        synced.map_err(|error| {
+            NotApplied::Failed(format!(
+                "the change was applied, but could not be synced to disk: {error}"
+            ))
         })
     }
 
-    /// It is made if it is missing.
+    /// Returns the journal's folder, creating it if needed.
     pub fn journal_folder(&self) -> Result<PathBuf, NotApplied> {
-        let Some(place) = &self.run.outside_journal else { return self.doctor_folder("journal") };
+        let Some(outside) = &self.run.outside_journal else { return self.doctor_folder("journal") };
         self.writer
             .create_folder(JOURNAL_FOLDER.as_ref(), Access::Usual)
-            .map_err(failure_at(place))?;
+            .map_err(failure_at(outside))?;
         Ok(JOURNAL_FOLDER.into())
     }
 
-    /// A free name in the doctor's folder. What is there is removed when the result is dropped.
-    pub fn draft(&self) -> Result<OwnDraft<'a>, NotApplied> {
-        Ok(self.draft_in(&self.doctor_folder("")?))
+    /// An unused name in `.health/`. Anything created there is removed when the result is dropped.
+    pub fn temp_entry(&self) -> Result<TempEntry<'a>, NotApplied> {
+        Ok(self.temp_entry_in(&self.doctor_folder("")?))
     }
 
-    pub fn draft_in(&self, folder: &Path) -> OwnDraft<'a> {
+    pub fn temp_entry_in(&self, folder: &Path) -> TempEntry<'a> {
         let pid = self.system.host().doctor_pid;
-        let number = self.drafts.replace(self.drafts.get() + 1);
-        // Doctors in two containers can have one pid.
+        let number = self.temp_counter.replace(self.temp_counter.get() + 1);
+        // Doctors in different containers can have the same pid.
         let nanos = time::age(SystemTime::UNIX_EPOCH, self.system.now()).subsec_nanos();
         let path = folder.join(format!("{DRAFT_PREFIX}{pid}-{nanos}-{number}"));
-        OwnDraft { folder: self.clone(), path }
+        TempEntry { folder: self.clone(), path }
     }
 
-    /// Clears what a killed doctor was writing. Only the holder of the doctor lock may call this.
-    pub fn clear_own_drafts(&self) {
+    /// Removes the temporary files of a killed doctor. The caller must hold the doctor lock.
+    pub fn remove_stale_temp_entries(&self) {
         let folder = self.run.doctor_folder();
-        let is_draft = |name: &OsStr| name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes());
-        let drafts =
-            (!self.system.is_symlink(&folder)).then(|| self.system.entries(&folder, is_draft));
-        for draft in drafts.iter().filter_map(Fact::present).flat_map(Listing::iter) {
-            self.discard(&Path::new(DOCTOR_FOLDER).join(draft.name));
+        let is_temp = |name: &OsStr| name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes());
+        let entries =
+            (!self.system.is_symlink(&folder)).then(|| self.system.entries(&folder, is_temp));
+        for entry in entries.iter().filter_map(Fact::present).flat_map(Listing::iter) {
+            self.discard(&Path::new(DOCTOR_FOLDER).join(entry.name));
         }
     }
 
-    /// Removes something of the doctor's own. What stays is cleared by a later doctor.
+    /// Removes a file or folder that the doctor created. Errors are ignored, since a later doctor
+    /// cleans up.
     pub fn discard(&self, path: &Path) {
         if let Some(stamp) = self.stamp(path) {
             let _ = self.writer.remove(
@@ -169,20 +175,20 @@ impl<'a> RunFolder<'a> {
     }
 }
 
-/// A file or folder that is made whole in the doctor's folder, and then renamed into its place.
-pub(super) struct OwnDraft<'a> {
+/// A temporary file or folder that is built in `.health/` and then renamed into place.
+pub(super) struct TempEntry<'a> {
     folder: RunFolder<'a>,
     pub path: PathBuf,
 }
 
-impl OwnDraft<'_> {
-    /// An error means that the target is as it was.
+impl TempEntry<'_> {
+    /// On error, the target is unchanged.
     pub fn replace(self, target: &Path) -> Result<(), NotApplied> {
         self.folder.writer.rename(&self.path, target, Existing::Replace).map_err(failure_at(target))
     }
 }
 
-impl Drop for OwnDraft<'_> {
+impl Drop for TempEntry<'_> {
     fn drop(&mut self) {
         self.folder.discard(&self.path);
     }

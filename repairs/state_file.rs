@@ -6,29 +6,30 @@ use std::path::{Path, PathBuf};
 use super::journal::Change;
 use super::outcome::{NotApplied, failure_at};
 use super::repairer::Repairer;
-use super::run_folder::{OwnDraft, RunFolder};
+use super::run_folder::{RunFolder, TempEntry};
 use crate::base::text;
 use crate::layout::{self, WriteLock};
 use crate::model::{Run, StateFile};
 use crate::sys::{Access, Durability, FileKind, Stamp, Stat};
 
-pub(super) fn place(run: &Run) -> Result<&layout::State, NotApplied> {
+pub(super) fn layout_of(run: &Run) -> Result<&layout::State, NotApplied> {
     run.layout()
         .state
         .as_ref()
         .ok_or_else(|| NotApplied::Failed("this layout has no state file".to_owned()))
 }
 
-/// A new state file that is on disk in full, with the journal's copies, and has only to be renamed.
+/// A new state file, fully written and backed up in the journal, that only needs to be renamed into
+/// place.
 pub(super) struct NewState<'a> {
     content: NewContent<'a>,
-    /// Of the file that it replaces.
+    /// The stamp of the file being replaced.
     replaces: Option<Stamp>,
     change: Change,
 }
 
 impl<'a> NewState<'a> {
-    /// With `like`, it gets that file's mode and owner in place of the old one's.
+    /// The new file gets the mode and owner of `like` if given, otherwise those of the old file.
     pub fn prepare(
         repairer: &mut Repairer<'a>,
         file: &Path,
@@ -43,9 +44,9 @@ impl<'a> NewState<'a> {
         let change = Change::State {
             path: file.to_owned().into(),
             before: old
-                .map(|(bytes, _)| journal.keep_bytes("state.before", bytes, like))
+                .map(|(bytes, _)| journal.back_up_bytes("state.before", bytes, like))
                 .transpose()?,
-            after: journal.keep_bytes("state.after", bytes, like)?,
+            after: journal.back_up_bytes("state.after", bytes, like)?,
             evidence,
             is_part_of_move: false,
         };
@@ -58,14 +59,14 @@ impl<'a> NewState<'a> {
         numbers: &[(&str, i64)],
         evidence: String,
     ) -> Result<Self, NotApplied> {
-        let place = place(repairer.folder.run)?;
-        let bytes = place
+        let state_layout = layout_of(repairer.folder.run)?;
+        let bytes = state_layout
             .format
-            .with_numbers(&state.bytes, &place.counters, numbers)
-            .map_err(|cause| NotApplied::Failed(format!("{}: {cause}", place.file)))?;
+            .with_numbers(&state.bytes, &state_layout.counters, numbers)
+            .map_err(|cause| NotApplied::Failed(format!("{}: {cause}", state_layout.file)))?;
         Self::prepare(
             repairer,
-            place.file.path(),
+            state_layout.file.path(),
             Some((&state.bytes, state.stamp)),
             &bytes,
             None,
@@ -80,11 +81,13 @@ impl<'a> NewState<'a> {
         self
     }
 
-    /// An error means that the old file is still in place. `sync` then makes the change durable.
+    /// On error, the old file is still in place. On success, call `sync` to make the change
+    /// durable.
     pub fn commit(self, repairer: &mut Repairer<'_>) -> Result<(), NotApplied> {
         let Self { content, replaces, change } = self;
         repairer.journal.record(change, || {
-            // An editor, or a script that takes no lock, may have written since it was read.
+            // An editor, or a script that takes no lock, may have written to the file since it was
+            // read.
             if repairer.folder.stamp(&content.file) != replaces {
                 return Err(NotApplied::Deferred(format!(
                     "{} was changed by a writer that takes no lock",
@@ -97,23 +100,24 @@ impl<'a> NewState<'a> {
 }
 
 pub(super) fn sync(folder: &RunFolder<'_>) -> Result<(), NotApplied> {
-    folder.sync_change(place(folder.run)?.file.path())
+    folder.sync_change(layout_of(folder.run)?.file.path())
 }
 
 pub(super) struct NewContent<'a> {
     file: PathBuf,
     like: Stat,
-    way: Way<'a>,
+    method: WriteMethod<'a>,
 }
 
-enum Way<'a> {
-    Rename(OwnDraft<'a>),
-    /// Workers that wait for a lock on the file itself would write to the old one after a rename.
+enum WriteMethod<'a> {
+    Rename(TempEntry<'a>),
+    /// Used when workers lock the file itself: after a rename, a waiting worker would write to the
+    /// old inode.
     InPlace(Vec<u8>),
 }
 
 impl<'a> NewContent<'a> {
-    /// It gets the mode and the owner of `file`, or those of `like` if that is given.
+    /// The new content gets the mode and owner of `like` if given, otherwise those of `file`.
     pub fn prepare(
         folder: &RunFolder<'a>,
         file: &Path,
@@ -128,23 +132,24 @@ impl<'a> NewContent<'a> {
         }
         let is_locked =
             |lock: &&WriteLock| matches!(lock, WriteLock::Kernel(_)) && lock.path() == file;
-        let way = if folder.run.layout().write_locks().iter().any(is_locked) && folder.has(file) {
-            Way::InPlace(bytes.to_vec())
+        let method = if folder.run.layout().write_locks().iter().any(is_locked) && folder.has(file)
+        {
+            WriteMethod::InPlace(bytes.to_vec())
         } else {
-            let draft = folder.draft()?;
+            let temp = folder.temp_entry()?;
             folder
                 .writer
-                .create_file(&draft.path, bytes, Access::Like(like), Durability::Synced)
+                .create_file(&temp.path, bytes, Access::Like(like), Durability::Synced)
                 .map_err(failure_at(file))?;
-            Way::Rename(draft)
+            WriteMethod::Rename(temp)
         };
-        Ok(Self { file: file.to_owned(), like, way })
+        Ok(Self { file: file.to_owned(), like, method })
     }
 
     pub fn put_in_place(self, folder: &RunFolder<'_>) -> Result<(), NotApplied> {
-        match self.way {
-            Way::Rename(draft) => draft.replace(&self.file),
-            Way::InPlace(bytes) => {
+        match self.method {
+            WriteMethod::Rename(temp) => temp.replace(&self.file),
+            WriteMethod::InPlace(bytes) => {
                 folder.writer.overwrite(&self.file, &bytes).map_err(failure_at(&self.file))
             }
         }

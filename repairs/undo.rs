@@ -1,4 +1,5 @@
-//! Reverses the last fix's moves and counters, unless the run has moved on, and brings back a sweep's locks.
+//! Reverses the moves and counter changes of the last fix, unless the run has changed since. Also
+//! restores the locks that a sweep removed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::ErrorKind;
@@ -16,11 +17,11 @@ use crate::model::Snapshot;
 use crate::observe::state::LARGEST_STATE;
 use crate::observe::{Observer, ScanIf, Scope};
 
-/// Paths are from the run's folder.
+/// The changes that undo a journal entry. Paths are relative to the run's folder.
 #[derive(Default, PartialEq)]
 struct Reversal {
     moves: Vec<(PathBuf, PathBuf)>,
-    /// The locks that a sweep has removed, and whose paths are free.
+    /// The backup and the original path of each lock that a sweep removed and nobody has recreated.
     locks: Vec<(PathBuf, PathBuf)>,
     /// The earlier content of each file that was rewritten.
     contents: BTreeMap<PathBuf, Vec<u8>>,
@@ -36,12 +37,12 @@ impl Reversal {
         let state = self
             .contents
             .keys()
-            .map(|path| format!("give {} its earlier content", text::of_path(path)));
+            .map(|path| format!("restore the earlier content of {}", text::of_path(path)));
         moves.chain(state).chain(locks).collect()
     }
 }
 
-/// Returns what it did: nothing, if there is no fix to undo.
+/// Returns a description of each change. There is none if there is no fix to undo.
 pub(crate) fn undo(
     repairer: &mut Repairer<'_>,
     consent: Consent<'_>,
@@ -49,13 +50,14 @@ pub(crate) fn undo(
     let folder = &repairer.folder.clone();
     let Some((entry, planned)) = last_fix(folder)? else { return Ok(Vec::new()) };
     consent(&planned.described())?;
-    let mut reversal = match planned.moves.is_empty() && planned.contents.is_empty() {
-        true => journal::add_to(folder, &entry.folder, Change::UndoStarted)
-            .map(|()| Reversal::default())?,
-        false => reverse_under_locks(repairer, &entry)?,
+    let mut reversal = if planned.moves.is_empty() && planned.contents.is_empty() {
+        journal::add_to(folder, &entry.folder, Change::UndoStarted)?;
+        Reversal::default()
+    } else {
+        reverse_under_locks(repairer, &entry)?
     };
-    // They may be the pipeline's own locks, which the doctor has held until now.
-    reversal.locks = bring_back_locks(folder, planned.locks)?;
+    // Restore locks last: they may be the pipeline's own, which the doctor held until now.
+    reversal.locks = restore_locks(folder, planned.locks)?;
     journal::add_to(folder, &entry.folder, Change::Undone)?;
     Ok(reversal.described())
 }
@@ -67,12 +69,12 @@ fn reverse_under_locks(
     let folder = &repairer.folder.clone();
     let layout = repairer.layout();
     repairer.remove_stale_locks()?;
-    // Where no worker moves items or rewrites files, there is no move to wait for.
+    // If no worker moves items or rewrites files, there is nothing to wait for.
     let has_moves = layout.is_pipeline() || !layout.claims.is_empty();
-    let still = has_moves.then(|| wait_for_stillness(&repairer.observer)).transpose()?;
+    let quiet = has_moves.then(|| wait_until_quiet(&repairer.observer)).transpose()?;
     let _locks = PipelineLocks::take(folder)?;
     let reversal = reversal(folder, entry)?;
-    if let Some((mut history, snapshot)) = still {
+    if let Some((mut history, snapshot)) = quiet {
         let queue_state = repairer.observer.read(Scope::Everything);
         let processes = repairer.observer.scan();
         let changes =
@@ -87,12 +89,12 @@ fn reverse_under_locks(
     Ok(reversal)
 }
 
-/// Returns those that came back. A program may have made its own at that path meanwhile.
-fn bring_back_locks(
+/// Returns the locks that were restored. Skips any that a program has recreated in the meantime.
+fn restore_locks(
     folder: &RunFolder<'_>,
     locks: Vec<(PathBuf, PathBuf)>,
 ) -> Result<Vec<(PathBuf, PathBuf)>, NotApplied> {
-    let mut back = Vec::new();
+    let mut restored = Vec::new();
     for (kept, path) in locks {
         folder.ensure_folder(path.parent().unwrap_or(Path::new("")))?;
         match folder.move_entry(&kept, &path) {
@@ -100,13 +102,14 @@ fn bring_back_locks(
             moved => moved.map_err(failure_at(&path))?,
         }
         folder.sync_change(&path)?;
-        back.push((kept, path));
+        restored.push((kept, path));
     }
-    Ok(back)
+    Ok(restored)
 }
 
-/// Where workers may be out of sight, only files that stay still show that none is in a move.
-fn wait_for_stillness(observer: &Observer<'_>) -> Result<(History, Snapshot), Error> {
+/// Waits for the files to stop changing. If workers may be hidden, that is the only evidence that
+/// no move is in progress.
+fn wait_until_quiet(observer: &Observer<'_>) -> Result<(History, Snapshot), Error> {
     let system = observer.system;
     let mut history = History::new(observer.system.monotonic());
     loop {
@@ -115,10 +118,10 @@ fn wait_for_stillness(observer: &Observer<'_>) -> Result<(History, Snapshot), Er
             observer.options,
             observer.look(Scope::Everything, ScanIf::Always),
         );
-        let is_open = !snapshot.facts.is_stable || history.awaits_stillness();
+        let must_wait = !snapshot.facts.is_stable || history.awaits_stillness();
         match history
             .pause(system.monotonic(), pipeline_locks::LOCK_WAIT_TIMEOUT)
-            .filter(|_| is_open)
+            .filter(|_| must_wait)
         {
             Some(pause) => system.sleep(pause)?,
             None => return Ok((history, snapshot)),
@@ -126,8 +129,8 @@ fn wait_for_stillness(observer: &Observer<'_>) -> Result<(History, Snapshot), Er
     }
 }
 
-/// None if it has nothing to reverse. A heal since then does not hide it, nor does a fix that was
-/// killed before its first change.
+/// Finds the last fix, or `None` if it has nothing to reverse. Skips later heals, and fixes that
+/// were killed before their first change.
 fn last_fix<'a>(folder: &RunFolder<'a>) -> Result<Option<(JournalEntry<'a>, Reversal)>, Error> {
     for (_, path) in
         journal::numbered_folders(folder.system, folder.run).map_err(refused)?.iter().rev()
@@ -160,9 +163,10 @@ fn moved_on(how: String) -> Error {
     ))
 }
 
-/// Walks the changes backwards. One whose earlier form is on disk was never made, or is undone.
+/// Walks the entry's changes backwards. Skips a change if the disk shows the state before it: it
+/// was never applied, or is already undone.
 fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal, Error> {
-    let kept_at = |name: &str| entry.folder.join(name);
+    let backup_path = |name: &str| entry.folder.join(name);
     let content = |path: &Path| {
         folder.stay_inside(path)?;
         let bytes = folder.system.bytes(&folder.run.place_of(path), LARGEST_STATE).required();
@@ -170,31 +174,33 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal
     };
     let is_resumed = entry.has_begun_undo;
     let mut reversal = Reversal::default();
-    let mut ways = HashMap::new();
-    let mut go_back = |from: PathBuf, to: PathBuf| match ways.get(&from) {
-        // An item that went the same way twice goes back once.
+    let mut destinations = HashMap::new();
+    let mut plan_move_back = |from: PathBuf, to: PathBuf| match destinations.get(&from) {
+        // An item that made the same move twice is moved back once.
         Some(earlier) if *earlier == to => Ok(None),
         Some(_) => Err(Error::Refused(format!(
             "{} has two moves to {}, so nothing was changed",
             text::of_path(entry.file()),
             text::of_path(&from)
         ))),
-        None => way_back(folder, from, to).inspect(|way| ways.extend(way.clone())),
+        None => {
+            reverse_move(folder, from, to).inspect(|reversed| destinations.extend(reversed.clone()))
+        }
     };
     for line in entry.lines().rev() {
         match &line.map_err(refused)?.change {
             Change::Move { from, to, .. } => {
-                reversal.moves.extend(go_back(to.path(), from.path())?)
+                reversal.moves.extend(plan_move_back(to.path(), from.path())?)
             }
-            Change::SetAside { path, kept, .. } if folder.has(&kept_at(kept)) => {
-                reversal.moves.extend(go_back(kept_at(kept), path.path())?);
+            Change::SetAside { path, kept, .. } if folder.has(&backup_path(kept)) => {
+                reversal.moves.extend(plan_move_back(backup_path(kept), path.path())?);
             }
             Change::RemoveLock { path, kept, .. }
                 if entry.header.occasion == Operation::Sweep
-                    && folder.has(&kept_at(kept))
+                    && folder.has(&backup_path(kept))
                     && !folder.has(&path.path()) =>
             {
-                reversal.locks.push((kept_at(kept), path.path()));
+                reversal.locks.push((backup_path(kept), path.path()));
             }
             Change::State { path, before: None, .. } => {
                 return Err(Error::Refused(format!(
@@ -207,8 +213,8 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal
                     .get(&path.path())
                     .cloned()
                     .map_or_else(|| content(&path.path()), Ok)?;
-                let before = content(&kept_at(before))?;
-                if current == content(&kept_at(after))? {
+                let before = content(&backup_path(before))?;
+                if current == content(&backup_path(after))? {
                     reversal.contents.insert(path.path(), before);
                 } else if current != before && !is_resumed {
                     return Err(moved_on(format!("{path} has changed")));
@@ -217,12 +223,12 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal
             Change::Finished { items } if !is_resumed => {
                 let now = journal::item_counts(folder);
                 let noun = folder.run.layout().noun();
-                if let Some((folder, then)) =
-                    items.iter().find(|(folder, then)| now.get(*folder) != Some(then))
+                if let Some((folder, recorded)) =
+                    items.iter().find(|(folder, recorded)| now.get(*folder) != Some(recorded))
                 {
                     return Err(moved_on(format!(
                         "{folder} no longer holds {}",
-                        text::counted(*then, noun)
+                        text::counted(*recorded, noun)
                     )));
                 }
             }
@@ -232,7 +238,7 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal
     Ok(reversal)
 }
 
-fn way_back(
+fn reverse_move(
     folder: &RunFolder<'_>,
     from: PathBuf,
     to: PathBuf,
@@ -259,7 +265,7 @@ fn carry_out(
         .map(|(path, bytes)| NewContent::prepare(folder, path, bytes, None));
     let contents: Vec<NewContent<'_>> = contents.collect::<Result<_, _>>()?;
     for (_, to) in &reversal.moves {
-        // git drops an empty folder.
+        // The folder may be gone, since git drops empty folders.
         folder.ensure_folder(to.parent().unwrap_or(Path::new("")))?;
     }
     journal::add_to(folder, &entry.folder, Change::UndoStarted)?;
@@ -271,12 +277,12 @@ fn carry_out(
         }
         contents.into_iter().try_for_each(|content| content.put_in_place(folder))
     };
-    if let Err(stop) = change() {
+    if let Err(error) = change() {
         reversal.moves[..moved]
             .iter()
             .rev()
             .for_each(|(from, to)| drop(folder.move_entry(to, from)));
-        return Err(stop);
+        return Err(error);
     }
     let changed =
         reversal.moves.iter().flat_map(|(from, to)| [from, to]).chain(reversal.contents.keys());

@@ -4,33 +4,32 @@ use std::path::{Path, PathBuf};
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::Change;
-use super::format::CHANGES_FILE;
-use super::format::{Header, JournalLine, VERSION};
-use super::pieces::Pieces;
+use super::chunks::ChunkedFile;
+use super::format::{CHANGES_FILE, Change, Header, JournalLine, VERSION};
 use crate::base::{ReadError, Unreadable, json};
 use crate::layout::JOURNAL_FOLDER;
 use crate::model::Run;
 use crate::sys::{FileKind, Listing, System};
 
-/// Of the lists and objects in one line, which is parsed whole.
-const MOST_MEMBERS: usize = 100_000;
+/// Limits the array and object members in one line, because a line is parsed into memory whole.
+const MAX_MEMBERS: usize = 100_000;
 
-/// What one fix, heal or restore did. Its lines have been checked, and stay on disk.
+/// The record of one fix, heal or restore. Its lines are validated, but not kept in memory.
 pub(crate) struct JournalEntry<'a> {
-    /// From the run's folder.
+    /// Relative to the run's folder.
     pub folder: PathBuf,
     pub header: Header,
-    /// False if its doctor is still at work or was killed, so that its last lines may not have come true.
+    /// False if the doctor is still running or was killed. The last changes may then not have been
+    /// applied.
     pub is_finished: bool,
     pub has_begun_undo: bool,
     pub is_undone: bool,
-    pieces: Pieces<'a>,
-    /// How many lines of the first piece come before the changes.
+    chunks: ChunkedFile<'a>,
+    /// The number of lines in the first chunk that precede the changes.
     first_change: usize,
 }
 
-/// The entries' numbers and their folders from the run's, oldest first.
+/// The number and the folder (relative to the run) of each entry, oldest first.
 pub(crate) fn numbered_folders(
     system: &dyn System,
     run: &Run,
@@ -39,7 +38,7 @@ pub(crate) fn numbered_folders(
     if run.outside_journal.is_none()
         && (system.is_symlink(&journal) || system.is_symlink(&run.doctor_folder()))
     {
-        return Err(ReadError::content("it lies behind a symlink").at(journal));
+        return Err(ReadError::content("its path contains a symlink").at(journal));
     }
     let entries =
         system.entries(&journal, |_| true).optional().map_err(|cause| cause.at(&journal))?;
@@ -53,29 +52,32 @@ pub(crate) fn numbered_folders(
     Ok(numbered)
 }
 
-/// None for a torn line. That is a change that was never made, since the line comes first.
-fn parsed<T: DeserializeOwned>(line: &str) -> Option<Result<T, ReadError>> {
-    let parsed = match json::has_more_members_than(line, MOST_MEMBERS) {
-        true => Err(ReadError::Content(format!("a line has over {MOST_MEMBERS} values"))),
-        false => serde_json::from_str(line).map_err(ReadError::content),
+/// Returns `None` for a torn line. Lines are written ahead of their changes, so that change was
+/// never applied.
+fn parse_line<T: DeserializeOwned>(line: &str) -> Option<Result<T, ReadError>> {
+    let parsed = if json::has_more_members_than(line, MAX_MEMBERS) {
+        Err(ReadError::Content(format!("a line has over {MAX_MEMBERS} values")))
+    } else {
+        serde_json::from_str(line).map_err(ReadError::content)
     };
     (parsed.is_ok() || serde_json::from_str::<IgnoredAny>(line).is_ok()).then_some(parsed)
 }
 
-fn change(line: &str) -> Option<Result<JournalLine, ReadError>> {
-    Some(parsed(line)?.and_then(|line: JournalLine| match line.change.stays_inside() {
+fn parse_change(line: &str) -> Option<Result<JournalLine, ReadError>> {
+    Some(parse_line(line)?.and_then(|line: JournalLine| match line.change.stays_inside() {
         true => Ok(line),
         false => Err(ReadError::content("it names a path outside the run")),
     }))
 }
 
-/// With the number of lines up to its end. The pieces before its own are dropped.
-fn header(pieces: &mut Pieces<'_>) -> Result<Option<(Header, usize)>, ReadError> {
-    while let Some(range) = pieces.ranges.first() {
-        let lines = pieces.lines(range)?;
-        let mut whole = lines.iter().zip(1..).filter_map(|(line, end)| Some((parsed(line)?, end)));
-        let Some((first, end)) = whole.next() else {
-            pieces.ranges.remove(0);
+/// Returns the header and the number of lines up to and including it. Drops the chunks before it.
+fn read_header(chunks: &mut ChunkedFile<'_>) -> Result<Option<(Header, usize)>, ReadError> {
+    while let Some(range) = chunks.ranges.first() {
+        let lines = chunks.lines(range)?;
+        let mut complete =
+            lines.iter().zip(1..).filter_map(|(line, end)| Some((parse_line(line)?, end)));
+        let Some((first, end)) = complete.next() else {
+            chunks.ranges.remove(0);
             continue;
         };
         let first: serde_json::Value = first?;
@@ -89,16 +91,17 @@ fn header(pieces: &mut Pieces<'_>) -> Result<Option<(Header, usize)>, ReadError>
 }
 
 impl<'a> JournalEntry<'a> {
-    /// None for an entry that was cut short before its first line.
+    /// Returns `None` if the entry was cut short before its first line.
     pub fn read(
         system: &'a dyn System,
         run: &Run,
         folder: &Path,
     ) -> Result<Option<Self>, Unreadable> {
         let path = run.place_of(folder).join(CHANGES_FILE);
-        let pieces = Pieces::open(system, path.clone()).optional();
-        let Some(mut pieces) = pieces.map_err(|cause| cause.at(&path))? else { return Ok(None) };
-        let Some((header, first_change)) = header(&mut pieces).map_err(|cause| cause.at(&path))?
+        let chunks = ChunkedFile::open(system, path.clone()).optional();
+        let Some(mut chunks) = chunks.map_err(|cause| cause.at(&path))? else { return Ok(None) };
+        let Some((header, first_change)) =
+            read_header(&mut chunks).map_err(|cause| cause.at(&path))?
         else {
             return Ok(None);
         };
@@ -108,7 +111,7 @@ impl<'a> JournalEntry<'a> {
             is_finished: false,
             has_begun_undo: false,
             is_undone: false,
-            pieces,
+            chunks,
             first_change,
         };
         let mut is_finished = false;
@@ -126,20 +129,20 @@ impl<'a> JournalEntry<'a> {
     }
 
     pub fn file(&self) -> &Path {
-        &self.pieces.path
+        &self.chunks.path
     }
 
-    /// The changes with their times, read anew.
+    /// Reads the changes and their times from disk.
     pub fn lines(&self) -> impl DoubleEndedIterator<Item = Result<JournalLine, Unreadable>> {
-        let of_piece = |(place, range)| {
-            let (lines, failure) = match self.pieces.lines(range) {
+        let chunk_lines = |(index, range)| {
+            let (lines, failure) = match self.chunks.lines(range) {
                 Ok(lines) => (lines, None),
                 Err(cause) => (Vec::new(), Some(Err(cause))),
             };
-            let lines = lines.into_iter().skip(if place == 0 { self.first_change } else { 0 });
-            lines.filter_map(|line| change(&line)).chain(failure)
+            let lines = lines.into_iter().skip(if index == 0 { self.first_change } else { 0 });
+            lines.filter_map(|line| parse_change(&line)).chain(failure)
         };
-        let lines = self.pieces.ranges.iter().enumerate().flat_map(of_piece);
-        lines.map(|line| line.map_err(|cause| cause.at(&self.pieces.path)))
+        let lines = self.chunks.ranges.iter().enumerate().flat_map(chunk_lines);
+        lines.map(|line| line.map_err(|cause| cause.at(&self.chunks.path)))
     }
 }

@@ -46,7 +46,7 @@ pub(crate) struct Header {
     pub occasion: Operation,
     pub at: String,
     pub pid: u32,
-    /// The run's folder, if the journal lies outside it.
+    /// The run's folder, if the journal is stored outside it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<StoredPath>,
 }
@@ -58,8 +58,8 @@ pub(crate) struct JournalLine {
     pub change: Change,
 }
 
-/// Written before the change is made, so the disk tells whether it was.
-/// `kept`, `before` and `after` name files in the entry's folder.
+/// Written ahead of the change itself, so only the files show whether it was applied. `kept`,
+/// `before` and `after` name backups in the entry's folder.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "change", rename_all = "kebab-case")]
 pub(crate) enum Change {
@@ -78,7 +78,7 @@ pub(crate) enum Change {
         kept: String,
         evidence: String,
     },
-    /// It cannot be undone.
+    /// Irreversible.
     Delete {
         path: StoredPath,
         bytes: u64,
@@ -90,7 +90,7 @@ pub(crate) enum Change {
         before: Option<String>,
         after: String,
         evidence: String,
-        /// Whether it only shifts the counters for the moves before it.
+        /// Whether this change only updates the counters for the preceding moves.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_part_of_move: bool,
     },
@@ -99,7 +99,7 @@ pub(crate) enum Change {
         command: String,
         evidence: String,
     },
-    /// With the number of items in each queue folder.
+    /// Ends the entry, and records the number of items in each queue folder.
     Finished {
         items: BTreeMap<String, usize>,
     },
@@ -107,7 +107,7 @@ pub(crate) enum Change {
     Undone,
 }
 
-/// A path from the run's folder: a text, or a list of bytes if it is not UTF-8.
+/// A path relative to the run's folder: a string, or a list of bytes if it is not UTF-8.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum StoredPath {
@@ -140,7 +140,8 @@ impl std::fmt::Display for StoredPath {
 }
 
 impl Change {
-    /// A journal lies in the run, so it is trusted no more than the run.
+    /// Whether all paths stay inside the run. Anyone who can write to the run can edit its journal,
+    /// so the paths are untrusted.
     pub(super) fn stays_inside(&self) -> bool {
         let paths = match self {
             Self::RemoveLock { path, kept, .. } | Self::SetAside { path, kept, .. } => {
@@ -162,7 +163,7 @@ impl Change {
         paths.iter().all(is_plain)
     }
 
-    /// The entry that it takes or rewrites.
+    /// The path that the change removes, moves or rewrites.
     pub fn subject(&self) -> Option<PathBuf> {
         match self {
             Self::RemoveLock { path, .. }
@@ -178,13 +179,13 @@ impl Change {
         matches!(self, Self::Move { .. } | Self::SetAside { .. } | Self::State { .. })
     }
 
-    /// What was done, and on what evidence.
+    /// A description of the change, and the evidence for it.
     pub fn described(&self) -> Option<(String, &str)> {
         match self {
             Self::RemoveLock { path, evidence, .. } => Some((format!("remove {path}"), evidence)),
             Self::Move { from, to, evidence } => Some((format!("move {from} to {to}"), evidence)),
             Self::SetAside { path, kept, evidence } => {
-                Some((format!("set {path} aside as {kept}"), evidence))
+                Some((format!("move {path} into the journal (saved as {kept})"), evidence))
             }
             Self::Delete { path, bytes, evidence } => {
                 Some((format!("delete {path} ({})", indicatif::BinaryBytes(*bytes)), evidence))

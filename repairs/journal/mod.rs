@@ -1,8 +1,9 @@
-//! The journal in `<run>/.health/`: a folder for each fix, with its changes and what they replaced.
+//! The journal in `<run>/.health/`: one folder per fix, with its changes and backups of what they
+//! replaced.
 
+mod chunks;
 mod entries;
 mod format;
-mod pieces;
 mod retention;
 mod writer;
 
@@ -10,4 +11,4 @@ pub(crate) use entries::{JournalEntry, numbered_folders};
 pub(crate) use format::{Change, JournalLine, Operation};
 pub(crate) use retention::{KEPT_FOR, drop_if_orphaned};
 
-pub(super) use writer::{Announced, Journal, Kept, add_to, item_counts};
+pub(super) use writer::{Announced, Backup, Journal, add_to, item_counts};

@@ -11,20 +11,20 @@ use crate::repairs::run_folder::RunFolder;
 use crate::sys::read::MIB;
 use crate::sys::{Removal, System};
 
-/// An entry may hold the only copy of a file, so it stays this long whatever the bounds say.
+/// An entry may hold the only copy of a file, so it is kept this long regardless of the limits.
 pub(crate) const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
-const MOST_ENTRIES: usize = 50;
-const MOST_BYTES: u64 = 64 * MIB;
+const MAX_ENTRIES: usize = 50;
+const MAX_BYTES: u64 = 64 * MIB;
 
-/// Drops the entries beyond the bounds that are old or routine, and never the newest.
+/// Deletes old or routine entries that exceed the limits. Never deletes the newest entry.
 pub(super) fn prune(folder: &RunFolder<'_>) {
     let mut bytes = 0;
     let entries = numbered_folders(folder.system, folder.run).unwrap_or_default();
-    for (newer, (_, path)) in entries.iter().rev().enumerate() {
-        if newer < MOST_ENTRIES && bytes <= MOST_BYTES {
+    for (newer_entries, (_, path)) in entries.iter().rev().enumerate() {
+        if newer_entries < MAX_ENTRIES && bytes <= MAX_BYTES {
             bytes += folder.writer.size_of_tree(path);
         }
-        if newer == 0 || (newer < MOST_ENTRIES && bytes <= MOST_BYTES) {
+        if newer_entries == 0 || (newer_entries < MAX_ENTRIES && bytes <= MAX_BYTES) {
             continue;
         }
         let entry = JournalEntry::read(folder.system, folder.run, path).ok().flatten();
@@ -36,7 +36,8 @@ pub(super) fn prune(folder: &RunFolder<'_>) {
     }
 }
 
-/// A keeper may write hundreds in a night.
+/// Whether a keeper wrote the entry and set no file aside. A keeper can write hundreds of these in
+/// a night.
 fn is_routine(entry: &JournalEntry<'_>) -> bool {
     entry.header.occasion == Operation::Keep
         && entry
@@ -50,18 +51,22 @@ fn is_old(system: &dyn System, run: &Run, path: &Path, entry: Option<&JournalEnt
     written.is_some_and(|at| time::age(at, system.now()) > KEPT_FOR)
 }
 
-/// Drops a journal that lies outside its run, if all its entries are old and the run's folder is gone.
-/// Entries that do not name that folder are taken to be those of `run`, if its path is not empty.
+/// Deletes a journal stored outside its run, if all its entries are old and the run's folder is
+/// gone. If the entries do not record that folder, the path of `run` is used unless it is empty.
 pub(crate) fn drop_if_orphaned(system: &dyn System, run: &Run) -> Option<()> {
     let (_, newest) = numbered_folders(system, run).ok()?.pop()?;
     let entry = JournalEntry::read(system, run, &newest).ok().flatten();
-    let named = entry.as_ref().and_then(|entry| Some(entry.header.folder.as_ref()?.path()));
-    let folder = named.unwrap_or_else(|| run.path().to_owned());
+    let recorded = entry.as_ref().and_then(|entry| Some(entry.header.folder.as_ref()?.path()));
+    let folder = recorded.unwrap_or_else(|| run.path().to_owned());
     let is_gone = folder.is_absolute() && system.stamp(&folder).is_absent();
     if !is_gone || !is_old(system, run, &newest, entry.as_ref()) {
         return None;
     }
-    let place = run.place_of(JOURNAL_FOLDER.as_ref());
-    let top = place.parent()?;
-    system.writer(top.parent()?, None).ok()?.remove(top.file_name()?.as_ref(), Removal::Tree).ok()
+    let journal = run.place_of(JOURNAL_FOLDER.as_ref());
+    let parent = journal.parent()?;
+    system
+        .writer(parent.parent()?, None)
+        .ok()?
+        .remove(parent.file_name()?.as_ref(), Removal::Tree)
+        .ok()
 }

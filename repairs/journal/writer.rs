@@ -23,25 +23,25 @@ pub(in crate::repairs) fn item_counts(folder: &RunFolder<'_>) -> BTreeMap<String
     counts.collect()
 }
 
-/// A place in an entry's folder.
-pub(in crate::repairs) struct Kept {
+/// The name and path of a backup in an entry's folder.
+pub(in crate::repairs) struct Backup {
     pub name: String,
     pub path: PathBuf,
 }
 
-/// Lines that are on disk, for changes that may yet fail.
+/// The indices of journal lines that are written, but whose changes may still fail.
 #[must_use]
 pub(in crate::repairs) struct Announced(pub Range<usize>);
 
-/// The entry of one fix. It is made with the first change.
+/// The journal entry of one fix. Its folder is created on the first change.
 pub(in crate::repairs) struct Journal<'a> {
     folder: RunFolder<'a>,
     header: Header,
     entry: Option<PathBuf>,
-    files_kept: usize,
-    /// With `Cached`, the caller syncs between announcing a change and making it.
+    backup_count: usize,
+    /// With `Cached`, the caller must call `sync` between announcing a change and applying it.
     pub durability: Durability,
-    /// None for a change that was announced and not made.
+    /// `None` marks a retracted line.
     lines: Vec<Option<JournalLine>>,
 }
 
@@ -62,7 +62,7 @@ impl<'a> Journal<'a> {
             folder,
             header,
             entry: None,
-            files_kept: 0,
+            backup_count: 0,
             durability: Durability::Synced,
             lines: Vec::new(),
         }
@@ -85,7 +85,7 @@ impl<'a> Journal<'a> {
         written
             .and_then(|()| {
                 if self.durability == Durability::Synced {
-                    sync_folders_above(folder, &entry)
+                    sync_ancestors(folder, &entry)
                 } else {
                     Ok(())
                 }
@@ -94,23 +94,24 @@ impl<'a> Journal<'a> {
         Ok(self.entry.insert(entry).clone())
     }
 
-    /// The lines are on disk when this returns. Those of changes that then fail must be retracted.
+    /// Writes the lines ahead of their changes. The caller must retract the line of a change that
+    /// fails.
     pub fn announce(
         &mut self,
         changes: impl IntoIterator<Item = Change>,
     ) -> Result<Announced, NotApplied> {
         let entry = self.entry()?;
         let first = self.lines.len();
-        self.lines.extend(dated(&self.folder, changes).map(Some));
+        self.lines.extend(timestamped(&self.folder, changes).map(Some));
         let lines = || self.lines[first..].iter().flatten();
-        let written = restrict(&self.folder, &entry, lines())
+        let written = restrict_readers(&self.folder, &entry, lines())
             .and_then(|()| append(&self.folder, &entry, &encoded(lines()), self.durability));
         written.inspect_err(|_| self.retract(first..self.lines.len()))?;
         Ok(Announced(first..self.lines.len()))
     }
 
-    /// Makes the lines that were announced as `Cached` durable. `synced` has the devices of which
-    /// all is durable by now, so that one call to the system serves many journals.
+    /// Syncs the lines announced as `Cached`. `synced` lists the devices already synced, so that
+    /// one system call covers many journals.
     pub fn sync(&self, synced: &mut HashSet<u64>) -> Result<(), NotApplied> {
         let Some(entry) = &self.entry else { return Ok(()) };
         let device = self.folder.writer.stat(entry).map_err(failure_at(entry))?.stamp.id.device;
@@ -119,20 +120,19 @@ impl<'a> Journal<'a> {
             return Ok(());
         }
         append(&self.folder, entry, b"", Durability::Synced)?;
-        sync_folders_above(&self.folder, entry)
+        sync_ancestors(&self.folder, entry)
     }
 
     pub fn retract(&mut self, lines: Range<usize>) {
-        // A move that failed half way has left the only whole copy here.
-        let holds_something = |line: &JournalLine| match (&line.change, &self.entry) {
+        // Keep the line of a move that failed halfway: its backup may be the only complete copy.
+        let has_backup = |line: &JournalLine| match (&line.change, &self.entry) {
             (Change::SetAside { kept, .. } | Change::RemoveLock { kept, .. }, Some(entry)) => {
                 self.folder.has(&entry.join(kept))
             }
             _ => false,
         };
-        for line in self.lines[lines]
-            .iter_mut()
-            .filter_map(|line| line.take_if(|line| !holds_something(line)))
+        for line in
+            self.lines[lines].iter_mut().filter_map(|line| line.take_if(|line| !has_backup(line)))
         {
             if let (Change::State { before, after, .. }, Some(entry)) = (&line.change, &self.entry)
             {
@@ -144,67 +144,66 @@ impl<'a> Journal<'a> {
         }
     }
 
-    /// Announces one change, and retracts it if `make` does not make it.
+    /// Announces one change, calls `apply`, and retracts the line if that fails.
     pub fn record(
         &mut self,
         change: Change,
-        make: impl FnOnce() -> Result<(), NotApplied>,
+        apply: impl FnOnce() -> Result<(), NotApplied>,
     ) -> Result<(), NotApplied> {
         let Announced(line) = self.announce([change])?;
-        make().inspect_err(|_| self.retract(line))
+        apply().inspect_err(|_| self.retract(line))
     }
 
-    /// A free name in the entry's folder.
-    pub fn place_to_keep(&mut self, name: &OsStr) -> Result<Kept, NotApplied> {
-        self.files_kept += 1;
+    /// Picks an unused name in the entry's folder.
+    pub fn reserve_backup(&mut self, name: &OsStr) -> Result<Backup, NotApplied> {
+        self.backup_count += 1;
         let name: String = name.to_string_lossy().chars().take(50).collect();
-        let name = format!("{}-{name}", self.files_kept);
-        Ok(Kept { path: self.entry()?.join(&name), name })
+        let name = format!("{}-{name}", self.backup_count);
+        Ok(Backup { path: self.entry()?.join(&name), name })
     }
 
-    /// Returns the copy's name. It is as private as the file that it is `like`.
-    pub fn keep_bytes(
+    /// Saves `bytes` in the entry's folder with the permissions of `like`. Returns the backup's
+    /// name.
+    pub fn back_up_bytes(
         &mut self,
         name: &str,
         bytes: &[u8],
         like: Stat,
     ) -> Result<String, NotApplied> {
-        let kept = self.place_to_keep(name.as_ref())?;
+        let backup = self.reserve_backup(name.as_ref())?;
         let written = self.folder.writer.create_file(
-            &kept.path,
+            &backup.path,
             bytes,
             Access::Like(like),
             Durability::Synced,
         );
-        written.map_err(failure_at(&kept.path)).map(|()| kept.name)
+        written.map_err(failure_at(&backup.path)).map(|()| backup.name)
     }
 
-    /// Leaves only the changes that were made, and with none no entry. They are made by now, so a
-    /// failure here is no failure of theirs.
+    /// Drops the retracted lines, and deletes the entry if no line remains. Errors are ignored,
+    /// because the changes have already been applied.
     pub fn close(&mut self) {
         let Some(entry) = self.entry.take() else { return };
-        let made = || self.lines.iter().flatten();
-        if made().next().is_none() {
+        let applied = || self.lines.iter().flatten();
+        if applied().next().is_none() {
             return self.folder.discard(&entry);
         }
-        let is_reversible = made().any(|line| line.change.is_reversible());
+        let is_reversible = applied().any(|line| line.change.is_reversible());
         let items = if is_reversible { item_counts(&self.folder) } else { BTreeMap::new() };
-        let finished = encoded(dated(&self.folder, [Change::Finished { items }]));
-        let _ = match self.lines.iter().all(Option::is_some) {
-            true => append(&self.folder, &entry, &finished, self.durability),
-            false => rewrite(
-                &self.folder,
-                &entry,
-                &[encoded([&self.header]), encoded(made()), finished].concat(),
-            ),
+        let finished = encoded(timestamped(&self.folder, [Change::Finished { items }]));
+        let _ = if self.lines.iter().all(Option::is_some) {
+            append(&self.folder, &entry, &finished, self.durability)
+        } else {
+            let content = [encoded([&self.header]), encoded(applied()), finished].concat();
+            rewrite(&self.folder, &entry, &content)
         };
         retention::prune(&self.folder);
     }
 }
 
-/// An entry quotes the log and the state file, and names or holds what lay in other folders. So it is no
-/// more open than any of those.
-fn restrict<'a>(
+/// An entry quotes the log and the state file, and names or holds files from other folders. Only
+/// users who can read all of those may read it.
+fn restrict_readers<'a>(
     folder: &RunFolder<'_>,
     entry: &Path,
     lines: impl Iterator<Item = &'a JournalLine>,
@@ -227,10 +226,10 @@ pub(in crate::repairs) fn add_to(
     entry: &Path,
     change: Change,
 ) -> Result<(), NotApplied> {
-    append(folder, entry, &encoded(dated(folder, [change])), Durability::Synced)
+    append(folder, entry, &encoded(timestamped(folder, [change])), Durability::Synced)
 }
 
-fn dated(
+fn timestamped(
     folder: &RunFolder<'_>,
     changes: impl IntoIterator<Item = Change>,
 ) -> impl Iterator<Item = JournalLine> {
@@ -261,17 +260,17 @@ fn append(
     if durability == Durability::Synced { folder.sync_folder(entry) } else { Ok(()) }
 }
 
-fn sync_folders_above(folder: &RunFolder<'_>, entry: &Path) -> Result<(), NotApplied> {
+fn sync_ancestors(folder: &RunFolder<'_>, entry: &Path) -> Result<(), NotApplied> {
     let depth = if folder.run.outside_journal.is_some() { 1 } else { usize::MAX };
-    entry.ancestors().skip(1).take(depth).try_for_each(|above| folder.sync_folder(above))
+    entry.ancestors().skip(1).take(depth).try_for_each(|ancestor| folder.sync_folder(ancestor))
 }
 
 fn rewrite(folder: &RunFolder<'_>, entry: &Path, lines: &[u8]) -> Result<(), NotApplied> {
-    let draft = folder.draft_in(entry);
+    let temp = folder.temp_entry_in(entry);
     let path = entry.join(CHANGES_FILE);
     folder
         .writer
-        .create_file(&draft.path, lines, Access::Shared, Durability::Synced)
+        .create_file(&temp.path, lines, Access::Shared, Durability::Synced)
         .map_err(failure_at(&path))?;
-    draft.replace(&path).and_then(|()| folder.sync_folder(entry))
+    temp.replace(&path).and_then(|()| folder.sync_folder(entry))
 }

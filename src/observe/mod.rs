@@ -1,5 +1,5 @@
-//! Gathers facts about a run. Everything here only reads, apart from the programs that the
-//! operator asks for: the smoke test's agent, and external checks.
+//! Gathers facts about a run. This module only reads, except that it runs the programs the operator
+//! asks for: the smoke test's agent and external checks.
 
 mod discovery;
 mod environment;

@@ -1,7 +1,7 @@
 //! One look at a run.
 //!
-//! A look reads the files, scans the processes, and reads the files again. If both readings
-//! agree, any script that was half way through a move lived through the scan, and was seen.
+//! A look reads the files, scans the processes, and reads the files again. If both readings agree,
+//! any script that was in the middle of a move was alive throughout the scan, so the scan found it.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -9,12 +9,11 @@ use std::time::{Duration, SystemTime};
 
 use super::owners::doctor_lock;
 use super::owners::holdings::OwnHoldings;
-use super::owners::leftovers;
-use super::owners::leftovers::look_again;
-use super::queues::gates;
+use super::owners::leftovers::{self, look_again};
 use super::queues::queue_state::{self, QueueReader};
 use super::queues::results::ResultsReader;
-use super::queues::state;
+use super::queues::{gates, state};
+use super::records::keeper::has_keeper;
 use crate::base::{Unreadable, time};
 use crate::layout::{Family, Layout, Role, Stage};
 use crate::model::{
@@ -24,10 +23,10 @@ use crate::model::{
 use crate::sys::{ProcessTable, Scan, System, parallel};
 
 /// File times come from a coarser clock than ours.
-const CLOCK_GRAIN: Duration = Duration::from_millis(50);
+const FILE_TIME_GRANULARITY: Duration = Duration::from_millis(50);
 
-/// How long after its release an unseen agent may still owe its counter.
-const OWING_TIME: Duration = Duration::from_secs(120);
+/// How long after releasing an item a hidden agent may still update its counter.
+const COUNTER_UPDATE_WINDOW: Duration = Duration::from_secs(120);
 
 /// How much of a run is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,16 +35,16 @@ pub(crate) enum Scope {
     Everything,
 }
 
-/// When a look scans the processes, which costs more than the rest of a small run.
+/// When to scan the processes. For a small run, the scan costs more than everything else.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ScanIf {
     Leftovers,
-    /// Also where a worker may be alive.
+    /// Also scan if a worker may be alive.
     LeftoversOrWorkers,
     Always,
 }
 
-/// One scan for many runs, made when the first needs it, with the time before it.
+/// A process scan shared by many runs, with its start time. It is taken on first use.
 pub(crate) type CommonScan = OnceLock<(SystemTime, Arc<ProcessTable>)>;
 
 #[derive(Clone)]
@@ -54,16 +53,16 @@ pub(crate) struct Observer<'a> {
     pub run: &'a Run,
     pub options: &'a Options,
     pub environment: Arc<Environment>,
-    /// If so, any doctor's lock on disk is a dead doctor's.
+    /// If true, any lock on disk that a doctor created belongs to a dead doctor.
     pub holds_doctor_lock: bool,
     pub common_scan: Option<&'a CommonScan>,
     pub skip_minimum_age: SkipMinimumAge,
-    /// Only a keeper has these. Each look adds to them.
+    /// The items and locks held by a keeper's own workers. Each look updates them.
     pub own_holdings: Option<&'a OwnHoldings>,
     pub readers: Arc<Mutex<Readers>>,
 }
 
-/// What one look leaves for the next. Nothing of it outlives the call of the doctor.
+/// Caches shared between looks. They last for one call of the doctor.
 #[derive(Default)]
 pub(crate) struct Readers {
     queues: QueueReader,
@@ -116,14 +115,14 @@ impl<'a> Observer<'a> {
             is_stable = true;
         } else if has_scanned {
             processes = self.scan();
-            let sees_doctor = queue_state.leftovers.iter().any(|found| found.made_by_doctor);
+            let has_doctors_lock = queue_state.leftovers.iter().any(|found| found.made_by_doctor);
             other_doctor =
-                sees_doctor && !self.holds_doctor_lock && doctor_lock::is_taken(system, run);
+                has_doctors_lock && !self.holds_doctor_lock && doctor_lock::is_taken(system, run);
 
             is_stable = queue_state
                 .agrees_with(&self.readers().queues.read_without_leftovers(system, run, scope));
 
-            queue_state.leftovers = self.lasting(queue_state.leftovers);
+            queue_state.leftovers = self.unchanged(queue_state.leftovers);
         }
         let state = layout.state.as_ref().filter(|_| everything);
         let faults = state
@@ -148,7 +147,7 @@ impl<'a> Observer<'a> {
                 .filter(|folder| folder.items().is_ok_and(|items| !items.is_empty()))
                 .filter_map(modified)
                 .max(),
-            has_keeper: everything && super::records::keeper::has_keeper(system, run),
+            has_keeper: everything && has_keeper(system, run),
             results: verdicts.map(|verdicts| {
                 self.readers().results.read(system, run.path(), verdicts, items, is_busy)
             }),
@@ -168,7 +167,8 @@ impl<'a> Observer<'a> {
         }
     }
 
-    /// Looks only at who holds the locks and the claimed items.
+    /// Updates `own_holdings` without a full look: reads only who holds the locks and claimed
+    /// items.
     pub fn note_own_holdings(&self) {
         let Some(holdings) = self.own_holdings else { return };
         let mut found = self.read(Scope::Locks);
@@ -177,7 +177,7 @@ impl<'a> Observer<'a> {
             return;
         }
         let processes = self.scan();
-        let entries = self.lasting(std::mem::take(&mut found.leftovers));
+        let entries = self.unchanged(std::mem::take(&mut found.leftovers));
         holdings.note(
             self.run,
             &entries,
@@ -194,12 +194,12 @@ impl<'a> Observer<'a> {
         self.readers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// What is gone or renewed by the second reading had a live owner.
-    fn lasting(&self, leftovers: Vec<Leftover>) -> Vec<Leftover> {
-        let if_same = |found| {
+    /// Reads the leftovers again, and drops any that vanished or changed: those had a live owner.
+    fn unchanged(&self, leftovers: Vec<Leftover>) -> Vec<Leftover> {
+        let if_unchanged = |found| {
             (look_again(self.system, self.run, &found).present() == Some(&found)).then_some(found)
         };
-        parallel::map(leftovers, if_same).into_iter().flatten().collect()
+        parallel::map(leftovers, if_unchanged).into_iter().flatten().collect()
     }
 
     pub fn scan(&self) -> RunProcesses {
@@ -219,10 +219,10 @@ impl<'a> Observer<'a> {
         let failed = queue_state
             .items_at(Stage::Failed)
             .map(|(queue, _, item)| ItemId::of(layout, queue, item.name));
-        let unnamed = queue_state.leftovers.iter().filter(|found| {
+        let unowned = queue_state.leftovers.iter().filter(|found| {
             found.family == Family::Claim && !owners.naming.contains_key(&found.path)
         });
-        let unnamed = unnamed.filter_map(|claim| {
+        let unowned = unowned.filter_map(|claim| {
             let (queue, _) = layout.queue_of(claim.folder())?;
             layout.queues[queue].park_after.map(|_| ItemId::of(layout, queue, claim.name()))
         });
@@ -231,24 +231,27 @@ impl<'a> Observer<'a> {
             self.run,
             &self.environment.secrets,
             failed.collect(),
-            unnamed.collect(),
+            unowned.collect(),
         )
     }
 
-    /// The common scan serves a run with no processes in which nothing has changed since before it.
+    /// Reuses the shared scan if it shows no process of this run, and the run has not changed since
+    /// before the scan.
     fn idle_by_common_scan(&self, queue_state: &QueueState) -> Option<RunProcesses> {
         let scan = || (self.system.now(), Arc::new(self.system.processes(Scan::All)));
-        let (before, table) = self.common_scan?.get_or_init(scan);
+        let (scan_started, table) = self.common_scan?.get_or_init(scan);
         let leftovers = || queue_state.leftovers.iter();
         let changes =
             leftovers().map(|found| found.stamp.changed).chain(self.last_change(queue_state));
-        let is_older = changes.max().is_none_or(|last| last + CLOCK_GRAIN < *before)
-            && !leftovers().any(|found| found.made_by_doctor);
-        let processes = is_older.then(|| RunProcesses::of(self.system, self.run, table.clone()));
+        let predates_scan =
+            changes.max().is_none_or(|last| last + FILE_TIME_GRANULARITY < *scan_started)
+                && !leftovers().any(|found| found.made_by_doctor);
+        let processes =
+            predates_scan.then(|| RunProcesses::of(self.system, self.run, table.clone()));
         processes.filter(|processes| processes.members.is_empty() && processes.unplaced.is_empty())
     }
 
-    /// Of the state file, the queue folders and what counters match, by ctime.
+    /// The latest ctime of the state file, the queue folders and the paths that counters match.
     fn last_change(&self, queue_state: &QueueState) -> Option<SystemTime> {
         let state = self.run.layout().state.iter().map(|state| state.file.path());
         let matched = queue_state
@@ -262,7 +265,7 @@ impl<'a> Observer<'a> {
         paths.filter_map(changed).max()
     }
 
-    /// Only where the scan cannot show every move is more than the time needed.
+    /// Reads the change times and the log only if the scan may have missed a move.
     fn change_facts(
         &self,
         queue_state: &QueueState,
@@ -277,7 +280,7 @@ impl<'a> Observer<'a> {
         }
     }
 
-    /// Reads no log, and so is quick enough for the time under the pipeline's locks.
+    /// Does not read the log, so it is fast enough to call while holding the pipeline's locks.
     pub fn change_facts_with(&self, queue_state: &QueueState, recently_done: usize) -> ChangeFacts {
         let unchanged_for =
             self.last_change(queue_state).map(|last| time::age(last, self.system.now()));
@@ -285,20 +288,25 @@ impl<'a> Observer<'a> {
     }
 
     fn recently_done(&self, queue_state: &QueueState) -> usize {
-        let log =
-            RecentLog::read(self.system, self.run, queue_state, self.system.now(), OWING_TIME);
+        let log = RecentLog::read(
+            self.system,
+            self.run,
+            queue_state,
+            self.system.now(),
+            COUNTER_UPDATE_WINDOW,
+        );
         let queues = self.run.layout().queues.iter().zip(&queue_state.queues);
         let ids = queues.flat_map(|(queue, folders)| {
             let done = folders.items().filter(|(folder, _)| folder.stage == Stage::Done);
             done.map(|(_, item)| queue.id(item.name))
         });
-        // If the log cannot tell, any of them may be recent.
+        // If the log is unreadable, assume that every done item is recent.
         ids.filter(|id| log.as_ref().map_or(true, |log| log.releases.contains_key(*id))).count()
     }
 }
 
-/// A launcher quits when the queue is worked off, and an agent that still owes a counter shows in
-/// that counter. So such a run is spared the scan.
+/// A finished run needs no scan: launchers exit once the queue is empty, and an agent's pending
+/// counter update shows up as a wrong counter.
 fn may_have_workers(layout: &Layout, queue_state: &QueueState) -> bool {
     let may_idle = || layout.workers.iter().any(|worker| worker.role == Role::Worker);
     !layout.workers.is_empty()

@@ -5,21 +5,21 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::journal_place::with_its_journal;
+use super::journal_location::with_journal_location;
+use super::layouts::named_layout;
 use super::recognise::{Purpose, candidates, is_excepted, recognise};
 use crate::base::{Error, Fact, text};
 use crate::layout::{self, Layout, Used};
 use crate::model::Run;
-
 use crate::sys::{FileKind, Listing, real};
 
-/// For a message that says that no run was found.
+/// A hint appended to "no run found" messages.
 pub(crate) const OTHER_WAYS: &str = "`health sweep` finds what dead programs have left in any folder, and `health layouts` lists the layouts";
 
 /// Finds runs among a set of layouts.
 pub(crate) struct Finder {
     layouts: Vec<Arc<Layout>>,
-    /// The word by which the operator chose the one layout.
+    /// The operator's `--layout` argument, if any.
     chosen: Option<String>,
 }
 
@@ -28,20 +28,21 @@ impl Finder {
         Self { layouts: layout::builtin_that_find_runs(), chosen: None }
     }
 
-    /// With a chosen layout, any folder that is named is a run of it.
+    /// If a layout is chosen, any folder that the operator names counts as a run of it.
     pub fn new(chosen: Option<&Path>) -> Result<Self, Error> {
-        Ok(match chosen.map(super::layouts::named_layout).transpose()? {
-            Some((layout, word)) => Self { layouts: vec![layout], chosen: Some(word) },
+        Ok(match chosen.map(named_layout).transpose()? {
+            Some((layout, argument)) => Self { layouts: vec![layout], chosen: Some(argument) },
             None => Self::builtin(),
         })
     }
 
-    /// Also those that find no runs by themselves.
+    /// All layouts, including the ones that never detect a run automatically.
     pub fn layouts(&self) -> &[Arc<Layout>] {
         if self.chosen.is_some() { &self.layouts } else { layout::builtin() }
     }
 
-    /// A path, a name in the nearest project, or with neither the run that `here` implies.
+    /// `wanted` is a path, or the name of a run in the nearest project. Without it, the run is
+    /// inferred from `here`.
     pub fn find(&self, wanted: Option<&Path>, here: &Path) -> Result<Run, Error> {
         let is_usual =
             |layout: &&Arc<Layout>| self.chosen.is_some() || layout.used() != Some(Used::Last);
@@ -61,7 +62,7 @@ impl Finder {
 
     fn find_among_all(&self, wanted: Option<&Path>, here: &Path) -> Result<Run, Error> {
         let Some(wanted) = wanted else {
-            return self.implied(here);
+            return self.infer_run(here);
         };
         let path = here.join(wanted);
         let as_path = self.open(&path);
@@ -69,14 +70,17 @@ impl Finder {
         if as_path.is_ok() || !is_bare_name {
             return as_path;
         }
-        // Only that name is looked at, since another run may lie on a mount that hangs.
+        // Examine only that name, since another run may be on a hung mount.
         let named = self.named_in_project(here, |name| name == wanted);
         match &named[..] {
             [only] => self.open(only),
             [] if real().exists(&path) => as_path,
             [] => {
                 let name = text::of_path(wanted);
-                Err(choice(&format!("no run is named `{name}`"), &self.in_project(here)))
+                Err(error_listing_runs(
+                    &format!("no run is named `{name}`"),
+                    &self.in_project(here),
+                ))
             }
             _ => {
                 let paths = text::joined(named.iter().map(|run| text::of_path(run)), ", ");
@@ -85,20 +89,20 @@ impl Finder {
         }
     }
 
-    fn implied(&self, here: &Path) -> Result<Run, Error> {
+    fn infer_run(&self, here: &Path) -> Result<Run, Error> {
         let runs = self.in_project(here);
-        if let Some(around) = runs.iter().find(|run| here.starts_with(run)) {
-            return self.open(around);
+        if let Some(enclosing) = runs.iter().find(|run| here.starts_with(run)) {
+            return self.open(enclosing);
         }
         // A project's own root may hold a `state.json` that has nothing to do with its runs.
         let holds_the_runs = |folder: &Path| runs.iter().any(|run| run.starts_with(folder));
-        let mut around = here.ancestors().take_while(|folder| !holds_the_runs(folder));
-        match (around.find(|folder| !self.fitting(folder).is_empty()), &runs[..]) {
+        let mut enclosing = here.ancestors().take_while(|folder| !holds_the_runs(folder));
+        match (enclosing.find(|folder| !self.matching_layouts(folder).is_empty()), &runs[..]) {
             (Some(folder), _) => self.open(folder),
             (None, [only]) => self.open(only),
             (None, []) if self.chosen.is_some() => self.open(here),
-            (None, []) => Err(choice("no run was named", &runs)),
-            (None, _) => Err(choice("there are several runs, so name one", &runs)),
+            (None, []) => Err(error_listing_runs("no run was named", &runs)),
+            (None, _) => Err(error_listing_runs("there are several runs, so name one", &runs)),
         }
     }
 
@@ -107,21 +111,25 @@ impl Finder {
         self.named_in_project(here, |_| true)
     }
 
-    /// A folder there that cannot be read may be a run, and so counts as one.
+    /// An unreadable folder may be a run, so it counts as one.
     fn named_in_project(&self, here: &Path, is_wanted: impl Fn(&OsStr) -> bool) -> Vec<PathBuf> {
         let mut runs = Vec::new();
         for marks in self.layouts.iter().filter_map(|layout| layout.recognise.as_ref()) {
             let Some(under) = &marks.under else { continue };
-            let mut homes = here.ancestors().map(|folder| folder.join(under.path()));
-            let Some(home) = homes.find(|home| real().is(FileKind::Folder, home)) else { continue };
-            let wanted = |name: &std::ffi::OsStr| {
+            let mut runs_folders = here.ancestors().map(|folder| folder.join(under.path()));
+            let Some(runs_folder) =
+                runs_folders.find(|runs_folder| real().is(FileKind::Folder, runs_folder))
+            else {
+                continue;
+            };
+            let wanted = |name: &OsStr| {
                 is_wanted(name) && !marks.except.iter().any(|excepted| name == &**excepted)
             };
-            if let Fact::Present(entries) = real().entries(&home, wanted) {
-                let folders = entries.iter().map(|entry| home.join(entry.name));
-                runs.extend(
-                    folders.filter(|folder| is_closed(folder) || !self.fitting(folder).is_empty()),
-                );
+            if let Fact::Present(entries) = real().entries(&runs_folder, wanted) {
+                let folders = entries.iter().map(|entry| runs_folder.join(entry.name));
+                runs.extend(folders.filter(|folder| {
+                    is_unreadable(folder) || !self.matching_layouts(folder).is_empty()
+                }));
             }
         }
         runs
@@ -137,13 +145,13 @@ impl Finder {
             .filter(|_| self.chosen.is_some());
         let path =
             inside.and_then(|inside| named_folder(&path.join(inside.path())).ok()).unwrap_or(path);
-        let layout = match self.fitting(&path)[..] {
+        let layout = match self.matching_layouts(&path)[..] {
             [only] => only.clone(),
             _ if real().is_unresponsive(&path) => return Err(Error::Unresponsive(path)),
             [] if self.chosen.is_some() => self.layouts[0].clone(),
             [] => {
                 return Err(refuse(format!(
-                    "this folder is no run of a known layout; name one with --layout. {OTHER_WAYS}"
+                    "this folder is not a run of any known layout; name one with --layout. {OTHER_WAYS}"
                 )));
             }
             ref several => {
@@ -157,10 +165,10 @@ impl Finder {
     }
 
     fn run(&self, path: PathBuf, layout: Arc<Layout>) -> Run {
-        with_its_journal(Run::new(path, layout, self.chosen.as_deref()))
+        with_journal_location(Run::new(path, layout, self.chosen.as_deref()))
     }
 
-    /// None if the folder, which is canonical, is no run.
+    /// Returns `None` if the folder is not a run. `folder` must be canonical.
     pub fn recognise_during_search(
         &self,
         folder: &Path,
@@ -184,7 +192,7 @@ impl Finder {
         }
     }
 
-    fn fitting(&self, folder: &Path) -> Vec<&Arc<Layout>> {
+    fn matching_layouts(&self, folder: &Path) -> Vec<&Arc<Layout>> {
         recognise(
             real(),
             &candidates(&self.layouts, self.chosen.is_some(), folder, Purpose::Named),
@@ -194,7 +202,7 @@ impl Finder {
     }
 }
 
-fn is_closed(folder: &Path) -> bool {
+fn is_unreadable(folder: &Path) -> bool {
     real().list(folder, &|_| false).is_err_and(|error| {
         matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::TimedOut)
     })
@@ -210,7 +218,7 @@ pub(crate) fn named_folder(path: &Path) -> Result<PathBuf, Error> {
     })
 }
 
-fn choice(problem: &str, runs: &[PathBuf]) -> Error {
+fn error_listing_runs(problem: &str, runs: &[PathBuf]) -> Error {
     let names = runs.iter().filter_map(|run| run.file_name());
     let names = text::joined(names.map(|name| text::of_path(name.as_ref())), ", ");
     Error::Usage(if runs.is_empty() {

@@ -11,14 +11,20 @@ pub(crate) fn read_layout(path: &Path) -> Result<Layout, Error> {
     named_file(path, layout::parse)
 }
 
-/// A built-in layout by its name, or else a file. With it comes the word that finds it again.
-pub(crate) fn named_layout(word: &Path) -> Result<(Arc<Layout>, String), Error> {
-    if let Some(layout) = layout::builtin().iter().find(|layout| word == Path::new(&layout.name)) {
+/// Loads a built-in layout by name, or else a layout file. Also returns a `--layout` argument that
+/// selects it from any folder.
+pub(crate) fn named_layout(argument: &Path) -> Result<(Arc<Layout>, String), Error> {
+    if let Some(layout) =
+        layout::builtin().iter().find(|layout| argument == Path::new(&layout.name))
+    {
         return Ok((layout.clone(), layout.name.clone()));
     }
-    if !real().exists(word) && word.extension().is_none() && word.components().count() == 1 {
-        return Err(layout::unknown(&text::of_path(word)));
+    if !real().exists(argument)
+        && argument.extension().is_none()
+        && argument.components().count() == 1
+    {
+        return Err(layout::unknown(&text::of_path(argument)));
     }
-    let absolute = std::path::absolute(word).unwrap_or_else(|_| word.to_owned());
-    Ok((Arc::new(read_layout(word)?), text::of_path(&absolute)))
+    let absolute = std::path::absolute(argument).unwrap_or_else(|_| argument.to_owned());
+    Ok((Arc::new(read_layout(argument)?), text::of_path(&absolute)))
 }

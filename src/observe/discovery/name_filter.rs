@@ -1,4 +1,4 @@
-//! Rules a name out for many patterns in one pass over it.
+//! A prefilter that tests a name against many patterns in one pass.
 
 use std::ffi::OsStr;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use crate::layout::{Layout, Part};
 
-/// With no automaton, it lets every name pass.
+/// If the automaton could not be built, every name passes.
 pub(super) struct NameFilter(Option<AhoCorasick>);
 
 impl NameFilter {
@@ -21,7 +21,7 @@ impl NameFilter {
         )
     }
 
-    /// For the entries that the rules of layouts with no marks may match.
+    /// Passes the names that may match a rule of a layout without marks.
     pub fn of_rules_anywhere(layouts: &[Arc<Layout>]) -> Self {
         let rules = layouts
             .iter()
@@ -32,7 +32,7 @@ impl NameFilter {
         Self::new(choices.filter_map(<[_]>::last).flat_map(Part::plain_texts))
     }
 
-    /// For the entries by which a folder may have a layout's marks.
+    /// Passes the names that may be one of a layout's marks.
     pub fn of_marks(layouts: &[Arc<Layout>]) -> Self {
         let marks = || layouts.iter().filter_map(|layout| layout.recognise.as_ref());
         let choices = marks()

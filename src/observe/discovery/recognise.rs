@@ -15,13 +15,14 @@ use crate::sys::{Listing, System};
 pub(super) enum Purpose<'a> {
     /// The operator has named it.
     Named,
-    /// A search for runs has listed these entries in it.
+    /// A search for runs has listed the folder's entries.
     Search(&'a Listing),
-    /// The same in a sweep, where the layouts of several tools may share a folder.
+    /// A sweep has listed the folder's entries. Layouts of several tools may then share the folder.
     Sweep(&'a Listing),
 }
 
-/// The layouts that may fit a folder, by its entries alone. `is_chosen` says that the operator named the layout.
+/// The layouts that may match a folder, judging by its listing alone. `is_chosen` means that the
+/// operator named the layout.
 pub(super) fn candidates<'l>(
     layouts: &'l [Arc<Layout>],
     is_chosen: bool,
@@ -41,7 +42,8 @@ pub(super) fn candidates<'l>(
     layouts.iter().filter(|layout| layout.recognise.as_ref().is_some_and(may_fit)).collect()
 }
 
-/// Those of the `candidates` that describe the folder. A fallback gives way to another pipeline.
+/// Returns the `candidates` that match the folder. Any other pipeline takes precedence over a
+/// fallback.
 pub(super) fn recognise<'l>(
     system: &dyn System,
     candidates: &[&'l Arc<Layout>],
@@ -49,8 +51,8 @@ pub(super) fn recognise<'l>(
     purpose: Purpose<'_>,
 ) -> Vec<&'l Arc<Layout>> {
     let fitting = |rank: Rank| -> Vec<_> {
-        let of_rank = candidates.iter().copied().filter(|layout| Rank::of(layout) == rank);
-        of_rank
+        let layouts = candidates.iter().copied().filter(|layout| Rank::of(layout) == rank);
+        layouts
             .filter(|layout| {
                 fits(system, layout, folder)
                     && (matches!(purpose, Purpose::Named) || is_plausible(system, layout, folder))
@@ -147,7 +149,8 @@ pub(super) fn is_excepted(marks: &Recognise, folder: &Path) -> bool {
     is_under(marks, folder) && marks.except.iter().any(|name| folder.ends_with(name))
 }
 
-/// Many a folder has a `state.json`, so away from home one mark of a fallback makes no run in a search.
+/// Many folders have a `state.json`. So outside its usual location, a fallback layout needs more
+/// than one mark to match in a search.
 fn is_plausible(system: &dyn System, layout: &Layout, folder: &Path) -> bool {
     layout.recognise.as_ref().is_some_and(|marks| {
         !marks.fallback
@@ -156,19 +159,19 @@ fn is_plausible(system: &dyn System, layout: &Layout, folder: &Path) -> bool {
     })
 }
 
-/// Rules out most folders by their own entries, with no call to the system.
+/// Rules out most folders from their listing, without a system call.
 fn may_fit(marks: &Recognise, folder: &Path, entries: &Listing) -> bool {
     let may_have = |mark: &Pattern| entries.iter().any(|entry| mark.matches_first(entry.name));
-    let has_own_name =
+    let has_only_mark =
         || marks.only.iter().any(|mark| entries.iter().any(|entry| mark.matches(entry.name)));
     let has_any = || {
         if marks.any.is_empty() { !marks.all.is_empty() } else { marks.any.iter().any(may_have) }
     };
-    (marks.all.iter().all(may_have) && has_any()) || has_own_name() || is_under(marks, folder)
+    (marks.all.iter().all(may_have) && has_any()) || has_only_mark() || is_under(marks, folder)
 }
 
-/// For a folder that another process names, where only `exists` can safely look.
-/// Many folders have a `state.json` or a `done`, so it takes two of the layout's own paths.
+/// Tests a folder named by another process, which is only safe to access through `exists`. Many
+/// folders have a `state.json` or a `done`, so two of the layout's paths must exist.
 pub(crate) fn looks_like_run(
     layout: &Layout,
     folder: &Path,
@@ -176,14 +179,14 @@ pub(crate) fn looks_like_run(
 ) -> bool {
     let own_paths = layout.own_paths();
     layout.recognise.as_ref().is_some_and(|marks| is_under(marks, folder))
-        || own_paths.iter().filter(|own| exists(&folder.join(own))).take(2).count()
+        || own_paths.iter().filter(|path| exists(&folder.join(path))).take(2).count()
             == own_paths.len().clamp(1, 2)
 }
 
-/// Why a folder may be no run of the layout that the operator chose.
+/// Why a folder may not be a run of the layout that the operator chose.
 pub(crate) struct Mismatch {
     pub reason: String,
-    /// Whether it has the state file or a queue folder, and so may be a damaged run.
+    /// Whether the folder has the state file or a queue folder, and so may be a damaged run.
     pub has_own_files: bool,
 }
 
@@ -196,14 +199,14 @@ pub(crate) fn mismatch(system: &dyn System, run: &Run) -> Option<Mismatch> {
         .iter()
         .flat_map(|queue| queue.folders())
         .flat_map(|(_, folder)| folder.bases());
-    let own: Vec<_> =
+    let expected: Vec<_> =
         layout.state.iter().map(|state| state.file.path().to_owned()).chain(folders).collect();
-    let has_own_files = own.iter().any(|path| !system.stamp(&root.join(path)).is_absent());
+    let has_own_files = expected.iter().any(|path| !system.stamp(&root.join(path)).is_absent());
     let reason = match &layout.recognise {
-        _ if !own.is_empty() && !has_own_files => {
+        _ if !expected.is_empty() && !has_own_files => {
             format!(
                 "it has none of {}",
-                text::listed(&own.iter().map(|path| text::of_path(path)).collect::<Vec<_>>())
+                text::listed(&expected.iter().map(|path| text::of_path(path)).collect::<Vec<_>>())
             )
         }
         Some(marks) if !fits(system, layout, root) => {
@@ -212,15 +215,15 @@ pub(crate) fn mismatch(system: &dyn System, run: &Run) -> Option<Mismatch> {
                 .iter()
                 .chain(marks.any.iter())
                 .filter(|mark| !has(system, layout, root, mark));
-            let missing = missing
-                .map(|mark| text::shortened(&mark.to_string(), 40))
-                .chain(marks.only.iter().take(1).map(|_| "names of its own alone".to_owned()));
+            let missing = missing.map(|mark| text::shortened(&mark.to_string(), 40)).chain(
+                marks.only.iter().take(1).map(|_| "only entries that the layout names".to_owned()),
+            );
             format!("it lacks the marks of one: {}", text::joined(missing, ", "))
         }
         _ => return None,
     };
     Some(Mismatch {
-        reason: format!("this folder may be no {} run: {reason}", layout.name),
+        reason: format!("this folder does not look like a run of {}: {reason}", layout.name),
         has_own_files,
     })
 }

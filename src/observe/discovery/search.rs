@@ -1,28 +1,28 @@
-//! Every run below some folders, examined side by side.
+//! Searches folders in parallel for the runs below them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::finder::Finder;
+use super::finder::{Finder, named_folder};
 use crate::base::{Error, text};
 use crate::layout::Used;
 use crate::model::Run;
 use crate::observe::walk::walker::{Collected, Folder, walk};
 use crate::sys::{FileKind, answers_at_once, parallel, real};
 
-/// Large or closed, and never the place of a run.
+/// Folders that are large or unreadable, and never contain a run.
 const NOT_SEARCHED: [&str; 5] = [".git", "node_modules", ".venv", ".snakemake", "lost+found"];
 
-/// By path. An error says why a folder that may hold a run cannot be examined.
+/// Runs by path. An error says why a folder that may hold a run cannot be examined.
 pub(crate) type FoundRuns = BTreeMap<PathBuf, Result<Run, Error>>;
 
-/// With no folders, it searches the current one. No symlink is followed below them.
+/// Searches the current folder if `folders` is empty. Symlinks below the folders are not followed.
 pub(crate) fn search_runs(finder: &Finder, folders: &[PathBuf]) -> FoundRuns {
     let search = Search { finder, runs: Collected::default(), links: Collected::default() };
     for folder in
         folders.iter().map(PathBuf::as_path).chain(folders.is_empty().then_some(Path::new(".")))
     {
-        match super::finder::named_folder(folder) {
+        match named_folder(folder) {
             Ok(top) => walk(real(), &top, (), |folder, ()| search.visit(folder)),
             Err(error) => {
                 search.runs.add((std::path::absolute(folder).unwrap_or_default(), Err(error)))
@@ -36,7 +36,8 @@ pub(crate) fn search_runs(finder: &Finder, folders: &[PathBuf]) -> FoundRuns {
     found
 }
 
-/// A symlink may lead out of the folders that the operator named, so its run is only named.
+/// Reports a run behind a symlink without examining it, because the link may lead outside the
+/// folders that the operator named.
 fn unfollowed_run(
     finder: &Finder,
     link: PathBuf,
@@ -46,17 +47,19 @@ fn unfollowed_run(
         return None;
     }
     let target = real().resolve(&link).ok()?;
-    let homes =
+    let runs_folders =
         finder.layouts().iter().filter_map(|layout| layout.recognise.as_ref()?.under.as_ref());
-    // As `.planning` or `.planning/ultra-analyzer`.
-    let mut starts = homes.flat_map(|home| {
-        home.path()
+    // The link may be any prefix of a runs folder, such as `.planning` or
+    // `.planning/ultra-analyzer`.
+    let mut prefixes = runs_folders.flat_map(|runs_folder| {
+        runs_folder
+            .path()
             .ancestors()
-            .filter_map(|start| Some((start, home.path().strip_prefix(start).ok()?)))
+            .filter_map(|prefix| Some((prefix, runs_folder.path().strip_prefix(prefix).ok()?)))
     });
-    let holds_runs = starts.any(|(start, rest)| {
-        !start.as_os_str().is_empty()
-            && link.ends_with(start)
+    let holds_runs = prefixes.any(|(prefix, rest)| {
+        !prefix.as_os_str().is_empty()
+            && link.ends_with(prefix)
             && real().is(FileKind::Folder, &link.join(rest))
     });
     let is_examined =
@@ -98,7 +101,7 @@ impl Search<'_> {
         if let Some(run) = run {
             self.runs.add((path.clone(), run));
         }
-        let mut below = Vec::new();
+        let mut subfolders = Vec::new();
         for entry in entries.iter() {
             // Inside a run only dot folders are searched, such as a project's `.planning`.
             let is_searched = || {
@@ -106,11 +109,11 @@ impl Search<'_> {
                     && (!is_run || entry.name.as_encoded_bytes().starts_with(b"."))
             };
             match entry.kind {
-                FileKind::Folder if is_searched() => below.push((folder.listed(entry), ())),
+                FileKind::Folder if is_searched() => subfolders.push((folder.listed(entry), ())),
                 FileKind::Symlink if is_searched() => self.links.add(path.join(entry.name)),
                 _ => {}
             }
         }
-        below
+        subfolders
     }
 }

@@ -1,4 +1,5 @@
-//! One walk of a tree for all layouts: which folders are theirs, and which entries their rules match.
+//! Walks a tree once for all layouts, to find each layout's folders and the entries that its rules
+//! match.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::finder::Finder;
-use super::journal_place::with_its_journal;
+use super::journal_location::with_journal_location;
 use super::name_filter::NameFilter;
 use super::recognise::{Purpose, candidates, is_under, recognise};
 use crate::base::Error;
@@ -16,18 +17,18 @@ use crate::model::{Run, SweepOrigin};
 use crate::observe::walk::walker::{Collected, Folder, walk};
 use crate::sys::{Entry, FileKind, Listing, real};
 
-/// Each with its path. An error says why a folder could not be walked.
+/// Each run with its path. An error says why a folder could not be walked.
 pub(crate) type SweptRuns = Vec<(PathBuf, Result<Run, Error>)>;
 
 /// A folder below which one layout's rules apply.
-struct Place {
+struct LayoutRoot {
     root: PathBuf,
     layout: Arc<Layout>,
-    /// From `root`.
+    /// Relative to `root`.
     entries: Collected<PathBuf>,
 }
 
-impl Place {
+impl LayoutRoot {
     fn rule_for(&self, folder: &Path, entry: Entry<'_>) -> Option<(&LeftoverRule, PathBuf)> {
         self.layout.all_rules().find_map(|(.., rule)| {
             let mut patterns = rule
@@ -42,25 +43,25 @@ impl Place {
     }
 }
 
-/// The places that a folder lies in. An entry goes to the first that has a rule for it.
+/// The layout roots that contain a folder. An entry belongs to the first one with a matching rule.
 #[derive(Default)]
 struct Enclosing {
     /// Outermost first.
-    marked: Vec<Arc<Place>>,
-    unmarked: Vec<Arc<Place>>,
+    marked: Vec<Arc<LayoutRoot>>,
+    unmarked: Vec<Arc<LayoutRoot>>,
 }
 
 struct Sweep<'a> {
     finder: &'a Finder,
     marks: NameFilter,
     rules_anywhere: NameFilter,
-    /// Whether each mount is one that the kernel makes up, by its folder.
+    /// Maps each mount point to whether its filesystem is virtual, like `/proc`.
     mounts: HashMap<OsString, bool>,
-    places: Collected<Arc<Place>>,
-    unread: Collected<(PathBuf, Result<Run, Error>)>,
+    roots: Collected<Arc<LayoutRoot>>,
+    unreadable: Collected<(PathBuf, Result<Run, Error>)>,
 }
 
-/// `top` is canonical. No symlink is followed.
+/// `top` must be canonical. Symlinks are not followed.
 pub(crate) fn sweep(finder: &Finder, top: &Path) -> SweptRuns {
     let mounts = real().view(real().host().doctor_pid).mounts;
     let mounts =
@@ -71,34 +72,36 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> SweptRuns {
         marks: NameFilter::of_marks(finder.layouts()),
         rules_anywhere: NameFilter::of_rules_anywhere(finder.layouts()),
         mounts,
-        places: Collected::default(),
-        unread: Collected::default(),
+        roots: Collected::default(),
+        unreadable: Collected::default(),
     };
-    walk(real(), top, Arc::default(), |folder, above| sweep.visit(folder, above));
-    let runs = sweep.places.take().into_iter().filter_map(|place| {
-        let layout = &place.layout;
-        let mut entries = place.entries.take();
+    walk(real(), top, Arc::default(), |folder, inherited| sweep.visit(folder, inherited));
+    let runs = sweep.roots.take().into_iter().filter_map(|layout_root| {
+        let layout = &layout_root.layout;
+        let mut entries = layout_root.entries.take();
         if entries.is_empty() && layout.recognise.is_none() {
             return None;
         }
         entries.sort_unstable();
-        // Its own commands name the layout, unless `health RUN` would take just that one.
-        let is_found = || {
-            Finder::builtin().open(&place.root).is_ok_and(|run| run.layout().name == layout.name)
+        // Suggested commands need `--layout`, unless `health RUN` would pick this layout anyway.
+        let is_autodetected = || {
+            Finder::builtin()
+                .open(&layout_root.root)
+                .is_ok_and(|run| run.layout().name == layout.name)
         };
-        let word = finder.chosen().or_else(|| {
-            (!layout.used().is_some_and(|used| used != Used::InSweep && is_found()))
+        let layout_argument = finder.chosen().or_else(|| {
+            (!layout.used().is_some_and(|used| used != Used::InSweep && is_autodetected()))
                 .then_some(layout.name.as_str())
         });
-        let mut run = Run::new(place.root.clone(), layout.clone(), word);
+        let mut run = Run::new(layout_root.root.clone(), layout.clone(), layout_argument);
 
         run.swept = Some(Arc::new(SweepOrigin {
             top: top.to_owned(),
             entries: (!layout.is_pipeline()).then_some(entries),
         }));
-        Some((place.root.clone(), Ok(with_its_journal(run))))
+        Some((layout_root.root.clone(), Ok(with_journal_location(run))))
     });
-    let mut found: SweptRuns = runs.chain(sweep.unread.take()).collect();
+    let mut found: SweptRuns = runs.chain(sweep.unreadable.take()).collect();
     found.sort_by_cached_key(|(path, run)| {
         (path.clone(), run.as_ref().ok().map(|run| run.layout().name.clone()))
     });
@@ -106,22 +109,22 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> SweptRuns {
 }
 
 impl Sweep<'_> {
-    fn new_place(&self, root: &Path, layout: &Arc<Layout>) -> Arc<Place> {
-        let place = Arc::new(Place {
+    fn add_root(&self, root: &Path, layout: &Arc<Layout>) -> Arc<LayoutRoot> {
+        let layout_root = Arc::new(LayoutRoot {
             root: root.to_owned(),
             layout: layout.clone(),
             entries: Collected::default(),
         });
-        self.places.add(place.clone());
-        place
+        self.roots.add(layout_root.clone());
+        layout_root
     }
 
-    fn marked_places(&self, folder: &Path, entries: &Listing) -> Vec<Arc<Place>> {
+    fn marked_roots(&self, folder: &Path, entries: &Listing) -> Vec<Arc<LayoutRoot>> {
         let may_have_marks = entries.iter().any(|entry| self.marks.may_match(entry.name));
-        let is_home = |layout: &Arc<Layout>| {
+        let is_usual_location = |layout: &Arc<Layout>| {
             layout.recognise.as_ref().is_some_and(|marks| is_under(marks, folder))
         };
-        if !may_have_marks && !self.finder.layouts().iter().any(is_home) {
+        if !may_have_marks && !self.finder.layouts().iter().any(is_usual_location) {
             return Vec::new();
         }
         let purpose = Purpose::Sweep(entries);
@@ -131,36 +134,36 @@ impl Sweep<'_> {
             folder,
             purpose,
         );
-        layouts.into_iter().map(|layout| self.new_place(folder, layout)).collect()
+        layouts.into_iter().map(|layout| self.add_root(folder, layout)).collect()
     }
 
     fn visit<'a>(
         &self,
         folder: &Folder<'a>,
-        above: &Arc<Enclosing>,
+        inherited: &Arc<Enclosing>,
     ) -> Vec<(Folder<'a>, Arc<Enclosing>)> {
         let path = &folder.path;
         let entries = folder.entries().map_err(|cause| {
-            self.unread.add((path.clone(), Err(Error::Failed(cause.at(path).into()))))
+            self.unreadable.add((path.clone(), Err(Error::Failed(cause.at(path).into()))))
         });
         let Ok(Some(entries)) = entries else { return Vec::new() };
-        let marked = self.marked_places(path, &entries);
-        // Whether owners can be seen from here differs from mount to mount.
+        let marked = self.marked_roots(path, &entries);
+        // Each mount gets its own roots, because whether owners are visible depends on the mount.
         let is_new_mount = folder.depth == 0 || self.mounts.contains_key(path.as_os_str());
         let changed = (is_new_mount || !marked.is_empty()).then(|| {
             let unmarked = self.finder.layouts().iter().filter(|layout| layout.recognise.is_none());
             Arc::new(Enclosing {
-                marked: above.marked.iter().cloned().chain(marked).collect(),
+                marked: inherited.marked.iter().cloned().chain(marked).collect(),
                 unmarked: if is_new_mount {
-                    unmarked.map(|layout| self.new_place(path, layout)).collect()
+                    unmarked.map(|layout| self.add_root(path, layout)).collect()
                 } else {
-                    above.unmarked.clone()
+                    inherited.unmarked.clone()
                 },
             })
         });
-        let enclosing = changed.as_ref().unwrap_or(above);
+        let enclosing = changed.as_ref().unwrap_or(inherited);
         let below = entries.iter().filter(|entry| {
-            !assign_to_place(enclosing, &self.rules_anywhere, path, *entry)
+            !assign_to_root(enclosing, &self.rules_anywhere, path, *entry)
                 && entry.kind == FileKind::Folder
                 && entry.name != "lost+found"
         });
@@ -172,20 +175,21 @@ impl Sweep<'_> {
     }
 }
 
-/// Gives the entry to the place whose rule matches it. Returns whether all that it holds goes with it.
-fn assign_to_place(
+/// Adds the entry to the root whose rule matches it. Returns whether its contents are part of it,
+/// so that the walk should not enter it.
+fn assign_to_root(
     enclosing: &Enclosing,
     rules_anywhere: &NameFilter,
     folder: &Path,
     entry: Entry<'_>,
 ) -> bool {
     let unmarked = if rules_anywhere.may_match(entry.name) { &enclosing.unmarked[..] } else { &[] };
-    let mut places = enclosing.marked.iter().chain(unmarked);
-    let Some((place, (rule, path))) =
-        places.find_map(|place| Some((place, place.rule_for(folder, entry)?)))
+    let mut roots = enclosing.marked.iter().chain(unmarked);
+    let Some((layout_root, (rule, path))) =
+        roots.find_map(|layout_root| Some((layout_root, layout_root.rule_for(folder, entry)?)))
     else {
         return false;
     };
-    place.entries.add(path);
+    layout_root.entries.add(path);
     rule.outermost || rule.owner.pid_file.is_some()
 }

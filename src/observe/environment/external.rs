@@ -5,18 +5,18 @@ use std::process::Command;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::base::encoding;
 use crate::base::secrets::Secrets;
-use crate::base::{Error, Fields, ReadError, Severity, json, text};
+use crate::base::{Error, Fields, ReadError, Severity, encoding, json, text};
 use crate::model::{Action, ExternalCheck, Finding, Options, Outcome, Run};
 use crate::sys::child;
 use crate::sys::read::MIB;
 
 const RUN_VARIABLE: &str = "HEALTH_RUN";
 
-/// A finding in the report's own form. Only the first three fields are required.
+/// A finding as the check prints it, in the report's format. Only the first three fields are
+/// required.
 #[derive(Deserialize)]
-struct Printed {
+struct PrintedFinding {
     code: String,
     severity: Severity,
     message: String,
@@ -32,7 +32,7 @@ struct PrintedRepair {
     command: Option<String>,
 }
 
-/// Gives a check or its repair their folder, and the run.
+/// Sets the working folder and `HEALTH_RUN` for a check or its repair.
 pub(crate) fn prepared(mut command: Command, check: &ExternalCheck, run: &Run) -> Command {
     command.current_dir(&check.folder).env(RUN_VARIABLE, run.path());
     command
@@ -53,10 +53,11 @@ pub(crate) fn outcome(
     } else {
         parse(&finished.stdout.bytes)
     };
-    // A linter exits with 1 when it has findings. Any other failure may have cut them short.
+    // A linter exits with 1 when it has findings. After any other failure the list may be
+    // incomplete.
     let has_findings = printed.as_ref().is_ok_and(|findings| !findings.is_empty());
     let is_linter = matches!(finished.ending, child::Ending::Exited(status) if status.code() == Some(1) && has_findings);
-    let trouble = match (finished.ending.failure().filter(|_| !is_linter), printed) {
+    let problem = match (finished.ending.failure().filter(|_| !is_linter), printed) {
         (None, Ok(findings)) => {
             return Ok(findings
                 .into_iter()
@@ -71,23 +72,26 @@ pub(crate) fn outcome(
             )
         }
     };
-    Ok(Outcome::unknown(format!("{program} {trouble}{}", last_words(&finished, options, secrets))))
+    Ok(Outcome::unknown(format!(
+        "{program} {problem}{}",
+        stderr_suffix(&finished, options, secrets)
+    )))
 }
 
-/// The end of a check's or its repair's stderr, to follow a message.
-pub(crate) fn last_words(
+/// The last lines of stderr from a check or its repair, formatted for appending to a message.
+pub(crate) fn stderr_suffix(
     finished: &child::Finished,
     options: &Options,
     secrets: &Secrets,
 ) -> String {
     match text::last_lines(&finished.stderr.text(), secrets) {
-        said if said.is_empty() || !options.shows_stderr_of_checks => String::new(),
-        said => format!("; it said: {said}"),
+        stderr if stderr.is_empty() || !options.shows_stderr_of_checks => String::new(),
+        stderr => format!("; it said: {stderr}"),
     }
 }
 
-/// One finding at a time, since a `Value` of the whole could take 65 times its size.
-fn parse(output: &[u8]) -> Result<Vec<Printed>, ReadError> {
+/// Parses one finding at a time, since a `Value` of the whole output can take 65 times its size.
+fn parse(output: &[u8]) -> Result<Vec<PrintedFinding>, ReadError> {
     let decoded = encoding::decode_lines(output);
     let mut list = Some(decoded.as_str());
     if Fields::default().parse(decoded.as_bytes())?.is_object() {
@@ -108,7 +112,12 @@ fn parse(output: &[u8]) -> Result<Vec<Printed>, ReadError> {
     entries.into_iter().map(printed).collect()
 }
 
-fn finding(check: &ExternalCheck, run: &Run, printed: Printed, secrets: &Secrets) -> Finding {
+fn finding(
+    check: &ExternalCheck,
+    run: &Run,
+    printed: PrintedFinding,
+    secrets: &Secrets,
+) -> Finding {
     let mut finding = Finding::new(&printed.code, printed.severity, secrets.mask(&printed.message))
         .paths(printed.paths.unwrap_or_default());
     finding.cause = printed.cause.map(|cause| secrets.mask(&cause));
@@ -119,7 +128,8 @@ fn finding(check: &ExternalCheck, run: &Run, printed: Printed, secrets: &Secrets
                 || format!("run `{command}`"),
                 |description| format!("{description}: run `{command}`"),
             );
-            // Pasted, it would lack its folder and its variable. So the report gives the `--fix` that runs it.
+            // Pasted into a shell, the command would lack its working folder and `HEALTH_RUN`, so
+            // the report suggests `--fix` instead.
             finding.repaired_by(
                 Action::Command { check: check.id.clone(), line: command },
                 secrets.mask(&described),
@@ -132,7 +142,8 @@ fn finding(check: &ExternalCheck, run: &Run, printed: Printed, secrets: &Secrets
     }
 }
 
-/// The operator's shell lacks the variable, so that `$HEALTH_RUN/x` would be `/x` there.
+/// Sets `HEALTH_RUN` in the command. The operator's shell lacks it, so `$HEALTH_RUN/x` would expand
+/// to `/x`.
 fn with_run_set(line: String, run: &Run) -> String {
     if !line.contains(RUN_VARIABLE) {
         return line;

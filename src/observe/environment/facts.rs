@@ -1,13 +1,11 @@
-//! What is looked at once for each call: the connector, its variables, the disk, and the probes.
+//! Facts that are read once per call: the connector, its variables, the disk, and the probes.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::smoke;
-use super::variables;
-use crate::base::encoding;
+use super::{scripts, smoke, variables};
 use crate::base::secrets::Secrets;
-use crate::base::{Error, Fact};
+use crate::base::{Error, Fact, encoding};
 use crate::model::probe::ProbeResults;
 use crate::model::{ConnectorFacts, Environment, Options, Run, SmokeTest, WorkerRecord};
 use crate::observe::processes::container;
@@ -37,24 +35,25 @@ impl Environment {
                     .to_owned()
             })
         };
-        let known =
+        let known_shared =
             options.shared.then(|| "--shared".to_owned()).or_else(|| worker_elsewhere(system, run));
-        let assumed =
-            (known.is_none() && !options.no_shared).then(|| network().or_else(container)).flatten();
+        let assumed_shared = (known_shared.is_none() && !options.no_shared)
+            .then(|| network().or_else(container))
+            .flatten();
         Self {
             connector: read_connector(system, run, &mut secrets),
             secrets,
             probed: Arc::new(Ok(ProbeResults::default())),
             hides_owners_commands: hides_owners_commands(system, run),
             least_disk_percent: options.least_disk_percent,
-            scripts: super::scripts::find(system, run.layout(), plugin_root.as_deref()),
+            scripts: scripts::find(system, run.layout(), plugin_root.as_deref()),
             plugin_root,
             smoke: SmokeTest::NotRun(
                 "it starts the pipeline's paid agent, so it runs only with --smoke".to_owned(),
             ),
             disk_space: system.disk_space(run.path()),
-            is_sharing_assumed: assumed.is_some(),
-            out_of_sight: known.or(assumed),
+            is_sharing_assumed: assumed_shared.is_some(),
+            out_of_sight: known_shared.or(assumed_shared),
             accepts_loss: options.accept_loss,
         }
     }
@@ -72,7 +71,7 @@ impl Environment {
     }
 }
 
-/// What must not show in any text about the run.
+/// The secrets to mask in all output about the run.
 pub(crate) fn secrets_of(system: &dyn System, run: Option<&Run>) -> Secrets {
     let mut secrets = Secrets::in_variables(std::env::vars_os());
     if let Some(run) = run {
@@ -99,7 +98,7 @@ fn read_connector(system: &dyn System, run: &Run, secrets: &mut Secrets) -> Fact
     })
 }
 
-/// Why the run's store suggests a worker on another host or in another container.
+/// Returns a reason if the run's store suggests a worker on another host or in another container.
 fn worker_elsewhere(system: &dyn System, run: &Run) -> Option<String> {
     let records = Store::in_run(system, run.path()).all::<WorkerRecord>(system);
     records.into_iter().find_map(|(id, record)| match record.map(|record| record.registration) {
@@ -117,10 +116,10 @@ fn worker_elsewhere(system: &dyn System, run: &Run) -> Option<String> {
 fn hides_owners_commands(system: &dyn System, run: &Run) -> bool {
     let host = system.host();
     let state = run.layout().state.iter().map(|state| state.file.path());
-    let is_anothers = |path: &Path| {
+    let belongs_to_other_user = |path: &Path| {
         system
             .stat(&run.path().join(path), Symlink::Follow)
             .is_ok_and(|file| host.is_other_user(file.user()))
     };
-    !host.shows_all_commands && state.chain([Path::new("")]).any(is_anothers)
+    !host.shows_all_commands && state.chain([Path::new("")]).any(belongs_to_other_user)
 }

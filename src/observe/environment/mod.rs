@@ -1,4 +1,4 @@
-//! What surrounds a run: its connector, its scripts, and the programs that the operator names.
+//! A run's environment: its connector, its scripts, and the programs that the operator names.
 
 pub(crate) mod external;
 pub(super) mod facts;

@@ -18,8 +18,8 @@ pub(super) fn find(system: &dyn System, layout: &Layout, given: Option<&Path>) -
     folder_with(system, layout, given, &scripts)
 }
 
-/// `given` is from `--plugin-root` or the layout's variable. Inside another plugin that variable
-/// names the wrong folder, so a folder counts only if it has the scripts.
+/// `given` comes from `--plugin-root` or the layout's variable. Inside another plugin that variable
+/// names the wrong folder, so a folder is accepted only if it contains the scripts.
 pub(super) fn folder_with(
     system: &dyn System,
     layout: &Layout,

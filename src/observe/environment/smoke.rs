@@ -38,7 +38,7 @@ pub(super) fn test(
     let mut command = Command::new("bash");
     command.arg(root.join(script)).arg(run.path()).arg(&layout.smoke_argument);
     command.env(variable, &root);
-    // An agent reads its settings from the folder that it starts in, so that is never the run.
+    // An agent loads settings from its working folder, so never start it in the run.
     command.current_dir(run.project().unwrap_or(&root));
     let finished =
         progress::during("testing the connector", || child::run(command, options.smoke_timeout))?;
@@ -52,15 +52,15 @@ pub(super) fn test(
     if let Some(line) = [&errors, &answer]
         .into_iter()
         .flat_map(|output| output.lines())
-        .find(|line| names_a_limit(line))
+        .find(|line| mentions_usage_limit(line))
     {
         return Ok(SmokeTest::Limited(text::last_lines(line, &environment.secrets)));
     }
-    let said = if errors.trim().is_empty() { &answer } else { &errors };
-    Ok(SmokeTest::Failed { what, last_words: text::last_lines(said, &environment.secrets) })
+    let output = if errors.trim().is_empty() { &answer } else { &errors };
+    Ok(SmokeTest::Failed { what, last_words: text::last_lines(output, &environment.secrets) })
 }
 
-fn names_a_limit(line: &str) -> bool {
+fn mentions_usage_limit(line: &str) -> bool {
     const WORDS: [&str; 9] = [
         "usage limit",
         "rate limit",
@@ -76,7 +76,7 @@ fn names_a_limit(line: &str) -> bool {
     WORDS.iter().any(|words| line.contains(words))
 }
 
-/// The length of the JSON list in an agent's answer: in a fence if there is one, else anywhere.
+/// The length of the JSON list in an agent's answer. A list in a code fence takes precedence.
 fn units_in(answer: &str) -> Option<usize> {
     let first_list = |text: &str| {
         text.match_indices('[').take(1000).find_map(|(start, _)| {

@@ -9,7 +9,7 @@ use regex_lite::Regex;
 
 use crate::model::VariableNeed;
 
-/// Names that a shell, awk or a query language gives a meaning of its own.
+/// Variables that a shell, awk or a query language defines itself.
 const BUILT_IN: &[&str] = &[
     "BASH",
     "BASHPID",
@@ -49,7 +49,7 @@ pub(super) struct Document {
 }
 
 struct Snippet {
-    place: Range<usize>,
+    range: Range<usize>,
     is_example: bool,
 }
 
@@ -63,23 +63,24 @@ enum Block {
 pub(super) fn parse(text: &str) -> Document {
     let mut headings = Vec::new();
     let mut snippets = Vec::new();
-    // Of the last line with a word in it, so that no line is searched twice.
+    // Whether the last line of text introduced an example. Remembered so that no line is searched
+    // twice.
     let mut follows_example = false;
     let mut read_to = 0;
-    for (block, place) in blocks(text) {
+    for (block, range) in blocks(text) {
         match block {
             Block::Heading(words) => headings.push(words),
             Block::Code => {
-                let mut above = text[read_to..place.start].lines().rev();
+                let mut above = text[read_to..range.start].lines().rev();
                 if let Some(line) = above.find(|line| line.contains(char::is_alphanumeric)) {
                     follows_example = introduces_example(line);
                 }
-                read_to = place.start;
-                let is_example = follows_example || says_it_is_example(&text[place.clone()]);
-                snippets.push(Snippet { place, is_example });
+                read_to = range.start;
+                let is_example = follows_example || says_it_is_example(&text[range.clone()]);
+                snippets.push(Snippet { range, is_example });
             }
-            Block::Html if text[place.clone()].trim_start().starts_with("<!--") => {
-                snippets.push(Snippet { place, is_example: true });
+            Block::Html if text[range.clone()].trim_start().starts_with("<!--") => {
+                snippets.push(Snippet { range, is_example: true });
             }
             Block::Html => {}
         }
@@ -87,33 +88,34 @@ pub(super) fn parse(text: &str) -> Document {
     Document { headings, variables: variables(text, &snippets) }
 }
 
-/// The parser takes up to 100 times the memory of its text, so it gets no more than this at once.
-const LONGEST_PIECE: usize = 1 << 20;
+/// The Markdown parser uses up to 100 times the size of its input, so it is fed in chunks.
+const MAX_CHUNK: usize = 1 << 20;
 
-/// A piece ends before its last block, unless that block fills most of it.
+/// Each chunk ends before its last block, which may be cut off, unless that block fills most of the
+/// chunk.
 fn blocks(text: &str) -> impl Iterator<Item = (Block, Range<usize>)> {
     let mut next = 0;
-    let pieces = std::iter::from_fn(move || {
+    let chunks = std::iter::from_fn(move || {
         let start = next;
-        let end = text.floor_char_boundary(next + LONGEST_PIECE);
-        let (mut blocks, last) = blocks_of_piece(&text[start..end]);
-        next = if end < text.len() && last > LONGEST_PIECE / 2 { start + last } else { end };
-        blocks.retain(|(_, place)| start + place.start < next);
-        let in_text = move |place: Range<usize>| start + place.start..start + place.end;
-        let blocks = blocks.into_iter().map(move |(block, place)| (block, in_text(place)));
+        let end = text.floor_char_boundary(next + MAX_CHUNK);
+        let (mut blocks, last) = blocks_of_chunk(&text[start..end]);
+        next = if end < text.len() && last > MAX_CHUNK / 2 { start + last } else { end };
+        blocks.retain(|(_, range)| start + range.start < next);
+        let in_text = move |range: Range<usize>| start + range.start..start + range.end;
+        let blocks = blocks.into_iter().map(move |(block, range)| (block, in_text(range)));
         (start < next).then_some(blocks)
     });
-    pieces.flatten()
+    chunks.flatten()
 }
 
-/// Also gives the start of the first line of its last outer block, of any kind.
-fn blocks_of_piece(piece: &str) -> (Vec<(Block, Range<usize>)>, usize) {
+/// Also returns the offset of the line on which the last top-level block of any kind starts.
+fn blocks_of_chunk(chunk: &str) -> (Vec<(Block, Range<usize>)>, usize) {
     let mut blocks = Vec::new();
     let mut heading = None;
     let mut depth = 0_usize;
     let mut last = 0;
-    for (event, place) in Parser::new(piece).into_offset_iter() {
-        last = if depth == 0 { place.start } else { last };
+    for (event, range) in Parser::new(chunk).into_offset_iter() {
+        last = if depth == 0 { range.start } else { last };
         depth += usize::from(matches!(event, Event::Start(_)));
         depth -= usize::from(matches!(event, Event::End(_)));
         match event {
@@ -122,14 +124,14 @@ fn blocks_of_piece(piece: &str) -> (Vec<(Block, Range<usize>)>, usize) {
                 heading.iter_mut().for_each(|heading| heading.push_str(&words.to_lowercase()));
             }
             Event::End(TagEnd::Heading(_)) => {
-                blocks.extend(heading.take().map(|words| (Block::Heading(words), place)));
+                blocks.extend(heading.take().map(|words| (Block::Heading(words), range)));
             }
-            Event::Start(Tag::CodeBlock(_)) => blocks.push((Block::Code, place)),
-            Event::Start(Tag::HtmlBlock) => blocks.push((Block::Html, place)),
+            Event::Start(Tag::CodeBlock(_)) => blocks.push((Block::Code, range)),
+            Event::Start(Tag::HtmlBlock) => blocks.push((Block::Html, range)),
             _ => {}
         }
     }
-    (blocks, piece[..last].rfind('\n').map_or(0, |end| end + 1))
+    (blocks, chunk[..last].rfind('\n').map_or(0, |end| end + 1))
 }
 
 fn introduces_example(line: &str) -> bool {
@@ -155,9 +157,9 @@ fn variables(text: &str, snippets: &[Snippet]) -> BTreeMap<String, VariableNeed>
     let mut offset = 0;
     for line in text.split_inclusive('\n') {
         offset += line.len();
-        let after = snippets.partition_point(|snippet| snippet.place.start < offset);
+        let after = snippets.partition_point(|snippet| snippet.range.start < offset);
         let snippet =
-            snippets[..after].last().filter(|snippet| snippet.place.end > offset - line.len());
+            snippets[..after].last().filter(|snippet| snippet.range.end > offset - line.len());
         let uses = uses(line, snippet.is_some());
         let in_example = snippet.is_some_and(|snippet| snippet.is_example);
         for (name, need) in &uses {
@@ -257,21 +259,21 @@ mod tests {
     }
 
     #[test]
-    fn a_snippet_across_the_end_of_a_piece_stays_one() {
-        let before = "word\n\n".repeat(LONGEST_PIECE / 6 - 3);
+    fn a_snippet_across_a_chunk_boundary_is_not_split() {
+        let before = "word\n\n".repeat(MAX_CHUNK / 6 - 3);
         let text = before + "Usage:\n```\n# no heading\n$AA\n```\n# Last\n$BB\n";
         assert_eq!(parse(&text).headings, ["last"]);
         assert_eq!(with(VariableNeed::Yes, &text), ["BB"]);
     }
 
     #[test]
-    fn a_heading_across_the_end_of_a_piece_counts_once() {
-        let text = "word\n\n".repeat(LONGEST_PIECE / 6 - 1) + "# Cut in `the` middle\n";
+    fn a_heading_across_a_chunk_boundary_counts_once() {
+        let text = "word\n\n".repeat(MAX_CHUNK / 6 - 1) + "# Cut in `the` middle\n";
         assert_eq!(parse(&text).headings, ["cut in the middle"]);
     }
 
     #[test]
-    fn other_dollars_are_not() {
+    fn other_dollar_signs_are_not_needed_variables() {
         let text = "$lookup \\$SAMPLE $1 $5.00 $(date) $$ROOT ${SIZE:-1} $PWD $Mixed\n\
                     ```sh\nexport URI=x\nfor ROW in a; do echo $ROW $URI; done\n\
                     while read -r ONE TWO; do echo $ONE $TWO; done\n```";

@@ -22,9 +22,9 @@ impl RecentLog {
         now: SystemTime,
         window: Duration,
     ) -> Result<Self, Unreadable> {
-        let mut beats = Self::default();
+        let mut recent = Self::default();
         let Some(log) = &run.layout().log else {
-            return Ok(beats);
+            return Ok(recent);
         };
         let queues = run.layout().queues.iter().zip(&queue_state.queues);
         let known: Vec<(&Queue, HashSet<&[u8]>)> = queues
@@ -37,12 +37,12 @@ impl RecentLog {
         let path = run.path().join(log.file.path());
         tail::backwards(system, &path, &log.time_field, now, window, |line, at| {
             if time::age(at, now) < window {
-                beats.note(log, item_field, &known, line, at);
+                recent.note(log, item_field, &known, line, at);
             }
             ControlFlow::Continue(())
         })
         .map_err(|cause| cause.at(log.file.path()))?;
-        Ok(beats)
+        Ok(recent)
     }
 
     fn note(
@@ -61,13 +61,13 @@ impl RecentLog {
         let ids: Vec<&&[u8]> = ids.collect();
 
         let is_release = line.string(&log.outcome_field).is_some_and(|outcome| {
-            let is_the_doctors = |reason| MoveReason::of_line(log, &outcome, reason).is_some();
+            let is_doctors_move = |reason| MoveReason::of_line(log, &outcome, reason).is_some();
             log.releases.iter().any(|release| *release == outcome)
-                || line.string(&log.reason_field).as_deref().is_some_and(is_the_doctors)
+                || line.string(&log.reason_field).as_deref().is_some_and(is_doctors_move)
         });
-        let names_nothing = ids.is_empty() && item.is_none();
+        let names_no_item = ids.is_empty() && item.is_none();
         if !is_release
-            && names_nothing
+            && names_no_item
             && self.for_all < Some(at)
             && line.text.to_lowercase().contains(&log.heartbeat.to_lowercase())
         {
@@ -82,7 +82,7 @@ impl RecentLog {
     }
 }
 
-/// Runs of letters, digits, `_`, `.` and `-`. None is empty.
+/// Splits `text` into non-empty runs of letters, digits, `_`, `.` and `-`.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     let bytes = text.as_bytes();
     let mut at = 0;

@@ -1,4 +1,4 @@
-//! What became of the items, by the run's log.
+//! Reads the outcome of each item from the run's log.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -7,17 +7,17 @@ use std::ops::ControlFlow;
 use memchr::memmem::Finder;
 
 use super::tail::{self, LogLine};
-use crate::base::Unreadable;
 use crate::base::secrets::Secrets;
+use crate::base::{ReadError, Unreadable};
 use crate::layout::{Layout, Log};
-use crate::model::{ItemId, MoveReason, Release, ReleaseKind, Releases, Run};
+use crate::model::{ItemId, MoveReason, Release, ReleaseKind, Releases, Run, STREAK};
 use crate::sys::System;
 
-/// How many of the pipeline's last releases are kept.
-const MOST_RECENT: usize = 200;
+/// How many of the pipeline's latest releases to keep.
+const MAX_RECENT: usize = 200;
 
 impl Release {
-    /// None for a line that is torn, or is no release.
+    /// Returns `None` if the line is torn or is not a release.
     fn parse(layout: &Layout, log: &Log, secrets: &Secrets, line: &LogLine) -> Option<Self> {
         let field = |name: &str| line.field(name).map(Cow::into_owned);
         let outcome = field(&log.outcome_field)?;
@@ -39,7 +39,8 @@ impl Release {
             .find(fits)
             .or(layout.main_queue())?;
         let item = ItemId::of(layout, queue, name.as_ref());
-        // The layout's own reasons are compared later, and hold no secret.
+        // Reasons defined by the layout contain no secrets and are compared later, so they stay
+        // unmasked.
         let reason = reason.map(|reason| {
             let is_known =
                 matches!(kind, ReleaseKind::ByDoctor(_)) || log.transient.contains(&reason);
@@ -57,7 +58,8 @@ impl Release {
 }
 
 impl Releases {
-    /// Reads back until each of `failed` has its failure, and each of `unowned` its last retry.
+    /// Reads the log backwards until it has found the failure of each `failed` item and the last
+    /// retry of each `unowned` item.
     pub fn read(
         system: &dyn System,
         run: &Run,
@@ -70,21 +72,21 @@ impl Releases {
         let Some(log) = &layout.log else { return Ok(releases) };
         let path = run.path().join(log.file.path());
         let retried = MoveReason::Retried.in_log(log).1;
-        let unreadable = |cause: crate::base::ReadError| cause.at(log.file.path());
+        let unreadable = |cause: ReadError| cause.at(log.file.path());
         let Some(file) = system.regular_file(&path).optional().map_err(unreadable)? else {
             return Ok(releases);
         };
         let failure = Finder::new(&log.failed_outcome);
-        let of_doctor = [&log.orphan_reason, &retried].map(Finder::new);
+        let doctor_reasons = [&log.orphan_reason, &retried].map(Finder::new);
         let mut reads_recent = true;
         tail::chunks_backwards(system, &path, &file, |lines| {
             for bytes in lines {
-                let wants_recent = reads_recent && releases.recent.len() < MOST_RECENT;
-                // Most lines are of done items, and a search costs less than a parse.
-                let is_in = |word: &Finder<'_>| word.find(bytes).is_some();
+                let wants_recent = reads_recent && releases.recent.len() < MAX_RECENT;
+                // Most lines are about done items, and a substring search is cheaper than parsing.
+                let line_has = |word: &Finder<'_>| word.find(bytes).is_some();
                 let may_matter = || {
-                    (!failed.is_empty() && is_in(&failure))
-                        || (!unowned.is_empty() && of_doctor.iter().any(is_in))
+                    (!failed.is_empty() && line_has(&failure))
+                        || (!unowned.is_empty() && doctor_reasons.iter().any(line_has))
                         || bytes.contains(&0)
                 };
                 let Some(release) = (bytes.contains(&b'{') && (wants_recent || may_matter()))
@@ -112,9 +114,9 @@ impl Releases {
                     releases.failures.insert(release.item.clone(), release);
                 }
             }
-            // Where agents fill the log with lines of their own, the last releases lie further back.
+            // If agents fill the log with their own lines, the latest releases are further back.
             reads_recent &= !failed.is_empty()
-                || (!releases.failures.is_empty() && releases.recent.len() < crate::model::STREAK);
+                || (!releases.failures.is_empty() && releases.recent.len() < STREAK);
             if failed.is_empty() && unowned.is_empty() && !reads_recent {
                 ControlFlow::Break(())
             } else {
@@ -126,7 +128,7 @@ impl Releases {
     }
 }
 
-/// Visits the releases from byte `offset` of the log on, and returns where to go on later.
+/// Visits the releases from byte `offset` of the log. Returns the offset to resume from.
 pub(crate) fn releases_from(
     system: &dyn System,
     run: &Run,

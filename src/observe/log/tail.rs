@@ -15,20 +15,20 @@ const LONGEST_TAIL: u64 = 256 * MIB;
 
 pub(crate) struct LogLine<'a> {
     pub text: Cow<'a, str>,
-    /// The places of its keys and values, if it is a JSON object.
+    /// The byte ranges of the keys and values, if the line is a JSON object.
     members: Option<Vec<(Range<usize>, Range<usize>)>>,
 }
 
 impl<'a> LogLine<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        // Without its mark and its zero bytes, a line that PowerShell added as UTF-16 reads like the rest.
-        let text = match bytes.contains(&0) {
-            true => {
-                let bytes: Vec<u8> =
-                    bytes.iter().copied().filter(|byte| !matches!(byte, 0 | 0xfe | 0xff)).collect();
-                encoding::decode(bytes.trim_ascii()).into_owned().into()
-            }
-            false => encoding::decode(bytes.trim_ascii()),
+        // PowerShell appends lines as UTF-16. Stripping the BOM and the zero bytes makes them
+        // readable.
+        let text = if bytes.contains(&0) {
+            let bytes: Vec<u8> =
+                bytes.iter().copied().filter(|byte| !matches!(byte, 0 | 0xfe | 0xff)).collect();
+            encoding::decode(bytes.trim_ascii()).into_owned().into()
+        } else {
+            encoding::decode(bytes.trim_ascii())
         };
         let mut members = Vec::new();
         let add = |key, value| members.push((json::place(&text, key), json::place(&text, value)));
@@ -38,33 +38,33 @@ impl<'a> LogLine<'a> {
         Self { members: is_json.then_some(members), text }
     }
 
-    /// The field of a JSON line, as it is written.
-    fn written(&self, name: &str) -> Option<&str> {
-        let is_it = |key: &Range<usize>| {
+    /// The raw JSON text of a field.
+    fn raw_field(&self, name: &str) -> Option<&str> {
+        let is_wanted = |key: &Range<usize>| {
             json::string(&self.text[key.clone()]).is_some_and(|key| key == name)
         };
-        let (_, value) = self.members.as_ref()?.iter().rfind(|(key, _)| is_it(key))?;
+        let (_, value) = self.members.as_ref()?.iter().rfind(|(key, _)| is_wanted(key))?;
         Some(&self.text[value.clone()])
     }
 
-    /// A field of a JSON line that is a string, and not an empty one.
+    /// The value of a JSON field, if it is a non-empty string.
     pub fn string(&self, name: &str) -> Option<Cow<'_, str>> {
-        json::string(self.written(name)?).filter(|text| !text.is_empty())
+        json::string(self.raw_field(name)?).filter(|text| !text.is_empty())
     }
 
-    /// The same, or any other value but null as JSON.
+    /// Like `string`, but also returns other non-null values as JSON text.
     pub fn field(&self, name: &str) -> Option<Cow<'_, str>> {
-        match self.written(name)? {
+        match self.raw_field(name)? {
             "null" => None,
             other if !other.starts_with('"') => Some(other.into()),
             _ => self.string(name),
         }
     }
 
-    /// From that field of a JSON line, or else the first time in the text.
+    /// The time in the JSON `field`, or else the first timestamp in the text.
     pub fn time(&self, field: &str) -> Option<SystemTime> {
-        let Some(written) = self.written(field) else { return time::first_in(&self.text) };
-        match (json::string(written), written.parse::<f64>()) {
+        let Some(raw) = self.raw_field(field) else { return time::first_in(&self.text) };
+        match (json::string(raw), raw.parse::<f64>()) {
             (Some(text), _) => time::first_in(&text),
             (_, Ok(number)) => {
                 let seconds = if number > 1e11 { number / 1000.0 } else { number };
@@ -75,9 +75,9 @@ impl<'a> LogLine<'a> {
     }
 }
 
-/// Visits lines with their times, newest first, until `visit` breaks or a whole chunk is older
-/// than `window`. A line with no credible time of its own is as new as it can be: as the dated
-/// line after it, or as the file. A missing log has no lines.
+/// Visits lines with their times, newest first, until `visit` breaks or a whole chunk is older than
+/// `window`. A line without a plausible timestamp gets the latest time possible: that of the next
+/// dated line, or the file's mtime. A missing log counts as empty.
 pub(crate) fn backwards(
     system: &dyn System,
     path: &Path,
@@ -109,7 +109,7 @@ fn is_line_end(byte: &u8) -> bool {
     matches!(byte, b'\n' | b'\r')
 }
 
-/// The lines that are not empty.
+/// The non-empty lines, last to first.
 fn last_to_first(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut end = text.len();
     let starts =
@@ -127,7 +127,7 @@ pub(super) fn chunks_backwards(
     mut visit: impl FnMut(&mut dyn Iterator<Item = &[u8]>) -> ControlFlow<()>,
 ) -> Result<(), ReadError> {
     let mut end = file.size;
-    let mut unfinished = Vec::new();
+    let mut partial_line = Vec::new();
     while end > 0 {
         if file.size - end >= LONGEST_TAIL {
             return Err(ReadError::Content(format!(
@@ -137,13 +137,13 @@ pub(super) fn chunks_backwards(
         }
         let start = end.saturating_sub(CHUNK);
         let mut chunk = system.part(path, file.stamp.id, start..end)?;
-        chunk.append(&mut unfinished);
+        chunk.append(&mut partial_line);
         let first = if start > 0 {
             memchr::memchr2(b'\n', b'\r', &chunk).unwrap_or(chunk.len())
         } else {
             0
         };
-        unfinished.extend_from_slice(&chunk[..first.min(LONGEST_LINE)]);
+        partial_line.extend_from_slice(&chunk[..first.min(LONGEST_LINE)]);
         if visit(&mut last_to_first(&chunk[first..])).is_break() {
             break;
         }
@@ -152,8 +152,9 @@ pub(super) fn chunks_backwards(
     Ok(())
 }
 
-/// Visits the lines from byte `offset` on, until `visit` breaks, and returns where to go on later.
-/// That is before a last line with no end, unless it is whole JSON. A log that has shrunk is read anew.
+/// Visits the lines from byte `offset` until `visit` breaks, and returns the offset to resume from.
+/// An unterminated last line is left for later, unless it is complete JSON. A log that has shrunk
+/// is read from the start.
 pub(crate) fn forwards(
     system: &dyn System,
     path: &Path,

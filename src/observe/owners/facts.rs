@@ -1,4 +1,4 @@
-//! What may show who owns a lock, a claimed item or a draft.
+//! Gathers evidence of who owns a lock, a claimed item or a draft.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -14,13 +14,14 @@ use crate::model::{
 use crate::observe::observer::Observer;
 use crate::observe::processes::locator::Locator;
 use crate::observe::records::store::Store;
+use crate::observe::walk::matches::matching;
 use crate::sys::{FileKind, KernelLock, ProcessTable, Symlink};
 
 /// The files that each rule's `works_with` matches.
 type WorkedWith = HashMap<(Family, usize), Vec<PathBuf>>;
 
 impl Observer<'_> {
-    /// `processes` must come from a scan that was made after `found` were found.
+    /// `processes` must come from a scan taken after the leftovers in `found` were read.
     pub fn owner_facts(
         &self,
         queue_state: &QueueState,
@@ -92,10 +93,7 @@ impl Observer<'_> {
         let files = |(family, index): (Family, usize)| {
             let patterns = self.run.layout().rules(family)[index].owner.works_with.iter();
             patterns
-                .flat_map(|pattern| {
-                    crate::observe::walk::matches::matching(self.system, self.run.path(), pattern)
-                        .paths
-                })
+                .flat_map(|pattern| matching(self.system, self.run.path(), pattern).paths)
                 .collect()
         };
         rules.into_iter().map(|rule| (rule, files(rule))).collect()
@@ -136,7 +134,8 @@ impl Observer<'_> {
         held.collect()
     }
 
-    /// For the entries whose rules say that their owners keep them open or locked.
+    /// Finds the processes that have the entries open, for rules whose owners keep them open or
+    /// locked.
     fn open_files(
         &self,
         found: &[Leftover],
@@ -155,7 +154,7 @@ impl Observer<'_> {
             kept_open().map(|found| found.path.as_path()).chain(others).collect();
         let names: HashSet<_> = paths.iter().filter_map(|path| path.file_name()).collect();
         let has_folders = kept_open().any(|found| found.stamp.kind == FileKind::Folder);
-        let may_be_one = |file: &&PathBuf| {
+        let may_match = |file: &&PathBuf| {
             file.iter()
                 .rev()
                 .take(if has_folders { usize::MAX } else { 1 })
@@ -170,14 +169,14 @@ impl Observer<'_> {
                 continue;
             };
             open.some_are_shown = true;
-            let files = files.iter().chain(&process.cwd).filter(may_be_one);
-            for (file, place) in
-                files.filter_map(|file| Some((file, locator.place_of_link(process, file)?)))
+            let files = files.iter().chain(&process.cwd).filter(may_match);
+            for (file, location) in
+                files.filter_map(|file| Some((file, locator.locate_link(process, file)?)))
             {
                 if self.system.writes_to(process.pid, file) {
-                    open.writers.insert(place.path.clone(), process.pid);
+                    open.writers.insert(location.path.clone(), process.pid);
                 }
-                for path in place.path.ancestors().filter(|path| paths.contains(path)) {
+                for path in location.path.ancestors().filter(|path| paths.contains(path)) {
                     open.by.entry(path.to_owned()).or_default().push(process.pid);
                 }
             }

@@ -1,6 +1,6 @@
 //! The items and locks that a keeper has seen its own workers hold.
 //!
-//! Where other workers may be out of sight, only these are known to be free once a worker has died.
+//! If other workers may be hidden, only these are known to be free after a worker dies.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -33,27 +33,29 @@ impl OwnHoldings {
         processes: &RunProcesses,
         facts: &OwnerFacts,
     ) {
-        let own: HashSet<u32> = processes
+        let own_pids: HashSet<u32> = processes
             .table
             .descendants(facts.host.doctor_pid)
             .iter()
             .map(|child| child.pid)
             .collect();
         let mut holdings = self.lock();
-        let mut before = std::mem::take(&mut *holdings);
+        let mut previous = std::mem::take(&mut *holdings);
         for entry in entries {
-            let before = before.remove(&entry.path).filter(|holding| holding.stamp == entry.stamp);
-            let holder = certain_holder(run, entry, processes, facts, &own);
-            // A failed `mv` names another worker's item for a moment, so one look at a command line is not enough.
+            let before =
+                previous.remove(&entry.path).filter(|holding| holding.stamp == entry.stamp);
+            let holder = certain_holder(run, entry, processes, facts, &own_pids);
+            // A failing `mv` briefly names another worker's item, so a command line must be seen
+            // twice to count.
             let naming = facts
                 .naming
                 .get(&entry.path)
                 .into_iter()
                 .flatten()
                 .copied()
-                .find(|pid| own.contains(pid));
+                .find(|pid| own_pids.contains(pid));
             let holding = |pid, is_certain| Some(Holding { stamp: entry.stamp, pid, is_certain });
-            let now = match (before, holder, naming) {
+            let current = match (before, holder, naming) {
                 (Some(before), ..) if before.is_certain => Some(before),
                 (_, Some(pid), _) => holding(pid, true),
                 (before, _, Some(pid)) => {
@@ -61,7 +63,7 @@ impl OwnHoldings {
                 }
                 _ => None,
             };
-            holdings.extend(now.map(|holding| (entry.path.clone(), holding)));
+            holdings.extend(current.map(|holding| (entry.path.clone(), holding)));
         }
     }
 
@@ -76,22 +78,22 @@ impl OwnHoldings {
     }
 }
 
-/// A script that is older than a lock may still be waiting for it, so that alone does not count.
+/// Returns the keeper's worker that certainly holds the entry. Being older than a lock is not
+/// enough, because the script may still be waiting for it.
 fn certain_holder(
     run: &Run,
     entry: &Leftover,
     processes: &RunProcesses,
     facts: &OwnerFacts,
-    own: &HashSet<u32>,
+    own_pids: &HashSet<u32>,
 ) -> Option<u32> {
-    // A pid from outside may by chance be that of a younger child of ours.
+    // A pid from another namespace may happen to equal that of a younger child of the keeper.
     let named = entry.holders().filter(|holder| holder.other_host.is_none()).filter_map(|holder| {
         let process = processes.table.get(holder.pid?)?;
         (!process.started_clearly_after(holder.since)).then_some(process.pid)
     });
-    let locking = facts.kernel_locks.get(&entry.path).and_then(|lock| lock.as_ref().ok()?.pid);
-    let having_it_open =
-        facts.open_files.by.get(&entry.path).filter(|_| entry.family != Family::Lock);
+    let lock_holder = facts.kernel_locks.get(&entry.path).and_then(|lock| lock.as_ref().ok()?.pid);
+    let openers = facts.open_files.by.get(&entry.path).filter(|_| entry.family != Family::Lock);
     let mut queue_locks = run.layout().queues.iter().filter_map(|queue| queue.lock.as_ref());
     let is_the_queue_lock = queue_locks.next().is_some_and(|lock| lock.path() == entry.path)
         && queue_locks.next().is_none();
@@ -103,8 +105,8 @@ fn certain_holder(
         _ => member.item.as_ref() == Some(&entry.path),
     });
     let mut pids = named
-        .chain(locking)
-        .chain(having_it_open.into_iter().flatten().copied())
+        .chain(lock_holder)
+        .chain(openers.into_iter().flatten().copied())
         .chain(members.map(|member| member.process.pid));
-    pids.find(|pid| own.contains(pid))
+    pids.find(|pid| own_pids.contains(pid))
 }

@@ -8,23 +8,24 @@ use super::sources::Sources;
 use crate::base::{Fact, ReadError};
 use crate::layout::{Clock, Content, EntryType, Family, LeftoverRule, Pattern, PidSource};
 use crate::model::{Holder, HolderReading, Leftover, QueueState, Run};
+use crate::observe::queues::files::with_id;
 use crate::observe::walk::matches::{Matches, matching_each};
 use crate::observe::walk::tree;
 use crate::sys::{FileKind, Stat, Symlink, System, parallel};
 
-/// The file by which a lock shows that a doctor took it.
+/// Marks a lock as taken by a doctor.
 pub(crate) const DOCTOR_MARK: &str = "holder.doctor";
 
-/// The rules of all these families share one search.
+/// Finds the leftovers of all `families` in one search.
 pub(crate) fn find(
     system: &dyn System,
     run: &Run,
     families: &[Family],
     queue_state: &mut QueueState,
 ) {
-    let rules = families
-        .iter()
-        .flat_map(|&family| run.layout().all_rules().filter(move |(own, ..)| *own == family));
+    let rules = families.iter().flat_map(|&family| {
+        run.layout().all_rules().filter(move |(rule_family, ..)| *rule_family == family)
+    });
     let rules = rules.filter(|(.., rule)| rule.applies(run.swept.is_some()));
     let (rules, patterns): (Vec<_>, Vec<&Pattern>) = rules
         .flat_map(|(family, index, rule)| {
@@ -35,13 +36,13 @@ pub(crate) fn find(
     for ((family, index, rule), Matches { mut paths, mut unsearched }) in
         rules.into_iter().zip(candidates(system, run, &patterns))
     {
-        let is_inner = |path: &Path| {
+        let is_nested = |path: &Path| {
             path.ancestors()
                 .skip(1)
-                .any(|above| rule.path.iter().any(|pattern| pattern.matches(above)))
+                .any(|parent| rule.path.iter().any(|pattern| pattern.matches(parent)))
         };
         paths.retain(|path| {
-            !(seen.contains(&(family, path.clone())) || (rule.outermost && is_inner(path)))
+            !(seen.contains(&(family, path.clone())) || (rule.outermost && is_nested(path)))
         });
         let read = |path: PathBuf| (read_one(system, run, family, Some(index), &path), path);
         for (found, path) in parallel::map(paths, read) {
@@ -54,11 +55,13 @@ pub(crate) fn find(
                 Fact::Absent => {}
             }
         }
-        queue_state.unsearched.extend(unsearched.into_iter().map(|place| (family, place)));
+        queue_state
+            .unsearched
+            .extend(unsearched.into_iter().map(|unreadable| (family, unreadable)));
     }
 }
 
-/// A sweep has walked the folders already.
+/// Reuses the entries of a sweep, which has already walked the folders.
 fn candidates(system: &dyn System, run: &Run, patterns: &[&Pattern]) -> Vec<Matches> {
     let Some(entries) = run.swept.as_ref().and_then(|swept| swept.entries.as_ref()) else {
         return matching_each(system, run.path(), patterns);
@@ -70,7 +73,7 @@ fn candidates(system: &dyn System, run: &Run, patterns: &[&Pattern]) -> Vec<Matc
     patterns.iter().map(matches).collect()
 }
 
-/// An item that a move has parked under another name is a draft of that move.
+/// Finds items that have a temporary name because a move is unfinished. They count as drafts.
 pub(crate) fn find_parked(system: &dyn System, run: &Run, queue_state: &mut QueueState) {
     for (queue, folders) in run.layout().queues.iter().zip(&queue_state.queues) {
         let marked = folders.0.iter().flat_map(|folder| {
@@ -98,12 +101,12 @@ pub(crate) fn find_parked(system: &dyn System, run: &Run, queue_state: &mut Queu
     }
 }
 
-/// What is now at the place of a leftover.
+/// Reads a leftover's path again.
 pub(crate) fn look_again(system: &dyn System, run: &Run, earlier: &Leftover) -> Fact<Leftover> {
     read_one(system, run, earlier.family, earlier.rule, &earlier.path)
 }
 
-/// Absent if there is nothing, or nothing that the rule means.
+/// Returns `Absent` if the path does not exist or the rule does not select it.
 fn read_one(
     system: &dyn System,
     run: &Run,
@@ -117,14 +120,14 @@ fn read_one(
     let read = |stat: Stat| {
         let sources = Sources::new(system, run.path(), path, stat, rule);
         let stamp = stat.stamp;
-        if !rule.map_or(Ok(true), |rule| has_form(system, rule, &full, &stat))? {
+        if !rule.map_or(Ok(true), |rule| matches_type_and_content(system, rule, &full, &stat))? {
             return Ok(None);
         }
         let doubt = match rule.map(|rule| is_selected(system, rule, &full, &sources)) {
             Some(Ok(false)) | Some(Err(ReadError::Missing)) => return Ok(None),
             selected => selected.and_then(Result::err),
         };
-        // A committed pid file is a fixture, or somebody's decision.
+        // A pid file tracked by git is a fixture, or was committed on purpose.
         let is_swept = run.swept.is_some() && family != Family::Claim && rule.is_some();
         let doubt = match is_swept.then(|| system.is_tracked_by_git(&full)) {
             Some(Ok(true)) => return Ok(None),
@@ -140,11 +143,11 @@ fn read_one(
             }
             None => rule.map(|rule| holders(rule, &sources)).unwrap_or_default(),
         };
-        // An entry whose pid cannot be read stays, so that it is reported as undecided.
-        let names_nobody = holders
+        // Keep an entry whose pid is unreadable, so that it is reported as undecided.
+        let has_no_pid = holders
             .iter()
             .all(|reading| reading.holder.as_ref().is_ok_and(|holder| holder.pid.is_none()));
-        if names_nobody && rule.is_some_and(|rule| rule.content == Some(Content::Pid)) {
+        if has_no_pid && rule.is_some_and(|rule| rule.content == Some(Content::Pid)) {
             return Ok(None);
         }
         let clock = rule.map_or(Clock::Mtime, |rule| rule.clock);
@@ -176,7 +179,7 @@ fn read_one(
     }
 }
 
-fn has_form(
+fn matches_type_and_content(
     system: &dyn System,
     rule: &LeftoverRule,
     full: &Path,
@@ -193,7 +196,7 @@ fn has_form(
     })
 }
 
-/// One condition that leaves the entry out decides, also if another cannot be read.
+/// One false condition excludes the entry, even if another cannot be evaluated.
 fn is_selected(
     system: &dyn System,
     rule: &LeftoverRule,
@@ -201,10 +204,7 @@ fn is_selected(
     sources: &Sources<'_>,
 ) -> Result<bool, ReadError> {
     let beside = rule.unless_beside.iter().map(|name| {
-        let sibling = crate::observe::queues::files::with_id(
-            name,
-            full.file_stem().unwrap_or_default().as_encoded_bytes(),
-        );
+        let sibling = with_id(name, full.file_stem().unwrap_or_default().as_encoded_bytes());
         Ok(system.stamp(&full.with_file_name(sibling)).optional()?.is_none())
     });
     let start = rule.with_content.iter().map(|pattern| sources.starts_with(&pattern.0));

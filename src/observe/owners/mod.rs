@@ -1,4 +1,4 @@
-//! Locks, claimed items and drafts, and what may show who owns them.
+//! Locks, claimed items and drafts, and the evidence of who owns them.
 
 pub(super) mod doctor_lock;
 mod facts;

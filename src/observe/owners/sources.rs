@@ -1,4 +1,5 @@
-//! The texts that an entry has. A rule selects entries by them, and reads their owners from them.
+//! An entry's name, path, content and JSON fields. Rules use them to select entries and find their
+//! owners.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -17,7 +18,7 @@ use crate::sys::{FileKind, Stat, Symlink, System};
 pub(crate) const LARGEST_CONTENT: u64 = 4 * MIB;
 const LARGEST_PID_FILE: u64 = 4 << 10;
 
-/// Its content is read once, and only if it is needed.
+/// Reads the entry's content lazily, and at most once.
 pub(super) struct Sources<'a> {
     system: &'a dyn System,
     root: &'a Path,
@@ -49,7 +50,7 @@ impl<'a> Sources<'a> {
         self.bytes.get_or_init(read).as_deref().map_err(ReadError::clone)
     }
 
-    /// Those that its rule names, at least.
+    /// The entry's JSON, with at least the fields that its rule names.
     pub fn fields(&self) -> Result<&Value, ReadError> {
         let named = self.rule.into_iter().flat_map(|rule| {
             rule.when
@@ -75,7 +76,7 @@ impl<'a> Sources<'a> {
         })
     }
 
-    /// What is neither a file nor a symlink has no text to match.
+    /// Only files and symlinks have text to match.
     pub fn starts_with(&self, pattern: &regex_lite::Regex) -> Result<bool, ReadError> {
         Ok(match self.stat.stamp.kind {
             FileKind::File if self.stat.size > LARGEST_PID_FILE => {
@@ -88,7 +89,8 @@ impl<'a> Sources<'a> {
         })
     }
 
-    /// Of a file over the limit, the whole lines at its end can show a match, but not that there is none.
+    /// For a file over the size limit, only the last lines are searched. They can prove a match,
+    /// but not its absence.
     pub fn content_matches(&self, pattern: &regex_lite::Regex) -> Result<bool, ReadError> {
         match self.text(Source::Content) {
             Err(cause @ ReadError::TooLarge(_)) => {
@@ -107,7 +109,7 @@ impl<'a> Sources<'a> {
         }
     }
 
-    /// Empty if this source names nobody, and need not. A pattern may name several.
+    /// Empty if the source is optional and names no holder. A pattern may name several.
     pub fn holders(&self, source: PidSource<'_>) -> Result<Vec<Holder>, ReadError> {
         let host = self.system.host();
         let holder =
@@ -116,14 +118,14 @@ impl<'a> Sources<'a> {
             PidSource::File(file) => Vec::from_iter(self.by_pid_file(file.path()).optional()?),
             PidSource::Lines => Vec::from_iter(self.pid_file(self.path).optional()?),
             PidSource::Pattern(source, pattern) => {
-                let of_match = |groups: regex_lite::Captures<'_>| {
+                let holder_from_match = |groups: regex_lite::Captures<'_>| {
                     let group = |name| groups.name(name).map(|found| found.as_str());
-                    // What is not hex is still no name of this host.
+                    // Keep invalid hex as it is: it still does not name this host.
                     let decoded = group("host_hex")
                         .map(|hex| text::from_hex(hex).unwrap_or_else(|| hex.to_owned()));
                     holder(group("pid"), group("host").or(decoded.as_deref()))
                 };
-                pattern.captures_iter(&self.text(source)?).map(of_match).collect()
+                pattern.captures_iter(&self.text(source)?).map(holder_from_match).collect()
             }
             PidSource::Fields { pid, host } => {
                 let pid = self.field(pid)?;
@@ -135,7 +137,7 @@ impl<'a> Sources<'a> {
             holders.retain(|holder| holder.pid.is_some());
         } else if source.is_certain() {
             return Err(ReadError::Content(format!(
-                "`{}` finds no number from 1 to {}, the highest pid of this system",
+                "`{}` finds no valid pid (1 to {} on this system)",
                 source.key(),
                 host.highest_pid
             )));
@@ -150,27 +152,32 @@ impl<'a> Sources<'a> {
             .map_or_else(|| json::plain_text(value), |number| number.to_string()))
     }
 
-    /// A file holds no pid file. So its own pid counts, or else that of one beside it or in the run's folder.
+    /// A lock folder contains its pid file. For a lock file, try the file itself, then a pid file
+    /// next to it, then one in the run's folder.
     fn by_pid_file(&self, file: &Path) -> Fact<Holder> {
         if self.stat.stamp.kind == FileKind::Folder {
             return self.pid_file(&self.path.join(file));
         }
-        let own = (self.stat.stamp.kind == FileKind::File).then(|| self.path.to_owned());
-        let places = own.into_iter().chain([self.path.with_file_name(file), file.to_owned()]);
-        let names_one = |holder: &Fact<Holder>| {
+        let itself = (self.stat.stamp.kind == FileKind::File).then(|| self.path.to_owned());
+        let candidates =
+            itself.into_iter().chain([self.path.with_file_name(file), file.to_owned()]);
+        let may_name_holder = |holder: &Fact<Holder>| {
             holder.present().map_or(!holder.is_absent(), |holder| holder.pid.is_some())
         };
-        places.map(|place| self.pid_file(&place)).find(names_one).unwrap_or(Fact::Absent)
+        candidates
+            .map(|candidate| self.pid_file(&candidate))
+            .find(may_name_holder)
+            .unwrap_or(Fact::Absent)
     }
 
     fn pid_file(&self, path: &Path) -> Fact<Holder> {
         let system = self.system;
         let path = self.root.join(path);
-        // A FIFO or a heap of bytes names no holder, where a file that we may not read might.
-        let names_nobody = system
+        // A FIFO or an oversized file names no holder, whereas an unreadable file might.
+        let is_not_pid_file = system
             .stat(&path, Symlink::Follow)
             .is_ok_and(|file| file.stamp.kind != FileKind::File || file.size > LARGEST_PID_FILE);
-        if names_nobody {
+        if is_not_pid_file {
             return Fact::Absent;
         }
         system.bytes_and_stat(&path, LARGEST_PID_FILE).map(|(bytes, stat)| {

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::locator::{Locator, Place};
+use super::locator::{Location, Locator};
 use crate::base::text;
 use crate::layout::{Role, Worker};
 use crate::model::{Run, is_interpreter, program_name};
@@ -13,7 +13,8 @@ fn path_of(bytes: &[u8]) -> PathBuf {
     names::from_bytes(bytes).into()
 }
 
-/// The argument, each word in it, and the run's own path in it, which may have spaces.
+/// The possible paths in an argument: the whole argument, each word, and any path that starts with
+/// the run's path, which may contain spaces.
 pub(super) fn possible_paths(run: &Run, argument: &OsStr) -> Vec<PathBuf> {
     let ends_word = |byte: &u8| byte.is_ascii_whitespace() || b"\"'`<>=;()".contains(byte);
     let bytes = argument.as_encoded_bytes();
@@ -29,48 +30,51 @@ pub(super) fn possible_paths(run: &Run, argument: &OsStr) -> Vec<PathBuf> {
     paths
 }
 
-/// What in the run the process works on, if it is this kind of worker.
-pub(super) fn target(locator: &Locator<'_>, worker: &Worker, process: &Process) -> Option<Place> {
+/// The location in the run that the process works on, if it is this kind of worker.
+pub(super) fn target(
+    locator: &Locator<'_>,
+    worker: &Worker,
+    process: &Process,
+) -> Option<Location> {
     let layout = locator.run.layout();
-    let is_left_out = || is_left_out(worker, process);
-    let as_it_stands = || match &process.cwd {
+    let is_excluded = || is_excluded(worker, process);
+    let by_cwd = || match &process.cwd {
         Some(cwd) => {
             let by_pointer =
-                || locator.place_by_pointer(process, worker.finds_run_by.as_ref()?.path());
+                || locator.locate_by_pointer(process, worker.finds_run_by.as_ref()?.path());
             locator
-                .place_of_link(process, cwd)
+                .locate_link(process, cwd)
                 .or_else(by_pointer)
-                .map(|place| Place { path: PathBuf::new(), ..place })
+                .map(|location| Location { path: PathBuf::new(), ..location })
         }
-        // Another user's process hides its folder, and then it may be ours.
-        None => {
-            (worker.by_cwd && locator.can_reach_run(process)).then(|| Place::perhaps(Path::new("")))
-        }
+        // The working folder of another user's process is hidden, so it may be in this run.
+        None => (worker.by_cwd && locator.can_reach_run(process))
+            .then(|| Location::uncertain(Path::new(""))),
     };
     match &worker.argument {
         Some(template) if template.contains("{path}") => {
-            return marked_path(locator, template, process).filter(|_| !is_left_out());
+            return locate_by_template(locator, template, process).filter(|_| !is_excluded());
         }
         Some(text) => {
-            return (process.command_line().contains(text) && !is_left_out()).then(as_it_stands)?;
+            return (process.command_line().contains(text) && !is_excluded()).then(by_cwd)?;
         }
         None => {}
     }
     let arguments = script_arguments(worker.script.as_deref()?, &process.arguments)
-        .filter(|_| !is_left_out())?;
-    let named = values(arguments).filter_map(|value| locator.place_of(process, &value));
-    let named = named.filter(|Place { path, .. }| {
+        .filter(|_| !is_excluded())?;
+    let named = values(arguments).filter_map(|value| locator.locate(process, &value));
+    let named = named.filter(|Location { path, .. }| {
         path.as_os_str().is_empty() || layout.is_item(path) || layout.queue_of(path).is_some()
     });
-    // With `by_cwd` the layout says that its folder counts, whatever it names.
+    // With `by_cwd`, the working folder decides, whatever the arguments name.
     let is_elsewhere = || !worker.by_cwd && names_another_run(locator, process, arguments);
     named
-        .max_by_key(|place| layout.is_item(&place.path))
+        .max_by_key(|location| layout.is_item(&location.path))
         .or_else(|| by_variable(locator, worker, process))
-        .or_else(|| as_it_stands().filter(|_| !is_elsewhere()))
+        .or_else(|| by_cwd().filter(|_| !is_elsewhere()))
 }
 
-/// Each argument, or the value of one like `--run=PATH`.
+/// The arguments, with `--run=PATH` reduced to `PATH`.
 fn values(arguments: &[OsString]) -> impl Iterator<Item = PathBuf> {
     arguments.iter().map(|argument| {
         let bytes = argument.as_encoded_bytes();
@@ -82,40 +86,42 @@ fn values(arguments: &[OsString]) -> impl Iterator<Item = PathBuf> {
 /// Whether an argument leads to a run that is not this one.
 fn names_another_run(locator: &Locator<'_>, process: &Process, arguments: &[OsString]) -> bool {
     values(arguments).any(|value| {
-        locator.place_of(process, &value).is_none() && locator.names_some_run(process, &value)
+        locator.locate(process, &value).is_none() && locator.names_any_run(process, &value)
     })
 }
 
-fn by_variable(locator: &Locator<'_>, worker: &Worker, process: &Process) -> Option<Place> {
+fn by_variable(locator: &Locator<'_>, worker: &Worker, process: &Process) -> Option<Location> {
     let variable = |name: &str| locator.system.variable(process.pid, name).map(PathBuf::from);
-    // It may have left the folder in which a relative path was given.
-    let from_first_folder = |path: &Path| locator.place_of(process, &variable("PWD")?.join(path));
+    // The process may have changed folder since the relative path was set.
+    let from_initial_cwd = |path: &Path| locator.locate(process, &variable("PWD")?.join(path));
     let mut paths = worker.run_variables.iter().filter_map(|name| variable(name));
-    let place = paths
-        .find_map(|path| locator.place_of(process, &path).or_else(|| from_first_folder(&path)))?;
-    Some(Place { path: PathBuf::new(), ..place })
+    let location = paths
+        .find_map(|path| locator.locate(process, &path).or_else(|| from_initial_cwd(&path)))?;
+    Some(Location { path: PathBuf::new(), ..location })
 }
 
-/// Whether the process runs this worker's script, and neither names a run nor stands in one.
+/// Whether the process runs this worker's script, but neither its arguments nor its working folder
+/// point to a run.
 pub(super) fn is_unplaced(locator: &Locator<'_>, worker: &Worker, process: &Process) -> bool {
     let script = worker.script.as_deref().filter(|_| worker.role != Role::Helper);
     let Some(arguments) = script.and_then(|script| script_arguments(script, &process.arguments))
     else {
         return false;
     };
-    // `sh -c` only passes the script on to a child, which shows by itself.
+    // `sh -c` only passes the script to a child, which has its own entry in the process table.
     let before = &process.arguments[..process.arguments.len() - arguments.len()];
     !before.iter().any(|word| word == "-c")
-        && !is_left_out(worker, process)
+        && !is_excluded(worker, process)
         && locator.can_reach_run(process)
-        && !locator.stands_in_some_run(process)
+        && !locator.has_cwd_in_any_run(process)
         && !names_another_run(locator, process, arguments)
-        // One that has ended since the scan has no folder left by which to place it.
+        // A process that exited after the scan has no working folder either, so check that it is
+        // still alive.
         && locator.system.processes(Scan::One(process.pid)).get(process.pid).is_some()
 }
 
-fn is_left_out(worker: &Worker, process: &Process) -> bool {
-    // A space inside an argument must not pass for the end of one.
+fn is_excluded(worker: &Worker, process: &Process) -> bool {
+    // A space inside an argument must not be mistaken for a separator.
     let words = process
         .arguments
         .iter()
@@ -136,7 +142,7 @@ pub(crate) fn leads(worker: &Worker, process: &Process) -> Vec<PathBuf> {
             None => Vec::new(),
         },
         (_, template) => {
-            template.iter().flat_map(|template| marked_paths(template, process)).collect()
+            template.iter().flat_map(|template| template_paths(template, process)).collect()
         }
     };
     paths.retain_mut(|path| {
@@ -146,7 +152,8 @@ pub(crate) fn leads(worker: &Worker, process: &Process) -> Vec<PathBuf> {
     paths
 }
 
-/// The arguments after the script, if the process runs it. An editor that has it open does not.
+/// The arguments after the script, if the process runs it. An editor with the script open does not
+/// count.
 pub(crate) fn script_arguments<'a, T: AsRef<OsStr>>(
     script: &str,
     arguments: &'a [T],
@@ -162,8 +169,8 @@ pub(crate) fn script_arguments<'a, T: AsRef<OsStr>>(
     Some(&arguments[at + 1..])
 }
 
-/// What may stand in the place of `{path}`.
-fn marked_paths(template: &str, process: &Process) -> Vec<PathBuf> {
+/// The substrings of the command line that may match `{path}` in the template.
+fn template_paths(template: &str, process: &Process) -> Vec<PathBuf> {
     let (before, after) = template.split_once("{path}").unwrap_or_default();
     let words: Vec<&[u8]> = process.arguments.iter().map(|word| word.as_encoded_bytes()).collect();
     let line = words.join(&b' ');
@@ -176,7 +183,7 @@ fn marked_paths(template: &str, process: &Process) -> Vec<PathBuf> {
             names::find(rest, after.as_bytes()).map(|end| path_of(&rest[..end])),
         );
     }
-    // With no end mark, the path may have spaces, or be followed by other words.
+    // With no text after `{path}`, the path may contain spaces or be followed by other words.
     let ends = (1..=rest.len()).filter(|end| rest.get(*end).is_none_or(u8::is_ascii_whitespace));
     let paths = ends.take(32).map(|end| match rest[..end].trim_ascii() {
         [b'"', quoted @ .., b'"'] | [b'\'', quoted @ .., b'\''] => path_of(quoted),
@@ -185,17 +192,20 @@ fn marked_paths(template: &str, process: &Process) -> Vec<PathBuf> {
     paths.collect()
 }
 
-fn marked_path(locator: &Locator<'_>, template: &str, process: &Process) -> Option<Place> {
+fn locate_by_template(
+    locator: &Locator<'_>,
+    template: &str,
+    process: &Process,
+) -> Option<Location> {
     let layout = locator.run.layout();
     let under = layout.recognise.as_ref().and_then(|marks| marks.under.as_ref());
-    marked_paths(template, process).into_iter().find_map(|path| {
-        // In its project, a run goes by its bare name too.
+    template_paths(template, process).into_iter().find_map(|path| {
+        // Within its project, a run can also be given by its bare name.
         let by_name = || {
-            locator
-                .place_of(process, &under.filter(|_| path.iter().count() == 1)?.path().join(&path))
+            locator.locate(process, &under.filter(|_| path.iter().count() == 1)?.path().join(&path))
         };
-        let place = locator.place_of(process, &path).or_else(by_name)?;
-        (place.path.as_os_str().is_empty() || layout.is_item(&place.path)).then_some(place)
+        let location = locator.locate(process, &path).or_else(by_name)?;
+        (location.path.as_os_str().is_empty() || layout.is_item(&location.path)).then_some(location)
     })
 }
 

@@ -1,6 +1,7 @@
 //! Whether a doctor in a container or a sandbox can see the workers of a run.
 //!
-//! It can if the run belongs to its pid namespace. A mounted workspace or a volume does not.
+//! The workers are visible if the run belongs to the doctor's pid namespace. A mounted workspace or
+//! a volume does not belong to it.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -11,10 +12,12 @@ use crate::sys::{Init, Symlink, System};
 /// With one of these as pid 1, the namespace is a whole system, as in WSL or LXC.
 const INIT_SYSTEMS: [&str; 5] = ["init", "systemd", "openrc-init", "runit", "runit-init"];
 
-/// How long a runtime may take from making a container's filesystem to starting its pid 1.
+/// The longest that a runtime may take between creating a container's filesystem and starting its
+/// pid 1.
 const CONTAINER_START: Duration = Duration::from_secs(10);
 
-/// The same, if the run was put there in between. Whoever did that is outside, and may have started workers too.
+/// The shorter limit for a run that was copied in during that gap. Whoever copied it is outside the
+/// container, and may have started workers too.
 const SCRIPTED_START: Duration = Duration::from_millis(500);
 
 pub(crate) fn hides_workers_of(system: &dyn System, run: &Path) -> bool {
@@ -23,11 +26,11 @@ pub(crate) fn hides_workers_of(system: &dyn System, run: &Path) -> bool {
         return false;
     }
     let mounts = system.view(host.doctor_pid).mounts;
-    let is_top = |path: &Path| path == Path::new("/");
-    // A folder of another tmpfs is a mounted workspace.
+    let is_root = |path: &Path| path == Path::new("/");
+    // A bind-mounted subfolder of a tmpfs is a mounted workspace.
     let mount = mounts
         .holding(run)
-        .filter(|mount| is_top(&mount.point) || (mount.is_tmpfs && is_top(&mount.root)));
+        .filter(|mount| is_root(&mount.point) || (mount.is_tmpfs && is_root(&mount.root)));
     let born = |path: &Path| system.stat(path, Symlink::Follow).ok()?.born;
     !mount
         .zip(system.init())
@@ -44,7 +47,7 @@ fn belongs_to(init: &Init, run: Option<SystemTime>, filesystem: Option<SystemTim
         time::age(filesystem, init.started)
             < if came_with_the_image { CONTAINER_START } else { SCRIPTED_START }
     });
-    // WSL shows its own as `init(Debian)` or `init-systemd(Ub`.
+    // WSL names its init process `init(Debian)` or `init-systemd(Ub`.
     let program = init.program.split('(').next().unwrap_or_default().trim_end_matches("-systemd");
     is_made_inside || started_together || INIT_SYSTEMS.contains(&program)
 }

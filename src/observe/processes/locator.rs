@@ -1,7 +1,8 @@
-//! Where in a run another process's path leads.
+//! Resolves another process's paths to locations in a run.
 //!
-//! A run is its device and inode. A path counts from the root and the folder of the process that
-//! names it, and is never followed onto a mount that may hang, unless the run lies there.
+//! A run is identified by device and inode. A path is resolved against the root and working folder
+//! of the process that names it. It is never followed onto a mount that may hang, unless the run is
+//! on that mount.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
@@ -13,31 +14,32 @@ use std::sync::Arc;
 
 use crate::layout::{self, Layout};
 use crate::model::{Leftover, Run};
+use crate::observe::discovery::recognise::{is_under, looks_like_run};
 use crate::sys::{FileId, FileKind, Mounts, Process, Stamp, Symlink, System, View, names};
 
-/// As many as Linux follows.
-const MOST_SYMLINKS: usize = 40;
+/// The same limit as Linux.
+const MAX_SYMLINKS: usize = 40;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Place {
-    /// From the run's folder. Empty for the run itself.
+pub(crate) struct Location {
+    /// Relative to the run's folder. Empty for the run itself.
     pub path: PathBuf,
-    /// False if the path could not be followed, and only its names fit.
+    /// False if the path could not be resolved and matches only by name.
     pub is_certain: bool,
 }
 
-impl Place {
+impl Location {
     fn certain(path: &Path) -> Self {
         Self { path: path.components().collect(), is_certain: true }
     }
 
-    pub fn perhaps(path: &Path) -> Self {
+    pub fn uncertain(path: &Path) -> Self {
         Self { is_certain: false, ..Self::certain(path) }
     }
 }
 
-/// A path could not be followed to its end.
-struct Blocked;
+/// A path could not be fully resolved.
+struct Unresolvable;
 
 pub(crate) struct Locator<'a> {
     pub(crate) system: &'a dyn System,
@@ -83,17 +85,23 @@ impl<'a> Locator<'a> {
         self.views.borrow_mut().entry(pid).or_insert_with(|| Rc::new(self.system.view(pid))).clone()
     }
 
-    /// The path by which the doctor reaches what a process calls `path`. None if that is hidden, or on a mount that may hang.
+    /// Translates a process's `path` to one that the doctor can open. Returns `None` if the
+    /// process's root is hidden or the path is on a mount that may hang.
     fn through_root(&self, view: &View, path: &Path) -> Option<PathBuf> {
-        let home = self.own_mounts().holding(self.run.path()).map(|mount| &mount.device);
-        let answers = view
+        let run_device = self.own_mounts().holding(self.run.path()).map(|mount| &mount.device);
+        let is_responsive = view
             .mounts
             .holding(path)
-            .is_none_or(|mount| !mount.may_hang || Some(&mount.device) == home);
-        Some(view.root.as_ref().filter(|_| answers)?.join(path.strip_prefix("/").unwrap_or(path)))
+            .is_none_or(|mount| !mount.may_hang || Some(&mount.device) == run_device);
+        Some(
+            view.root
+                .as_ref()
+                .filter(|_| is_responsive)?
+                .join(path.strip_prefix("/").unwrap_or(path)),
+        )
     }
 
-    /// Whether the process has the entry somewhere below its own root.
+    /// Whether the entry is reachable from the process's root.
     pub(super) fn can_reach(&self, pid: u32, entry: &Leftover) -> bool {
         let view = self.view(pid);
         let full = self.run.path().join(&entry.path);
@@ -104,14 +112,14 @@ impl<'a> Locator<'a> {
         let is_same = |stamp: &Stamp| {
             (stamp.id.inode, stamp.changed) == (entry.stamp.id.inode, entry.stamp.changed)
         };
-        let tails = full.ancestors().skip(1).filter_map(|root| full.strip_prefix(root).ok());
+        let suffixes = full.ancestors().skip(1).filter_map(|root| full.strip_prefix(root).ok());
         let mut paths =
-            tails.filter_map(|tail| self.through_root(&view, &Path::new("/").join(tail)));
+            suffixes.filter_map(|suffix| self.through_root(&view, &Path::new("/").join(suffix)));
         paths.any(|path| self.system.stamp(&path).present().is_some_and(is_same))
     }
 
     /// Whether the process's working folder is in any run.
-    pub(super) fn stands_in_some_run(&self, process: &Process) -> bool {
+    pub(super) fn has_cwd_in_any_run(&self, process: &Process) -> bool {
         let view = self.view(process.pid);
         let Some(cwd) = self.absolute(&view, process, Path::new("")) else { return false };
         self.pipelines()
@@ -119,24 +127,20 @@ impl<'a> Locator<'a> {
     }
 
     /// Whether an argument is any run, or a queue folder or an item of one.
-    pub(super) fn names_some_run(&self, process: &Process, argument: &Path) -> bool {
+    pub(super) fn names_any_run(&self, process: &Process, argument: &Path) -> bool {
         let view = self.view(process.pid);
         let Some(full) = self.absolute(&view, process, argument) else {
-            // Its folder is hidden, so only the words of the path can tell.
+            // The working folder is hidden, so only the path's text can be checked.
             let mut marks = self.pipelines().filter_map(|layout| layout.recognise.as_ref());
-            return marks.any(|marks| {
-                argument
-                    .ancestors()
-                    .any(|path| crate::observe::discovery::recognise::is_under(marks, path))
-            });
+            return marks.any(|marks| argument.ancestors().any(|path| is_under(marks, path)));
         };
         let full = match view.root.as_ref().map(|root| self.resolve(root, &view.mounts, &full)) {
             Some(Ok((resolved, _))) => Path::new("/").join(resolved),
             // A path on a mount that may hang is not followed. It is not on this run's filesystem.
-            Some(Err(Blocked)) if self.through_root(&view, &full).is_none() => {
+            Some(Err(Unresolvable)) if self.through_root(&view, &full).is_none() => {
                 return argument.components().count() > 1;
             }
-            Some(Err(Blocked)) => return false,
+            Some(Err(Unresolvable)) => return false,
             None => full,
         };
         self.pipelines().any(|layout| {
@@ -150,19 +154,19 @@ impl<'a> Locator<'a> {
         })
     }
 
-    /// This run's layout first. Other pipelines may have scripts of the same names.
+    /// This run's layout, then the built-in pipelines, whose scripts may have the same names.
     fn pipelines(&self) -> impl Iterator<Item = &Layout> {
         let built_in = std::iter::once_with(layout::builtin).flatten().map(|layout| &**layout);
         std::iter::once(self.run.layout()).chain(built_in.filter(|layout| layout.state.is_some()))
     }
 
     fn is_run_of(&self, layout: &Layout, view: &View, folder: &Path) -> bool {
-        crate::observe::discovery::recognise::looks_like_run(layout, folder, |path| {
+        looks_like_run(layout, folder, |path| {
             self.through_root(view, path).is_some_and(|path| self.system.exists(&path))
         })
     }
 
-    /// None for a relative path of a process whose folder is hidden.
+    /// Returns `None` if the path is relative and the process's working folder is hidden.
     fn absolute(&self, view: &View, process: &Process, path: &Path) -> Option<PathBuf> {
         if path.is_absolute() {
             return Some(path.to_owned());
@@ -171,22 +175,23 @@ impl<'a> Locator<'a> {
         Some(Path::new("/").join(cwd.strip_prefix(&view.prefix).unwrap_or(cwd)).join(path))
     }
 
-    /// The paths at which the process's mounts show the run.
-    fn places_of_run(&self, view: &View) -> Vec<PathBuf> {
-        let places = view
+    /// The paths of the run in the process's mount namespace.
+    fn run_paths(&self, view: &View) -> Vec<PathBuf> {
+        let run_paths = view
             .mounts
             .places_of(self.run.path(), self.own_mounts())
             .into_iter()
-            .map(|(place, _)| place);
-        places.chain(view.is_plain().then(|| self.run.path().to_owned())).collect()
+            .map(|(run_path, _)| run_path);
+        run_paths.chain(view.is_plain().then(|| self.run.path().to_owned())).collect()
     }
 
-    /// Whether the process's mounts show the run at all.
+    /// Whether the run is visible in the process's mount namespace.
     pub(super) fn can_reach_run(&self, process: &Process) -> bool {
-        !self.places_of_run(&self.view(process.pid)).is_empty()
+        !self.run_paths(&self.view(process.pid)).is_empty()
     }
 
-    /// Whether they show it through a mount that the doctor lacks, as with a container's volume.
+    /// Whether the process sees the run through a mount that the doctor lacks, such as a container
+    /// volume.
     pub(super) fn has_run_mounted(&self, process: &Process) -> bool {
         let view = self.view(process.pid);
         let ours = self.own_mounts();
@@ -196,17 +201,18 @@ impl<'a> Locator<'a> {
             .any(|(_, mount)| ours.iter().all(|own| own != *mount))
     }
 
-    /// For its working folder or an open file, as the system gives that.
-    pub(crate) fn place_of_link(&self, process: &Process, link: &Path) -> Option<Place> {
+    /// Locates the process's working folder or one of its open files, as reported by the OS.
+    pub(crate) fn locate_link(&self, process: &Process, link: &Path) -> Option<Location> {
         let inside = link.strip_prefix(&self.view(process.pid).prefix);
-        self.place_of(
+        self.locate(
             process,
             &inside.map_or_else(|_| link.to_owned(), |inside| Path::new("/").join(inside)),
         )
     }
 
-    /// Where the nearest entry of this name at or above its folder leads: to itself, or to the path that ends its text.
-    pub(super) fn place_by_pointer(&self, process: &Process, name: &Path) -> Option<Place> {
+    /// Finds the nearest entry called `name` in or above the working folder. Locates the path it
+    /// points to if it is a pointer file (like `gitdir: PATH`), otherwise the entry itself.
+    pub(super) fn locate_by_pointer(&self, process: &Process, name: &Path) -> Option<Location> {
         let view = self.view(process.pid);
         let cwd = self.absolute(&view, process, Path::new(""))?;
         let (folder, entry) = cwd.ancestors().find_map(|folder| {
@@ -220,54 +226,66 @@ impl<'a> Locator<'a> {
                 names::find(line, b": ").map_or(line, |at| &line[at + 2..]),
             ))
         });
-        self.place_of(process, &folder.join(target.as_deref().unwrap_or(name)))
+        self.locate(process, &folder.join(target.as_deref().unwrap_or(name)))
     }
 
-    /// For a path on its command line.
-    pub(super) fn place_of(&self, process: &Process, path: &Path) -> Option<Place> {
+    /// Locates a path from the process's command line.
+    pub(super) fn locate(&self, process: &Process, path: &Path) -> Option<Location> {
         if path.as_os_str().is_empty() {
             return None;
         }
         let view = self.view(process.pid);
         let Some(full) = self.absolute(&view, process, path) else {
-            return self.with_hidden_folder(&view, path);
+            return self.locate_with_hidden_cwd(&view, path);
         };
         let goes_up = full.components().any(|part| part == Component::ParentDir);
-        let below =
-            |folder: &Path| full.strip_prefix(folder).ok().filter(|_| !goes_up).map(Place::certain);
-        if let Some(place) = view.is_plain().then(|| below(self.run.path())).flatten() {
-            return Some(place);
+        let below = |folder: &Path| {
+            full.strip_prefix(folder).ok().filter(|_| !goes_up).map(Location::certain)
+        };
+        if let Some(location) = view.is_plain().then(|| below(self.run.path())).flatten() {
+            return Some(location);
         }
         if self.folders().is_empty() {
-            return self.by_spelling(&full);
+            return self.locate_by_text(&full);
         }
         let followed = view
             .root
             .as_deref()
-            .ok_or(Blocked)
+            .ok_or(Unresolvable)
             .and_then(|root| self.follow(root, &view.mounts, &full));
-        followed.unwrap_or_else(|Blocked| {
-            let places = self.places_of_run(&view);
-            places.iter().find_map(|place| below(place)).or_else(|| by_name(&places, &full))
+        followed.unwrap_or_else(|Unresolvable| {
+            let run_paths = self.run_paths(&view);
+            run_paths
+                .iter()
+                .find_map(|run_path| below(run_path))
+                .or_else(|| locate_by_name(&run_paths, &full))
         })
     }
 
-    fn follow(&self, root: &Path, mounts: &Mounts, path: &Path) -> Result<Option<Place>, Blocked> {
-        let (at, ids) = self.resolve(root, mounts, path)?;
+    fn follow(
+        &self,
+        root: &Path,
+        mounts: &Mounts,
+        path: &Path,
+    ) -> Result<Option<Location>, Unresolvable> {
+        let (resolved, ids) = self.resolve(root, mounts, path)?;
         let known =
             ids.iter().enumerate().find_map(|(depth, id)| Some((depth, self.folders().get(id)?)));
         Ok(known.map(|(depth, folder)| {
-            Place::certain(&folder.iter().chain(at.iter().skip(depth + 1)).collect::<PathBuf>())
+            Location::certain(
+                &folder.iter().chain(resolved.iter().skip(depth + 1)).collect::<PathBuf>(),
+            )
         }))
     }
 
-    /// Resolves symlinks as the process would, and so does not leave its root. Gives the path from that root, and the id of each of its parts.
+    /// Resolves symlinks as the process would, without leaving its root. Returns the path relative
+    /// to that root, and the file id of each component.
     fn resolve(
         &self,
         root: &Path,
         mounts: &Mounts,
         path: &Path,
-    ) -> Result<(PathBuf, Vec<FileId>), Blocked> {
+    ) -> Result<(PathBuf, Vec<FileId>), Unresolvable> {
         let names = |path: &Path| {
             path.iter()
                 .filter(|name| !matches!(name.to_str(), Some("/" | ".")))
@@ -275,82 +293,84 @@ impl<'a> Locator<'a> {
                 .map(OsStr::to_owned)
                 .collect::<Vec<_>>()
         };
-        let home = self.own_mounts().holding(self.run.path()).map(|mount| &mount.device);
-        // Each folder on the way has its id in `ids`, and `ahead` has the next name last.
-        let mut at = PathBuf::new();
+        let run_device = self.own_mounts().holding(self.run.path()).map(|mount| &mount.device);
+        // `ids` has one id per component of `resolved`. `remaining` is a stack, with the next
+        // component on top.
+        let mut resolved = PathBuf::new();
         let mut ids = Vec::new();
-        let mut ahead = names(path);
+        let mut remaining = names(path);
         let mut symlinks = 0;
-        while let Some(name) = ahead.pop() {
+        while let Some(name) = remaining.pop() {
             if name == ".." {
-                _ = at.pop();
+                _ = resolved.pop();
                 _ = ids.pop();
                 continue;
             }
-            let next = at.join(&name);
+            let next = resolved.join(&name);
             let mount = mounts.holding(&Path::new("/").join(&next));
-            if symlinks > MOST_SYMLINKS
-                || mount.is_some_and(|mount| mount.may_hang && Some(&mount.device) != home)
+            if symlinks > MAX_SYMLINKS
+                || mount.is_some_and(|mount| mount.may_hang && Some(&mount.device) != run_device)
             {
-                return Err(Blocked);
+                return Err(Unresolvable);
             }
             match self.system.stat(&root.join(&next), Symlink::Keep) {
-                // An item that is a symlink is meant itself.
+                // If an item is itself a symlink, the path refers to the link and not its target.
                 Ok(stat)
                     if stat.stamp.kind == FileKind::Symlink
-                        && !(ahead.is_empty() && self.is_in_run(&ids)) =>
+                        && !(remaining.is_empty() && self.is_in_run(&ids)) =>
                 {
-                    let target = self.system.read_link(&root.join(&next)).map_err(|_| Blocked)?;
+                    let target =
+                        self.system.read_link(&root.join(&next)).map_err(|_| Unresolvable)?;
                     if target.has_root() {
-                        at = PathBuf::new();
+                        resolved = PathBuf::new();
                         ids = Vec::new();
                     }
-                    ahead.extend(names(&target));
+                    remaining.extend(names(&target));
                     symlinks += 1;
                     continue;
                 }
                 Ok(stat) => ids.push(stat.stamp.id),
-                // The item may have moved on, so only the start of the path has to exist.
-                Err(error) if is_no_path(&error) => ids.push(FileId::default()),
-                Err(_) => return Err(Blocked),
+                // The item may have been moved, so only a prefix of the path has to exist.
+                Err(error) if is_missing_path(&error) => ids.push(FileId::default()),
+                Err(_) => return Err(Unresolvable),
             }
-            at = next;
+            resolved = next;
         }
-        Ok((at, ids))
+        Ok((resolved, ids))
     }
 
     fn is_in_run(&self, ids: &[FileId]) -> bool {
         ids.iter().any(|id| self.folders().contains_key(id))
     }
 
-    /// For Windows, which has no inodes, and more than one spelling for each path.
-    fn by_spelling(&self, full: &Path) -> Option<Place> {
+    /// Compares paths as text, for Windows, which has no inodes and several spellings of each path.
+    fn locate_by_text(&self, full: &Path) -> Option<Location> {
         let below = |path: &Path| {
             names::below_on_windows(&self.run.path().to_string_lossy(), &path.to_string_lossy())
         };
         let resolved = full.ancestors().find_map(|start| {
             Some(self.system.resolve(start).ok()?.join(full.strip_prefix(start).ok()?))
         });
-        below(resolved.as_deref().unwrap_or(full)).as_deref().map(Place::certain)
+        below(resolved.as_deref().unwrap_or(full)).as_deref().map(Location::certain)
     }
 
-    /// With its working folder hidden, a process is ours if its path could lead into the run.
-    fn with_hidden_folder(&self, view: &View, path: &Path) -> Option<Place> {
+    /// If the working folder is hidden, accept any relative path that could lead into the run.
+    fn locate_with_hidden_cwd(&self, view: &View, path: &Path) -> Option<Location> {
         let named: PathBuf =
             path.components().filter(|part| matches!(part, Component::Normal(_))).collect();
-        let places = self.places_of_run(view);
+        let run_paths = self.run_paths(view);
         let mut starts = named.ancestors().filter(|start| !start.as_os_str().is_empty());
-        match starts.find(|start| places.iter().any(|place| place.ends_with(start))) {
-            Some(start) => named.strip_prefix(start).ok().map(Place::certain),
-            // It may stand in the run.
-            None => (!places.is_empty()
+        match starts.find(|start| run_paths.iter().any(|run_path| run_path.ends_with(start))) {
+            Some(start) => named.strip_prefix(start).ok().map(Location::certain),
+            // The working folder may be the run itself.
+            None => (!run_paths.is_empty()
                 && (named.as_os_str().is_empty() || self.run.layout().is_item(&named)))
-            .then(|| Place::perhaps(&named)),
+            .then(|| Location::uncertain(&named)),
         }
     }
 }
 
-fn is_no_path(error: &io::Error) -> bool {
+fn is_missing_path(error: &io::Error) -> bool {
     matches!(
         error.kind(),
         ErrorKind::NotFound
@@ -360,10 +380,10 @@ fn is_no_path(error: &io::Error) -> bool {
     )
 }
 
-/// A path that cannot be followed may lead into the run if it has the run's name in it.
-fn by_name(places: &[PathBuf], path: &Path) -> Option<Place> {
+/// An unresolvable path may lead into the run if it contains the run's name.
+fn locate_by_name(run_paths: &[PathBuf], path: &Path) -> Option<Location> {
     let start = path
         .ancestors()
-        .find(|start| places.iter().any(|place| place.file_name() == start.file_name()))?;
-    path.strip_prefix(start).ok().map(Place::perhaps)
+        .find(|start| run_paths.iter().any(|run_path| run_path.file_name() == start.file_name()))?;
+    path.strip_prefix(start).ok().map(Location::uncertain)
 }

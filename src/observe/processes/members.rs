@@ -1,4 +1,4 @@
-//! The run's own processes, by command line and working folder.
+//! Finds the run's processes by command line and working folder.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::command_line::{is_unplaced, possible_paths, target};
-use super::locator::{Locator, Place};
+use super::locator::{Location, Locator};
 use crate::model::{Run, RunProcess, RunProcesses, UnplacedScript};
 use crate::sys::{Process, ProcessTable, System};
 
@@ -21,29 +21,31 @@ impl RunProcesses {
                 kinds.filter_map(|(kind, worker)| Some((kind, target(locator, worker, process)?)));
             found.extend(kinds.next().map(|hit| (process.pid, hit)));
         }
-        // A subshell shows its parent's command line, and so do `timeout` and its agent.
-        let is_echo = |process: &Process| {
-            let role = &found[&process.pid];
+        // Count each worker once: a subshell repeats its parent's command line, and `timeout`
+        // repeats its agent's.
+        let is_duplicate = |process: &Process| {
+            let hit = &found[&process.pid];
             let mut parents = table.ancestors(process);
-            if workers[role.0].argument.is_some() {
-                parents.any(|parent| found.get(&parent.pid) == Some(role))
+            if workers[hit.0].argument.is_some() {
+                parents.any(|parent| found.get(&parent.pid) == Some(hit))
             } else {
-                let twin = parents.next().filter(|parent| parent.arguments == process.arguments);
-                twin.is_some_and(|parent| found.contains_key(&parent.pid))
+                let identical_parent =
+                    parents.next().filter(|parent| parent.arguments == process.arguments);
+                identical_parent.is_some_and(|parent| found.contains_key(&parent.pid))
             }
         };
         let processes = found.keys().filter_map(|pid| table.get(*pid));
-        let processes: Vec<&Process> = processes.filter(|process| !is_echo(process)).collect();
+        let processes: Vec<&Process> = processes.filter(|process| !is_duplicate(process)).collect();
         let pids: HashSet<u32> = processes.iter().map(|process| process.pid).collect();
         let member = |process: &Process| {
-            let (kind, place) = &found[&process.pid];
+            let (kind, location) = &found[&process.pid];
             let ancestors = table.ancestors(process).map(|parent| parent.pid);
             RunProcess {
                 process: process.clone(),
                 kind: *kind,
                 role: workers[*kind].role,
-                item: run.layout().is_item(&place.path).then(|| place.path.clone()),
-                is_certain: place.is_certain,
+                item: run.layout().is_item(&location.path).then(|| location.path.clone()),
+                is_certain: location.is_certain,
                 above: ancestors.filter(|pid| pids.contains(pid)).collect(),
             }
         };
@@ -59,7 +61,8 @@ impl RunProcesses {
         Self { table, members, unplaced }
     }
 
-    /// For each of the paths that any process names, those processes.
+    /// Maps each of `paths` to the pids of the processes that name it. Omits paths that no process
+    /// names.
     pub fn naming(
         &self,
         system: &dyn System,
@@ -82,7 +85,7 @@ impl RunProcesses {
             for word in process.arguments.iter().flat_map(|argument| possible_paths(run, argument))
             {
                 if word.file_name().is_some_and(|name| names.contains(name))
-                    && let Some(Place { path, .. }) = locator.place_of(process, &word)
+                    && let Some(Location { path, .. }) = locator.locate(process, &word)
                     && paths.contains(&path)
                 {
                     naming.entry(path).or_default().push(process.pid);

@@ -1,4 +1,4 @@
-//! Finds the processes that a pid may mean, and their ties to the run.
+//! Finds the processes that a pid may refer to, and whether they work on the run.
 
 use std::collections::HashSet;
 
@@ -18,7 +18,7 @@ impl<'a> CurrentPid<'a> {
 }
 
 impl PidFacts {
-    /// With no run, no process is tied.
+    /// Without a `run`, every process gets `WorksOnRun::No`.
     pub fn read(
         system: &dyn System,
         run: Option<&Run>,
@@ -72,7 +72,7 @@ impl PidFacts {
 }
 
 fn works_on_run(locator: &Locator<'_>, processes: &RunProcesses, process: &Process) -> WorksOnRun {
-    // The doctor names the run and has it open, and a dead holder's pid may have come to it.
+    // The doctor itself names the run and has it open, and may have reused a dead holder's pid.
     if process.pid == locator.system.host().doctor_pid {
         return WorksOnRun::No;
     }
@@ -83,16 +83,16 @@ fn works_on_run(locator: &Locator<'_>, processes: &RunProcesses, process: &Proce
     let links =
         process.cwd.iter().chain(open_files.into_iter().flatten().filter(|file| file.has_root()));
     let words = process.arguments.iter().flat_map(|argument| possible_paths(locator.run, argument));
-    let places = links.filter_map(|link| locator.place_of_link(process, link));
-    let mut is_in_doubt = false;
-    for place in places.chain(words.filter_map(|word| locator.place_of(process, &word))) {
-        if place.is_certain {
+    let locations = links.filter_map(|link| locator.locate_link(process, link));
+    let mut is_uncertain = false;
+    for location in locations.chain(words.filter_map(|word| locator.locate(process, &word))) {
+        if location.is_certain {
             return WorksOnRun::Yes;
         }
-        is_in_doubt = true;
+        is_uncertain = true;
     }
     let is_hidden = process.cwd.is_none() && locator.can_reach_run(process);
-    if is_in_doubt || is_hidden || locator.has_run_mounted(process) {
+    if is_uncertain || is_hidden || locator.has_run_mounted(process) {
         WorksOnRun::Unknown
     } else {
         WorksOnRun::No

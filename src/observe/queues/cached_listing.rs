@@ -1,6 +1,7 @@
-//! Lists a large folder again at the cost of what has changed in it.
+//! Caches the listing of a large folder, so that listing it again costs only as much as what
+//! changed.
 //!
-//! A look is steady only if no worker moves between its two readings, so they must be quick.
+//! A look is stable only if no worker moves an item between its two readings, so they must be fast.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
@@ -14,20 +15,22 @@ use crate::sys::{FolderWatch, Listing, Stamp, Symlink, System};
 /// A folder with fewer entries is listed in about a millisecond.
 pub(super) const LARGE: usize = 2000;
 
-/// File times can be this coarse, so a younger ctime does not rule out a later change.
+/// File times can be this coarse, so a folder changed more recently can change again without a new
+/// ctime.
 const COARSEST_TIME: Duration = Duration::from_secs(2);
 
-/// Bounds the harm of a change that no event tells of, such as a write through another hard link.
-const TRUSTED_FOR: Duration = Duration::from_secs(30);
+/// Limits how long a change without a watch event, such as a write through another hard link, goes
+/// unnoticed.
+const MAX_CACHE_AGE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub(super) struct CachedListing(Option<Earlier>);
+pub(super) struct CachedListing(Option<Cache>);
 
-struct Earlier {
+struct Cache {
     entries: Arc<Listing>,
-    /// Of the folder, from before its entries were read.
+    /// The folder's stamp, taken before its entries were read.
     stamp: Stamp,
-    /// Whether any later change gives it another stamp.
+    /// Whether any later change is certain to change the stamp.
     is_settled: bool,
     watch: Option<Box<dyn FolderWatch>>,
     listed_at: Duration,
@@ -35,11 +38,11 @@ struct Earlier {
 
 pub(super) struct Listed {
     pub entries: Arc<Listing>,
-    /// If they are known: the only files that differ from the last listing, in their content too.
+    /// The files added, removed or modified since the last listing, if known.
     pub changed: Option<BTreeSet<OsString>>,
 }
 
-/// A network filesystem's client keeps old times, and Windows has no ctime.
+/// Network filesystem clients cache file times, and Windows has no ctime.
 fn is_settled(system: &dyn System, folder: &Path, stamp: Stamp, now: SystemTime) -> bool {
     time::age(stamp.changed, now) > COARSEST_TIME
         && stamp.id != Default::default()
@@ -47,7 +50,7 @@ fn is_settled(system: &dyn System, folder: &Path, stamp: Stamp, now: SystemTime)
 }
 
 impl CachedListing {
-    /// Whether a first listing would take long, and is likely to serve the next call as it is.
+    /// Whether the first listing would be slow, and would probably still be valid at the next call.
     pub fn is_worth_listing_ahead(&self, system: &dyn System, folder: &Path) -> bool {
         self.0.is_none()
             && system.seems_large(folder)
@@ -56,7 +59,8 @@ impl CachedListing {
                 .is_ok_and(|stat| is_settled(system, folder, stat.stamp, system.now()))
     }
 
-    /// A watch takes milliseconds to end, so it starts with the second listing, unless `watches_at_once`.
+    /// Closing a watch takes milliseconds, so it is only started on the second listing, unless
+    /// `watches_at_once` is set.
     pub fn list(
         &mut self,
         system: &dyn System,
@@ -68,17 +72,17 @@ impl CachedListing {
         let listed_at = system.monotonic();
         let stamp = system.stat(folder, Symlink::Follow).ok().map(|stat| stat.stamp);
         let watches = watches_at_once || self.0.is_some();
-        let is_current = |earlier: &Earlier| listed_at - earlier.listed_at < TRUSTED_FOR;
-        if let Some((mut earlier, stamp)) = self.0.take().filter(is_current).zip(stamp)
-            && (earlier.watch.is_some() || !watches_at_once)
-            && let Some(listed) = earlier.updated(system, folder, stamp, wanted)
+        let is_current = |cache: &Cache| listed_at - cache.listed_at < MAX_CACHE_AGE;
+        if let Some((mut cache, stamp)) = self.0.take().filter(is_current).zip(stamp)
+            && (cache.watch.is_some() || !watches_at_once)
+            && let Some(listed) = cache.updated(system, folder, stamp, wanted)
         {
-            self.0 = Some(earlier);
+            self.0 = Some(cache);
             return Fact::Present(listed);
         }
         let watch = watches.then(|| system.watch(folder)).flatten();
         system.entries(folder, wanted).map(Arc::new).map(|entries| {
-            self.0 = stamp.filter(|_| entries.len() >= LARGE).map(|stamp| Earlier {
+            self.0 = stamp.filter(|_| entries.len() >= LARGE).map(|stamp| Cache {
                 entries: entries.clone(),
                 stamp,
                 is_settled: is_settled(system, folder, stamp, now),
@@ -90,8 +94,8 @@ impl CachedListing {
     }
 }
 
-impl Earlier {
-    /// None if the folder has to be listed anew.
+impl Cache {
+    /// Returns `None` if the folder must be listed from scratch.
     fn updated(
         &mut self,
         system: &dyn System,

@@ -1,4 +1,4 @@
-//! The files that a layout says must be there.
+//! Checks for the files that a layout requires.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -46,7 +46,7 @@ impl FileFacts {
     }
 }
 
-/// `{id}` is the item's id where its queue has ids, and else the name without its extension.
+/// `{id}` is the item's id if its queue has ids, otherwise the file name without its extension.
 fn partner(run: &Run, path: &Path, template: &RunPath) -> PathBuf {
     let queue = path
         .parent()

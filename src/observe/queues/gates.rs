@@ -26,7 +26,7 @@ pub(crate) fn passed_gates(
         let recorded = gate.get(&layout.report_field).and_then(Value::as_str).map(str::trim);
         let recorded = recorded.filter(|path| !path.is_empty());
         let has_report = match recorded {
-            Some(path) => any_file(system, places(run, state, path), None),
+            Some(path) => any_file(system, candidate_paths(run, state, path), None),
             None => {
                 let found = matching(system, run.path(), pattern);
                 any_file(
@@ -46,10 +46,10 @@ pub(crate) fn passed_gates(
     gates.collect()
 }
 
-/// Everywhere that a recorded path may mean.
-fn places(run: &Run, state: &Value, recorded: &str) -> Vec<PathBuf> {
-    let mut places = vec![run.path().join(recorded)];
-    places.extend(run.project().map(|project| project.join(recorded)));
+/// All the paths that a recorded report path may refer to.
+fn candidate_paths(run: &Run, state: &Value, recorded: &str) -> Vec<PathBuf> {
+    let mut paths = vec![run.path().join(recorded)];
+    paths.extend(run.project().map(|project| project.join(recorded)));
     // A run that has moved still records its old folder.
     let recorded = recorded.replace('\\', "/");
     let under = run.layout().recognise.as_ref().and_then(|marks| marks.under.as_ref());
@@ -57,14 +57,16 @@ fn places(run: &Run, state: &Value, recorded: &str) -> Vec<PathBuf> {
         run.layout().state.as_ref().and_then(|layout| json::field(state, &layout.name));
     let old_name = recorded_name.and_then(Value::as_str).unwrap_or(run.name());
     for old_folder in Path::new(&recorded).ancestors() {
-        let in_usual_place =
-            old_folder.parent().zip(under).is_some_and(|(up, under)| up.ends_with(under.path()));
+        let in_usual_place = old_folder
+            .parent()
+            .zip(under)
+            .is_some_and(|(parent, under)| parent.ends_with(under.path()));
         if in_usual_place || old_folder.ends_with(old_name) {
             let rest = Path::new(&recorded).strip_prefix(old_folder);
-            places.extend(rest.map(|rest| run.path().join(rest)));
+            paths.extend(rest.map(|rest| run.path().join(rest)));
         }
     }
-    places
+    paths
 }
 
 fn any_file(

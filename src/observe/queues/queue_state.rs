@@ -21,11 +21,11 @@ pub(crate) fn read_queue_state(system: &dyn System, run: &Run, scope: Scope) -> 
     QueueReader::default().read(system, run, scope)
 }
 
-/// Reads one run again and again, and is quicker after the first time.
+/// Reads one run repeatedly, with caches that speed up later reads.
 #[derive(Default)]
 pub(crate) struct QueueReader {
     state: Option<Arc<StateFile>>,
-    /// By the queue's index and the folder.
+    /// Keyed by queue index and folder.
     listings: HashMap<(usize, PathBuf), CachedListing>,
 }
 
@@ -87,11 +87,11 @@ fn folders(
         path.is_some_and(|path| !system.is(FileKind::Folder, &root.join(path)))
     };
     let mut folder = |stage: Stage, path: &Path| {
-        let other = OnceCell::new();
+        let other_entry = OnceCell::new();
         let is_item = |name: &OsStr| {
             let is_item = queue.items.matches(name);
             if !is_item && !name.as_encoded_bytes().starts_with(b".") {
-                other.get_or_init(|| name.to_owned());
+                other_entry.get_or_init(|| name.to_owned());
             }
             is_item
         };
@@ -102,7 +102,7 @@ fn folders(
         Folder {
             stage,
             path: path.to_owned(),
-            other_entry: other
+            other_entry: other_entry
                 .into_inner()
                 .filter(|_| listing.present().is_some_and(|items| items.is_empty())),
             is_symlink: system.is_symlink(&root.join(path)),
@@ -111,18 +111,18 @@ fn folders(
             listing,
         }
     };
-    let of_stage = |(stage, named): (Stage, &QueueFolder)| {
+    let stage_folders = |(stage, named): (Stage, &QueueFolder)| {
         let Some(pattern) = &named.pattern else { return vec![folder(stage, named.path())] };
         let matches = matching(system, root, pattern);
-        // The pattern's own entry says whether there may be more folders than those found.
-        let own = Folder {
+        // An extra entry for the pattern itself records whether the search may have missed folders.
+        let pattern_entry = Folder {
             stage,
             path: named.path().to_owned(),
             listing: matches
                 .unsearched
                 .into_iter()
                 .next()
-                .map_or(Fact::Absent, |place| Fact::Unreadable(place.cause)),
+                .map_or(Fact::Absent, |unreadable| Fact::Unreadable(unreadable.cause)),
             other_entry: None,
             is_symlink: false,
             is_outside: false,
@@ -131,9 +131,9 @@ fn folders(
         let paths = matches.paths.iter().filter(|path| {
             run.layout().queue_of(path) == Some((index, stage)) && !is_gone(Some(path))
         });
-        paths.map(|path| folder(stage, path)).chain([own]).collect()
+        paths.map(|path| folder(stage, path)).chain([pattern_entry]).collect()
     };
-    Folders(queue.folders().flat_map(of_stage).collect())
+    Folders(queue.folders().flat_map(stage_folders).collect())
 }
 
 fn matched(system: &dyn System, root: &Path, counter: &Counter) -> Matched {
@@ -152,7 +152,7 @@ fn matched(system: &dyn System, root: &Path, counter: &Counter) -> Matched {
     }
 }
 
-/// The most items that a manifest is believed to have made.
+/// The largest plausible item count in a manifest.
 const LARGEST_COUNT: i64 = 10_000_000;
 
 pub(crate) fn manifest_count(system: &dyn System, root: &Path, queue: &Queue) -> Fact<usize> {
@@ -161,11 +161,11 @@ pub(crate) fn manifest_count(system: &dyn System, root: &Path, queue: &Queue) ->
     };
     system.bytes(&root.join(manifest.file.path()), state::LARGEST_STATE).and_then(|bytes| {
         let value = Format::Json.parse_fields(&bytes, &Fields::of([&manifest.count]))?;
-        let count = json::field(&value, &manifest.count).and_then(crate::base::json::integer);
+        let count = json::field(&value, &manifest.count).and_then(json::integer);
         let count = count.filter(|count| (0..=LARGEST_COUNT).contains(count));
         let cause = || {
             ReadError::Content(format!(
-                "`{}` is no whole number up to {LARGEST_COUNT}",
+                "`{}` is not a whole number from 0 to {LARGEST_COUNT}",
                 manifest.count
             ))
         };

@@ -13,7 +13,8 @@ use crate::sys::{Entry, FileKind, System, parallel};
 
 const LARGEST_VERDICT: u64 = 4 * MIB;
 
-/// Reads a run's results again and again. Under a watch, it reads only the verdicts that have changed.
+/// Reads a run's results repeatedly. While a folder watch is active, it rereads only the verdicts
+/// that changed.
 #[derive(Default)]
 pub(crate) struct ResultsReader {
     findings: CachedListing,
@@ -22,7 +23,8 @@ pub(crate) struct ResultsReader {
 }
 
 impl ResultsReader {
-    /// Does `work`, and meanwhile lists a large folder of verdicts. `read` lists it again if it has changed since.
+    /// Runs `work` while listing a large verdict folder in parallel. `read` lists the folder again
+    /// if it has changed since.
     pub fn list_during<T: Send>(
         &mut self,
         system: &dyn System,
@@ -38,7 +40,7 @@ impl ResultsReader {
         parallel::join(LARGE, work, || self.verdict_files.list(system, &folder, &wanted, false)).0
     }
 
-    /// `items` is about how many there are. `is_busy` says that another reading is likely.
+    /// `items` is the approximate number of items. `is_busy` means that another read is likely.
     pub fn read(
         &mut self,
         system: &dyn System,
@@ -91,7 +93,7 @@ fn validations(
         reader.with_bytes(file, LARGEST_VERDICT, |bytes| Ok(passed(layout, bytes.required()?)?))
     };
     let passed = match earlier.zip(changed) {
-        None => parallel::map_places(files.len(), |place| read(files.at(place))),
+        None => parallel::map_places(files.len(), |index| read(files.at(index))),
         Some((earlier, changed)) => {
             let mut known = earlier
                 .files
@@ -99,7 +101,7 @@ fn validations(
                 .zip(&earlier.passed)
                 .filter(|(file, _)| !changed.contains(file.name))
                 .peekable();
-            // No event tells of a change to what a symlink points to.
+            // Always reread a symlink: a change to its target raises no watch event.
             let passed = |file: Entry<'_>| match known.next_if(|(same, _)| *same == file) {
                 Some((_, Ok(passed))) if file.kind == FileKind::File => Some(*passed),
                 _ => None,
@@ -118,9 +120,9 @@ fn validations(
 fn passed(layout: &Verdicts, bytes: &[u8]) -> Result<bool, ReadError> {
     let Verdicts { field, pass, fail, .. } = layout;
     let text = json::text_of(bytes)?;
-    let written = json::written_field(&text, field)?
+    let raw = json::written_field(&text, field)?
         .ok_or_else(|| ReadError::Content(format!("it has no field `{field}`")))?;
-    let verdict = json::string(written).unwrap_or(written.into());
+    let verdict = json::string(raw).unwrap_or(raw.into());
     match verdict.trim() {
         word if word.eq_ignore_ascii_case(pass) => Ok(true),
         word if word.eq_ignore_ascii_case(fail) => Ok(false),

@@ -18,7 +18,7 @@ pub(crate) const LARGEST_STATE: u64 = 16 * MIB;
 /// How long a file may be torn because a worker is writing it in place.
 const WRITING_TIME: Duration = Duration::from_millis(500);
 
-/// The same bytes as `earlier` had are not parsed again.
+/// Reuses `earlier` instead of parsing again if the file is unchanged.
 pub(crate) fn read_state(
     system: &dyn System,
     run: &Run,
@@ -62,12 +62,12 @@ fn read_as_state(
     })
 }
 
-/// What the JSON Schema of the layout's required fields finds, each with its place.
+/// Validates the layout's required fields with JSON Schema. Each message names the field at fault.
 pub(crate) fn faults(layout: &State, state: &Value) -> Vec<String> {
     let validator = layout.validator.get_or_init(|| validator(layout));
     let describe = |error: jsonschema::ValidationError<'_>| match error.instance_path().as_str() {
         "" => error.masked_with("the top level").to_string(),
-        place => error.masked_with(format!("`{}`", &place[1..])).to_string(),
+        pointer => error.masked_with(format!("`{}`", &pointer[1..])).to_string(),
     };
     validator.iter_errors(state).map(describe).collect()
 }
@@ -81,7 +81,7 @@ fn validator(layout: &State) -> jsonschema::Validator {
     jsonschema::draft7::new(&schema).expect("any field names make a valid schema")
 }
 
-/// The error says why the file cannot stand in for the state.
+/// The error says why the file cannot replace the state file.
 pub(crate) fn read_checkpoint(
     system: &dyn System,
     run: &Run,
@@ -96,13 +96,13 @@ pub(crate) fn read_checkpoint(
         .map_or(Ok(checkpoint), Err)
 }
 
-/// By the time that each records, then by mtime, then by name.
+/// Orders checkpoints by their recorded time, then by mtime, then by name.
 pub(crate) fn newest_valid_checkpoint(
     system: &dyn System,
     run: &Run,
     layout: &State,
 ) -> Option<PathBuf> {
-    /// A copy of a run gives all its files new mtimes within moments, in any order.
+    /// Copying a run gives all its files nearly equal mtimes, in arbitrary order.
     const SAME_MOMENT: Duration = Duration::from_millis(500);
     let root = run.path();
     let read = |path: PathBuf| {
@@ -122,7 +122,7 @@ pub(crate) fn newest_valid_checkpoint(
     }
     let last_modified = valid.iter().map(|(.., modified)| *modified).max()?;
     valid.retain(|(.., modified)| time::age(*modified, last_modified) <= SAME_MOMENT);
-    // The length comes first, so that 10 follows 9.
+    // Compare lengths first, so that 10 sorts after 9.
     valid
         .into_iter()
         .map(|(path, ..)| path)

@@ -1,4 +1,4 @@
-//! Reads what a keeper leaves in `.health/keeper/`.
+//! Reads the keeper's files in `.health/keeper/`.
 
 use std::ops::ControlFlow;
 
@@ -11,20 +11,20 @@ use crate::model::{Event, EventSource, ProcessId, Run};
 use crate::observe::log::tail;
 use crate::sys::{FileKind, System};
 
-/// A keeper holds this for as long as it lives.
+/// A keeper holds this lock until it exits.
 pub(crate) const KEEPER_LOCK_FILE: &str = ".health/keeper/lock";
-/// The older file, and the one that is written to.
+/// The rotated file and the current file.
 pub(crate) const KEEPER_EVENT_FILES: [&str; 2] =
     [".health/keeper/events.1.jsonl", ".health/keeper/events.jsonl"];
 const EVENT_VERSION: u32 = 1;
 
-/// It exists while a keeper works, and stays if that is killed.
+/// Exists while a keeper runs, and is left behind if the keeper is killed.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct KeeperRecord {
     pub pid: u32,
     pub process: Option<ProcessId>,
     pub host: String,
-    /// The size of the run's log when the first of the keepers began.
+    /// The size of the run's log when the first keeper started.
     pub log_offset: u64,
 }
 
@@ -33,7 +33,7 @@ impl Stored for KeeperRecord {
     const EXPIRES: bool = false;
 }
 
-/// A line of the events.
+/// One line of an event file.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct KeeperEvent {
     version: u32,
@@ -56,7 +56,7 @@ pub(crate) fn has_keeper(system: &dyn System, run: &Run) -> bool {
     system.is(FileKind::File, &file) && system.is_locked(&file)
 }
 
-/// Oldest first.
+/// Returns the events oldest first.
 pub(crate) fn keeper_events(system: &dyn System, run: &Run) -> Result<Vec<Event>, Unreadable> {
     let mut events = Vec::new();
     for file in KEEPER_EVENT_FILES {

@@ -1,4 +1,5 @@
-//! Reads the store: one small versioned file for each worker and breaker, in the user's folder or in a run's.
+//! Reads the store: one small versioned file per worker and breaker, in the user's data folder or
+//! in a run.
 
 use std::ffi::OsStr;
 use std::hash::Hasher;
@@ -21,7 +22,7 @@ const LARGEST_FILE: u64 = MIB;
 
 pub(crate) trait Stored: Serialize + DeserializeOwned + Send {
     const FOLDER: &'static str;
-    /// Whether a file that nobody has written for a week is dropped.
+    /// Whether a file is deleted after a week without writes.
     const EXPIRES: bool = true;
 }
 
@@ -44,19 +45,19 @@ pub(crate) struct StoredFile<T> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Store {
     root: PathBuf,
-    /// The run that it lies in.
+    /// The run that the store belongs to.
     pub run: Option<PathBuf>,
 }
 
-/// An id is data, so its file gets a harmless start of it and a hash of the whole.
+/// An id is untrusted, so the file name is a sanitised prefix plus a hash of the whole id.
 fn file_name(id: &str) -> String {
     let mut hash = fnv::FnvHasher::default();
     hash.write(id.as_bytes());
-    let harmless = id
+    let prefix = id
         .chars()
         .take(60)
         .map(|letter| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' });
-    format!("{}.{:016x}.json", harmless.collect::<String>(), hash.finish())
+    format!("{}.{:016x}.json", prefix.collect::<String>(), hash.finish())
 }
 
 impl Store {
@@ -74,7 +75,7 @@ impl Store {
         Ok(Self { root, run: None })
     }
 
-    /// Its `.health`, unless its records have been put outside.
+    /// The run's store: its `.health`, unless its records are kept outside the run.
     pub fn in_run(system: &dyn System, run: &Path) -> Self {
         let inside = || Self { root: run.join(DOCTOR_FOLDER), run: Some(run.to_owned()) };
         Self::outside_of(run).filter(|outside| system.exists(&outside.root)).unwrap_or_else(inside)
@@ -90,18 +91,20 @@ impl Store {
         Some(Self { root, run: Some(run.to_owned()) })
     }
 
-    /// For a new record: outside the run if a `.health` would upset its tool, and it has none with records yet.
+    /// The store for a new record. It is outside the run if a `.health` would disturb the run's
+    /// tool, unless `.health` already has records.
     pub fn for_new_record(run: Option<&Run>) -> Result<Self, Error> {
-        let upset = run.filter(|run| {
+        let needs_outside = run.filter(|run| {
             run.layout().is_upset_by_doctor_folder()
                 && !real().exists(&run.doctor_folder().join(WorkerRecord::FOLDER))
         });
-        upset
+        needs_outside
             .and_then(|run| Self::outside_of(run.path()))
             .map_or_else(|| Self::at(run.map(Run::path)), Ok)
     }
 
-    /// For the journal of a folder that must get no `.health`. No search enters a folder of that name.
+    /// The journal path for a folder that must not get a `.health`. The path ends in `.health`,
+    /// which searches skip.
     pub fn journal_of(&self, folder: &Path, layout: &str) -> PathBuf {
         self.root
             .join("journals")
@@ -144,7 +147,7 @@ impl Store {
         folders.iter().filter_map(|folder| Some(system.stamp(folder).present()?.modified)).max()
     }
 
-    /// Whether its folder is the run's own `.health`.
+    /// Whether the store is the run's own `.health`.
     pub fn lies_in_run(&self) -> bool {
         self.run.as_ref().is_some_and(|run| self.root == run.join(DOCTOR_FOLDER))
     }
@@ -154,7 +157,7 @@ impl Store {
     }
 
     pub fn path<T: Stored>(&self, id: &str) -> PathBuf {
-        // A damaged file whose id is lost goes by its name.
+        // A damaged file with an unreadable id is addressed by its file name.
         let folder = self.folder::<T>();
         let name = format!("{id}.json");
         let usual = folder.join(file_name(id));
@@ -169,20 +172,21 @@ impl Store {
         load(system.bytes(&self.path::<T>(id), LARGEST_FILE)).map(|file| file.content)
     }
 
-    /// An id by which the file can be forgotten: its own if that can be told, and else its name.
+    /// An id that `workers forget` accepts for a damaged file: the real id if it can be recovered,
+    /// otherwise the file name.
     fn id_of_damaged(name: &OsStr, bytes: Option<&[u8]>) -> String {
         let name = name.to_string_lossy();
         let stored = bytes.and_then(|bytes| json::parse(bytes).ok());
         let stored = stored.as_ref().and_then(|stored| stored["id"].as_str());
         let mut guesses = [stored, name.split('.').next()].into_iter().flatten();
-        let own = guesses.find(|id| file_name(id) == name);
-        own.or(name.strip_suffix(".json")).unwrap_or(&name).to_owned()
+        let real_id = guesses.find(|id| file_name(id) == name);
+        real_id.or(name.strip_suffix(".json")).unwrap_or(&name).to_owned()
     }
 
-    /// Each with its id. A damaged file gives an error.
+    /// All records with their ids. A damaged file yields an error.
     pub fn all<T: Stored>(&self, system: &dyn System) -> Vec<(String, Result<T, Unreadable>)> {
         let folder = self.folder::<T>();
-        let is_record = |name: &std::ffi::OsStr| {
+        let is_record = |name: &OsStr| {
             name.to_str().is_some_and(|name| name.ends_with(".json") && !name.starts_with('.'))
         };
         let entries = match system.entries(&folder, is_record) {
@@ -193,8 +197,8 @@ impl Store {
             }
         };
         let files = system.files_in(&folder);
-        let loaded = parallel::map_places(entries.len(), |place| {
-            let entry = entries.at(place);
+        let loaded = parallel::map_places(entries.len(), |index| {
+            let entry = entries.at(index);
             files.with_bytes(entry, LARGEST_FILE, |bytes| match load::<T>(bytes.clone()) {
                 Fact::Present(file) => Some((file.id, Ok(file.content))),
                 Fact::Absent => None,

@@ -1,4 +1,4 @@
-//! The entries of a run that patterns match. One listing of each folder serves them all.
+//! Finds the entries of a run that match patterns. Each folder is listed once for all patterns.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use crate::sys::{Entry, FileKind, System};
 
 #[derive(Clone, Default)]
 pub(crate) struct Matches {
-    /// From the run's folder, sorted.
+    /// Relative to the run's folder, and sorted.
     pub paths: Vec<PathBuf>,
     /// Folders that could not be searched.
     pub unsearched: Vec<Unreadable>,
@@ -20,7 +20,7 @@ pub(crate) fn matching(system: &dyn System, root: &Path, pattern: &Pattern) -> M
     matching_each(system, root, &[pattern]).remove(0)
 }
 
-/// No wildcard leads through a symlink. `root` is canonical.
+/// Wildcards do not follow symlinks. `root` must be canonical.
 pub(crate) fn matching_each(
     system: &dyn System,
     root: &Path,
@@ -29,12 +29,13 @@ pub(crate) fn matching_each(
     let first_equal =
         |index: usize| patterns.iter().position(|other| *other == patterns[index]).unwrap_or(index);
     let distinct = (0..patterns.len()).filter(|index| first_equal(*index) == *index);
-    let rests = distinct
-        .flat_map(|pattern| patterns[pattern].choices().map(move |parts| Rest { pattern, parts }));
+    let remainders = distinct.flat_map(|pattern| {
+        patterns[pattern].choices().map(move |parts| Remainder { pattern, parts })
+    });
     let search =
         Search { system, root, paths: Collected::default(), unsearched: Collected::default() };
-    walk(system, root, rests.collect(), |folder, rests: &Vec<Rest<'_>>| {
-        search.visit(folder, rests)
+    walk(system, root, remainders.collect(), |folder, remainders: &Vec<Remainder<'_>>| {
+        search.visit(folder, remainders)
     });
 
     let mut found = vec![Matches::default(); patterns.len()];
@@ -58,14 +59,14 @@ pub(crate) fn matching_each(
     found
 }
 
-/// What one choice of a pattern has yet to match.
+/// The unmatched remainder of one alternative of a pattern.
 #[derive(Clone, Copy)]
-struct Rest<'p> {
+struct Remainder<'p> {
     pattern: usize,
     parts: &'p [Part],
 }
 
-/// Each result has the index of its pattern.
+/// Each result is paired with the index of its pattern.
 struct Search<'a> {
     system: &'a dyn System,
     root: &'a Path,
@@ -74,38 +75,40 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn in_run<'f>(&self, folder: &'f Folder<'_>) -> &'f Path {
+    fn relative_path<'f>(&self, folder: &'f Folder<'_>) -> &'f Path {
         folder.path.strip_prefix(self.root).unwrap_or(&folder.path)
     }
 
-    /// Lists the folder only if a wildcard needs that.
+    /// Lists the folder only if a wildcard must be matched in it.
     fn visit<'p>(
         &self,
         folder: &Folder<'a>,
-        rests: &[Rest<'p>],
-    ) -> Vec<(Folder<'a>, Vec<Rest<'p>>)> {
-        let mut by_name = BTreeMap::<&str, Vec<Rest<'_>>>::new();
+        remainders: &[Remainder<'p>],
+    ) -> Vec<(Folder<'a>, Vec<Remainder<'p>>)> {
+        let mut by_name = BTreeMap::<&str, Vec<Remainder<'_>>>::new();
         let mut wildcards = Vec::new();
-        for &rest in rests {
-            match rest.parts {
+        for &remainder in remainders {
+            match remainder.parts {
                 [Part::Name(name)] => match self.system.stamp(&folder.path.join(name)) {
                     Fact::Present(_) => {
-                        self.paths.add((rest.pattern, self.in_run(folder).join(name)))
+                        self.paths.add((remainder.pattern, self.relative_path(folder).join(name)))
                     }
                     Fact::Absent => {}
-                    Fact::Unreadable(cause) => self.note_unsearched(folder, &[rest], &cause),
+                    Fact::Unreadable(cause) => self.note_unsearched(folder, &[remainder], &cause),
                 },
                 [Part::Name(name), parts @ ..] => {
-                    by_name.entry(name).or_default().push(Rest { parts, ..rest })
+                    by_name.entry(name).or_default().push(Remainder { parts, ..remainder })
                 }
-                _ => wildcards.push(rest),
+                _ => wildcards.push(remainder),
             }
         }
-        let mut below: Vec<_> =
-            by_name.into_iter().map(|(name, rests)| (folder.named(name.as_ref()), rests)).collect();
+        let mut subfolders: Vec<_> = by_name
+            .into_iter()
+            .map(|(name, remainders)| (folder.named(name.as_ref()), remainders))
+            .collect();
         if !wildcards.is_empty() {
             match folder.entries() {
-                Ok(entries) => below.extend(
+                Ok(entries) => subfolders.extend(
                     entries
                         .unwrap_or_default()
                         .iter()
@@ -114,44 +117,50 @@ impl<'a> Search<'a> {
                 Err(cause) => self.note_unsearched(folder, &wildcards, &cause),
             }
         }
-        below
+        subfolders
     }
 
-    /// Notes the entry if it is a match, and returns it if matches may lie inside it.
+    /// Records the entry if it matches. Returns it if it may contain further matches.
     fn match_entry<'p>(
         &self,
         folder: &Folder<'a>,
-        wildcards: &[Rest<'p>],
+        wildcards: &[Remainder<'p>],
         entry: Entry<'_>,
-    ) -> Option<(Folder<'a>, Vec<Rest<'p>>)> {
+    ) -> Option<(Folder<'a>, Vec<Remainder<'p>>)> {
         let is_folder = entry.kind == FileKind::Folder;
-        let mut rests = Vec::new();
-        for &rest in wildcards {
-            let is_any_depth = matches!(rest.parts[0], Part::AnyDepth);
+        let mut remainders = Vec::new();
+        for &remainder in wildcards {
+            let is_any_depth = matches!(remainder.parts[0], Part::AnyDepth);
             if is_any_depth && is_folder {
-                rests.push(rest);
+                remainders.push(remainder);
             }
-            let (part, parts) = rest.parts[usize::from(is_any_depth)..].split_first()?;
+            let (part, parts) = remainder.parts[usize::from(is_any_depth)..].split_first()?;
             let can_enter =
                 is_folder || (entry.kind == FileKind::Symlink && matches!(part, Part::Name(_)));
             match parts {
                 [] if part.matches(entry.name) => {
-                    self.paths.add((rest.pattern, self.in_run(folder).join(entry.name)))
+                    self.paths.add((remainder.pattern, self.relative_path(folder).join(entry.name)))
                 }
                 [_, ..] if can_enter && part.matches(entry.name) => {
-                    rests.push(Rest { parts, ..rest })
+                    remainders.push(Remainder { parts, ..remainder })
                 }
                 _ => {}
             }
         }
-        (!rests.is_empty()).then(|| (folder.listed(entry), rests))
+        (!remainders.is_empty()).then(|| (folder.listed(entry), remainders))
     }
 
-    fn note_unsearched(&self, folder: &Folder<'_>, rests: &[Rest<'_>], cause: &ReadError) {
-        // A file in the place of a folder has no entries to overlook.
+    fn note_unsearched(
+        &self,
+        folder: &Folder<'_>,
+        remainders: &[Remainder<'_>],
+        cause: &ReadError,
+    ) {
+        // If the path is a file rather than a folder, no entries were missed.
         if !folder.path.ancestors().any(|path| self.system.is(FileKind::File, path)) {
-            rests.iter().for_each(|rest| {
-                self.unsearched.add((rest.pattern, cause.clone().at(self.in_run(folder))))
+            remainders.iter().for_each(|remainder| {
+                self.unsearched
+                    .add((remainder.pattern, cause.clone().at(self.relative_path(folder))))
             });
         }
     }

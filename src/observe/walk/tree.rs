@@ -1,4 +1,4 @@
-//! The size and the newest change of an entry, with all that it holds.
+//! Measures the total size and the newest mtime of a file or folder tree.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,7 +9,7 @@ use crate::base::{Fact, ReadError};
 use crate::model::TreeSize;
 use crate::sys::{FileKind, Stat, Symlink, System};
 
-const MOST_ENTRIES: usize = 1_000_000;
+const MAX_ENTRIES: usize = 1_000_000;
 
 pub(crate) struct Tree {
     /// The newest mtime.
@@ -37,7 +37,7 @@ impl Tree {
     }
 }
 
-/// It follows no symlink, and enters no other filesystem. `path` is from `root`.
+/// Does not follow symlinks or enter other filesystems. `path` is relative to `root`.
 pub(crate) fn measure<'a>(
     system: &'a dyn System,
     root: &Path,
@@ -50,19 +50,19 @@ pub(crate) fn measure<'a>(
         mount.point.starts_with(&full)
             || (full.starts_with(&mount.point) && !root.starts_with(&mount.point))
     });
-    let mut above = path.ancestors().skip(1).filter(|above| !above.as_os_str().is_empty());
+    let mut parents = path.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
     let mut tree = Tree::of_entry(&top, &top);
     tree.tree_size.has_mount_or_link =
-        has_mount || above.any(|above| system.is_symlink(&root.join(above)));
+        has_mount || parents.any(|parent| system.is_symlink(&root.join(parent)));
     if top.stamp.kind != FileKind::Folder {
         return Ok(tree);
     }
 
     let count = AtomicUsize::new(0);
-    let measure_folder = |folder: &Folder<'a>, below: &mut Vec<_>| {
+    let measure_folder = |folder: &Folder<'a>, subfolders: &mut Vec<_>| {
         let entries = folder.all_entries()?.unwrap_or_default();
-        if count.fetch_add(entries.len(), Ordering::Relaxed) + entries.len() > MOST_ENTRIES {
-            return Err(ReadError::Content(format!("it holds over {MOST_ENTRIES} entries")));
+        if count.fetch_add(entries.len(), Ordering::Relaxed) + entries.len() > MAX_ENTRIES {
+            return Err(ReadError::Content(format!("it holds over {MAX_ENTRIES} entries")));
         }
         let mut sum = Tree::of_entry(&top, &top);
         for entry in entries.iter() {
@@ -71,19 +71,19 @@ pub(crate) fn measure<'a>(
             else {
                 continue;
             };
-            let own = Tree::of_entry(&stat, &top);
-            if stat.stamp.kind == FileKind::Folder && !own.tree_size.has_mount_or_link {
-                below.push((folder.listed(entry), ()));
+            let measured = Tree::of_entry(&stat, &top);
+            if stat.stamp.kind == FileKind::Folder && !measured.tree_size.has_mount_or_link {
+                subfolders.push((folder.listed(entry), ()));
             }
-            sum.add(&own);
+            sum.add(&measured);
         }
         Ok(sum)
     };
     let sums = Collected::default();
     walk(system, &full, (), |folder, ()| {
-        let mut below = Vec::new();
-        sums.add(measure_folder(folder, &mut below));
-        below
+        let mut subfolders = Vec::new();
+        sums.add(measure_folder(folder, &mut subfolders));
+        subfolders
     });
     for sum in sums.take() {
         tree.add(&sum?);

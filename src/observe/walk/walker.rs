@@ -1,4 +1,4 @@
-//! The one walk of a folder tree. Its callers decide which entries matter, and which folders to enter.
+//! The shared folder tree walker. Callers decide which entries matter and which folders to enter.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -8,44 +8,45 @@ use crate::base::ReadError;
 use crate::layout::DOCTOR_FOLDER;
 use crate::sys::{Entry, FileKind, Listing, System, parallel};
 
-/// How many folders deep a walk goes. A deeper folder is an error, so nothing is overlooked in silence.
-const DEEPEST: usize = 200;
+/// A deeper folder is an error, so that nothing is skipped silently.
+const MAX_DEPTH: usize = 200;
 
 /// A folder that a walk has reached.
 pub(crate) struct Folder<'a> {
     system: &'a dyn System,
     pub path: PathBuf,
     pub depth: usize,
-    may_be_linked: bool,
-    /// Whether it was entered by its name, with no listing of the folder above.
+    may_have_symlink: bool,
+    /// Whether the folder was reached by name, without listing its parent.
     is_named: bool,
 }
 
 impl<'a> Folder<'a> {
-    /// All entries, in any order. None if the folder has gone.
+    /// All entries, in any order. `None` if the folder no longer exists.
     pub fn all_entries(&self) -> Result<Option<Listing>, ReadError> {
         self.list(&|_| true)
     }
 
-    /// The same, without the doctor's own folder.
+    /// All entries except `.health/`.
     pub fn entries(&self) -> Result<Option<Listing>, ReadError> {
         self.list(&|name| name != DOCTOR_FOLDER)
     }
 
     fn list(&self, wanted: &dyn Fn(&OsStr) -> bool) -> Result<Option<Listing>, ReadError> {
-        if self.depth > DEEPEST {
-            return Err(ReadError::TooDeep(DEEPEST));
+        if self.depth > MAX_DEPTH {
+            return Err(ReadError::TooDeep(MAX_DEPTH));
         }
-        let listing = match self.may_be_linked {
-            true => self.system.list(&self.path, wanted),
-            false => self.system.list_unlinked(&self.path, wanted),
+        let listing = if self.may_have_symlink {
+            self.system.list(&self.path, wanted)
+        } else {
+            self.system.list_unlinked(&self.path, wanted)
         };
         self.system.following(&self.path, listing).optional()
     }
 
     pub fn listed(&self, entry: Entry<'_>) -> Self {
-        let may_be_linked = self.may_be_linked || entry.kind != FileKind::Folder;
-        Self { may_be_linked, is_named: false, ..self.named(entry.name) }
+        let may_have_symlink = self.may_have_symlink || entry.kind != FileKind::Folder;
+        Self { may_have_symlink, is_named: false, ..self.named(entry.name) }
     }
 
     pub fn named(&self, name: &OsStr) -> Self {
@@ -53,14 +54,14 @@ impl<'a> Folder<'a> {
             system: self.system,
             path: self.path.join(name),
             depth: self.depth + 1,
-            may_be_linked: true,
+            may_have_symlink: true,
             is_named: true,
         }
     }
 }
 
-/// Calls `visit` for `top`, which has no symlink in its path, and then for each folder that a call returns.
-/// Each folder carries a state of the caller's own.
+/// Calls `visit` for `top`, and then for each folder that a call returns. Each folder carries
+/// caller-defined state. The path `top` must contain no symlinks.
 pub(crate) fn walk<'a, S: Sync>(
     system: &'a dyn System,
     top: &Path,
@@ -68,7 +69,7 @@ pub(crate) fn walk<'a, S: Sync>(
     visit: impl Fn(&Folder<'a>, &S) -> Vec<(Folder<'a>, S)> + Sync,
 ) {
     let top =
-        Folder { system, path: top.to_owned(), depth: 0, may_be_linked: false, is_named: true };
+        Folder { system, path: top.to_owned(), depth: 0, may_have_symlink: false, is_named: true };
     descend(&(top, state), &visit);
 }
 
@@ -76,16 +77,16 @@ fn descend<'a, S: Sync>(
     (folder, state): &(Folder<'a>, S),
     visit: &(impl Fn(&Folder<'a>, &S) -> Vec<(Folder<'a>, S)> + Sync),
 ) {
-    let below = visit(folder, state);
+    let subfolders = visit(folder, state);
     // A few named folders are not worth starting threads for.
-    if below.iter().all(|(folder, _)| folder.is_named) {
-        below.iter().for_each(|next| descend(next, visit));
+    if subfolders.iter().all(|(folder, _)| folder.is_named) {
+        subfolders.iter().for_each(|next| descend(next, visit));
     } else {
-        parallel::for_each(&below, |next| descend(next, visit));
+        parallel::for_each(&subfolders, |next| descend(next, visit));
     }
 }
 
-/// What the threads of a walk have found.
+/// Results collected from the threads of a walk.
 pub(crate) struct Collected<T>(Mutex<Vec<T>>);
 
 impl<T> Default for Collected<T> {

@@ -1,52 +1,51 @@
-//! An entry's file in pieces of whole lines, so that it is read from either end in bounded memory.
+//! Splits an entry's file into chunks of whole lines, to read it from either end in bounded memory.
 
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::base::encoding;
-use crate::base::{Fact, ReadError};
+use crate::base::{Fact, ReadError, encoding};
 use crate::sys::read::MIB;
 use crate::sys::{FileId, System};
 
 const LARGEST_ENTRY: u64 = 256 * MIB;
 const LONGEST_LINE: u64 = 16 * MIB;
-const PIECE: u64 = MIB / 4;
+const CHUNK: u64 = MIB / 4;
 
-pub(super) struct Pieces<'a> {
+pub(super) struct ChunkedFile<'a> {
     system: &'a dyn System,
     pub path: PathBuf,
     id: FileId,
-
-    /// The whole of a small file, which a doctor at work then cannot replace between two readings.
-    held: Option<Vec<u8>>,
+    /// A small file is read once and cached, so a running doctor cannot replace it between two
+    /// reads.
+    cached: Option<Vec<u8>>,
     pub ranges: Vec<Range<u64>>,
 }
 
-impl<'a> Pieces<'a> {
+impl<'a> ChunkedFile<'a> {
     pub fn open(system: &'a dyn System, path: PathBuf) -> Fact<Self> {
         system.regular_file(&path).and_then(|_| {
-            let (start, file) = system.read(&path, 0, PIECE)?;
+            let (start, file) = system.read(&path, 0, CHUNK)?;
             if file.size > LARGEST_ENTRY {
                 return Err(ReadError::TooLarge(LARGEST_ENTRY));
             }
             let id = file.stamp.id;
-            let mut pieces = Self { system, path, id, held: None, ranges: Vec::new() };
-            if (start.len() as u64) < PIECE {
-                pieces.ranges.push(0..start.len() as u64);
-                pieces.held = Some(start);
+            let mut chunks = Self { system, path, id, cached: None, ranges: Vec::new() };
+            if (start.len() as u64) < CHUNK {
+                chunks.ranges.push(0..start.len() as u64);
+                chunks.cached = Some(start);
             } else {
-                pieces.cut(file.size)?;
+                chunks.split(file.size)?;
             }
-            Ok(pieces)
+            Ok(chunks)
         })
     }
 
-    fn cut(&mut self, size: u64) -> Result<(), ReadError> {
+    fn split(&mut self, size: u64) -> Result<(), ReadError> {
         let mut start = 0;
         let mut read_to = 0;
         while read_to < size {
-            let chunk = read_to..size.min(read_to + PIECE);
+            let chunk = read_to..size.min(read_to + CHUNK);
             let bytes = self.bytes(&chunk)?;
             let line_end =
                 memchr::memrchr2(b'\n', b'\r', &bytes).map(|at| chunk.start + at as u64 + 1);
@@ -65,13 +64,14 @@ impl<'a> Pieces<'a> {
     }
 
     fn bytes(&self, range: &Range<u64>) -> Result<Cow<'_, [u8]>, ReadError> {
-        match &self.held {
-            Some(held) => Ok(held.into()),
+        match &self.cached {
+            Some(cached) => Ok(cached.into()),
             None => self.system.part(&self.path, self.id, range.clone()).map(Cow::from),
         }
     }
 
-    /// Each is decoded by itself, so that a torn letter in one does not garble the others.
+    /// Decodes each line separately, so that a truncated character in one does not garble the
+    /// others.
     pub fn lines(&self, range: &Range<u64>) -> Result<Vec<String>, ReadError> {
         let bytes = self.bytes(range)?;
         let lines = bytes.split(|byte| matches!(byte, b'\n' | b'\r'));
