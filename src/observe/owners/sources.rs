@@ -137,7 +137,7 @@ impl<'a> Sources<'a> {
             holders.retain(|holder| holder.pid.is_some());
         } else if source.is_certain() {
             return Err(ReadError::Content(format!(
-                "`{}` finds no valid pid (1 to {} on this system)",
+                "`{}` finds no number from 1 to {}, the highest pid of this system",
                 source.key(),
                 host.highest_pid
             )));
