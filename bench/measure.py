@@ -11,6 +11,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from commands import commands, repositories, write_workers
 from limits import large_folder, limits
 from readers import busy, heal, million, state, verdicts, walks
 from runs import write_run
@@ -61,10 +62,7 @@ def orphans() -> None:
 
 
 def workers() -> None:
-    output("health", "workers", "register", "--id", "w0")
-    (first,) = Path("data/workers").glob("*.json")
-    for number in range(1, 1000):
-        first.with_name(f"w{number}.json").write_text(first.read_text().replace('"w0"', f'"w{number}"'))
+    write_workers(1000)
     assert len(json.loads(output("health", "workers", "--json"))["workers"]) >= 1000
     table, as_json, reading = medians("health workers", "health workers --json", "find data -type f -exec cat {} +")
     share = max(table, as_json) / reading
@@ -130,6 +128,8 @@ def main() -> None:
         verdicts,
         walks,
         heal,
+        repositories,
+        commands,
         state,
         million,
         busy,

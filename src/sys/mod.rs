@@ -32,9 +32,9 @@ mod stat;
 mod system;
 mod watch;
 
+pub(crate) use children::ChildProcesses;
 pub(crate) use deadline::answers_at_once;
 pub(crate) use disk::{DiskSpace, Share};
-pub(crate) use children::ChildProcesses;
 pub(crate) use folder_handle::FolderHandle;
 pub(crate) use listing::{Entry, Listing};
 pub(crate) use lock::{FileLock, LockAttempt, wait_for_lock};

@@ -76,7 +76,7 @@ fn retry_takes_what_is_named_drops_its_tags_and_can_be_undone() {
     )
     .unwrap();
     let before = (run.topics("failed"), run.read("state.json"));
-    call(&run, "retry", &["T006", "T004"]).exits(4).says("`T004` is no failed topic");
+    call(&run, "retry", &["T006", "T004"]).exits(4).says("`T004` is not a failed topic");
     assert_eq!(call(&run, "retry", &["--dry-run"]).exits(0).outcomes(), ["planned"; 4]);
     call(&run, "retry", &["--reason", "other"]).exits(0).says("nothing has failed with `other`");
     assert_eq!(run.topics("failed"), before.0);

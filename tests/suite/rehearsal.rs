@@ -159,7 +159,7 @@ fn a_counter_that_the_layout_misreads_fails_the_undisturbed_round() {
     project.set_layout("state: {file: n, counters: .}\ncounters: [{name: n, matches: '*.out'}]\nworkers: [{name: w, script: none.sh}]");
     Answer::of(&mut rehearse(&project, r#"echo '{"n": 5}' >n"#, "sleep 30"))
         .exits(2)
-        .says("true counters for wrong");
+        .says("correct counters as wrong");
 }
 
 #[test]

@@ -122,7 +122,7 @@ fn a_fix_leaves_no_folder_of_its_own_and_undo_finds_its_journal() {
         .exits(0)
         .says("remove repo/app.pid")
         .says("delete hub/");
-    project.health(&["undo", "q/mail", "--list"]).exits(0).says("set .Sent/tmp/");
+    project.health(&["undo", "q/mail", "--list"]).exits(0).says("move .Sent/tmp/");
     project.health(&["undo", "q", "--yes"]).exits(0).says("back to .Sent/tmp/");
     project.health(&["undo", "q", "--yes"]).exits(0).says("nothing to undo");
     assert_eq!((tree(&project.root.join("q")).len(), drafts()), (before - 3, 1));

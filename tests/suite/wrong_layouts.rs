@@ -161,7 +161,7 @@ fn keys_that_describe_something_else_show_in_a_check_and_no_total_is_written_off
     };
     layout(", lock: s.lock");
     let answer = project.health(&["layouts", "check", "layout.yaml", "./q"]).exits(1);
-    answer.says("`*.json` matches nothing").says("has no `jobs`").says("{flock: s.lock}");
+    answer.says("`*.json` matches no entry").says("has no `jobs`").says("{flock: s.lock}");
     layout("");
     assert_eq!(project.mend().exits(1).says("does not count out/1.job").outcomes(), [""; 0]);
 }
