@@ -8,7 +8,7 @@ from pathlib import Path
 from runs import write_run
 from timing import medians, output, show
 
-SIZES = (10, 1_000, 20_000)
+SIZES = (10, 1_000, 10_000)
 
 
 def repositories() -> None:

@@ -97,8 +97,11 @@ pub(super) fn apply(
     for (route, moves) in by_route {
         let mut blocked = None;
         for (number, batch) in moves.chunks(BATCH).enumerate() {
-            let pause =
-                if number == 0 { Default::default() } else { pipeline_locks::PAUSE_FOR_WORKERS };
+            let pause = if number > 0 && may_have_workers(repairer) {
+                pipeline_locks::PAUSE_FOR_WORKERS
+            } else {
+                Default::default()
+            };
             let ready =
                 blocked.take().map_or_else(|| system.sleep(pause).map_err(NotApplied::from), Err);
             if let Err(error) =
@@ -275,4 +278,15 @@ fn log<'a>(
         Durability::Cached,
     );
     appended.map_err(failure_at(log.file.path()))
+}
+
+/// Workers need a turn at the locks between two batches.
+fn may_have_workers(repairer: &Repairer<'_>) -> bool {
+    let processes = repairer.observer.scan();
+    !processes.members.is_empty()
+        || repairer
+            .observer
+            .environment
+            .why_moves_are_unseen(repairer.layout(), &processes)
+            .is_some()
 }

@@ -37,7 +37,7 @@ impl Doctor {
     ) -> Result<Reports, Error> {
         self.validate_selection()?;
         let probed = self.probe_targets()?;
-        let scan = CommonScan::new();
+        let scan = CommonScan::default();
         let examined: Vec<Result<_, Error>> = progress::during("examining the runs", || {
             parallel::map_waiting(found.iter().collect(), |(path, run)| match run {
                 Err(cause) => Ok((Report::unexamined(path, cause), None)),

@@ -73,7 +73,7 @@ impl Doctor {
         let repaired: Vec<_> =
             runs.into_iter().zip(members.into_iter().map(|member| member.reports)).collect();
 
-        let scan = CommonScan::new();
+        let scan = CommonScan::default();
         let examined = parallel::map_waiting(repaired, |(run, repairs)| {
             let after = match self.examine(
                 &Observer { common_scan: Some(&scan), ..run.observer.clone() },

@@ -44,8 +44,10 @@ pub(crate) enum ScanIf {
     Always,
 }
 
-/// A process scan shared by many runs, with its start time. It is taken on first use.
-pub(crate) type CommonScan = OnceLock<(SystemTime, Arc<ProcessTable>)>;
+/// Process scans shared by many runs, each with its start time and taken on first use.
+/// The second serves the runs that changed just before the first.
+#[derive(Default)]
+pub(crate) struct CommonScan([OnceLock<(SystemTime, Arc<ProcessTable>)>; 2]);
 
 #[derive(Clone)]
 pub(crate) struct Observer<'a> {
@@ -238,17 +240,26 @@ impl<'a> Observer<'a> {
     /// Reuses the shared scan if it shows no process of this run, and the run has not changed since
     /// before the scan.
     fn idle_by_common_scan(&self, queue_state: &QueueState) -> Option<RunProcesses> {
-        let scan = || (self.system.now(), Arc::new(self.system.processes(Scan::All)));
-        let (scan_started, table) = self.common_scan?.get_or_init(scan);
+        let CommonScan([first, second]) = self.common_scan?;
         let leftovers = || queue_state.leftovers.iter();
-        let changes =
-            leftovers().map(|found| found.stamp.changed).chain(self.last_change(queue_state));
-        let predates_scan =
-            changes.max().is_none_or(|last| last + FILE_TIME_GRANULARITY < *scan_started)
-                && !leftovers().any(|found| found.made_by_doctor);
-        let processes =
-            predates_scan.then(|| RunProcesses::of(self.system, self.run, table.clone()));
-        processes.filter(|processes| processes.members.is_empty() && processes.unplaced.is_empty())
+        if leftovers().any(|found| found.made_by_doctor) {
+            return None;
+        }
+        let last_change =
+            leftovers().map(|found| found.stamp.changed).chain(self.last_change(queue_state)).max();
+        let is_later = |(started, _): &&(SystemTime, _)| {
+            last_change.is_none_or(|last| last + FILE_TIME_GRANULARITY < *started)
+        };
+        let scan = || (self.system.now(), Arc::new(self.system.processes(Scan::All)));
+        let delayed_scan = || {
+            let _ = self.system.sleep(FILE_TIME_GRANULARITY);
+            scan()
+        };
+        let (_, table) = Some(first.get_or_init(scan))
+            .filter(is_later)
+            .or_else(|| Some(second.get_or_init(delayed_scan)).filter(is_later))?;
+        Some(RunProcesses::of(self.system, self.run, table.clone()))
+            .filter(|processes| processes.members.is_empty() && processes.unplaced.is_empty())
     }
 
     /// The latest ctime of the state file, the queue folders and the paths that counters match.
