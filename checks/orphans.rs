@@ -45,12 +45,12 @@ impl Check for Orphans {
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome = leftover::search_outcome(snapshot, Family::Claim);
-        let mut doubtful = Vec::new();
+        let mut possibly_owned = Vec::new();
         let mut possible_owners = BTreeSet::<u32>::new();
         let mut other_ids = None;
         for claim in snapshot.leftovers(Family::Claim) {
             let path = text::of_path(&claim.found.path);
-            let dated = claim.dated();
+            let dated = claim.age_phrase();
             match &claim.owner {
                 _ if claim.is_abandoned() => {
                     outcome.add(orphan(
@@ -59,10 +59,10 @@ impl Check for Orphans {
                         other_ids.get_or_insert_with(|| ids_not_in_progress(snapshot)),
                     ));
                 }
-                Owner::Gone(_) => outcome.add(unowned(snapshot, claim)),
+                Owner::Gone(_) => outcome.add(unowned_but_too_young(snapshot, claim)),
                 Owner::Possible(pids) => {
                     possible_owners.extend(pids);
-                    doubtful.push(claim);
+                    possibly_owned.push(claim);
                 }
                 Owner::Undecided(why)
                     if claim
@@ -99,9 +99,9 @@ impl Check for Orphans {
         }
         // Each of these workers holds at most one item, so some of the items are orphans. There is
         // no way to tell which.
-        if doubtful.len() > possible_owners.len() {
+        if possibly_owned.len() > possible_owners.len() {
             outcome.wants_another_look = true;
-            outcome.findings.extend(doubtful.iter().map(|claim| {
+            outcome.findings.extend(possibly_owned.iter().map(|claim| {
                 let message = format!(
                     "{} may be an orphan, and is left alone",
                     text::of_path(&claim.found.path)
@@ -113,14 +113,17 @@ impl Check for Orphans {
     }
 }
 
-fn unowned(snapshot: &Snapshot, claim: &LeftoverVerdict) -> Finding {
-    let message =
-        format!("{} has no live owner, but {}", text::of_path(&claim.found.path), claim.dated());
+fn unowned_but_too_young(snapshot: &Snapshot, claim: &LeftoverVerdict) -> Finding {
+    let message = format!(
+        "{} has no live owner, but {}",
+        text::of_path(&claim.found.path),
+        claim.age_phrase()
+    );
     let note = leftover::finding(claim, codes::UNOWNED_ITEM, message);
     if claim.found.rule(snapshot.layout()).is_none_or(|rule| rule.repair.is_none()) {
         return note;
     }
-    let command = if claim.is_recoverable {
+    let command = if claim.may_skip_minimum_age {
         HealthCommand::Recover
     } else {
         HealthCommand::RequeueNow { check: codes::ORPHAN.check }
@@ -167,7 +170,7 @@ fn orphan(
 ) -> Finding {
     let found = &claim.found;
     let path = text::of_path(&claim.found.path);
-    let message = format!("orphaned {}: {path} {}", snapshot.layout().noun(), claim.dated());
+    let message = format!("orphaned {}: {path} {}", snapshot.layout().noun(), claim.age_phrase());
     let finding = leftover::finding(claim, codes::ORPHAN, message);
     let repair = found.rule(snapshot.layout()).and_then(|rule| rule.repair.as_ref());
     if let Some(RepairKind::Change(changes)) = repair {

@@ -30,14 +30,14 @@ impl Doctor {
             .any(|finding| finding.action.is_some() && finding.severity > Severity::Info);
         let fixes_all = can_fix && faults().all(|finding| finding.action.is_some());
 
-        let is_recoverable = |verdict: &&LeftoverVerdict| {
+        let may_skip_minimum_age = |verdict: &&LeftoverVerdict| {
             let check = if verdict.found.family == Family::Lock {
                 codes::STALE_LOCK
             } else {
                 codes::ORPHAN
             }
             .check;
-            verdict.is_recoverable
+            verdict.may_skip_minimum_age
                 && self.options.selects(check)
                 && verdict.found.rule(snapshot.layout()).is_some_and(|rule| rule.repair.is_some())
         };
@@ -45,7 +45,7 @@ impl Doctor {
             snapshot
                 .leftovers(Family::Claim)
                 .chain(snapshot.leftovers(Family::Lock))
-                .filter(is_recoverable)
+                .filter(may_skip_minimum_age)
         };
         let fix_would_wait = recoverable().any(|verdict| !verdict.is_abandoned());
         let has_orphans = checks()

@@ -89,7 +89,7 @@ pub(crate) struct Holder {
     /// The recorded host, unless it is exactly this one.
     pub other_host: Option<String>,
     /// The ctime of the file that records the pid.
-    pub since: SystemTime,
+    pub changed: SystemTime,
     /// The mtime of that file. Unlike the ctime, `chown` does not change it.
     pub written: SystemTime,
     /// The uid that owns that file.
@@ -114,7 +114,7 @@ impl Holder {
                 .and_then(crate::sys::parse_pid)
                 .filter(|pid| other_host.is_some() || *pid <= here.highest_pid),
             other_host: other_host.map(|host| text::shortened(host, 100)),
-            since: file.stamp.changed,
+            changed: file.stamp.changed,
             written: file.stamp.modified,
             user: file.user(),
         }
@@ -152,7 +152,7 @@ pub(crate) struct LeftoverVerdict {
     /// Whether `age` counts from the claim, and not from the file's last modification.
     pub is_dated_by_claim: bool,
     /// Whether `recover` may skip the entry's minimum age.
-    pub is_recoverable: bool,
+    pub may_skip_minimum_age: bool,
     /// Whether no owner was seen, and one may be out of sight.
     pub is_out_of_sight: bool,
     /// Whether a keeper may have stopped its owner.
@@ -183,7 +183,7 @@ impl LeftoverVerdict {
     }
 
     /// The entry's age, as a phrase that can follow its name.
-    pub fn dated(&self) -> String {
+    pub fn age_phrase(&self) -> String {
         let age = time::rounded(self.age);
         match self.found.family {
             Family::Claim if self.is_dated_by_claim => format!("was claimed {age} ago"),

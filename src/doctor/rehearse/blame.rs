@@ -191,7 +191,7 @@ fn why_not_repaired(verdict: &LeftoverVerdict, snapshot: &Snapshot) -> String {
         (Some(rule), _) if rule.repair.is_none() => "this rule only advises: give it a `repair`".to_owned(),
         (Some(rule), _) if rule.deletes() => "`delete` waits for `stale_after` even after a crash: use `set-aside` for a draft that is in the workers' way".to_owned(),
         (_, Owner::Undecided(_)) => "its owner cannot be read: correct the rule's `owner`, or have the pipeline write the entry in one step, by a rename".to_owned(),
-        _ if !verdict.is_recoverable => format!("nothing proves that its owner is gone: name the pipeline's processes under `workers`, or give this rule an `owner`: {OWNER_KEYS}"),
+        _ if !verdict.may_skip_minimum_age => format!("nothing proves that its owner is gone: name the pipeline's processes under `workers`, or give this rule an `owner`: {OWNER_KEYS}"),
         _ => "the recovery could not take it, or the new workers left it again: run `health` on the kept folder, and read the workers' output".to_owned(),
     }
 }

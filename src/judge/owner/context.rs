@@ -16,7 +16,7 @@ pub(crate) struct OwnerJudge<'a> {
 /// What one source says about an entry's owner.
 pub(super) enum Evidence {
     /// The entry has an owner, or may have one.
-    Owner(Owner),
+    MayHaveOwner(Owner),
     /// This source would show an owner, and shows none. The text says what was checked.
     NoOwner(String),
     NotApplicable,

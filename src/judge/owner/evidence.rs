@@ -16,11 +16,11 @@ use crate::model::{
 use crate::sys::{KernelLock, Process};
 
 fn live(evidence: String) -> Evidence {
-    Evidence::Owner(Owner::Live(evidence))
+    Evidence::MayHaveOwner(Owner::Live(evidence))
 }
 
 fn undecided(why: String) -> Evidence {
-    Evidence::Owner(Owner::Undecided(why))
+    Evidence::MayHaveOwner(Owner::Undecided(why))
 }
 
 impl OwnerJudge<'_> {
@@ -41,7 +41,7 @@ impl OwnerJudge<'_> {
             self.by_kernel_lock(found, rule),
             self.by_file_in_use(found, rule),
             self.by_script(found, rule, without_item),
-            self.by_name(found),
+            self.by_command_line(found),
             self.by_unplaced_script(found, rule),
         ]);
         evidence.extend(rule.and_then(|rule| rule.undecided.clone()).map(undecided));
@@ -86,7 +86,7 @@ impl OwnerJudge<'_> {
             judge_pid(PidRecord::WrittenAt(written), candidate.current(&self.processes.table))
                 == PidVerdict::SeemsReused
         };
-        let started_after_ctime = |candidate: &Candidate| seems_reused(candidate, holder.since);
+        let started_after_ctime = |candidate: &Candidate| seems_reused(candidate, holder.changed);
         // After a reboot or in a new container, the pid may be reused. A `chown` then updates the
         // ctime, so only the mtime reveals the reuse.
         let is_doubted_by_mtime = |candidate: &Candidate| {
@@ -117,7 +117,7 @@ impl OwnerJudge<'_> {
                 return doubtful_holder(candidate);
             }
             Some(candidate) => {
-                return Evidence::Owner(Owner::PidAlive(format!(
+                return Evidence::MayHaveOwner(Owner::PidAlive(format!(
                     "{} has pid {pid} in its container, and can reach this file",
                     self.describe(candidate.pid)
                 )));
@@ -130,10 +130,12 @@ impl OwnerJudge<'_> {
         {
             return doubtful_holder(candidate);
         }
-        let verdict =
-            judge_pid(PidRecord::WrittenAt(holder.since), pids.current(&self.processes.table, pid));
+        let verdict = judge_pid(
+            PidRecord::WrittenAt(holder.changed),
+            pids.current(&self.processes.table, pid),
+        );
         if matches!(verdict, PidVerdict::Same | PidVerdict::Hidden) {
-            return Evidence::Owner(Owner::PidAlive(format!(
+            return Evidence::MayHaveOwner(Owner::PidAlive(format!(
                 "it names {}, which does not appear to work on this run",
                 self.describe(pid)
             )));
@@ -298,7 +300,7 @@ impl OwnerJudge<'_> {
     }
 
     /// Checks for a process that has the entry's path on its command line.
-    fn by_name(&self, found: &Leftover) -> Evidence {
+    fn by_command_line(&self, found: &Leftover) -> Evidence {
         match [&found.path, &found.own_path()]
             .into_iter()
             .find_map(|path| self.facts.naming.get(path))
@@ -352,7 +354,7 @@ impl OwnerJudge<'_> {
             }
         }
         doubt.map_or(Evidence::NotApplicable, |(id, why)| {
-            Evidence::Owner(Owner::UndecidedRecord { worker: id.clone(), why })
+            Evidence::MayHaveOwner(Owner::UndecidedRecord { worker: id.clone(), why })
         })
     }
 
@@ -386,7 +388,7 @@ impl OwnerJudge<'_> {
         if owners.is_empty() {
             Evidence::NotApplicable
         } else {
-            Evidence::Owner(Owner::Possible(owners))
+            Evidence::MayHaveOwner(Owner::Possible(owners))
         }
     }
 

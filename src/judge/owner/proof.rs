@@ -4,7 +4,8 @@ use super::context::OwnerJudge;
 use crate::base::{Error, text};
 use crate::model::{Leftover, LeftoverVerdict, Owner};
 
-/// Proof that an entry's owner is gone, with the evidence.
+/// Permission to repair an entry, with the evidence: it is abandoned, or the operator forced it.
+/// Its owner is gone, or hidden and past the longest age.
 #[derive(Debug, Clone)]
 pub(crate) struct OwnerGone {
     found: Leftover,
@@ -21,7 +22,7 @@ impl OwnerGone {
     }
 
     fn of(verdict: LeftoverVerdict, prefix: &str) -> Self {
-        let evidence = format!("{prefix}{}; it {}", verdict.evidence(), verdict.dated());
+        let evidence = format!("{prefix}{}; it {}", verdict.evidence(), verdict.age_phrase());
         Self { found: verdict.found, evidence }
     }
 }

@@ -48,7 +48,7 @@ impl OwnerJudge<'_> {
         let stale_after = stale_after(self.layout, self.options, found);
         // If a keeper saw its own worker hold the entry, no worker on another host can hold it.
         let was_held_by_own_worker = self.facts.held_by_own_workers.contains(&found.path);
-        let out_of_sight = self
+        let why_hidden = self
             .environment
             .why_workers_are_hidden(&self.processes.table)
             .filter(|_| !was_held_by_own_worker);
@@ -62,7 +62,7 @@ impl OwnerJudge<'_> {
             combine(
                 self.all_evidence(found, stale_after, without_item),
                 found,
-                out_of_sight.as_deref(),
+                why_hidden.as_deref(),
             )
         };
         let is_out_of_sight = matches!(owner, Owner::Unseen(_));
@@ -73,16 +73,16 @@ impl OwnerJudge<'_> {
         };
 
         // Deletions are irreversible, so recover does not skip their minimum age.
-        let is_recoverable = out_of_sight.is_none()
+        let may_skip_minimum_age = why_hidden.is_none()
             && !rule.is_some_and(LeftoverRule::deletes)
             && (self.is_proved_ownerless(found, &owner)
                 || (was_held_by_own_worker && matches!(owner, Owner::Gone(_))));
         let skips_minimum_age = is_dead_doctors_lock
-            || (is_recoverable && self.facts.skip_minimum_age.covers(found))
+            || (may_skip_minimum_age && self.facts.skip_minimum_age.covers(found))
             || matches!(self.facts.skip_minimum_age, SkipMinimumAge::Always);
         let minimum = match skips_minimum_age {
             true => MinimumAges::default(),
-            false => self.minimum_ages(found, &owner, stale_after, out_of_sight.is_some()),
+            false => self.minimum_ages(found, &owner, stale_after, why_hidden.is_some()),
         };
 
         let since = self.age_counts_from(found, &owner);
@@ -97,7 +97,7 @@ impl OwnerJudge<'_> {
             owner,
             age: time::age(since, now),
             is_dated_by_claim: since != found.stamp.modified,
-            is_recoverable,
+            may_skip_minimum_age,
             is_out_of_sight,
             was_interrupted: self.facts.skip_minimum_age.was_interrupted(found),
             ahead: (found.family == Family::Lock && ahead > time::CLOCK_TOLERANCE).then_some(ahead),
@@ -180,12 +180,12 @@ impl OwnerJudge<'_> {
 }
 
 /// A live owner outranks a doubt, and a doubt outranks any number of sources that show no owner.
-fn combine(evidence: Vec<Evidence>, found: &Leftover, out_of_sight: Option<&str>) -> Owner {
+fn combine(evidence: Vec<Evidence>, found: &Leftover, why_hidden: Option<&str>) -> Owner {
     let mut owners = Vec::new();
     let mut no_owner_reasons = Vec::new();
     for answer in evidence {
         match answer {
-            Evidence::Owner(owner) => owners.push(owner),
+            Evidence::MayHaveOwner(owner) => owners.push(owner),
             Evidence::NoOwner(checked) => no_owner_reasons.push(checked),
             Evidence::NotApplicable => {}
         }
@@ -209,5 +209,5 @@ fn combine(evidence: Vec<Evidence>, found: &Leftover, out_of_sight: Option<&str>
     }
     no_owner_reasons.dedup();
     no_owner_reasons.truncate(text::MOST_LISTED);
-    out_of_sight.map_or_else(|| Owner::Gone(no_owner_reasons.join("; ")), unseen)
+    why_hidden.map_or_else(|| Owner::Gone(no_owner_reasons.join("; ")), unseen)
 }

@@ -27,7 +27,7 @@ impl WorkersWithoutItem<'_> {
         }))
     }
 
-    /// Protects a parked item after a clock jump. Renaming it back would update its ctime. It would
+    /// Protects an item that a move left under a temporary name, after a clock jump. Renaming it back would update its ctime. It would
     /// then look like the launcher's item, and the launcher's real item would look like an orphan.
     pub fn evidence_for_parked_claim(&self) -> Evidence {
         possible_owners(self.workers.iter().filter(|(_, since)| since.is_none()))
@@ -40,7 +40,11 @@ impl WorkersWithoutItem<'_> {
 
 fn possible_owners<'a>(workers: impl Iterator<Item = &'a (u32, Option<&'a Process>)>) -> Evidence {
     let pids: Vec<u32> = workers.map(|(pid, _)| *pid).collect();
-    if pids.is_empty() { Evidence::NotApplicable } else { Evidence::Owner(Owner::Possible(pids)) }
+    if pids.is_empty() {
+        Evidence::NotApplicable
+    } else {
+        Evidence::MayHaveOwner(Owner::Possible(pids))
+    }
 }
 
 /// Whether each process can be matched to a separate entry that was made after it started.

@@ -90,7 +90,7 @@ fn certain_holder(
     // A pid from another namespace may happen to equal that of a younger child of the keeper.
     let named = entry.holders().filter(|holder| holder.other_host.is_none()).filter_map(|holder| {
         let process = processes.table.get(holder.pid?)?;
-        (!process.started_clearly_after(holder.since)).then_some(process.pid)
+        (!process.started_clearly_after(holder.changed)).then_some(process.pid)
     });
     let lock_holder = facts.kernel_locks.get(&entry.path).and_then(|lock| lock.as_ref().ok()?.pid);
     let openers = facts.open_files.by.get(&entry.path).filter(|_| entry.family != Family::Lock);
