@@ -50,8 +50,10 @@ impl Check for Connector {
         let mut outcome = match &snapshot.facts.environment.smoke {
             SmokeTest::NotRun(reason) => Outcome::skipped(reason),
             SmokeTest::Passed => Outcome::pass(),
-            SmokeTest::Limited(words) => Outcome::unknown(format!(
-                "a usage limit stopped the test, so try again later: {words}"
+            SmokeTest::AgentUnavailable(trouble) => Outcome::unknown(format!(
+                "the agent could not run the test ({}): {}",
+                crate::base::json::word(trouble.cause),
+                trouble.line.as_deref().unwrap_or_default()
             )),
             SmokeTest::Failed { what, last_words } => {
                 let unset = connector.unset.iter().filter(|(_, need)| *need == VariableNeed::Yes);

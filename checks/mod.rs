@@ -10,6 +10,7 @@ mod env;
 mod external;
 mod gates;
 mod invariant;
+mod keeper;
 mod leftover;
 mod locks;
 mod orphans;

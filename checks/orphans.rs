@@ -145,6 +145,9 @@ fn move_reason(snapshot: &Snapshot, claim: &LeftoverVerdict, queue: usize) -> Mo
         .ok()
         .and_then(|releases| releases.orphanings.get(&item).copied());
     match snapshot.layout().queues[queue].park_after {
+        _ if claim.has_timed_out && snapshot.layout().queues[queue].failed.is_some() => {
+            MoveReason::TimedOut
+        }
         _ if claim.was_interrupted => MoveReason::Interrupted,
         Some(times) if times_orphaned.unwrap_or(0) + 1 >= times.get() => {
             MoveReason::Parked(times.get())
@@ -193,8 +196,7 @@ fn orphan(
         return finding.advice("its folder is no queue's `in_progress`: narrow the rule's `path`");
     }
     let reason = queue.map_or(MoveReason::Orphaned, |index| move_reason(snapshot, claim, index));
-    let stage =
-        if matches!(reason, MoveReason::Parked(_)) { Stage::Failed } else { Stage::Pending };
+    let stage = if reason.moves_to_failed() { Stage::Failed } else { Stage::Pending };
     if let Some((index, folder)) = queue
         .filter(|_| requeues)
         .and_then(|index| Some((index, snapshot.facts.queue_state.queues[index].at(stage).next()?)))
@@ -214,6 +216,7 @@ fn orphan(
                 .advice(format!("make {target} a real, readable folder, so that it can go there"));
         }
         description = match reason {
+            MoveReason::TimedOut => format!("move {path} to {target}, as it took too long"),
             MoveReason::Parked(times) => format!(
                 "park {path} in {target}, as it has been orphaned {}",
                 text::counted(times as usize, "time")

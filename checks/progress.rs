@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::Check;
+use super::{Check, keeper};
 use crate::base::{json, text};
 use crate::layout::Layout;
 use crate::model::{
@@ -72,6 +72,7 @@ impl Check for Progress {
                 outcome
             };
         };
+        outcome.findings.extend(keeper::finding(snapshot, &items));
         let failures = snapshot.failed_items();
         match &snapshot.facts.releases {
             Ok(releases) => outcome.findings.extend(streak_finding(
@@ -194,7 +195,7 @@ fn findings_by_reason(snapshot: &Snapshot, failures: &[FailedItem<'_>]) -> Vec<F
             reason_text(reason),
             text::listed(&ids)
         ));
-        finding
+        Finding { cause: keeper::quotes(snapshot, &ids), ..finding }
             .paths(group.iter().map(|failure| &failure.path))
             .advice_to_use(advice, if_retryable(snapshot, command))
     };
@@ -229,6 +230,10 @@ fn check_requirement(
         if requirement == Requirement::Running { RunState::Running } else { RunState::Finished };
     let unmet = match (requirement, snapshot.run_status.state, items) {
         (_, None, _) => "the layout has no queue".to_owned(),
+        // A paused keeper has no workers, and starts them again by itself.
+        (Requirement::NotStalled, Some(RunState::Stalled), _) if snapshot.facts.keeper.is_alive => {
+            return;
+        }
         (Requirement::NoFailures, Some(RunState::Failed), _) => "the run has failed".to_owned(),
         (Requirement::NoFailures, _, Some(items)) if items.failed == 0 => {
             match snapshot.done_without_result().len() {
@@ -250,6 +255,7 @@ fn check_requirement(
             return outcome
                 .leave_undecided(format!("the evidence does not show whether `{name}` holds"));
         }
+        (Requirement::NotStalled, Some(state), _) if state != RunState::Stalled => return,
         (_, Some(state), _) if state == wanted => return,
         (_, Some(state), _) => format!("its state is `{}`", json::word(state)),
     };

@@ -92,7 +92,7 @@ fn no_worker_finding(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Find
         format!("{} pending, and no worker {presence}", text::counted(pending, &queue.noun));
     let finding = codes::NO_WORKER.finding(message);
     match snapshot.start_command(queue) {
-        _ if snapshot.facts.has_keeper => {
+        _ if snapshot.facts.keeper.is_alive => {
             finding.cause("`health keep` looks after the run; `health log` shows why it waits")
         }
         _ if snapshot.has_failed() || snapshot.is_waiting() => {

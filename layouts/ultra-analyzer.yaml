@@ -2,6 +2,7 @@ version: 1
 name: ultra-analyzer
 description: Shell workers that hand topic files to an LLM agent
 
+claude_plugin: ultra-analyzer
 plugin_folder: .claude/plugins/cache/*/ultra-analyzer/*
 
 recognise:
@@ -18,6 +19,7 @@ state:
   checkpoints: checkpoints/*.json
   updated: updated_at
   step: current_step
+  set_step: bash {plugin}/bin/state.sh set {run} .current_step {step}
   required: {run: string, current_step: string, status: string, counters: object, ultra_gates: object}
   known:
     current_step: [init, pre-discover-gate, discover, analyze, pre-synthesize-gate, synthesize, done, failed]

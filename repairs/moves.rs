@@ -58,6 +58,9 @@ impl Move {
 
     fn change(&self) -> Change {
         let evidence = match (&self.item, self.reason) {
+            (Movable::Orphan(_), MoveReason::TimedOut) => {
+                "the keeper ended its worker after --item-timeout".to_owned()
+            }
             (Movable::Orphan(_), MoveReason::Interrupted) => {
                 "the keeper stopped its worker".to_owned()
             }

@@ -25,7 +25,9 @@ pub(super) fn requeue(
         let queue = &layout.queues[layout.queue_of(found.folder()).ok_or(NotApplied::NotNeeded)?.0];
         let (stage, name) = match reason {
             MoveReason::Orphaned => (Stage::Pending, queue.requeued_name(found.name(), epoch)),
-            MoveReason::Parked(_) => (Stage::Failed, queue.own_name(found.name())),
+            MoveReason::Parked(_) | MoveReason::TimedOut => {
+                (Stage::Failed, queue.own_name(found.name()))
+            }
             _ => (Stage::Pending, queue.own_name(found.name())),
         };
         let to = queue.target(stage).ok_or(NotApplied::NotNeeded)?.join(name);

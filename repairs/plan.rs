@@ -27,7 +27,9 @@ impl Step {
     fn phase_and_id(&self) -> (Phase, &'static str) {
         match self.action {
             Action::RemoveLock(_) => (Phase::Locks, "remove-lock"),
-            Action::Requeue(_, MoveReason::Parked(_)) => (Phase::Orphans, "park-item"),
+            Action::Requeue(_, MoveReason::Parked(_) | MoveReason::TimedOut) => {
+                (Phase::Orphans, "park-item")
+            }
             Action::Requeue(..) => (Phase::Orphans, "requeue-orphan"),
             Action::ChangeFields(_) => (Phase::Fields, "change-fields"),
             Action::Delete(_) => (Phase::Drafts, "delete-draft"),

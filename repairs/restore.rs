@@ -90,7 +90,7 @@ fn find_checkpoint(
 ) -> Result<PathBuf, Error> {
     let Some(chosen) = chosen else {
         let newest = state::newest_valid_checkpoint(system, run, state_layout)
-            .map(|path| run.path().join(path));
+            .map(|path| run.place_of(&path));
         return newest.ok_or_else(|| {
             Error::Refused(
                 "there is no valid checkpoint; name a copy with --checkpoint FILE".to_owned(),

@@ -49,8 +49,9 @@ pub use cli::main;
 pub use doctor::Doctor;
 pub use layout::Layout;
 pub use model::{
-    CheckReport, CheckStatus, Event, EventSource, Finding, KeepOptions, Options, Outcome, Progress,
-    Repair, RepairOutcome, RepairReport, Report, Run, RunState, Snapshot, Status, Summary,
+    Cause, CheckReport, CheckStatus, Event, EventSource, Finding, KeepOptions, KeeperReport,
+    KeeperState, Options, Outcome, Progress, Repair, RepairOutcome, RepairReport, Report, Run,
+    RunState, Snapshot, Status, Summary,
 };
 #[cfg(fuzzing)]
 pub use tests::parsers::try_parser;

@@ -131,12 +131,7 @@ pub(crate) fn listed(entries: &[impl Display]) -> String {
 
 /// The end of a program's output, masked and on one line.
 pub(crate) fn last_lines(output: &str, secrets: &Secrets) -> String {
-    last_lines_each(output, secrets).join(" | ")
-}
-
-/// The last five lines that are not empty, masked.
-pub(crate) fn last_lines_each(output: &str, secrets: &Secrets) -> Vec<String> {
     let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let last = &lines[lines.len().saturating_sub(5)..];
-    last.iter().map(|line| shortened(&secrets.mask(line), 300)).collect()
+    joined(last.iter().map(|line| shortened(&secrets.mask(line), 300)), " | ")
 }

@@ -95,6 +95,21 @@ pub(crate) fn utc(time: SystemTime) -> String {
     format!("{:.0}", Timestamp::try_from(time).unwrap_or(Timestamp::MAX))
 }
 
+/// The local date and time, for people.
+pub(crate) fn local(time: SystemTime) -> String {
+    in_local_zone(time).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+/// The local time of day, with the date unless that is clear.
+pub(crate) fn local_short(time: SystemTime, now: SystemTime) -> String {
+    let is_near = age(time, now).max(age(now, time)) < Duration::from_secs(12 * 3600);
+    in_local_zone(time).strftime(if is_near { "%H:%M" } else { "%a %-d %b %H:%M" }).to_string()
+}
+
+fn in_local_zone(time: SystemTime) -> jiff::ZonedDateTime {
+    Timestamp::try_from(time).unwrap_or(Timestamp::MAX).to_zoned_datetime(TimeZone::system())
+}
+
 /// The length of the timestamp at the start of `text`.
 /// A regular expression would dominate the time to read a long log.
 fn time_length(text: &[u8]) -> Option<usize> {

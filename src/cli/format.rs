@@ -31,6 +31,10 @@ impl Formats {
         self.format.unwrap_or(if self.style.json { Format::Json } else { Format::Text })
     }
 
+    pub fn style(&self) -> Style {
+        Style { json: self.chosen() == Format::Json, quiet: self.style.quiet }
+    }
+
     pub fn is_quiet(&self) -> bool {
         self.style.quiet
     }

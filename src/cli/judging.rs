@@ -86,6 +86,7 @@ impl JudgingFlags {
             orphan_after: self.orphan_after.map(Into::into).or(options.orphan_after),
             plugin_root: self.plugin_root.clone(),
             reads_plugin_root: true,
+            program: std::env::current_exe().ok(),
             smoke: self.smoke || (options.smoke && examines_once && !self.no_smoke),
             smoke_timeout: self.smoke_timeout.map_or(options.smoke_timeout, Into::into),
             ..options

@@ -28,15 +28,27 @@ pub(super) struct Arguments {
     /// How many workers to keep alive, counting those started by others
     #[arg(long, value_name = "N", value_parser = super::worker_count)]
     workers: usize,
-    /// A shell command that gets HEALTH_EVENT (parked, paused, gave-up or finished), HEALTH_RUN and HEALTH_MESSAGE
+    /// A shell command that gets HEALTH_EVENT (parked, stuck, paused, gave-up or finished), HEALTH_CAUSE, HEALTH_RUN and HEALTH_MESSAGE
     #[arg(long, value_name = "CMD")]
     notify: Option<String>,
     /// The time between two looks at the run
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = super::interval)]
     interval: Duration,
-    /// The first pause after five failures in a row. It doubles
+    /// The first pause when the agent names no reset time. It doubles, up to six times this
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = super::interval)]
     pause: Duration,
+    /// Give up in a pause once no item has been done for this long. A named reset extends it
+    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = super::interval)]
+    give_up_after: Duration,
+    /// End a worker of its own whose item has taken this long, and fail the item
+    #[arg(long, value_name = "TIME", value_parser = super::interval)]
+    item_timeout: Option<Duration>,
+    /// End and replace a worker of its own that is proved stuck
+    #[arg(long)]
+    kill_stuck: bool,
+    /// Go on in the background. `health stop` ends it
+    #[arg(long)]
+    detach: bool,
     /// No countdown
     #[arg(long, short)]
     yes: bool,
@@ -58,7 +70,17 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         notify: notify.clone(),
         interval: *interval,
         pause: *pause,
+        give_up_after: arguments.give_up_after,
+        item_timeout: arguments.item_timeout,
+        kill_stuck: arguments.kill_stuck,
     };
+    if arguments.detach {
+        let pid = doctor.keep_detached(&run, &options, &mut Countdown::unless(arguments.yes))?;
+        let document =
+            serde_json::json!({"schema_version": crate::model::SCHEMA_VERSION, "pid": pid});
+        formats.style().print(&document, || format!("The keeper runs in the background, as pid {pid}. `health` shows where the run stands, and `health stop` ends the keeper.\n"))?;
+        return Ok(0);
+    }
     let is_text = formats.chosen() == Format::Text;
     let bar =
         (is_text && !formats.is_quiet() && std::io::stdout().is_terminal()).then(progress_bar);

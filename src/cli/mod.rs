@@ -17,6 +17,7 @@ mod rehearse;
 mod restore;
 mod retry;
 mod servers;
+mod stop;
 mod sweep;
 mod target;
 mod undo;
@@ -66,6 +67,8 @@ enum Command {
     Retry(retry::Arguments),
     /// Keep workers alive until the queue is empty
     Keep(keep::Arguments),
+    /// End a run's keeper and its workers, and wait for that
+    Stop(stop::Arguments),
     /// Show what has happened to a run, and who did it
     Log(log::Arguments),
     /// Remove stale locks at once, and touch nothing else
@@ -182,6 +185,7 @@ fn run() -> Result<u8, Error> {
         Command::Recover(arguments) => recover::run(&arguments),
         Command::Retry(arguments) => retry::run(&arguments),
         Command::Keep(arguments) => keep::run(&arguments),
+        Command::Stop(arguments) => stop::run(&arguments),
         Command::Log(arguments) => log::run(&arguments),
         Command::Help { words } => about::help(Cli::command(), &words).map(|()| 0),
         Command::Sweep(arguments) => sweep::run(&arguments),

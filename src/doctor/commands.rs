@@ -3,11 +3,12 @@
 //! Each command repeats the flags that it needs to reach the same verdict, except `--no-shared`:
 //! that flag holds only on the host where it was given, and agents paste commands anywhere.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use super::Doctor;
-use crate::base::{text, time};
-use crate::model::{HealthCommand, Options, Run};
+use crate::base::{json, text, time};
+use crate::model::{HealthCommand, KeepOptions, Options, Run};
 
 #[derive(Default)]
 struct CommandLine(Vec<String>);
@@ -60,6 +61,38 @@ impl CommandLine {
 }
 
 impl Doctor {
+    /// The arguments that make another process of `health` the keeper that this doctor would be.
+    pub(super) fn keeper_arguments(&self, run: &Run, keep: &KeepOptions) -> Vec<OsString> {
+        let options = &self.options;
+        let required = text::joined(options.required.iter().map(json::word), ",");
+        let words = CommandLine::default()
+            .add(&["--yes", "--quiet", "--workers", &keep.workers.to_string()])
+            .add(&[
+                "--interval",
+                &time::exact(keep.interval),
+                "--pause",
+                &time::exact(keep.pause),
+                "--give-up-after",
+                &time::exact(keep.give_up_after),
+            ])
+            .option("--item-timeout", keep.item_timeout.map(time::exact))
+            .flag("--kill-stuck", keep.kill_stuck)
+            .option("--layout", run.chosen_layout.as_ref())
+            .option("--require", Some(required).filter(|list| !list.is_empty()))
+            .flag("--no-shared", options.no_shared)
+            .selection(options)
+            .run_limits(options);
+        let mut arguments: Vec<OsString> = vec!["keep".into(), run.path().into()];
+        arguments.extend(words.0.into_iter().map(OsString::from));
+        arguments.extend(keep.notify.iter().map(|command| format!("--notify={command}").into()));
+        arguments.extend(
+            options.plugin_root.iter().flat_map(|root| ["--plugin-root".into(), root.into()]),
+        );
+        arguments.push("--".into());
+        arguments.extend(keep.command.iter().cloned());
+        arguments
+    }
+
     /// Returns `None` if a path is not UTF-8, because it cannot be printed as an argument.
     pub(super) fn command_line(&self, run: &Run, command: &HealthCommand) -> Option<String> {
         let options = &self.options;
@@ -88,6 +121,12 @@ impl Doctor {
             HealthCommand::Recover => health(&["recover"]).selection(options).run_limits(options),
             HealthCommand::Restore => health(&["restore"]).setup(options),
             HealthCommand::Log => health(&["log"]),
+            HealthCommand::Keep { workers, arguments } => health(&["keep"])
+                .add(&["--workers", &workers.to_string()])
+                .option("--plugin-root", arguments.plugin_root.as_ref())
+                .run_limits(options)
+                .flag("--", !arguments.command.is_empty())
+                .add(&arguments.command.iter().map(String::as_str).collect::<Vec<_>>()),
             HealthCommand::BreakLock(path) => {
                 let prefix = if path.to_str()?.starts_with('-') { "./" } else { "" };
                 health(&["heal"])

@@ -10,7 +10,7 @@ use crate::checks;
 use crate::layout::List;
 use crate::model::probe::Graph;
 use crate::model::probe::target::Target;
-use crate::model::{ExternalCheck, Options, codes};
+use crate::model::{AgentMessage, ExternalCheck, Options, codes};
 use crate::sys::{FileKind, named_file, real};
 
 const VERSION: u32 = 1;
@@ -37,6 +37,9 @@ pub(crate) struct Config {
     ignore: List<String>,
     #[serde(default)]
     checks: Vec<ExternalCheck>,
+    /// More messages by which a keeper and the smoke test know why an agent failed.
+    #[serde(default)]
+    agent_messages: Vec<AgentMessage>,
     /// What the check `dependencies` probes.
     #[serde(default)]
     targets: Vec<Target>,
@@ -155,6 +158,7 @@ impl Config {
             no_shared: self.shared == Some(false),
             ignore: self.ignore.to_vec(),
             external: self.checks,
+            agent_messages: self.agent_messages,
             orphan_after: limits.orphan_after.map(Into::into),
             lock_stale_after: limits.lock_stale_after.map(Into::into),
             lock_critical_after: limits.lock_critical_after.map(Into::into),

@@ -66,7 +66,7 @@ impl Timeline<'_> {
                 let message = format!(
                     "nothing moved for {}, since {}",
                     time::rounded(time::age(previous_move, event.at)),
-                    time::utc(previous_move)
+                    time::local(previous_move)
                 );
                 (self.visit)(Event::new(
                     event.at,
@@ -224,7 +224,7 @@ fn rank(event: &Event, follows_a_doctor: bool) -> u8 {
         "started" => 0,
         _ if event.source == EventSource::Pipeline && !follows_a_doctor => 1,
         "crash" | "paused" => 2,
-        "move" | "repair" => 3,
+        "move" | "parked" | "repair" => 3,
         "finished" | "gave-up" | "stopped" => 5,
         _ => 4,
     }
@@ -264,7 +264,14 @@ fn event_of_line(
             text::of_path(from.parent()?),
             text::of_path(to.parent()?)
         );
-        return Some(Event { item: Some(id), ..event(by, "move", message) });
+        let has_failed = run
+            .layout()
+            .queue_of(to.parent()?)
+            .is_some_and(|(_, stage)| stage == crate::layout::Stage::Failed);
+        return Some(Event {
+            item: Some(id),
+            ..event(by, if has_failed { "parked" } else { "move" }, message)
+        });
     }
     match &line.change {
         Change::Undone => Some(event(

@@ -58,13 +58,21 @@ impl Doctor {
             .into_iter()
             .find_map(command_for);
         let line = |command| self.command_line(&snapshot.run, &command);
+        // A keeper begins with a recovery, but gives up at once on what it cannot repair.
+        let keep_again = [codes::KEEPER_GAVE_UP, codes::KEEPER_GONE]
+            .into_iter()
+            .find_map(command_for)
+            .filter(|_| super::recover::beyond_repair(report).is_none() && !snapshot.has_failed());
         let mut repairs_all = false;
-        let next = if snapshot.facts.has_keeper {
+        let next = if snapshot.facts.keeper.is_alive {
             let needs_attention =
                 faults().next().is_some() || report.run_state == Some(RunState::Stalled);
             line(HealthCommand::Log).filter(|_| needs_attention)
         } else if restore.is_some() {
             restore
+        } else if keep_again.is_some() {
+            repairs_all = true;
+            keep_again
         } else if needs_recovery || can_fix {
             repairs_all = true;
             line(if needs_recovery {

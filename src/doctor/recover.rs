@@ -6,11 +6,12 @@ use std::time::Duration;
 use super::Doctor;
 use crate::base::{Error, Severity, text};
 use crate::layout::{Layout, Queue};
-use crate::model::{RepairOutcome, RepairReport, Report, Run, SkipMinimumAge, Snapshot, codes};
+use crate::model::{
+    KeepOptions, RepairOutcome, RepairReport, Report, Run, SkipMinimumAge, Snapshot, codes,
+};
 use crate::observe::{Observer, Scope};
 use crate::repairs::Consent;
 use crate::repairs::journal::Operation;
-use crate::workers::launch;
 
 /// The wait before the final report, so that a worker that exits at once is not shown as running.
 const TIME_TO_START: Duration = Duration::from_millis(300);
@@ -33,7 +34,8 @@ pub(super) fn beyond_repair(report: &Report) -> Option<&str> {
 
 impl Doctor {
     /// Repairs like [`fix`](Self::fix), but skips the minimum age of a lock or an item if all
-    /// evidence shows that its owner is gone. Then starts `workers` detached workers.
+    /// evidence shows that its owner is gone. With `workers` above 0, it then starts a keeper
+    /// for that many, on a thread of its own.
     pub fn recover(&self, run: &Run, workers: usize) -> Result<Report, Error> {
         self.recover_with(run, workers, &mut |_| Ok(()))
     }
@@ -128,26 +130,25 @@ impl Doctor {
         {
             return not_started(RepairOutcome::Deferred, why);
         }
-        let mut pids = Vec::new();
-        for number in 1..=workers {
-            match launch::start_detached(
-                &snapshot.run,
-                &format!("recover-{number}"),
-                launch::worker_command(snapshot, queue, &[])?,
-            ) {
-                Ok(pid) => pids.push(pid),
-                Err(error) => {
-                    return not_started(
-                        RepairOutcome::Failed,
-                        format!("worker {number} could not be started: {error}"),
-                    );
-                }
-            }
+        if snapshot.facts.keeper.is_alive {
+            return not_started(
+                RepairOutcome::NotNeeded,
+                "the run has a keeper already".to_owned(),
+            );
         }
+        let pid =
+            match self.keep_detached(&snapshot.run, &KeepOptions::new(workers), &mut |_| Ok(())) {
+                Err(Error::Refused(why)) => return not_started(RepairOutcome::Failed, why),
+                started => started?,
+            };
+        let has_workers = || {
+            crate::observe::KeptRun::read(&*self.system, &snapshot.run)
+                .is_some_and(|kept| !kept.workers.is_empty())
+        };
+        self.wait_until_for(Duration::from_secs(2), has_workers)?;
         let description = format!(
-            "{} (pid {}), with output in .health/output",
-            planned.description,
-            text::listed(&pids)
+            "{} under a keeper (pid {pid}), with output in .health/output; `health stop` ends them",
+            planned.description
         );
         Ok(RepairReport { description, outcome: RepairOutcome::Applied, ..planned })
     }

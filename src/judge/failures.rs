@@ -1,40 +1,38 @@
-//! Tracks the items that fail under a keeper, and decides when the keeper pauses.
+//! Tracks what fails under a keeper, and decides when the keeper pauses and which items go back to pending.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use crate::layout::Layout;
-use crate::model::{ItemId, MoveReason, Release, ReleaseKind, STREAK};
-
-/// How many pauses in a row a keeper makes before it gives up.
-pub(crate) const MOST_PAUSES: u32 = 5;
+use crate::model::{Cause, ItemId, MoveReason, Release, ReleaseKind, STREAK, Trouble};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
     #[default]
     Working,
-    /// Paused until this monotonic time.
-    Paused(Duration),
+    Paused,
     /// After a pause, a single worker tests whether items still fail.
     Trying,
 }
 
-/// What a keeper has to do about the releases so far.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// What a keeper has to do about the events so far.
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Reaction {
-    Pause,
+    Pause(Trouble),
     Resume,
 }
 
 #[derive(Default)]
 pub(crate) struct Failures {
     pub mode: Mode,
-    /// The number of consecutive pauses.
-    pub pauses: u32,
-    /// How many items have been released or parked.
+    /// How many releases were seen. A change shows the restart policy that work goes on.
     pub releases: u64,
-    pub last_reason: Option<String>,
+    /// The items that failed since the last success, and that a pause puts back.
     streak: Vec<ItemId>,
+    /// How many items were left in progress since the last success.
+    left_behind: usize,
+    last_line: Option<String>,
+    /// The item of each failed trial. It stays in failed, so that the next trial takes another.
+    failed_trials: HashSet<ItemId>,
     reaction: Option<Reaction>,
     logged: HashSet<ItemId>,
     transient: HashSet<ItemId>,
@@ -42,71 +40,101 @@ pub(crate) struct Failures {
 }
 
 impl Failures {
-    pub fn note(&mut self, layout: &Layout, release: &Release) {
+    /// `trouble` is what the worker's output says about a failure.
+    pub fn note(&mut self, layout: &Layout, release: &Release, trouble: Trouble) {
         let item = &release.item;
         self.transient.remove(item);
         self.logged.remove(item);
+        if release.is_failure() {
+            self.releases += 1;
+            self.logged.insert(item.clone());
+        }
         match release.kind {
             ReleaseKind::ByDoctor(MoveReason::Retried) => self.retried.extend([item.clone()]),
-            ReleaseKind::ByDoctor(MoveReason::Parked(_)) => self.note_failure(item),
-            ReleaseKind::ByDoctor(_) => {}
-            ReleaseKind::Failed => {
-                self.note_failure(item);
+            ReleaseKind::Failed | ReleaseKind::ByDoctor(MoveReason::TimedOut) => {
                 let is_transient = layout
                     .log
                     .as_ref()
                     .zip(release.reason.as_ref())
                     .is_some_and(|(log, reason)| log.transient.contains(reason));
                 self.transient.extend(is_transient.then(|| item.clone()));
-                // A name that workers refuse fails after any pause, so it is not part of a streak.
-                if !layout.queues[item.queue]
+                // No pause helps an item that is itself at fault.
+                let has_refused_name = layout.queues[item.queue]
                     .refuses
                     .iter()
-                    .any(|refused| refused.matches(release.name.as_ref()))
-                {
-                    self.streak.push(item.clone());
-                    self.last_reason.clone_from(&release.reason);
-                    if self.mode == Mode::Trying
-                        || (self.mode == Mode::Working && self.streak.len() >= STREAK)
-                    {
-                        self.reaction = Some(Reaction::Pause);
-                    }
+                    .any(|refused| refused.matches(release.name.as_ref()));
+                if !has_refused_name && trouble.cause != Cause::Item {
+                    self.add_to_streak(item, trouble);
                 }
             }
-            ReleaseKind::Done | ReleaseKind::Other => {
-                self.releases += 1;
-                if !self.is_due_to_pause() && !matches!(self.mode, Mode::Paused(_)) {
-                    self.streak.clear();
-                    if self.mode == Mode::Trying {
-                        self.mode = Mode::Working;
-                        self.pauses = 0;
-                        self.reaction = Some(Reaction::Resume);
-                    }
-                }
-            }
+            ReleaseKind::ByDoctor(_) => {}
+            ReleaseKind::Done | ReleaseKind::Other => self.note_success(),
         }
     }
 
-    fn note_failure(&mut self, item: &ItemId) {
+    fn add_to_streak(&mut self, item: &ItemId, trouble: Trouble) {
+        if self.mode == Mode::Trying && self.reaction.is_none() {
+            self.failed_trials.insert(item.clone());
+        } else {
+            self.streak.push(item.clone());
+        }
+        self.last_line = trouble.line.clone().or(self.last_line.take());
+        if trouble.cause != Cause::Unknown
+            || self.mode == Mode::Trying
+            || self.streak.len() >= STREAK
+        {
+            self.request_pause(Trouble { line: self.last_line.clone(), ..trouble });
+        }
+    }
+
+    fn note_success(&mut self) {
         self.releases += 1;
-        self.logged.insert(item.clone());
+        if self.is_due_to_pause() || self.mode == Mode::Paused {
+            return;
+        }
+        self.streak.clear();
+        self.left_behind = 0;
+        self.last_line = None;
+        if self.mode == Mode::Trying {
+            self.mode = Mode::Working;
+            self.reaction = Some(Reaction::Resume);
+        }
+    }
+
+    /// How many more items left behind make a pause.
+    pub fn left_behind_until_pause(&self) -> usize {
+        if self.mode == Mode::Trying { 1 } else { STREAK.saturating_sub(self.left_behind).max(1) }
+    }
+
+    /// For items that workers left in progress although they did not die. There is at least one.
+    pub fn note_left_behind(&mut self, count: usize, trouble: Trouble) {
+        if !matches!(trouble.cause, Cause::Unknown | Cause::Item) {
+            self.request_pause(trouble);
+        } else if count >= self.left_behind_until_pause() {
+            self.request_pause(Trouble { cause: Cause::NoResults, ..trouble });
+        }
+        self.left_behind += count;
+    }
+
+    /// A known cause replaces an unknown one.
+    pub fn request_pause(&mut self, trouble: Trouble) {
+        let is_news = match &self.reaction {
+            Some(Reaction::Pause(known)) => {
+                known.cause == Cause::Unknown && trouble.cause != Cause::Unknown
+            }
+            _ => self.mode != Mode::Paused,
+        };
+        if is_news {
+            self.reaction = Some(Reaction::Pause(trouble));
+        }
     }
 
     pub fn is_due_to_pause(&self) -> bool {
-        self.reaction == Some(Reaction::Pause)
+        matches!(self.reaction, Some(Reaction::Pause(_)))
     }
 
     pub fn take_reaction(&mut self) -> Option<Reaction> {
         self.reaction.take()
-    }
-
-    /// Starts a pause, each twice as long as the last. Returns its length, or `None` once it is
-    /// time to give up.
-    pub fn begin_pause(&mut self, first: Duration, now: Duration) -> Option<Duration> {
-        let length = first.saturating_mul(1 << self.pauses);
-        self.mode = Mode::Paused(now.saturating_add(length));
-        self.pauses = self.pauses + 1;
-        (self.pauses <= MOST_PAUSES).then_some(length)
     }
 
     /// Returns the items of the current streak of failures, and resets the streak.
@@ -114,8 +142,17 @@ impl Failures {
         self.streak.drain(..).collect()
     }
 
+    pub fn forget_streak(&mut self) {
+        self.streak.clear();
+        self.reaction = None;
+    }
+
     pub fn has_streak(&self) -> bool {
         !self.streak.is_empty()
+    }
+
+    pub fn take_failed_trials(&mut self) -> HashSet<ItemId> {
+        std::mem::take(&mut self.failed_trials)
     }
 
     /// Whether the item's current failure is in the log.
@@ -136,74 +173,72 @@ impl Failures {
 mod tests {
     use super::*;
 
-    /// Feeds in one release per letter: `d` done, `f` a transient failure, `x` any other failure,
-    /// `o` an orphan, `r` a refused name.
-    fn play(failures: &mut Failures, releases: &str) -> Option<Reaction> {
-        for letter in releases.chars() {
+    /// Feeds in one event per letter: `d` done, `f` a transient failure, `x` any other failure, `l` one at a limit,
+    /// `i` one by the item's fault, `r` a refused name, `o` an orphan, `b` an item left behind.
+    fn play(failures: &mut Failures, events: &str) -> Option<Cause> {
+        for letter in events.chars() {
             let name =
                 format!("T{}{}.md", failures.releases, if letter == 'r' { "__phase" } else { "" });
             let layout = &crate::layout::builtin()[0];
+            let cause = match letter {
+                'l' => Cause::UsageLimit,
+                'i' => Cause::Item,
+                _ => Cause::Unknown,
+            };
+            let trouble = Trouble { cause, ..Trouble::default() };
             let kind = match letter {
+                'b' => {
+                    failures.note_left_behind(1, trouble);
+                    continue;
+                }
                 'd' => ReleaseKind::Done,
                 'o' => ReleaseKind::ByDoctor(MoveReason::Orphaned),
                 _ => ReleaseKind::Failed,
             };
             let reason = Some(if letter == 'f' { "transient-error" } else { "other" }.to_owned());
-            failures.note(
-                layout,
-                &Release {
-                    at: None,
-                    item: ItemId::of(layout, 0, name.as_ref()),
-                    name,
-                    kind,
-                    outcome: String::new(),
-                    reason,
-                },
-            );
+            let release = Release {
+                at: None,
+                item: ItemId::of(layout, 0, name.as_ref()),
+                name,
+                kind,
+                outcome: String::new(),
+                reason,
+            };
+            failures.note(layout, &release, trouble);
         }
-        failures.take_reaction()
+        match failures.take_reaction()? {
+            Reaction::Pause(trouble) => Some(trouble.cause),
+            Reaction::Resume => None,
+        }
     }
 
     #[test]
-    fn five_in_a_row_are_a_streak() {
-        for (releases, streak) in
-            [("ffffdffff", None), ("ffxoff", Some(5)), ("fffffd", Some(5)), ("ffrrrff", None)]
-        {
+    fn a_known_cause_pauses_at_once_and_others_at_the_fifth_in_a_row() {
+        for (events, expected) in [
+            ("ffffdffff", None),
+            ("ffxoff", Some((Cause::Unknown, 5))),
+            ("fffffd", Some((Cause::Unknown, 5))),
+            ("ffrrrffiiiii", None),
+            ("fdxl", Some((Cause::UsageLimit, 2))),
+            ("fffffl", Some((Cause::UsageLimit, 6))),
+            ("bbbbdbbbb", None),
+            ("bbbbb", Some((Cause::NoResults, 0))),
+        ] {
             let mut failures = Failures::default();
             assert_eq!(
-                play(&mut failures, releases).map(|_| failures.take_streak().len()),
-                streak,
-                "{releases}"
+                play(&mut failures, events).map(|cause| (cause, failures.take_streak().len())),
+                expected,
+                "{events}"
             );
         }
     }
 
     #[test]
-    fn the_pause_doubles_five_times_and_a_success_starts_it_anew() {
-        let mut failures = Failures::default();
-        let minute = Duration::from_secs(60);
-        let mut pause_after = |releases| {
-            failures.mode = Mode::Trying;
-            (play(&mut failures, releases) == Some(Reaction::Pause)).then(|| {
-                failures.begin_pause(minute, Duration::ZERO).map(|pause| pause.as_secs() / 60)
-            })
-        };
-        let pauses = ["f", "fd", "df", "f", "f", "f", "f", "f", "f"].map(&mut pause_after);
-        let minutes = |count| Some(Some(count));
-        assert_eq!(
-            pauses,
-            [
-                minutes(1),
-                minutes(2),
-                None,
-                minutes(1),
-                minutes(2),
-                minutes(4),
-                minutes(8),
-                minutes(16),
-                Some(None)
-            ]
-        );
+    fn only_the_first_item_of_a_failed_trial_stays_failed() {
+        let mut failures = Failures { mode: Mode::Trying, ..Failures::default() };
+        assert_eq!(play(&mut failures, "ifff"), Some(Cause::Unknown));
+        assert_eq!([failures.take_failed_trials().len(), failures.take_streak().len()], [1, 2]);
+        assert_eq!((play(&mut failures, "idf"), failures.mode), (None, Mode::Working));
     }
 
     #[test]

@@ -75,6 +75,8 @@ pub struct Layout {
     pub(crate) plugin_root_variable: String,
     /// Where that folder is installed, from the home folder. It counts if exactly one match has the scripts.
     pub(crate) plugin_folder: Option<Pattern>,
+    /// The name of the Claude Code plugin that has the scripts. Its active version comes before `plugin_folder`.
+    pub(crate) claude_plugin: Option<String>,
     /// For `workers --task`: a task's id is its name up to one of these.
     #[serde(default = "defaults::task_id_ends_at")]
     pub(crate) task_id_ends_at: List<String>,

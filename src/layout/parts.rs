@@ -71,6 +71,8 @@ pub(crate) struct State {
     pub updated: Option<String>,
     /// The field that says which step the run is in.
     pub step: Option<String>,
+    /// The shell command that sets the step, with `{run}`, `{plugin}` and `{step}`, which is JSON. It is only printed.
+    pub set_step: Option<String>,
     /// The field that holds the run's name, by which paths in the file still lead to a run that has moved.
     #[serde(default = "defaults::run")]
     pub name: String,

@@ -136,7 +136,7 @@ fn summary(report: &Report) -> Value {
     json!({
         "run": report.run, "path": report.path, "layout": report.layout, "status": report.status,
         "exit_code": report.exit_code, "run_state": report.run_state, "next": report.next, "step": report.step,
-        "progress": report.progress, "workers": report.workers, "worst_finding": report.worst_finding(),
+        "progress": report.progress, "workers": report.workers, "keeper": report.keeper, "worst_finding": report.worst_finding(),
     })
 }
 

@@ -123,6 +123,9 @@ codes! {
         "Items are pending, and no worker runs.";
     FAILED_ITEMS "failed-items" "progress" Info "Items have failed. There is one finding for each reason in the log.";
     FAILURE_STREAK "failure-streak" "progress" Warn "The last five releases all failed, or at least half of five or more ended items did. Parked items do not count.";
+    KEEPER_NEEDS_HELP "keeper-needs-help" "progress" Warn "The keeper has paused for a login, for credit or for a missing program. It goes on once you have acted.";
+    KEEPER_GAVE_UP "keeper-gave-up" "progress" Warn "The keeper gave up. Items are left, and none has ended since.";
+    KEEPER_GONE "keeper-gone" "progress" Warn "The keeper was killed. Items are left, and none has ended since.";
     RUN_FAILED "run-failed" "progress" Warn "The pipeline says that the run has failed.";
     REQUIREMENT_UNMET "requirement-unmet" "progress" Critical "Something that `--require` names does not hold.";
     MISSING_FILE "missing-file" "required-files" Critical

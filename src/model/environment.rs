@@ -50,8 +50,8 @@ pub(crate) enum VariableNeed {
 pub(crate) enum SmokeTest {
     NotRun(String),
     Passed,
-    /// The agent has hit its usage limit. Holds the agent's message.
-    Limited(String),
+    /// The agent itself could not work, so the test says nothing about the connector.
+    AgentUnavailable(super::Trouble),
     Failed {
         what: String,
         /// The last lines that the adapter wrote, without secrets.

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{MoveReason, Release, ReleaseKind};
+use super::{Cause, MoveReason, Release, ReleaseKind};
 use crate::base::{text, time};
 
 /// Something that happened to a run.
@@ -24,6 +24,8 @@ pub struct Event {
     pub kind: String,
     /// The id of the item that it is about.
     pub item: Option<String>,
+    /// Why a keeper paused or gave up, or why an item failed under it.
+    pub cause: Option<Cause>,
 }
 
 /// Where an [`Event`] comes from.
@@ -61,6 +63,7 @@ impl Event {
             by: by.to_owned(),
             kind: kind.to_owned(),
             item: None,
+            cause: None,
         }
     }
 
@@ -80,6 +83,7 @@ impl Event {
             ReleaseKind::ByDoctor(MoveReason::Parked(_)) => {
                 ("parked", with_reason("was parked in failed"))
             }
+            ReleaseKind::ByDoctor(MoveReason::TimedOut) => ("failed", with_reason("failed")),
             ReleaseKind::ByDoctor(_) => ("move", with_reason("went back to pending")),
         };
         let (source, by) = match release.kind {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::{
-    Environment, FileFacts, PassedGate, PidFacts, QueueState, RecentLog, Releases, Results,
-    RunProcesses, SkipMinimumAge, WorkerRecord,
+    Environment, FileFacts, KeeperFacts, PassedGate, PidFacts, QueueState, RecentLog, Releases,
+    Results, RunProcesses, SkipMinimumAge, WorkerRecord,
 };
 use crate::base::{Fact, ReadError, Unreadable};
 use crate::layout::Family;
@@ -26,8 +26,7 @@ pub(crate) struct Facts {
     pub releases: Result<Releases, Unreadable>,
     /// When the last item was finished, from the mtime of the done folder.
     pub last_done: Option<SystemTime>,
-    /// Whether `health keep` looks after the run.
-    pub has_keeper: bool,
+    pub keeper: KeeperFacts,
     /// For each queue, how many items its manifest says were made.
     pub manifests: Vec<Fact<usize>>,
     pub files: FileFacts,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Leftover, MoveReason};
+use super::{KeepArguments, Leftover, MoveReason};
 use crate::base::{Severity, text};
 
 /// One thing that is wrong with a run, or worth a note.
@@ -59,6 +59,10 @@ pub(crate) enum HealthCommand {
     Recover,
     Restore,
     Log,
+    Keep {
+        workers: usize,
+        arguments: KeepArguments,
+    },
     BreakLock(PathBuf),
     RetryAll,
     RetryReason(String),

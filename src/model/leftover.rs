@@ -157,6 +157,8 @@ pub(crate) struct LeftoverVerdict {
     pub is_out_of_sight: bool,
     /// Whether a keeper may have stopped its owner.
     pub was_interrupted: bool,
+    /// Whether a keeper stopped its owner because this item took too long.
+    pub has_timed_out: bool,
     /// How far in the future the entry is dated, if by more than normal clock skew.
     pub ahead: Option<Duration>,
     pub stale_after: Duration,

@@ -1,5 +1,6 @@
 //! Plain data types. They do no I/O, read no clock, and do not depend on the code that fills them.
 
+mod agent_messages;
 pub(crate) mod breaker;
 pub(crate) mod codes;
 mod command;
@@ -11,6 +12,7 @@ mod facts;
 mod files;
 mod finding;
 mod keep;
+mod keeper;
 mod layout_check;
 mod leftover;
 mod log;
@@ -33,6 +35,7 @@ mod span;
 mod worker;
 mod worker_facts;
 
+pub(crate) use agent_messages::AgentMessage;
 pub(crate) use command::{is_interpreter, program_name, shown_command};
 pub(crate) use counters::{
     CounterReading, CounterStatus, CounterVerdict, CounterVerdicts, Recorded, SumVerdict,
@@ -45,6 +48,8 @@ pub(crate) use files::{FileFacts, PassedGate, Results, UnpairedFile, Validations
 pub(crate) use finding::{Action, HealthCommand};
 pub use finding::{Finding, Outcome, Repair};
 pub use keep::KeepOptions;
+pub use keeper::{Cause, KeeperReport, KeeperState};
+pub(crate) use keeper::{KeepArguments, KeeperFacts, KeeperStatus, Trouble};
 pub(crate) use layout_check::{CounterView, EntryView, FolderView, LayoutCheck, RuleView};
 pub(crate) use leftover::{Holder, HolderReading, Leftover, LeftoverVerdict, Owner, TreeSize};
 pub(crate) use log::RecentLog;

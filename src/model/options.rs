@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::probe::Graph;
-use super::{ExternalCheck, Requirement};
+use super::{AgentMessage, ExternalCheck, Requirement};
 use crate::base::Severity;
 
 /// Choices for a [`Doctor`](crate::Doctor). Start from `Options::default()`.
@@ -52,6 +52,9 @@ pub struct Options {
     /// The codes of findings to leave out.
     pub(crate) ignore: Vec<String>,
     pub(crate) external: Vec<ExternalCheck>,
+    pub(crate) agent_messages: Vec<AgentMessage>,
+    /// The `health` binary, if that is what is running. A detached keeper is a process of it.
+    pub(crate) program: Option<PathBuf>,
     pub(crate) targets: Option<Graph>,
     /// The file that these options came from.
     pub(crate) config: Option<String>,
@@ -80,6 +83,8 @@ impl Default for Options {
             least_disk_percent: 5.0,
             ignore: Vec::new(),
             external: Vec::new(),
+            agent_messages: Vec::new(),
+            program: None,
             targets: None,
             config: None,
             slow_after: Duration::from_secs(10 * 60),

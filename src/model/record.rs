@@ -40,6 +40,12 @@ pub(crate) struct Registration {
     pub last_heartbeat: Moment,
     pub last_progress: Moment,
     pub task: Option<String>,
+    /// The ctime of the item in `task`, if `exec` saw its command hold that item.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claimed_at: Option<Moment>,
+    /// The id of the keeper's worker that stands for this one, as `srun` does for its remote task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_by: Option<String>,
     pub phase: Option<String>,
     pub progress: Option<u8>,
     /// Set by `transition`, until the worker recovers.

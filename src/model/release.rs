@@ -26,6 +26,8 @@ pub(crate) enum MoveReason {
     Orphaned,
     /// The item was orphaned this many times.
     Parked(u32),
+    /// A keeper ended its worker after `--item-timeout`.
+    TimedOut,
     /// A keeper stopped its worker.
     Interrupted,
     /// The item was part of a streak of failures that made a keeper pause.
@@ -34,12 +36,17 @@ pub(crate) enum MoveReason {
 }
 
 impl MoveReason {
+    pub fn moves_to_failed(self) -> bool {
+        matches!(self, Self::Parked(_) | Self::TimedOut)
+    }
+
     /// The outcome and the reason to write in the log.
     pub fn in_log(self, log: &Log) -> (&str, String) {
         let reason = match self {
             Self::Parked(times) => {
                 return (&log.failed_outcome, format!("{}-{times}-times", log.orphan_reason));
             }
+            Self::TimedOut => return (&log.failed_outcome, "timed-out".to_owned()),
             Self::Orphaned => &log.orphan_reason,
             Self::Interrupted => "interrupted",
             Self::Paused => "paused",
@@ -52,9 +59,10 @@ impl MoveReason {
     pub fn of_line(log: &Log, outcome: &str, reason: &str) -> Option<Self> {
         let times =
             reason.strip_suffix("-times").and_then(|rest| rest.rsplit('-').next()?.parse().ok());
-        let mut candidates = [Self::Orphaned, Self::Interrupted, Self::Paused, Self::Retried]
-            .into_iter()
-            .chain(times.map(Self::Parked));
+        let mut candidates =
+            [Self::Orphaned, Self::TimedOut, Self::Interrupted, Self::Paused, Self::Retried]
+                .into_iter()
+                .chain(times.map(Self::Parked));
         candidates.find(|candidate| candidate.in_log(log) == (outcome, reason.to_owned()))
     }
 }
@@ -79,6 +87,13 @@ pub(crate) struct Release {
 }
 
 impl Release {
+    pub fn is_failure(&self) -> bool {
+        match self.kind {
+            ReleaseKind::ByDoctor(reason) => reason.moves_to_failed(),
+            kind => kind == ReleaseKind::Failed,
+        }
+    }
+
     pub fn is_parking(&self) -> bool {
         matches!(self.kind, ReleaseKind::ByDoctor(MoveReason::Parked(_)))
     }

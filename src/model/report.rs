@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Finding, Outcome, QueueState, RunState, Snapshot, WorkerRow, codes};
+use super::{Finding, KeeperReport, Outcome, QueueState, RunState, Snapshot, WorkerRow, codes};
 use crate::base::{Error, Severity, text};
 use crate::layout::Stage;
 use crate::sys::Listing;
@@ -41,6 +41,8 @@ pub struct Report {
     pub progress: Option<Progress>,
     /// How many workers are running. Null if that check was not made.
     pub workers: Option<usize>,
+    /// Null if the run has had no keeper.
+    pub keeper: Option<KeeperReport>,
     /// How many checks have each status.
     pub summary: Summary,
     /// After a fix, this is the second diagnosis.
@@ -255,6 +257,7 @@ impl Report {
             progress: Progress::of(&snapshot.facts.queue_state),
 
             worker_rows: snapshot.workers.clone(),
+            keeper: snapshot.facts.keeper.status.as_ref().map(|status| status.report.clone()),
             ..Self::of_checks(snapshot.run.path(), checks, broken_counters, fail_on)
         }
     }
@@ -308,6 +311,7 @@ impl Report {
             step: None,
             progress: None,
             workers: None,
+            keeper: None,
             summary,
             checks,
             repairs: Vec::new(),

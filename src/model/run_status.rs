@@ -44,6 +44,7 @@ pub(crate) struct RunStatus {
 pub(crate) enum Requirement {
     Finished,
     NoFailures,
+    NotStalled,
     Running,
 }
 

@@ -1,6 +1,7 @@
 //! Says which entries may be repaired before their minimum age, once their owner is proved gone.
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::Leftover;
@@ -23,6 +24,14 @@ pub(crate) struct Lifetime {
     pub span: RangeInclusive<SystemTime>,
     /// Whether a keeper stopped the worker.
     pub was_stopped: bool,
+    /// The item for which the keeper stopped the worker, if it took too long.
+    pub timed_out: Option<PathBuf>,
+}
+
+impl Lifetime {
+    pub fn new(span: RangeInclusive<SystemTime>, was_stopped: bool) -> Self {
+        Self { span, was_stopped, timed_out: None }
+    }
 }
 
 impl SkipMinimumAge {
@@ -33,6 +42,10 @@ impl SkipMinimumAge {
 
     pub fn covers(&self, found: &Leftover) -> bool {
         matches!(self, Self::IfOwnerGone) || self.lifetimes(found).next().is_some()
+    }
+
+    pub fn has_timed_out(&self, found: &Leftover) -> bool {
+        self.lifetimes(found).any(|lifetime| lifetime.timed_out.as_ref() == Some(&found.path))
     }
 
     /// Whether the entry may belong to a worker that a keeper has stopped.

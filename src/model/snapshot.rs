@@ -177,16 +177,22 @@ impl Snapshot {
         let start = queue.start.as_ref().ok_or_else(|| {
             Error::Usage(format!("the layout {} has no `start`", self.layout().name))
         })?;
+        self.fill_command(start, &self.step().unwrap_or_default())
+    }
+
+    /// Fills `{run}`, `{plugin}` and `{step}` in a command of the layout.
+    pub(crate) fn fill_command(&self, template: &str, step: &str) -> Result<String, Error> {
         let plugin = self.facts.environment.scripts.as_deref().map(text::of_path);
-        if plugin.is_none() && start.contains("{plugin}") {
+        if plugin.is_none() && template.contains("{plugin}") {
             return Err(Error::Usage(
                 "the pipeline's scripts were not found: name their folder with --plugin-root DIR"
                     .to_owned(),
             ));
         }
-        let [run, step, plugin] = [Some(text::of_path(self.run.path())), self.step(), plugin]
-            .map(|value| text::quoted(&value.unwrap_or_default()));
-        Ok(text::filled(start, &[("run", &run), ("step", &step), ("plugin", &plugin)]))
+        let [run, step, plugin] =
+            [Some(text::of_path(self.run.path())), Some(step.to_owned()), plugin]
+                .map(|value| text::quoted(&value.unwrap_or_default()));
+        Ok(text::filled(template, &[("run", &run), ("step", &step), ("plugin", &plugin)]))
     }
 
     pub(crate) fn leftovers(&self, family: Family) -> impl Iterator<Item = &LeftoverVerdict> {

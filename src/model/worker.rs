@@ -131,6 +131,8 @@ pub(crate) struct WorkerRow {
     pub is_given_up: bool,
     #[serde(skip)]
     pub is_settled: bool,
+    #[serde(skip)]
+    pub started_by: Option<String>,
 }
 
 /// How a worker has ended.

@@ -1,6 +1,7 @@
 //! Gathers facts about a run. This module only reads, except that it runs the programs the operator
 //! asks for: the smoke test's agent and external checks.
 
+mod claims;
 mod discovery;
 mod environment;
 mod log;
@@ -11,6 +12,7 @@ mod queues;
 mod records;
 mod walk;
 
+pub(crate) use claims::ClaimWatch;
 pub(crate) use discovery::finder::{Finder, OTHER_WAYS, named_folder};
 pub(crate) use discovery::recognise::mismatch;
 pub(crate) use discovery::search::{FoundRuns, search_runs};
@@ -28,6 +30,7 @@ pub(crate) use processes::command_line;
 pub(crate) use queues::queue_state::read_queue_state;
 pub(crate) use queues::state;
 pub(crate) use records::keeper::{
-    KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KeeperEvent, KeeperRecord, keeper_events,
+    KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KEEPER_RECORD_ID, KeeperEvent, KeeperRecord, KeptRun,
+    PRIVATE_STATUS_ID, PrivateStatus, STATE_COPY_FILE, STATUS_ID, keeper_events, keeper_facts,
 };
 pub(crate) use records::store::{STORE_VERSION, Store, Stored, StoredFile};

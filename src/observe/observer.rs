@@ -13,7 +13,7 @@ use super::owners::leftovers::{self, look_again};
 use super::queues::queue_state::{self, QueueReader};
 use super::queues::results::ResultsReader;
 use super::queues::{gates, state};
-use super::records::keeper::has_keeper;
+use super::records::keeper::keeper_facts;
 use crate::base::{Unreadable, time};
 use crate::layout::{Family, Layout, Role, Stage};
 use crate::model::{
@@ -149,7 +149,11 @@ impl<'a> Observer<'a> {
                 .filter(|folder| folder.items().is_ok_and(|items| !items.is_empty()))
                 .filter_map(modified)
                 .max(),
-            has_keeper: everything && has_keeper(system, run),
+            keeper: if everything && !layout.queues.is_empty() {
+                keeper_facts(system, run)
+            } else {
+                Default::default()
+            },
             results: verdicts.map(|verdicts| {
                 self.readers().results.read(system, run.path(), verdicts, items, is_busy)
             }),

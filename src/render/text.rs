@@ -5,8 +5,8 @@ use anstyle::{AnsiColor, Style};
 use crate::base::text::{MOST_LISTED, counted, escaped, shortened};
 use crate::base::{Severity, json, time};
 use crate::model::{
-    Action, CheckReport, CheckStatus, Finding, RepairOutcome, RepairReport, Report, RunState,
-    Status,
+    Action, CheckReport, CheckStatus, Finding, KeeperState, RepairOutcome, RepairReport, Report,
+    RunState, Status,
 };
 
 pub(crate) const RED: Style = AnsiColor::Red.on_default().bold();
@@ -23,6 +23,7 @@ pub(crate) fn report(report: &Report) -> String {
     let mut out =
         format!("{BOLD}{} health: {}{BOLD:#}\n", escaped(&report.layout), escaped(&report.run));
     out += &format!("{}\n", verdict(report));
+    out += &keeper_line(report).map(|line| format!("{}\n", escaped(&line))).unwrap_or_default();
     out += &format!(
         "Checked: {} / Passed: {} / Warn: {} / Critical: {}",
         summary.checked, summary.passed, summary.warn, summary.critical
@@ -48,10 +49,34 @@ pub(crate) fn report(report: &Report) -> String {
     out + &next(report)
 }
 
-/// The run's status and progress, in one line.
+/// What the keeper is doing, or how it ended. The times are local.
+pub(crate) fn keeper_line(report: &Report) -> Option<String> {
+    let keeper = report.keeper.as_ref()?;
+    let local = |time: &String| {
+        time::first_in(time).map(|time| time::local_short(time, std::time::SystemTime::now()))
+    };
+    let since = local(&keeper.since)?;
+    let state = match (keeper.state, keeper.until.as_ref().and_then(local)) {
+        (KeeperState::Paused, Some(until)) => format!("paused until {until}"),
+        (KeeperState::Paused, None) => format!("paused since {since}"),
+        (KeeperState::Running, _) => format!("running since {since}"),
+        (KeeperState::GaveUp, _) => format!("gave up at {since}"),
+        (KeeperState::Finished, _) => format!("finished at {since}"),
+        (KeeperState::Stopped, _) => format!("stopped at {since}"),
+        (KeeperState::Gone, _) => {
+            return Some(format!("Keeper: killed, or its machine went down; last seen at {since}"));
+        }
+    };
+    let message = keeper.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+    let cause = keeper.cause.map(|cause| format!(" ({})", json::word(cause))).unwrap_or_default();
+    Some(format!("Keeper: {state}{message}{cause}"))
+}
+
+/// Where the run stands, its status and its progress, in one line.
 pub(crate) fn verdict(report: &Report) -> String {
+    let is_stalled = report.run_state == Some(RunState::Stalled);
     let style = match report.status {
-        Status::Healthy => GREEN,
+        Status::Healthy if !is_stalled => GREEN,
         Status::Unhealthy => RED,
         _ => YELLOW,
     };
@@ -66,6 +91,8 @@ pub(crate) fn verdict(report: &Report) -> String {
                 json::word(state)
             }
         }),
+        // Sound files do not make a stalled run healthy.
+        (!is_stalled || report.status != Status::Healthy).then(|| json::word(report.status)),
         report.step.as_ref().map(|step| format!("step {}", escaped(&shortened(step, 60)))),
         report.progress.as_ref().map(|items| {
             format!("{} done, {} failed, {} left", items.done, items.failed, items.left())
@@ -73,8 +100,10 @@ pub(crate) fn verdict(report: &Report) -> String {
         workers.map(|count| counted(count, "worker")),
         report.time_left.map(|left| format!("about {} left", time::rounded(left))),
     ];
-    let rest: String = parts.into_iter().flatten().map(|part| format!(" · {part}")).collect();
-    format!("{style}{}{style:#}{rest}", json::word(report.status))
+    let mut parts = parts.into_iter().flatten();
+    let first = parts.next().unwrap_or_default();
+    let rest: String = parts.map(|part| format!(" · {part}")).collect();
+    format!("{style}{first}{style:#}{rest}")
 }
 
 pub(crate) fn next(report: &Report) -> String {

@@ -16,6 +16,14 @@ pub struct DiskSpace {
     pub inodes: Share,
 }
 
+impl DiskSpace {
+    /// Whether even small writes may fail.
+    pub fn is_full(&self) -> bool {
+        (self.bytes.total > 0 && self.bytes.available < 128 << 10)
+            || (self.inodes.total > 0 && self.inodes.available < 16)
+    }
+}
+
 pub fn disk_space(folder: &Path) -> io::Result<DiskSpace> {
     let space = fs4::statvfs(folder)?;
     let bytes = Share { available: space.available_space(), total: space.total_space() };

@@ -1,5 +1,6 @@
 //! The operating system layer. It knows nothing of pipelines, and holds all platform-specific code.
 
+mod awake;
 pub mod child;
 mod children;
 pub mod clock;
@@ -32,6 +33,7 @@ mod stat;
 mod system;
 mod watch;
 
+pub(crate) use awake::KeepAwake;
 pub(crate) use children::ChildProcesses;
 pub(crate) use deadline::answers_at_once;
 pub(crate) use disk::{DiskSpace, Share};

@@ -32,7 +32,8 @@ fn a_keepers_workers_end_with_its_panic() {
     let is_running = |pid| real().processes(Scan::One(pid)).get(pid).is_some();
     let mut pid = 0;
     let _ = catch_unwind(AssertUnwindSafe(|| {
-        let (mut pool, mut command) = (ProcessPool::new(&run, |_| ()), Command::new("sleep"));
+        let (mut pool, mut command) =
+            (ProcessPool::new(&run, Default::default(), |_| ()), Command::new("sleep"));
         command.arg("600");
         let started = pool.start(command, &HashSet::new()).unwrap().1;
         pid = if is_running(started) { started } else { 0 };

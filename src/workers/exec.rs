@@ -7,17 +7,21 @@ use std::time::{Duration, Instant, SystemTime};
 use super::managed::Managed;
 use super::restart::{RestartCommand, restart_key};
 use crate::base::Error;
+use crate::base::time::Moment;
 use crate::judge::{NextStart, RESTART_PAUSE, RestartPolicy};
 use crate::model::breaker::Breaker;
-use crate::model::{EventKind, ProcessId, Registration, Run};
-use crate::observe::{Scope, Store, read_queue_state};
+use crate::model::{Environment, EventKind, Options, ProcessId, Registration, Run};
+use crate::observe::{ClaimWatch, Observer, OwnHoldings, Scope, Store, read_queue_state};
 use crate::sys::interrupt::{Relay, SignalGuard};
 use crate::sys::real;
+use std::sync::Arc;
 
 const POLL: Duration = Duration::from_millis(20);
 
 /// A command that runs this long counts as recovered, however it later exits.
 const RECOVERED_AFTER: Duration = Duration::from_secs(60);
+
+const ITEM_POLL: Duration = Duration::from_millis(250);
 
 pub(crate) struct Exec<'a> {
     pub id: String,
@@ -31,8 +35,18 @@ pub(crate) struct Exec<'a> {
     pub tell: fn(&str),
 }
 
+/// Learns which item the command holds.
+struct ItemWatch<'a> {
+    observer: Observer<'a>,
+    queue: usize,
+    claims: ClaimWatch,
+    next_poll: Instant,
+    recorded: Option<(String, Moment)>,
+}
+
 struct Wrapper<'a> {
     exec: Exec<'a>,
+    item_watch: Option<ItemWatch<'a>>,
     worker: Managed,
     relay: Relay,
     /// The reason for giving up on restarts, if that happened.
@@ -60,7 +74,25 @@ pub(crate) fn run(mut exec: Exec<'_>) -> Result<u8, Error> {
         store.change(&exec.id, |_| Ok(Some(Breaker { cooldown_s, ..Breaker::default() })))?;
     }
     let worker = Managed::new(store, exec.id.clone(), exec.registration.clone(), exec.tell);
-    let mut wrapper = Wrapper { exec, worker, relay, given_up: None };
+    let run = exec.run.clone().filter(|_| exec.registration.task.is_none());
+    let options = Options::default();
+    let holdings = OwnHoldings::default();
+    let item_watch = run.as_ref().and_then(|run| {
+        let queue = run.layout().worked_queue()?;
+        let environment = Arc::new(Environment::read(real(), run, &options));
+        let observer = Observer {
+            own_holdings: Some(&holdings),
+            ..Observer::new(real(), run, &options, environment)
+        };
+        Some(ItemWatch {
+            observer,
+            queue,
+            claims: ClaimWatch::default(),
+            next_poll: Instant::now(),
+            recorded: None,
+        })
+    });
+    let mut wrapper = Wrapper { exec, item_watch, worker, relay, given_up: None };
     let code = wrapper.run_until_done();
     wrapper.worker.record_end(code, |record, worker| {
         worker.is_given_up = wrapper.given_up.is_some();
@@ -147,7 +179,35 @@ impl Wrapper<'_> {
     fn tick(&mut self) {
         std::thread::sleep(POLL);
         self.relay.pass_on(self.worker.pid());
-        self.worker.beat();
+        self.worker.beat(self.worker.pid());
+        self.record_item();
+    }
+
+    /// A keeper on another host then knows what to requeue when this worker ends.
+    fn record_item(&mut self) {
+        let Some(watch) =
+            self.item_watch.as_mut().filter(|watch| Instant::now() >= watch.next_poll)
+        else {
+            return;
+        };
+        watch.next_poll = Instant::now() + ITEM_POLL;
+        watch.claims.poll(&watch.observer, watch.queue);
+        let held = watch
+            .claims
+            .claims
+            .iter()
+            .filter(|(_, claim)| claim.holder.is_some())
+            .max_by_key(|(_, claim)| claim.stamp.changed);
+        let held = held.and_then(|(path, claim)| {
+            Some((path.file_name()?.to_str()?.to_owned(), Moment(claim.stamp.changed)))
+        });
+        if held != watch.recorded {
+            watch.recorded.clone_from(&held);
+            self.worker.write(|_, worker| {
+                (worker.task, worker.claimed_at) = held.unzip();
+                worker.note_progress();
+            });
+        }
     }
 
     fn record(&self, breaker: &mut Breaker, succeeded: bool) {

@@ -6,17 +6,19 @@ use std::time::Duration;
 
 use crate::base::{Error, Fact};
 use crate::judge::{PidRecord, PidVerdict, judge_pid};
-use crate::model::{CurrentPid, Event, ProcessId, Run};
+use crate::model::{CurrentPid, Event, KeeperStatus, ProcessId, Run};
 use crate::observe::{
-    KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KeeperEvent, KeeperRecord, Store, Stored,
+    KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KEEPER_RECORD_ID, KeeperEvent, KeeperRecord,
+    PRIVATE_STATUS_ID, PrivateStatus, STATE_COPY_FILE, STATUS_ID, Store, Stored,
 };
 use crate::sys::read::MIB;
 use crate::sys::{
-    Access, Durability, Existing, FileLock, LockAttempt, Scan, Writer, interrupt, real,
-    wait_for_lock,
+    Access, Durability, Existing, FileLock, FolderHandle, LockAttempt, Removal, Scan, Stat, Writer,
+    interrupt, real, wait_for_lock,
 };
 
-const RECORD_ID: &str = "keeper";
+/// `health stop` creates it. Unlike a signal, it reaches a keeper on another host, and no other process.
+const STOP_FILE: &str = ".health/keeper/stop";
 /// A doctor briefly takes the lock to test whether it is free.
 const LOCK_WAIT_TIMEOUT: Duration = Duration::from_millis(500);
 const LARGEST_EVENT_FILE: u64 = MIB;
@@ -30,11 +32,18 @@ pub(crate) trait KeeperStore {
     fn end(&mut self) -> Result<(), Error>;
 
     fn append(&self, event: &Event) -> io::Result<()>;
+
+    fn save_status(&self, status: &KeeperStatus) -> Result<(), Error>;
+
+    /// Keeps a copy of a sound state file, for `restore`.
+    fn save_state(&self, bytes: &[u8], like: Stat) -> io::Result<()>;
+
+    fn is_asked_to_stop(&self) -> bool;
 }
 
 pub(crate) struct KeeperFiles {
     store: Store,
-    writer: Box<dyn Writer>,
+    writer: FolderHandle,
     lock: Option<Box<dyn FileLock>>,
 }
 
@@ -43,11 +52,11 @@ impl KeeperFiles {
     pub fn take(run: &Run) -> Result<Self, Error> {
         let store = Store::in_run(real(), run.path());
         let failed = |error| Error::Refused(format!("{KEEPER_LOCK_FILE}: {error}"));
-        let writer = real().writer(run.path(), None).map_err(failed)?;
-        crate::repairs::ensure_doctor_folder(&*writer, KeeperRecord::FOLDER).map_err(failed)?;
+        let writer = FolderHandle::open(run.path(), None).map_err(failed)?;
+        crate::repairs::ensure_doctor_folder(&writer, KeeperRecord::FOLDER).map_err(failed)?;
         let lock = writer.open_lock(Some(KEEPER_LOCK_FILE.as_ref())).map_err(failed)?;
         let attempt = wait_for_lock(&*lock, LOCK_WAIT_TIMEOUT, interrupt::sleep)?;
-        let other = store.get::<KeeperRecord>(real(), RECORD_ID);
+        let other = store.get::<KeeperRecord>(real(), KEEPER_RECORD_ID);
         let may_live = |other: &KeeperRecord| {
             let record = other.process.map_or(PidRecord::WrittenAt(real().now()), PidRecord::Start);
             let table = real().processes(Scan::One(other.pid));
@@ -64,15 +73,42 @@ impl KeeperFiles {
                 .map_or_else(String::new, |other| format!(": pid {} on {}", other.pid, other.host));
             return Err(Error::Refused(format!("the run has a keeper already{who}")));
         }
+        let _ = writer.remove(STOP_FILE.as_ref(), Removal::File);
         Ok(Self { store, writer, lock: Some(lock) })
     }
 }
 
+pub(crate) fn ask_keeper_to_stop(run: &Run) -> Result<(), Error> {
+    let asked = FolderHandle::open(run.path(), None).and_then(|folder| {
+        folder.append_lines(STOP_FILE.as_ref(), b"", Access::Shared, Durability::Cached)
+    });
+    asked.map_err(|error| Error::Refused(format!("{STOP_FILE}: {error}")))
+}
+
 impl KeeperStore for KeeperFiles {
+    fn save_status(&self, status: &KeeperStatus) -> Result<(), Error> {
+        self.store
+            .change(PRIVATE_STATUS_ID, |_| Ok(Some(PrivateStatus { status: status.clone() })))?;
+        let mut shared = status.clone();
+        shared.report.message = None;
+        shared.failures.clear();
+        self.store.change(STATUS_ID, |_| Ok(Some(shared)))
+    }
+
+    fn save_state(&self, bytes: &[u8], like: Stat) -> io::Result<()> {
+        let save = |access| self.writer.replace_file(STATE_COPY_FILE.as_ref(), bytes, access);
+        // Only root can give a file to another user.
+        save(Access::Like(like)).or_else(|_| save(Access::Private))
+    }
+
+    fn is_asked_to_stop(&self) -> bool {
+        self.writer.stat(STOP_FILE.as_ref()).is_ok()
+    }
+
     fn begin(&self, log_offset: u64) -> Result<Option<KeeperRecord>, Error> {
         let mut killed = None;
         let host = real().host();
-        self.store.change(RECORD_ID, |old: Fact<KeeperRecord>| {
+        self.store.change(KEEPER_RECORD_ID, |old: Fact<KeeperRecord>| {
             killed = old.required().ok();
             let log_offset =
                 killed.as_ref().map_or(log_offset, |killed| killed.log_offset.min(log_offset));
@@ -88,7 +124,7 @@ impl KeeperStore for KeeperFiles {
 
     fn end(&mut self) -> Result<(), Error> {
         let _lock = self.lock.take();
-        self.store.change::<KeeperRecord>(RECORD_ID, |_| Ok(None))
+        self.store.change::<KeeperRecord>(KEEPER_RECORD_ID, |_| Ok(None))
     }
 
     fn append(&self, event: &Event) -> io::Result<()> {

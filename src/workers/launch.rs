@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::SystemTime;
 
-use crate::base::secrets::Secrets;
-use crate::base::{Error, text};
+use crate::base::{Error, encoding};
 use crate::layout::Queue;
 use crate::model::{Run, Snapshot};
 use crate::sys::read::MIB;
@@ -47,17 +47,51 @@ pub(super) struct OutputFile {
     folder: FolderHandle,
     name: PathBuf,
     file: File,
+    /// Where the output begins that has not been dealt with.
+    unread_from: u64,
+    /// The unread end of what `trim` has taken out.
+    trimmed: Vec<u8>,
 }
 
 impl OutputFile {
-    /// Opens the file, and redirects the command's stdout and stderr to it.
-    pub fn attach(run: &Run, name: &str, command: &mut Command) -> io::Result<Self> {
+    /// What it already holds counts as read.
+    pub fn open(run: &Run, name: &str) -> io::Result<Self> {
         let folder = super::store::open_doctor_folder(run.path(), OUTPUT_FOLDER)?;
         let name = PathBuf::from(format!("{name}.log"));
-        let output = Self { file: folder.open_private(&name)?, folder, name };
+        let mut output = Self {
+            file: folder.open_private(&name)?,
+            folder,
+            name,
+            unread_from: 0,
+            trimmed: Vec::new(),
+        };
         output.trim()?;
-        command.stdout(output.file.try_clone()?).stderr(output.file.try_clone()?);
+        output.mark_read();
         Ok(output)
+    }
+
+    /// Redirects the command's stdout and stderr to it.
+    pub fn attach(&self, command: &mut Command) -> io::Result<()> {
+        command.stdout(self.file.try_clone()?).stderr(self.file.try_clone()?);
+        Ok(())
+    }
+
+    pub fn mark_read(&mut self) {
+        self.unread_from = self.file.metadata().map_or(0, |file| file.len());
+        self.trimmed.clear();
+    }
+
+    /// The end of the unread output, and when it was written.
+    pub fn unread(&self) -> Option<(String, SystemTime)> {
+        let file = self.file.metadata().ok()?;
+        let bytes = self.unread_bytes().ok()?;
+        Some((encoding::decode_lines(&bytes), file.modified().ok()?))
+    }
+
+    fn unread_bytes(&self) -> io::Result<Vec<u8>> {
+        let length = self.file.metadata()?.len().saturating_sub(self.unread_from);
+        let bytes = [&self.trimmed[..], &self.tail(length.min(TAIL_BYTES))?].concat();
+        Ok(bytes[bytes.len().saturating_sub(TAIL_BYTES as usize)..].to_vec())
     }
 
     fn tail(&self, most: u64) -> io::Result<Vec<u8>> {
@@ -68,28 +102,35 @@ impl OutputFile {
         Ok(bytes)
     }
 
-    pub fn trim(&self) -> io::Result<()> {
+    pub fn trim(&mut self) -> io::Result<()> {
         if self.file.metadata()?.len() <= LARGEST_OUTPUT {
             return Ok(());
         }
         let tail = self.tail(LARGEST_OUTPUT)?;
+        self.trimmed = self.unread_bytes()?;
+        self.unread_from = 0;
         self.file.set_len(0)?;
         let mut older = self.folder.open_private(&self.name.with_extension("log.1"))?;
         older.set_len(0)?;
         older.write_all(&tail)
     }
-
-    pub fn last_lines(&self, secrets: &Secrets) -> Vec<String> {
-        let tail = child::Output::from_tail(self.tail(TAIL_BYTES).unwrap_or_default(), TAIL_BYTES);
-        text::last_lines_each(&tail.text(), secrets)
-    }
 }
 
-/// Starts an unsupervised worker, and returns its pid.
-pub(crate) fn start_detached(run: &Run, name: &str, mut command: Command) -> io::Result<u32> {
-    OutputFile::attach(run, name, &mut command)?;
-    let mut child = command.spawn()?;
-    let pid = child.id();
-    std::thread::spawn(move || child.wait());
-    Ok(pid)
+/// Starts a program that outlives this one and its terminal. It writes only warnings and errors to `keeper.log`.
+pub(crate) fn start_keeper(run: &Run, mut command: Command) -> io::Result<DetachedKeeper> {
+    let output = OutputFile::open(run, "keeper")?;
+    output.attach(command.stdin(Stdio::null()))?;
+    child::lead_new_session(&mut command);
+    Ok(DetachedKeeper { process: command.spawn()?, output })
+}
+
+pub(crate) struct DetachedKeeper {
+    pub process: std::process::Child,
+    output: OutputFile,
+}
+
+impl DetachedKeeper {
+    pub fn output(&self) -> String {
+        self.output.unread().map(|(text, _)| text).unwrap_or_default()
+    }
 }

@@ -50,6 +50,15 @@ impl Managed {
         Ok(pid)
     }
 
+    /// For a worker whose exit status only its dead parent could have had.
+    pub fn record_unknown_end(&self) {
+        self.write(|record, worker| {
+            worker.ended_at = Some(clock::now());
+            worker.is_settled = true;
+            record.log(EventKind::Exit, "it has ended; its exit status is unknown");
+        });
+    }
+
     pub fn pid(&self) -> Option<u32> {
         self.child.as_ref().map(Child::id)
     }
@@ -63,14 +72,13 @@ impl Managed {
 
     /// Sends a heartbeat if one is due.
     /// Only CPU use counts as progress, since the heartbeat is ours.
-    pub fn beat(&mut self) {
+    pub fn beat(&mut self, pid: Option<u32>) {
         if self.last_beat.elapsed() < self.registration.interval() {
             return;
         }
         self.last_beat = Instant::now();
         let table = real().processes(Scan::WithCpu);
-        let tree = self
-            .pid()
+        let tree = pid
             .into_iter()
             .flat_map(|pid| table.descendants(pid).into_iter().chain(table.get(pid)));
         let cpu_time: Duration = tree.map(|process| process.cpu_time).sum();

@@ -9,6 +9,7 @@ pub(crate) mod launch;
 mod listing;
 mod managed;
 mod pool;
+mod process_pool;
 mod record;
 mod registered;
 pub(crate) mod restart;
@@ -17,6 +18,7 @@ mod squad;
 pub(crate) mod store;
 pub(crate) mod supervise;
 
-pub(crate) use keeper_files::{KeeperFiles, KeeperStore};
+pub(crate) use keeper_files::{KeeperFiles, KeeperStore, ask_keeper_to_stop};
 pub(crate) use listing::{Selection, of_run};
-pub(crate) use pool::{Ended, Pool, ProcessPool};
+pub(crate) use pool::{Ended, Pool, UnreadOutput};
+pub(crate) use process_pool::ProcessPool;

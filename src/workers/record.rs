@@ -39,6 +39,8 @@ impl Registration {
             last_heartbeat: now,
             last_progress: now,
             task: None,
+            claimed_at: None,
+            started_by: None,
             phase: None,
             progress: None,
             declared: None,

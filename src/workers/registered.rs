@@ -121,6 +121,7 @@ fn observation(worker: &Registration, view: ProcessView<'_>) -> ObservedWorker {
         exit_code: worker.exit_code,
         is_given_up: worker.is_given_up,
         is_settled: worker.is_settled,
+        started_by: worker.started_by.clone(),
         phase: worker.phase.clone(),
         progress: worker.progress,
         process: process.cloned(),

@@ -76,7 +76,8 @@ impl Store {
         };
         let bytes =
             json::pretty(&StoredFile { version: STORE_VERSION, id: id.to_owned(), content });
-        let access = if self.lies_in_run() { Access::Shared } else { Access::Private };
+        let access =
+            if self.lies_in_run() && !T::IS_PRIVATE { Access::Shared } else { Access::Private };
         writer.replace_file(name, bytes.as_bytes(), access).map_err(failed(&path))?;
         if is_new && T::EXPIRES {
             prune(&writer, &folder);

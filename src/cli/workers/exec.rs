@@ -41,10 +41,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let selection = arguments.common.selection()?;
     let style = &arguments.common.style;
     let program = Path::new(&arguments.command[0]).file_stem().unwrap_or_default();
-    let id = arguments
-        .id
-        .clone()
-        .unwrap_or_else(|| format!("{}-{}", text::of_path(program.as_ref()), std::process::id()));
+    let started_by = std::env::var("HEALTH_WORKER_ID").ok().filter(|id| super::name(id).is_ok());
+    // Tasks on several hosts can have the same pid.
+    let prefix = started_by.as_ref().map(|id| format!("{id}.")).unwrap_or_default();
+    let id = arguments.id.clone().unwrap_or_else(|| {
+        format!("{prefix}{}-{}", text::of_path(program.as_ref()), std::process::id())
+    });
     let mut own_arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     if arguments.id.is_none() {
         // Insert the id after `workers exec`, so that a restart keeps it.
@@ -57,6 +59,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         registration: Registration {
             task: arguments.task.clone(),
             restarts: arguments.restart,
+            started_by,
             ..Registration::new(&arguments.kind, arguments.interval)
         },
         cooldown: arguments.cooldown,

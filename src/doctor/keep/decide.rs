@@ -1,6 +1,7 @@
 //! What a keeper does after a look: start workers, wait, finish or give up.
 
 use std::collections::HashSet;
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use super::events::Notice;
@@ -8,7 +9,7 @@ use super::{Ending, Keeper, recover};
 use crate::base::{Error, Severity, text};
 use crate::judge::{Mode, NextStart, RestartPolicy};
 use crate::layout::{Family, Stage};
-use crate::model::{MoveReason, RepairOutcome, Report, Snapshot};
+use crate::model::{Cause, KeeperState, MoveReason, RepairOutcome, Report, Snapshot, Trouble};
 use crate::workers::launch;
 
 /// The keeper gives up when this many consecutive looks find an obstacle.
@@ -25,22 +26,25 @@ const COUNTER_GRACE_PERIOD: Duration = Duration::from_secs(600);
 
 /// State that is carried from one look to the next. Times are from the monotonic clock.
 #[derive(Default)]
-pub(super) struct KeeperState {
+pub(super) struct LoopState {
     blocked_looks: u32,
     deferred_since: Option<Duration>,
     empty_since: Option<Duration>,
-    /// Why no worker may be started, as of the last look.
+    /// Why the pipeline's own step or status allows no worker, as of the last look. This is no outage.
     hold_reason: Option<String>,
-    /// How the last worker ended, if one has since the last start.
-    last_exit: Option<String>,
+    /// How many workers ran at the last look, and the pids of those that others started.
+    pub live_workers: usize,
+    pub foreign_workers: HashSet<u32>,
+    /// The output of the last worker to end since the last start, and whether it quit with nothing finished.
+    last_exit: Option<(Trouble, bool)>,
     starts_without_progress: u64,
     releases_at_last_exit: u64,
     no_start_before: Duration,
 }
 
-impl KeeperState {
-    pub fn record_exit(&mut self, how: String) {
-        self.last_exit = Some(how);
+impl LoopState {
+    pub fn record_exit(&mut self, trouble: Trouble, is_fruitless: bool) {
+        self.last_exit = Some((trouble, is_fruitless));
     }
 }
 
@@ -54,7 +58,7 @@ struct Counts {
 
 impl Keeper<'_> {
     /// Returns `None` if the queue cannot be read.
-    fn counts(&self, snapshot: &Snapshot) -> Option<Counts> {
+    fn counts(&mut self, snapshot: &Snapshot) -> Option<Counts> {
         let (queue, folders) = snapshot
             .queues()
             .nth(self.queue)
@@ -63,14 +67,15 @@ impl Keeper<'_> {
             .items()
             .filter(|(folder, _)| matches!(folder.stage, Stage::Pending | Stage::InProgress))
             .count();
-        let others = snapshot
-            .live_workers()
-            .filter(|row| !row.process.as_ref().is_some_and(|process| self.pool.has(process.pid)));
+        let others: Vec<_> =
+            snapshot.live_workers().filter(|row| self.own_worker_of(row).is_none()).collect();
+        self.state.foreign_workers = others.iter().filter_map(|row| row.pid).collect();
+        self.state.live_workers = self.pool.workers().len() + others.len();
         Some(Counts {
             takeable: folders.takeable(queue).count(),
             left,
             total: folders.items().count(),
-            workers: self.pool.size() + others.count(),
+            workers: self.state.live_workers,
         })
     }
 
@@ -87,22 +92,41 @@ impl Keeper<'_> {
                 hold_reason.unwrap_or_default()
             ))));
         }
+        if self.failures.is_due_to_pause()
+            || self.awaits_space && self.failures.mode == Mode::Paused
+        {
+            return Ok(None);
+        }
         let obstacle = self.obstacle(report, snapshot, counts.as_ref());
+        if obstacle.is_some() && self.is_disk_full() {
+            self.failures.request_pause(Trouble { cause: Cause::DiskFull, ..Trouble::default() });
+            return Ok(None);
+        }
         self.state.blocked_looks = obstacle.as_ref().map_or(0, |_| self.state.blocked_looks + 1);
         let Some(counts) = counts.filter(|_| obstacle.is_none()) else {
             return Ok(obstacle
                 .filter(|_| self.state.blocked_looks >= MAX_BLOCKED_LOOKS)
                 .map(Ending::GaveUp));
         };
-        if counts.left == 0 && (counts.total > 0 || hold_reason.is_none()) {
+        if counts.left == 0
+            && self.to_put_back.is_subset(&self.unmovable)
+            && (counts.total > 0 || hold_reason.is_none())
+        {
             return self.finish(snapshot, &counts);
         }
         self.state.empty_since = None;
         match (&hold_reason, std::mem::replace(&mut self.state.hold_reason, hold_reason.clone())) {
-            (Some(why), None) => self
-                .events
-                .notify(Notice::Paused, &format!("the keeper starts no worker while {why}")),
-            (None, Some(_)) => self.events.emit("resumed", "the run needs workers now"),
+            (Some(why), None) => {
+                let message = format!("the keeper starts no worker while {why}");
+                self.events.notify(Notice::Paused, None, &message);
+                if self.outage.is_none() {
+                    self.set_state(KeeperState::Paused, None, Some(message));
+                }
+            }
+            (None, Some(_)) if self.outage.is_none() => {
+                self.events.emit("resumed", "the run needs workers now");
+                self.set_state(KeeperState::Running, None, None);
+            }
             _ => {}
         }
         if hold_reason.is_some() { Ok(None) } else { self.start_workers(snapshot, &counts) }
@@ -160,7 +184,7 @@ impl Keeper<'_> {
         let wanted = match self.failures.mode {
             Mode::Working => self.options.workers,
             Mode::Trying => 1,
-            Mode::Paused(_) => 0,
+            Mode::Paused => 0,
         };
         let missing = wanted.saturating_sub(counts.workers).min(counts.takeable);
         let now = self.now();
@@ -170,7 +194,11 @@ impl Keeper<'_> {
         {
             return Ok(None);
         }
-        if let Some(last_exit) = self.state.last_exit.take() {
+        if let Some((trouble, is_fruitless)) = self.state.last_exit.take() {
+            if is_fruitless && self.failures.mode == Mode::Trying && trouble.cause != Cause::Item {
+                self.failures.request_pause(trouble);
+                return Ok(None);
+            }
             let has_moved =
                 std::mem::replace(&mut self.state.releases_at_last_exit, self.failures.releases)
                     != self.failures.releases;
@@ -179,13 +207,11 @@ impl Keeper<'_> {
             let policy = RestartPolicy::OF_KEEPER;
             match policy.next_start(self.state.starts_without_progress) {
                 NextStart::Never if counts.workers == 0 => {
-                    return Ok(Some(Ending::GaveUp(format!(
-                        "workers have ended {} times in a row with no {} released; {last_exit}",
-                        self.state.starts_without_progress,
-                        self.noun()
-                    ))));
+                    self.state.starts_without_progress = 0;
+                    self.failures.request_pause(Trouble { cause: Cause::Unknown, ..trouble });
+                    return Ok(None);
                 }
-                // Other workers may still be alive, so back off instead of giving up.
+                // Other workers may still be alive, so back off instead of pausing.
                 NextStart::Never | NextStart::AfterCooldown => {
                     self.state.no_start_before = now + policy.cooldown
                 }
@@ -208,9 +234,18 @@ impl Keeper<'_> {
                     &format!("started worker {id} (pid {pid})"),
                 ),
                 Err(error) => {
-                    return Ok(Some(Ending::GaveUp(format!(
-                        "a worker cannot be started: {program}: {error}"
-                    ))));
+                    let cause = match error.kind() {
+                        ErrorKind::NotFound | ErrorKind::PermissionDenied => Cause::MissingProgram,
+                        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Cause::DiskFull,
+                        _ => Cause::Unknown,
+                    };
+                    let line = self
+                        .watcher
+                        .environment
+                        .secrets
+                        .mask(&format!("a worker cannot be started: {program}: {error}"));
+                    self.failures.request_pause(Trouble { cause, line: Some(line), reset: None });
+                    break;
                 }
             }
         }
@@ -229,7 +264,7 @@ impl Keeper<'_> {
         }
         // Count again with the workers stopped: one look can miss an item that is moving back to
         // pending.
-        let (_, snapshot) = self.stop_workers()?;
+        let (_, snapshot) = self.stop_workers(false)?;
         self.state.empty_since = None;
         if self.counts(&snapshot).is_none_or(|counts| counts.left > 0)
             || self.failures.is_due_to_pause()
@@ -239,11 +274,12 @@ impl Keeper<'_> {
         let transient = self.failures.take_transient();
         let mut failed = snapshot.failed_items();
         failed.retain(|failed| transient.contains(&failed.item));
-        let retried = self.put_back(
+        let unmoved = self.put_back(
             &failed,
             MoveReason::Retried,
             "its failure may be transient, so the keeper retries it once",
         )?;
-        Ok((retried == 0).then_some(Ending::Finished))
+        self.look_soon();
+        Ok((unmoved.len() == failed.len()).then_some(Ending::Finished))
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::KeeperUpdate;
 use crate::base::{json, text};
-use crate::model::{Event, EventSource, Release, RepairReport, Report, Run};
+use crate::model::{Cause, Event, EventSource, Release, RepairReport, Report, Run};
 use crate::observe::secrets_of;
 use crate::sys::{System, child};
 use crate::workers::KeeperStore;
@@ -19,6 +19,7 @@ const KEEPER: &str = "health keep";
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Notice {
     Parked,
+    Stuck,
     Paused,
     GaveUp,
     Finished,
@@ -27,8 +28,8 @@ pub(super) enum Notice {
 pub(super) struct EventSink<'a> {
     system: &'a dyn System,
     run: &'a Run,
-    files: Box<dyn KeeperStore>,
-    notify: Option<&'a str>,
+    pub files: Box<dyn KeeperStore>,
+    pub notify: Option<&'a str>,
     on_update: &'a mut dyn FnMut(KeeperUpdate<'_>),
 }
 
@@ -59,6 +60,10 @@ impl<'a> EventSink<'a> {
         self.record(&self.event(kind, message));
     }
 
+    pub fn emit_with_cause(&mut self, kind: &str, cause: Cause, message: &str) {
+        self.record(&Event { cause: Some(cause), ..self.event(kind, message) });
+    }
+
     pub fn emit_for_worker(&mut self, id: &str, kind: &str, message: &str) {
         let by = if kind == "crash" { id } else { KEEPER };
         self.record(&Event::new(self.system.now(), EventSource::Workers, by, kind, message));
@@ -66,13 +71,14 @@ impl<'a> EventSink<'a> {
 
     /// Records the event and runs the `--notify` command. The message is passed in an environment
     /// variable, so the shell never parses it. A failure of the command is only a warning.
-    pub fn notify(&mut self, notice: Notice, message: &str) {
-        let event = self.event(&json::word(notice), message);
+    pub fn notify(&mut self, notice: Notice, cause: Option<Cause>, message: &str) {
+        let event = Event { cause, ..self.event(&json::word(notice), message) };
         self.record(&event);
         let Some(mut command) = self.notify.map(child::shell) else { return };
         command
             .env("HEALTH_EVENT", &event.kind)
             .env("HEALTH_RUN", self.run.path())
+            .env("HEALTH_CAUSE", cause.map(json::word).unwrap_or_default())
             .env("HEALTH_MESSAGE", event.message.replace('\0', ""));
         if let Ok(finished) = child::run(command, NOTIFY_TIMEOUT)
             && let Some(failure) = finished.ending.failure()

@@ -9,7 +9,7 @@ use crate::judge::Failures;
 use crate::layout::{Layout, Stage};
 use crate::model::{Environment, ItemId, QueueState, Release, ReleaseKind, Run, Snapshot};
 use crate::observe::releases_from;
-use crate::sys::{Symlink, System};
+use crate::sys::{Stamp, Symlink, System};
 
 pub(super) struct ReleaseFollower {
     /// How far the log has been read.
@@ -19,6 +19,7 @@ pub(super) struct ReleaseFollower {
     /// The failed and the done items at the last look. Used only if the layout has no log.
     last_failed: HashSet<ItemId>,
     last_done: HashSet<ItemId>,
+    failed_folder: Option<Stamp>,
     unread: Vec<Release>,
     environment: Arc<Environment>,
 }
@@ -47,6 +48,7 @@ impl ReleaseFollower {
             failed_before: failed.clone(),
             last_failed: failed,
             last_done: ids_at(layout, queue_state, queue, Stage::Done),
+            failed_folder: None,
             unread: Vec::new(),
             environment: snapshot.facts.environment.clone(),
         }
@@ -62,12 +64,13 @@ impl ReleaseFollower {
         failures: &mut Failures,
     ) {
         self.offset = self.offset.min(offset);
-        self.read(system, run, &mut |release| failures.note(run.layout(), &release));
-        failures.take_reaction();
-        failures.take_streak();
+        self.read(system, run, &mut |release| {
+            failures.note(run.layout(), &release, Default::default())
+        });
+        failures.forget_streak();
     }
 
-    /// Whether the item had failed before the keeper began.
+    /// Whether the item is in another queue, or had failed before the keeper began.
     pub fn had_failed(&self, item: &ItemId) -> bool {
         item.queue != self.queue || self.failed_before.contains(item)
     }
@@ -84,40 +87,53 @@ impl ReleaseFollower {
         self.offset = read.unwrap_or(self.offset);
     }
 
-    /// Derives releases from the folders if the layout has no log. Their order is unknown, so
-    /// failures count as consecutive only if no item was done since the last look.
-    pub fn note_look(&mut self, snapshot: &Snapshot) {
+    /// Derives releases from the folders if the layout has no log. An item's last rename set its ctime,
+    /// which gives their order.
+    pub fn note_look(&mut self, system: &dyn System, snapshot: &Snapshot) {
         let layout = snapshot.layout();
         let queue_state = &snapshot.facts.queue_state;
         if layout.log.is_some() || queue_state.queues[self.queue].unreadable().is_some() {
             return;
         }
-        let failed = ids_at(layout, queue_state, self.queue, Stage::Failed);
-        let done = ids_at(layout, queue_state, self.queue, Stage::Done);
-        for (kind, new_items) in [
-            (ReleaseKind::Done, done.difference(&self.last_done)),
-            (ReleaseKind::Failed, failed.difference(&self.last_failed)),
+        for (stage, kind, known) in [
+            (Stage::Done, ReleaseKind::Done, &mut self.last_done),
+            (Stage::Failed, ReleaseKind::Failed, &mut self.last_failed),
         ] {
-            let release = |item: &ItemId| Release {
-                at: Some(snapshot.facts.owners.now),
-                item: item.clone(),
-                name: item.id.clone(),
-                kind,
-                outcome: String::new(),
-                reason: None,
-            };
-            self.unread.extend(new_items.map(release));
+            let before = std::mem::take(known);
+            for (_, folder, entry) in
+                queue_state.items_at(stage).filter(|(queue, ..)| *queue == self.queue)
+            {
+                let item = ItemId::of(layout, self.queue, entry.name);
+                if !before.contains(&item) {
+                    let stamp =
+                        system.stamp(&snapshot.run.path().join(&folder.path).join(entry.name));
+                    let at =
+                        stamp.present().map_or(snapshot.facts.owners.now, |stamp| stamp.changed);
+                    self.unread.push(Release {
+                        at: Some(at),
+                        item: item.clone(),
+                        name: item.id.clone(),
+                        kind,
+                        outcome: String::new(),
+                        reason: None,
+                    });
+                }
+                known.insert(item);
+            }
         }
-        // Insert a success after each release, so that the failures form no streak.
-        if let Some(success) =
-            self.unread.first().filter(|release| release.kind == ReleaseKind::Done).cloned()
-        {
-            let separator = Release { at: None, ..success };
-            self.unread =
-                self.unread.drain(..).flat_map(|release| [release, separator.clone()]).collect();
-        }
-        self.last_failed = failed;
-        self.last_done = done;
+        self.unread.sort_by_key(|release| release.at);
+    }
+
+    /// Whether a look is due because an item has failed, in a layout with no log to say so.
+    pub fn has_unseen_failure(&mut self, system: &dyn System, run: &Run) -> bool {
+        let Some(folder) = run.layout().queues[self.queue]
+            .target(Stage::Failed)
+            .filter(|_| run.layout().log.is_none())
+        else {
+            return false;
+        };
+        let stamp = system.stamp(&run.path().join(folder)).present().copied();
+        std::mem::replace(&mut self.failed_folder, stamp) != stamp
     }
 
     /// Forgets that the item failed, so that its next failure is detected.

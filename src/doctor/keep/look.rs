@@ -1,17 +1,22 @@
 //! How a keeper examines and repairs its run.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::time::SystemTime;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
+use super::events::Notice;
 use super::{Doctor, Keeper};
-use crate::base::{Error, Severity};
+use crate::base::{Error, Severity, time};
+use crate::judge::History;
+use crate::layout::{Family, Stage};
 use crate::model::{
-    FailedItem, Lifetime, MoveReason, RepairOutcome, RepairReport, Report, Run, SkipMinimumAge,
-    Snapshot, codes,
+    FailedItem, ItemId, Lifetime, MoveReason, RepairOutcome, RepairReport, Report, Run,
+    SkipMinimumAge, Snapshot, codes,
 };
-use crate::observe::{Observer, OwnHoldings, Scope};
+use crate::observe::{Observer, OwnHoldings, ScanIf, Scope};
 use crate::repairs::journal::Operation;
 use crate::repairs::{self, Repairer};
+use crate::sys::Stamp;
 
 const MAX_LIFETIMES: usize = 1000;
 
@@ -21,11 +26,13 @@ pub(super) struct EndedWorkers {
     lifetimes: VecDeque<Lifetime>,
     /// The start time of each worker at the last look, keyed by pid and birth to survive pid reuse.
     seen: HashMap<(u32, u64), SystemTime>,
+    /// The lifetimes of the own workers that have exited cleanly since the last repair.
+    clean_exits: Vec<Lifetime>,
 }
 
 impl EndedWorkers {
     pub fn new(first: Lifetime) -> Self {
-        Self { lifetimes: VecDeque::from([first]), seen: HashMap::new() }
+        Self { lifetimes: VecDeque::from([first]), seen: HashMap::new(), clean_exits: Vec::new() }
     }
 
     fn all(&self) -> Vec<Lifetime> {
@@ -37,24 +44,31 @@ impl EndedWorkers {
         self.lifetimes.drain(..self.lifetimes.len().saturating_sub(MAX_LIFETIMES));
     }
 
-    /// Returns whether any worker has exited since the last look, including those that the keeper
+    pub fn add_clean_exit(&mut self, lifetime: Lifetime) {
+        self.clean_exits.push(lifetime);
+    }
+
+    /// In a pause, what those workers left behind does not count towards parking.
+    pub fn excuse_clean_exits(&mut self) {
+        let excused = std::mem::take(&mut self.clean_exits);
+        self.add(excused.into_iter().map(|lifetime| Lifetime { was_stopped: true, ..lifetime }));
+    }
+
+    /// Returns the pids of the workers that have exited since the last look, including those that the keeper
     /// did not start.
-    fn note_look(&mut self, snapshot: &Snapshot) -> bool {
+    fn note_look(&mut self, snapshot: &Snapshot) -> Vec<u32> {
         let processes = snapshot.live_workers().filter_map(|row| row.process.as_ref());
         let before = std::mem::replace(
             &mut self.seen,
             processes.map(|process| ((process.pid, process.birth), process.started)).collect(),
         );
-        let gone = before.into_iter().filter(|(process, _)| !self.seen.contains_key(process));
-        let gone: Vec<Lifetime> = gone
-            .map(|(_, started)| Lifetime {
-                span: started..=snapshot.facts.owners.now,
-                was_stopped: false,
-            })
-            .collect();
-        let has_gone = !gone.is_empty();
-        self.add(gone);
-        has_gone
+        let gone: Vec<_> =
+            before.into_iter().filter(|(process, _)| !self.seen.contains_key(process)).collect();
+        self.add(
+            gone.iter()
+                .map(|(_, started)| Lifetime::new(*started..=snapshot.facts.owners.now, false)),
+        );
+        gone.into_iter().map(|((pid, _), _)| pid).collect()
     }
 }
 
@@ -93,35 +107,95 @@ impl<'a> Keeper<'a> {
         self.doctor.keeper_observer(self.run, self.ended_workers.all(), self.own_holdings)
     }
 
-    pub(super) fn note_own_holdings(&self) {
-        Observer {
-            own_holdings: self.own_holdings,
-            ..self.doctor.observer_without_probes(self.run)
+    fn examine(&self) -> Result<(Report, Snapshot), Error> {
+        self.doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)
+    }
+
+    /// One reading with no waiting for a stable one, since silent agents go through a queue in seconds.
+    pub(super) fn look_for_items_left_behind(&mut self) {
+        let facts = self.watcher.look(Scope::Everything, ScanIf::Always);
+        self.note_left_behind(&History::new(self.now()).judge(
+            self.run,
+            &self.doctor.options,
+            facts,
+        ));
+    }
+
+    /// What the remote tasks of ended workers held is known to be free, although no process shows it.
+    fn free_remote_claims(&mut self) {
+        let Some(folder) = self.run.layout().queues[self.queue].target(Stage::InProgress) else {
+            return;
+        };
+        for (name, claimed) in self
+            .pool
+            .take_remote_claims()
+            .into_iter()
+            .filter(|(name, _)| Path::new(name).file_name() == Some(name.as_ref()))
+        {
+            let path = folder.join(name);
+            let stamp = self.doctor.system.stamp(&self.run.path().join(&path));
+            // A record has milliseconds. Another ctime is another worker's claim.
+            let is_same_claim = |stamp: &&Stamp| {
+                time::age(claimed, stamp.changed).max(time::age(stamp.changed, claimed))
+                    <= Duration::from_millis(1)
+            };
+            if let Some((stamp, holdings)) =
+                stamp.present().filter(is_same_claim).zip(self.own_holdings)
+            {
+                holdings.add(path, *stamp);
+                self.ended_workers.add([Lifetime::new(stamp.changed..=stamp.changed, false)]);
+            }
         }
-        .note_own_holdings();
     }
 
     /// Examines and repairs the run. Returns its state afterwards, with the repairs in the report.
-    pub(super) fn look(&mut self) -> Result<(Report, Snapshot), Error> {
+    /// `is_ending` says that the keeper will not pause any more.
+    pub(super) fn look(&mut self, is_ending: bool) -> Result<(Report, Snapshot), Error> {
         let doctor = self.doctor;
         self.pool.forget_empty_sessions();
-        let (mut report, mut snapshot) =
-            doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
-        if self.ended_workers.note_look(&snapshot) && !snapshot.leftovers.is_empty() {
-            (report, snapshot) =
-                doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
+        self.free_remote_claims();
+        let (mut report, mut snapshot) = self.examine()?;
+        let gone = self.ended_workers.note_look(&snapshot);
+        self.attribution.deaths +=
+            gone.iter().filter(|pid| self.state.foreign_workers.contains(pid)).count();
+        if !gone.is_empty() && !snapshot.leftovers.is_empty() {
+            (report, snapshot) = self.examine()?;
         }
-        if !doctor.plan(&report, Scope::Everything, &mut HashSet::new()).is_empty() {
-            let repairs = doctor
+        self.follower.note_look(&*doctor.system, &snapshot);
+        self.follow_releases();
+        self.note_left_behind(&snapshot);
+        self.explain_exits(&snapshot);
+        // The pause comes first, so that what was left behind does not count as orphaned.
+        if self.failures.is_due_to_pause() && !is_ending {
+            return Ok((report, snapshot));
+        }
+        if self.end_overdue_workers(&snapshot) {
+            self.free_remote_claims();
+            (report, snapshot) = self.examine()?;
+        }
+        let mut repairs = Vec::new();
+        let needs_repair = !doctor.plan(&report, Scope::Everything, &mut HashSet::new()).is_empty();
+        if needs_repair {
+            repairs = doctor
                 .repair_for_keeper(self.run, self.ended_workers.all(), self.own_holdings)?
                 .repairs;
             self.show_applied(&repairs);
-            (report, snapshot) =
-                doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)?;
-            report.repairs = repairs;
+            (report, snapshot) = self.examine()?;
+            self.follower.note_look(&*doctor.system, &snapshot);
+            self.follow_releases();
         }
-        self.follower.note_look(&snapshot);
-        self.follow_log();
+        if self.put_failures_back(&snapshot, is_ending)? {
+            (report, snapshot) = self.examine()?;
+            self.follow_releases();
+        }
+        report.repairs = repairs;
+        // A dead worker's agent may keep its item for a while.
+        if needs_repair || snapshot.leftovers(Family::Claim).next().is_none() {
+            self.attribution.deaths = 0;
+        }
+        self.ended_workers.clean_exits.clear();
+        self.copy_state_file(&snapshot);
+        self.kill_stuck_workers(&snapshot);
         self.emit_new_warnings(&report);
         self.events.show_report(&report);
         Ok((report, snapshot))
@@ -137,9 +211,14 @@ impl<'a> Keeper<'a> {
     /// Emits each new warning that the keeper cannot act on, such as a stuck worker.
     fn emit_new_warnings(&mut self, report: &Report) {
         let is_handled_by_keeper = |code: &str| {
-            [codes::FAILURE_STREAK, codes::REQUIREMENT_UNMET, codes::RUN_FAILED]
-                .iter()
-                .any(|handled| handled.name == code)
+            [
+                codes::FAILURE_STREAK,
+                codes::REQUIREMENT_UNMET,
+                codes::RUN_FAILED,
+                codes::KEEPER_NEEDS_HELP,
+            ]
+            .iter()
+            .any(|handled| handled.name == code)
         };
         let warnings = report.findings().filter(|finding| {
             finding.severity == Severity::Warn
@@ -149,22 +228,32 @@ impl<'a> Keeper<'a> {
         let before = std::mem::take(&mut self.warnings);
         for finding in warnings {
             // The key leaves out the message, which may contain a growing age.
-            let key = format!("{} {:?}", finding.code, finding.paths);
+            let is_stuck = finding.code == codes::WORKER_STUCK.name;
+            let key = format!(
+                "{} {:?} {:?}",
+                finding.code,
+                finding.paths,
+                is_stuck.then_some(&finding.message)
+            );
             if self.warnings.insert(key.clone()) && !before.contains(&key) {
-                self.events.emit("warning", &finding.message);
+                match is_stuck {
+                    true => self.events.notify(Notice::Stuck, None, &finding.message),
+                    false => self.events.emit("warning", &finding.message),
+                }
             }
         }
     }
 
-    /// Moves failed items back to pending, and returns how many were moved.
+    /// Moves failed items back to pending, and returns those that could not be moved.
     pub(super) fn put_back(
         &mut self,
         items: &[FailedItem<'_>],
         reason: MoveReason,
         why: &str,
-    ) -> Result<usize, Error> {
+    ) -> Result<HashSet<ItemId>, Error> {
+        let mut unmoved = HashSet::new();
         if items.is_empty() {
-            return Ok(0);
+            return Ok(unmoved);
         }
         let repairs = repairs::retry(
             &mut Repairer::begin(self.observer()?, Operation::Keep)?,
@@ -175,12 +264,16 @@ impl<'a> Keeper<'a> {
         self.show_applied(&repairs);
         for (failed, repair) in items.iter().zip(&repairs) {
             match (repair.outcome, &repair.reason) {
-                (RepairOutcome::Deferred | RepairOutcome::Failed, Some(cause)) => self
-                    .events
-                    .emit("warning", &format!("could not {}: {cause}", repair.description)),
+                (RepairOutcome::Deferred | RepairOutcome::Failed, Some(cause)) => {
+                    unmoved.insert(failed.item.clone());
+                    if self.unmovable.insert(failed.item.clone()) {
+                        self.events
+                            .emit("warning", &format!("could not {}: {cause}", repair.description));
+                    }
+                }
                 _ => self.follower.note_put_back(&failed.item),
             }
         }
-        Ok(repairs.iter().filter(|repair| repair.outcome == RepairOutcome::Applied).count())
+        Ok(unmoved)
     }
 }

@@ -1,33 +1,40 @@
 //! Supervises a run to its end: keeps its workers alive, repairs what dead workers leave, and
 //! pauses when items keep failing.
 
+mod causes;
 mod decide;
+mod detach;
 mod events;
 mod follow;
 mod look;
+mod pause;
+mod status;
+mod timeouts;
+mod work;
 
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use super::{Doctor, fix, recover};
 use crate::base::{Error, text};
-use crate::judge::{Failures, MOST_PAUSES, Mode, RESTART_PAUSE, Reaction};
+use crate::judge::{Failures, Outage};
 use crate::model::{
-    Event, KeepOptions, Lifetime, MoveReason, Report, Run, SkipMinimumAge, Snapshot, codes,
+    Event, ItemId, KeepArguments, KeepOptions, KeeperState, Lifetime, Report, Run, SkipMinimumAge,
+    Snapshot, codes,
 };
-use crate::observe::{Observer, OwnHoldings, Scope};
+use crate::observe::{ClaimWatch, Observer, OwnHoldings, Scope};
 use crate::repairs::Consent;
 use crate::sys::interrupt;
-use crate::workers::{Ended, KeeperFiles, KeeperStore, Pool, ProcessPool, launch};
-use decide::KeeperState;
+use crate::workers::{KeeperFiles, KeeperStore, Pool, ProcessPool, launch};
+use causes::Attribution;
+use decide::LoopState;
 use events::{EventSink, Notice};
 use follow::ReleaseFollower;
 use look::EndedWorkers;
+use status::Status;
+use timeouts::Timeouts;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// How often to record what the keeper's own workers hold. Under a second, so that an item that is
-/// held for a second is not missed.
-const HOLDINGS_INTERVAL: Duration = Duration::from_millis(800);
+const SIGTERM: u8 = 15;
 
 /// An update from a running keeper to its front end.
 pub(crate) enum KeeperUpdate<'a> {
@@ -48,6 +55,8 @@ enum Ending {
     Finished,
     GaveUp(String),
     Signalled(u8),
+    /// By `health stop`.
+    AskedToStop,
 }
 
 struct Keeper<'a> {
@@ -61,10 +70,24 @@ struct Keeper<'a> {
     follower: ReleaseFollower,
     failures: Failures,
     ended_workers: EndedWorkers,
-    /// The locks and items that its own workers hold. Tracked only if other workers may be hidden,
-    /// as on another host.
+    /// For the cheap polls between two looks. It notes what the own workers hold.
+    watcher: Observer<'a>,
+    claims: ClaimWatch,
+    /// The same holdings, if other workers may be hidden, as on another host. Only they are then repaired at once.
     own_holdings: Option<&'a OwnHoldings>,
-    state: KeeperState,
+    attribution: Attribution,
+    timeouts: Timeouts,
+    status: Status,
+    state: LoopState,
+    outage: Option<Outage>,
+    /// Whether the pause lasts until the run's disk has space.
+    awaits_space: bool,
+    /// Failed items that are due to go back to pending, and those of which a move has failed.
+    to_put_back: HashSet<ItemId>,
+    unmovable: HashSet<ItemId>,
+    /// By the monotonic clock. At first, when the keeper began.
+    last_done: Duration,
+    next_look: Duration,
     /// The warnings of the last look, so that each is emitted only once.
     warnings: HashSet<String>,
 }
@@ -98,20 +121,23 @@ impl Doctor {
         options: &'a KeepOptions,
         front_end: KeepFrontEnd<'a>,
     ) -> Result<Report, Error> {
-        let pool = Box::new(ProcessPool::new(run, front_end.warn));
+        let plugin_root =
+            self.options.plugin_root.as_ref().and_then(|root| std::path::absolute(root).ok());
+        let command =
+            options.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let arguments =
+            KeepArguments { plugin_root: plugin_root.map(|root| text::of_path(&root)), command };
+        let pool = Box::new(ProcessPool::new(run, arguments, front_end.warn));
         self.keep_pool(run, options, front_end, pool, &|| Ok(Box::new(KeeperFiles::take(run)?)))
     }
 
-    pub(crate) fn keep_pool<'a>(
-        &'a self,
-        run: &'a Run,
-        options: &'a KeepOptions,
-        front_end: KeepFrontEnd<'a>,
-        pool: Box<dyn Pool + 'a>,
-        take_store: &dyn Fn() -> Result<Box<dyn KeeperStore>, Error>,
-    ) -> Result<Report, Error> {
-        let layout = run.layout();
-        let queue = recover::worked_queue(run.layout())?;
+    /// Fails if no worker could be started. Else returns the run as it is, and what the keeper will do, its task last.
+    fn plan_keeping(
+        &self,
+        run: &Run,
+        options: &KeepOptions,
+    ) -> Result<(Report, Snapshot, Vec<String>), Error> {
+        let queue = &run.layout().queues[recover::worked_queue(run.layout())?];
         if options.workers == 0 {
             return Err(Error::Usage("a keeper needs at least one worker".to_owned()));
         }
@@ -120,19 +146,31 @@ impl Doctor {
             ..self.observer_without_smoke_test(run)?
         };
         let (report, snapshot) = self.examine_with_snapshot(&observer, Scope::Everything)?;
-        launch::worker_command(&snapshot, &layout.queues[queue], &options.command).map_err(
-            |cause| {
-                Error::Usage(format!("{cause}. A worker's command can also be given after `--`"))
-            },
-        )?;
-        let files = take_store()?;
-        let task = format!(
+        launch::worker_command(&snapshot, queue, &options.command).map_err(|cause| {
+            Error::Usage(format!("{cause}. A worker's command can also be given after `--`"))
+        })?;
+        let mut plan = fix::described(&self.plan(&report, Scope::Everything, &mut HashSet::new()));
+        plan.push(format!(
             "keep {} alive until no {} is left",
             text::counted(options.workers, "worker"),
-            layout.queues[queue].noun
-        );
-        let plan = fix::described(&self.plan(&report, Scope::Everything, &mut HashSet::new()));
-        (front_end.consent)(&[plan, vec![task.clone()]].concat())?;
+            queue.noun
+        ));
+        Ok((report, snapshot, plan))
+    }
+
+    pub(crate) fn keep_pool<'a>(
+        &'a self,
+        run: &'a Run,
+        options: &'a KeepOptions,
+        front_end: KeepFrontEnd<'a>,
+        mut pool: Box<dyn Pool + 'a>,
+        take_store: &dyn Fn() -> Result<Box<dyn KeeperStore>, Error>,
+    ) -> Result<Report, Error> {
+        let (report, snapshot, mut plan) = self.plan_keeping(run, options)?;
+        let queue = recover::worked_queue(run.layout())?;
+        let files = take_store()?;
+        (front_end.consent)(&plan)?;
+        let task = plan.pop().unwrap_or_default();
 
         let _signal_guard = interrupt::SignalGuard::begin();
         let mut follower = ReleaseFollower::new(&*self.system, &snapshot, queue);
@@ -141,20 +179,22 @@ impl Doctor {
         if let Some(killed) = &killed {
             follower.catch_up(&*self.system, run, killed.log_offset, &mut failures);
         }
+        // On a finished run, as from cron, there is nothing to tell.
+        let is_finished =
+            report.progress.as_ref().is_some_and(|items| items.total > 0 && items.left() == 0);
         let events = EventSink::new(
             &*self.system,
             run,
             files,
-            options.notify.as_deref(),
+            options.notify.as_deref().filter(|_| !is_finished),
             &mut *front_end.on_update,
         );
         // Start with a recovery: leftovers older than the keeper skip their minimum age.
-        let ended_workers = EndedWorkers::new(Lifetime {
-            span: SystemTime::UNIX_EPOCH..=self.system.now(),
-            was_stopped: false,
-        });
-        let own_holdings =
-            snapshot.facts.environment.out_of_sight.is_some().then(OwnHoldings::default);
+        let ended_workers =
+            EndedWorkers::new(Lifetime::new(SystemTime::UNIX_EPOCH..=self.system.now(), false));
+        let adopted = pool.adopt();
+        let holdings =
+            OwnHoldings::with_adopted(pool.workers().into_iter().map(|(_, pid)| pid).collect());
         let mut keeper = Keeper {
             doctor: self,
             run,
@@ -165,12 +205,35 @@ impl Doctor {
             follower,
             failures,
             ended_workers,
-            own_holdings: own_holdings.as_ref(),
-            state: KeeperState::default(),
+            watcher: Observer {
+                own_holdings: Some(&holdings),
+                ..self.observer_without_probes(run)
+            },
+            claims: ClaimWatch::default(),
+            own_holdings: snapshot.facts.environment.out_of_sight.as_ref().map(|_| &holdings),
+            attribution: Attribution::new(self.system.now()),
+            timeouts: Timeouts::default(),
+            status: Status::new(
+                options.workers,
+                snapshot.facts.keeper.status.as_ref(),
+                self.system.now(),
+            ),
+            state: LoopState::default(),
+            outage: None,
+            awaits_space: false,
+            to_put_back: HashSet::new(),
+            unmovable: HashSet::new(),
+            last_done: self.system.monotonic(),
+            next_look: Duration::ZERO,
             warnings: HashSet::new(),
         };
+        keeper.save_status();
         let takeover = killed.map_or_else(String::new, |killed| {
-            format!("; it takes over from pid {}, which was killed", killed.pid)
+            format!(
+                "; it takes over from pid {}, which was killed, with {}",
+                killed.pid,
+                text::counted(adopted, "live worker")
+            )
         });
         keeper.events.emit(
             "started",
@@ -196,157 +259,30 @@ impl Keeper<'_> {
         &self.run.layout().queues[self.queue].noun
     }
 
-    fn work(&mut self) -> Result<Ending, Error> {
-        let mut next_look = self.now();
-        let mut next_holdings_scan = self.now();
-        loop {
-            for ended in self.pool.tend() {
-                self.record_exit(ended);
-                next_look = next_look.min(self.now() + RESTART_PAUSE);
-            }
-            self.follow_log();
-            match (self.failures.take_reaction(), self.failures.mode) {
-                (Some(Reaction::Pause), _) => {
-                    if let Some(ending) = self.pause()? {
-                        return Ok(ending);
-                    }
-                }
-                (Some(Reaction::Resume), _) => {
-                    self.events.emit("resumed", "the trial went well, so the work goes on");
-                    next_look = self.now();
-                }
-                // Workers started by others keep running during a pause. Requeue their failures
-                // too, or they would fail the whole queue.
-                (None, Mode::Paused(_)) if self.failures.has_streak() => self.put_streak_back()?,
-                (None, Mode::Paused(until)) if self.now() >= until => {
-                    self.events.emit("trying", "the pause is over; starting one worker as a trial");
-                    self.failures.mode = Mode::Trying;
-                    next_look = self.now();
-                }
-                (None, _) => {}
-            }
-            if self.now() >= next_look {
-                let (report, snapshot) = self.look()?;
-                if let Some(ending) = self.decide(&report, &snapshot)? {
-                    return Ok(ending);
-                }
-                next_look = self.now() + self.options.interval;
-            }
-            if self.own_holdings.is_some() && self.now() >= next_holdings_scan {
-                next_holdings_scan = self.now() + HOLDINGS_INTERVAL;
-                self.note_own_holdings();
-            }
-            self.doctor.system.sleep(POLL_INTERVAL.min(self.options.interval))?;
-        }
-    }
-
-    fn record_exit(&mut self, Ended { id, exit_code, last_lines, lifetime }: Ended) {
-        let how = match exit_code {
-            129..=192 => format!("was killed by signal {}", exit_code - 128),
-            _ => format!("exited with {exit_code}"),
-        };
-        let last_line = last_lines.last();
-        match (exit_code, last_line) {
-            (0, Some(line)) => self.events.emit_for_worker(
-                &id,
-                "exit",
-                &format!("worker {id} has quit; its last output was: {line}"),
-            ),
-            (0, None) => self.events.emit_for_worker(&id, "exit", &format!("worker {id} has quit")),
-            _ => self.events.emit_for_worker(&id, "crash", &format!("worker {id} {how}")),
-        }
-        let output_tail = if last_lines.is_empty() {
-            String::new()
-        } else {
-            format!(", and its output ends: {}", last_lines.join(" | "))
-        };
-        self.state.record_exit(format!("the last, {id}, {how}{output_tail}"));
-        self.ended_workers.add([lifetime]);
-    }
-
-    fn follow_log(&mut self) {
-        let mut parked = Vec::new();
-        self.follower.read(&*self.doctor.system, self.run, &mut |release| {
-            self.failures.note(self.run.layout(), &release);
-            self.events.show_release(&release);
-            parked.extend(release.is_parking().then_some(release));
-        });
-        for release in parked {
-            let reason = release.reason.unwrap_or_default();
-            self.events.notify(
-                Notice::Parked,
-                &format!(
-                    "{} is parked ({reason}): each worker that took it has died",
-                    release.item.id
-                ),
-            );
-        }
-    }
-
-    fn stop_pool(&mut self) {
+    /// Ends one of its own workers, or all.
+    fn stop_pool(&mut self, only: Option<&str>) -> Vec<Lifetime> {
         if self.own_holdings.is_some() {
-            self.note_own_holdings();
+            self.watcher.note_own_holdings();
         }
-        self.ended_workers.add(self.pool.stop());
+        let lifetimes = self.pool.stop(only);
+        self.ended_workers.add(lifetimes.clone());
+        let alive: HashSet<String> = self.pool.workers().into_iter().map(|(id, _)| id).collect();
+        self.attribution.productive.retain(|id| alive.contains(id));
+        self.attribution.holders.retain(|_, id| alive.contains(id));
+        lifetimes
     }
 
     /// Stops the keeper's own workers, and requeues their items.
-    fn stop_workers(&mut self) -> Result<(Report, Snapshot), Error> {
-        self.pool.tend().into_iter().for_each(|ended| self.record_exit(ended));
-        self.stop_pool();
-        self.look()
-    }
-
-    fn pause(&mut self) -> Result<Option<Ending>, Error> {
-        let reason =
-            self.failures.last_reason.as_ref().map_or_else(String::new, |reason| {
-                format!(" with {}", text::shortened(reason, 100))
-            });
-        let noun = self.noun().to_owned();
-        let now = self.now();
-        let why = if self.failures.mode == Mode::Trying {
-            format!("the trial's {noun} failed{reason}")
-        } else {
-            format!("five {noun}s in a row have failed{reason}")
-        };
-        let length = self.failures.begin_pause(self.options.pause, now);
-        self.stop_pool();
-        if let Some(length) = length {
-            let message = format!(
-                "{why}, so the keeper stops its workers, puts the {noun}s back, and waits {}",
-                crate::base::time::rounded(length)
-            );
-            self.events.notify(Notice::Paused, &message);
-        }
-        self.put_streak_back()?;
-        Ok(length
-            .is_none()
-            .then(|| Ending::GaveUp(format!("after {MOST_PAUSES} pauses in a row, {why}"))))
-    }
-
-    fn put_streak_back(&mut self) -> Result<(), Error> {
-        let (_, snapshot) = self.look()?;
-        let streak = self.failures.take_streak();
-        let mut failed = snapshot.failed_items();
-        // A worker that was stopped during a release may have moved its item without logging it.
-        failed.retain(|failed| {
-            streak.contains(&failed.item)
-                || (!self.follower.had_failed(&failed.item)
-                    && !self.failures.is_logged(&failed.item))
-        });
-        self.put_back(
-            &failed,
-            MoveReason::Paused,
-            "it was in a streak of failures, for which the keeper paused",
-        )
-        .map(drop)
+    fn stop_workers(&mut self, is_ending: bool) -> Result<(Report, Snapshot), Error> {
+        self.note_exits();
+        self.stop_pool(None);
+        self.look(is_ending)
     }
 
     fn end(mut self, ending: Ending) -> Result<Report, Error> {
         interrupt::clear();
-        let (_, snapshot) = self.stop_workers()?;
+        let (_, snapshot) = self.stop_workers(true)?;
         self.pool.settle(&snapshot.workers);
-        self.events.release_run();
         let (report, snapshot) = self.doctor.examine_with_snapshot(
             &self.doctor.observer_without_smoke_test(self.run)?,
             Scope::Everything,
@@ -372,24 +308,47 @@ impl Keeper<'_> {
             (Ending::Finished, Some(obstacle)) => Ending::GaveUp(obstacle.to_owned()),
             (ending, _) => ending,
         };
-        let exit_code = match ending {
+        let cause = self
+            .outage
+            .as_ref()
+            .map(|outage| outage.trouble.cause)
+            .filter(|_| matches!(ending, Ending::GaveUp(_)));
+        let has_failures = items.is_some_and(|items| items.failed > 0) || !losses.is_empty();
+        let stopped = |how: String, signal| {
+            (
+                KeeperState::Stopped,
+                format!("the keeper {how}, and has ended its workers: {tally}"),
+                Error::Interrupted(signal).exit_code(),
+            )
+        };
+        let (state, message, exit_code) = match &ending {
             Ending::Finished => {
-                self.events.notify(Notice::Finished, &format!("the queue is empty: {tally}"));
-                (items.is_some_and(|items| items.failed > 0) || !losses.is_empty()).into()
+                (KeeperState::Finished, format!("the queue is empty: {tally}"), has_failures.into())
             }
             Ending::GaveUp(why) => {
-                self.events
-                    .notify(Notice::GaveUp, &format!("the keeper gives up at {tally}: {why}"));
-                2
+                (KeeperState::GaveUp, format!("the keeper gives up at {tally}: {why}"), 2)
             }
-            Ending::Signalled(signal) => {
-                self.events.emit(
-                    "stopped",
-                    &format!("the keeper got signal {signal}, and has ended its workers: {tally}"),
-                );
-                Error::Interrupted(signal).exit_code()
-            }
+            Ending::Signalled(signal) => stopped(format!("got signal {signal}"), *signal),
+            Ending::AskedToStop => stopped("was stopped by `health stop`".to_owned(), SIGTERM),
         };
+        self.set_state(
+            state,
+            cause,
+            Some(if let Ending::GaveUp(why) = ending { why } else { tally }),
+        );
+        if state == KeeperState::Stopped {
+            self.events.emit("stopped", &message);
+        }
+        // The notify command may look at the run, or start another keeper.
+        self.events.release_run();
+        match state {
+            KeeperState::Finished => self.events.notify(Notice::Finished, None, &message),
+            KeeperState::GaveUp => self.events.notify(Notice::GaveUp, cause, &message),
+            _ => {}
+        }
+        let report = self
+            .doctor
+            .examine(&self.doctor.observer_without_smoke_test(self.run)?, Scope::Everything)?;
         Ok(Report { exit_code, ..report })
     }
 }

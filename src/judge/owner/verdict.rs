@@ -100,6 +100,7 @@ impl OwnerJudge<'_> {
             may_skip_minimum_age,
             is_out_of_sight,
             was_interrupted: self.facts.skip_minimum_age.was_interrupted(found),
+            has_timed_out: self.facts.skip_minimum_age.has_timed_out(found),
             ahead: (found.family == Family::Lock && ahead > time::CLOCK_TOLERANCE).then_some(ahead),
             stale_after: minimum.report,
             repair_after: minimum.repair,

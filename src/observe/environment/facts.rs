@@ -46,7 +46,7 @@ impl Environment {
             probed: Arc::new(Ok(ProbeResults::default())),
             hides_owners_commands: hides_owners_commands(system, run),
             least_disk_percent: options.least_disk_percent,
-            scripts: scripts::find(system, run.layout(), plugin_root.as_deref()),
+            scripts: scripts::find(system, run, plugin_root.as_deref()),
             plugin_root,
             smoke: SmokeTest::NotRun(
                 "it starts the pipeline's paid agent, so it runs only with --smoke".to_owned(),

@@ -6,7 +6,8 @@ use serde_json::value::RawValue;
 
 use super::scripts;
 use crate::base::{Error, text};
-use crate::model::{Environment, Options, Run, SmokeTest};
+use crate::judge::trouble_in;
+use crate::model::{Cause, Environment, Options, Run, SmokeTest};
 use crate::observe::queues::state;
 use crate::sys::{System, child, progress};
 
@@ -29,7 +30,7 @@ pub(super) fn test(
     let variable = &run.layout().plugin_root_variable;
     let given = environment.plugin_root.as_deref();
     let script = layout.smoke_script.path();
-    let Some(root) = scripts::folder_with(system, run.layout(), given, &[script]) else {
+    let Some(root) = scripts::folder_with(system, run, given, &[script]) else {
         return not_run(&format!(
             "the pipeline's {} was not found: name its plugin with --plugin-root DIR or ${variable}",
             layout.smoke_script
@@ -49,31 +50,17 @@ pub(super) fn test(
         (None, _) => "the connector lists no units".to_owned(),
     };
     let errors = finished.stderr.text();
-    if let Some(line) = [&errors, &answer]
-        .into_iter()
-        .flat_map(|output| output.lines())
-        .find(|line| mentions_usage_limit(line))
-    {
-        return Ok(SmokeTest::Limited(text::last_lines(line, &environment.secrets)));
+    let troubles = [&errors, &answer]
+        .map(|output| trouble_in(output, system.now(), options, &environment.secrets));
+    // A missing program may be the connector's own.
+    let is_the_agents = |cause| {
+        matches!(cause, Cause::UsageLimit | Cause::Overloaded | Cause::Login | Cause::Credit)
+    };
+    if let Some(trouble) = troubles.into_iter().find(|trouble| is_the_agents(trouble.cause)) {
+        return Ok(SmokeTest::AgentUnavailable(trouble));
     }
     let output = if errors.trim().is_empty() { &answer } else { &errors };
     Ok(SmokeTest::Failed { what, last_words: text::last_lines(output, &environment.secrets) })
-}
-
-fn mentions_usage_limit(line: &str) -> bool {
-    const WORDS: [&str; 9] = [
-        "usage limit",
-        "rate limit",
-        "hour limit",
-        "weekly limit",
-        "session limit",
-        "hit your limit",
-        "too many requests",
-        "credit balance",
-        "out of extra usage",
-    ];
-    let line = line.to_lowercase().replace(['_', '-'], " ");
-    WORDS.iter().any(|words| line.contains(words))
 }
 
 /// The length of the JSON list in an agent's answer. A list in a code fence takes precedence.

@@ -108,9 +108,7 @@ impl Releases {
                     _ if wants_recent => releases.recent.push(release.clone()),
                     _ => {}
                 }
-                if (release.kind == ReleaseKind::Failed || release.is_parking())
-                    && failed.remove(&release.item)
-                {
+                if release.is_failure() && failed.remove(&release.item) {
                     releases.failures.insert(release.item.clone(), release);
                 }
             }

@@ -3,7 +3,7 @@
 //! If other workers may be hidden, only these are known to be free after a worker dies.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::layout::{Family, Role};
@@ -11,7 +11,11 @@ use crate::model::{Leftover, OwnerFacts, Run, RunProcesses};
 use crate::sys::Stamp;
 
 #[derive(Default)]
-pub(crate) struct OwnHoldings(Mutex<HashMap<PathBuf, Holding>>);
+pub(crate) struct OwnHoldings {
+    held: Mutex<HashMap<PathBuf, Holding>>,
+    /// Workers that count as its own although they are not its children.
+    adopted: Vec<u32>,
+}
 
 struct Holding {
     /// A later claim of the same item has another ctime.
@@ -21,8 +25,25 @@ struct Holding {
 }
 
 impl OwnHoldings {
+    pub fn with_adopted(adopted: Vec<u32>) -> Self {
+        Self { adopted, ..Self::default() }
+    }
+
+    /// The own process that certainly holds this claim of the item.
+    pub fn holder_of(&self, path: &Path, stamp: &Stamp) -> Option<u32> {
+        self.lock()
+            .get(path)
+            .filter(|holding| holding.is_certain && holding.stamp == *stamp)
+            .map(|holding| holding.pid)
+    }
+
+    /// For an item that a hidden task of an own worker has recorded as its own.
+    pub fn add(&self, path: PathBuf, stamp: Stamp) {
+        self.lock().insert(path, Holding { stamp, pid: 0, is_certain: true });
+    }
+
     fn lock(&self) -> MutexGuard<'_, HashMap<PathBuf, Holding>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `entries` must have been the same before and after the scan that gave `processes`.
@@ -33,11 +54,13 @@ impl OwnHoldings {
         processes: &RunProcesses,
         facts: &OwnerFacts,
     ) {
-        let own_pids: HashSet<u32> = processes
-            .table
-            .descendants(facts.host.doctor_pid)
+        let own_pids: HashSet<u32> = self
+            .adopted
             .iter()
+            .chain([&facts.host.doctor_pid])
+            .flat_map(|root| processes.table.descendants(*root))
             .map(|child| child.pid)
+            .chain(self.adopted.iter().copied())
             .collect();
         let mut holdings = self.lock();
         let mut previous = std::mem::take(&mut *holdings);

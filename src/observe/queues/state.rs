@@ -7,8 +7,9 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use crate::base::{Fact, ReadError, encoding, json, time};
-use crate::layout::State;
+use crate::layout::{JOURNAL_FOLDER, RepairKind, State};
 use crate::model::{Run, StateFile};
+use crate::observe::records::keeper::STATE_COPY_FILE;
 use crate::observe::walk::matches::matching;
 use crate::sys::System;
 use crate::sys::read::MIB;
@@ -96,7 +97,7 @@ pub(crate) fn read_checkpoint(
         .map_or(Ok(checkpoint), Err)
 }
 
-/// Orders checkpoints by their recorded time, then by mtime, then by name.
+/// The newest of the checkpoints, the keeper's copy and the journal's copies: by their recorded time, then by mtime, then by name.
 pub(crate) fn newest_valid_checkpoint(
     system: &dyn System,
     run: &Run,
@@ -106,14 +107,16 @@ pub(crate) fn newest_valid_checkpoint(
     const SAME_MOMENT: Duration = Duration::from_millis(500);
     let root = run.path();
     let read = |path: PathBuf| {
-        let checkpoint = read_checkpoint(system, run, layout, &root.join(&path)).ok()?;
+        let checkpoint = read_checkpoint(system, run, layout, &run.place_of(&path)).ok()?;
         let updated = layout
             .updated
             .as_ref()
             .and_then(|field| time::first_in(json::field(&checkpoint.value, field)?.as_str()?));
         Some((path, updated, checkpoint.stamp.modified))
     };
-    let paths = matching(system, root, layout.checkpoints.as_ref()?).paths.into_iter();
+    let checkpoints =
+        layout.checkpoints.iter().flat_map(|pattern| matching(system, root, pattern).paths);
+    let paths = checkpoints.chain([STATE_COPY_FILE.into()]).chain(journal_copies(system, run));
     let mut valid: Vec<_> =
         paths.filter(|path| !system.is_linked_outside(root, path)).filter_map(read).collect();
     if let Some(times) = valid.iter().map(|(_, updated, _)| *updated).collect::<Option<Vec<_>>>() {
@@ -127,4 +130,24 @@ pub(crate) fn newest_valid_checkpoint(
         .into_iter()
         .map(|(path, ..)| path)
         .max_by_key(|path| (path.as_os_str().len(), path.clone()))
+}
+
+/// The state files that the last repairs wrote.
+fn journal_copies(system: &dyn System, run: &Run) -> Vec<PathBuf> {
+    const NEWEST_ENTRIES: usize = 10;
+    // The journal's copies of items have the same names, and must not pass for a state file.
+    if run.layout().all_rules().any(|(.., rule)| matches!(rule.repair, Some(RepairKind::Change(_))))
+    {
+        return Vec::new();
+    }
+    let inside = |folder: &Path| -> Vec<PathBuf> {
+        let entries =
+            system.entries(&run.place_of(folder), |_| true).required().unwrap_or_default();
+        entries.iter().map(|entry| folder.join(entry.name)).collect()
+    };
+    let entries = inside(JOURNAL_FOLDER.as_ref()).into_iter().rev().take(NEWEST_ENTRIES);
+    entries
+        .flat_map(|entry| inside(&entry))
+        .filter(|file| file.extension() == Some("after".as_ref()))
+        .collect()
 }

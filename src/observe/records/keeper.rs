@@ -1,13 +1,18 @@
 //! Reads the keeper's files in `.health/keeper/`.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 
-use super::store::Stored;
-use crate::base::Unreadable;
+use super::store::{Store, Stored};
 use crate::base::time::Moment;
-use crate::model::{Event, EventSource, ProcessId, Run};
+use crate::base::{Unreadable, text, time};
+use crate::model::{
+    Cause, Event, EventSource, KeepArguments, KeeperFacts, KeeperState, KeeperStatus, ProcessId,
+    Run,
+};
 use crate::observe::log::tail;
 use crate::sys::{FileKind, System};
 
@@ -16,6 +21,13 @@ pub(crate) const KEEPER_LOCK_FILE: &str = ".health/keeper/lock";
 /// The rotated file and the current file.
 pub(crate) const KEEPER_EVENT_FILES: [&str; 2] =
     [".health/keeper/events.1.jsonl", ".health/keeper/events.jsonl"];
+/// The last state file that the keeper found sound.
+pub(crate) const STATE_COPY_FILE: &str = ".health/keeper/state.copy";
+/// The ids of the keeper's records in the run's store.
+pub(crate) const KEEPER_RECORD_ID: &str = "keeper";
+pub(crate) const STATUS_ID: &str = "status";
+pub(crate) const PRIVATE_STATUS_ID: &str = "private-status";
+
 const EVENT_VERSION: u32 = 1;
 
 /// Exists while a keeper runs, and is left behind if the keeper is killed.
@@ -33,6 +45,45 @@ impl Stored for KeeperRecord {
     const EXPIRES: bool = false;
 }
 
+/// Without what it quotes of the workers' output.
+impl Stored for KeeperStatus {
+    const FOLDER: &str = "keeper";
+    const EXPIRES: bool = false;
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PrivateStatus {
+    pub status: KeeperStatus,
+}
+
+impl Stored for PrivateStatus {
+    const FOLDER: &str = "keeper";
+    const EXPIRES: bool = false;
+    const IS_PRIVATE: bool = true;
+}
+
+/// What this user's last keeper of a run has started. It lies in the user's data folder, by the run's path:
+/// a run's own files could name any process or command.
+#[derive(Default, Clone, Serialize, Deserialize)]
+pub(crate) struct KeptRun {
+    pub host: String,
+    pub boot_id: Option<String>,
+    pub pid_namespace: Option<String>,
+    pub workers: BTreeMap<String, ProcessId>,
+    pub arguments: KeepArguments,
+}
+
+impl Stored for KeptRun {
+    const FOLDER: &str = "kept";
+    const EXPIRES: bool = false;
+}
+
+impl KeptRun {
+    pub fn read(system: &dyn System, run: &Run) -> Option<Self> {
+        Store::at(None).ok()?.get(system, &text::of_path(run.path())).required().ok()
+    }
+}
+
 /// One line of an event file.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct KeeperEvent {
@@ -42,18 +93,50 @@ pub(crate) struct KeeperEvent {
     by: String,
     kind: String,
     message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cause: Option<Cause>,
 }
 
 impl KeeperEvent {
     pub fn of(event: Event) -> Self {
-        let Event { at, source, by, kind, message, .. } = event;
-        Self { version: EVENT_VERSION, at: Moment(at), source, by, kind, message }
+        let Event { at, source, by, kind, message, cause, .. } = event;
+        Self { version: EVENT_VERSION, at: Moment(at), source, by, kind, message, cause }
     }
 }
 
-pub(crate) fn has_keeper(system: &dyn System, run: &Run) -> bool {
-    let file = run.path().join(KEEPER_LOCK_FILE);
-    system.is(FileKind::File, &file) && system.is_locked(&file)
+pub(crate) fn keeper_facts(system: &dyn System, run: &Run) -> KeeperFacts {
+    let lock = run.path().join(KEEPER_LOCK_FILE);
+    if !system.is(FileKind::File, &lock) {
+        return KeeperFacts::default();
+    }
+    // A keeper records its end before it drops the lock, so the lock is tested on both sides of the reading.
+    let was_alive = system.is_locked(&lock);
+    let store = Store::in_run(system, run.path());
+    let shared = store.get::<KeeperStatus>(system, STATUS_ID).required().ok();
+    let private = store
+        .get::<PrivateStatus>(system, PRIVATE_STATUS_ID)
+        .required()
+        .ok()
+        .map(|private| private.status);
+    let status = private.into_iter().chain(shared).min_by_key(|status| Reverse(status.updated));
+    let has_record = || {
+        system
+            .stamp(&store.path::<KeeperRecord>(KEEPER_RECORD_ID))
+            .present()
+            .map(|stamp| stamp.modified)
+    };
+    let mut status = status.or_else(|| Some(KeeperStatus::running(1, has_record()?)));
+    let is_alive = was_alive || system.is_locked(&lock);
+    if let Some(status) = status.as_mut().filter(|status| {
+        !is_alive && matches!(status.report.state, KeeperState::Running | KeeperState::Paused)
+    }) {
+        status.report.state = KeeperState::Gone;
+        status.report.since = time::utc(status.updated.0);
+        status.report.until = None;
+    }
+    let arguments =
+        (!is_alive).then(|| KeptRun::read(system, run)).flatten().unwrap_or_default().arguments;
+    KeeperFacts { is_alive, status, arguments }
 }
 
 /// Returns the events oldest first.
@@ -64,8 +147,9 @@ pub(crate) fn keeper_events(system: &dyn System, run: &Run) -> Result<Vec<Event>
             let stored = serde_json::from_str::<KeeperEvent>(&line.text)
                 .ok()
                 .filter(|stored| stored.version == EVENT_VERSION);
-            events.extend(stored.map(|stored| {
-                Event::new(stored.at.0, stored.source, &stored.by, &stored.kind, &stored.message)
+            events.extend(stored.map(|stored| Event {
+                cause: stored.cause,
+                ..Event::new(stored.at.0, stored.source, &stored.by, &stored.kind, &stored.message)
             }));
             ControlFlow::Continue(())
         };

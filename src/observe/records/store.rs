@@ -24,6 +24,8 @@ pub(crate) trait Stored: Serialize + DeserializeOwned + Send {
     const FOLDER: &'static str;
     /// Whether a file is deleted after a week without writes.
     const EXPIRES: bool = true;
+    /// Whether only its owner may read it, also in a run.
+    const IS_PRIVATE: bool = false;
 }
 
 impl Stored for WorkerRecord {

@@ -131,10 +131,11 @@ impl Faults {
                 pipeline.kill(|job| {
                     [job.pid == pid, job.pid == pid, job.worker == worker, true][usize::from(reach)]
                 });
-                self.ended_workers.extend(started.map(|started| Lifetime {
-                    span: started..=pipeline.world.now(),
-                    was_stopped: random.bool(),
-                }));
+                self.ended_workers.extend(
+                    started.map(|started| {
+                        Lifetime::new(started..=pipeline.world.now(), random.bool())
+                    }),
+                );
             } else if self.strikes(Suspensions, random, 4) {
                 let until = pipeline.world.elapsed + uneven(random, Duration::from_secs(900));
                 pipeline.fault(|| format!("the worker of {pid} is suspended until {until:?}"));

@@ -13,11 +13,11 @@ use super::scripts::{CLAIM_LOCK, Outcome, STATE_LOCK, Script, at};
 use super::seeded::{Seat, Simulation};
 use crate::base::{Error, time};
 use crate::doctor::{KeepFrontEnd, KeeperUpdate};
-use crate::model::{Event, KeepOptions, Lifetime, WorkerRow};
+use crate::model::{Event, KeepOptions, KeeperStatus, Lifetime, WorkerRow};
 use crate::observe::KeeperRecord;
-use crate::sys::{Stamp, System};
+use crate::sys::{Stamp, Stat, System};
 use crate::tests::memory::system::InMemory;
-use crate::workers::{Ended, KeeperStore, Pool};
+use crate::workers::{Ended, KeeperStore, Pool, UnreadOutput};
 
 pub const TIME_OF_FAULTS: Duration = Duration::from_secs(120);
 pub const LONGEST_RUN: Duration = Duration::from_secs(4 * 3600);
@@ -26,6 +26,8 @@ pub const LONGEST_RUN: Duration = Duration::from_secs(4 * 3600);
 pub struct Keeping {
     /// How often the keepers have told of each kind.
     pub events: BTreeMap<String, usize>,
+    /// What its agents print when they fail.
+    pub message: &'static str,
     sessions: usize,
     /// It stays if a keeper is killed.
     log_offset: Option<u64>,
@@ -64,14 +66,33 @@ impl SimulatedPool {
 }
 
 impl Pool for SimulatedPool {
-    fn size(&self) -> usize {
-        self.members.len()
+    fn workers(&self) -> Vec<(String, u32)> {
+        let pipeline = &self.system.machine.lock().pipeline;
+        let pid =
+            |session| in_session(pipeline, session).find(is_launcher).map_or(0, |job| job.pid);
+        self.members.iter().map(|(session, _)| (format!("keep-{session}"), pid(*session))).collect()
     }
 
-    fn has(&self, pid: u32) -> bool {
-        let session = self.system.machine.lock().pipeline.job(pid).and_then(|job| job.session);
-        self.members.iter().any(|(own, _)| session == Some(*own))
+    fn worker_of(&self, pid: u32) -> Option<String> {
+        let session = self.system.machine.lock().pipeline.job(pid)?.session?;
+        self.members.iter().any(|(own, _)| session == *own).then(|| format!("keep-{session}"))
     }
+
+    /// Whatever fails while there are faults, fails with the run's message.
+    fn unread_output(&self) -> Vec<UnreadOutput> {
+        let mut simulation = self.system.machine.lock();
+        let written = simulation.pipeline.world.now();
+        let has_faults = simulation.pipeline.world.elapsed < TIME_OF_FAULTS;
+        let message = keeping(&mut simulation).message;
+        let output = |(session, _): &(usize, SystemTime)| UnreadOutput {
+            worker: format!("keep-{session}"),
+            text: if has_faults { message.to_owned() } else { String::new() },
+            written,
+        };
+        self.members.iter().map(output).collect()
+    }
+
+    fn mark_read(&mut self, _: &str) {}
 
     fn start(&mut self, _: Command, _: &HashSet<&str>) -> io::Result<(String, u32)> {
         if !self.is_alive() {
@@ -103,9 +124,8 @@ impl Pool for SimulatedPool {
         self.ended.extend(&ended);
         let told = |(session, started)| Ended {
             id: format!("keep-{session}"),
-            exit_code: 0,
-            last_lines: Vec::new(),
-            lifetime: Lifetime { span: started..=pipeline.world.now(), was_stopped: false },
+            exit_code: Some(if pipeline.faults == 0 { 0 } else { 137 }),
+            lifetime: Lifetime::new(started..=pipeline.world.now(), false),
         };
         ended.into_iter().map(told).collect()
     }
@@ -116,7 +136,7 @@ impl Pool for SimulatedPool {
     }
 
     /// As if no process heeded the first signal.
-    fn stop(&mut self) -> Vec<Lifetime> {
+    fn stop(&mut self, _: Option<&str>) -> Vec<Lifetime> {
         if !self.is_alive() {
             return Vec::new();
         }
@@ -135,7 +155,7 @@ impl Pool for SimulatedPool {
         }
         keeping.stops.push(pipeline.jobs.is_empty().then_some(pipeline.faults));
         let now = pipeline.world.now();
-        let lifetime = |(_, started)| Lifetime { span: started..=now, was_stopped: true };
+        let lifetime = |(_, started)| Lifetime::new(started..=now, true);
         stopped.into_iter().map(lifetime).collect()
     }
 
@@ -165,6 +185,18 @@ impl KeeperStore for SimulatedStore {
 
     fn append(&self, _: &Event) -> io::Result<()> {
         Ok(())
+    }
+
+    fn save_status(&self, _: &KeeperStatus) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn save_state(&self, _: &[u8], _: Stat) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn is_asked_to_stop(&self) -> bool {
+        false
     }
 }
 

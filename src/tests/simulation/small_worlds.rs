@@ -34,7 +34,7 @@ fn within(turns: usize, steps_in_a_turn: usize) -> Search {
 /// As if a worker had died that lived all the while.
 fn keep() -> Command {
     let span = start()..=start() + Duration::from_secs(3600);
-    Command::Keep(vec![Lifetime { span, was_stopped: false }])
+    Command::Keep(vec![Lifetime::new(span, false)])
 }
 
 fn explore(searches: Vec<Search>) {
