@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from commands import commands, repositories, write_workers
+from keeper import keeper
 from limits import large_folder, limits
 from readers import busy, heal, million, state, verdicts, walks
 from runs import write_run
@@ -130,6 +131,7 @@ def main() -> None:
         heal,
         repositories,
         commands,
+        keeper,
         state,
         million,
         busy,

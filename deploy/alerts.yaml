@@ -7,8 +7,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The counters of run {{ $labels.run }} do not add up
+      - alert: HealthKeeperNeedsOperator
+        expr: health_keeper_needs_operator == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The keeper of run {{ $labels.run }} needs a person, has given up or was killed
+      # A paused keeper starts its workers again by itself.
       - alert: HealthRunStalled
-        expr: health_run_stalled == 1
+        expr: health_run_stalled == 1 unless ignoring(state) health_keeper_state{state="paused"} == 1
         for: 10m
         labels: {severity: warning}
         annotations:

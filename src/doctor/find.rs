@@ -50,12 +50,15 @@ impl RunSearch {
     /// An error message for each of the folders that cannot be listed.
     #[cfg(feature = "network")]
     pub fn lost_folders(&self) -> Vec<String> {
-        let folders = self
-            .folders
+        self.searched().filter_map(|folder| Some(named_folder(folder).err()?.to_string())).collect()
+    }
+
+    #[cfg(feature = "network")]
+    pub fn searched(&self) -> impl Iterator<Item = &Path> {
+        self.folders
             .iter()
             .map(PathBuf::as_path)
-            .chain(self.folders.is_empty().then_some(Path::new(".")));
-        folders.filter_map(|folder| Some(named_folder(folder).err()?.to_string())).collect()
+            .chain(self.folders.is_empty().then_some(Path::new(".")))
     }
 
     /// Finds one run by its name or its path.

@@ -1,6 +1,6 @@
 //! A run's recent events, read at a cost that does not grow with its log.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -14,6 +14,8 @@ use crate::sys::Symlink;
 /// How much of the end of the log is read.
 const LOG_TAIL_BYTES: u64 = 256 << 10;
 const MAX_EVENTS: usize = 12;
+/// A keeper's pauses and its end stay in view, however many items came after them.
+const MAX_MILESTONES: usize = 20;
 /// Without a log, end times are read from the items' ctimes, but only for up to this many items.
 const MAX_ITEMS: usize = 5000;
 
@@ -22,7 +24,9 @@ pub(crate) struct Recent {
     /// The run's project folder, or else its parent folder.
     pub project: PathBuf,
     /// Oldest first.
-    pub events: VecDeque<Event>,
+    pub events: Vec<Event>,
+    /// How many events were read, and are not among those.
+    pub omitted_events: usize,
     /// The time at which each item ended, and whether it failed.
     pub ends: Vec<(SystemTime, bool)>,
     /// Whether `ends` is incomplete, because only the end of the log was read.
@@ -41,6 +45,7 @@ impl Doctor {
         let offset = log.map_or(0, |log| log.size.saturating_sub(LOG_TAIL_BYTES) & !1);
         let mut recent = Recent { project, has_earlier_ends: offset > 0, ..Recent::default() };
         let history = workers::history_of_listed(run, &report.worker_rows);
+        let (mut latest, mut milestones, mut count) = (VecDeque::new(), VecDeque::new(), 0);
         recent.problems =
             self.timeline(run, history, SystemTime::UNIX_EPOCH, offset, &mut |event| {
                 if ["done", "failed", "parked"].contains(&event.kind.as_str())
@@ -48,10 +53,19 @@ impl Doctor {
                 {
                     recent.ends.push((event.at, event.kind != "done"));
                 }
-                recent.events.push_back(event);
-                recent.events.drain(..recent.events.len().saturating_sub(MAX_EVENTS));
+                let (kept, most) = if event.is_milestone() {
+                    (&mut milestones, MAX_MILESTONES)
+                } else {
+                    (&mut latest, MAX_EVENTS)
+                };
+                kept.push_back((count, event));
+                kept.drain(..kept.len().saturating_sub(most));
+                count += 1;
                 ControlFlow::Continue(())
             });
+        let in_order: BTreeMap<usize, Event> = latest.into_iter().chain(milestones).collect();
+        recent.omitted_events = count - in_order.len();
+        recent.events = in_order.into_values().collect();
         if recent.ends.is_empty()
             && report
                 .progress

@@ -1,6 +1,7 @@
 //! One snapshot of all runs, workers and dependencies, for the servers.
 
 use std::cmp::Reverse;
+use std::path::PathBuf;
 
 use super::{Doctor, Recent, RunSearch};
 use crate::base::Error;
@@ -15,6 +16,8 @@ pub(crate) struct Survey {
     pub recent: Vec<Recent>,
     /// Error messages for served folders or runs that have disappeared.
     pub lost: Vec<String>,
+    /// The folders that were searched for runs.
+    pub folders: Vec<PathBuf>,
     pub workers: WorkerListing,
     /// The worst of the runs and the dependencies.
     pub status: Status,
@@ -65,6 +68,10 @@ impl Doctor {
             reports,
             recent,
             lost,
+            folders: search
+                .searched()
+                .filter_map(|folder| std::path::absolute(folder).ok())
+                .collect(),
             workers: WorkerListing::of(&selection, &self.options),
             status,
         })

@@ -49,6 +49,12 @@ fn in_utc<S: Serializer>(at: &SystemTime, out: S) -> Result<S::Ok, S::Error> {
 const LONGEST_MESSAGE: usize = 1000;
 
 impl Event {
+    /// Whether a keeper begins, pauses, resumes or ends with it.
+    pub(crate) fn is_milestone(&self) -> bool {
+        ["started", "paused", "resumed", "finished", "gave-up", "stopped"]
+            .contains(&self.kind.as_str())
+    }
+
     pub(crate) fn new(
         at: SystemTime,
         source: EventSource,

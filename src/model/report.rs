@@ -58,6 +58,10 @@ pub struct Report {
     pub(crate) fail_on: Severity,
     #[serde(skip)]
     pub(crate) time_left: Option<std::time::Duration>,
+    /// Whether the run waits for a person, and not for its next step.
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "network"), allow(dead_code, reason = "only `serve` shows it"))]
+    pub(crate) is_blocked: bool,
     /// Whether `next` makes the automatic repairs.
     #[serde(skip)]
     pub(crate) next_makes_repairs: bool,
@@ -249,6 +253,7 @@ impl Report {
             layout: snapshot.layout().name.clone(),
             run_state: snapshot.run_status.state,
             time_left: snapshot.run_status.time_left,
+            is_blocked: snapshot.is_blocked(),
             step: snapshot
                 .layout()
                 .state
@@ -307,6 +312,7 @@ impl Report {
             next: None,
             next_makes_repairs: false,
             time_left: None,
+            is_blocked: false,
             freeable_bytes: 0,
             step: None,
             progress: None,

@@ -92,6 +92,14 @@ impl Snapshot {
         self.facts.queue_state.is_waiting(self.layout())
     }
 
+    /// Whether the run waits because of another field than its step.
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.layout().state.iter().any(|state| {
+            let mut reasons = state.waiting_when.iter().filter(|when| self.holds(Some(when)));
+            reasons.any(|when| when.fields().all(|field| Some(field) != state.step.as_ref()))
+        })
+    }
+
     /// Returns the reason, if the state file forbids starting workers for the queue now.
     pub(crate) fn why_not_worked(&self, queue: &Queue) -> Option<String> {
         let conditions = self

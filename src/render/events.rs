@@ -49,7 +49,7 @@ impl Summary {
                 self.still_failed.remove(item);
             }
             ("crash", _) => self.crashes += 1,
-            (kind @ ("paused" | "resumed" | "started" | "finished" | "gave-up" | "stopped"), _) => {
+            (kind, _) if event.is_milestone() => {
                 if let Some((_, end @ None)) = self.pauses.last_mut() {
                     *end = Some(event.at);
                 }

@@ -11,7 +11,9 @@ use crate::base::json::word;
 use crate::base::text::escaped;
 use crate::base::time;
 use crate::model::probe::ProbeResults;
-use crate::model::{BROKEN_SUM_EXIT, CheckStatus, Report, RunState, WorkerRow, WorkerState, codes};
+use crate::model::{
+    BROKEN_SUM_EXIT, CheckStatus, KeeperState, Report, RunState, WorkerRow, WorkerState, codes,
+};
 
 const RUN_STATES: [RunState; 6] = [
     RunState::Failed,
@@ -20,6 +22,15 @@ const RUN_STATES: [RunState; 6] = [
     RunState::Finished,
     RunState::Stalled,
     RunState::Unknown,
+];
+
+const KEEPER_STATES: [KeeperState; 6] = [
+    KeeperState::Running,
+    KeeperState::Paused,
+    KeeperState::GaveUp,
+    KeeperState::Finished,
+    KeeperState::Stopped,
+    KeeperState::Gone,
 ];
 
 type Labels = Vec<(&'static str, String)>;
@@ -99,6 +110,31 @@ pub(crate) fn metrics<'a>(
             })
         });
     gauges(registry, "run_state", "1 for the state that the run is in", states);
+    let keepers = || reports.iter().filter_map(|run| Some((run, run.keeper.as_ref()?)));
+    let states = keepers().flat_map(|(run, keeper)| {
+        KEEPER_STATES.map(|state| {
+            (labels(run, Some(("state", &word(state)))), (state == keeper.state).into())
+        })
+    });
+    gauges(registry, "keeper_state", "1 for the state that the run's keeper is in", states);
+    let causes = keepers().filter_map(|(run, keeper)| {
+        Some((labels(run, Some(("cause", &word(keeper.cause?)))), 1.0))
+    });
+    gauges(registry, "keeper_cause", "1 for why the keeper has paused or given up", causes);
+    let needs_operator = keepers().map(|(run, _)| {
+        let calls =
+            [codes::KEEPER_NEEDS_HELP.name, codes::KEEPER_GAVE_UP.name, codes::KEEPER_GONE.name];
+        (
+            labels(run, None),
+            run.findings().any(|finding| calls.contains(&finding.code.as_str())).into(),
+        )
+    });
+    gauges(
+        registry,
+        "keeper_needs_operator",
+        "1 if the keeper waits for a person, or has left work undone",
+        needs_operator,
+    );
     let has_streak = |run: &Report| {
         let check = run
             .check(codes::FAILURE_STREAK.check)

@@ -122,6 +122,7 @@ test("the token lasts for the tab, and each fault of it is named", async (t) => 
   assert.equal(await page.innerText("main"), "");
   await enter(page, TOKEN);
   await page.getByText("1 of 1 needs attention").waitFor();
+  assert.ok(await page.locator("main h1:focus").isVisible());
   await page.reload();
   await page.getByText("1 of 1 needs attention").waitFor();
   const other = await page.context().newPage();
@@ -131,6 +132,58 @@ test("the token lasts for the tab, and each fault of it is named", async (t) => 
   await serve(t, folder, { token: `other-${TOKEN}`, address: served.address });
   await notice(page, "restarted with another");
   assert.deepEqual([await page.innerText("main"), await page.locator("#token").isVisible()], ["", true]);
+});
+
+test("a keeper's pause shows in the closed row, and stays in a timeline that is cut", async (t) => {
+  const [folder, run] = one();
+  const agent = ["sh", "-c", "echo 'Not logged in <b>'; exit 1"];
+  health("keep", run, "--workers", "1", "--yes", "--detach", "--skip", "disk", "--", ...agent);
+  t.after(() => health("stop", run));
+  const page = await open(t, await serve(t, folder));
+  await page.locator(".state", { hasText: "keeper paused" }).waitFor();
+  assert.match(await page.innerText(".keeper"), /^until .*\(login\): Not logged in <b>$/);
+  await page.selectOption("#state", "paused");
+  await page.reload();
+  await page.locator("article").waitFor();
+  assert.equal(await page.inputValue("#state"), "paused");
+  const done = JSON.stringify({ ts: new Date(Date.now() + 2000).toISOString(), topic: "T001.md", outcome: "done" });
+  fs.appendFileSync(`${run}/run.log`, `${done}\n`.repeat(30));
+  await page.locator(".open").click();
+  await page.getByText("more are not shown").waitFor();
+  assert.ok(await page.locator(".event", { hasText: "is not logged in" }).isVisible());
+});
+
+test("a closed row has its cause beside its command, and a selection outlasts a counting age", async (t) => {
+  const [folder, run] = one();
+  const now = new Date();
+  fs.utimesSync(`${run}/topics/.claim.lock.d`, now, new Date(now - 31_000));
+  const page = await open(t, await serve(t, folder));
+  await page.locator(".next").waitFor();
+  assert.ok(await page.locator(".remark").isVisible());
+  await page.locator(".open").click();
+  const finding = page.locator(".finding p", { hasText: "stale lock:" }).first();
+  const before = await finding.evaluate((line) => {
+    const start = line.lastChild.data.indexOf("topics/");
+    line.ownerDocument.getSelection().setBaseAndExtent(line.lastChild, start, line.lastChild, start + 20);
+    return line.textContent;
+  });
+  await finding.filter({ hasNotText: before }).waitFor();
+  assert.equal(await page.evaluate("String(getSelection())"), "topics/.claim.lock.d");
+});
+
+test("a blocked run, an empty folder and a dead worker of no run are each named", async (t) => {
+  const [folder, run] = one("demo", "finished");
+  const state = JSON.parse(fs.readFileSync(`${run}/state.json`));
+  fs.writeFileSync(`${run}/state.json`, JSON.stringify({ ...state, status: "blocked" }));
+  const page = await open(t, await serve(t, folder));
+  await page.locator(".state", { hasText: "waits for a person" }).waitFor();
+  assert.doesNotMatch(await page.innerText(".state"), /healthy/);
+  health("workers", "exec", "--id", "loner", "--", "false");
+  t.after(() => health("workers", "forget", "--id", "loner"));
+  await page.locator(".loose", { hasText: "loner" }).waitFor();
+  assert.match(await page.innerText("main h1"), /1 worker needs attention/);
+  const empty = fs.mkdtempSync("served-");
+  await (await open(t, await serve(t, empty))).getByText(`No run was found in ${path.resolve(empty)}`).waitFor();
 });
 
 test("before the first snapshot it says that it is looking", async (t) => {
@@ -203,6 +256,7 @@ test("at 390 px all can be read, and reached by keyboard", async (t) => {
   await page.getByText("Copied").waitFor();
   assert.match(await clipboard(page), /^health .*--fix/);
   assert.ok((await page.locator(".worker").isVisible()) && (await page.locator(".chart").isVisible()));
+  for (const target of await page.locator("button:visible, input:visible, select").all()) assert.ok((await target.boundingBox()).height >= 44);
   const isCut = (node) => node.getBoundingClientRect().right > 390 || node.scrollWidth > node.clientWidth + 1;
   assert.equal(await page.evaluate(`[...document.querySelectorAll("body *")].filter(${isCut}).length`), 0);
 });

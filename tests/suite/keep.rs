@@ -8,8 +8,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-const NOTIFY: &str =
-    r#"printf '%s\n' "$HEALTH_EVENT" >>events; printf %s "$HEALTH_MESSAGE" >message; exit 3"#;
+const NOTIFY: &str = r#"printf '%s\n' "$HEALTH_EVENT" >>events; printf '%s: %s' "$HEALTH_CAUSE" "$HEALTH_MESSAGE" >message; exit 3"#;
 
 /// A keeper that is asked to end its workers if a test fails.
 pub struct Keeper(pub Started);
@@ -42,7 +41,7 @@ pub fn command(run: &Run<'_>, line: &str) -> std::process::Command {
     command
 }
 
-fn events(project: &Project) -> Vec<String> {
+pub fn events(project: &Project) -> Vec<String> {
     fs::read_to_string(project.root.join("events"))
         .unwrap_or_default()
         .lines()
@@ -57,7 +56,7 @@ pub fn fresh(project: &Project, more: i64) -> Run<'_> {
     run
 }
 
-fn until_agents_think(run: &Run<'_>, count: usize) -> Vec<i32> {
+pub fn until_agents_think(run: &Run<'_>, count: usize) -> Vec<i32> {
     let mut pids = Vec::new();
     until("the agents", || {
         let listing = run.project.health(&["workers", "--run", "demo", "--json"]).json();
@@ -85,7 +84,7 @@ fn it_parks_a_poison_topic_finishes_the_rest_and_survives_its_notify_command() {
     run.assert_counters_true();
     assert_eq!(run.health(&[]).exits(0).codes(), ["failed-items"]);
     project
-        .health(&["log", "demo"])
+        .health(&["log", "demo", "--verbose"])
         .says("T005 is parked")
         .says("started worker keep-2")
         .says("7 done, 1 failed, 0 left");
@@ -147,29 +146,35 @@ fn it_pauses_under_a_limit_and_goes_on_after_it() {
     let run = fresh(&project, 7);
     project.write("limit", "");
     let mut keeper = Keeper(Started::new(&mut command(&run, "--workers 2 --pause 1s")));
-    until("a second pause", || events(&project).len() == 2);
+    until("a failed trial", || {
+        project.health(&["log", "demo", "--json"]).out.contains("trial-failed")
+    });
     fs::remove_file(project.root.join("limit")).unwrap();
     assert_eq!((keeper.0.finish(), run.topics("done").len()), (0, 12));
     run.assert_counters_true();
+    assert_eq!(events(&project), ["paused", "finished"]);
     project
         .health(&["log", "demo"])
-        .says("and waits 1s")
-        .says("and waits 2s")
+        .says("12 done, 0 failed")
+        .says("(unknown)")
         .says("the trial went well");
 }
 
 #[test]
-fn it_gives_up_after_five_pauses_with_the_queue_whole() {
+fn it_gives_up_after_its_time_with_the_queue_whole() {
     let project = Project::new();
     let run = fresh(&project, 7);
     project.write("limit", "");
-    Answer::of(&mut command(&run, "--workers 2 --pause 10ms"))
+    Answer::of(&mut command(&run, "--workers 2 --pause 10ms --give-up-after 2s"))
         .exits(2)
-        .says("after 5 pauses in a row");
+        .says("no topic was done in");
     assert_eq!(
         (events(&project).join(" "), run.topics("pending").len()),
-        ("paused ".repeat(5) + "gave-up", 10)
+        ("paused gave-up".into(), 10)
     );
+    let report = run.health(&[]).exits(1);
+    assert!(report.codes().contains(&"keeper-gave-up".into()));
+    assert!(report.json()["next"].as_str().unwrap().starts_with("health keep demo --workers 2"));
     run.assert_counters_true();
 }
 
@@ -184,7 +189,9 @@ fn it_waits_while_the_run_is_blocked_and_gives_up_on_what_it_cannot_mend() {
     assert_eq!((keeper.0.finish(), run.has(".health/output")), (2, false));
 
     run.set("status", Some(json!("running")));
-    Answer::of(&mut command(&run, "--workers 1 -- ./nowhere")).exits(2).says("cannot be started");
+    Answer::of(&mut command(&run, "--workers 1 --give-up-after 1s -- ./nowhere"))
+        .exits(2)
+        .says("cannot be started");
     fs::remove_file(run.path.join("connector.md")).unwrap();
     Answer::of(&mut command(&run, "--workers 1 --json"))
         .exits(2)
@@ -197,8 +204,8 @@ fn it_waits_while_the_run_is_blocked_and_gives_up_on_what_it_cannot_mend() {
 fn it_gives_up_on_workers_that_do_nothing_and_bounds_their_output() {
     let project = Project::new();
     let run = fresh(&project, 0);
-    let noisy = r#"--workers 1 -- sh -c 'head -c 3000000 /dev/zero | tr "\0" x; printf "\n\$(touch hit) \033[2J\n"; exit 3'"#;
-    let out = Answer::of(&mut command(&run, noisy)).exits(2).says("20 times in a row").out;
+    let noisy = r#"--workers 1 --give-up-after 1s -- sh -c 'head -c 3000000 /dev/zero | tr "\0" x; printf "\n\$(touch hit) \033[2J\n"; exit 3'"#;
+    let out = Answer::of(&mut command(&run, noisy)).exits(2).says("the workers keep failing").out;
     assert!(!out.contains('\u{1b}') && !project.has("hit"));
     let output = fs::read_dir(run.path.join(".health/output"))
         .unwrap()

@@ -16,6 +16,7 @@ mod live;
 mod losses;
 #[cfg(feature = "network")]
 mod mcp;
+mod night;
 mod other_tools;
 mod overlooked_owners;
 #[cfg(feature = "network")]

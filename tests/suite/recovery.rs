@@ -51,16 +51,16 @@ fn recover_waives_nothing_without_proof() {
 }
 
 #[test]
-fn recover_starts_workers_that_outlive_it() {
+fn recover_starts_a_keeper_that_outlives_it() {
     let project = Project::new();
     let run = just_crashed(&project);
     call(&run, "recover", &["--workers", "2"]).exits(4).says("--plugin-root");
     assert!(run.has(CLAIM_LOCK));
     let plugin = source("testdata/pipeline");
     call(&run, "recover", &["--workers", "2", "--plugin-root", plugin.to_str().unwrap()])
-        .says("start 2 workers");
-    until("the end", || run.health(&[]).json()["run_state"] == "finished");
-    assert!(run.has(".health/output/recover-2.log"));
+        .says("2 workers");
+    until("the end", || run.health(&[]).json()["keeper"]["state"] == "finished");
+    assert!(run.has(".health/output/keep-2.log") && run.topics("pending").is_empty());
 }
 
 #[test]

@@ -126,3 +126,18 @@ fn the_token_file_gives_its_token() {
     project.health(&["probe", "config.yaml"]);
     assert!(server.requests()[0].contains("Bearer made-up-access"), "{:?}", server.requests());
 }
+
+#[test]
+fn a_killed_keepers_files_are_read_and_taken_over() {
+    let project = Project::new();
+    let run = project.run("demo");
+    copy_tree(&source("testdata/released/b744808"), &run.path.join(".health"));
+    assert_eq!(run.health(&[]).json()["keeper"]["state"], "gone");
+    project
+        .health(&["log", "demo", "--verbose"])
+        .says("will keep 1 worker alive")
+        .says("started worker keep-1");
+    Answer::of(&mut crate::keep::command(&run, "--workers 1"))
+        .exits(1)
+        .says("it takes over from pid");
+}

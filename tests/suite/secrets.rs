@@ -12,8 +12,7 @@ fn a_workers_last_words_are_masked_and_its_output_is_private() {
     let project = Project::new();
     let run = fresh(&project, 0);
     run.write("connector.md", run.read("connector.md") + "\nUse `$SOURCE_LOGIN`.\n");
-    let worker =
-        r#"--workers 1 -- sh -c 'echo "no way in: $SOURCE_LOGIN, $OTHER_API_KEY"; exit 3'"#;
+    let worker = r#"--workers 1 --give-up-after 1s -- sh -c 'echo "no way in: $SOURCE_LOGIN, $OTHER_API_KEY"; exit 3'"#;
     let mut keep = command(&run, worker);
     keep.env("SOURCE_LOGIN", format!("a-{SECRET}")).env("OTHER_API_KEY", format!("b-{SECRET}"));
     let told = Answer::of(&mut keep).exits(2).says("no way in");

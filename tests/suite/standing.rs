@@ -73,7 +73,7 @@ fn while_workers_finish_items_there_is_a_time_left_and_a_missing_variable_is_a_n
         .out;
     assert!(
         text.lines().nth(1).unwrap().starts_with(
-            "healthy · running · step analyze · 2 done, 1 failed, 2 left · 1 worker · about 20m"
+            "running · healthy · step analyze · 2 done, 1 failed, 2 left · 1 worker · about 20m"
         ),
         "{text}"
     );

@@ -24,6 +24,14 @@ export interface RepairResult {
   reason: string | null;
 }
 
+export interface Keeper {
+  state: "running" | "paused" | "gave-up" | "finished" | "stopped" | "gone";
+  cause: "usage-limit" | "overloaded" | "login" | "credit" | "missing-program" | "no-results" | "disk-full" | "unknown" | null;
+  message: string | null;
+  since: string;
+  until: string | null;
+}
+
 export interface Report {
   schema_version: number;
   run: string;
@@ -32,6 +40,7 @@ export interface Report {
   status: "healthy" | "unknown" | "degraded" | "unhealthy";
   exit_code: number;
   run_state: "failed" | "running" | "waiting" | "finished" | "stalled" | "unknown" | null;
+  keeper: Keeper | null;
   next: string | null;
   step: string | null;
   progress: Record<"total" | "pending" | "in_progress" | "done" | "failed", number> | null;

@@ -3,6 +3,8 @@
 mod chart;
 mod rows;
 
+use std::cmp::Reverse;
+
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
@@ -36,21 +38,30 @@ pub(super) fn content(survey: &Survey) -> String {
     let targets = targets(&survey.reports.dependencies);
     let attention = runs.iter().filter(|row| row.needs_attention).count();
     let failing = targets.iter().filter(|target| target["tone"] != "good").count();
+    let mut loose: Vec<_> =
+        survey.workers.workers.iter().filter(|row| row.run_path.is_none()).collect();
+    loose.sort_by_key(|row| Reverse((row.exit_code(), row.may_be_running())));
+    let troubled_workers = loose.iter().filter(|row| row.exit_code() > 0).count();
+    let folders = text::listed(
+        &survey.folders.iter().map(|folder| text::of_path(folder)).collect::<Vec<_>>(),
+    );
     let headline = match (attention, runs.len()) {
-        (_, 0) => "No run was found".to_owned(),
+        (_, 0) => format!("No run was found in {}", text::escaped(&folders)),
         (0, 1) => "The run needs no attention".to_owned(),
         (0, all) => format!("None of {all} needs attention"),
         (1, all) => format!("1 of {all} needs attention"),
         (some, all) => format!("{some} of {all} need attention"),
     };
     let tone = match survey.status {
-        Status::Healthy if attention == 0 && survey.lost.is_empty() => "good",
+        Status::Healthy if attention + troubled_workers == 0 && survey.lost.is_empty() => "good",
         Status::Unhealthy => "bad",
         _ => "warn",
     };
     let values = json!({
         "headline": headline, "tone": tone, "attention": attention, "lost": text::escaped(&text::listed(&survey.lost)),
         "runs": runs, "targets": targets, "failing": failing,
+        "troubled_workers": troubled_workers, "more_workers": loose.len().saturating_sub(rows::MAX_WORKERS),
+        "workers": loose.into_iter().take(rows::MAX_WORKERS).map(rows::worker).collect::<Vec<_>>(),
     });
     html(include_str!("content.html"), &values)
 }

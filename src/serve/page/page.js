@@ -12,7 +12,7 @@ const openRuns = new Set();
 // The URL that the server printed may hold its token, which must not stay in the address bar.
 const printedToken = new URLSearchParams(location.search).get("token");
 if (printedToken) history.replaceState(null, "", location.pathname);
-let token = printedToken ? stored(printedToken) : stored();
+let token = printedToken ? stored("token", printedToken) : stored("token");
 let isTokenNew = false;
 // When the snapshot that is shown was made, by this browser's clock.
 let madeAt = null;
@@ -20,11 +20,11 @@ let trouble = "";
 let timer;
 let polls = 0;
 
-// A browser may refuse storage. The token then lasts until a reload.
-function stored(...value) {
+// A browser may refuse storage. The value then lasts until a reload.
+function stored(key, ...value) {
   try {
-    if (value.length > 0) sessionStorage.setItem("token", value[0]);
-    return sessionStorage.getItem("token") ?? "";
+    if (value.length > 0) sessionStorage.setItem(key, value[0]);
+    return sessionStorage.getItem(key) ?? "";
   } catch {
     return value[0] ?? "";
   }
@@ -86,15 +86,17 @@ function refusal() {
 async function take(response) {
   const body = await response.text();
   if (response.status === 401) {
-    [trouble, token, madeAt, unlock.hidden] = [refusal(), stored(""), null, false];
+    [trouble, token, madeAt, unlock.hidden] = [refusal(), stored("token", ""), null, false];
     content.replaceChildren();
     byId("token").focus();
     return;
   }
+  const hasFocus = unlock.contains(document.activeElement);
   [trouble, isTokenNew, unlock.hidden] = ["", false, true];
   if (response.ok) {
     madeAt = Date.now() - 1000 * Number(response.headers.get("Age"));
     show(body);
+    if (hasFocus) content.querySelector("h1").focus();
   } else if (response.status === 403) {
     trouble = "The server now shows this only on its own machine, as it has no token.";
   } else if (response.status !== 503) {
@@ -144,12 +146,15 @@ unlock.addEventListener("submit", (event) => {
     trouble = `A token is plain ASCII, and this has ${odd} (U+${code}). Copy it again, with no curly quotes.`;
     showCondition();
   } else if (typed) {
-    [token, isTokenNew] = [stored(typed), true];
+    [token, isTokenNew] = [stored("token", typed), true];
     refresh();
   }
 });
 filter.addEventListener("submit", (event) => event.preventDefault());
-filter.addEventListener("input", () => applyChoices(content));
+for (const field of filter.querySelectorAll("input, select")) {
+  field.value = stored(field.id);
+  field.addEventListener("input", () => (stored(field.id, field.value), applyChoices(content)));
+}
 content.addEventListener("click", ({ target }) => {
   const key = target.closest(".open")?.closest("article").dataset.key;
   if (key !== undefined && !openRuns.delete(key)) openRuns.add(key);

@@ -14,9 +14,22 @@ function patchAttributes(old, fresh) {
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
 }
 
+// Word by word, since setting the whole text would clear a selection in it.
+function patchText(node, text) {
+  const [old, fresh] = [node.data, text].map((data) => data.split(/(?= )/));
+  let [start, end] = [0, node.length];
+  while (old.length > 0 && old[0] === fresh[0]) start += (fresh.shift(), old.shift()).length;
+  while (old.length > 1 && fresh.length > 1) {
+    const [before, after] = [old.pop(), fresh.pop()];
+    end -= before.length;
+    if (before !== after) node.replaceData(end, before.length, after);
+  }
+  node.replaceData(start, end - start, fresh.join(""));
+}
+
 function patch(old, fresh) {
   if (old.nodeType !== old.ELEMENT_NODE) {
-    if (old.data !== fresh.data) old.data = fresh.data;
+    if (old.data !== fresh.data) patchText(old, fresh.data);
   } else if (!old.isEqualNode(fresh)) {
     patchAttributes(old, fresh);
     patchChildren(old, fresh);

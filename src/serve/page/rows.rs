@@ -12,12 +12,12 @@ use crate::base::text::{self, MOST_LISTED, escaped};
 use crate::base::{Severity, json, time};
 use crate::doctor::{Recent, Survey};
 use crate::model::{
-    Activity, CheckReport, Finding, Progress, Report, RunState, Status, WorkerEnd, WorkerRow,
-    WorkerState, codes,
+    Activity, CheckReport, Finding, KeeperState, Progress, Report, RunState, Status, WorkerEnd,
+    WorkerRow, WorkerState, codes,
 };
 use crate::render::workers;
 
-const MAX_WORKERS: usize = 30;
+pub(super) const MAX_WORKERS: usize = 30;
 
 #[derive(Serialize)]
 pub(super) struct Row {
@@ -29,6 +29,8 @@ pub(super) struct Row {
     step: Option<String>,
     status: Status,
     state: Option<RunState>,
+    is_blocked: bool,
+    keeper: Option<Value>,
     /// A one-line summary of the worst problem.
     remark: Option<String>,
     progress: Option<Progress>,
@@ -40,6 +42,7 @@ pub(super) struct Row {
     workers: Vec<Value>,
     more_workers: usize,
     events: Vec<Value>,
+    omitted_events: usize,
     problems: Vec<String>,
     chart: Option<Chart>,
     has_earlier_ends: bool,
@@ -83,6 +86,7 @@ fn row(report: &Report, recent: &Recent, project: PathBuf) -> Row {
     let mut workers: Vec<&WorkerRow> = report.worker_rows.iter().collect();
     workers.sort_by_key(|row| Reverse((row.exit_code(), row.may_be_running())));
     let needs_attention = report.status != Status::Healthy
+        || report.is_blocked
         || matches!(report.run_state, Some(RunState::Stalled | RunState::Failed));
     let undecided = || {
         report
@@ -108,6 +112,8 @@ fn row(report: &Report, recent: &Recent, project: PathBuf) -> Row {
         step: report.step.as_deref().map(display_text),
         status: report.status,
         state: report.run_state,
+        is_blocked: report.is_blocked,
+        keeper: keeper(report),
         remark: remark.filter(|_| needs_attention).map(|remark| display_text(remark)),
         progress: report.progress.clone(),
         time_left: report.time_left.map(time::rounded),
@@ -118,6 +124,7 @@ fn row(report: &Report, recent: &Recent, project: PathBuf) -> Row {
         more_workers: workers.len().saturating_sub(MAX_WORKERS),
         workers: workers.into_iter().take(MAX_WORKERS).map(worker).collect(),
         events: events.collect(),
+        omitted_events: recent.omitted_events,
         problems: recent
             .problems
             .iter()
@@ -130,6 +137,20 @@ fn row(report: &Report, recent: &Recent, project: PathBuf) -> Row {
         ),
         has_earlier_ends: recent.has_earlier_ends,
     }
+}
+
+/// The keeper, if it is why the run stands still.
+fn keeper(report: &Report) -> Option<Value> {
+    let keeper = report.keeper.as_ref()?;
+    let explains = match keeper.state {
+        KeeperState::Paused => true,
+        KeeperState::GaveUp | KeeperState::Gone => report.findings().any(|finding| {
+            [codes::KEEPER_GAVE_UP.name, codes::KEEPER_GONE.name].contains(&finding.code.as_str())
+        }),
+        _ => false,
+    };
+    let message = keeper.message.as_deref().map(display_text);
+    explains.then(|| json!({"state": keeper.state, "cause": keeper.cause, "message": message, "since": keeper.since, "until": keeper.until}))
 }
 
 /// The findings, worst first, with only a few for each code.
@@ -165,7 +186,7 @@ fn finding(report: &Report, finding: &Finding, more: usize) -> Value {
     })
 }
 
-fn worker(row: &WorkerRow) -> Value {
+pub(super) fn worker(row: &WorkerRow) -> Value {
     let tone = match (row.end(), row.state, row.activity) {
         (Some(WorkerEnd::Finished | WorkerEnd::Stopped), ..) => "quiet",
         (Some(_), ..) | (_, WorkerState::Stuck | WorkerState::Failing, _) => "bad",

@@ -238,7 +238,7 @@ impl<M: Machine> System for InMemory<M> {
     }
 
     fn disk_space(&self, _: &Path) -> io::Result<DiskSpace> {
-        let half = Share { available: 1, total: 2 };
+        let half = Share { available: 1 << 30, total: 2 << 30 };
         Ok(DiskSpace { bytes: half, inodes: half })
     }
 

@@ -6,6 +6,8 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use fastrand::Rng;
+
 use super::invariants::{self, Breach, RUN, require};
 use super::job::Job;
 use super::pipeline::Pipeline;
@@ -27,7 +29,9 @@ pub struct Keeping {
     /// How often the keepers have told of each kind.
     pub events: BTreeMap<String, usize>,
     /// What its agents print when they fail.
-    pub message: &'static str,
+    message: &'static str,
+    /// The index of a topic that fails at every try.
+    bad_topic: Option<usize>,
     sessions: usize,
     /// It stays if a keeper is killed.
     log_offset: Option<u64>,
@@ -37,6 +41,24 @@ pub struct Keeping {
     stops: Vec<Option<u32>>,
     /// Whether it has ended a worker of a sound run, and has not said that it pauses.
     has_stopped_sound_work: bool,
+}
+
+impl Keeping {
+    /// Gives half of the runs an outage among `outcomes`, and half of those a bad topic at its start.
+    pub fn with_outage(outcomes: &mut [Outcome], random: &mut Rng) -> Self {
+        let (outcome, message) = match random.u8(..8) {
+            0 => (Outcome::Failed, ""),
+            1 => (Outcome::Failed, "You've hit your limit · resets in 3m"),
+            2 => (Outcome::Failed, "Not logged in · Please run /login"),
+            3 => (Outcome::Silent, ""),
+            _ => return Self::default(),
+        };
+        let first = random.usize(..outcomes.len());
+        outcomes.iter_mut().skip(first).take(12).for_each(|end| *end = outcome);
+        let bad_topic = random.bool().then_some(first);
+        bad_topic.inspect(|index| outcomes[*index] = Outcome::Failed);
+        Self { message, bad_topic, ..Self::default() }
+    }
 }
 
 fn keeping(simulation: &mut Simulation) -> &mut Keeping {
@@ -124,7 +146,7 @@ impl Pool for SimulatedPool {
         self.ended.extend(&ended);
         let told = |(session, started)| Ended {
             id: format!("keep-{session}"),
-            exit_code: Some(if pipeline.faults == 0 { 0 } else { 137 }),
+            exit_code: Some(if pipeline.faults == pipeline.silent_agents { 0 } else { 137 }),
             lifetime: Lifetime::new(started..=pipeline.world.now(), false),
         };
         ended.into_iter().map(told).collect()
@@ -226,11 +248,15 @@ pub fn keep(system: &InMemory<Seat>) -> KeeperEnd {
         simulation.pipeline.note(|| format!("keeper {}: {}", system.pid, event.message));
         // What made topics fail in a row has passed by then.
         if event.kind == "trying" && simulation.pipeline.world.elapsed > TIME_OF_FAULTS {
+            let bad_topic = keeping(&mut simulation).bad_topic;
+            let outcome =
+                |index| if Some(index) == bad_topic { Outcome::Failed } else { Outcome::Done };
             let outcomes = &mut simulation.pipeline.outcomes;
-            *outcomes = vec![Outcome::Done; outcomes.len()].into();
+            *outcomes = (0..outcomes.len()).map(outcome).collect();
         }
         let keeping = keeping(&mut simulation);
-        *keeping.events.entry(format!("keepers told of `{}`", event.kind)).or_default() += 1;
+        let cause = event.cause.map(|cause| format!(" for {cause:?}")).unwrap_or_default();
+        *keeping.events.entry(format!("keepers told of `{}`{cause}", event.kind)).or_default() += 1;
         keeping.has_stopped_sound_work &= event.kind != "paused";
         last_words.clone_from(&event.message);
     };

@@ -98,18 +98,18 @@ fn seeds_that_have_found_faults() {
 }
 
 #[test]
-fn a_keeper_gives_up_at_a_lock_from_the_future() {
-    let mut simulation = seeded::Simulation::new(0, Starter::Keeper, false);
+fn a_keeper_waits_out_a_lock_from_the_future() {
+    let mut simulations = (0..).map(|seed| seeded::Simulation::new(seed, Starter::Keeper, false));
+    let mut simulation =
+        simulations.find(|one| !one.faults.has(faults::Fault::SecondDoctor)).unwrap();
     simulation.faults.counts.clear();
     let (pipeline, lock) = (&mut simulation.pipeline, scripts::at(scripts::CLAIM_LOCK));
     pipeline.world.change(&Change::MakeFolder(lock.clone()), 0).unwrap();
     pipeline.dead_locks.push(pipeline.world.files.get(&lock).unwrap().stamp);
-    pipeline.world.clock_offset -= 3600;
+    pipeline.world.clock_offset -= 900;
+    pipeline.fault(|| "a dead lock".to_owned());
     let breach = seeded::play(simulation, Starter::Keeper).breach;
-    assert!(
-        matches!(breach, Some(Breach::StatedLimit("the clock steps back over a dead lock"))),
-        "{breach:?}"
-    );
+    assert!(breach.is_none(), "{breach:?}");
 }
 
 #[test]

@@ -30,6 +30,8 @@ pub struct Pipeline {
     pub outcomes: Arc<[Outcome]>,
     /// How often something has happened that may damage the run.
     pub faults: u32,
+    /// How many of those were agents that ended with no release.
+    pub silent_agents: u32,
     /// If there is one, pids go round in a small range from it. Else each follows from its parent's.
     pub last_pid: Option<u32>,
     /// Those of workers that have died.
@@ -77,6 +79,7 @@ impl Pipeline {
             grain,
             outcomes: outcomes.into(),
             faults: 0,
+            silent_agents: 0,
             last_pid: None,
             dead_locks: Vec::new(),
             trace: None,
@@ -337,6 +340,10 @@ impl Pipeline {
         self.dead_locks
             .extend(locks.filter_map(|lock| Some(self.world.files.get(lock).ok()?.stamp)));
         self.note(|| format!("{pid} has ended"));
+        if matches!(ended.script, Script::Agent(_, Outcome::Silent)) {
+            self.silent_agents += 1;
+            self.fault(|| format!("{pid} has left its topic behind"));
+        }
         let (has_failed, outcomes) = (was_killed || ended.has_failed, self.outcomes.clone());
         let Some(parent) = self.jobs.iter_mut().find(|job| job.child == Some(pid)) else { return };
         parent.child = None;

@@ -27,6 +27,8 @@ pub enum Outcome {
     Done,
     Failed,
     Requeue,
+    /// The agent ends well, and releases nothing.
+    Silent,
 }
 
 /// Topics go by their absolute paths.
@@ -64,6 +66,7 @@ impl Outcome {
             Self::Done => "done",
             Self::Failed => "failed",
             Self::Requeue => "requeue",
+            Self::Silent => unreachable!("a silent agent releases nothing"),
         }
     }
 }
@@ -125,6 +128,7 @@ impl Script {
                 Step::Run(Self::Release(topic.clone(), Outcome::Done)),
                 count("findings_passed", 1),
             ],
+            Self::Agent(topic, Outcome::Silent) => vec![Step::Think(topic.clone())],
             Self::Agent(topic, outcome) => {
                 vec![Step::Think(topic.clone()), Step::Run(Self::Release(topic.clone(), *outcome))]
             }
@@ -140,7 +144,7 @@ impl Script {
                     Outcome::Failed => {
                         (ended, count("topics_failed", 1), count("topics_in_progress", -1))
                     }
-                    Outcome::Requeue => (
+                    Outcome::Requeue | Outcome::Silent => (
                         retried(topic),
                         count("topics_in_progress", -1),
                         count("topics_pending", 1),

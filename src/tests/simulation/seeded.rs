@@ -69,10 +69,7 @@ impl Simulation {
         let mut outcomes: Vec<Outcome> =
             (0..random.usize(4..40)).map(|_| outcome(random.usize(..12))).collect();
         let is_kept = starter == Starter::Keeper;
-        if is_kept && random.u8(..4) == 0 {
-            let first = random.usize(..outcomes.len());
-            outcomes.iter_mut().skip(first).take(12).for_each(|end| *end = Outcome::Failed);
-        }
+        let keeping = is_kept.then(|| Keeping::with_outage(&mut outcomes, &mut random));
         let mut pipeline = Pipeline {
             last_pid: Some(300),
             trace: has_trace.then(Vec::new),
@@ -94,7 +91,7 @@ impl Simulation {
             pipeline,
             breach: None,
             commands: 0,
-            keeping: is_kept.then(Keeping::default),
+            keeping,
             workers: random.usize(2..7),
             longest_step: Duration::from_millis(*random.choice(&[2, 30, 300]).unwrap()),
             longest_call: Duration::from_micros(*random.choice(&[1000, 5000, 40_000]).unwrap()),

@@ -7,8 +7,11 @@ topic=${1#*_BEGIN>>}
 topic=${topic%<<*}
 run=${topic%/topics/*} id=$(basename "${topic%__p[0-9]__*}")
 [ "$id" != "${SIM_POISON:-}" ] || kill -9 "$PPID" $$
+[ "$id" != "${SIM_HANG:-}" ] || sleep 600
 sleep "${SIM_THINK:-0.2}"
+[ ! -e "${SIM_SILENT:-}" ] || exit 0
 if [ -e "${SIM_LIMIT:-}" ]; then
+  cat "$SIM_LIMIT"
   bash "$bin/release.sh" "$topic" failed transient-error
   exit
 fi

@@ -8,9 +8,9 @@ import subprocess
 from collections.abc import Sequence
 from typing import Any, Union, cast
 
-from .results import Check, Finding, ProbeResult, Repair, RepairResult, Report, Worker
+from .results import Check, Finding, Keeper, ProbeResult, Repair, RepairResult, Report, Worker
 
-__all__ = ["Check", "Finding", "Health", "HealthError", "ProbeResult", "Repair", "RepairResult", "Report", "Worker"]
+__all__ = ["Check", "Finding", "Health", "HealthError", "Keeper", "ProbeResult", "Repair", "RepairResult", "Report", "Worker"]
 
 StrPath = Union[str, "os.PathLike[str]"]
 

@@ -35,6 +35,14 @@ class RepairResult(TypedDict):
     reason: str | None
 
 
+class Keeper(TypedDict):
+    state: Literal["running", "paused", "gave-up", "finished", "stopped", "gone"]
+    cause: Literal["usage-limit", "overloaded", "login", "credit", "missing-program", "no-results", "disk-full", "unknown"] | None
+    message: str | None
+    since: str
+    until: str | None
+
+
 class Report(TypedDict):
     schema_version: int
     run: str
@@ -43,6 +51,7 @@ class Report(TypedDict):
     status: Literal["healthy", "unknown", "degraded", "unhealthy"]
     exit_code: int
     run_state: Literal["failed", "running", "waiting", "finished", "stalled", "unknown"] | None
+    keeper: Keeper | None
     next: str | None
     step: str | None
     progress: dict[str, int] | None
