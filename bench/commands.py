@@ -65,9 +65,16 @@ def commands() -> None:
     for size in SIZES:
         orphans, failed, done = (write_run(Path(f"{s}-{size}"), size, s) for s in ("in-progress", "failed", "done"))
         retry = "health retry run --yes --quiet"
-        measure("`recover`, against `mv` and `sync -f`", "health recover run --yes", move("in-progress", "pending"), fresh(orphans))
+        measure(
+            "`recover`, against `mv` and `sync -f`",
+            "health recover run --yes",
+            move("in-progress", "pending"),
+            fresh(orphans),
+        )
         measure("`retry`, against the same", retry, move("failed", "pending"), fresh(failed))
-        measure("`undo` of that, against the same", "health undo run --yes", move("pending", "failed"), fresh(failed, retry))
+        measure(
+            "`undo` of that, against the same", "health undo run --yes", move("pending", "failed"), fresh(failed, retry)
+        )
         write_log(done, size)
         measure("`log`, against `jq -c .`", f"health log {done}", f"jq -c . {done}/run.log")
         reading = f"find {done} -path '*/validation/findings/*' -type f -exec cat {{}} +"

@@ -166,7 +166,8 @@ impl Doctor {
             super::sharing::note_assumed_sharing(&mut checks, &snapshot);
         }
         let mut report = Report::new(&snapshot, checks, broken_counters, self.options.fail_on);
-        report.workers = counts_workers.then(|| snapshot.live_workers().count());
+        report.workers =
+            counts_workers.then(|| crate::model::WorkerRow::count_running(&snapshot.workers));
         if scope == Scope::Everything {
             self.set_next_command(&mut report, &snapshot);
         }

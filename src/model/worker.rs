@@ -147,6 +147,15 @@ pub(crate) enum WorkerEnd {
 }
 
 impl WorkerRow {
+    /// A task and the keeper's worker that started it count as one.
+    pub(crate) fn count_running(rows: &[Self]) -> usize {
+        let running = || rows.iter().filter(|row| row.may_be_running());
+        let has_starter = |row: &Self| {
+            row.started_by.as_ref().is_some_and(|id| running().any(|other| other.id == *id))
+        };
+        running().filter(|row| !has_starter(row)).count()
+    }
+
     pub fn end(&self) -> Option<WorkerEnd> {
         if self.state != WorkerState::Terminated {
             None

@@ -80,9 +80,9 @@ pub(crate) fn verdict(report: &Report) -> String {
         Status::Unhealthy => RED,
         _ => YELLOW,
     };
-    let workers = report.workers.or(report
-        .run_state
-        .map(|_| report.worker_rows.iter().filter(|row| row.may_be_running()).count()));
+    let workers = report
+        .workers
+        .or(report.run_state.map(|_| crate::model::WorkerRow::count_running(&report.worker_rows)));
     let parts = [
         report.run_state.map(|state| {
             if state == RunState::Unknown {

@@ -5,7 +5,7 @@ use std::io;
 use std::process::Command;
 use std::time::SystemTime;
 
-use crate::model::{Lifetime, Options, WorkerRow};
+use crate::model::{Lifetime, Options, Registration, WorkerRow};
 
 /// A pool worker that exited on its own.
 pub(crate) struct Ended {
@@ -54,9 +54,8 @@ pub(crate) trait Pool {
     /// Watches these stuck workers in the background, and kills those that do nothing.
     fn kill_stuck(&mut self, _rows: Vec<WorkerRow>, _options: &Options) {}
 
-    /// The name and ctime of each item that was held by a remote task of a worker that has ended.
-    /// Each is returned once.
-    fn take_remote_claims(&mut self) -> Vec<(String, SystemTime)> {
+    /// The records of the remote tasks of workers that have ended. Each is returned once.
+    fn take_ended_tasks(&mut self) -> Vec<Registration> {
         Vec::new()
     }
 

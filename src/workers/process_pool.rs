@@ -302,13 +302,13 @@ impl Pool for ProcessPool<'_> {
         self.stuck_watch = Some(std::thread::spawn(watch));
     }
 
-    fn take_remote_claims(&mut self) -> Vec<(String, SystemTime)> {
+    fn take_ended_tasks(&mut self) -> Vec<Registration> {
         let ended = std::mem::take(&mut self.ended_ids);
         if ended.is_empty() {
             return Vec::new();
         }
         let store = self.store();
-        let mut claims = Vec::new();
+        let mut tasks = Vec::new();
         for (id, record) in store.all::<WorkerRecord>(real()) {
             let task = record.ok().and_then(|record| record.registration);
             let Some(task) = task.filter(|task| {
@@ -332,11 +332,11 @@ impl Pool for ProcessPool<'_> {
                 }
             };
             match store.update(&id, end) {
-                Ok(_) => claims.extend(task.task.zip(task.claimed_at.map(|at| at.0))),
+                Ok(_) => tasks.push(task),
                 Err(error) => (self.warn)(&error.to_string()),
             }
         }
-        claims
+        tasks
     }
 
     fn settle(&self, rows: &[WorkerRow]) {

@@ -116,6 +116,21 @@ fn a_detached_keeper_adopts_the_workers_of_a_killed_one_and_stop_ends_them() {
 }
 
 #[test]
+fn what_was_said_before_a_pause_explains_no_later_failure() {
+    let project = Project::new();
+    let run = fresh(&project, 0);
+    project.write("limit", "Not logged in\n");
+    let mut keeper = command(&run, "--workers 2 --pause 1s --item-timeout 8s");
+    let mut keeper = Keeper(Started::new(keeper.env("SIM_HANG", "T005")));
+    until_keeper_is(&run, "paused");
+    fs::remove_file(project.root.join("limit")).unwrap();
+    assert_eq!(
+        (keeper.0.finish(), events(&project).join(" ")),
+        (1, "paused stuck finished".into())
+    );
+}
+
+#[test]
 fn restore_takes_the_keepers_copy_where_it_is_the_newest() {
     let project = Project::new();
     let run = fresh(&project, 0);

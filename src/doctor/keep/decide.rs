@@ -18,6 +18,9 @@ const MAX_BLOCKED_LOOKS: u32 = 3;
 /// which a lock with an unverifiable holder is kept.
 const MAX_DEFERRAL: Duration = Duration::from_secs(15 * 60);
 
+/// A launcher can quit by chance, as when its claim loses a race, so a trial has several starts.
+const STARTS_IN_A_TRIAL: u64 = 3;
+
 /// Once the queue is empty, a worker with no item has this long to quit by itself.
 const IDLE_GRACE_PERIOD: Duration = Duration::from_secs(5);
 /// The longer limit for an agent that has released its item but may not have updated the counters
@@ -43,6 +46,11 @@ pub(super) struct LoopState {
 }
 
 impl LoopState {
+    pub fn forget_exits(&mut self) {
+        self.last_exit = None;
+        self.starts_without_progress = 0;
+    }
+
     pub fn record_exit(&mut self, trouble: Trouble, is_fruitless: bool) {
         self.last_exit = Some((trouble, is_fruitless));
     }
@@ -195,19 +203,22 @@ impl Keeper<'_> {
             return Ok(None);
         }
         if let Some((trouble, is_fruitless)) = self.state.last_exit.take() {
-            if is_fruitless && self.failures.mode == Mode::Trying && trouble.cause != Cause::Item {
-                self.failures.request_pause(trouble);
-                return Ok(None);
-            }
             let has_moved =
                 std::mem::replace(&mut self.state.releases_at_last_exit, self.failures.releases)
                     != self.failures.releases;
             self.state.starts_without_progress =
                 if has_moved { 0 } else { self.state.starts_without_progress + 1 };
+            if is_fruitless
+                && self.failures.mode == Mode::Trying
+                && trouble.cause != Cause::Item
+                && self.state.starts_without_progress >= STARTS_IN_A_TRIAL
+            {
+                self.failures.request_pause(trouble);
+                return Ok(None);
+            }
             let policy = RestartPolicy::OF_KEEPER;
             match policy.next_start(self.state.starts_without_progress) {
                 NextStart::Never if counts.workers == 0 => {
-                    self.state.starts_without_progress = 0;
                     self.failures.request_pause(Trouble { cause: Cause::Unknown, ..trouble });
                     return Ok(None);
                 }

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use super::events::Notice;
 use super::{Doctor, Keeper};
-use crate::base::{Error, Severity, time};
+use crate::base::{Error, Severity};
 use crate::judge::History;
 use crate::layout::{Family, Stage};
 use crate::model::{
@@ -126,19 +126,13 @@ impl<'a> Keeper<'a> {
         let Some(folder) = self.run.layout().queues[self.queue].target(Stage::InProgress) else {
             return;
         };
-        for (name, claimed) in self
-            .pool
-            .take_remote_claims()
-            .into_iter()
-            .filter(|(name, _)| Path::new(name).file_name() == Some(name.as_ref()))
-        {
+        for task in self.pool.take_ended_tasks() {
+            let Some(name) = task.task.as_ref().and_then(|task| Path::new(task).file_name()) else {
+                continue;
+            };
             let path = folder.join(name);
             let stamp = self.doctor.system.stamp(&self.run.path().join(&path));
-            // A record has milliseconds. Another ctime is another worker's claim.
-            let is_same_claim = |stamp: &&Stamp| {
-                time::age(claimed, stamp.changed).max(time::age(stamp.changed, claimed))
-                    <= Duration::from_millis(1)
-            };
+            let is_same_claim = |stamp: &&Stamp| task.has_made_claim(name, stamp.changed);
             if let Some((stamp, holdings)) =
                 stamp.present().filter(is_same_claim).zip(self.own_holdings)
             {

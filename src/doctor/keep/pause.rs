@@ -65,6 +65,9 @@ impl Keeper<'_> {
         if is_due {
             self.events.emit("trying", "the pause is over; starting one worker as a trial");
             self.failures.mode = Mode::Trying;
+            // What was said before the pause must not explain a later failure.
+            self.pool.unread_output().iter().for_each(|output| self.pool.mark_read(&output.worker));
+            self.state.forget_exits();
             self.look_soon();
         } else if self.failures.has_streak() {
             // Workers started by others keep running during a pause, and would fail the whole queue.

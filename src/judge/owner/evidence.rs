@@ -367,6 +367,10 @@ impl OwnerJudge<'_> {
             .records
             .iter()
             .filter_map(|(_, record)| record.as_ref().ok()?.registration.as_ref());
+        // A record that dates this very claim says whose it is, and `by_record` judges that worker.
+        if workers.clone().any(|worker| worker.has_made_claim(claim.name(), claim.stamp.changed)) {
+            return Evidence::NotApplicable;
+        }
         let kept = workers.filter(|worker| {
             worker.kind == KEPT_KIND && worker.task.is_none() && !claim.names_a_pid()
         });

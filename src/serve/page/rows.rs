@@ -119,7 +119,7 @@ fn row(report: &Report, recent: &Recent, project: PathBuf) -> Row {
         time_left: report.time_left.map(time::rounded),
         next: report.next.clone(),
         findings: findings(report),
-        running: workers.iter().filter(|row| row.may_be_running()).count(),
+        running: WorkerRow::count_running(&report.worker_rows),
         crashed: workers.iter().filter(|row| row.has_ended_badly()).count(),
         more_workers: workers.len().saturating_sub(MAX_WORKERS),
         workers: workers.into_iter().take(MAX_WORKERS).map(worker).collect(),

@@ -10,7 +10,18 @@ from typing import Any, Union, cast
 
 from .results import Check, Finding, Keeper, ProbeResult, Repair, RepairResult, Report, Worker
 
-__all__ = ["Check", "Finding", "Health", "HealthError", "Keeper", "ProbeResult", "Repair", "RepairResult", "Report", "Worker"]
+__all__ = [
+    "Check",
+    "Finding",
+    "Health",
+    "HealthError",
+    "Keeper",
+    "ProbeResult",
+    "Repair",
+    "RepairResult",
+    "Report",
+    "Worker",
+]
 
 StrPath = Union[str, "os.PathLike[str]"]
 

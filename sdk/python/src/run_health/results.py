@@ -37,7 +37,10 @@ class RepairResult(TypedDict):
 
 class Keeper(TypedDict):
     state: Literal["running", "paused", "gave-up", "finished", "stopped", "gone"]
-    cause: Literal["usage-limit", "overloaded", "login", "credit", "missing-program", "no-results", "disk-full", "unknown"] | None
+    cause: (
+        Literal["usage-limit", "overloaded", "login", "credit", "missing-program", "no-results", "disk-full", "unknown"]
+        | None
+    )
     message: str | None
     since: str
     until: str | None
