@@ -4,7 +4,8 @@ use super::{Check, Need};
 use crate::base::{Severity, text};
 use crate::layout::{Layout, Queue};
 use crate::model::{
-    Activity, Finding, HealthCommand, Outcome, Snapshot, WorkerEnd, WorkerRow, WorkerState, codes,
+    Activity, Finding, HealthCommand, Outcome, Progress, Snapshot, WorkerEnd, WorkerRow,
+    WorkerState, codes,
 };
 
 pub(super) struct Workers;
@@ -91,10 +92,14 @@ fn no_worker_finding(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Find
     let message =
         format!("{} pending, and no worker {presence}", text::counted(pending, &queue.noun));
     let finding = codes::NO_WORKER.finding(message);
+    let progress = Progress::of(&snapshot.facts.queue_state);
+    let has_lost_its_keeper =
+        progress.is_some_and(|items| super::keeper::finding(snapshot, &items).is_some());
     match snapshot.start_command(queue) {
         _ if snapshot.facts.keeper.is_alive => {
             finding.cause("`health keep` looks after the run; `health log` shows why it waits")
         }
+        _ if has_lost_its_keeper => finding.cause("its keeper has given up, or was killed"),
         _ if snapshot.has_failed() || snapshot.is_waiting() => {
             finding.cause("the pipeline's own status says that the run has failed or is waiting")
         }

@@ -72,7 +72,7 @@ mod tests {
             output,
             time::first_in("2027-01-02T22:00:00Z").unwrap(),
             &Options::default(),
-            &Secrets::in_variables([("API_KEY".into(), "hunter2hunter2".into())].into_iter()),
+            &Secrets::in_variables([("API_KEY".into(), "hunter2hunter2".into())]),
         )
     }
 

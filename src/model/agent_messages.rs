@@ -50,7 +50,6 @@ impl AgentMessage {
         }
         static FILE: LazyLock<File> = LazyLock::new(|| {
             yaml::parse(include_str!("agent-messages.yaml"))
-                .ok()
                 .expect("the built-in messages are valid")
         });
         &FILE.messages

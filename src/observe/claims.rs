@@ -40,7 +40,7 @@ impl ClaimWatch {
                 queue.items.matches(name) && queue.unparked(name).is_none()
             };
             for entry in system
-                .entries(&run.path().join(&folder), is_item)
+                .entries(&run.path().join(folder), is_item)
                 .required()
                 .unwrap_or_default()
                 .iter()

@@ -40,10 +40,7 @@ impl Keeper<'_> {
             Some(Reaction::Resume) => self.resume(),
             None => {}
         }
-        let Some(outage) = self.outage.as_ref().filter(|_| self.failures.mode == Mode::Paused)
-        else {
-            return None;
-        };
+        let outage = self.outage.as_ref().filter(|_| self.failures.mode == Mode::Paused)?;
         if outage.is_hopeless(
             self.now().saturating_sub(self.last_done),
             self.options,
