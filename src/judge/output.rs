@@ -56,7 +56,7 @@ fn end_of(line: &str) -> &str {
 }
 
 /// As `[launch] topic=T001`.
-fn is_a_scripts_remark(line: &str) -> bool {
+pub(crate) fn is_a_scripts_remark(line: &str) -> bool {
     let tag = line.strip_prefix('[').and_then(|rest| rest.split_once("] "));
     tag.is_some_and(|(tag, _)| {
         tag.chars().all(|letter| letter.is_ascii_lowercase() || letter == '-') && tag != "error"

@@ -72,7 +72,7 @@ impl Summary {
         let mut counts = format!(
             "From {} to {}: {} done, {} failed",
             time::local(first),
-            short(last),
+            time::local_short(last, first),
             self.done,
             failed.len()
         );

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::Keeper;
 use super::events::Notice;
-use crate::judge::{Mode, trouble_in};
+use crate::judge::{Mode, is_a_scripts_remark, trouble_in};
 use crate::layout::Family;
 use crate::model::{
     Cause, ItemId, LeftoverVerdict, Owner, Release, ReleaseKind, Snapshot, Trouble,
@@ -85,7 +85,13 @@ impl Keeper<'_> {
             )
         });
         let trouble = troubles
-            .min_by_key(|trouble| (trouble.cause == Cause::Unknown, trouble.line.is_none()))
+            .min_by_key(|trouble| {
+                (
+                    trouble.cause == Cause::Unknown,
+                    trouble.line.is_none(),
+                    trouble.line.as_deref().is_some_and(is_a_scripts_remark),
+                )
+            })
             .unwrap_or_default();
         if self.is_disk_full() {
             Trouble { cause: Cause::DiskFull, reset: None, ..trouble }

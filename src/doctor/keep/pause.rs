@@ -134,7 +134,12 @@ impl Keeper<'_> {
         {
             self.to_put_back.extend(self.failures.take_failed_trials());
         }
-        self.to_put_back.extend(self.timeouts.take_to_retry());
+        let after_sleep = self.timeouts.take_to_retry();
+        let why = match after_sleep.is_empty() {
+            true => "it failed in an outage",
+            false => "it failed in an outage, or while the machine slept",
+        };
+        self.to_put_back.extend(after_sleep);
         if self.to_put_back.is_empty() && !is_paused {
             return Ok(false);
         }
@@ -146,11 +151,7 @@ impl Keeper<'_> {
         failed
             .retain(|failed| self.to_put_back.contains(&failed.item) || is_unlogged(&failed.item));
         // Those that cannot be moved now, as on a full disk, are tried again at the next look.
-        let unmoved: HashSet<ItemId> = self.put_back(
-            &failed,
-            MoveReason::Paused,
-            "it failed in an outage, or while the machine slept",
-        )?;
+        let unmoved: HashSet<ItemId> = self.put_back(&failed, MoveReason::Paused, why)?;
         let has_moved = unmoved.len() < failed.len();
         self.to_put_back = unmoved;
         Ok(has_moved)
