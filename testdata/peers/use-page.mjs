@@ -161,7 +161,7 @@ test("a closed row has its cause beside its command, and a selection outlasts a 
   await page.locator(".next").waitFor();
   assert.ok(await page.locator(".remark").isVisible());
   await page.locator(".open").click();
-  const finding = page.locator(".finding p", { hasText: "stale lock:" }).first();
+  const finding = page.locator(".finding p", { hasText: "stale lock: topics/" }).first();
   const before = await finding.evaluate((line) => {
     const start = line.lastChild.data.indexOf("topics/");
     line.ownerDocument.getSelection().setBaseAndExtent(line.lastChild, start, line.lastChild, start + 20);

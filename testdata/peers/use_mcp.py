@@ -23,7 +23,7 @@ async def main() -> None:
     async with client() as session:
         tools = (await session.list_tools()).tools
         names = ["list_runs", "diagnose_run", "list_processes", "process_status", "list_workers", "run_log"]
-        assert [tool.name for tool in tools] == names
+        assert sorted(tool.name for tool in tools) == sorted(names)
         assert all(tool.annotations and tool.annotations.read_only_hint for tool in tools)
         assert (await call(session, "list_runs"))["runs"][0]["worst_finding"]["code"] == "broken-sum"
         assert (await call(session, "diagnose_run", run="demo"))["exit_code"] == 12

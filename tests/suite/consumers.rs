@@ -108,7 +108,7 @@ fn chromium_uses_the_page_as_an_operator_does() {
     .unwrap();
     Answer::of(project.command("node").args(["--test-reporter=tap", "use-page.mjs"]))
         .exits(0)
-        .says("# pass 9");
+        .says("# pass 12");
 }
 
 #[test]
