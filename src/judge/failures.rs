@@ -5,6 +5,9 @@ use std::collections::HashSet;
 use crate::layout::Layout;
 use crate::model::{Cause, ItemId, MoveReason, Release, ReleaseKind, STREAK, Trouble};
 
+/// With no other item to try, an outage cannot be told from a bad item. After this many trials it stays in failed.
+const TRIALS_OF_THE_LAST_ITEM: u32 = 3;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
     #[default]
@@ -33,6 +36,7 @@ pub(crate) struct Failures {
     last_line: Option<String>,
     /// The item of each failed trial. It stays in failed, so that the next trial takes another.
     failed_trials: HashSet<ItemId>,
+    last_trial: Option<(ItemId, u32)>,
     reaction: Option<Reaction>,
     logged: HashSet<ItemId>,
     transient: HashSet<ItemId>,
@@ -74,6 +78,9 @@ impl Failures {
 
     fn add_to_streak(&mut self, item: &ItemId, trouble: Trouble) {
         if self.mode == Mode::Trying && self.reaction.is_none() {
+            if self.count_failed_trial(item, &trouble) >= TRIALS_OF_THE_LAST_ITEM {
+                return;
+            }
             self.failed_trials.insert(item.clone());
         } else {
             self.streak.push(item.clone());
@@ -85,6 +92,15 @@ impl Failures {
         {
             self.request_pause(Trouble { line: self.last_line.clone(), ..trouble });
         }
+    }
+
+    /// How many trials in a row this item has failed for no known cause. It gets a second only if nothing else is pending.
+    fn count_failed_trial(&mut self, item: &ItemId, trouble: &Trouble) -> u32 {
+        let earlier =
+            self.last_trial.take().filter(|(last, _)| last == item).map_or(0, |(_, count)| count);
+        let count = if trouble.cause == Cause::Unknown { earlier + 1 } else { 0 };
+        self.last_trial = Some((item.clone(), count));
+        count
     }
 
     fn note_success(&mut self) {

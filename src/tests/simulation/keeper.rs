@@ -11,13 +11,13 @@ use fastrand::Rng;
 use super::invariants::{self, Breach, RUN, require};
 use super::job::Job;
 use super::pipeline::Pipeline;
-use super::scripts::{Outcome, Script};
+use super::scripts::{CLAIM_LOCK, Outcome, STATE_LOCK, Script, at};
 use super::seeded::{Seat, Simulation};
-use crate::base::Error;
+use crate::base::{Error, time};
 use crate::doctor::{KeepFrontEnd, KeeperUpdate};
 use crate::model::{Event, KeepOptions, KeeperStatus, Lifetime, WorkerRow};
 use crate::observe::KeeperRecord;
-use crate::sys::{Stat, System};
+use crate::sys::{Stamp, Stat, System};
 use crate::tests::memory::system::InMemory;
 use crate::workers::{Ended, KeeperStore, Pool, UnreadOutput};
 
@@ -257,7 +257,8 @@ pub fn keep(system: &InMemory<Seat>) -> KeeperEnd {
         let keeping = keeping(&mut simulation);
         let cause = event.cause.map(|cause| format!(" for {cause:?}")).unwrap_or_default();
         *keeping.events.entry(format!("keepers told of `{}`{cause}", event.kind)).or_default() += 1;
-        keeping.has_stopped_sound_work &= event.kind != "paused";
+        keeping.has_stopped_sound_work &=
+            !["paused", "trial-failed"].contains(&event.kind.as_str());
         last_words.clone_from(&event.message);
     };
     let pool = SimulatedPool { system: system.clone(), members: Vec::new(), ended: Vec::new() };
@@ -271,6 +272,12 @@ pub fn keep(system: &InMemory<Seat>) -> KeeperEnd {
     KeeperEnd { exit_code: report.map(|report| report.exit_code), last_words, began_after_faults }
 }
 
+fn is_from_the_future(pipeline: &Pipeline, lock: &Stamp) -> bool {
+    let is_there = |path| pipeline.world.files.get(&at(path)).is_ok_and(|node| node.stamp == *lock);
+    [STATE_LOCK, CLAIM_LOCK].into_iter().any(is_there)
+        && lock.modified > pipeline.world.now() + time::CLOCK_TOLERANCE
+}
+
 /// For a keeper that was not killed. Says whether it has seen the run through.
 pub fn judge(simulation: &mut Simulation, end: KeeperEnd) -> Result<bool, Breach> {
     let Simulation { pipeline, keeping: Some(keeping), .. } = simulation else { unreachable!() };
@@ -278,6 +285,9 @@ pub fn judge(simulation: &mut Simulation, end: KeeperEnd) -> Result<bool, Breach
     require(left.next().is_none(), || "a keeper has left a worker behind".to_owned())?;
     require(!keeping.has_stopped_sound_work, || "a keeper has ended sound work".to_owned())?;
     let Ok(exit_code @ (0 | 1)) = end.exit_code else {
+        if pipeline.dead_locks.iter().any(|lock| is_from_the_future(pipeline, lock)) {
+            return Err(Breach::StatedLimit("the clock steps back over a dead lock"));
+        }
         let KeeperEnd { exit_code, last_words, began_after_faults } = end;
         let why = || format!("a keeper ended with {exit_code:?} for no fault: {last_words}");
         return require(pipeline.faults > 0 && !began_after_faults, why).map(|()| false);

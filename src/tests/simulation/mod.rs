@@ -113,6 +113,11 @@ fn a_keeper_waits_out_a_lock_from_the_future() {
 }
 
 #[test]
+fn a_keeper_finishes_when_only_a_bad_topic_is_left() {
+    assert!(simulate(Starter::Keeper, [327, 431]).contains_key("keepers told of `finished`"));
+}
+
+#[test]
 fn a_keeper_finishes_once_a_long_suspension_has_ended() {
     assert_eq!(simulate(Starter::Keeper, [1295]).get("keepers told of `finished`"), Some(&1));
 }
