@@ -58,6 +58,8 @@ def keeper() -> None:
     show("`keep`, from a worker's death to a new claim", figures, "1 s", max(delays) <= 1)
 
     with kept(add_pending(write_run(Path("large"), 50_000), 10), 4) as pid:
+        # Its second look comes one interval after the start, whatever the run's size.
+        time.sleep(10)
         before = cpu_seconds(pid)
         time.sleep(WATCHED_SECONDS)
         share = 100 * (cpu_seconds(pid) - before) / WATCHED_SECONDS

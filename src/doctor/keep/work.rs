@@ -12,7 +12,7 @@ const CLAIMS_INTERVAL: Duration = Duration::from_millis(200);
 /// How often to record what the own workers hold, where others may be hidden. Under a second, so that a lock
 /// or an item that is held for a second is not missed.
 const HOLDINGS_INTERVAL: Duration = Duration::from_millis(800);
-/// A look costs about 7 µs for each item, so this keeps the looks at a sound run near 0.2% of a core.
+/// A look reads every item, so the time between two looks at a sound run grows with it.
 const REST_FOR_EACH_ITEM: Duration = Duration::from_millis(4);
 const LONGEST_REST: Duration = Duration::from_secs(600);
 /// A poll that is this late shows that the machine has slept, or that the keeper was suspended.
