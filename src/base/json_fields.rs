@@ -40,8 +40,8 @@ impl Fields {
             return json::parse(bytes);
         }
         let text = json::text_of(bytes)?;
-        json::within_depth(&text)?;
-        self.read(&text).map_err(|error| json::describe(&error))
+        let (depth, value) = rayon::join(|| json::within_depth(&text), || self.read(&text));
+        depth.and(value.map_err(|error| json::describe(&error)))
     }
 
     fn read(&self, text: &str) -> serde_json::Result<Value> {

@@ -86,6 +86,11 @@ pub(crate) fn age(then: SystemTime, now: SystemTime) -> Duration {
     now.duration_since(then).unwrap_or_default()
 }
 
+/// The time between two moments, in either order.
+pub(crate) fn distance(one: SystemTime, other: SystemTime) -> Duration {
+    age(one, other).max(age(other, one))
+}
+
 pub(crate) fn epoch_seconds(time: SystemTime) -> u64 {
     age(SystemTime::UNIX_EPOCH, time).as_secs()
 }
@@ -102,7 +107,7 @@ pub(crate) fn local(time: SystemTime) -> String {
 
 /// The local time of day, with the date unless that is clear.
 pub(crate) fn local_short(time: SystemTime, now: SystemTime) -> String {
-    let is_near = age(time, now).max(age(now, time)) < Duration::from_secs(12 * 3600);
+    let is_near = distance(time, now) < Duration::from_secs(12 * 3600);
     in_local_zone(time).strftime(if is_near { "%H:%M" } else { "%a %-d %b %H:%M" }).to_string()
 }
 

@@ -124,6 +124,8 @@ impl Doctor {
             HealthCommand::Keep { workers, arguments } => health(&["keep"])
                 .add(&["--workers", &workers.to_string()])
                 .option("--plugin-root", arguments.plugin_root.as_ref())
+                .option("--item-timeout", arguments.item_timeout.as_ref())
+                .flag("--kill-stuck", arguments.kill_stuck)
                 .run_limits(options)
                 .flag("--", !arguments.command.is_empty())
                 .add(&arguments.command.iter().map(String::as_str).collect::<Vec<_>>()),

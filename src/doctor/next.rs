@@ -59,7 +59,7 @@ impl Doctor {
             .find_map(command_for);
         let line = |command| self.command_line(&snapshot.run, &command);
         // A keeper begins with a recovery, but gives up at once on what it cannot repair.
-        let keep_again = [codes::KEEPER_GAVE_UP, codes::KEEPER_GONE]
+        let keep_again = codes::KEEPER_LOST
             .into_iter()
             .find_map(command_for)
             .filter(|_| super::recover::beyond_repair(report).is_none() && !snapshot.has_failed());

@@ -22,7 +22,7 @@ pub(crate) use history::History;
 pub(crate) use loss::counted_without_file;
 pub(crate) use moves::MovesUnderWay;
 pub(crate) use outage::{Now, Outage};
-pub(crate) use output::{is_a_scripts_remark, trouble_in};
+pub(crate) use output::{is_a_scripts_remark, trouble_in, trouble_in_smoke_test};
 pub(crate) use owner::{OwnerGone, OwnerJudge, stale_after};
 pub(crate) use pid::{PidRecord, PidVerdict, judge_pid};
 pub(crate) use reading::{readings, why_no_rebuild};

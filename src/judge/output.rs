@@ -20,6 +20,30 @@ pub(crate) fn trouble_in(
     options: &Options,
     secrets: &Secrets,
 ) -> Trouble {
+    let messages = all_messages(options).filter(|message| !message.smoke_test_only);
+    trouble_among(messages, output, written, secrets)
+}
+
+/// Like `trouble_in`, with the vague messages too.
+pub(crate) fn trouble_in_smoke_test(
+    output: &str,
+    written: SystemTime,
+    options: &Options,
+    secrets: &Secrets,
+) -> Trouble {
+    trouble_among(all_messages(options), output, written, secrets)
+}
+
+fn all_messages(options: &Options) -> impl Iterator<Item = &AgentMessage> + Clone {
+    options.agent_messages.iter().chain(AgentMessage::builtin())
+}
+
+fn trouble_among<'a>(
+    messages: impl Iterator<Item = &'a AgentMessage> + Clone,
+    output: &str,
+    written: SystemTime,
+    secrets: &Secrets,
+) -> Trouble {
     let plain = anstream::adapter::strip_str(output)
         .to_string()
         .replace(['\u{2018}', '\u{2019}'], "'")
@@ -31,8 +55,7 @@ pub(crate) fn trouble_in(
         lines.map(|line| end_of(&secrets.mask(line)).to_owned()).collect();
     let quoted = |line: &String| text::shortened(line, 300);
     let known = newest_first.iter().find_map(|line| {
-        let mut messages = options.agent_messages.iter().chain(AgentMessage::builtin());
-        Some((line, messages.find(|message| message.pattern.0.is_match(line))?))
+        Some((line, messages.clone().find(|message| message.pattern.0.is_match(line))?))
     });
     let Some((line, message)) = known else {
         let line =
@@ -137,6 +160,35 @@ mod tests {
                 .iter()
                 .for_each(|message| assert_eq!(trouble(message).cause, cause, "{message}"));
         }
+    }
+
+    #[test]
+    fn a_vague_message_excuses_the_connector_and_pauses_nothing() {
+        let in_smoke_test = |line| {
+            trouble_in_smoke_test(
+                line,
+                SystemTime::UNIX_EPOCH,
+                &Options::default(),
+                &Secrets::in_variables([]),
+            )
+            .cause
+        };
+        for line in [
+            "You are rate limited",
+            "error: usage_limit",
+            "over the 5-hour limit",
+            "Your weekly limit is used up",
+            "Session limit!",
+            "too_many_requests",
+            "check your credit balance",
+        ] {
+            assert_ne!(in_smoke_test(line), Cause::Unknown, "{line}");
+            assert_eq!(trouble(line).cause, Cause::Unknown, "{line}");
+        }
+        assert_eq!(
+            in_smoke_test(r#"{"type":"rate_limit_event","rate_limit_info":{"status":"allowed"}}"#),
+            Cause::Unknown
+        );
     }
 
     #[test]

@@ -23,3 +23,8 @@ messages:
 
   - {cause: missing-program, pattern: 'command not found|failed to run command|^\S+: \d+: .*: not found$'}
   - {cause: missing-program, pattern: '^(/usr/bin/)?env: .*no such file or directory'}
+
+  # An agent may use these words about its work too.
+  - {cause: usage-limit, pattern: '(usage|hour|weekly|session)[ _-]limit', smoke_test_only: true}
+  - {cause: overloaded, pattern: 'rate[ _-]limit(s|ed|ing)?\b|too[_-]many[_-]requests', smoke_test_only: true}
+  - {cause: credit, pattern: 'credit[ _-]balance', smoke_test_only: true}

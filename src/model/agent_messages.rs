@@ -19,6 +19,9 @@ pub(crate) struct AgentMessage {
     pub pattern: LinePattern,
     /// A reset time that is further off than this is taken for a past one.
     pub resets_within: Option<Period>,
+    /// Whether the line is too vague to pause a keeper. It still keeps the smoke test from blaming the connector.
+    #[serde(default)]
+    pub smoke_test_only: bool,
 }
 
 #[derive(Debug, Clone, Deserialize)]

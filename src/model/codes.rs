@@ -138,6 +138,9 @@ codes! {
         "A target is degraded, or an optional one fails.";
 }
 
+/// The findings of a run whose keeper has ended with items left.
+pub(crate) const KEEPER_LOST: [&Code; 2] = [KEEPER_GAVE_UP, KEEPER_GONE];
+
 pub(crate) fn named(name: &str) -> Option<&'static Code> {
     ALL.iter().copied().find(|code| code.name == name)
 }

@@ -124,6 +124,10 @@ impl KeeperStatus {
 pub(crate) struct KeepArguments {
     pub plugin_root: Option<String>,
     pub command: Vec<String>,
+    #[serde(default)]
+    pub item_timeout: Option<String>,
+    #[serde(default)]
+    pub kill_stuck: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -132,6 +136,6 @@ pub(crate) struct KeeperFacts {
     pub is_alive: bool,
     /// Its state is `Gone` if the keeper recorded no end.
     pub status: Option<KeeperStatus>,
-    /// Only for a keeper that is not alive.
+    /// Only for a keeper that gave up or is gone.
     pub arguments: KeepArguments,
 }

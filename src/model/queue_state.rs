@@ -35,20 +35,16 @@ impl QueueState {
 
     /// Whether the state file says that the run has failed.
     pub fn has_failed(&self, layout: &Layout) -> bool {
-        layout
-            .state
-            .iter()
-            .flat_map(|state| &state.failed_when)
-            .any(|when| when.holds(self.state_value()))
+        layout.state.as_ref().is_some_and(|state| self.meets_any(&state.failed_when))
     }
 
     /// Whether the state file says that the run waits for a person or a controller.
     pub fn is_waiting(&self, layout: &Layout) -> bool {
-        layout
-            .state
-            .iter()
-            .flat_map(|state| &state.waiting_when)
-            .any(|when| when.holds(self.state_value()))
+        layout.state.as_ref().is_some_and(|state| self.meets_any(&state.waiting_when))
+    }
+
+    fn meets_any(&self, conditions: &[When]) -> bool {
+        conditions.iter().any(|when| when.holds(self.state_value()))
     }
 
     pub fn counters(&self, layout: &Layout) -> Option<&Map<String, Value>> {

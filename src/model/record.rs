@@ -100,9 +100,7 @@ pub(super) fn has_missed_beats(last: SystemTime, interval: Duration, now: System
 impl Registration {
     /// Whether it has recorded the claim of this item that set the ctime `changed`. A record has milliseconds.
     pub(crate) fn has_made_claim(&self, name: &std::ffi::OsStr, changed: SystemTime) -> bool {
-        let is_same = |at: Moment| {
-            time::age(at.0, changed).max(time::age(changed, at.0)) <= Duration::from_millis(1)
-        };
+        let is_same = |at: Moment| time::distance(at.0, changed) <= Duration::from_millis(1);
         self.task.as_ref().is_some_and(|task| name == task.as_str())
             && self.claimed_at.is_some_and(is_same)
     }

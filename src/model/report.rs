@@ -351,6 +351,10 @@ impl Report {
         self.checks.iter().flat_map(|check| &check.findings)
     }
 
+    pub(crate) fn has_any(&self, codes: &[&codes::Code]) -> bool {
+        self.findings().any(|finding| codes.iter().any(|code| code.name == finding.code))
+    }
+
     /// The first finding of the highest severity. A broken sum outranks all others.
     pub(crate) fn worst_finding(&self) -> Option<&Finding> {
         self.findings()

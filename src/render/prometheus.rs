@@ -122,12 +122,9 @@ pub(crate) fn metrics<'a>(
     });
     gauges(registry, "keeper_cause", "1 for why the keeper has paused or given up", causes);
     let needs_operator = keepers().map(|(run, _)| {
-        let calls =
-            [codes::KEEPER_NEEDS_HELP.name, codes::KEEPER_GAVE_UP.name, codes::KEEPER_GONE.name];
-        (
-            labels(run, None),
-            run.findings().any(|finding| calls.contains(&finding.code.as_str())).into(),
-        )
+        let is_needed =
+            run.has_any(&codes::KEEPER_LOST) || run.has_any(&[codes::KEEPER_NEEDS_HELP]);
+        (labels(run, None), is_needed.into())
     });
     gauges(
         registry,

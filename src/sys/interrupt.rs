@@ -92,7 +92,7 @@ pub fn sleep(duration: Duration) -> Result<(), Error> {
         if left.is_zero() {
             return Ok(());
         }
-        std::thread::sleep(left.min(Duration::from_millis(50)));
+        std::thread::sleep(left.min(Duration::from_millis(100)));
     }
 }
 

@@ -116,17 +116,48 @@ impl Mounts {
     }
 }
 
-/// This process's mounts, cached for 50 ms.
+/// This process's mounts. They are read again only after the kernel has reported a change.
 pub(super) fn current() -> Arc<Mounts> {
-    const KEPT_FOR: Duration = Duration::from_millis(50);
-    static LAST: Mutex<Option<(Instant, Arc<Mounts>)>> = Mutex::new(None);
+    const POLL_INTERVAL: Duration = Duration::from_millis(50);
+    static LAST: Mutex<Option<OwnMounts>> = Mutex::new(None);
     let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
-    last.take_if(|(read_at, _)| read_at.elapsed() > KEPT_FOR);
-    last.get_or_insert_with(|| {
-        (Instant::now(), Arc::new(read_mountinfo("self").unwrap_or_default()))
-    })
-    .1
-    .clone()
+    last.take_if(|own| own.polled_at.elapsed() > POLL_INTERVAL && own.have_changed());
+    last.get_or_insert_with(OwnMounts::read).mounts.clone()
+}
+
+struct OwnMounts {
+    /// Opened before `mounts` were read, so that it signals every later change.
+    table: Option<fs::File>,
+    polled_at: Instant,
+    mounts: Arc<Mounts>,
+}
+
+impl OwnMounts {
+    fn read() -> Self {
+        Self {
+            table: fs::File::open("/proc/self/mountinfo").ok(),
+            polled_at: Instant::now(),
+            mounts: Arc::new(read_mountinfo("self").unwrap_or_default()),
+        }
+    }
+
+    fn have_changed(&mut self) -> bool {
+        self.polled_at = Instant::now();
+        self.table.as_ref().is_none_or(has_priority_event)
+    }
+}
+
+#[cfg(unix)]
+fn has_priority_event(file: &fs::File) -> bool {
+    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+    use std::os::fd::AsFd;
+
+    poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLPRI)], PollTimeout::ZERO) != Ok(0)
+}
+
+#[cfg(not(unix))]
+fn has_priority_event(_: &fs::File) -> bool {
+    true
 }
 
 fn read_mountinfo(pid: impl fmt::Display) -> Option<Mounts> {

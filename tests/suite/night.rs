@@ -152,3 +152,29 @@ fn a_finished_run_sends_no_notice_and_is_quiet() {
     let again = Answer::of(&mut command(&run, "--workers 1 --quiet")).exits(0);
     assert_eq!((again.out.as_str(), events(&project).len()), ("", 1));
 }
+
+#[test]
+fn kill_stuck_replaces_a_worker_that_hangs() {
+    let project = Project::new();
+    let run = fresh(&project, 0);
+    project.write("work", "test -e hung && exec bash \"$@\"; touch hung; exec sleep 600");
+    let launcher = source("testdata/pipeline/bin/launch-terminal.sh");
+    let flags = "--workers 1 --kill-stuck --slow-after 1s --stuck-after 2s";
+    let line = format!("{flags} -- sh work {} {}", launcher.display(), run.path.display());
+    Answer::of(&mut command(&run, &line)).exits(0);
+    assert!(events(&project).contains(&"stuck".to_owned()) && run.topics("pending").is_empty());
+}
+
+#[test]
+fn the_scripts_are_those_of_the_plugins_active_version() {
+    let project = Project::new();
+    let run = project.run("demo");
+    let version = |number| format!(".claude/plugins/cache/market/ultra-analyzer/{number}");
+    for number in ["1.0.0", "1.1.0", "1.2.0"] {
+        project.write(&format!("{}/bin/launch-terminal.sh", version(number)), "");
+    }
+    let installs = json!([{"scope": "user", "installPath": project.root.join(version("1.1.0"))}]);
+    let list = json!({"version": 2, "plugins": {"ultra-analyzer@market": installs}});
+    project.write(".claude/plugins/installed_plugins.json", list.to_string());
+    assert!(run.health(&[]).json()["next"].as_str().unwrap().contains("/1.1.0/bin/"));
+}

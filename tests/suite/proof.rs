@@ -221,7 +221,9 @@ fn heal_says_what_it_left_and_what_it_skipped() {
 fn a_store_that_cannot_be_read_and_a_repo_that_is_not_there_are_no_success() {
     let project = Project::new();
     project.write("a-file", "");
-    Answer::of(project.command(HEALTH).arg("workers").env("HEALTH_DATA_DIR", "a-file"))
+    // The task leaves out the workers of other tests, one of which may be stuck.
+    let listing = ["workers", "--task", "none"];
+    Answer::of(project.command(HEALTH).args(listing).env("HEALTH_DATA_DIR", "a-file"))
         .exits(5)
         .says("a-file");
     project.health(&["workers", "--repo", "nothing"]).exits(4);

@@ -16,7 +16,7 @@ use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use super::{Doctor, fix, recover};
-use crate::base::{Error, text};
+use crate::base::{Error, text, time};
 use crate::judge::{Failures, Outage};
 use crate::model::{
     Event, ItemId, KeepArguments, KeepOptions, KeeperState, Lifetime, Report, Run, SkipMinimumAge,
@@ -125,8 +125,12 @@ impl Doctor {
             self.options.plugin_root.as_ref().and_then(|root| std::path::absolute(root).ok());
         let command =
             options.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let arguments =
-            KeepArguments { plugin_root: plugin_root.map(|root| text::of_path(&root)), command };
+        let arguments = KeepArguments {
+            plugin_root: plugin_root.map(|root| text::of_path(&root)),
+            command,
+            item_timeout: options.item_timeout.map(time::exact),
+            kill_stuck: options.kill_stuck,
+        };
         let pool = Box::new(ProcessPool::new(run, arguments, front_end.warn));
         self.keep_pool(run, options, front_end, pool, &|| Ok(Box::new(KeeperFiles::take(run)?)))
     }

@@ -157,10 +157,7 @@ impl Keeper<'_> {
         }
         if workers.len() > 1 {
             let table = &snapshot.facts.processes.table;
-            let is_as_old = |started| {
-                time::age(started, claimed).max(time::age(claimed, started))
-                    <= Duration::from_secs(2)
-            };
+            let is_as_old = |started| time::distance(started, claimed) <= Duration::from_secs(2);
             workers.retain(|(_, pid)| {
                 table.descendants(*pid).iter().any(|child| is_as_old(child.started))
             });

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::scripts;
 use crate::base::{Error, text};
-use crate::judge::trouble_in;
+use crate::judge::trouble_in_smoke_test;
 use crate::model::{Cause, Environment, Options, Run, SmokeTest};
 use crate::observe::queues::state;
 use crate::sys::{System, child, progress};
@@ -51,7 +51,7 @@ pub(super) fn test(
     };
     let errors = finished.stderr.text();
     let troubles = [&errors, &answer]
-        .map(|output| trouble_in(output, system.now(), options, &environment.secrets));
+        .map(|output| trouble_in_smoke_test(output, system.now(), options, &environment.secrets));
     // A missing program may be the connector's own.
     let is_the_agents = |cause| {
         matches!(cause, Cause::UsageLimit | Cause::Overloaded | Cause::Login | Cause::Credit)

@@ -134,8 +134,14 @@ pub(crate) fn keeper_facts(system: &dyn System, run: &Run) -> KeeperFacts {
         status.report.since = time::utc(status.updated.0);
         status.report.until = None;
     }
-    let arguments =
-        (!is_alive).then(|| KeptRun::read(system, run)).flatten().unwrap_or_default().arguments;
+    let may_be_restarted = status.as_ref().is_some_and(|status| {
+        matches!(status.report.state, KeeperState::GaveUp | KeeperState::Gone)
+    });
+    let arguments = may_be_restarted
+        .then(|| KeptRun::read(system, run))
+        .flatten()
+        .unwrap_or_default()
+        .arguments;
     KeeperFacts { is_alive, status, arguments }
 }
 

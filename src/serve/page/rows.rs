@@ -144,9 +144,7 @@ fn keeper(report: &Report) -> Option<Value> {
     let keeper = report.keeper.as_ref()?;
     let explains = match keeper.state {
         KeeperState::Paused => true,
-        KeeperState::GaveUp | KeeperState::Gone => report.findings().any(|finding| {
-            [codes::KEEPER_GAVE_UP.name, codes::KEEPER_GONE.name].contains(&finding.code.as_str())
-        }),
+        KeeperState::GaveUp | KeeperState::Gone => report.has_any(&codes::KEEPER_LOST),
         _ => false,
     };
     let message = keeper.message.as_deref().map(display_text);
