@@ -113,8 +113,12 @@ pub fn is_running(pid: u32) -> bool {
 #[track_caller]
 pub fn until(what: &str, mut happened: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(90);
+    let mut asked = Instant::now();
     while !happened() {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        // A costly question is asked less often, since other tests need the cores.
+        let pause = (asked.elapsed() * 3).min(Duration::from_millis(300));
+        std::thread::sleep(pause.max(Duration::from_millis(10)));
+        asked = Instant::now();
     }
 }
