@@ -5,16 +5,24 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 /// The first one gives `health explain` its words.
-const LAYOUTS: [&str; 13] = [
+const LAYOUTS: [&str; 21] = [
     "ultra-analyzer",
     "claude-migrate",
     "dirq",
     "maildir",
     "snakemake",
     "nextflow",
+    "gsd",
+    "oh-my-claudecode",
+    "claude-code",
+    "codex-plugin",
+    "ralph-tui",
+    "dvc",
+    "rclone",
     "git",
     "lockfiles",
     "pidfiles",
+    "statefiles",
     "chromium",
     "huggingface",
     "luigi",
@@ -31,7 +39,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let json = json.to_string();
         writeln!(
             entries,
-            "Builtin {{ yaml: {yaml:?}, json: {json:?}, finds_runs: {finds_runs} }},"
+            "Builtin {{ name: {name:?}, yaml: {yaml:?}, json: {json:?}, finds_runs: {finds_runs} }},"
         )?;
     }
     let out = PathBuf::from(std::env::var("OUT_DIR")?);

@@ -15,6 +15,7 @@ from commands import commands, repositories, write_workers
 from keeper import keeper
 from limits import large_folder, limits
 from readers import busy, heal, million, state, verdicts, walks
+from records import records
 from runs import write_run
 from timing import medians, output, peak, show
 
@@ -133,6 +134,7 @@ def main() -> None:
         commands,
         keeper,
         state,
+        records,
         million,
         busy,
         diagnosis,

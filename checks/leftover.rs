@@ -6,9 +6,9 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
 
 use crate::base::{Severity, text};
-use crate::layout::{Family, Pattern};
+use crate::layout::{Family, Pattern, RepairKind, Stage};
 use crate::model::codes::Code;
-use crate::model::{Action, Finding, Leftover, LeftoverVerdict, Outcome, Snapshot};
+use crate::model::{Action, Finding, Leftover, LeftoverVerdict, MoveReason, Outcome, Snapshot};
 
 /// A finding that names the entry and shows the evidence about its owner.
 pub(super) fn finding(verdict: &LeftoverVerdict, code: &Code, message: String) -> Finding {
@@ -54,6 +54,43 @@ pub(super) fn with_repair(
     }
 }
 
+/// The action and its description, if the repair rewrites the entry's JSON.
+pub(super) fn rewrite(
+    snapshot: &Snapshot,
+    found: &Leftover,
+    reason: MoveReason,
+) -> Option<(Action, String)> {
+    let path = found.shown();
+    let change = Action::ChangeFields(found.clone(), reason);
+    let new_stage = |stage| {
+        let queue = &snapshot.layout().queues[found.field_item.as_ref()?.queue];
+        Some(format!(
+            "in {path}, set {} to {}",
+            queue.stage_field.as_ref()?,
+            queue.value_for(stage)?
+        ))
+    };
+    Some(match (found.rule(snapshot.layout())?.repair.as_ref()?, reason) {
+        (RepairKind::Remove, _) if found.record.is_some() => {
+            (Action::RemoveRecord(found.clone()), format!("remove the record {path}"))
+        }
+        (_, MoveReason::TimedOut) => {
+            (change, format!("{}, as it took too long", new_stage(Stage::Failed)?))
+        }
+        (_, MoveReason::Parked(times)) => (
+            change,
+            format!(
+                "{}, as it has been orphaned {}",
+                new_stage(Stage::Failed)?,
+                text::counted(times as usize, "time")
+            ),
+        ),
+        (RepairKind::Replace(text), _) => (change, format!("in {path}, set its stage to `{text}`")),
+        (RepairKind::Change(changes), _) => (change, format!("in {path}, {changes}")),
+        _ => (change, new_stage(Stage::Pending)?),
+    })
+}
+
 /// Adds the advice and the command of the entry's rule.
 pub(super) fn with_advice(snapshot: &Snapshot, found: &Leftover, finding: Finding) -> Finding {
     let Some(rule) = found.rule(snapshot.layout()) else { return finding };
@@ -80,6 +117,7 @@ fn is_also_queue_item(snapshot: &Snapshot, found: &Leftover) -> bool {
     let mut samples =
         rule.path.iter().filter(|pattern| pattern.matches(&found.path)).flat_map(Pattern::samples);
     found.family != Family::Claim
+        && found.record.is_none()
         && items.matches(found.name())
         && !samples.any(|sample| sample.file_name().is_some_and(|name| items.matches(name)))
 }

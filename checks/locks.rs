@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{Check, Need, leftover};
-use crate::base::{Severity, text, time};
+use crate::base::{Severity, time};
 use crate::layout::{Family, Layout};
 use crate::model::{
-    Action, Finding, HealthCommand, LeftoverVerdict, Outcome, Owner, Snapshot, codes,
+    Action, Finding, HealthCommand, LeftoverVerdict, MoveReason, Outcome, Owner, Snapshot, codes,
 };
 
 pub(super) struct Locks;
@@ -49,11 +49,7 @@ impl Check for Locks {
         let mut outcome = leftover::search_outcome(snapshot, Family::Lock);
         for lock in snapshot.leftovers(Family::Lock) {
             if lock.is_undecided() {
-                outcome.leave_undecided(format!(
-                    "{}: {}",
-                    text::of_path(&lock.found.path),
-                    lock.evidence()
-                ));
+                outcome.leave_undecided(format!("{}: {}", lock.found.shown(), lock.evidence()));
             }
             // The clock may just have jumped back. A live holder will then release the lock soon.
             outcome.wants_another_look |=
@@ -65,13 +61,13 @@ impl Check for Locks {
 }
 
 fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
-    let path = text::of_path(&lock.found.path);
+    let path = lock.found.shown();
     let age = time::rounded(lock.age);
     let rule = lock.found.rule(snapshot.layout())?;
     let is_critical = lock.age >= lock.critical_after;
     let lock_finding = |code, message| leftover::finding(lock, code, message);
     let with_break_advice = |finding: Finding, advice: &str| {
-        finding.advice_to_use(advice, Some(HealthCommand::BreakLock(lock.found.path.clone())))
+        finding.advice_to_use(advice, Some(HealthCommand::BreakLock(lock.found.key())))
     };
     let break_advice = "if you know that its holder is gone, break it";
     let time_until = |until: Duration| {
@@ -90,18 +86,19 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
     }
     Some(match lock.owner {
         _ if lock.is_stale() => {
-            let mut finding =
-                lock_finding(codes::STALE_LOCK, format!("stale lock: {path} is {age} old"));
+            let message = match lock.found.record {
+                Some(_) => format!("stale lock: {path} {}", lock.age_phrase()),
+                None => format!("stale lock: {path} is {age} old"),
+            };
+            let mut finding = lock_finding(codes::STALE_LOCK, message);
             if is_critical {
                 finding.severity = Severity::Critical;
             }
-            let finding = leftover::with_repair(
-                snapshot,
-                lock,
-                finding,
-                Action::RemoveLock(lock.found.clone()),
-                format!("remove {path}"),
-            );
+            let (action, description) =
+                leftover::rewrite(snapshot, &lock.found, MoveReason::Orphaned).unwrap_or_else(
+                    || (Action::RemoveLock(lock.found.clone()), format!("remove {path}")),
+                );
+            let finding = leftover::with_repair(snapshot, lock, finding, action, description);
             if finding.action.is_none() || lock.is_abandoned() {
                 return Some(finding);
             }

@@ -10,6 +10,7 @@ mod env;
 mod external;
 mod gates;
 mod invariant;
+mod json_files;
 mod keeper;
 mod leftover;
 mod locks;
@@ -102,6 +103,7 @@ pub(crate) fn registry(options: &Options) -> Vec<Box<dyn Check>> {
         Box::new(progress::Progress::new(options)),
         Box::new(required_files::RequiredFiles),
         Box::new(paired_files::PairedFiles),
+        Box::new(json_files::JsonFiles),
         Box::new(dependencies::Dependencies { are_configured: options.targets.is_some() }),
     ];
     checks.extend(options.external.iter().map(|check| Box::new(check.clone()) as Box<dyn Check>));

@@ -49,7 +49,7 @@ impl Check for Orphans {
         let mut possible_owners = BTreeSet::<u32>::new();
         let mut other_ids = None;
         for claim in snapshot.leftovers(Family::Claim) {
-            let path = text::of_path(&claim.found.path);
+            let path = claim.found.shown();
             let dated = claim.age_phrase();
             match &claim.owner {
                 _ if claim.is_abandoned() => {
@@ -59,7 +59,9 @@ impl Check for Orphans {
                         other_ids.get_or_insert_with(|| ids_not_in_progress(snapshot)),
                     ));
                 }
-                Owner::Gone(_) => outcome.add(unowned_but_too_young(snapshot, claim)),
+                Owner::Gone(_) | Owner::Unrecorded => {
+                    outcome.add(unowned_but_too_young(snapshot, claim))
+                }
                 Owner::Possible(pids) => {
                     possible_owners.extend(pids);
                     possibly_owned.push(claim);
@@ -102,10 +104,8 @@ impl Check for Orphans {
         if possibly_owned.len() > possible_owners.len() {
             outcome.wants_another_look = true;
             outcome.findings.extend(possibly_owned.iter().map(|claim| {
-                let message = format!(
-                    "{} may be an orphan, and is left alone",
-                    text::of_path(&claim.found.path)
-                );
+                let message =
+                    format!("{} may be an orphan, and is left alone", claim.found.shown());
                 leftover::finding(claim, codes::POSSIBLY_OWNED, message)
             }));
         }
@@ -114,11 +114,7 @@ impl Check for Orphans {
 }
 
 fn unowned_but_too_young(snapshot: &Snapshot, claim: &LeftoverVerdict) -> Finding {
-    let message = format!(
-        "{} has no live owner, but {}",
-        text::of_path(&claim.found.path),
-        claim.age_phrase()
-    );
+    let message = format!("{} has no live owner, but {}", claim.found.shown(), claim.age_phrase());
     let note = leftover::finding(claim, codes::UNOWNED_ITEM, message);
     if claim.found.rule(snapshot.layout()).is_none_or(|rule| rule.repair.is_none()) {
         return note;
@@ -136,18 +132,16 @@ fn unowned_but_too_young(snapshot: &Snapshot, claim: &LeftoverVerdict) -> Findin
 
 /// Decides between requeueing and parking. An item that crashes its worker would return to the head
 /// of the queue forever, so it is parked after `park_after` times.
-fn move_reason(snapshot: &Snapshot, claim: &LeftoverVerdict, queue: usize) -> MoveReason {
-    let item = ItemId::of(snapshot.layout(), queue, claim.found.name());
+fn move_reason(snapshot: &Snapshot, claim: &LeftoverVerdict, item: &ItemId) -> MoveReason {
+    let queue = &snapshot.layout().queues[item.queue];
     let times_orphaned = snapshot
         .facts
         .releases
         .as_ref()
         .ok()
-        .and_then(|releases| releases.orphanings.get(&item).copied());
-    match snapshot.layout().queues[queue].park_after {
-        _ if claim.has_timed_out && snapshot.layout().queues[queue].failed.is_some() => {
-            MoveReason::TimedOut
-        }
+        .and_then(|releases| releases.orphanings.get(item).copied());
+    match queue.park_after {
+        _ if claim.has_timed_out && queue.can_move_to(Stage::Failed) => MoveReason::TimedOut,
         _ if claim.was_interrupted => MoveReason::Interrupted,
         Some(times) if times_orphaned.unwrap_or(0) + 1 >= times.get() => {
             MoveReason::Parked(times.get())
@@ -172,30 +166,54 @@ fn orphan(
     other_ids: &HashSet<(usize, &[u8])>,
 ) -> Finding {
     let found = &claim.found;
-    let path = text::of_path(&claim.found.path);
+    let path = claim.found.shown();
     let message = format!("orphaned {}: {path} {}", snapshot.layout().noun(), claim.age_phrase());
     let finding = leftover::finding(claim, codes::ORPHAN, message);
     let repair = found.rule(snapshot.layout()).and_then(|rule| rule.repair.as_ref());
-    if let Some(RepairKind::Change(changes)) = repair {
-        return leftover::with_repair(
-            snapshot,
-            claim,
-            finding,
-            Action::ChangeFields(found.clone()),
-            format!("in {path}, {changes}"),
-        );
+    let with_repair = |finding, action, description| {
+        leftover::with_repair(snapshot, claim, finding, action, description)
+    };
+    if let Some(item) = found
+        .field_item
+        .as_ref()
+        .filter(|item| repair.is_some() && other_ids.contains(&(item.queue, item.id.as_bytes())))
+    {
+        return finding.advice(format!(
+            "keep one of the records with the id {}: a requeue would double the work",
+            item.id
+        ));
+    }
+    let reason = found
+        .field_item
+        .as_ref()
+        .map_or(MoveReason::Orphaned, |item| move_reason(snapshot, claim, item));
+    if let Some((action, description)) = leftover::rewrite(snapshot, found, reason) {
+        return with_repair(finding, action, description);
+    }
+    if let Some(RepairKind::Rename(_)) = repair {
+        let name = text::of_path(&found.own_path());
+        return match found.is_own_name_taken {
+            true => finding.advice(format!("{name} exists beside it: keep one of the two")),
+            false => with_repair(
+                finding,
+                Action::Requeue(found.clone(), reason),
+                format!("rename {path} to {name}"),
+            ),
+        };
     }
     let mut description = format!("requeue {path}");
     let queue = snapshot
         .layout()
         .queue_of(found.folder())
-        .filter(|(_, stage)| *stage == Stage::InProgress)
+        .filter(|(_, stage)| *stage == Stage::InProgress && found.record.is_none())
         .map(|(index, _)| index);
     let requeues = repair.is_some();
     if requeues && queue.is_none() {
         return finding.advice("its folder is no queue's `in_progress`: narrow the rule's `path`");
     }
-    let reason = queue.map_or(MoveReason::Orphaned, |index| move_reason(snapshot, claim, index));
+    let reason = queue
+        .and(found.item(snapshot.layout()))
+        .map_or(reason, |item| move_reason(snapshot, claim, &item));
     let stage = if reason.moves_to_failed() { Stage::Failed } else { Stage::Pending };
     if let Some((index, folder)) = queue
         .filter(|_| requeues)
@@ -203,7 +221,8 @@ fn orphan(
     {
         let queue = &snapshot.layout().queues[index];
         let target = text::of_path(&folder.path);
-        if other_ids.contains(&(index, queue.id(found.name()))) {
+        if other_ids.contains(&(index, queue.id(found.own_name.as_deref().unwrap_or(found.name()))))
+        {
             return finding.advice("keep one of its two copies: its id is in another folder too, so a requeue would double the work");
         }
         if found.stamp.kind == FileKind::Symlink && queue.refuses_symlinks {
@@ -224,11 +243,5 @@ fn orphan(
             _ => format!("move {path} back to {target}"),
         };
     }
-    leftover::with_repair(
-        snapshot,
-        claim,
-        finding,
-        Action::Requeue(found.clone(), reason),
-        description,
-    )
+    with_repair(finding, Action::Requeue(found.clone(), reason), description)
 }

@@ -60,11 +60,7 @@ impl Check for Queue {
                     || draft.found.holders.iter().any(|reading| reading.holder.is_err()))
         };
         if let Some(draft) = snapshot.leftovers(Family::Draft).find(is_in_doubt) {
-            outcome.leave_undecided(format!(
-                "{}: {}",
-                text::of_path(&draft.found.path),
-                draft.evidence()
-            ));
+            outcome.leave_undecided(format!("{}: {}", draft.found.shown(), draft.evidence()));
         }
         let drafts = snapshot.leftovers(Family::Draft).filter(|draft| draft.is_stale());
         outcome.findings.extend(drafts.map(|draft| draft_finding(snapshot, draft)));
@@ -75,7 +71,11 @@ impl Check for Queue {
 fn examine_items(snapshot: &Snapshot) -> Outcome {
     let mut outcome = leftover::search_outcome(snapshot, Family::Draft);
     for (index, (queue, folders)) in snapshot.queues().enumerate() {
-        outcome.findings.extend(folders.0.iter().filter_map(unreadable_folder));
+        match folders.unreadable().filter(|_| queue.file.is_some()) {
+            // A worker may be writing the file, or the layout may name the wrong field.
+            Some(problem) => outcome.leave_undecided(problem),
+            None => outcome.findings.extend(folders.0.iter().filter_map(unreadable_folder)),
+        }
         outcome
             .findings
             .extend(folders.at(Stage::Pending).flat_map(|pending| refused_items(queue, pending)));
@@ -147,19 +147,21 @@ fn duplicates(queue: &layout::Queue, folders: &Folders) -> Vec<Finding> {
     if !paths_by_id.is_empty() {
         for (folder, item) in folders.items() {
             if let Some(paths) = paths_by_id.get_mut(queue.id(item.name)) {
-                paths.push(folder.path.join(item.name));
+                paths.push(folder.path_of(item.name));
             }
         }
     }
     let mut sorted: Vec<_> = paths_by_id.into_iter().collect();
     sorted.sort_unstable();
-    let findings = sorted.into_iter().map(|(id, paths)| {
+    let findings = sorted.into_iter().map(|(id, mut paths)| {
+        let places = paths.len();
+        paths.dedup();
         let shown: Vec<String> = paths.iter().map(|path| text::of_path(path)).collect();
         let message = format!(
             "{} {} is in {} places: {}",
             queue.noun,
             text::of_bytes(id),
-            paths.len(),
+            places,
             text::listed(&shown)
         );
         let finding = codes::DUPLICATE_ITEM.finding(message).paths(paths);
@@ -209,7 +211,7 @@ fn done_without_finding(snapshot: &Snapshot) -> Vec<Finding> {
 
 fn draft_finding(snapshot: &Snapshot, draft: &LeftoverVerdict) -> Finding {
     let found = &draft.found;
-    let path = text::of_path(&draft.found.path);
+    let path = draft.found.shown();
     let Some(own_name) = &found.own_name else {
         let size = found
             .tree_size

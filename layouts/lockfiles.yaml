@@ -1,6 +1,6 @@
 version: 1
 name: lockfiles
-description: The soft locks of filelock and proper-lockfile under a folder
+description: The soft locks of filelock and proper-lockfile, and the lock files and folders of any program that name a pid
 
 # A *.lock with any other content, such as Cargo.lock, is no lock.
 locks:
@@ -82,3 +82,49 @@ locks:
     advice: >-
       an older SoftFileLock and a released FileLock look the same, and only the first blocks anyone;
       if a program waits for it, remove {path}
+  # The usual shapes of any program. Nobody has read what they mean to it, so they only get advice.
+  - path: ["**/{*,.*}.{lock,lck}", "**/{lock,.lock,lockfile,lock.json,.lock.json}", "**/{*,.*}.lock.json"]
+    sweep: only
+    type: file
+    smaller_than: 65536
+    with_content: '\A\s*\{'
+    content: pid
+    owner: &json-pid
+      pid_field: [pid, PID, Pid, owner.pid, holder.pid, ownerPid, owner_pid, processId, process_id]
+      host_field: [hostname, host, Hostname, owner.hostname, owner.host]
+      has_it_open: true
+    long_lived: true
+    stale_after: 0s
+    severity: warn
+    advice: if its program does not start because of it, remove it
+    command: rm {path}
+  - path: ["**/{*,.*}.lock{,.d,dir}/{pid,PID,*.pid,owner,holder}", "**/{.lock,.lockdir,*[-_]lock}/{pid,PID,*.pid,owner,holder}"]
+    sweep: only
+    type: file
+    with_content: &starts-with-pid '\A\s*(?<pid>[1-9]\d{0,6})(?:\s*\z|[ \t]*\n|[ @:](?<host>[A-Za-z][\w.-]*)\s*\z| \d)'
+    owner: {pid_in_content: *starts-with-pid}
+    long_lived: true
+    stale_after: 0s
+    severity: warn
+    advice: &remove-folder its folder is a lock. If its program does not start because of it, remove the folder
+    command: rm -r {folder}
+  - path: ["**/{*,.*}.lock{,.d,dir}/{owner,holder,info,lock}.json", "**/{.lock,*[-_]lock}/{owner,holder,info,lock}.json"]
+    sweep: only
+    type: file
+    content: pid
+    owner: *json-pid
+    long_lived: true
+    stale_after: 0s
+    severity: warn
+    advice: *remove-folder
+    command: rm -r {folder}
+  # PostgreSQL's socket lock has more lines.
+  - path: "**/.s.PGSQL.*.lock"
+    sweep: only
+    type: file
+    with_content: &first-line '\A(?<pid>[1-9]\d{0,6})\n'
+    owner: {pid_in_content: *first-line}
+    long_lived: true
+    stale_after: 0s
+    severity: warn
+    advice: its server has crashed. Start the server again, which checks this file and replaces it

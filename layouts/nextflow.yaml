@@ -25,6 +25,18 @@ claims:
       this task never ended. Make sure that it does not still run on a cluster, and run the pipeline again
       with -resume. That uses a new folder, so then remove this one
     command: rm -r {folder}
+  # A run's line has the status - until it ends. Such lines stay for good, so only the last one counts.
+  - path: .nextflow/history
+    type: file
+    with_content: '^(?:[^\t\n]*\t){6}'
+    unless_content: '^(?:[^\t\n]*\t){3}[^-\t\n].*\s*\z'
+    owner: {works_with: [*session, .nextflow.log]}
+    long_lived: true
+    stale_after: 1m
+    severity: warn
+    advice: >-
+      the last run never recorded its end: its driver was killed, or failed as it started. See .nextflow.log,
+      make sure that none of its tasks still runs on a cluster, and run the pipeline again with -resume
 
 workers:
   - {name: task, role: helper, script: .command.run, by_cwd: true}

@@ -4,7 +4,6 @@ description: Pid files whose process has ended, as after a reboot
 
 journal_outside: true
 
-# A *.pid with any other content is no pid file. That leaves PostgreSQL's to PostgreSQL.
 locks:
   - path: "**/{*,.*}.pid"
     type: file
@@ -13,3 +12,24 @@ locks:
     long_lived: true
     stale_after: 0s
     repair: remove
+  # More than a pid and a host, as in PostgreSQL's, is for the server to read.
+  - path: "**/{*,.*}.pid"
+    type: file
+    with_content: &first-line '\A(?<pid>[1-9]\d{0,6})\n'
+    owner: {pid_in_content: *first-line, has_it_open: true, doubts_younger_pid: true}
+    long_lived: true
+    stale_after: 0s
+    severity: warn
+    advice: &to-the-server >-
+      its server has crashed, and may know that by this file. Start the server again,
+      and remove the file only if its manual says so
+  - path: "**/{*,.*}.pid"
+    type: file
+    smaller_than: 65536
+    with_content: '\A\s*\{'
+    content: pid
+    owner: {pid_field: [pid, PID], host_field: [hostname, host], has_it_open: true, doubts_younger_pid: true}
+    long_lived: true
+    stale_after: 0s
+    severity: warn
+    advice: *to-the-server

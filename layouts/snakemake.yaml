@@ -34,6 +34,13 @@ claims:
       python3 -c 'import sqlite3, sys;
       print(*sqlite3.connect(sys.argv[1]).execute("select count(*) from snakemake_locks").fetchone())' {path}
 
+# Snakemake writes each record in place.
+parses:
+  - path: .snakemake/metadata/**/*
+    advice: >-
+      an older Snakemake stops at it, and a newer one no longer sees that this output's code or parameters have changed.
+      Its name is the output's path in base64. Remove it, and make that output again with --forcerun
+
 workers:
   - {name: snakemake, script: snakemake, by_cwd: true}
   # Snakemake starts each shell command like this, and a job can outlive it.

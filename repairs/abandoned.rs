@@ -56,7 +56,8 @@ impl Repairer<'_> {
         let layout = self.layout();
         let mut locks = self.observer.read(Scope::Locks).leftovers;
         locks.retain(|lock| {
-            layout.write_locks().iter().any(|write_lock| write_lock.path() == lock.path)
+            lock.record.is_none()
+                && layout.write_locks().iter().any(|write_lock| write_lock.path() == lock.path)
                 && lock.rule(layout).is_some_and(|rule| rule.repair.is_some())
         });
         let results = self.repair_abandoned(&locks, Scope::Locks, clear::<Locks>).into_iter();

@@ -4,10 +4,11 @@ use super::cleanup::clear;
 use super::drafts::Drafts;
 use super::locks::Locks;
 use super::plan::{Phase, Step};
+use super::records::{self, Subject, Target};
 use super::repairer::Repairer;
-use super::{command, counters, fields, orphans};
-use crate::base::{Error, text};
-use crate::model::{Action, Leftover, RepairReport};
+use super::{command, counters, orphans};
+use crate::base::Error;
+use crate::model::{Action, Leftover, MoveReason, RepairReport};
 use crate::observe::Scope;
 use crate::sys::interrupt;
 
@@ -18,11 +19,11 @@ impl Repairer<'_> {
         let actions = || steps.iter().map(|step| &step.action);
         let targets: Vec<Leftover> = actions().filter_map(Action::target).cloned().collect();
         let results = match phase {
-            Phase::Locks => self.repair_abandoned(&targets, Scope::Locks, clear::<Locks>),
-            Phase::Orphans => orphans::requeue(self, steps, &targets),
-            Phase::Fields => {
-                self.repair_abandoned(&targets, Scope::Everything, fields::change_each)
+            Phase::Locks | Phase::PidFiles => {
+                self.repair_abandoned(&targets, Scope::Locks, clear::<Locks>)
             }
+            Phase::Orphans => orphans::requeue(self, steps, &targets),
+            Phase::Fields => records::repair(self, steps, &targets),
             Phase::Drafts => self.repair_abandoned(&targets, Scope::Everything, clear::<Drafts>),
             Phase::Counters => vec![counters::rebuild(self)],
             Phase::Commands => actions().map(|action| command::run(self, action)).collect(),
@@ -39,8 +40,19 @@ impl Repairer<'_> {
             Scope::Locks,
             |judge, _| judge.accept_forced_break(lock),
         )?;
-        let description = format!("break {}", text::of_path(&lock.path));
+        let description = format!("break {}", lock.shown());
         let step = Step { action: Action::RemoveLock(lock.clone()), description };
-        Ok(step.report_result(clear::<Locks>(self, &[proof]).remove(0).map(|()| None)))
+        if lock.record.is_none() {
+            return Ok(step.report_result(clear::<Locks>(self, &[proof]).remove(0).map(|()| None)));
+        }
+        if lock.rule(self.layout()).is_none_or(|rule| rule.repair.is_none()) {
+            return Err(Error::Refused(format!(
+                "{} is a record, and its rule has no `repair`",
+                lock.shown()
+            )));
+        }
+        let target =
+            Target { subject: Subject::Abandoned(Box::new(proof)), reason: MoveReason::Orphaned };
+        Ok(step.report_result(records::apply(self, &[Ok(target)]).remove(0)))
     }
 }

@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::item_log;
 use super::journal::{Announced, Change};
 use super::outcome::{Applied, NotApplied, failure_at};
 use super::pipeline_locks::{self, PipelineLocks};
 use super::repairer::Repairer;
 use super::run_folder::RunFolder;
+use super::shift::Shift;
 use super::state_file::{self, NewState};
-use crate::base::{Fact, ReadError, json, text, time};
+use crate::base::text;
 use crate::judge::OwnerGone;
-use crate::layout::Stage;
 use crate::model::MoveReason;
-use crate::observe::state;
-use crate::sys::{Access, Durability};
 
 /// The maximum number of moves per acquisition of the locks.
 const BATCH: usize = 1000;
@@ -47,6 +46,14 @@ impl Move {
         (self.from().parent().unwrap_or(Path::new("")), self.to.parent().unwrap_or(Path::new("")))
     }
 
+    fn name_in_log(&self) -> String {
+        let path = match &self.item {
+            Movable::Orphan(orphan) => &orphan.found().own_path(),
+            Movable::Failed { path, .. } => path,
+        };
+        text::of_path(path.file_name().unwrap_or_default().as_ref())
+    }
+
     fn confirm(&self, folder: &RunFolder<'_>) -> Result<(), NotApplied> {
         match &self.item {
             Movable::Orphan(orphan) => folder.confirm_unchanged(orphan.found()),
@@ -57,24 +64,24 @@ impl Move {
     }
 
     fn change(&self) -> Change {
-        let evidence = match (&self.item, self.reason) {
-            (Movable::Orphan(_), MoveReason::TimedOut) => {
-                "the keeper ended its worker after --item-timeout".to_owned()
-            }
-            (Movable::Orphan(_), MoveReason::Interrupted) => {
-                "the keeper stopped its worker".to_owned()
-            }
-            (Movable::Orphan(orphan), MoveReason::Parked(times)) => {
-                format!(
-                    "it is parked, as it has been orphaned {}; {}",
-                    text::counted(times as usize, "time"),
-                    orphan.evidence()
-                )
-            }
-            (Movable::Orphan(orphan), _) => orphan.evidence(),
-            (Movable::Failed { evidence, .. }, _) => evidence.clone(),
+        let evidence = match &self.item {
+            Movable::Orphan(orphan) => evidence_for(orphan, self.reason),
+            Movable::Failed { evidence, .. } => evidence.clone(),
         };
         Change::Move { from: self.from().to_owned().into(), to: self.to.clone().into(), evidence }
+    }
+}
+
+pub(super) fn evidence_for(orphan: &OwnerGone, reason: MoveReason) -> String {
+    match reason {
+        MoveReason::TimedOut => "the keeper ended its worker after --item-timeout".to_owned(),
+        MoveReason::Interrupted => "the keeper stopped its worker".to_owned(),
+        MoveReason::Parked(times) => format!(
+            "it is parked, as it has been orphaned {}; {}",
+            text::counted(times as usize, "time"),
+            orphan.evidence()
+        ),
+        _ => orphan.evidence(),
     }
 }
 
@@ -100,7 +107,7 @@ pub(super) fn apply(
     for (route, moves) in by_route {
         let mut blocked = None;
         for (number, batch) in moves.chunks(BATCH).enumerate() {
-            let pause = if number > 0 && may_have_workers(repairer) {
+            let pause = if number > 0 && repairer.observer.may_have_workers() {
                 pipeline_locks::PAUSE_FOR_WORKERS
             } else {
                 Default::default()
@@ -168,7 +175,10 @@ fn move_batch(
         }
     };
     drop(locks);
-    let logged = log(repairer, moved.iter().map(|(_, (_, planned))| *planned));
+    let logged = item_log::append(
+        &folder,
+        moved.iter().map(|(_, (_, planned))| (planned.name_in_log(), planned.reason)),
+    );
     for (_, (index, planned)) in &moved {
         let describe_unlogged = |error| {
             format!(
@@ -199,97 +209,23 @@ fn roll_back(
     }
 }
 
-/// Prepares the counter update for `moved` items. Unlike a rebuild, a relative update stays correct
-/// while other moves are in progress.
+/// Prepares the counter update for `moved` items.
 fn shifted_counters<'a>(
     repairer: &mut Repairer<'a>,
     first: &Move,
     moved: usize,
 ) -> Result<Option<NewState<'a>>, NotApplied> {
-    let layout = repairer.layout();
     let (from, to) = first.route();
-    let Some(state_layout) = &layout.state else { return Ok(None) };
-    let state = state::read_state(repairer.folder.system, repairer.folder.run, state_layout, None);
-    if let Fact::Unreadable(cause @ ReadError::System(..)) = state {
-        return Err(NotApplied::Failed(cause.at(state_layout.file.path()).into()));
-    }
-    // Skip a missing or damaged state file: `restore` rebuilds its counters.
-    let Some((state, counters)) = state
-        .present()
-        .and_then(|state| Some((state, json::object(&state.value, &state_layout.counters)?)))
-    else {
-        return Ok(None);
-    };
-    let mut steps = Vec::new();
-    for counter in &layout.counters {
-        let counts = |item: &Path| i64::from(counter.counts(item));
-        let direction = counts(&first.to) - counts(first.from());
-        if direction == 0 {
-            continue;
-        }
-        let Some(value) = counters.get(&counter.name).map_or(Some(0), json::integer) else {
-            return Ok(None);
-        };
-        steps.push((counter.name.as_str(), value, direction));
-    }
-    // Never decrement below zero: a claim killed before it updated the counters left nothing to
-    // subtract. A script releasing an item as failed may still be running, and will apply its own
-    // update.
-    let is_claimed = layout.queue_of(from).is_some_and(|(_, stage)| stage == Stage::InProgress);
-    let lowered = steps.iter().filter(|(.., direction)| is_claimed && *direction < 0);
-    let shift = lowered.map(|(_, value, _)| *value).fold(moved as i64, i64::min);
-    if shift <= 0 || steps.is_empty() {
-        return Ok(None);
-    }
-    let numbers: Vec<(&str, i64)> =
-        steps.iter().map(|(name, value, direction)| (*name, value + direction * shift)).collect();
-    let evidence = format!("{moved} moved from {} to {}", text::of_path(from), text::of_path(to));
-    NewState::with_counters(repairer, state, &numbers, evidence).map(|new| Some(new.for_move()))
-}
-
-fn log<'a>(
-    repairer: &Repairer<'_>,
-    moved: impl ExactSizeIterator<Item = &'a Move>,
-) -> Result<(), NotApplied> {
-    let layout = repairer.layout();
-    let Some(log) = layout.log.as_ref().filter(|_| moved.len() > 0) else {
-        return Ok(());
-    };
-    repairer.folder.stay_inside(log.file.path())?;
-    let now = time::utc(repairer.folder.system.now());
-    let field = log.item_field.as_deref().unwrap_or(layout.noun());
-    let lines = moved.map(|planned| {
-        let path = match &planned.item {
-            Movable::Orphan(orphan) => &orphan.found().own_path(),
-            Movable::Failed { path, .. } => path,
-        };
-        let name = text::of_path(path.file_name().unwrap_or_default().as_ref());
-        let (outcome, reason) = planned.reason.in_log(log);
-        let line = serde_json::json!({
-            &log.time_field: now,
-            field: name,
-            &log.outcome_field: outcome,
-            &log.reason_field: reason,
-        });
-        format!("{line}\n")
+    let Some(mut shift) = Shift::begin(&repairer.folder)? else { return Ok(None) };
+    let was_claimed = matches!(first.item, Movable::Orphan(_));
+    shift.add(moved, was_claimed, |counter| {
+        i64::from(counter.counts(&first.to)) - i64::from(counter.counts(first.from()))
     });
-    let lines: String = lines.collect();
-    let appended = repairer.folder.writer.append_lines(
-        log.file.path(),
-        lines.as_bytes(),
-        Access::Usual,
-        Durability::Cached,
-    );
-    appended.map_err(failure_at(log.file.path()))
-}
-
-/// Workers need a turn at the locks between two batches.
-fn may_have_workers(repairer: &Repairer<'_>) -> bool {
-    let processes = repairer.observer.scan();
-    !processes.members.is_empty()
-        || repairer
-            .observer
-            .environment
-            .why_moves_are_unseen(repairer.layout(), &processes)
-            .is_some()
+    let numbers = shift.numbers();
+    if numbers.is_empty() {
+        return Ok(None);
+    }
+    let evidence = format!("{moved} moved from {} to {}", text::of_path(from), text::of_path(to));
+    NewState::with_counters(repairer, &shift.state, &numbers, evidence)
+        .map(|new| Some(new.for_move()))
 }

@@ -6,7 +6,7 @@ use super::plan::Step;
 use super::repairer::Repairer;
 use crate::base::time;
 use crate::judge::OwnerGone;
-use crate::layout::Stage;
+use crate::layout::{RepairKind, Stage};
 use crate::model::{Action, Leftover, MoveReason};
 use crate::observe::Scope;
 
@@ -22,16 +22,21 @@ pub(super) fn requeue(
         let Action::Requeue(found, reason) = &step.action else {
             return Err(NotApplied::NotNeeded);
         };
+        let to_move =
+            |to| Ok(Move { item: Movable::Orphan(Box::new(proof?)), to, reason: *reason });
+        if let Some(RepairKind::Rename(_)) =
+            found.rule(layout).and_then(|rule| rule.repair.as_ref())
+        {
+            return to_move(found.own_path());
+        }
+        let name = found.own_name.as_deref().unwrap_or(found.name());
         let queue = &layout.queues[layout.queue_of(found.folder()).ok_or(NotApplied::NotNeeded)?.0];
         let (stage, name) = match reason {
-            MoveReason::Orphaned => (Stage::Pending, queue.requeued_name(found.name(), epoch)),
-            MoveReason::Parked(_) | MoveReason::TimedOut => {
-                (Stage::Failed, queue.own_name(found.name()))
-            }
-            _ => (Stage::Pending, queue.own_name(found.name())),
+            MoveReason::Orphaned => (Stage::Pending, queue.requeued_name(name, epoch)),
+            MoveReason::Parked(_) | MoveReason::TimedOut => (Stage::Failed, name.to_owned()),
+            _ => (Stage::Pending, name.to_owned()),
         };
-        let to = queue.target(stage).ok_or(NotApplied::NotNeeded)?.join(name);
-        Ok(Move { item: Movable::Orphan(Box::new(proof?)), to, reason: *reason })
+        to_move(queue.target(stage).ok_or(NotApplied::NotNeeded)?.join(name))
     };
     let planned: Vec<_> =
         steps.iter().zip(repairer.judge_again(targets, Scope::Everything)).map(plan).collect();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use super::outcome::{Applied, with_outcome};
-use crate::model::{Action, CheckReport, MoveReason, RepairOutcome, RepairReport};
+use crate::model::{Action, CheckReport, Leftover, MoveReason, RepairOutcome, RepairReport};
 
 /// Locks come first because the other phases need them. Counters follow the moves that change them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,6 +13,8 @@ pub(crate) enum Phase {
     Orphans,
     Fields,
     Drafts,
+    /// The locks whose pids other entries are judged by.
+    PidFiles,
     Counters,
     Commands,
 }
@@ -31,7 +33,11 @@ impl Step {
                 (Phase::Orphans, "park-item")
             }
             Action::Requeue(..) => (Phase::Orphans, "requeue-orphan"),
-            Action::ChangeFields(_) => (Phase::Fields, "change-fields"),
+            Action::ChangeFields(_, reason) if reason.moves_to_failed() => {
+                (Phase::Fields, "park-item")
+            }
+            Action::ChangeFields(..) => (Phase::Fields, "change-fields"),
+            Action::RemoveRecord(_) => (Phase::Fields, "remove-record"),
             Action::Delete(_) => (Phase::Drafts, "delete-draft"),
             Action::GiveNameBack(_) => (Phase::Drafts, "give-name-back"),
             Action::SetAside(_) => (Phase::Drafts, "set-draft-aside"),
@@ -45,7 +51,7 @@ impl Step {
         match &self.action {
             // Paths in a run are relative, so the leading slash prevents a collision with one.
             Action::Command { line, .. } => format!("/{line}").into(),
-            action => action.target().map(|found| found.path.clone()).unwrap_or_default(),
+            action => action.target().map(Leftover::key).unwrap_or_default(),
         }
     }
 
@@ -76,10 +82,16 @@ pub(crate) fn plan<'a>(
         })
     });
     let mut steps: Vec<Step> = steps.collect();
-    steps.sort_by_key(|step| step.phase_and_id().0);
+    let holders = steps.iter().filter_map(|step| step.action.target()).flat_map(Leftover::holders);
+    let pid_files: HashSet<PathBuf> = holders.filter_map(|holder| holder.file.clone()).collect();
+    let phase_of = |step: &Step| match &step.action {
+        Action::RemoveLock(lock) if pid_files.contains(&lock.path) => Phase::PidFiles,
+        _ => step.phase_and_id().0,
+    };
+    steps.sort_by_key(phase_of);
     let mut phases = BTreeMap::<Phase, Vec<Step>>::new();
     for step in steps.into_iter().filter(|step| planned.insert(step.subject())) {
-        phases.entry(step.phase_and_id().0).or_default().push(step);
+        phases.entry(phase_of(&step)).or_default().push(step);
     }
     phases
 }

@@ -28,6 +28,7 @@ pub(crate) struct Repairer<'a> {
 impl<'a> Repairer<'a> {
     /// Waits for the doctor lock. Returns `Error::Refused` if another doctor holds it for too long.
     pub fn begin(mut observer: Observer<'a>, occasion: Operation) -> Result<Self, Error> {
+        observer.run.require_trust()?;
         let folder = RunFolder::open(observer.system, observer.run)?;
         let doctor_lock = DoctorLock::take(
             &folder,
@@ -111,7 +112,11 @@ impl<'a> Repairer<'a> {
 
         let confirm = |proof: Option<OwnerGone>| {
             let proof = proof.ok_or(NotApplied::NotNeeded)?;
-            self.folder.confirm_unchanged(proof.found()).map(|()| proof)
+            // The records of one file are confirmed together, when it is rewritten.
+            match proof.found().record {
+                Some(_) => Ok(proof),
+                None => self.folder.confirm_unchanged(proof.found()).map(|()| proof),
+            }
         };
         proofs.into_iter().map(confirm).collect()
     }

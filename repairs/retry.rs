@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::moves::{self, Movable, Move};
 use super::outcome::{NotApplied, with_outcome};
+use super::records::{self, Subject, Target};
 use super::repairer::Repairer;
 use crate::base::text;
 use crate::layout::{Layout, Stage};
@@ -26,11 +27,19 @@ pub(crate) fn planned_retry(
     failed: &FailedItem<'_>,
     reason: MoveReason,
 ) -> RepairReport {
-    let to = target(layout, failed, reason)
-        .map_or_else(|| "pending".to_owned(), |to| text::of_path(&to));
+    let queue = &layout.queues[failed.item.queue];
+    let path = text::of_path(&failed.path);
+    let description = match queue.value_for(Stage::Pending) {
+        Some(value) => format!("in {path}, set {} {} back to {value}", queue.noun, failed.item.id),
+        None => {
+            let to = target(layout, failed, reason)
+                .map_or_else(|| "pending".to_owned(), |to| text::of_path(&to));
+            format!("move {path} back to {to}")
+        }
+    };
     RepairReport {
         id: "retry-item".to_owned(),
-        description: format!("move {} back to {to}", text::of_path(&failed.path)),
+        description,
         outcome: RepairOutcome::Planned,
         reason: None,
         target: None,
@@ -67,20 +76,39 @@ pub(crate) fn retry(
             || why.to_owned(),
             |cause| format!("{why}; it had failed with {}", text::shortened(cause, 100)),
         );
-        let Some(to) = target(layout, failed, reason) else {
+        if !layout.queues[failed.item.queue].can_move_to(Stage::Pending) {
             return refuse("its queue has no single folder `pending`");
-        };
+        }
         if kind == FileKind::Symlink && layout.queues[failed.item.queue].refuses_symlinks {
             return refuse("it is a symlink, which would stop every claim");
         }
         if !used_ids.insert(failed.item.clone()) {
             return refuse("its id is in another folder too, so a retry would double the work");
         }
-        Ok(Move { item: Movable::Failed { path: failed.path.clone(), evidence }, to, reason })
+        Ok(evidence)
     };
-    let planned: Vec<_> = items.iter().map(plan).collect();
-    let results = items.iter().zip(moves::apply(repairer, &planned));
-    results
-        .map(|(failed, result)| with_outcome(planned_retry(layout, failed, reason), result))
-        .collect()
+    let mut moves = Vec::new();
+    let mut rewrites = Vec::new();
+    for (failed, evidence) in items.iter().zip(items.iter().map(plan)) {
+        let path = failed.path.clone();
+        match target(layout, failed, reason) {
+            Some(to) => moves.push(evidence.map(|evidence| Move {
+                item: Movable::Failed { path, evidence },
+                to,
+                reason,
+            })),
+            None => rewrites.push(evidence.map(|evidence| Target {
+                subject: Subject::Failed { file: path, item: failed.item.clone(), evidence },
+                reason,
+            })),
+        }
+    }
+    let mut moved = moves::apply(repairer, &moves).into_iter();
+    let mut rewritten = records::apply(repairer, &rewrites).into_iter();
+    let report = |failed: &FailedItem<'_>| {
+        let result =
+            if target(layout, failed, reason).is_some() { moved.next() } else { rewritten.next() };
+        with_outcome(planned_retry(layout, failed, reason), result.expect("each item has a result"))
+    };
+    items.iter().map(report).collect()
 }

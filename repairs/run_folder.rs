@@ -94,6 +94,7 @@ impl<'a> RunFolder<'a> {
 
     /// Fails if the leftover has changed since it was judged.
     pub fn confirm_unchanged(&self, found: &Leftover) -> Result<(), NotApplied> {
+        assert!(found.record.is_none(), "a record must not be repaired as a file");
         self.refresh(&found.path);
         let now = look_again(self.system, self.run, found);
         (now.present() == Some(found)).then_some(()).ok_or(NotApplied::NotNeeded)?;

@@ -7,9 +7,11 @@ use super::journal::Change;
 use super::outcome::{NotApplied, failure_at};
 use super::repairer::Repairer;
 use super::run_folder::{RunFolder, TempEntry};
+use super::swap::swap_in;
 use crate::base::text;
 use crate::layout::{self, WriteLock};
 use crate::model::{Run, StateFile};
+use crate::observe::Observer;
 use crate::sys::{Access, Durability, FileKind, Stamp, Stat};
 
 pub(super) fn layout_of(run: &Run) -> Result<&layout::State, NotApplied> {
@@ -39,7 +41,7 @@ impl<'a> NewState<'a> {
         evidence: String,
     ) -> Result<Self, NotApplied> {
         let Repairer { folder, journal, .. } = repairer;
-        let content = NewContent::prepare(folder, file, bytes, like)?;
+        let content = NewContent::prepare(folder, file, old.map(|(bytes, _)| bytes), bytes, like)?;
         let like = content.like;
         let change = Change::State {
             path: file.to_owned().into(),
@@ -85,16 +87,17 @@ impl<'a> NewState<'a> {
     /// durable.
     pub fn commit(self, repairer: &mut Repairer<'_>) -> Result<(), NotApplied> {
         let Self { content, replaces, change } = self;
-        repairer.journal.record(change, || {
+        let Repairer { journal, folder, observer, .. } = repairer;
+        journal.record(change, || {
             // An editor, or a script that takes no lock, may have written to the file since it was
             // read.
-            if repairer.folder.stamp(&content.file) != replaces {
+            if folder.stamp(&content.file) != replaces {
                 return Err(NotApplied::Deferred(format!(
                     "{} was changed by a writer that takes no lock",
                     text::of_path(&content.file)
                 )));
             }
-            content.put_in_place(&repairer.folder)
+            content.put_in_place(folder, observer)
         })
     }
 }
@@ -111,6 +114,8 @@ pub(super) struct NewContent<'a> {
 
 enum WriteMethod<'a> {
     Rename(TempEntry<'a>),
+    /// For a file of records with no lock. It comes with the content that it may replace.
+    Swap(TempEntry<'a>, Vec<u8>),
     /// Used when workers lock the file itself: after a rename, a waiting worker would write to the
     /// old inode.
     InPlace(Vec<u8>),
@@ -121,6 +126,7 @@ impl<'a> NewContent<'a> {
     pub fn prepare(
         folder: &RunFolder<'a>,
         file: &Path,
+        old: Option<&[u8]>,
         bytes: &[u8],
         like: Option<Stat>,
     ) -> Result<Self, NotApplied> {
@@ -136,18 +142,32 @@ impl<'a> NewContent<'a> {
         {
             WriteMethod::InPlace(bytes.to_vec())
         } else {
-            let temp = folder.temp_entry()?;
+            // A run with its journal outside must get no `.health`.
+            let temp = match folder.run.outside_journal {
+                Some(_) => folder.temp_entry_in(file.parent().unwrap_or(Path::new(""))),
+                None => folder.temp_entry()?,
+            };
             folder
                 .writer
                 .create_file(&temp.path, bytes, Access::Like(like), Durability::Synced)
                 .map_err(failure_at(file))?;
-            WriteMethod::Rename(temp)
+            match old.filter(|_| folder.run.layout().has_unlocked_records(file)) {
+                Some(old) => WriteMethod::Swap(temp, old.to_vec()),
+                None => WriteMethod::Rename(temp),
+            }
         };
         Ok(Self { file: file.to_owned(), like, method })
     }
 
-    pub fn put_in_place(self, folder: &RunFolder<'_>) -> Result<(), NotApplied> {
+    pub fn put_in_place(
+        self,
+        folder: &RunFolder<'_>,
+        observer: &Observer<'_>,
+    ) -> Result<(), NotApplied> {
         match self.method {
+            WriteMethod::Swap(temp, old) => {
+                swap_in(folder, &temp.path, &self.file, &old, &|| !observer.may_have_workers())
+            }
             WriteMethod::Rename(temp) => temp.replace(&self.file),
             WriteMethod::InPlace(bytes) => {
                 folder.writer.overwrite(&self.file, &bytes).map_err(failure_at(&self.file))

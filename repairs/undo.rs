@@ -14,8 +14,9 @@ use super::{Consent, Repairer};
 use crate::base::{Error, Unreadable, text};
 use crate::judge::History;
 use crate::model::Snapshot;
-use crate::observe::state::LARGEST_STATE;
+use crate::observe::LARGEST_RECORD_FILE;
 use crate::observe::{Observer, ScanIf, Scope};
+use crate::sys::read::MIB;
 
 /// The changes that undo a journal entry. Paths are relative to the run's folder.
 #[derive(Default, PartialEq)]
@@ -23,8 +24,14 @@ struct Reversal {
     moves: Vec<(PathBuf, PathBuf)>,
     /// The backup and the original path of each lock that a sweep removed and nobody has recreated.
     locks: Vec<(PathBuf, PathBuf)>,
-    /// The earlier content of each file that was rewritten.
-    contents: BTreeMap<PathBuf, Vec<u8>>,
+    /// The files that were rewritten.
+    contents: BTreeMap<PathBuf, Contents>,
+}
+
+#[derive(PartialEq)]
+struct Contents {
+    now: Vec<u8>,
+    earlier: Vec<u8>,
 }
 
 impl Reversal {
@@ -85,7 +92,7 @@ fn reverse_under_locks(
             return Err(moved_on(under_way));
         }
     }
-    carry_out(folder, entry, &reversal)?;
+    carry_out(folder, &repairer.observer, entry, &reversal)?;
     Ok(reversal)
 }
 
@@ -169,7 +176,8 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal
     let backup_path = |name: &str| entry.folder.join(name);
     let content = |path: &Path| {
         folder.stay_inside(path)?;
-        let bytes = folder.system.bytes(&folder.run.place_of(path), LARGEST_STATE).required();
+        let bytes =
+            folder.system.bytes(&folder.run.place_of(path), LARGEST_RECORD_FILE + MIB).required();
         bytes.map_err(|cause| Error::Refused(format!("{}: {cause}", text::of_path(path))))
     };
     let is_resumed = entry.has_begun_undo;
@@ -211,11 +219,15 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal
                 let current = reversal
                     .contents
                     .get(&path.path())
-                    .cloned()
+                    .map(|contents| contents.earlier.clone())
                     .map_or_else(|| content(&path.path()), Ok)?;
                 let before = content(&backup_path(before))?;
                 if current == content(&backup_path(after))? {
-                    reversal.contents.insert(path.path(), before);
+                    reversal
+                        .contents
+                        .entry(path.path())
+                        .or_insert(Contents { now: current, earlier: Vec::new() })
+                        .earlier = before;
                 } else if current != before && !is_resumed {
                     return Err(moved_on(format!("{path} has changed")));
                 }
@@ -256,13 +268,13 @@ fn reverse_move(
 
 fn carry_out(
     folder: &RunFolder<'_>,
+    observer: &Observer<'_>,
     entry: &JournalEntry<'_>,
     reversal: &Reversal,
 ) -> Result<(), NotApplied> {
-    let contents = reversal
-        .contents
-        .iter()
-        .map(|(path, bytes)| NewContent::prepare(folder, path, bytes, None));
+    let contents = reversal.contents.iter().map(|(path, Contents { now, earlier })| {
+        NewContent::prepare(folder, path, Some(now), earlier, None)
+    });
     let contents: Vec<NewContent<'_>> = contents.collect::<Result<_, _>>()?;
     for (_, to) in &reversal.moves {
         // The folder may be gone, since git drops empty folders.
@@ -275,7 +287,7 @@ fn carry_out(
             folder.move_entry(from, to).map_err(failure_at(to))?;
             moved += 1;
         }
-        contents.into_iter().try_for_each(|content| content.put_in_place(folder))
+        contents.into_iter().try_for_each(|content| content.put_in_place(folder, observer))
     };
     if let Err(error) = change() {
         reversal.moves[..moved]

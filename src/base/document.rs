@@ -59,9 +59,7 @@ impl Format {
         }
         let mut lines = text.split_inclusive('\n');
         let opening = lines.next().filter(|line| line.trim_end() == "---");
-        let start = opening
-            .ok_or_else(|| ReadError::content("it has no front matter: its first line is not ---"))?
-            .len();
+        let start = opening.ok_or(ReadError::NoFrontMatter)?.len();
         let end = start
             + lines
                 .take_while(|line| !matches!(line.trim_end(), "---" | "..."))

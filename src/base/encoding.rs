@@ -22,16 +22,52 @@ pub(crate) fn is_utf16(bytes: &[u8]) -> bool {
 /// Replaces a range of the decoded text, preserving all other bytes, even invalid ones.
 pub(super) fn splice(bytes: &mut Vec<u8>, range: Range<usize>, new: &str) {
     let (encoding, bom_length) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
-    let offset = |at: usize| match encoding == UTF_8 {
-        true => bom_length + utf8_offset(&bytes[bom_length..], at),
-        false => bom_length + 2 * decode(bytes)[..at].encode_utf16().count(),
-    };
+    let text = decode(bytes);
+    let offset = |at: usize| bom_length + byte_length(encoding, &bytes[bom_length..], &text[..at]);
     let old = offset(range.start)..offset(range.end);
     // encoding_rs does not write UTF-16.
     let unit = if encoding == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
     let new: Vec<u8> =
         if encoding == UTF_8 { new.into() } else { new.encode_utf16().flat_map(unit).collect() };
     bytes.splice(old, new);
+}
+
+/// Replaces many ranges of `text`, which is decoded from `bytes`, in one pass. The ranges are in order and do not overlap.
+/// `replace` gets and returns a part as a file of its own, with the byte order mark. `None` removes it.
+pub(super) fn with_parts_replaced<T, E>(
+    bytes: &[u8],
+    text: &str,
+    parts: impl IntoIterator<Item = (Range<usize>, T)>,
+    replace: impl Fn(&[u8], T) -> Result<Option<Vec<u8>>, E>,
+) -> Result<Vec<u8>, E> {
+    let (encoding, bom_length) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let (bom, mut rest) = bytes.split_at(bom_length);
+    let mut take = |range: Range<usize>| {
+        let (taken, after) = rest.split_at(byte_length(encoding, rest, &text[range]));
+        rest = after;
+        taken
+    };
+    let mut new = Vec::with_capacity(bytes.len());
+    new.extend(bom);
+    let mut copied = 0;
+    for (range, change) in parts {
+        new.extend(take(copied..range.start));
+        copied = range.end;
+        if let Some(part) = replace(&[bom, take(range)].concat(), change)? {
+            new.extend(&part[bom_length..]);
+        }
+    }
+    new.extend(rest);
+    Ok(new)
+}
+
+/// How many of the first `bytes` decode to `text`.
+fn byte_length(encoding: &'static Encoding, bytes: &[u8], text: &str) -> usize {
+    match encoding == UTF_8 {
+        // No byte sequence is longer than its text, so the rest need not be validated.
+        true => utf8_offset(&bytes[..bytes.len().min(text.len() + 3)], text.len()),
+        false => bytes.len().min(2 * text.encode_utf16().count()),
+    }
 }
 
 /// Converts an offset in the decoded text to an offset in `bytes`.

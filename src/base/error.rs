@@ -80,6 +80,10 @@ pub(crate) enum ReadError {
     NotJson(String),
     #[error("it has version {found}, and this release reads version {newest}")]
     Version { found: String, newest: u32 },
+    #[error("it has no front matter: its first line is not ---")]
+    NoFrontMatter,
+    #[error("it has no field `{0}`")]
+    NoField(String),
     /// The content breaks a rule of the file's format.
     #[error("{0}")]
     Content(String),
@@ -88,6 +92,23 @@ pub(crate) enum ReadError {
 impl ReadError {
     pub fn content(rule: impl ToString) -> Self {
         Self::Content(rule.to_string())
+    }
+
+    /// Whether the file was read, and what it holds is at fault.
+    pub fn is_about_content(&self) -> bool {
+        !matches!(
+            self,
+            Self::Missing
+                | Self::System(..)
+                | Self::DanglingSymlink
+                | Self::NotAFile(_)
+                | Self::TooLarge(_)
+        )
+    }
+
+    /// Whether a write that is under way, or was interrupted, would explain it.
+    pub fn may_be_torn(&self) -> bool {
+        matches!(self, Self::Empty | Self::ZeroBytes | Self::CutOff { .. } | Self::NotJson(_))
     }
 
     pub fn at(self, path: impl Into<PathBuf>) -> Unreadable {

@@ -136,6 +136,16 @@ pub(crate) fn string(written: &str) -> Option<Cow<'_, str>> {
     }
 }
 
+/// Like `plain_text`, for valid JSON source text.
+pub(crate) fn plain(written: &str) -> Cow<'_, str> {
+    string(written).unwrap_or(written.into())
+}
+
+/// The `plain` text of a field of valid JSON. A missing field is `null`.
+pub(crate) fn plain_field<'a>(text: &'a str, path: &str) -> Cow<'a, str> {
+    plain(written_field(text, path).ok().flatten().unwrap_or("null"))
+}
+
 /// The byte range of `part`, which must be a subslice of `text`.
 pub(crate) fn place(text: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - text.as_ptr().addr();
@@ -150,7 +160,7 @@ pub(super) fn describe(error: &serde_json::Error) -> ReadError {
     }
 }
 
-pub(super) fn steps(path: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn steps(path: &str) -> impl Iterator<Item = &str> {
     path.split('.').filter(|step| !step.is_empty())
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod json;
 mod json_edit;
 mod json_fields;
 mod json_tokens;
+pub(crate) mod records;
 pub(crate) mod reset_time;
 pub(crate) mod secrets;
 mod severity;

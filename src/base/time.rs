@@ -159,6 +159,13 @@ pub(crate) fn first_in(text: &str) -> Option<SystemTime> {
     SystemTime::try_from(stamp).ok()
 }
 
+/// A timestamp as for `first_in`, or seconds or milliseconds since the epoch.
+pub(crate) fn parse_moment(text: &str) -> Option<SystemTime> {
+    let Ok(number) = text.parse::<f64>() else { return first_in(text) };
+    let seconds = if number > 1e11 { number / 1000.0 } else { number };
+    SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

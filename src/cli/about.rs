@@ -7,7 +7,7 @@ use crate::base::Error;
 use crate::model::SCHEMA_VERSION;
 
 const GROUPS: [(&str, &[&str]); 6] = [
-    ("The doctor", &["check", "heal", "undo", "restore", "sweep", "explain", "layouts"]),
+    ("The doctor", &["check", "init", "heal", "undo", "restore", "sweep", "explain", "layouts"]),
     ("Seeing a run through", &["recover", "retry", "keep", "stop", "log"]),
     ("Workers", &["workers"]),
     ("Dependencies", &["ping", "probe", "login"]),

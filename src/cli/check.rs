@@ -14,7 +14,7 @@ use crate::sys::interrupt;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// A path, or a run's name. Default: the run that you stand in, or the only one
+    /// A folder, a file of jobs, or a run's name. Default: the run that you stand in, or the only one
     #[arg(value_name = "RUN")]
     paths: Vec<PathBuf>,
     /// Examine every run below the given folders, or below this one
@@ -57,7 +57,7 @@ fn examine(arguments: &Arguments) -> Result<u8, Error> {
                 "give one run, or use --all; a repair is `health RUN --fix`".to_owned(),
             ));
         }
-        paths => match setup.find(paths.first().map(PathBuf::as_path)) {
+        paths => match setup.find_or_guess(paths.first().map(PathBuf::as_path)) {
             Err(ref error @ Error::Unresponsive(ref path)) => {
                 let report = Report::unexamined(path, error);
                 return conclude(formats.print_run(&report), &[report]);

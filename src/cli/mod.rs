@@ -6,6 +6,7 @@ mod countdown;
 mod explain;
 mod format;
 mod heal;
+mod init;
 mod judging;
 mod keep;
 mod layouts;
@@ -61,6 +62,8 @@ struct Cli {
 enum Command {
     /// The same as `health RUN`, for a run that is named like a command
     Check(check::Arguments),
+    /// Write a guessed layout as a folder's health.yaml, or confirm the one that it has
+    Init(init::Arguments),
     /// After a crash: repair dead workers' locks and items without waiting for their minimum age
     Recover(recover::Arguments),
     /// Move failed items back to pending
@@ -182,6 +185,7 @@ fn run() -> Result<u8, Error> {
     progress::enable();
     match cli.command.unwrap_or(Command::Check(cli.check)) {
         Command::Check(arguments) => check::run(&arguments),
+        Command::Init(arguments) => init::run(&arguments),
         Command::Recover(arguments) => recover::run(&arguments),
         Command::Retry(arguments) => retry::run(&arguments),
         Command::Keep(arguments) => keep::run(&arguments),

@@ -18,7 +18,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
     Exit codes: 0 passed, 2 failed, 4 bad usage, 5 no kill left anything"
 )]
 pub(super) struct Arguments {
-    /// The YAML file, or a built-in layout
+    /// The YAML file, a folder that has a health.yaml, or a built-in layout
+    #[arg(default_value = ".")]
     file: PathBuf,
     /// A shell command that makes a run with work to do
     #[arg(long, value_name = "CMD")]

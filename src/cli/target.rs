@@ -76,6 +76,10 @@ impl Setup {
         self.layout.is_some()
     }
 
+    pub fn find_or_guess(&self, wanted: Option<&Path>) -> Result<Run, Error> {
+        doctor::find_or_guess_run(&self.finder()?, wanted, super::is_command)
+    }
+
     pub fn find(&self, wanted: Option<&Path>) -> Result<Run, Error> {
         doctor::find_run(&self.finder()?, wanted, super::is_command)
     }

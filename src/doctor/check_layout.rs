@@ -18,23 +18,26 @@ use crate::sys::{FileKind, Listing};
 
 pub(crate) fn check_layout(file: &Path, run: Option<&Path>) -> Result<LayoutCheck, Error> {
     let finder = Finder::new(Some(file))?;
-    let doctor = Doctor::new(Options::default());
-    let layout = &finder.layouts()[0];
-    let checks = doctor.checks.iter().filter(|check| check.applies_to(layout));
-    let mut result = LayoutCheck {
-        schema_version: SCHEMA_VERSION,
-        name: layout.name.clone(),
-        checks: checks.map(|check| check.id().to_owned()).collect(),
-        remarks: layout::remarks(layout).iter().map(ToString::to_string).collect(),
-        ..LayoutCheck::default()
-    };
-    if let Some(run) = run {
-        doctor.describe_run(&super::find_run(&finder, Some(run), |_| false)?, &mut result);
-    }
-    Ok(result)
+    let run = run.map(|run| super::find_run(&finder, Some(run), |_| false)).transpose()?;
+    Ok(Doctor::new(Options::default()).check_layout(&finder.layouts()[0], run.as_ref()))
 }
 
 impl Doctor {
+    pub(super) fn check_layout(&self, layout: &Layout, run: Option<&Run>) -> LayoutCheck {
+        let checks = self.checks.iter().filter(|check| check.applies_to(layout));
+        let mut result = LayoutCheck {
+            schema_version: SCHEMA_VERSION,
+            name: layout.name.clone(),
+            checks: checks.map(|check| check.id().to_owned()).collect(),
+            remarks: layout::remarks(layout).iter().map(ToString::to_string).collect(),
+            ..LayoutCheck::default()
+        };
+        if let Some(run) = run {
+            self.describe_run(run, &mut result);
+        }
+        result
+    }
+
     fn describe_run(&self, run: &Run, result: &mut LayoutCheck) {
         let layout = run.layout();
         let snapshot = self.snapshot_with(run, |facts| facts);
@@ -48,7 +51,7 @@ impl Doctor {
             }
         };
         result.folders =
-            layout.queues.iter().flat_map(|queue| queue.folders()).map(folder).collect();
+            layout.queues.iter().flat_map(|queue| queue.stages()).map(folder).collect();
         let readings = snapshot.counter_verdicts.counters.iter().map(|verdict| &verdict.reading);
         result.counters = readings
             .map(|reading| CounterView {
@@ -75,7 +78,7 @@ impl Doctor {
         result
             .problems
             .extend(state_problem(&snapshot).into_iter().chain(self.mismatched_keys(&snapshot)));
-        let unreadable = queue_state.folders().filter_map(|folder| folder.items().err());
+        let unreadable = queue_state.queues.iter().filter_map(|folders| folders.unreadable());
         result.problems.extend(
             unreadable
                 .chain(queue_state.unsearched.iter().map(|(_, cause)| cause.clone()))
@@ -120,7 +123,7 @@ impl Doctor {
         });
         let repairs = self.findings_in(&snapshot).into_iter().filter_map(|finding| {
             let target = finding.action.as_ref()?.target()?;
-            Some(((target.family, target.path.clone()), finding.repair?.description))
+            Some(((target.family, target.key()), finding.repair?.description))
         });
         repairs.collect()
     }
@@ -195,12 +198,7 @@ fn needed_paths(layout: &Layout) -> Vec<(PathBuf, String)> {
         layout.state.iter().map(|state| (state.file.path().to_owned(), "state.file".to_owned())),
     );
     for (index, queue) in layout.queues.iter().enumerate() {
-        paths.extend(
-            queue
-                .folders()
-                .flat_map(|(_, folder)| folder.bases())
-                .map(|path| (path, format!("queues[{index}]"))),
-        );
+        paths.extend(queue.own_paths().into_iter().map(|path| (path, format!("queues[{index}]"))));
     }
     for (family, index, rule) in layout.all_rules() {
         paths.extend(
@@ -256,14 +254,14 @@ fn entry_view(
 ) -> EntryView {
     let found = &verdict.found;
     EntryView {
-        path: text::of_path(&found.path),
+        path: found.shown(),
         pids: found
             .holders
             .iter()
             .filter_map(|reading| Some((reading.key, reading.holder.as_ref().ok()?.pid?)))
             .collect(),
         evidence: verdict.evidence(),
-        repair: repairs.get(&(found.family, found.path.clone())).cloned(),
+        repair: repairs.get(&(found.family, found.key())).cloned(),
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::Doctor;
 use crate::base::{json, text, time};
-use crate::model::{HealthCommand, KeepOptions, Options, Run};
+use crate::model::{HealthCommand, KeepOptions, Options, Origin, Run};
 
 #[derive(Default)]
 struct CommandLine(Vec<String>);
@@ -121,6 +121,12 @@ impl Doctor {
             HealthCommand::Recover => health(&["recover"]).selection(options).run_limits(options),
             HealthCommand::Restore => health(&["restore"]).setup(options),
             HealthCommand::Log => health(&["log"]),
+            HealthCommand::Init => match &run.origin {
+                Origin::Guessed(Some(file)) => {
+                    CommandLine::default().add(&["init", &format!("{argument}/{}", file.to_str()?)])
+                }
+                _ => health(&["init"]),
+            },
             HealthCommand::Keep { workers, arguments } => health(&["keep"])
                 .add(&["--workers", &workers.to_string()])
                 .option("--plugin-root", arguments.plugin_root.as_ref())

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Doctor;
+use super::{Doctor, untrusted};
 use crate::base::{Error, time};
 use crate::checks::{self, Check, Need};
 use crate::judge::History;
 use crate::layout::{Family, Layout};
 use crate::model::probe::ProbeResults;
 use crate::model::{
-    Action, CheckReport, Environment, HealthCommand, LeftoverVerdict, Outcome, Report, Run,
-    SmokeTest, Snapshot, codes,
+    Action, CheckReport, Environment, HealthCommand, LeftoverVerdict, Origin, Outcome, Report, Run,
+    SkipMinimumAge, SmokeTest, Snapshot, codes,
 };
 use crate::observe::{Observer, ScanIf, Scope, external};
 use crate::sys::progress;
@@ -57,7 +57,13 @@ impl Doctor {
     pub(super) fn observer<'a>(&'a self, run: &'a Run) -> Result<Observer<'a>, Error> {
         self.validate_selection()?;
         let environment = self.environment(run, self.probe_targets()?)?;
-        Ok(Observer::new(&*self.system, run, &self.options, environment))
+        let observer = Observer::new(&*self.system, run, &self.options, environment);
+        Ok(match run.origin {
+            Origin::Guessed(_) => {
+                Observer { skip_minimum_age: SkipMinimumAge::IfNoOwnerSeen, ..observer }
+            }
+            _ => observer,
+        })
     }
 
     /// Runs the probes, but never the paid smoke test.
@@ -161,7 +167,8 @@ impl Doctor {
             .map(|mismatch| CheckReport::of_folder(mismatch.reason))
             .into_iter()
             .chain(checks);
-        let mut checks: Vec<CheckReport> = checks.collect();
+        let mut checks: Vec<CheckReport> =
+            checks.chain(untrusted::layout_check(observer.run)).collect();
         if !self.options.ignore.iter().any(|code| code == codes::SHARING_ASSUMED.name) {
             super::sharing::note_assumed_sharing(&mut checks, &snapshot);
         }
@@ -170,6 +177,10 @@ impl Doctor {
             counts_workers.then(|| crate::model::WorkerRow::count_running(&snapshot.workers));
         if scope == Scope::Everything {
             self.set_next_command(&mut report, &snapshot);
+        }
+        if !observer.run.is_trusted() {
+            report.next = self.next_for_untrusted(&report, observer.run);
+            report.next_makes_repairs = false;
         }
         if let Some(swept) = &observer.run.swept {
             self.restrict_to_sweep(&mut report, &snapshot, swept);
@@ -305,6 +316,7 @@ impl Doctor {
             let command = if repair.auto { Some(&fix) } else { finding.suggested.as_deref() };
             repair.command = command.and_then(|command| self.command_line(&snapshot.run, command));
         }
+        untrusted::restrict(&mut outcome, &snapshot.run);
         let [title, good_news] = [check.title(), check.good_news()]
             .map(|words| checks::worded(words, snapshot.layout()));
         Some(CheckReport { good_news, ..CheckReport::new(check.id(), title, outcome) })

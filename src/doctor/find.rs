@@ -5,7 +5,7 @@ pub(crate) use crate::observe::{Finder, FoundRuns, OTHER_WAYS};
 use std::path::{Path, PathBuf};
 
 use crate::base::Error;
-use crate::model::Run;
+use crate::model::{Origin, Run};
 use crate::observe::{named_folder, search_runs};
 
 /// Finds the run that `wanted` names, relative to the current folder. Printed commands use the
@@ -16,12 +16,40 @@ pub(crate) fn find_run(
     is_reserved: fn(&str) -> bool,
 ) -> Result<Run, Error> {
     let here = std::env::current_dir().unwrap_or_default();
-    let run = finder.find(wanted, &here)?;
+    Ok(with_short_name(finder.find(wanted, &here)?, finder, wanted, is_reserved))
+}
+
+/// Like `find_run`, for a diagnosis: where no layout fits, it guesses one.
+pub(crate) fn find_or_guess_run(
+    finder: &Finder,
+    wanted: Option<&Path>,
+    is_reserved: fn(&str) -> bool,
+) -> Result<Run, Error> {
+    let here = std::env::current_dir().unwrap_or_default();
+    Ok(with_short_name(finder.find_or_guess(wanted, &here)?, finder, wanted, is_reserved))
+}
+
+fn with_short_name(
+    run: Run,
+    finder: &Finder,
+    wanted: Option<&Path>,
+    is_reserved: fn(&str) -> bool,
+) -> Run {
+    let here = std::env::current_dir().unwrap_or_default();
+    if run.origin != Origin::Given {
+        let relative = run
+            .path()
+            .strip_prefix(&here)
+            .ok()
+            .and_then(Path::to_str)
+            .map(|path| format!("./{path}"));
+        return relative.iter().fold(run, |run, path| run.called(path.trim_end_matches('/')));
+    }
     let name = run.name().to_owned();
     let name_resolves = wanted == Some(name.as_ref())
         || finder.find(Some(name.as_ref()), &here).is_ok_and(|other| other.path() == run.path());
     let is_safe_argument = !name.starts_with('-') && !is_reserved(&name);
-    Ok(if name_resolves && is_safe_argument { run.called(&name) } else { run })
+    if name_resolves && is_safe_argument { run.called(&name) } else { run }
 }
 
 /// The runs below some folders.
@@ -66,7 +94,7 @@ impl RunSearch {
     pub fn one(&self, wanted: &str) -> Result<Run, Error> {
         let here = std::env::current_dir().unwrap_or_default();
         if let Some(Ok(run)) =
-            self.folders.is_empty().then(|| self.finder.find(Some(wanted.as_ref()), &here))
+            self.folders.is_empty().then(|| self.finder.find_or_guess(Some(wanted.as_ref()), &here))
         {
             return Ok(run);
         }

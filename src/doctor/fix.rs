@@ -64,6 +64,9 @@ impl Doctor {
         consent: Consent<'_>,
     ) -> Result<Report, Error> {
         let scope = if operation == Operation::Heal { Scope::Locks } else { Scope::Everything };
+        if !observer.run.is_trusted() {
+            return self.examine(&observer, scope);
+        }
         let mut repairer = match Repairer::begin(observer.clone(), operation) {
             Err(Error::Refused(reason)) => {
                 let report = self.examine(&observer, scope)?;

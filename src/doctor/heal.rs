@@ -30,8 +30,8 @@ impl Doctor {
         let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
         let mut repairer = Repairer::begin(self.observer_without_probes(run), Operation::Heal)?;
         let locks = repairer.observer.read(Scope::Locks).leftovers;
-        let Some(lock) = locks.iter().find(|lock| lock.path == path) else {
-            let known: Vec<String> = locks.iter().map(|lock| text::of_path(&lock.path)).collect();
+        let Some(lock) = locks.iter().find(|lock| lock.key() == path) else {
+            let known: Vec<String> = locks.iter().map(|lock| lock.shown()).collect();
             let known = if known.is_empty() {
                 "it has none now".to_owned()
             } else {

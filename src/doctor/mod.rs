@@ -11,6 +11,7 @@ mod explain;
 mod find;
 mod fix;
 mod heal;
+mod init;
 mod keep;
 mod log;
 mod next;
@@ -27,6 +28,7 @@ mod sharing;
 mod survey;
 mod sweep;
 mod undo;
+mod untrusted;
 pub(crate) mod workers;
 
 pub(crate) use crate::repairs::journal::{JournalEntry, Operation};
@@ -34,7 +36,8 @@ pub(crate) use check_layout::check_layout;
 #[cfg(test)]
 pub(crate) use config::Config;
 pub(crate) use explain::{Explanation, checks, explain};
-pub(crate) use find::{Finder, FoundRuns, OTHER_WAYS, RunSearch, find_run};
+pub(crate) use find::{Finder, FoundRuns, OTHER_WAYS, RunSearch, find_or_guess_run, find_run};
+pub(crate) use init::init;
 pub(crate) use keep::{KeepFrontEnd, KeeperUpdate};
 #[cfg(feature = "network")]
 pub(crate) use probe::login;

@@ -82,11 +82,8 @@ impl Doctor {
         let queue_state = read_queue_state(&*self.system, run, Scope::Everything);
         let items = queue_state.items_at(Stage::Done).chain(queue_state.items_at(Stage::Failed));
         let ends = items.filter_map(|(_, folder, item)| {
-            let changed = self
-                .system
-                .stamp(&run.path().join(&folder.path).join(item.name))
-                .present()?
-                .changed;
+            let changed =
+                self.system.stamp(&run.path().join(folder.path_of(item.name))).present()?.changed;
             Some((changed, folder.stage == Stage::Failed))
         });
         ends.collect()

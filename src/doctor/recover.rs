@@ -97,6 +97,7 @@ impl Doctor {
         observer: &Observer<'_>,
         workers: usize,
     ) -> Result<RepairReport, Error> {
+        observer.run.require_trust()?;
         let layout = observer.run.layout();
         let (_, snapshot) = self.examine_with_snapshot(observer, Scope::Locks)?;
         snapshot.start_command(&layout.queues[worked_queue(layout)?])?;

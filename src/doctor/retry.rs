@@ -42,7 +42,13 @@ impl RetryChoice<'_> {
         if !self.ids.is_empty() {
             failed.extend(snapshot.done_without_result());
         }
-        let names = |failed: &FailedItem<'_>| names_of(layout, failed.item.queue, &failed.path);
+        let names = |failed: &FailedItem<'_>| match &layout.queues[failed.item.queue] {
+            queue if queue.records.is_some() => vec![failed.item.id.clone()],
+            queue if queue.file.is_some() => {
+                vec![failed.item.id.clone(), text::of_path(&failed.path)]
+            }
+            _ => names_of(layout, failed.item.queue, &failed.path).to_vec(),
+        };
         let known: HashSet<String> = failed.iter().flat_map(names).chain(moved).collect();
         let wanted: HashSet<&str> = self.ids.iter().copied().collect();
         if let Some(id) = self.ids.iter().find(|id| !known.contains(**id)) {
@@ -117,6 +123,7 @@ impl Doctor {
         choice: &RetryChoice<'_>,
         consent: Option<Consent<'_>>,
     ) -> Result<Report, Error> {
+        run.require_trust()?;
         let observer = self.observer_without_smoke_test(run)?;
         let (before, snapshot) = self.examine_with_snapshot(&observer, Scope::Everything)?;
         let moved =

@@ -1,14 +1,15 @@
 //! Finds what dead programs have left below some folders, using all layouts at once.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::data_folder::SweepRecord;
 use super::sharing::dedup_sharing_note;
 use super::{Doctor, Finder, RunSearch};
 use crate::base::{Error, Severity, text, time};
-use crate::model::{Action, Options, Report, Run, Snapshot, Sweep, SweepOrigin};
-use crate::observe::{self, Store, SweptRuns, named_folder};
+use crate::layout::OWN_LAYOUT_FILE;
+use crate::model::{Action, Options, Origin, Report, Run, Snapshot, Sweep, SweepOrigin};
+use crate::observe::{self, Store, SweptRuns, looks_like_a_lock, named_folder};
 use crate::repairs::Consent;
 use crate::repairs::journal::Operation;
 use crate::sys::progress;
@@ -34,7 +35,7 @@ pub(crate) fn sweep(
     }
     doctor.options.skip =
         doctor.options.skip.iter().filter(|id| is_sweep_check(id)).cloned().collect();
-    let found = progress::during("walking the folders", || walk(search))?;
+    let (found, lock_like) = progress::during("walking the folders", || walk(search))?;
     let mut reports = match mode {
         SweepMode::Look => doctor.examine_all(&found, None)?,
         SweepMode::Plan => {
@@ -53,11 +54,25 @@ pub(crate) fn sweep(
         }
     };
     dedup_sharing_note(&mut reports.runs);
-    Ok(reports.into())
+    let judged: HashSet<&Path> = reports
+        .runs
+        .iter()
+        .flat_map(|report| &report.judged)
+        .flat_map(|path| path.ancestors().take(2))
+        .collect();
+    let is_unjudged = |path: &PathBuf| {
+        !judged.contains(path.as_path()) && looks_like_a_lock(&*doctor.system, path)
+    };
+    let unjudged: BTreeSet<PathBuf> = lock_like.into_iter().filter(is_unjudged).collect();
+    Ok(Sweep {
+        looked_for: search.finder.layouts().iter().map(|layout| layout.name.clone()).collect(),
+        unjudged: unjudged.iter().map(|path| text::of_path(path)).collect(),
+        ..reports.into()
+    })
 }
 
 /// Walks each folder once, even if it lies inside another of the given folders.
-fn walk(search: &RunSearch) -> Result<SweptRuns, Error> {
+fn walk(search: &RunSearch) -> Result<(SweptRuns, Vec<PathBuf>), Error> {
     let mut tops = BTreeSet::new();
     let mut found = SweptRuns::new();
     for folder in search
@@ -76,8 +91,12 @@ fn walk(search: &RunSearch) -> Result<SweptRuns, Error> {
     }
     let outermost =
         tops.iter().filter(|top| !top.ancestors().skip(1).any(|ancestor| tops.contains(ancestor)));
-    found.extend(outermost.flat_map(|top| observe::sweep(&search.finder, top)));
-    Ok(found)
+    let mut lock_like = Vec::new();
+    for (runs, names) in outermost.map(|top| observe::sweep(&search.finder, top)) {
+        found.extend(runs);
+        lock_like.extend(names);
+    }
+    Ok((found, lock_like))
 }
 
 /// Records the swept folders for `undo`. Errors are ignored, so that a full disk does not stop the
@@ -96,7 +115,9 @@ fn record_sweep(finder: &Finder, found: &SweptRuns, at: &str) {
                 })
         });
         let places = swept_runs.map(|(run, _)| {
-            (text::of_path(run.path()), finder.chosen().unwrap_or(&run.layout().name).to_owned())
+            let builtin =
+                if run.origin == Origin::Given { &run.layout().name } else { OWN_LAYOUT_FILE };
+            (text::of_path(run.path()), finder.chosen().unwrap_or(builtin).to_owned())
         });
         let record = SweepRecord { at: at.to_owned(), places: places.collect() };
         let _ = Store::at(None)
@@ -113,6 +134,11 @@ impl Doctor {
         snapshot: &Snapshot,
         swept: &SweepOrigin,
     ) {
+        report.judged = snapshot
+            .leftovers
+            .iter()
+            .map(|verdict| snapshot.run.path().join(&verdict.found.path))
+            .collect();
         let command = self.sweep_command_line(&snapshot.run, &swept.top);
         let mut repairs_some = false;
         let mut leaves_some = false;
@@ -142,7 +168,7 @@ impl Doctor {
         }
         if repairs_some && !leaves_some {
             report.next = command;
-        } else if !snapshot.layout().is_pipeline() {
+        } else if !snapshot.layout().is_pipeline() && snapshot.run.is_trusted() {
             report.next = None;
         }
     }
@@ -172,8 +198,10 @@ impl Doctor {
         {
             return None;
         }
-        let runs =
-            record.places.iter().filter_map(|(path, layout)| Run::open_as(path, layout).ok());
+        let runs = record.places.iter().filter_map(|(path, layout)| {
+            if layout == OWN_LAYOUT_FILE { Run::open(path) } else { Run::open_as(path, layout) }
+                .ok()
+        });
         Some(
             runs.filter(|run| {
                 last_header(run).is_some_and(|header| header.occasion == Operation::Sweep)

@@ -33,6 +33,8 @@ impl MovesUnderWay {
             let worker = &layout.workers[member.kind];
             let lists_counters = !worker.raises.is_empty() || !worker.lowers.is_empty();
             match member.role {
+                // Nothing is known of how it counts.
+                _ if worker.any_script => moves.slack_for_all = Span::ANY,
                 Role::Launcher | Role::Helper => continue,
                 Role::Claimer if locked => continue,
                 Role::Agent if !has_released(queue_state, member) => continue,

@@ -11,6 +11,8 @@ pub(crate) enum PidRecord {
     Start(ProcessId),
     /// Only the time at which the pid was written. The process must have started before that.
     WrittenAt(SystemTime),
+    /// The start in clock ticks. Where the system has none, the time at which it was written counts.
+    Ticks(u64, SystemTime),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,7 +33,11 @@ pub(crate) fn judge_pid(record: PidRecord, current: CurrentPid<'_>) -> PidVerdic
         return if current.is_unlisted { PidVerdict::Hidden } else { PidVerdict::Ended };
     };
     let start_fits = match record {
-        PidRecord::WrittenAt(written) => !process.started_clearly_after(written),
+        PidRecord::Ticks(recorded, _) if current.start_ticks == Some(recorded) => true,
+        PidRecord::Ticks(..) if current.start_ticks.is_some() => return PidVerdict::Reused,
+        PidRecord::WrittenAt(written) | PidRecord::Ticks(_, written) => {
+            !process.started_clearly_after(written)
+        }
         PidRecord::Start(id) => match id.start_ticks.zip(current.start_ticks) {
             Some((recorded, current)) if recorded != current => return PidVerdict::Reused,
             Some(_) => true,

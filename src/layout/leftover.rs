@@ -1,11 +1,15 @@
 //! Rules for what a killed worker leaves behind: locks, claimed items and drafts.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{List, OwnerEvidence, Pattern, PidSource, RepairKind, RunPath, TextPattern, When};
+use super::{
+    List, OwnerEvidence, Pattern, PidSource, RepairKind, RunPath, TextPattern, When, WriteLock,
+};
 use crate::base::Severity;
+use crate::base::records::RecordPath;
 use crate::base::time::Period;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -22,6 +26,14 @@ pub(crate) enum Family {
 pub(crate) struct LeftoverRule {
     /// One pattern, or a list of them.
     pub path: List<Pattern>,
+    /// For a lock or a claim: each of these records of the file is an entry.
+    pub records: Option<RecordPath>,
+    /// For records that are events: a regular expression with a group `id`. Only the last record of each id is an entry.
+    pub last_of: Option<TextPattern>,
+    /// The lock that a worker holds while it rewrites the file.
+    pub lock: Option<WriteLock>,
+    /// Match only files of fewer bytes.
+    pub smaller_than: Option<u64>,
     /// Match only files, or only folders.
     #[serde(rename = "type")]
     pub entry_type: Option<EntryType>,
@@ -37,6 +49,8 @@ pub(crate) struct LeftoverRule {
     /// An entry is left out if its folder has one of these. `{id}` stands for its name without the extension.
     #[serde(default)]
     pub unless_beside: List<RunPath>,
+    /// For a claim that changes an item's name: a regular expression whose group `id` is the name from before.
+    pub id_in_name: Option<TextPattern>,
     /// Whether a match inside another match is left out.
     #[serde(default)]
     pub outermost: bool,
@@ -92,9 +106,14 @@ impl Family {
 
 impl LeftoverRule {
     pub fn pid_sources(&self) -> impl Iterator<Item = PidSource<'_>> {
-        self.owner
-            .pid_sources()
-            .chain((self.content == Some(Content::Pid)).then_some(PidSource::Lines))
+        self.owner.pid_sources().chain(
+            (self.content == Some(Content::Pid) && self.records.is_none())
+                .then_some(PidSource::Lines),
+        )
+    }
+
+    pub fn matches(&self, path: &Path) -> bool {
+        self.path.iter().any(|pattern| pattern.matches(path))
     }
 
     pub fn applies(&self, is_sweep: bool) -> bool {
@@ -125,7 +144,7 @@ pub(crate) enum EntryType {
 pub(crate) enum Content {
     /// A file with no bytes, or a folder with no entries.
     Empty,
-    /// A file with its owner's pid on the first line, and perhaps its host on the second.
+    /// A file with its owner's pid on the first line, and perhaps its host on the second. Beside `pid_field`, an entry that has that field.
     Pid,
 }
 

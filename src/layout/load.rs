@@ -8,6 +8,7 @@ use crate::base::spelling::suggestion;
 use crate::base::{Error, Invalid, yaml};
 
 struct Builtin {
+    name: &'static str,
     yaml: &'static str,
     json: &'static str,
     /// False for layouts that apply only in a sweep, or when named explicitly.
@@ -36,6 +37,10 @@ pub(crate) fn builtin_that_find_runs() -> Vec<Arc<Layout>> {
     (0..BUILTIN.len()).filter(|index| BUILTIN[*index].finds_runs).map(parsed).collect()
 }
 
+pub(crate) fn builtin_named(name: &str) -> Option<Arc<Layout>> {
+    BUILTIN.iter().position(|layout| layout.name == name).map(parsed)
+}
+
 pub(crate) fn parse(text: &str) -> Result<Layout, Invalid> {
     let layout = yaml::parse(text)?;
     validate(&layout)?;
@@ -43,11 +48,14 @@ pub(crate) fn parse(text: &str) -> Result<Layout, Invalid> {
 }
 
 pub(crate) fn unknown(name: &str) -> Error {
-    let hint = suggestion(name, builtin().iter().map(|layout| layout.name.as_str()));
+    let hint = suggestion(name, BUILTIN.iter().map(|layout| layout.name));
     Error::Usage(format!("there is no layout `{name}`{hint}"))
 }
 
 pub(crate) fn builtin_text(name: &str) -> Result<&'static str, Error> {
-    let index = builtin().iter().position(|layout| layout.name == name);
-    index.map(|index| BUILTIN[index].yaml).ok_or_else(|| unknown(name))
+    BUILTIN
+        .iter()
+        .find(|layout| layout.name == name)
+        .map(|layout| layout.yaml)
+        .ok_or_else(|| unknown(name))
 }

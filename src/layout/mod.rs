@@ -4,6 +4,7 @@
 
 mod braces;
 pub(crate) mod defaults;
+mod field_queue;
 mod leftover;
 mod list;
 mod load;
@@ -23,11 +24,13 @@ mod write_lock;
 
 pub(crate) use leftover::{Clock, Content, EntryType, Family, LeftoverRule};
 pub(crate) use list::List;
-pub(crate) use load::{builtin, builtin_text, builtin_that_find_runs, parse, unknown};
+pub(crate) use load::{
+    builtin, builtin_named, builtin_text, builtin_that_find_runs, parse, unknown,
+};
 pub(crate) use owner::{OwnerEvidence, PidSource, Source, TextPattern};
 pub(crate) use parts::{
-    Connector, Counter, Gates, Log, Paired, Prepared, Recognise, Required, State, Sum, Used,
-    Verdicts,
+    Connector, Counter, Gates, Log, Paired, Parses, Prepared, Recognise, Required, State, Sum,
+    Used, Verdicts,
 };
 pub(crate) use pattern::{Glob, Part, Pattern, RunPath};
 pub(crate) use queue::{Manifest, Queue, Stage};
@@ -45,6 +48,9 @@ use serde::Deserialize;
 
 /// The folder of a run in which the doctor keeps what its repairs replace.
 pub(crate) const DOCTOR_FOLDER: &str = ".health";
+
+/// The file in which a folder describes itself.
+pub(crate) const OWN_LAYOUT_FILE: &str = "health.yaml";
 
 pub(crate) const JOURNAL_FOLDER: &str = ".health/journal";
 
@@ -97,6 +103,9 @@ pub struct Layout {
     pub(crate) required: Vec<Required>,
     #[serde(default)]
     pub(crate) paired: Vec<Paired>,
+    /// JSON files that must be whole.
+    #[serde(default)]
+    pub(crate) parses: Vec<Parses>,
     #[serde(default)]
     pub(crate) prepared: Vec<Prepared>,
     pub(crate) verdicts: Option<Verdicts>,
@@ -129,11 +138,7 @@ impl Layout {
 
     /// The state file and the folders that a run must have for its queues and its claims.
     pub(crate) fn own_paths(&self) -> BTreeSet<PathBuf> {
-        let folders = self
-            .queues
-            .iter()
-            .flat_map(|queue| queue.folders())
-            .flat_map(|(_, folder)| folder.bases());
+        let folders = self.queues.iter().flat_map(Queue::own_paths);
         let claims = self.claims.iter().flat_map(|rule| rule.path.iter()).flat_map(Pattern::bases);
         let paths = self
             .state
@@ -188,12 +193,35 @@ impl Layout {
         let mut locks: Vec<&WriteLock> = Vec::new();
         let queue_locks = self.queues.iter().filter_map(|queue| queue.lock.as_ref());
         let state_lock = self.state.iter().filter_map(|state| state.lock.as_ref());
-        for lock in queue_locks.chain(state_lock) {
+        let rule_locks = self.all_rules().filter_map(|(.., rule)| rule.lock.as_ref());
+        for lock in queue_locks.chain(state_lock).chain(rule_locks) {
             if !locks.contains(&lock) {
                 locks.push(lock);
             }
         }
         locks
+    }
+
+    /// Takes out all that would change a file, start a program or show a command.
+    pub(crate) fn for_diagnosis_only(mut self, advice: &str) -> Self {
+        let advice = || advice.to_owned();
+        for rule in self.locks.iter_mut().chain(&mut self.claims).chain(&mut self.drafts) {
+            rule.command = None;
+            rule.advice = Some(advice());
+            rule.undecided = rule.undecided.as_ref().map(|_| advice());
+        }
+        self.queues.iter_mut().for_each(|queue| queue.start = None);
+        self.state.iter_mut().for_each(|state| state.set_step = None);
+        self.counters.iter_mut().for_each(|counter| counter.advice = Some(advice()));
+        self.required.iter_mut().for_each(|file| file.advice = Some(advice()));
+        self.paired.iter_mut().for_each(|pair| pair.advice = Some(advice()));
+        self.parses.iter_mut().for_each(|files| files.advice = Some(advice()));
+        self.verdicts.iter_mut().for_each(|verdicts| verdicts.advice = advice());
+        for file in &mut self.prepared {
+            file.advice = advice();
+            file.advice_once_claimed = None;
+        }
+        Self { connector: None, ..self }
     }
 
     /// What the pipeline calls one piece of work.

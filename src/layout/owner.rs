@@ -11,6 +11,17 @@ use super::{List, Pattern, RunPath};
 #[serde(try_from = "String")]
 pub(crate) struct TextPattern(pub Regex);
 
+impl TextPattern {
+    pub fn has_group(&self, name: &str) -> bool {
+        self.0.capture_names().any(|group| group == Some(name))
+    }
+
+    /// What the group matches in `text`.
+    pub fn group<'t>(&self, name: &str, text: &'t str) -> Option<regex_lite::Match<'t>> {
+        self.0.captures(text)?.name(name)
+    }
+}
+
 impl TryFrom<String> for TextPattern {
     type Error = String;
 
@@ -30,9 +41,11 @@ impl TryFrom<String> for PidPattern {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let TextPattern(regex) = text.clone().try_into()?;
-        let has_pid = regex.capture_names().any(|name| name == Some("pid"));
-        has_pid.then_some(Self(regex)).ok_or_else(|| format!("`{text}` needs a group (?<pid>…)"))
+        let pattern = TextPattern::try_from(text.clone())?;
+        pattern
+            .has_group("pid")
+            .then_some(Self(pattern.0))
+            .ok_or_else(|| format!("`{text}` needs a group (?<pid>…)"))
     }
 }
 
@@ -49,10 +62,18 @@ pub(crate) struct OwnerEvidence {
     pub pid_in_path: Option<PidPattern>,
     /// A regular expression for a file's text or a symlink's target, with the same groups as `pid_in_name`.
     pub pid_in_content: Option<PidPattern>,
-    /// A dotted path in its JSON, to the pid.
-    pub pid_field: Option<String>,
-    /// A dotted path in its JSON, to the host of the pid in `pid_field`.
-    pub host_field: Option<String>,
+    /// A dotted path in its JSON, to the pid. Of a list, the first that it has counts.
+    #[serde(default)]
+    pub pid_field: List<String>,
+    /// The same for the pid's host. An entry that has no field of a longer list is on this host.
+    #[serde(default)]
+    pub host_field: List<String>,
+    /// The same for the start of that process in clock ticks, by which a reused pid is known for certain.
+    pub start_ticks_field: Option<String>,
+    /// The same for the end of a lease. Until then the entry is kept.
+    pub lease_field: Option<String>,
+    /// Another file of the run from which these fields and `pid_in_content` are read. `{id}` and `{field.NAME}` stand for the entry's own.
+    pub file: Option<RunPath>,
     /// Whether its owner keeps it open, or something inside it. That is seen on Linux only.
     #[serde(default)]
     pub has_it_open: bool,
@@ -86,10 +107,7 @@ pub(crate) enum PidSource<'a> {
     /// The entry is itself a pid file.
     Lines,
     Pattern(Source, &'a Regex),
-    Fields {
-        pid: &'a str,
-        host: Option<&'a str>,
-    },
+    Fields(&'a OwnerEvidence),
 }
 
 impl PidSource<'_> {
@@ -101,7 +119,7 @@ impl PidSource<'_> {
             Self::Pattern(Source::Name, _) => "pid_in_name",
             Self::Pattern(Source::Path, _) => "pid_in_path",
             Self::Pattern(Source::Content, _) => "pid_in_content",
-            Self::Fields { .. } => "pid_field",
+            Self::Fields(_) => "pid_field",
         }
     }
 
@@ -121,15 +139,28 @@ impl OwnerEvidence {
         let patterns = patterns
             .into_iter()
             .filter_map(|(source, pattern)| Some(PidSource::Pattern(source, &pattern.as_ref()?.0)));
-        let fields = self
-            .pid_field
-            .as_deref()
-            .map(|pid| PidSource::Fields { pid, host: self.host_field.as_deref() });
+        let fields = (!self.pid_field.is_empty()).then_some(PidSource::Fields(self));
         self.pid_file.iter().map(PidSource::File).chain(patterns).chain(fields)
+    }
+
+    /// The dotted paths of all fields that say something about the owner.
+    pub fn fields(&self) -> impl Iterator<Item = &String> {
+        self.pid_field
+            .iter()
+            .chain(self.host_field.iter())
+            .chain(&self.start_ticks_field)
+            .chain(&self.lease_field)
+    }
+
+    /// The fields of the entry that `file` names, as in `{field.owner}`.
+    pub fn fields_in_file_name(&self) -> impl Iterator<Item = &str> {
+        let parts = self.file.iter().flat_map(|file| file.as_str().split("{field.").skip(1));
+        parts.filter_map(|rest| Some(rest.split_once('}')?.0))
     }
 
     pub fn is_empty(&self) -> bool {
         self.pid_sources().next().is_none()
+            && self.lease_field.is_none()
             && !self.has_it_open
             && !self.holds_lock
             && self.works_with.is_empty()

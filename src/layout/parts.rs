@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::word_or_map::WordOrMap;
 use super::{Glob, List, Pattern, QueueFolder, RunPath, When, WriteLock, defaults};
 use crate::base::document::Format;
 
@@ -217,6 +218,32 @@ pub(crate) struct Paired {
     /// `{id}` stands for the item's id, or for the file's name without its extension.
     pub needs: RunPath,
     pub advice: Option<String>,
+}
+
+/// A pattern for JSON files that must be whole, or `{path: PATTERN, advice: TEXT}`.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(from = "WordOrMap<Pattern, ParsesKeys>")]
+pub(crate) struct Parses {
+    pub path: Pattern,
+    pub advice: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+struct ParsesKeys {
+    path: Pattern,
+    advice: Option<String>,
+}
+
+impl From<WordOrMap<Pattern, ParsesKeys>> for Parses {
+    fn from(given: WordOrMap<Pattern, ParsesKeys>) -> Self {
+        match given {
+            WordOrMap::Word(path) => Self { path, advice: None },
+            WordOrMap::Map(ParsesKeys { path, advice }) => Self { path, advice },
+        }
+    }
 }
 
 /// A file that is written before the first item, and that workers need.

@@ -34,6 +34,10 @@ fn parts_of(text: &str) -> impl Iterator<Item = &str> {
 pub(crate) struct RunPath(String);
 
 impl RunPath {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn path(&self) -> &Path {
         Path::new(&self.0)
     }
@@ -222,6 +226,12 @@ impl Pattern {
     /// For each choice, the deepest folder that contains all its matches. May be the run's root.
     pub fn bases(&self) -> impl Iterator<Item = PathBuf> {
         self.choices().map(|parts| fixed_start(&parts[..parts.len() - 1]).collect())
+    }
+
+    /// The one path that it matches, if it has no wildcard and no choice.
+    pub fn literal(&self) -> Option<PathBuf> {
+        let [parts] = &self.choices[..] else { return None };
+        (fixed_start(parts).count() == parts.len()).then(|| fixed_start(parts).collect())
     }
 
     /// The one folder that holds every match, if no wildcard comes before the last part.

@@ -1,14 +1,15 @@
-//! A queue of folders, and the names of its items.
+//! A queue, and the names of its items.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{Glob, List, QueueFolder, RunPath, When, WriteLock};
+use super::{Glob, List, Pattern, QueueFolder, RunPath, When, WriteLock};
+use crate::base::records::RecordPath;
 use crate::sys::names;
 
-/// Folders through which items move, one file each.
+/// Folders through which items move, one file each. With `file`, the stages are values of a field instead.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -16,6 +17,13 @@ pub(crate) struct Queue {
     /// What the pipeline calls an item.
     #[serde(default = "super::defaults::noun")]
     pub noun: String,
+    /// The JSON file whose `records` are the items. With no `records`, a pattern whose files are the items.
+    pub file: Option<Pattern>,
+    pub records: Option<RecordPath>,
+    /// With `file`: the field that holds an item's id. By default, its key, index or file name.
+    pub id_field: Option<String>,
+    /// With `file`: the field that holds an item's stage.
+    pub stage_field: Option<String>,
     /// The entries of its folders that are items.
     #[serde(default = "Glob::any")]
     pub items: Glob,
@@ -81,9 +89,24 @@ pub(crate) enum Stage {
 }
 
 impl Queue {
-    /// The folders in stage order, so that listing them in turn does not miss an item that moves
-    /// forward.
+    /// The folders on disk. A queue with `file` has none.
     pub fn folders(&self) -> impl Iterator<Item = (Stage, &QueueFolder)> {
+        self.stages().filter(|_| self.file.is_none())
+    }
+
+    /// What a run must have for this queue.
+    pub fn own_paths(&self) -> Vec<PathBuf> {
+        let mut paths: Vec<PathBuf> = match &self.file {
+            Some(file) => file.literal().map_or_else(|| file.bases().collect(), |file| vec![file]),
+            None => self.folders().flat_map(|(_, folder)| folder.bases()).collect(),
+        };
+        paths.retain(|path| !path.as_os_str().is_empty());
+        paths
+    }
+
+    /// The folders, or the values of `stage_field`. They are in stage order, so that listing them in turn does not miss
+    /// an item that moves forward.
+    pub fn stages(&self) -> impl Iterator<Item = (Stage, &QueueFolder)> {
         let named = [
             (Stage::Pending, &self.pending),
             (Stage::InProgress, &self.in_progress),
@@ -101,6 +124,11 @@ impl Queue {
     pub fn target(&self, stage: Stage) -> Option<&Path> {
         let (_, folder) = self.folders().find(|(candidate, _)| *candidate == stage)?;
         folder.pattern.is_none().then(|| folder.path())
+    }
+
+    /// Whether the doctor can move an item to this stage.
+    pub fn can_move_to(&self, stage: Stage) -> bool {
+        self.target(stage).is_some() || self.value_for(stage).is_some()
     }
 
     pub fn id<'a>(&self, name: &'a OsStr) -> &'a [u8] {

@@ -8,22 +8,26 @@ use super::word_or_map::WordOrMap;
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(from = "WordOrMap<RepairWord, FieldChanges>")]
+#[serde(try_from = "WordOrMap<RepairWord, RepairKeys>")]
 pub(crate) enum RepairKind {
     Remove,
     Requeue,
     SetAside,
     Delete,
-    Change(FieldChanges),
+    Change(#[cfg_attr(test, schemars(with = "RepairKeys"))] FieldChanges),
+    /// The new name, with `{id}`.
+    Rename(String),
+    /// The new text of the group `stage` in `with_content`.
+    Replace(String),
 }
 
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 enum RepairWord {
-    /// For a lock: remove it.
+    /// For a lock or a record: remove it.
     Remove,
-    /// For a claimed item: move it to its queue's pending folder.
+    /// For a claimed item: move it to its queue's `pending`.
     Requeue,
     /// For a draft: move it into the doctor's journal.
     SetAside,
@@ -31,28 +35,47 @@ enum RepairWord {
     Delete,
 }
 
-/// For a claimed item whose stage is a field of its JSON: change these fields, and no other byte.
-#[derive(Debug, Deserialize)]
+/// Either `set` and `unset`, or `rename`, or `replace`.
+#[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-pub(crate) struct FieldChanges {
-    /// Dotted paths, each with its new value.
+struct RepairKeys {
+    /// For an entry whose stage is a field of its JSON: dotted paths, each with its new value. No other byte changes.
     #[serde(default)]
-    pub set: Map<String, Value>,
+    set: Map<String, Value>,
     /// Dotted paths to remove.
     #[serde(default)]
+    unset: List<String>,
+    /// For a claim by a suffix: its new name. `{id}` stands for its name without the extension. It never overwrites.
+    rename: Option<String>,
+    /// For a line of text: what to put in the place of the group `stage` of `with_content`.
+    replace: Option<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct FieldChanges {
+    pub set: Map<String, Value>,
     pub unset: List<String>,
 }
 
-impl From<WordOrMap<RepairWord, FieldChanges>> for RepairKind {
-    fn from(given: WordOrMap<RepairWord, FieldChanges>) -> Self {
-        match given {
+impl TryFrom<WordOrMap<RepairWord, RepairKeys>> for RepairKind {
+    type Error = &'static str;
+
+    fn try_from(given: WordOrMap<RepairWord, RepairKeys>) -> Result<Self, Self::Error> {
+        Ok(match given {
             WordOrMap::Word(RepairWord::Remove) => Self::Remove,
             WordOrMap::Word(RepairWord::Requeue) => Self::Requeue,
             WordOrMap::Word(RepairWord::SetAside) => Self::SetAside,
             WordOrMap::Word(RepairWord::Delete) => Self::Delete,
-            WordOrMap::Map(changes) => Self::Change(changes),
-        }
+            WordOrMap::Map(RepairKeys { set, unset, rename, replace }) => {
+                match (set.is_empty() && unset.is_empty(), rename, replace) {
+                    (_, None, None) => Self::Change(FieldChanges { set, unset }),
+                    (true, Some(name), None) => Self::Rename(name),
+                    (true, None, Some(text)) => Self::Replace(text),
+                    _ => return Err("`rename` and `replace` go with no other key"),
+                }
+            }
+        })
     }
 }
 

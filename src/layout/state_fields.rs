@@ -36,7 +36,7 @@ impl Layout {
         fields
     }
 
-    fn conditions_on_state(&self) -> impl Iterator<Item = &When> {
+    pub(super) fn conditions_on_state(&self) -> impl Iterator<Item = &When> {
         let state_conditions =
             self.state.iter().flat_map(|state| state.failed_when.iter().chain(&state.waiting_when));
         let section_conditions = (self.counters.iter().map(|counter| &counter.when))

@@ -43,6 +43,14 @@ impl When {
         self.0.get(field).is_some_and(|wanted| !wanted.0.contains(&text))
     }
 
+    /// Like `holds`, for the source text of valid JSON.
+    pub fn holds_in(&self, text: &str) -> bool {
+        self.0.iter().all(|(field, wanted)| {
+            let value = json::plain_field(text, field);
+            wanted.0.iter().any(|wanted| *wanted == value)
+        })
+    }
+
     pub fn holds(&self, document: Option<&Value>) -> bool {
         self.fields().all(|field| {
             document.is_some_and(|document| {

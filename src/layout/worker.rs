@@ -13,10 +13,13 @@ pub(crate) struct Worker {
     pub name: String,
     #[serde(default)]
     pub role: Role,
-    /// The file name of its program or script.
+    /// The file name of its program or script. With a folder, as in `./run.sh`, it is that file of the run.
     pub script: Option<String>,
     /// Text on its command line, where `{path}` stands for the run or a path in it.
     pub argument: Option<String>,
+    /// In place of both: any process that runs a file of the run, or stands in the run and runs a script. The doctor's own callers do not count.
+    #[serde(default)]
+    pub any_script: bool,
     /// Whether it belongs to the run that it stands in, also if it names another. A `script` that names none always does.
     #[serde(default)]
     pub by_cwd: bool,
@@ -56,4 +59,14 @@ pub(crate) enum Role {
     Producer,
     /// Counts only as an owner, where a rule names it.
     Helper,
+}
+
+impl Worker {
+    pub fn script_name(&self) -> Option<&str> {
+        self.script.as_deref()?.rsplit('/').next()
+    }
+
+    pub fn is_script_of_the_run(&self) -> bool {
+        self.script.as_ref().is_some_and(|script| script.contains('/'))
+    }
 }

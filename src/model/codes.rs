@@ -132,6 +132,7 @@ codes! {
         "A path that the layout requires does not exist.";
     UNPAIRED_FILE "unpaired-file" "paired-files" Warn
         "A file lacks the one that belongs with it.";
+    TORN_FILE "torn-file" "json-files" Warn "A JSON file is empty or cut off, and no process is writing it.";
     DEPENDENCY_DOWN "dependency-down" "dependencies" Critical
         "A critical target fails its probe.";
     DEPENDENCY_DEGRADED "dependency-degraded" "dependencies" Warn

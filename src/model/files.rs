@@ -15,6 +15,18 @@ pub(crate) struct FileFacts {
     pub unpaired: Vec<UnpairedFile>,
     /// A folder that could not be searched for pairs.
     pub unsearched: Option<Unreadable>,
+    /// The files of the layout's `parses` that are not whole.
+    pub torn: Vec<TornFile>,
+    /// One of those that could not be read or found.
+    pub unparsed: Option<Unreadable>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct TornFile {
+    /// The index into the layout's `parses`.
+    pub rule: usize,
+    pub problem: Unreadable,
+    pub is_fresh: bool,
 }
 
 /// A file without its partner.

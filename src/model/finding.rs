@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{KeepArguments, Leftover, MoveReason};
 use crate::base::{Severity, text};
+use crate::layout::Family;
 
 /// One thing that is wrong with a run, or worth a note.
 #[derive(Debug, Clone, Serialize)]
@@ -59,6 +60,7 @@ pub(crate) enum HealthCommand {
     Recover,
     Restore,
     Log,
+    Init,
     Keep {
         workers: usize,
         arguments: KeepArguments,
@@ -78,8 +80,9 @@ pub(crate) enum Action {
     /// Takes an item out of in-progress.
     Requeue(Leftover, MoveReason),
     GiveNameBack(Leftover),
-    /// Sets the fields of a claimed item that its rule names.
-    ChangeFields(Leftover),
+    /// Sets the fields that the entry's rule names, or its queue's stage.
+    ChangeFields(Leftover, MoveReason),
+    RemoveRecord(Leftover),
     SetAside(Leftover),
     Delete(Leftover),
     RebuildCounters,
@@ -95,7 +98,8 @@ impl Action {
         match self {
             Self::RemoveLock(found)
             | Self::Requeue(found, _)
-            | Self::ChangeFields(found)
+            | Self::ChangeFields(found, _)
+            | Self::RemoveRecord(found)
             | Self::GiveNameBack(found)
             | Self::SetAside(found)
             | Self::Delete(found) => Some(found),
@@ -105,11 +109,22 @@ impl Action {
 
     /// A sweep leaves a run's items and counters to the run's own command.
     pub fn is_part_of_sweep(&self) -> bool {
-        matches!(self, Self::RemoveLock(_) | Self::SetAside(_) | Self::Delete(_))
+        match self {
+            Self::ChangeFields(found, _) | Self::RemoveRecord(found) => {
+                found.family == Family::Lock
+            }
+            other => matches!(other, Self::RemoveLock(_) | Self::SetAside(_) | Self::Delete(_)),
+        }
     }
 
     pub fn takes_pipeline_locks(&self) -> bool {
-        matches!(self, Self::Requeue(..) | Self::ChangeFields(_) | Self::RebuildCounters)
+        matches!(
+            self,
+            Self::Requeue(..)
+                | Self::ChangeFields(..)
+                | Self::RemoveRecord(_)
+                | Self::RebuildCounters
+        )
     }
 }
 

@@ -22,6 +22,21 @@ pub(crate) struct LayoutCheck {
     pub problems: Vec<String>,
 }
 
+/// What `init` has written or confirmed.
+#[derive(Debug, Serialize)]
+pub(crate) struct Initialised {
+    #[serde(flatten)]
+    pub check: LayoutCheck,
+    pub file: String,
+    /// False if the file was there already.
+    pub was_written: bool,
+    /// The advice of each rule that has no repair.
+    pub advice_only: BTreeMap<String, String>,
+    /// The commands in the layout.
+    pub commands: Vec<String>,
+    pub next: Option<String>,
+}
+
 #[derive(Debug, Serialize)]
 pub(crate) struct FolderView {
     pub path: String,

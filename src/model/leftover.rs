@@ -2,8 +2,10 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::ItemId;
 use crate::base::{ReadError, text, time};
 use crate::layout::{Family, Layout, LeftoverRule};
 use crate::sys::{Host, Stamp, Stat};
@@ -14,7 +16,11 @@ pub(crate) struct Leftover {
     pub family: Family,
     /// The index into the layout's rules for this family. `None` for a parked item.
     pub rule: Option<usize>,
+    /// For a record, this and the times are those of its file.
     pub path: PathBuf,
+    pub record: Option<Record>,
+    /// Set if it is in progress in a queue whose stages are values of a field.
+    pub field_item: Option<ItemId>,
     pub stamp: Stamp,
     pub born: Option<SystemTime>,
     pub user: Option<u32>,
@@ -22,15 +28,35 @@ pub(crate) struct Leftover {
     pub dated: SystemTime,
     /// The result of reading each of the rule's pid sources.
     pub holders: Vec<HolderReading>,
+    /// When its lease ends.
+    pub lease: Option<Result<SystemTime, ReadError>>,
     /// The error that hides the entry's age, or whether its rule matches it.
     pub doubt: Option<ReadError>,
     /// Measured only for entries that a repair would delete.
     pub tree_size: Option<TreeSize>,
-    /// The original name of an item that a move has parked under a temporary name.
+    /// The name of an item from before it was claimed, or before a move parked it under a temporary name.
     pub own_name: Option<OsString>,
+    /// Whether the name that `rename` would give it is in use.
+    pub is_own_name_taken: bool,
     pub made_by_doctor: bool,
     /// Whether a symlink in its path puts the entry outside the run.
     pub is_outside: bool,
+}
+
+/// An entry that shares its file with others.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Record {
+    /// Its id, key, index or line number.
+    pub name: String,
+    /// Its key and its text.
+    pub identity: Arc<str>,
+}
+
+/// Tells a claim or a lock from a later one in the same place.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Version {
+    File(Stamp),
+    Record(Arc<str>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -49,6 +75,50 @@ pub(crate) struct TreeSize {
 }
 
 impl Leftover {
+    /// Unique in the run, and how messages name it: its path, or `PATH#NAME` for a record.
+    pub fn key(&self) -> PathBuf {
+        let mut key = self.path.clone().into_os_string();
+        if let Some(record) = &self.record {
+            key.push(format!("#{}", record.name));
+        }
+        key.into()
+    }
+
+    pub fn shown(&self) -> String {
+        text::of_path(&self.key())
+    }
+
+    pub fn version(&self) -> Version {
+        self.record
+            .as_ref()
+            .map_or(Version::File(self.stamp), |record| Version::Record(record.identity.clone()))
+    }
+
+    /// Whether a later reading shows the same entry, untouched. A record that names a pid may be, while its file changes.
+    /// One that names none could have been released and claimed again.
+    pub fn is_unchanged_in(&self, later: &Self) -> bool {
+        let pids = |found: &Self| {
+            found.holders().map(|holder| (holder.pid, holder.start_ticks)).collect::<Vec<_>>()
+        };
+        match self.record.is_some() && self.names_a_pid() {
+            true => {
+                self.version() == later.version()
+                    && pids(self) == pids(later)
+                    && self.lease == later.lease
+            }
+            false => self == later,
+        }
+    }
+
+    /// The item, if this is one of a queue.
+    pub fn item(&self, layout: &Layout) -> Option<ItemId> {
+        let in_folder = || {
+            let (queue, _) = layout.queue_of(self.folder()).filter(|_| self.record.is_none())?;
+            Some(ItemId::of(layout, queue, self.own_name.as_deref().unwrap_or(self.name())))
+        };
+        self.field_item.clone().or_else(in_folder)
+    }
+
     /// The holders that could be read.
     pub fn holders(&self) -> impl Iterator<Item = &Holder> {
         self.holders.iter().filter_map(|reading| reading.holder.as_ref().ok())
@@ -75,7 +145,7 @@ impl Leftover {
         self.path.parent().unwrap_or(Path::new(""))
     }
 
-    /// The entry's path before a move parked it.
+    /// The entry's path under its `own_name`.
     pub fn own_path(&self) -> PathBuf {
         self.folder().join(self.own_name.as_deref().unwrap_or(self.name()))
     }
@@ -88,6 +158,10 @@ pub(crate) struct Holder {
     pub pid: Option<u32>,
     /// The recorded host, unless it is exactly this one.
     pub other_host: Option<String>,
+    /// The recorded start of the process, in clock ticks since boot.
+    pub start_ticks: Option<u64>,
+    /// The file that records the pid, if that is not the entry itself.
+    pub file: Option<PathBuf>,
     /// The ctime of the file that records the pid.
     pub changed: SystemTime,
     /// The mtime of that file. Unlike the ctime, `chown` does not change it.
@@ -114,6 +188,8 @@ impl Holder {
                 .and_then(crate::sys::parse_pid)
                 .filter(|pid| other_host.is_some() || *pid <= here.highest_pid),
             other_host: other_host.map(|host| text::shortened(host, 100)),
+            start_ticks: None,
+            file: None,
             changed: file.stamp.changed,
             written: file.stamp.modified,
             user: file.user(),
@@ -188,6 +264,7 @@ impl LeftoverVerdict {
     pub fn age_phrase(&self) -> String {
         let age = time::rounded(self.age);
         match self.found.family {
+            _ if self.found.record.is_some() => format!("is in a file that last changed {age} ago"),
             Family::Claim if self.is_dated_by_claim => format!("was claimed {age} ago"),
             Family::Claim => format!("was last modified {age} ago"),
             Family::Lock | Family::Draft => format!("was {age} old"),

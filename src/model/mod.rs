@@ -44,20 +44,24 @@ pub(crate) use environment::{ConnectorFacts, Environment, SmokeTest, VariableNee
 pub use event::{Event, EventSource};
 pub(crate) use external_check::ExternalCheck;
 pub(crate) use facts::{ChangeFacts, Facts, FileInUse, OpenFiles, OwnerFacts};
-pub(crate) use files::{FileFacts, PassedGate, Results, UnpairedFile, Validations};
+pub(crate) use files::{FileFacts, PassedGate, Results, TornFile, UnpairedFile, Validations};
 pub(crate) use finding::{Action, HealthCommand};
 pub use finding::{Finding, Outcome, Repair};
 pub use keep::KeepOptions;
 pub use keeper::{Cause, KeeperReport, KeeperState};
 pub(crate) use keeper::{KeepArguments, KeeperFacts, KeeperStatus, Trouble};
-pub(crate) use layout_check::{CounterView, EntryView, FolderView, LayoutCheck, RuleView};
-pub(crate) use leftover::{Holder, HolderReading, Leftover, LeftoverVerdict, Owner, TreeSize};
+pub(crate) use layout_check::{
+    CounterView, EntryView, FolderView, Initialised, LayoutCheck, RuleView,
+};
+pub(crate) use leftover::{
+    Holder, HolderReading, Leftover, LeftoverVerdict, Owner, Record, TreeSize, Version,
+};
 pub(crate) use log::RecentLog;
 pub use options::Options;
 pub(crate) use pace::Pace;
 pub(crate) use pids::{Candidate, CurrentPid, PidFacts, WorksOnRun};
 pub(crate) use processes::{RunProcess, RunProcesses, UnplacedScript};
-pub(crate) use queue_state::{Folder, Folders, Matched, QueueState, StateFile};
+pub(crate) use queue_state::{Folder, Folders, ItemFiles, Matched, QueueState, StateFile};
 pub(crate) use record::{
     Escalation, EventKind, HeartbeatUpdate, KEPT_KIND, ProcessId, Registration, WorkerEvent,
     WorkerRecord,
@@ -70,7 +74,7 @@ pub use report::{
 };
 pub(crate) use reports::{Reports, Sweep, worst_exit_code};
 pub use run::Run;
-pub(crate) use run::SweepOrigin;
+pub(crate) use run::{Origin, SweepOrigin};
 pub use run_status::RunState;
 pub(crate) use run_status::{Requirement, RunStatus, STREAK};
 pub(crate) use skip_minimum_age::{Lifetime, SkipMinimumAge};

@@ -1,7 +1,7 @@
 //! The part of a run that workers change: the state file, the queues and the leftovers.
 
-use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -144,10 +144,23 @@ impl Folders {
     }
 }
 
+/// The files that hold the items of a queue whose stages are values of a field.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct ItemFiles {
+    /// The one file of records, or else the pattern.
+    pub path: PathBuf,
+    /// If each item has a file of its own.
+    pub by_id: HashMap<OsString, PathBuf>,
+    /// Of the file that changed last.
+    pub newest: Option<Stamp>,
+}
+
+/// The items at one stage. In a queue with `file`, `path` is the stage's value, and the listing has ids.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Folder {
     pub stage: Stage,
     pub path: PathBuf,
+    pub files: Option<Arc<ItemFiles>>,
     pub listing: Fact<Arc<Listing>>,
     /// If the folder has no items: one entry that is neither an item nor hidden.
     pub other_entry: Option<OsString>,
@@ -159,6 +172,28 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
+    /// A folder in the run, with no symlink.
+    pub fn new(stage: Stage, path: &Path, listing: Fact<Arc<Listing>>) -> Self {
+        Self {
+            stage,
+            path: path.to_owned(),
+            files: None,
+            listing,
+            other_entry: None,
+            is_symlink: false,
+            is_outside: false,
+            lost_its_parent: false,
+        }
+    }
+
+    /// The file that is or holds the item.
+    pub fn path_of(&self, name: &OsStr) -> PathBuf {
+        match &self.files {
+            Some(files) => files.by_id.get(name).unwrap_or(&files.path).clone(),
+            None => self.path.join(name),
+        }
+    }
+
     /// The items, or an empty iterator if the folder cannot be read.
     pub fn readable_items(&self) -> impl ExactSizeIterator<Item = Entry<'_>> {
         self.listing.present().map_or(Listing::empty(), Arc::as_ref).iter()
@@ -169,7 +204,9 @@ impl Folder {
         match &self.listing {
             Fact::Present(items) => Ok(items),
             Fact::Absent => Ok(Listing::empty()),
-            Fact::Unreadable(cause) => Err(cause.clone().at(&self.path)),
+            Fact::Unreadable(cause) => {
+                Err(cause.clone().at(self.files.as_ref().map_or(&self.path, |files| &files.path)))
+            }
         }
     }
 }

@@ -41,6 +41,8 @@ pub(crate) struct RehearsalReport {
     /// The number of looks taken while workers were running.
     pub looks: usize,
     pub kills: usize,
+    /// How many of the kills began with one worker, whose leftovers were recovered beside the others.
+    pub single_kills: usize,
     /// How many of the kills left something to repair.
     pub kills_with_leftovers: usize,
     /// The number of repairs by rule, such as `claims[0]`. Rebuilds are under `counters`.

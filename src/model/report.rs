@@ -68,6 +68,9 @@ pub struct Report {
     /// The bytes that a sweep could delete in this run.
     #[serde(skip)]
     pub(crate) freeable_bytes: u64,
+    /// In a sweep, the absolute paths of the entries whose owners were judged.
+    #[serde(skip)]
+    pub(crate) judged: Vec<std::path::PathBuf>,
 }
 
 /// The items in the run's queues, as the files have them.
@@ -314,6 +317,7 @@ impl Report {
             time_left: None,
             is_blocked: false,
             freeable_bytes: 0,
+            judged: Vec::new(),
             step: None,
             progress: None,
             workers: None,

@@ -24,6 +24,10 @@ pub(crate) struct Sweep {
     pub freeable_bytes: u64,
     /// The bytes that this fix has deleted.
     pub freed_bytes: u64,
+    /// The names of the layouts that it has used.
+    pub looked_for: Vec<String>,
+    /// The absolute paths of the entries that look like locks, and that no layout has a rule for.
+    pub unjudged: Vec<String>,
 }
 
 impl From<Reports> for Sweep {
@@ -37,6 +41,8 @@ impl From<Reports> for Sweep {
         Self {
             freeable_bytes: reports.runs.iter().map(|report| report.freeable_bytes).sum(),
             freed_bytes: deleted.map(|tree_size| tree_size.bytes).sum(),
+            looked_for: Vec::new(),
+            unjudged: Vec::new(),
             reports,
         }
     }

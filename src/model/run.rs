@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::base::text;
+use crate::base::{Error, text};
 use crate::layout::{DOCTOR_FOLDER, JOURNAL_FOLDER, Layout};
 
 /// A folder that holds a pipeline's state, with the layout that describes it.
@@ -19,6 +19,20 @@ pub struct Run {
     /// The journal's folder, if it is outside the run.
     pub(crate) outside_journal: Option<PathBuf>,
     pub(crate) swept: Option<Arc<SweepOrigin>>,
+    pub(crate) origin: Origin,
+}
+
+/// Where a run's layout comes from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// It is built in, or the operator has named its file.
+    Given,
+    /// The folder's own `health.yaml`, as this user has confirmed it.
+    Own,
+    /// The same file before that, or after a change.
+    Unconfirmed,
+    /// A guess, for the whole folder or for this file in it.
+    Guessed(Option<PathBuf>),
 }
 
 /// How a sweep found a run.
@@ -42,6 +56,7 @@ impl Run {
             chosen_layout: chosen.map(String::from),
             outside_journal: None,
             swept: None,
+            origin: Origin::Given,
         }
     }
 
@@ -58,6 +73,28 @@ impl Run {
     /// The layout that describes the run.
     pub fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    pub(crate) fn shared_layout(&self) -> Arc<Layout> {
+        self.layout.clone()
+    }
+
+    /// Whether its layout may repair, start or end anything.
+    pub(crate) fn is_trusted(&self) -> bool {
+        matches!(self.origin, Origin::Given | Origin::Own)
+    }
+
+    pub(crate) fn require_trust(&self) -> Result<(), Error> {
+        let folder = text::quoted(&text::of_path(&self.path));
+        let refusal = || match self.origin {
+            Origin::Guessed(_) => format!(
+                "the layout of {folder} is a guess, which only serves a diagnosis. `health init {folder}` writes it down"
+            ),
+            _ => format!(
+                "the health.yaml of {folder} only serves a diagnosis until you have confirmed it. Read it, and run `health init {folder}`"
+            ),
+        };
+        self.is_trusted().then_some(()).ok_or_else(|| Error::Usage(refusal()))
     }
 
     pub(crate) fn doctor_folder(&self) -> PathBuf {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::Leftover;
+use super::{Leftover, Version};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) enum SkipMinimumAge {
@@ -12,6 +12,8 @@ pub(crate) enum SkipMinimumAge {
     Never,
     /// The operator says that the run has crashed.
     IfOwnerGone,
+    /// Also where nothing would show an owner, unless workers may be hidden. Only for a guess, which repairs nothing.
+    IfNoOwnerSeen,
     /// Every minimum age is zero, whatever the evidence. Only for a look that repairs nothing.
     Always,
     /// Only entries that were claimed or locked while one of these workers was alive.
@@ -24,20 +26,28 @@ pub(crate) struct Lifetime {
     pub span: RangeInclusive<SystemTime>,
     /// Whether a keeper stopped the worker.
     pub was_stopped: bool,
-    /// The item for which the keeper stopped the worker, if it took too long.
-    pub timed_out: Option<PathBuf>,
+    /// The key and version of the claim for which the keeper stopped the worker, if it took too long.
+    pub timed_out: Option<(PathBuf, Version)>,
 }
 
 impl Lifetime {
     pub fn new(span: RangeInclusive<SystemTime>, was_stopped: bool) -> Self {
         Self { span, was_stopped, timed_out: None }
     }
+
+    fn has_timed_out(&self, found: &Leftover) -> bool {
+        self.timed_out
+            .as_ref()
+            .is_some_and(|(key, version)| *key == found.key() && *version == found.version())
+    }
 }
 
 impl SkipMinimumAge {
     fn lifetimes(&self, found: &Leftover) -> impl Iterator<Item = &Lifetime> {
         let all = if let Self::ForEndedWorkers(lifetimes) = self { &lifetimes[..] } else { &[] };
-        all.iter().filter(|lifetime| lifetime.span.contains(&found.stamp.changed))
+        all.iter().filter(|lifetime| {
+            lifetime.span.contains(&found.stamp.changed) || lifetime.has_timed_out(found)
+        })
     }
 
     pub fn covers(&self, found: &Leftover) -> bool {
@@ -45,7 +55,7 @@ impl SkipMinimumAge {
     }
 
     pub fn has_timed_out(&self, found: &Leftover) -> bool {
-        self.lifetimes(found).any(|lifetime| lifetime.timed_out.as_ref() == Some(&found.path))
+        self.lifetimes(found).any(|lifetime| lifetime.has_timed_out(found))
     }
 
     /// Whether the entry may belong to a worker that a keeper has stopped.

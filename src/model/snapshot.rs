@@ -121,7 +121,7 @@ impl Snapshot {
         let releases = self.facts.releases.as_ref().ok();
         let failed = queue_state.items_at(Stage::Failed).map(|(queue, folder, entry)| {
             let item = ItemId::of(self.layout(), queue, entry.name);
-            let path = folder.path.join(entry.name);
+            let path = folder.path_of(entry.name);
             FailedItem {
                 line: releases.and_then(|releases| releases.failures.get(&item)),
                 item,
@@ -161,7 +161,7 @@ impl Snapshot {
         let done = folders.items().filter(|(folder, item)| {
             folder.stage == Stage::Done && !ids.contains(queue.id(item.name))
         });
-        done.map(|(folder, item)| folder.path.join(item.name)).collect()
+        done.map(|(folder, item)| folder.path_of(item.name)).collect()
     }
 
     /// Files that lack their partner. A fresh file is left out while workers may be running,

@@ -4,6 +4,7 @@
 mod claims;
 mod discovery;
 mod environment;
+mod guess;
 mod log;
 mod observer;
 mod owners;
@@ -13,7 +14,9 @@ mod records;
 mod walk;
 
 pub(crate) use claims::ClaimWatch;
-pub(crate) use discovery::finder::{Finder, OTHER_WAYS, named_folder};
+pub(crate) use discovery::finder::{Finder, OTHER_WAYS, folder_and_file, named_folder};
+pub(crate) use discovery::lock_names::looks_like_a_lock;
+pub(crate) use discovery::own_layout::read as read_own_layout;
 pub(crate) use discovery::recognise::mismatch;
 pub(crate) use discovery::search::{FoundRuns, search_runs};
 pub(crate) use discovery::sweep::{SweptRuns, sweep};
@@ -23,11 +26,13 @@ pub(crate) use log::releases::releases_from;
 pub(crate) use log::tail;
 pub(crate) use observer::{CommonScan, Observer, ScanIf, Scope};
 pub(crate) use owners::doctor_lock::DOCTOR_LOCK_FILE;
+pub(crate) use owners::entry::DOCTOR_MARK;
 pub(crate) use owners::holdings::OwnHoldings;
-pub(crate) use owners::leftovers::{DOCTOR_MARK, look_again};
-pub(crate) use owners::sources::LARGEST_CONTENT;
+pub(crate) use owners::leftovers::{look_again, unchanged};
 pub(crate) use processes::command_line;
+pub(crate) use processes::users::users_of;
 pub(crate) use queues::queue_state::read_queue_state;
+pub(crate) use queues::record_files::{LARGEST_RECORD_FILE, RecordFile};
 pub(crate) use queues::state;
 pub(crate) use records::keeper::{
     KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KEEPER_RECORD_ID, KeeperEvent, KeeperRecord, KeptRun,

@@ -9,8 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use super::owners::doctor_lock;
 use super::owners::holdings::OwnHoldings;
-use super::owners::leftovers::{self, look_again};
+use super::owners::leftovers;
 use super::queues::queue_state::{self, QueueReader};
+use super::queues::record_files::RecordFiles;
 use super::queues::results::ResultsReader;
 use super::queues::{gates, state};
 use super::records::keeper::keeper_facts;
@@ -20,7 +21,7 @@ use crate::model::{
     ChangeFacts, Environment, Facts, FileFacts, Folder, ItemId, Leftover, Options, OwnerFacts,
     Progress, QueueState, RecentLog, Releases, Run, RunProcesses, SkipMinimumAge,
 };
-use crate::sys::{ProcessTable, Scan, System, parallel};
+use crate::sys::{ProcessTable, Scan, Stamp, System};
 
 /// File times come from a coarser clock than ours.
 const FILE_TIME_GRANULARITY: Duration = Duration::from_millis(50);
@@ -140,9 +141,7 @@ impl<'a> Observer<'a> {
         let items = queue_state.folders().map(|folder| folder.readable_items().len()).sum();
         let is_busy = has_scanned
             && (!is_stable || !processes.members.is_empty() || scan_if == ScanIf::Always);
-        let modified = |folder: &Folder| {
-            Some(system.stamp(&run.path().join(&folder.path)).present()?.modified)
-        };
+        let modified = |folder: &Folder| Some(self.stamp_of(folder)?.modified);
         Facts {
             releases: self.releases(&queue_state, &owners),
             last_done: done
@@ -178,7 +177,13 @@ impl<'a> Observer<'a> {
     pub fn note_own_holdings(&self) {
         let Some(holdings) = self.own_holdings else { return };
         let mut found = self.read(Scope::Locks);
-        leftovers::find(self.system, self.run, &[Family::Claim, Family::Draft], &mut found);
+        leftovers::find(
+            self.system,
+            self.run,
+            &[Family::Claim, Family::Draft],
+            &self.record_files(),
+            &mut found,
+        );
         if found.leftovers.is_empty() {
             return;
         }
@@ -202,14 +207,36 @@ impl<'a> Observer<'a> {
 
     /// Reads the leftovers again, and drops any that vanished or changed: those had a live owner.
     fn unchanged(&self, leftovers: Vec<Leftover>) -> Vec<Leftover> {
-        let if_unchanged = |found| {
-            (look_again(self.system, self.run, &found).present() == Some(&found)).then_some(found)
-        };
-        parallel::map(leftovers, if_unchanged).into_iter().flatten().collect()
+        let are_unchanged =
+            leftovers::unchanged(self.system, self.run, &self.record_files(), &leftovers);
+        leftovers
+            .into_iter()
+            .zip(are_unchanged)
+            .filter_map(|(found, is_unchanged)| is_unchanged.then_some(found))
+            .collect()
+    }
+
+    pub fn record_files(&self) -> Arc<RecordFiles> {
+        self.readers().queues.record_files.clone()
+    }
+
+    /// Of the folder, or of the file that holds its items.
+    fn stamp_of(&self, folder: &Folder) -> Option<Stamp> {
+        match &folder.files {
+            Some(files) => files.newest,
+            None => self.system.stamp(&self.run.path().join(&folder.path)).present().copied(),
+        }
     }
 
     pub fn scan(&self) -> RunProcesses {
         RunProcesses::of(self.system, self.run, Arc::new(self.system.processes(Scan::All)))
+    }
+
+    /// False only if a new scan proves that none is running.
+    pub fn may_have_workers(&self) -> bool {
+        let processes = self.scan();
+        !processes.members.is_empty()
+            || self.environment.why_moves_are_unseen(self.run.layout(), &processes).is_some()
     }
 
     /// The log is not read for a run whose items are all done.
@@ -229,8 +256,7 @@ impl<'a> Observer<'a> {
             found.family == Family::Claim && !owners.naming.contains_key(&found.path)
         });
         let unowned = unowned.filter_map(|claim| {
-            let (queue, _) = layout.queue_of(claim.folder())?;
-            layout.queues[queue].park_after.map(|_| ItemId::of(layout, queue, claim.name()))
+            claim.item(layout).filter(|item| layout.queues[item.queue].park_after.is_some())
         });
         Releases::read(
             self.system,
@@ -273,11 +299,11 @@ impl<'a> Observer<'a> {
             .matched
             .iter()
             .flat_map(|matched| matched.paths.iter().map(PathBuf::as_path));
-        let paths =
-            queue_state.folders().map(|folder| folder.path.as_path()).chain(state).chain(matched);
+        let folders =
+            queue_state.folders().filter_map(|folder| Some(self.stamp_of(folder)?.changed));
         let changed =
             |path| Some(self.system.stamp(&self.run.path().join(path)).present()?.changed);
-        paths.filter_map(changed).max()
+        state.chain(matched).filter_map(changed).chain(folders).max()
     }
 
     /// Reads the change times and the log only if the scan may have missed a move.

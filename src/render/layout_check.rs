@@ -1,7 +1,7 @@
 //! The text output of `health layouts check`.
 
 use crate::base::text::{MOST_LISTED, escaped, joined};
-use crate::model::{LayoutCheck, RuleView};
+use crate::model::{Initialised, LayoutCheck, RuleView};
 
 pub(crate) fn text(file: &str, check: &LayoutCheck) -> String {
     let mut lines = vec![format!("{file} is valid. Its checks: {}", check.checks.join(", "))];
@@ -34,6 +34,25 @@ pub(crate) fn text(file: &str, check: &LayoutCheck) -> String {
     lines.extend((!check.problems.is_empty()).then(String::new));
     lines.extend(check.problems.iter().map(|problem| format!("[WARN] {problem}")));
     lines.iter().map(|line| format!("{}\n", escaped(line))).collect()
+}
+
+pub(crate) fn of_init(done: &Initialised) -> String {
+    let file = super::relative_path()(&done.file);
+    let mut lines = vec![String::new()];
+    lines.extend(
+        done.advice_only
+            .iter()
+            .map(|(rule, advice)| format!("{rule} has no repair, and advises: {advice}")),
+    );
+    lines.extend(done.commands.iter().map(|command| format!("It may run or suggest: {command}")));
+    lines.push(match done.was_written {
+        true => format!(
+            "Wrote {file}. It is now this folder's layout; after a change, run `health init` again."
+        ),
+        false => format!("Confirmed {file}, as it is now, as this folder's layout."),
+    });
+    lines.extend(done.next.iter().map(|command| format!("Next: {command}")));
+    lines.iter().fold(text(file, &done.check), |out, line| out + &escaped(line) + "\n")
 }
 
 fn rule(view: &RuleView) -> Vec<String> {

@@ -15,10 +15,11 @@ pub(crate) fn text(report: &RehearsalReport, again: &str) -> String {
         joined(report.repairs.iter().map(|(rule, count)| format!("{count} by {rule}")), ", ");
     let mut lines = vec![
         format!(
-            "{} at live workers; {}, of which {} left something",
+            "{} at live workers; {}, of which {} left something, and {} began with one worker beside live ones",
             counted(report.looks, "look"),
             counted(report.kills, "kill"),
-            report.kills_with_leftovers
+            report.kills_with_leftovers,
+            report.single_kills
         ),
         format!("Repairs: {}", if repairs.is_empty() { "none" } else { &repairs }),
     ];

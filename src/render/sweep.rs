@@ -3,7 +3,7 @@
 use indicatif::BinaryBytes;
 
 use super::text::{BOLD, brief};
-use crate::base::text::{counted, escaped, joined};
+use crate::base::text::{counted, escaped, joined, listed};
 use crate::model::{Report, Status, Sweep};
 
 pub(crate) fn text(sweep: &Sweep) -> String {
@@ -25,11 +25,10 @@ pub(crate) fn text(sweep: &Sweep) -> String {
     let undecided = reports.iter().filter(|report| report.status == Status::Unknown).count();
     let parts = [
         Some(match findings {
-            0 if undecided > 0 => "Nothing was found".to_owned(),
             0 if reports.iter().any(|report| !report.repairs.is_empty()) => {
-                "Nothing more is left by a dead program".to_owned()
+                "Nothing more was found".to_owned()
             }
-            0 => "Nothing is left by a dead program".to_owned(),
+            0 => "Nothing was found".to_owned(),
             count => counted(count, "finding"),
         }),
         (undecided > 0).then(|| format!("{} undecided", counted(undecided, "place"))),
@@ -47,8 +46,17 @@ pub(crate) fn text(sweep: &Sweep) -> String {
     next.dedup();
     let next: String =
         next.iter().map(|command| format!("{BOLD}Next:{BOLD:#} {}\n", escaped(command))).collect();
+    let unjudged: Vec<&str> = sweep.unjudged.iter().map(|path| relative_path(path)).collect();
+    let unjudged = match &unjudged[..] {
+        [] => String::new(),
+        paths => format!(
+            "Not judged, since nothing is known of their owners: {}\n",
+            escaped(&listed(paths))
+        ),
+    };
+    let looked_for = escaped(&sweep.looked_for.join(", ")).into_owned();
     format!(
-        "{}{}\n{next}",
+        "{}{}\nLooked for what these layouts know: {looked_for}\n{unjudged}{next}",
         reports.iter().filter_map(section).collect::<String>(),
         joined(parts.into_iter().flatten(), " · ")
     )

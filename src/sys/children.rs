@@ -83,6 +83,31 @@ impl ChildProcesses {
         }
     }
 
+    /// Kills one of the programs passed to `start`, with its descendants. Returns whether it was running.
+    pub fn kill_one(&mut self, index: usize) -> bool {
+        let leader = &mut self.leaders[index];
+        if !matches!(leader.try_wait(), Ok(None)) {
+            return false;
+        }
+        let pid = leader.id();
+        signals::stop_group(pid);
+        let tree = |table: &ProcessTable| {
+            let below = table.descendants(pid);
+            let is_its_own = |process: &&Process| {
+                signals::is_in_session(process.pid, pid)
+                    || below.iter().any(|below| below.pid == process.pid)
+            };
+            table
+                .iter()
+                .filter(|process| process.pid == pid || is_its_own(process))
+                .cloned()
+                .collect()
+        };
+        kill::end_trees(Vec::new(), tree, None);
+        self.reap(&scan::processes(Scan::All));
+        true
+    }
+
     /// Kills all at once, so that none sees another die. Returns whether any was running.
     pub fn kill(&mut self) -> bool {
         for leader in &mut self.leaders {

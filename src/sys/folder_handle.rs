@@ -185,7 +185,7 @@ impl Writer for FolderHandle {
         let to = self.parent_and_name(to)?;
         let renamed = match existing {
             Existing::Replace => from.0.rename(from.1, &to.0, to.1),
-            Existing::Refuse => rename_exclusive(&from, &to),
+            Existing::Refuse | Existing::Swap => rename_with_flag(&from, &to, existing),
         };
         match renamed {
             Err(error) if crosses_tree_boundary && error.kind() == ErrorKind::CrossesDevices => {
@@ -248,6 +248,12 @@ impl Writer for FolderHandle {
     #[cfg(target_os = "linux")]
     fn sync_filesystem(&self, folder: &Path) -> io::Result<()> {
         Ok(rustix::fs::syncfs(self.folder(folder)?.open(".")?)?)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn lease(&self, file: &Path) -> io::Result<Option<Box<dyn super::Lease>>> {
+        let (parent, name) = self.parent_and_name(file)?;
+        super::lease::take(parent.open_with(name, no_follow_options().read(true))?.into_std())
     }
 
     fn size_of_tree(&self, path: &Path) -> u64 {
@@ -330,17 +336,22 @@ fn set_owner_and_mode(_: &File, _: &Dir, _: Access) -> io::Result<()> {
 }
 
 #[cfg(any(target_os = "linux", target_vendor = "apple"))]
-fn rename_exclusive(from: &(Dir, &OsStr), to: &(Dir, &OsStr)) -> io::Result<()> {
+fn rename_with_flag(
+    from: &(Dir, &OsStr),
+    to: &(Dir, &OsStr),
+    existing: Existing,
+) -> io::Result<()> {
     use rustix::fs::{RenameFlags, renameat_with};
-    renameat_with(&from.0, from.1, &to.0, to.1, RenameFlags::NOREPLACE).map_err(|errno| match errno
-    {
+    let flag =
+        if existing == Existing::Swap { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE };
+    renameat_with(&from.0, from.1, &to.0, to.1, flag).map_err(|errno| match errno {
         rustix::io::Errno::NOTSUP => ErrorKind::Unsupported.into(),
         errno => errno.into(),
     })
 }
 
 #[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
-fn rename_exclusive(_: &(Dir, &OsStr), _: &(Dir, &OsStr)) -> io::Result<()> {
+fn rename_with_flag(_: &(Dir, &OsStr), _: &(Dir, &OsStr), _: Existing) -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
 }
 

@@ -13,6 +13,8 @@ mod git_index;
 pub mod interrupt;
 mod kernel_lock;
 pub mod kill;
+#[cfg(target_os = "linux")]
+mod lease;
 mod listing;
 mod lock;
 mod mounts;
@@ -51,7 +53,7 @@ pub(crate) use real::{RealSystem, real};
 pub(crate) use stat::Ownership;
 pub(crate) use stat::{FileId, FileKind, Stamp, Stat};
 pub(crate) use system::{
-    Access, DRAFT_PREFIX, Durability, Existing, Outside, Removal, Symlink, System, Writer,
+    Access, DRAFT_PREFIX, Durability, Existing, Lease, Outside, Removal, Symlink, System, Writer,
     is_unsupported,
 };
 pub(crate) use watch::FolderWatch;

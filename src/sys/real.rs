@@ -15,9 +15,9 @@ use super::folders::open_without_waiting;
 use super::system::ReadStart;
 use super::watch::{self, FolderWatch};
 use super::{
-    DiskSpace, FileKind, Host, Init, KernelLock, Listing, Outside, ProcessIdentity, ProcessTable,
-    Scan, Stat, Symlink, System, View, Writer, disk, folders, git_index, interrupt, kernel_lock,
-    mounts, scan,
+    DiskSpace, Entry, FileKind, Host, Init, KernelLock, Listing, Outside, ProcessIdentity,
+    ProcessTable, Scan, Stat, Symlink, System, View, Writer, disk, folders, git_index, interrupt,
+    kernel_lock, mounts, scan,
 };
 use crate::base::{Error, Unreadable};
 
@@ -111,6 +111,21 @@ impl System for RealSystem {
         } else {
             folders::list(folder, wanted)
         }
+    }
+
+    fn list_first(&self, folder: &Path, most: usize) -> io::Result<Listing> {
+        guarded(folder, Reach::Folder, move |folder| {
+            let mut listing = Listing::default();
+            for entry in fs::read_dir(folder)?.take(most) {
+                let entry = entry?;
+                let kind = entry.file_type()?;
+                listing.push(Entry {
+                    name: &entry.file_name(),
+                    kind: FileKind::of(kind.is_file(), kind.is_dir(), kind.is_symlink()),
+                });
+            }
+            Ok(listing)
+        })
     }
 
     fn seems_large(&self, folder: &Path) -> bool {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::{
-    DiskSpace, FileLock, FolderWatch, Host, Init, KernelLock, Listing, ProcessIdentity,
+    DiskSpace, FileId, FileLock, FolderWatch, Host, Init, KernelLock, Listing, ProcessIdentity,
     ProcessTable, Scan, Stat, View,
 };
 use crate::base::{Error, Unreadable};
@@ -74,6 +74,11 @@ pub trait System: Send + Sync {
     /// Like `list`, for a path without symlinks. Cheaper when an unrelated mount may hang.
     fn list_unlinked(&self, folder: &Path, wanted: &dyn Fn(&OsStr) -> bool) -> io::Result<Listing> {
         self.list(folder, wanted)
+    }
+
+    /// Like `list`, but stops after `most` entries.
+    fn list_first(&self, folder: &Path, most: usize) -> io::Result<Listing> {
+        Ok(self.list(folder, &|_| true)?.iter().take(most).collect())
     }
 
     /// Guesses, without listing it, whether a folder has thousands of entries.
@@ -161,6 +166,8 @@ pub enum Existing {
     Replace,
     /// Fails atomically. Not every filesystem supports this: see `is_unsupported`.
     Refuse,
+    /// Exchanges the two entries atomically. Not every filesystem supports this either.
+    Swap,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -169,6 +176,16 @@ pub enum Removal {
     EmptyFolder,
     /// A folder and all its contents.
     Tree,
+}
+
+/// A hold on a file that no other process has open. Until it is dropped, whoever opens the file waits.
+pub trait Lease {
+    fn id(&self) -> io::Result<FileId>;
+
+    fn has_content(&mut self, bytes: &[u8]) -> io::Result<bool>;
+
+    /// Whether a process is waiting to open the file.
+    fn is_awaited(&self) -> bool;
 }
 
 /// Modifies one folder tree. Paths are relative to its root, and symlinks cannot escape it.
@@ -214,6 +231,11 @@ pub trait Writer {
 
     /// Syncs the whole filesystem that holds the folder. Linux only.
     fn sync_filesystem(&self, _folder: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// None if another process has the file open. Linux only, and only on a local filesystem.
+    fn lease(&self, _file: &Path) -> io::Result<Option<Box<dyn Lease>>> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

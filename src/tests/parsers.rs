@@ -1,16 +1,18 @@
 //! What must hold of this project's own parsers for any input. `fuzz/run` looks for inputs that break it.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::{Component, Path};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::memory::{Memory, RUN, World, host, run, start};
 use crate::base::Fields;
 use crate::base::document::{self, Format};
 use crate::base::encoding;
+use crate::base::records::{Edit, RecordPath, Records};
 use crate::doctor::JournalEntry;
 use crate::layout::{Glob, Pattern};
 use crate::model::{Environment, Holder, Options};
@@ -29,6 +31,7 @@ pub fn try_parser(name: &str, input: &[u8]) {
         "connector" => connector(input),
         "pids" => pids(input),
         "journal" => journal(input),
+        "records" => records(input),
         _ => panic!("there is no parser `{name}`"),
     }
 }
@@ -97,6 +100,58 @@ fn json(old: &[u8]) {
             parsed.map(|value| value["counters"].clone())
         );
     }
+}
+
+/// A path of records, and on the next lines a file. An edit changes its own records and no others.
+fn records(input: &[u8]) {
+    let (path, old) =
+        input.split_at(input.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+    let has_lines = path.ends_with(b" \n");
+    let Ok(path) = RecordPath::try_from(String::from_utf8_lossy(path).trim().to_owned()) else {
+        return;
+    };
+    let parse = |bytes: &[u8]| Records::parse(bytes.to_vec(), Some(&path), has_lines);
+    let Some(before) = parse(old).ok().filter(|_| !path.is_any_depth()) else { return };
+    assert_eq!(before.edited(&BTreeMap::new()).unwrap(), old);
+
+    let mut random = fastrand::Rng::with_seed(old.len() as u64);
+    let set = Map::from_iter([("status".to_owned(), Value::from("new"))]);
+    let mut edits = BTreeMap::new();
+    for index in 0..before.len() {
+        let is_object = !path.is_text()
+            && Format::Json
+                .parse(before.text(index).as_bytes())
+                .is_ok_and(|value| value.is_object());
+        match random.u8(..3) {
+            0 => edits.insert(index, Edit::Remove),
+            1 if is_object => edits
+                .insert(index, Edit::Fields { set: set.clone(), unset: vec!["pid".to_owned()] }),
+            _ => None,
+        };
+    }
+    let new = before.edited(&edits).unwrap();
+    // Without its first line, a text may start with what was no byte order mark.
+    if encoding_rs::Encoding::for_bom(&new) != encoding_rs::Encoding::for_bom(old) {
+        return;
+    }
+    let after = parse(&new).unwrap();
+    let kept: Vec<usize> =
+        (0..before.len()).filter(|index| edits.get(index) != Some(&Edit::Remove)).collect();
+    assert_eq!(after.len(), kept.len());
+    for (now, was) in kept.into_iter().enumerate() {
+        if !edits.contains_key(&was) {
+            assert_eq!(after.text(now), before.text(was));
+            continue;
+        }
+        let mut expected = Format::Json.parse(before.text(was).as_bytes()).unwrap();
+        expected["status"] = "new".into();
+        expected.as_object_mut().unwrap().remove("pid");
+        assert_eq!(Format::Json.parse(after.text(now).as_bytes()).unwrap(), expected);
+    }
+    // A removal only takes bytes out.
+    edits.retain(|_, edit| *edit == Edit::Remove);
+    let mut rest = old.iter();
+    assert!(before.edited(&edits).unwrap().iter().all(|byte| rest.any(|old| old == byte)));
 }
 
 /// A pattern, and on the next line a path.

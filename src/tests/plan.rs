@@ -13,6 +13,10 @@ fn leftover(family: Family, path: &str) -> Leftover {
         Stamp { kind: FileKind::File, id: FileId::default(), modified: ago(0), changed: ago(0) };
     Leftover {
         family,
+        record: None,
+        field_item: None,
+        lease: None,
+        is_own_name_taken: false,
         rule: Some(0),
         path: path.into(),
         stamp,

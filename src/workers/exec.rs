@@ -197,9 +197,11 @@ impl Wrapper<'_> {
             .claims
             .iter()
             .filter(|(_, claim)| claim.holder.is_some())
-            .max_by_key(|(_, claim)| claim.stamp.changed);
+            .max_by_key(|(_, claim)| claim.changed);
         let held = held.and_then(|(path, claim)| {
-            Some((path.file_name()?.to_str()?.to_owned(), Moment(claim.stamp.changed)))
+            let has_folders = watch.observer.run.layout().queues[watch.queue].file.is_none();
+            let task = if has_folders { path.file_name()?.to_str()? } else { &claim.item.id };
+            Some((task.to_owned(), Moment(claim.changed)))
         });
         if held != watch.recorded {
             watch.recorded.clone_from(&held);

@@ -67,7 +67,10 @@ pub(super) fn observed(
     if tops.is_empty() {
         return Vec::new();
     }
-    let claims = queue_state.leftovers.iter().filter(|found| found.family == Family::Claim);
+    let claims = queue_state
+        .leftovers
+        .iter()
+        .filter(|found| found.family == Family::Claim && found.record.is_none());
     let naming = processes.naming(system, run, &claims.map(|claim| claim.path.clone()).collect());
     let log = RecentLog::read(system, run, queue_state, now, LOG_WINDOW);
     let results = results_of(

@@ -90,8 +90,9 @@ impl WorkerListing {
         let mut observed = Vec::new();
         let mut id_ends = HashMap::new();
         for contents in &stores {
-            let run =
-                selection.run.clone().or_else(|| finder.open(contents.store.run.as_deref()?).ok());
+            let run = selection.run.clone().or_else(|| {
+                finder.open(contents.store.run.as_deref()?).ok().filter(Run::is_trusted)
+            });
             id_ends.extend(
                 run.iter().map(|run| (run.path().to_owned(), run.layout().task_id_ends_at.clone())),
             );

@@ -14,7 +14,7 @@ use crate::base::{Error, text};
 use crate::judge::{NextStart, RestartPolicy};
 use crate::model::breaker::{self, Circuit};
 use crate::model::{
-    Activity, EventKind, Options, WorkerAction, WorkerListing, WorkerRow, WorkerSource,
+    Activity, EventKind, Options, Run, WorkerAction, WorkerListing, WorkerRow, WorkerSource,
 };
 use crate::observe::{Store, Stored};
 use crate::repairs::Consent;
@@ -43,6 +43,7 @@ pub(crate) fn kill_and_restart(
     options: &Options,
     consent: Consent<'_>,
 ) -> Result<Vec<WorkerAction>, Error> {
+    selection.run.iter().try_for_each(Run::require_trust)?;
     let mut actions = super::kill::kill_stuck(rows, selection, options, consent)?;
     // If a signal interrupts the restarts, still report the kills.
     match interrupt::check()

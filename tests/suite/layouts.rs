@@ -64,7 +64,10 @@ fn a_home_made_workers_job_is_its_own_while_it_runs() {
 fn each_built_in_layout_prints_as_a_valid_file_in_any_encoding() {
     let project = Project::new();
     let listing = project.health(&["layouts", "--json"]).json();
-    assert_eq!(listing["layouts"].as_array().unwrap().len(), 13);
+    assert_eq!(
+        listing["layouts"].as_array().unwrap().len(),
+        std::fs::read_dir(source("layouts")).unwrap().count()
+    );
     for layout in listing["layouts"].as_array().unwrap() {
         let text =
             project.health(&["layouts", "show", layout["name"].as_str().unwrap()]).exits(0).out;
@@ -132,7 +135,7 @@ fn a_layout_is_recognised_and_two_that_fit_are_named() {
         .iter()
         .map(|check| check["id"].as_str().unwrap())
         .collect();
-    assert_eq!(checks, ["locks", "orphans", "disk", "workers"]);
+    assert_eq!(checks, ["locks", "orphans", "disk", "workers", "json-files"]);
     project.health(&["both", "--layout", "dirq"]).exits(5).says("lacks the marks");
     assert_eq!(
         project

@@ -1,12 +1,14 @@
 //! Tests of the binary. The ignored ones need other programs: `scripts/test-system` runs them.
 #![cfg(unix)]
 
+mod agent_tools;
 mod command_line;
 mod configuration;
 #[cfg(feature = "network")]
 mod consumers;
 mod containers;
 mod faults;
+mod guess;
 mod journal;
 mod keep;
 mod large_files;
@@ -31,6 +33,7 @@ mod probe_peers;
 mod probes;
 mod proof;
 mod random_damage;
+mod records;
 mod recovery;
 mod rehearsal;
 mod rehearsed_tools;

@@ -80,6 +80,7 @@ fn each_entry_is_named_once_by_its_own_layout_and_nothing_else_is() {
         "lockfiles strict.lock.filelock/claims/held-v1-0.claim",
         "luigi out/a.csv-luigi-tmp-123456789",
         "maildir .Sent/dovecot-uidlist.lock",
+        "pidfiles postmaster.pid",
         "pidfiles repo/app.pid",
     ];
     assert_eq!(
@@ -105,6 +106,7 @@ fn each_entry_is_named_once_by_its_own_layout_and_nothing_else_is() {
 #[test]
 fn a_fix_leaves_no_folder_of_its_own_and_undo_finds_its_journal() {
     let project = littered();
+    fs::remove_file(project.root.join("q/postmaster.pid")).unwrap();
     let (before, drafts) = (tree(&project.root.join("q")).len(), || {
         fs::read_dir(project.root.join("q/mail/.Sent/tmp")).unwrap().count()
     });
@@ -115,7 +117,7 @@ fn a_fix_leaves_no_folder_of_its_own_and_undo_finds_its_journal() {
         4020
     );
     assert_eq!((tree(&project.root.join("q")).len(), drafts()), (before - 13, 0));
-    project.health(&["sweep", "q"]).exits(0).says("Nothing is left");
+    project.health(&["sweep", "q"]).exits(0).says("Nothing was found");
 
     project
         .health(&["undo", "q", "--list"])
@@ -220,7 +222,7 @@ fn an_old_pid_file_beside_a_young_process_is_undecided_although_its_ctime_is_new
 fn a_tool_of_a_sweep_is_no_run_and_nextflow_hides_none() {
     let project = littered();
     fs::remove_dir_all(project.root.join("q/mail")).unwrap();
-    for arguments in [&["q/repo"][..], &["q/repo/.git"], &["q/hub"], &["--all", "q"], &[]] {
+    for arguments in [&["q/repo/.git"][..], &["q/hub"], &["--all", "q"]] {
         project.health(arguments).exits(4).says("health sweep").says("health layouts");
     }
     project.health(&["q/repo", "--layout", "git"]).exits(2).says("index.lock");

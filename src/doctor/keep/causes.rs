@@ -8,9 +8,7 @@ use super::Keeper;
 use super::events::Notice;
 use crate::judge::{Mode, is_a_scripts_remark, trouble_in};
 use crate::layout::Family;
-use crate::model::{
-    Cause, ItemId, LeftoverVerdict, Owner, Release, ReleaseKind, Snapshot, Trouble,
-};
+use crate::model::{Cause, ItemId, Owner, Release, ReleaseKind, Snapshot, Trouble, Version};
 use crate::workers::{Ended, UnreadOutput};
 
 /// What is known of each own worker's items.
@@ -27,8 +25,8 @@ pub(super) struct Attribution {
     pub newest_examined: Option<SystemTime>,
     /// When an item was last done, or else when the keeper began.
     last_success: SystemTime,
-    /// The claims that have been counted as left behind, with their ctimes.
-    counted: HashSet<(PathBuf, SystemTime)>,
+    /// The claims that have been counted as left behind, by their keys.
+    counted: HashMap<PathBuf, Version>,
 }
 
 impl Attribution {
@@ -40,7 +38,7 @@ impl Attribution {
             deaths: 0,
             newest_examined: None,
             last_success: now,
-            counted: HashSet::new(),
+            counted: HashMap::new(),
         }
     }
 }
@@ -195,8 +193,7 @@ impl Keeper<'_> {
     pub(super) fn may_have_left_behind(&self) -> bool {
         let Attribution { last_success, counted, .. } = &self.attribution;
         let new = self.claims.claims.iter().filter(|(path, claim)| {
-            claim.stamp.changed > *last_success
-                && !counted.contains(&((*path).clone(), claim.stamp.changed))
+            claim.changed > *last_success && counted.get(*path) != Some(&claim.version)
         });
         self.failures.mode != Mode::Paused
             && new.count()
@@ -207,11 +204,12 @@ impl Keeper<'_> {
     /// Counts the items that were claimed since the last success, and whose workers have gone on without them.
     pub(super) fn note_left_behind(&mut self, snapshot: &Snapshot) {
         let Attribution { last_success, counted, deaths, .. } = &mut self.attribution;
-        let key = |claim: &LeftoverVerdict| (claim.found.path.clone(), claim.found.stamp.changed);
+
         let mut claims: Vec<_> = snapshot
             .leftovers(Family::Claim)
             .filter(|claim| {
-                claim.found.stamp.changed > *last_success && !counted.contains(&key(claim))
+                claim.found.stamp.changed > *last_success
+                    && counted.get(&claim.found.key()) != Some(&claim.found.version())
             })
             .collect();
         claims.retain(|claim| {
@@ -228,7 +226,7 @@ impl Keeper<'_> {
             .flatten();
         let explained = possible_owners.collect::<HashSet<_>>().len() + *deaths;
         claims.truncate(claims.len().saturating_sub(explained));
-        counted.extend(claims.iter().map(|claim| key(claim)));
+        counted.extend(claims.iter().map(|claim| (claim.found.key(), claim.found.version())));
         if !claims.is_empty() && self.failures.mode != Mode::Paused {
             let trouble = self.trouble_among(&self.pool.unread_output(), None);
             self.failures.note_left_behind(claims.len(), trouble);

@@ -105,8 +105,7 @@ impl ReleaseFollower {
             {
                 let item = ItemId::of(layout, self.queue, entry.name);
                 if !before.contains(&item) {
-                    let stamp =
-                        system.stamp(&snapshot.run.path().join(&folder.path).join(entry.name));
+                    let stamp = system.stamp(&snapshot.run.path().join(folder.path_of(entry.name)));
                     let at =
                         stamp.present().map_or(snapshot.facts.owners.now, |stamp| stamp.changed);
                     self.unread.push(Release {

@@ -141,6 +141,7 @@ impl Doctor {
         run: &Run,
         options: &KeepOptions,
     ) -> Result<(Report, Snapshot, Vec<String>), Error> {
+        run.require_trust()?;
         let queue = &run.layout().queues[recover::worked_queue(run.layout())?];
         if options.workers == 0 {
             return Err(Error::Usage("a keeper needs at least one worker".to_owned()));

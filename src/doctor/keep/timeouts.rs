@@ -37,29 +37,26 @@ impl Timeouts {
 }
 
 impl Keeper<'_> {
-    pub(super) fn item_at(&self, path: &std::path::Path) -> ItemId {
+    fn item_at(&self, path: &std::path::Path) -> ItemId {
         ItemId::of(self.run.layout(), self.queue, path.file_name().unwrap_or_default())
     }
 
     /// `counted` is the part of the sleep by which the monotonic clock has advanced.
     pub(super) fn note_sleep(&mut self, counted: Duration) {
         self.last_done += counted;
-        for path in self.claims.claims.keys() {
-            let item = self.item_at(path);
-            *self.timeouts.slept.entry(item).or_default() += counted;
+        for claim in self.claims.claims.values() {
+            *self.timeouts.slept.entry(claim.item.clone()).or_default() += counted;
         }
     }
 
     fn overdue(&self) -> HashSet<PathBuf> {
         let Some(limit) = self.options.item_timeout else { return HashSet::new() };
-        let slept = |path: &PathBuf| {
-            self.timeouts.slept.get(&self.item_at(path)).copied().unwrap_or_default()
-        };
+        let slept = |item| self.timeouts.slept.get(item).copied().unwrap_or_default();
         let claims = self
             .claims
             .claims
             .iter()
-            .filter(|(path, claim)| self.now() >= claim.first_seen + slept(path) + limit);
+            .filter(|(_, claim)| self.now() >= claim.first_seen + slept(&claim.item) + limit);
         claims.map(|(path, _)| path.clone()).collect()
     }
 
@@ -75,10 +72,10 @@ impl Keeper<'_> {
     pub(super) fn end_overdue_workers(&mut self, snapshot: &Snapshot) -> bool {
         let mut has_ended_one = false;
         for path in self.overdue() {
-            let item = self.item_at(&path);
+            let item = self.claims.claims[&path].item.clone();
             let Some(claim) = snapshot
                 .leftovers(Family::Claim)
-                .find(|claim| claim.found.path == path && !matches!(claim.owner, Owner::Gone(_)))
+                .find(|claim| claim.found.key() == path && !matches!(claim.owner, Owner::Gone(_)))
             else {
                 continue;
             };
@@ -105,7 +102,7 @@ impl Keeper<'_> {
                 // The claim is known to be this worker's, whatever the clock of the file server says.
                 let claimed = claim.found.stamp.changed;
                 self.ended_workers.add(lifetimes.first().map(|_| Lifetime {
-                    timed_out: Some(path.clone()),
+                    timed_out: Some((path.clone(), claim.found.version())),
                     ..Lifetime::new(claimed..=claimed, true)
                 }));
                 if self.timeouts.reported.insert(path) {

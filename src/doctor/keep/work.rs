@@ -93,9 +93,10 @@ impl Keeper<'_> {
     }
 
     fn poll_claims(&mut self) {
+        let failed_before = self.claims.failed;
         self.claims.poll(&self.watcher, self.queue);
-        for (path, claim) in &self.claims.claims {
-            let item = self.item_at(path);
+        for claim in self.claims.claims.values() {
+            let item = claim.item.clone();
             if let Some(worker) = claim
                 .holder
                 .filter(|_| !self.attribution.holders.contains_key(&item))
@@ -108,10 +109,11 @@ impl Keeper<'_> {
         }
         if self.has_new_overdue_item()
             | self.follower.has_unseen_failure(&*self.doctor.system, self.run)
+            || self.claims.failed > failed_before
         {
             self.look_soon();
         }
-        let newest = self.claims.claims.values().map(|claim| claim.stamp.changed).max();
+        let newest = self.claims.claims.values().map(|claim| claim.changed).max();
         if self.may_have_left_behind()
             && std::mem::replace(&mut self.attribution.newest_examined, newest) != newest
         {

@@ -32,9 +32,9 @@ pub(super) fn live_work(
         Some(rule) if !rule.owner.is_empty() => "this rule's `owner` did not show the live worker: correct it, or narrow the rule with `path` or `where`".to_owned(),
         _ => format!("give this rule an `owner`: {OWNER_KEYS}"),
     };
-    let entry = text::of_path(&found.path);
+    let entry = found.shown();
     let repair = match finding.action.as_deref() {
-        Some(Action::ChangeFields(_)) => format!("change the fields of {entry}"),
+        Some(Action::ChangeFields(..)) => format!("change the fields of {entry}"),
         _ => finding.repair.as_ref().map(|repair| repair.description.clone()).unwrap_or_default(),
     };
     RehearsalFailure {

@@ -137,7 +137,7 @@ impl<'a> Round<'a> {
     pub fn undisturbed(&mut self) -> Result<Baseline, RoundError> {
         let mut workers = self.start_workers()?;
         let began = self.now();
-        self.look_until(&mut workers, began + self.plan.timeout)?;
+        self.look_until(&mut workers, began + self.plan.timeout, None)?;
         let took = self.now() - began;
         let codes = workers.exit_codes().filter(|_| workers.have_ended());
         let failure = match &codes {
@@ -167,16 +167,25 @@ impl<'a> Round<'a> {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut workers = self.start_workers()?;
         let began = self.now();
-        self.look_until(&mut workers, began + baseline.took.mul_f64(random.f64() * 0.85))?;
+        self.look_until(&mut workers, began + baseline.took.mul_f64(random.f64() * 0.85), None)?;
         // Locks and temporary files are short-lived, so half of the kills come right after a file
         // change.
         self.await_changes(
             if random.bool() { random.usize(1..=4) } else { 0 },
             baseline.took / 10,
         )?;
-        self.report.kills += usize::from(workers.kill());
+        let mut has_left_something = false;
+        let kills_one_first = self.plan.workers > 1
+            && seed % 2 == 1
+            && workers.kill_one(random.usize(..self.plan.workers));
+        if kills_one_first {
+            self.report.single_kills += 1;
+            has_left_something = self.recover_beside(&mut workers, baseline)?;
+        }
+        self.report.kills += usize::from(workers.kill() || kills_one_first);
         drop(workers);
-        let (has_left_something, obstacle) = self.recover()?;
+        let (has_left_more, obstacle) = self.recover()?;
+        has_left_something |= has_left_more;
 
         let mut workers = self.start_workers()?;
         let limit = baseline.took * 3 + SPARE_TIME;
@@ -202,13 +211,30 @@ impl<'a> Round<'a> {
         Err(obstacle.into_iter().fold(failure, blame::with_obstacle).into())
     }
 
+    /// After one worker was killed: recovers the run while the others work, and lets them go on for a while.
+    fn recover_beside(
+        &mut self,
+        workers: &mut ChildProcesses,
+        baseline: &Baseline,
+    ) -> Result<bool, RoundError> {
+        let left = self.observer(SkipMinimumAge::Never).read(Scope::Everything).leftovers;
+        self.look_until(workers, self.now() + baseline.took / 10, Some(&left))?;
+        let (has_left_something, _) = self.recover()?;
+        self.look_until(workers, self.now() + baseline.took / 4, Some(&left))?;
+        Ok(has_left_something)
+    }
+
     /// Examines the live run with no minimum ages, until the workers exit or `end` is reached.
-    /// Fails if the layout would repair anything.
+    /// Fails if the layout would repair anything, other than what was there when a worker was killed.
     fn look_until(
         &mut self,
         workers: &mut ChildProcesses,
         end: Duration,
+        at_the_kill: Option<&[Leftover]>,
     ) -> Result<(), RoundError> {
+        let is_new = |found: &Leftover| {
+            at_the_kill.into_iter().flatten().all(|left| left.key() != found.key())
+        };
         let mut history = History::new(self.now());
         let mut since = self.now();
         let mut previous_targets: Vec<Leftover> = Vec::new();
@@ -229,14 +255,17 @@ impl<'a> Round<'a> {
             };
             // A repair checks its entry again before acting, so only an entry flagged twice in a
             // row counts.
-            if let Some((finding, found)) =
-                repair_targets().find(|(_, found)| previous_targets.contains(found))
-            {
+            if let Some((finding, found)) = repair_targets().find(|(_, found)| {
+                is_new(found)
+                    && previous_targets.iter().any(|previous| previous.is_unchanged_in(found))
+            }) {
                 return Err(blame::live_work(finding, found, &snapshot).into());
             }
             let is_about_counters =
                 |code: &str| [codes::COUNTER_DRIFT.name, codes::BROKEN_SUM.name].contains(&code);
-            if let Some(finding) = findings.iter().find(|finding| is_about_counters(&finding.code))
+            if let Some(finding) = findings
+                .iter()
+                .find(|finding| at_the_kill.is_none() && is_about_counters(&finding.code))
             {
                 return Err(blame::live_counter(finding, &snapshot).into());
             }

@@ -37,6 +37,7 @@ impl OwnerJudge<'_> {
         );
         evidence.extend(found.holders.iter().map(|reading| self.by_holder(found, reading, rule)));
         evidence.extend([
+            self.by_lease(found),
             self.by_open_file(found, rule),
             self.by_kernel_lock(found, rule),
             self.by_file_in_use(found, rule),
@@ -80,11 +81,21 @@ impl OwnerJudge<'_> {
         };
         let pids = &self.facts.pids;
         let here = pids.here.get(&pid).filter(|_| holder.other_host.is_none());
-        let candidates = || here.into_iter().chain(pids.inside_containers(pid));
+        let record = |written| {
+            holder
+                .start_ticks
+                .map_or(PidRecord::WrittenAt(written), |ticks| PidRecord::Ticks(ticks, written))
+        };
+        let verdict_on = |candidate: &Candidate, written| {
+            judge_pid(record(written), candidate.current(&self.processes.table))
+        };
+        let may_be_holder =
+            |candidate: &&Candidate| verdict_on(candidate, holder.changed) != PidVerdict::Reused;
+        let candidates =
+            || here.into_iter().chain(pids.inside_containers(pid)).filter(may_be_holder);
 
         let seems_reused = |candidate: &Candidate, written| {
-            judge_pid(PidRecord::WrittenAt(written), candidate.current(&self.processes.table))
-                == PidVerdict::SeemsReused
+            verdict_on(candidate, written) == PidVerdict::SeemsReused
         };
         let started_after_ctime = |candidate: &Candidate| seems_reused(candidate, holder.changed);
         // After a reboot or in a new container, the pid may be reused. A `chown` then updates the
@@ -108,10 +119,9 @@ impl OwnerJudge<'_> {
             };
         }
 
-        let with_access = pids
-            .inside_containers(pid)
-            .iter()
-            .filter(|candidate| pids.reaches(candidate.pid, &found.path));
+        let with_access = pids.inside_containers(pid).iter().filter(|candidate| {
+            may_be_holder(candidate) && pids.reaches(candidate.pid, &found.path)
+        });
         match with_access.min_by_key(|candidate| started_after_ctime(candidate)) {
             Some(candidate) if started_after_ctime(candidate) || is_doubted_by_mtime(candidate) => {
                 return doubtful_holder(candidate);
@@ -130,10 +140,7 @@ impl OwnerJudge<'_> {
         {
             return doubtful_holder(candidate);
         }
-        let verdict = judge_pid(
-            PidRecord::WrittenAt(holder.changed),
-            pids.current(&self.processes.table, pid),
-        );
+        let verdict = judge_pid(record(holder.changed), pids.current(&self.processes.table, pid));
         if matches!(verdict, PidVerdict::Same | PidVerdict::Hidden) {
             return Evidence::MayHaveOwner(Owner::PidAlive(format!(
                 "it names {}, which does not appear to work on this run",
@@ -152,10 +159,28 @@ impl OwnerJudge<'_> {
                 "{} may be its holder, but whether that process works on this run cannot be checked",
                 self.describe(candidate.pid)
             )),
+            None if verdict == PidVerdict::Reused => Evidence::NoOwner(format!(
+                "pid {pid} has been reused: its process has another start time than the recorded one"
+            )),
             None if here.is_some() => Evidence::NoOwner(format!(
                 "pid {pid} has been reused: its process started after the pid was written"
             )),
             None => Evidence::NoOwner(format!("pid {pid} has ended")),
+        }
+    }
+
+    fn by_lease(&self, found: &Leftover) -> Evidence {
+        let now = self.facts.now;
+        match &found.lease {
+            None => Evidence::NotApplicable,
+            Some(Err(cause)) => undecided(format!("its lease cannot be read: {cause}")),
+            Some(Ok(end)) if *end > now => {
+                live(format!("its lease runs for {} more", time::rounded(time::age(now, *end))))
+            }
+            Some(Ok(end)) => Evidence::NoOwner(format!(
+                "its lease ended {} ago",
+                time::rounded(time::age(*end, now))
+            )),
         }
     }
 
@@ -244,7 +269,7 @@ impl OwnerJudge<'_> {
         };
         let Some(oldest) = owner_processes().min_by_key(|process| process.started) else {
             let workers = self.layout.workers.iter().filter(is_listed_owner);
-            let names = workers.map(|worker| worker.script.as_ref().unwrap_or(&worker.name));
+            let names = workers.map(|worker| worker.script_name().unwrap_or(&worker.name));
             return Evidence::NoOwner(format!(
                 "no {} works on this run",
                 text::joined(names, " or ")
@@ -301,6 +326,18 @@ impl OwnerJudge<'_> {
 
     /// Checks for a process that has the entry's path on its command line.
     fn by_command_line(&self, found: &Leftover) -> Evidence {
+        // Every worker may name the file of a record.
+        if found.record.is_some() {
+            let has_only_workers = found.family == Family::Claim
+                && found.holders.is_empty()
+                && !self.layout.workers.is_empty();
+            return match has_only_workers {
+                true => {
+                    Evidence::NoOwner("no worker that could have claimed it is running".to_owned())
+                }
+                false => Evidence::NotApplicable,
+            };
+        }
         match [&found.path, &found.own_path()]
             .into_iter()
             .find_map(|path| self.facts.naming.get(path))
@@ -319,12 +356,22 @@ impl OwnerJudge<'_> {
         queue.map_or(name.as_encoded_bytes(), |queue| queue.id(name))
     }
 
+    fn own_id<'c>(&self, claim: &'c Leftover) -> &'c [u8] {
+        let record_name = claim.record.as_ref().map(|record| &record.name);
+        match claim.field_item.as_ref().map(|item| &item.id).or(record_name) {
+            Some(id) => id.as_bytes(),
+            None => self.id_of(claim, claim.name()),
+        }
+    }
+
     /// Checks for a registered worker that has the item as its task.
     fn by_record(&self, claim: &Leftover, window: Duration) -> Evidence {
         let now = self.facts.now;
         let is_its_task = |task: &String| {
-            self.id_of(claim, Path::new(task).file_name().unwrap_or_default())
-                == self.id_of(claim, claim.name())
+            let name = Path::new(task).file_name().unwrap_or_default();
+            self.id_of(claim, name) == self.own_id(claim)
+                || task.as_bytes() == self.own_id(claim)
+                || (claim.record.is_none() && name == claim.name())
         };
         let mut doubt = None;
         for (id, record) in &self.facts.records {
@@ -399,7 +446,7 @@ impl OwnerJudge<'_> {
     fn by_log(&self, claim: &Leftover, window: Duration) -> Evidence {
         let Some(log) = &self.layout.log else { return Evidence::NotApplicable };
         let age = |recent: &RecentLog| {
-            Some(time::age(recent.newest_for(self.id_of(claim, claim.name()))?, self.facts.now))
+            Some(time::age(recent.newest_for(self.own_id(claim))?, self.facts.now))
         };
         match self.facts.log.as_ref().map(age) {
             Ok(Some(age)) if age < window => {

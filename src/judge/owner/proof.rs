@@ -1,7 +1,7 @@
 //! The proof that a repair needs before it touches an entry. Only the judge can construct it.
 
 use super::context::OwnerJudge;
-use crate::base::{Error, text};
+use crate::base::Error;
 use crate::model::{Leftover, LeftoverVerdict, Owner};
 
 /// Permission to repair an entry, with the evidence: it is abandoned, or the operator forced it.
@@ -39,10 +39,9 @@ impl OwnerJudge<'_> {
     pub fn accept_forced_break(&self, lock: &Leftover) -> Result<OwnerGone, Error> {
         let verdict = self.judge(std::slice::from_ref(lock), &[]).remove(0);
         match &verdict.owner {
-            Owner::Live(evidence) => Err(Error::Refused(format!(
-                "refusing to break {}: {evidence}",
-                text::of_path(&lock.path)
-            ))),
+            Owner::Live(evidence) => {
+                Err(Error::Refused(format!("refusing to break {}: {evidence}", lock.shown())))
+            }
             _ => Ok(OwnerGone::of(verdict, "the operator decided to break it; ")),
         }
     }

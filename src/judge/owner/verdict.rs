@@ -47,7 +47,7 @@ impl OwnerJudge<'_> {
         let now = self.facts.now;
         let stale_after = stale_after(self.layout, self.options, found);
         // If a keeper saw its own worker hold the entry, no worker on another host can hold it.
-        let was_held_by_own_worker = self.facts.held_by_own_workers.contains(&found.path);
+        let was_held_by_own_worker = self.facts.held_by_own_workers.contains(&found.key());
         let why_hidden = self
             .environment
             .why_workers_are_hidden(&self.processes.table)
@@ -79,7 +79,14 @@ impl OwnerJudge<'_> {
                 || (was_held_by_own_worker && matches!(owner, Owner::Gone(_))));
         let skips_minimum_age = is_dead_doctors_lock
             || (may_skip_minimum_age && self.facts.skip_minimum_age.covers(found))
-            || matches!(self.facts.skip_minimum_age, SkipMinimumAge::Always);
+            || match self.facts.skip_minimum_age {
+                SkipMinimumAge::Always => true,
+                SkipMinimumAge::IfNoOwnerSeen => {
+                    why_hidden.is_none()
+                        && matches!(owner, Owner::Gone(_) | Owner::Unrecorded | Owner::Undecided(_))
+                }
+                _ => false,
+            };
         let minimum = match skips_minimum_age {
             true => MinimumAges::default(),
             false => self.minimum_ages(found, &owner, stale_after, why_hidden.is_some()),
@@ -120,7 +127,15 @@ impl OwnerJudge<'_> {
             report: stale_after,
             repair: repair_after.map(Duration::from).unwrap_or_default(),
         };
+        let has_own_age = found.rule(self.layout).is_some_and(|rule| rule.stale_after.is_some());
         match owner {
+            // A record has no age of its own: other workers keep its file fresh.
+            Owner::Gone(_) if found.record.is_some() && found.names_a_pid() && !has_own_age => {
+                ages.report = Duration::ZERO
+            }
+            Owner::Undecided(_) if found.record.is_some() && !has_own_age => {
+                ages.report = Duration::ZERO
+            }
             Owner::Unseen(_) if found.family != Family::Claim => {
                 ages.report = ages.report.max(UNSEEN_OWNER_GRACE)
             }

@@ -1,11 +1,13 @@
 //! Validates a layout's sections against each other.
 
+mod field_queue;
 mod remarks;
 mod rules;
+mod wildcards;
 
 pub(crate) use remarks::remarks;
 
-use super::{Layout, Stage};
+use super::{Layout, RunPath, Stage};
 use crate::base::Invalid;
 use crate::base::spelling::suggestion;
 
@@ -47,6 +49,7 @@ pub(super) fn validate(layout: &Layout) -> Result<(), Invalid> {
         "log.heartbeat",
         "is empty",
     )?;
+    wildcards::validate(layout)?;
     queues(layout)?;
     counters(layout)?;
     workers(layout)?;
@@ -77,7 +80,8 @@ fn queues(layout: &Layout) -> Result<(), Invalid> {
     }
     for (index, queue) in layout.queues.iter().enumerate() {
         let place = format!("queues[{index}]");
-        require(queue.folders().next().is_some(), &place, "has no folder")?;
+        field_queue::validate(queue, &place)?;
+        require(queue.stages().next().is_some(), &place, "has no folder")?;
         let mut marks = queue.id_ends_at.iter().chain(queue.parked.iter());
         require(
             marks.all(|mark| !mark.is_empty()),
@@ -85,7 +89,7 @@ fn queues(layout: &Layout) -> Result<(), Invalid> {
             "has an empty entry in `id_ends_at` or `parked`",
         )?;
         let can_park = queue.park_after.is_none()
-            || (queue.target(Stage::Failed).is_some() && layout.log.is_some());
+            || (queue.can_move_to(Stage::Failed) && layout.log.is_some());
         require(
             can_park,
             &format!("{place}.park_after"),
@@ -121,7 +125,8 @@ fn counters(layout: &Layout) -> Result<(), Invalid> {
     ] {
         require(!used || layout.state.is_some(), section, "needs `state`")?;
     }
-    let folders = queue_folders(layout);
+    let stages = layout.queues.iter().flat_map(|queue| queue.stages());
+    let folders: Vec<String> = stages.map(|(_, stage)| stage.to_string()).collect();
     for (index, counter) in layout.counters.iter().enumerate() {
         let place = format!("counters[{index}]");
         let sources =
@@ -136,6 +141,8 @@ fn counters(layout: &Layout) -> Result<(), Invalid> {
         for folder in counter.files.iter() {
             let place = format!("{place}.files");
             one_of(&folder.to_string(), &folders, &place, "a folder of a queue")?;
+            let uses = folders.iter().filter(|other| **other == folder.to_string()).count();
+            require(uses == 1, &place, &format!("`{folder}` is a stage of several queues"))?;
         }
     }
     Ok(())
@@ -144,15 +151,23 @@ fn counters(layout: &Layout) -> Result<(), Invalid> {
 fn workers(layout: &Layout) -> Result<(), Invalid> {
     for (index, worker) in layout.workers.iter().enumerate() {
         let place = format!("workers[{index}]");
-        let one_form = worker.script.is_some() != worker.argument.is_some();
-        require(one_form, &place, "needs either `script` or `argument`")?;
+        let forms = [worker.script.is_some(), worker.argument.is_some(), worker.any_script];
+        let one_form = forms.into_iter().filter(|is_given| *is_given).count() == 1;
+        require(one_form, &place, "needs either `script` or `argument`, or else `any_script`")?;
         require(
             worker.finds_run_by.is_none() || worker.by_cwd,
             &place,
             "`finds_run_by` needs `by_cwd`",
         )?;
-        let bare = worker.script.as_ref().is_none_or(|name| !name.contains('/'));
-        require(bare, &place, "`script` is a file name, with no folder")?;
+        let is_in_run = worker
+            .script
+            .iter()
+            .all(|script| RunPath::try_from(script.clone()).is_ok() && !script.ends_with('/'));
+        require(
+            is_in_run,
+            &place,
+            "`script` is a file name, with no folder, or a path in the run",
+        )?;
         let marked = worker.argument.as_ref().is_none_or(|text| {
             let halves = text.split_once("{path}");
             halves.map_or(worker.by_cwd && !text.is_empty(), |(before, _)| !before.is_empty())

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::{one_of, require};
+use crate::base::records::RecordPath;
 use crate::base::{Invalid, json, text};
 use crate::layout::repair::FieldChanges;
 use crate::layout::{
@@ -23,6 +24,7 @@ pub(super) fn validate(
         one_of(name, &workers, &format!("{place}.owner.workers"), "the name of a worker")?;
     }
     validate_sources(rule, place)?;
+    validate_records(rule, family, place)?;
     let only_advises = rule.repair.is_none();
     require(
         !rule.stays || (family == Family::Lock && only_advises),
@@ -49,19 +51,43 @@ pub(super) fn validate(
         return require(rule.advice.is_some(), place, "needs `repair` or `advice`");
     };
     let (fits, valid) = match family {
+        _ if rule.records.as_ref().is_some_and(RecordPath::is_text) => (
+            matches!(repair, RepairKind::Remove | RepairKind::Replace(_)),
+            "`remove` or `{replace: …}`",
+        ),
+        _ if rule.records.is_some() => (
+            matches!(repair, RepairKind::Remove | RepairKind::Change(_) | RepairKind::Requeue),
+            "`remove`, `requeue` or `{set: …, unset: …}`",
+        ),
         Family::Lock => (matches!(repair, RepairKind::Remove), "`remove`"),
         Family::Claim => (
-            matches!(repair, RepairKind::Requeue | RepairKind::Change(_)),
-            "`requeue` or `{set: …, unset: …}`; a marker that is removed belongs under `locks`",
+            matches!(repair, RepairKind::Requeue | RepairKind::Change(_) | RepairKind::Rename(_)),
+            "`requeue`, `{set: …, unset: …}` or `{rename: …}`; a marker that is removed belongs under `locks`",
         ),
         Family::Draft => {
             (matches!(repair, RepairKind::SetAside | RepairKind::Delete), "`set-aside` or `delete`")
         }
     };
     require(fits, place, &format!("the repair here can only be {valid}"))?;
-    require_pipeline_files_unmatched(layout, rule, place)?;
+    if rule.records.is_none() {
+        require_pipeline_files_unmatched(layout, rule, place)?;
+    }
     match repair {
-        RepairKind::Requeue => require_pending_folder(layout, rule, place),
+        RepairKind::Remove if rule.records.is_some() => require(
+            rule.when.is_some()
+                || rule.with_content.is_some()
+                || (family == Family::Lock && has_pid),
+            place,
+            "`remove` would take finished records too: add `where`",
+        ),
+        RepairKind::Rename(name) => require_new_name(rule, name, place),
+        RepairKind::Replace(text) => require(
+            rule.with_content.as_ref().is_some_and(|pattern| pattern.has_group("stage"))
+                && !text.contains(['\n', '\r']),
+            place,
+            "`replace` needs one line of text, and `with_content` with a group (?<stage>…)",
+        ),
+        RepairKind::Requeue => require_pending_stage(layout, rule, family, place),
         RepairKind::Change(changes) => require_claim_released(rule, changes, place),
         RepairKind::Delete if rule.owner.is_empty() => {
             Err(Invalid::new(place, "`delete` cannot be undone, so it needs an `owner`"))
@@ -72,20 +98,71 @@ pub(super) fn validate(
     }
 }
 
+fn validate_records(rule: &LeftoverRule, family: Family, place: &str) -> Result<(), Invalid> {
+    require(
+        rule.id_in_name.is_none() || (family == Family::Claim && rule.records.is_none()),
+        place,
+        "`id_in_name` is for a claim with no `records`",
+    )?;
+    let Some(records) = &rule.records else {
+        return require(rule.last_of.is_none(), place, "`last_of` needs `records`");
+    };
+    require(
+        !records.is_text()
+            || (rule.when.is_none()
+                && (rule.owner.fields().next().is_none() || rule.owner.file.is_some())),
+        place,
+        "a line of text has no fields: use `with_content` and `pid_in_content`",
+    )?;
+    require(family != Family::Draft, place, "`records` is for a lock or a claim")?;
+    require(
+        !records.is_any_depth() || rule.repair.is_none(),
+        place,
+        "a `repair` needs `records` that name the list or map, as in `jobs.*`",
+    )
+}
+
+fn require_new_name(rule: &LeftoverRule, name: &str, place: &str) -> Result<(), Invalid> {
+    require(
+        name.contains("{id}") && !name.contains(['/', '\\', '\0', '*']),
+        place,
+        "`rename` needs a name with {id}, and with no folder or wildcard",
+    )?;
+    let mut samples = rule.path.iter().flat_map(|pattern| pattern.samples());
+    let stays_claimed = samples.any(|sample| {
+        let id = sample.file_stem().unwrap_or_default().to_string_lossy();
+        rule.id_in_name.is_none() && rule.matches(&sample.with_file_name(name.replace("{id}", &id)))
+    });
+    require(!stays_claimed, place, "after `rename`, its `path` would still match the item")
+}
+
 fn validate_sources(rule: &LeftoverRule, place: &str) -> Result<(), Invalid> {
     let owner = &rule.owner;
     require(
-        owner.host_field.is_none() || owner.pid_field.is_some(),
+        (owner.host_field.is_empty() && owner.start_ticks_field.is_none())
+            || !owner.pid_field.is_empty(),
         place,
-        "`host_field` needs `pid_field`",
+        "`host_field` needs `pid_field`, and so does `start_ticks_field`",
+    )?;
+    require(
+        owner.file.is_none() || owner.fields().next().is_some() || owner.pid_in_content.is_some(),
+        place,
+        "`owner.file` needs `pid_field`, `pid_in_content` or `lease_field`",
+    )?;
+    require(
+        rule.id_in_name.iter().chain(&rule.last_of).all(|pattern| pattern.has_group("id")),
+        place,
+        "`id_in_name` and `last_of` need a group (?<id>…)",
     )?;
     let is_folder = rule.entry_type == Some(EntryType::Folder);
     let read_the_content = [
         ("where", rule.when.is_some()),
         ("with_content", rule.with_content.is_some()),
         ("unless_content", rule.unless_content.is_some()),
-        ("pid_field", owner.pid_field.is_some()),
-        ("pid_in_content", owner.pid_in_content.is_some()),
+        ("records", rule.records.is_some()),
+        ("pid_field", !owner.pid_field.is_empty() && owner.file.is_none()),
+        ("lease_field", owner.lease_field.is_some() && owner.file.is_none()),
+        ("pid_in_content", owner.pid_in_content.is_some() && owner.file.is_none()),
         (
             "content: pid",
             rule.content == Some(Content::Pid) && owner.pid_sources().next().is_none(),
@@ -106,10 +183,6 @@ fn validate_sources(rule: &LeftoverRule, place: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
-fn rule_matches(rule: &LeftoverRule, path: &Path) -> bool {
-    rule.path.iter().any(|pattern| pattern.matches(path))
-}
-
 /// Rejects a pattern so loose that `--fix` would remove the pipeline's own data.
 fn require_pipeline_files_unmatched(
     layout: &Layout,
@@ -119,8 +192,8 @@ fn require_pipeline_files_unmatched(
     let is_taken = |path: &Path, entry_type: EntryType| {
         let fits_type = |kind| rule.entry_type.is_none_or(|wanted| wanted == kind);
         let matches_ancestor = fits_type(EntryType::Folder)
-            && path.ancestors().skip(1).any(|above| rule_matches(rule, above));
-        matches_ancestor || (fits_type(entry_type) && rule_matches(rule, path))
+            && path.ancestors().skip(1).any(|above| rule.matches(above));
+        matches_ancestor || (fits_type(entry_type) && rule.matches(path))
     };
     let refuse = |path: &Path| {
         Err(Invalid::new(place, format!("its repair would take `{}`", text::of_path(path))))
@@ -168,7 +241,7 @@ fn require_items_unmatched(
                 queue.noun
             );
             require(
-                !folder.samples().into_iter().flat_map(items).any(|item| rule_matches(rule, &item)),
+                !folder.samples().into_iter().flat_map(items).any(|item| rule.matches(&item)),
                 place,
                 &cause,
             )?;
@@ -177,20 +250,27 @@ fn require_items_unmatched(
     Ok(())
 }
 
-fn require_pending_folder(
+fn require_pending_stage(
     layout: &Layout,
     rule: &LeftoverRule,
+    family: Family,
     place: &str,
 ) -> Result<(), Invalid> {
     let mut samples = rule.path.iter().flat_map(|pattern| pattern.samples());
-    let leads_back = samples.all(|item| {
+    let leads_back = family == Family::Claim && samples.all(|item| {
+        if let Some(queue) = layout.field_queue_of(rule, &item) {
+            return rule.when.is_some() && layout.queues[queue].can_move_to(Stage::Pending);
+        }
+        if rule.records.is_some() {
+            return false;
+        }
         let queue = item.parent().and_then(|folder| layout.queue_of(folder));
         matches!(queue, Some((index, Stage::InProgress)) if layout.queues[index].target(Stage::Pending).is_some())
     });
     require(
         leads_back,
         place,
-        "`requeue` needs a path in the `in_progress` of a queue that has one folder `pending`",
+        "`requeue` needs a path in the `in_progress` of a queue that has one folder `pending`; in a queue with `file`, it needs the same `records`, and `where`",
     )
 }
 

@@ -7,31 +7,48 @@ use std::sync::Arc;
 
 use super::journal_location::with_journal_location;
 use super::layouts::named_layout;
-use super::recognise::{Purpose, candidates, is_excepted, recognise};
+use super::own_layout;
+use super::recognise::{Purpose, candidates, is_excepted, is_under, recognise};
 use crate::base::{Error, Fact, text};
-use crate::layout::{self, Layout, Used};
-use crate::model::Run;
+use crate::layout::{self, Layout, OWN_LAYOUT_FILE, Used};
+use crate::model::{Origin, Run};
+use crate::observe::guess;
 use crate::sys::{FileKind, Listing, real};
 
 /// A hint appended to "no run found" messages.
 pub(crate) const OTHER_WAYS: &str = "`health sweep` finds what dead programs have left in any folder, and `health layouts` lists the layouts";
+
+/// How many folders, from the target upwards, are tested for being a known run before a guess.
+const DEEPEST_IN_A_RUN: usize = 3;
+
+pub(crate) struct Guess {
+    pub folder: PathBuf,
+    /// The file of jobs in it, if the operator has named one.
+    pub file: Option<PathBuf>,
+    /// The layout.
+    pub text: String,
+}
 
 /// Finds runs among a set of layouts.
 pub(crate) struct Finder {
     layouts: Vec<Arc<Layout>>,
     /// The operator's `--layout` argument, if any.
     chosen: Option<String>,
+    /// Whether a `health.yaml` counts that this user has not confirmed.
+    takes_unconfirmed: bool,
 }
 
 impl Finder {
     pub fn builtin() -> Self {
-        Self { layouts: layout::builtin_that_find_runs(), chosen: None }
+        Self { layouts: layout::builtin_that_find_runs(), chosen: None, takes_unconfirmed: true }
     }
 
     /// If a layout is chosen, any folder that the operator names counts as a run of it.
     pub fn new(chosen: Option<&Path>) -> Result<Self, Error> {
         Ok(match chosen.map(named_layout).transpose()? {
-            Some((layout, argument)) => Self { layouts: vec![layout], chosen: Some(argument) },
+            Some((layout, argument)) => {
+                Self { layouts: vec![layout], chosen: Some(argument), takes_unconfirmed: false }
+            }
             None => Self::builtin(),
         })
     }
@@ -49,11 +66,90 @@ impl Finder {
         let usual = Self {
             layouts: self.layouts.iter().filter(is_usual).cloned().collect(),
             chosen: self.chosen.clone(),
+            takes_unconfirmed: false,
         };
         usual.find_among_all(wanted, here).or_else(|error| match error {
             Error::Usage(_) => self.find_among_all(wanted, here),
             other => Err(other),
         })
+    }
+
+    /// Like `find`. Where no layout fits the folder, or `wanted` is a file, it guesses one.
+    pub fn find_or_guess(&self, wanted: Option<&Path>, here: &Path) -> Result<Run, Error> {
+        self.find(wanted, here).or_else(|error| {
+            let may_guess = matches!(error, Error::Usage(_))
+                && self.chosen.is_none()
+                && (wanted.is_some() || self.in_project(here).is_empty());
+            let guess = may_guess
+                .then(|| {
+                    self.guess(&here.join(wanted.unwrap_or(Path::new(""))), Some("guess")).ok()?
+                })
+                .flatten();
+            let Some((guess, layout)) = guess
+                .and_then(|guess| layout::parse(&guess.text).ok().map(|layout| (guess, layout)))
+            else {
+                return Err(error);
+            };
+            let mut run = self.run(guess.folder, Arc::new(layout));
+            run.origin = Origin::Guessed(guess.file);
+            Ok(run)
+        })
+    }
+
+    /// None if nothing there looks like a pipeline. The layout is named after its folder, unless `name` is given.
+    /// It is an error if `target` has a layout, or lies in a run.
+    pub fn guess(&self, target: &Path, name: Option<&str>) -> Result<Option<Guess>, Error> {
+        let (folder, file) = folder_and_file(target)?;
+        let own = || {
+            own_layout::open(&folder)
+                .filter(|_| file.is_none())
+                .map(|_| (folder.as_path(), OWN_LAYOUT_FILE))
+        };
+        let known =
+            folder.ancestors().take(DEEPEST_IN_A_RUN).enumerate().find_map(|(depth, above)| {
+                let is_whole_run = |layout: &&&Arc<Layout>| {
+                    depth == 0
+                        || (layout.is_pipeline()
+                            && layout.used() == Some(Used::Always)
+                            && !layout
+                                .recognise
+                                .as_ref()
+                                .is_some_and(|marks| marks.fallback && !is_under(marks, above)))
+                };
+                Some((above, &*self.matching_layouts(above).iter().find(is_whole_run)?.name))
+            });
+        if let Some((run, layout)) = known.or_else(own) {
+            return Err(Error::Usage(format!(
+                "{} has the layout {layout} already",
+                text::of_path(run)
+            )));
+        }
+        let is_known = |folder: &Path, entries: &Listing| {
+            self.recognise_during_search(folder, entries).is_some()
+        };
+        let own_name = folder
+            .file_name()
+            .map(|name| name.to_string_lossy())
+            .filter(|name| !name.trim().is_empty());
+        let text = guess::layout_text(
+            real(),
+            &folder,
+            file.as_deref(),
+            name.or(own_name.as_deref()).unwrap_or("pipeline"),
+            &is_known,
+        );
+        Ok(text.map(|text| Guess { folder, file, text }))
+    }
+
+    /// The folder's own layout, if that may be used. A confirmed one comes before the built-in ones.
+    pub(super) fn own_run(
+        &self,
+        folder: &Path,
+        has_builtin: impl FnOnce() -> bool,
+    ) -> Option<Result<Run, Error>> {
+        let own = self.chosen.is_none().then(|| own_layout::open(folder))??;
+        (own.as_ref().is_ok_and(Run::is_trusted) || (self.takes_unconfirmed && !has_builtin()))
+            .then_some(own)
     }
 
     pub fn chosen(&self) -> Option<&str> {
@@ -97,7 +193,13 @@ impl Finder {
         // A project's own root may hold a `state.json` that has nothing to do with its runs.
         let holds_the_runs = |folder: &Path| runs.iter().any(|run| run.starts_with(folder));
         let mut enclosing = here.ancestors().take_while(|folder| !holds_the_runs(folder));
-        match (enclosing.find(|folder| !self.matching_layouts(folder).is_empty()), &runs[..]) {
+        match (
+            enclosing.find(|folder| {
+                !self.matching_layouts(folder).is_empty()
+                    || self.own_run(folder, || false).is_some()
+            }),
+            &runs[..],
+        ) {
             (Some(folder), _) => self.open(folder),
             (None, [only]) => self.open(only),
             (None, []) if self.chosen.is_some() => self.open(here),
@@ -106,9 +208,12 @@ impl Finder {
         }
     }
 
-    /// For each layout, the runs of the nearest project at or above `here`.
+    /// For each layout, the runs of the nearest project at or above `here`. Then the nearest folder with a confirmed layout of its own.
     pub fn in_project(&self, here: &Path) -> Vec<PathBuf> {
-        self.named_in_project(here, |_| true)
+        let mut runs = self.named_in_project(here, |_| true);
+        let own = here.ancestors().find_map(|folder| self.own_run(folder, || true)?.ok());
+        runs.extend(own.map(|run| run.path().to_owned()).filter(|own| !runs.contains(own)));
+        runs
     }
 
     /// An unreadable folder may be a run, so it counts as one.
@@ -145,13 +250,16 @@ impl Finder {
             .filter(|_| self.chosen.is_some());
         let path =
             inside.and_then(|inside| named_folder(&path.join(inside.path())).ok()).unwrap_or(path);
+        if let Some(own) = self.own_run(&path, || !self.matching_layouts(&path).is_empty()) {
+            return own;
+        }
         let layout = match self.matching_layouts(&path)[..] {
             [only] => only.clone(),
             _ if real().is_unresponsive(&path) => return Err(Error::Unresponsive(path)),
             [] if self.chosen.is_some() => self.layouts[0].clone(),
             [] => {
                 return Err(refuse(format!(
-                    "this folder is not a run of any known layout; name one with --layout. {OTHER_WAYS}"
+                    "this folder is not a run of any known layout; `health init` writes one for a queue or a file of jobs, and --layout names one. {OTHER_WAYS}"
                 )));
             }
             ref several => {
@@ -174,6 +282,12 @@ impl Finder {
         folder: &Path,
         entries: &Listing,
     ) -> Option<Result<Run, Error>> {
+        let builtin = self.recognise_by_marks(folder, entries);
+        let has_own = entries.iter().any(|entry| entry.name == OWN_LAYOUT_FILE);
+        has_own.then(|| self.own_run(folder, || builtin.is_some())).flatten().or(builtin)
+    }
+
+    fn recognise_by_marks(&self, folder: &Path, entries: &Listing) -> Option<Result<Run, Error>> {
         let marks = || self.layouts.iter().filter_map(|layout| layout.recognise.as_ref());
         if marks().next().is_none() {
             return Some(Ok(self.run(folder.to_owned(), self.layouts[0].clone())));
@@ -216,6 +330,16 @@ pub(crate) fn named_folder(path: &Path) -> Result<PathBuf, Error> {
         ErrorKind::TimedOut => Error::Unresponsive(std::path::absolute(path).unwrap_or_default()),
         _ => Error::Usage(format!("{}: {error}", text::of_path(path))),
     })
+}
+
+/// For a file, its folder and its name.
+pub(crate) fn folder_and_file(target: &Path) -> Result<(PathBuf, Option<PathBuf>), Error> {
+    match real().resolve(target).ok().filter(|path| real().is(FileKind::File, path)) {
+        Some(file) => {
+            Ok((named_folder(file.parent().unwrap_or(&file))?, file.file_name().map(PathBuf::from)))
+        }
+        None => Ok((named_folder(target)?, None)),
+    }
 }
 
 fn error_listing_runs(problem: &str, runs: &[PathBuf]) -> Error {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
-use crate::layout::{Layout, Part};
+use super::lock_names;
+use crate::layout::{Layout, OWN_LAYOUT_FILE, Part};
 
 /// If the automaton could not be built, every name passes.
 pub(super) struct NameFilter(Option<AhoCorasick>);
@@ -21,7 +22,7 @@ impl NameFilter {
         )
     }
 
-    /// Passes the names that may match a rule of a layout without marks.
+    /// Passes the names that may be a lock, or match a rule of a layout without marks.
     pub fn of_rules_anywhere(layouts: &[Arc<Layout>]) -> Self {
         let rules = layouts
             .iter()
@@ -29,7 +30,9 @@ impl NameFilter {
             .flat_map(|layout| layout.all_rules());
         let choices =
             rules.flat_map(|(.., rule)| rule.path.iter()).flat_map(|pattern| pattern.choices());
-        Self::new(choices.filter_map(<[_]>::last).flat_map(Part::plain_texts))
+        Self::new(
+            choices.filter_map(<[_]>::last).flat_map(Part::plain_texts).chain(lock_names::MARKS),
+        )
     }
 
     /// Passes the names that may be one of a layout's marks.
@@ -39,7 +42,9 @@ impl NameFilter {
             .flat_map(|marks| marks.all.iter().chain(marks.any.iter()))
             .flat_map(|mark| mark.choices());
         let only = marks().flat_map(|marks| marks.only.iter()).flat_map(|glob| glob.plain_texts());
-        Self::new(choices.flat_map(|parts| parts[0].plain_texts()).chain(only))
+        Self::new(
+            choices.flat_map(|parts| parts[0].plain_texts()).chain(only).chain([OWN_LAYOUT_FILE]),
+        )
     }
 
     pub fn may_match(&self, name: &OsStr) -> bool {

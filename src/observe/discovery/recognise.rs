@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::base::{Fields, json, text};
+use crate::base::{Fields, ReadError, json, text};
 use crate::layout::{Layout, Pattern, Recognise, Used};
-use crate::model::Run;
+use crate::model::{Origin, Run};
 use crate::observe::queues::state::LARGEST_STATE;
 use crate::observe::walk::matches::matching;
 use crate::sys::{Listing, System};
@@ -108,9 +108,10 @@ fn is_another_programs_state(
     let value = system
         .bytes(&folder.join(path), LARGEST_STATE)
         .and_then(|bytes| state.format.parse_fields(&bytes, &fields));
-    value.present().is_some_and(|value| {
-        marks.state_has.iter().all(|field| json::field(value, field).is_none())
-    })
+    value.cause() == Some(&ReadError::NoFrontMatter)
+        || value.present().is_some_and(|value| {
+            marks.state_has.iter().all(|field| json::field(value, field).is_none())
+        })
 }
 
 pub(crate) fn is_under(marks: &Recognise, folder: &Path) -> bool {
@@ -191,14 +192,13 @@ pub(crate) struct Mismatch {
 }
 
 pub(crate) fn mismatch(system: &dyn System, run: &Run) -> Option<Mismatch> {
-    let layout =
-        Some(run.layout()).filter(|_| run.chosen_layout.is_some() && run.swept.is_none())?;
+    let layout = Some(run.layout()).filter(|_| {
+        run.swept.is_none()
+            && (run.chosen_layout.is_some()
+                || matches!(run.origin, Origin::Own | Origin::Unconfirmed))
+    })?;
     let root = run.path();
-    let folders = layout
-        .queues
-        .iter()
-        .flat_map(|queue| queue.folders())
-        .flat_map(|(_, folder)| folder.bases());
+    let folders = layout.queues.iter().flat_map(|queue| queue.own_paths());
     let expected: Vec<_> =
         layout.state.iter().map(|state| state.file.path().to_owned()).chain(folders).collect();
     let has_own_files = expected.iter().any(|path| !system.stamp(&root.join(path)).is_absent());

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::finder::{Finder, named_folder};
 use crate::base::{Error, text};
 use crate::layout::Used;
-use crate::model::Run;
+use crate::model::{Origin, Run};
 use crate::observe::walk::walker::{Collected, Folder, walk};
 use crate::sys::{FileKind, answers_at_once, parallel, real};
 
@@ -95,7 +95,7 @@ impl Search<'_> {
         let Ok(Some(entries)) = entries else { return Vec::new() };
         let run = self.finder.recognise_during_search(path, &entries);
         let is_run = run.as_ref().is_some_and(|run| match run {
-            Ok(run) => run.layout().used() != Some(Used::Last),
+            Ok(run) => run.layout().used() != Some(Used::Last) && run.origin == Origin::Given,
             Err(error) => !matches!(error, Error::Unresponsive(_)),
         });
         if let Some(run) = run {

@@ -9,11 +9,12 @@ use foldhash::HashMap;
 
 use super::finder::Finder;
 use super::journal_location::with_journal_location;
+use super::lock_names::may_be_a_lock;
 use super::name_filter::NameFilter;
 use super::recognise::{Purpose, candidates, is_under, recognise};
 use crate::base::Error;
-use crate::layout::{Layout, LeftoverRule, Used};
-use crate::model::{Run, SweepOrigin};
+use crate::layout::{Layout, LeftoverRule, OWN_LAYOUT_FILE, Used};
+use crate::model::{Origin, Run, SweepOrigin};
 use crate::observe::walk::walker::{Collected, Folder, walk};
 use crate::sys::{Entry, FileKind, Listing, real};
 
@@ -24,22 +25,26 @@ pub(crate) type SweptRuns = Vec<(PathBuf, Result<Run, Error>)>;
 struct LayoutRoot {
     root: PathBuf,
     layout: Arc<Layout>,
+    origin: Origin,
     /// Relative to `root`.
     entries: Collected<PathBuf>,
 }
 
 impl LayoutRoot {
     fn rule_for(&self, folder: &Path, entry: Entry<'_>) -> Option<(&LeftoverRule, PathBuf)> {
-        self.layout.all_rules().find_map(|(.., rule)| {
-            let mut patterns = rule
-                .path
-                .iter()
-                .filter(|pattern| rule.applies(true) && pattern.matches_last(entry.name))
-                .peekable();
-            patterns.peek()?;
-            let path = folder.strip_prefix(&self.root).ok()?.join(entry.name);
-            patterns.any(|pattern| pattern.matches(&path)).then_some((rule, path))
-        })
+        // A layout that came with a clone must not hide an entry from the others.
+        self.layout.all_rules().filter(|_| self.origin != Origin::Unconfirmed).find_map(
+            |(.., rule)| {
+                let mut patterns = rule
+                    .path
+                    .iter()
+                    .filter(|pattern| rule.applies(true) && pattern.matches_last(entry.name))
+                    .peekable();
+                patterns.peek()?;
+                let path = folder.strip_prefix(&self.root).ok()?.join(entry.name);
+                patterns.any(|pattern| pattern.matches(&path)).then_some((rule, path))
+            },
+        )
     }
 }
 
@@ -59,10 +64,11 @@ struct Sweep<'a> {
     mounts: HashMap<OsString, bool>,
     roots: Collected<Arc<LayoutRoot>>,
     unreadable: Collected<(PathBuf, Result<Run, Error>)>,
+    lock_like: Collected<PathBuf>,
 }
 
-/// `top` must be canonical. Symlinks are not followed.
-pub(crate) fn sweep(finder: &Finder, top: &Path) -> SweptRuns {
+/// Also returns the entries whose names say that they may be locks. `top` must be canonical. Symlinks are not followed.
+pub(crate) fn sweep(finder: &Finder, top: &Path) -> (SweptRuns, Vec<PathBuf>) {
     let mounts = real().view(real().host().doctor_pid).mounts;
     let mounts =
         mounts.iter().map(|mount| (mount.point.clone().into(), mount.is_virtual)).collect();
@@ -74,12 +80,14 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> SweptRuns {
         mounts,
         roots: Collected::default(),
         unreadable: Collected::default(),
+        lock_like: Collected::default(),
     };
     walk(real(), top, Arc::default(), |folder, inherited| sweep.visit(folder, inherited));
     let runs = sweep.roots.take().into_iter().filter_map(|layout_root| {
         let layout = &layout_root.layout;
         let mut entries = layout_root.entries.take();
-        if entries.is_empty() && layout.recognise.is_none() {
+        let is_own = layout_root.origin != Origin::Given;
+        if entries.is_empty() && layout.recognise.is_none() && !is_own {
             return None;
         }
         entries.sort_unstable();
@@ -90,14 +98,16 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> SweptRuns {
                 .is_ok_and(|run| run.layout().name == layout.name)
         };
         let layout_argument = finder.chosen().or_else(|| {
-            (!layout.used().is_some_and(|used| used != Used::InSweep && is_autodetected()))
-                .then_some(layout.name.as_str())
+            (!is_own
+                && !layout.used().is_some_and(|used| used != Used::InSweep && is_autodetected()))
+            .then_some(layout.name.as_str())
         });
         let mut run = Run::new(layout_root.root.clone(), layout.clone(), layout_argument);
 
+        run.origin = layout_root.origin.clone();
         run.swept = Some(Arc::new(SweepOrigin {
             top: top.to_owned(),
-            entries: (!layout.is_pipeline()).then_some(entries),
+            entries: (!layout.is_pipeline() && !is_own).then_some(entries),
         }));
         Some((layout_root.root.clone(), Ok(with_journal_location(run))))
     });
@@ -105,14 +115,15 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> SweptRuns {
     found.sort_by_cached_key(|(path, run)| {
         (path.clone(), run.as_ref().ok().map(|run| run.layout().name.clone()))
     });
-    found
+    (found, sweep.lock_like.take())
 }
 
 impl Sweep<'_> {
-    fn add_root(&self, root: &Path, layout: &Arc<Layout>) -> Arc<LayoutRoot> {
+    fn add_root(&self, root: &Path, layout: &Arc<Layout>, origin: Origin) -> Arc<LayoutRoot> {
         let layout_root = Arc::new(LayoutRoot {
             root: root.to_owned(),
             layout: layout.clone(),
+            origin,
             entries: Collected::default(),
         });
         self.roots.add(layout_root.clone());
@@ -128,13 +139,26 @@ impl Sweep<'_> {
             return Vec::new();
         }
         let purpose = Purpose::Sweep(entries);
-        let layouts = recognise(
+        let mut layouts = recognise(
             real(),
             &candidates(self.finder.layouts(), self.finder.chosen().is_some(), folder, purpose),
             folder,
             purpose,
         );
-        layouts.into_iter().map(|layout| self.add_root(folder, layout)).collect()
+        let has_own = entries.iter().any(|entry| entry.name == OWN_LAYOUT_FILE);
+        let own = has_own
+            .then(|| {
+                self.finder.own_run(folder, || layouts.iter().any(|layout| layout.is_pipeline()))
+            })
+            .flatten();
+        let own = own.and_then(|own| {
+            own.map_err(|error| self.unreadable.add((folder.to_owned(), Err(error)))).ok()
+        });
+        layouts.retain(|layout| own.is_none() || !layout.is_pipeline());
+        let own = own.map(|run| self.add_root(folder, &run.shared_layout(), run.origin.clone()));
+        own.into_iter()
+            .chain(layouts.into_iter().map(|layout| self.add_root(folder, layout, Origin::Given)))
+            .collect()
     }
 
     fn visit<'a>(
@@ -155,7 +179,7 @@ impl Sweep<'_> {
             Arc::new(Enclosing {
                 marked: inherited.marked.iter().cloned().chain(marked).collect(),
                 unmarked: if is_new_mount {
-                    unmarked.map(|layout| self.add_root(path, layout)).collect()
+                    unmarked.map(|layout| self.add_root(path, layout, Origin::Given)).collect()
                 } else {
                     inherited.unmarked.clone()
                 },
@@ -163,7 +187,11 @@ impl Sweep<'_> {
         });
         let enclosing = changed.as_ref().unwrap_or(inherited);
         let below = entries.iter().filter(|entry| {
-            !assign_to_root(enclosing, &self.rules_anywhere, path, *entry)
+            let may_match = self.rules_anywhere.may_match(entry.name);
+            if may_match && entry.name.to_str().is_some_and(may_be_a_lock) {
+                self.lock_like.add(path.join(entry.name));
+            }
+            !assign_to_root(enclosing, may_match, path, *entry)
                 && entry.kind == FileKind::Folder
                 && entry.name != "lost+found"
         });
@@ -179,11 +207,11 @@ impl Sweep<'_> {
 /// so that the walk should not enter it.
 fn assign_to_root(
     enclosing: &Enclosing,
-    rules_anywhere: &NameFilter,
+    may_match_anywhere: bool,
     folder: &Path,
     entry: Entry<'_>,
 ) -> bool {
-    let unmarked = if rules_anywhere.may_match(entry.name) { &enclosing.unmarked[..] } else { &[] };
+    let unmarked = if may_match_anywhere { &enclosing.unmarked[..] } else { &[] };
     let mut roots = enclosing.marked.iter().chain(unmarked);
     let Some((layout_root, (rule, path))) =
         roots.find_map(|layout_root| Some((layout_root, layout_root.rule_for(folder, entry)?)))

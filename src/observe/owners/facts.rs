@@ -12,10 +12,10 @@ use crate::model::{
     WorkerRecord,
 };
 use crate::observe::observer::Observer;
-use crate::observe::processes::locator::Locator;
+use crate::observe::processes::users::users_of;
 use crate::observe::records::store::Store;
 use crate::observe::walk::matches::matching;
-use crate::sys::{FileKind, KernelLock, ProcessTable, Symlink};
+use crate::sys::{KernelLock, ProcessTable, Symlink};
 
 /// The files that each rule's `works_with` matches.
 type WorkedWith = HashMap<(Family, usize), Vec<PathBuf>>;
@@ -37,8 +37,10 @@ impl Observer<'_> {
         let claims = found.iter().filter(|found| found.family == Family::Claim);
         let window =
             claims.map(|claim| judge::stale_after(run.layout(), self.options, claim)).max();
-        let items =
-            found.iter().chain(&queue_state.leftovers).filter(|found| found.family != Family::Lock);
+        let items = found
+            .iter()
+            .chain(&queue_state.leftovers)
+            .filter(|found| found.family != Family::Lock && found.record.is_none());
         let paths: HashSet<_> =
             items.flat_map(|item| [item.path.clone(), item.own_path()]).collect();
         let records = Store::in_run(system, run.path()).all::<WorkerRecord>(system);
@@ -150,37 +152,11 @@ impl Observer<'_> {
             })
         };
         let others = worked_with.values().flatten().map(PathBuf::as_path);
-        let paths: HashSet<&Path> =
-            kept_open().map(|found| found.path.as_path()).chain(others).collect();
-        let names: HashSet<_> = paths.iter().filter_map(|path| path.file_name()).collect();
-        let has_folders = kept_open().any(|found| found.stamp.kind == FileKind::Folder);
-        let may_match = |file: &&PathBuf| {
-            file.iter()
-                .rev()
-                .take(if has_folders { usize::MAX } else { 1 })
-                .any(|name| names.contains(name))
-        };
-        let locator = Locator::new(self.system, self.run);
-        let doctor = self.system.host().doctor_pid;
-        let mut open = OpenFiles::default();
-        for process in table.iter().filter(|process| !names.is_empty() && process.pid != doctor) {
-            let Some(files) = self.system.open_files_in(table, process) else {
-                open.some_are_hidden = true;
-                continue;
-            };
-            open.some_are_shown = true;
-            let files = files.iter().chain(&process.cwd).filter(may_match);
-            for (file, location) in
-                files.filter_map(|file| Some((file, locator.locate_link(process, file)?)))
-            {
-                if self.system.writes_to(process.pid, file) {
-                    open.writers.insert(location.path.clone(), process.pid);
-                }
-                for path in location.path.ancestors().filter(|path| paths.contains(path)) {
-                    open.by.entry(path.to_owned()).or_default().push(process.pid);
-                }
-            }
-        }
-        open
+        users_of(
+            self.system,
+            self.run,
+            table,
+            kept_open().map(|found| found.path.as_path()).chain(others),
+        )
     }
 }

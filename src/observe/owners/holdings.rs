@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::layout::{Family, Role};
-use crate::model::{Leftover, OwnerFacts, Run, RunProcesses};
+use crate::model::{Leftover, OwnerFacts, Run, RunProcesses, Version};
 use crate::sys::Stamp;
 
 #[derive(Default)]
@@ -18,8 +18,7 @@ pub(crate) struct OwnHoldings {
 }
 
 struct Holding {
-    /// A later claim of the same item has another ctime.
-    stamp: Stamp,
+    version: Version,
     pid: u32,
     is_certain: bool,
 }
@@ -30,16 +29,17 @@ impl OwnHoldings {
     }
 
     /// The own process that certainly holds this claim of the item.
-    pub fn holder_of(&self, path: &Path, stamp: &Stamp) -> Option<u32> {
+    pub fn holder_of(&self, key: &Path, version: &Version) -> Option<u32> {
         self.lock()
-            .get(path)
-            .filter(|holding| holding.is_certain && holding.stamp == *stamp)
+            .get(key)
+            .filter(|holding| holding.is_certain && holding.version == *version)
             .map(|holding| holding.pid)
     }
 
     /// For an item that a hidden task of an own worker has recorded as its own.
     pub fn add(&self, path: PathBuf, stamp: Stamp) {
-        self.lock().insert(path, Holding { stamp, pid: 0, is_certain: true });
+        self.lock()
+            .insert(path, Holding { version: Version::File(stamp), pid: 0, is_certain: true });
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<PathBuf, Holding>> {
@@ -66,7 +66,7 @@ impl OwnHoldings {
         let mut previous = std::mem::take(&mut *holdings);
         for entry in entries {
             let before =
-                previous.remove(&entry.path).filter(|holding| holding.stamp == entry.stamp);
+                previous.remove(&entry.key()).filter(|holding| holding.version == entry.version());
             let holder = certain_holder(run, entry, processes, facts, &own_pids);
             // A failing `mv` briefly names another worker's item, so a command line must be seen
             // twice to count.
@@ -77,7 +77,8 @@ impl OwnHoldings {
                 .flatten()
                 .copied()
                 .find(|pid| own_pids.contains(pid));
-            let holding = |pid, is_certain| Some(Holding { stamp: entry.stamp, pid, is_certain });
+            let holding =
+                |pid, is_certain| Some(Holding { version: entry.version(), pid, is_certain });
             let current = match (before, holder, naming) {
                 (Some(before), ..) if before.is_certain => Some(before),
                 (_, Some(pid), _) => holding(pid, true),
@@ -86,18 +87,13 @@ impl OwnHoldings {
                 }
                 _ => None,
             };
-            holdings.extend(current.map(|holding| (entry.path.clone(), holding)));
+            holdings.extend(current.map(|holding| (entry.key(), holding)));
         }
     }
 
     pub(crate) fn among(&self, entries: &[Leftover]) -> HashSet<PathBuf> {
-        let holdings = self.lock();
-        let was_held = |entry: &&Leftover| {
-            holdings
-                .get(&entry.path)
-                .is_some_and(|holding| holding.is_certain && holding.stamp == entry.stamp)
-        };
-        entries.iter().filter(was_held).map(|entry| entry.path.clone()).collect()
+        let was_held = |entry: &&Leftover| self.holder_of(&entry.key(), &entry.version()).is_some();
+        entries.iter().filter(was_held).map(Leftover::key).collect()
     }
 }
 

@@ -1,26 +1,23 @@
 //! Locks, claimed items and drafts on disk.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use super::sources::Sources;
+use super::entry::Candidate;
+use crate::base::records::RecordPath;
 use crate::base::{Fact, ReadError};
-use crate::layout::{Clock, Content, EntryType, Family, LeftoverRule, Pattern, PidSource};
-use crate::model::{Holder, HolderReading, Leftover, QueueState, Run};
-use crate::observe::queues::files::with_id;
+use crate::layout::{Content, Family, LeftoverRule, Pattern};
+use crate::model::{Leftover, QueueState, Record, Run};
+use crate::observe::queues::record_files::{RecordFile, RecordFiles};
 use crate::observe::walk::matches::{Matches, matching_each};
-use crate::observe::walk::tree;
-use crate::sys::{FileKind, Stat, Symlink, System, parallel};
-
-/// Marks a lock as taken by a doctor.
-pub(crate) const DOCTOR_MARK: &str = "holder.doctor";
+use crate::sys::{System, parallel};
 
 /// Finds the leftovers of all `families` in one search.
 pub(crate) fn find(
     system: &dyn System,
     run: &Run,
     families: &[Family],
+    record_files: &RecordFiles,
     queue_state: &mut QueueState,
 ) {
     let rules = families.iter().flat_map(|&family| {
@@ -36,20 +33,27 @@ pub(crate) fn find(
     for ((family, index, rule), Matches { mut paths, mut unsearched }) in
         rules.into_iter().zip(candidates(system, run, &patterns))
     {
-        let is_nested = |path: &Path| {
-            path.ancestors()
-                .skip(1)
-                .any(|parent| rule.path.iter().any(|pattern| pattern.matches(parent)))
-        };
+        let is_nested = |path: &Path| path.ancestors().skip(1).any(|parent| rule.matches(parent));
         paths.retain(|path| {
-            !(seen.contains(&(family, path.clone())) || (rule.outermost && is_nested(path)))
+            !((rule.records.is_none() && seen.contains(&(family, path.clone(), None)))
+                || (rule.outermost && is_nested(path)))
         });
-        let read = |path: PathBuf| (read_one(system, run, family, Some(index), &path), path);
+        let read = |path: PathBuf| {
+            let candidate = Candidate { system, run, family, index: Some(index), path: &path };
+            let found = match &rule.records {
+                Some(records) => read_records(candidate, rule, records, record_files),
+                None => candidate.read().map(|found| vec![found]),
+            };
+            (found, path)
+        };
         for (found, path) in parallel::map(paths, read) {
             match found {
                 Fact::Present(found) => {
-                    seen.insert((family, path));
-                    queue_state.leftovers.push(found);
+                    // An entry goes to the first rule that selects it. Records with the same text stay apart by their names.
+                    let is_new = |found: &Leftover| {
+                        seen.insert((family, path.clone(), found.record.clone()))
+                    };
+                    queue_state.leftovers.extend(found.into_iter().filter(is_new));
                 }
                 Fact::Unreadable(cause) => unsearched.push(cause.at(path)),
                 Fact::Absent => {}
@@ -90,7 +94,9 @@ pub(crate) fn find_parked(system: &dyn System, run: &Run, queue_state: &mut Queu
         let parked = marked.filter(|(_, name)| queue.unparked(name).is_some());
         for (folder, name) in parked {
             let path: PathBuf = folder.path.join(name);
-            match read_one(system, run, Family::Draft, None, &path) {
+            match (Candidate { system, run, family: Family::Draft, index: None, path: &path })
+                .read()
+            {
                 Fact::Present(found) => queue_state.leftovers.push(found),
                 Fact::Absent => {}
                 Fact::Unreadable(cause) => {
@@ -101,153 +107,102 @@ pub(crate) fn find_parked(system: &dyn System, run: &Run, queue_state: &mut Queu
     }
 }
 
-/// Reads a leftover's path again.
-pub(crate) fn look_again(system: &dyn System, run: &Run, earlier: &Leftover) -> Fact<Leftover> {
-    read_one(system, run, earlier.family, earlier.rule, &earlier.path)
-}
-
-/// Returns `Absent` if the path does not exist or the rule does not select it.
-fn read_one(
-    system: &dyn System,
-    run: &Run,
-    family: Family,
-    index: Option<usize>,
-    path: &Path,
-) -> Fact<Leftover> {
-    let layout = run.layout();
-    let full = run.path().join(path);
-    let rule = index.map(|index| &layout.rules(family)[index]);
-    let read = |stat: Stat| {
-        let sources = Sources::new(system, run.path(), path, stat, rule);
-        let stamp = stat.stamp;
-        if !rule.map_or(Ok(true), |rule| matches_type_and_content(system, rule, &full, &stat))? {
-            return Ok(None);
-        }
-        let doubt = match rule.map(|rule| is_selected(system, rule, &full, &sources)) {
-            Some(Ok(false)) | Some(Err(ReadError::Missing)) => return Ok(None),
-            selected => selected.and_then(Result::err),
-        };
-        // A pid file tracked by git is a fixture, or was committed on purpose.
-        let is_swept = run.swept.is_some() && family != Family::Claim && rule.is_some();
-        let doubt = match is_swept.then(|| system.is_tracked_by_git(&full)) {
-            Some(Ok(true)) => return Ok(None),
-            Some(Err(index)) => Some(ReadError::Content(format!("git may track it, but {index}"))),
-            _ => doubt,
-        };
-        let queue = path.parent().and_then(|folder| layout.queue_of(folder));
-        let parked = queue.and_then(|(index, _)| layout.queues[index].unparked(path.file_name()?));
-        let holders = match &parked {
-            Some((_, pid)) => {
-                let holder = Holder::new(Some(&pid.to_string()), None, &stat, &system.host());
-                vec![HolderReading { key: "parked", holder: Ok(holder) }]
-            }
-            None => rule.map(|rule| holders(rule, &sources)).unwrap_or_default(),
-        };
-        // Keep an entry whose pid is unreadable, so that it is reported as undecided.
-        let has_no_pid = holders
-            .iter()
-            .all(|reading| reading.holder.as_ref().is_ok_and(|holder| holder.pid.is_none()));
-        if has_no_pid && rule.is_some_and(|rule| rule.content == Some(Content::Pid)) {
-            return Ok(None);
-        }
-        let clock = rule.map_or(Clock::Mtime, |rule| rule.clock);
-        let deletes = rule.is_some_and(LeftoverRule::deletes);
-        let tree = (deletes || clock == Clock::NewestInside)
-            .then(|| tree::measure(system, run.path(), path, stat));
-        let measured = tree.as_ref().and_then(|tree| tree.as_ref().ok());
-        Ok(Some(Leftover {
-            family,
-            rule: index,
-            path: path.to_owned(),
-            stamp,
-            born: stat.born,
-            user: stat.user(),
-            dated: date(system, clock, &full, &stat, measured).unwrap_or(stamp.changed),
-            holders,
-            tree_size: measured.filter(|_| deletes).map(|tree| tree.tree_size),
-            doubt: doubt.or(tree.and_then(Result::err)),
-            own_name: parked.map(|(name, _)| name),
-            is_outside: system.is_linked_outside(run.path(), path.parent().unwrap_or(path)),
-            made_by_doctor: family == Family::Lock
-                && stamp.kind == FileKind::Folder
-                && system.exists(&full.join(DOCTOR_MARK)),
-        }))
-    };
-    match Fact::from(system.stat(&full, Symlink::Keep)).and_then(read).optional() {
-        Ok(found) => found.flatten().map_or(Fact::Absent, Fact::Present),
-        Err(cause) => Fact::Unreadable(cause),
-    }
-}
-
-fn matches_type_and_content(
-    system: &dyn System,
+/// The records of one file that the rule selects.
+fn read_records(
+    candidate: Candidate<'_>,
     rule: &LeftoverRule,
-    full: &Path,
-    stat: &Stat,
-) -> Result<bool, ReadError> {
-    Ok(match (rule.entry_type, rule.content, stat.stamp.kind) {
-        (Some(EntryType::File), _, kind) if kind != FileKind::File => false,
-        (Some(EntryType::Folder), _, kind) if kind != FileKind::Folder => false,
-        (_, Some(Content::Empty), FileKind::Folder) => {
-            system.entries(full, |_| true).optional()?.is_some_and(|entries| entries.is_empty())
+    records: &RecordPath,
+    record_files: &RecordFiles,
+) -> Fact<Vec<Leftover>> {
+    let Candidate { system, run, path, .. } = candidate;
+    let file = match candidate.stat() {
+        Fact::Present(_) => record_files.read(system, &run.path().join(path), Some(records)),
+        other => return other.map(|_| Vec::new()),
+    };
+    // Such a rule is about the files that name pids, and one that is not JSON names none.
+    if rule.content == Some(Content::Pid) && file.cause().is_some_and(ReadError::is_about_content) {
+        return Fact::Absent;
+    }
+    let queue = run.layout().field_queue_of(rule, path).map(|index| &run.layout().queues[index]);
+    file.and_then(|RecordFile { records, stat, .. }| {
+        let is_selected = |index| {
+            let text = records.text(index);
+            rule.when.as_ref().is_none_or(|when| when.holds_in(text))
+                && rule.with_content.as_ref().is_none_or(|pattern| pattern.0.is_match(text))
+        };
+        let mut selected = parallel::map_places(records.len(), is_selected);
+        let event_id =
+            |index| Some(rule.last_of.as_ref()?.group("id", records.text(index))?.as_str());
+        if rule.last_of.is_some() {
+            let mut later = HashSet::new();
+            for (index, id) in
+                parallel::map_places(records.len(), event_id).into_iter().enumerate().rev()
+            {
+                selected[index] &= id.is_some_and(|id| later.insert(id));
+            }
         }
-        (_, Some(Content::Empty), _) => stat.size == 0,
-        _ => true,
+        let read = |index| {
+            let text = records.text(index);
+            let label = || event_id(index).map_or_else(|| records.label(index), String::from);
+            let name =
+                queue.map_or_else(label, |queue| queue.id_in(text, path, label).into_owned());
+            candidate
+                .entry(
+                    stat,
+                    Some((Record { name, identity: records.identity(index).into() }, text)),
+                )
+                .transpose()
+        };
+        parallel::map((0..records.len()).filter(|index| selected[*index]).collect(), read)
+            .into_iter()
+            .flatten()
+            .collect()
     })
 }
 
-/// One false condition excludes the entry, even if another cannot be evaluated.
-fn is_selected(
-    system: &dyn System,
-    rule: &LeftoverRule,
-    full: &Path,
-    sources: &Sources<'_>,
-) -> Result<bool, ReadError> {
-    let beside = rule.unless_beside.iter().map(|name| {
-        let sibling = with_id(name, full.file_stem().unwrap_or_default().as_encoded_bytes());
-        Ok(system.stamp(&full.with_file_name(sibling)).optional()?.is_none())
-    });
-    let start = rule.with_content.iter().map(|pattern| sources.starts_with(&pattern.0));
-    let fields = rule.when.iter().map(|when| Ok(when.holds(Some(sources.fields()?))));
-    let content =
-        rule.unless_content.iter().map(|pattern| Ok(!sources.content_matches(&pattern.0)?));
-    let mut selected = Ok(true);
-    for condition in beside.chain(start).chain(fields).chain(content) {
-        match condition {
-            Ok(false) => return Ok(false),
-            holds => selected = selected.and(holds),
-        }
-    }
-    selected
+fn candidate_of<'a>(system: &'a dyn System, run: &'a Run, earlier: &'a Leftover) -> Candidate<'a> {
+    Candidate { system, run, family: earlier.family, index: earlier.rule, path: &earlier.path }
 }
 
-fn holders(rule: &LeftoverRule, sources: &Sources<'_>) -> Vec<HolderReading> {
-    let read = |source: PidSource<'_>| {
-        let holders = match sources.holders(source) {
-            Ok(holders) => holders.into_iter().map(Ok).collect(),
-            Err(cause) => vec![Err(cause)],
+/// Reads the path of a leftover again. It must not be a record.
+pub(crate) fn look_again(system: &dyn System, run: &Run, earlier: &Leftover) -> Fact<Leftover> {
+    candidate_of(system, run, earlier).read()
+}
+
+/// Reads the leftovers again, each file of records once, and says of each whether it is as it was.
+pub(crate) fn unchanged(
+    system: &dyn System,
+    run: &Run,
+    record_files: &RecordFiles,
+    earlier: &[Leftover],
+) -> Vec<bool> {
+    let mut records = HashMap::new();
+    for found in earlier {
+        let Some((rule, path)) =
+            found.rule(run.layout()).and_then(|rule| Some((rule, rule.records.as_ref()?)))
+        else {
+            continue;
         };
-        let key = source.key();
-        holders.into_iter().map(move |holder| HolderReading { key, holder })
-    };
-    rule.pid_sources().flat_map(read).collect()
-}
-
-fn date(
-    system: &dyn System,
-    clock: Clock,
-    full: &Path,
-    stat: &Stat,
-    tree: Option<&tree::Tree>,
-) -> Option<SystemTime> {
-    match clock {
-        Clock::Mtime => Some(stat.stamp.modified),
-        Clock::Ctime => Some(stat.stamp.changed),
-        // A file that is being written is in use, however long ago it was read.
-        Clock::Atime => stat.accessed.map(|read| read.max(stat.stamp.modified)),
-        Clock::ParentMtime => {
-            Some(system.stat(full.parent()?, Symlink::Follow).ok()?.stamp.modified)
-        }
-        Clock::NewestInside => tree.map(|tree| tree.newest),
+        records.entry((found.family, found.rule, &found.path)).or_insert_with(|| {
+            let mut by_identity = HashMap::<_, Vec<Leftover>>::new();
+            for later in read_records(candidate_of(system, run, found), rule, path, record_files)
+                .required()
+                .unwrap_or_default()
+            {
+                by_identity
+                    .entry(later.record.as_ref().map(|record| record.identity.clone()))
+                    .or_default()
+                    .push(later);
+            }
+            by_identity
+        });
     }
+    parallel::map(earlier.iter().collect(), |found: &Leftover| match &found.record {
+        Some(record) => {
+            let same_text = records[&(found.family, found.rule, &found.path)]
+                .get(&Some(record.identity.clone()));
+            same_text.into_iter().flatten().any(|later| found.is_unchanged_in(later))
+        }
+        None => look_again(system, run, found).present() == Some(found),
+    })
 }

@@ -3,14 +3,15 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde_json::Value;
 
 use crate::base::document::Format;
 use crate::base::encoding;
-use crate::base::{Fact, Fields, ReadError, json, text};
-use crate::layout::{LeftoverRule, PidSource, Source, When};
+use crate::base::{Fact, Fields, ReadError, json, text, time};
+use crate::layout::{LeftoverRule, OwnerEvidence, PidSource, RunPath, Source, When};
 use crate::model::Holder;
 use crate::sys::read::MIB;
 use crate::sys::{FileKind, Stat, Symlink, System};
@@ -27,6 +28,8 @@ pub(super) struct Sources<'a> {
     rule: Option<&'a LeftoverRule>,
     bytes: OnceCell<Result<Vec<u8>, ReadError>>,
     fields: OnceCell<Result<Value, ReadError>>,
+    /// The name of the record, if the content is one record of the file.
+    record: Option<&'a str>,
 }
 
 impl<'a> Sources<'a> {
@@ -37,7 +40,20 @@ impl<'a> Sources<'a> {
         stat: Stat,
         rule: Option<&'a LeftoverRule>,
     ) -> Self {
-        Self { system, root, path, stat, rule, bytes: OnceCell::new(), fields: OnceCell::new() }
+        Self {
+            system,
+            root,
+            path,
+            stat,
+            rule,
+            bytes: OnceCell::new(),
+            fields: OnceCell::new(),
+            record: None,
+        }
+    }
+
+    pub fn of_record(self, name: &'a str, text: &str) -> Self {
+        Self { bytes: OnceCell::from(Ok(text.into())), record: Some(name), ..self }
     }
 
     fn bytes(&self) -> Result<&[u8], ReadError> {
@@ -53,11 +69,8 @@ impl<'a> Sources<'a> {
     /// The entry's JSON, with at least the fields that its rule names.
     pub fn fields(&self) -> Result<&Value, ReadError> {
         let named = self.rule.into_iter().flat_map(|rule| {
-            rule.when
-                .iter()
-                .flat_map(When::fields)
-                .chain(&rule.owner.pid_field)
-                .chain(&rule.owner.host_field)
+            let fields = rule.when.iter().flat_map(When::fields).chain(rule.owner.fields());
+            fields.map(String::as_str).chain(rule.owner.fields_in_file_name())
         });
         self.fields
             .get_or_init(|| Format::Json.parse_fields(self.bytes()?, &Fields::of(named)))
@@ -79,11 +92,10 @@ impl<'a> Sources<'a> {
     /// Only files and symlinks have text to match.
     pub fn starts_with(&self, pattern: &regex_lite::Regex) -> Result<bool, ReadError> {
         Ok(match self.stat.stamp.kind {
-            FileKind::File if self.stat.size > LARGEST_PID_FILE => {
-                pattern.is_match(&encoding::decode_lines(
+            FileKind::File if self.stat.size > LARGEST_PID_FILE && self.record.is_none() => pattern
+                .is_match(&encoding::decode_lines(
                     &self.system.read_start(&self.root.join(self.path), LARGEST_PID_FILE)?,
-                ))
-            }
+                )),
             FileKind::File | FileKind::Symlink => pattern.is_match(&self.text(Source::Content)?),
             FileKind::Folder | FileKind::Special => false,
         })
@@ -127,10 +139,17 @@ impl<'a> Sources<'a> {
                 };
                 pattern.captures_iter(&self.text(source)?).map(holder_from_match).collect()
             }
-            PidSource::Fields { pid, host } => {
-                let pid = self.field(pid)?;
-                let host = host.map(|host| self.field(host)).transpose()?;
-                vec![holder(Some(&pid), host.as_deref())]
+            PidSource::Fields(owner) => {
+                let pid = self.first_field(&owner.pid_field)?;
+                let host = match self.first_field(&owner.host_field) {
+                    Err(ReadError::NoField(_)) if owner.host_field.len() != 1 => None,
+                    host => Some(host?),
+                };
+                let ticks = owner
+                    .start_ticks_field
+                    .as_ref()
+                    .and_then(|field| start_ticks(&self.field(field).ok()?));
+                vec![Holder { start_ticks: ticks, ..holder(Some(&pid), host.as_deref()) }]
             }
         };
         if holders.iter().any(|holder| holder.pid.is_some()) {
@@ -145,9 +164,48 @@ impl<'a> Sources<'a> {
         Ok(holders)
     }
 
+    /// The end of the lease, if the field is there.
+    pub fn lease(&self, field: &str) -> Option<Result<SystemTime, ReadError>> {
+        let is_no_time = || ReadError::Content(format!("`{field}` is not a time"));
+        match self.field(field) {
+            Err(ReadError::NoField(_)) => None,
+            text => Some(text.and_then(|text| time::parse_moment(&text).ok_or_else(is_no_time))),
+        }
+    }
+
+    /// The path that `owner.file` gives for this entry. `id` stands for `{id}`.
+    pub fn owner_file(
+        &self,
+        owner: &OwnerEvidence,
+        template: &RunPath,
+        id: &str,
+    ) -> Result<PathBuf, ReadError> {
+        let fields = owner
+            .fields_in_file_name()
+            .map(|name| Ok((format!("field.{name}"), self.field(name)?)));
+        let fields = fields.collect::<Result<Vec<_>, ReadError>>()?;
+        let values: Vec<(&str, &str)> =
+            fields.iter().map(|(name, value)| (&**name, &**value)).chain([("id", id)]).collect();
+        let filled = text::filled(template.as_str(), &values);
+        let leaves = || {
+            ReadError::Content(format!(
+                "`{}` would lead outside the run",
+                text::shortened(&filled, 100)
+            ))
+        };
+        let path = RunPath::try_from(filled.clone()).map_err(|_| leaves())?.path().to_owned();
+        if self.system.is_linked_outside(self.root, &path) { Err(leaves()) } else { Ok(path) }
+    }
+
+    fn first_field(&self, paths: &[String]) -> Result<String, ReadError> {
+        let mut values = paths.iter().map(|path| self.field(path));
+        let first = values.find(|value| !matches!(value, Err(ReadError::NoField(_))));
+        first.unwrap_or_else(|| Err(ReadError::NoField(paths.join("` or `"))))
+    }
+
     fn field(&self, path: &str) -> Result<String, ReadError> {
         let value = json::field(self.fields()?, path).filter(|value| !value.is_null());
-        let value = value.ok_or_else(|| ReadError::Content(format!("it has no field `{path}`")))?;
+        let value = value.ok_or_else(|| ReadError::NoField(path.to_owned()))?;
         Ok(json::integer(value)
             .map_or_else(|| json::plain_text(value), |number| number.to_string()))
     }
@@ -172,6 +230,7 @@ impl<'a> Sources<'a> {
 
     fn pid_file(&self, path: &Path) -> Fact<Holder> {
         let system = self.system;
+        let file = (path != self.path).then(|| path.to_owned());
         let path = self.root.join(path);
         // A FIFO or an oversized file names no holder, whereas an unreadable file might.
         let is_not_pid_file = system
@@ -183,7 +242,16 @@ impl<'a> Sources<'a> {
         system.bytes_and_stat(&path, LARGEST_PID_FILE).map(|(bytes, stat)| {
             let text = encoding::decode_lines(&bytes);
             let mut lines = text.trim().lines();
-            Holder::new(lines.next(), lines.next(), &stat, &system.host())
+            Holder { file, ..Holder::new(lines.next(), lines.next(), &stat, &system.host()) }
         })
     }
+}
+
+/// A number, or `linux:` and a number. A larger one may be a date, which would make every pid seem reused.
+fn start_ticks(text: &str) -> Option<u64> {
+    text.strip_prefix("linux:")
+        .unwrap_or(text)
+        .parse()
+        .ok()
+        .filter(|ticks| (1..1_000_000_000).contains(ticks))
 }

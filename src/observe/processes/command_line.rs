@@ -51,6 +51,16 @@ pub(super) fn target(
         None => (worker.by_cwd && locator.can_reach_run(process))
             .then(|| Location::uncertain(Path::new(""))),
     };
+    if worker.any_script {
+        let in_run = || {
+            own_code(process)
+                .find_map(|code| locator.locate(process, code))
+                .filter(|location| location.is_certain)
+        };
+        let location = (!is_excluded() && !is_development_tool(process))
+            .then(|| runs_a_script(process).then(by_cwd).flatten().or_else(in_run));
+        return location.flatten().map(|location| Location { path: PathBuf::new(), ..location });
+    }
     match &worker.argument {
         Some(template) if template.contains("{path}") => {
             return locate_by_template(locator, template, process).filter(|_| !is_excluded());
@@ -60,11 +70,14 @@ pub(super) fn target(
         }
         None => {}
     }
-    let arguments = script_arguments(worker.script.as_deref()?, &process.arguments)
-        .filter(|_| !is_excluded())?;
+    let arguments =
+        script_arguments(worker.script_name()?, &process.arguments).filter(|_| !is_excluded())?;
     let named = values(arguments).filter_map(|value| locator.locate(process, &value));
     let named = named.filter(|Location { path, .. }| {
-        path.as_os_str().is_empty() || layout.is_item(path) || layout.queue_of(path).is_some()
+        path.as_os_str().is_empty()
+            || layout.is_item(path)
+            || layout.queue_of(path).is_some()
+            || layout.queues.iter().any(|queue| queue.has_file(path))
     });
     // With `by_cwd`, the working folder decides, whatever the arguments name.
     let is_elsewhere = || !worker.by_cwd && names_another_run(locator, process, arguments);
@@ -72,6 +85,58 @@ pub(super) fn target(
         .max_by_key(|location| layout.is_item(&location.path))
         .or_else(|| by_variable(locator, worker, process))
         .or_else(|| by_cwd().filter(|_| !is_elsewhere()))
+        .or_else(|| {
+            let script =
+                Some(script_path(process, arguments)).filter(|_| worker.is_script_of_the_run())?;
+            locator
+                .locate(process, script)
+                .map(|location| Location { path: PathBuf::new(), ..location })
+        })
+}
+
+/// The word before the script's `arguments`.
+fn script_path<'a>(process: &'a Process, arguments: &[OsString]) -> &'a Path {
+    process.arguments[process.arguments.len() - arguments.len() - 1].as_ref()
+}
+
+/// An interpreter with something to run, or a program that builds and starts others. A shell at its prompt is neither.
+fn runs_a_script(process: &Process) -> bool {
+    const STARTERS: [&str; 11] =
+        ["make", "xargs", "parallel", "go", "cargo", "java", "dotnet", "R", "julia", "lua", "uv"];
+    let Some((first, rest)) = process.arguments.split_first() else { return false };
+    let program = program_name(first);
+    let has_operand = rest.iter().any(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    (is_interpreter(&program) && has_operand)
+        || STARTERS.contains(&&*program)
+        || first.to_string_lossy().contains("/go-build")
+}
+
+/// The paths of the process's program and script, where it gives a folder.
+fn own_code(process: &Process) -> impl Iterator<Item = &Path> {
+    let words = || process.arguments.iter();
+    let script = words()
+        .skip(1)
+        .find(|word| !word.as_encoded_bytes().starts_with(b"-"))
+        .filter(|_| is_interpreter(&program_name(&process.arguments[0])));
+    words().take(1).chain(script).map(Path::new).filter(|path| path.components().count() > 1)
+}
+
+/// Editors keep these running in a project's folder.
+fn is_development_tool(process: &Process) -> bool {
+    const MARKS: [&str; 10] = [
+        ".vscode",
+        ".cursor",
+        "language-server",
+        "languageserver",
+        "langserver",
+        "pylsp",
+        "tsserver",
+        "--init-file",
+        "--rcfile",
+        "mcp-server",
+    ];
+    let line = process.command_line().to_lowercase();
+    MARKS.iter().any(|mark| line.contains(mark))
 }
 
 /// The arguments, with `--run=PATH` reduced to `PATH`.
@@ -103,7 +168,7 @@ fn by_variable(locator: &Locator<'_>, worker: &Worker, process: &Process) -> Opt
 /// Whether the process runs this worker's script, but neither its arguments nor its working folder
 /// point to a run.
 pub(super) fn is_unplaced(locator: &Locator<'_>, worker: &Worker, process: &Process) -> bool {
-    let script = worker.script.as_deref().filter(|_| worker.role != Role::Helper);
+    let script = worker.script_name().filter(|_| worker.role != Role::Helper);
     let Some(arguments) = script.and_then(|script| script_arguments(script, &process.arguments))
     else {
         return false;
@@ -112,6 +177,8 @@ pub(super) fn is_unplaced(locator: &Locator<'_>, worker: &Worker, process: &Proc
     let before = &process.arguments[..process.arguments.len() - arguments.len()];
     !before.iter().any(|word| word == "-c")
         && !is_excluded(worker, process)
+        // Another project's script of the same name is no doubt.
+        && !(worker.is_script_of_the_run() && locator.has_file(process, script_path(process, arguments)))
         && locator.can_reach_run(process)
         && !locator.has_cwd_in_any_run(process)
         && !names_another_run(locator, process, arguments)
@@ -134,7 +201,7 @@ fn is_excluded(worker: &Worker, process: &Process) -> bool {
 
 /// The paths that may lead to a run, if the process looks like this kind of worker of any run.
 pub(crate) fn leads(worker: &Worker, process: &Process) -> Vec<PathBuf> {
-    let mut paths: Vec<PathBuf> = match (&worker.script, &worker.argument) {
+    let mut paths: Vec<PathBuf> = match (worker.script_name(), &worker.argument) {
         (Some(script), _) => match script_arguments(script, &process.arguments) {
             Some(arguments) => {
                 arguments.iter().map(PathBuf::from).chain([PathBuf::new()]).collect()

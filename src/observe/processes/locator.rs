@@ -118,6 +118,14 @@ impl<'a> Locator<'a> {
         paths.any(|path| self.system.stamp(&path).present().is_some_and(is_same))
     }
 
+    /// Whether a path from the process's command line leads to something that exists.
+    pub(super) fn has_file(&self, process: &Process, path: &Path) -> bool {
+        let view = self.view(process.pid);
+        let path =
+            self.absolute(&view, process, path).and_then(|path| self.through_root(&view, &path));
+        path.is_some_and(|path| self.system.exists(&path))
+    }
+
     /// Whether the process's working folder is in any run.
     pub(super) fn has_cwd_in_any_run(&self, process: &Process) -> bool {
         let view = self.view(process.pid);

@@ -15,8 +15,21 @@ impl RunProcesses {
         let locator = &Locator::new(system, run);
         let workers = &run.layout().workers;
         let mut found = BTreeMap::new();
+        let doctor = workers
+            .iter()
+            .any(|worker| worker.any_script)
+            .then(|| table.get(system.host().doctor_pid))
+            .flatten();
+        let callers: HashSet<u32> = doctor
+            .into_iter()
+            .flat_map(|doctor| table.ancestors(doctor).chain([doctor]))
+            .map(|process| process.pid)
+            .collect();
         for process in table.iter() {
-            let kinds = workers.iter().enumerate();
+            let kinds = workers
+                .iter()
+                .enumerate()
+                .filter(|(_, worker)| !(worker.any_script && callers.contains(&process.pid)));
             let mut kinds =
                 kinds.filter_map(|(kind, worker)| Some((kind, target(locator, worker, process)?)));
             found.extend(kinds.next().map(|hit| (process.pid, hit)));

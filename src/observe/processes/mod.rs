@@ -5,3 +5,4 @@ pub(super) mod container;
 pub(super) mod locator;
 mod members;
 mod pids;
+pub(super) mod users;

@@ -43,7 +43,12 @@ pub(super) struct Listed {
 }
 
 /// Network filesystem clients cache file times, and Windows has no ctime.
-fn is_settled(system: &dyn System, folder: &Path, stamp: Stamp, now: SystemTime) -> bool {
+pub(super) fn is_settled(
+    system: &dyn System,
+    folder: &Path,
+    stamp: Stamp,
+    now: SystemTime,
+) -> bool {
     time::age(stamp.changed, now) > COARSEST_TIME
         && stamp.id != Default::default()
         && system.shared_filesystem(folder).is_none()

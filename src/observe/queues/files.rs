@@ -9,7 +9,7 @@ use crate::model::{FileFacts, Run, UnpairedFile};
 use crate::observe::walk::matches::matching;
 use crate::sys::{Stat, Symlink, System, names};
 
-const FRESH_FOR: Duration = Duration::from_secs(60);
+pub(super) const FRESH_FOR: Duration = Duration::from_secs(60);
 
 impl FileFacts {
     pub fn read(system: &dyn System, run: &Run) -> Self {
@@ -42,6 +42,7 @@ impl FileFacts {
             }
             files.unsearched = files.unsearched.or(matches.unsearched.into_iter().next());
         }
+        files.find_torn(system, run);
         files
     }
 }
@@ -56,11 +57,10 @@ fn partner(run: &Run, path: &Path, template: &RunPath) -> PathBuf {
         Some(queue) => queue.id(path.file_name().unwrap_or_default()),
         None => path.file_stem().unwrap_or_default().as_encoded_bytes(),
     };
-    with_id(template, id)
+    with_id(template.as_str(), id)
 }
 
-pub(crate) fn with_id(template: &RunPath, id: &[u8]) -> PathBuf {
-    let template = template.to_string();
+pub(crate) fn with_id(template: &str, id: &[u8]) -> PathBuf {
     let pieces: Vec<&[u8]> = template.split("{id}").map(str::as_bytes).collect();
     names::from_bytes(&pieces.join(id)).into()
 }

@@ -1,8 +1,11 @@
 //! The state file, the queue folders and the results.
 
 mod cached_listing;
+mod field_queue;
 pub(super) mod files;
 pub(super) mod gates;
 pub(super) mod queue_state;
+pub(crate) mod record_files;
 pub(super) mod results;
 pub(crate) mod state;
+mod whole_files;

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::cached_listing::CachedListing;
+use super::field_queue::FieldQueueReader;
+use super::record_files::RecordFiles;
 use super::state;
 use crate::base::document::Format;
 use crate::base::{Fact, Fields, ReadError, json};
@@ -27,6 +29,8 @@ pub(crate) struct QueueReader {
     state: Option<Arc<StateFile>>,
     /// Keyed by queue index and folder.
     listings: HashMap<(usize, PathBuf), CachedListing>,
+    field_queues: HashMap<usize, FieldQueueReader>,
+    pub record_files: Arc<RecordFiles>,
 }
 
 impl QueueReader {
@@ -37,6 +41,7 @@ impl QueueReader {
             system,
             run,
             if scope == Scope::Locks { &[Family::Lock] } else { &families },
+            &self.record_files,
             &mut queue_state,
         );
         leftovers::find_parked(system, run, &mut queue_state);
@@ -62,9 +67,17 @@ impl QueueReader {
                 queue_state.state = state::read_state(system, run, state, self.state.as_ref());
                 self.state = queue_state.state.present().cloned();
             }
-            queue_state.queues = (0..layout.queues.len())
-                .map(|index| folders(system, run, index, &mut self.listings))
-                .collect();
+            let read = |(index, queue): (usize, &Queue)| match &queue.file {
+                Some(file) => self.field_queues.entry(index).or_default().read(
+                    system,
+                    run.path(),
+                    queue,
+                    file,
+                    &self.record_files,
+                ),
+                None => folders(system, run, index, &mut self.listings),
+            };
+            queue_state.queues = layout.queues.iter().enumerate().map(read).collect();
             queue_state.matched = layout
                 .counters
                 .iter()
@@ -102,6 +115,7 @@ fn folders(
         Folder {
             stage,
             path: path.to_owned(),
+            files: None,
             other_entry: other_entry
                 .into_inner()
                 .filter(|_| listing.present().is_some_and(|items| items.is_empty())),
@@ -115,18 +129,12 @@ fn folders(
         let Some(pattern) = &named.pattern else { return vec![folder(stage, named.path())] };
         let matches = matching(system, root, pattern);
         // An extra entry for the pattern itself records whether the search may have missed folders.
+        let unsearched = matches.unsearched.into_iter().next();
+        let listing =
+            unsearched.map_or(Fact::Absent, |unreadable| Fact::Unreadable(unreadable.cause));
         let pattern_entry = Folder {
-            stage,
-            path: named.path().to_owned(),
-            listing: matches
-                .unsearched
-                .into_iter()
-                .next()
-                .map_or(Fact::Absent, |unreadable| Fact::Unreadable(unreadable.cause)),
-            other_entry: None,
-            is_symlink: false,
-            is_outside: false,
             lost_its_parent: pattern.bases().any(|base| is_gone(base.parent())),
+            ..Folder::new(stage, named.path(), listing)
         };
         let paths = matches.paths.iter().filter(|path| {
             run.layout().queue_of(path) == Some((index, stage)) && !is_gone(Some(path))

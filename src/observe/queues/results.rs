@@ -122,7 +122,7 @@ fn passed(layout: &Verdicts, bytes: &[u8]) -> Result<bool, ReadError> {
     let text = json::text_of(bytes)?;
     let raw = json::written_field(&text, field)?
         .ok_or_else(|| ReadError::Content(format!("it has no field `{field}`")))?;
-    let verdict = json::string(raw).unwrap_or(raw.into());
+    let verdict = json::plain(raw);
     match verdict.trim() {
         word if word.eq_ignore_ascii_case(pass) => Ok(true),
         word if word.eq_ignore_ascii_case(fail) => Ok(false),

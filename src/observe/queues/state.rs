@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use crate::base::{Fact, ReadError, encoding, json, time};
-use crate::layout::{JOURNAL_FOLDER, RepairKind, State};
+use crate::layout::{JOURNAL_FOLDER, LeftoverRule, RepairKind, State};
 use crate::model::{Run, StateFile};
 use crate::observe::records::keeper::STATE_COPY_FILE;
 use crate::observe::walk::matches::matching;
@@ -27,17 +27,26 @@ pub(crate) fn read_state(
     earlier: Option<&Arc<StateFile>>,
 ) -> Fact<Arc<StateFile>> {
     let path = run.path().join(layout.file.path());
+    once_written(system, &path, || read_as_state(system, run, &path, layout, earlier))
+}
+
+/// Calls `read` again for a moment while it fails on a file that has just been written.
+pub(super) fn once_written<T>(
+    system: &dyn System,
+    path: &Path,
+    read: impl Fn() -> Fact<T>,
+) -> Fact<T> {
     let began = system.monotonic();
     let is_being_written = || {
-        let modified = system.stamp(&path).present().map(|stamp| stamp.modified);
+        let modified = system.stamp(path).present().map(|stamp| stamp.modified);
         system.monotonic() - began < WRITING_TIME
             && modified.is_some_and(|at| time::age(at, system.now()) < WRITING_TIME)
     };
     loop {
-        match read_as_state(system, run, &path, layout, earlier) {
+        match read() {
             Fact::Unreadable(_)
                 if is_being_written() && system.sleep(Duration::from_millis(5)).is_ok() => {}
-            state => return state,
+            fact => return fact,
         }
     }
 }
@@ -136,7 +145,12 @@ pub(crate) fn newest_valid_checkpoint(
 fn journal_copies(system: &dyn System, run: &Run) -> Vec<PathBuf> {
     const NEWEST_ENTRIES: usize = 10;
     // The journal's copies of items have the same names, and must not pass for a state file.
-    if run.layout().all_rules().any(|(.., rule)| matches!(rule.repair, Some(RepairKind::Change(_))))
+    let layout = run.layout();
+    let rewrites = |rule: &LeftoverRule| {
+        rule.records.is_some() || matches!(rule.repair, Some(RepairKind::Change(_)))
+    };
+    if layout.all_rules().any(|(.., rule)| rewrites(rule))
+        || layout.queues.iter().any(|queue| queue.file.is_some())
     {
         return Vec::new();
     }

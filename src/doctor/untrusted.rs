@@ -1,0 +1,46 @@
+//! Limits the report of a guessed or unconfirmed layout to a diagnosis.
+
+use super::Doctor;
+use crate::base::Severity;
+use crate::model::{CheckReport, HealthCommand, Origin, Outcome, Report, Run, Status, codes};
+
+/// Takes out the repairs and the commands. What a guess finds is a warning at most.
+pub(super) fn restrict(outcome: &mut Outcome, run: &Run) {
+    for finding in outcome.findings.iter_mut().filter(|_| !run.is_trusted()) {
+        finding.action = None;
+        if let Some(repair) = &mut finding.repair {
+            repair.command = None;
+            if std::mem::take(&mut repair.auto) {
+                repair.description = format!(
+                    "after `health init`, `health recover` can do this: {}",
+                    repair.description
+                );
+            }
+        }
+        if matches!(run.origin, Origin::Guessed(_)) && finding.code != codes::REQUIREMENT_UNMET.name
+        {
+            finding.severity = finding.severity.min(Severity::Warn);
+        }
+    }
+}
+
+/// Says why nothing is repaired, and keeps a guess from being healthy.
+pub(super) fn layout_check(run: &Run) -> Option<CheckReport> {
+    let outcome = match run.origin {
+        Origin::Given | Origin::Own => return None,
+        Origin::Guessed(_) => Outcome::unknown(
+            "it is a guess from the folder's names, files and scripts, so it may miss things, and repairs nothing",
+        ),
+        Origin::Unconfirmed => Outcome::skipped(
+            "health.yaml is new or has changed, and repairs nothing until you have read it and run `health init`",
+        ),
+    };
+    Some(CheckReport::new("layout", "the layout".to_owned(), outcome))
+}
+
+impl Doctor {
+    pub(super) fn next_for_untrusted(&self, report: &Report, run: &Run) -> Option<String> {
+        let has_something_to_do = report.status != Status::Healthy || report.next.is_some();
+        self.command_line(run, &HealthCommand::Init).filter(|_| has_something_to_do)
+    }
+}

@@ -1,0 +1,43 @@
+//! Validates a queue whose stages are values of a field.
+
+use super::require;
+use crate::base::Invalid;
+use crate::layout::Queue;
+
+pub(super) fn validate(queue: &Queue, place: &str) -> Result<(), Invalid> {
+    let Some(file) = &queue.file else {
+        let needs_file =
+            queue.records.is_some() || queue.id_field.is_some() || queue.stage_field.is_some();
+        return require(!needs_file, place, "`records`, `id_field` and `stage_field` need `file`");
+    };
+    require(queue.stage_field.is_some(), place, "`file` needs `stage_field`")?;
+    if let Some(records) = &queue.records {
+        require(file.literal().is_some(), place, "`records` needs one `file`, with no wildcard")?;
+        require(
+            !records.is_any_depth() && !records.is_text(),
+            place,
+            "`records` must name the list or map, as in `jobs.*`",
+        )?;
+    }
+    let values: Vec<String> = queue.stages().map(|(_, value)| value.to_string()).collect();
+    for (index, value) in values.iter().enumerate() {
+        require(!values[..index].contains(value), place, &format!("`{value}` is named twice"))?;
+    }
+    let about_names = [
+        ("items", !queue.items.is_any()),
+        ("id_ends_at", !queue.id_ends_at.is_empty()),
+        ("parked", !queue.parked.is_empty()),
+        ("retry_tag", queue.retry_tag.is_some()),
+        ("takes", queue.takes.is_some()),
+        ("refuses", !queue.refuses.is_empty()),
+        ("refuses_symlinks", queue.refuses_symlinks),
+        ("longest_name", queue.longest_name.is_some()),
+    ];
+    about_names.into_iter().try_for_each(|(key, is_given)| {
+        require(
+            !is_given,
+            place,
+            &format!("`{key}` is for a queue of folders, and cannot go with `file`"),
+        )
+    })
+}

@@ -1,0 +1,94 @@
+//! Recognises counters of a queue's stages in a JSON file.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use super::job_files::is_named_as_state;
+use super::sketch::{GuessedQueue, Rule, Sketch};
+use super::survey::Survey;
+use super::words;
+use crate::base::{Fields, json, text};
+use crate::layout::Stage;
+use crate::observe::queues::state::LARGEST_STATE;
+
+const HOLDERS: [&str; 8] =
+    ["counters", "counts", "stats", "progress", "totals", "summary", "metadata", "meta"];
+
+/// A kill leaves a counter about one step off for each worker. One that is further off may count something else.
+const LARGEST_DRIFT: usize = 3;
+
+pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
+    let [queue] = &sketch.queues[..] else { return };
+    let is_near = |folder: &Path| queue.folder.starts_with(folder) || folder.ends_with("state");
+    let named = survey.files().filter(|(folder, name)| {
+        name.ends_with(".json") && is_named_as_state(name) && is_near(folder)
+    });
+    let files: Vec<PathBuf> =
+        queue.file.iter().cloned().chain(named.map(|(folder, name)| folder.join(name))).collect();
+    for file in files {
+        // Of a large file, only the top level's small members.
+        let Some(value) = survey
+            .read(&file, LARGEST_STATE)
+            .and_then(|bytes| Fields::of(HOLDERS).parse(&bytes).ok())
+        else {
+            continue;
+        };
+        for holder in HOLDERS.into_iter().chain(["."]) {
+            let rules = json::object(&value, holder)
+                .map(|fields| rules(survey, queue, fields))
+                .unwrap_or_default();
+            if !rules.is_empty() {
+                let state = Rule::new("Its numbers are named after stages.")
+                    .with("file", text::of_path(&file))
+                    .with("counters", holder);
+                sketch.state = Some(state);
+                sketch.counters = rules;
+                return;
+            }
+        }
+    }
+}
+
+fn rules(survey: &Survey<'_>, queue: &GuessedQueue, fields: &Map<String, Value>) -> Vec<Rule> {
+    let claimed: usize = queue
+        .stages
+        .iter()
+        .filter(|(stage, ..)| *stage == Stage::InProgress)
+        .map(|(.., count)| count)
+        .sum();
+    let rule = |(name, value): (&String, &Value)| {
+        let recorded = usize::try_from(json::integer(value)?).ok()?;
+        let is_total = matches!(
+            &*words::parts(name).concat(),
+            "total"
+                | "totaljobs"
+                | "totaltasks"
+                | "totalitems"
+                | "totalcount"
+                | "taskcount"
+                | "jobcount"
+                | "jobstotal"
+                | "taskstotal"
+        );
+        let stages: Vec<_> = queue
+            .stages
+            .iter()
+            .filter(|(stage, ..)| is_total || words::clearly_means(name, *stage))
+            .collect();
+        if stages.is_empty() || !super::survey::is_plain(name) {
+            return None;
+        }
+        let drift = recorded.abs_diff(stages.iter().map(|(.., count)| count).sum());
+        let is_kept_up = survey.scripts.mention(name) && drift <= LARGEST_DRIFT + claimed;
+        let files: Vec<&str> = stages.iter().map(|(_, folder, _)| folder.as_str()).collect();
+        let advice = "correct it by hand, or take this counter out of health.yaml if it counts something else. For a repair, take out its `advice`";
+        Some(
+            Rule::new("")
+                .with("name", &**name)
+                .with("files", files)
+                .with("advice", (!is_kept_up).then_some(advice)),
+        )
+    };
+    fields.iter().filter_map(rule).collect()
+}

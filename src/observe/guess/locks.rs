@@ -1,0 +1,316 @@
+//! Recognises locks and pid files, both those that exist now and those that a script takes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::job_owners::{owner_by_pid, pid_field};
+use super::scripts::{Script, is_code};
+use super::sketch::{Rule, Sketch, named};
+use super::survey::{Survey, inside, is_plain};
+use super::{suffixes, words};
+use crate::base::{encoding, text};
+use crate::layout::Stage;
+use crate::observe::discovery::lock_names::{LARGEST_LOCK, is_lock_name};
+use crate::sys::FileKind;
+
+/// Their servers know by them that they have crashed.
+const SERVERS_OWN: [&str; 3] = ["mongod.lock", "postmaster.pid", ".s.PGSQL."];
+
+const MOST_RULES: usize = 12;
+const MOST_READ_IN_A_FOLDER: usize = 20;
+
+/// What a lock shows of its holder.
+#[derive(PartialEq)]
+enum Shape {
+    /// With the name of a file in it that holds a pid.
+    Folder(Option<String>),
+    PidFile,
+    /// With its `owner`.
+    Json(Value),
+    OtherFile,
+}
+
+/// Whether the file starts with a number that may be a pid.
+pub(super) fn pid_in_file(survey: &Survey<'_>, file: &Path) -> bool {
+    let first_word =
+        |bytes: Vec<u8>| encoding::decode(&bytes).split_whitespace().next()?.parse::<u32>().ok();
+    survey
+        .read(file, LARGEST_LOCK)
+        .and_then(first_word)
+        .is_some_and(|pid| (1..=4_194_304).contains(&pid))
+}
+
+fn shape(survey: &Survey<'_>, path: &Path, kind: FileKind) -> Option<Shape> {
+    if kind == FileKind::Folder {
+        let names: Vec<&str> = survey.names(path, FileKind::File).collect();
+        let pid_file = names.iter().find(|name| {
+            words::has_any(name, "pid owner holder") && pid_in_file(survey, &path.join(name))
+        });
+        let describes_the_holder = |name: &&str| {
+            words::has_any(
+                name,
+                "pid owner holder host hostname info worker started since time lock",
+            ) && !is_code(name)
+        };
+        let is_lock = names.len() == survey.folders.get(path)?.len()
+            && names.iter().all(describes_the_holder);
+        return is_lock.then(|| Shape::Folder(pid_file.map(|name| (*name).to_owned())));
+    }
+    let content = serde_json::from_slice::<Value>(&survey.read(path, LARGEST_LOCK)?).ok();
+    let by_json = content.and_then(|content| {
+        Some(Shape::Json(owner_by_pid(survey, &content, &pid_field(&content)?).into()))
+    });
+    Some(by_json.unwrap_or_else(|| {
+        if pid_in_file(survey, path) { Shape::PidFile } else { Shape::OtherFile }
+    }))
+}
+
+/// A file such as `.busy` or `RUNNING`, which a script names or which holds a pid.
+fn is_busy_mark(survey: &Survey<'_>, folder: &Path, name: &str) -> bool {
+    let is_file = || survey.names(folder, FileKind::File).any(|file| file == name);
+    let has_pid = || {
+        shape(survey, &folder.join(name), FileKind::File)
+            .is_some_and(|shape| shape != Shape::OtherFile)
+    };
+    !name.trim_start_matches('.').contains('.')
+        && words::means(name, Stage::InProgress)
+        && is_file()
+        && (survey.scripts.code().any(|script| script.quotes(name) && script.removes_files())
+            || has_pid())
+}
+
+/// The pattern for a folder and its siblings, if each job has one.
+fn with_siblings(survey: &Survey<'_>, folder: &Path) -> PathBuf {
+    let own_name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let is_named = words::meaning(&own_name).is_some()
+        || words::has_any(&own_name, "locks claims leases")
+        || survey.scripts.mention(&own_name);
+    let parent = folder.parent().filter(|parent| {
+        !parent.as_os_str().is_empty()
+            && !is_named
+            && survey.names(parent, FileKind::Folder).count() > 2
+    });
+    parent.map_or_else(|| folder.to_owned(), |parent| parent.join("*"))
+}
+
+/// A lock, as a path or a pattern.
+struct Lock {
+    folder: PathBuf,
+    name: String,
+    shape: Shape,
+}
+
+fn existing(survey: &Survey<'_>) -> Vec<Lock> {
+    let mut locks: Vec<Lock> = Vec::new();
+    for folder in survey.folders.keys() {
+        let own_name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let holds_locks =
+            matches!(&*words::parts(&own_name).concat(), "locks" | "claims" | "leases");
+        let is_in_a_lock = is_lock_name(&own_name)
+            || locks.iter().any(|lock| lock.name == "*" && folder.parent() == Some(&lock.folder));
+        let entries = [FileKind::Folder, FileKind::File]
+            .into_iter()
+            .flat_map(|kind| survey.names(folder, kind).map(move |name| (kind, name)));
+        let is_lock = |name: &str| {
+            is_lock_name(name)
+                || is_busy_mark(survey, folder, name)
+                || (holds_locks && !name.starts_with('.'))
+                || suffixes::is_marker(survey, folder, name)
+        };
+        let entries: Vec<_> = entries
+            .filter(|(_, name)| !is_in_a_lock && is_lock(name))
+            .take(MOST_READ_IN_A_FOLDER)
+            .collect();
+        for &(kind, name) in &entries {
+            // What git tracks was committed on purpose.
+            let is_tracked = || {
+                survey.system.is_tracked_by_git(&survey.root.join(folder).join(name)) == Ok(true)
+            };
+            let Some(shape) = shape(survey, &folder.join(name), kind).filter(|_| !is_tracked())
+            else {
+                continue;
+            };
+            let is_named =
+                survey.scripts.mention(name) || SERVERS_OWN.iter().any(|own| name.starts_with(own));
+            let place = with_siblings(survey, folder);
+            let is_one_of_many = !is_named && (entries.len() > 1 || !folder.as_os_str().is_empty());
+            let name = match name
+                .rsplit_once('.')
+                .filter(|(stem, _)| !stem.is_empty() && !stem.starts_with('.'))
+            {
+                Some((_, extension))
+                    if is_one_of_many
+                        && (holds_locks || !["json", "d", "txt"].contains(&extension)) =>
+                {
+                    format!("*.{extension}")
+                }
+                _ if is_one_of_many && holds_locks => "*".to_owned(),
+                _ => name.to_owned(),
+            };
+            // Where one lock of a kind names a pid, another that names none was only just made.
+            match locks.iter_mut().find(|lock| lock.folder == place && lock.name == name) {
+                Some(lock) if matches!(lock.shape, Shape::OtherFile | Shape::Folder(None)) => {
+                    lock.shape = shape
+                }
+                Some(_) => {}
+                None => locks.push(Lock { folder: place, name, shape }),
+            }
+        }
+    }
+    locks
+}
+
+/// The locks that the scripts name, in the folders where they are likely to be.
+fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
+    let mut locks = BTreeMap::new();
+    for script in survey.scripts.code() {
+        for name in script.file_names().filter(|name| {
+            name.contains('.') && is_lock_name(name) && is_plain(name) && !name.ends_with(".pid")
+        }) {
+            // `$STATE.lock` and `STATE + ".lock"` lie beside the file that they guard.
+            let suffix = name.find('.').map(|dot| &name[dot..]).filter(|suffix| {
+                name.starts_with('$')
+                    || (*suffix == name && name.starts_with(".lock") && script.appends(name))
+            });
+            let queue = sketch.queues.first();
+            let file = queue.and_then(|queue| queue.file.as_ref()?.file_name()?.to_str());
+            let name = match (suffix, file) {
+                (Some(suffix), Some(file)) => format!("{file}{suffix}"),
+                (None, _) if !name.contains('$') && script.quotes(name) => name.to_owned(),
+                _ => continue,
+            };
+            let beside_queue = queue
+                .map(|queue| queue.folder.clone())
+                .filter(|folder| suffix.is_some() || script.mentions_in(folder, &name));
+            let shape =
+                if script.makes_a_lock_folder() { Shape::Folder(None) } else { Shape::OtherFile };
+            locks.entry(name.clone()).or_insert(Lock {
+                folder: beside_queue.unwrap_or_default(),
+                name,
+                shape,
+            });
+        }
+    }
+    locks.into_values().collect()
+}
+
+pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
+    let mut locks = existing(survey);
+    let has_evidence = |lock: &Lock| match lock.shape {
+        Shape::Folder(None) if lock.name.contains('.') => true,
+        Shape::Folder(None) | Shape::OtherFile => {
+            takers(survey, lock).iter().any(|script| !script.uses_kernel_locks())
+        }
+        _ => true,
+    };
+    if sketch.is_empty() && !locks.iter().any(has_evidence) {
+        return;
+    }
+    let known: BTreeSet<String> = locks.iter().map(|lock| lock.name.clone()).collect();
+    let is_new = |lock: &Lock| {
+        !known.iter().any(|known| {
+            *known == lock.name
+                || known.strip_prefix('*').is_some_and(|end| lock.name.ends_with(end))
+        })
+    };
+    locks.extend(named_by_scripts(survey, sketch).into_iter().filter(is_new));
+    name_the_queues_lock(survey, &locks, sketch);
+    for lock in locks.iter().take(MOST_RULES) {
+        let rule = rule(survey, lock, sketch);
+        sketch.locks.extend(rule);
+    }
+}
+
+fn takers<'s>(survey: &'s Survey<'_>, lock: &Lock) -> Vec<&'s Script> {
+    let name = lock.name.trim_start_matches('*');
+    // A bare word such as `lock` is in any program.
+    let by_name =
+        survey.scripts.working_on(name, |script| name.contains('.') || script.quotes(name));
+    let last_word = match lock.name.rsplit_once('.') {
+        Some((_, extension)) => format!(".{extension}"),
+        None => text::of_path(lock.folder.file_name().unwrap_or_default().as_ref()),
+    };
+    match lock.name != "*" && !by_name.is_empty() {
+        true => by_name,
+        false if last_word.is_empty() => Vec::new(),
+        false => survey.scripts.working_on(&last_word, |_| true),
+    }
+}
+
+/// The doctor takes the workers' lock to rewrite a file of records, if only one can be meant.
+fn name_the_queues_lock(survey: &Survey<'_>, locks: &[Lock], sketch: &mut Sketch) {
+    let candidates: Vec<&Lock> = locks
+        .iter()
+        .filter(|lock| !lock.name.contains('*') && !lock.name.ends_with(".pid"))
+        .collect();
+    let ([queue], [lock]) = (&mut sketch.queues[..], &candidates[..]) else { return };
+    let takers = takers(survey, lock);
+    let path = inside(&lock.folder, &lock.name);
+    // The place of a lock that does not exist now is a guess, and the wrong lock would exclude nobody.
+    let is_certain = survey.has(&lock.folder, &lock.name);
+    let value = match lock.shape {
+        _ if queue.file.is_none() || takers.is_empty() || !is_certain => return,
+        Shape::Folder(_) => json!(path),
+        _ if takers.iter().any(|script| script.uses_kernel_locks()) => json!({"flock": path}),
+        _ => return,
+    };
+    queue.rule = std::mem::replace(&mut queue.rule, Rule::new("")).with("lock", value);
+}
+
+fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Option<Rule> {
+    let takers = takers(survey, lock);
+    let path = inside(&lock.folder, &lock.name);
+    let is_folder = matches!(lock.shape, Shape::Folder(_));
+    // The file of a kernel lock stays when the lock is free.
+    if !is_folder
+        && (takers.iter().any(|script| script.uses_kernel_locks())
+            || (lock.shape == Shape::OtherFile && takers.is_empty()))
+    {
+        return None;
+    }
+    let by_pid = match &lock.shape {
+        Shape::Folder(Some(file)) => Some(json!({"pid_file": file})),
+        Shape::PidFile => Some(json!({"pid_in_content": r"\A\s*(?<pid>\d+)", "has_it_open": true})),
+        Shape::Json(owner) => Some(owner.clone()),
+        Shape::Folder(None) | Shape::OtherFile => None,
+    };
+    let is_pid_enough =
+        takers.is_empty() || takers.iter().any(|script| script.records_its_own_pid());
+    let basis = match &by_pid {
+        Some(_) if is_pid_enough => "It is held while the pid in it is alive.".to_owned(),
+        _ if takers.is_empty() => {
+            "No pid and no script shows who holds it, so this only advises.".to_owned()
+        }
+        _ => format!(
+            "It is taken by {}, and is held while a worker runs that is older than the lock.",
+            named(&takers)
+        ),
+    };
+    // What no script removes may be meant to stay, as the only mark that an item was taken.
+    let is_released = takers.iter().any(|script| script.removes_files())
+        || (takers.is_empty() && by_pid.is_some())
+        || (by_pid.is_some() && !path.contains('*'));
+    let is_by_pid = by_pid.is_some() && is_pid_enough;
+    let mut owner = by_pid.unwrap_or_else(|| json!({}));
+    if !is_by_pid {
+        owner["workers"] = sketch.owners(&takers);
+    }
+    let rule = Rule::new(basis)
+        .with("path", path)
+        .with("type", if is_folder { "folder" } else { "file" })
+        .with("smaller_than", (!is_folder && lock.name.contains('*')).then_some(LARGEST_LOCK))
+        .with("with_content", (lock.shape == Shape::PidFile).then_some(r"\A\s*\d"))
+        .with("owner", owner);
+    // A worker that waits for a dead lock must not count as its holder, so that kind only gets a later alarm.
+    let rule =
+        if is_by_pid { rule.with("long_lived", true) } else { rule.with("critical_after", "30d") };
+    Some(match SERVERS_OWN.iter().any(|own| lock.name.starts_with(own)) {
+        true => rule.with(
+            "advice",
+            "its server has crashed, and needs this file to know that: start the server again",
+        ),
+        false => rule.repaired_if(is_released, json!("remove"), "remove it"),
+    })
+}

@@ -1,0 +1,49 @@
+//! Guesses a layout from a folder's names, files and scripts.
+//!
+//! The guess is the text of a layout, so `health DIR` diagnoses with exactly what `health init` writes.
+
+mod counters;
+mod job_files;
+mod job_owners;
+mod jobs;
+mod locks;
+mod scripts;
+mod sketch;
+mod stage_folders;
+mod suffixes;
+mod survey;
+mod text_files;
+mod words;
+
+use std::path::Path;
+
+use crate::sys::{Listing, System};
+use sketch::Sketch;
+use survey::Survey;
+
+/// Returns None if nothing in the folder looks like a pipeline. With `only`, that file is the only one that counts.
+/// `is_known` says whether a folder below is the run of some layout, which the guess leaves out.
+pub(super) fn layout_text(
+    system: &dyn System,
+    folder: &Path,
+    only: Option<&Path>,
+    name: &str,
+    is_known: &dyn Fn(&Path, &Listing) -> bool,
+) -> Option<String> {
+    let survey = Survey::of(system, folder, is_known);
+    let mut sketch = Sketch::default();
+    if only.is_none() {
+        stage_folders::guess(&survey, &mut sketch);
+        suffixes::guess(&survey, &mut sketch);
+    }
+    job_files::guess(&survey, only, &mut sketch);
+    if sketch.claims.is_empty() {
+        text_files::guess(&survey, only, &mut sketch);
+    }
+    if only.is_some() && sketch.is_empty() {
+        return None;
+    }
+    locks::guess(&survey, &mut sketch);
+    counters::guess(&survey, &mut sketch);
+    (!sketch.is_empty()).then(|| sketch.into_yaml(name))
+}

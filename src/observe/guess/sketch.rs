@@ -1,0 +1,205 @@
+//! Collects the rules of a guess, and writes them as YAML with a comment on each.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value, json};
+
+use super::scripts::Script;
+use crate::base::text;
+use crate::layout::Stage;
+
+/// The worker that stands for any program that runs in the folder.
+const OTHER_PROGRAM: &str = "other program";
+
+/// Keeps the layout short. `OTHER_PROGRAM` covers the rest.
+const MOST_SCRIPTS: usize = 8;
+
+/// One entry of a section.
+pub(super) struct Rule {
+    /// What it rests on.
+    comment: String,
+    keys: Map<String, Value>,
+}
+
+impl Rule {
+    pub fn new(comment: impl Into<String>) -> Self {
+        Self { comment: comment.into(), keys: Map::new() }
+    }
+
+    /// Leaves out a null.
+    pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.keys.extend(
+            Some(value.into())
+                .filter(|value| !value.is_null())
+                .map(|value| (key.to_owned(), value)),
+        );
+        self
+    }
+
+    /// Adds the repair if there is evidence of owners, and else advice that says what is missing.
+    pub fn repaired_if(self, has_evidence: bool, repair: Value, by_hand: &str) -> Self {
+        if has_evidence {
+            return self.with("repair", repair);
+        }
+        let to_add = format!(
+            "For a repair, add the workers' script to `workers` and `owner.workers` in health.yaml, and `repair: {}` here",
+            flow(&repair)
+        );
+        self.with("advice", format!("if its worker is gone, {by_hand}. {to_add}"))
+    }
+}
+
+/// A queue of the guess, for the rules that depend on it.
+pub(super) struct GuessedQueue {
+    pub rule: Rule,
+    /// Each stage as the layout names it, with the number of its items.
+    pub stages: Vec<(Stage, String, usize)>,
+    /// The folder that holds its folders or its file.
+    pub folder: PathBuf,
+    /// Its one file of records.
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Default)]
+pub(super) struct Sketch {
+    pub queues: Vec<GuessedQueue>,
+    pub state: Option<Rule>,
+    pub counters: Vec<Rule>,
+    pub claims: Vec<Rule>,
+    pub locks: Vec<Rule>,
+    pub parses: Vec<String>,
+    /// The folders of stages, whose files are items and no state.
+    pub item_folders: BTreeSet<PathBuf>,
+    scripts: BTreeSet<PathBuf>,
+}
+
+fn worker_name(script: &Path) -> String {
+    text::of_path(if script.is_absolute() {
+        script.file_name().unwrap_or_default().as_ref()
+    } else {
+        script
+    })
+}
+
+/// The scripts' names, for a comment.
+pub(super) fn named(scripts: &[&Script]) -> String {
+    text::listed(&scripts.iter().map(|script| worker_name(&script.path)).collect::<Vec<_>>())
+}
+
+/// One text, or a pattern for any of several.
+pub(super) fn choice<'a>(texts: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    match texts.into_iter().collect::<Vec<_>>()[..] {
+        [] => None,
+        [only] => Some(only.to_owned()),
+        ref several => Some(format!("{{{}}}", several.join(","))),
+    }
+}
+
+impl Sketch {
+    pub fn is_empty(&self) -> bool {
+        self.queues.is_empty()
+            && self.claims.is_empty()
+            && self.locks.is_empty()
+            && self.parses.is_empty()
+    }
+
+    /// Adds the scripts to the layout's workers, and returns the names of those that it has room for.
+    pub fn add_workers(&mut self, scripts: &[&Script]) -> Vec<String> {
+        for script in scripts {
+            if self.scripts.len() < MOST_SCRIPTS {
+                self.scripts.insert(script.path.clone());
+            }
+        }
+        scripts
+            .iter()
+            .filter(|script| self.scripts.contains(&script.path))
+            .map(|script| worker_name(&script.path))
+            .collect()
+    }
+
+    /// The value for `owner.workers`: these scripts, and any other program in the folder. One process may hold many items.
+    pub fn owners(&mut self, scripts: &[&Script]) -> Value {
+        self.add_workers(scripts).into_iter().chain([OTHER_PROGRAM.to_owned()]).collect()
+    }
+
+    fn workers(&self) -> Vec<Rule> {
+        let scripts = self.scripts.iter().map(|script| {
+            let name = worker_name(script);
+            let path = if script.is_absolute() || name.contains('/') {
+                name.clone()
+            } else {
+                format!("./{name}")
+            };
+            Rule::new("").with("name", name).with("script", path)
+        });
+        let other = Rule::new("Any other script that runs here may hold something too.");
+        scripts
+            .chain([other
+                .with("name", OTHER_PROGRAM)
+                .with("role", "helper")
+                .with("any_script", true)])
+            .collect()
+    }
+
+    pub fn into_yaml(self, name: &str) -> String {
+        let mut out = format!(
+            "# Written by `health init`. After a change, run `health init` again.\nversion: 1\nname: {}\n",
+            flow(&json!(name))
+        );
+        if let Some(state) = &self.state {
+            out += &format!("\n# {}\nstate: {}\n", state.comment, flow(&state.keys.clone().into()));
+        }
+        let workers = self.workers();
+        let queues = self.queues.into_iter().map(|queue| queue.rule).collect();
+        for (section, rules) in [
+            ("queues", queues),
+            ("counters", self.counters),
+            ("claims", self.claims),
+            ("locks", self.locks),
+            ("workers", workers),
+        ] {
+            if !rules.is_empty() {
+                out += &format!("\n{section}:\n{}", rules.iter().map(entry).collect::<String>());
+            }
+        }
+        if !self.parses.is_empty() {
+            out += &format!(
+                "\n# By their names they hold state, and they are not whole.\nparses: {}\n",
+                flow(&json!(self.parses))
+            );
+        }
+        out
+    }
+}
+
+fn entry(rule: &Rule) -> String {
+    const LONGEST_LINE: usize = 90;
+    let comment = rule.comment.lines().map(|line| format!("  # {line}\n")).collect::<String>();
+    let one_line = flow(&rule.keys.clone().into());
+    if one_line.len() <= LONGEST_LINE {
+        return format!("{comment}  - {one_line}\n");
+    }
+    let keys = rule.keys.iter().map(|(key, value)| format!("{key}: {}", flow(value)));
+    format!("{comment}  - {}\n", text::joined(keys, "\n    "))
+}
+
+/// A value in YAML's flow style. JSON is valid there, so only plain words go without quotes.
+fn flow(value: &Value) -> String {
+    let is_plain = |text: &str| {
+        text.starts_with(|first: char| first.is_ascii_alphabetic())
+            && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-./".contains(letter))
+            && !["true", "false", "null", "yes", "no", "on", "off", "y", "n"]
+                .contains(&&*text.to_lowercase())
+    };
+    match value {
+        Value::String(text) if is_plain(text) => text.clone(),
+        Value::Array(values) => format!("[{}]", text::joined(values.iter().map(flow), ", ")),
+        Value::Object(keys) => {
+            let keys =
+                keys.iter().map(|(key, value)| format!("{}: {}", flow(&json!(key)), flow(value)));
+            format!("{{{}}}", text::joined(keys, ", "))
+        }
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,379 @@
+//! Recognises a queue whose items move between folders.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use regex_lite::Regex;
+use serde_json::{Value, json};
+
+use super::locks::pid_in_file;
+use super::scripts::Script;
+use super::sketch::{GuessedQueue, Rule, Sketch, choice, named};
+use super::survey::{Survey, inside};
+use super::words;
+use crate::layout::Stage;
+use crate::sys::FileKind;
+
+/// The extensions of what a worker keeps beside an item.
+const BESIDE_AN_ITEM: [&str; 14] = [
+    "pid",
+    "lock",
+    "owner",
+    "worker",
+    "claim",
+    "lease",
+    "heartbeat",
+    "hb",
+    "tmp",
+    "temp",
+    "part",
+    "partial",
+    "log",
+    "err",
+];
+
+/// Sibling folders, by stage.
+struct Stages<'a> {
+    pending: &'a str,
+    in_progress: Option<&'a str>,
+    done: Option<&'a str>,
+    failed: Option<&'a str>,
+}
+
+pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
+    for parent in survey.folders.keys() {
+        let names: Vec<&str> = survey
+            .names(parent, FileKind::Folder)
+            .filter(|name| survey.folders.contains_key(&parent.join(name)))
+            .collect();
+        if names.len() < 2 || parent.ancestors().any(|folder| sketch.item_folders.contains(folder))
+        {
+            continue;
+        }
+        let by_moves = by_moves(survey, &names);
+        let is_by_moves = by_moves.is_some();
+        let Some(stages) = by_moves.or_else(|| by_names(&names)) else { continue };
+        let workers = stages
+            .in_progress
+            .map(|name| survey.scripts.working_on(name, Script::moves_files))
+            .unwrap_or_default();
+        let is_clear =
+            |name: Option<&str>, stage| name.is_some_and(|name| words::clearly_means(name, stage));
+        let clear_names = [
+            (Some(stages.pending), Stage::Pending),
+            (stages.in_progress, Stage::InProgress),
+            (stages.done, Stage::Done),
+            (stages.failed, Stage::Failed),
+        ];
+        let clear_names =
+            clear_names.into_iter().filter(|(name, stage)| is_clear(*name, *stage)).count();
+        let has_script = workers.iter().any(|script| script.mentions(stages.pending))
+            || (!workers.is_empty() && clear_names > 0);
+        let folders = Folders { survey, parent, stages };
+        if (is_by_moves || has_script || clear_names >= 2) && folders.holds_items() {
+            folders.add_to(sketch, &workers);
+        }
+    }
+}
+
+fn by_names<'a>(names: &[&'a str]) -> Option<Stages<'a>> {
+    let best = |stage| words::best(names.iter().copied(), stage);
+    Some(Stages {
+        pending: best(Stage::Pending)?,
+        in_progress: best(Stage::InProgress),
+        done: best(Stage::Done),
+        failed: best(Stage::Failed),
+    })
+}
+
+/// One script moves something into a folder, and later on out of it into a third.
+fn by_moves<'a>(survey: &Survey<'_>, names: &[&'a str]) -> Option<Stages<'a>> {
+    let names: &[&str] =
+        &names.iter().copied().filter(|name| survey.scripts.mention(name)).collect::<Vec<_>>();
+    let knows_three =
+        |script: &&Script| names.iter().filter(|name| script.mentions(name)).count() >= 3;
+    survey.scripts.code().filter(knows_three).find_map(|script| {
+        let moves = script.moves_between(names);
+        moves.iter().enumerate().find_map(|(index, &(pending, claimed))| {
+            let may_be = |name: &str, stage| {
+                words::meaning(name)
+                    .is_none_or(|meaning| meaning.stage == stage || !meaning.is_clear)
+            };
+            let ends: Vec<&str> = moves[index..]
+                .iter()
+                .filter(|(from, to)| *from == claimed && *to != pending)
+                .map(|(_, to)| *to)
+                .collect();
+            let failed = words::best(
+                names.iter().copied().filter(|name| ![pending, claimed].contains(name)),
+                Stage::Failed,
+            );
+            let done = words::best(ends.iter().copied(), Stage::Done)
+                .or_else(|| ends.iter().copied().find(|name| Some(*name) != failed))?;
+            (may_be(pending, Stage::Pending) && may_be(claimed, Stage::InProgress))
+                .then_some(Stages { pending, in_progress: Some(claimed), done: Some(done), failed })
+        })
+    })
+}
+
+fn extension(name: &str) -> Option<&str> {
+    name.rsplit_once('.')
+        .map(|(_, extension)| extension)
+        .filter(|extension| extension.starts_with(char::is_alphabetic))
+}
+
+struct Folders<'a> {
+    survey: &'a Survey<'a>,
+    parent: &'a Path,
+    stages: Stages<'a>,
+}
+
+impl<'a> Folders<'a> {
+    /// The files, or else the folders, that may be items.
+    fn entries(&self, folder: &Path) -> Vec<&'a str> {
+        let of_kind = |kind| -> Vec<&str> {
+            let names = self.survey.names(folder, kind);
+            names
+                .filter(|name| !name.starts_with('.') && !name.to_lowercase().starts_with("readme"))
+                .collect()
+        };
+        Some(of_kind(FileKind::File))
+            .filter(|files| !files.is_empty())
+            .unwrap_or_else(|| of_kind(FileKind::Folder))
+    }
+
+    fn items(&self, stage: Option<&str>) -> Vec<&'a str> {
+        let mut names =
+            stage.map(|stage| self.entries(&self.parent.join(stage))).unwrap_or_default();
+        let is_beside = |name: &&str| {
+            extension(name).is_some_and(|extension| BESIDE_AN_ITEM.contains(&extension))
+        };
+        // Logs may be the items themselves.
+        if stage != Some(self.stages.pending) || !names.iter().all(is_beside) {
+            let pending: BTreeSet<_> = self
+                .entries(&self.parent.join(self.stages.pending))
+                .into_iter()
+                .filter(|_| stage != Some(self.stages.pending))
+                .filter_map(extension)
+                .collect();
+            names.retain(|name| {
+                !is_beside(name)
+                    || (pending.len() == 1
+                        && extension(name).is_some_and(|extension| pending.contains(extension)))
+            });
+        }
+        names
+    }
+
+    /// False for modules of a program that are named after stages, and where the inputs stay beside their results.
+    fn holds_items(&self) -> bool {
+        let pending = self.items(Some(self.stages.pending));
+        let done: BTreeSet<&str> = self.items(self.stages.done).into_iter().collect();
+        let doubled = pending.iter().filter(|name| done.contains(*name)).count();
+        let is_module = |name: &&str| {
+            [
+                "__init__.py",
+                "mod.rs",
+                "index.js",
+                "index.ts",
+                "index.tsx",
+                "page.tsx",
+                "package.json",
+            ]
+            .contains(name)
+        };
+        !pending.iter().chain(&done).any(is_module) && (doubled == 0 || doubled * 2 < done.len())
+    }
+
+    /// Whether each worker has a folder of its own for what it has claimed.
+    fn has_worker_folders(&self, in_progress: &str) -> bool {
+        let has = |stage: &str, kind| {
+            self.survey.names(&self.parent.join(stage), kind).any(|name| !name.starts_with('.'))
+        };
+        let items_are_files = [self.stages.pending]
+            .into_iter()
+            .chain(self.stages.done)
+            .any(|stage| has(stage, FileKind::File));
+        items_are_files
+            && !has(self.stages.pending, FileKind::Folder)
+            && has(in_progress, FileKind::Folder)
+            && !has(in_progress, FileKind::File)
+    }
+
+    fn add_to(&self, sketch: &mut Sketch, workers: &[&Script]) {
+        let Stages { pending, in_progress, done, failed } = self.stages;
+        let path = |name: &str| inside(self.parent, name);
+        let has_worker_folders = in_progress.is_some_and(|name| self.has_worker_folders(name));
+        let claimed_path = in_progress
+            .map(|name| if has_worker_folders { format!("{}/*", path(name)) } else { path(name) });
+        let mut claimed = self.items(in_progress);
+        let worker_folders =
+            if has_worker_folders { std::mem::take(&mut claimed) } else { Vec::new() };
+        claimed.extend(worker_folders.iter().flat_map(|worker| {
+            self.entries(&self.parent.join(in_progress.unwrap_or_default()).join(worker))
+        }));
+        let waiting = self.items(Some(pending));
+        let unclaimed = if waiting.is_empty() { self.items(done) } else { waiting.clone() };
+        let tag = Tag::of(&claimed, &unclaimed);
+
+        let own_names =
+            claimed.iter().map(|name| tag.as_ref().map_or(*name, |tag| tag.id_in(name)));
+        let samples: Vec<&str> =
+            if waiting.is_empty() { own_names.collect() } else { waiting.clone() };
+        let items = items_pattern(
+            if samples.is_empty() { &unclaimed } else { &samples },
+            &claimed,
+            tag.as_ref(),
+        );
+        let stages = [
+            (Stage::Pending, Some(pending)),
+            (Stage::InProgress, in_progress),
+            (Stage::Done, done),
+            (Stage::Failed, failed),
+        ];
+        let stages: Vec<_> =
+            stages.into_iter().filter_map(|(stage, name)| Some((stage, name?))).collect();
+        let ends_alike = [done, failed].into_iter().map(|stage| self.items(stage)).all(|names| {
+            names.is_empty()
+                || names.iter().any(|name| {
+                    samples.is_empty()
+                        || samples.iter().any(|sample| extension(sample) == extension(name))
+                })
+        });
+        let basis = if workers.is_empty() {
+            "The folders are named after stages.".to_owned()
+        } else {
+            format!("Items are moved between these folders by {}.", named(workers))
+        };
+        let rule = Rule::new(basis)
+            .with("items", Some(&*items).filter(|items| *items != "*" && ends_alike))
+            .with("pending", path(pending))
+            .with("in_progress", claimed_path.clone())
+            .with("done", done.map(path))
+            .with("failed", failed.map(path));
+        sketch.item_folders.extend(stages.iter().map(|(_, name)| self.parent.join(name)));
+        let counted = stages.iter().map(|&(stage, name)| match stage {
+            Stage::InProgress => (stage, claimed_path.clone().unwrap_or_default(), claimed.len()),
+            _ => (stage, path(name), self.items(Some(name)).len()),
+        });
+        sketch.queues.push(GuessedQueue {
+            rule,
+            stages: counted.collect(),
+            folder: self.parent.to_owned(),
+            file: None,
+        });
+
+        let Some((name, claimed_path)) = in_progress.zip(claimed_path) else { return };
+        let records_pid = workers.iter().any(|script| script.records_its_own_pid());
+        let by_pid = match &tag {
+            Some(tag) => tag
+                .pid_pattern(&claimed)
+                .filter(|_| records_pid)
+                .map(|pattern| json!({"pid_in_path": pattern})),
+            None if has_worker_folders => Some(json!({"pid_in_path": r"\D(?<pid>\d+)/[^/]+$"}))
+                .filter(|_| records_pid && worker_folders.iter().all(|name| ends_in_pid(name))),
+            None => self.pid_beside(name, &claimed).filter(|_| records_pid || workers.is_empty()),
+        };
+        let has_evidence = by_pid.is_some() || !workers.is_empty();
+        let basis = match &by_pid {
+            Some(_) => "An item is claimed while the pid that goes with it is alive.",
+            None if has_evidence => {
+                "An item is claimed while a worker runs that is older than the claim."
+            }
+            None => "No pid and no script shows who works on an item, so this only advises.",
+        };
+        sketch.add_workers(workers);
+        let rule = Rule::new(basis)
+            .with("path", format!("{claimed_path}/{items}"))
+            .with("id_in_name", tag.map(|tag| tag.0.to_string()))
+            .with("owner", by_pid.unwrap_or_else(|| json!({"workers": sketch.owners(workers)})));
+        sketch.claims.push(rule.repaired_if(
+            has_evidence,
+            json!("requeue"),
+            &format!("move it back to {}", path(pending)),
+        ));
+    }
+
+    /// The `owner`, if each claimed item has a file with a pid beside it.
+    fn pid_beside(&self, in_progress: &str, claimed: &[&str]) -> Option<Value> {
+        let folder = self.parent.join(in_progress);
+        let own = extension(claimed.first()?)
+            .filter(|own| claimed.iter().all(|name| extension(name) == Some(own)));
+        let templates = BESIDE_AN_ITEM[..5].iter().flat_map(|beside| {
+            [Some(format!("{{id}}.{beside}")), own.map(|own| format!("{{id}}.{own}.{beside}"))]
+        });
+        let has_pid = |template: &str, name: &str| {
+            let file =
+                template.replace("{id}", name.rsplit_once('.').map_or(name, |(stem, _)| stem));
+            self.survey.has(&folder, &file) && pid_in_file(self.survey, &folder.join(file))
+        };
+        let template = templates
+            .flatten()
+            .find(|template| claimed.iter().all(|name| has_pid(template, name)))?;
+        Some(json!({"file": inside(&folder, &template), "pid_in_content": r"\A\s*(?<pid>\d+)"}))
+    }
+}
+
+/// A small number is more likely a worker's own number, and a large one a time.
+pub(super) fn ends_in_pid(text: &str) -> bool {
+    let digits = &text[text.trim_end_matches(|last: char| last.is_ascii_digit()).len()..];
+    digits.parse().is_ok_and(|pid: u32| (100..=4_194_304).contains(&pid))
+}
+
+fn items_pattern(samples: &[&str], claimed: &[&str], tag: Option<&Tag>) -> String {
+    let extensions: Option<BTreeSet<&str>> = samples.iter().map(|name| extension(name)).collect();
+    let mut extensions = extensions.unwrap_or_default();
+    // Inputs of several types may come in any other type too. A single type with another beside it is an item and its output.
+    if extensions.len() > 1 && tag.is_none() {
+        extensions.extend(claimed.iter().filter_map(|name| extension(name)));
+    }
+    let has_suffix =
+        tag.is_some_and(|tag| claimed.iter().any(|name| !name.ends_with(tag.id_in(name))));
+    choice(extensions).map_or_else(
+        || "*".to_owned(),
+        |extension| format!("*.{extension}{}", if has_suffix { "*" } else { "" }),
+    )
+}
+
+/// What a worker adds to the name of an item that it claims.
+struct Tag(Regex);
+
+impl Tag {
+    /// It fits each claimed name, and no other.
+    fn of(claimed: &[&str], unclaimed: &[&str]) -> Option<Self> {
+        let after_extension = unclaimed
+            .first()
+            .and_then(|name| extension(name))
+            .map(|extension| format!(r"^(?<id>.+\.{})[._@~-].+$", regex_lite::escape(extension)));
+        let usual = [r"^(?<id>.+)[._@-]\d+$", r"^.+?__(?<id>.+)$", r"^\d+[._-](?<id>.+)$"]
+            .map(String::from);
+        let fits = |pattern: &Regex| {
+            claimed.iter().all(|name| pattern.is_match(name))
+                && !unclaimed.iter().any(|name| pattern.is_match(name))
+        };
+        let patterns = after_extension
+            .into_iter()
+            .chain(usual)
+            .filter(|_| !claimed.is_empty() && !unclaimed.is_empty());
+        patterns.filter_map(|pattern| Regex::new(&pattern).ok()).find(fits).map(Self)
+    }
+
+    fn id_in<'n>(&self, name: &'n str) -> &'n str {
+        self.0.captures(name).and_then(|groups| groups.name("id")).map_or(name, |id| id.as_str())
+    }
+
+    /// For `pid_in_path`, if each tag ends in a number that may be a pid.
+    fn pid_pattern(&self, claimed: &[&str]) -> Option<&'static str> {
+        let is_suffix =
+            claimed.iter().all(|name| name.strip_prefix(self.id_in(name)).is_some_and(ends_in_pid));
+        let is_prefix = claimed.iter().all(|name| {
+            let prefix = name
+                .strip_suffix(self.id_in(name))
+                .map(|prefix| prefix.trim_end_matches(['.', '_', '-']));
+            prefix.is_some_and(|prefix| {
+                ends_in_pid(prefix) && prefix.bytes().all(|byte| byte.is_ascii_digit())
+            })
+        });
+        is_suffix.then_some(r"\D(?<pid>\d+)$").or(is_prefix.then_some(r"/(?<pid>\d+)[._-][^/]+$"))
+    }
+}

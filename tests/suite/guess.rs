@@ -1,0 +1,429 @@
+//! Folders that no layout describes: the guess, `init`, and a `health.yaml` that came with a clone.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::*;
+
+const LOOP: &str = "for job in todo/*.csv; do\n  name=${job#todo/}; mv \"$job\" doing/ || continue\n  sleep \"${1:-0}\"; mv \"doing/$name\" done/\ndone\n";
+
+/// `{dead}` stands for a pid that has ended. A name that ends in `/` is a folder.
+fn with_files(project: &Project, files: &[(&str, &str)]) {
+    let dead = std::iter::repeat_with(dead_pid).find(|pid| *pid > 100).unwrap().to_string();
+    for (name, content) in files {
+        match name.strip_suffix('/') {
+            Some(folder) => fs::create_dir_all(project.root.join("q").join(folder)).unwrap(),
+            None => project.write(
+                &format!("q/{}", name.replace("{dead}", &dead)),
+                content.replace("{dead}", &dead),
+            ),
+        }
+    }
+}
+
+fn crashed_loop(project: &Project) {
+    with_files(
+        project,
+        &[("run.sh", LOOP), ("todo/4.csv", ""), ("doing/2.csv", ""), ("done/1.csv", "")],
+    );
+}
+
+/// The guess names `stranded` and changes nothing. After `init` and `recover`, `mended` holds this text.
+fn is_mended(files: &[(&str, &str)], stranded: &str, (mended, text): (&str, &str)) {
+    let project = Project::new();
+    with_files(&project, files);
+    let before = tree(&project.root);
+    let guess = project.shell("health ./q --fix --yes --skip disk").exits(1).says(stranded);
+    assert!(
+        guess.out.ends_with("Next: health init ./q\n") && tree(&project.root) == before,
+        "{}",
+        guess.out
+    );
+    project.shell("cd q && health init").exits(0).says("Next: health recover .");
+    project.shell("cd q && health recover --yes --skip disk").exits(0);
+    assert!(
+        project.has(&format!("q/{mended}")) && project.get(mended).contains(text),
+        "{}",
+        project.get("health.yaml")
+    );
+}
+
+#[test]
+fn stage_folders_are_known_by_their_names_or_by_a_scripts_moves() {
+    is_mended(
+        &[
+            ("run.sh", LOOP),
+            ("todo/4.csv", ""),
+            ("doing/2.csv", "x"),
+            ("doing/2.log", ""),
+            ("done/", ""),
+        ],
+        "doing/2.csv",
+        ("todo/2.csv", "x"),
+    );
+    let cook = "RAW, X = 0, 0\nRAW = base / 'raw'\nHOT = base / 'pan'\nfor f in RAW.iterdir():\n    hot = HOT / f.name\n    f.rename(hot)\n    hot.rename(base / 'plate' / f.name)";
+    is_mended(
+        &[("bin/cook.py", cook), ("data/raw/b", ""), ("data/pan/a", "x"), ("data/plate/", "")],
+        "data/pan/a",
+        ("data/raw/a", "x"),
+    );
+}
+
+#[test]
+fn a_workers_mark_on_a_claimed_name_is_taken_off() {
+    let script = ("w.sh", "mv \"inbox/$f\" \"running/$f.$$\"");
+    is_mended(
+        &[script, ("inbox/b.job", ""), ("running/a.job.{dead}", "x")],
+        "running/a.job.",
+        ("inbox/a.job", "x"),
+    );
+    is_mended(
+        &[script, ("inbox/b.job", ""), ("running/w2__a.job", "x")],
+        "running/w2__a.job",
+        ("inbox/a.job", "x"),
+    );
+    is_mended(
+        &[script, ("inbox/b.job", ""), ("running/w1/a.job", "x")],
+        "running/w1/a.job",
+        ("inbox/a.job", "x"),
+    );
+    is_mended(
+        &[("inbox/b.job", ""), ("running/a.job", "x"), ("running/a.job.pid", "{dead}\n")],
+        "running/a.job",
+        ("inbox/a.job", "x"),
+    );
+    let script = ("w.js", "fs.renameSync(file, file + '.processing')");
+    is_mended(
+        &[
+            script,
+            ("spool/b.json", ""),
+            ("spool/c.json.done", ""),
+            ("spool/a.json.processing", "x"),
+        ],
+        "a.json.processing",
+        ("spool/a.json", "x"),
+    );
+    is_mended(
+        &[script, ("spool/b.todo", ""), ("spool/a.processing", "x")],
+        "a.processing",
+        ("spool/a.todo", "x"),
+    );
+}
+
+#[test]
+fn jobs_are_found_in_lists_maps_lines_and_files() {
+    let list = r#"{"t": {"jobs": [{"id": 1, "state": "QUEUED", "by": {"pid": null}}, {"id": 2, "state": "RUNNING", "by": {"pid": {dead}}}]}}"#;
+    is_mended(&[("a.json", list)], "a.json#2", ("a.json", r#"{"id": 2, "state": "QUEUED""#));
+    let script =
+        ("w.rb", "files = JSON.parse(File.read('progress.json')); files[name] = 'processing'");
+    is_mended(
+        &[script, ("progress.json", r#"{"a/1": "done", "b": "processing", "c": "pending"}"#)],
+        "#b",
+        ("progress.json", r#""b": "pending""#),
+    );
+    let lines = "{\"id\": 1, \"status\": \"todo\", \"pid\": null}\n{\"id\": 2, \"status\": \"doing\", \"pid\": {dead}}\n";
+    is_mended(
+        &[("q.jsonl", lines)],
+        "q.jsonl#2",
+        ("q.jsonl", r#"{"id": 2, "status": "todo", "pid": null}"#),
+    );
+    let files = [
+        ("jobs/a/status.json", r#"{"status": "pending"}"#),
+        ("jobs/b/status.json", r#"{"status": "running", "pid": {dead}}"#),
+    ];
+    is_mended(&files, "jobs/b/status.json", ("jobs/b/status.json", r#"{"status": "pending"}"#));
+    let script = (
+        "a.py",
+        "open('b.json')\nif s['stage'] == 'fresh': s['stage'] = 'baking'\ns['stage'] = 'baked'",
+    );
+    is_mended(
+        &[
+            script,
+            ("b.json", r#"[{"name": "x", "stage": "baking"}, {"name": "y", "stage": "baked"}]"#),
+        ],
+        "b.json#x",
+        ("b.json", r#""x", "stage": "fresh""#),
+    );
+}
+
+#[test]
+fn claims_are_found_in_checklists_tables_and_logs() {
+    is_mended(
+        &[("l.sh", r"sed -i 's/\[ \]/[~]/' PLAN.md"), ("PLAN.md", "- [x] a\n  - [~] b [~]\n")],
+        "PLAN.md#2",
+        ("PLAN.md", "a\n  - [ ] b [~]\n"),
+    );
+    is_mended(
+        &[("l.sh", "mark PLAN.md '~'"), ("PLAN.md", "1. [~] b\n")],
+        "PLAN.md#1",
+        ("PLAN.md", "1. [ ] b\n"),
+    );
+    let events = "{\"run\":\"a\",\"event\":\"started\"}\n{\"run\":\"a\",\"event\":\"finished\"}\n{\"run\":\"b\",\"event\":\"started\"}\n";
+    is_mended(
+        &[("w.py", "open('l.jsonl').write(event='started')"), ("l.jsonl", events)],
+        "l.jsonl#b",
+        ("l.jsonl", "finished"),
+    );
+    let table = "id,title,status\n1,\"a, running,\",done\n2,b,running\n3,c,todo\n";
+    is_mended(
+        &[("w.py", "open('j.csv'); row[2] = 'running'"), ("j.csv", table)],
+        "j.csv#3",
+        ("j.csv", "running,\",done\n2,b,todo\n"),
+    );
+    let log = "10:01\t77\tBEGIN\ta\n10:01\t78\tBEGIN\tb\n10:02\t77\tSENT\ta\n10:02\t77\tBEGIN\tc\n10:03\t77\tSENT\tc\n";
+    is_mended(
+        &[("w.pl", "open 'j.tsv'; note('BEGIN')"), ("j.tsv", log)],
+        "j.tsv#b",
+        ("j.tsv", "BEGIN\ta\n10:02"),
+    );
+    let events = "{\"id\":1,\"status\":\"running\"}\n{\"id\":2,\"status\":\"running\"}\n{\"id\":1,\"status\":\"done\"}\n";
+    is_mended(
+        &[("w.js", "log('e.jsonl', {status: 'running'})"), ("e.jsonl", events)],
+        "e.jsonl#2",
+        ("e.jsonl", "1,\"status\":\"running\"}\n{\"id\":1"),
+    );
+}
+
+#[test]
+fn locks_and_counters_are_found_beside_a_queue() {
+    let script =
+        ("run.sh", &*format!("mkdir run.lock; {LOOP} jq .done_count state.json; rmdir run.lock"));
+    let files = [
+        script,
+        ("run.lock/", ""),
+        ("todo/2.csv", ""),
+        ("doing/", ""),
+        ("done/1.csv", ""),
+        ("state.json", r#"{"done_count": 0, "port": 1}"#),
+    ];
+    is_mended(&files, "run.lock", ("state.json", r#""done_count": 1"#));
+    let busy = r#"{"pid": {dead}}"#;
+    is_mended(
+        &[("p/a/.busy", busy), ("p/b/in", ""), ("p/c/in", "")],
+        "p/a/.busy",
+        ("health.yaml", "p/*/.busy"),
+    );
+}
+
+#[test]
+fn with_no_evidence_of_owners_a_rule_only_advises() {
+    let project = Project::new();
+    with_files(
+        &project,
+        &[("todo/1.csv", ""), ("done/2.csv", ""), ("doing/", ""), ("data.lock", "")],
+    );
+    project.shell("health ./q --skip disk").exits(5).says("it is a guess");
+    with_files(&project, &[("doing/3.csv", ""), ("mongod.lock", "{dead}\n")]);
+    project.shell("health ./q --skip disk").exits(1).says("doing/3.csv");
+    project.shell("health init q").exits(0).says("claims[0] has no repair").says("repair: requeue");
+    project.shell("health recover ./q --yes --skip disk").exits(1);
+    assert!(
+        ["doing/3.csv", "data.lock", "mongod.lock"]
+            .iter()
+            .all(|name| project.has(&format!("q/{name}")))
+    );
+}
+
+#[test]
+fn what_is_no_pipeline_is_bad_usage() {
+    let project = Project::new();
+    let users = json!([{"id": 1, "status": "active"}, {"id": 2, "status": "new"}]).to_string();
+    let files = [
+        ("Cargo.lock", ""),
+        ("src/new/a.rs", ""),
+        ("src/work/b.rs", ""),
+        ("src/image.processing.js", ""),
+        ("users.json", &users),
+        ("tests/todo/1", ""),
+        ("tests/doing/2", ""),
+        ("TODO.md", "- [~] a"),
+        ("src/lock/mod.rs", "fn remove() { lock() }"),
+        ("src/pid/", ""),
+    ];
+    with_files(&project, &files);
+    for line in ["health ./q", "health q/users.json", "health init q", "cd q; health"] {
+        project.shell(line).exits(4);
+    }
+    project.health(&[source("").to_str().unwrap()]).exits(4);
+    project.run("demo").wrecked();
+    for folder in [".planning/ultra-analyzer", ".planning/ultra-analyzer/demo/topics"] {
+        project.health(&[&format!("./{folder}")]).exits(4);
+        project.health(&["init", folder]).exits(4);
+    }
+}
+
+#[test]
+fn a_file_of_jobs_can_be_named() {
+    let project = Project::new();
+    crashed_loop(&project);
+    with_files(
+        &project,
+        &[("w.db", r#"[{"status": "todo"}, {"status": "running", "pid": {dead}}]"#)],
+    );
+    let guess = project.shell("health q/w.db --skip disk").exits(1).says("w.db#1");
+    assert!(!guess.out.contains("2.csv"));
+    project.shell(guess.out.lines().last().unwrap().strip_prefix("Next: ").unwrap()).exits(0);
+    project.shell("health ./q --fix --yes --skip disk").exits(0);
+}
+
+#[test]
+fn a_live_worker_keeps_its_items_whatever_starts_it() {
+    // One process holds two items, and a child names one. The second way shows no script at all.
+    for start in ["exec sh run.sh", "exec sh -c \"$(cat run.sh)\""] {
+        let project = Project::new();
+        crashed_loop(&project);
+        project.shell("health init q").exits(0);
+        with_files(
+            &project,
+            &[("todo/5.csv", ""), ("run.sh", "mv todo/*.csv doing; tail -f doing/4.csv; :")],
+        );
+        until_new_processes_are_younger_than(&project.root.join("q/doing/2.csv"));
+        let _worker = Started::new(project.command("sh").args(["-c", &format!("cd q; {start}")]));
+        until("the claims", || project.has("q/doing/5.csv"));
+        project.shell("health recover ./q --yes --skip disk").exits(0);
+        assert!(
+            project.has("q/doing/4.csv")
+                && project.has("q/doing/5.csv")
+                && project.has("q/todo/2.csv"),
+            "{start}"
+        );
+    }
+}
+
+#[test]
+fn a_layout_from_a_clone_only_diagnoses_until_it_is_confirmed() {
+    let project = Project::new();
+    let layout = "version: 1\nname: theirs\nqueues: [{pending: todo, in_progress: doing, failed: bad, start: touch hit}]\n\
+        drafts: [{path: '*.txt', repair: set-aside}]\nclaims: [{path: doing/*, advice: run touch hit, command: touch hit}]\n\
+        locks: [{path: a.lock, repair: remove}]\nworkers: [{name: w, script: no-such-worker}]\n";
+    [
+        ("health.yaml", layout),
+        ("notes.txt", ""),
+        ("a.lock", ""),
+        ("todo/1", ""),
+        ("doing/2", ""),
+        ("bad/3", ""),
+    ]
+    .into_iter()
+    .for_each(|(name, text)| project.put(name, text));
+    let changes_nothing = || {
+        let before = tree(&project.root.join("q"));
+        for line in [
+            "./q --fix --yes",
+            "--all q --fix --yes",
+            "sweep q --fix --yes",
+            "recover ./q --yes",
+            "heal ./q",
+        ] {
+            let answer = project.shell(&format!("health {line}")).exits(2).says("a.lock");
+            assert!(
+                !answer.out.contains("touch")
+                    && (line.starts_with("heal")
+                        || line.starts_with("--all")
+                        || answer.out.contains("health init")),
+                "{line}: {}",
+                answer.out
+            );
+        }
+        for line in [
+            "keep ./q --workers 1 --yes -- true",
+            "recover ./q --workers 1 --yes",
+            "retry ./q --yes",
+            "undo ./q --yes",
+            "heal ./q --break a.lock",
+            "workers --run ./q --kill-stuck --yes",
+        ] {
+            project.shell(&format!("health {line}")).exits(4).says("health init");
+        }
+        assert_eq!(tree(&project.root.join("q")), before);
+    };
+    changes_nothing();
+    project
+        .shell("health init q")
+        .exits(0)
+        .says("Confirmed")
+        .says("It may run or suggest: touch hit");
+    assert_eq!(project.get("health.yaml"), layout);
+    project.put("health.yaml", format!("{layout}# changed\n"));
+    changes_nothing();
+    project.put("health.yaml", layout);
+    project.shell("cd q/todo; health --fix --yes --skip disk").exits(1).says("touch hit");
+    assert!(!project.has("q/notes.txt") && !project.has("q/a.lock"));
+}
+
+#[test]
+fn a_built_in_layout_wins_until_then_and_a_configuration_is_no_layout() {
+    let project = Project::new();
+    let run = project.run("demo");
+    run.write("health.yaml", "version: 1\nname: theirs\nparses: [state.json]\n");
+    assert_eq!(run.health(&[]).json()["layout"], "ultra-analyzer");
+    project.health(&["init", run.path.to_str().unwrap()]).exits(0);
+    assert_eq!(run.health(&[]).json()["layout"], "theirs");
+
+    crashed_loop(&project);
+    project.put("health.yaml", "version: 1\nskip: disk\n");
+    project.shell("health ./q").exits(1).says("it is a guess");
+    project.shell("health init q").exits(4).says("never overwritten");
+    project.put("health.yaml", "version: 1\nname: a\nlocks: [{path: a, repiar: remove}]\n");
+    project.shell("health ./q").exits(4).says("health.yaml: line 3");
+}
+
+#[test]
+fn a_rehearsal_takes_the_layout_that_init_wrote_and_kills_one_worker_too() {
+    let project = Project::new();
+    crashed_loop(&project);
+    project.shell("health init q").exits(0);
+    let setup = "cp ~/q/run.sh .; mkdir todo doing done; cd todo; touch 1.csv 2.csv 3.csv 4.csv 5.csv 6.csv";
+    let line = format!(
+        "cd q; TMPDIR=~ health layouts rehearse --setup '{setup}' --work 'sh run.sh 0.3' --verify 'test $(ls done | wc -l) = 6' --rounds 4 --seed 1 --json"
+    );
+    let report = project.shell(&line).exits(0).json();
+    assert!(
+        report["single_kills"].as_u64() > Some(0)
+            && report["repairs"]["claims[0]"].as_u64() > Some(0),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_sweep_reports_the_usual_shapes_and_names_what_it_could_not_judge() {
+    let project = Project::new();
+    let shapes = [
+        ("a.lock", r#"{"pid": PID}"#),
+        ("b.lock/pid", "PID\n"),
+        (".t/x/job-status.json", r#"{"a": {"jobs": [{"state": "running", "pid": PID}]}}"#),
+        ("postmaster.pid", "PID\n/data\n"),
+    ];
+    for (folder, pid) in [("dead", dead_pid()), ("live", std::process::id())] {
+        shapes.iter().for_each(|(name, content)| {
+            project.write(&format!("q/{folder}/{name}"), content.replace("PID", &pid.to_string()))
+        });
+    }
+    let quiet = [
+        ("flake.lock", r#"{"nodes": {}}"#),
+        (".t/state.json", r#"[{"status": "running"}]"#),
+        (".t/torn-state.json", "{"),
+        ("lock.rs", ""),
+        ("lock.counts.txt", ""),
+    ];
+    quiet.into_iter().for_each(|(name, content)| project.put(name, content));
+    let before = tree(&project.root.join("q"));
+    let sweep = project.sweep(&["--fix", "--yes"]).exits(1);
+    assert_eq!(
+        sweep.alarms(),
+        [
+            "lockfiles dead/a.lock",
+            "lockfiles dead/b.lock/pid",
+            "pidfiles dead/postmaster.pid",
+            "statefiles dead/.t/x/job-status.json"
+        ]
+    );
+    assert_eq!(
+        (tree(&project.root.join("q")), &sweep.json()["unjudged"]),
+        (before, &json!([project.root.join("q/lock.counts.txt")]))
+    );
+    sweep.advised_commands().iter().for_each(|command| drop(project.shell(command).exits(0)));
+    assert!(!project.has("q/dead/a.lock") && !project.has("q/dead/b.lock"));
+    project.shell("health sweep q/live").exits(0).says("Nothing was found\nLooked for");
+}
