@@ -16,6 +16,8 @@ locks:
   - path: "**/{*,.*}.pid"
     type: file
     with_content: &first-line '\A(?<pid>[1-9]\d{0,6})\n'
+    # A list of numbers may be anything, such as a controller's gains.
+    unless_content: '\A[\d\s.,-]*\z'
     owner: {pid_in_content: *first-line, has_it_open: true, doubts_younger_pid: true}
     long_lived: true
     stale_after: 0s

@@ -42,7 +42,7 @@ Exit codes:
 
 `health explain` lists the checks.";
 
-/// A doctor for the on-disk state of file-based pipelines. It changes nothing without --fix.
+/// A doctor for the on-disk state of file-based pipelines. A diagnosis changes nothing.
 #[derive(Parser)]
 #[command(name = "health", version, args_conflicts_with_subcommands = true, after_help = EXIT_CODES)]
 #[command(
@@ -58,6 +58,7 @@ struct Cli {
 
 // Deferred, because building every command's flags would take a tenth of a small diagnosis.
 #[derive(Subcommand)]
+// Deferred arguments come last, so a doc comment on their struct would replace the command's description.
 #[command(defer = true)]
 enum Command {
     /// The same as `health RUN`, for a run that is named like a command

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use crate::base::{Error, json, text};
 use crate::model::SCHEMA_VERSION;
 
-/// How a command gives its result.
+// How a command gives its result.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub(super) struct Style {

@@ -14,7 +14,7 @@ pub(super) struct RunArguments {
     pub setup: Setup,
 }
 
-/// How runs are recognised and judged.
+// How runs are recognised and judged.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Judging")]
 pub(super) struct Setup {

@@ -7,7 +7,7 @@ use super::data_folder::SweepRecord;
 use super::sharing::dedup_sharing_note;
 use super::{Doctor, Finder, RunSearch};
 use crate::base::{Error, Severity, text, time};
-use crate::layout::OWN_LAYOUT_FILE;
+use crate::layout::{DOCTOR_FOLDER, OWN_LAYOUT_FILE};
 use crate::model::{Action, Options, Origin, Report, Run, Snapshot, Sweep, SweepOrigin};
 use crate::observe::{self, Store, SweptRuns, looks_like_a_lock, named_folder};
 use crate::repairs::Consent;
@@ -60,8 +60,16 @@ pub(crate) fn sweep(
         .flat_map(|report| &report.judged)
         .flat_map(|path| path.ancestors().take(2))
         .collect();
+    let data_folder =
+        Store::at(None).ok().and_then(|store| doctor.system.resolve(store.root()).ok());
+    let is_ours = |path: &Path| {
+        data_folder.as_ref().is_some_and(|folder| path.starts_with(folder))
+            || path.iter().any(|name| name == DOCTOR_FOLDER)
+    };
     let is_unjudged = |path: &PathBuf| {
-        !judged.contains(path.as_path()) && looks_like_a_lock(&*doctor.system, path)
+        !judged.contains(path.as_path())
+            && !is_ours(path)
+            && looks_like_a_lock(&*doctor.system, path)
     };
     let unjudged: BTreeSet<PathBuf> = lock_like.into_iter().filter(is_unjudged).collect();
     Ok(Sweep {

@@ -240,9 +240,16 @@ fn what_is_no_pipeline_is_bad_usage() {
         ("TODO.md", "- [~] a"),
         ("src/lock/mod.rs", "fn remove() { lock() }"),
         ("src/pid/", ""),
+        ("src/lib.rs", "include_str!(\"../README.md\"); fn start() {}"),
+        (
+            "README.md",
+            "# A tool\nIt does one thing.\nTo use it, you start here\nand then you can stop here\nRead on.\n",
+        ),
     ];
     with_files(&project, &files);
-    for line in ["health ./q", "health q/users.json", "health init q", "cd q; health"] {
+    for line in
+        ["health ./q", "health q/users.json", "health q/README.md", "health init q", "cd q; health"]
+    {
         project.shell(line).exits(4);
     }
     project.health(&[source("").to_str().unwrap()]).exits(4);
@@ -426,4 +433,6 @@ fn a_sweep_reports_the_usual_shapes_and_names_what_it_could_not_judge() {
     sweep.advised_commands().iter().for_each(|command| drop(project.shell(command).exits(0)));
     assert!(!project.has("q/dead/a.lock") && !project.has("q/dead/b.lock"));
     project.shell("health sweep q/live").exits(0).says("Nothing was found\nLooked for");
+    let own = project.shell("export HEALTH_DATA_DIR=$PWD/own; health workers register --id w >&2; ls own/workers/.lock >&2 && health sweep own --json");
+    assert_eq!(own.exits(0).json()["unjudged"], json!([]));
 }

@@ -144,7 +144,7 @@ fn a_layout_is_recognised_and_two_that_fit_are_named() {
         "skipped"
     );
     project.write("locks/a.lock", "1\n");
-    project.health(&["locks"]).exits(4);
+    assert_eq!(project.health(&["locks", "--json"]).json()["layout"], "guess");
 }
 
 #[test]

@@ -134,6 +134,15 @@ fn it_describes_itself() {
     let project = Project::new();
     let help = project.health(&["--help"]).exits(0).says("--fix").says("--orphan-after").out;
     assert!(help.find("The doctor:").unwrap() < help.find("Servers:").unwrap());
+    let listed = help.lines().filter_map(|line| line.strip_prefix("  ")?.split_once("  "));
+    let commands: Vec<_> = listed
+        .filter(|(name, _)| !["", "help"].contains(name) && name.chars().all(char::is_lowercase))
+        .collect();
+    assert!(commands.len() > 20, "{commands:?}");
+    for (name, description) in commands {
+        let own = project.health(&[name, "-h"]).exits(0).out;
+        assert_eq!(own.lines().next(), Some(description.trim()), "{name}");
+    }
     project.health(&["version"]).exits(0).says(env!("CARGO_PKG_VERSION"));
     project.health(&["man"]).exits(0).says(".TH health 1");
     project.health(&["man", "pages"]).exits(0);

@@ -50,7 +50,7 @@ enum Command {
     Supervise(supervise::Arguments),
 }
 
-/// The flags that all `workers` commands share.
+// The flags that all `workers` commands share.
 #[derive(clap::Args)]
 #[command(mut_arg("no_shared", |flag| flag.hide(true)))]
 struct Common {

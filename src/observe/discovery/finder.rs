@@ -118,7 +118,18 @@ impl Finder {
                 };
                 Some((above, &*self.matching_layouts(above).iter().find(is_whole_run)?.name))
             });
-        if let Some((run, layout)) = known.or_else(own) {
+        // A tool's private folder, such as `.git`, holds nobody's pipeline.
+        let private = || {
+            let is_private = |layout: &&Arc<Layout>| {
+                layout.recognise.as_ref().is_some_and(|marks| marks.inside.is_some())
+            };
+            let layouts: Vec<_> = layout::builtin().iter().filter(is_private).collect();
+            Some((
+                folder.as_path(),
+                &*recognise(real(), &layouts, &folder, Purpose::Named).first()?.name,
+            ))
+        };
+        if let Some((run, layout)) = known.or_else(own).or_else(private) {
             return Err(Error::Usage(format!(
                 "{} has the layout {layout} already",
                 text::of_path(run)

@@ -113,13 +113,12 @@ impl TextFile<'_> {
 
         let (column, word) = (0..MOST_COLUMNS).find_map(|column| {
             let distinct: BTreeSet<&str> = values(column).collect();
-            Some((
-                column,
-                words::best(
-                    distinct.iter().copied().filter(|_| distinct.len() <= 8),
-                    Stage::InProgress,
-                )?,
-            ))
+            // Prose has such words too, but not at one place in most of its lines.
+            let stages = values(column).filter(|value| {
+                (value.is_empty() && separator != ' ') || words::meaning(value).is_some()
+            });
+            let is_of_stages = distinct.len() <= 8 && stages.count() * 2 >= rows.len();
+            Some((column, words::best(distinct, Stage::InProgress).filter(|_| is_of_stages)?))
         })?;
         let workers = self.survey.scripts.working_on(self.name, |script| script.mentions(word));
         let owner = |sketch: &mut Sketch| json!({"workers": sketch.owners(&workers)});
