@@ -288,11 +288,10 @@ fn locate(
                 wanted.extend(target.item().map(|item| (item.id.clone(), vec![position])));
             }
             &move |index| {
-                let text = records.text(index);
-                queue
-                    .stage_of(&queue.value_in(text))
-                    .filter(|(_, stage)| *stage == Stage::Failed)?;
-                Some(queue.id_in(text, file, || records.label(index)).into_owned())
+                let (value, id) =
+                    queue.value_and_id_in(records.text(index), file, || records.label(index));
+                queue.stage_of(&value).filter(|(_, stage)| *stage == Stage::Failed)?;
+                Some(id.into_owned())
             }
         }
         Subject::Abandoned(proof) if proof.found().record.is_none() => {

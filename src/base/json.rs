@@ -103,27 +103,45 @@ pub(crate) fn for_each_entry<'a>(
 
 /// Like `field`, but returns the field's source text without building a `Value`.
 pub(crate) fn written_field<'a>(text: &'a str, path: &str) -> Result<Option<&'a str>, ReadError> {
-    let mut value = text.trim_ascii_end();
-    for step in steps(path) {
-        let mut found = None;
-        let read = match value.trim_ascii_start().as_bytes().first() {
-            Some(b'{') => for_each_member(value, |key, member| {
-                if string(key).is_some_and(|key| key == step) {
-                    found = Some(member);
-                }
-            }),
-            Some(b'[') => for_each_entry(value, |index, entry| {
-                if step.parse() == Ok(index) {
-                    found = Some(entry);
-                }
-            }),
-            _ => serde_json::from_str::<IgnoredAny>(value).map(drop),
-        };
-        read.map_err(|error| describe(&error))?;
-        let Some(inner) = found else { return Ok(None) };
-        value = inner;
+    written_fields(text, [path]).map(|[field]| field)
+}
+
+/// Like `written_field`, with one pass over the text for all paths.
+pub(crate) fn written_fields<'a, const N: usize>(
+    text: &'a str,
+    paths: [&str; N],
+) -> Result<[Option<&'a str>; N], ReadError> {
+    let value = text.trim_ascii_end();
+    let paths = paths.map(|path| {
+        let path = path.trim_start_matches('.');
+        path.split_once('.').unwrap_or((path, ""))
+    });
+    let mut found = paths.map(|(step, _)| step.is_empty().then_some(value));
+    let mut offer = |member, is_wanted: &dyn Fn(&str) -> bool| {
+        for ((step, _), found) in paths.iter().zip(&mut found) {
+            if !step.is_empty() && is_wanted(step) {
+                *found = Some(member);
+            }
+        }
+    };
+    let read = match value.trim_ascii_start().as_bytes().first() {
+        _ if paths.iter().all(|(step, _)| step.is_empty()) => Ok(()),
+        Some(b'{') => for_each_member(value, |key, member| {
+            let key = string(key);
+            offer(member, &|step| key.as_deref() == Some(step));
+        }),
+        Some(b'[') => {
+            for_each_entry(value, |index, entry| offer(entry, &|step| step.parse() == Ok(index)))
+        }
+        _ => serde_json::from_str::<IgnoredAny>(value).map(drop),
+    };
+    read.map_err(|error| describe(&error))?;
+    for ((_, rest), found) in paths.iter().zip(&mut found) {
+        if let Some(inner) = found.filter(|_| !rest.is_empty()) {
+            *found = written_field(inner, rest)?;
+        }
     }
-    Ok(Some(value))
+    Ok(found)
 }
 
 /// Unquotes valid JSON source text. None if it is not a string.

@@ -34,15 +34,18 @@ impl Queue {
         named.samples().first().filter(|_| is_definite).map(|value| text::of_path(value))
     }
 
-    /// The value of `id_field`. Without one, the record's label, or the part of the file's path that tells items apart.
-    pub fn id_in<'a>(
+    /// The value of `stage_field`, and the id. That is the value of `id_field`, or else the record's label, or the part of
+    /// the file's path that tells items apart.
+    pub fn value_and_id_in<'a>(
         &self,
         item: &'a str,
         file: &Path,
         label: impl FnOnce() -> String,
-    ) -> Cow<'a, str> {
-        let id = self.id_field.as_ref().and_then(|field| json::written_field(item, field).ok()?);
-        match id.filter(|id| *id != "null") {
+    ) -> (Cow<'a, str>, Cow<'a, str>) {
+        let fields =
+            [&self.stage_field, &self.id_field].map(|field| field.as_deref().unwrap_or_default());
+        let [value, id] = json::written_fields(item, fields).unwrap_or_default();
+        let id = match id.filter(|id| self.id_field.is_some() && *id != "null") {
             Some(id) => json::plain(id),
             None if self.records.is_some() => label().into(),
             None => {
@@ -53,7 +56,8 @@ impl Queue {
                     .find_map(|base| file.strip_prefix(base).ok());
                 text::of_path(&base.unwrap_or(file).with_extension("")).into()
             }
-        }
+        };
+        (json::plain(value.unwrap_or("null")), id)
     }
 }
 

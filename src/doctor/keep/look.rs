@@ -107,8 +107,10 @@ impl<'a> Keeper<'a> {
         self.doctor.keeper_observer(self.run, self.ended_workers.all(), self.own_holdings)
     }
 
+    /// It shares the watcher's caches, so that it reads only what has changed in a large run. A repair reads all afresh.
     fn examine(&self) -> Result<(Report, Snapshot), Error> {
-        self.doctor.examine_with_snapshot(&self.observer()?, Scope::Everything)
+        let observer = Observer { readers: self.watcher.readers.clone(), ..self.observer()? };
+        self.doctor.examine_with_snapshot(&observer, Scope::Everything)
     }
 
     /// One reading with no waiting for a stable one, since silent agents go through a queue in seconds.

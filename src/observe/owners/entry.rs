@@ -160,8 +160,9 @@ impl<'a> Candidate<'a> {
             .filter(|_| self.family == Family::Claim)?;
         let queue = &layout.queues[index];
         let text = sources.text(Source::Content).ok()?;
-        queue.stage_of(&queue.value_in(&text)).filter(|(_, stage)| *stage == Stage::InProgress)?;
-        let id = record_name.map_or_else(|| queue.id_in(&text, self.path, String::new), Into::into);
+        let (value, id) = queue.value_and_id_in(&text, self.path, String::new);
+        queue.stage_of(&value).filter(|(_, stage)| *stage == Stage::InProgress)?;
+        let id = record_name.map_or(id, Into::into);
         Some(ItemId { queue: index, id: id.into_owned() })
     }
 

@@ -144,8 +144,9 @@ fn read_records(
         let read = |index| {
             let text = records.text(index);
             let label = || event_id(index).map_or_else(|| records.label(index), String::from);
-            let name =
-                queue.map_or_else(label, |queue| queue.id_in(text, path, label).into_owned());
+            let name = queue.map_or_else(label, |queue| {
+                queue.value_and_id_in(text, path, label).1.into_owned()
+            });
             candidate
                 .entry(
                     stat,

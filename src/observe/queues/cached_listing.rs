@@ -20,8 +20,8 @@ pub(super) const LARGE: usize = 2000;
 const COARSEST_TIME: Duration = Duration::from_secs(2);
 
 /// Limits how long a change without a watch event, such as a write through another hard link, goes
-/// unnoticed.
-const MAX_CACHE_AGE: Duration = Duration::from_secs(30);
+/// unnoticed by a keeper.
+const MAX_CACHE_AGE: Duration = Duration::from_secs(1800);
 
 #[derive(Default)]
 pub(super) struct CachedListing(Option<Cache>);

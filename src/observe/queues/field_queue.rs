@@ -90,9 +90,8 @@ impl FieldQueueReader {
 type Item<'a> = (Option<usize>, Cow<'a, str>);
 
 fn item<'a>(queue: &Queue, path: &Path, records: &'a Records, index: usize) -> Item<'a> {
-    let text = records.text(index);
-    let place = queue.stage_of(&queue.value_in(text)).map(|(place, _)| place);
-    (place, queue.id_in(text, path, || records.label(index)))
+    let (value, id) = queue.value_and_id_in(records.text(index), path, || records.label(index));
+    (queue.stage_of(&value).map(|(place, _)| place), id)
 }
 
 fn listings(queue: &Queue, items: &[Item<'_>]) -> Result<Listings, ReadError> {
