@@ -50,18 +50,19 @@ fn a_real_break_is_caught_on_a_busy_run() {
 
 #[test]
 fn a_fix_that_loops_beside_the_workers_leaves_true_counters() {
-    for seed in ["3", "4"] {
-        let project = Project::new();
-        let run = project.run("demo").with_more_topics(12);
-        run.shift("topics_done", -2);
-        run.shift("findings_passed", 3);
-        let workers =
-            run.workers(3, &[("SIM_SEED", seed), ("SIM_THINK", "0.6"), ("SIM_OWE", "0.2")]);
-        let seen = while_working(workers, || run.fix(&["--orphan-after", "0s"]));
-        run.assert_counters_true();
-        assert_eq!(run.topics("done").len(), 16);
-        assert!(!run.read("run.log").contains("orphaned") && !seen.contains_key(&2));
-    }
+    fix_beside_workers("3");
+}
+
+fn fix_beside_workers(seed: &str) {
+    let project = Project::new();
+    let run = project.run("demo").with_more_topics(12);
+    run.shift("topics_done", -2);
+    run.shift("findings_passed", 3);
+    let workers = run.workers(3, &[("SIM_SEED", seed), ("SIM_THINK", "0.6"), ("SIM_OWE", "0.2")]);
+    let seen = while_working(workers, || run.fix(&["--orphan-after", "0s"]));
+    run.assert_counters_true();
+    assert_eq!(run.topics("done").len(), 16);
+    assert!(!run.read("run.log").contains("orphaned") && !seen.contains_key(&2));
 }
 
 #[test]
@@ -181,7 +182,18 @@ fn out_of_sight_counters_are_judged_once_the_files_are_still() {
 
 #[test]
 fn a_run_finishes_with_true_counters_after_any_kill() {
-    for seed in 0..6 {
+    kill_and_finish(0..2);
+}
+
+#[test]
+#[ignore = "more seeds, for scripts/test-system"]
+fn kills_and_looping_fixes_on_more_seeds() {
+    kill_and_finish(2..6);
+    fix_beside_workers("4");
+}
+
+fn kill_and_finish(seeds: std::ops::Range<u64>) {
+    for seed in seeds {
         let project = Project::new();
         let run = project.run(&format!("seed-{seed}")).with_more_topics(5);
         let (ids, seed_text) = (run.ids(), seed.to_string());

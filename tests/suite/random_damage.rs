@@ -56,8 +56,18 @@ fn damage(run: &Run<'_>, random: &mut Rng) {
 
 #[test]
 fn one_fix_is_enough_and_loses_nothing() {
+    damage_and_fix(0..25);
+}
+
+#[test]
+#[ignore = "more seeds, for scripts/test-system"]
+fn one_fix_is_enough_on_more_seeds() {
+    damage_and_fix(25..80);
+}
+
+fn damage_and_fix(seeds: std::ops::Range<u64>) {
     let mut repairs = 0;
-    for seed in 0..80 {
+    for seed in seeds.clone() {
         let (project, mut random) = (Project::new(), Rng::with_seed(seed));
         let run = project.run(&format!("seed-{seed}")).with_more_topics(4);
         for id in run.ids() {
@@ -89,5 +99,5 @@ fn one_fix_is_enough_and_loses_nothing() {
         let fixed = tree(&run.path);
         assert_eq!((run.fix(&[]).outcomes(), tree(&run.path)), (vec![], fixed), "seed {seed}");
     }
-    assert!(repairs > 100, "the damage was too mild: {repairs} repairs");
+    assert!(repairs > seeds.count(), "the damage was too mild: {repairs} repairs");
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # agent.sh PROMPT: works on the topic in the prompt. A "flaky" topic needs a second try.
-# shellcheck source-path=SCRIPTDIR
-. "$(dirname "$0")/common.sh"
+# shellcheck source-path=SCRIPTDIR source=common.sh
+. "${0%"${0##*/}"}common.sh"
 [ "${SIM_AGENT:-}" != fails ] || exit 1
 topic=${1#*_BEGIN>>}
 topic=${topic%<<*}

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # claim.sh RUN: prints the path of the topic that it has taken.
-# shellcheck source-path=SCRIPTDIR
-. "$(dirname "$0")/common.sh"
+# shellcheck source-path=SCRIPTDIR source=common.sh
+. "${0%"${0##*/}"}common.sh"
 hold "$1/topics/.claim.lock.d"
 for first in "$1"/topics/pending/T*.md; do break; done
 [ -e "$first" ] || exit 1

@@ -9,8 +9,11 @@
 # SIM_POISON  the id of a topic whose agent kills its launcher, and dies
 # SIM_STEPS   a file that counts the steps of all workers. From step SIM_STOP_AT on, each stops at its next
 set -eu
-bin=$(dirname "${BASH_SOURCE[0]}")
-RANDOM=$(( ${SIM_SEED:-0} + $(printf '%s' "${0##*/} ${1##*/} ${3:-}" | cksum | cut -d' ' -f1) % 30000 ))
+bin=${BASH_SOURCE[0]%common.sh}
+bin=${bin:-./}
+bin=${bin%/}
+sum=$(cksum <<<"${0##*/} ${1##*/} ${3:-}")
+RANDOM=$(( ${SIM_SEED:-0} + ${sum%% *} % 30000 ))
 
 count_step() {
   [ -n "${SIM_STEPS:-}" ] || return 0

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # release.sh TOPIC done|failed|requeue [REASON]
-# shellcheck source-path=SCRIPTDIR
-. "$(dirname "$0")/common.sh"
+# shellcheck source-path=SCRIPTDIR source=common.sh
+. "${0%"${0##*/}"}common.sh"
 run=${1%/topics/*} stem=$(basename "$1" .md)
 aside="${1%.md}.release-tmp.$$.md"
 mv "$1" "$aside"

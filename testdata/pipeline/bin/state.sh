@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # state.sh inc|dec RUN .counters.NAME
-# shellcheck source-path=SCRIPTDIR
-. "$(dirname "$0")/common.sh"
+# shellcheck source-path=SCRIPTDIR source=common.sh
+. "${0%"${0##*/}"}common.sh"
 draft=$(mktemp "$2/.state.$1.XXXXXX")
 hold "$2/state.json.lock.d"
 awk -v key="\"${3##*.}\":" -v sign="$1" '
