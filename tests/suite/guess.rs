@@ -226,6 +226,94 @@ fn with_no_evidence_of_owners_a_rule_only_advises() {
 }
 
 #[test]
+fn a_status_may_be_a_line_of_each_jobs_file_or_a_constant_of_a_script() {
+    let agent = "for f in tasks/*.md; do grep -q 'status: todo' $f && sed -i 's/status: .*/status: in-progress/' $f; done";
+    let task =
+        |status| format!("---\r\ntitle: a\r\nstatus: {status}\r\n---\r\nIt is in-progress.\r\n");
+    is_mended(
+        &[("agent.sh", agent), ("tasks/1.md", &task("in-progress")), ("tasks/2.md", &task("done"))],
+        "tasks/1.md",
+        ("tasks/1.md", &task("todo")),
+    );
+    let runner =
+        "for d in jobs/*; do [ $(cat $d/status) = queued ] && echo running > $d/status; done";
+    is_mended(
+        &[("run.sh", runner), ("jobs/a/status", "running\n"), ("jobs/b/status", "queued\n")],
+        "jobs/a/status",
+        ("jobs/a/status", "queued\n"),
+    );
+    let store = "const S = { NEW: 'queued', GET: 'fetching', OK: 'scraped' }; // a\npage.status = S.GET; save('pages.json')";
+    let pages = json!([{"id": 1, "status": "fetching"}, {"id": 2, "status": "queued"}]).to_string();
+    is_mended(
+        &[
+            ("store.js", store),
+            ("main.js", "require('./store'); update({ status: S.OK })"),
+            ("pages.json", &pages),
+        ],
+        "pages.json#1",
+        ("pages.json", r#"{"id":1,"status":"queued"}"#),
+    );
+}
+
+#[test]
+fn a_job_on_a_line_of_its_own_is_never_taken_for_an_event_and_removed() {
+    let project = Project::new();
+    let jobs = "{\"id\": \"a\", \"status\": \"done\"}\n{\"id\": \"b\", \"status\": \"running\", \"pid\": {dead}}\n";
+    with_files(
+        &project,
+        &[
+            ("jobs.jsonl", jobs),
+            ("w.py", "job['status'] = 'running'; job['pid'] = os.getpid(); open('jobs.jsonl')"),
+        ],
+    );
+    let before = project.get("jobs.jsonl");
+    project.shell("health ./q --skip disk").exits(1).says("jobs.jsonl#b");
+    project.shell("health init q && health recover q --yes --skip disk").exits(1);
+    assert_eq!(project.get("jobs.jsonl"), before);
+}
+
+#[test]
+fn a_lock_may_be_named_after_the_work_or_lie_in_a_folder_of_claims() {
+    let project = Project::new();
+    let node = "mkdir \"$shot/.rendering\" || continue; echo $(hostname):$$ > \"$shot/.rendering/owner\"; rm \"$shot/.rendering/owner\"; rmdir \"$shot/.rendering\"";
+    let agent = "(set -o noclobber; echo me > current_tasks/$name.txt); rm current_tasks/$name.txt";
+    let here = format!("{}:{{dead}}\n", host());
+    with_files(
+        &project,
+        &[
+            ("node.sh", node),
+            ("agent.sh", agent),
+            ("shots/1/.rendering/owner", &here),
+            ("shots/2/.rendering/owner", "another-host:{dead}\n"),
+            ("shots/3/scene", ""),
+            ("current_tasks/login.txt", "me"),
+        ],
+    );
+    project
+        .shell("health ./q --skip disk")
+        .exits(1)
+        .says("shots/1/.rendering")
+        .says("current_tasks/login.txt");
+    project.shell("health init q && health recover q --yes --skip disk").says("another-host");
+    let left = ["shots/1/.rendering", "shots/2/.rendering", "current_tasks/login.txt"]
+        .map(|path| project.has(&format!("q/{path}")));
+    assert_eq!(left, [false, true, false], "{}", project.get("health.yaml"));
+}
+
+#[test]
+fn results_and_marks_of_an_end_are_no_locks() {
+    let project = Project::new();
+    let script = "LOCK_DIR=var\nmkdir run.lock; mkdir \"locks/$id\"; echo ok > work/$id.txt; touch var/$id.txt locks/$id.done; rm -r run.lock";
+    let kept =
+        ["work/1.txt", "work/2.txt", "var/1.txt", "var/2.txt", "locks/1.done", "locks/2.done"];
+    with_files(&project, &[("run.sh", script), ("run.lock/", ""), ("locks/3/", "")]);
+    with_files(&project, &kept.map(|path| (path, "ok")));
+    project.shell("health init q && health recover q --yes --skip disk").exits(0);
+    assert!(!project.has("q/run.lock") && !project.has("q/locks/3"));
+    assert_eq!(kept.map(|path| project.has(&format!("q/{path}"))), [true; 6]);
+}
+
+#[test]
 fn what_is_no_pipeline_is_bad_usage() {
     let project = Project::new();
     let users = json!([{"id": 1, "status": "active"}, {"id": 2, "status": "new"}]).to_string();
@@ -240,6 +328,9 @@ fn what_is_no_pipeline_is_bad_usage() {
         ("TODO.md", "- [~] a"),
         ("src/lock/mod.rs", "fn remove() { lock() }"),
         ("src/pid/", ""),
+        ("plans/1.md", "status: in-progress\n"),
+        ("plans/2.md", "status: todo\n"),
+        ("count.sh", "grep -c 'status: in-progress' plans/*"),
         ("src/lib.rs", "include_str!(\"../README.md\"); fn start() {}"),
         (
             "README.md",

@@ -145,9 +145,10 @@ impl Jobs {
             // In a log of events, an earlier line of a job says `running` for good.
             jobs.are_events = distinct < ids.len()
                 && (distinct * 10 < ids.len() * 9 || has_lines(jobs.file.as_ref()));
-            // Lines that are only added when a job starts have no value for a job that waits.
-            jobs.are_events |=
-                has_lines(jobs.file.as_ref()) && jobs.values(Stage::Pending).is_empty();
+            // Lines that are only added when a job starts have no value for a job that waits. But there a job that has ended has two.
+            jobs.are_events |= has_lines(jobs.file.as_ref())
+                && jobs.values(Stage::Pending).is_empty()
+                && jobs.groups.keys().all(|value| jobs.stages[value] == Stage::InProgress);
             jobs.id_field = Some(field);
         }
         let may_be_events = jobs.id_field.is_none() && has_lines(jobs.file.as_ref());
@@ -205,11 +206,11 @@ impl Jobs {
         };
         let is_worked = self.groups.keys().any(|value| self.stages[value] != Stage::Other)
             && !survey.scripts.working_on(name, sets_claims).is_empty();
+        let is_named_as_state = super::job_files::is_named_as_state(name);
         is_worked
+            || (has_pid && is_named_as_state)
             || (!self.are_events
-                && (clear_stages >= 2
-                    || has_pid
-                    || (clear_stages == 1 && super::job_files::is_named_as_state(name))))
+                && (clear_stages >= 2 || has_pid || (clear_stages == 1 && is_named_as_state)))
     }
 
     fn running(&self) -> Vec<&Value> {
@@ -235,16 +236,41 @@ impl Jobs {
                     .then(|| (value.clone(), Stage::InProgress)),
             );
         }
-        let knows_these_jobs =
-            |script: &&Script| self.groups.keys().any(|value| script.mentions(value));
-        for script in survey.scripts.code().filter(knows_these_jobs) {
-            let set = script.values_of(&self.stage_field, false);
+        let field = &self.stage_field;
+        let assigned: Vec<(&Script, Vec<&str>)> = survey
+            .scripts
+            .code()
+            .map(|script| (script, survey.scripts.values_of(script, field, false)))
+            .collect();
+        for (script, set) in &assigned {
+            let tested = survey.scripts.values_of(script, field, true);
+            let knows = |value: &String| {
+                script.mentions(value) || set.contains(&&**value) || tested.contains(&&**value)
+            };
             let is_claim =
                 |value: &str| words::is_an_activity(value) || by_word(value) == Stage::InProgress;
-            let ends = set.iter().skip_while(|value| !is_claim(value)).filter(|value| {
+            let Some(claim) = set
+                .iter()
+                .position(|value| is_claim(value))
+                .filter(|_| self.groups.keys().any(knows))
+            else {
+                continue;
+            };
+            let may_end = |value: &&&str| {
                 !is_claim(value) && matches!(by_word(value), Stage::Done | Stage::Other)
-            });
-            let Some(end) = ends.max_by_key(|value| by_word(value) == Stage::Done) else {
+            };
+            let is_done = |value: &&&str| by_word(value) == Stage::Done;
+            // One module may claim a job, and another end it.
+            let elsewhere = || {
+                let values = assigned.iter().flat_map(|(_, set)| set);
+                values
+                    .filter(may_end)
+                    .filter(|value| is_done(value) || value.ends_with("ed"))
+                    .max_by_key(is_done)
+            };
+            let Some(end) =
+                set[claim..].iter().filter(may_end).max_by_key(is_done).or_else(elsewhere)
+            else {
                 continue;
             };
             stages.extend(
@@ -253,8 +279,7 @@ impl Jobs {
                     .map(|value| ((*value).to_owned(), Stage::InProgress)),
             );
             stages.insert((*end).to_owned(), Stage::Done);
-            let tested: BTreeSet<&str> = script
-                .values_of(&self.stage_field, true)
+            let tested: BTreeSet<&str> = tested
                 .into_iter()
                 .filter(|value| {
                     !set.contains(value) && matches!(by_word(value), Stage::Pending | Stage::Other)
@@ -391,7 +416,7 @@ impl Jobs {
             .filter(|_| self.are_events)
             .map(|id| format!(r#""{id}"\s*:\s*"?(?<id>[^",}}]+)"#));
         sketch.claims.push(match self.values(Stage::Pending).first() {
-            _ if self.are_events => rule.with("last_of", last_of).repaired_if(has_evidence, json!("remove"), "remove this event"),
+            _ if self.are_events => rule.with("last_of", last_of).repaired_if(!workers.is_empty(), json!("remove"), "remove this event"),
             Some(pending) => rule.repaired_if(has_evidence, self.repair(pending, &examples), &format!("set its status back to {pending}")),
             None => rule.with("advice", format!("if its worker is gone, give it the status of a job that waits. For a repair, add `repair: {{set: {{{field}: VALUE}}}}` here in health.yaml")),
         });

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use regex_lite::Regex;
 use serde_json::{Value, json};
 
 use super::job_owners::{owner_by_pid, pid_field};
@@ -27,8 +29,8 @@ enum Shape {
     /// With the name of a file in it that holds a pid.
     Folder(Option<String>),
     PidFile,
-    /// With its `owner`.
-    Json(Value),
+    /// A file with more than a pid, and its `owner`.
+    Described(Value),
     OtherFile,
 }
 
@@ -42,11 +44,36 @@ pub(super) fn pid_in_file(survey: &Survey<'_>, file: &Path) -> bool {
         .is_some_and(|pid| (1..=4_194_304).contains(&pid))
 }
 
+/// The pattern for a holder that is written with its host, if the file has one.
+fn host_and_pid(survey: &Survey<'_>, file: &Path) -> Option<&'static str> {
+    static FORMS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [
+            r"\A\s*(?<host>[A-Za-z][\w.-]*):(?<pid>\d+)\b",
+            r"\A\s*(?<pid>\d+)[\s:@]+(?<host>[A-Za-z][\w.-]*)",
+        ]
+        .map(|form| Regex::new(form).expect("it is valid"))
+    });
+    let bytes = survey.read(file, LARGEST_LOCK)?;
+    let content = encoding::decode_lines(&bytes);
+    let is_a_host = |name: &str| {
+        survey.system.host().is_called(name)
+            || (name != "pid" && survey.scripts.code().any(Script::knows_its_host))
+    };
+    FORMS
+        .iter()
+        .find(|form| form.captures(&content).is_some_and(|groups| is_a_host(&groups["host"])))
+        .map(Regex::as_str)
+}
+
 fn shape(survey: &Survey<'_>, path: &Path, kind: FileKind) -> Option<Shape> {
     if kind == FileKind::Folder {
         let names: Vec<&str> = survey.names(path, FileKind::File).collect();
         let pid_file = names.iter().find(|name| {
-            words::has_any(name, "pid owner holder") && pid_in_file(survey, &path.join(name))
+            let file = path.join(name);
+            words::has_any(name, "pid owner holder")
+                && (pid_in_file(survey, &file)
+                    || host_and_pid(survey, &file)
+                        .is_some_and(|form| form.find("host") < form.find("pid")))
         });
         let describes_the_holder = |name: &&str| {
             words::has_any(
@@ -60,25 +87,71 @@ fn shape(survey: &Survey<'_>, path: &Path, kind: FileKind) -> Option<Shape> {
     }
     let content = serde_json::from_slice::<Value>(&survey.read(path, LARGEST_LOCK)?).ok();
     let by_json = content.and_then(|content| {
-        Some(Shape::Json(owner_by_pid(survey, &content, &pid_field(&content)?).into()))
+        Some(Shape::Described(owner_by_pid(survey, &content, &pid_field(&content)?).into()))
     });
-    Some(by_json.unwrap_or_else(|| {
+    let with_host = || {
+        Some(Shape::Described(
+            json!({"pid_in_content": host_and_pid(survey, path)?, "has_it_open": true}),
+        ))
+    };
+    Some(by_json.or_else(with_host).unwrap_or_else(|| {
         if pid_in_file(survey, path) { Shape::PidFile } else { Shape::OtherFile }
     }))
 }
 
-/// A file such as `.busy` or `RUNNING`, which a script names or which holds a pid.
-fn is_busy_mark(survey: &Survey<'_>, folder: &Path, name: &str) -> bool {
-    let is_file = || survey.names(folder, FileKind::File).any(|file| file == name);
+/// A file such as `.busy` or `RUNNING`, or a folder such as `.rendering`, which a script names or which holds a pid.
+fn is_busy_mark(survey: &Survey<'_>, folder: &Path, name: &str, kind: FileKind) -> bool {
+    let says_busy = words::means(name, Stage::InProgress)
+        || (name.starts_with('.') && words::is_an_activity(name));
+    let is_removed = |script: &Script| match kind {
+        // An empty folder may be a stage.
+        FileKind::Folder => {
+            name.starts_with('.') && script.removes_folders() && !script.moves_files()
+        }
+        _ => script.removes_files(),
+    };
     let has_pid = || {
-        shape(survey, &folder.join(name), FileKind::File)
-            .is_some_and(|shape| shape != Shape::OtherFile)
+        shape(survey, &folder.join(name), kind)
+            .is_some_and(|shape| !matches!(shape, Shape::OtherFile | Shape::Folder(None)))
     };
     !name.trim_start_matches('.').contains('.')
-        && words::means(name, Stage::InProgress)
-        && is_file()
-        && (survey.scripts.code().any(|script| script.quotes(name) && script.removes_files())
+        && says_busy
+        && (survey.scripts.code().any(|script| script.quotes(name) && is_removed(script))
             || has_pid())
+}
+
+/// Whether the entries of the folder are locks, whatever they are named.
+fn holds_locks(survey: &Survey<'_>, folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let is_used_for_claims = || {
+        survey.scripts.keep_locks_in(&name)
+            || (words::has_any(&name, "current claimed active busy taken locked running")
+                && survey
+                    .scripts
+                    .code()
+                    .any(|script| script.creates_exclusively_in(&name) && !script.moves_files()))
+    };
+    // A setting such as `LOCK_DIR` may also name a folder in which locks lie among other things.
+    let has_nothing_else = || {
+        let may_be_a_claim = |file: &str| {
+            let extension = file.rsplit_once('.').map(|(_, extension)| extension);
+            extension
+                .is_none_or(|extension| ["txt", "claim", "owner", "lease"].contains(&extension))
+                && !survey.scripts.mention(file)
+        };
+        !survey.scripts.mention(".lock")
+            && survey.names(folder, FileKind::Folder).next().is_none()
+            && survey.names(folder, FileKind::File).all(may_be_a_claim)
+    };
+    matches!(&*words::parts(&name).concat(), "locks" | "claims" | "leases")
+        || (!name.is_empty() && !is_lock_name(&name) && is_used_for_claims() && has_nothing_else())
+}
+
+/// As in `locks/7.done`.
+fn marks_an_end(name: &str) -> bool {
+    name.split('.')
+        .skip(1)
+        .any(|part| words::means(part, Stage::Done) || words::means(part, Stage::Failed))
 }
 
 /// The pattern for a folder and its siblings, if each job has one.
@@ -102,25 +175,26 @@ struct Lock {
     shape: Shape,
 }
 
-fn existing(survey: &Survey<'_>) -> Vec<Lock> {
+fn existing(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
     let mut locks: Vec<Lock> = Vec::new();
     for folder in survey.folders.keys() {
         let own_name = folder.file_name().unwrap_or_default().to_string_lossy();
-        let holds_locks =
-            matches!(&*words::parts(&own_name).concat(), "locks" | "claims" | "leases");
+        let holds_locks = !sketch.item_folders.contains(folder) && holds_locks(survey, folder);
         let is_in_a_lock = is_lock_name(&own_name)
+            || locks.iter().any(|lock| lock.name == own_name)
             || locks.iter().any(|lock| lock.name == "*" && folder.parent() == Some(&lock.folder));
         let entries = [FileKind::Folder, FileKind::File]
             .into_iter()
             .flat_map(|kind| survey.names(folder, kind).map(move |name| (kind, name)));
-        let is_lock = |name: &str| {
+        let is_lock = |name: &str, kind| {
             is_lock_name(name)
-                || is_busy_mark(survey, folder, name)
-                || (holds_locks && !name.starts_with('.'))
+                || (is_busy_mark(survey, folder, name, kind)
+                    && !sketch.item_folders.contains(&folder.join(name)))
+                || (holds_locks && !name.starts_with('.') && !marks_an_end(name))
                 || suffixes::is_marker(survey, folder, name)
         };
         let entries: Vec<_> = entries
-            .filter(|(_, name)| !is_in_a_lock && is_lock(name))
+            .filter(|(kind, name)| !is_in_a_lock && is_lock(name, *kind))
             .take(MOST_READ_IN_A_FOLDER)
             .collect();
         for &(kind, name) in &entries {
@@ -146,7 +220,12 @@ fn existing(survey: &Survey<'_>) -> Vec<Lock> {
                 {
                     format!("*.{extension}")
                 }
-                _ if is_one_of_many && holds_locks => "*".to_owned(),
+                _ if is_one_of_many
+                    && holds_locks
+                    && !survey.names(folder, kind).any(marks_an_end) =>
+                {
+                    "*".to_owned()
+                }
                 _ => name.to_owned(),
             };
             // Where one lock of a kind names a pid, another that names none was only just made.
@@ -197,7 +276,7 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
 }
 
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
-    let mut locks = existing(survey);
+    let mut locks = existing(survey, sketch);
     let has_evidence = |lock: &Lock| match lock.shape {
         Shape::Folder(None) if lock.name.contains('.') => true,
         Shape::Folder(None) | Shape::OtherFile => {
@@ -273,7 +352,7 @@ fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Option<Rule> {
     let by_pid = match &lock.shape {
         Shape::Folder(Some(file)) => Some(json!({"pid_file": file})),
         Shape::PidFile => Some(json!({"pid_in_content": r"\A\s*(?<pid>\d+)", "has_it_open": true})),
-        Shape::Json(owner) => Some(owner.clone()),
+        Shape::Described(owner) => Some(owner.clone()),
         Shape::Folder(None) | Shape::OtherFile => None,
     };
     let is_pid_enough =

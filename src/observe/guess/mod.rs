@@ -10,6 +10,7 @@ mod locks;
 mod scripts;
 mod sketch;
 mod stage_folders;
+mod status_lines;
 mod suffixes;
 mod survey;
 mod text_files;
@@ -39,6 +40,9 @@ pub(super) fn layout_text(
     job_files::guess(&survey, only, &mut sketch);
     if sketch.claims.is_empty() {
         text_files::guess(&survey, only, &mut sketch);
+    }
+    if sketch.claims.is_empty() && only.is_none() {
+        status_lines::guess(&survey, &mut sketch);
     }
     if only.is_some() && sketch.is_empty() {
         return None;

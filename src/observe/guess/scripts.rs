@@ -17,6 +17,7 @@ use crate::sys::Scan;
 const LARGEST_SCRIPT: u64 = 128 << 10;
 const MOST_SCRIPTS: usize = 200;
 const MOST_BYTES: usize = 2 << 20;
+const MOST_ASSIGNMENTS: usize = 50;
 const MOST_TRIED_WITHOUT_EXTENSION: usize = 100;
 
 const CODE: &str =
@@ -61,6 +62,10 @@ impl Script {
     /// As a word of its own.
     pub fn mentions(&self, name: &str) -> bool {
         tokens(name).all(|word| self.words.contains(word)) && self.text.contains(name)
+    }
+
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().map(String::as_str)
     }
 
     fn has_any(&self, words: &str) -> bool {
@@ -165,20 +170,22 @@ impl Script {
         found
     }
 
-    /// The texts that it assigns to a field, in order. With `is_test`, those that it compares the field with.
-    pub fn values_of(&self, field: &str, is_test: bool) -> Vec<&str> {
-        let operator = if is_test { "===?|eq" } else { "=>|[=:]" };
-        let pattern = Regex::new(&format!(
-            r#"(?i)\b{}["'\]}})]*\s*(?:{operator})\s*\\?["']([\w -]+)\\?["']"#,
-            regex_lite::escape(field)
-        ));
-        let Some(pattern) = self.mentions(field).then_some(pattern).and_then(Result::ok) else {
-            return Vec::new();
+    /// Whether it makes a file in `folder` only if there is none, as one does for a lock.
+    pub fn creates_exclusively_in(&self, folder: &str) -> bool {
+        let is_exclusive = |line: &str| {
+            line.contains("set -C")
+                || tokens(line).any(|word| ["noclobber", "O_EXCL", "wx"].contains(&word))
         };
-        pattern
-            .captures_iter(&self.text)
-            .filter_map(|groups| Some(groups.get(1)?.as_str()))
-            .collect()
+        self.text.lines().any(|line| is_exclusive(line) && tokens(line).any(|word| word == folder))
+    }
+
+    pub fn removes_folders(&self) -> bool {
+        self.has_any("rmdir rmdirSync")
+    }
+
+    pub fn rewrites_files(&self) -> bool {
+        self.has_any("sed write write_text writeFile writeFileSync WriteFile file_put_contents")
+            || self.text.contains("-pi")
     }
 
     fn stem(&self) -> &str {
@@ -265,6 +272,50 @@ impl Scripts {
                 || (!is_shell && uses_any(script, &modules))
         };
         self.code().filter(imports_one).collect()
+    }
+
+    /// The texts that `script` assigns to a field, in order, also by a constant such as `Status.RUNNING`.
+    /// With `is_test`, those that it compares the field with.
+    pub fn values_of<'s>(&'s self, script: &'s Script, field: &str, is_test: bool) -> Vec<&'s str> {
+        let operator = if is_test { "===?|eq" } else { "=>|[=:]" };
+        let pattern = || {
+            let field = regex_lite::escape(field);
+            let constant = r#"["$\{]*(?:\w+(?:\.|::))?([A-Z][A-Z_]+)\b"#;
+            Regex::new(&format!(r#"(?i:\b{field})["'\]}})]*\s*(?:{operator})\s*(?:\\?["']([\w -]+)\\?["']|{constant})"#)).ok()
+        };
+        let Some(pattern) = script.mentions(field).then(pattern).flatten() else {
+            return Vec::new();
+        };
+        let value = |groups: regex_lite::Captures<'s>| {
+            groups
+                .get(1)
+                .map(|text| text.as_str())
+                .or_else(|| self.constant(groups.get(2)?.as_str()))
+        };
+        pattern.captures_iter(&script.text).take(MOST_ASSIGNMENTS).filter_map(value).collect()
+    }
+
+    /// The text that some script gives to this name.
+    fn constant(&self, name: &str) -> Option<&str> {
+        let definition =
+            Regex::new(&format!(r#"\b{name}\s*(?:=>|[=:])\s*["']([\w -]+)["']"#)).ok()?;
+        let mut scripts = self.all.iter().filter(|script| script.mentions(name));
+        scripts.find_map(|script| Some(definition.captures(&script.text)?.get(1)?.as_str()))
+    }
+
+    /// Whether the folder is the value of a setting such as `LOCK_DIR` or `claims_folder`.
+    pub fn keep_locks_in(&self, folder: &str) -> bool {
+        let is_such_a_setting = |line: &str| {
+            line.split_once('=').is_some_and(|(setting, value)| {
+                words::has_any(setting, "lock locks claim claims lease leases")
+                    && words::has_any(setting, "dir folder directory root")
+                    && tokens(value).last() == Some(folder)
+            })
+        };
+        self.all
+            .iter()
+            .filter(|script| script.mentions(folder))
+            .any(|script| script.text.lines().any(is_such_a_setting))
     }
 
     /// The best word for a stage that stands in quotes, or after a dot, in a script that knows `name`.

@@ -242,7 +242,17 @@ impl<'a> Sources<'a> {
         system.bytes_and_stat(&path, LARGEST_PID_FILE).map(|(bytes, stat)| {
             let text = encoding::decode_lines(&bytes);
             let mut lines = text.trim().lines();
-            Holder { file, ..Holder::new(lines.next(), lines.next(), &stat, &system.host()) }
+            let first = lines.next();
+            let after_host = first.and_then(|line| line.split_once(':')).filter(|(host, pid)| {
+                file.is_some()
+                    && !host.eq_ignore_ascii_case("pid")
+                    && !host.contains(' ')
+                    && pid.parse::<u32>().is_ok()
+                    && host.starts_with(|first: char| first.is_ascii_alphabetic())
+            });
+            let (pid, host) =
+                after_host.map_or((first, lines.next()), |(host, pid)| (Some(pid), Some(host)));
+            Holder { file, ..Holder::new(pid, host, &stat, &system.host()) }
         })
     }
 }
