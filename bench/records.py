@@ -20,7 +20,7 @@ def write_tasks(folder: Path, count: int, orphans: int) -> Path:
     with subprocess.Popen(["true"]) as ended:
         pass
     tasks: list[dict[str, object]] = [
-        {"id": n, "title": f"task number {n}", "status": "done" if n % 4 else "todo", "cost": 0.25} for n in range(count)
+        {"id": n, "title": f"task no. {n}", "status": "done" if n % 4 else "todo", "cost": 0.25} for n in range(count)
     ]
     for task in tasks[:orphans]:
         task |= {"status": "running", "pid": ended.pid}

@@ -175,10 +175,11 @@ pub(super) fn is_unplaced(locator: &Locator<'_>, worker: &Worker, process: &Proc
     };
     // `sh -c` only passes the script to a child, which has its own entry in the process table.
     let before = &process.arguments[..process.arguments.len() - arguments.len()];
-    !before.iter().any(|word| word == "-c")
-        && !is_excluded(worker, process)
-        // Another project's script of the same name is no doubt.
-        && !(worker.is_script_of_the_run() && locator.has_file(process, script_path(process, arguments)))
+    // Another project's script of the same name is no doubt.
+    let is_another_projects = || {
+        worker.is_script_of_the_run() && locator.has_file(process, script_path(process, arguments))
+    };
+    !before.iter().any(|word| word == "-c") && !is_excluded(worker, process) && !is_another_projects()
         && locator.can_reach_run(process)
         && !locator.has_cwd_in_any_run(process)
         && !names_another_run(locator, process, arguments)
