@@ -9,12 +9,14 @@ pub(super) fn restrict(outcome: &mut Outcome, run: &Run) {
     for finding in outcome.findings.iter_mut().filter(|_| !run.is_trusted()) {
         finding.action = None;
         if let Some(repair) = &mut finding.repair {
-            repair.command = None;
+            let had_command = repair.command.take().is_some();
             if std::mem::take(&mut repair.auto) {
                 repair.description = format!(
                     "after `health init`, `health recover` can do this: {}",
                     repair.description
                 );
+            } else if had_command {
+                repair.description += " (the command is shown after `health init`)";
             }
         }
         if matches!(run.origin, Origin::Guessed(_)) && finding.code != codes::REQUIREMENT_UNMET.name
