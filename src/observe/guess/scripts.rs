@@ -306,11 +306,12 @@ impl Scripts {
     /// Whether the folder is the value of a setting such as `LOCK_DIR` or `claims_folder`.
     pub fn keep_locks_in(&self, folder: &str) -> bool {
         let is_such_a_setting = |line: &str| {
-            line.split_once('=').is_some_and(|(setting, value)| {
-                words::has_any(setting, "lock locks claim claims lease leases")
-                    && words::has_any(setting, "dir folder directory root")
-                    && tokens(value).last() == Some(folder)
-            })
+            line.contains(folder)
+                && line.split_once('=').is_some_and(|(setting, value)| {
+                    tokens(value).last() == Some(folder)
+                        && words::has_any(setting, "lock locks claim claims lease leases")
+                        && words::has_any(setting, "dir folder directory root")
+                })
         };
         self.all
             .iter()
