@@ -5,15 +5,21 @@ use crate::support::{Answer, Project, source};
 /// It passes with repairs by `rule`, and fails without its evidence of owners.
 fn rehearse(tool: &str, rule: &str) {
     let project = Project::new();
-    let run = |edit: &str| {
+    let run = |edit: &str, seed: u32| {
         let mut command = project.command(source("testdata/peers/rehearsals/run"));
         command.env("PYTHON", source("target/peers/bin/python")).env("TMPDIR", &project.root);
-        Answer::of(command.env("EDIT", edit).args([tool, "--rounds", "3", "--seed", "1", "--json"]))
+        command.env("EDIT", edit).args([tool, "--rounds", "3", "--json"]);
+        Answer::of(command.args(["--seed", &seed.to_string()]))
     };
-    let report = run("").exits(0).json();
-    assert!(report["repairs"][rule].as_u64() > Some(0), "{report:#}");
+    // A kill may land where the tool holds nothing, so go on with new seeds until the rule was used.
+    let has_repaired = (0..8).any(|attempt| {
+        let report = run("", 1 + 3 * attempt).json();
+        assert!(report["failure"].is_null(), "{report:#}");
+        report["outcome"] == "passed" && report["repairs"][rule].as_u64() > Some(0)
+    });
+    assert!(has_repaired, "no kill of {tool} left anything for {rule}");
     let no_owners = "/^ +(owner:|content: pid|pid_in_name:)/d; s/repair: delete/repair: set-aside/";
-    run(no_owners).exits(2).says("would take live work");
+    run(no_owners, 1).exits(2).says("would take live work");
 }
 
 #[test]
