@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-const NOTIFY: &str = r#"printf '%s\n' "$HEALTH_EVENT" >>events; printf '%s: %s' "$HEALTH_CAUSE" "$HEALTH_MESSAGE" >message; exit 3"#;
+const NOTIFY: &str = r#"ls "$HEALTH_RUN/topics/in-progress" >held; printf '%s\n' "$HEALTH_EVENT" >>events; printf '%s: %s' "$HEALTH_CAUSE" "$HEALTH_MESSAGE" >message; exit 3"#;
 
 /// A keeper that is asked to end its workers if a test fails.
 pub struct Keeper(pub Started);

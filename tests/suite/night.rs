@@ -3,7 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::keep::{Keeper, command, events, fresh, until_agents_think};
@@ -53,6 +54,19 @@ fn a_lost_login_is_a_warning_until_the_operator_has_acted() {
     fs::remove_file(project.root.join("limit")).unwrap();
     assert_eq!((keeper.0.finish(), events(&project).join(" ")), (0, "paused finished".into()));
     run.assert_counters_true();
+}
+
+#[test]
+fn what_its_stopped_workers_held_is_back_before_it_tells_of_a_pause() {
+    let project = Project::new();
+    let run = fresh(&project, 7);
+    let mut keeper = command(&run, "--workers 2");
+    let _keeper = Keeper(Started::new(keeper.env("SIM_THINK", "60")));
+    let pids = until_agents_think(&run, 2);
+    project.write("limit", "Not logged in · Please run /login\n");
+    killpg(Pid::from_raw(pids[0]), Signal::SIGKILL).unwrap();
+    assert!(notice(&project).starts_with("login: "));
+    assert_eq!(fs::read_to_string(project.root.join("held")).unwrap(), "");
 }
 
 #[test]

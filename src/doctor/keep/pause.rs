@@ -85,6 +85,9 @@ impl Keeper<'_> {
         self.awaits_space = outage.trouble.cause == Cause::DiskFull && self.is_disk_full();
         self.stop_pool(None);
         self.ended_workers.excuse_clean_exits();
+        // Whoever hears of the pause looks at the run, so repair what the stopped workers left first.
+        // The look that follows reports an error of this one, such as a full disk.
+        drop(self.look(false));
 
         let Trouble { cause, line, reset } = &outage.trouble;
         let until = time::local_short(outage.until, self.doctor.system.now());

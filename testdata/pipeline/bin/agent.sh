@@ -8,7 +8,7 @@ topic=${topic%<<*}
 run=${topic%/topics/*} id=$(basename "${topic%__p[0-9]__*}")
 [ "$id" != "${SIM_POISON:-}" ] || kill -9 "$PPID" $$
 [ "$id" != "${SIM_HANG:-}" ] || sleep 600
-sleep "${SIM_THINK:-0.2}"
+[ -e "${SIM_LIMIT:-}" ] || sleep "${SIM_THINK:-0.2}"
 [ ! -e "${SIM_SILENT:-}" ] || exit 0
 if [ -e "${SIM_LIMIT:-}" ]; then
   cat "$SIM_LIMIT"

@@ -5,7 +5,7 @@
 # SIM_THINK   the agent's working time, in seconds
 # SIM_OWE     the time between the agent's release and its own counter step
 # SIM_AGENT   "fails" sends the launcher into its back-off
-# SIM_LIMIT   while this file exists, each topic fails with transient-error
+# SIM_LIMIT   while this file exists, each topic fails at once with transient-error
 # SIM_POISON  the id of a topic whose agent kills its launcher, and dies
 # SIM_STEPS   a file that counts the steps of all workers. From step SIM_STOP_AT on, each stops at its next
 set -eu
