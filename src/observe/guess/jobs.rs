@@ -1,11 +1,12 @@
 //! Recognises jobs with a status field, and who owns those that are running.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
 use super::job_owners::{is_about_owner, owner_by_pid, pid_field};
+use super::job_stages;
 use super::scripts::Script;
 use super::sketch::{GuessedQueue, Rule, Sketch, choice, named};
 use super::survey::{Survey, is_plain};
@@ -137,7 +138,7 @@ impl Jobs {
             stages: BTreeMap::new(),
             are_events: false,
         };
-        jobs.stages = jobs.stages_by_words_and_scripts(survey);
+        jobs.stages = jobs.stages_of_values(survey);
         if needs_ids && let Some(field) = jobs.likely_id_field() {
             let ids =
                 parallel::map_places(texts.len(), |index| json::plain_field(texts[index], &field));
@@ -221,89 +222,17 @@ impl Jobs {
             .collect()
     }
 
-    /// An unknown word such as `encoding` is in progress if its jobs name a pid, or a script sets it and later another.
-    fn stages_by_words_and_scripts(&self, survey: &Survey<'_>) -> BTreeMap<String, Stage> {
-        let by_word =
-            |value: &str| words::meaning(value).map_or(Stage::Other, |meaning| meaning.stage);
-        let mut stages: BTreeMap<String, Stage> =
-            self.groups.keys().map(|value| (value.clone(), by_word(value))).collect();
-        for (value, group) in self.groups.iter().filter(|(value, _)| words::is_an_activity(value)) {
-            stages.extend(
-                group
-                    .samples
-                    .iter()
-                    .all(|job| pid_field(job).is_some())
-                    .then(|| (value.clone(), Stage::InProgress)),
-            );
-        }
-        let field = &self.stage_field;
-        let assigned: Vec<(&Script, Vec<&str>)> = survey
-            .scripts
-            .code()
-            .map(|script| (script, survey.scripts.values_of(script, field, false)))
-            .collect();
-        for (script, set) in &assigned {
-            let tested = survey.scripts.values_of(script, field, true);
-            let knows = |value: &String| {
-                script.mentions(value) || set.contains(&&**value) || tested.contains(&&**value)
-            };
-            let is_claim =
-                |value: &str| words::is_an_activity(value) || by_word(value) == Stage::InProgress;
-            let Some(claim) = set
-                .iter()
-                .position(|value| is_claim(value))
-                .filter(|_| self.groups.keys().any(knows))
-            else {
-                continue;
-            };
-            let may_end = |value: &&&str| {
-                !is_claim(value) && matches!(by_word(value), Stage::Done | Stage::Other)
-            };
-            let is_done = |value: &&&str| by_word(value) == Stage::Done;
-            // One module may claim a job, and another end it.
-            let elsewhere = || {
-                let values = assigned.iter().flat_map(|(_, set)| set);
-                values
-                    .filter(may_end)
-                    .filter(|value| is_done(value) || value.ends_with("ed"))
-                    .max_by_key(is_done)
-            };
-            let Some(end) =
-                set[claim..].iter().filter(may_end).max_by_key(is_done).or_else(elsewhere)
-            else {
-                continue;
-            };
-            stages.extend(
-                set.iter()
-                    .filter(|value| is_claim(value))
-                    .map(|value| ((*value).to_owned(), Stage::InProgress)),
-            );
-            stages.insert((*end).to_owned(), Stage::Done);
-            let tested: BTreeSet<&str> = tested
-                .into_iter()
-                .filter(|value| {
-                    !set.contains(value) && matches!(by_word(value), Stage::Pending | Stage::Other)
-                })
-                .collect();
-            if let Some(only) = tested.first().filter(|_| {
-                tested.len() == 1 && !stages.values().any(|stage| *stage == Stage::Pending)
-            }) {
-                stages.insert((*only).to_owned(), Stage::Pending);
+    /// An unknown word such as `encoding` is in progress if its jobs name a pid.
+    fn stages_of_values(&self, survey: &Survey<'_>) -> BTreeMap<String, Stage> {
+        let stage = |value: &str, group: &Group| {
+            let names_pids = || group.samples.iter().all(|job| pid_field(job).is_some());
+            match words::is_an_activity(value) && names_pids() {
+                true => Stage::InProgress,
+                false => job_stages::by_word(value),
             }
-        }
-        for stage in [Stage::Pending, Stage::InProgress, Stage::Done, Stage::Failed] {
-            let known = self
-                .groups
-                .keys()
-                .find(|value| words::meaning(value).is_some())
-                .filter(|_| !stages.values().any(|other| *other == stage));
-            stages.extend(
-                known
-                    .and_then(|known| survey.scripts.word_for(stage, known))
-                    .map(|value| (value.to_owned(), stage)),
-            );
-        }
-        stages
+        };
+        let seen = self.groups.iter().map(|(value, group)| (value.clone(), stage(value, group)));
+        job_stages::with_scripts(&survey.scripts, &self.stage_field, &seen.collect())
     }
 
     /// The best word comes first.

@@ -36,16 +36,20 @@ enum Shape {
 
 /// Whether the file starts with a number that may be a pid.
 pub(super) fn pid_in_file(survey: &Survey<'_>, file: &Path) -> bool {
-    let first_word =
-        |bytes: Vec<u8>| encoding::decode(&bytes).split_whitespace().next()?.parse::<u32>().ok();
-    survey
-        .read(file, LARGEST_LOCK)
-        .and_then(first_word)
-        .is_some_and(|pid| (1..=4_194_304).contains(&pid))
+    content_of(survey, file).is_some_and(|content| starts_with_pid(&content))
+}
+
+fn content_of(survey: &Survey<'_>, file: &Path) -> Option<String> {
+    Some(encoding::decode_lines(&survey.read(file, LARGEST_LOCK)?))
+}
+
+fn starts_with_pid(content: &str) -> bool {
+    let pid = content.split_whitespace().next().and_then(|word| word.parse::<u32>().ok());
+    pid.is_some_and(|pid| (1..=4_194_304).contains(&pid))
 }
 
 /// The pattern for a holder that is written with its host, if the file has one.
-fn host_and_pid(survey: &Survey<'_>, file: &Path) -> Option<&'static str> {
+fn host_and_pid(survey: &Survey<'_>, content: &str) -> Option<&'static str> {
     static FORMS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [
             r"\A\s*(?<host>[A-Za-z][\w.-]*):(?<pid>\d+)\b",
@@ -53,15 +57,13 @@ fn host_and_pid(survey: &Survey<'_>, file: &Path) -> Option<&'static str> {
         ]
         .map(|form| Regex::new(form).expect("it is valid"))
     });
-    let bytes = survey.read(file, LARGEST_LOCK)?;
-    let content = encoding::decode_lines(&bytes);
     let is_a_host = |name: &str| {
         survey.system.host().is_called(name)
             || (name != "pid" && survey.scripts.code().any(Script::knows_its_host))
     };
     FORMS
         .iter()
-        .find(|form| form.captures(&content).is_some_and(|groups| is_a_host(&groups["host"])))
+        .find(|form| form.captures(content).is_some_and(|groups| is_a_host(&groups["host"])))
         .map(Regex::as_str)
 }
 
@@ -69,11 +71,13 @@ fn shape(survey: &Survey<'_>, path: &Path, kind: FileKind) -> Option<Shape> {
     if kind == FileKind::Folder {
         let names: Vec<&str> = survey.names(path, FileKind::File).collect();
         let pid_file = names.iter().find(|name| {
-            let file = path.join(name);
+            let names_holder = |content: String| {
+                starts_with_pid(&content)
+                    || host_and_pid(survey, &content)
+                        .is_some_and(|form| form.find("host") < form.find("pid"))
+            };
             words::has_any(name, "pid owner holder")
-                && (pid_in_file(survey, &file)
-                    || host_and_pid(survey, &file)
-                        .is_some_and(|form| form.find("host") < form.find("pid")))
+                && content_of(survey, &path.join(name)).is_some_and(names_holder)
         });
         let describes_the_holder = |name: &&str| {
             words::has_any(
@@ -85,17 +89,17 @@ fn shape(survey: &Survey<'_>, path: &Path, kind: FileKind) -> Option<Shape> {
             && names.iter().all(describes_the_holder);
         return is_lock.then(|| Shape::Folder(pid_file.map(|name| (*name).to_owned())));
     }
-    let content = serde_json::from_slice::<Value>(&survey.read(path, LARGEST_LOCK)?).ok();
-    let by_json = content.and_then(|content| {
+    let content = content_of(survey, path)?;
+    let by_json = serde_json::from_str::<Value>(&content).ok().and_then(|content| {
         Some(Shape::Described(owner_by_pid(survey, &content, &pid_field(&content)?).into()))
     });
     let with_host = || {
         Some(Shape::Described(
-            json!({"pid_in_content": host_and_pid(survey, path)?, "has_it_open": true}),
+            json!({"pid_in_content": host_and_pid(survey, &content)?, "has_it_open": true}),
         ))
     };
     Some(by_json.or_else(with_host).unwrap_or_else(|| {
-        if pid_in_file(survey, path) { Shape::PidFile } else { Shape::OtherFile }
+        if starts_with_pid(&content) { Shape::PidFile } else { Shape::OtherFile }
     }))
 }
 

@@ -5,6 +5,7 @@
 mod counters;
 mod job_files;
 mod job_owners;
+mod job_stages;
 mod jobs;
 mod locks;
 mod scripts;

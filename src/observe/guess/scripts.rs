@@ -148,6 +148,11 @@ impl Script {
             .flat_map(|line| line.split("&&"))
             .filter(|statement| statement.len() < 300)
         {
+            // The pattern is slow, and few statements name a folder or one of its variables.
+            let is_known = |word| variables.contains_key(word) || folders.contains(&word);
+            if !tokens(statement).any(is_known) {
+                continue;
+            }
             let folder_of = |word: &str| {
                 variables
                     .get(word)
