@@ -23,7 +23,7 @@ pub(crate) fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, ReadError> {
     if text.bytes().all(|byte| byte == 0) {
         return Err(ReadError::ZeroBytes);
     }
-    Ok(text)
+    Ok(json_tokens::without_non_finite(text))
 }
 
 /// Only for input with a small size limit. Use `Fields` for large input.

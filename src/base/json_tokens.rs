@@ -1,5 +1,6 @@
 //! Single-pass scans of JSON text, for what serde_json does not report when it skips values.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde_json::Value;
@@ -60,6 +61,24 @@ pub(crate) fn has_more_members_than(text: &str, limit: usize) -> bool {
         members += usize::from(matches!(text[token.start], b'{' | b'['));
         members > limit
     })
+}
+
+/// Python writes `NaN`, `Infinity` and `-Infinity`, and jq reads them. Each becomes a string of
+/// question marks of the same length, so that it passes for no number and all offsets stay.
+pub(super) fn without_non_finite(text: Cow<'_, str>) -> Cow<'_, str> {
+    if !text.contains("NaN") && !text.contains("Infinity") {
+        return text;
+    }
+    let strings = tokens(text.as_bytes()).filter(|token| text.as_bytes()[token.start] == b'"');
+    let mut plain = String::with_capacity(text.len());
+    for string in strings.chain(std::iter::once(text.len()..text.len())) {
+        let between = text[plain.len()..string.start]
+            .replace("NaN", r#""?""#)
+            .replace("-Infinity", r#""???????""#)
+            .replace("Infinity", r#""??????""#);
+        plain.extend([&between, &text[string]]);
+    }
+    plain.into()
 }
 
 /// Replaces values that jq accepts but `Value` cannot hold. As in jq, `1e999` becomes a very large

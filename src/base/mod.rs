@@ -7,6 +7,7 @@ mod fact;
 pub(crate) mod json;
 mod json_edit;
 mod json_fields;
+mod json_members;
 mod json_tokens;
 pub(crate) mod records;
 pub(crate) mod reset_time;

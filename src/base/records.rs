@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::{ReadError, document, encoding, json};
+use super::json_members::{self, Member};
+use super::{ReadError, document, encoding, json, json_tokens};
 
 /// Bounds the memory that a file of tiny records takes.
 const MOST_RECORDS: usize = 2_000_000;
@@ -119,8 +120,12 @@ impl Records {
     ) -> Result<Self, ReadError> {
         let is_text = path.is_some_and(RecordPath::is_text);
         let has_lines = is_text || (has_lines && path.is_some());
-        let text =
-            if has_lines { encoding::decode(&bytes) } else { json::text_of(&bytes)? }.into_owned();
+        let text = match (is_text, has_lines) {
+            (true, _) => encoding::decode(&bytes),
+            (_, true) => json_tokens::without_non_finite(encoding::decode(&bytes)),
+            _ => json::text_of(&bytes)?,
+        };
+        let text = text.into_owned();
         let mut search = Search { text: &text, containers: Vec::new(), spans: Vec::new() };
         let steps: Vec<&str> = match path {
             Some(path) if path.is_any_depth() => vec![ANY_DEPTH; DEEPEST_SEARCH],
@@ -274,33 +279,21 @@ impl<'t> Search<'t> {
 
     /// `steps` is not empty.
     fn visit(&mut self, value: &'t str, steps: &[&str], prefix: &str) -> Result<(), ReadError> {
-        if !steps[0].starts_with('*') {
-            let inner = json::written_field(value, steps[0])?;
-            return inner.map_or(Ok(()), |inner| self.visit(inner, &steps[1..], prefix));
-        }
-        let opening = value.trim_ascii_start().as_bytes().first();
-        if !matches!(opening, Some(b'{' | b'[')) {
-            let read = serde_json::from_str::<IgnoredAny>(value);
-            return read.map(drop).map_err(|error| json::describe(&error));
-        }
+        let (named, steps) =
+            steps.split_at(steps.iter().take_while(|step| !step.starts_with('*')).count());
+        let Some(members) = json_members::members_at(value, named, MOST_RECORDS)? else {
+            return Ok(());
+        };
         let container = self.add_container(prefix, false);
-        let mut result = Ok(());
-        let mut member = |number, first, value| {
-            if result.is_ok() {
-                result = self.visit_member(self.span(container, number, first, value), steps);
-            }
-        };
-        let read = match opening {
-            Some(b'{') => json::for_each_member(value, |key, value| member(0, key, value)),
-            _ => json::for_each_entry(value, |index, entry| member(index, entry, entry)),
-        };
-        read.map_err(|error| json::describe(&error)).and(result)
+        members.into_iter().enumerate().try_for_each(|(number, Member { first, value })| {
+            self.visit_member(self.span(container, number, first, value), steps)
+        })
     }
 
     /// `steps[0]` is the wildcard that has matched this member.
     fn visit_member(&mut self, span: Span, steps: &[&str]) -> Result<(), ReadError> {
         if self.spans.len() + self.containers.len() > MOST_RECORDS {
-            return Err(ReadError::Content(format!("it has more than {MOST_RECORDS} records")));
+            return Err(json_members::too_many(MOST_RECORDS));
         }
         let value = &self.text[span.value.clone()];
         let is_record =
@@ -353,6 +346,24 @@ mod tests {
         ] {
             let edits = removed.iter().map(|index| (*index, Edit::Remove)).collect();
             assert_eq!(records(text, "*").unwrap().edited(&edits).unwrap(), expected.as_bytes());
+        }
+    }
+
+    #[test]
+    fn numbers_that_python_writes_are_whole_and_stay() {
+        for (text, path) in [
+            (
+                r#"{"jobs": [{"loss": NaN, "s": "NaN", "best": -Infinity, "pid": Infinity}]}"#,
+                "jobs.*",
+            ),
+            ("{\"loss\": NaN, \"s\": \"NaN\", \"pid\": Infinity}\r\n", "*"),
+        ] {
+            let records = records(text, path).unwrap();
+            assert_eq!(json::plain_field(records.text(0), "s"), "NaN");
+            let set = Map::from_iter([("pid".to_owned(), Value::Null)]);
+            let edits = BTreeMap::from([(0, Edit::Fields { set, unset: Vec::new() })]);
+            let expected = text.replace(": Infinity", ": null");
+            assert_eq!(records.edited(&edits).unwrap(), expected.as_bytes());
         }
     }
 
