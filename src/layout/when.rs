@@ -45,14 +45,9 @@ impl When {
 
     /// Like `holds`, for the source text of valid JSON.
     pub fn holds_in(&self, text: &str) -> bool {
-        // A search is much cheaper than a parse, and rules out most records.
-        let may_have =
-            |value: &String| text.contains(value) || value == "null" || text.contains('\\');
         self.0.iter().all(|(field, wanted)| {
-            wanted.0.iter().any(may_have) && {
-                let value = json::plain_field(text, field);
-                wanted.0.iter().any(|wanted| *wanted == value)
-            }
+            let value = json::plain_field(text, field);
+            wanted.0.iter().any(|wanted| *wanted == value)
         })
     }
 

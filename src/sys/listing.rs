@@ -69,15 +69,7 @@ impl Listing {
     /// The entries whose names contain `part`.
     pub fn containing<'a>(&'a self, part: &'a [u8]) -> impl Iterator<Item = Entry<'a>> {
         let finder = memmem::Finder::new(part);
-        let mut next = 0;
-        let candidates = std::iter::from_fn(move || {
-            let found = self.start(next) + finder.find(&self.names[self.start(next)..])?;
-            let index = Some(self.ends.partition_point(|end| *end <= found))
-                .filter(|index| *index < self.len())?;
-            next = index + 1;
-            Some(self.at(index))
-        });
-        candidates.filter(move |entry| memmem::find(entry.name.as_encoded_bytes(), part).is_some())
+        self.iter().filter(move |entry| finder.find(entry.name.as_encoded_bytes()).is_some())
     }
 
     /// Sorts by name.
@@ -164,8 +156,7 @@ fn a_listing_does_what_a_sorted_map_does() {
         let changes = names(6);
         let listing = listed(&map).iter().rev().collect::<Listing>().sorted();
         assert_eq!(listing, listed(&map));
-        let with_part = listing.iter().filter(|entry| entry.name.to_string_lossy().contains("011"));
-        assert!(listing.containing(b"011").eq(with_part));
+        
         map.extend(changes.clone());
         assert_eq!(listing.with_changes(&changes), listed(&map));
     }

@@ -233,7 +233,8 @@ fn assignments(line: &str) -> impl Iterator<Item = (&str, &str)> {
         );
         Regex::new(pattern).expect("the pattern is valid")
     });
-    let may_assign = line.contains('=') || line.contains("for ") || line.contains("read -");
+    // The pattern is slow, and most lines set nothing.
+    let may_assign = ["=", "for ", "read -", "--arg"].iter().any(|word| line.contains(word));
     let found = may_assign.then(|| ASSIGNMENT.captures_iter(line)).into_iter().flatten();
     found.flat_map(|parts| {
         let names = [1, 3, 4, 5].into_iter().find_map(|group| parts.get(group));
@@ -276,7 +277,7 @@ mod tests {
     fn other_dollar_signs_are_not_needed_variables() {
         let text = "$lookup \\$SAMPLE $1 $5.00 $(date) $$ROOT ${SIZE:-1} $PWD $Mixed\n\
                     ```sh\nexport URI=x\nfor ROW in a; do echo $ROW $URI; done\n\
-                    while read -r ONE TWO; do echo $ONE $TWO; done\n```";
+                    while read -r ONE TWO; do echo $ONE $TWO; done\njq --arg KEY k \"$KEY\"\n```";
         assert_eq!(with(VariableNeed::Yes, text), [""; 0]);
     }
 
