@@ -148,7 +148,7 @@ fn holds_locks(survey: &Survey<'_>, folder: &Path) -> bool {
             && survey.names(folder, FileKind::File).all(may_be_a_claim)
     };
     matches!(&*words::parts(&name).concat(), "locks" | "claims" | "leases")
-        || (!name.is_empty() && !is_lock_name(&name) && is_used_for_claims() && has_nothing_else())
+        || (!name.is_empty() && !is_lock_name(&name) && has_nothing_else() && is_used_for_claims())
 }
 
 /// As in `locks/7.done`.

@@ -42,11 +42,11 @@ pub(super) fn is_code(name: &str) -> bool {
         .is_some_and(|(_, extension)| CODE.split(' ').any(|known| known == extension))
 }
 
+const MOVES: [&str; 8] =
+    ["mv", "rename", "Rename", "renameSync", "replace", "move", "Move", "Move-Item"];
+
 fn moves(text: &str) -> bool {
-    tokens(text).any(|word| {
-        ["mv", "rename", "Rename", "renameSync", "replace", "move", "Move", "Move-Item"]
-            .contains(&word)
-    })
+    tokens(text).any(|word| MOVES.contains(&word))
 }
 
 impl Script {
@@ -73,7 +73,7 @@ impl Script {
     }
 
     pub fn moves_files(&self) -> bool {
-        moves(&self.text)
+        MOVES.iter().any(|word| self.words.contains(*word))
     }
 
     pub fn removes_files(&self) -> bool {
@@ -142,12 +142,8 @@ impl Script {
         });
         let mut variables: HashMap<&str, &'n str> = HashMap::new();
         let mut found = Vec::new();
-        for statement in self
-            .text
-            .split(['\n', ';'])
-            .flat_map(|line| line.split("&&"))
-            .filter(|statement| statement.len() < 300)
-        {
+        let statements = self.text.split(['\n', ';']).flat_map(|line| line.split("&&"));
+        for statement in statements.filter(|statement| statement.len() < 300) {
             // The pattern is slow, and few statements name a folder or one of its variables.
             let is_known = |word| variables.contains_key(word) || folders.contains(&word);
             if !tokens(statement).any(is_known) {

@@ -90,8 +90,9 @@ fn by_names<'a>(names: &[&'a str]) -> Option<Stages<'a>> {
 fn by_moves<'a>(survey: &Survey<'_>, names: &[&'a str]) -> Option<Stages<'a>> {
     let names: &[&str] =
         &names.iter().copied().filter(|name| survey.scripts.mention(name)).collect::<Vec<_>>();
-    let knows_three =
-        |script: &&Script| names.iter().filter(|name| script.mentions(name)).count() >= 3;
+    let knows_three = |script: &&Script| {
+        script.moves_files() && names.iter().filter(|name| script.mentions(name)).count() >= 3
+    };
     survey.scripts.code().filter(knows_three).find_map(|script| {
         let moves = script.moves_between(names);
         moves.iter().enumerate().find_map(|(index, &(pending, claimed))| {

@@ -1,5 +1,9 @@
 //! The words by which people name the stages of their work.
 
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+
 use crate::layout::Stage;
 
 /// For each stage, the words that mean little else, and those that also occur outside pipelines. The best come first.
@@ -36,10 +40,17 @@ pub(super) struct Meaning {
 }
 
 fn meaning_of_word(word: &str) -> Option<Meaning> {
-    WORDS.iter().find_map(|(stage, clear, vague)| {
-        let rank = clear.split(' ').chain(vague.split(' ')).position(|known| known == word)?;
-        Some(Meaning { stage: *stage, is_clear: rank < clear.split(' ').count(), rank })
-    })
+    static MEANINGS: LazyLock<HashMap<&str, Meaning>> = LazyLock::new(|| {
+        let of_each_stage = WORDS.iter().flat_map(|&(stage, clear, vague)| {
+            let clear_words = clear.split(' ').count();
+            let words = clear.split(' ').chain(vague.split(' ')).enumerate();
+            words.map(move |(rank, word)| {
+                (word, Meaning { stage, is_clear: rank < clear_words, rank })
+            })
+        });
+        of_each_stage.collect()
+    });
+    MEANINGS.get(word).copied()
 }
 
 /// The lower-case words of a name such as `02_jobs-inProgress`.
