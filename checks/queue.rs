@@ -54,12 +54,7 @@ impl Check for Queue {
             || done_without_finding(snapshot),
         );
         outcome.findings.extend(notes);
-        let is_in_doubt = |draft: &&LeftoverVerdict| {
-            draft.is_undecided()
-                && (draft.found.doubt.is_some()
-                    || draft.found.holders.iter().any(|reading| reading.holder.is_err()))
-        };
-        if let Some(draft) = snapshot.leftovers(Family::Draft).find(is_in_doubt) {
+        if let Some(draft) = snapshot.leftovers(Family::Draft).find(|draft| draft.is_undecided()) {
             outcome.leave_undecided(format!("{}: {}", draft.found.shown(), draft.evidence()));
         }
         let drafts = snapshot.leftovers(Family::Draft).filter(|draft| draft.is_stale());

@@ -11,7 +11,7 @@ use crate::base::Error;
 use crate::model::breaker::{Breaker, BreakerView};
 use crate::model::{
     EventKind, KEPT_KIND, Options, Registration, Run, WorkerAction, WorkerEnd, WorkerEvent,
-    WorkerListing, WorkerRecord, WorkerRow,
+    WorkerListing, WorkerRecord, WorkerRow, WorkerState,
 };
 use crate::observe::{Store, Stored};
 use crate::repairs::Consent;
@@ -31,8 +31,15 @@ impl super::Doctor {
     }
 }
 
-pub(crate) fn register(selection: &Selection, id: &str, worker: Registration) -> Result<(), Error> {
-    commands::register(&Store::for_new_record(selection.run.as_ref())?, id, worker)
+/// Returns the worker's state.
+pub(crate) fn register(
+    selection: &Selection,
+    id: &str,
+    worker: Registration,
+) -> Result<WorkerState, Error> {
+    let store = Store::for_new_record(selection.run.as_ref())?;
+    commands::register(&store, id, worker.clone())?;
+    Ok(commands::state_at_start(&store, id, &worker))
 }
 
 /// Fails if the selected id or repo matches no worker.

@@ -19,6 +19,9 @@ pub(crate) struct WorkerRecord {
     pub escalations: u64,
     #[serde(default, rename = "rung")]
     pub escalation: Escalation,
+    /// The process that `--kill-stuck` has ended, whose end is therefore no crash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub killed_pid: Option<u32>,
     #[serde(default)]
     pub history: Vec<WorkerEvent>,
 }
@@ -27,6 +30,8 @@ pub(crate) struct WorkerRecord {
 pub(crate) struct Registration {
     pub kind: String,
     pub host: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine_id: Option<String>,
     /// Records of older releases have none.
     pub boot_id: Option<String>,
     pub pid_namespace: Option<String>,
@@ -106,7 +111,7 @@ impl Registration {
     }
 
     pub fn is_on(&self, host: &Host) -> bool {
-        self.host == host.name && self.pid_namespace == host.pid_namespace
+        host.is(&self.host, self.machine_id.as_deref()) && self.pid_namespace == host.pid_namespace
     }
 
     /// Whether the worker has not ended and its last heartbeat is recent.
@@ -120,6 +125,18 @@ impl Registration {
 }
 
 impl WorkerRecord {
+    pub fn was_killed(&self, pid: Option<u32>) -> bool {
+        self.killed_pid.is_some() && self.killed_pid == pid
+    }
+
+    /// When `supervise` last took a step.
+    pub fn last_step(&self) -> Option<Moment> {
+        let is_step = |event: &&WorkerEvent| {
+            matches!(event.event, EventKind::Nudge | EventKind::Escalate | EventKind::Transition)
+        };
+        self.history.iter().rfind(is_step).map(|event| event.at)
+    }
+
     /// The pids that readable records name.
     pub fn pids(records: &[(String, Result<Self, Unreadable>)]) -> impl Iterator<Item = u32> {
         let workers =

@@ -124,6 +124,11 @@ pub(crate) struct WorkerRow {
     pub home: Option<PathBuf>,
     #[serde(skip)]
     pub escalation: Escalation,
+    #[serde(skip)]
+    pub last_step: Option<Moment>,
+    /// Whether it runs under `exec --restart`.
+    #[serde(skip)]
+    pub restarts: bool,
     /// Whether the worker's `exec --restart` wrapper disappeared without recording an exit.
     #[serde(skip)]
     pub lost_its_wrapper: bool,
@@ -140,7 +145,7 @@ pub(crate) struct WorkerRow {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum WorkerEnd {
     Finished,
-    /// Stopped by its keeper, or declared terminated.
+    /// Stopped by its keeper or by `--kill-stuck`, or declared terminated.
     Stopped,
     Crashed,
     GivenUp,

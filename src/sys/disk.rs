@@ -86,10 +86,7 @@ fn shared_kind(magic: u32) -> Option<String> {
 pub fn network_kind(folder: &Path) -> io::Result<Option<String>> {
     let stats = nix::sys::statfs::statfs(folder)?;
     let name = stats.filesystem_type_name();
-    let remote = ["nfs", "smbfs", "afpfs", "webdav", "prl_fs", "vboxsf", "vmhgfs", "AppleVirtIOFS"]
-        .contains(&name)
-        || name.contains("fuse");
-    Ok(remote.then(|| name.to_owned()))
+    Ok(super::mounts::may_hang(name).then(|| name.to_owned()))
 }
 
 #[cfg(not(any(target_os = "linux", target_vendor = "apple")))]

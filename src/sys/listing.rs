@@ -156,7 +156,7 @@ fn a_listing_does_what_a_sorted_map_does() {
         let changes = names(6);
         let listing = listed(&map).iter().rev().collect::<Listing>().sorted();
         assert_eq!(listing, listed(&map));
-        
+
         map.extend(changes.clone());
         assert_eq!(listing.with_changes(&changes), listed(&map));
     }

@@ -17,6 +17,8 @@ pub mod kill;
 mod lease;
 mod listing;
 mod lock;
+#[cfg(target_os = "macos")]
+mod macos;
 mod mounts;
 mod named_file;
 pub mod names;

@@ -9,7 +9,7 @@ use super::names;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mount {
-    /// As `major:minor`.
+    /// As `major:minor`. On macOS, the mount point.
     pub device: String,
     /// The folder within the filesystem that appears at `point`.
     pub root: PathBuf,
@@ -21,7 +21,7 @@ pub struct Mount {
     pub is_tmpfs: bool,
 }
 
-/// Empty on systems without `/proc/PID/mountinfo`.
+/// Empty on Windows.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Mounts(Vec<Mount>);
 
@@ -46,14 +46,43 @@ impl View {
     }
 }
 
-const VIRTUAL_KINDS: [&str; 8] =
-    ["autofs", "cgroup", "cgroup2", "debugfs", "devpts", "proc", "sysfs", "tracefs"];
+const VIRTUAL_KINDS: [&str; 9] =
+    ["autofs", "cgroup", "cgroup2", "debugfs", "devfs", "devpts", "proc", "sysfs", "tracefs"];
 
-fn may_hang(kind: &str) -> bool {
+/// Whether a filesystem of this type depends on a server or a daemon.
+pub(super) fn may_hang(kind: &str) -> bool {
     const KINDS: &[&str] = &[
-        "9p", "acfs", "afs", "autofs", "beegfs", "ceph", "cifs", "coda", "fhgfs", "fuse", "gfs",
-        "gpfs", "lustre", "ncpfs", "nfs", "ocfs2", "panfs", "prl_fs", "pvfs2", "smb", "vboxsf",
-        "virtiofs", "vmhgfs", "vxfs", "wekafs",
+        "9p",
+        "acfs",
+        "afs",
+        "autofs",
+        "beegfs",
+        "ceph",
+        "cifs",
+        "coda",
+        "fhgfs",
+        "fuse",
+        "gfs",
+        "gpfs",
+        "lustre",
+        "ncpfs",
+        "nfs",
+        "ocfs2",
+        "panfs",
+        "prl_fs",
+        "pvfs2",
+        "smb",
+        "vboxsf",
+        "virtiofs",
+        "vmhgfs",
+        "vxfs",
+        "wekafs",
+        "AppleVirtIOFS",
+        "afpfs",
+        "ftp",
+        "macfuse",
+        "osxfuse",
+        "webdav",
     ];
     KINDS.iter().any(|start| kind.starts_with(start)) && !["fusectl", "nfsd"].contains(&kind)
 }
@@ -90,6 +119,26 @@ impl Mounts {
         Self(mounts.collect())
     }
 
+    /// From the mount point and the filesystem type of each.
+    #[cfg(any(test, target_os = "macos"))]
+    pub fn of_macos(mounts: impl IntoIterator<Item = (PathBuf, String)>) -> Self {
+        let mut all = Vec::new();
+        for (point, kind) in mounts {
+            let mount = Mount {
+                device: point.to_string_lossy().into(),
+                root: "/".into(),
+                may_hang: may_hang(&kind),
+                is_virtual: VIRTUAL_KINDS.contains(&&*kind),
+                is_tmpfs: false,
+                point,
+            };
+            let point = names::without_data_volume(&mount.point);
+            all.extend((point != mount.point).then(|| Mount { point, ..mount.clone() }));
+            all.push(mount);
+        }
+        Self(all)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Mount> {
         self.0.iter()
     }
@@ -116,7 +165,7 @@ impl Mounts {
     }
 }
 
-/// This process's mounts. They are read again only after the kernel has reported a change.
+/// This process's mounts. On Linux they are read again only after the kernel has reported a change.
 pub(super) fn current() -> Arc<Mounts> {
     const POLL_INTERVAL: Duration = Duration::from_millis(50);
     static LAST: Mutex<Option<OwnMounts>> = Mutex::new(None);
@@ -137,6 +186,9 @@ impl OwnMounts {
         Self {
             table: fs::File::open("/proc/self/mountinfo").ok(),
             polled_at: Instant::now(),
+            #[cfg(target_os = "macos")]
+            mounts: Arc::new(Mounts::of_macos(super::macos::mounts())),
+            #[cfg(not(target_os = "macos"))]
             mounts: Arc::new(read_mountinfo("self").unwrap_or_default()),
         }
     }
@@ -196,5 +248,20 @@ fn a_folder_is_found_in_a_container_unless_another_mount_covers_it() {
     assert_eq!(
         ["/net/a", "/network"].map(|path| ours.holding(path.as_ref()).unwrap().may_hang),
         [true, false]
+    );
+}
+
+#[test]
+fn a_share_on_macos_is_a_mount_under_both_of_its_names() {
+    let listed = [
+        ("/", "apfs"),
+        ("/System/Volumes/Data", "apfs"),
+        ("/System/Volumes/Data/Users/a/nas", "smbfs"),
+    ];
+    let mounts = Mounts::of_macos(listed.map(|(point, kind)| (point.into(), kind.to_owned())));
+    let paths = ["/Users/a/nas/x", "/System/Volumes/Data/Users/a/nas", "/Users/a/x"];
+    assert_eq!(
+        paths.map(|path| mounts.holding(path.as_ref()).unwrap().may_hang),
+        [true, true, false]
     );
 }

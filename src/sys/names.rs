@@ -37,6 +37,15 @@ pub fn below_on_windows(folder: &str, path: &str) -> Option<PathBuf> {
     is_below.then(|| rest.iter().collect())
 }
 
+/// macOS shows `/System/Volumes/Data/Users` as `/Users` too, and that is the name that users give.
+#[cfg(any(test, target_os = "macos"))]
+pub(super) fn without_data_volume(path: &std::path::Path) -> std::path::PathBuf {
+    let inside = path.strip_prefix("/System/Volumes/Data").ok();
+    inside
+        .filter(|inside| *inside != "")
+        .map_or_else(|| path.to_owned(), |inside| std::path::Path::new("/").join(inside))
+}
+
 #[test]
 fn windows_paths_match_in_any_spelling() {
     for (folder, path, expected) in [

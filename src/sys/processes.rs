@@ -21,6 +21,8 @@ pub enum Scan {
 #[derive(Debug, Clone, Default)]
 pub struct Host {
     pub name: String,
+    /// macOS only, where the name changes with the network.
+    pub machine_id: Option<String>,
     /// Changes at each boot, and is shared by all containers. Linux only.
     pub boot_id: Option<String>,
     /// For example `pid:[4026531836]`. Distinguishes containers that share a hostname.
@@ -35,6 +37,12 @@ pub struct Host {
 }
 
 impl Host {
+    /// Whether a record with this name and machine id was written on this host.
+    pub fn is(&self, name: &str, machine_id: Option<&str>) -> bool {
+        let ids = self.machine_id.as_deref().zip(machine_id);
+        ids.map_or(name == self.name, |(ours, theirs)| ours == theirs)
+    }
+
     fn namespace_number(&self) -> Option<u64> {
         self.pid_namespace.as_ref()?.strip_prefix("pid:[")?.strip_suffix(']')?.parse().ok()
     }

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
@@ -87,11 +86,16 @@ pub(super) fn host() -> Host {
         } else if cfg!(unix) {
             1 << 22
         } else {
-            u32::MAX
+            // Four times the size of a handle table. So a timestamp in a lock passes for no pid.
+            1 << 26
         };
         let pid_namespace = fs::read_link("/proc/self/ns/pid").ok();
         Host {
             name: String::new(),
+            #[cfg(target_os = "macos")]
+            machine_id: super::macos::machine_id(),
+            #[cfg(not(target_os = "macos"))]
+            machine_id: None,
             boot_id: proc::boot_id(),
             pid_namespace: pid_namespace.map(|link| link.to_string_lossy().into_owned()),
             highest_pid: proc::highest_pid().unwrap_or(usual_highest),
@@ -118,10 +122,15 @@ pub(super) fn variable(pid: u32, name: &str) -> Option<OsString> {
         .map(names::from_bytes)
 }
 
-/// Linux only. Empty if the process has exited.
+#[cfg(target_os = "macos")]
+pub(super) use super::macos::{open_files, writes_to};
+
+/// Empty if the process has exited. Always None on Windows.
+#[cfg(not(target_os = "macos"))]
 pub(super) fn open_files(pid: u32) -> Option<Vec<PathBuf>> {
-    let has_ended =
-        |error: &io::Error| cfg!(target_os = "linux") && error.kind() == ErrorKind::NotFound;
+    let has_ended = |error: &std::io::Error| {
+        cfg!(target_os = "linux") && error.kind() == std::io::ErrorKind::NotFound
+    };
     let descriptors = match fs::read_dir(format!("/proc/{pid}/fd")) {
         Err(error) => return has_ended(&error).then(Vec::new),
         Ok(descriptors) => descriptors.flatten(),
@@ -130,6 +139,7 @@ pub(super) fn open_files(pid: u32) -> Option<Vec<PathBuf>> {
     links.filter(|link| !link.as_ref().is_err_and(has_ended)).map(Result::ok).collect()
 }
 
+#[cfg(not(target_os = "macos"))]
 pub(super) fn writes_to(pid: u32, file: &std::path::Path) -> bool {
     let Ok(descriptors) = fs::read_dir(format!("/proc/{pid}/fd")) else { return true };
     let mut matching = descriptors

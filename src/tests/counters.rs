@@ -4,6 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::memory::platform::Platform;
 use super::memory::system::{Call, InMemory, Machine};
 use super::memory::{Memory, World, process, run};
 use crate::judge::History;
@@ -11,8 +12,16 @@ use crate::model::{CounterStatus, Environment, Options, Status};
 use crate::observe::{Observer, ScanIf, Scope};
 
 /// Judges one look after another, each with `topics_done` and the commands that run. Two topics are done.
+/// All platforms must agree.
 fn statuses(looks: &[(i64, &[&str])]) -> (CounterStatus, CounterStatus) {
+    let [linux, others @ ..] = Platform::ALL.map(|platform| statuses_on(platform, looks));
+    assert_eq!(others, [linux; 2], "{looks:?}");
+    linux
+}
+
+fn statuses_on(platform: Platform, looks: &[(i64, &[&str])]) -> (CounterStatus, CounterStatus) {
     let (memory, run, options) = (Memory::with_sample(), run("ultra-analyzer"), Options::default());
+    memory.world().platform = platform;
     let observer = Observer::new(
         &memory,
         &run,

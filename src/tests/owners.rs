@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::memory::platform::Platform;
 use super::memory::{Memory, RUN, ago, host, process, run};
 use crate::base::time;
 use crate::judge::History;
@@ -13,6 +14,11 @@ use crate::sys::{Host, Mounts, Process, ProcessIdentity, View};
 
 const LOCK: &str = "topics/.claim.lock.d";
 const ITEM: &str = "topics/in-progress/T009.md";
+
+/// The verdict on Linux, and those that differ on macOS and Windows.
+fn verdicts(memory: &Memory, layout: &str, shared: bool, path: &str) -> String {
+    memory.on_each_platform(|| verdict(memory, layout, shared, path))
+}
 
 /// The owner of the entry at `path`, and whether a repair may take it.
 pub(super) fn verdict(memory: &Memory, layout: &str, shared: bool, path: &str) -> String {
@@ -90,7 +96,7 @@ fn of_a_lock() {
             None,
             vec![Process { is_suspended: true, ..claim(20).remove(0) }],
             false,
-            "undecided, kept",
+            "undecided, kept; Windows: gone, taken",
         ),
         (
             "a script behind a mount that may hang",
@@ -98,7 +104,7 @@ fn of_a_lock() {
             None,
             vec![process(7, "bash claim.sh /net/link/demo", 90)],
             false,
-            "live, kept",
+            "live, kept; Windows: undecided, kept",
         ),
         (
             "another run's script there",
@@ -106,7 +112,7 @@ fn of_a_lock() {
             None,
             vec![process(7, "bash claim.sh /net/other", 90)],
             false,
-            "gone, taken",
+            "gone, taken; Windows: undecided, kept",
         ),
         ("no pid", 60, Some("-1"), vec![], false, "gone, taken"),
         ("another host", 60, Some("7\nthere"), vec![], false, "unseen, kept"),
@@ -117,7 +123,7 @@ fn of_a_lock() {
         memory.put_folder(LOCK, age);
         holder.into_iter().for_each(|text| memory.put(format!("{LOCK}/holder.pid"), text, age));
         memory.world().processes = processes;
-        assert_eq!(verdict(&memory, "ultra-analyzer", shared, LOCK), expected, "{case}");
+        assert_eq!(verdicts(&memory, "ultra-analyzer", shared, LOCK), expected, "{case}");
     }
 }
 
@@ -168,7 +174,7 @@ fn of_a_claimed_item() {
         memory.put(ITEM, "", age);
         memory.put("run.log", log, 60);
         memory.world().processes = processes;
-        assert_eq!(verdict(&memory, "ultra-analyzer", false, ITEM), expected, "{case}");
+        assert_eq!(verdicts(&memory, "ultra-analyzer", false, ITEM), expected, "{case}");
     }
 }
 
@@ -183,7 +189,7 @@ fn of_an_item_in_back_off_beside_a_claim_after_a_step_of_the_clock() {
         launcher(7),
         Process { parent: Some(7), ..process(8, "bash claim.sh RUN", 1) },
     ];
-    assert_eq!(verdict(&memory, "ultra-analyzer", false, ITEM), "possible, kept");
+    assert_eq!(verdicts(&memory, "ultra-analyzer", false, ITEM), "possible, kept");
 }
 
 #[test]
@@ -191,9 +197,9 @@ fn of_a_draft_whose_writer_seems_younger() {
     let memory = Memory::with_sample();
     memory.put(".state.inc.AAAAAA", "", 30);
     memory.world().processes = vec![process(7, "bash state.sh inc RUN", 10)];
-    assert_eq!(verdict(&memory, "ultra-analyzer", false, ".state.inc.AAAAAA"), "undecided, kept");
+    assert_eq!(verdicts(&memory, "ultra-analyzer", false, ".state.inc.AAAAAA"), "undecided, kept");
     memory.put(".state.inc.BBBBBB", "", 10);
-    assert_eq!(verdict(&memory, "ultra-analyzer", false, ".state.inc.AAAAAA"), "gone, taken");
+    assert_eq!(verdicts(&memory, "ultra-analyzer", false, ".state.inc.AAAAAA"), "gone, taken");
 }
 
 #[test]
@@ -236,20 +242,20 @@ fn of_a_lock_whose_pid_is_a_containers() {
 fn of_a_lock_file_by_its_pid_and_host() {
     for (text, expected) in [
         ("7\nhere", "gone, taken"),
-        ("7\nhere?pidns-effffffc", "gone, taken"),
+        ("7\nhere?pidns-effffffc", "gone, taken; MacOs: undecided, kept; Windows: undecided, kept"),
         ("7\n1798187129.5", "gone, taken"),
         ("7\nhere?pidns-f000014e", "undecided, kept"),
         ("7\nhere.other-site.example", "undecided, kept"),
         ("7\n10.0.0.5", "undecided, kept"),
         ("7\n493027118265", "undecided, kept"),
         ("40000\nthere", "undecided, kept"),
-        ("40000", "no leftover"),
+        ("40000", "no leftover; MacOs: gone, taken; Windows: gone, taken"),
         ("1798187129", "no leftover"),
     ] {
         let memory = Memory::default();
         memory.put("a.lock", text, 3600);
         memory.world().processes = vec![process(1, "init", 9000)];
-        assert_eq!(verdict(&memory, "lockfiles", false, "a.lock"), expected, "{text}");
+        assert_eq!(verdicts(&memory, "lockfiles", false, "a.lock"), expected, "{text}");
     }
 }
 
@@ -258,7 +264,7 @@ fn of_a_lock_that_only_its_age_accuses() {
     for (age, expected) in [(599, "unrecorded, kept"), (600, "unrecorded, taken")] {
         let memory = Memory::default();
         memory.put_folder("a.lock", age);
-        assert_eq!(verdict(&memory, "lockfiles", false, "a.lock"), expected);
+        assert_eq!(verdicts(&memory, "lockfiles", false, "a.lock"), expected);
     }
 }
 
@@ -331,6 +337,42 @@ fn of_an_item_that_a_record_names() {
     }
 }
 
+#[test]
+fn of_an_item_whose_record_has_another_host_name() {
+    for (machine_id, expected) in [("this-mac", "gone, taken"), ("other-mac", "live, kept")] {
+        let (memory, at) = (Memory::with_sample(), time::utc(ago(10)));
+        let record = serde_json::json!({"version": 1, "id": "w", "registration": {
+            "kind": "worker", "host": "here.at-the-cafe", "machine_id": machine_id, "task": "T009", "interval_s": 60,
+            "process": {"pid": 7, "started_at": time::utc(ago(9500))},
+            "started_at": at, "last_heartbeat": at, "last_progress": at,
+        }});
+        memory.put(".health/workers/w.json", record.to_string(), 10);
+        memory.put(ITEM, "", 3600);
+        memory.world().processes = vec![process(1, "launchd", 9999)];
+        memory.world().platform = Platform::MacOs;
+        assert_eq!(verdict(&memory, "ultra-analyzer", false, ITEM), expected, "{machine_id}");
+    }
+}
+
+#[test]
+fn of_a_draft_that_only_open_files_decide() {
+    const DRAFT: &str = "out-luigi-tmp-0123456789";
+    for (is_open, expected) in [
+        (true, "live, kept, exit 0; Windows: undecided, kept, exit 5"),
+        (false, "gone, taken, exit 1; Windows: undecided, kept, exit 5"),
+    ] {
+        let memory = Memory::default();
+        memory.put(DRAFT, "", 200_000);
+        memory.world().processes = vec![process(7, "python task.py", 300_000)];
+        memory.world().open_files.extend(is_open.then(|| (7, vec![Path::new(RUN).join(DRAFT)])));
+        let answer = || {
+            let report = memory.doctor(Options::default()).diagnose(&run("luigi")).unwrap();
+            format!("{}, exit {}", verdict(&memory, "luigi", false, DRAFT), report.exit_code)
+        };
+        assert_eq!(memory.on_each_platform(answer), expected);
+    }
+}
+
 /// The table is as sysinfo's source gives it for macOS: another user's process has no command line and no folder.
 #[test]
 fn on_macos_another_users_run_is_out_of_sight() {
@@ -340,13 +382,8 @@ fn on_macos_another_users_run_is_out_of_sight() {
         let memory = Memory::with_sample();
         memory.put_folder(LOCK, 60);
         let mut world = memory.world();
-        world.host = Some(Host {
-            shows_all_commands: false,
-            boot_id: None,
-            pid_namespace: None,
-            doctor_user: Some(doctor_user),
-            ..host()
-        });
+        world.platform = Platform::MacOs;
+        world.host = Some(Host { doctor_user: Some(doctor_user), ..host() });
         world.files_user = Some(files_user);
         world.processes = vec![
             process(300, "/bin/zsh", 900),

@@ -1,12 +1,6 @@
 //! What a panic of the doctor's own leaves behind.
 
-use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::process::Command;
-
-use crate::model::Run;
-use crate::sys::{Scan, real};
-use crate::workers::{Pool, ProcessPool};
 
 #[test]
 #[cfg(feature = "network")]
@@ -27,6 +21,13 @@ fn a_run_whose_examination_panics_is_unknown_to_a_server() {
 #[test]
 #[cfg(unix)]
 fn a_keepers_workers_end_with_its_panic() {
+    use std::collections::HashSet;
+    use std::process::Command;
+
+    use crate::model::Run;
+    use crate::sys::{Scan, real};
+    use crate::workers::{Pool, ProcessPool};
+
     let folder = tempfile::tempdir().unwrap();
     let run = Run::new(folder.path().to_owned(), crate::layout::builtin()[0].clone(), None);
     let is_running = |pid| real().processes(Scan::One(pid)).get(pid).is_some();

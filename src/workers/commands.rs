@@ -6,12 +6,12 @@ use std::time::SystemTime;
 use super::{Selection, squad};
 use crate::base::time::Moment;
 use crate::base::{Error, Fact, json, text};
-use crate::judge::ProcessView;
-use crate::model::breaker::Breaker;
+use crate::judge::{PidRecord, PidVerdict, ProcessView, judge_pid};
+use crate::model::breaker::{Breaker, Circuit};
 use crate::model::{
-    Escalation, EventKind, HeartbeatUpdate, Options, PidFacts, ProcessId, ProcessLiveness,
-    Registration, RunProcesses, WorkerEvent, WorkerListing, WorkerRecord, WorkerSource,
-    WorkerState,
+    CurrentPid, Escalation, EventKind, HeartbeatUpdate, Options, PidFacts, ProcessId,
+    ProcessLiveness, Registration, RunProcesses, WorkerEvent, WorkerListing, WorkerRecord,
+    WorkerSource, WorkerState,
 };
 use crate::observe::{Store, secrets_of};
 use crate::sys::{Scan, clock, real};
@@ -31,6 +31,7 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
             .registration
             .as_ref()
             .filter(|before| before.ended_at.is_none() && !before.is_settled)
+            .filter(|before| !old.was_killed(before.process.map(|id| id.pid)))
             && let ProcessLiveness::Gone(how) =
                 with_process_view(before, |view| view.worker_liveness(before))
         {
@@ -39,11 +40,29 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
         Ok(Some(WorkerRecord {
             registration: Some(registration),
             escalation: Escalation::None,
+            killed_pid: None,
             ..old
         }))
     })?;
     store.make_known();
     Ok(())
+}
+
+/// The state of a worker that has just sent a heartbeat, without the CPU sample of a listing.
+pub(crate) fn state_at_start(store: &Store, id: &str, worker: &Registration) -> WorkerState {
+    let has_ended = |id: ProcessId| {
+        let table = real().processes(Scan::One(id.pid));
+        judge_pid(PidRecord::Start(id), CurrentPid::read(real(), &table, id.pid))
+            == PidVerdict::Ended
+    };
+    let is_open = |breaker: &Breaker| breaker.view(id, SystemTime::now()).state != Circuit::Closed;
+    if worker.process.is_some_and(has_ended) {
+        WorkerState::Terminated
+    } else if store.get::<Breaker>(real(), id).present().is_some_and(is_open) {
+        WorkerState::Failing
+    } else {
+        WorkerState::Healthy
+    }
 }
 
 /// The crash event for a worker that disappeared without recording its exit.
@@ -94,11 +113,12 @@ fn store_of(selection: &Selection, id: &str) -> Result<Store, Error> {
     stores.pop().map(|(_, store)| store).ok_or_else(|| unknown(id))
 }
 
-fn change_registered(
+fn change_registered<T>(
     store: &Store,
     id: &str,
-    change: impl FnOnce(&mut WorkerRecord, &mut Registration) -> Result<(), Error>,
-) -> Result<(), Error> {
+    change: impl FnOnce(&mut WorkerRecord, &mut Registration) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let mut result = None;
     store.change(id, |old: Fact<WorkerRecord>| {
         let mut record = if old.is_absent() {
             WorkerRecord::default()
@@ -106,16 +126,18 @@ fn change_registered(
             old.required().map_err(store.damaged::<WorkerRecord>(id))?
         };
         let mut worker = record.registration.take().ok_or_else(|| unknown(id))?;
-        change(&mut record, &mut worker)?;
+        result = Some(change(&mut record, &mut worker)?);
         Ok(Some(WorkerRecord { registration: Some(worker), ..record }))
-    })
+    })?;
+    result.ok_or_else(|| unknown(id))
 }
 
+/// Returns the registration as it is afterwards.
 pub(crate) fn heartbeat(
     selection: &Selection,
     id: &str,
     update: HeartbeatUpdate,
-) -> Result<(), Error> {
+) -> Result<Registration, Error> {
     let phase = update.phase.map(|phase| secrets_of(real(), selection.run.as_ref()).mask(&phase));
     let update = HeartbeatUpdate { phase, ..update };
     change_registered(&store_of(selection, id)?, id, |_, worker| {
@@ -123,7 +145,7 @@ pub(crate) fn heartbeat(
             return Err(Error::Usage(format!("worker `{id}` has ended; register it again")));
         }
         worker.beat(update);
-        Ok(())
+        Ok(worker.clone())
     })
 }
 

@@ -61,7 +61,7 @@ impl KeeperFiles {
             let record = other.process.map_or(PidRecord::WrittenAt(real().now()), PidRecord::Start);
             let table = real().processes(Scan::One(other.pid));
             let verdict = judge_pid(record, CurrentPid::read(real(), &table, other.pid));
-            other.host != real().host().name
+            !real().host().is(&other.host, other.machine_id.as_deref())
                 || !matches!(verdict, PidVerdict::Ended | PidVerdict::Reused)
         };
         // On a filesystem without locks, only the record can reveal another keeper.
@@ -116,6 +116,7 @@ impl KeeperStore for KeeperFiles {
                 pid: host.doctor_pid,
                 process: Some(ProcessId::of(host.doctor_pid)),
                 host: host.name,
+                machine_id: host.machine_id,
                 log_offset,
             }))
         })?;

@@ -7,8 +7,9 @@ use super::record::record_action;
 use crate::base::{Error, text, time};
 use crate::judge::{ProvenStuck, TreeSample, Watch};
 use crate::model::{
-    Activity, Escalation, EventKind, Options, WorkerAction, WorkerListing, WorkerRow,
+    Activity, Escalation, EventKind, Options, WorkerAction, WorkerListing, WorkerRecord, WorkerRow,
 };
+use crate::observe::Store;
 use crate::repairs::Consent;
 use crate::sys::kill::end_trees;
 use crate::sys::{ProcessTable, Scan, interrupt, progress, real, work_done};
@@ -101,6 +102,10 @@ fn terminate(row: &WorkerRow, proof: &ProvenStuck) -> WorkerAction {
     if top.pid <= 1 || is_our_ancestor {
         return spared(row, "this command runs inside its process tree");
     }
+    // Before the kill, since the worker's parent records its end at once. `record_action` reports a store that fails.
+    let _ = Store::at(row.home.as_deref()).and_then(|store| {
+        store.update(&row.id, |record: &mut WorkerRecord| record.killed_pid = Some(top.pid))
+    });
     match &end_trees(vec![top.clone()], |_| Vec::new(), Some(GRACE))[..] {
         [] => {
             let detail = format!("ended pid {} and its children: {}", top.pid, proof.evidence());

@@ -196,6 +196,8 @@ fn merge_rows(
             row.nudges = record.nudges;
             row.escalations = record.escalations;
             row.escalation = record.escalation;
+            row.last_step = record.last_step();
+            row.is_settled |= record.was_killed(row.pid);
         }
         row.run_path = row.run_path.take().or_else(|| row.home.as_deref().map(text::of_path));
         row.run = row

@@ -59,6 +59,12 @@ impl Managed {
         });
     }
 
+    /// Whether `--kill-stuck` has ended this process.
+    pub fn was_killed(&self, pid: u32) -> bool {
+        let record = self.store.get::<WorkerRecord>(real(), &self.id);
+        record.present().is_some_and(|record| record.was_killed(Some(pid)))
+    }
+
     pub fn pid(&self) -> Option<u32> {
         self.child.as_ref().map(Child::id)
     }

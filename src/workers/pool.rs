@@ -12,6 +12,8 @@ pub(crate) struct Ended {
     pub id: String,
     /// None for an adopted worker.
     pub exit_code: Option<i32>,
+    /// Whether another doctor has ended it as stuck.
+    pub was_killed: bool,
     pub lifetime: Lifetime,
 }
 

@@ -106,6 +106,7 @@ impl<'a> ProcessPool<'a> {
             self.members.iter().map(|member| (member.worker.id.clone(), member.process)).collect();
         let kept = KeptRun {
             host: host.name,
+            machine_id: host.machine_id,
             boot_id: host.boot_id,
             pid_namespace: host.pid_namespace,
             workers,
@@ -138,7 +139,7 @@ impl Pool for ProcessPool<'_> {
         let host = real().host();
         let is_from_here = |kept: &KeptRun| {
             (&kept.boot_id, &kept.pid_namespace) == (&host.boot_id, &host.pid_namespace)
-                && (kept.boot_id.is_some() || kept.host == host.name)
+                && (kept.boot_id.is_some() || host.is(&kept.host, kept.machine_id.as_deref()))
         };
         let workers =
             KeptRun::read(real(), self.run).filter(is_from_here).unwrap_or_default().workers;
@@ -214,6 +215,7 @@ impl Pool for ProcessPool<'_> {
             ended.push(Ended {
                 id: member.worker.id.clone(),
                 exit_code,
+                was_killed: member.worker.was_killed(member.process.pid),
                 lifetime: lifetime(member.started, false),
             });
             false

@@ -29,6 +29,7 @@ impl Registration {
         Self {
             kind: kind.to_owned(),
             host: host.name,
+            machine_id: host.machine_id,
             boot_id: host.boot_id,
             pid_namespace: host.pid_namespace,
             process: None,

@@ -127,6 +127,7 @@ fn observation(worker: &Registration, view: ProcessView<'_>) -> ObservedWorker {
         process: process.cloned(),
         // Only a stuck worker can be declared failing.
         is_stuck: worker.declared >= Some(WorkerState::Stuck),
+        restarts: worker.restarts,
         lost_its_wrapper: worker.restarts
             && worker.is_on(view.host)
             && matches!(wrapper_liveness, ProcessLiveness::Gone(_))

@@ -14,7 +14,8 @@ use crate::base::{Error, text};
 use crate::judge::{NextStart, RestartPolicy};
 use crate::model::breaker::{self, Circuit};
 use crate::model::{
-    Activity, EventKind, Options, Run, WorkerAction, WorkerListing, WorkerRow, WorkerSource,
+    Activity, EventKind, KEPT_KIND, Options, Run, WorkerAction, WorkerListing, WorkerRow,
+    WorkerSource,
 };
 use crate::observe::{Store, Stored};
 use crate::repairs::Consent;
@@ -52,7 +53,31 @@ pub(crate) fn kill_and_restart(
         Err(Error::Interrupted(_)) if !actions.is_empty() => {}
         restarted => actions.extend(restarted?),
     }
+    for row in rows {
+        let is = |action: &WorkerAction, event| action.id == row.id && action.event == event;
+        if !actions.iter().any(|action| is(action, EventKind::Restart))
+            && let Some(kill) = actions.iter_mut().find(|action| is(action, EventKind::Terminate))
+        {
+            kill.detail += &format!(". {}", why_not_restarted(row));
+        }
+    }
     Ok(actions)
+}
+
+fn why_not_restarted(row: &WorkerRow) -> &'static str {
+    match row.source {
+        _ if row.kind == KEPT_KIND => "It was not restarted: that is up to the run's keeper",
+        WorkerSource::Squad => "It was not restarted: it has no scheduled task",
+        WorkerSource::Process => {
+            "It was not restarted: `health keep` and `health recover --workers` start a run's workers"
+        }
+        _ if !row.restarts => {
+            "It was not restarted: its command is known only under `health workers exec --restart`"
+        }
+        _ if !breaker_allows_restart(row) => "It was not restarted: its breaker is open",
+        _ if row.lost_its_wrapper => "It was not restarted: its command is no longer stored",
+        _ => "Its `exec --restart` starts it again",
+    }
 }
 
 /// Skips workers whose `exec --restart` wrapper is alive, since the wrapper restarts them.

@@ -1,17 +1,17 @@
-//! Escalation for a stuck worker: nudge, escalate, terminate. Each pass takes one step.
+//! Escalation for a stuck worker: nudge, escalate, terminate. Each pass takes at most one step.
 
 use std::time::Duration;
 
 use super::record::record_action;
 use super::{Selection, restart};
-use crate::base::{Error, json, text};
+use crate::base::{Error, json, text, time};
 use crate::model::{
     Activity, Escalation, EventKind, Options, Registration, WorkerAction, WorkerListing,
     WorkerRecord, WorkerRow, WorkerSource, WorkerState,
 };
 use crate::observe::{Store, secrets_of};
 use crate::repairs::Consent;
-use crate::sys::{child, real};
+use crate::sys::{child, clock, real};
 
 const HOOK_LIMIT: Duration = Duration::from_secs(60);
 
@@ -19,6 +19,10 @@ pub(crate) struct Supervisor<'a> {
     pub on_nudge: Option<&'a str>,
     pub on_escalate: Option<&'a str>,
     pub kills: bool,
+    /// How long a worker has to recover after a step.
+    pub step_after: Duration,
+    /// Called with a line about each worker that still has time.
+    pub on_wait: &'a dyn Fn(&str),
 }
 
 impl Supervisor<'_> {
@@ -36,6 +40,14 @@ impl Supervisor<'_> {
             let is_stuck = row.state == WorkerState::Stuck
                 || (row.activity == Activity::Stuck && row.is_stuck)
                 || (has_no_process && row.is_stuck);
+            if let Some(left) = self.time_to_recover(row).filter(|_| is_stuck) {
+                (self.on_wait)(&format!(
+                    "{} has {} more to recover before the next step",
+                    row.id,
+                    time::rounded(left)
+                ));
+                continue;
+            }
             match (is_stuck, row.escalation) {
                 (true, Escalation::None) => {
                     actions.push(take_step(row, EventKind::Nudge, self.on_nudge, |record| {
@@ -71,6 +83,12 @@ impl Supervisor<'_> {
             if actions.is_empty() { listing } else { WorkerListing::of(selection, options) },
             actions,
         ))
+    }
+
+    fn time_to_recover(&self, row: &WorkerRow) -> Option<Duration> {
+        let last_step = row.last_step.filter(|_| row.escalation != Escalation::None)?;
+        let waited = time::distance(last_step.0, clock::now().0);
+        self.step_after.checked_sub(waited).filter(|left| !left.is_zero())
     }
 }
 

@@ -106,6 +106,7 @@ fn stuck_after_3s(run: &Run<'_>, more: &[&str]) -> Answer {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux, which shows the output of a process")]
 fn one_line_of_output_in_the_watch_spares_an_agent() {
     let project = Project::new();
     let run = project.run("demo");
@@ -242,6 +243,7 @@ fn a_stuck_worker_stays_stuck_in_the_metrics_when_its_breaker_opens() {
 
 #[test]
 #[cfg(feature = "network")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux, which names the user of a connection")]
 fn serve_is_ready_only_while_it_has_a_run_and_keeps_a_checks_stderr_to_itself() {
     let (project, port) = (Project::new(), web::free_port());
     project.write("health.yaml", "{version: 1, skip: disk, checks: [{id: mine, command: [sh, -c, 'test ! -e fail && echo [] || ! echo made-up-key >&2']}]}");

@@ -35,10 +35,6 @@ fn workers(project: &Project, arguments: &str) -> Answer {
     )
 }
 
-fn each(list: &Value, field: &str) -> Value {
-    list.as_array().unwrap().iter().map(|entry| entry[field].clone()).collect()
-}
-
 #[test]
 fn the_journal_is_listed_and_undone() {
     let project = released();
@@ -68,7 +64,7 @@ fn worker_records_and_a_breaker_keep_every_value() {
     );
     assert_eq!(workers(&project, "--id once").exits(2).worker("once")["exit_code"], 3);
     assert_eq!(
-        each(&workers(&project, "supervise").json()["actions"], "event"),
+        each(&workers(&project, "supervise --step-after 0s").json()["actions"], "event"),
         json!(["escalate"])
     );
     let history = workers(&project, "history --id import-1").json();

@@ -62,6 +62,7 @@ fn with_a_token_only_the_summaries_are_public() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux, which names the user of a connection")]
 fn without_one_the_detail_needs_a_loopback_host_and_no_request_starts_a_check() {
     let project = Project::new();
     let run = project.run(crate::surfaces::ODD_NAME);

@@ -210,3 +210,21 @@ fn with_no_log_a_watch_whose_agent_has_gone_is_stuck_and_once_dead_can_be_forgot
     heartbeat(&project, "shop", pid, "running", 40);
     workers("--repo shop").exits(2);
 }
+
+#[test]
+fn with_no_process_log_the_watchs_own_log_is_its_activity() {
+    let project = Project::new();
+    let watch = watch(&project, "logged", "sh copilot", "sleep 600 &");
+    heartbeat(&project, "logged", watch.pid(), "running", 98);
+    for (minutes, activity) in [(45, "stuck"), (15, "slow")] {
+        write(
+            &project,
+            ".squad/ralph-watch-logged.log",
+            format!("{} opened a pull request\n", ago(minutes)),
+        );
+        assert_eq!(
+            of_repo(&project, "logged", &[]).says("its own log").worker("logged")["activity"],
+            activity
+        );
+    }
+}

@@ -1,5 +1,9 @@
 //! A worker's end reads the same in the listing, the report, the history and the metrics.
 
+use std::fs;
+
+use serde_json::json;
+
 use crate::support::*;
 
 fn workers(project: &Project, line: &str) -> Answer {
@@ -52,7 +56,7 @@ fn a_worker_with_no_pid_goes_from_stuck_to_failing_and_terminated() {
     let run = project.run("demo");
     workers(&project, "register --id far").exits(0);
     let states = [(); 5].map(|()| {
-        workers(&project, "supervise --stuck-after 0s --json").worker("far")["state"].clone()
+        workers(&project, "supervise --stuck-after 0s --step-after 0s --json").worker("far")["state"].clone()
     });
     assert_eq!(states, ["stuck", "stuck", "failing", "terminated", "terminated"]);
     assert!(run.health(&[]).codes().contains(&"worker-given-up".to_owned()));
@@ -69,4 +73,76 @@ fn an_open_breaker_is_exit_1_until_it_is_forgotten() {
         workers(&project, "breakers").exits(0);
         workers(&project, forget).exits(4);
     }
+}
+
+#[test]
+fn supervise_leaves_a_worker_time_to_recover_and_takes_an_id() {
+    let project = Project::new();
+    project.run("demo");
+    for id in ["one", "other"] {
+        workers(&project, &format!("register --id {id}")).exits(0);
+    }
+    let pass = || workers(&project, "supervise --id one --stuck-after 0s --kill-stuck --yes");
+    pass().says("[nudge] one");
+    for _ in 0..3 {
+        assert!(pass().err.contains("more to recover"));
+    }
+    assert_eq!(
+        each(&workers(&project, "history --json").json()["history"], "event"),
+        json!(["nudge"])
+    );
+    workers(&project, "supervise --id nobody").exits(4);
+}
+
+#[test]
+fn the_doctors_own_kill_is_no_crash_and_says_what_became_of_the_worker() {
+    let project = Project::new();
+    project.run("demo");
+    let plain = Started::new(project.command("sleep").arg("600"));
+    workers(&project, &format!("register --id plain --pid {}", plain.pid())).exits(0);
+    let exec = ["workers", "exec", "--run", "demo", "--id", "wrapped", "--", "sleep", "600"];
+    let mut wrapper = Started::new(project.command(HEALTH).args(exec));
+    until("its command", || {
+        let listing = workers(&project, "--json").json();
+        let pids = each(&listing["workers"], "pid");
+        pids[1].is_u64() && pids[1] != wrapper.pid()
+    });
+    for id in ["plain", "wrapped"] {
+        workers(&project, &format!("--id {id} --kill-stuck --yes --stuck-after 0s"))
+            .says("It was not restarted: its command is known only under");
+    }
+    wrapper.finish();
+    let listing = workers(&project, "--all").exits(0).out;
+    let history = workers(&project, "history").says("terminate").out;
+    assert!(!listing.contains("crash") && !history.contains("crash"), "{listing}{history}");
+}
+
+#[test]
+fn register_and_heartbeat_answer_as_agent_health_does() {
+    let project = Project::new();
+    project.run("demo");
+    workers(&project, "register --agent-id a --task-id T1 --interval 30s")
+        .says("Registered a: healthy, with a heartbeat every 30s.");
+    assert_eq!(workers(&project, "heartbeat --agent-id a").exits(0).out, "");
+    assert!(workers(&project, "heartbeat --id a --json").json()["next_heartbeat"].is_string());
+    assert_eq!(workers(&project, "--task-id T1 --json").worker("a")["task"], "T1");
+    let mut ended = Started::new(&mut project.command("true"));
+    ended.finish();
+    workers(&project, &format!("register --id b --pid {}", ended.pid())).says("b: terminated");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_heartbeat_on_a_terminal_says_when_the_next_is_expected() {
+    use std::io::Read;
+    let project = Project::new();
+    project.run("demo");
+    workers(&project, "register --id a --interval 30s").exits(0);
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    let mut heartbeat = project.command(HEALTH);
+    heartbeat.args(["workers", "heartbeat", "--id", "a"]).stdout(terminal.slave);
+    assert!(heartbeat.status().unwrap().success());
+    let mut shown = [0; 37];
+    fs::File::from(terminal.master).read_exact(&mut shown).unwrap();
+    assert_eq!(&shown, b"The next heartbeat is expected in 30s");
 }

@@ -357,7 +357,7 @@ fn a_worker_that_recovers_during_the_countdown_is_spared() {
 }
 
 #[test]
-fn supervise_climbs_one_rung_a_pass_and_starts_over_after_a_recovery() {
+fn supervise_takes_one_step_a_pass_and_starts_over_after_a_recovery() {
     let project = Project::new();
     project.run("demo");
     let mut worker = Started::new(project.command("sleep").arg("600"));
@@ -367,7 +367,8 @@ fn supervise_climbs_one_rung_a_pass_and_starts_over_after_a_recovery() {
     )
     .exits(0);
     let hook = r#"'echo "$HEALTH_EVENT $HEALTH_WORKER_ID" >>hooks'"#;
-    let pass = format!("supervise --run demo --on-nudge {hook} --on-escalate {hook}");
+    let pass =
+        format!("supervise --run demo --step-after 0s --on-nudge {hook} --on-escalate {hook}");
     impatient(&project, &pass).exits(2);
     workers(&project, &pass).exits(0);
     for _ in 0..3 {

@@ -13,10 +13,10 @@ use crate::model::{Options, Registration, WorkerListing};
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// The worker's id [default: the program's name and a pid]
-    #[arg(long, value_parser = super::name)]
+    #[arg(long, visible_alias = "agent-id", value_parser = super::name)]
     id: Option<String>,
     /// What it works on
-    #[arg(long, value_name = "ID", value_parser = super::short_text)]
+    #[arg(long, visible_alias = "task-id", value_name = "ID", value_parser = super::short_text)]
     task: Option<String>,
     /// What kind of worker it is
     #[arg(long, default_value = "exec", value_parser = super::name)]

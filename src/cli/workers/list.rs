@@ -15,11 +15,14 @@ use crate::sys::interrupt;
 #[derive(clap::Args)]
 #[group(skip)]
 pub(super) struct Arguments {
+    /// List every worker, which is the default
+    #[arg(long, conflicts_with_all = ["id", "task", "repo"])]
+    all: bool,
     /// Show this worker in detail
-    #[arg(long)]
+    #[arg(long, visible_alias = "agent-id")]
     id: Option<String>,
     /// Only workers on this task or item
-    #[arg(long, value_name = "ID")]
+    #[arg(long, visible_alias = "task-id", value_name = "ID")]
     task: Option<String>,
     /// Only the squad watch of this repo
     #[arg(long, value_name = "NAME")]

@@ -1,8 +1,9 @@
 //! The commands of `health workers` that read or write one record.
 
+use std::io::IsTerminal;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Common, QuietLimits};
 use crate::base::{Error, json, text, time};
@@ -16,13 +17,23 @@ use crate::render::table::table;
 
 impl Common {
     fn confirm(&self, id: &str, event: EventKind, line: String) -> Result<u8, Error> {
-        self.style.print(
-            &json!({"schema_version": SCHEMA_VERSION, "id": id, "event": event}),
-            || match line.is_empty() {
-                true => line,
-                false => format!("{}\n", text::escaped(&line)),
-            },
-        )?;
+        self.confirm_with(id, event, line, [])
+    }
+
+    /// `fields` go into the JSON document.
+    fn confirm_with<const N: usize>(
+        &self,
+        id: &str,
+        event: EventKind,
+        line: String,
+        fields: [(&str, Value); N],
+    ) -> Result<u8, Error> {
+        let mut document = json!({"schema_version": SCHEMA_VERSION, "id": id, "event": event});
+        fields.into_iter().for_each(|(name, value)| document[name] = value);
+        self.style.print(&document, || match line.is_empty() {
+            true => line,
+            false => format!("{}\n", text::escaped(&line)),
+        })?;
         Ok(0)
     }
 }
@@ -30,10 +41,10 @@ impl Common {
 #[derive(clap::Args)]
 pub(super) struct Register {
     /// Any text of up to 1024 bytes
-    #[arg(long, value_parser = super::name)]
+    #[arg(long, visible_alias = "agent-id", value_parser = super::name)]
     id: String,
     /// What it works on. With --run, an item's name or id keeps that item from being an orphan
-    #[arg(long, value_name = "ID", value_parser = super::short_text)]
+    #[arg(long, visible_alias = "task-id", value_name = "ID", value_parser = super::short_text)]
     task: Option<String>,
     /// What kind of worker it is
     #[arg(long, default_value = "worker", value_parser = super::name)]
@@ -55,18 +66,25 @@ impl Register {
             process: self.pid.map(ProcessId::of),
             ..Registration::new(&self.kind, self.interval)
         };
-        workers::register(&self.common.selection()?, &self.id, worker)?;
-        self.common.confirm(&self.id, EventKind::Register, format!("Registered {}.", self.id))
+        let state = workers::register(&self.common.selection()?, &self.id, worker)?;
+        let line = format!(
+            "Registered {}: {}, with a heartbeat every {}.",
+            self.id,
+            json::word(state),
+            time::exact(self.interval)
+        );
+        let fields = [("state", json!(state)), ("interval_s", json!(self.interval.as_secs_f64()))];
+        self.common.confirm_with(&self.id, EventKind::Register, line, fields)
     }
 }
 
 #[derive(clap::Args)]
 pub(super) struct Heartbeat {
     /// The id that it registered with
-    #[arg(long)]
+    #[arg(long, visible_alias = "agent-id")]
     id: String,
     /// What it works on now; empty for nothing
-    #[arg(long, value_name = "ID", value_parser = super::short_text)]
+    #[arg(long, visible_alias = "task-id", value_name = "ID", value_parser = super::short_text)]
     task: Option<String>,
     /// What it is doing
     #[arg(long, value_name = "TEXT", value_parser = super::short_text)]
@@ -85,15 +103,27 @@ impl Heartbeat {
             phase: self.phase.clone(),
             progress: self.progress,
         };
-        workers::heartbeat(&self.common.selection()?, &self.id, update)?;
-        self.common.confirm(&self.id, EventKind::Heartbeat, String::new())
+        let worker = workers::heartbeat(&self.common.selection()?, &self.id, update)?;
+        let last = worker.last_heartbeat.0;
+        let next = last.checked_add(worker.interval()).unwrap_or(last);
+        // A script's log would get a line for each heartbeat.
+        let line = match std::io::stdout().is_terminal() {
+            true => format!(
+                "The next heartbeat is expected in {}, at {}.",
+                time::exact(worker.interval()),
+                time::local(next)
+            ),
+            false => String::new(),
+        };
+        let fields = [("next_heartbeat", json!(time::utc(next)))];
+        self.common.confirm_with(&self.id, EventKind::Heartbeat, line, fields)
     }
 }
 
 #[derive(clap::Args)]
 pub(super) struct Transition {
     /// The id that it registered with
-    #[arg(long)]
+    #[arg(long, visible_alias = "agent-id")]
     id: String,
     /// The next state down, or healthy
     #[arg(value_enum, ignore_case = true)]
@@ -120,7 +150,7 @@ impl Transition {
 #[command(mut_args(super::super::judging::without(&["config", "shared", "no_shared"])))]
 pub(super) struct Finish {
     /// The id that it registered with
-    #[arg(long)]
+    #[arg(long, visible_alias = "agent-id")]
     id: String,
     /// Record the worker as failed
     #[arg(long)]
@@ -143,7 +173,7 @@ impl Finish {
 #[derive(clap::Args)]
 pub(super) struct Forget {
     /// A worker's id, a breaker's name, or a watch's repo
-    #[arg(long)]
+    #[arg(long, visible_alias = "agent-id")]
     id: String,
     #[command(flatten)]
     common: Common,
@@ -159,7 +189,7 @@ impl Forget {
 #[derive(clap::Args)]
 pub(super) struct History {
     /// Only this worker's
-    #[arg(long)]
+    #[arg(long, visible_alias = "agent-id")]
     id: Option<String>,
     /// How many of the newest events to show
     #[arg(long, value_name = "N", default_value = "10")]

@@ -4,12 +4,20 @@ use std::time::Duration;
 
 use super::{Common, QuietLimits, list};
 use crate::base::Error;
+use crate::base::time::Period;
 use crate::cli::countdown::Countdown;
-use crate::doctor::workers::Supervisor;
+use crate::cli::output;
+use crate::doctor::workers::{self, Selection, Supervisor};
 use crate::sys::interrupt;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
+    /// Only this worker
+    #[arg(long, visible_alias = "agent-id")]
+    id: Option<String>,
+    /// How long a worker has to recover between two steps
+    #[arg(long, value_name = "TIME", default_value = "4m")]
+    step_after: Period,
     /// A shell command for the nudge. It gets HEALTH_WORKER_ID and more in its environment
     #[arg(long, value_name = "CMD")]
     on_nudge: Option<String>,
@@ -32,13 +40,22 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let selection = arguments.common.selection()?;
+    let selection = Selection { id: arguments.id.clone(), ..arguments.common.selection()? };
     let options = arguments.quiet_limits.applied_to(arguments.common.setup.options()?);
     let supervisor = Supervisor {
         on_nudge: arguments.on_nudge.as_deref(),
         on_escalate: arguments.on_escalate.as_deref(),
         kills: arguments.kill_stuck,
+        step_after: arguments.step_after.into(),
+        on_wait: &|line| {
+            if arguments.interval.is_none() && !arguments.common.style.quiet {
+                output::note(line);
+            }
+        },
     };
+    if selection.id.is_some() {
+        workers::list(&selection, &options)?;
+    }
     let mut consent = Countdown::unless(arguments.yes);
     loop {
         let (listing, actions) = supervisor.pass(&selection, &options, &mut consent)?;

@@ -130,6 +130,7 @@ impl Keeper<'_> {
                 .map(|line| format!("; its last output was: {line}"))
                 .unwrap_or_default();
             let (kind, how) = match ended.exit_code {
+                _ if ended.was_killed => ("exit", "was ended by `--kill-stuck`".to_owned()),
                 Some(0) => ("exit", format!("has quit{last_line}")),
                 Some(code @ 129..=192) => ("crash", format!("was killed by signal {}", code - 128)),
                 Some(code) => ("crash", format!("exited with {code}{last_line}")),

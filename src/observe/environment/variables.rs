@@ -228,13 +228,13 @@ fn assignments(line: &str) -> impl Iterator<Item = (&str, &str)> {
             r"(?:^[>\s]*|[;&|(]\s+|\b(?:then|do)\s+)(?:(?:export|local|readonly|declare)\s+(?:-\w+\s+)*)?",
             r"([A-Z_][A-Z0-9_]*)=([^;\s]*)",
             r"|\bfor\s+([A-Z_][A-Z0-9_]*)\s+in\b",
-            r"|\b(?:read|--arg|--argjson)\s+(?:-\w+\s+)*([A-Z_][A-Z0-9_ ]*)",
+            r"|\bread\s+(?:-\w+\s+)*([A-Z_][A-Z0-9_ ]*)",
             r"|\$\{([A-Z_][A-Z0-9_]*):?=",
         );
         Regex::new(pattern).expect("the pattern is valid")
     });
     // The pattern is slow, and most lines set nothing.
-    let may_assign = ["=", "for ", "read -", "--arg"].iter().any(|word| line.contains(word));
+    let may_assign = ["=", "for ", "read -"].iter().any(|word| line.contains(word));
     let found = may_assign.then(|| ASSIGNMENT.captures_iter(line)).into_iter().flatten();
     found.flat_map(|parts| {
         let names = [1, 3, 4, 5].into_iter().find_map(|group| parts.get(group));
@@ -277,7 +277,7 @@ mod tests {
     fn other_dollar_signs_are_not_needed_variables() {
         let text = "$lookup \\$SAMPLE $1 $5.00 $(date) $$ROOT ${SIZE:-1} $PWD $Mixed\n\
                     ```sh\nexport URI=x\nfor ROW in a; do echo $ROW $URI; done\n\
-                    while read -r ONE TWO; do echo $ONE $TWO; done\njq --arg KEY k \"$KEY\"\n```";
+                    while read -r ONE TWO; do echo $ONE $TWO; done\n```";
         assert_eq!(with(VariableNeed::Yes, text), [""; 0]);
     }
 

@@ -36,6 +36,8 @@ pub(crate) struct KeeperRecord {
     pub pid: u32,
     pub process: Option<ProcessId>,
     pub host: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine_id: Option<String>,
     /// The size of the run's log when the first keeper started.
     pub log_offset: u64,
 }
@@ -67,6 +69,8 @@ impl Stored for PrivateStatus {
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub(crate) struct KeptRun {
     pub host: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine_id: Option<String>,
     pub boot_id: Option<String>,
     pub pid_namespace: Option<String>,
     pub workers: BTreeMap<String, ProcessId>,

@@ -1,11 +1,12 @@
 //! Files, processes and time that exist only in memory.
 
 pub mod files;
+pub mod platform;
 pub mod system;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
@@ -14,6 +15,7 @@ use crate::doctor::Doctor;
 use crate::model::{Options, Run};
 use crate::sys::{FileKind, Host, Ownership, Process, ProcessIdentity, Stat, View};
 use files::{Change, Files};
+use platform::Platform;
 use system::{Call, InMemory, Machine, key};
 
 pub const RUN: &str = "/project/.planning/ultra-analyzer/demo";
@@ -30,6 +32,7 @@ pub fn ago(seconds: u64) -> SystemTime {
 pub fn host() -> Host {
     Host {
         name: "here".to_owned(),
+        machine_id: None,
         doctor_pid: 2,
         doctor_user: Some(1000),
         highest_pid: 32768,
@@ -61,6 +64,9 @@ pub fn process(pid: u32, command: &str, seconds_ago: u64) -> Process {
 
 #[derive(Clone, Default)]
 pub struct World {
+    pub platform: Platform,
+    /// By pid.
+    pub open_files: HashMap<u32, Vec<PathBuf>>,
     pub files: Files,
     pub processes: Vec<Process>,
     /// For each doctor that is half way through a scan.
@@ -104,13 +110,13 @@ impl World {
     fn stat(&self, path: &str) -> io::Result<Stat> {
         let node = self.files.get(path)?;
         let ownership = Ownership { user: self.files_user.unwrap_or(1000), group: 0, mode: 0o644 };
-        Ok(Stat {
+        Ok(self.platform.stat(Stat {
             stamp: node.stamp,
             size: node.content.len() as u64,
             accessed: None,
             born: None,
             ownership: Some(ownership),
-        })
+        }))
     }
 }
 
@@ -171,6 +177,22 @@ impl Memory {
             );
         }
         memory
+    }
+
+    /// Gives the answer on Linux, followed by those that differ on the other platforms.
+    pub fn on_each_platform(&self, answer: impl Fn() -> String) -> String {
+        let before = self.world().clone();
+        let on = |platform| {
+            *self.world() = World { platform, ..before.clone() };
+            answer()
+        };
+        let on_linux = on(Platform::Linux);
+        let others = [Platform::MacOs, Platform::Windows].map(|platform| (platform, on(platform)));
+        *self.world() = before;
+        let differing = others.iter().filter(|(_, answer)| *answer != on_linux);
+        let differing: String =
+            differing.map(|(platform, answer)| format!("; {platform:?}: {answer}")).collect();
+        on_linux + &differing
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {

@@ -5,17 +5,18 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use super::files::{Change, parent};
+use super::platform::Platform;
 use super::{World, host};
 use crate::base::{Error, Unreadable};
 
 use crate::sys::{
     Access, DiskSpace, Durability, Entry, Existing, FileLock, Host, Init, KernelLock, Listing,
-    LockAttempt, Mounts, Outside, ProcessIdentity, ProcessTable, Removal, Scan, Share, Stat,
-    Symlink, System, View, Writer,
+    LockAttempt, Outside, ProcessIdentity, ProcessTable, Removal, Scan, Share, Stat, Symlink,
+    System, View, Writer,
 };
 
 /// The names of a folder that the doctor gets to see.
@@ -89,13 +90,15 @@ impl<M> Clone for InMemory<M> {
 }
 
 pub fn key(path: &Path) -> Cow<'_, str> {
-    match path.to_str() {
-        Some(text)
-            if !["/./", "//"].iter().any(|part| text.contains(part)) && !text.ends_with("/.") =>
-        {
-            text.trim_end_matches('/').into()
+    let is_normal = |text: &&str| {
+        !["/./", "//", "\\"].iter().any(|part| text.contains(part)) && !text.ends_with("/.")
+    };
+    match path.to_str().filter(is_normal) {
+        Some(text) => text.trim_end_matches('/').into(),
+        None => {
+            let normal = path.components().collect::<PathBuf>().display().to_string();
+            normal.replace(std::path::MAIN_SEPARATOR, "/").trim_end_matches('/').to_owned().into()
         }
-        _ => path.components().collect::<PathBuf>().display().to_string().into(),
     }
 }
 
@@ -105,6 +108,10 @@ impl<M: Machine> InMemory<M> {
         if let Some(cache) = &self.cache {
             cache.lock().unwrap().retain(|path, _| path != opened && parent(path) != opened);
         }
+    }
+
+    fn platform(&self) -> Platform {
+        self.machine.peek(|world| world.platform)
     }
 
     fn sees(&self, pid: u32) -> bool {
@@ -131,7 +138,8 @@ impl<M: Machine> System for InMemory<M> {
             .peek(|world| world.host.clone())
             .unwrap_or_else(|| Host { doctor_pid: self.pid, ..host() });
         let own_namespace = self.is_sandboxed.then(|| "pid:[4026532000]".to_owned());
-        Host { pid_namespace: own_namespace.or(host.pid_namespace.clone()), ..host }
+        self.platform()
+            .host(Host { pid_namespace: own_namespace.or(host.pid_namespace.clone()), ..host })
     }
 
     /// In two steps, as from `/proc`: it misses what starts or ends between them.
@@ -142,28 +150,37 @@ impl<M: Machine> System for InMemory<M> {
         });
         let read = |world: &mut World| Ok(world.read_listed_processes(self.pid));
         let listed = self.machine.call(Call::Processes(ScanStep::Read), read).unwrap_or_default();
-        listed.into_iter().filter(|process| self.sees(process.pid)).collect()
+        let platform = self.platform();
+        listed
+            .into_iter()
+            .filter(|process| self.sees(process.pid))
+            .map(|process| platform.process(process))
+            .collect()
     }
 
     fn has_process(&self, pid: u32) -> bool {
         let has = |world: &mut World| Ok(world.processes.iter().any(|process| process.pid == pid));
         self.machine.call(Call::Processes(ScanStep::HasPid(pid)), has).unwrap_or(false)
             && self.sees(pid)
+            && self.platform().is_unix()
     }
 
     fn identity(&self, pid: u32) -> ProcessIdentity {
-        self.machine.peek(|world| world.identities.get(&pid).cloned().unwrap_or_default())
+        self.machine.peek(|world| {
+            world
+                .identities
+                .get(&pid)
+                .filter(|_| world.platform.has_proc())
+                .cloned()
+                .unwrap_or_default()
+        })
     }
 
     fn view(&self, pid: u32) -> View {
-        static MOUNTS: LazyLock<Arc<Mounts>> = LazyLock::new(|| {
-            Arc::new(Mounts::parse(
-                b"1 0 8:1 / / rw - ext4 disk rw\n2 1 0:9 / /net rw - nfs4 server rw",
-            ))
-        });
-        self.machine
-            .peek(|world| world.views.get(&pid).cloned())
-            .unwrap_or_else(|| View::plain(MOUNTS.clone()))
+        self.machine.peek(|world| {
+            let own = world.views.get(&pid).filter(|_| world.platform.has_proc());
+            own.cloned().unwrap_or_else(|| View::plain(world.platform.mounts()))
+        })
     }
 
     fn variable(&self, _: u32, _: &str) -> Option<OsString> {
@@ -172,7 +189,9 @@ impl<M: Machine> System for InMemory<M> {
 
     fn init(&self) -> Option<Init> {
         let program = if self.is_sandboxed { "bwrap" } else { "systemd" };
-        Some(Init { started: self.now(), program: program.to_owned() })
+        self.platform()
+            .has_proc()
+            .then(|| Init { started: self.now(), program: program.to_owned() })
     }
 
     fn is_tracked_by_git(&self, _: &Path) -> Result<bool, Unreadable> {
@@ -183,8 +202,13 @@ impl<M: Machine> System for InMemory<M> {
         Err(ErrorKind::InvalidInput.into())
     }
 
-    fn open_files(&self, _: u32) -> Option<Vec<PathBuf>> {
-        Some(Vec::new())
+    fn open_files(&self, pid: u32) -> Option<Vec<PathBuf>> {
+        self.machine.peek(|world| {
+            world
+                .platform
+                .is_unix()
+                .then(|| world.open_files.get(&pid).cloned().unwrap_or_default())
+        })
     }
 
     fn writes_to(&self, _: u32, _: &Path) -> bool {
@@ -193,7 +217,11 @@ impl<M: Machine> System for InMemory<M> {
 
     fn stat(&self, path: &Path, _: Symlink) -> io::Result<Stat> {
         let path = &*key(path);
-        assert!(!path.starts_with("/net"), "the doctor went onto a mount that may hang");
+        // Windows lists no mounts, and has a timeout on every call instead.
+        assert!(
+            !path.starts_with("/net") || !self.platform().is_unix(),
+            "the doctor went onto a mount that may hang"
+        );
         self.machine.call(Call::Stat(path), |world| {
             let Some(cache) = &self.cache else { return world.stat(path) };
             let (mut cache, fresh) = (
@@ -252,7 +280,7 @@ impl<M: Machine> System for InMemory<M> {
     }
 
     fn kernel_lock(&self, _: &Path, _: &[u32]) -> io::Result<Option<KernelLock>> {
-        Ok(None)
+        if self.platform().is_unix() { Ok(None) } else { Err(ErrorKind::Unsupported.into()) }
     }
 
     fn is_unresponsive(&self, _: &Path) -> bool {

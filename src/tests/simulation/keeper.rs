@@ -145,6 +145,7 @@ impl Pool for SimulatedPool {
         let ended: Vec<_> = self.members.extract_if(.., has_ended).collect();
         self.ended.extend(&ended);
         let told = |(session, started)| Ended {
+            was_killed: false,
             id: format!("keep-{session}"),
             exit_code: Some(if pipeline.faults == pipeline.silent_agents { 0 } else { 137 }),
             lifetime: Lifetime::new(started..=pipeline.world.now(), false),
@@ -192,6 +193,7 @@ impl KeeperStore for SimulatedStore {
         let stored = &mut keeping(&mut simulation).log_offset;
         let killed = stored.replace(stored.unwrap_or(log_offset));
         Ok(killed.map(|log_offset| KeeperRecord {
+            machine_id: None,
             process: None,
             pid: 1,
             host: String::new(),

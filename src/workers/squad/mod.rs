@@ -145,11 +145,17 @@ fn instance(
                 if evidence.agent_is_gone
                     && table.descendants(watch.pid).iter().any(|child| runs(child, "agency")) =>
             {
-                let start =
-                    beat.last_run.max(logs.last_watch_line(repo, now)).or(Some(watch.started));
-                evidence.note_activity(start, "the start of its round");
+                evidence
+                    .note_activity(beat.last_run.or(Some(watch.started)), "the start of its round");
+                evidence
+                    .note_activity(logs.last_watch_line(repo, now), "the last line of its own log");
             }
-            Ok(None) => {}
+            Ok(None) => {
+                // A line of an earlier round says nothing about this one.
+                let line = logs.last_watch_line(repo, now);
+                evidence.note_activity(line.and(beat.last_run), "the start of its round");
+                evidence.note_activity(line, "the last line of its own log");
+            }
             Ok(Some(log)) => {
                 evidence.note_activity(Some(log.quiet_since), "its last real log line");
                 // An idle log may belong to an earlier round.

@@ -91,3 +91,7 @@ impl Answer {
         ["liveness", "activity", "state"].map(|field| row[field].as_str().unwrap()).join(" ")
     }
 }
+
+pub fn each(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|entry| entry[field].clone()).collect()
+}

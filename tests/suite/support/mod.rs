@@ -7,7 +7,7 @@ mod processes;
 #[cfg(feature = "network")]
 pub mod web;
 
-pub use answer::Answer;
+pub use answer::{Answer, each};
 pub use files::{backdate, copy_tree, pipeline_tree, tree};
 pub use own_layout::host;
 pub use processes::{Started, dead_pid, is_running, until, until_new_processes_are_younger_than};
