@@ -11,9 +11,35 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("Seeing a run through", &["recover", "retry", "keep", "stop", "log"]),
     ("Workers", &["workers"]),
     ("Dependencies", &["ping", "probe", "login"]),
-    ("Servers", &["serve", "mcp"]),
+    ("For other programs", &["serve", "mcp", "hook"]),
     ("About", &["help", "completions", "man", "version"]),
 ];
+
+/// What `health -h` prints. It fits a terminal of 80 by 24.
+const SHORT_HELP: &str = "\
+{about}
+
+{usage-heading} health [RUN] [--fix]    Diagnose a run, and with --fix repair it
+       health <COMMAND>
+
+Examples:
+  health jobs                            What is wrong in the folder jobs?
+  health recover jobs                    Repair what its dead workers left
+  health keep jobs --workers 4 --detach  Run it overnight
+
+Commands:
+  Repair    recover, heal, retry, restore, undo, sweep
+  Run       keep, stop, log, workers
+  Layouts   init, layouts, explain
+  Services  ping, probe, login, serve, mcp, hook
+
+{after-help}
+
+`health --help` has every flag, and `health help COMMAND` those of a command.";
+
+pub(super) fn with_short_help(command: Command) -> Command {
+    command.help_template(SHORT_HELP)
+}
 
 /// Replaces clap's help template, which cannot list commands in groups.
 pub(super) fn with_grouped_help(command: Command) -> Command {

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use super::output::Style;
 use super::target::RunArguments;
 use crate::base::Error;
-use crate::model::CheckStatus;
 use crate::render;
 use crate::sys::interrupt;
 
@@ -26,10 +25,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         Some(lock) => doctor.break_lock(&run, lock)?,
         None => doctor.heal(&run)?,
     };
-    arguments.style.print(&report, || {
-        let text = render::text::brief(&report)
-            + &render::text::reasons(&report.checks, CheckStatus::Skipped);
-        if text.is_empty() { "No stale locks.\n".to_owned() } else { text }
-    })?;
+    arguments.style.print(&report, || render::text::healed(&report))?;
     interrupt::check().map(|()| report.exit_code)
 }

@@ -6,6 +6,7 @@ mod countdown;
 mod explain;
 mod format;
 mod heal;
+mod hook;
 mod init;
 mod judging;
 mod keep;
@@ -38,11 +39,9 @@ use crate::sys::{interrupt, progress};
 const EXIT_CODES: &str = "\
 Exit codes:
   0 healthy    1 warnings    2 critical    12 the counter sum is broken
-  4 bad usage  5 undecided   6 no report   130 Ctrl-C
+  4 bad usage  5 undecided   6 no report   130 Ctrl-C";
 
-`health explain` lists the checks.";
-
-/// A doctor for the on-disk state of file-based pipelines. A diagnosis changes nothing.
+/// A doctor for the on-disk state of file-based pipelines
 #[derive(Parser)]
 #[command(name = "health", version, args_conflicts_with_subcommands = true, after_help = EXIT_CODES)]
 #[command(
@@ -97,6 +96,8 @@ enum Command {
     Serve(servers::Serve),
     /// Offer the doctor's tools to an agent, over stdio
     Mcp(servers::Mcp),
+    /// Answer a hook of Claude Code, whose JSON is on stdin
+    Hook(hook::Arguments),
     /// Print a shell's completions
     Completions {
         /// The shell
@@ -145,7 +146,10 @@ pub fn main() -> ExitCode {
 }
 
 fn parse() -> Result<Cli, clap::Error> {
-    let mut command = about::with_grouped_help(Cli::command());
+    let mut command = match std::env::args_os().any(|word| word == "-h") {
+        true => about::with_short_help(Cli::command()),
+        false => about::with_grouped_help(Cli::command()),
+    };
     let matches = command.try_get_matches_from_mut(std::env::args_os())?;
     refuse_hidden_flags(&command, &matches)?;
     Cli::from_arg_matches(&matches)
@@ -203,6 +207,7 @@ fn run() -> Result<u8, Error> {
         Command::Login(arguments) => arguments.run(),
         Command::Serve(arguments) => servers::serve(&arguments),
         Command::Mcp(arguments) => servers::mcp(&arguments),
+        Command::Hook(arguments) => Ok(hook::run(&arguments)),
         Command::Completions { shell } => about::completions(Cli::command(), shell).map(|()| 0),
         Command::Man { folder } => about::man(Cli::command(), folder.as_deref()).map(|()| 0),
         Command::Version(style) => about::version(&style).map(|()| 0),

@@ -2,6 +2,7 @@
 
 pub(crate) mod events;
 pub(crate) mod github;
+pub(crate) mod hook;
 pub(crate) mod journal;
 pub(crate) mod junit;
 pub(crate) mod layout_check;

@@ -122,6 +122,11 @@ pub(crate) fn brief(report: &Report) -> String {
         + &reasons(&report.checks, CheckStatus::Unknown)
 }
 
+pub(crate) fn healed(report: &Report) -> String {
+    let text = brief(report) + &reasons(&report.checks, CheckStatus::Skipped);
+    if text.is_empty() { "No stale locks.\n".to_owned() } else { text }
+}
+
 fn findings(checks: &[CheckReport], severity: Severity) -> String {
     let (style, label) = match severity {
         Severity::Critical => (RED, "CRIT"),

@@ -289,3 +289,23 @@ fn a_plan_says_that_its_counts_are_from_before_its_own_moves() {
     run.claim("T004__p2__seat-growth.md");
     run.fix(&["--dry-run"]).says("before any orphan moves, they give: topics_done");
 }
+
+#[test]
+fn the_short_help_fits_one_screen_and_names_each_command() {
+    let project = Project::new();
+    let short = project.health(&["-h"]).exits(0).out;
+    assert!(short.lines().count() <= 24 && short.lines().all(|line| line.len() <= 80), "{short}");
+    assert_eq!(short.lines().filter(|line| line.starts_with("  health ")).count(), 3);
+    let long = project.health(&["--help"]).says("--smoke-timeout").out;
+    let listed = long
+        .split("About:")
+        .next()
+        .unwrap()
+        .lines()
+        .filter(|line| line.starts_with("  ") && !line.starts_with("   "));
+    for name in
+        listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "check")
+    {
+        assert!(short.contains(name), "{name}");
+    }
+}

@@ -133,7 +133,7 @@ fn a_name_cannot_break_out_of_an_annotation() {
 fn it_describes_itself() {
     let project = Project::new();
     let help = project.health(&["--help"]).exits(0).says("--fix").says("--orphan-after").out;
-    assert!(help.find("The doctor:").unwrap() < help.find("Servers:").unwrap());
+    assert!(help.find("The doctor:").unwrap() < help.find("For other programs:").unwrap());
     let listed = help.lines().filter_map(|line| line.strip_prefix("  ")?.split_once("  "));
     let commands: Vec<_> = listed
         .filter(|(name, _)| !["", "help"].contains(name) && name.chars().all(char::is_lowercase))
