@@ -2,6 +2,7 @@
 
 import { execFile } from "node:child_process";
 
+import { packagedBinary } from "./binary.js";
 import type { ProbeResult, Report, Worker } from "./results.js";
 
 export type * from "./results.js";
@@ -36,7 +37,7 @@ function named(values: Record<string, string | number | undefined>): string[] {
 }
 
 export class Health {
-  /** `binary` defaults to $HEALTH_BIN, or else `health` on PATH. */
+  /** `binary` defaults to $HEALTH_BIN, the package's own, or `health` on PATH. */
   constructor(private readonly options: { binary?: string; cwd?: string } = {}) {}
 
   diagnose(run: string, { smoke = false, flags = [] }: RunOptions = {}): Promise<Report> {
@@ -87,7 +88,7 @@ export class Health {
   }
 
   private call<Result>(words: string[], ...subjects: string[]): Promise<Result> {
-    const binary = this.options.binary || process.env.HEALTH_BIN || "health";
+    const binary = this.options.binary || process.env.HEALTH_BIN || packagedBinary() || "health";
     const all = [...words, "--json", ...(subjects.length > 0 ? ["--", ...subjects] : [])];
     return new Promise((resolve, reject) => {
       execFile(binary, all, { cwd: this.options.cwd, maxBuffer: Infinity }, (error, stdout, stderr) => {

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.metadata
 import json
 import os
 import subprocess
@@ -38,11 +40,22 @@ def _flags(**values: StrPath | int | None) -> list[str]:
     return [f"--{name}={value}" for name, value in values.items() if value is not None]
 
 
+@functools.cache
+def _packaged_binary() -> str | None:
+    """The wheel's binary, whose folder need not be on PATH."""
+    try:
+        files = importlib.metadata.files("run-health") or []
+    except importlib.metadata.PackageNotFoundError:
+        return None
+    paths = (str(file.locate()) for file in files if file.name in ("health", "health.exe"))
+    return next((os.path.normpath(path) for path in paths if os.path.isfile(path)), None)
+
+
 class Health:
-    """`binary` defaults to $HEALTH_BIN, or else `health` on PATH. `flags` are passed as they are."""
+    """`binary` defaults to $HEALTH_BIN, the wheel's own, or `health` on PATH. `flags` are passed as they are."""
 
     def __init__(self, binary: StrPath | None = None, cwd: StrPath | None = None) -> None:
-        self._binary = binary or os.environ.get("HEALTH_BIN") or "health"
+        self._binary = binary or os.environ.get("HEALTH_BIN") or _packaged_binary() or "health"
         self._cwd = cwd
 
     def diagnose(self, run: StrPath, *, smoke: bool = False, flags: Sequence[str] = ()) -> Report:
