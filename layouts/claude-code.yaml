@@ -1,6 +1,8 @@
 version: 1
 name: claude-code
 description: Claude Code's scheduler lock, and the loop file of its Ralph plugin
+# Tried once with the scripts of the Ralph plugin 1.0.0. The scheduler's lock is untried, and follows public bug reports.
+# Limit: any claude in the folder owns the loop file.
 
 recognise:
   any: [.claude/scheduled_tasks.lock, .claude/ralph-loop.local.md]

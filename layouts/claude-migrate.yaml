@@ -1,6 +1,8 @@
 version: 1
 name: claude-migrate
 description: Chats on their way to another account, in a queue of units and one of seeds
+# A seed and a project's lock only get advice: a remote chat or project could be made twice.
+# Tried in a rehearsal on its own scripts with a stand-in agent, which no script repeats.
 
 plugin_folder: .claude/plugins/cache/*/claude-migrate/*
 

@@ -1,6 +1,7 @@
 version: 1
 name: codex-plugin
 description: The jobs of one workspace, as the Codex plugin for Claude Code keeps them
+# Tried once with 1.0.5 and a stand-in for Codex.
 
 recognise:
   all: [state.json, "jobs/{task,review}-*-*.log"]

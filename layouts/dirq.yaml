@@ -1,6 +1,8 @@
 version: 1
 name: dirq
 description: A directory queue of dirq, as QueueSimple or as Queue
+# An element that takes longer than 10 min would be worked twice. With no journal in the queue, locks go with no entry,
+# and the workers' records lie in the data folder.
 
 # An element is <8 hex digits>/<14 hex digits>. Its name starts with the time in hex, so never with the 1 or 2 of a date.
 recognise:

@@ -1,6 +1,7 @@
 version: 1
 name: dvc
 description: The paths that DVC's commands have locked
+# Tried once with 3.68.0. A torn rwlock only gets advice, since it may have named live commands.
 
 recognise: {all: .dvc/tmp, used: in-sweep}
 journal_outside: true

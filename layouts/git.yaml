@@ -1,6 +1,8 @@
 version: 1
 name: git
 description: The locks and half-written packs in a git folder
+# Limits: any git that works in the repository or its work trees owns all its locks, except for readers such as cat-file.
+# GIT_DIR is seen on Linux, in processes whose environment the doctor may read.
 
 recognise: {all: [HEAD, objects, refs], used: in-sweep, inside: .git}
 journal_outside: true

@@ -1,6 +1,10 @@
 version: 1
 name: gsd
 description: A project that GSD plans in .planning
+# Tried once with gsd-tools of GSD 1.14.0.
+# Limits: completed_plans is tested only in the first milestone, once plans are being executed, and not while a claude works
+# in the project. A summary that is blocked, or whose plan is missing or superseded, shows as drift, so that only gets advice.
+# A project whose STATE.md has no front matter is not recognised.
 
 recognise:
   all: .planning/STATE.md

@@ -1,6 +1,7 @@
 version: 1
 name: lockfiles
 description: The soft locks of filelock and proper-lockfile, and the lock files and folders of any program that name a pid
+# Limit: outside a sweep it takes every empty *.lock folder for proper-lockfile's. Where other programs hold such folders, use a sweep.
 
 # A *.lock with any other content, such as Cargo.lock, is no lock.
 locks:

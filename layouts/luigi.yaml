@@ -1,6 +1,7 @@
 version: 1
 name: luigi
 description: Luigi's temporary outputs
+# Limit: a task that has closed a temporary file, and renames it over a day later, loses it.
 
 journal_outside: true
 

@@ -1,6 +1,8 @@
 version: 1
 name: maildir
 description: A Maildir, whose tmp/ keeps what killed deliveries left
+# A link keeps its source's times, so in tmp/ the ctime counts too, unless the pid in the name has ended on this host.
+# Limit: outside a sweep, a fix makes a .health, which a mail server may show as a folder.
 
 recognise:
   all: [tmp, new, cur]

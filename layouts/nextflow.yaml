@@ -1,6 +1,8 @@
 version: 1
 name: nextflow
 description: A folder from which Nextflow is launched
+# It only advises, since tasks may run on a cluster.
+# Limits: it knows only the default work/. It follows Nextflow's source (26.08), and has not been run against Nextflow.
 
 # A home folder has a .nextflow too, with none of these.
 recognise:

@@ -1,6 +1,8 @@
 version: 1
 name: oh-my-claudecode
 description: A team of oh-my-claudecode, as in .omc/state/team/NAME
+# Tried once with the task and lock code of 5.5.0, with no tmux session. The advised commands are untried.
+# Limit: a task whose lease has ended, and whose worker wrote no heartbeat, is unknown.
 
 recognise: {all: [config.json, tasks, workers], used: in-sweep}
 journal_outside: true

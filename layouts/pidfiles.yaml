@@ -1,6 +1,8 @@
 version: 1
 name: pidfiles
 description: Pid files whose process has ended, as after a reboot
+# Limit: a process with that pid which started after the file's mtime leaves it undecided, unless it is also younger than
+# the ctime and does not work in the folder. An entrypoint's chown -R renews the ctime.
 
 journal_outside: true
 

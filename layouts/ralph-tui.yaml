@@ -1,6 +1,7 @@
 version: 1
 name: ralph-tui
 description: The lock of a ralph-tui session
+# Tried once with 0.11.0 and a stand-in agent.
 
 journal_outside: true
 

@@ -1,6 +1,8 @@
 version: 1
 name: rclone
 description: The lock of an rclone bisync
+# Tried once with 1.73.3 and 1.60.1.
+# Limit: a killed copy leaves a *.partial, which the next bisync takes for a new file.
 
 journal_outside: true
 

@@ -1,6 +1,8 @@
 version: 1
 name: snakemake
 description: A Snakemake working directory
+# Locks only get advice, since a cluster job may still run.
+# Limit: with --persistence-backend db the locks are rows in a database. With no driver at work the result is then unknown.
 
 recognise:
   all: .snakemake

@@ -1,6 +1,7 @@
 version: 1
 name: spark
 description: The _temporary folder of a Spark or Hadoop job that never committed
+# Tried once with Spark 4.3.
 
 journal_outside: true
 

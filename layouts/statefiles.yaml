@@ -1,6 +1,7 @@
 version: 1
 name: statefiles
 description: Records of any program that say that they are running, and whose pid has ended
+# Limit: the dot folder must lie below the swept folder.
 
 journal_outside: true
 

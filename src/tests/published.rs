@@ -9,7 +9,7 @@ use crate::base::{json, yaml};
 use crate::doctor::{self, Config};
 use crate::layout::Layout;
 use crate::model::Report;
-use crate::model::codes::{self, Code};
+use crate::model::codes;
 
 #[track_caller]
 fn assert_current(path: &str, expected: &str) {
@@ -33,19 +33,20 @@ fn the_report_schema() {
 
 #[test]
 fn the_page_of_checks() {
-    let mut page = "# Checks\n\n`health explain CHECK` and `health explain CODE` print these texts. A check is left out where the run's\n\
-        layout lacks its part. The limits here are ultra-analyzer's.\n"
+    let mut page = "# Checks\n\n`health explain CHECK` says what a check looks at, why that matters, and how it is repaired. A check is left out\n\
+        where the run's layout lacks its part. The limits here are ultra-analyzer's.\n\n\
+        | Check | Code | Severity | Meaning |\n|---|---|---|---|\n"
         .to_owned();
     for check in doctor::checks() {
-        let lines: String = check.explanation.lines().map(|line| format!("- {line}\n")).collect();
-        let row = |code: &Code| {
-            format!("| `{}` | {} | {} |\n", code.name, json::word(code.severity), code.meaning)
-        };
-        let rows: String = codes::of_check(&check.id).map(row).collect();
-        page += &format!(
-            "\n## `{}`: {}\n\n{lines}\n| Code | Severity | Meaning |\n|---|---|---|\n{rows}",
-            check.id, check.title
-        );
+        for (index, code) in codes::of_check(&check.id).enumerate() {
+            let id = if index == 0 { format!("`{}`", check.id) } else { String::new() };
+            page += &format!(
+                "| {id} | `{}` | {} | {} |\n",
+                code.name,
+                json::word(code.severity),
+                code.meaning
+            );
+        }
     }
     assert_current("docs/checks.md", &page);
 }
@@ -72,4 +73,36 @@ fn the_schemas_of_layouts_and_configuration() {
             .validate(&yaml::parse(crate::layout::builtin_text(&layout.name).unwrap()).unwrap())
             .unwrap();
     }
+}
+
+#[test]
+fn each_link_of_the_manual_leads_to_a_file_and_a_heading() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let pages = walkdir::WalkDir::new(root.join("docs"))
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path());
+    let pages = pages.filter(|path| path.extension() == Some("md".as_ref()));
+    let link = regex_lite::Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap();
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+        words.replace(|letter: char| !letter.is_alphanumeric() && letter != '-', "")
+    };
+    let mut broken = Vec::new();
+    for page in pages.chain(["README.md", "CHANGELOG.md"].map(|name| root.join(name))) {
+        for found in link.captures_iter(&std::fs::read_to_string(&page).unwrap()) {
+            let file = if found[1].is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name("").join(&found[1])
+            };
+            let has_heading = |wanted: regex_lite::Match<'_>| {
+                let text = std::fs::read_to_string(&file).unwrap();
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == wanted.as_str())
+            };
+            if !file.exists() || !found.get(2).is_none_or(has_heading) {
+                broken.push(format!("{}: {}", page.display(), &found[0]));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
 }

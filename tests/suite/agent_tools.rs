@@ -106,7 +106,7 @@ fn gsd_needs_no_front_matter() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_team_of_oh_my_claudecode_loses_its_dead_locks_and_keeps_its_tasks() {
     let project = Project::new();
     let put = |name: &str, value| put_json(&project, &format!(".omc/state/team/t/{name}"), value);
@@ -258,7 +258,7 @@ fn a_torn_record_of_snakemake_is_only_reported() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn nextflows_last_run_needs_an_end_or_a_driver() {
     let project = Project::new();
     let line =

@@ -70,7 +70,7 @@ fn undo_refuses_once_the_run_has_moved_on() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_name_that_is_not_utf_8_is_requeued_and_brought_back() {
     use std::os::unix::ffi::OsStrExt;
     let project = Project::new();

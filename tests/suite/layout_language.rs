@@ -197,7 +197,7 @@ fn fcntl_lock(file: &File) {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_rebuild_waits_for_a_flock_or_an_fcntl_lock_and_keeps_a_locked_files_inode() {
     for (lock, take) in
         [("n.lock", (|file: &File| file.lock().unwrap()) as fn(&File)), ("n.json", fcntl_lock)]
@@ -227,7 +227,7 @@ fn a_rebuild_waits_for_a_flock_or_an_fcntl_lock_and_keeps_a_locked_files_inode()
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn only_a_kernel_lock_owns_an_entry_by_holds_lock() {
     let project = Project::new();
     project.set_layout(
@@ -250,7 +250,7 @@ fn only_a_kernel_lock_owns_an_entry_by_holds_lock() {
 const DRAFTS: &str = "drafts: [{path: ['*.part', 'link/*'], owner: {has_it_open: true}, clock: newest-inside, repair: delete}]";
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_draft_is_deleted_only_when_all_in_it_is_old_and_closed_and_no_link_is_followed() {
     let project = Project::new();
     project.set_layout(DRAFTS);

@@ -7,10 +7,10 @@ use crate::support::*;
 #[test]
 fn the_example_in_the_docs_works_as_written() {
     let example = std::fs::read_to_string(source("examples/shell-queue/layout.yaml")).unwrap();
-    assert_eq!(Project::blocks("docs/layouts.md", "yaml"), [example]);
+    assert_eq!(Project::blocks("docs/own-pipeline.md", "yaml"), [example]);
     let (project, script) = (
         Project::new(),
-        &Project::blocks("docs/layouts.md", "sh")
+        &Project::blocks("docs/own-pipeline.md", "sh")
             .into_iter()
             .find(|block| block.contains("demo-queue") && block.contains("mkdir"))
             .unwrap(),

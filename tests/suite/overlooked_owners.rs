@@ -81,7 +81,7 @@ fn a_lock_that_names_several_pids_stays_while_one_lives() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_git_that_is_given_its_folder_by_a_variable_keeps_its_lock() {
     let project = Project::new();
     let git = "git -c user.name=a -c user.email=a@example.com";

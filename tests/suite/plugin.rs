@@ -66,7 +66,7 @@ fn the_skills_commands_run_and_only_the_last_block_moves_an_item() {
 /// Runs the plugin's hooks for this input, as Claude Code does, and returns what they add to the context.
 fn hook(project: &Project, matched: &str, mut input: Value) -> String {
     input["cwd"] = project.root.to_str().into();
-    project.write("input.json", &input.to_string());
+    project.write("input.json", input.to_string());
     let event = input["hook_event_name"].as_str().unwrap();
     let group = &json("plugin/hooks/hooks.json")["hooks"][event][0];
     if !Regex::new(group["matcher"].as_str().unwrap()).unwrap().is_match(matched) {

@@ -281,7 +281,7 @@ done"#,
 
 /// Workers take a lock that the doctor does not know, and rewrite the file in place or by a rename.
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn no_write_of_a_live_worker_is_lost_beside_a_looping_fix() {
     const JOBS: usize = 16;
     let mut applied = 0;

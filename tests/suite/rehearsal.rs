@@ -163,7 +163,7 @@ fn a_counter_that_the_layout_misreads_fails_the_undisturbed_round() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn an_interrupted_rehearsal_ends_all_that_it_started_and_nothing_else() {
     let project = Project::new();
     project.set_layout("");

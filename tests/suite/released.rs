@@ -3,7 +3,7 @@
 use std::fs;
 
 use regex_lite::Regex;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
 

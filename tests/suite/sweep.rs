@@ -249,7 +249,7 @@ fn a_tool_of_a_sweep_is_no_run_and_nextflow_hides_none() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn nextflows_holder_and_its_tasks_that_never_ended_are_named() {
     let project = Project::new();
     [
@@ -286,7 +286,7 @@ fn nextflows_holder_and_its_tasks_that_never_ended_are_named() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn who_writes_snakemakes_log_owns_its_locks_and_who_reads_it_does_not() {
     let project = Project::new();
     [".snakemake/locks/0.output.lock", ".snakemake/log/1.snakemake.log"]

@@ -132,7 +132,7 @@ fn register_and_heartbeat_answer_as_agent_health_does() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_heartbeat_on_a_terminal_says_when_the_next_is_expected() {
     use std::io::Read;
     let project = Project::new();

@@ -74,6 +74,8 @@ impl Started {
 impl Drop for Started {
     fn drop(&mut self) {
         self.signal_group(Signal::SIGKILL);
+        // Under qemu-user, a new child may not have its group yet.
+        let _ = self.0.kill();
         let _ = self.0.wait();
         // Its children take a moment longer to leave the process table.
         until("its group to end", || self.group().is_empty());
