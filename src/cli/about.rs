@@ -32,8 +32,7 @@ Commands:
   Run       keep, stop, log, workers
   Layouts   init, layouts, explain
   Services  ping, probe, login, serve, mcp, hook
-
-{after-help}
+  About     help, version, completions, man{after-help}
 
 `health --help` has every flag, and `health help COMMAND` those of a command.";
 

@@ -107,7 +107,9 @@ fn write_text(
         }
     })?;
     let now = SystemTime::now();
-    out.write_all(summary.text(doctor.keeper_of(run).as_ref(), now).as_bytes())?;
+    out.write_all(
+        summary.text(doctor.keeper_of(run).as_ref(), run.layout().log.is_some(), now).as_bytes(),
+    )?;
     let mut timeline = timeline.into_inner()?;
     timeline.rewind()?;
     io::copy(&mut timeline, out)?;

@@ -62,21 +62,22 @@ impl Summary {
     }
 
     /// `keeper` is the run's keeper as it is now.
-    pub fn text(&self, keeper: Option<&KeeperReport>, now: SystemTime) -> String {
+    pub fn text(&self, keeper: Option<&KeeperReport>, has_log: bool, now: SystemTime) -> String {
         let Some((first, last)) = self.span else {
             return "Nothing is on record for that time.\n".to_owned();
         };
         let short = |time| time::local_short(time, now);
         let mut failed: Vec<&String> = self.still_failed.iter().collect();
         failed.sort();
-        let mut counts = format!(
-            "From {} to {}: {} done, {} failed",
-            time::local(first),
-            time::local_short(last, first),
-            self.done,
-            failed.len()
-        );
-        if !failed.is_empty() {
+        let items = match has_log {
+            true => format!("{} done, {} failed", self.done, failed.len()),
+            false => {
+                "done and failed items are not on record, as the layout has no `log`".to_owned()
+            }
+        };
+        let mut counts =
+            format!("From {} to {}: {items}", time::local(first), time::local_short(last, first));
+        if has_log && !failed.is_empty() {
             counts += &format!(" ({})", listed(&failed));
         }
         for (count, what, how) in [

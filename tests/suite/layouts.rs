@@ -9,7 +9,8 @@ fn the_example_in_the_docs_works_as_written() {
     let example = std::fs::read_to_string(source("examples/shell-queue/layout.yaml")).unwrap();
     assert_eq!(Project::blocks("docs/own-pipeline.md", "yaml"), [example]);
     let (project, script) = (
-        Project::new(),
+        // Another test's worker.sh that is just ending has no folder, and would be a doubt.
+        Project::alone(),
         &Project::blocks("docs/own-pipeline.md", "sh")
             .into_iter()
             .find(|block| block.contains("demo-queue") && block.contains("mkdir"))

@@ -83,3 +83,14 @@ fn within_a_second_a_doctors_move_keeps_its_place_among_the_releases() {
         events(&project, &[]).iter().map(|event| json!([event["item"], event["kind"]])).collect();
     assert_eq!(json!(story), json!([["T001", "done"], ["T004", "move"], ["T004", "done"]]));
 }
+
+#[test]
+fn with_no_log_the_summary_counts_no_items() {
+    let project = Project::new();
+    project.write("layout.yaml", "{version: 1, name: q, queues: [{pending: todo, in_progress: doing, done: done, failed: failed}]}");
+    project.put("failed/1", "");
+    project.put("done/2", "");
+    project.health(&["retry", "./q", "--layout", "layout.yaml", "--yes"]).exits(0);
+    let log = project.health(&["log", "./q", "--layout", "layout.yaml"]).says("has no `log`");
+    assert!(!log.out.contains("0 done"), "{}", log.out);
+}
