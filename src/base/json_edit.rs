@@ -10,16 +10,33 @@ use super::{ReadError, encoding};
 /// The source text of a key and its value.
 type Member<'a> = (&'a str, &'a str);
 
-/// The members in order, including duplicate keys. None if the text is not an object.
-fn members(object: &str) -> Option<Vec<Member<'_>>> {
-    let mut members = Vec::new();
-    json::for_each_member(object, |key, value| members.push((key, value))).ok()?;
-    Some(members)
+/// What an edit of one key needs to know of its object, which may have millions of members.
+#[derive(Default)]
+struct Lookup<'a> {
+    /// With duplicate keys it is the last one, which JSON readers use.
+    found: Option<Member<'a>>,
+    before_found: Option<Member<'a>>,
+    after_found: Option<Member<'a>>,
+    last: Option<Member<'a>>,
+    before_last: Option<Member<'a>>,
 }
 
-/// With duplicate keys, JSON readers use the last one.
-fn position(members: &[Member<'_>], name: &str) -> Option<usize> {
-    members.iter().rposition(|(key, _)| json::string(key).is_some_and(|key| key == name))
+/// None if the text is not an object.
+fn look_up<'a>(object: &'a str, name: &str) -> Option<Lookup<'a>> {
+    let mut lookup = Lookup::default();
+    let visit = |key, value| {
+        let member = Some((key, value));
+        if json::string(key).is_some_and(|key| key == name) {
+            lookup.found = member;
+            lookup.before_found = lookup.last;
+            lookup.after_found = None;
+        } else if lookup.found.is_some() {
+            lookup.after_found = lookup.after_found.or(member);
+        }
+        lookup.before_last = std::mem::replace(&mut lookup.last, member);
+    };
+    json::for_each_member(object, visit).ok()?;
+    Some(lookup)
 }
 
 /// Adds a missing field, and any missing parent objects, in the formatting of its siblings.
@@ -43,19 +60,19 @@ fn edit_for_path(
     let Some((name, below)) = path.split_first() else {
         return Some((place(text, old), value.to_string()));
     };
-    let members = members(old)?;
-    if let Some(found) = position(&members, name) {
-        return edit_for_path(text, members[found].1, below, value);
+    let lookup = look_up(old, name)?;
+    if let Some((_, inner)) = lookup.found {
+        return edit_for_path(text, inner, below, value);
     }
     let value = below.iter().rev().fold(value.clone(), |value, name| json!({*name: value}));
     let inside = &old[1..old.len() - 1];
     let end = place(text, inside.trim_end()).end;
-    let between = match members[..] {
-        [] => String::new(),
-        [.., (_, before), (key, _)] => {
+    let between = match (lookup.before_last, lookup.last) {
+        (_, None) => String::new(),
+        (Some((_, before)), Some((key, _))) => {
             text[place(text, before).end..place(text, key).start].to_owned()
         }
-        [_] => format!(",{}", &inside[..inside.len() - inside.trim_start().len()]),
+        (None, Some(_)) => format!(",{}", &inside[..inside.len() - inside.trim_start().len()]),
     };
     let colon = if text.contains("\": ") { ": " } else { ":" };
     Some((end..end, format!("{between}{}{colon}{value}", Value::from(*name))))
@@ -71,15 +88,12 @@ pub(super) fn unset(bytes: &mut Vec<u8>, path: &[&str]) -> Result<(), ReadError>
 
 fn range_to_remove(text: &str, path: &[&str]) -> Option<Range<usize>> {
     let (name, above) = path.split_last()?;
-    let inner = |object, step: &&str| {
-        let members = members(object)?;
-        Some(members[position(&members, step)?].1)
-    };
-    let members = members(above.iter().try_fold(text.trim(), inner)?)?;
-    let found = position(&members, name)?;
-    let start = place(text, members[found].0).start;
-    let end = place(text, members[found].1).end;
-    Some(match (members[..found].last(), members.get(found + 1)) {
+    let inner = |object, step: &&str| Some(look_up(object, step)?.found?.1);
+    let lookup = look_up(above.iter().try_fold(text.trim(), inner)?, name)?;
+    let (key, value) = lookup.found?;
+    let start = place(text, key).start;
+    let end = place(text, value).end;
+    Some(match (lookup.before_found, lookup.after_found) {
         (_, Some((next, _))) => start..place(text, next).start,
         (Some((_, before)), None) => place(text, before).end..end,
         (None, None) => start..end,
