@@ -156,7 +156,8 @@ fn a_listing_does_what_a_sorted_map_does() {
         let changes = names(6);
         let listing = listed(&map).iter().rev().collect::<Listing>().sorted();
         assert_eq!(listing, listed(&map));
-
+        let with_part = listing.iter().filter(|entry| entry.name.to_string_lossy().contains("011"));
+        assert!(listing.containing(b"011").eq(with_part));
         map.extend(changes.clone());
         assert_eq!(listing.with_changes(&changes), listed(&map));
     }
