@@ -18,7 +18,7 @@ fn descriptors(pid: u32) -> Option<Vec<(PathBuf, bool)>> {
     // The list of another user's process is empty, with no error.
     let all = proc_pidinfo_list::<ProcFDInfo>(Pid(pid)).ok()?;
     if all.is_empty() {
-        return (has_ended(pid)).then(Vec::new);
+        return (!super::pid::exists(pid)).then(Vec::new);
     }
     let mut files = Vec::new();
     for descriptor in all.iter().filter(|one| matches!(one.fd_type(), Ok(ProcFDType::VNODE))) {
@@ -33,10 +33,6 @@ fn descriptors(pid: u32) -> Option<Vec<(PathBuf, bool)>> {
         }
     }
     Some(files)
-}
-
-fn has_ended(pid: u32) -> bool {
-    nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.cast_signed()), None) == Err(Errno::ESRCH)
 }
 
 pub(super) fn open_files(pid: u32) -> Option<Vec<PathBuf>> {

@@ -25,6 +25,7 @@ pub mod names;
 pub mod parallel;
 #[cfg(feature = "network")]
 pub mod peer;
+mod pid;
 #[cfg_attr(not(target_os = "linux"), path = "no_proc.rs")]
 mod proc;
 mod processes;

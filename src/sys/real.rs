@@ -50,7 +50,7 @@ impl System for RealSystem {
     }
 
     fn has_process(&self, pid: u32) -> bool {
-        scan::exists(pid)
+        super::pid::exists(pid)
     }
 
     fn identity(&self, pid: u32) -> ProcessIdentity {

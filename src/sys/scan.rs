@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::{Host, Process, ProcessTable, Scan, names, proc};
+use super::{Host, Process, ProcessTable, Scan, names, pid, proc};
 
 pub(super) fn processes(scan: Scan) -> ProcessTable {
     let only = if let Scan::One(pid) = scan { Some([sysinfo::Pid::from_u32(pid)]) } else { None };
@@ -42,7 +42,7 @@ fn ended_during_scan(process: &sysinfo::Process) -> bool {
     let is_gone = || {
         let cwd = std::fs::read_link(format!("/proc/{}/cwd", process.pid()));
         cwd.is_err_and(|error| error.kind() != std::io::ErrorKind::PermissionDenied)
-            || !exists(process.pid().as_u32())
+            || !pid::exists(process.pid().as_u32())
     };
     cfg!(target_os = "linux") && process.cwd().is_none() && !process.cmd().is_empty() && is_gone()
 }
@@ -60,23 +60,6 @@ fn to_process(process: &sysinfo::Process, boot_time: u64) -> Process {
         // Other systems report every live process as running.
         is_on_cpu: cfg!(target_os = "linux") && process.status() == ProcessStatus::Run,
     }
-}
-
-#[cfg(unix)]
-pub(super) fn unix_pid(pid: u32) -> Option<nix::unistd::Pid> {
-    let pid = i32::try_from(pid).ok().filter(|pid| *pid > 0)?;
-    Some(nix::unistd::Pid::from_raw(pid))
-}
-
-#[cfg(unix)]
-pub(super) fn exists(pid: u32) -> bool {
-    let answer = unix_pid(pid).map(|pid| nix::sys::signal::kill(pid, None));
-    matches!(answer, Some(Ok(()) | Err(nix::errno::Errno::EPERM)))
-}
-
-#[cfg(not(unix))]
-pub(super) fn exists(_: u32) -> bool {
-    false
 }
 
 pub(super) fn host() -> Host {

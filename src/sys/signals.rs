@@ -9,7 +9,7 @@ enum Force {
 #[cfg(unix)]
 pub fn send(pid: u32, number: i32) {
     if let (Some(pid), Ok(signal)) =
-        (super::scan::unix_pid(pid), nix::sys::signal::Signal::try_from(number))
+        (super::pid::unix_pid(pid), nix::sys::signal::Signal::try_from(number))
     {
         let _ = nix::sys::signal::kill(pid, signal);
     }
@@ -26,16 +26,7 @@ fn end(pid: u32, force: Force) {
 /// Windows has no SIGTERM, so this always kills.
 #[cfg(not(unix))]
 fn end(pid: u32, _: Force) {
-    use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
-    let pid = Pid::from_u32(pid);
-    if let Ok(mut system) = System::new() {
-        system.refresh_processes_specifics(
-            ProcessesToUpdate::Some(&[pid]),
-            true,
-            ProcessRefreshKind::nothing(),
-        );
-        system.process(pid).map(sysinfo::Process::kill);
-    }
+    super::pid::with_process(pid, sysinfo::Process::kill);
 }
 
 pub(super) fn terminate(pid: u32) {
@@ -54,14 +45,14 @@ pub(super) fn stop(_pid: u32) {
 
 pub(super) fn kill_group(_leader: u32) {
     #[cfg(unix)]
-    if let Some(group) = super::scan::unix_pid(_leader) {
+    if let Some(group) = super::pid::unix_pid(_leader) {
         let _ = nix::sys::signal::killpg(group, nix::sys::signal::SIGKILL);
     }
 }
 
 pub(super) fn stop_group(_leader: u32) {
     #[cfg(unix)]
-    if let Some(group) = super::scan::unix_pid(_leader) {
+    if let Some(group) = super::pid::unix_pid(_leader) {
         let _ = nix::sys::signal::killpg(group, nix::sys::signal::SIGSTOP);
     }
 }
@@ -69,7 +60,7 @@ pub(super) fn stop_group(_leader: u32) {
 /// Reaps `_pid` if it is a zombie child of this process.
 pub(super) fn reap(_pid: u32) {
     #[cfg(unix)]
-    if let Some(pid) = super::scan::unix_pid(_pid) {
+    if let Some(pid) = super::pid::unix_pid(_pid) {
         let _ = nix::sys::wait::waitpid(pid, Some(nix::sys::wait::WaitPidFlag::WNOHANG));
     }
 }
@@ -77,10 +68,10 @@ pub(super) fn reap(_pid: u32) {
 /// Whether `pid` is in the session that `leader` created. Windows has no sessions.
 pub fn is_in_session(pid: u32, leader: u32) -> bool {
     #[cfg(unix)]
-    return super::scan::unix_pid(pid).is_some_and(|pid| {
+    return super::pid::unix_pid(pid).is_some_and(|pid| {
         nix::unistd::getsid(Some(pid))
             .ok()
-            .is_some_and(|session| Some(session) == super::scan::unix_pid(leader))
+            .is_some_and(|session| Some(session) == super::pid::unix_pid(leader))
     });
     #[cfg(not(unix))]
     return pid == leader;

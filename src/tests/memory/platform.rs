@@ -20,7 +20,7 @@ impl Platform {
         self == Self::Linux
     }
 
-    /// Open files, kernel locks, and signal 0.
+    /// Open files and kernel locks.
     pub fn is_unix(self) -> bool {
         self != Self::Windows
     }

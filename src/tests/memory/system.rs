@@ -162,7 +162,6 @@ impl<M: Machine> System for InMemory<M> {
         let has = |world: &mut World| Ok(world.processes.iter().any(|process| process.pid == pid));
         self.machine.call(Call::Processes(ScanStep::HasPid(pid)), has).unwrap_or(false)
             && self.sees(pid)
-            && self.platform().is_unix()
     }
 
     fn identity(&self, pid: u32) -> ProcessIdentity {
