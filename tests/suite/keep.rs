@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-const NOTIFY: &str = r#"ls "$HEALTH_RUN/topics/in-progress" >held; printf '%s\n' "$HEALTH_EVENT" >>events; printf '%s: %s' "$HEALTH_CAUSE" "$HEALTH_MESSAGE" >message; exit 3"#;
+const NOTIFY: &str = r#"rm -f "${LIFT_AT_NOTICE:-}"; ls "$HEALTH_RUN/topics/in-progress" >held; printf '%s\n' "$HEALTH_EVENT" >>events; printf '%s: %s' "$HEALTH_CAUSE" "$HEALTH_MESSAGE" >message; exit 3"#;
 
 /// A keeper that is asked to end its workers if a test fails.
 pub struct Keeper(pub Started);
@@ -226,4 +226,21 @@ fn it_works_off_any_queue_and_takes_nothing_from_a_worker_that_the_layout_does_n
     project.shell(&format!("health {line}")).exits(4).says("has no `start`");
     project.shell(&format!("health {line} -- sh work")).exits(1).says("2 done, 1 failed, 0 left");
     assert!(!project.has("q/.health/journal"));
+}
+
+#[test]
+fn the_times_of_its_events_never_run_backwards() {
+    let project = Project::new();
+    project.set_layout("queues: [{pending: todo, in_progress: doing, done: done}]");
+    for path in ["todo/a", "todo/b", "done/c"] {
+        project.put(path, "");
+    }
+    let answer = project.shell(
+        "health keep ./q --layout layout.yaml --workers 1 --yes --skip disk \
+         -- sh -c 'set -- q/todo/*; mv $1 q/done; sleep 1.2'",
+    );
+    let answer = answer.exits(0).says("b is done");
+    let events = answer.out.lines().filter(|line| line.starts_with("20"));
+    let times: Vec<&str> = events.map(|line| &line[..19]).collect();
+    assert!(times.len() > 4 && times.is_sorted(), "{}", answer.out);
 }

@@ -135,12 +135,13 @@ fn what_was_said_before_a_pause_explains_no_later_failure() {
     let run = fresh(&project, 0);
     project.write("limit", "Not logged in\n");
     let mut keeper = command(&run, "--workers 2 --pause 1s --item-timeout 8s");
-    let mut keeper = Keeper(Started::new(keeper.env("SIM_HANG", "T005")));
-    until_keeper_is(&run, "paused");
-    fs::remove_file(project.root.join("limit")).unwrap();
+    let mut keeper =
+        Keeper(Started::new(keeper.envs([("SIM_HANG", "T005"), ("LIFT_AT_NOTICE", "limit")])));
     assert_eq!(
         (keeper.0.finish(), events(&project).join(" ")),
-        (1, "paused stuck finished".into())
+        (1, "paused stuck finished".into()),
+        "{}",
+        project.health(&["log", "--verbose"]).out
     );
 }
 
@@ -191,4 +192,20 @@ fn the_scripts_are_those_of_the_plugins_active_version() {
     let list = json!({"version": 2, "plugins": {"ultra-analyzer@market": installs}});
     project.write(".claude/plugins/installed_plugins.json", list.to_string());
     assert!(run.health(&[]).json()["next"].as_str().unwrap().contains("/1.1.0/bin/"));
+}
+
+#[test]
+fn a_requeued_item_gets_its_whole_time_again() {
+    let project = Project::new();
+    project.set_layout(
+        "queues: [{pending: todo, in_progress: doing, done: done, failed: bad}]\n\
+         claims: [{path: doing/*, repair: requeue}]\n\
+         workers: [{name: worker, script: work}]",
+    );
+    project.put("todo/a", "");
+    project.write("work", "cd q; mkdir -p doing done; mv todo/a doing; sleep 5; mkdir ../died && kill -9 $$; mv doing/a done");
+    project
+        .shell("health keep ./q --layout layout.yaml --workers 1 --yes --skip disk --item-timeout 9s -- sh work ./q")
+        .exits(0)
+        .says("killed by signal 9");
 }

@@ -1,6 +1,6 @@
 //! Sends a keeper's events to its front end, to `health log` and to the `--notify` command.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
@@ -31,6 +31,7 @@ pub(super) struct EventSink<'a> {
     pub files: Box<dyn KeeperStore>,
     pub notify: Option<&'a str>,
     on_update: &'a mut dyn FnMut(KeeperUpdate<'_>),
+    last_shown: SystemTime,
 }
 
 impl<'a> EventSink<'a> {
@@ -41,18 +42,23 @@ impl<'a> EventSink<'a> {
         notify: Option<&'a str>,
         on_update: &'a mut dyn FnMut(KeeperUpdate<'_>),
     ) -> Self {
-        Self { system, run, files, notify, on_update }
+        Self { system, run, files, notify, on_update, last_shown: system.now() }
     }
 
     fn event(&self, kind: &str, message: &str) -> Event {
         Event::new(self.system.now(), EventSource::Doctor, KEEPER, kind, message)
     }
 
-    fn record(&mut self, event: &Event) {
+    fn show(&mut self, event: &Event) {
+        self.last_shown = event.at;
         (self.on_update)(KeeperUpdate::Event(event));
+    }
+
+    fn record(&mut self, event: &Event) {
+        self.show(event);
         if let Err(error) = self.files.append(event) {
             let warning = self.event("warning", &format!("that event was not stored: {error}"));
-            (self.on_update)(KeeperUpdate::Event(&warning));
+            self.show(&warning);
         }
     }
 
@@ -103,14 +109,14 @@ impl<'a> EventSink<'a> {
         if let Some(event) =
             Event::of_release(release).filter(|event| event.source == EventSource::Pipeline)
         {
-            (self.on_update)(KeeperUpdate::Event(&event));
+            // A release may be noticed late, and the times of a live stream should not run backwards.
+            self.show(&Event { at: event.at.max(self.last_shown).min(self.system.now()), ..event });
         }
     }
 
     /// Shows a repair without storing it, since it is in the journal.
     pub fn show_repair(&mut self, repair: &RepairReport) {
-        let event = self.event("repair", &repair.description);
-        (self.on_update)(KeeperUpdate::Event(&event));
+        self.show(&self.event("repair", &repair.description));
     }
 
     pub fn show_report(&mut self, report: &Report) {

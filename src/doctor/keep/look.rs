@@ -176,6 +176,11 @@ impl<'a> Keeper<'a> {
                 .repair_for_keeper(self.run, self.ended_workers.all(), self.own_holdings)?
                 .repairs;
             self.show_applied(&repairs);
+            // A requeued item may be claimed again before the next poll, and its time then starts anew.
+            let applied = repairs.iter().filter(|repair| repair.outcome == RepairOutcome::Applied);
+            for target in applied.filter_map(|repair| repair.target.as_ref()) {
+                self.claims.claims.remove(&target.key());
+            }
             (report, snapshot) = self.examine()?;
             self.follower.note_look(&*doctor.system, &snapshot);
             self.follow_releases();

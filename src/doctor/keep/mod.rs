@@ -279,7 +279,7 @@ impl Keeper<'_> {
 
     /// Stops the keeper's own workers, and requeues their items.
     fn stop_workers(&mut self, is_ending: bool) -> Result<(Report, Snapshot), Error> {
-        self.note_exits();
+        self.note_exits_and_releases();
         self.stop_pool(None);
         self.look(is_ending)
     }

@@ -27,8 +27,7 @@ impl Keeper<'_> {
         let mut next_claims_poll = self.now();
         let mut next_holdings_scan = self.now();
         loop {
-            self.note_exits();
-            self.follow_releases();
+            self.note_exits_and_releases();
             if self.now() >= next_claims_poll {
                 next_claims_poll = self.now() + CLAIMS_INTERVAL;
                 if self.events.files.is_asked_to_stop() {
@@ -121,7 +120,8 @@ impl Keeper<'_> {
         }
     }
 
-    pub(super) fn note_exits(&mut self) {
+    pub(super) fn note_exits_and_releases(&mut self) {
+        let mut events = Vec::new();
         for ended in self.pool.tend() {
             let id = &ended.id;
             let last_line = self
@@ -136,7 +136,7 @@ impl Keeper<'_> {
                 Some(code) => ("crash", format!("exited with {code}{last_line}")),
                 None => ("exit", format!("has ended, with an unknown exit status{last_line}")),
             };
-            self.events.emit_for_worker(id, kind, &format!("worker {id} {how}"));
+            events.push((id.clone(), kind, format!("worker {id} {how}")));
             match ended.exit_code {
                 Some(0) => self.ended_workers.add_clean_exit(ended.lifetime.clone()),
                 _ => self.attribution.deaths += 1,
@@ -144,6 +144,11 @@ impl Keeper<'_> {
             self.ended_workers.add([ended.lifetime.clone()]);
             self.attribution.exits.push(ended);
             self.next_look = self.next_look.min(self.now() + RESTART_PAUSE);
+        }
+        // A worker's last release comes before its end.
+        self.follow_releases();
+        for (id, kind, message) in events {
+            self.events.emit_for_worker(&id, kind, &message);
         }
     }
 
