@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Selection, squad};
+use super::{Selection, registered, squad};
 use crate::base::time::Moment;
 use crate::base::{Error, Fact, json, text};
-use crate::judge::{PidRecord, PidVerdict, ProcessView, judge_pid};
-use crate::model::breaker::{Breaker, Circuit};
+use crate::judge::{ProcessView, judge_worker};
+use crate::model::breaker::Breaker;
 use crate::model::{
-    CurrentPid, Escalation, EventKind, HeartbeatUpdate, Options, PidFacts, ProcessId,
-    ProcessLiveness, Registration, RunProcesses, WorkerEvent, WorkerListing, WorkerRecord,
-    WorkerSource, WorkerState,
+    Escalation, EventKind, HeartbeatUpdate, Options, PidFacts, ProcessId, ProcessLiveness,
+    Registration, RunProcesses, WorkerEvent, WorkerListing, WorkerRecord, WorkerSource,
+    WorkerState,
 };
 use crate::observe::{Store, secrets_of};
-use crate::sys::{Scan, clock, real};
+use crate::sys::{ProcessTable, Scan, clock, real};
 
 pub(crate) fn unknown(id: &str) -> Error {
     Error::Usage(format!("there is no worker `{id}`; `health workers` lists them"))
@@ -48,21 +48,13 @@ pub(crate) fn register(store: &Store, id: &str, registration: Registration) -> R
     Ok(())
 }
 
-/// The state of a worker that has just sent a heartbeat, without the CPU sample of a listing.
+/// The state of a worker that has just registered, without the CPU sample of a listing.
 pub(crate) fn state_at_start(store: &Store, id: &str, worker: &Registration) -> WorkerState {
-    let has_ended = |id: ProcessId| {
-        let table = real().processes(Scan::One(id.pid));
-        judge_pid(PidRecord::Start(id), CurrentPid::read(real(), &table, id.pid))
-            == PidVerdict::Ended
-    };
-    let is_open = |breaker: &Breaker| breaker.view(id, SystemTime::now()).state != Circuit::Closed;
-    if worker.process.is_some_and(has_ended) {
-        WorkerState::Terminated
-    } else if store.get::<Breaker>(real(), id).present().is_some_and(is_open) {
-        WorkerState::Failing
-    } else {
-        WorkerState::Healthy
-    }
+    let breaker = store.get::<Breaker>(real(), id);
+    with_process_view(worker, |view| {
+        let observed = registered::observation(id, worker, breaker.present(), view);
+        judge_worker(&observed.evidence, &Options::default(), view.now).state
+    })
 }
 
 /// The crash event for a worker that disappeared without recording its exit.
@@ -76,9 +68,12 @@ pub(crate) fn unannounced_end(last_heartbeat: Moment, how: &str) -> WorkerEvent 
 
 fn with_process_view<T>(worker: &Registration, decide: impl FnOnce(ProcessView<'_>) -> T) -> T {
     let system = real();
-    let wanted = [worker.process, worker.wrapper].into_iter().flatten().map(|id| id.pid);
-    let processes = RunProcesses::of_no_run(Arc::new(system.processes(Scan::All)));
-    let pids = &PidFacts::read(system, None, &processes, wanted.collect());
+    let wanted: Vec<u32> =
+        [worker.process, worker.wrapper].into_iter().flatten().map(|id| id.pid).collect();
+    let table =
+        if wanted.is_empty() { ProcessTable::default() } else { system.processes(Scan::All) };
+    let processes = RunProcesses::of_no_run(Arc::new(table));
+    let pids = &PidFacts::read(system, None, &processes, wanted.into_iter().collect());
     decide(ProcessView { host: &system.host(), table: &processes.table, pids, now: system.now() })
 }
 

@@ -117,7 +117,7 @@ fn terminate(row: &WorkerRow, proof: &ProvenStuck) -> WorkerAction {
             row,
             EventKind::Terminate,
             format!("could not end pid {}", text::listed(survivors)),
-            |_| (),
+            |record| record.killed_pid = record.killed_pid.filter(|pid| !survivors.contains(pid)),
         ),
     }
 }

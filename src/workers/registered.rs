@@ -63,7 +63,7 @@ impl StoreContents {
                 },
                 Ok(record) => {
                     let worker = record.registration.as_ref()?;
-                    let observation = observation(worker, view);
+                    let observation = observation(id, worker, self.breakers.get(id), view);
                     let is_current = observation.row.process.is_some()
                         || !store::has_expired(worker.last_heartbeat.0, now);
                     is_current.then_some(observation)?
@@ -71,37 +71,35 @@ impl StoreContents {
             };
             observation.row.id.clone_from(id);
             observation.row.home.clone_from(&self.store.run);
-            if let Some(breaker) = self.breakers.get(id).map(|breaker| breaker.view(id, now)) {
-                let failing = (breaker.state != Circuit::Closed).then(|| {
-                    (
-                        WorkerState::Failing,
-                        format!(
-                            "its breaker opened, at {}",
-                            text::counted(breaker.failures as usize, "failure")
-                        ),
-                    )
-                });
-                observation.evidence.floor = observation.evidence.floor.take().max(failing);
-                observation.row.breaker = Some(breaker);
-            }
             Some(observation)
         });
         observed.collect()
     }
 }
 
-fn observation(worker: &Registration, view: ProcessView<'_>) -> ObservedWorker {
+pub(super) fn observation(
+    id: &str,
+    worker: &Registration,
+    breaker: Option<&Breaker>,
+    view: ProcessView<'_>,
+) -> ObservedWorker {
     let (_, process) = view.liveness_of(worker, worker.process);
     let (wrapper_liveness, wrapper) = view.liveness_of(worker, worker.wrapper);
     let is_between_starts = worker.wrapper.is_some()
         && (worker.process == worker.wrapper || (process.is_none() && wrapper.is_some()));
+    let breaker = breaker.map(|breaker| breaker.view(id, view.now));
+    let declared =
+        worker.declared.map(|state| (state, format!("it was declared {}", json::word(state))));
+    let failing =
+        breaker.as_ref().filter(|breaker| breaker.state != Circuit::Closed).map(|breaker| {
+            let failures = text::counted(breaker.failures as usize, "failure");
+            (WorkerState::Failing, format!("its breaker opened, at {failures}"))
+        });
     let mut evidence = WorkerFacts {
         liveness: view.worker_liveness(worker),
         heartbeat: Some((worker.last_heartbeat.0, worker.interval())),
         resting: is_between_starts.then(|| "it waits to be started again".to_owned()),
-        floor: worker
-            .declared
-            .map(|state| (state, format!("it was declared {}", json::word(state)))),
+        floor: declared.max(failing),
         ..WorkerFacts::default()
     };
     evidence.note_activity(Some(worker.last_progress.0), "its last progress");
@@ -110,6 +108,7 @@ fn observation(worker: &Registration, view: ProcessView<'_>) -> ObservedWorker {
         super::found::note_newest_child(&mut evidence, view.table, process);
     }
     let row = WorkerRow {
+        breaker,
         kind: worker.kind.clone(),
         task: worker.task.clone(),
         host: worker.host.clone(),

@@ -28,11 +28,11 @@ pub(crate) struct Supervisor<'a> {
 impl Supervisor<'_> {
     pub fn pass(
         &self,
+        listing: WorkerListing,
         selection: &Selection,
         options: &Options,
         consent: Consent<'_>,
     ) -> Result<(WorkerListing, Vec<WorkerAction>), Error> {
-        let listing = WorkerListing::of(selection, options);
         let mut actions = Vec::new();
         let mut to_kill = Vec::new();
         for row in &listing.workers {

@@ -8,6 +8,7 @@ use crate::base::time::Period;
 use crate::cli::countdown::Countdown;
 use crate::cli::output;
 use crate::doctor::workers::{self, Selection, Supervisor};
+use crate::model::WorkerListing;
 use crate::sys::interrupt;
 
 #[derive(clap::Args)]
@@ -53,12 +54,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
             }
         },
     };
-    if selection.id.is_some() {
-        workers::list(&selection, &options)?;
-    }
     let mut consent = Countdown::unless(arguments.yes);
+    let mut first = Some(workers::list(&selection, &options)?);
     loop {
-        let (listing, actions) = supervisor.pass(&selection, &options, &mut consent)?;
+        // Only the first pass refuses an unknown id, since the worker may end later.
+        let before = first.take().unwrap_or_else(|| WorkerListing::of(&selection, &options));
+        let (listing, actions) = supervisor.pass(before, &selection, &options, &mut consent)?;
         let print = || list::print(&arguments.common.style, &listing, &actions, false);
         let Some(interval) = arguments.interval else {
             return print();
