@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 /// The first one gives `health explain` its words.
-const LAYOUTS: [&str; 21] = [
+const LAYOUTS: [&str; 22] = [
     "ultra-analyzer",
     "claude-migrate",
     "dirq",
@@ -24,6 +24,7 @@ const LAYOUTS: [&str; 21] = [
     "pidfiles",
     "statefiles",
     "chromium",
+    "downloads",
     "huggingface",
     "luigi",
     "spark",
