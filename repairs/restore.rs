@@ -49,10 +49,13 @@ pub(crate) fn restore(
         .and_then(|step| Some((step, json::field(&checkpoint.value, step)?)));
     let step =
         step.map_or_else(String::new, |(field, value)| format!(", whose {field} is {value}"));
-    let mut done = vec![format!(
-        "replace {} with {source_name}{step}, and keep the old file in the journal",
-        state_layout.file
-    )];
+    let file = &state_layout.file;
+    let mut done = vec![match repairer.folder.has(file.path()) {
+        true => {
+            format!("replace {file} with {source_name}{step}, and keep the old file in the journal")
+        }
+        false => format!("create {file} from {source_name}{step}"),
+    }];
     consent(&done)?;
 
     let _signal_guard = interrupt::SignalGuard::begin();

@@ -24,6 +24,8 @@ struct Reversal {
     moves: Vec<(PathBuf, PathBuf)>,
     /// The backup and the original path of each lock that a sweep removed and nobody has recreated.
     locks: Vec<(PathBuf, PathBuf)>,
+    /// The paths of those that a program has made anew.
+    taken: Vec<PathBuf>,
     /// The files that were rewritten.
     contents: BTreeMap<PathBuf, Contents>,
 }
@@ -45,7 +47,10 @@ impl Reversal {
             .contents
             .keys()
             .map(|path| format!("restore the earlier content of {}", text::of_path(path)));
-        moves.chain(state).chain(locks).collect()
+        let taken = self.taken.iter().map(|path| {
+            format!("keep the new {}; the removed one stays in the journal", text::of_path(path))
+        });
+        moves.chain(state).chain(locks).chain(taken).collect()
     }
 }
 
@@ -64,7 +69,9 @@ pub(crate) fn undo(
         reverse_under_locks(repairer, &entry)?
     };
     // Restore locks last: they may be the pipeline's own, which the doctor held until now.
-    reversal.locks = restore_locks(folder, planned.locks)?;
+    reversal.locks.clear();
+    reversal.taken = planned.taken;
+    restore_locks(folder, planned.locks, &mut reversal)?;
     journal::add_to(folder, &entry.folder, Change::Undone)?;
     Ok(reversal.described())
 }
@@ -96,22 +103,24 @@ fn reverse_under_locks(
     Ok(reversal)
 }
 
-/// Returns the locks that were restored. Skips any that a program has recreated in the meantime.
+/// Adds each lock to `done`, as restored or as taken by a program in the meantime.
 fn restore_locks(
     folder: &RunFolder<'_>,
     locks: Vec<(PathBuf, PathBuf)>,
-) -> Result<Vec<(PathBuf, PathBuf)>, NotApplied> {
-    let mut restored = Vec::new();
+    done: &mut Reversal,
+) -> Result<(), NotApplied> {
     for (kept, path) in locks {
         folder.ensure_folder(path.parent().unwrap_or(Path::new("")))?;
         match folder.move_entry(&kept, &path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
-            moved => moved.map_err(failure_at(&path))?,
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => done.taken.push(path),
+            moved => {
+                moved.map_err(failure_at(&path))?;
+                folder.sync_change(&path)?;
+                done.locks.push((kept, path));
+            }
         }
-        folder.sync_change(&path)?;
-        restored.push((kept, path));
     }
-    Ok(restored)
+    Ok(())
 }
 
 /// Waits for the files to stop changing. If workers may be hidden, that is the only evidence that
@@ -204,11 +213,12 @@ fn reversal(folder: &RunFolder<'_>, entry: &JournalEntry<'_>) -> Result<Reversal
                 reversal.moves.extend(plan_move_back(backup_path(kept), path.path())?);
             }
             Change::RemoveLock { path, kept, .. }
-                if entry.header.occasion == Operation::Sweep
-                    && folder.has(&backup_path(kept))
-                    && !folder.has(&path.path()) =>
+                if entry.header.occasion == Operation::Sweep && folder.has(&backup_path(kept)) =>
             {
-                reversal.locks.push((backup_path(kept), path.path()));
+                match folder.has(&path.path()) {
+                    true => reversal.taken.push(path.path()),
+                    false => reversal.locks.push((backup_path(kept), path.path())),
+                }
             }
             Change::State { path, before: None, .. } => {
                 return Err(Error::Refused(format!(

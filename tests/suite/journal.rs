@@ -144,6 +144,8 @@ fn restore_takes_the_newest_valid_checkpoint_and_keeps_the_damaged_file() {
     assert!(journal_holds(&run, "what a crash left"));
     project.health(&["undo", "--yes"]).exits(0);
     assert_eq!(run.read("state.json"), "what a crash left");
+    std::fs::remove_file(run.path.join("state.json")).unwrap();
+    project.health(&["restore", "--yes"]).exits(0).says("create state.json from");
 }
 
 #[test]

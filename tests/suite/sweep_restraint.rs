@@ -111,7 +111,7 @@ fn undo_brings_back_a_lock_where_its_path_is_free() {
 
     project.sweep(FIX).exits(0);
     project.put("a/app.pid", "a new one");
-    project.health(&["undo", "q", "--yes"]).exits(0);
+    project.health(&["undo", "q", "--yes"]).exits(0).says("keep the new a/app.pid");
     assert_eq!(project.get("a/app.pid"), "a new one");
 }
 
@@ -166,4 +166,19 @@ fn the_data_folder_drops_the_records_of_a_folder_that_is_gone_after_30_days() {
     }
     sweep("last");
     assert_eq!(["gone", "stays"].map(knows), [false, true]);
+}
+
+#[test]
+fn an_unfinished_download_is_a_note_and_stays() {
+    let project = Project::new();
+    for path in ["Downloads/a.zip.part", "b.iso.crdownload", "model/wheel.part"] {
+        project.put(path, "half");
+    }
+    project.sweep(&[]).exits(0);
+    project.let_pass(24 * HOURS_AGO);
+    let before = tree(&project.root.join("q"));
+    let answer = project.sweep(&[FIX, &["--free-space"]].concat()).exits(0);
+    assert_eq!(answer.advised_commands().len(), 2);
+    assert_eq!(tree(&project.root.join("q")), before);
+    project.health(&["sweep", "q/Downloads"]).exits(0).says("a.zip.part");
 }
