@@ -120,7 +120,7 @@ fn unowned_but_too_young(snapshot: &Snapshot, claim: &LeftoverVerdict) -> Findin
         return note;
     }
     let command = if claim.may_skip_minimum_age {
-        HealthCommand::Recover
+        HealthCommand::Recover { only: None }
     } else {
         HealthCommand::RequeueNow { check: codes::ORPHAN.check }
     };

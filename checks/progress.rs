@@ -73,6 +73,11 @@ impl Check for Progress {
             };
         };
         outcome.findings.extend(keeper::finding(snapshot, &items));
+        if let Some(problem) =
+            snapshot.facts.keeper.unreadable.as_ref().filter(|_| items.left() > 0)
+        {
+            outcome.leave_undecided(format!("a keeper may have given up: {problem}"));
+        }
         let failures = snapshot.failed_items();
         match &snapshot.facts.releases {
             Ok(releases) => outcome.findings.extend(streak_finding(

@@ -7,6 +7,7 @@ use indicatif::BinaryBytes;
 
 use super::{Check, leftover};
 use crate::base::{Fact, text, time};
+use crate::judge;
 use crate::layout::{self, Family, Layout, Stage};
 use crate::model::{
     Action, Finding, Folder, Folders, HealthCommand, LeftoverVerdict, MissingItems, Outcome,
@@ -35,7 +36,7 @@ impl Check for Queue {
          Why it matters: true counters can still hide a lost or doubled item, and one symlink stops \
          every claim.\n\
          Repair: `--fix` sets drafts aside in `.health/` or deletes them, as the layout says, and gives a half-moved item its name back. \
-         The rest is by hand."
+         With `--accept-loss` it writes off lost items in the manifest. The rest is by hand."
     }
 
     fn applies_to(&self, layout: &Layout) -> bool {
@@ -173,19 +174,27 @@ fn lost_items(snapshot: &Snapshot, index: usize) -> Option<Finding> {
         let finding = codes::UNREADABLE_MANIFEST.finding(message);
         return Some(finding.path(file.path()).cause(cause).advice("mend it by hand"));
     }
-    let MissingItems { count, made, ids: missing } = snapshot.missing[index].as_ref()?;
-    let message = format!(
-        "{} of the {made} in {file} cannot be found: {}",
-        text::counted(*count, &queue.noun),
-        text::listed(missing)
-    );
-    let finding = codes::MISSING_ITEMS.finding(message).path(file.path());
-    let finding = if missing.len() > text::MOST_LISTED {
-        finding.cause(format!("all missing ids: {}", missing.join(" ")))
-    } else {
-        finding
-    };
-    Some(finding.advice("bring them back from a backup or write them again; if they were dropped on purpose, lower the count"))
+    let missing @ MissingItems { count, made, ids } = snapshot.missing[index].as_ref()?;
+    let items = text::counted(*count, &queue.noun);
+    let mut message = format!("{items} of the {made} in {file} cannot be found");
+    if !ids.is_empty() {
+        message += &format!(": {}", text::listed(ids));
+    }
+    let mut finding = codes::MISSING_ITEMS.finding(message).path(file.path());
+    if ids.len() > text::MOST_LISTED {
+        finding = finding.cause(format!("all missing ids: {}", ids.join(" ")));
+    }
+    Some(match judge::why_queues_are_incomplete(snapshot) {
+        Some(advice) => finding.advice(advice),
+        None if snapshot.facts.environment.accepts_loss => finding.repaired_by(
+            Action::WriteOff { queue: index, missing: missing.clone() },
+            format!("write off {items} in {file}"),
+        ),
+        None => finding.advice_to_use(
+            "bring them back from a backup or write them again; if they were dropped on purpose, write them off",
+            Some(HealthCommand::AcceptLoss),
+        ),
+    })
 }
 
 fn done_without_finding(snapshot: &Snapshot) -> Vec<Finding> {

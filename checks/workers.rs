@@ -40,6 +40,9 @@ impl Check for Workers {
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome: Outcome = snapshot.workers.iter().filter_map(worker_finding).collect();
+        if let Some(problem) = &snapshot.facts.environment.unlisted_workers {
+            outcome.leave_undecided(problem);
+        }
         if snapshot.workers.iter().all(|worker| !worker.may_be_running()) {
             let waiting = snapshot
                 .queues()

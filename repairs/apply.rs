@@ -6,7 +6,7 @@ use super::locks::Locks;
 use super::plan::{Phase, Step};
 use super::records::{self, Subject, Target};
 use super::repairer::Repairer;
-use super::{command, counters, orphans};
+use super::{command, counters, orphans, write_off};
 use crate::base::Error;
 use crate::model::{Action, Leftover, MoveReason, RepairReport};
 use crate::observe::Scope;
@@ -25,6 +25,7 @@ impl Repairer<'_> {
             Phase::Orphans => orphans::requeue(self, steps, &targets),
             Phase::Fields => records::repair(self, steps, &targets),
             Phase::Drafts => self.repair_abandoned(&targets, Scope::Everything, clear::<Drafts>),
+            Phase::Manifests => actions().map(|action| write_off::apply(self, action)).collect(),
             Phase::Counters => vec![counters::rebuild(self)],
             Phase::Commands => actions().map(|action| command::run(self, action)).collect(),
         };

@@ -29,6 +29,7 @@ mod shift;
 mod state_file;
 mod swap;
 mod undo;
+mod write_off;
 
 pub(crate) use batch::{BatchMember, clear_batch, fits_a_batch};
 pub(crate) use doctor_folder::ensure_doctor_folder;

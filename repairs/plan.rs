@@ -15,6 +15,7 @@ pub(crate) enum Phase {
     Drafts,
     /// The locks whose pids other entries are judged by.
     PidFiles,
+    Manifests,
     Counters,
     Commands,
 }
@@ -41,6 +42,7 @@ impl Step {
             Action::Delete(_) => (Phase::Drafts, "delete-draft"),
             Action::GiveNameBack(_) => (Phase::Drafts, "give-name-back"),
             Action::SetAside(_) => (Phase::Drafts, "set-draft-aside"),
+            Action::WriteOff { .. } => (Phase::Manifests, "write-off-items"),
             Action::RebuildCounters => (Phase::Counters, "rebuild-counters"),
             Action::Command { .. } => (Phase::Commands, "run-command"),
         }
@@ -51,6 +53,7 @@ impl Step {
         match &self.action {
             // Paths in a run are relative, so the leading slash prevents a collision with one.
             Action::Command { line, .. } => format!("/{line}").into(),
+            Action::WriteOff { queue, .. } => format!("/manifest {queue}").into(),
             action => action.target().map(Leftover::key).unwrap_or_default(),
         }
     }

@@ -23,7 +23,7 @@ pub(super) struct JudgingFlags {
     /// Conditions that the run must meet; an unmet one is critical
     #[arg(long, value_enum, value_name = "WHAT", value_delimiter = ',')]
     require: Vec<Requirement>,
-    /// Let a rebuild write off items that the counters agree on, and that have no file
+    /// Write off items that the counters or the manifest count, and that have no file
     #[arg(long)]
     accept_loss: bool,
     /// The age at which an unowned item is an orphan [default: 30m]

@@ -8,7 +8,24 @@ use std::path::Path;
 
 use super::Doctor;
 use crate::base::{json, text, time};
-use crate::model::{HealthCommand, KeepOptions, Options, Origin, Run};
+use crate::layout::Family;
+use crate::model::{
+    Action, Finding, HealthCommand, KeepOptions, LeftoverVerdict, Options, Origin, Run, Snapshot,
+};
+
+/// The dead workers' locks that must go before these findings can be repaired.
+pub(super) fn blocking_locks<'a>(
+    snapshot: &'a Snapshot,
+    findings: impl IntoIterator<Item = &'a Finding>,
+) -> impl Iterator<Item = &'a LeftoverVerdict> {
+    let mut actions = findings.into_iter().filter_map(|finding| finding.action.as_deref());
+    let needs_locks = actions.any(Action::takes_pipeline_locks);
+    let needed = if needs_locks { snapshot.layout().write_locks() } else { Vec::new() };
+    snapshot.leftovers(Family::Lock).filter(move |lock| {
+        needed.iter().any(|needed| needed.path() == lock.found.path)
+            && (lock.is_abandoned() || (lock.may_skip_minimum_age && lock.ahead.is_none()))
+    })
+}
 
 #[derive(Default)]
 struct CommandLine(Vec<String>);
@@ -45,9 +62,13 @@ impl CommandLine {
 
     /// Adds the flags that affect how a run is judged.
     fn run_limits(self, options: &Options) -> Self {
-        self.option("--orphan-after", options.orphan_after.map(time::exact))
-            .flag("--accept-loss", options.accept_loss)
-            .worker_limits(options)
+        self.option("--orphan-after", options.orphan_after.map(time::exact)).worker_limits(options)
+    }
+
+    /// Like `run_limits`, for a command that makes the report's repairs. No other command repeats
+    /// `--accept-loss`, since it would also accept a later loss.
+    fn repair_limits(self, options: &Options) -> Self {
+        self.flag("--accept-loss", options.accept_loss).run_limits(options)
     }
 
     fn selection(self, options: &Options) -> Self {
@@ -81,7 +102,7 @@ impl Doctor {
             .option("--require", Some(required).filter(|list| !list.is_empty()))
             .flag("--no-shared", options.no_shared)
             .selection(options)
-            .run_limits(options);
+            .repair_limits(options);
         let mut arguments: Vec<OsString> = vec!["keep".into(), run.path().into()];
         arguments.extend(words.0.into_iter().map(OsString::from));
         arguments.extend(keep.notify.iter().map(|command| format!("--notify={command}").into()));
@@ -106,19 +127,27 @@ impl Doctor {
         let retry = || health(&["retry"]).run_limits(options);
         let words = match command {
             HealthCommand::Fix { only: Some(ids) } => {
-                health(&[]).add(&["--fix", "--only", &ids.join(",")]).run_limits(options)
+                health(&[]).add(&["--fix", "--only", &ids.join(",")]).repair_limits(options)
             }
             // The smoke test costs money, and has just run.
             HealthCommand::Fix { only: None } => health(&[])
                 .add(&["--fix"])
                 .flag("--no-smoke", run.layout().connector.is_some() && options.is_smoke_configured)
                 .selection(options)
-                .run_limits(options),
+                .repair_limits(options),
+            HealthCommand::AcceptLoss => {
+                health(&[]).add(&["--fix", "--accept-loss"]).run_limits(options)
+            }
             HealthCommand::RequeueNow { check } => health(&[])
                 .add(&["--fix", "--only", check, "--orphan-after", "0s"])
                 .flag("--accept-loss", options.accept_loss)
                 .worker_limits(options),
-            HealthCommand::Recover => health(&["recover"]).selection(options).run_limits(options),
+            HealthCommand::Recover { only: Some(ids) } => {
+                health(&["recover"]).add(&["--only", &ids.join(",")]).repair_limits(options)
+            }
+            HealthCommand::Recover { only: None } => {
+                health(&["recover"]).selection(options).repair_limits(options)
+            }
             HealthCommand::Restore => health(&["restore"]).setup(options),
             HealthCommand::Log => health(&["log"]),
             HealthCommand::Init => match &run.origin {

@@ -8,11 +8,11 @@ use super::{Doctor, untrusted};
 use crate::base::{Error, time};
 use crate::checks::{self, Check, Need};
 use crate::judge::History;
-use crate::layout::{Family, Layout};
+use crate::layout::Layout;
 use crate::model::probe::ProbeResults;
 use crate::model::{
-    Action, CheckReport, Environment, HealthCommand, LeftoverVerdict, Origin, Outcome, Report, Run,
-    SkipMinimumAge, SmokeTest, Snapshot, codes,
+    CheckReport, Environment, HealthCommand, Origin, Outcome, Report, Run, SkipMinimumAge,
+    SmokeTest, Snapshot, codes,
 };
 use crate::observe::{Observer, ScanIf, Scope, external};
 use crate::sys::progress;
@@ -322,20 +322,23 @@ impl Doctor {
         Some(CheckReport { good_news, ..CheckReport::new(check.id(), title, outcome) })
     }
 
-    /// The command that applies this check's repairs. If they need the pipeline's locks and a lock
-    /// is stale, it includes the lock checks too.
+    /// The command that applies this check's repairs. If a dead worker's lock blocks them, it removes that too.
     fn fix_command(
         &self,
         snapshot: &Snapshot,
         check: &dyn Check,
         outcome: &Outcome,
     ) -> HealthCommand {
-        let mut actions = outcome.findings.iter().filter_map(|finding| finding.action.as_deref());
-        let is_blocked = actions.any(Action::takes_pipeline_locks)
-            && snapshot.leftovers(Family::Lock).any(LeftoverVerdict::is_abandoned);
+        let blocking: Vec<_> =
+            super::commands::blocking_locks(snapshot, &outcome.findings).collect();
+        let is_blocked = !blocking.is_empty();
         let lock_checks =
             self.checks.iter().filter(|other| is_blocked && other.needs() == Some(Need::OnlyLocks));
         let ids = lock_checks.map(|other| other.id()).chain([check.id()]);
-        HealthCommand::Fix { only: Some(ids.map(String::from).collect()) }
+        let only = Some(ids.map(String::from).collect());
+        match blocking.iter().all(|lock| lock.is_abandoned()) {
+            true => HealthCommand::Fix { only },
+            false => HealthCommand::Recover { only },
+        }
     }
 }

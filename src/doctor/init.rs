@@ -55,7 +55,9 @@ pub(crate) fn init(target: &Path, is_reserved: fn(&str) -> bool) -> Result<Initi
         was_written,
         advice_only: advice.collect(),
         commands: commands(&layout),
-        next: doctor.command_line(&run, &HealthCommand::Recover).filter(|_| would_repair),
+        next: doctor
+            .command_line(&run, &HealthCommand::Recover { only: None })
+            .filter(|_| would_repair),
         check: doctor.check_layout(&layout, Some(&run)),
     })
 }

@@ -1,6 +1,7 @@
 //! Chooses the report's `Next:` command, the one that helps the run most.
 
 use super::Doctor;
+use super::commands::blocking_locks;
 use crate::base::Severity;
 use crate::layout::Family;
 use crate::model::codes::{self, Code};
@@ -63,6 +64,12 @@ impl Doctor {
             .into_iter()
             .find_map(command_for)
             .filter(|_| super::recover::beyond_repair(report).is_none() && !snapshot.has_failed());
+        // If the operator's selection leaves out the locks, a repair that they block needs more checks.
+        let past_a_lock = checks()
+            .flat_map(|check| &check.findings)
+            .filter(|_| !self.options.selects(codes::STALE_LOCK.check))
+            .find(|finding| blocking_locks(snapshot, [*finding]).next().is_some())
+            .and_then(|finding| finding.repair.as_ref()?.command.clone());
         let mut repairs_all = false;
         let next = if snapshot.facts.keeper.is_alive {
             let needs_attention =
@@ -73,10 +80,12 @@ impl Doctor {
         } else if keep_again.is_some() {
             repairs_all = true;
             keep_again
+        } else if past_a_lock.is_some() {
+            past_a_lock
         } else if needs_recovery || can_fix {
             repairs_all = true;
             line(if needs_recovery {
-                HealthCommand::Recover
+                HealthCommand::Recover { only: None }
             } else {
                 HealthCommand::Fix { only: None }
             })

@@ -5,7 +5,8 @@ use foldhash::HashSet;
 use crate::base::Fact;
 use crate::layout::{Layout, Manifest, Queue, Role};
 use crate::model::{
-    CounterReading, CounterStatus, CounterVerdict, Facts, Folders, MissingItems, Recorded,
+    CounterReading, CounterStatus, CounterVerdict, Facts, Folders, ManifestFacts, MissingItems,
+    Recorded,
 };
 
 /// The maximum number of missing ids to list.
@@ -50,12 +51,12 @@ pub(super) fn missing_from_manifests(layout: &Layout, facts: &Facts) -> Vec<Opti
     let is_being_filled =
         facts.processes.members.iter().any(|member| member.role == Role::Producer);
     let queues = layout.queues.iter().zip(&facts.queue_state.queues).zip(&facts.manifests);
-    let missing = |((queue, folders), count): ((&Queue, &Folders), &Fact<usize>)| {
+    let missing = |((queue, folders), content): ((&Queue, &Folders), &Fact<ManifestFacts>)| {
         let manifest = queue
             .manifest
             .as_ref()
             .filter(|_| folders.unreadable().is_none() && !is_being_filled)?;
-        missing_from(queue, folders, manifest, *count.present()?)
+        missing_from(queue, folders, manifest, content.present()?)
     };
     queues.map(missing).collect()
 }
@@ -64,8 +65,9 @@ fn missing_from(
     queue: &Queue,
     folders: &Folders,
     manifest: &Manifest,
-    made: usize,
+    content: &ManifestFacts,
 ) -> Option<MissingItems> {
+    let made = content.count;
     let ids = || folders.items().map(|(_, item)| queue.id(item.name));
     // Compare ids as numbers, so that zero padding does not matter.
     let number_of = |id: &[u8]| {
@@ -79,12 +81,16 @@ fn missing_from(
     // Numbering may start at 0 or 1. Assume 0 if item 0 exists and no item has the count as its
     // number.
     let last = if is_present[0] && !is_present[made] { made - 1 } else { made };
+    if ids().next().is_some() && !is_present.contains(&true) {
+        // No id is numeric, so only the count can be compared.
+        let count = made.saturating_sub(ids().collect::<HashSet<_>>().len());
+        return (count > 0).then_some(MissingItems { count, made, ids: Vec::new() });
+    }
+    let written_off =
+        content.written_off.split_whitespace().filter_map(|id| number_of(id.as_bytes()));
+    written_off.filter(|number| *number <= made).for_each(|number| is_present[number] = true);
     let absent = || (1..=last).filter(|number| !is_present[*number]);
-    // If no id is numeric, only the count can be compared.
-    let count = match ids().next().is_none() || is_present.contains(&true) {
-        true => absent().count(),
-        false => made.saturating_sub(ids().collect::<HashSet<_>>().len()),
-    };
+    let count = absent().count();
     let id = |number: usize| {
         format!("{}{number:0width$}", manifest.id_prefix, width = manifest.id_digits.into())
     };

@@ -81,9 +81,8 @@ fn count_passed_verdicts(
     Ok(count)
 }
 
-/// Returns advice if a rebuild would destroy evidence of a loss, or follow a symlink out of the
-/// run.
-pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
+/// Returns advice if items may exist that the queues do not show, or a queue lies outside the run.
+pub(crate) fn why_queues_are_incomplete(snapshot: &Snapshot) -> Option<String> {
     for ((queue, folders), manifest) in snapshot.queues().zip(&snapshot.facts.manifests) {
         if let Some(problem) = folders.unreadable() {
             return Some(format!("make the queue readable first: {problem}"));
@@ -107,6 +106,12 @@ pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
             ));
         }
     }
+    None
+}
+
+/// Returns advice if a rebuild would destroy evidence of a loss, or follow a symlink out of the
+/// run.
+pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
     let readings = snapshot.counter_verdicts.counters.iter().map(|verdict| &verdict.reading);
     let mut lowered = readings.filter(|reading| {
         reading
@@ -114,8 +119,8 @@ pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
             .zip(reading.recorded.number())
             .is_some_and(|(new, old)| new < old)
     });
-    lowered
-        .find_map(|reading| why_not_lowered(snapshot, reading))
+    why_queues_are_incomplete(snapshot)
+        .or_else(|| lowered.find_map(|reading| why_not_lowered(snapshot, reading)))
         .or_else(|| why_not_written_off(snapshot))
 }
 

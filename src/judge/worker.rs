@@ -88,7 +88,7 @@ fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Acti
     };
     let quiet_for = age(last, now);
     if let Some(problem) = evidence
-        .unreadable_source
+        .why_silence_proves_nothing
         .as_ref()
         .filter(|_| quiet_for >= options.slow_after.min(options.stuck_after))
     {

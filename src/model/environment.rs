@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::RunProcesses;
 use super::probe::ProbeResults;
 use crate::base::secrets::Secrets;
-use crate::base::{Error, Fact};
+use crate::base::{Error, Fact, Unreadable};
 use crate::layout::Layout;
 use crate::sys::{DiskSpace, ProcessTable};
 
@@ -22,6 +22,8 @@ pub(crate) struct Environment {
     pub out_of_sight: Option<String>,
     /// Whether `out_of_sight` is only an assumption, which `--no-shared` overrides.
     pub is_sharing_assumed: bool,
+    /// Why the run's registered workers cannot be listed.
+    pub unlisted_workers: Option<Unreadable>,
     /// Whether a rebuild may write off items that have no file.
     pub accepts_loss: bool,
     /// Whether the run is another user's, on a system that hides other users' command lines.

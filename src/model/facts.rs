@@ -28,7 +28,7 @@ pub(crate) struct Facts {
     pub last_done: Option<SystemTime>,
     pub keeper: KeeperFacts,
     /// For each queue, how many items its manifest says were made.
-    pub manifests: Vec<Fact<usize>>,
+    pub manifests: Vec<Fact<ManifestFacts>>,
     pub files: FileFacts,
     pub gates: Vec<PassedGate>,
     /// What is wrong with the state file's fields.
@@ -52,8 +52,8 @@ pub(crate) struct OwnerFacts {
     pub held_by_own_workers: HashSet<PathBuf>,
     /// The kernel lock on each entry whose rule expects one. Unlocked entries are left out.
     pub kernel_locks: HashMap<PathBuf, Result<KernelLock, ReadError>>,
-    /// For each rule with `works_with`, keyed by family and index: a matching file that is in use.
-    pub files_in_use: HashMap<(Family, usize), FileInUse>,
+    /// For each rule with `works_with`, keyed by family and index: a matching file that is in use, or one that cannot be checked.
+    pub files_in_use: HashMap<(Family, usize), Result<FileInUse, Unreadable>>,
     pub log: Result<RecentLog, Unreadable>,
     /// The records in the run's store, by id.
     pub records: Vec<(String, Result<WorkerRecord, Unreadable>)>,
@@ -114,4 +114,15 @@ pub(crate) struct ChangeFacts {
     /// How many items the log shows as done so recently that their agents may not have updated the
     /// counters yet.
     pub recently_done: usize,
+}
+
+/// What a queue's manifest says.
+pub(crate) struct ManifestFacts {
+    pub count: usize,
+    /// The ids of lost items that the operator has given up, with spaces between them.
+    pub written_off: String,
+}
+
+impl ManifestFacts {
+    pub const WRITTEN_OFF_FIELD: &str = "written_off";
 }

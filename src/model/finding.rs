@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{KeepArguments, Leftover, MoveReason};
+use super::{KeepArguments, Leftover, MissingItems, MoveReason};
 use crate::base::{Severity, text};
 use crate::layout::Family;
 
@@ -57,7 +57,11 @@ pub(crate) enum HealthCommand {
     RequeueNow {
         check: &'static str,
     },
-    Recover,
+    /// A fix that writes off the items that have no file.
+    AcceptLoss,
+    Recover {
+        only: Option<Vec<String>>,
+    },
     Restore,
     Log,
     Init,
@@ -85,6 +89,11 @@ pub(crate) enum Action {
     RemoveRecord(Leftover),
     SetAside(Leftover),
     Delete(Leftover),
+    /// Records in a queue's manifest that these items are given up.
+    WriteOff {
+        queue: usize,
+        missing: MissingItems,
+    },
     RebuildCounters,
     /// A shell command that an external check has named.
     Command {
@@ -103,7 +112,7 @@ impl Action {
             | Self::GiveNameBack(found)
             | Self::SetAside(found)
             | Self::Delete(found) => Some(found),
-            Self::RebuildCounters | Self::Command { .. } => None,
+            Self::WriteOff { .. } | Self::RebuildCounters | Self::Command { .. } => None,
         }
     }
 

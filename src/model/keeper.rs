@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::Unreadable;
 use crate::base::time::{self, Moment};
 
 /// Why workers fail.
@@ -136,6 +137,8 @@ pub(crate) struct KeeperFacts {
     pub is_alive: bool,
     /// Its state is `Gone` if the keeper recorded no end.
     pub status: Option<KeeperStatus>,
+    /// Why it is not known how the last keeper ended.
+    pub unreadable: Option<Unreadable>,
     /// Only for a keeper that gave up or is gone.
     pub arguments: KeepArguments,
 }

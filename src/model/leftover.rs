@@ -224,6 +224,8 @@ pub(crate) enum Owner {
 pub(crate) struct LeftoverVerdict {
     pub found: Leftover,
     pub owner: Owner,
+    /// A sign of an owner that the layout names, and that this system does not show.
+    pub unchecked: Option<String>,
     pub age: Duration,
     /// Whether `age` counts from the claim, and not from the file's last modification.
     pub is_dated_by_claim: bool,
@@ -272,7 +274,19 @@ impl LeftoverVerdict {
     }
 
     pub fn evidence(&self) -> String {
-        match &self.owner {
+        match (&self.owner, &self.unchecked) {
+            (Owner::Gone(checked), Some(unchecked)) => format!("{checked}; {unchecked}"),
+            (Owner::Unrecorded, Some(unchecked)) => {
+                format!("{unchecked}, so only its age can show that it is stale")
+            }
+            _ => self.owner.evidence(),
+        }
+    }
+}
+
+impl Owner {
+    fn evidence(&self) -> String {
+        match self {
             Owner::Live(text)
             | Owner::PidAlive(text)
             | Owner::Unseen(text)

@@ -43,7 +43,7 @@ pub(crate) use counters::{
 pub(crate) use environment::{ConnectorFacts, Environment, SmokeTest, VariableNeed};
 pub use event::{Event, EventSource};
 pub(crate) use external_check::ExternalCheck;
-pub(crate) use facts::{ChangeFacts, Facts, FileInUse, OpenFiles, OwnerFacts};
+pub(crate) use facts::{ChangeFacts, Facts, FileInUse, ManifestFacts, OpenFiles, OwnerFacts};
 pub(crate) use files::{FileFacts, PassedGate, Results, TornFile, UnpairedFile, Validations};
 pub(crate) use finding::{Action, HealthCommand};
 pub use finding::{Finding, Outcome, Repair};

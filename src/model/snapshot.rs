@@ -15,10 +15,12 @@ use crate::base::{Error, json, text};
 use crate::layout::{Family, Layout, Queue, Stage, When};
 
 /// The items that a manifest counts, and that no folder holds.
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct MissingItems {
     pub count: usize,
     /// How many the manifest counts.
     pub made: usize,
+    /// Empty if the items are not numbered as the layout says.
     pub ids: Vec<String>,
 }
 

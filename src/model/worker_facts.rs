@@ -31,8 +31,8 @@ pub(crate) struct WorkerFacts {
     pub liveness: ProcessLiveness,
     /// Why the worker's own record cannot be read.
     pub unreadable: Option<String>,
-    /// A source of activity that cannot be read, so that silence proves nothing.
-    pub unreadable_source: Option<String>,
+    /// For example, a source of activity that cannot be read.
+    pub why_silence_proves_nothing: Option<String>,
     /// The last heartbeat, and the interval.
     pub heartbeat: Option<(SystemTime, Duration)>,
     /// Why the worker has nothing to do at present.

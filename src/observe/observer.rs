@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use super::owners::doctor_lock;
 use super::owners::holdings::OwnHoldings;
 use super::owners::leftovers;
-use super::queues::queue_state::{self, QueueReader};
+use super::queues::queue_state::QueueReader;
 use super::queues::record_files::RecordFiles;
 use super::queues::results::ResultsReader;
 use super::queues::{gates, state};
@@ -132,7 +132,7 @@ impl<'a> Observer<'a> {
             .zip(queue_state.state_value())
             .map(|(layout, state)| state::faults(layout, state));
         let damaged = state.filter(|_| faults.as_ref().is_none_or(|faults| !faults.is_empty()));
-        let manifest = |queue| queue_state::manifest_count(system, run.path(), queue);
+        let manifest = |queue| super::manifest::read(system, run.path(), queue);
         let owners = self.owner_facts(&queue_state, &queue_state.leftovers, &processes);
         if let Some(holdings) = self.own_holdings.filter(|_| everything) {
             holdings.note(run, &queue_state.leftovers, &processes, &owners);

@@ -373,6 +373,22 @@ fn of_a_draft_that_only_open_files_decide() {
     }
 }
 
+#[test]
+fn a_finding_says_which_sign_of_an_owner_could_not_be_checked() {
+    let memory = Memory::default();
+    memory.put_folder("_temporary", 200_000);
+    memory.world().processes = vec![process(7, "java", 300_000)];
+    let cause = || {
+        let report = memory.doctor(Options::default()).diagnose(&run("spark")).unwrap();
+        report.findings().next().unwrap().cause.clone().unwrap()
+    };
+    assert_eq!(
+        memory.on_each_platform(cause),
+        "no process has it open; Windows: it cannot be seen whether a process has it open, \
+         so only its age can show that it is stale"
+    );
+}
+
 /// The table is as sysinfo's source gives it for macOS: another user's process has no command line and no folder.
 #[test]
 fn on_macos_another_users_run_is_out_of_sight() {

@@ -4,14 +4,14 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::base::time::Moment;
 use crate::base::{Fact, Unreadable, text};
 use crate::layout::{Family, Role};
 use crate::model::{
-    ObservedWorker, ProcessLiveness, QueueState, RecentLog, Run, RunProcess, RunProcesses,
-    WorkerFacts, WorkerRow, WorkerSource,
+    Leftover, ObservedWorker, ProcessLiveness, QueueState, RecentLog, Run, RunProcess,
+    RunProcesses, WorkerFacts, WorkerRow, WorkerSource,
 };
 use crate::observe::{Finder, command_line};
 use crate::sys::{Listing, Process, ProcessTable, System};
@@ -67,16 +67,33 @@ pub(super) fn observed(
     if tops.is_empty() {
         return Vec::new();
     }
-    let claims = queue_state
-        .leftovers
-        .iter()
-        .filter(|found| found.family == Family::Claim && found.record.is_none());
-    let naming = processes.naming(system, run, &claims.map(|claim| claim.path.clone()).collect());
+    let claims = || queue_state.leftovers.iter().filter(|found| found.family == Family::Claim);
+    let files = || claims().filter(|claim| claim.record.is_none());
+    let naming = processes.naming(system, run, &files().map(|claim| claim.path.clone()).collect());
+    let mut holders: Vec<_> =
+        claims().flat_map(|claim| claim.holders().map(move |holder| (holder, claim))).collect();
+    // Of several items that name one pid, the newest shows its last activity.
+    holders.sort_by_key(|(_, claim)| claim.stamp.changed);
+    let claim_by_pid: HashMap<u32, &Leftover> = holders
+        .into_iter()
+        .filter(|(holder, _)| holder.other_host.is_none())
+        .filter_map(|(holder, claim)| {
+            let process = processes.table.get(holder.pid?)?;
+            (!process.started_clearly_after(holder.changed)).then_some((process.pid, claim))
+        })
+        .collect();
+    let newest_unowned = claims()
+        .filter(|claim| !claim.names_a_pid() && !naming.contains_key(&claim.path))
+        .map(|claim| claim.stamp.changed)
+        .max();
     let log = RecentLog::read(system, run, queue_state, now, LOG_WINDOW);
     let results = results_of(
         system,
         run,
-        naming.keys().chain(processes.members.iter().filter_map(|member| member.item.as_ref())),
+        naming
+            .keys()
+            .chain(claim_by_pid.values().map(|claim| &claim.path))
+            .chain(processes.members.iter().filter_map(|member| member.item.as_ref())),
     );
     let observation = |top: &RunProcess| {
         let pid = top.process.pid;
@@ -87,15 +104,27 @@ pub(super) fn observed(
             .filter(|(_, pids)| pids.iter().any(|pid| tree.contains(pid)))
             .map(|(path, _)| path)
             .min();
-        let item = named.or_else(|| {
+        let recorded = tree
+            .iter()
+            .filter_map(|pid| claim_by_pid.get(pid))
+            .max_by_key(|claim| (claim.stamp.changed, claim.key()));
+        let item = named.or(recorded.map(|claim| &claim.path)).or_else(|| {
             std::iter::once(top).chain(processes.below(pid)).find_map(|member| member.item.as_ref())
         });
         let mut evidence =
             WorkerFacts { liveness: ProcessLiveness::Running, ..WorkerFacts::default() };
         evidence.note_activity(Some(top.process.started), "its start");
         note_newest_child(&mut evidence, &processes.table, &top.process);
+        let may_hold_unnamed_item = top.role == Role::Worker
+            && (run.layout().claims.is_empty()
+                || newest_unowned
+                    .is_some_and(|claimed| !top.process.started_clearly_after(claimed)));
         match item {
             Some(item) => note_work_on(system, &mut evidence, run, item, &log, &results),
+            None if may_hold_unnamed_item => {
+                evidence.why_silence_proves_nothing =
+                    Some("nothing shows whether it holds an item".to_owned())
+            }
             None if processes.below(pid).all(|below| below.role == Role::Helper) => {
                 evidence.resting =
                     Some("it has no item, so it is waiting or backing off".to_owned())
@@ -107,7 +136,9 @@ pub(super) fn observed(
             id: format!("{kind}-{pid}"),
             source: WorkerSource::Process,
             kind,
-            task: item.and_then(|item| item.file_name()).map(|name| text::of_path(name.as_ref())),
+            task: recorded
+                .and_then(|claim| Some(claim.record.as_ref()?.name.clone()))
+                .or_else(|| Some(text::of_path(item?.file_name()?.as_ref()))),
             pid: Some(pid),
             started_at: Some(Moment(top.process.started)),
             process: Some(top.process.clone()),
@@ -147,11 +178,11 @@ fn note_work_on(
         Ok(log) => {
             evidence.note_activity(log.newest_for(queue.id(name)), "its last line in the log")
         }
-        Err(problem) => evidence.unreadable_source = Some(problem.into()),
+        Err(problem) => evidence.why_silence_proves_nothing = Some(problem.into()),
     }
     for (folder, files) in results {
         if let Fact::Unreadable(cause) = files {
-            evidence.unreadable_source = Some(cause.clone().at(folder).into());
+            evidence.why_silence_proves_nothing = Some(cause.clone().at(folder).into());
         }
         for file in files
             .present()

@@ -178,9 +178,15 @@ fn merge_rows(
         };
         match observed.iter_mut().find(is_same_worker) {
             Some(registered) => {
+                let has_recorded_task = registered.row.task.is_some();
                 registered.row.task = launcher.row.task.or(registered.row.task.take());
                 registered.row.run_path = launcher.row.home.as_deref().map(text::of_path);
                 registered.evidence.resting = launcher.evidence.resting;
+                // A task in its own record shows that it has work.
+                if !has_recorded_task {
+                    registered.evidence.why_silence_proves_nothing =
+                        launcher.evidence.why_silence_proves_nothing;
+                }
                 registered.evidence.last_activity =
                     registered.evidence.last_activity.max(launcher.evidence.last_activity);
             }

@@ -38,7 +38,7 @@ fn an_unclear_run_or_bad_usage_is_exit_4() {
     project.run("beta");
     project.health(&[]).exits(4).says("alpha, beta");
     project.health(&["gamma"]).exits(4).says("alpha, beta");
-    project.health(&[".planning"]).exits(4).says("not a run");
+    project.health(&[".planning"]).exits(4).says("has no layout yet");
     project.health(&["alpha", "--no-such-flag"]).exits(4);
     project.health(&["alpha", "--orphan-after", "10"]).exits(4).says("30s");
     project.health(&["alpha", "--only", "lokcs"]).exits(4).says("did you mean `locks`");

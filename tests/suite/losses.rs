@@ -36,6 +36,51 @@ fn topics_that_the_counters_agree_on_are_written_off_only_with_the_flag() {
 }
 
 #[test]
+fn a_topic_that_the_manifest_counts_is_written_off_by_its_findings_command() {
+    let project = Project::new();
+    let run = project.run("demo");
+    let manifest = run.read("state/manifest.json");
+    lose_a_topic(&run);
+    let answer = run.fix(&[]).exits(1);
+    assert_eq!(run.read("state/manifest.json"), manifest);
+    let command = answer.check("queue")["findings"][0]["repair"]["command"].clone();
+    let line = format!("{} --yes --skip disk --json", command.as_str().unwrap());
+    let answer = project.shell(&line).exits(0);
+    assert_eq!(answer.outcomes(), ["applied", "applied"]);
+    assert!(!answer.json().to_string().contains("--accept-loss"));
+    assert_eq!(
+        run.read("state/manifest.json"),
+        manifest.replace('5', "5,\n  \"written_off\": \"T004\"")
+    );
+    run.assert_counters_true();
+    project.health(&["undo", "--yes"]).exits(0);
+    assert_eq!(run.read("state/manifest.json"), manifest);
+
+    run.fix(&["--accept-loss"]).exits(0);
+    lose_a_topic(&run);
+    run.health(&[]).exits(1).says("1 topic of the 5 in state/manifest.json cannot be found: T005");
+    run.fix(&["--accept-loss"]).exits(0);
+    assert!(run.read("state/manifest.json").contains("T004 T005"));
+    run.health(&["--require", "finished"]).exits(0);
+}
+
+#[test]
+fn items_with_no_numbers_are_written_off_by_their_count_and_a_lost_queue_is_not() {
+    let project = Project::new();
+    project.set_layout(
+        "queues: [{pending: jobs/todo, done: jobs/done, manifest: {file: made.json, count: n}}]",
+    );
+    project.put("made.json", r#"{"n": 3}"#);
+    project.examine(&["--fix", "--yes", "--accept-loss"]);
+    assert_eq!(project.get("made.json"), r#"{"n": 3}"#);
+    project.put("jobs/done/apple", "");
+    let answer = project.examine(&[]).exits(1);
+    assert!(answer.findings()[0]["message"].as_str().unwrap().ends_with("cannot be found"));
+    project.examine(&["--fix", "--yes", "--accept-loss"]).exits(0);
+    assert_eq!(project.get("made.json"), r#"{"n": 1}"#);
+}
+
+#[test]
 fn a_total_that_only_disagrees_with_its_parts_is_rebuilt() {
     let project = Project::new();
     let run = project.run("demo");

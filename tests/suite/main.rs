@@ -51,6 +51,7 @@ mod sweep;
 mod sweep_restraint;
 mod swept_tools;
 mod timeline;
+mod unreadable;
 mod worker_ends;
 mod workers;
 mod wrong_layouts;

@@ -142,3 +142,22 @@ fn the_library_recovers_retries_and_tells_of_it() {
     });
     assert_eq!(json!(moves), json!([["health recover", "T004"], ["health retry", "T003"]]));
 }
+
+#[test]
+fn the_command_for_a_broken_sum_gets_past_a_dead_workers_lock_of_any_age() {
+    for age in [1, 120] {
+        for is_next in [false, true] {
+            let project = Project::new();
+            let run = project.run("demo");
+            run.shift("topics_done", 3);
+            run.lock("state.json.lock.d", age);
+            let answer = run.health(&["--only", "invariant"]).exits(12);
+            let command = match is_next {
+                true => answer.json()["next"].clone(),
+                false => answer.check("invariant")["findings"][0]["repair"]["command"].clone(),
+            };
+            project.shell(&format!("{} --yes", command.as_str().unwrap())).exits(0);
+            run.assert_counters_true();
+        }
+    }
+}

@@ -385,3 +385,29 @@ fn supervise_takes_one_step_a_pass_and_starts_over_after_a_recovery() {
     );
     assert_eq!(events(&project, "--run demo"), ["nudge", "nudge", "escalate", "terminate"]);
 }
+
+#[test]
+fn a_script_is_idle_only_if_it_can_hold_no_item() {
+    let project = Project::new();
+    project.set_layout(
+        "queues: [{pending: todo, in_progress: doing, done: done}]\n\
+         claims: [{path: doing/*.pid, owner: {pid_in_name: '(?<pid>\\d+)'}, advice: a}, {path: doing/*, advice: b}]\n\
+         workers: [{name: script, script: work.sh}]",
+    );
+    project.put("todo/a", "");
+    project.write("work.sh", "sleep 600; :");
+    let worker = Started::new(project.command("sh").args(["work.sh", "./q"]));
+    until("its child", || worker.group().len() == 2);
+    let id = format!("script-{}", worker.pid());
+    let row = |flags: &str| {
+        let row = workers(&project, &format!("--run ./q --layout layout.yaml {flags}")).worker(&id);
+        format!("{} {}", row["activity"], row["task"]).replace('"', "")
+    };
+    let quiet = &IMPATIENT.join(" ");
+    assert_eq!(row(""), "idle null");
+    project.put("doing/b", "");
+    assert_eq!([row(""), row(quiet)], ["working null", "unknown null"]);
+    let item = format!("{}.pid", worker.pid());
+    project.put(&format!("doing/{item}"), "");
+    assert_eq!([row(""), row(quiet)], [format!("working {item}"), format!("stuck {item}")]);
+}

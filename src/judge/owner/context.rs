@@ -19,6 +19,8 @@ pub(super) enum Evidence {
     MayHaveOwner(Owner),
     /// This source would show an owner, and shows none. The text says what was checked.
     NoOwner(String),
+    /// This source cannot be checked here, but others decide. The text says what is unknown.
+    Unchecked(String),
     NotApplicable,
 }
 

@@ -191,13 +191,14 @@ impl OwnerJudge<'_> {
         let open = &self.facts.open_files;
         let is_hidden = open.some_are_hidden
             && (!open.some_are_shown || self.facts.host.is_other_user(found.user));
+        let unknown = || "it cannot be seen whether a process has it open".to_owned();
         match open.by.get(&found.path) {
             Some(pids) => live(format!("{} has it open", self.describe(pids[0]))),
             None if !is_hidden => Evidence::NoOwner("no process has it open".to_owned()),
             // If the entry records a pid, the pid decides. A rule with no repair only gives advice,
             // which is harmless.
-            None if found.names_a_pid() || rule.repair.is_none() => Evidence::NotApplicable,
-            None => undecided("it cannot be seen whether a process has it open".to_owned()),
+            None if found.names_a_pid() || rule.repair.is_none() => Evidence::Unchecked(unknown()),
+            None => undecided(unknown()),
         }
     }
 
@@ -208,21 +209,21 @@ impl OwnerJudge<'_> {
             return Evidence::NotApplicable;
         };
         let open = &self.facts.open_files;
+        let unknown = || "it cannot be seen which files its owner's processes have open".to_owned();
         match self.facts.files_in_use.get(&(found.family, index)) {
-            Some(FileInUse { path, pid }) => live(format!(
+            Some(Ok(FileInUse { path, pid })) => live(format!(
                 "{} works with {}",
                 pid.map_or_else(|| "a process".to_owned(), |pid| self.describe(pid)),
                 text::of_path(path)
             )),
-            None if open.some_are_hidden
+            _ if open.some_are_hidden
                 && (self.facts.host.is_other_user(found.user)
                     || (!open.some_are_shown && rule.repair.is_some())) =>
             {
-                undecided(
-                    "it cannot be seen which files its owner's processes have open".to_owned(),
-                )
+                undecided(unknown())
             }
-            None if open.some_are_hidden && !open.some_are_shown => Evidence::NotApplicable,
+            _ if open.some_are_hidden && !open.some_are_shown => Evidence::Unchecked(unknown()),
+            Some(Err(problem)) => undecided(problem.into()),
             None => Evidence::NoOwner(format!(
                 "no process works with {}",
                 text::joined(rule.owner.works_with.iter(), " or ")

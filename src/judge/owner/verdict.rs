@@ -54,16 +54,17 @@ impl OwnerJudge<'_> {
             .filter(|_| !was_held_by_own_worker);
 
         let is_dead_doctors_lock = found.made_by_doctor && !self.facts.other_doctor;
-        let owner = if is_dead_doctors_lock {
-            Owner::Gone("a doctor was killed while it held this lock".to_owned())
+        let (owner, unchecked) = if is_dead_doctors_lock {
+            (Owner::Gone("a doctor was killed while it held this lock".to_owned()), None)
         } else if found.made_by_doctor {
-            Owner::Live("another doctor holds it".to_owned())
+            (Owner::Live("another doctor holds it".to_owned()), None)
         } else {
-            combine(
-                self.all_evidence(found, stale_after, without_item),
-                found,
-                why_hidden.as_deref(),
-            )
+            let evidence = self.all_evidence(found, stale_after, without_item);
+            let unchecked = evidence.iter().find_map(|answer| match answer {
+                Evidence::Unchecked(what) => Some(what.clone()),
+                _ => None,
+            });
+            (combine(evidence, found, why_hidden.as_deref()), unchecked)
         };
         let is_out_of_sight = matches!(owner, Owner::Unseen(_));
         let owner = match owner {
@@ -102,6 +103,7 @@ impl OwnerJudge<'_> {
         LeftoverVerdict {
             found: found.clone(),
             owner,
+            unchecked,
             age: time::age(since, now),
             is_dated_by_claim: since != found.stamp.modified,
             may_skip_minimum_age,
@@ -203,7 +205,7 @@ fn combine(evidence: Vec<Evidence>, found: &Leftover, why_hidden: Option<&str>) 
         match answer {
             Evidence::MayHaveOwner(owner) => owners.push(owner),
             Evidence::NoOwner(checked) => no_owner_reasons.push(checked),
-            Evidence::NotApplicable => {}
+            Evidence::Unchecked(_) | Evidence::NotApplicable => {}
         }
     }
     let rank = |owner: &Owner| match owner {

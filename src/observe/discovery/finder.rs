@@ -270,7 +270,8 @@ impl Finder {
             [] if self.chosen.is_some() => self.layouts[0].clone(),
             [] => {
                 return Err(refuse(format!(
-                    "this folder is not a run of any known layout; `health init` writes one for a queue or a file of jobs, and --layout names one. {OTHER_WAYS}"
+                    "this folder has no layout yet. For a queue or a file of jobs, run `health init {}` first; or name a layout with --layout. {OTHER_WAYS}",
+                    text::quoted(&text::of_path(&path))
                 )));
             }
             ref several => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{scripts, smoke, variables};
 use crate::base::secrets::Secrets;
-use crate::base::{Error, Fact, encoding};
+use crate::base::{Error, Fact, Unreadable, encoding};
 use crate::model::probe::ProbeResults;
 use crate::model::{ConnectorFacts, Environment, Options, Run, SmokeTest, WorkerRecord};
 use crate::observe::processes::container;
@@ -35,8 +35,17 @@ impl Environment {
                     .to_owned()
             })
         };
-        let known_shared =
-            options.shared.then(|| "--shared".to_owned()).or_else(|| worker_elsewhere(system, run));
+        let store = Store::in_run(system, run.path());
+        let records = store.all::<WorkerRecord>(system);
+        let mut problems = records.iter().filter_map(|(_, record)| record.as_ref().err());
+        let unlisted = problems.find(|problem| {
+            problem.path == store.folder::<WorkerRecord>() && !problem.is_below_a_file()
+        });
+        let unlisted_workers = unlisted.cloned();
+        let known_shared = options
+            .shared
+            .then(|| "--shared".to_owned())
+            .or_else(|| worker_elsewhere(system, records));
         let assumed_shared = (known_shared.is_none() && !options.no_shared)
             .then(|| network().or_else(container))
             .flatten();
@@ -54,6 +63,7 @@ impl Environment {
             disk_space: system.disk_space(run.path()),
             is_sharing_assumed: assumed_shared.is_some(),
             out_of_sight: known_shared.or(assumed_shared),
+            unlisted_workers,
             accepts_loss: options.accept_loss,
         }
     }
@@ -99,8 +109,10 @@ fn read_connector(system: &dyn System, run: &Run, secrets: &mut Secrets) -> Fact
 }
 
 /// Returns a reason if the run's store suggests a worker on another host or in another container.
-fn worker_elsewhere(system: &dyn System, run: &Run) -> Option<String> {
-    let records = Store::in_run(system, run.path()).all::<WorkerRecord>(system);
+fn worker_elsewhere(
+    system: &dyn System,
+    records: Vec<(String, Result<WorkerRecord, Unreadable>)>,
+) -> Option<String> {
     records.into_iter().find_map(|(id, record)| match record.map(|record| record.registration) {
         Err(problem) => (!problem.is_below_a_file())
             .then(|| format!("the record of worker {id} cannot be read")),

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::base::ReadError;
+use crate::base::{Fact, ReadError, Unreadable};
 use crate::judge;
 use crate::layout::Family;
 use crate::model::{
@@ -14,11 +14,11 @@ use crate::model::{
 use crate::observe::observer::Observer;
 use crate::observe::processes::users::users_of;
 use crate::observe::records::store::Store;
-use crate::observe::walk::matches::matching;
+use crate::observe::walk::matches::{Matches, matching};
 use crate::sys::{KernelLock, ProcessTable, Symlink};
 
 /// The files that each rule's `works_with` matches.
-type WorkedWith = HashMap<(Family, usize), Vec<PathBuf>>;
+type WorkedWith = HashMap<(Family, usize), Vec<Matches>>;
 
 impl Observer<'_> {
     /// `processes` must come from a scan taken after the leftovers in `found` were read.
@@ -94,9 +94,7 @@ impl Observer<'_> {
             found.iter().filter_map(|found| Some((found.family, found.rule?))).collect();
         let files = |(family, index): (Family, usize)| {
             let patterns = self.run.layout().rules(family)[index].owner.works_with.iter();
-            patterns
-                .flat_map(|pattern| matching(self.system, self.run.path(), pattern).paths)
-                .collect()
+            patterns.map(|pattern| matching(self.system, self.run.path(), pattern)).collect()
         };
         rules.into_iter().map(|rule| (rule, files(rule))).collect()
     }
@@ -105,17 +103,23 @@ impl Observer<'_> {
         &self,
         worked_with: &WorkedWith,
         open: &OpenFiles,
-    ) -> HashMap<(Family, usize), FileInUse> {
+    ) -> HashMap<(Family, usize), Result<FileInUse, Unreadable>> {
         let written = |path: &PathBuf| {
             Some(FileInUse { path: path.clone(), pid: Some(*open.writers.get(path)?) })
         };
         let locked = |path: &PathBuf| {
             let openers = open.by.get(path).map_or(&[][..], Vec::as_slice);
-            let lock = self.system.kernel_lock(&self.run.path().join(path), openers).ok()??;
-            Some(FileInUse { path: path.clone(), pid: lock.pid })
+            let lock = Fact::from(self.system.kernel_lock(&self.run.path().join(path), openers));
+            let lock =
+                lock.optional().map_err(|cause| cause.at(path)).map(Option::flatten).transpose()?;
+            Some(lock.map(|lock| FileInUse { path: path.clone(), pid: lock.pid }))
         };
-        let in_use = |files: &[PathBuf]| {
-            files.iter().find_map(written).or_else(|| files.iter().find_map(locked))
+        let in_use = |matches: &[Matches]| {
+            let files = || matches.iter().flat_map(|found| &found.paths);
+            let unsearched = matches.iter().flat_map(|found| &found.unsearched).cloned().map(Err);
+            let by_locks =
+                || files().filter_map(locked).chain(unsearched).min_by_key(Result::is_err);
+            files().find_map(written).map(Ok).or_else(by_locks)
         };
         worked_with.iter().filter_map(|(rule, files)| Some((*rule, in_use(files)?))).collect()
     }
@@ -151,7 +155,8 @@ impl Observer<'_> {
                     .is_some_and(|rule| rule.owner.has_it_open || rule.owner.holds_lock)
             })
         };
-        let others = worked_with.values().flatten().map(PathBuf::as_path);
+        let others =
+            worked_with.values().flatten().flat_map(|found| &found.paths).map(PathBuf::as_path);
         users_of(
             self.system,
             self.run,

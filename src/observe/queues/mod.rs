@@ -4,6 +4,7 @@ mod cached_listing;
 mod field_queue;
 pub(super) mod files;
 pub(super) mod gates;
+pub(crate) mod manifest;
 pub(super) mod queue_state;
 pub(crate) mod record_files;
 pub(super) mod results;

@@ -10,8 +10,7 @@ use super::cached_listing::CachedListing;
 use super::field_queue::FieldQueueReader;
 use super::record_files::RecordFiles;
 use super::state;
-use crate::base::document::Format;
-use crate::base::{Fact, Fields, ReadError, json};
+use crate::base::Fact;
 use crate::layout::{Counter, Family, Queue, QueueFolder, Stage};
 use crate::model::{Folder, Folders, Matched, QueueState, Run, StateFile};
 use crate::observe::observer::Scope;
@@ -158,25 +157,4 @@ fn matched(system: &dyn System, root: &Path, counter: &Counter) -> Matched {
         paths: Arc::new(paths),
         unsearched,
     }
-}
-
-/// The largest plausible item count in a manifest.
-const LARGEST_COUNT: i64 = 10_000_000;
-
-pub(crate) fn manifest_count(system: &dyn System, root: &Path, queue: &Queue) -> Fact<usize> {
-    let Some(manifest) = &queue.manifest else {
-        return Fact::Absent;
-    };
-    system.bytes(&root.join(manifest.file.path()), state::LARGEST_STATE).and_then(|bytes| {
-        let value = Format::Json.parse_fields(&bytes, &Fields::of([&manifest.count]))?;
-        let count = json::field(&value, &manifest.count).and_then(json::integer);
-        let count = count.filter(|count| (0..=LARGEST_COUNT).contains(count));
-        let cause = || {
-            ReadError::Content(format!(
-                "`{}` is not a whole number from 0 to {LARGEST_COUNT}",
-                manifest.count
-            ))
-        };
-        count.map(|count| count as usize).ok_or_else(cause)
-    })
 }

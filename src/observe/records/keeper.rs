@@ -110,19 +110,28 @@ impl KeeperEvent {
 
 pub(crate) fn keeper_facts(system: &dyn System, run: &Run) -> KeeperFacts {
     let lock = run.path().join(KEEPER_LOCK_FILE);
-    if !system.is(FileKind::File, &lock) {
-        return KeeperFacts::default();
+    match system.stamp(&lock).optional().map_err(|cause| cause.at(KEEPER_LOCK_FILE)) {
+        Ok(Some(stamp)) if stamp.kind == FileKind::File => {}
+        other => {
+            let unreadable = other.err().filter(|problem| !problem.is_below_a_file());
+            return KeeperFacts { unreadable, ..KeeperFacts::default() };
+        }
     }
     // A keeper records its end before it drops the lock, so the lock is tested on both sides of the reading.
     let was_alive = system.is_locked(&lock);
     let store = Store::in_run(system, run.path());
-    let shared = store.get::<KeeperStatus>(system, STATUS_ID).required().ok();
+    let shared = store.get::<KeeperStatus>(system, STATUS_ID).optional();
+    let shared_problem =
+        shared.as_ref().err().map(|cause| cause.clone().at(store.path::<KeeperStatus>(STATUS_ID)));
     let private = store
         .get::<PrivateStatus>(system, PRIVATE_STATUS_ID)
         .required()
         .ok()
         .map(|private| private.status);
-    let status = private.into_iter().chain(shared).min_by_key(|status| Reverse(status.updated));
+    let status = private
+        .into_iter()
+        .chain(shared.ok().flatten())
+        .min_by_key(|status| Reverse(status.updated));
     let has_record = || {
         system
             .stamp(&store.path::<KeeperRecord>(KEEPER_RECORD_ID))
@@ -146,7 +155,12 @@ pub(crate) fn keeper_facts(system: &dyn System, run: &Run) -> KeeperFacts {
         .flatten()
         .unwrap_or_default()
         .arguments;
-    KeeperFacts { is_alive, status, arguments }
+    KeeperFacts {
+        is_alive,
+        unreadable: shared_problem.filter(|_| status.is_none()),
+        status,
+        arguments,
+    }
 }
 
 /// Returns the events oldest first.

@@ -45,32 +45,38 @@ pub(super) struct Logs {
     /// Newest first.
     sessions: Vec<Session>,
     watches: usize,
+    /// A folder that may hold more logs.
+    pub unlisted: Option<Unreadable>,
 }
 
-fn entries_matching(folder: &Path, start: &str, end: &str) -> Vec<PathBuf> {
+fn entries_matching(folder: &Path, start: &str, end: &str) -> Result<Vec<PathBuf>, Unreadable> {
     let entries = real().entries(folder, |name| {
         name.to_str().is_some_and(|name| name.starts_with(start) && name.ends_with(end))
     });
-    entries
-        .present()
-        .into_iter()
-        .flat_map(Listing::iter)
-        .map(|entry| folder.join(entry.name))
-        .collect()
+    let entries = entries.optional().map_err(|cause| cause.at(folder))?;
+    Ok(entries.iter().flat_map(Listing::iter).map(|entry| folder.join(entry.name)).collect())
 }
 
 impl Logs {
     pub fn find(home: &Path, table: &ProcessTable, watches: &[&Process]) -> Self {
+        let mut unlisted = None;
+        let mut list = |folder: &Path, start, end| {
+            entries_matching(folder, start, end).unwrap_or_else(|problem| {
+                unlisted =
+                    unlisted.take().or(Some(problem).filter(|problem| !problem.is_below_a_file()));
+                Vec::new()
+            })
+        };
         let mut folders = if watches.is_empty() {
             Vec::new()
         } else {
-            entries_matching(&home.join(".agency/logs"), "session_", "")
+            list(&home.join(".agency/logs"), "session_", "")
         };
         folders.sort_by_cached_key(|folder| {
             (real().stamp(folder).present().map(|stamp| stamp.modified), folder.clone())
         });
         let session = |folder: &PathBuf| {
-            let files = entries_matching(folder, "process-", ".log");
+            let files = list(folder, "process-", ".log");
             let pids: Vec<u32> = files
                 .iter()
                 .filter_map(|file| file.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok())
@@ -80,11 +86,8 @@ impl Logs {
             };
             Session { watch: watches.iter().find(has_logged_pid).map(|watch| watch.pid), files }
         };
-        Self {
-            home: home.to_owned(),
-            sessions: folders.iter().rev().take(MOST_SESSIONS).map(session).collect(),
-            watches: watches.len(),
-        }
+        let sessions = folders.iter().rev().take(MOST_SESSIONS).map(session).collect();
+        Self { home: home.to_owned(), sessions, watches: watches.len(), unlisted }
     }
 
     /// The activity in the session named after one of the watch's pids, or else in the newest
@@ -115,14 +118,18 @@ impl Logs {
     }
 
     /// The time of the last timestamped line in the watch's own log that is not noise.
-    pub fn last_watch_line(&self, repo: &str, now: SystemTime) -> Option<SystemTime> {
+    pub fn last_watch_line(
+        &self,
+        repo: &str,
+        now: SystemTime,
+    ) -> Result<Option<SystemTime>, Unreadable> {
         let path = self.home.join(".squad").join(format!("ralph-watch-{repo}.log"));
         let mut found = None;
         let read = tail::backwards(real(), &path, TIME_FIELD, now, Duration::ZERO, |line, at| {
             found = (line.time(TIME_FIELD).is_some() && !is_noise(&line.text)).then_some(at);
             if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        read.ok().and(found)
+        read.map(|_| found).map_err(|cause| cause.at(path))
     }
 }
 

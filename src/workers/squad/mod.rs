@@ -138,6 +138,13 @@ fn instance(
         let is_agent =
             |child: &&Process| runs(child, "copilot") || is_node_running(child, "copilot");
         evidence.agent_is_gone = !table.descendants(watch.pid).iter().any(is_agent);
+        let mut unreadable = logs.unlisted.clone();
+        let mut last_watch_line = || {
+            logs.last_watch_line(repo, now).unwrap_or_else(|problem| {
+                unreadable = Some(problem);
+                None
+            })
+        };
         match logs.of(watch, evidence.agent_is_gone, options.stuck_after, now) {
             // `agency` outlives its agent only when it hangs.
             // With no log, use the round's start time.
@@ -147,12 +154,11 @@ fn instance(
             {
                 evidence
                     .note_activity(beat.last_run.or(Some(watch.started)), "the start of its round");
-                evidence
-                    .note_activity(logs.last_watch_line(repo, now), "the last line of its own log");
+                evidence.note_activity(last_watch_line(), "the last line of its own log");
             }
             Ok(None) => {
                 // A line of an earlier round says nothing about this one.
-                let line = logs.last_watch_line(repo, now);
+                let line = last_watch_line();
                 evidence.note_activity(line.and(beat.last_run), "the start of its round");
                 evidence.note_activity(line, "the last line of its own log");
             }
@@ -161,13 +167,14 @@ fn instance(
                 // An idle log may belong to an earlier round.
                 if time::age(log.last_line, now) >= options.slow_after.min(options.stuck_after) {
                     evidence.note_activity(
-                        beat.last_run.max(logs.last_watch_line(repo, now)),
+                        beat.last_run.max(last_watch_line()),
                         "the start of its round",
                     );
                 }
             }
             Err(problem) => evidence.unreadable = Some(problem.into()),
         }
+        evidence.why_silence_proves_nothing = unreadable.as_ref().map(String::from);
     }
     let row = WorkerRow {
         pid: Some(beat.pid),
