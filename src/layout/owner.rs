@@ -74,7 +74,7 @@ pub(crate) struct OwnerEvidence {
     pub lease_field: Option<String>,
     /// Another file of the run from which these fields and `pid_in_content` are read. `{id}` and `{field.NAME}` stand for the entry's own.
     pub file: Option<RunPath>,
-    /// Whether its owner keeps it open, or something inside it. That is seen on Linux only.
+    /// Whether its owner keeps it open, or something inside it. Windows does not show that.
     #[serde(default)]
     pub has_it_open: bool,
     /// Whether its owner holds a kernel lock on it, by flock or fcntl.

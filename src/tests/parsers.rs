@@ -75,6 +75,7 @@ fn splice(format: Format, old: &[u8]) {
     }
 }
 
+/// A large text also gives the same fields as a small one.
 fn json(old: &[u8]) {
     splice(Format::Json, old);
     let parsed = Format::Json.parse(old).ok();
@@ -154,7 +155,7 @@ fn records(input: &[u8]) {
     assert!(before.edited(&edits).unwrap().iter().all(|byte| rest.any(|old| old == byte)));
 }
 
-/// A pattern, and on the next line a path.
+/// A pattern, and on the next line a path. A match stays inside the run, and passes each prefilter.
 fn patterns(input: &str) {
     let (text, path) = input.split_once('\n').unwrap_or((input, "a"));
     let path = Path::new(path);
@@ -197,6 +198,7 @@ fn log(input: &[u8]) {
     memory.doctor(Options::default()).diagnose(&run("ultra-analyzer")).unwrap();
 }
 
+/// It finds only variables that the text has.
 fn connector(input: &[u8]) {
     let memory = sample();
     memory.put("connector.md", input, 10);
@@ -212,7 +214,7 @@ fn connector(input: &[u8]) {
     }
 }
 
-/// A file's name, and on the next lines its content.
+/// A file's name, and on the next lines its content. It gives no pid that the system cannot have.
 fn pids(input: &[u8]) {
     Mounts::parse(input);
     let (name, content) =

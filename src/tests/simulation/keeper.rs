@@ -1,4 +1,9 @@
 //! The real keeper in a seeded run, where it starts and stops simulated workers.
+//!
+//! Up to two more workers run that it did not start. The faults last two minutes, and a killed keeper gets a
+//! successor. Half of the runs have an outage: a usage limit, a lost login, silent agents or bare failures. Half of
+//! those also have a topic that always fails. The keeper's child processes, signals and own files are modelled
+//! here, and `tests/suite/keep.rs` tries them for real. No run is on NFS.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;

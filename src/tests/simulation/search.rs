@@ -1,4 +1,8 @@
 //! Tests the interleavings of a small world: its workers, one kill and one doctor.
+//!
+//! The doctor's state is its stack, which a model checker such as stateright cannot copy. So the search runs it from
+//! the start for each sequence of answers that its calls can get, beside the set of all states that fit them. With
+//! two workers and a whole diagnosis those sequences are too many, so the workers' steps are bounded there.
 
 use std::sync::{Arc, Mutex};
 

@@ -1,6 +1,11 @@
 //! A large world in which a seed decides everything: its size, its faults, and how long each step takes.
 //!
 //! Each doctor has a thread, and only the one whose turn it is runs. It also takes the workers' steps.
+//!
+//! A seed picks among: kills of one process, one worker or all; kills of doctors; a second doctor; suspensions;
+//! reused pids; steps of the clock; failed writes; NFS with cached attributes and unseen workers; a doctor in a
+//! sandbox with no flag; `requeue.sh`; and locks cleared by hand. A run that meets a limit stated in
+//! `docs/safety.md` ends there and is counted. A trial fails if most of its seeds end so.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};

@@ -1,4 +1,18 @@
 //! The searches that are made.
+//!
+//! The doctor starts in each state that the workers can reach. They may take steps, or be killed, between any two
+//! of its calls.
+//!
+//! | World | Commands | Interleavings | Time |
+//! |---|---|---|---|
+//! | two or three topics | `heal` | all | short |
+//! | one worker and one topic | `--fix`, `recover`, `retry` | all | short |
+//! | two topics | all but `heal` | one turn of the workers: up to 8 steps in a diagnosis, and else 3 | long |
+//! | three topics; or two, with a step for each system call | `recover` | the workers stand still | long |
+//!
+//! Steps take no time, and a sleep takes at least 2.1 s. In short time, a diagnosis has at most two looks, and all
+//! files and processes of the workers bear one time. In long time it has three, and their times follow the
+//! doctor's sleeps. Other timings are left to the seeded runs.
 
 use std::time::Duration;
 
