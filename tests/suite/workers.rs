@@ -400,7 +400,7 @@ fn a_script_is_idle_only_if_it_can_hold_no_item() {
     until("its child", || worker.group().len() == 2);
     let id = format!("script-{}", worker.pid());
     let row = |flags: &str| {
-        let row = workers(&project, &format!("--run ./q --layout layout.yaml {flags}")).worker(&id);
+        let row = workers(&project, &format!("./q --layout layout.yaml {flags}")).worker(&id);
         format!("{} {}", row["activity"], row["task"]).replace('"', "")
     };
     let quiet = &IMPATIENT.join(" ");

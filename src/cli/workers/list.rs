@@ -1,5 +1,7 @@
 //! `health workers [--kill-stuck]`
 
+use std::path::PathBuf;
+
 use serde::Serialize;
 
 use super::{Common, QuietLimits};
@@ -15,6 +17,9 @@ use crate::sys::interrupt;
 #[derive(clap::Args)]
 #[group(skip)]
 pub(super) struct Arguments {
+    /// Only this run's workers, as with --run
+    #[arg(value_name = "RUN", conflicts_with_all = ["run", "all"])]
+    of_run: Option<PathBuf>,
     /// List every worker, which is the default
     #[arg(long, conflicts_with_all = ["id", "task", "repo"])]
     all: bool,
@@ -45,7 +50,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         id: arguments.id.clone(),
         task: arguments.task.clone(),
         repo: arguments.repo.clone(),
-        ..arguments.common.selection()?
+        ..arguments.common.selection_in(arguments.of_run.as_ref())?
     };
     let (listing, actions) = match arguments.kill_stuck {
         true => workers::kill_stuck(&selection, &options, &mut Countdown::unless(arguments.yes))?,

@@ -65,8 +65,15 @@ struct Common {
 
 impl Common {
     fn selection(&self) -> Result<Selection, Error> {
+        self.selection_in(None)
+    }
+
+    fn selection_in(&self, run: Option<&PathBuf>) -> Result<Selection, Error> {
         let find = |run: &PathBuf| self.setup.find(Some(run));
-        Ok(Selection { run: self.run.as_ref().map(find).transpose()?, ..Selection::default() })
+        Ok(Selection {
+            run: run.or(self.run.as_ref()).map(find).transpose()?,
+            ..Selection::default()
+        })
     }
 }
 
