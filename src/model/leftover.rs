@@ -156,6 +156,8 @@ impl Leftover {
 pub(crate) struct Holder {
     /// `None` if the text is not a valid pid on this system.
     pub pid: Option<u32>,
+    /// Whether its pid file has text in another form, which may name a live process.
+    pub is_garbled: bool,
     /// The recorded host, unless it is exactly this one.
     pub other_host: Option<String>,
     /// The recorded start of the process, in clock ticks since boot.
@@ -188,6 +190,7 @@ impl Holder {
                 .and_then(crate::sys::parse_pid)
                 .filter(|pid| other_host.is_some() || *pid <= here.highest_pid),
             other_host: other_host.map(|host| text::shortened(host, 100)),
+            is_garbled: false,
             start_ticks: None,
             file: None,
             changed: file.stamp.changed,

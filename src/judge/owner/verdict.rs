@@ -223,7 +223,10 @@ fn combine(evidence: Vec<Evidence>, found: &Leftover, why_hidden: Option<&str>) 
         return unseen(&format!("it is on {host}"));
     }
     if no_owner_reasons.is_empty() {
-        return Owner::Unrecorded;
+        return match found.holders().any(|holder| holder.is_garbled) {
+            true => Owner::Undecided("its pid file holds text that is not a bare pid".to_owned()),
+            false => Owner::Unrecorded,
+        };
     }
     no_owner_reasons.dedup();
     no_owner_reasons.truncate(text::MOST_LISTED);

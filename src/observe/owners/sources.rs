@@ -222,10 +222,16 @@ impl<'a> Sources<'a> {
         let may_name_holder = |holder: &Fact<Holder>| {
             holder.present().map_or(!holder.is_absent(), |holder| holder.pid.is_some())
         };
-        candidates
-            .map(|candidate| self.pid_file(&candidate))
-            .find(may_name_holder)
-            .unwrap_or(Fact::Absent)
+        let mut garbled = Fact::Absent;
+        for holder in candidates.map(|candidate| self.pid_file(&candidate)) {
+            if may_name_holder(&holder) {
+                return holder;
+            }
+            if holder.present().is_some_and(|holder| holder.is_garbled) {
+                garbled = holder;
+            }
+        }
+        garbled
     }
 
     fn pid_file(&self, path: &Path) -> Fact<Holder> {
@@ -252,7 +258,10 @@ impl<'a> Sources<'a> {
             });
             let (pid, host) =
                 after_host.map_or((first, lines.next()), |(host, pid)| (Some(pid), Some(host)));
-            Holder { file, ..Holder::new(pid, host, &stat, &system.host()) }
+            let holder = Holder::new(pid, host, &stat, &system.host());
+            // A power cut leaves zero bytes.
+            let is_blank = text.chars().all(|letter| letter.is_whitespace() || letter == '\0');
+            Holder { file, is_garbled: holder.pid.is_none() && !is_blank, ..holder }
         })
     }
 }
