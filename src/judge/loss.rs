@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use crate::base::Fact;
-use crate::layout::{Layout, Manifest, Queue, Role};
+use crate::layout::{Layout, Manifest, Queue, Role, Sum};
 use crate::model::{
     CounterReading, CounterStatus, CounterVerdict, Facts, Folders, ManifestFacts, MissingItems,
     Recorded,
@@ -15,19 +15,24 @@ const MOST_IDS: usize = 100_000;
 /// The number of items that both a total and its parts count, but that have no file.
 ///
 /// A kill leaves the total and its parts a few updates apart. If they differ by as much as the
-/// loss, they do not confirm each other, and the result is 0.
+/// loss, they do not confirm each other, and the result is 0. A total that is in no sum is the only
+/// record of the items, so it needs no confirmation.
 pub(crate) fn counted_without_file(layout: &Layout, readings: &[&CounterReading]) -> usize {
     let reading = |name: &str| readings.iter().find(|reading| reading.name == name);
-    let losses = layout.sums.iter().filter_map(|sum| {
-        let total = reading(&sum.total)?;
-        let (&Recorded::Number(recorded), Some(files)) = (&total.recorded, total.rebuilt(layout))
-        else {
-            return None;
+    let losses = readings.iter().filter(|reading| reading.is_total).filter_map(|total| {
+        let &Recorded::Number(recorded) = &total.recorded else { return None };
+        let mut sums = layout.sums.iter().filter(|sum| sum.total == total.name).peekable();
+        if sums.peek().is_none() {
+            return usize::try_from(recorded - total.truth()?).ok();
+        }
+        let files = total.rebuilt(layout)?;
+        let confirmed = |sum: &Sum| {
+            let parts: i64 =
+                sum.parts.iter().map(|name| reading(name)?.recorded.number()).sum::<Option<_>>()?;
+            let lost = recorded.min(parts) - files;
+            (lost > (recorded - parts).abs()).then_some(lost as usize)
         };
-        let parts: i64 =
-            sum.parts.iter().map(|name| reading(name)?.recorded.number()).sum::<Option<_>>()?;
-        let lost = recorded.min(parts) - files;
-        (lost > (recorded - parts).abs()).then_some(lost as usize)
+        sums.filter_map(confirmed).max()
     });
     losses.max().unwrap_or(0)
 }

@@ -30,9 +30,21 @@ pub(crate) fn readings(
             None if counter.files.is_empty() => count_matches(&queue_state.matched[index]),
             None => count_files(queue_state, counter),
         },
-        is_total: layout.sums.iter().any(|sum| sum.total == counter.name),
+        is_total: layout.sums.iter().any(|sum| sum.total == counter.name)
+            || counts_a_whole_queue(layout, counter),
     };
     applicable.map(reading).collect()
+}
+
+/// No move changes such a counter.
+fn counts_a_whole_queue(layout: &Layout, counter: &Counter) -> bool {
+    layout.queues.iter().any(|queue| {
+        queue.pending.is_some()
+            && queue.done.is_some()
+            && queue.stages().all(|(_, folder)| {
+                counter.files.iter().any(|counted| counted.path() == folder.path())
+            })
+    })
 }
 
 fn count_matches(matched: &Matched) -> Result<Span, Unreadable> {
@@ -143,7 +155,7 @@ fn why_not_written_off(snapshot: &Snapshot) -> Option<String> {
         super::loss::lost_by_counters(snapshot.layout(), &snapshot.counter_verdicts.counters);
     (lost > 0 && !snapshot.facts.environment.accepts_loss).then(|| {
         format!(
-            "the counters agree on {} with no file. Bring back the files or, to write them off, repair with --accept-loss",
+            "the counters include {} with no file. Bring back the files or, to write them off, repair with --accept-loss",
             text::counted(lost, snapshot.layout().noun())
         )
     })

@@ -158,3 +158,19 @@ fn another_programs_state_file_is_no_damaged_run() {
     project.put("topics/pending/T001__p1__a.md", "");
     project.health(&["./q"]).says("ultra_gates");
 }
+
+#[test]
+fn a_total_that_is_in_no_sum_shows_a_loss_too() {
+    let project = Project::new();
+    project.set_layout(
+        "state: {file: n.json, counters: .}\nqueues: [{pending: todo, done: done}]\n\
+         counters: [{name: total, files: [todo, done]}, {name: done, files: done}]\n\
+         workers: [{name: worker, script: work.sh}]",
+    );
+    project.put("n.json", r#"{"total": 2, "done": 2}"#);
+    project.put("done/a", "");
+    project.mend().exits(1).says("--accept-loss");
+    project.examine(&["--require", "finished"]).exits(2).says("1 item cannot be found");
+    project.examine(&["--fix", "--yes", "--accept-loss", "--require", "finished"]).exits(0);
+    assert_eq!(project.get("n.json"), r#"{"total": 1, "done": 1}"#);
+}

@@ -143,7 +143,7 @@ fn a_total_is_not_lowered_while_its_items_are_in_sight() {
         project.mend().exits(1).says(&format!("does not count {item}"));
         assert_eq!(project.get("s"), r#"{"total": 2}"#);
         std::fs::remove_file(project.root.join("q").join(item)).unwrap();
-        project.mend().exits(0);
+        project.examine(&["--fix", "--yes", "--accept-loss"]).exits(0);
     }
 }
 
