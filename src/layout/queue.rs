@@ -44,7 +44,7 @@ pub(crate) struct Queue {
     pub parked: List<String>,
     /// Put before the extension of a requeued item. `{epoch}` stands for the time.
     pub retry_tag: Option<String>,
-    /// An item that is orphaned this many times since its last `retry` goes to `failed`. It needs `log`.
+    /// An item that is orphaned this many times since its last `retry` goes to `failed`. With no `log`, only a keeper counts.
     pub park_after: Option<std::num::NonZeroU32>,
     /// The names that a worker claims.
     pub takes: Option<Glob>,

@@ -3,6 +3,7 @@
 //! A look reads the files, scans the processes, and reads the files again. If both readings agree,
 //! any script that was in the middle of a move was alive throughout the scan, so the scan found it.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -62,6 +63,8 @@ pub(crate) struct Observer<'a> {
     pub skip_minimum_age: SkipMinimumAge,
     /// The items and locks held by a keeper's own workers. Each look updates them.
     pub own_holdings: Option<&'a OwnHoldings>,
+    /// How often a keeper has requeued each orphan, where no log tells.
+    pub orphanings: HashMap<ItemId, u32>,
     pub readers: Arc<Mutex<Readers>>,
 }
 
@@ -88,6 +91,7 @@ impl<'a> Observer<'a> {
             common_scan: None,
             skip_minimum_age: SkipMinimumAge::Never,
             own_holdings: None,
+            orphanings: HashMap::new(),
             readers: Arc::default(),
         }
     }
@@ -248,6 +252,9 @@ impl<'a> Observer<'a> {
         let layout = self.run.layout();
         if Progress::of(queue_state).is_none_or(|items| items.left() + items.failed == 0) {
             return Ok(Releases::default());
+        }
+        if layout.log.is_none() {
+            return Ok(Releases { orphanings: self.orphanings.clone(), ..Releases::default() });
         }
         let failed = queue_state
             .items_at(Stage::Failed)

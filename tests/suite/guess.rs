@@ -527,3 +527,42 @@ fn a_sweep_reports_the_usual_shapes_and_names_what_it_could_not_judge() {
     let own = project.shell("export HEALTH_DATA_DIR=$PWD/own; health workers register --id w >&2; ls own/workers/.lock >&2 && health sweep own --json");
     assert_eq!(own.exits(0).json()["unjudged"], json!([]));
 }
+
+#[test]
+fn a_mkdir_lock_that_is_free_during_init_gets_its_rule() {
+    for (lock, pid) in [("state.lock", "echo $$ > state.lock/pid"), (".lock", ""), ("lock", "")] {
+        let project = Project::new();
+        crashed_loop(&project);
+        let script =
+            format!("until mkdir {lock} 2>/dev/null; do sleep 1; done\n{pid}\nrm -r {lock}\n");
+        project.write("q/count.sh", script);
+        project.shell("health init ./q").exits(0);
+        assert_eq!(project.get("health.yaml").contains("pid_file: pid"), !pid.is_empty());
+        with_files(&project, &[(&format!("{lock}/pid"), "{dead}")]);
+        project.shell("health recover ./q --yes --skip disk").exits(0);
+        assert!(!project.has(&format!("q/{lock}")), "{}", project.get("health.yaml"));
+    }
+}
+
+#[test]
+fn under_a_guessed_layout_a_keeper_parks_the_job_that_kills_its_workers() {
+    let project = Project::new();
+    let script = "cd q; for job in $(ls todo); do mv todo/$job doing/; [ $job = a ] && kill -9 $$; mv doing/$job done/; done";
+    with_files(
+        &project,
+        &[
+            ("work.sh", script),
+            ("todo/a", ""),
+            ("todo/b", ""),
+            ("doing/", ""),
+            ("done/", ""),
+            ("failed/", ""),
+        ],
+    );
+    project.shell("health init ./q").exits(0);
+    project
+        .shell("health keep ./q --workers 1 --yes --skip disk --notify 'echo $HEALTH_EVENT >>events' -- sh q/work.sh")
+        .exits(1)
+        .says("1 done, 1 failed, 0 left");
+    assert_eq!(crate::keep::events(&project), ["parked", "finished"]);
+}

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::Keeper;
-use super::events::Notice;
 use crate::judge::{Mode, is_a_scripts_remark, trouble_in};
 use crate::layout::Family;
 use crate::model::{Cause, ItemId, Owner, Release, ReleaseKind, Snapshot, Trouble, Version};
@@ -153,12 +152,7 @@ impl Keeper<'_> {
         }
         self.failures.note(self.run.layout(), release, trouble);
         if release.is_parking() {
-            let reason = release.reason.as_deref().unwrap_or_default();
-            self.events.notify(
-                Notice::Parked,
-                None,
-                &format!("{} is parked ({reason}): each worker that took it has died", item.id),
-            );
+            self.events.notify_parked(item, release.reason.as_deref().unwrap_or_default());
         }
     }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::KeeperUpdate;
 use crate::base::{json, text};
-use crate::model::{Cause, Event, EventSource, Release, RepairReport, Report, Run};
+use crate::model::{Cause, Event, EventSource, ItemId, Release, RepairReport, Report, Run};
 use crate::observe::secrets_of;
 use crate::sys::{System, child};
 use crate::workers::KeeperStore;
@@ -101,6 +101,12 @@ impl<'a> EventSink<'a> {
                 .trim_end_matches([':', ' ']),
             );
         }
+    }
+
+    pub fn notify_parked(&mut self, item: &ItemId, reason: &str) {
+        let message =
+            format!("{} is parked ({reason}): each worker that took it has died", item.id);
+        self.notify(Notice::Parked, None, &message);
     }
 
     /// Shows a release without storing it, since it is in the pipeline's log. Skips the doctor's

@@ -73,7 +73,8 @@ impl EndedWorkers {
 }
 
 impl Doctor {
-    fn keeper_observer<'a>(
+    /// It skips the minimum age of what `ended_workers` left.
+    pub(crate) fn keeper_observer<'a>(
         &'a self,
         run: &'a Run,
         ended_workers: Vec<Lifetime>,
@@ -86,25 +87,16 @@ impl Doctor {
         })
     }
 
-    /// Repairs the run, skipping the minimum age of what `ended_workers` left.
-    pub(crate) fn repair_for_keeper(
-        &self,
-        run: &Run,
-        ended_workers: Vec<Lifetime>,
-        own_holdings: Option<&OwnHoldings>,
-    ) -> Result<Report, Error> {
-        self.repair(
-            self.keeper_observer(run, ended_workers, own_holdings)?,
-            Operation::Keep,
-            &HashSet::new(),
-            &mut |_| Ok(()),
-        )
+    pub(crate) fn repair_for_keeper(&self, observer: Observer<'_>) -> Result<Report, Error> {
+        self.repair(observer, Operation::Keep, &HashSet::new(), &mut |_| Ok(()))
     }
 }
 
 impl<'a> Keeper<'a> {
     fn observer(&self) -> Result<Observer<'a>, Error> {
-        self.doctor.keeper_observer(self.run, self.ended_workers.all(), self.own_holdings)
+        let observer =
+            self.doctor.keeper_observer(self.run, self.ended_workers.all(), self.own_holdings)?;
+        Ok(Observer { orphanings: self.orphanings.clone(), ..observer })
     }
 
     /// It shares the watcher's caches, so that it reads only what has changed in a large run. A repair reads all afresh.
@@ -172,15 +164,9 @@ impl<'a> Keeper<'a> {
         let mut repairs = Vec::new();
         let needs_repair = !doctor.plan(&report, Scope::Everything, &mut HashSet::new()).is_empty();
         if needs_repair {
-            repairs = doctor
-                .repair_for_keeper(self.run, self.ended_workers.all(), self.own_holdings)?
-                .repairs;
+            repairs = doctor.repair_for_keeper(self.observer()?)?.repairs;
             self.show_applied(&repairs);
-            // A requeued item may be claimed again before the next poll, and its time then starts anew.
-            let applied = repairs.iter().filter(|repair| repair.outcome == RepairOutcome::Applied);
-            for target in applied.filter_map(|repair| repair.target.as_ref()) {
-                self.claims.claims.remove(&target.key());
-            }
+            self.note_moved_claims(&repairs, &snapshot);
             (report, snapshot) = self.examine()?;
             self.follower.note_look(&*doctor.system, &snapshot);
             self.follow_releases();
@@ -200,6 +186,31 @@ impl<'a> Keeper<'a> {
         self.emit_new_warnings(&report);
         self.events.show_report(&report);
         Ok((report, snapshot))
+    }
+
+    /// `before` is the look that found them.
+    fn note_moved_claims(&mut self, repairs: &[RepairReport], before: &Snapshot) {
+        let layout = self.run.layout();
+        let interrupted = before
+            .leftovers(Family::Claim)
+            .filter(|claim| claim.was_interrupted || claim.has_timed_out);
+        let interrupted: HashSet<_> = interrupted.map(|claim| claim.found.key()).collect();
+        for repair in repairs.iter().filter(|repair| repair.outcome == RepairOutcome::Applied) {
+            let Some(claim) = repair.target.as_ref().filter(|found| found.family == Family::Claim)
+            else {
+                continue;
+            };
+            // It may be claimed again before the next poll, and its time then starts anew.
+            self.claims.claims.remove(&claim.key());
+            let is_counted_here = layout.log.is_none() && !interrupted.contains(&claim.key());
+            let Some(item) = claim.item(layout).filter(|_| is_counted_here) else { continue };
+            let times = self.orphanings.remove(&item).unwrap_or(0) + 1;
+            if layout.queues[item.queue].park_after.is_some_and(|limit| times >= limit.get()) {
+                self.events.notify_parked(&item, &format!("orphaned {times} times"));
+            } else {
+                self.orphanings.insert(item, times);
+            }
+        }
     }
 
     fn show_applied(&mut self, repairs: &[RepairReport]) {

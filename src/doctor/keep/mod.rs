@@ -12,7 +12,7 @@ mod status;
 mod timeouts;
 mod work;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
 use super::{Doctor, fix, recover};
@@ -85,6 +85,8 @@ struct Keeper<'a> {
     /// Failed items that are due to go back to pending, and those of which a move has failed.
     to_put_back: HashSet<ItemId>,
     unmovable: HashSet<ItemId>,
+    /// How often each item was orphaned, if the layout has no log that tells.
+    orphanings: HashMap<ItemId, u32>,
     /// By the monotonic clock. At first, when the keeper began.
     last_done: Duration,
     next_look: Duration,
@@ -228,6 +230,7 @@ impl Doctor {
             awaits_space: false,
             to_put_back: HashSet::new(),
             unmovable: HashSet::new(),
+            orphanings: HashMap::new(),
             last_done: self.system.monotonic(),
             next_look: Duration::ZERO,
             warnings: HashSet::new(),

@@ -88,12 +88,11 @@ fn queues(layout: &Layout) -> Result<(), Invalid> {
             &place,
             "has an empty entry in `id_ends_at` or `parked`",
         )?;
-        let can_park = queue.park_after.is_none()
-            || (queue.can_move_to(Stage::Failed) && layout.log.is_some());
+        let can_park = queue.park_after.is_none() || queue.can_move_to(Stage::Failed);
         require(
             can_park,
             &format!("{place}.park_after"),
-            "needs one folder `failed` in its queue, and the section `log`",
+            "needs one folder `failed` in its queue",
         )?;
         let Some(tag) = &queue.retry_tag else { continue };
         let place = format!("{place}.retry_tag");

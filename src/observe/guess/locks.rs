@@ -250,7 +250,10 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
     let mut locks = BTreeMap::new();
     for script in survey.scripts.code() {
         for name in script.file_names().filter(|name| {
-            name.contains('.') && is_lock_name(name) && is_plain(name) && !name.ends_with(".pid")
+            is_lock_name(name)
+                && is_plain(name)
+                && !name.ends_with(".pid")
+                && (name.contains('.') || script.makes_folder(name))
         }) {
             // `$STATE.lock` and `STATE + ".lock"` lie beside the file that they guard.
             let suffix = name.find('.').map(|dot| &name[dot..]).filter(|suffix| {
@@ -267,8 +270,11 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
             let beside_queue = queue
                 .map(|queue| queue.folder.clone())
                 .filter(|folder| suffix.is_some() || script.mentions_in(folder, &name));
-            let shape =
-                if script.makes_a_lock_folder() { Shape::Folder(None) } else { Shape::OtherFile };
+            let shape = if script.makes_a_lock_folder() {
+                Shape::Folder(script.pid_file_in(&name).map(String::from))
+            } else {
+                Shape::OtherFile
+            };
             locks.entry(name.clone()).or_insert(Lock {
                 folder: beside_queue.unwrap_or_default(),
                 name,

@@ -112,11 +112,33 @@ impl Script {
         before.any(|before| before.ends_with(['+', '}', '.']))
     }
 
-    /// Whether `name` stands in a text or a shell's assignment, and so is no field such as `self.lock`.
+    /// Whether a shell's `mkdir` makes exactly this folder, and so fails if it exists.
+    pub fn makes_folder(&self, name: &str) -> bool {
+        let call = format!("mkdir {name}");
+        let mut after = self.text.match_indices(&call).map(|(at, _)| &self.text[at + call.len()..]);
+        after.any(|rest| rest.is_empty() || rest.starts_with([' ', ';', '\n']))
+    }
+
+    /// The file in `folder` to which a shell script writes its pid.
+    pub fn pid_file_in(&self, folder: &str) -> Option<&str> {
+        self.text.split(['\n', ';', '&']).filter(|statement| statement.contains("$$")).find_map(
+            |statement| {
+                let (value, target) = statement.split_once('>')?;
+                let name =
+                    target.trim().trim_matches('"').strip_prefix(folder)?.strip_prefix('/')?;
+                let is_bare_pid =
+                    value.trim().strip_prefix("echo")?.trim().trim_matches('"') == "$$";
+                (is_bare_pid && tokens(name).eq(name.split('.'))).then_some(name)
+            },
+        )
+    }
+
+    /// Whether `name` stands in a text, a shell's assignment or its `mkdir`, and so is no field such as `self.lock`.
     pub fn quotes(&self, name: &str) -> bool {
         self.text
             .match_indices(name)
             .any(|(at, _)| self.text[..at].ends_with(['"', '\'', '`', '/', '=', '>']))
+            || self.makes_folder(name)
     }
 
     /// Whether `name` is on one line with something that may be `folder`, or a variable for it.

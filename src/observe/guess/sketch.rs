@@ -37,6 +37,13 @@ impl Rule {
         self
     }
 
+    /// Lets a queue park an item that keeps killing its workers, if `failed` is one place.
+    pub fn with_parking(self) -> Self {
+        let failed = self.keys.get("failed").and_then(Value::as_str);
+        let can_park = failed.is_some_and(|failed| !failed.contains(['*', '{']));
+        self.with("park_after", can_park.then_some(3))
+    }
+
     /// Adds the repair if there is evidence of owners, and else advice that says what is missing.
     pub fn repaired_if(self, has_evidence: bool, repair: Value, by_hand: &str) -> Self {
         if has_evidence {
@@ -151,7 +158,7 @@ impl Sketch {
             out += &format!("\n# {}\nstate: {}\n", state.comment, flow(&state.keys.clone().into()));
         }
         let workers = self.workers();
-        let queues = self.queues.into_iter().map(|queue| queue.rule).collect();
+        let queues = self.queues.into_iter().map(|queue| queue.rule.with_parking()).collect();
         for (section, rules) in [
             ("queues", queues),
             ("counters", self.counters),

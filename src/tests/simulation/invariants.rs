@@ -62,9 +62,11 @@ impl Command {
             Self::Fix => doctor.fix(&RUN),
             Self::Recover => doctor.recover(&RUN, 0),
             Self::Retry => doctor.retry(&RUN, &[], None),
-            Self::Keep(ended_workers) => {
-                doctor.repair_for_keeper(&RUN, ended_workers.clone(), None)
-            }
+            Self::Keep(ended_workers) => doctor.repair_for_keeper(doctor.keeper_observer(
+                &RUN,
+                ended_workers.clone(),
+                None,
+            )?),
         }
     }
 }
