@@ -52,7 +52,7 @@ fn has_an_item_ended_since(snapshot: &Snapshot, status: &KeeperStatus) -> bool {
 }
 
 /// None if the worker's command holds a secret.
-fn keep_again(snapshot: &Snapshot, status: &KeeperStatus) -> Option<HealthCommand> {
+pub(super) fn keep_again(snapshot: &Snapshot, status: &KeeperStatus) -> Option<HealthCommand> {
     let arguments = snapshot.facts.keeper.arguments.clone();
     let can_be_shown =
         arguments.command.iter().all(|word| snapshot.facts.environment.secrets.mask(word) == *word);

@@ -1,5 +1,7 @@
 //! The state file is missing, cannot be parsed, or lacks a required field.
 
+use std::collections::BTreeSet;
+
 use super::Check;
 use crate::base::{Fact, json, text};
 use crate::layout::{self, Layout};
@@ -69,6 +71,15 @@ fn with_restore_advice(snapshot: &Snapshot, layout: &layout::State, finding: Fin
             ),
             Some(HealthCommand::Restore),
         ),
+        None if snapshot.facts.queue_state.state.is_absent() => {
+            let fields = layout.required.keys().chain(&layout.step).chain([&layout.counters]);
+            let fields: BTreeSet<_> = fields.filter(|field| *field != ".").collect();
+            let content = match fields.is_empty() {
+                true => "as `{}`".to_owned(),
+                false => format!("with the fields {}", text::joined(fields, ", ")),
+            };
+            finding.advice(format!("there is no valid checkpoint, so take it from a backup or write it anew, {content}; `--fix` then sets the counters from the files"))
+        }
         None => finding.advice(
             "mend it by hand or take it from a backup, as there is no valid checkpoint; \
              `--fix` then rebuilds the counters from the files",

@@ -4,8 +4,8 @@ use super::{Check, Need};
 use crate::base::{Severity, text};
 use crate::layout::{Layout, Queue};
 use crate::model::{
-    Activity, Finding, HealthCommand, Outcome, Progress, Snapshot, WorkerEnd, WorkerRow,
-    WorkerState, codes,
+    Activity, Finding, HealthCommand, KeeperState, Outcome, Progress, Snapshot, WorkerEnd,
+    WorkerRow, WorkerState, codes,
 };
 
 pub(super) struct Workers;
@@ -98,6 +98,13 @@ fn no_worker_finding(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Find
     let progress = Progress::of(&snapshot.facts.queue_state);
     let has_lost_its_keeper =
         progress.is_some_and(|items| super::keeper::finding(snapshot, &items).is_some());
+    let stopped = snapshot
+        .facts
+        .keeper
+        .status
+        .as_ref()
+        .filter(|status| status.report.state == KeeperState::Stopped);
+    let keep_again = stopped.and_then(|status| super::keeper::keep_again(snapshot, status));
     match snapshot.start_command(queue) {
         _ if snapshot.facts.keeper.is_alive => {
             finding.cause("`health keep` looks after the run; `health log` shows why it waits")
@@ -105,6 +112,9 @@ fn no_worker_finding(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Find
         _ if has_lost_its_keeper => finding.cause("its keeper has given up, or was killed"),
         _ if snapshot.has_failed() || snapshot.is_waiting() => {
             finding.cause("the pipeline's own status says that the run has failed or is waiting")
+        }
+        _ if keep_again.is_some() => {
+            finding.advice_to_use("its keeper was stopped; start a new one", keep_again)
         }
         Ok(command) => finding.advice_to_run("start a worker", Some(command)),
         Err(cause) if queue.start.is_some() => {

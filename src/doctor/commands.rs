@@ -10,7 +10,8 @@ use super::Doctor;
 use crate::base::{json, text, time};
 use crate::layout::Family;
 use crate::model::{
-    Action, Finding, HealthCommand, KeepOptions, LeftoverVerdict, Options, Origin, Run, Snapshot,
+    Action, Finding, HealthCommand, KeepOptions, LeftoverVerdict, Options, Origin, Run,
+    SkipMinimumAge, Snapshot,
 };
 
 /// The dead workers' locks that must go before these findings can be repaired.
@@ -25,6 +26,11 @@ pub(super) fn blocking_locks<'a>(
         needed.iter().any(|needed| needed.path() == lock.found.path)
             && (lock.is_abandoned() || (lock.may_skip_minimum_age && lock.ahead.is_none()))
     })
+}
+
+/// Whether this look found more than `--fix` would repair, as `recover` does.
+pub(super) fn skips_minimum_ages(snapshot: &Snapshot) -> bool {
+    matches!(snapshot.facts.owners.skip_minimum_age, SkipMinimumAge::IfOwnerGone)
 }
 
 #[derive(Default)]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::commands::{blocking_locks, skips_minimum_ages};
 use super::{Doctor, untrusted};
 use crate::base::{Error, time};
 use crate::checks::{self, Check, Need};
@@ -285,7 +286,7 @@ impl Doctor {
         }
     }
 
-    /// A check that always runs is reported if it found something, even if it was not selected.
+    /// A check that always runs is reported if it found something or could not decide, even if it was not selected.
     fn check_report(
         &self,
         snapshot: &Snapshot,
@@ -295,10 +296,7 @@ impl Doctor {
         let Attempt { check, outcome, is_selected } = attempt;
         let mut outcome = match outcome {
             Some(outcome)
-                if is_selected
-                    || !outcome.findings.is_empty()
-                    || (outcome.undecided.is_some()
-                        && check.id() == codes::REQUIREMENT_UNMET.check) =>
+                if is_selected || !outcome.findings.is_empty() || outcome.undecided.is_some() =>
             {
                 outcome
             }
@@ -329,14 +327,13 @@ impl Doctor {
         check: &dyn Check,
         outcome: &Outcome,
     ) -> HealthCommand {
-        let blocking: Vec<_> =
-            super::commands::blocking_locks(snapshot, &outcome.findings).collect();
+        let blocking: Vec<_> = blocking_locks(snapshot, &outcome.findings).collect();
         let is_blocked = !blocking.is_empty();
         let lock_checks =
             self.checks.iter().filter(|other| is_blocked && other.needs() == Some(Need::OnlyLocks));
         let ids = lock_checks.map(|other| other.id()).chain([check.id()]);
         let only = Some(ids.map(String::from).collect());
-        match blocking.iter().all(|lock| lock.is_abandoned()) {
+        match blocking.iter().all(|lock| lock.is_abandoned()) && !skips_minimum_ages(snapshot) {
             true => HealthCommand::Fix { only },
             false => HealthCommand::Recover { only },
         }

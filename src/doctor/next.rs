@@ -1,7 +1,7 @@
 //! Chooses the report's `Next:` command, the one that helps the run most.
 
 use super::Doctor;
-use super::commands::blocking_locks;
+use super::commands::{blocking_locks, skips_minimum_ages};
 use crate::base::Severity;
 use crate::layout::Family;
 use crate::model::codes::{self, Code};
@@ -84,7 +84,7 @@ impl Doctor {
             past_a_lock
         } else if needs_recovery || can_fix {
             repairs_all = true;
-            line(if needs_recovery {
+            line(if needs_recovery || skips_minimum_ages(snapshot) {
                 HealthCommand::Recover { only: None }
             } else {
                 HealthCommand::Fix { only: None }

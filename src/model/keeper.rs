@@ -139,6 +139,6 @@ pub(crate) struct KeeperFacts {
     pub status: Option<KeeperStatus>,
     /// Why it is not known how the last keeper ended.
     pub unreadable: Option<Unreadable>,
-    /// Only for a keeper that gave up or is gone.
+    /// Only for a keeper that gave up, was stopped or is gone.
     pub arguments: KeepArguments,
 }

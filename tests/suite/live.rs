@@ -240,7 +240,7 @@ fn a_doctor_that_is_ended_while_it_holds_a_lock_leaves_none_for_long() {
             }
             holds_it
         });
-        run.health(&["--only", "locks"]).exits(0);
+        assert_eq!(run.health(&["--only", "locks"]).check("locks")["status"], "pass");
         doctor.signal(signal);
         doctor.signal(Signal::SIGCONT);
         assert_eq!(doctor.finish(), 128 + signal as i32);

@@ -122,6 +122,12 @@ fn a_detached_keeper_adopts_the_workers_of_a_killed_one_and_stop_ends_them() {
     assert_eq!(run.health(&[]).json()["keeper"]["state"], "running");
     project.health(&["stop", "demo"]).exits(0);
     assert!(!workers.iter().any(|pid| is_running(*pid as u32)));
+    assert!(
+        run.health(&[]).json()["next"]
+            .as_str()
+            .unwrap()
+            .starts_with("health keep demo --workers 2")
+    );
     assert_eq!(
         (&until_keeper_is(&run, "stopped")["cause"], run.topics("pending").len()),
         (&json!(null), 3)

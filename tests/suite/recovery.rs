@@ -161,3 +161,16 @@ fn the_command_for_a_broken_sum_gets_past_a_dead_workers_lock_of_any_age() {
         }
     }
 }
+
+#[test]
+fn the_plan_of_a_recovery_suggests_a_recovery() {
+    let project = Project::new();
+    let run = project.run("demo");
+    run.lock("state.json.lock.d", 1);
+    let plan = project.health(&["recover", "demo", "--dry-run", "--json"]);
+    assert_eq!(plan.json()["next"], "health recover demo");
+    assert_eq!(
+        plan.check("locks")["findings"][0]["repair"]["command"],
+        "health recover demo --only locks"
+    );
+}

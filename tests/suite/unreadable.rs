@@ -49,3 +49,31 @@ fn a_lock_stays_if_the_files_that_its_owner_works_with_cannot_be_listed() {
     fs::remove_file(project.root.join("q/logs")).unwrap();
     assert_eq!(project.mend().exits(0).outcomes(), ["applied"]);
 }
+
+#[test]
+fn a_lock_stays_if_its_pid_file_is_in_another_form() {
+    for file in ["a.lock/pid", "a.lock"] {
+        for (content, code) in
+            [("pid=7", 5), ("7 1798909145", 5), (r#"{"pid": 7}"#, 5), ("\n", 0), ("\0\0", 0)]
+        {
+            let project = Project::new();
+            project.set_layout("locks: [{path: a.lock, owner: {pid_file: pid}, repair: remove}]");
+            project.put(file, content);
+            project.let_pass(HOURS_AGO);
+            project.mend().exits(code);
+            assert_eq!(project.has("q/a.lock"), code == 5, "{file}: {content}");
+        }
+    }
+}
+
+#[test]
+fn a_sum_that_cannot_be_judged_is_said_whatever_the_selection() {
+    let project = Project::new();
+    let run = project.run("demo");
+    run.shift("topics_done", 1);
+    run.lock("state.json.lock.d", 1);
+    assert_eq!(
+        run.health(&["--shared", "--only", "gates"]).exits(5).check("invariant")["status"],
+        "unknown"
+    );
+}

@@ -148,7 +148,10 @@ pub(crate) fn keeper_facts(system: &dyn System, run: &Run) -> KeeperFacts {
         status.report.until = None;
     }
     let may_be_restarted = status.as_ref().is_some_and(|status| {
-        matches!(status.report.state, KeeperState::GaveUp | KeeperState::Gone)
+        matches!(
+            status.report.state,
+            KeeperState::GaveUp | KeeperState::Gone | KeeperState::Stopped
+        )
     });
     let arguments = may_be_restarted
         .then(|| KeptRun::read(system, run))
