@@ -70,8 +70,10 @@ pub(crate) fn rounded(duration: Duration) -> String {
         0 if !duration.is_zero() => return format!("{}ms", duration.as_millis()),
         0..3600 => 1,
         3600..86_400 => 60,
-        86_400..2_592_000 => 3600,
-        seconds => return format!("{}days", seconds / 86_400),
+        seconds @ 86_400..2_592_000 if seconds % 86_400 >= 3600 => {
+            return format!("{}d {}h", seconds / 86_400, seconds % 86_400 / 3600);
+        }
+        seconds => return format!("{}d", seconds / 86_400),
     };
     exact(Duration::from_secs(duration.as_secs() / unit * unit))
 }
@@ -189,4 +191,10 @@ mod tests {
         assert_eq!("10M".parse(), Ok(Period(Duration::from_secs(600))));
         assert!("10".parse::<Period>().is_err());
     }
+}
+
+#[test]
+fn a_long_age_is_shown_in_days() {
+    let shown = [24, 26, 24 * 40 + 5].map(|hours| rounded(Duration::from_secs(hours * 3600)));
+    assert_eq!(shown, ["1d", "1d 2h", "40d"]);
 }
