@@ -5,7 +5,8 @@ use crate::base::text;
 use crate::judge;
 use crate::layout::{Counter, Family, Layout};
 use crate::model::{
-    Action, CounterReading, CounterStatus, Finding, LeftoverVerdict, Outcome, Snapshot, codes,
+    Action, CounterReading, CounterStatus, Finding, HealthCommand, LeftoverVerdict, Outcome,
+    Snapshot, codes,
 };
 
 pub(super) struct Counters;
@@ -104,10 +105,16 @@ pub(super) fn with_rebuild(
             .iter()
             .find_map(|reading| snapshot.layout().counters[reading.counter].advice.as_ref())
     };
-    if let Some(advice) = judge::why_no_rebuild(snapshot)
-        .or_else(|| layout_advice().map(|advice| snapshot.run.advice(advice)))
-    {
-        return finding.advice(advice);
+    let obstacle = judge::why_no_rebuild(snapshot);
+    let is_loss = obstacle.is_some() && obstacle == judge::why_not_written_off(snapshot);
+    // `--accept-loss` does not help a counter that the layout leaves to the operator.
+    match (obstacle, layout_advice().map(|advice| snapshot.run.advice(advice))) {
+        (Some(obstacle), None) if is_loss => {
+            return finding.advice_to_use(obstacle, Some(HealthCommand::AcceptLoss));
+        }
+        (_, Some(advice)) if is_loss => return finding.advice(advice),
+        (Some(advice), _) | (None, Some(advice)) => return finding.advice(advice),
+        (None, None) => {}
     }
     if readings.iter().any(|reading| reading.truth().is_none()) {
         return finding

@@ -150,7 +150,7 @@ fn why_not_lowered(snapshot: &Snapshot, reading: &CounterReading) -> Option<Stri
     ))
 }
 
-fn why_not_written_off(snapshot: &Snapshot) -> Option<String> {
+pub(crate) fn why_not_written_off(snapshot: &Snapshot) -> Option<String> {
     let lost =
         super::loss::lost_by_counters(snapshot.layout(), &snapshot.counter_verdicts.counters);
     (lost > 0 && !snapshot.facts.environment.accepts_loss).then(|| {

@@ -566,3 +566,35 @@ fn under_a_guessed_layout_a_keeper_parks_the_job_that_kills_its_workers() {
         .says("1 done, 1 failed, 0 left");
     assert_eq!(crate::keep::events(&project), ["parked", "finished"]);
 }
+
+#[test]
+fn a_write_lock_is_named_before_its_first_use_unless_its_place_is_unclear() {
+    let jobs = r#"[{"id": 1, "status": "pending"}, {"id": 2, "status": "running", "pid": {dead}}, {"id": 3, "status": "done"}]"#;
+    for (path, expected) in [
+        ("'jobs.lock'", "\n    lock: {flock: jobs.lock}"),
+        ("join(RUN, 'jobs.lock')", "add `lock: {flock: jobs.lock}`"),
+    ] {
+        let project = Project::new();
+        let script = format!(
+            "fcntl.flock(open({path}, 'w'), fcntl.LOCK_EX)\njobs = json.load(open('jobs.json'))\n"
+        );
+        with_files(&project, &[("jobs.json", jobs), ("run.py", &script)]);
+        project.shell("health init ./q").exits(0);
+        assert!(project.get("health.yaml").contains(expected), "{}", project.get("health.yaml"));
+    }
+}
+
+#[test]
+fn guessed_counters_get_their_lock_and_a_total_that_can_be_written_off() {
+    let project = Project::new();
+    crashed_loop(&project);
+    let script = "mkdir .stats.lock; jq '.done += 1' stats.json; rmdir .stats.lock";
+    with_files(&project, &[("stats.json", r#"{"total": 3, "done": 1}"#), ("count.sh", script)]);
+    project.shell("health init ./q").exits(0);
+    assert!(project.get("health.yaml").contains(r#"counters: ".", lock: ".stats.lock"}"#));
+    fs::remove_file(project.root.join("q/todo/4.csv")).unwrap();
+    let report = project.shell("health ./q --json --skip disk").exits(1);
+    let command = report.check("counters")["findings"][0]["repair"]["command"].clone();
+    project.shell(&format!("{} --yes --skip disk", command.as_str().unwrap())).exits(0);
+    assert_eq!(project.get("stats.json"), r#"{"total": 2, "done": 1}"#);
+}

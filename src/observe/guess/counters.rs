@@ -42,7 +42,7 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
                 let state = Rule::new("Its numbers are named after stages.")
                     .with("file", text::of_path(&file))
                     .with("counters", holder);
-                sketch.state = Some(state);
+                sketch.state = Some((file, state));
                 sketch.counters = rules;
                 return;
             }
@@ -80,7 +80,9 @@ fn rules(survey: &Survey<'_>, queue: &GuessedQueue, fields: &Map<String, Value>)
             return None;
         }
         let drift = recorded.abs_diff(stages.iter().map(|(.., count)| count).sum());
-        let is_kept_up = survey.scripts.mention(name) && drift <= LARGEST_DRIFT + claimed;
+        // A total is set once, often by a program that lies elsewhere.
+        let is_kept_up = (survey.scripts.mention(name) || (is_total && recorded > 0))
+            && drift <= LARGEST_DRIFT + claimed;
         let files: Vec<&str> = stages.iter().map(|(_, folder, _)| folder.as_str()).collect();
         let advice = "correct it by hand, or take this counter out of health.yaml if it counts something else. For a repair, take out its `advice`";
         Some(

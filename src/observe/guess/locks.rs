@@ -305,7 +305,7 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         })
     };
     locks.extend(named_by_scripts(survey, sketch).into_iter().filter(is_new));
-    name_the_queues_lock(survey, &locks, sketch);
+    name_write_locks(survey, &locks, sketch);
     for lock in locks.iter().take(MOST_RULES) {
         let rule = rule(survey, lock, sketch);
         sketch.locks.extend(rule);
@@ -328,24 +328,43 @@ fn takers<'s>(survey: &'s Survey<'_>, lock: &Lock) -> Vec<&'s Script> {
     }
 }
 
-/// The doctor takes the workers' lock to rewrite a file of records, if only one can be meant.
-fn name_the_queues_lock(survey: &Survey<'_>, locks: &[Lock], sketch: &mut Sketch) {
+/// Names the lock that the workers hold while they rewrite a file of records, or the state file.
+fn name_write_locks(survey: &Survey<'_>, locks: &[Lock], sketch: &mut Sketch) {
     let candidates: Vec<&Lock> = locks
         .iter()
         .filter(|lock| !lock.name.contains('*') && !lock.name.ends_with(".pid"))
         .collect();
-    let ([queue], [lock]) = (&mut sketch.queues[..], &candidates[..]) else { return };
+    if let ([queue], [lock]) = (&mut sketch.queues[..], &candidates[..])
+        && let Some(file) = &queue.file
+    {
+        add_write_lock(survey, &mut queue.rule, file, lock);
+    }
+    if let Some((file, rule)) = &mut sketch.state {
+        let stem = words::parts(&file.file_stem().unwrap_or_default().to_string_lossy());
+        let is_named_after_it = |lock: &&Lock| words::parts(&lock.name).starts_with(&stem);
+        if let [lock] = candidates.into_iter().filter(is_named_after_it).collect::<Vec<_>>()[..] {
+            add_write_lock(survey, rule, file, lock);
+        }
+    }
+}
+
+fn add_write_lock(survey: &Survey<'_>, rule: &mut Rule, file: &Path, lock: &Lock) {
     let takers = takers(survey, lock);
     let path = inside(&lock.folder, &lock.name);
-    // The place of a lock that does not exist now is a guess, and the wrong lock would exclude nobody.
-    let is_certain = survey.has(&lock.folder, &lock.name);
     let value = match lock.shape {
-        _ if queue.file.is_none() || takers.is_empty() || !is_certain => return,
+        _ if takers.is_empty() => return,
         Shape::Folder(_) => json!(path),
         _ if takers.iter().any(|script| script.uses_kernel_locks()) => json!({"flock": path}),
         _ => return,
     };
-    queue.rule = std::mem::replace(&mut queue.rule, Rule::new("")).with("lock", value);
+    // The place of a lock that does not exist now may be a wrong guess, and would then exclude nobody.
+    let lies_beside_file = file.parent() == Some(&lock.folder)
+        && takers.iter().any(|script| script.has_bare_path(&lock.name));
+    let before = std::mem::replace(rule, Rule::new(""));
+    *rule = match survey.has(&lock.folder, &lock.name) || lies_beside_file {
+        true => before.with("lock", value),
+        false => before.suggesting("If workers write it under a lock at this path", "lock", &value),
+    };
 }
 
 fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Option<Rule> {

@@ -48,7 +48,7 @@ pub(super) fn layout_text(
     if only.is_some() && sketch.is_empty() {
         return None;
     }
-    locks::guess(&survey, &mut sketch);
     counters::guess(&survey, &mut sketch);
+    locks::guess(&survey, &mut sketch);
     (!sketch.is_empty()).then(|| sketch.into_yaml(name))
 }

@@ -119,6 +119,16 @@ impl Script {
         after.any(|rest| rest.is_empty() || rest.starts_with([' ', ';', '\n']))
     }
 
+    /// Whether `name` is a whole path in it, and not joined to a folder.
+    pub fn has_bare_path(&self, name: &str) -> bool {
+        self.makes_folder(name)
+            || self.text.match_indices(name).any(|(at, _)| {
+                let before = self.text[..at].trim_end_matches(['"', '\'']).trim_end_matches(' ');
+                before.ends_with(['(', '=', '>'])
+                    && self.text[at + name.len()..].starts_with(['"', '\'', ' ', ';', '\n'])
+            })
+    }
+
     /// The file in `folder` to which a shell script writes its pid.
     pub fn pid_file_in(&self, folder: &str) -> Option<&str> {
         self.text.split(['\n', ';', '&']).filter(|statement| statement.contains("$$")).find_map(

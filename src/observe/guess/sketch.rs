@@ -37,6 +37,12 @@ impl Rule {
         self
     }
 
+    /// Adds a comment with a key that the guess is not sure of.
+    pub fn suggesting(mut self, condition: &str, key: &str, value: &Value) -> Self {
+        self.comment += &format!(" {condition}, add `{key}: {}`.", flow(value));
+        self
+    }
+
     /// Lets a queue park an item that keeps killing its workers, if `failed` is one place.
     pub fn with_parking(self) -> Self {
         let failed = self.keys.get("failed").and_then(Value::as_str);
@@ -71,7 +77,8 @@ pub(super) struct GuessedQueue {
 #[derive(Default)]
 pub(super) struct Sketch {
     pub queues: Vec<GuessedQueue>,
-    pub state: Option<Rule>,
+    /// With its file.
+    pub state: Option<(PathBuf, Rule)>,
     pub counters: Vec<Rule>,
     pub claims: Vec<Rule>,
     pub locks: Vec<Rule>,
@@ -154,7 +161,7 @@ impl Sketch {
             "# Written by `health init`. After a change, run `health init` again.\nversion: 1\nname: {}\n",
             flow(&json!(name))
         );
-        if let Some(state) = &self.state {
+        if let Some((_, state)) = &self.state {
             out += &format!("\n# {}\nstate: {}\n", state.comment, flow(&state.keys.clone().into()));
         }
         let workers = self.workers();
