@@ -154,6 +154,22 @@ fn a_pass_names_what_kills_left_and_a_failure_the_repair_that_could_not_be_made(
 }
 
 #[test]
+fn a_lock_with_no_rule_is_blamed_before_the_claim_that_it_holds_up() {
+    let project = Project::new();
+    let rehearse_with = |claim: &str| {
+        project.set_layout(&format!(
+            "queues: [{{pending: a, in_progress: b, done: c}}]\nclaims: [{{path: b/*, {claim}}}]\n\
+             workers: [{{name: w, argument: mv a/1, by_cwd: true}}]"
+        ));
+        let work = "mv a/1 b/ && mkdir l && sleep 1 && rmdir l && mv b/1 c/";
+        let flags = ["--rounds", "1", "--seed", "7"];
+        Answer::of(rehearse(&project, "mkdir a b c; touch a/1", work).args(flags)).exits(2)
+    };
+    rehearse_with("repair: requeue").says("Entry: l\n").says("under `locks`");
+    rehearse_with("advice: move it").says("Entry: b/1").says("only advises");
+}
+
+#[test]
 fn a_counter_that_the_layout_misreads_fails_the_undisturbed_round() {
     let project = Project::new();
     project.set_layout("state: {file: n, counters: .}\ncounters: [{name: n, matches: '*.out'}]\nworkers: [{name: w, script: none.sh}]");

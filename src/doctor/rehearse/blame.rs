@@ -11,6 +11,7 @@ use crate::model::{
 use crate::workers::scratch::Difference;
 
 const OWNER_KEYS: &str = "a pid that it names (`pid_file`, `pid_field`, `pid_in_content`, `pid_in_name`, `pid_in_path`), `has_it_open`, `holds_lock` or `workers`";
+const LEFT_AGAIN: &str = "the recovery could not take it, or the new workers left it again: run `health` on the kept folder, and read the workers' output";
 
 /// Advice for a layout whose `workers` recognise no live process.
 fn workers_advice(snapshot: &Snapshot) -> Option<&'static str> {
@@ -114,26 +115,6 @@ pub(super) fn after_kill(
         differences: described.collect(),
         ..RehearsalFailure::default()
     };
-    // Blame a remaining lock first, because it blocks all other work.
-    if let Some(verdict) = snapshot
-        .leftovers
-        .iter()
-        .min_by_key(|verdict| Family::ALL.iter().position(|family| *family == verdict.found.family))
-        .filter(|verdict| {
-            verdict.found.family != Family::Draft
-                || differences.iter().all(|(difference, path)| {
-                    *difference != Difference::Left || path.starts_with(&verdict.found.path)
-                })
-        })
-    {
-        return RehearsalFailure {
-            entry: Some(text::of_path(&verdict.found.path)),
-            rule: Some(verdict.found.rule_place()),
-            cause: Some(verdict.evidence()),
-            mend: why_not_repaired(verdict, snapshot),
-            ..failure
-        };
-    }
     let stage = |path: &PathBuf| snapshot.layout().queue_of(path.parent()?).map(|(_, stage)| stage);
     let left = || {
         differences
@@ -143,16 +124,40 @@ pub(super) fn after_kill(
     };
     let innermost =
         || left().filter(|path| !differences.iter().any(|(_, other)| other.parent() == Some(path)));
+    let is_described = |path: &PathBuf| {
+        snapshot.leftovers.iter().any(|verdict| path.starts_with(&verdict.found.path))
+    };
+    let undescribed = innermost().find(|path| stage(path).is_none() && !is_described(path));
+    let may_be_the_cause = |verdict: &&LeftoverVerdict| match verdict.found.family {
+        Family::Lock => true,
+        // New workers leave a claim again when a lock that has no rule stops them.
+        Family::Claim => undescribed.is_none() || why_not_repaired(verdict, snapshot).is_some(),
+        Family::Draft => left().all(|path| path.starts_with(&verdict.found.path)),
+    };
+    // Blame a remaining lock first, because it blocks all other work.
+    if let Some(verdict) = snapshot
+        .leftovers
+        .iter()
+        .min_by_key(|verdict| Family::ALL.iter().position(|family| *family == verdict.found.family))
+        .filter(may_be_the_cause)
+    {
+        return RehearsalFailure {
+            entry: Some(text::of_path(&verdict.found.path)),
+            rule: Some(verdict.found.rule_place()),
+            cause: Some(verdict.evidence()),
+            mend: why_not_repaired(verdict, snapshot).unwrap_or_else(|| LEFT_AGAIN.to_owned()),
+            ..failure
+        };
+    }
+    let unclaimed =
+        left().find(|path| stage(path) == Some(Stage::InProgress) && !is_described(path));
     let changed = || {
         differences
             .iter()
             .filter(|(difference, _)| *difference == Difference::Changed)
             .map(|(_, path)| path)
     };
-    let (entry, mend) = match (
-        left().find(|path| stage(path) == Some(Stage::InProgress)),
-        innermost().find(|path| stage(path).is_none()),
-    ) {
+    let (entry, mend) = match (unclaimed, undescribed) {
         (Some(item), _) => (Some(item), "add a rule under `claims` for it, with `repair: requeue`"),
         (_, Some(other)) => (
             Some(other),
@@ -186,12 +191,13 @@ pub(super) fn with_obstacle(failure: RehearsalFailure, repair: RepairReport) -> 
     }
 }
 
-fn why_not_repaired(verdict: &LeftoverVerdict, snapshot: &Snapshot) -> String {
-    match (verdict.found.rule(snapshot.layout()), &verdict.owner) {
+/// `None` if nothing in the layout keeps a recovery from repairing the entry.
+fn why_not_repaired(verdict: &LeftoverVerdict, snapshot: &Snapshot) -> Option<String> {
+    Some(match (verdict.found.rule(snapshot.layout()), &verdict.owner) {
         (Some(rule), _) if rule.repair.is_none() => "this rule only advises: give it a `repair`".to_owned(),
         (Some(rule), _) if rule.deletes() => "`delete` waits for `stale_after` even after a crash: use `set-aside` for a draft that is in the workers' way".to_owned(),
         (_, Owner::Undecided(_)) => "its owner cannot be read: correct the rule's `owner`, or have the pipeline write the entry in one step, by a rename".to_owned(),
         _ if !verdict.may_skip_minimum_age => format!("nothing proves that its owner is gone: name the pipeline's processes under `workers`, or give this rule an `owner`: {OWNER_KEYS}"),
-        _ => "the recovery could not take it, or the new workers left it again: run `health` on the kept folder, and read the workers' output".to_owned(),
-    }
+        _ => return None,
+    })
 }
