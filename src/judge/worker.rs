@@ -81,10 +81,9 @@ fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Acti
         _ => {}
     }
     let Some((last, what)) = evidence.last_activity else {
-        return (
-            Activity::Unknown,
-            "it used no CPU just now, and nothing shows when it last worked".to_owned(),
-        );
+        let why = evidence.why_silence_proves_nothing.as_deref();
+        let why = why.unwrap_or("nothing shows when it last worked");
+        return (Activity::Unknown, format!("it used no CPU just now, and {why}"));
     };
     let quiet_for = age(last, now);
     if let Some(problem) = evidence

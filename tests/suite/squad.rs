@@ -228,3 +228,18 @@ fn with_no_process_log_the_watchs_own_log_is_its_activity() {
         );
     }
 }
+
+#[test]
+fn a_folder_of_logs_that_cannot_be_listed_keeps_a_quiet_watch_from_being_stuck() {
+    let project = Project::new();
+    let watch = watch(&project, "quiet", "sh copilot", "sleep 600 &");
+    heartbeat(&project, "quiet", watch.pid(), "running", 98);
+    log(&project, 45);
+    assert_eq!(of_repo(&project, "quiet", &[]).worker("quiet")["activity"], "stuck");
+    // A loop of links stops root too.
+    std::os::unix::fs::symlink("session_2", project.root.join(".agency/logs/session_2")).unwrap();
+    assert_eq!(
+        of_repo(&project, "quiet", &[]).says("session_2").worker("quiet")["activity"],
+        "unknown"
+    );
+}
