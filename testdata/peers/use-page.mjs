@@ -67,6 +67,17 @@ async function enter(page, token) {
   await page.press("#token", "Enter");
 }
 
+// Opens the page and stops its timers, so that a busy machine cannot miss a label that shows for a moment.
+async function openPaused(t, served, options) {
+  const page = await open(t, served, options);
+  await page.clock.install();
+  await page.reload();
+  await page.locator("article").waitFor();
+  await page.clock.pauseAt(Date.now() + 60_000);
+  await page.evaluate("refresh()");
+  return page;
+}
+
 test("the selection, the focus, the scroll position and open rows survive new data and a new order", async (t) => {
   const [folder, runs] = twelve();
   const page = await open(t, await serve(t, folder), { viewport: { width: 1280, height: 400 } });
@@ -227,11 +238,16 @@ test("two hundred runs are filtered by name and by state, also after a refresh",
 
 test("a broken run's first command repairs it as copied, whatever its path holds", async (t) => {
   const [folder, run] = one("two  spaces <img src=x onerror=alert(1)>");
-  const page = await open(t, await serve(t, folder));
+  const page = await openPaused(t, await serve(t, folder));
   await page.locator(".open").click();
   assert.deepEqual([await page.locator("main img").count(), await page.locator("code", { hasText: "--only" }).count()], [0, 0]);
   await page.locator(".copy").first().click();
-  await page.getByText("Copied").waitFor();
+  await page.getByText("Copied").first().waitFor();
+  await page.evaluate("refresh()");
+  assert.equal(await page.locator(".copy").first().innerText(), "Copied");
+  await page.clock.runFor(1500);
+  assert.equal(await page.locator(".copy").first().innerText(), "Copy");
+  await page.clock.resume();
   const command = await clipboard(page);
   assert.equal(await page.locator("code").first().innerText(), command);
   execFileSync("sh", ["-c", command], { stdio: "ignore" });
@@ -242,8 +258,7 @@ test("a broken run's first command repairs it as copied, whatever its path holds
 test("at 390 px all can be read, and reached by keyboard", async (t) => {
   const [folder, run] = one("n".repeat(60));
   health("workers", "register", "--run", run, "--id", "w".repeat(80), "--task", "t".repeat(80));
-  const page = await open(t, await serve(t, folder), { viewport: { width: 390, height: 800 } });
-  await page.locator("article").waitFor();
+  const page = await openPaused(t, await serve(t, folder), { viewport: { width: 390, height: 800 } });
   const tabTo = async (selector) => {
     for (let presses = 0; !(await page.locator(`${selector}:focus`).count()); presses++) {
       assert.ok(presses < 10, `${selector} cannot be reached`);
@@ -253,7 +268,7 @@ test("at 390 px all can be read, and reached by keyboard", async (t) => {
   };
   await tabTo(".open");
   await tabTo(".copy");
-  await page.getByText("Copied").waitFor();
+  await page.locator(".copy:focus", { hasText: "Copied" }).waitFor();
   assert.match(await clipboard(page), /^health .*--fix/);
   assert.ok((await page.locator(".worker").isVisible()) && (await page.locator(".chart").isVisible()));
   for (const target of await page.locator("button:visible, input:visible, select").all()) assert.ok((await target.boundingBox()).height >= 44);

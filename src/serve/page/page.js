@@ -6,9 +6,12 @@ const [content, unlock, filter] = ["content", "unlock", "filter"].map(byId);
 const interval = Number(document.body.dataset.intervalMs);
 const POLL_MS = Math.min(Math.max(interval, 1000), 5000);
 const ANSWER_TIMEOUT_MS = 5000;
+const COPIED_MS = 1500;
 const OVERDUE_MS = 2 * interval + 30_000;
 
 const openRuns = new Set();
+// The command that was just copied, and what its button says for a moment.
+let copied = null;
 // The URL that the server printed may hold its token, which must not stay in the address bar.
 const printedToken = new URLSearchParams(location.search).get("token");
 if (printedToken) history.replaceState(null, "", location.pathname);
@@ -40,6 +43,8 @@ function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+const commandOf = (button) => button.parentElement.querySelector("code");
+
 // What the reader has chosen, put on the page or on a fresh copy of it.
 function applyChoices(root) {
   const [words, state] = [byId("name").value.toLowerCase().split(/[\s/]+/), byId("state").value];
@@ -49,6 +54,9 @@ function applyChoices(root) {
     run.hidden = !hasName || (state !== "" && !run.dataset.states.split(" ").includes(state));
     run.querySelector(".open").setAttribute("aria-expanded", openRuns.has(run.dataset.key));
     run.querySelector(".detail").hidden = !openRuns.has(run.dataset.key);
+  }
+  for (const button of root.querySelectorAll(".copy")) {
+    setText(button, commandOf(button).textContent === copied?.command ? copied.label : "Copy");
   }
   const shown = runs.filter((run) => !run.hidden).length;
   setText(byId("shown"), shown === runs.length ? "" : `${shown} of ${runs.length} shown`);
@@ -128,12 +136,17 @@ async function refresh() {
 }
 
 async function copy(button) {
-  const code = button.parentElement.querySelector("code");
+  const code = commandOf(button);
   document.getSelection().selectAllChildren(code);
   // Only a page on https or on this machine has the clipboard.
   const isCopied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
-  button.textContent = isCopied || document.execCommand("copy") ? "Copied" : "Press Ctrl-C";
-  setTimeout(() => (button.textContent = "Copy"), 1500);
+  clearTimeout(copied?.timer);
+  copied = {
+    command: code.textContent,
+    label: isCopied || document.execCommand("copy") ? "Copied" : "Press Ctrl-C",
+    timer: setTimeout(() => ((copied = null), applyChoices(content)), COPIED_MS),
+  };
+  applyChoices(content);
 }
 
 unlock.addEventListener("submit", (event) => {
