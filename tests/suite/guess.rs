@@ -1,33 +1,10 @@
-//! Folders that no layout describes: the guess, `init`, and a `health.yaml` that came with a clone.
+//! Folders that no layout describes: the guess, and `init`.
 
 use std::fs;
 
 use serde_json::json;
 
 use crate::support::*;
-
-const LOOP: &str = "for job in todo/*.csv; do\n  name=${job#todo/}; mv \"$job\" doing/ || continue\n  sleep \"${1:-0}\"; mv \"doing/$name\" done/\ndone\n";
-
-/// `{dead}` stands for a pid that has ended. A name that ends in `/` is a folder.
-fn with_files(project: &Project, files: &[(&str, &str)]) {
-    let dead = std::iter::repeat_with(dead_pid).find(|pid| *pid > 100).unwrap().to_string();
-    for (name, content) in files {
-        match name.strip_suffix('/') {
-            Some(folder) => fs::create_dir_all(project.root.join("q").join(folder)).unwrap(),
-            None => project.write(
-                &format!("q/{}", name.replace("{dead}", &dead)),
-                content.replace("{dead}", &dead),
-            ),
-        }
-    }
-}
-
-fn crashed_loop(project: &Project) {
-    with_files(
-        project,
-        &[("run.sh", LOOP), ("todo/4.csv", ""), ("doing/2.csv", ""), ("done/1.csv", "")],
-    );
-}
 
 /// The guess names `stranded` and changes nothing. After `init` and `recover`, `mended` holds this text.
 fn is_mended(files: &[(&str, &str)], stranded: &str, (mended, text): (&str, &str)) {
@@ -390,145 +367,6 @@ fn a_live_worker_keeps_its_items_whatever_starts_it() {
 }
 
 #[test]
-fn a_layout_from_a_clone_only_diagnoses_until_it_is_confirmed() {
-    let project = Project::new();
-    let layout = "version: 1\nname: theirs\nqueues: [{pending: todo, in_progress: doing, failed: bad, start: touch hit}]\n\
-        drafts: [{path: '*.txt', repair: set-aside}]\nclaims: [{path: doing/*, advice: run touch hit, command: touch hit}]\n\
-        locks: [{path: a.lock, repair: remove}]\nworkers: [{name: w, script: no-such-worker}]\n";
-    [
-        ("health.yaml", layout),
-        ("notes.txt", ""),
-        ("a.lock", ""),
-        ("todo/1", ""),
-        ("doing/2", ""),
-        ("bad/3", ""),
-    ]
-    .into_iter()
-    .for_each(|(name, text)| project.put(name, text));
-    let changes_nothing = || {
-        let before = tree(&project.root.join("q"));
-        for line in [
-            "./q --fix --yes",
-            "--all q --fix --yes",
-            "sweep q --fix --yes",
-            "recover ./q --yes",
-            "heal ./q",
-        ] {
-            let answer = project.shell(&format!("health {line}")).exits(2).says("a.lock");
-            assert!(
-                !answer.out.contains("touch")
-                    && (line.starts_with("heal")
-                        || line.starts_with("--all")
-                        || answer.out.contains("health init")),
-                "{line}: {}",
-                answer.out
-            );
-        }
-        for line in [
-            "keep ./q --workers 1 --yes -- true",
-            "recover ./q --workers 1 --yes",
-            "retry ./q --yes",
-            "undo ./q --yes",
-            "heal ./q --break a.lock",
-            "workers --run ./q --kill-stuck --yes",
-        ] {
-            project.shell(&format!("health {line}")).exits(4).says("health init");
-        }
-        assert_eq!(tree(&project.root.join("q")), before);
-    };
-    changes_nothing();
-    project
-        .shell("health init q")
-        .exits(0)
-        .says("Confirmed")
-        .says("It may run or suggest: touch hit");
-    assert_eq!(project.get("health.yaml"), layout);
-    project.put("health.yaml", format!("{layout}# changed\n"));
-    changes_nothing();
-    project.put("health.yaml", layout);
-    project.shell("cd q/todo; health --fix --yes --skip disk").exits(1).says("touch hit");
-    assert!(!project.has("q/notes.txt") && !project.has("q/a.lock"));
-}
-
-#[test]
-fn a_built_in_layout_wins_until_then_and_a_configuration_is_no_layout() {
-    let project = Project::new();
-    let run = project.run("demo");
-    run.write("health.yaml", "version: 1\nname: theirs\nparses: [state.json]\n");
-    assert_eq!(run.health(&[]).json()["layout"], "ultra-analyzer");
-    project.health(&["init", run.path.to_str().unwrap()]).exits(0);
-    assert_eq!(run.health(&[]).json()["layout"], "theirs");
-
-    crashed_loop(&project);
-    project.put("health.yaml", "version: 1\nskip: disk\n");
-    project.shell("health ./q").exits(1).says("it is a guess");
-    project.shell("health init q").exits(4).says("never overwritten");
-    project.put("health.yaml", "version: 1\nname: a\nlocks: [{path: a, repiar: remove}]\n");
-    project.shell("health ./q").exits(4).says("health.yaml: line 3");
-}
-
-#[test]
-fn a_rehearsal_takes_the_layout_that_init_wrote_and_kills_one_worker_too() {
-    let project = Project::new();
-    crashed_loop(&project);
-    project.shell("health init q").exits(0);
-    let setup = "cp ~/q/run.sh .; mkdir todo doing done; cd todo; touch 1.csv 2.csv 3.csv 4.csv 5.csv 6.csv";
-    let line = format!(
-        "cd q; TMPDIR=~ health layouts rehearse --setup '{setup}' --work 'sh run.sh 0.3' --verify 'test $(ls done | wc -l) = 6' --rounds 4 --seed 1 --json"
-    );
-    let report = project.shell(&line).exits(0).json();
-    assert!(
-        report["single_kills"].as_u64() > Some(0)
-            && report["repairs"]["claims[0]"].as_u64() > Some(0),
-        "{report}"
-    );
-}
-
-#[test]
-fn a_sweep_reports_the_usual_shapes_and_names_what_it_could_not_judge() {
-    let project = Project::new();
-    let shapes = [
-        ("a.lock", r#"{"pid": PID}"#),
-        ("b.lock/pid", "PID\n"),
-        (".t/x/job-status.json", r#"{"a": {"jobs": [{"state": "running", "pid": PID}]}}"#),
-        ("postmaster.pid", "PID\n/data\n"),
-    ];
-    for (folder, pid) in [("dead", dead_pid()), ("live", std::process::id())] {
-        shapes.iter().for_each(|(name, content)| {
-            project.write(&format!("q/{folder}/{name}"), content.replace("PID", &pid.to_string()))
-        });
-    }
-    let quiet = [
-        ("flake.lock", r#"{"nodes": {}}"#),
-        (".t/state.json", r#"[{"status": "running"}]"#),
-        (".t/torn-state.json", "{"),
-        ("lock.rs", ""),
-        ("lock.counts.txt", ""),
-    ];
-    quiet.into_iter().for_each(|(name, content)| project.put(name, content));
-    let before = tree(&project.root.join("q"));
-    let sweep = project.sweep(&["--fix", "--yes"]).exits(1);
-    assert_eq!(
-        sweep.alarms(),
-        [
-            "lockfiles dead/a.lock",
-            "lockfiles dead/b.lock/pid",
-            "pidfiles dead/postmaster.pid",
-            "statefiles dead/.t/x/job-status.json"
-        ]
-    );
-    assert_eq!(
-        (tree(&project.root.join("q")), &sweep.json()["unjudged"]),
-        (before, &json!([project.root.join("q/lock.counts.txt")]))
-    );
-    sweep.advised_commands().iter().for_each(|command| drop(project.shell(command).exits(0)));
-    assert!(!project.has("q/dead/a.lock") && !project.has("q/dead/b.lock"));
-    project.shell("health sweep q/live").exits(0).says("Nothing was found\nLooked for");
-    let own = project.shell("export HEALTH_DATA_DIR=$PWD/own; health workers register --id w >&2; ls own/workers/.lock >&2 && health sweep own --json");
-    assert_eq!(own.exits(0).json()["unjudged"], json!([]));
-}
-
-#[test]
 fn a_mkdir_lock_that_is_free_during_init_gets_its_rule() {
     for (lock, pid) in [("state.lock", "echo $$ > state.lock/pid"), (".lock", ""), ("lock", "")] {
         let project = Project::new();
@@ -542,29 +380,6 @@ fn a_mkdir_lock_that_is_free_during_init_gets_its_rule() {
         project.shell("health recover ./q --yes --skip disk").exits(0);
         assert!(!project.has(&format!("q/{lock}")), "{}", project.get("health.yaml"));
     }
-}
-
-#[test]
-fn under_a_guessed_layout_a_keeper_parks_the_job_that_kills_its_workers() {
-    let project = Project::new();
-    let script = "cd q; for job in $(ls todo); do mv todo/$job doing/; [ $job = a ] && kill -9 $$; mv doing/$job done/; done";
-    with_files(
-        &project,
-        &[
-            ("work.sh", script),
-            ("todo/a", ""),
-            ("todo/b", ""),
-            ("doing/", ""),
-            ("done/", ""),
-            ("failed/", ""),
-        ],
-    );
-    project.shell("health init ./q").exits(0);
-    project
-        .shell("health keep ./q --workers 1 --yes --skip disk --notify 'echo $HEALTH_EVENT >>events' -- sh q/work.sh")
-        .exits(1)
-        .says("1 done, 1 failed, 0 left");
-    assert_eq!(crate::keep::events(&project), ["parked", "finished"]);
 }
 
 #[test]

@@ -244,3 +244,26 @@ fn the_times_of_its_events_never_run_backwards() {
     let times: Vec<&str> = events.map(|line| &line[..19]).collect();
     assert!(times.len() > 4 && times.is_sorted(), "{}", answer.out);
 }
+
+#[test]
+fn under_a_guessed_layout_a_keeper_parks_the_job_that_kills_its_workers() {
+    let project = Project::new();
+    let script = "cd q; for job in $(ls todo); do mv todo/$job doing/; [ $job = a ] && kill -9 $$; mv doing/$job done/; done";
+    with_files(
+        &project,
+        &[
+            ("work.sh", script),
+            ("todo/a", ""),
+            ("todo/b", ""),
+            ("doing/", ""),
+            ("done/", ""),
+            ("failed/", ""),
+        ],
+    );
+    project.shell("health init ./q").exits(0);
+    project
+        .shell("health keep ./q --workers 1 --yes --skip disk --notify 'echo $HEALTH_EVENT >>events' -- sh q/work.sh")
+        .exits(1)
+        .says("1 done, 1 failed, 0 left");
+    assert_eq!(events(&project), ["parked", "finished"]);
+}

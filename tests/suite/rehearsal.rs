@@ -5,7 +5,7 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use regex_lite::Regex;
 
-use crate::support::{Answer, HEALTH, Project, Started, is_running, source, until};
+use crate::support::{Answer, HEALTH, Project, Started, crashed_loop, is_running, source, until};
 
 /// Each rehearsal keeps the folder of a failed round in the project.
 fn in_project(project: &Project, program: impl AsRef<std::ffi::OsStr>) -> Command {
@@ -191,4 +191,21 @@ fn an_interrupted_rehearsal_ends_all_that_it_started_and_nothing_else() {
     rehearsal.signal(Signal::SIGINT);
     assert_eq!((rehearsal.finish(), scratch_folders(&project)), (130, 0));
     assert!(pids().lines().all(|pid| !is_running(pid.parse().unwrap())) && bystander.is_running());
+}
+
+#[test]
+fn a_rehearsal_takes_the_layout_that_init_wrote_and_kills_one_worker_too() {
+    let project = Project::new();
+    crashed_loop(&project);
+    project.shell("health init q").exits(0);
+    let setup = "cp ~/q/run.sh .; mkdir todo doing done; cd todo; touch 1.csv 2.csv 3.csv 4.csv 5.csv 6.csv";
+    let line = format!(
+        "cd q; TMPDIR=~ health layouts rehearse --setup '{setup}' --work 'sh run.sh 0.3' --verify 'test $(ls done | wc -l) = 6' --rounds 4 --seed 1 --json"
+    );
+    let report = project.shell(&line).exits(0).json();
+    assert!(
+        report["single_kills"].as_u64() > Some(0)
+            && report["repairs"]["claims[0]"].as_u64() > Some(0),
+        "{report}"
+    );
 }

@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 
+use serde_json::json;
+
 use crate::support::{
     Answer, HOURS_AGO, Project, Started, backdate, dead_pid, host, pipeline_tree, tree,
     until_new_processes_are_younger_than,
@@ -325,4 +327,48 @@ fn what_cannot_be_walked_is_unknown_and_no_symlink_is_followed() {
     project.put(&"d/".repeat(202).chars().chain(['x']).collect::<String>(), "");
     project.sweep(&[]).exits(5).says("deeper than 200");
     Answer::of(project.command("health").args(["sweep", "missing"])).exits(4).says("missing");
+}
+
+#[test]
+fn a_sweep_reports_the_usual_shapes_and_names_what_it_could_not_judge() {
+    let project = Project::new();
+    let shapes = [
+        ("a.lock", r#"{"pid": PID}"#),
+        ("b.lock/pid", "PID\n"),
+        (".t/x/job-status.json", r#"{"a": {"jobs": [{"state": "running", "pid": PID}]}}"#),
+        ("postmaster.pid", "PID\n/data\n"),
+    ];
+    for (folder, pid) in [("dead", dead_pid()), ("live", std::process::id())] {
+        shapes.iter().for_each(|(name, content)| {
+            project.write(&format!("q/{folder}/{name}"), content.replace("PID", &pid.to_string()))
+        });
+    }
+    let quiet = [
+        ("flake.lock", r#"{"nodes": {}}"#),
+        (".t/state.json", r#"[{"status": "running"}]"#),
+        (".t/torn-state.json", "{"),
+        ("lock.rs", ""),
+        ("lock.counts.txt", ""),
+    ];
+    quiet.into_iter().for_each(|(name, content)| project.put(name, content));
+    let before = tree(&project.root.join("q"));
+    let sweep = project.sweep(&["--fix", "--yes"]).exits(1);
+    assert_eq!(
+        sweep.alarms(),
+        [
+            "lockfiles dead/a.lock",
+            "lockfiles dead/b.lock/pid",
+            "pidfiles dead/postmaster.pid",
+            "statefiles dead/.t/x/job-status.json"
+        ]
+    );
+    assert_eq!(
+        (tree(&project.root.join("q")), &sweep.json()["unjudged"]),
+        (before, &json!([project.root.join("q/lock.counts.txt")]))
+    );
+    sweep.advised_commands().iter().for_each(|command| drop(project.shell(command).exits(0)));
+    assert!(!project.has("q/dead/a.lock") && !project.has("q/dead/b.lock"));
+    project.shell("health sweep q/live").exits(0).says("Nothing was found\nLooked for");
+    let own = project.shell("export HEALTH_DATA_DIR=$PWD/own; health workers register --id w >&2; ls own/workers/.lock >&2 && health sweep own --json");
+    assert_eq!(own.exits(0).json()["unjudged"], json!([]));
 }

@@ -11,7 +11,7 @@ use super::job_owners::{owner_by_pid, pid_field};
 use super::scripts::{Script, is_code};
 use super::sketch::{Rule, Sketch, named};
 use super::survey::{Survey, inside, is_plain};
-use super::{suffixes, words};
+use super::{suffixes, words, write_locks};
 use crate::base::{encoding, text};
 use crate::layout::Stage;
 use crate::observe::discovery::lock_names::{LARGEST_LOCK, is_lock_name};
@@ -25,7 +25,7 @@ const MOST_READ_IN_A_FOLDER: usize = 20;
 
 /// What a lock shows of its holder.
 #[derive(PartialEq)]
-enum Shape {
+pub(super) enum Shape {
     /// With the name of a file in it that holds a pid.
     Folder(Option<String>),
     PidFile,
@@ -173,10 +173,10 @@ fn with_siblings(survey: &Survey<'_>, folder: &Path) -> PathBuf {
 }
 
 /// A lock, as a path or a pattern.
-struct Lock {
-    folder: PathBuf,
-    name: String,
-    shape: Shape,
+pub(super) struct Lock {
+    pub folder: PathBuf,
+    pub name: String,
+    pub shape: Shape,
 }
 
 fn existing(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
@@ -305,14 +305,14 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         })
     };
     locks.extend(named_by_scripts(survey, sketch).into_iter().filter(is_new));
-    name_write_locks(survey, &locks, sketch);
+    write_locks::guess(survey, &locks, sketch);
     for lock in locks.iter().take(MOST_RULES) {
         let rule = rule(survey, lock, sketch);
         sketch.locks.extend(rule);
     }
 }
 
-fn takers<'s>(survey: &'s Survey<'_>, lock: &Lock) -> Vec<&'s Script> {
+pub(super) fn takers<'s>(survey: &'s Survey<'_>, lock: &Lock) -> Vec<&'s Script> {
     let name = lock.name.trim_start_matches('*');
     // A bare word such as `lock` is in any program.
     let by_name =
@@ -326,45 +326,6 @@ fn takers<'s>(survey: &'s Survey<'_>, lock: &Lock) -> Vec<&'s Script> {
         false if last_word.is_empty() => Vec::new(),
         false => survey.scripts.working_on(&last_word, |_| true),
     }
-}
-
-/// Names the lock that the workers hold while they rewrite a file of records, or the state file.
-fn name_write_locks(survey: &Survey<'_>, locks: &[Lock], sketch: &mut Sketch) {
-    let candidates: Vec<&Lock> = locks
-        .iter()
-        .filter(|lock| !lock.name.contains('*') && !lock.name.ends_with(".pid"))
-        .collect();
-    if let ([queue], [lock]) = (&mut sketch.queues[..], &candidates[..])
-        && let Some(file) = &queue.file
-    {
-        add_write_lock(survey, &mut queue.rule, file, lock);
-    }
-    if let Some((file, rule)) = &mut sketch.state {
-        let stem = words::parts(&file.file_stem().unwrap_or_default().to_string_lossy());
-        let is_named_after_it = |lock: &&Lock| words::parts(&lock.name).starts_with(&stem);
-        if let [lock] = candidates.into_iter().filter(is_named_after_it).collect::<Vec<_>>()[..] {
-            add_write_lock(survey, rule, file, lock);
-        }
-    }
-}
-
-fn add_write_lock(survey: &Survey<'_>, rule: &mut Rule, file: &Path, lock: &Lock) {
-    let takers = takers(survey, lock);
-    let path = inside(&lock.folder, &lock.name);
-    let value = match lock.shape {
-        _ if takers.is_empty() => return,
-        Shape::Folder(_) => json!(path),
-        _ if takers.iter().any(|script| script.uses_kernel_locks()) => json!({"flock": path}),
-        _ => return,
-    };
-    // The place of a lock that does not exist now may be a wrong guess, and would then exclude nobody.
-    let lies_beside_file = file.parent() == Some(&lock.folder)
-        && takers.iter().any(|script| script.has_bare_path(&lock.name));
-    let before = std::mem::replace(rule, Rule::new(""));
-    *rule = match survey.has(&lock.folder, &lock.name) || lies_beside_file {
-        true => before.with("lock", value),
-        false => before.suggesting("If workers write it under a lock at this path", "lock", &value),
-    };
 }
 
 fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Option<Rule> {

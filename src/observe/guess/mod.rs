@@ -16,6 +16,7 @@ mod suffixes;
 mod survey;
 mod text_files;
 mod words;
+mod write_locks;
 
 use std::path::Path;
 

@@ -3,6 +3,7 @@
 mod answer;
 mod files;
 mod own_layout;
+mod plain_folder;
 mod processes;
 #[cfg(feature = "network")]
 pub mod web;
@@ -10,6 +11,7 @@ pub mod web;
 pub use answer::{Answer, each};
 pub use files::{backdate, copy_tree, pipeline_tree, tree};
 pub use own_layout::host;
+pub use plain_folder::{LOOP, crashed_loop, with_files};
 pub use processes::{Started, dead_pid, is_running, until, until_new_processes_are_younger_than};
 
 use std::ffi::OsStr;
