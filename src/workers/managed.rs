@@ -76,10 +76,11 @@ impl Managed {
         Some(status.map_or(1, child::exit_code))
     }
 
-    /// Sends a heartbeat if one is due.
+    /// Sends a heartbeat if one is due, or if the host has been renamed.
     /// Only CPU use counts as progress, since the heartbeat is ours.
     pub fn beat(&mut self, pid: Option<u32>) {
-        if self.last_beat.elapsed() < self.registration.interval() {
+        let is_renamed = self.registration.follow_host_name();
+        if !is_renamed && self.last_beat.elapsed() < self.registration.interval() {
             return;
         }
         self.last_beat = Instant::now();
@@ -110,6 +111,7 @@ impl Managed {
             let mut worker =
                 record.registration.take().unwrap_or_else(|| self.registration.clone());
             worker.last_heartbeat = clock::now();
+            worker.follow_host_name();
             change(record, &mut worker);
             record.registration = Some(worker);
         }));

@@ -99,6 +99,19 @@ impl<'a> ProcessPool<'a> {
         Store::in_run(real(), self.run.path())
     }
 
+    /// The host may have been renamed since an earlier keeper started this worker here.
+    fn update_host_name(&self, id: &str) {
+        let follow = |record: &mut WorkerRecord| {
+            record.registration.as_mut().is_some_and(Registration::follow_host_name)
+        };
+        let record = self.store().get(real(), id).required();
+        if record.is_ok_and(|mut record| follow(&mut record))
+            && let Err(error) = self.store().update(id, |record| _ = follow(record))
+        {
+            (self.warn)(&error.to_string());
+        }
+    }
+
     /// So that the next keeper can adopt the workers.
     fn save(&self) {
         let host = real().host();
@@ -143,6 +156,7 @@ impl Pool for ProcessPool<'_> {
         };
         let workers =
             KeptRun::read(real(), self.run).filter(is_from_here).unwrap_or_default().workers;
+        workers.keys().for_each(|id| self.update_host_name(id));
         for (id, process) in workers
             .into_iter()
             .filter(|(_, process)| is_running(*process, &real().processes(Scan::One(process.pid))))

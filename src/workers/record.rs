@@ -52,6 +52,19 @@ impl Registration {
         }
     }
 
+    /// Takes this host's present name if the record was made here, and says whether that is a new one.
+    /// Under the old name the worker would seem to be on a clone of this machine, which has the same boot id.
+    pub fn follow_host_name(&mut self) -> bool {
+        let host = real().host();
+        let is_renamed = host.boot_id.is_some()
+            && (&self.boot_id, &self.pid_namespace) == (&host.boot_id, &host.pid_namespace)
+            && self.host != host.name;
+        if is_renamed {
+            self.host = host.name;
+        }
+        is_renamed
+    }
+
     /// Records a heartbeat. If the worker reports a percentage, only a change counts as progress.
     pub fn beat(&mut self, update: HeartbeatUpdate) {
         let before = (self.task.clone(), self.phase.clone(), self.progress);
@@ -63,6 +76,7 @@ impl Registration {
         self.phase = update.phase.or(self.phase.take());
         self.progress = update.progress.or(self.progress);
         self.last_heartbeat = clock::now();
+        self.follow_host_name();
         let is_stalled = self.progress.is_some_and(|percent| percent < 100)
             && before == (self.task.clone(), self.phase.clone(), self.progress);
         if !is_stalled {

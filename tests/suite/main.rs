@@ -38,6 +38,7 @@ mod recovery;
 mod rehearsal;
 mod rehearsed_tools;
 mod released;
+mod renamed_host;
 mod sandbox;
 mod scenarios;
 mod secrets;
