@@ -11,7 +11,7 @@ use super::outcome::{NotApplied, failure_at};
 use crate::base::{Fact, text, time};
 use crate::layout::{DOCTOR_FOLDER, JOURNAL_FOLDER};
 use crate::model::{Leftover, Run};
-use crate::observe::look_again;
+use crate::observe::{look_again, shared_part};
 use crate::sys::{
     Access, DRAFT_PREFIX, Existing, FileKind, Listing, Outside, Removal, Stamp, Stat, System,
     Writer, is_unsupported,
@@ -34,7 +34,7 @@ impl<'a> RunFolder<'a> {
             .as_deref()
             .map(|place| Outside { path: JOURNAL_FOLDER.as_ref(), place });
         let writer = system.writer(run.path(), outside).map_err(failure_at(run.path()))?.into();
-        let is_on_network = system.shared_filesystem(run.path()).is_some();
+        let is_on_network = shared_part(system, run).is_some();
         Ok(Self { system, run, writer, is_on_network, temp_counter: Rc::default() })
     }
 
@@ -42,13 +42,15 @@ impl<'a> RunFolder<'a> {
     /// forces it to ask the server.
     fn refresh(&self, path: &Path) {
         let is_plain = |stat: Stat| matches!(stat.stamp.kind, FileKind::File | FileKind::Folder);
-        if self.is_on_network && self.writer.stat(path).map_or(true, is_plain) {
+        if self.writer.stat(path).map_or(true, is_plain) {
             let _ = self.system.read(&self.run.place_of(path), 0, 0);
         }
     }
 
     pub fn stamp(&self, path: &Path) -> Option<Stamp> {
-        self.refresh(path);
+        if self.is_on_network {
+            self.refresh(path);
+        }
         self.writer.stat(path).ok().map(|stat| stat.stamp)
     }
 
@@ -95,7 +97,9 @@ impl<'a> RunFolder<'a> {
     /// Fails if the leftover has changed since it was judged.
     pub fn confirm_unchanged(&self, found: &Leftover) -> Result<(), NotApplied> {
         assert!(found.record.is_none(), "a record must not be repaired as a file");
-        self.refresh(&found.path);
+        if self.system.shared_filesystem(&self.run.place_of(found.folder())).is_some() {
+            self.refresh(&found.path);
+        }
         let now = look_again(self.system, self.run, found);
         (now.present() == Some(found)).then_some(()).ok_or(NotApplied::NotNeeded)?;
         self.stay_inside(found.folder())?;

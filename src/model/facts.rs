@@ -48,6 +48,8 @@ pub(crate) struct OwnerFacts {
     pub open_files: OpenFiles,
     /// The mtime of each folder that holds a claimed item.
     pub folders_modified: HashMap<PathBuf, SystemTime>,
+    /// The type of each shared filesystem that holds an entry, by its device.
+    pub shared_devices: HashMap<u64, String>,
     /// The entries that a keeper has seen one of its own workers hold.
     pub held_by_own_workers: HashSet<PathBuf>,
     /// The kernel lock on each entry whose rule expects one. Unlocked entries are left out.
@@ -92,6 +94,7 @@ impl OwnerFacts {
             naming: HashMap::new(),
             open_files: OpenFiles::default(),
             folders_modified: HashMap::new(),
+            shared_devices: HashMap::new(),
             held_by_own_workers: HashSet::new(),
             kernel_locks: HashMap::new(),
             files_in_use: HashMap::new(),

@@ -160,10 +160,12 @@ impl System for RealSystem {
         guarded(folder, Reach::Folder, disk::disk_space)
     }
 
-    fn shared_filesystem(&self, folder: &Path) -> Option<String> {
-        // If the type is unknown, assume that the filesystem is shared.
-        let kind = guarded(folder, Reach::Folder, disk::network_kind);
-        kind.unwrap_or_else(|error| Some(format!("a filesystem of unknown kind ({error})")))
+    fn shared_filesystem(&self, path: &Path) -> Option<String> {
+        guarded(path, Reach::Folder, disk::network_kind).unwrap_or_else(|error| {
+            // If the type is unknown, assume that the filesystem is shared.
+            (error.kind() == io::ErrorKind::TimedOut || self.stat(path, Symlink::Follow).is_ok())
+                .then(|| format!("a filesystem of unknown kind ({error})"))
+        })
     }
 
     fn is_locked(&self, path: &Path) -> bool {

@@ -106,8 +106,8 @@ pub trait System: Send + Sync {
 
     fn disk_space(&self, folder: &Path) -> io::Result<DiskSpace>;
 
-    /// The filesystem type, if other machines may write to it.
-    fn shared_filesystem(&self, folder: &Path) -> Option<String>;
+    /// The filesystem type, if other machines may write to it. None too if `path` leads nowhere.
+    fn shared_filesystem(&self, path: &Path) -> Option<String>;
 
     /// Whether `path` has a kernel lock. Also true if the filesystem does not support locks.
     fn is_locked(&self, path: &Path) -> bool;

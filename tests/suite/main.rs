@@ -44,6 +44,7 @@ mod scenarios;
 mod secrets;
 #[cfg(feature = "network")]
 mod serve;
+mod shares;
 mod squad;
 mod standing;
 mod support;

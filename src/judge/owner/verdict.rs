@@ -48,9 +48,11 @@ impl OwnerJudge<'_> {
         let stale_after = stale_after(self.layout, self.options, found);
         // If a keeper saw its own worker hold the entry, no worker on another host can hold it.
         let was_held_by_own_worker = self.facts.held_by_own_workers.contains(&found.key());
+        let share = self.facts.shared_devices.get(&found.stamp.id.device);
         let why_hidden = self
             .environment
             .why_workers_are_hidden(&self.processes.table)
+            .or_else(|| share.map(|kind| format!("it is on {kind}")))
             .filter(|_| !was_held_by_own_worker);
 
         let is_dead_doctors_lock = found.made_by_doctor && !self.facts.other_doctor;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{scripts, smoke, variables};
 use crate::base::secrets::Secrets;
-use crate::base::{Error, Fact, Unreadable, encoding};
+use crate::base::{Error, Fact, Unreadable, encoding, text};
 use crate::model::probe::ProbeResults;
 use crate::model::{ConnectorFacts, Environment, Options, Run, SmokeTest, WorkerRecord};
 use crate::observe::processes::container;
@@ -27,8 +27,6 @@ impl Environment {
             .clone()
             .or_else(|| variable.filter(|value| !value.is_empty()).map(PathBuf::from));
         let mut secrets = Secrets::in_variables(std::env::vars_os());
-        let network =
-            || system.shared_filesystem(run.path()).map(|kind| format!("the run is on {kind}"));
         let container = || {
             container::hides_workers_of(system, run.path()).then(|| {
                 "the doctor has a pid namespace of its own, as in a container or a sandbox"
@@ -47,7 +45,7 @@ impl Environment {
             .then(|| "--shared".to_owned())
             .or_else(|| worker_elsewhere(system, records));
         let assumed_shared = (known_shared.is_none() && !options.no_shared)
-            .then(|| network().or_else(container))
+            .then(|| shared_part(system, run).or_else(container))
             .flatten();
         Self {
             connector: read_connector(system, run, &mut secrets),
@@ -105,6 +103,17 @@ fn read_connector(system: &dyn System, run: &Run, secrets: &mut Secrets) -> Fact
             }
         }
         ConnectorFacts { headings: document.headings, unset }
+    })
+}
+
+/// Says which is on a shared filesystem, if any: the run's folder, its state file or a queue's folder.
+pub(crate) fn shared_part(system: &dyn System, run: &Run) -> Option<String> {
+    let whole = system.shared_filesystem(run.path()).map(|kind| format!("the run is on {kind}"));
+    whole.or_else(|| {
+        run.layout().own_paths().iter().find_map(|path| {
+            let kind = system.shared_filesystem(&run.path().join(path))?;
+            Some(format!("{} is on {kind}", text::of_path(path)))
+        })
     })
 }
 

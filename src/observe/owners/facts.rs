@@ -50,6 +50,7 @@ impl Observer<'_> {
         OwnerFacts {
             host: system.host(),
             folders_modified: self.folders_modified(found),
+            shared_devices: self.shared_devices(found),
             held_by_own_workers: self
                 .own_holdings
                 .map(|holdings| holdings.among(found))
@@ -87,6 +88,19 @@ impl Observer<'_> {
             .into_iter()
             .filter_map(modified)
             .collect()
+    }
+
+    /// A pattern may reach into a share that is mounted below a local run.
+    fn shared_devices(&self, found: &[Leftover]) -> HashMap<u64, String> {
+        if self.options.no_shared || self.environment.out_of_sight.is_some() {
+            return HashMap::new();
+        }
+        let folders: HashMap<u64, &Path> =
+            found.iter().map(|found| (found.stamp.id.device, found.folder())).collect();
+        let kind = |(device, folder)| {
+            Some((device, self.system.shared_filesystem(&self.run.path().join(folder))?))
+        };
+        folders.into_iter().filter_map(kind).collect()
     }
 
     fn files_worked_with(&self, found: &[Leftover]) -> WorkedWith {
