@@ -318,7 +318,7 @@ impl OwnerJudge<'_> {
             .filter(|script| may_take(&self.layout.workers[script.kind]));
         match scripts.find(|script| !script.process.started_clearly_after(found.stamp.changed)) {
             Some(script) => undecided(format!(
-                "{} runs a worker's script, and its run cannot be determined",
+                "{} runs a worker's script, and its run cannot be determined: it neither stands in a run nor names one",
                 self.describe(script.process.pid)
             )),
             None => Evidence::NotApplicable,

@@ -177,7 +177,12 @@ pub(super) fn is_unplaced(locator: &Locator<'_>, worker: &Worker, process: &Proc
     let before = &process.arguments[..process.arguments.len() - arguments.len()];
     // Another project's script of the same name is no doubt.
     let is_another_projects = || {
-        worker.is_script_of_the_run() && locator.has_file(process, script_path(process, arguments))
+        let script = script_path(process, arguments);
+        // After `cd "$(dirname "$0")"`, a relative path no longer leads to the script.
+        let after_cd =
+            script.parent().zip(process.cwd.as_ref()).filter(|(folder, cwd)| cwd.ends_with(folder));
+        let mut paths = after_cd.and(script.file_name()).map(Path::new).into_iter().chain([script]);
+        worker.is_script_of_the_run() && paths.any(|path| locator.has_file(process, path))
     };
     !before.iter().any(|word| word == "-c") && !is_excluded(worker, process) && !is_another_projects()
         && locator.can_reach_run(process)
