@@ -63,6 +63,11 @@ pub struct Finished {
     pub stderr: Output,
 }
 
+/// Whether `program` names an executable file, by its path or on PATH.
+pub fn can_start(program: &std::ffi::OsStr) -> bool {
+    which::which(program).is_ok()
+}
+
 /// Runs an operator's command line through the system shell.
 pub fn shell(line: &str) -> Command {
     let (program, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };

@@ -215,3 +215,17 @@ fn a_requeued_item_gets_its_whole_time_again() {
         .exits(0)
         .says("killed by signal 9");
 }
+
+#[test]
+fn a_mistyped_command_starts_no_keeper_in_the_background() {
+    let project = Project::new();
+    let run = project.run("demo");
+    std::fs::write(project.root.join("not-executable.sh"), "").unwrap();
+    for program in ["./wroker.sh", "wroker.sh", "./not-executable.sh"] {
+        project
+            .shell(&format!("health keep demo --workers 1 --yes --detach -- {program}"))
+            .exits(4)
+            .says(&format!("{program} is no program"));
+    }
+    assert!(!run.has(".health/keeper"));
+}

@@ -3,12 +3,12 @@
 use std::process::Command;
 use std::time::Duration;
 
-use crate::base::{Error, time};
+use crate::base::{Error, text, time};
 use crate::doctor::Doctor;
 use crate::model::{KeepOptions, KeeperReport, KeeperState, Run};
 use crate::observe::keeper_facts;
 use crate::repairs::Consent;
-use crate::sys::progress;
+use crate::sys::{child, progress};
 use crate::workers::{ask_keeper_to_stop, launch};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -30,6 +30,13 @@ impl Doctor {
         let (_, snapshot, plan) = self.plan_keeping(run, options)?;
         if snapshot.facts.keeper.is_alive {
             return Err(Error::Refused("the run has a keeper already".to_owned()));
+        }
+        // A keeper would pause, and in the background nobody would see that.
+        if let Some(program) = options.command.first().filter(|word| !child::can_start(word)) {
+            return Err(Error::Usage(format!(
+                "{} is no program that can be started from the current folder",
+                text::of_path(program.as_ref())
+            )));
         }
         consent(&plan)?;
         let before = snapshot.facts.keeper.status.as_ref().map(|status| status.updated);
