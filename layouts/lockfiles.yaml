@@ -99,7 +99,7 @@ locks:
     severity: warn
     advice: if its program does not start because of it, remove it
     command: rm {path}
-  - path: ["**/{*,.*}.lock{,.d,dir}/{pid,PID,*.pid,owner,holder}", "**/{.lock,.lockdir,*[-_]lock}/{pid,PID,*.pid,owner,holder}"]
+  - path: ["**/{*,.*}.lock{,.d,dir}/{pid,PID,*.pid,owner,holder}", "**/{.lock,.lockdir,*[-_]lock,mutex,.mutex,*[-_.]mutex}/{pid,PID,*.pid,owner,holder}"]
     sweep: only
     type: file
     with_content: &starts-with-pid '\A\s*(?<pid>[1-9]\d{0,6})(?:\s*\z|[ \t]*\n|[ @:](?<host>[A-Za-z][\w.-]*)\s*\z| \d)'

@@ -7,10 +7,20 @@ description: Pid files whose process has ended, as after a reboot
 journal_outside: true
 
 locks:
-  - path: "**/{*,.*}.pid"
+  # Its folder may be a mkdir lock, which nobody could judge without it.
+  - path: "**/{holder,owner}.pid"
+    sweep: only
     type: file
     with_content: &pid '\A\s*(?<pid>[1-9]\d{0,6})(?:[\s:@]+(?<host>[\w.?:+-]+))?\s*\z'
-    owner: {pid_in_content: *pid, has_it_open: true, doubts_younger_pid: true}
+    owner: &by-pid {pid_in_content: *pid, has_it_open: true, doubts_younger_pid: true}
+    long_lived: true
+    stale_after: 0s
+    severity: warn
+    advice: if its folder is a mkdir lock, remove that folder, and otherwise this file
+  - path: "**/{*,.*}.pid"
+    type: file
+    with_content: *pid
+    owner: *by-pid
     long_lived: true
     stale_after: 0s
     repair: remove

@@ -413,3 +413,94 @@ fn guessed_counters_get_their_lock_and_a_total_that_can_be_written_off() {
     project.shell(&format!("{} --yes --skip disk", command.as_str().unwrap())).exits(0);
     assert_eq!(project.get("stats.json"), r#"{"total": 2, "done": 1}"#);
 }
+
+#[test]
+fn a_mkdir_lock_of_any_name_goes_whole_whether_or_not_it_was_held_during_init() {
+    let shell = |lock: &str, file: &str| {
+        let script = format!(
+            "until mkdir {lock} 2>/dev/null; do sleep 1; done; echo $$ > {lock}/{file}\nrm -r {lock}\n"
+        );
+        ("count.sh", script, lock.to_owned(), file.to_owned())
+    };
+    let python = "G = ROOT / '.turn'\ntry: G.mkdir()\nexcept FileExistsError: wait()\n(G / 'pid').write_text(str(os.getpid()))\nshutil.rmtree(G)\n";
+    let python = ("count.py", python.to_owned(), ".turn".to_owned(), "pid".to_owned());
+    for (name, script, lock, file) in
+        [shell(".mutex", "pid"), shell(".mutex", "owner"), shell("gate", "pid"), python]
+    {
+        for is_held_during_init in [true, false] {
+            let project = Project::new();
+            crashed_loop(&project);
+            project.put(name, &script);
+            let take = || with_files(&project, &[(&format!("{lock}/{file}"), "{dead}\n")]);
+            is_held_during_init.then(take);
+            project.shell("health init ./q").exits(0);
+            take();
+            project.shell("health recover ./q --yes --skip disk").exits(0);
+            assert!(!project.has(&format!("q/{lock}")), "{}", project.get("health.yaml"));
+        }
+    }
+}
+
+#[test]
+fn a_pid_file_that_may_name_the_holder_of_its_folder_is_not_taken_out_of_it() {
+    let project = Project::new();
+    crashed_loop(&project);
+    let daemon = "mkdir -p var; echo $$ >var/pid; rm var/pid";
+    with_files(
+        &project,
+        &[("turn/holder.pid", "{dead}"), ("var/pid", "{dead}"), ("daemon.sh", daemon)],
+    );
+    project.sweep(&["--fix", "--yes"]).exits(1).says("if its folder is a mkdir lock");
+    project.shell("health init ./q").exits(0);
+    project.shell("health recover ./q --yes --skip disk");
+    let left = ["turn/holder.pid", "var", "var/pid"].map(|path| project.has(&format!("q/{path}")));
+    assert_eq!(left, [true, true, false], "{}", project.get("health.yaml"));
+}
+
+#[test]
+fn a_state_file_that_was_torn_before_init_can_be_restored() {
+    let project = Project::new();
+    crashed_loop(&project);
+    project.put("stats.json", r#"{"total": 3, "pend"#);
+    project.write("good.json", r#"{"total": 3, "pending": 1}"#);
+    project.shell("health init ./q").exits(0);
+    project.shell("health restore ./q --checkpoint good.json --yes").exits(0);
+    assert_eq!(project.get("stats.json"), r#"{"total": 3, "pending": 1}"#);
+    fs::remove_file(project.root.join("q/stats.json")).unwrap();
+    project.shell("health ./q --skip disk").exits(2).says("stats.json");
+}
+
+#[test]
+fn the_sum_that_init_suggests_gives_exit_12() {
+    let project = Project::new();
+    crashed_loop(&project);
+    project.put("stats.json", r#"{"total": 3, "todo": 1, "doing": 1, "done": 2}"#);
+    project.shell("health init ./q").exits(0);
+    let layout = project.get("health.yaml");
+    let sums = layout.split('`').find(|text| text.starts_with("sums:")).unwrap();
+    project.put("health.yaml", format!("{layout}{sums}\n"));
+    project.shell("health ./q --only invariant").exits(12);
+}
+
+#[test]
+fn a_live_worker_whose_script_lies_beside_the_folder_is_no_alarm() {
+    let project = Project::alone();
+    with_files(&project, &[("todo/1.csv", ""), ("todo/2.csv", ""), ("doing/", ""), ("done/", "")]);
+    project
+        .write("convert.sh", "D='q'; mv $D/todo/1.csv $D/doing/; sleep 600; mv $D/doing/* $D/done");
+    let worker = Started::new(project.command("sh").arg("convert.sh"));
+    until("its claim", || project.has("q/doing/1.csv"));
+    project.shell("health ./q --skip disk").exits(5).says("convert.sh");
+    drop(worker);
+    project.shell("health ./q --skip disk").exits(1).says("doing/1.csv");
+}
+
+#[test]
+fn another_projects_script_that_has_changed_to_its_own_folder_is_no_doubt() {
+    let project = Project::new();
+    project.write("other/run.sh", "cd \"$(dirname \"$0\")\"; sleep 600; :");
+    let other = Started::new(project.command("sh").arg("other/run.sh"));
+    until("its child", || other.group().iter().any(|(name, _)| name == "sleep"));
+    crashed_loop(&project);
+    project.shell("health ./q --skip disk").exits(1).says("doing/2.csv");
+}

@@ -8,7 +8,7 @@ use crate::sys::{FileKind, Stat, Symlink, System};
 pub(crate) const LARGEST_LOCK: u64 = 4 << 10;
 
 /// A name that `may_be_a_lock` contains one of these.
-pub(super) const MARKS: [&str; 5] = ["lock", "Lock", "LOCK", ".lck", ".pid"];
+pub(super) const MARKS: [&str; 6] = ["lock", "Lock", "LOCK", "mutex", ".lck", ".pid"];
 
 /// The stems of the files in which package managers and build tools pin versions.
 const PINNED_VERSIONS: &str = "cargo yarn package packages pnpm npm bun deno poetry uv pdm pipfile pylock pixi conda requirements gemfile gems \
@@ -28,7 +28,7 @@ pub(crate) fn is_lock_name(name: &str) -> bool {
         .find_map(|extension| name.strip_suffix(extension))
         .unwrap_or(&name);
     let last_word = stem.rsplit(['.', '_', '-']).next().unwrap_or_default();
-    ["lock", "lck", "lockdir", "lockfile", "pid", "pidfile"].contains(&last_word)
+    ["lock", "lck", "lockdir", "lockfile", "mutex", "pid", "pidfile"].contains(&last_word)
         && !pins_versions(&name)
 }
 
@@ -72,6 +72,7 @@ fn a_package_managers_file_is_no_lock() {
         "a_lock",
         "lock.json",
         "w.pid",
+        ".mutex",
         "lock.counts.txt",
     ] {
         assert!(may_be_a_lock(name) && MARKS.iter().any(|mark| name.contains(mark)), "{name}");

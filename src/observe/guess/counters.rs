@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::job_files::is_named_as_state;
 use super::sketch::{GuessedQueue, Rule, Sketch};
@@ -42,12 +42,41 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
                 let state = Rule::new("Its numbers are named after stages.")
                     .with("file", text::of_path(&file))
                     .with("counters", holder);
+                let state = suggesting_sum(state, queue, &rules);
                 sketch.state = Some((file, state));
                 sketch.counters = rules;
                 return;
             }
         }
     }
+    // So that `restore` can replace it.
+    if let [torn] = &sketch.parses[..]
+        && Path::new(torn).parent().is_some_and(is_near)
+        && torn.ends_with(".json")
+        && !survey.read(torn.as_ref(), LARGEST_STATE).is_some_and(|bytes| bytes.starts_with(b"["))
+    {
+        let basis = "By its name it holds state, and it is not whole. Once it is mended, delete this layout and run `health init` again, which then finds its counters.";
+        sketch.state = Some((torn.into(), Rule::new(basis).with("file", torn.clone())));
+        sketch.parses.clear();
+    }
+}
+
+/// Only the pipeline's author knows whether a total and its parts always change in one write.
+fn suggesting_sum(state: Rule, queue: &GuessedQueue, counters: &[Rule]) -> Rule {
+    let stages = |counter: &&Rule| counter.get("files").and_then(Value::as_array).map(Vec::len);
+    let (totals, parts): (Vec<&Rule>, Vec<&Rule>) =
+        counters.iter().partition(|counter| stages(counter) > Some(1));
+    let [total] = totals[..] else { return state };
+    if parts.len() != queue.stages.len() {
+        return state;
+    }
+    let parts: Vec<_> = parts.iter().map(|part| part.get("name")).collect();
+    let sums = json!([{"total": total.get("name"), "parts": parts}]);
+    state.suggesting(
+        "If they add up after each write, and a wrong sum should be exit 12",
+        "sums",
+        &sums,
+    )
 }
 
 fn rules(survey: &Survey<'_>, queue: &GuessedQueue, fields: &Map<String, Value>) -> Vec<Rule> {

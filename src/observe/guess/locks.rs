@@ -124,6 +124,24 @@ fn is_busy_mark(survey: &Survey<'_>, folder: &Path, name: &str, kind: FileKind) 
             || has_pid())
 }
 
+/// Whether a script takes the folder as a mkdir lock, whatever it is named.
+fn is_taken_by_a_script(survey: &Survey<'_>, folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let has_pid =
+        || matches!(shape(survey, folder, FileKind::Folder), Some(Shape::Folder(Some(_))));
+    let mut takers = survey.scripts.code().filter(|script| script.takes_folder(&name));
+    takers.any(|script| script.lock_folders().any(|lock| lock == name) || has_pid())
+}
+
+/// Whether the pid file may only name the holder of its folder. Without it, such a lock could never be judged again.
+fn may_describe_its_folder(survey: &Survey<'_>, lock: &Lock, takers: &[&Script]) -> bool {
+    let keeps_the_folder = |script: &&Script| !script.removes_trees() && script.removes_files();
+    matches!(&*words::parts(&lock.name).concat(), "pid" | "pidtxt" | "ownerpid" | "holderpid")
+        && lock.folder.file_name().is_some()
+        && shape(survey, &lock.folder, FileKind::Folder).is_some()
+        && !takers.iter().any(keeps_the_folder)
+}
+
 /// Whether the entries of the folder are locks, whatever they are named.
 fn holds_locks(survey: &Survey<'_>, folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
@@ -185,6 +203,7 @@ fn existing(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
         let own_name = folder.file_name().unwrap_or_default().to_string_lossy();
         let holds_locks = !sketch.item_folders.contains(folder) && holds_locks(survey, folder);
         let is_in_a_lock = is_lock_name(&own_name)
+            || is_taken_by_a_script(survey, folder)
             || locks.iter().any(|lock| lock.name == own_name)
             || locks.iter().any(|lock| lock.name == "*" && folder.parent() == Some(&lock.folder));
         let entries = [FileKind::Folder, FileKind::File]
@@ -192,7 +211,9 @@ fn existing(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
             .flat_map(|kind| survey.names(folder, kind).map(move |name| (kind, name)));
         let is_lock = |name: &str, kind| {
             is_lock_name(name)
-                || (is_busy_mark(survey, folder, name, kind)
+                || ((is_busy_mark(survey, folder, name, kind)
+                    || (kind == FileKind::Folder
+                        && is_taken_by_a_script(survey, &folder.join(name))))
                     && !sketch.item_folders.contains(&folder.join(name)))
                 || (holds_locks && !name.starts_with('.') && !marks_an_end(name))
                 || suffixes::is_marker(survey, folder, name)
@@ -249,12 +270,17 @@ fn existing(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
 fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
     let mut locks = BTreeMap::new();
     for script in survey.scripts.code() {
-        for name in script.file_names().filter(|name| {
+        let by_name = script.file_names().filter(|name| {
             is_lock_name(name)
                 && is_plain(name)
                 && !name.ends_with(".pid")
                 && (name.contains('.') || script.makes_folder(name))
-        }) {
+        });
+        let is_no_stage =
+            |name: &&str| !sketch.item_folders.iter().any(|folder| folder.ends_with(name));
+        for name in by_name
+            .chain(script.lock_folders().filter(|name| !is_lock_name(name)).filter(is_no_stage))
+        {
             // `$STATE.lock` and `STATE + ".lock"` lie beside the file that they guard.
             let suffix = name.find('.').map(|dot| &name[dot..]).filter(|suffix| {
                 name.starts_with('$')
@@ -270,7 +296,7 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
             let beside_queue = queue
                 .map(|queue| queue.folder.clone())
                 .filter(|folder| suffix.is_some() || script.mentions_in(folder, &name));
-            let shape = if script.makes_a_lock_folder() {
+            let shape = if script.makes_a_lock_folder() || script.takes_folder(&name) {
                 Shape::Folder(script.pid_file_in(&name).map(String::from))
             } else {
                 Shape::OtherFile
@@ -375,11 +401,17 @@ fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Option<Rule> {
     // A worker that waits for a dead lock must not count as its holder, so that kind only gets a later alarm.
     let rule =
         if is_by_pid { rule.with("long_lived", true) } else { rule.with("critical_after", "30d") };
-    Some(match SERVERS_OWN.iter().any(|own| lock.name.starts_with(own)) {
-        true => rule.with(
+    Some(if SERVERS_OWN.iter().any(|own| lock.name.starts_with(own)) {
+        rule.with(
             "advice",
             "its server has crashed, and needs this file to know that: start the server again",
-        ),
-        false => rule.repaired_if(is_released, json!("remove"), "remove it"),
+        )
+    } else if !is_folder && may_describe_its_folder(survey, lock, &takers) {
+        rule.with(
+            "advice",
+            "if its folder is a mkdir lock, remove that folder, and otherwise this file",
+        )
+    } else {
+        rule.repaired_if(is_released, json!("remove"), "remove it")
     })
 }

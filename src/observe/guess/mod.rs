@@ -7,6 +7,7 @@ mod job_files;
 mod job_owners;
 mod job_stages;
 mod jobs;
+mod lock_folders;
 mod locks;
 mod scripts;
 mod sketch;

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 use regex_lite::Regex;
 
+use super::lock_folders::{ExclusiveFolder, exclusive_folders};
 use super::survey::{Survey, is_plain};
 use super::words;
 use crate::base::{encoding, text};
@@ -30,9 +31,10 @@ pub(super) struct Script {
     text: String,
     words: HashSet<String>,
     is_code: bool,
+    exclusive_folders: Vec<ExclusiveFolder>,
 }
 
-fn tokens(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn tokens(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter))
         .filter(|word| !word.is_empty())
 }
@@ -56,7 +58,10 @@ impl Script {
             line.trim_start().starts_with(['#']) || line.trim_start().starts_with("//")
         };
         let text = text::joined(whole.lines().filter(|line| !is_comment(line)), "\n");
-        Self { path, words: tokens(&text).map(String::from).collect(), text, is_code }
+        let words = tokens(&text).map(String::from).collect();
+        let exclusive_folders =
+            if text.contains("kdir") { exclusive_folders(&text) } else { Vec::new() };
+        Self { path, words, text, is_code, exclusive_folders }
     }
 
     /// As a word of its own.
@@ -88,6 +93,19 @@ impl Script {
         self.text.to_lowercase().lines().any(|line| {
             line.contains("mkdir") && line.contains("lock") && !line.contains("mkdir -p")
         })
+    }
+
+    /// Whether it creates this folder only if there is none, and removes it again.
+    pub fn takes_folder(&self, name: &str) -> bool {
+        self.exclusive_folders.iter().any(|folder| folder.name == name)
+    }
+
+    /// Those of such folders that it waits for, or writes its pid into.
+    pub fn lock_folders(&self) -> impl Iterator<Item = &str> {
+        let is_lock = |folder: &&ExclusiveFolder| {
+            folder.is_contended || self.pid_file_in(&folder.name).is_some()
+        };
+        self.exclusive_folders.iter().filter(is_lock).map(|folder| &*folder.name)
     }
 
     pub fn knows_its_host(&self) -> bool {
@@ -214,6 +232,10 @@ impl Script {
 
     pub fn removes_folders(&self) -> bool {
         self.has_any("rmdir rmdirSync")
+    }
+
+    pub fn removes_trees(&self) -> bool {
+        self.removes_folders() || self.has_any("-r -rf -fr -R rmtree rm_rf RemoveAll rmSync")
     }
 
     pub fn rewrites_files(&self) -> bool {
@@ -370,19 +392,33 @@ impl Scripts {
     }
 }
 
-/// The scripts outside the folder that processes run while they stand in it.
+/// The scripts outside the folder that processes run while they stand in it, and those beside it that name it.
 fn running_in(survey: &Survey<'_>) -> Vec<PathBuf> {
+    let is_beside_and_names_it = |path: &Path| {
+        let names_it = |(name, bytes): (&str, Vec<u8>)| {
+            let script = Script::new(path.to_owned(), &bytes, true);
+            script.mentions(name) && script.quotes(name) && script.moves_files()
+        };
+        let name = survey.root.file_name().and_then(|name| name.to_str());
+        path.parent() == survey.root.parent()
+            && name.zip(survey.read(path, LARGEST_SCRIPT)).is_some_and(names_it)
+    };
     let table = survey.system.processes(Scan::All);
     let scripts = table.iter().filter_map(|process| {
-        let cwd = process.cwd.as_ref().filter(|cwd| cwd.starts_with(survey.root))?;
+        let cwd = process
+            .cwd
+            .as_ref()
+            .filter(|cwd| cwd.starts_with(survey.root) || Some(&***cwd) == survey.root.parent())?;
         let (program, rest) = process.arguments.split_first()?;
         let script = rest
             .iter()
             .find(|word| !word.as_encoded_bytes().starts_with(b"-"))
             .filter(|_| is_interpreter(&program_name(program)))?;
         let path = survey.system.resolve(&cwd.join(script)).ok()?;
-        (!path.starts_with(survey.root) && is_plain(Path::file_name(&path)?.to_str()?))
-            .then_some(path)
+        (!path.starts_with(survey.root)
+            && is_plain(Path::file_name(&path)?.to_str()?)
+            && (cwd.starts_with(survey.root) || is_beside_and_names_it(&path)))
+        .then_some(path)
     });
     scripts.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }

@@ -37,6 +37,10 @@ impl Rule {
         self
     }
 
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.keys.get(key)
+    }
+
     /// Adds a comment with a key that the guess is not sure of.
     pub fn suggesting(mut self, condition: &str, key: &str, value: &Value) -> Self {
         self.comment += &format!(" {condition}, add `{key}: {}`.", flow(value));
