@@ -60,8 +60,9 @@ impl Doctor {
                 counted: reading.truth(),
             })
             .collect();
-        result.workers =
-            layout.workers.iter().map(|worker| (worker.name.clone(), Vec::new())).collect();
+        // That no stray script runs is not worth a line.
+        let expected = layout.workers.iter().filter(|worker| !worker.any_script);
+        result.workers = expected.map(|worker| (worker.name.clone(), Vec::new())).collect();
         for member in &snapshot.facts.processes.members {
             result
                 .workers

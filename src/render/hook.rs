@@ -27,7 +27,8 @@ pub(crate) fn attention(reports: &[Report]) -> String {
         let warnings = report.findings().filter(|finding| finding.severity > Severity::Info);
         let codes: BTreeSet<&str> = warnings.map(|finding| &*finding.code).collect();
         let left = report.progress.as_ref().map(|items| format!("{} left", items.left()));
-        let facts = [report.run_state.map(json::word), Some(json::word(report.status)), left];
+        let status = (report.exit_code != 0).then(|| json::word(report.status));
+        let facts = [report.run_state.map(json::word), status, left];
         let facts = facts.iter().flatten().map(String::as_str).chain(codes);
         format!(
             "health: the run at {} needs attention ({}). The skill /health:repair-run examines it.",

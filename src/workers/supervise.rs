@@ -130,10 +130,9 @@ fn take_step(
         );
         let finished = child::run(command, HOOK_LIMIT)?;
         if let Some(failure) = finished.ending.failure() {
-            detail += &format!(
-                "; the hook {failure}: {}",
-                text::last_lines(&finished.stderr.text(), &secrets_of(real(), None))
-            );
+            let words = text::last_lines(&finished.stderr.text(), &secrets_of(real(), None));
+            let colon = if words.is_empty() { "" } else { ": " };
+            detail += &format!("; the hook {failure}{colon}{words}");
         }
     }
     Ok(record_action(row, event, detail, note))
