@@ -9,6 +9,7 @@ mod consumers;
 mod containers;
 mod faults;
 mod guess;
+mod guessed_locks;
 mod journal;
 mod keep;
 mod large_files;

@@ -8,13 +8,24 @@ use super::scripts::tokens;
 
 const REMOVALS: [&str; 8] =
     ["rm", "rmdir", "rmdirSync", "rmSync", "rmtree", "rm_rf", "Remove", "RemoveAll"];
+const HOLDER_FILES: [&str; 3] = ["pid", "owner", "holder"];
+/// Tests and messages, which put nothing into a folder.
+const MERE_MENTIONS: [&str; 8] =
+    ["-d", "stat", "exists", "existsSync", "echo", "printf", "print", "log"];
 const MOST_CALLS: usize = 20;
 
-/// A folder that a script creates with a call that fails if it exists, and that it removes again.
-pub(super) struct ExclusiveFolder {
-    pub name: String,
-    /// Whether the script goes on when the call fails. Otherwise the folder may be for temporary files.
-    pub is_contended: bool,
+/// What one statement does with a folder.
+#[derive(PartialEq)]
+enum Use {
+    Removes,
+    NamesHolder,
+    Mentions,
+    /// The folder may hold results.
+    Other,
+}
+
+fn has_any(statement: &str, words: &[&str]) -> bool {
+    tokens(statement).any(|word| words.contains(&word))
 }
 
 /// The last part of a path in code, as in `"$dir/.gate"` or `join(ROOT, ".gate")`.
@@ -31,7 +42,7 @@ fn operand(statement: &str) -> Option<&str> {
         )
         .expect("it is valid")
     });
-    let may_exist = tokens(statement).any(|word| ["-p", "exist_ok", "recursive"].contains(&word));
+    let may_exist = has_any(statement, &["-p", "exist_ok", "recursive"]);
     let groups = CALL.captures(statement).filter(|_| !may_exist)?;
     groups.iter().skip(1).flatten().next().map(|operand| operand.as_str())
 }
@@ -48,63 +59,81 @@ fn assigned<'t>(statement: &'t str, variable: &str) -> Option<&'t str> {
         .then_some(name)
 }
 
-pub(super) fn exclusive_folders(text: &str) -> Vec<ExclusiveFolder> {
-    let statements = || text.split(['\n', ';']);
-    let expects_to_exist = text.contains("FileExistsError") || text.contains("EEXIST");
-    let folder = |statement: &str| {
-        let operand = operand(statement)?;
+/// `word` is the folder's name, or the variable for it.
+fn use_in(statement: &str, word: &str) -> Use {
+    let goes_inside =
+        ["/", "\"/", "}/"].iter().any(|end| statement.contains(&format!("{word}{end}")));
+    if has_any(statement, &HOLDER_FILES) {
+        Use::NamesHolder
+    } else if goes_inside {
+        Use::Other
+    } else if has_any(statement, &REMOVALS) {
+        Use::Removes
+    } else if operand(statement).is_some()
+        || assigned(statement, word).is_some()
+        || has_any(statement, &MERE_MENTIONS)
+    {
+        Use::Mentions
+    } else {
+        Use::Other
+    }
+}
+
+/// A lock is created by a call that fails if it exists, and is removed again. The script waits for it or notes
+/// its holder in it, and puts nothing else there.
+pub(super) fn lock_folders(text: &str) -> Vec<String> {
+    let statements = || {
+        text.split(['\n', ';']).flat_map(|line| line.split("&&")).flat_map(|part| part.split("||"))
+    };
+    let lock = |call: &str| {
+        let operand = operand(call)?;
         let word = last_word(operand)?;
         let is_variable = operand[..operand.rfind(word)?].ends_with(['$', '{']);
         let name = statements()
             .find_map(|statement| assigned(statement, word))
             .or((!is_variable).then_some(word))?;
-        let removes_it = |statement: &str| {
-            let mut parts = statement.split(['|', '&']).filter(|part| part.contains(word));
-            parts.any(|part| {
-                let is_file_inside =
-                    part.contains(&format!("{word}/")) || part.contains(&format!("{word}\"/"));
-                !is_file_inside && tokens(part).any(|word| REMOVALS.contains(&word))
-            })
+        let mentions = |statement: &str, text: &str| {
+            statement.contains(text) && tokens(text).all(|part| has_any(statement, &[part]))
         };
-        let is_condition = tokens(statement)
-            .take_while(|word| *word != "mkdir")
-            .any(|word| ["until", "while", "if"].contains(&word));
-        statements().any(removes_it).then(|| ExclusiveFolder {
-            name: name.to_owned(),
-            is_contended: is_condition || expects_to_exist,
-        })
+        let uses: Vec<Use> = statements()
+            .filter_map(|statement| {
+                let word = [word, name].into_iter().find(|word| mentions(statement, word))?;
+                Some(use_in(statement, word))
+            })
+            .collect();
+        let waits = has_any(call, &["until"]) || call.contains("while !");
+        let is_lock = uses.contains(&Use::Removes)
+            && !uses.contains(&Use::Other)
+            && (waits || uses.contains(&Use::NamesHolder));
+        is_lock.then(|| name.to_owned())
     };
     let calls =
         statements().filter(|statement| statement.len() < 300 && statement.contains("kdir"));
-    calls.take(MOST_CALLS).filter_map(folder).collect()
+    calls.take(MOST_CALLS).filter_map(lock).collect()
 }
 
 #[test]
-fn a_lock_is_told_from_a_scratch_folder_and_from_one_that_stays() {
+fn a_lock_is_told_from_a_folder_for_scratch_files_or_results() {
     for (script, expected) in [
-        ("until mkdir .gate 2>/dev/null; do sleep 1; done; rmdir .gate", ".gate true"),
+        ("until mkdir .gate 2>/dev/null; do echo waiting for .gate; done; rmdir .gate", ".gate"),
+        ("G=\"$(dirname \"$0\")/.gate\"\nwhile ! mkdir \"$G\"; do :; done\nrm -rf \"$G\"", ".gate"),
         (
-            "G=\"$(dirname \"$0\")/.gate\"\nwhile ! mkdir \"$G\"; do :; done\nrm -rf \"$G\"",
-            ".gate true",
+            "mkdir \"${d}/turn\" || exit; echo $$ >$d/turn/pid; trap 'rm -r \"$d/turn\"' EXIT",
+            "turn",
         ),
-        ("if mkdir \"${dir}/turn\"; then trap 'rm -r \"$dir/turn\"' EXIT; fi", "turn true"),
+        ("G = ROOT / 'gate'\nG.mkdir()\n(G / 'owner').write_text(me)\nshutil.rmtree(G)", "gate"),
         (
-            "G = ROOT / 'gate'\ntry:\n  G.mkdir()\nexcept FileExistsError: pass\nG.rmdir()",
-            "gate true",
+            "const g = join(r, 'gate');\nfs.mkdirSync(g); write(join(g, 'pid')); fs.rmSync(g)",
+            "gate",
         ),
-        (
-            "const g = join(root, 'gate');\nfs.mkdirSync(g); e.code == 'EEXIST'; fs.rmSync(g)",
-            "gate true",
-        ),
-        ("os.mkdir('gate', 0o700)\nshutil.rmtree('gate')", "gate false"),
-        ("mkdir tmp || exit 1; rm -r tmp", "tmp false"),
-        ("if mkdir -p out; then rm -r out; fi", ""),
-        ("os.mkdir('out'); Path('a').mkdir(exist_ok=True)", ""),
+        ("try: os.mkdir('out', 0o700)\nexcept FileExistsError: shutil.rmtree('out')", ""),
+        ("rm -rf build; if mkdir build; then make; fi", ""),
+        ("rm -rf run; mkdir run; echo $$ >run/pid; work >run/result", ""),
+        ("R = 'run'\nrmtree(R)\nos.mkdir(R)\nopen(join(R, 'pid'))\nopen(join(R, name))", ""),
+        ("until mkdir -p out; do :; done; rm -r out", ""),
         ("if mkdir run; then echo $$ >run/pid; rm run/pid; fi", ""),
-        ("id=$(cat state/next); if mkdir \"claims/$id\"; then rmdir \"claims/$id\"; fi", ""),
+        ("id=$(cat state/next); until mkdir \"claims/$id\"; do :; done; rmdir \"claims/$id\"", ""),
     ] {
-        let found = exclusive_folders(script);
-        let found = found.iter().map(|folder| format!("{} {}", folder.name, folder.is_contended));
-        assert_eq!(found.collect::<String>(), expected, "{script}");
+        assert_eq!(lock_folders(script).concat(), expected, "{script}");
     }
 }

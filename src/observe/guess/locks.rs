@@ -125,12 +125,8 @@ fn is_busy_mark(survey: &Survey<'_>, folder: &Path, name: &str, kind: FileKind) 
 }
 
 /// Whether a script takes the folder as a mkdir lock, whatever it is named.
-fn is_taken_by_a_script(survey: &Survey<'_>, folder: &Path) -> bool {
-    let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let has_pid =
-        || matches!(shape(survey, folder, FileKind::Folder), Some(Shape::Folder(Some(_))));
-    let mut takers = survey.scripts.code().filter(|script| script.takes_folder(&name));
-    takers.any(|script| script.lock_folders().any(|lock| lock == name) || has_pid())
+fn is_taken_by_a_script(survey: &Survey<'_>, name: &str) -> bool {
+    survey.scripts.code().flat_map(|script| &script.lock_folders).any(|lock| lock == name)
 }
 
 /// Whether the pid file may only name the holder of its folder. Without it, such a lock could never be judged again.
@@ -138,7 +134,7 @@ fn may_describe_its_folder(survey: &Survey<'_>, lock: &Lock, takers: &[&Script])
     let keeps_the_folder = |script: &&Script| !script.removes_trees() && script.removes_files();
     matches!(&*words::parts(&lock.name).concat(), "pid" | "pidtxt" | "ownerpid" | "holderpid")
         && lock.folder.file_name().is_some()
-        && shape(survey, &lock.folder, FileKind::Folder).is_some()
+        && (!takers.is_empty() || shape(survey, &lock.folder, FileKind::Folder).is_some())
         && !takers.iter().any(keeps_the_folder)
 }
 
@@ -203,7 +199,7 @@ fn existing(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
         let own_name = folder.file_name().unwrap_or_default().to_string_lossy();
         let holds_locks = !sketch.item_folders.contains(folder) && holds_locks(survey, folder);
         let is_in_a_lock = is_lock_name(&own_name)
-            || is_taken_by_a_script(survey, folder)
+            || is_taken_by_a_script(survey, &own_name)
             || locks.iter().any(|lock| lock.name == own_name)
             || locks.iter().any(|lock| lock.name == "*" && folder.parent() == Some(&lock.folder));
         let entries = [FileKind::Folder, FileKind::File]
@@ -212,8 +208,7 @@ fn existing(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
         let is_lock = |name: &str, kind| {
             is_lock_name(name)
                 || ((is_busy_mark(survey, folder, name, kind)
-                    || (kind == FileKind::Folder
-                        && is_taken_by_a_script(survey, &folder.join(name))))
+                    || (kind == FileKind::Folder && is_taken_by_a_script(survey, name)))
                     && !sketch.item_folders.contains(&folder.join(name)))
                 || (holds_locks && !name.starts_with('.') && !marks_an_end(name))
                 || suffixes::is_marker(survey, folder, name)
@@ -276,11 +271,10 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
                 && !name.ends_with(".pid")
                 && (name.contains('.') || script.makes_folder(name))
         });
-        let is_no_stage =
-            |name: &&str| !sketch.item_folders.iter().any(|folder| folder.ends_with(name));
-        for name in by_name
-            .chain(script.lock_folders().filter(|name| !is_lock_name(name)).filter(is_no_stage))
-        {
+        // One that exists has been judged by what it holds.
+        let is_free = |name: &&str| !survey.folders.keys().any(|folder| folder.ends_with(name));
+        let by_use = script.lock_folders.iter().map(String::as_str);
+        for name in by_name.chain(by_use.filter(|name| !is_lock_name(name)).filter(is_free)) {
             // `$STATE.lock` and `STATE + ".lock"` lie beside the file that they guard.
             let suffix = name.find('.').map(|dot| &name[dot..]).filter(|suffix| {
                 name.starts_with('$')
@@ -296,7 +290,7 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
             let beside_queue = queue
                 .map(|queue| queue.folder.clone())
                 .filter(|folder| suffix.is_some() || script.mentions_in(folder, &name));
-            let shape = if script.makes_a_lock_folder() || script.takes_folder(&name) {
+            let shape = if script.makes_a_lock_folder() || script.lock_folders.contains(&name) {
                 Shape::Folder(script.pid_file_in(&name).map(String::from))
             } else {
                 Shape::OtherFile

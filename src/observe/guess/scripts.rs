@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 use regex_lite::Regex;
 
-use super::lock_folders::{ExclusiveFolder, exclusive_folders};
+use super::lock_folders::lock_folders;
 use super::survey::{Survey, is_plain};
 use super::words;
 use crate::base::{encoding, text};
@@ -31,7 +31,8 @@ pub(super) struct Script {
     text: String,
     words: HashSet<String>,
     is_code: bool,
-    exclusive_folders: Vec<ExclusiveFolder>,
+    /// The names of the mkdir locks that it takes.
+    pub lock_folders: Vec<String>,
 }
 
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = &str> {
@@ -59,9 +60,8 @@ impl Script {
         };
         let text = text::joined(whole.lines().filter(|line| !is_comment(line)), "\n");
         let words = tokens(&text).map(String::from).collect();
-        let exclusive_folders =
-            if text.contains("kdir") { exclusive_folders(&text) } else { Vec::new() };
-        Self { path, words, text, is_code, exclusive_folders }
+        let lock_folders = if text.contains("kdir") { lock_folders(&text) } else { Vec::new() };
+        Self { path, words, text, is_code, lock_folders }
     }
 
     /// As a word of its own.
@@ -93,19 +93,6 @@ impl Script {
         self.text.to_lowercase().lines().any(|line| {
             line.contains("mkdir") && line.contains("lock") && !line.contains("mkdir -p")
         })
-    }
-
-    /// Whether it creates this folder only if there is none, and removes it again.
-    pub fn takes_folder(&self, name: &str) -> bool {
-        self.exclusive_folders.iter().any(|folder| folder.name == name)
-    }
-
-    /// Those of such folders that it waits for, or writes its pid into.
-    pub fn lock_folders(&self) -> impl Iterator<Item = &str> {
-        let is_lock = |folder: &&ExclusiveFolder| {
-            folder.is_contended || self.pid_file_in(&folder.name).is_some()
-        };
-        self.exclusive_folders.iter().filter(is_lock).map(|folder| &*folder.name)
     }
 
     pub fn knows_its_host(&self) -> bool {

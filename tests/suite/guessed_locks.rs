@@ -1,0 +1,134 @@
+//! Which locks a guess finds, and what it must not take for one.
+
+use crate::support::*;
+
+#[test]
+fn a_lock_may_be_named_after_the_work_or_lie_in_a_folder_of_claims() {
+    let project = Project::new();
+    let node = "mkdir \"$shot/.rendering\" || continue; echo $(hostname):$$ > \"$shot/.rendering/owner\"; rm \"$shot/.rendering/owner\"; rmdir \"$shot/.rendering\"";
+    let agent = "(set -o noclobber; echo me > current_tasks/$name.txt); rm current_tasks/$name.txt";
+    let here = format!("{}:{{dead}}\n", host());
+    with_files(
+        &project,
+        &[
+            ("node.sh", node),
+            ("agent.sh", agent),
+            ("shots/1/.rendering/owner", &here),
+            ("shots/2/.rendering/owner", "another-host:{dead}\n"),
+            ("shots/3/scene", ""),
+            ("current_tasks/login.txt", "me"),
+        ],
+    );
+    project
+        .shell("health ./q --skip disk")
+        .exits(1)
+        .says("shots/1/.rendering")
+        .says("current_tasks/login.txt");
+    project.shell("health init q && health recover q --yes --skip disk").says("another-host");
+    let left = ["shots/1/.rendering", "shots/2/.rendering", "current_tasks/login.txt"]
+        .map(|path| project.has(&format!("q/{path}")));
+    assert_eq!(left, [false, true, false], "{}", project.get("health.yaml"));
+}
+
+#[test]
+fn results_and_marks_of_an_end_are_no_locks() {
+    let project = Project::new();
+    let script = "LOCK_DIR=var\nmkdir run.lock; mkdir \"locks/$id\"; echo ok > work/$id.txt; touch var/$id.txt locks/$id.done; rm -r run.lock";
+    let kept =
+        ["work/1.txt", "work/2.txt", "var/1.txt", "var/2.txt", "locks/1.done", "locks/2.done"];
+    with_files(&project, &[("run.sh", script), ("run.lock/", ""), ("locks/3/", "")]);
+    with_files(&project, &kept.map(|path| (path, "ok")));
+    project.shell("health init q && health recover q --yes --skip disk").exits(0);
+    assert!(!project.has("q/run.lock") && !project.has("q/locks/3"));
+    assert_eq!(kept.map(|path| project.has(&format!("q/{path}"))), [true; 6]);
+}
+
+#[test]
+fn a_mkdir_lock_that_is_free_during_init_gets_its_rule() {
+    for (lock, pid) in [("state.lock", "echo $$ > state.lock/pid"), (".lock", ""), ("lock", "")] {
+        let project = Project::new();
+        crashed_loop(&project);
+        let script =
+            format!("until mkdir {lock} 2>/dev/null; do sleep 1; done\n{pid}\nrm -r {lock}\n");
+        project.write("q/count.sh", script);
+        project.shell("health init ./q").exits(0);
+        assert_eq!(project.get("health.yaml").contains("pid_file: pid"), !pid.is_empty());
+        with_files(&project, &[(&format!("{lock}/pid"), "{dead}")]);
+        project.shell("health recover ./q --yes --skip disk").exits(0);
+        assert!(!project.has(&format!("q/{lock}")), "{}", project.get("health.yaml"));
+    }
+}
+
+#[test]
+fn a_write_lock_is_named_before_its_first_use_unless_its_place_is_unclear() {
+    let jobs = r#"[{"id": 1, "status": "pending"}, {"id": 2, "status": "running", "pid": {dead}}, {"id": 3, "status": "done"}]"#;
+    for (path, expected) in [
+        ("'jobs.lock'", "\n    lock: {flock: jobs.lock}"),
+        ("join(RUN, 'jobs.lock')", "add `lock: {flock: jobs.lock}`"),
+    ] {
+        let project = Project::new();
+        let script = format!(
+            "fcntl.flock(open({path}, 'w'), fcntl.LOCK_EX)\njobs = json.load(open('jobs.json'))\n"
+        );
+        with_files(&project, &[("jobs.json", jobs), ("run.py", &script)]);
+        project.shell("health init ./q").exits(0);
+        assert!(project.get("health.yaml").contains(expected), "{}", project.get("health.yaml"));
+    }
+}
+
+#[test]
+fn a_mkdir_lock_of_any_name_goes_whole_whether_or_not_it_was_held_during_init() {
+    let shell = |lock: &str, file: &str| {
+        let script = format!(
+            "until mkdir {lock} 2>/dev/null; do sleep 1; done; echo $$ > {lock}/{file}\nrm -r {lock}\n"
+        );
+        ("count.sh", script, lock.to_owned(), file.to_owned())
+    };
+    let python = "G = ROOT / '.turn'\ntry: G.mkdir()\nexcept FileExistsError: wait()\n(G / 'pid').write_text(str(os.getpid()))\nshutil.rmtree(G)\n";
+    let python = ("count.py", python.to_owned(), ".turn".to_owned(), "pid".to_owned());
+    for (name, script, lock, file) in
+        [shell(".mutex", "pid"), shell(".mutex", "owner"), shell("gate", "pid"), python]
+    {
+        for is_held_during_init in [true, false] {
+            let project = Project::new();
+            crashed_loop(&project);
+            project.put(name, &script);
+            let take = || with_files(&project, &[(&format!("{lock}/{file}"), "{dead}\n")]);
+            is_held_during_init.then(take);
+            project.shell("health init ./q").exits(0);
+            take();
+            project.shell("health recover ./q --yes --skip disk").exits(0);
+            assert!(!project.has(&format!("q/{lock}")), "{}", project.get("health.yaml"));
+        }
+    }
+}
+
+#[test]
+fn a_pid_file_that_may_name_the_holder_of_its_folder_is_not_taken_out_of_it() {
+    let project = Project::new();
+    crashed_loop(&project);
+    let daemon = "mkdir -p var; echo $$ >var/pid; rm var/pid";
+    with_files(
+        &project,
+        &[("turn/holder.pid", "{dead}"), ("var/pid", "{dead}"), ("daemon.sh", daemon)],
+    );
+    project.sweep(&["--fix", "--yes"]).exits(1).says("if its folder is a mkdir lock");
+    project.shell("health init ./q").exits(0);
+    project.shell("health recover ./q --yes --skip disk");
+    let left = ["turn/holder.pid", "var", "var/pid"].map(|path| project.has(&format!("q/{path}")));
+    assert_eq!(left, [true, true, false], "{}", project.get("health.yaml"));
+}
+
+#[test]
+fn a_folder_of_results_that_a_script_makes_anew_is_no_lock() {
+    for script in [
+        "rm -rf report; until mkdir report; do sleep 1; done; make",
+        "rm -rf report; mkdir report; echo $$ >report/pid; work >report/1.txt",
+    ] {
+        let project = Project::new();
+        crashed_loop(&project);
+        with_files(&project, &[("report.sh", script), ("report/1.txt", "")]);
+        project.shell("health init ./q && health recover ./q --yes --skip disk").exits(0);
+        assert!(project.has("q/report/1.txt"), "{}", project.get("health.yaml"));
+    }
+}
