@@ -16,7 +16,7 @@ locks:
     long_lived: true
     stale_after: 0s
     severity: warn
-    advice: if its folder is a mkdir lock, remove that folder, and otherwise this file
+    advice: if the folder around it is a lock, remove the folder. If not, remove only this file
   - path: "**/{*,.*}.pid"
     type: file
     with_content: *pid

@@ -6,7 +6,7 @@ use super::{Doctor, Finder, find_run};
 use crate::base::{Error, text};
 use crate::layout::{self, Layout, OWN_LAYOUT_FILE};
 use crate::model::{HealthCommand, Initialised, Options};
-use crate::observe::{OTHER_WAYS, Store, folder_and_file, read_own_layout};
+use crate::observe::{DOUBT_MARK, OTHER_WAYS, Store, folder_and_file, read_own_layout};
 use crate::sys::{Access, Durability, real};
 
 /// `target` is a folder, or a file of jobs in it. `is_reserved` is as for `find_run`.
@@ -18,6 +18,7 @@ pub(crate) fn init(target: &Path, is_reserved: fn(&str) -> bool) -> Result<Initi
         |path: &Path, cause: &str| Error::Usage(format!("{}: {cause}", text::of_path(path)));
     let store = Store::at(None)?;
     let was_written = !real().exists(&file);
+    let mut doubts = Vec::new();
     if was_written {
         let nothing = format!(
             "no queue, file of jobs or lock is found there. `health layouts show NAME` prints a layout to start from. {OTHER_WAYS}"
@@ -28,6 +29,9 @@ pub(crate) fn init(target: &Path, is_reserved: fn(&str) -> bool) -> Result<Initi
                 "the guessed layout is not valid, which is a bug in health: {fault}"
             ))
         })?;
+        doubts.extend(
+            guess.text.lines().filter_map(|line| line.strip_prefix(DOUBT_MARK)).map(String::from),
+        );
         let write = || {
             real().writer(&folder, None)?.create_file(
                 OWN_LAYOUT_FILE.as_ref(),
@@ -53,6 +57,7 @@ pub(crate) fn init(target: &Path, is_reserved: fn(&str) -> bool) -> Result<Initi
     Ok(Initialised {
         file: text::of_path(&file),
         was_written,
+        doubts,
         advice_only: advice.collect(),
         commands: commands(&layout),
         next: doctor

@@ -30,6 +30,8 @@ pub(crate) struct Initialised {
     pub file: String,
     /// False if the file was there already.
     pub was_written: bool,
+    /// What the guess may have missed.
+    pub doubts: Vec<String>,
     /// The advice of each rule that has no repair.
     pub advice_only: BTreeMap<String, String>,
     /// The commands in the layout.

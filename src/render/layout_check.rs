@@ -45,6 +45,11 @@ pub(crate) fn of_init(done: &Initialised) -> String {
             .map(|(rule, advice)| format!("{rule} has no repair, and advises: {advice}")),
     );
     lines.extend(done.commands.iter().map(|command| format!("It may run or suggest: {command}")));
+    lines.extend(done.doubts.iter().map(|doubt| format!("[WARN] {doubt}")));
+    lines.extend(done.was_written.then(|| {
+        "A guess can miss a lock or a temporary file. `health layouts rehearse` finds those."
+            .to_owned()
+    }));
     lines.push(match done.was_written {
         true => format!(
             "Wrote {file}. It is now this folder's layout; after a change, run `health init` again."

@@ -387,3 +387,11 @@ fn another_projects_script_that_has_changed_to_its_own_folder_is_no_doubt() {
     crashed_loop(&project);
     project.shell("health ./q --skip disk").exits(1).says("doing/2.csv");
 }
+
+#[test]
+fn a_torn_file_that_a_script_replaces_is_named_whatever_it_is_called() {
+    let project = Project::new();
+    let script = "fs.writeFileSync('t', text); fs.renameSync('t', 'outbox.json')";
+    with_files(&project, &[("outbox.json", r#"{"mails": [{"state": "que"#), ("send.js", script)]);
+    project.shell("health ./q --skip disk").exits(1).says("outbox.json is not whole");
+}

@@ -86,9 +86,20 @@ fn a_mkdir_lock_of_any_name_goes_whole_whether_or_not_it_was_held_during_init() 
     };
     let python = "G = ROOT / '.turn'\ntry: G.mkdir()\nexcept FileExistsError: wait()\n(G / 'pid').write_text(str(os.getpid()))\nshutil.rmtree(G)\n";
     let python = ("count.py", python.to_owned(), ".turn".to_owned(), "pid".to_owned());
-    for (name, script, lock, file) in
-        [shell(".mutex", "pid"), shell(".mutex", "owner"), shell("gate", "pid"), python]
-    {
+    let by_function = |lock: &str| {
+        let script = format!(
+            "M={lock}\ntake() {{ until mkdir \"$1\"; do :; done; }}\ntake \"$M\"; rm -r \"$M\""
+        );
+        ("count.sh", script, lock.to_owned(), "pid".to_owned())
+    };
+    for (name, script, lock, file) in [
+        shell(".mutex", "pid"),
+        shell(".mutex", "owner"),
+        shell("gate", "pid"),
+        python,
+        by_function(".lock"),
+        by_function(".busy"),
+    ] {
         for is_held_during_init in [true, false] {
             let project = Project::new();
             crashed_loop(&project);
@@ -112,7 +123,7 @@ fn a_pid_file_that_may_name_the_holder_of_its_folder_is_not_taken_out_of_it() {
         &project,
         &[("turn/holder.pid", "{dead}"), ("var/pid", "{dead}"), ("daemon.sh", daemon)],
     );
-    project.sweep(&["--fix", "--yes"]).exits(1).says("if its folder is a mkdir lock");
+    project.sweep(&["--fix", "--yes"]).exits(1).says("if the folder around it is a lock");
     project.shell("health init ./q").exits(0);
     project.shell("health recover ./q --yes --skip disk");
     let left = ["turn/holder.pid", "var", "var/pid"].map(|path| project.has(&format!("q/{path}")));
@@ -131,4 +142,50 @@ fn a_folder_of_results_that_a_script_makes_anew_is_no_lock() {
         project.shell("health init ./q && health recover ./q --yes --skip disk").exits(0);
         assert!(project.has("q/report/1.txt"), "{}", project.get("health.yaml"));
     }
+}
+
+#[test]
+fn a_lock_beside_a_file_of_jobs_is_a_folder_if_a_retry_loop_makes_it() {
+    for suffix in [".lock", ".guard"] {
+        let project = Project::new();
+        let script = format!(
+            "const DB = 'jobs.json', G = DB + '{suffix}';\nfor (;;) {{ try {{ fs.mkdirSync(G); break }} catch (e) {{ if (e.code != 'EEXIST') throw e }} }}\n\
+             job.status = 'running'; fs.writeFileSync(DB, text); fs.rmdirSync(G)"
+        );
+        let jobs = r#"[{"id": 1, "status": "pending"}, {"id": 2, "status": "running"}, {"id": 3, "status": "done"}]"#;
+        with_files(&project, &[("jobs.json", jobs), ("send.js", &script)]);
+        assert!(!project.shell("health init ./q").exits(0).out.contains("[WARN]"));
+        with_files(&project, &[(&format!("jobs.json{suffix}/"), "")]);
+        project.shell("health recover ./q --yes --skip disk").exits(0);
+        assert!(!project.has(&format!("q/jobs.json{suffix}")), "{}", project.get("health.yaml"));
+    }
+}
+
+#[test]
+fn init_names_a_mkdir_that_may_take_a_lock_for_which_it_has_no_rule() {
+    let project = Project::new();
+    crashed_loop(&project);
+    project.put(
+        "get.sh",
+        "for id in $(ls todo); do mkdir \"results/$id\" || continue; get >results/$id/a; done",
+    );
+    let warning = "get.sh may take a lock with `do mkdir \"results/$id\"`";
+    project.shell("health init ./q").exits(0).says(warning);
+    assert!(project.get("health.yaml").contains(warning));
+}
+
+#[test]
+fn a_dead_pid_file_goes_unless_each_job_keeps_one_on_record() {
+    let project = Project::new();
+    crashed_loop(&project);
+    let script = "echo $$ >run/farm-$N.pid; echo $$ >jobs/$id/pid\nrm -r scratch run/farm-$N.pid";
+    let records = ["jobs/a/pid", "jobs/b/pid", "jobs/c/pid"];
+    with_files(
+        &project,
+        &[("farm.sh", script), ("run/farm-0.pid", "{dead}"), ("jobs/a/out.log", "")],
+    );
+    with_files(&project, &records.map(|path| (path, "{dead}")));
+    let script = "health init ./q && health recover ./q --yes --skip disk";
+    project.shell(script).exits(0);
+    assert!(!project.has("q/run/farm-0.pid") && project.has("q/jobs/a/pid"));
 }

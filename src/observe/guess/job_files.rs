@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::job_owners::{owner_by_pid, pid_field};
 use super::jobs::{self, Jobs};
+use super::scripts::Script;
 use super::sketch::{Rule, Sketch};
 use super::survey::{Survey, inside};
 use super::words::{self, is_step};
@@ -68,7 +69,10 @@ pub(super) fn guess(survey: &Survey<'_>, only: Option<&Path>, sketch: &mut Sketc
         let whole = match Records::parse(bytes, lines.as_ref(), has_lines) {
             Ok(whole) => whole,
             Err(cause) => {
-                let is_state = is_named_as_state(name)
+                let is_replaced = |script: &Script| {
+                    script.mentions(name) && script.rewrites_files() && script.moves_files()
+                };
+                let is_state = (is_named_as_state(name) || survey.scripts.code().any(is_replaced))
                     && !words::has_any(name, "log")
                     && (!name.starts_with("tasks") || !folder.ends_with(".vscode"));
                 sketch

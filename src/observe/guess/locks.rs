@@ -8,17 +8,21 @@ use regex_lite::Regex;
 use serde_json::{Value, json};
 
 use super::job_owners::{owner_by_pid, pid_field};
+use super::mkdir_calls::MkdirCall;
 use super::scripts::{Script, is_code};
-use super::sketch::{Rule, Sketch, named};
+use super::sketch::{Sketch, named};
 use super::survey::{Survey, inside, is_plain};
-use super::{suffixes, words, write_locks};
+use super::{lock_rules, suffixes, words, write_locks};
 use crate::base::{encoding, text};
 use crate::layout::Stage;
 use crate::observe::discovery::lock_names::{LARGEST_LOCK, is_lock_name};
 use crate::sys::FileKind;
 
 /// Their servers know by them that they have crashed.
-const SERVERS_OWN: [&str; 3] = ["mongod.lock", "postmaster.pid", ".s.PGSQL."];
+pub(super) const SERVERS_OWN: [&str; 3] = ["mongod.lock", "postmaster.pid", ".s.PGSQL."];
+
+/// Such a file may lie in a mkdir lock.
+pub(super) const HOLDER_FILES: [&str; 4] = ["pid", "pid.txt", "owner.pid", "holder.pid"];
 
 const MOST_RULES: usize = 12;
 const MOST_READ_IN_A_FOLDER: usize = 20;
@@ -67,7 +71,7 @@ fn host_and_pid(survey: &Survey<'_>, content: &str) -> Option<&'static str> {
         .map(Regex::as_str)
 }
 
-fn shape(survey: &Survey<'_>, path: &Path, kind: FileKind) -> Option<Shape> {
+pub(super) fn shape(survey: &Survey<'_>, path: &Path, kind: FileKind) -> Option<Shape> {
     if kind == FileKind::Folder {
         let names: Vec<&str> = survey.names(path, FileKind::File).collect();
         let pid_file = names.iter().find(|name| {
@@ -126,16 +130,12 @@ fn is_busy_mark(survey: &Survey<'_>, folder: &Path, name: &str, kind: FileKind) 
 
 /// Whether a script takes the folder as a mkdir lock, whatever it is named.
 fn is_taken_by_a_script(survey: &Survey<'_>, name: &str) -> bool {
-    survey.scripts.code().flat_map(|script| &script.lock_folders).any(|lock| lock == name)
+    survey.scripts.code().flat_map(Script::lock_folders).any(|lock| covers(lock, name))
 }
 
-/// Whether the pid file may only name the holder of its folder. Without it, such a lock could never be judged again.
-fn may_describe_its_folder(survey: &Survey<'_>, lock: &Lock, takers: &[&Script]) -> bool {
-    let keeps_the_folder = |script: &&Script| !script.removes_trees() && script.removes_files();
-    matches!(&*words::parts(&lock.name).concat(), "pid" | "pidtxt" | "ownerpid" | "holderpid")
-        && lock.folder.file_name().is_some()
-        && (!takers.is_empty() || shape(survey, &lock.folder, FileKind::Folder).is_some())
-        && !takers.iter().any(keeps_the_folder)
+/// `pattern` is a name, or `*` and the end of one.
+fn covers(pattern: &str, name: &str) -> bool {
+    pattern == name || pattern.strip_prefix('*').is_some_and(|end| name.ends_with(end))
 }
 
 /// Whether the entries of the folder are locks, whatever they are named.
@@ -226,8 +226,9 @@ fn existing(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
             else {
                 continue;
             };
-            let is_named =
-                survey.scripts.mention(name) || SERVERS_OWN.iter().any(|own| name.starts_with(own));
+            let is_named = survey.scripts.mention(name)
+                || HOLDER_FILES.contains(&name)
+                || SERVERS_OWN.iter().any(|own| name.starts_with(own));
             let place = with_siblings(survey, folder);
             let is_one_of_many = !is_named && (entries.len() > 1 || !folder.as_os_str().is_empty());
             let name = match name
@@ -271,26 +272,33 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
                 && !name.ends_with(".pid")
                 && (name.contains('.') || script.makes_folder(name))
         });
+        let is_taken = |name: &str| script.lock_folders().any(|lock| covers(lock, name));
+        // A function that is given its path may take any of them.
+        let has_a_helper = !script.uses_kernel_locks()
+            && script.mkdir_calls.iter().any(|call| call.waits && call.locks.is_empty());
         // One that exists has been judged by what it holds.
         let is_free = |name: &&str| !survey.folders.keys().any(|folder| folder.ends_with(name));
-        let by_use = script.lock_folders.iter().map(String::as_str);
-        for name in by_name.chain(by_use.filter(|name| !is_lock_name(name)).filter(is_free)) {
+        for name in by_name.chain(script.lock_folders().filter(is_free)) {
             // `$STATE.lock` and `STATE + ".lock"` lie beside the file that they guard.
             let suffix = name.find('.').map(|dot| &name[dot..]).filter(|suffix| {
-                name.starts_with('$')
+                name.starts_with(['$', '*'])
                     || (*suffix == name && name.starts_with(".lock") && script.appends(name))
             });
             let queue = sketch.queues.first();
             let file = queue.and_then(|queue| queue.file.as_ref()?.file_name()?.to_str());
             let name = match (suffix, file) {
                 (Some(suffix), Some(file)) => format!("{file}{suffix}"),
-                (None, _) if !name.contains('$') && script.quotes(name) => name.to_owned(),
+                (None, _)
+                    if !name.contains(['$', '*']) && (script.quotes(name) || is_taken(name)) =>
+                {
+                    name.to_owned()
+                }
                 _ => continue,
             };
             let beside_queue = queue
                 .map(|queue| queue.folder.clone())
                 .filter(|folder| suffix.is_some() || script.mentions_in(folder, &name));
-            let shape = if script.makes_a_lock_folder() || script.lock_folders.contains(&name) {
+            let shape = if script.makes_a_lock_folder() || is_taken(&name) || has_a_helper {
                 Shape::Folder(script.pid_file_in(&name).map(String::from))
             } else {
                 Shape::OtherFile
@@ -318,25 +326,51 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         return;
     }
     let known: BTreeSet<String> = locks.iter().map(|lock| lock.name.clone()).collect();
-    let is_new = |lock: &Lock| {
-        !known.iter().any(|known| {
-            *known == lock.name
-                || known.strip_prefix('*').is_some_and(|end| lock.name.ends_with(end))
-        })
-    };
+    let is_new = |lock: &Lock| !known.iter().any(|known| covers(known, &lock.name));
     locks.extend(named_by_scripts(survey, sketch).into_iter().filter(is_new));
     write_locks::guess(survey, &locks, sketch);
     for lock in locks.iter().take(MOST_RULES) {
-        let rule = rule(survey, lock, sketch);
+        let rule = lock_rules::rule(survey, lock, sketch);
         sketch.locks.extend(rule);
     }
+    sketch.doubts.extend(unplaced_calls(survey, &locks));
+}
+
+/// Names each call that may take a lock, and that none of `locks` accounts for.
+fn unplaced_calls(survey: &Survey<'_>, locks: &[Lock]) -> Vec<String> {
+    let accounts_for = |lock: &Lock, script: &Script, call: &MkdirCall| {
+        let is_named = |name: &String| covers(name, &lock.name) || covers(&lock.name, name);
+        matches!(lock.shape, Shape::Folder(_))
+            && match call.locks.is_empty() {
+                true => {
+                    (call.waits || inside(&lock.folder, &lock.name).contains('*'))
+                        && takers(survey, lock).iter().any(|taker| taker.path == script.path)
+                }
+                false => call.locks.iter().any(is_named),
+            }
+    };
+    let calls = survey
+        .scripts
+        .code()
+        .flat_map(|script| script.mkdir_calls.iter().map(move |call| (script, call)));
+    let unplaced =
+        calls.filter(|(script, call)| !locks.iter().any(|lock| accounts_for(lock, script, call)));
+    let doubt = |(script, call): (&Script, &MkdirCall)| {
+        format!(
+            "{} may take a lock with `{}`. If so, add a rule for it under `locks`.",
+            named(&[script]),
+            text::escaped(&text::shortened(&call.statement, 80))
+        )
+    };
+    unplaced.take(MOST_RULES).map(doubt).collect()
 }
 
 pub(super) fn takers<'s>(survey: &'s Survey<'_>, lock: &Lock) -> Vec<&'s Script> {
     let name = lock.name.trim_start_matches('*');
     // A bare word such as `lock` is in any program.
-    let by_name =
-        survey.scripts.working_on(name, |script| name.contains('.') || script.quotes(name));
+    let by_name = survey.scripts.working_on(name, |script| {
+        name.contains('.') || script.quotes(name) || script.lock_folders().any(|lock| lock == name)
+    });
     let last_word = match lock.name.rsplit_once('.') {
         Some((_, extension)) => format!(".{extension}"),
         None => text::of_path(lock.folder.file_name().unwrap_or_default().as_ref()),
@@ -346,66 +380,4 @@ pub(super) fn takers<'s>(survey: &'s Survey<'_>, lock: &Lock) -> Vec<&'s Script>
         false if last_word.is_empty() => Vec::new(),
         false => survey.scripts.working_on(&last_word, |_| true),
     }
-}
-
-fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Option<Rule> {
-    let takers = takers(survey, lock);
-    let path = inside(&lock.folder, &lock.name);
-    let is_folder = matches!(lock.shape, Shape::Folder(_));
-    // The file of a kernel lock stays when the lock is free.
-    if !is_folder
-        && (takers.iter().any(|script| script.uses_kernel_locks())
-            || (lock.shape == Shape::OtherFile && takers.is_empty()))
-    {
-        return None;
-    }
-    let by_pid = match &lock.shape {
-        Shape::Folder(Some(file)) => Some(json!({"pid_file": file})),
-        Shape::PidFile => Some(json!({"pid_in_content": r"\A\s*(?<pid>\d+)", "has_it_open": true})),
-        Shape::Described(owner) => Some(owner.clone()),
-        Shape::Folder(None) | Shape::OtherFile => None,
-    };
-    let is_pid_enough =
-        takers.is_empty() || takers.iter().any(|script| script.records_its_own_pid());
-    let basis = match &by_pid {
-        Some(_) if is_pid_enough => "It is held while the pid in it is alive.".to_owned(),
-        _ if takers.is_empty() => {
-            "No pid and no script shows who holds it, so this only advises.".to_owned()
-        }
-        _ => format!(
-            "It is taken by {}, and is held while a worker runs that is older than the lock.",
-            named(&takers)
-        ),
-    };
-    // What no script removes may be meant to stay, as the only mark that an item was taken.
-    let is_released = takers.iter().any(|script| script.removes_files())
-        || (takers.is_empty() && by_pid.is_some())
-        || (by_pid.is_some() && !path.contains('*'));
-    let is_by_pid = by_pid.is_some() && is_pid_enough;
-    let mut owner = by_pid.unwrap_or_else(|| json!({}));
-    if !is_by_pid {
-        owner["workers"] = sketch.owners(&takers);
-    }
-    let rule = Rule::new(basis)
-        .with("path", path)
-        .with("type", if is_folder { "folder" } else { "file" })
-        .with("smaller_than", (!is_folder && lock.name.contains('*')).then_some(LARGEST_LOCK))
-        .with("with_content", (lock.shape == Shape::PidFile).then_some(r"\A\s*\d"))
-        .with("owner", owner);
-    // A worker that waits for a dead lock must not count as its holder, so that kind only gets a later alarm.
-    let rule =
-        if is_by_pid { rule.with("long_lived", true) } else { rule.with("critical_after", "30d") };
-    Some(if SERVERS_OWN.iter().any(|own| lock.name.starts_with(own)) {
-        rule.with(
-            "advice",
-            "its server has crashed, and needs this file to know that: start the server again",
-        )
-    } else if !is_folder && may_describe_its_folder(survey, lock, &takers) {
-        rule.with(
-            "advice",
-            "if its folder is a mkdir lock, remove that folder, and otherwise this file",
-        )
-    } else {
-        rule.repaired_if(is_released, json!("remove"), "remove it")
-    })
 }

@@ -7,8 +7,9 @@ mod job_files;
 mod job_owners;
 mod job_stages;
 mod jobs;
-mod lock_folders;
+mod lock_rules;
 mod locks;
+mod mkdir_calls;
 mod scripts;
 mod sketch;
 mod stage_folders;
@@ -22,6 +23,7 @@ mod write_locks;
 use std::path::Path;
 
 use crate::sys::{Listing, System};
+pub(crate) use sketch::DOUBT_MARK;
 use sketch::Sketch;
 use survey::Survey;
 

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 use regex_lite::Regex;
 
-use super::lock_folders::lock_folders;
+use super::mkdir_calls::{MkdirCall, mkdir_calls};
 use super::survey::{Survey, is_plain};
 use super::words;
 use crate::base::{encoding, text};
@@ -31,8 +31,7 @@ pub(super) struct Script {
     text: String,
     words: HashSet<String>,
     is_code: bool,
-    /// The names of the mkdir locks that it takes.
-    pub lock_folders: Vec<String>,
+    pub mkdir_calls: Vec<MkdirCall>,
 }
 
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = &str> {
@@ -48,6 +47,24 @@ pub(super) fn is_code(name: &str) -> bool {
 const MOVES: [&str; 8] =
     ["mv", "rename", "Rename", "renameSync", "replace", "move", "Move", "Move-Item"];
 
+pub(super) const REMOVALS: [&str; 15] = [
+    "rm",
+    "rmdir",
+    "unlink",
+    "unlinkSync",
+    "rmSync",
+    "rmdirSync",
+    "remove",
+    "Remove",
+    "RemoveAll",
+    "rmtree",
+    "rm_rf",
+    "rm_f",
+    "delete",
+    "remove_tree",
+    "remove_file",
+];
+
 fn moves(text: &str) -> bool {
     tokens(text).any(|word| MOVES.contains(&word))
 }
@@ -60,8 +77,8 @@ impl Script {
         };
         let text = text::joined(whole.lines().filter(|line| !is_comment(line)), "\n");
         let words = tokens(&text).map(String::from).collect();
-        let lock_folders = if text.contains("kdir") { lock_folders(&text) } else { Vec::new() };
-        Self { path, words, text, is_code, lock_folders }
+        let mkdir_calls = if text.contains("kdir") { mkdir_calls(&text) } else { Vec::new() };
+        Self { path, words, text, is_code, mkdir_calls }
     }
 
     /// As a word of its own.
@@ -82,7 +99,7 @@ impl Script {
     }
 
     pub fn removes_files(&self) -> bool {
-        self.has_any("rm rmdir unlink unlinkSync rmSync rmdirSync remove Remove RemoveAll rmtree rm_rf rm_f delete remove_tree remove_file")
+        REMOVALS.iter().any(|word| self.words.contains(*word))
     }
 
     pub fn uses_kernel_locks(&self) -> bool {
@@ -92,6 +109,20 @@ impl Script {
     pub fn makes_a_lock_folder(&self) -> bool {
         self.text.to_lowercase().lines().any(|line| {
             line.contains("mkdir") && line.contains("lock") && !line.contains("mkdir -p")
+        })
+    }
+
+    /// The names of the mkdir locks that it takes. Some are patterns.
+    pub fn lock_folders(&self) -> impl Iterator<Item = &str> {
+        self.mkdir_calls.iter().flat_map(|call| &call.locks).map(String::as_str)
+    }
+
+    /// Whether one line removes something, and has this name.
+    pub fn removes(&self, name: &str) -> bool {
+        self.text.lines().any(|line| {
+            line.split(|letter: char| !letter.is_alphanumeric() && !"._-".contains(letter))
+                .any(|word| word == name)
+                && tokens(line).any(|word| REMOVALS.contains(&word))
         })
     }
 

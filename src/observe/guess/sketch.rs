@@ -12,6 +12,9 @@ use crate::layout::Stage;
 /// The worker that stands for any program that runs in the folder.
 const OTHER_PROGRAM: &str = "other program";
 
+/// Starts a comment that `init` also prints.
+pub(crate) const DOUBT_MARK: &str = "# Check: ";
+
 /// Keeps the layout short. `OTHER_PROGRAM` covers the rest.
 const MOST_SCRIPTS: usize = 8;
 
@@ -87,6 +90,8 @@ pub(super) struct Sketch {
     pub claims: Vec<Rule>,
     pub locks: Vec<Rule>,
     pub parses: Vec<String>,
+    /// What the layout may lack.
+    pub doubts: Vec<String>,
     /// The folders of stages, whose files are items and no state.
     pub item_folders: BTreeSet<PathBuf>,
     scripts: BTreeSet<PathBuf>,
@@ -165,6 +170,7 @@ impl Sketch {
             "# Written by `health init`. After a change, run `health init` again.\nversion: 1\nname: {}\n",
             flow(&json!(name))
         );
+        out.extend(self.doubts.iter().map(|doubt| format!("{DOUBT_MARK}{doubt}\n")));
         if let Some((_, state)) = &self.state {
             out += &format!("\n# {}\nstate: {}\n", state.comment, flow(&state.keys.clone().into()));
         }
