@@ -39,7 +39,7 @@ fn git() {
 #[test]
 #[ignore = "needs GNU sed"]
 fn pid_files() {
-    rehearse("pidfiles", "locks[0]");
+    rehearse("pidfiles", "locks[1]");
 }
 
 #[test]
