@@ -169,6 +169,9 @@ fn a_chromium_profile() {
 /// The rule runs in the driver itself, so no command line says snakemake.
 fn snakemake_behind_a_wrapper(project: &Project, flags: &str) -> Command {
     let wait = "if not os.path.exists('../ready'): open('../ready', 'w').close(); time.sleep(600)";
+    // Snakemake marks the output as incomplete only after the job has started. The name is `out` in base64.
+    let until_marked = "while not os.path.exists('.snakemake/incomplete/b3V0'): time.sleep(0.05)";
+    let wait = if flags.is_empty() { format!("{until_marked}\n    {wait}") } else { wait.into() };
     project.write("q/flow.smk", format!("import os, time\nrule one:\n  output: 'out'\n  run:\n    open('out', 'w').close()\n    {wait}\n"));
     python(
         project,
