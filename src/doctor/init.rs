@@ -6,7 +6,7 @@ use super::{Doctor, Finder, find_run};
 use crate::base::{Error, text};
 use crate::layout::{self, Layout, OWN_LAYOUT_FILE};
 use crate::model::{HealthCommand, Initialised, Options};
-use crate::observe::{DOUBT_MARK, OTHER_WAYS, Store, folder_and_file, read_own_layout};
+use crate::observe::{OTHER_WAYS, Store, folder_and_file, read_own_layout};
 use crate::sys::{Access, Durability, real};
 
 /// `target` is a folder, or a file of jobs in it. `is_reserved` is as for `find_run`.
@@ -23,15 +23,13 @@ pub(crate) fn init(target: &Path, is_reserved: fn(&str) -> bool) -> Result<Initi
         let nothing = format!(
             "no queue, file of jobs or lock is found there. `health layouts show NAME` prints a layout to start from. {OTHER_WAYS}"
         );
-        let guess = finder.guess(target, None)?.ok_or_else(|| refuse(target, &nothing))?;
+        let guess = finder.guess(target, None)?.ok_or_else(|| refuse(target, &nothing))?.layout;
         layout::parse(&guess.text).map_err(|fault| {
             Error::Failed(format!(
                 "the guessed layout is not valid, which is a bug in health: {fault}"
             ))
         })?;
-        doubts.extend(
-            guess.text.lines().filter_map(|line| line.strip_prefix(DOUBT_MARK)).map(String::from),
-        );
+        doubts = guess.doubts;
         let write = || {
             real().writer(&folder, None)?.create_file(
                 OWN_LAYOUT_FILE.as_ref(),

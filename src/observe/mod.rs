@@ -22,7 +22,6 @@ pub(crate) use discovery::search::{FoundRuns, search_runs};
 pub(crate) use discovery::sweep::{SweptRuns, sweep};
 pub(crate) use environment::external;
 pub(crate) use environment::facts::{secrets_of, shared_part};
-pub(crate) use guess::DOUBT_MARK;
 pub(crate) use log::releases::releases_from;
 pub(crate) use log::tail;
 pub(crate) use observer::{CommonScan, Observer, ScanIf, Scope};

@@ -25,8 +25,7 @@ pub(crate) struct Guess {
     pub folder: PathBuf,
     /// The file of jobs in it, if the operator has named one.
     pub file: Option<PathBuf>,
-    /// The layout.
-    pub text: String,
+    pub layout: guess::GuessedLayout,
 }
 
 /// Finds runs among a set of layouts.
@@ -85,9 +84,9 @@ impl Finder {
                     self.guess(&here.join(wanted.unwrap_or(Path::new(""))), Some("guess")).ok()?
                 })
                 .flatten();
-            let Some((guess, layout)) = guess
-                .and_then(|guess| layout::parse(&guess.text).ok().map(|layout| (guess, layout)))
-            else {
+            let Some((guess, layout)) = guess.and_then(|guess| {
+                layout::parse(&guess.layout.text).ok().map(|layout| (guess, layout))
+            }) else {
                 return Err(error);
             };
             let mut run = self.run(guess.folder, Arc::new(layout));
@@ -142,14 +141,14 @@ impl Finder {
             .file_name()
             .map(|name| name.to_string_lossy())
             .filter(|name| !name.trim().is_empty());
-        let text = guess::layout_text(
+        let layout = guess::layout(
             real(),
             &folder,
             file.as_deref(),
             name.or(own_name.as_deref()).unwrap_or("pipeline"),
             &is_known,
         );
-        Ok(text.map(|text| Guess { folder, file, text }))
+        Ok(layout.map(|layout| Guess { folder, file, layout }))
     }
 
     /// The folder's own layout, if that may be used. A confirmed one comes before the built-in ones.

@@ -18,6 +18,24 @@ const HOLDERS: [&str; 8] =
 /// A kill leaves a counter about one step off for each worker. One that is further off may count something else.
 const LARGEST_DRIFT: usize = 3;
 
+struct Counter<'a> {
+    name: &'a str,
+    /// The stages that it counts, as the layout names them.
+    folders: Vec<&'a str>,
+    /// Whether the workers seem to keep it true, so that it may be rebuilt.
+    is_kept_up: bool,
+}
+
+impl Counter<'_> {
+    fn rule(&self) -> Rule {
+        let advice = "correct it by hand, or take this counter out of health.yaml if it counts something else. For a repair, take out its `advice`";
+        Rule::new("")
+            .with("name", self.name)
+            .with("files", &self.folders[..])
+            .with("advice", (!self.is_kept_up).then_some(advice))
+    }
+}
+
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     let [queue] = &sketch.queues[..] else { return };
     let is_near = |folder: &Path| queue.folder.starts_with(folder) || folder.ends_with("state");
@@ -35,16 +53,15 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
             continue;
         };
         for holder in HOLDERS.into_iter().chain(["."]) {
-            let rules = json::object(&value, holder)
-                .map(|fields| rules(survey, queue, fields))
+            let counters = json::object(&value, holder)
+                .map(|fields| counters_among(survey, queue, fields))
                 .unwrap_or_default();
-            if !rules.is_empty() {
+            if !counters.is_empty() {
                 let state = Rule::new("Its numbers are named after stages.")
                     .with("file", text::of_path(&file))
                     .with("counters", holder);
-                let state = suggesting_sum(state, queue, &rules);
-                sketch.state = Some((file, state));
-                sketch.counters = rules;
+                sketch.state = Some((file, suggesting_sum(state, queue, &counters)));
+                sketch.counters = counters.iter().map(Counter::rule).collect();
                 return;
             }
         }
@@ -62,16 +79,15 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
 }
 
 /// Only the pipeline's author knows whether a total and its parts always change in one write.
-fn suggesting_sum(state: Rule, queue: &GuessedQueue, counters: &[Rule]) -> Rule {
-    let stages = |counter: &&Rule| counter.get("files").and_then(Value::as_array).map(Vec::len);
-    let (totals, parts): (Vec<&Rule>, Vec<&Rule>) =
-        counters.iter().partition(|counter| stages(counter) > Some(1));
+fn suggesting_sum(state: Rule, queue: &GuessedQueue, counters: &[Counter<'_>]) -> Rule {
+    let (totals, parts): (Vec<_>, Vec<_>) =
+        counters.iter().partition(|counter| counter.folders.len() > 1);
     let [total] = totals[..] else { return state };
     if parts.len() != queue.stages.len() {
         return state;
     }
-    let parts: Vec<_> = parts.iter().map(|part| part.get("name")).collect();
-    let sums = json!([{"total": total.get("name"), "parts": parts}]);
+    let parts: Vec<_> = parts.iter().map(|part| part.name).collect();
+    let sums = json!([{"total": total.name, "parts": parts}]);
     state.suggesting(
         "If they add up after each write, and a wrong sum should be exit 12",
         "sums",
@@ -79,14 +95,18 @@ fn suggesting_sum(state: Rule, queue: &GuessedQueue, counters: &[Rule]) -> Rule 
     )
 }
 
-fn rules(survey: &Survey<'_>, queue: &GuessedQueue, fields: &Map<String, Value>) -> Vec<Rule> {
+fn counters_among<'a>(
+    survey: &Survey<'_>,
+    queue: &'a GuessedQueue,
+    fields: &'a Map<String, Value>,
+) -> Vec<Counter<'a>> {
     let claimed: usize = queue
         .stages
         .iter()
         .filter(|(stage, ..)| *stage == Stage::InProgress)
         .map(|(.., count)| count)
         .sum();
-    let rule = |(name, value): (&String, &Value)| {
+    let counter = |(name, value): (&'a String, &Value)| {
         let recorded = usize::try_from(json::integer(value)?).ok()?;
         let is_total = matches!(
             &*words::parts(name).concat(),
@@ -112,14 +132,8 @@ fn rules(survey: &Survey<'_>, queue: &GuessedQueue, fields: &Map<String, Value>)
         // A total is set once, often by a program that lies elsewhere.
         let is_kept_up = (survey.scripts.mention(name) || (is_total && recorded > 0))
             && drift <= LARGEST_DRIFT + claimed;
-        let files: Vec<&str> = stages.iter().map(|(_, folder, _)| folder.as_str()).collect();
-        let advice = "correct it by hand, or take this counter out of health.yaml if it counts something else. For a repair, take out its `advice`";
-        Some(
-            Rule::new("")
-                .with("name", &**name)
-                .with("files", files)
-                .with("advice", (!is_kept_up).then_some(advice)),
-        )
+        let folders = stages.iter().map(|(_, folder, _)| folder.as_str()).collect();
+        Some(Counter { name, folders, is_kept_up })
     };
-    fields.iter().filter_map(rule).collect()
+    fields.iter().filter_map(counter).collect()
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::job_owners::{owner_by_pid, pid_field};
 use super::jobs::{self, Jobs};
-use super::scripts::Script;
+use super::script::Script;
 use super::sketch::{Rule, Sketch};
 use super::survey::{Survey, inside};
 use super::words::{self, is_step};

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::scripts::Script;
+use super::script::Script;
 use super::survey::Survey;
 use super::words::{self, is_step};
 use crate::base::json;

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::scripts::{Script, Scripts};
+use super::script::Script;
+use super::scripts::Scripts;
 use super::words;
 use crate::layout::Stage;
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::job_owners::{is_about_owner, owner_by_pid, pid_field};
 use super::job_stages;
-use super::scripts::Script;
+use super::script::Script;
 use super::sketch::{GuessedQueue, Rule, Sketch, choice, named};
 use super::survey::{Survey, is_plain};
 use super::words::{self, is_step};

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::locks::{HOLDER_FILES, Lock, SERVERS_OWN, Shape, shape, takers};
-use super::scripts::Script;
+use super::script::Script;
 use super::sketch::{Rule, Sketch, named};
 use super::survey::{Survey, inside};
 use crate::observe::discovery::lock_names::LARGEST_LOCK;

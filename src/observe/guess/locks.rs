@@ -7,9 +7,10 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::{Value, json};
 
+use super::code::is_code;
 use super::job_owners::{owner_by_pid, pid_field};
 use super::mkdir_calls::MkdirCall;
-use super::scripts::{Script, is_code};
+use super::script::Script;
 use super::sketch::{Sketch, named};
 use super::survey::{Survey, inside, is_plain};
 use super::{lock_rules, suffixes, words, write_locks};

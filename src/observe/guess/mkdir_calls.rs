@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::scripts::{REMOVALS, tokens};
+use super::code::{REMOVALS, has_any, tokens};
 
 const HOLDER_FILES: [&str; 3] = ["pid", "owner", "holder"];
 /// Tests and messages, which put nothing into a folder.
@@ -43,10 +43,6 @@ enum Use {
     Mentions,
     GoesInside,
     Other,
-}
-
-fn has_any(statement: &str, words: &[&str]) -> bool {
-    tokens(statement).any(|word| words.contains(&word))
 }
 
 fn is_in_a_name(letter: char) -> bool {

@@ -2,6 +2,7 @@
 //!
 //! The guess is the text of a layout, so `health DIR` diagnoses with exactly what `health init` writes.
 
+mod code;
 mod counters;
 mod job_files;
 mod job_owners;
@@ -10,6 +11,8 @@ mod jobs;
 mod lock_rules;
 mod locks;
 mod mkdir_calls;
+mod outside_scripts;
+mod script;
 mod scripts;
 mod sketch;
 mod stage_folders;
@@ -23,19 +26,24 @@ mod write_locks;
 use std::path::Path;
 
 use crate::sys::{Listing, System};
-pub(crate) use sketch::DOUBT_MARK;
 use sketch::Sketch;
 use survey::Survey;
 
+pub(crate) struct GuessedLayout {
+    pub text: String,
+    /// What the layout may lack.
+    pub doubts: Vec<String>,
+}
+
 /// Returns None if nothing in the folder looks like a pipeline. With `only`, that file is the only one that counts.
 /// `is_known` says whether a folder below is the run of some layout, which the guess leaves out.
-pub(super) fn layout_text(
+pub(super) fn layout(
     system: &dyn System,
     folder: &Path,
     only: Option<&Path>,
     name: &str,
     is_known: &dyn Fn(&Path, &Listing) -> bool,
-) -> Option<String> {
+) -> Option<GuessedLayout> {
     let survey = Survey::of(system, folder, is_known);
     let mut sketch = Sketch::default();
     if only.is_none() {
@@ -54,5 +62,6 @@ pub(super) fn layout_text(
     }
     counters::guess(&survey, &mut sketch);
     locks::guess(&survey, &mut sketch);
-    (!sketch.is_empty()).then(|| sketch.into_yaml(name))
+    let doubts = sketch.doubts.clone();
+    (!sketch.is_empty()).then(|| GuessedLayout { doubts, text: sketch.into_yaml(name) })
 }

@@ -5,15 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::scripts::Script;
+use super::script::Script;
 use crate::base::text;
 use crate::layout::Stage;
 
 /// The worker that stands for any program that runs in the folder.
 const OTHER_PROGRAM: &str = "other program";
-
-/// Starts a comment that `init` also prints.
-pub(crate) const DOUBT_MARK: &str = "# Check: ";
 
 /// Keeps the layout short. `OTHER_PROGRAM` covers the rest.
 const MOST_SCRIPTS: usize = 8;
@@ -38,10 +35,6 @@ impl Rule {
                 .map(|value| (key.to_owned(), value)),
         );
         self
-    }
-
-    pub fn get(&self, key: &str) -> Option<&Value> {
-        self.keys.get(key)
     }
 
     /// Adds a comment with a key that the guess is not sure of.
@@ -170,7 +163,7 @@ impl Sketch {
             "# Written by `health init`. After a change, run `health init` again.\nversion: 1\nname: {}\n",
             flow(&json!(name))
         );
-        out.extend(self.doubts.iter().map(|doubt| format!("{DOUBT_MARK}{doubt}\n")));
+        out.extend(self.doubts.iter().map(|doubt| format!("# Check: {doubt}\n")));
         if let Some((_, state)) = &self.state {
             out += &format!("\n# {}\nstate: {}\n", state.comment, flow(&state.keys.clone().into()));
         }

@@ -7,7 +7,7 @@ use regex_lite::Regex;
 use serde_json::{Value, json};
 
 use super::locks::pid_in_file;
-use super::scripts::Script;
+use super::script::Script;
 use super::sketch::{GuessedQueue, Rule, Sketch, choice, named};
 use super::survey::{Survey, inside};
 use super::words;

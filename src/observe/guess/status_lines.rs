@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex_lite::{Regex, escape};
 use serde_json::json;
 
-use super::scripts::Script;
+use super::script::Script;
 use super::sketch::{Rule, Sketch, named};
 use super::survey::{Survey, inside};
 use super::words;

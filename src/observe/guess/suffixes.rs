@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::scripts::Script;
+use super::script::Script;
 use super::sketch::{Rule, Sketch, named};
 use super::stage_folders::ends_in_pid;
 use super::survey::{Survey, inside};

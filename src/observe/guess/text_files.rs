@@ -6,7 +6,7 @@ use std::path::Path;
 use regex_lite::{Regex, escape};
 use serde_json::json;
 
-use super::scripts::Script;
+use super::script::Script;
 use super::sketch::{Rule, Sketch, named};
 use super::survey::Survey;
 use super::words;

@@ -1,0 +1,39 @@
+//! The words by which a guess reads source code in any language.
+
+pub(super) const CODE: &str =
+    "sh bash zsh ksh py js mjs cjs ts mts rb pl pm php go rs c cpp java lua ps1 R jl";
+
+pub(super) fn tokens(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter))
+        .filter(|word| !word.is_empty())
+}
+
+pub(super) fn is_code(name: &str) -> bool {
+    name.rsplit_once('.')
+        .is_some_and(|(_, extension)| CODE.split(' ').any(|known| known == extension))
+}
+
+pub(super) const MOVES: [&str; 8] =
+    ["mv", "rename", "Rename", "renameSync", "replace", "move", "Move", "Move-Item"];
+
+pub(super) const REMOVALS: [&str; 15] = [
+    "rm",
+    "rmdir",
+    "unlink",
+    "unlinkSync",
+    "rmSync",
+    "rmdirSync",
+    "remove",
+    "Remove",
+    "RemoveAll",
+    "rmtree",
+    "rm_rf",
+    "rm_f",
+    "delete",
+    "remove_tree",
+    "remove_file",
+];
+
+pub(super) fn has_any(code: &str, words: &[&str]) -> bool {
+    tokens(code).any(|word| words.contains(&word))
+}
