@@ -43,6 +43,16 @@ impl Host {
         ids.map_or(name == self.name, |(ours, theirs)| ours == theirs)
     }
 
+    /// Whether a record was written since this boot, in this pid namespace. None if neither has a boot id.
+    pub fn shares_pids_with(
+        &self,
+        boot_id: Option<&str>,
+        pid_namespace: Option<&str>,
+    ) -> Option<bool> {
+        let ours = (self.boot_id.as_deref(), self.pid_namespace.as_deref());
+        boot_id.or(ours.0).map(|_| ours == (boot_id, pid_namespace))
+    }
+
     fn namespace_number(&self) -> Option<u64> {
         self.pid_namespace.as_ref()?.strip_prefix("pid:[")?.strip_suffix(']')?.parse().ok()
     }

@@ -151,8 +151,8 @@ impl Pool for ProcessPool<'_> {
         self.awake = Some(KeepAwake::begin());
         let host = real().host();
         let is_from_here = |kept: &KeptRun| {
-            (&kept.boot_id, &kept.pid_namespace) == (&host.boot_id, &host.pid_namespace)
-                && (kept.boot_id.is_some() || host.is(&kept.host, kept.machine_id.as_deref()))
+            host.shares_pids_with(kept.boot_id.as_deref(), kept.pid_namespace.as_deref())
+                .unwrap_or_else(|| host.is(&kept.host, kept.machine_id.as_deref()))
         };
         let workers =
             KeptRun::read(real(), self.run).filter(is_from_here).unwrap_or_default().workers;

@@ -56,9 +56,9 @@ impl Registration {
     /// Under the old name the worker would seem to be on a clone of this machine, which has the same boot id.
     pub fn follow_host_name(&mut self) -> bool {
         let host = real().host();
-        let is_renamed = host.boot_id.is_some()
-            && (&self.boot_id, &self.pid_namespace) == (&host.boot_id, &host.pid_namespace)
-            && self.host != host.name;
+        let is_from_here =
+            host.shares_pids_with(self.boot_id.as_deref(), self.pid_namespace.as_deref());
+        let is_renamed = is_from_here == Some(true) && self.host != host.name;
         if is_renamed {
             self.host = host.name;
         }
