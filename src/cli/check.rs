@@ -80,7 +80,11 @@ fn examine(arguments: &Arguments) -> Result<u8, Error> {
         (true, true) => doctor.with_plan(doctor.diagnose(&run)?),
         (true, false) => doctor.fix_with(&run, &mut Countdown::unless(arguments.yes))?,
     };
-    conclude(formats.print_run(&report), &[report])
+    let printed = formats.print_run(&report);
+    if arguments.fix {
+        output::note_if_untrusted(&run);
+    }
+    conclude(printed, &[report])
 }
 
 fn examine_all(arguments: &Arguments, doctor: &Doctor, found: FoundRuns) -> Result<u8, Error> {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::output::Style;
+use super::output::{self, Style};
 use super::target::RunArguments;
 use crate::base::Error;
 use crate::render;
@@ -26,5 +26,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         None => doctor.heal(&run)?,
     };
     arguments.style.print(&report, || render::text::healed(&report))?;
+    output::note_if_untrusted(&run);
     interrupt::check().map(|()| report.exit_code)
 }

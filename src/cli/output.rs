@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use crate::base::{Error, json, text};
-use crate::model::SCHEMA_VERSION;
+use crate::model::{Run, SCHEMA_VERSION};
 
 // How a command gives its result.
 #[derive(clap::Args)]
@@ -68,6 +68,13 @@ pub(super) fn to_stderr(text: &str) {
 /// Prints one line to stderr.
 pub(super) fn note(line: &str) {
     to_stderr(&format!("[health] {}\n", text::escaped(line)));
+}
+
+/// After the report of a repair, which for such a layout is only a diagnosis.
+pub(super) fn note_if_untrusted(run: &Run) {
+    if let Err(refusal) = run.require_trust() {
+        note(&format!("nothing was repaired: {refusal}"));
+    }
 }
 
 /// Prints the changes that a command made, or `if_nothing` if it made none.

@@ -35,5 +35,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
         true => doctor.plan_recovery(&run, workers)?,
         false => doctor.recover_with(&run, workers, &mut Countdown::unless(arguments.yes))?,
     };
-    super::check::conclude(arguments.formats.print_run(&report), &[report])
+    let printed = arguments.formats.print_run(&report);
+    super::output::note_if_untrusted(&run);
+    super::check::conclude(printed, &[report])
 }

@@ -182,6 +182,7 @@ impl Doctor {
         if !observer.run.is_trusted() {
             report.next = self.next_for_untrusted(&report, observer.run);
             report.next_makes_repairs = false;
+            report.is_guess = matches!(observer.run.origin, Origin::Guessed(_));
         }
         if let Some(swept) = &observer.run.swept {
             self.restrict_to_sweep(&mut report, &snapshot, swept);

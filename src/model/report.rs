@@ -62,6 +62,8 @@ pub struct Report {
     #[serde(skip)]
     #[cfg_attr(not(feature = "network"), allow(dead_code, reason = "only `serve` shows it"))]
     pub(crate) is_blocked: bool,
+    #[serde(skip)]
+    pub(crate) is_guess: bool,
     /// Whether `next` makes the automatic repairs.
     #[serde(skip)]
     pub(crate) next_makes_repairs: bool,
@@ -313,6 +315,7 @@ impl Report {
             exit_code,
             run_state: None,
             next: None,
+            is_guess: false,
             next_makes_repairs: false,
             time_left: None,
             is_blocked: false,

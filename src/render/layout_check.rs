@@ -65,8 +65,10 @@ fn rule(view: &RuleView) -> Vec<String> {
     let repairable = view.entries.iter().filter(|entry| entry.repair.is_some()).count();
     let summary = match count {
         0 => "no entry matches now".to_owned(),
-        1 => format!("1 entry matches; if every worker died, --fix would take {repairable}"),
-        _ => format!("{count} entries match; if every worker died, --fix would take {repairable}"),
+        1 => format!("1 entry matches; if every worker died, --fix would repair {repairable}"),
+        _ => {
+            format!("{count} entries match; if every worker died, --fix would repair {repairable}")
+        }
     };
     let mut lines =
         vec![String::new(), format!("{} {}: {summary}", view.rule, view.path.join(", "))];

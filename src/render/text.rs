@@ -20,8 +20,11 @@ const MAX_CAUSE_LENGTH: usize = 2000;
 
 pub(crate) fn report(report: &Report) -> String {
     let summary = &report.summary;
-    let mut out =
-        format!("{BOLD}{} health: {}{BOLD:#}\n", escaped(&report.layout), escaped(&report.run));
+    let title = match report.is_guess {
+        true => format!("health: {}, by a guessed layout", report.run),
+        false => format!("{} health: {}", report.layout, report.run),
+    };
+    let mut out = format!("{BOLD}{}{BOLD:#}\n", escaped(&title));
     out += &format!("{}\n", verdict(report));
     out += &keeper_line(report).map(|line| format!("{}\n", escaped(&line))).unwrap_or_default();
     out += &format!(
@@ -195,7 +198,11 @@ pub(crate) fn reasons(checks: &[CheckReport], status: CheckStatus) -> String {
 
 fn passed(checks: &[CheckReport]) -> String {
     let passed = checks.iter().filter(|check| check.status == CheckStatus::Pass);
-    passed.map(|check| format!("{GREEN}✓{GREEN:#} {}\n", escaped(&check.good_news))).collect()
+    let line = |check: &CheckReport| {
+        let notes = if check.findings.is_empty() { "" } else { " (see the notes)" };
+        format!("{GREEN}✓{GREEN:#} {}{notes}\n", escaped(&check.good_news))
+    };
+    passed.map(line).collect()
 }
 
 fn repairs(repairs: &[RepairReport]) -> String {

@@ -28,6 +28,8 @@ fn a_layout_from_a_clone_only_diagnoses_until_it_is_confirmed() {
             "heal ./q",
         ] {
             let answer = project.shell(&format!("health {line}")).exits(2).says("a.lock");
+            let names_one_run = !line.starts_with("--all") && !line.starts_with("sweep");
+            assert_eq!(answer.err.contains("nothing was repaired"), names_one_run, "{line}");
             assert!(
                 !answer.out.contains("touch")
                     && (line.starts_with("heal")

@@ -179,7 +179,7 @@ fn a_check_against_a_run_shows_what_each_rule_sees() {
     };
     let answer = check(QUEUE, "pid")
         .exits(0)
-        .says("2 entries match; if every worker died, --fix would take 2");
+        .says("2 entries match; if every worker died, --fix would repair 2");
     answer
         .says(&format!("doing/live.json (pid_field: {live})"))
         .says("has ended")
@@ -187,7 +187,7 @@ fn a_check_against_a_run_shows_what_each_rule_sees() {
     check(QUEUE, "owner")
         .exits(1)
         .says("claims[0].owner.pid_field: it reads a pid from no entry")
-        .says("would take 0");
+        .says("would repair 0");
     check(&QUEUE.replace("inbox", "inobx"), "pid")
         .exits(1)
         .says("no `inobx`; the nearest is `inbox`");

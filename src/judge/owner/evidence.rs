@@ -272,16 +272,16 @@ impl OwnerJudge<'_> {
             let workers = self.layout.workers.iter().filter(is_listed_owner);
             let names = workers.map(|worker| worker.script_name().unwrap_or(&worker.name));
             return Evidence::NoOwner(format!(
-                "no {} works on this run",
+                "no {} is at work on this run",
                 text::joined(names, " or ")
             ));
         };
         if rule.long_lived {
-            return live(format!("{} works on this run", self.describe(oldest.pid)));
+            return live(format!("{} is at work on this run", self.describe(oldest.pid)));
         }
         if !oldest.started_clearly_after(made) {
             return live(format!(
-                "{} works on this run, and started before the {noun} was made",
+                "{} is at work on this run, and started before the {noun} was made",
                 self.describe(oldest.pid)
             ));
         }
