@@ -195,12 +195,14 @@ fn findings_by_reason(snapshot: &Snapshot, failures: &[FailedItem<'_>]) -> Vec<F
             }
             false => "to try again",
         };
-        let finding = codes::FAILED_ITEMS.finding(format!(
-            "{count} failed with {}: {}",
-            reason_text(reason),
-            text::listed(&ids)
-        ));
-        Finding { cause: keeper::quotes(snapshot, &ids), ..finding }
+        let has_log = snapshot.layout().log.is_some();
+        let why = if has_log { format!(" with {}", reason_text(reason)) } else { String::new() };
+        let finding =
+            codes::FAILED_ITEMS.finding(format!("{count} failed{why}: {}", text::listed(&ids)));
+        let keeper_may_know = (!has_log && snapshot.facts.keeper.status.is_some()).then(|| {
+            "`health log` shows whether the keeper parked any, or ended its worker".to_owned()
+        });
+        Finding { cause: keeper::quotes(snapshot, &ids).or(keeper_may_know), ..finding }
             .paths(group.iter().map(|failure| &failure.path))
             .advice_to_use(advice, if_retryable(snapshot, command))
     };
@@ -235,6 +237,11 @@ fn check_requirement(
         if requirement == Requirement::Running { RunState::Running } else { RunState::Finished };
     let unmet = match (requirement, snapshot.run_status.state, items) {
         (_, None, _) => "the layout has no queue".to_owned(),
+        (Requirement::NotStalled, ..)
+            if snapshot.workers.iter().any(|row| row.leaves_items_waiting) =>
+        {
+            "its workers take no item".to_owned()
+        }
         // A paused keeper has no workers, and starts them again by itself.
         (Requirement::NotStalled, Some(RunState::Stalled), _) if snapshot.facts.keeper.is_alive => {
             return;

@@ -1,4 +1,4 @@
-//! A worker is stuck, or items are pending and no worker is running.
+//! A worker is stuck, or items are pending and no worker takes them.
 
 use super::{Check, Need};
 use crate::base::{Severity, text};
@@ -24,8 +24,8 @@ impl Check for Workers {
     }
 
     fn explanation(&self) -> &str {
-        "Looks at: the run's workers, as `health workers --run` lists them. A stuck one is a warning. \
-         Slow, suspended, failing, crashed and unknown ones are notes, and so are pending items with no worker.\n\
+        "Looks at: the run's workers, as `health workers --run` lists them. A stuck one is a warning, \
+         and so are idle ones beside items that have waited as long. Slow, suspended, failing, crashed and unknown ones are notes, and so are pending items with no worker.\n\
          Why it matters: a run with sound state still stalls when its workers hang or quit early.\n\
          Repair: by hand. `health workers --kill-stuck` ends a stuck worker; `--fix` never does."
     }
@@ -40,6 +40,7 @@ impl Check for Workers {
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome: Outcome = snapshot.workers.iter().filter_map(worker_finding).collect();
+        outcome.findings.extend(untaken_items_finding(&snapshot.workers));
         if let Some(problem) = &snapshot.facts.environment.unlisted_workers {
             outcome.leave_undecided(problem);
         }
@@ -84,6 +85,18 @@ fn worker_finding(worker: &WorkerRow) -> Option<Finding> {
             .advice_to_use("look at it; with --kill-stuck the same command ends it", show_command),
         _ => finding,
     })
+}
+
+/// One finding for all, since they wait for the same thing.
+fn untaken_items_finding(workers: &[WorkerRow]) -> Option<Finding> {
+    let idle: Vec<&WorkerRow> =
+        workers.iter().filter(|worker| worker.leaves_items_waiting).collect();
+    let oldest = idle.iter().min_by_key(|worker| worker.started_at)?;
+    let ids: Vec<&str> = idle.iter().map(|worker| worker.id.as_str()).collect();
+    let message = format!("no worker takes an item; idle: {}", text::listed(&ids));
+    Some(codes::ITEMS_NOT_TAKEN.finding(message).cause(&oldest.evidence).advice(
+        "see what the workers wait for. If it is a dead worker's lock, give that a rule under `locks` in the layout",
+    ))
 }
 
 fn no_worker_finding(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Finding {

@@ -34,4 +34,4 @@ pub(crate) use restart::{NextStart, RESTART_PAUSE, RestartPolicy};
 #[cfg(test)]
 pub(crate) use stuck::Spared;
 pub(crate) use stuck::{ProvenStuck, TreeSample, Watch};
-pub(crate) use worker::judge_worker;
+pub(crate) use worker::{WorkerVerdict, judge_worker};

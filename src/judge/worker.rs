@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use crate::base::time::{age, rounded};
-use crate::model::{Activity, Liveness, Options, ProcessLiveness, WorkerFacts, WorkerState};
+use crate::model::{Activity, Liveness, Options, ProcessLiveness, WorkerFacts, WorkerState, codes};
 
 /// The share of one core that counts as work. The helpers of an agent that has exited idle below
 /// it.
@@ -14,6 +14,8 @@ pub(crate) struct WorkerVerdict {
     pub liveness: Liveness,
     pub activity: Activity,
     pub state: WorkerState,
+    /// Whether it is idle, although pending items have waited for `--stuck-after`.
+    pub leaves_items_waiting: bool,
     /// The evidence behind the verdict.
     pub because: String,
 }
@@ -40,9 +42,12 @@ pub(crate) fn judge_worker(
         activity = Activity::Suspended;
         because = format!("it is suspended, as by Ctrl-Z; {because}");
     }
+    let leaves_items_waiting =
+        activity == Activity::Idle && untaken_items(evidence, options, now).is_some();
     let mut state = match activity {
         Activity::Dead => WorkerState::Terminated,
         _ if is_stuck => WorkerState::Stuck,
+        _ if leaves_items_waiting => WorkerState::Degraded,
         Activity::Slow | Activity::Suspended => WorkerState::Degraded,
         Activity::Idle | Activity::Unknown if has_missed_beats => WorkerState::Degraded,
         _ => WorkerState::Healthy,
@@ -61,7 +66,15 @@ pub(crate) fn judge_worker(
     } else {
         Liveness::Stopped
     };
-    WorkerVerdict { liveness, activity, state, because }
+    WorkerVerdict { liveness, activity, state, leaves_items_waiting, because }
+}
+
+/// Says how long pending items have waited, if that is `--stuck-after` or more.
+fn untaken_items(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> Option<String> {
+    let waited = age(evidence.items_untaken_since?, now);
+    let is_expected = options.ignore.iter().any(|code| code == codes::ITEMS_NOT_TAKEN.name);
+    (waited >= options.stuck_after && !is_expected)
+        .then(|| format!("items are pending, and none has been taken for {}", rounded(waited)))
 }
 
 fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Activity, String) {
@@ -72,7 +85,14 @@ fn activity(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> (Acti
             return (Activity::Unknown, why.clone());
         }
         (_, Some(why), _) => return (Activity::Unknown, why.clone()),
-        (.., Some(why)) if cpu.share < WORKING_CPU_SHARE => return (Activity::Idle, why.clone()),
+        (.., Some(why)) if cpu.share < WORKING_CPU_SHARE => {
+            let why = untaken_items(evidence, options, now).unwrap_or_else(|| why.clone());
+            return (Activity::Idle, why);
+        }
+        // A long start uses CPU, and so does a wait for a lock with no sleep in its loop.
+        (.., Some(_)) if let Some(untaken) = untaken_items(evidence, options, now) => {
+            return (Activity::Unknown, format!("it uses CPU, but {untaken}"));
+        }
         _ if evidence.agent_is_gone && cpu.share < WORKING_CPU_SHARE => {}
         _ if cpu.busy_children > 0 => {
             return (Activity::Working, format!("{} of its children used CPU", cpu.busy_children));
@@ -181,6 +201,20 @@ mod tests {
         assert_eq!(verdict(&beating(4)), (Stopped, Unknown, WorkerState::Degraded));
         let gone = WorkerFacts { liveness: ProcessLiveness::Gone(String::new()), ..beating(0) };
         assert_eq!(verdict(&gone), (Stopped, Dead, WorkerState::Terminated));
+    }
+
+    #[test]
+    fn a_resting_worker_leaves_items_waiting_once_items_have_waited_unless_it_is_busy() {
+        let waiting = |minutes, share| WorkerFacts {
+            resting: Some(String::new()),
+            items_untaken_since: Some(ago(minutes)),
+            cpu: CpuUse { share, is_busy_itself: true, ..CpuUse::default() },
+            ..running(0)
+        };
+        assert_eq!(verdict(&waiting(29, 0.01)), (Alive, Idle, WorkerState::Healthy));
+        assert_eq!(verdict(&waiting(30, 0.01)), (Alive, Idle, WorkerState::Degraded));
+        assert_eq!(verdict(&waiting(29, 0.9)), (Alive, Working, WorkerState::Healthy));
+        assert_eq!(verdict(&waiting(30, 0.9)), (Alive, Unknown, WorkerState::Healthy));
     }
 
     #[test]

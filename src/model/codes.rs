@@ -109,6 +109,8 @@ codes! {
         "An item still has the name that an interrupted move gave it.";
     WORKER_STUCK "worker-stuck" "workers" Warn
         "A worker has shown no activity for `--stuck-after`.";
+    ITEMS_NOT_TAKEN "items-not-taken" "workers" Warn
+        "Workers run and items are pending, but none has been taken for `--stuck-after`.";
     WORKER_SUSPENDED "worker-suspended" "workers" Info
         "A worker is stopped, as by Ctrl-Z. It is a warning after `--stuck-after`, and is never killed.";
     WORKER_SLOW "worker-slow" "workers" Info

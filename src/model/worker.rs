@@ -116,6 +116,9 @@ pub(crate) struct WorkerRow {
     /// Whether the worker is stuck, even if `state` shows something worse.
     #[serde(skip)]
     pub is_stuck: bool,
+    /// Whether it is idle, although pending items have waited for `--stuck-after`.
+    #[serde(skip)]
+    pub leaves_items_waiting: bool,
     /// Whether it is a squad watch whose agent has gone.
     #[serde(skip)]
     pub agent_is_gone: bool,

@@ -37,6 +37,8 @@ pub(crate) struct WorkerFacts {
     pub heartbeat: Option<(SystemTime, Duration)>,
     /// Why the worker has nothing to do at present.
     pub resting: Option<String>,
+    /// Since when items have been pending in the worker's lifetime, with none taken by any worker.
+    pub items_untaken_since: Option<SystemTime>,
     pub agent_is_gone: bool,
     /// Whether the worker's own process is stopped.
     pub is_suspended: bool,

@@ -33,6 +33,7 @@ pub(crate) use processes::command_line;
 pub(crate) use processes::users::users_of;
 pub(crate) use queues::queue_state::read_queue_state;
 pub(crate) use queues::record_files::{LARGEST_RECORD_FILE, RecordFile};
+pub(crate) use queues::untaken::items_untaken_since;
 pub(crate) use queues::{manifest, state};
 pub(crate) use records::keeper::{
     KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KEEPER_RECORD_ID, KeeperEvent, KeeperRecord, KeptRun,

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use super::owners::doctor_lock;
 use super::owners::holdings::OwnHoldings;
 use super::owners::leftovers;
-use super::queues::queue_state::QueueReader;
+use super::queues::queue_state::{QueueReader, stamp_of};
 use super::queues::record_files::RecordFiles;
 use super::queues::results::ResultsReader;
 use super::queues::{gates, state};
@@ -22,7 +22,7 @@ use crate::model::{
     ChangeFacts, Environment, Facts, FileFacts, Folder, ItemId, Leftover, Options, OwnerFacts,
     Progress, QueueState, RecentLog, Releases, Run, RunProcesses, SkipMinimumAge,
 };
-use crate::sys::{ProcessTable, Scan, Stamp, System};
+use crate::sys::{ProcessTable, Scan, System};
 
 /// File times come from a coarser clock than ours.
 const FILE_TIME_GRANULARITY: Duration = Duration::from_millis(50);
@@ -145,7 +145,7 @@ impl<'a> Observer<'a> {
         let items = queue_state.folders().map(|folder| folder.readable_items().len()).sum();
         let is_busy = has_scanned
             && (!is_stable || !processes.members.is_empty() || scan_if == ScanIf::Always);
-        let modified = |folder: &Folder| Some(self.stamp_of(folder)?.modified);
+        let modified = |folder: &Folder| Some(stamp_of(system, run, folder)?.modified);
         Facts {
             releases: self.releases(&queue_state, &owners),
             last_done: done
@@ -224,14 +224,6 @@ impl<'a> Observer<'a> {
         self.readers().queues.record_files.clone()
     }
 
-    /// Of the folder, or of the file that holds its items.
-    fn stamp_of(&self, folder: &Folder) -> Option<Stamp> {
-        match &folder.files {
-            Some(files) => files.newest,
-            None => self.system.stamp(&self.run.path().join(&folder.path)).present().copied(),
-        }
-    }
-
     pub fn scan(&self) -> RunProcesses {
         RunProcesses::of(self.system, self.run, Arc::new(self.system.processes(Scan::All)))
     }
@@ -306,8 +298,9 @@ impl<'a> Observer<'a> {
             .matched
             .iter()
             .flat_map(|matched| matched.paths.iter().map(PathBuf::as_path));
-        let folders =
-            queue_state.folders().filter_map(|folder| Some(self.stamp_of(folder)?.changed));
+        let folders = queue_state
+            .folders()
+            .filter_map(|folder| Some(stamp_of(self.system, self.run, folder)?.changed));
         let changed =
             |path| Some(self.system.stamp(&self.run.path().join(path)).present()?.changed);
         state.chain(matched).filter_map(changed).chain(folders).max()

@@ -1,5 +1,6 @@
 //! Finds workers in the process table, without their cooperation.
 
+use std::cell::LazyCell;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -13,7 +14,7 @@ use crate::model::{
     Leftover, ObservedWorker, ProcessLiveness, QueueState, RecentLog, Run, RunProcess,
     RunProcesses, WorkerFacts, WorkerRow, WorkerSource,
 };
-use crate::observe::{Finder, command_line};
+use crate::observe::{Finder, command_line, items_untaken_since};
 use crate::sys::{Listing, Process, ProcessTable, System};
 
 /// How far back the run's log is searched for a worker's last line.
@@ -95,6 +96,7 @@ pub(super) fn observed(
             .chain(claim_by_pid.values().map(|claim| &claim.path))
             .chain(processes.members.iter().filter_map(|member| member.item.as_ref())),
     );
+    let untaken_since = LazyCell::new(|| items_untaken_since(system, run, queue_state));
     let observation = |top: &RunProcess| {
         let pid = top.process.pid;
         let tree: HashSet<u32> =
@@ -127,7 +129,9 @@ pub(super) fn observed(
             }
             None if processes.below(pid).all(|below| below.role == Role::Helper) => {
                 evidence.resting =
-                    Some("it has no item, so it is waiting or backing off".to_owned())
+                    Some("it has no item, so it is waiting or backing off".to_owned());
+                evidence.items_untaken_since =
+                    untaken_since.map(|since| since.max(top.process.started));
             }
             None => {}
         }

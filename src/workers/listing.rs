@@ -10,7 +10,7 @@ use super::store::KnownRun;
 use super::{found, squad};
 use crate::base::time::Moment;
 use crate::base::{Fact, text};
-use crate::judge::judge_worker;
+use crate::judge::{WorkerVerdict, judge_worker};
 use crate::model::{
     Activity, CpuUse, Facts, ObservedWorker, Options, Run, RunProcesses, SCHEMA_VERSION,
     WorkerListing, WorkerRow, WorkerSource, WorkerState,
@@ -182,6 +182,7 @@ fn merge_rows(
                 registered.row.task = launcher.row.task.or(registered.row.task.take());
                 registered.row.run_path = launcher.row.home.as_deref().map(text::of_path);
                 registered.evidence.resting = launcher.evidence.resting;
+                registered.evidence.items_untaken_since = launcher.evidence.items_untaken_since;
                 // A task in its own record shows that it has work.
                 if !has_recorded_task {
                     registered.evidence.why_silence_proves_nothing =
@@ -245,21 +246,19 @@ fn judge_rows(
         evidence.is_suspended = top.is_suspended;
         evidence.has_suspended_child = !row.suspended.is_empty();
     }
-    let any_is = |observed: &[ObservedWorker], wanted: &[Activity]| {
+    let any_is = |observed: &[ObservedWorker], is_wanted: &dyn Fn(WorkerVerdict) -> bool| {
         let mut running = observed.iter().filter(|observation| observation.row.process.is_some());
-        running.any(|observation| {
-            wanted.is_empty()
-                || wanted
-                    .contains(&judge_worker(&observation.evidence, options, system.now()).activity)
-        })
+        running.any(|worker| is_wanted(judge_worker(&worker.evidence, options, system.now())))
     };
-    if any_is(
-        &observed,
-        if samples_all { &[] } else { &[Activity::Slow, Activity::Stuck, Activity::Unknown] },
-    ) {
+    let needs_a_sample = |verdict: WorkerVerdict| {
+        samples_all
+            || verdict.leaves_items_waiting
+            || matches!(verdict.activity, Activity::Slow | Activity::Stuck | Activity::Unknown)
+    };
+    if any_is(&observed, &needs_a_sample) {
         let first = (system.processes(Scan::WithCpu), system.monotonic());
         sample(system, &mut observed, &first, SAMPLE);
-        if any_is(&observed, &[Activity::Stuck]) {
+        if any_is(&observed, &|verdict| verdict.activity == Activity::Stuck) {
             sample(system, &mut observed, &first, SECOND_SAMPLE);
         }
     }
@@ -277,6 +276,7 @@ fn judge_rows(
                 || verdict.activity == Activity::Stuck
                 || verdict.state == WorkerState::Stuck)
                 && verdict.state != WorkerState::Terminated,
+            leaves_items_waiting: verdict.leaves_items_waiting,
             agent_is_gone: evidence.agent_is_gone,
             active_children: evidence.cpu.busy_children,
             last_activity: works_now

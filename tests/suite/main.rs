@@ -56,6 +56,7 @@ mod swept_tools;
 mod timeline;
 mod unconfirmed_layouts;
 mod unreadable;
+mod untaken_items;
 mod worker_control;
 mod worker_ends;
 mod workers;

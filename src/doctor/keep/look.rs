@@ -248,7 +248,7 @@ impl<'a> Keeper<'a> {
                 is_stuck.then_some(&finding.message)
             );
             if self.warnings.insert(key.clone()) && !before.contains(&key) {
-                match is_stuck {
+                match is_stuck || finding.code == codes::ITEMS_NOT_TAKEN.name {
                     true => self.events.notify(Notice::Stuck, None, &finding.message),
                     false => self.events.emit("warning", &finding.message),
                 }

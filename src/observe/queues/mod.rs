@@ -9,4 +9,5 @@ pub(super) mod queue_state;
 pub(crate) mod record_files;
 pub(super) mod results;
 pub(crate) mod state;
+pub(super) mod untaken;
 mod whole_files;

@@ -16,10 +16,18 @@ use crate::model::{Folder, Folders, Matched, QueueState, Run, StateFile};
 use crate::observe::observer::Scope;
 use crate::observe::owners::leftovers;
 use crate::observe::walk::matches::matching;
-use crate::sys::{FileKind, System};
+use crate::sys::{FileKind, Stamp, System};
 
 pub(crate) fn read_queue_state(system: &dyn System, run: &Run, scope: Scope) -> QueueState {
     QueueReader::default().read(system, run, scope)
+}
+
+/// Of the folder, or of the file that holds its items.
+pub(crate) fn stamp_of(system: &dyn System, run: &Run, folder: &Folder) -> Option<Stamp> {
+    match &folder.files {
+        Some(files) => files.newest,
+        None => system.stamp(&run.path().join(&folder.path)).present().copied(),
+    }
 }
 
 /// Reads one run repeatedly, with caches that speed up later reads.

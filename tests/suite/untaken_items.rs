@@ -1,0 +1,68 @@
+//! Workers that are alive, and wait for something that the layout does not know.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use crate::support::*;
+
+const LAYOUT: &str = "queues: [{pending: todo, in_progress: doing, done: done}]\n\
+    claims: [{path: doing/*, owner: {workers: worker}, repair: requeue}]\n\
+    workers: [{name: worker, script: worker.sh}]";
+const WORKER: &str =
+    "until mkdir gate 2>/dev/null; do sleep 0.3; done; rmdir gate; mv todo/* done/";
+const LIMIT: Duration = Duration::from_secs(2);
+
+fn behind_a_dead_lock(project: &Project) {
+    with_files(project, &[("worker.sh", WORKER), ("gate/", ""), ("doing/", ""), ("done/0", "")]);
+    with_files(project, &[("todo/", "")]);
+    project.set_layout(LAYOUT);
+}
+
+#[test]
+fn idle_workers_beside_waiting_items_are_not_healthy() {
+    let project = Project::new();
+    behind_a_dead_lock(&project);
+    let _worker =
+        Started::new(project.command("bash").arg("worker.sh").current_dir(project.root.join("q")));
+    let look = || project.examine(&["--stuck-after", "2s"]);
+    sleep(LIMIT);
+    look().exits(0);
+
+    project.put("todo/1", "");
+    project.examine(&["--require", "not-stalled"]).exits(0);
+    sleep(LIMIT);
+    // New items do not show that the workers are getting anywhere.
+    project.put("todo/2", "");
+    assert_eq!(look().exits(1).codes(), ["items-not-taken"]);
+    project.examine(&["--stuck-after", "2s", "--require", "not-stalled"]).exits(2);
+    project
+        .shell("health workers --run ./q --layout layout.yaml --stuck-after 2s")
+        .exits(1)
+        .says("none has been taken");
+
+    project.write(
+        "config.yaml",
+        "version: 1\nignore: items-not-taken\nthresholds: {stuck_after: 2s}\n",
+    );
+    project.examine(&["--config", "config.yaml", "--require", "not-stalled"]).exits(0);
+
+    // The workers may be taking turns.
+    project.put("doing/3", "");
+    sleep(LIMIT);
+    assert!(!look().codes().contains(&"items-not-taken".to_owned()));
+}
+
+#[test]
+fn a_keeper_sends_one_notice_when_its_workers_take_no_item() {
+    let project = Project::new();
+    behind_a_dead_lock(&project);
+    with_files(&project, &[("todo/1", ""), ("todo/2", "")]);
+    let line = "cd q; exec health keep . --layout ../layout.yaml --workers 2 --yes --interval 200ms \
+        --stuck-after 1s --notify 'echo $HEALTH_EVENT >>../notices' -- bash worker.sh";
+    let mut keeper = Started::new(project.command("sh").args(["-c", line]));
+    until("the notice", || project.has("notices"));
+    sleep(LIMIT);
+    std::fs::remove_dir(project.root.join("q/gate")).unwrap();
+    assert_eq!(keeper.finish(), 0);
+    assert_eq!(std::fs::read_to_string(project.root.join("notices")).unwrap(), "stuck\nfinished\n");
+}
