@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use super::Doctor;
 use crate::base::Error;
 use crate::base::text::MOST_LISTED;
-use crate::model::{RepairOutcome, Report, Run};
+use crate::layout::Family;
+use crate::model::{RepairOutcome, RepairReport, Report, Run};
 use crate::observe::{Observer, Scope};
 use crate::repairs::journal::Operation;
 use crate::repairs::{self, Consent, Phase, Repairer, Step};
@@ -75,6 +76,7 @@ impl Doctor {
             repairer => repairer?,
         };
         let mut planned = HashSet::new();
+        let mut agreed = agreed.clone();
         let mut repairs = Vec::new();
 
         let mut report = self.examine(&repairer.observer, scope)?;
@@ -82,6 +84,10 @@ impl Doctor {
         // reported.
         let mut signal_guard = None;
         for _ in 0..ROUNDS {
+            for folder in take_upset_by_a_lock_removal(&mut repairs) {
+                planned.remove(&folder);
+                agreed.insert(folder);
+            }
             let phases = self.plan(&report, scope, &mut planned);
             if phases.is_empty() || interrupt::check().is_err() {
                 break;
@@ -113,6 +119,20 @@ impl Doctor {
         }
         Ok(with_signals_exit_code(report.with_repairs(repairs)))
     }
+}
+
+/// Removing a lock changes the folder around it, so a step for that folder must be planned again.
+fn take_upset_by_a_lock_removal(repairs: &mut Vec<RepairReport>) -> Vec<PathBuf> {
+    let applied = repairs.iter().filter(|repair| repair.outcome == RepairOutcome::Applied);
+    let locks = applied
+        .filter_map(|repair| repair.target.as_ref())
+        .filter(|found| found.family == Family::Lock);
+    let changed: HashSet<PathBuf> = locks.map(|lock| lock.folder().to_owned()).collect();
+    let upset = repairs.extract_if(.., |repair| {
+        repair.outcome == RepairOutcome::NotNeeded
+            && repair.target.as_ref().is_some_and(|found| changed.contains(&found.key()))
+    });
+    upset.filter_map(|repair| Some(repair.target?.key())).collect()
 }
 
 pub(super) fn with_signals_exit_code(report: Report) -> Report {
