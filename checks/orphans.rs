@@ -125,7 +125,7 @@ fn unowned_but_too_young(snapshot: &Snapshot, claim: &LeftoverVerdict) -> Findin
         HealthCommand::RequeueNow { check: codes::ORPHAN.check }
     };
     note.advice_to_use(
-        "wait until it counts as an orphan, or, if you know that its worker is gone:",
+        "wait until it counts as an orphan, or, if you know that its worker is gone, recover the run",
         Some(command),
     )
 }

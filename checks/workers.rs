@@ -2,7 +2,7 @@
 
 use super::{Check, Need};
 use crate::base::{Severity, text};
-use crate::layout::{Layout, Queue};
+use crate::layout::{Family, Layout, Queue};
 use crate::model::{
     Activity, Finding, HealthCommand, KeeperState, Outcome, Progress, Snapshot, WorkerEnd,
     WorkerRow, WorkerState, codes,
@@ -40,7 +40,7 @@ impl Check for Workers {
 
     fn examine(&self, snapshot: &Snapshot) -> Outcome {
         let mut outcome: Outcome = snapshot.workers.iter().filter_map(worker_finding).collect();
-        outcome.findings.extend(untaken_items_finding(&snapshot.workers));
+        outcome.findings.extend(untaken_items_finding(snapshot));
         if let Some(problem) = &snapshot.facts.environment.unlisted_workers {
             outcome.leave_undecided(problem);
         }
@@ -88,15 +88,20 @@ fn worker_finding(worker: &WorkerRow) -> Option<Finding> {
 }
 
 /// One finding for all, since they wait for the same thing.
-fn untaken_items_finding(workers: &[WorkerRow]) -> Option<Finding> {
+fn untaken_items_finding(snapshot: &Snapshot) -> Option<Finding> {
     let idle: Vec<&WorkerRow> =
-        workers.iter().filter(|worker| worker.leaves_items_waiting).collect();
+        snapshot.workers.iter().filter(|worker| worker.leaves_items_waiting).collect();
     let oldest = idle.iter().min_by_key(|worker| worker.started_at)?;
     let ids: Vec<&str> = idle.iter().map(|worker| worker.id.as_str()).collect();
     let message = format!("no worker takes an item; idle: {}", text::listed(&ids));
-    Some(codes::ITEMS_NOT_TAKEN.finding(message).cause(&oldest.evidence).advice(
-        "see what the workers wait for. If it is a dead worker's lock, give that a rule under `locks` in the layout",
-    ))
+    let advice = match snapshot.leftovers(Family::Lock).max_by_key(|lock| lock.age) {
+        Some(lock) => format!(
+            "see whether they wait for {}. If its holder is dead, stop them and run `health recover`",
+            lock.found.shown()
+        ),
+        None => "see what they wait for. If it is a dead worker's lock, give that a rule under `locks` in the layout".to_owned(),
+    };
+    Some(codes::ITEMS_NOT_TAKEN.finding(message).cause(&oldest.evidence).advice(advice))
 }
 
 fn no_worker_finding(snapshot: &Snapshot, queue: &Queue, pending: usize) -> Finding {

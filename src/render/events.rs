@@ -71,9 +71,7 @@ impl Summary {
         failed.sort();
         let items = match has_log {
             true => format!("{} done, {} failed", self.done, failed.len()),
-            false => {
-                "done and failed items are not on record, as the layout has no `log`".to_owned()
-            }
+            false => "items not counted (the layout has no `log`)".to_owned(),
         };
         let mut counts =
             format!("From {} to {}: {items}", time::local(first), time::local_short(last, first));
