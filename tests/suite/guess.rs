@@ -89,6 +89,67 @@ fn a_workers_mark_on_a_claimed_name_is_taken_off() {
 }
 
 #[test]
+fn a_workers_tag_before_the_suffix_goes_with_it_and_a_part_of_the_name_stays() {
+    let script = ("w.js", "if (f.endsWith('.json')) renameSync(f, `${f}.${process.pid}.wip`)");
+    for (claimed, waiting, restored) in [
+        ("mail-5.json.{dead}.wip", "mail-1.json", "mail-5.json"),
+        ("mail-5.json.{dead}.wip", ".keep", "mail-5.json"),
+        ("mail-5.json.host-{dead}.wip", ".keep", "mail-5.json"),
+        ("mail-5.json-w1.wip", "mail-1.json", "mail-5.json"),
+        ("mail-5.{dead}.wip", "mail-1.json", "mail-5.json"),
+        ("a.json.{dead}.wip", "b.json.todo", "a.json.todo"),
+        ("mail-5.wip", "mail-1.json", "mail-5.json"),
+        ("a.tar.gz.wip", "b.tar.gz", "a.tar.gz"),
+        ("log.2024.csv.wip", "log.2025.csv", "log.2024.csv"),
+    ] {
+        let [claimed, waiting, restored] =
+            [claimed, waiting, restored].map(|name| format!("jobs/{name}"));
+        is_mended(&[script, (&claimed, "x"), (&waiting, "")], ".wip", (&restored, "x"));
+    }
+    // Nothing shows where these names end.
+    for (claimed, waiting) in
+        [("jobs/a.dat.w1.wip", "jobs/.keep"), ("jobs/log.2024.wip", "jobs/log.2025.csv")]
+    {
+        let project = Project::new();
+        with_files(&project, &[script, (claimed, "x"), (waiting, "")]);
+        project
+            .shell("health init q && health recover q --yes --skip disk")
+            .says("give it its name back");
+        assert!(project.has(&format!("q/{claimed}")));
+    }
+}
+
+#[test]
+fn a_counter_may_have_its_stages_name_and_init_names_the_numbers_that_it_leaves_out() {
+    let project = Project::new();
+    let script = "d = json.load(open('crawl.json'))\np['state'] == 'queued'\np['state'] = 'fetching'\np['state'] = 'fetched'\nDB.write_text(json.dumps(d))";
+    let crawl = |queued, fetching| json!({"queued": queued, "fetching": fetching, "fetched": 1, "remaining": 2, "bytes": 900});
+    let pages =
+        json!({"a": {"state": "queued"}, "b": {"state": "fetching"}, "c": {"state": "fetched"}});
+    let content = json!({"stats": crawl(1, 1), "pages": pages}).to_string();
+    with_files(&project, &[("w.py", script), ("crawl.json", &content)]);
+    project.shell("health init q").exits(0).says("Nothing checks `remaining` in crawl.json");
+    project.shell("health recover q --yes --skip disk").exits(0);
+    let after: serde_json::Value = serde_json::from_str(&project.get("crawl.json")).unwrap();
+    assert_eq!(after["stats"], crawl(2, 0));
+}
+
+#[test]
+fn a_torn_state_json_does_not_make_another_pipeline_ultra_analyzers() {
+    let project = Project::new();
+    with_files(&project, &[("state.json", "")]);
+    assert_eq!(project.health(&["./q", "--json"]).json()["layout"], "ultra-analyzer");
+    project.shell("health init q").exits(4);
+    crashed_loop(&project);
+    project.shell("health ./q").exits(1).says("doing/2.csv").says("state.json");
+    project.write("good.json", "{}");
+    let restore = "health restore ./q --checkpoint good.json --yes";
+    project.shell(restore).exits(4).says("health init");
+    project.shell(&format!("health init q && {restore}")).exits(0);
+    assert_eq!(project.get("state.json"), "{}");
+}
+
+#[test]
 fn jobs_are_found_in_lists_maps_lines_and_files() {
     let list = r#"{"t": {"jobs": [{"id": 1, "state": "QUEUED", "by": {"pid": null}}, {"id": 2, "state": "RUNNING", "by": {"pid": {dead}}}]}}"#;
     is_mended(&[("a.json", list)], "a.json#2", ("a.json", r#"{"id": 2, "state": "QUEUED""#));

@@ -189,3 +189,76 @@ fn a_dead_pid_file_goes_unless_each_job_keeps_one_on_record() {
     project.shell(script).exits(0);
     assert!(!project.has("q/run/farm-0.pid") && project.has("q/jobs/a/pid"));
 }
+
+#[test]
+fn a_lock_is_judged_by_the_pid_that_its_script_writes_while_an_older_worker_waits() {
+    for take in ["(set -C; echo $$ > \"$LOCK\")", "ln -s $$ \"$LOCK\""] {
+        let project = Project::new();
+        crashed_loop(&project);
+        let script = format!(
+            "LOCK=.stats.lock\n[ \"$1\" ] || {{ touch ../started; sleep 600; }}\nuntil {take}; do sleep 1; done\n[ \"$1\" ] || rm \"$LOCK\""
+        );
+        project.write("q/count.sh", script);
+        project.shell("health init ./q").exits(0);
+        let waiter = Started::new(
+            project.command("bash").arg("count.sh").current_dir(project.root.join("q")),
+        );
+        until("it has started", || project.has("started"));
+        let is_locked = || project.root.join("q/.stats.lock").symlink_metadata().is_ok();
+        let recover = || project.shell("health recover ./q --yes --only locks").exits(0);
+        project.shell("cd q; bash count.sh and-die");
+        assert!(is_locked());
+        recover();
+        assert!(!is_locked(), "{}", project.get("health.yaml"));
+
+        project.write("q/.stats.lock", "");
+        recover();
+        assert!(is_locked(), "the waiter may be about to write its pid");
+        drop(waiter);
+        recover();
+        assert!(!is_locked());
+    }
+}
+
+#[test]
+fn a_symlink_to_a_pid_is_a_lock_with_no_script_and_a_link_to_a_file_is_none() {
+    let project = Project::new();
+    crashed_loop(&project);
+    project
+        .shell(&format!("cd q; ln -s {} state.lck; ln -s run.sh deps.lock", dead_pid()))
+        .exits(0);
+    project.shell("health init q && health recover q --yes --skip disk").exits(0);
+    let is_left = |name| project.root.join("q").join(name).is_symlink();
+    assert_eq!(["state.lck", "deps.lock"].map(is_left), [false, true]);
+}
+
+#[test]
+fn one_recovery_requeues_a_folder_with_a_pid_file_or_a_lock_in_it() {
+    let script = "os.rename(f'pending/{job}', f'running/{job}')\nwrite(f'running/{job}/pid', os.getpid())\nos.unlink(x)\nos.rename(f'running/{job}', f'done/{job}')";
+    for (inside, stays) in [("pid", true), ("gpu.lock", false)] {
+        let project = Project::new();
+        let path = format!("running/b/{inside}");
+        with_files(
+            &project,
+            &[
+                ("w.py", script),
+                ("pending/a/config", ""),
+                ("running/b/config", ""),
+                (&path, "{dead}"),
+                ("done/", ""),
+            ],
+        );
+        project.shell("health init q").exits(0);
+        let layout = project.get("health.yaml");
+        assert!(!layout.contains("running/b"), "{layout}");
+        let answer =
+            project.health(&["recover", "q", "--yes", "--skip", "disk", "--json"]).exits(0);
+        assert!(
+            answer.outcomes().iter().all(|outcome| outcome.contains("applied")),
+            "{}",
+            answer.out
+        );
+        assert!(project.has("q/pending/b/config"), "{layout}");
+        assert_eq!(project.has(&format!("q/pending/b/{inside}")), stays, "{layout}");
+    }
+}

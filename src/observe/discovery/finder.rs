@@ -8,7 +8,9 @@ use std::sync::Arc;
 use super::journal_location::with_journal_location;
 use super::layouts::named_layout;
 use super::own_layout;
-use super::recognise::{Purpose, candidates, is_excepted, is_under, recognise};
+use super::recognise::{
+    Purpose, candidates, is_excepted, is_under, recognise, rests_on_a_torn_file,
+};
 use crate::base::{Error, Fact, text};
 use crate::layout::{self, Layout, OWN_LAYOUT_FILE, Used};
 use crate::model::{Origin, Run};
@@ -67,10 +69,21 @@ impl Finder {
             chosen: self.chosen.clone(),
             takes_unconfirmed: false,
         };
-        usual.find_among_all(wanted, here).or_else(|error| match error {
+        let run = usual.find_among_all(wanted, here).or_else(|error| match error {
             Error::Usage(_) => self.find_among_all(wanted, here),
             other => Err(other),
-        })
+        })?;
+        let is_another_pipeline = self.chosen.is_none()
+            && matches!(run.origin, Origin::Given)
+            && rests_on_a_torn_file(real(), run.layout(), run.path())
+            && matches!(self.guess(run.path(), None), Ok(Some(_)));
+        if is_another_pipeline {
+            let folder = text::quoted(&text::of_path(run.path()));
+            return Err(Error::Usage(format!(
+                "{folder} has no layout yet. `health init {folder}` writes one"
+            )));
+        }
+        Ok(run)
     }
 
     /// Like `find`. Where no layout fits the folder, or `wanted` is a file, it guesses one.
@@ -115,8 +128,11 @@ impl Finder {
                                 .as_ref()
                                 .is_some_and(|marks| marks.fallback && !is_under(marks, above)))
                 };
-                Some((above, &*self.matching_layouts(above).iter().find(is_whole_run)?.name))
+                Some((above, *self.matching_layouts(above).iter().find(is_whole_run)?))
             });
+        let is_in_doubt =
+            known.is_some_and(|(run, layout)| rests_on_a_torn_file(real(), layout, run));
+        let known = known.map(|(run, layout)| (run, &*layout.name));
         // A tool's private folder, such as `.git`, holds nobody's pipeline.
         let private = || {
             let is_private = |layout: &&Arc<Layout>| {
@@ -128,12 +144,10 @@ impl Finder {
                 &*recognise(real(), &layouts, &folder, Purpose::Named).first()?.name,
             ))
         };
-        if let Some((run, layout)) = known.or_else(own).or_else(private) {
-            return Err(Error::Usage(format!(
-                "{} has the layout {layout} already",
-                text::of_path(run)
-            )));
-        }
+        let refuse = |(run, layout): (&Path, &str)| {
+            Err(Error::Usage(format!("{} has the layout {layout} already", text::of_path(run))))
+        };
+        known.filter(|_| !is_in_doubt).or_else(own).or_else(private).map_or(Ok(()), refuse)?;
         let is_known = |folder: &Path, entries: &Listing| {
             self.recognise_during_search(folder, entries).is_some()
         };
@@ -148,6 +162,8 @@ impl Finder {
             name.or(own_name.as_deref()).unwrap_or("pipeline"),
             &is_known,
         );
+        let has_items = layout.as_ref().is_some_and(|layout| layout.has_items);
+        known.filter(|_| !has_items).map_or(Ok(()), refuse)?;
         Ok(layout.map(|layout| Guess { folder, file, layout }))
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::base::{Fields, ReadError, json, text};
-use crate::layout::{Layout, Pattern, Recognise, Used};
+use crate::layout::{Layout, Pattern, Recognise, State, Used};
 use crate::model::{Origin, Run};
 use crate::observe::queues::state::LARGEST_STATE;
 use crate::observe::walk::matches::matching;
@@ -158,6 +158,20 @@ fn is_plausible(system: &dyn System, layout: &Layout, folder: &Path) -> bool {
             || is_under(marks, folder)
             || marks.any.iter().filter(|mark| has(system, layout, folder, mark)).count() > 1
     })
+}
+
+/// Whether the layout's only mark in the folder is a state file that cannot be read, which any pipeline may have.
+pub(super) fn rests_on_a_torn_file(system: &dyn System, layout: &Layout, folder: &Path) -> bool {
+    let is_torn = |state: &State| {
+        let bytes = system.bytes(&folder.join(state.file.path()), LARGEST_STATE);
+        bytes
+            .and_then(|bytes| state.format.parse_fields(&bytes, &Fields::of([""; 0])))
+            .cause()
+            .is_some()
+    };
+    layout.recognise.is_some()
+        && !is_plausible(system, layout, folder)
+        && layout.state.as_ref().is_some_and(is_torn)
 }
 
 /// Rules out most folders from their listing, without a system call.

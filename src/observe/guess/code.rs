@@ -37,3 +37,10 @@ pub(super) const REMOVALS: [&str; 15] = [
 pub(super) fn has_any(code: &str, words: &[&str]) -> bool {
     tokens(code).any(|word| words.contains(&word))
 }
+
+/// Leaves out long ones, such as minified code.
+pub(super) fn statements(text: &str) -> impl Iterator<Item = &str> {
+    const LONGEST: usize = 300;
+    let parts = text.split(['\n', ';']).flat_map(|line| line.split("&&"));
+    parts.flat_map(|part| part.split("||")).filter(|statement| statement.len() < LONGEST)
+}

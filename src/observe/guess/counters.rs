@@ -53,10 +53,10 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
             continue;
         };
         for holder in HOLDERS.into_iter().chain(["."]) {
-            let counters = json::object(&value, holder)
-                .map(|fields| counters_among(survey, queue, fields))
-                .unwrap_or_default();
+            let Some(fields) = json::object(&value, holder) else { continue };
+            let counters = counters_among(survey, queue, fields);
             if !counters.is_empty() {
+                sketch.doubts.extend(unchecked_numbers(&file, queue, fields, &counters));
                 let state = Rule::new("Its numbers are named after stages.")
                     .with("file", text::of_path(&file))
                     .with("counters", holder);
@@ -76,6 +76,34 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         sketch.state = Some((torn.into(), Rule::new(basis).with("file", torn.clone())));
         sketch.parses.clear();
     }
+}
+
+/// Names the numbers that may count items too, since no report will ever say that they are wrong.
+fn unchecked_numbers(
+    file: &Path,
+    queue: &GuessedQueue,
+    fields: &Map<String, Value>,
+    counters: &[Counter<'_>],
+) -> Option<String> {
+    let items: usize = queue.stages.iter().map(|(.., count)| count).sum();
+    let may_count_items = |(name, value): &(&String, &Value)| {
+        let number = json::integer(value).and_then(|number| usize::try_from(number).ok());
+        number.is_some_and(|number| number <= items + LARGEST_DRIFT)
+            && !words::has_any(name, "version")
+            && counters.iter().all(|counter| counter.name != *name)
+    };
+    let names: Vec<String> = fields
+        .iter()
+        .filter(may_count_items)
+        .map(|(name, _)| format!("`{}`", text::escaped(&text::shortened(name, 40))))
+        .collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "Nothing checks {} in {}. For each that counts items, add its `name` and its stages' `files` under `counters`.",
+            text::listed(&names),
+            text::of_path(file)
+        )
+    })
 }
 
 /// Only the pipeline's author knows whether a total and its parts always change in one write.
@@ -123,7 +151,11 @@ fn counters_among<'a>(
         let stages: Vec<_> = queue
             .stages
             .iter()
-            .filter(|(stage, ..)| is_total || words::clearly_means(name, *stage))
+            .filter(|(stage, folder, _)| {
+                // A number that is named after a pending folder such as `jobs` may be their total.
+                let is_its_name = *stage != Stage::Pending && Path::new(folder).ends_with(name);
+                is_total || is_its_name || words::clearly_means(name, *stage)
+            })
             .collect();
         if stages.is_empty() || !super::survey::is_plain(name) {
             return None;

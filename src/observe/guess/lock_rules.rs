@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::locks::{HOLDER_FILES, Lock, SERVERS_OWN, Shape, shape, takers};
+use super::locks::{HOLDER_FILES, Lock, SERVERS_OWN, Shape, covers, shape, takers};
 use super::script::Script;
 use super::sketch::{Rule, Sketch, named};
 use super::survey::{Survey, inside};
@@ -16,7 +16,7 @@ pub(super) fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Opt
     // The file of a kernel lock stays when the lock is free.
     if !is_folder
         && (takers.iter().any(|script| script.uses_kernel_locks())
-            || (lock.shape == Shape::OtherFile && takers.is_empty()))
+            || (matches!(lock.shape, Shape::OtherFile | Shape::Unseen { .. }) && takers.is_empty()))
     {
         return None;
     }
@@ -25,9 +25,11 @@ pub(super) fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Opt
     }
     let by_pid = match &lock.shape {
         Shape::Folder(Some(file)) => Some(json!({"pid_file": file})),
-        Shape::PidFile => Some(json!({"pid_in_content": r"\A\s*(?<pid>\d+)", "has_it_open": true})),
+        Shape::PidFile | Shape::Unseen { has_pid: true } => {
+            Some(json!({"pid_in_content": r"\A\s*(?<pid>\d+)", "has_it_open": true}))
+        }
         Shape::Described(owner) => Some(owner.clone()),
-        Shape::Folder(None) | Shape::OtherFile => None,
+        Shape::Folder(None) | Shape::OtherFile | Shape::Unseen { has_pid: false } => None,
     };
     let is_pid_enough =
         takers.is_empty() || takers.iter().any(|script| script.records_its_own_pid());
@@ -50,9 +52,16 @@ pub(super) fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Opt
     if !is_by_pid {
         owner["workers"] = sketch.owners(&takers);
     }
+    let has_symlinks =
+        || survey.names(&lock.folder, FileKind::Symlink).any(|name| covers(&lock.name, name));
+    let entry_type = match lock.shape {
+        Shape::Folder(_) => Some("folder"),
+        Shape::Unseen { .. } => None,
+        _ => (!has_symlinks()).then_some("file"),
+    };
     let rule = Rule::new(basis)
         .with("path", path)
-        .with("type", if is_folder { "folder" } else { "file" })
+        .with("type", entry_type)
         .with("smaller_than", (!is_folder && lock.name.contains('*')).then_some(LARGEST_LOCK))
         .with("with_content", (lock.shape == Shape::PidFile).then_some(r"\A\s*\d"))
         .with("owner", owner);

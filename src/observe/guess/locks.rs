@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::code::is_code;
 use super::job_owners::{owner_by_pid, pid_field};
 use super::mkdir_calls::MkdirCall;
+use super::pid_writes::{PidPlace, pid_place};
 use super::script::Script;
 use super::sketch::{Sketch, named};
 use super::survey::{Survey, inside, is_plain};
@@ -37,6 +38,10 @@ pub(super) enum Shape {
     /// A file with more than a pid, and its `owner`.
     Described(Value),
     OtherFile,
+    /// Only a script shows it, so it may be a file or a symlink.
+    Unseen {
+        has_pid: bool,
+    },
 }
 
 /// Whether the file starts with a number that may be a pid.
@@ -45,7 +50,10 @@ pub(super) fn pid_in_file(survey: &Survey<'_>, file: &Path) -> bool {
 }
 
 fn content_of(survey: &Survey<'_>, file: &Path) -> Option<String> {
-    Some(encoding::decode_lines(&survey.read(file, LARGEST_LOCK)?))
+    match survey.system.read_link(&survey.root.join(file)) {
+        Ok(target) => Some(text::of_path(&target)),
+        Err(_) => Some(encoding::decode_lines(&survey.read(file, LARGEST_LOCK)?)),
+    }
 }
 
 fn starts_with_pid(content: &str) -> bool {
@@ -135,7 +143,7 @@ fn is_taken_by_a_script(survey: &Survey<'_>, name: &str) -> bool {
 }
 
 /// `pattern` is a name, or `*` and the end of one.
-fn covers(pattern: &str, name: &str) -> bool {
+pub(super) fn covers(pattern: &str, name: &str) -> bool {
     pattern == name || pattern.strip_prefix('*').is_some_and(|end| name.ends_with(end))
 }
 
@@ -174,15 +182,16 @@ fn marks_an_end(name: &str) -> bool {
 }
 
 /// The pattern for a folder and its siblings, if each job has one.
-fn with_siblings(survey: &Survey<'_>, folder: &Path) -> PathBuf {
+fn with_siblings(survey: &Survey<'_>, sketch: &Sketch, folder: &Path) -> PathBuf {
     let own_name = folder.file_name().unwrap_or_default().to_string_lossy();
     let is_named = words::meaning(&own_name).is_some()
         || words::has_any(&own_name, "locks claims leases")
         || survey.scripts.mention(&own_name);
     let parent = folder.parent().filter(|parent| {
-        !parent.as_os_str().is_empty()
-            && !is_named
-            && survey.names(parent, FileKind::Folder).count() > 2
+        sketch.item_folders.contains(*parent)
+            || (!parent.as_os_str().is_empty()
+                && !is_named
+                && survey.names(parent, FileKind::Folder).count() > 2)
     });
     parent.map_or_else(|| folder.to_owned(), |parent| parent.join("*"))
 }
@@ -203,7 +212,7 @@ fn existing(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
             || is_taken_by_a_script(survey, &own_name)
             || locks.iter().any(|lock| lock.name == own_name)
             || locks.iter().any(|lock| lock.name == "*" && folder.parent() == Some(&lock.folder));
-        let entries = [FileKind::Folder, FileKind::File]
+        let entries = [FileKind::Folder, FileKind::File, FileKind::Symlink]
             .into_iter()
             .flat_map(|kind| survey.names(folder, kind).map(move |name| (kind, name)));
         let is_lock = |name: &str, kind| {
@@ -223,14 +232,17 @@ fn existing(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
             let is_tracked = || {
                 survey.system.is_tracked_by_git(&survey.root.join(folder).join(name)) == Ok(true)
             };
-            let Some(shape) = shape(survey, &folder.join(name), kind).filter(|_| !is_tracked())
+            // Most symlinks lead to a file. As a lock, one holds its owner's pid.
+            let is_a_lock = |shape: &Shape| kind != FileKind::Symlink || *shape != Shape::OtherFile;
+            let Some(shape) =
+                shape(survey, &folder.join(name), kind).filter(is_a_lock).filter(|_| !is_tracked())
             else {
                 continue;
             };
             let is_named = survey.scripts.mention(name)
                 || HOLDER_FILES.contains(&name)
                 || SERVERS_OWN.iter().any(|own| name.starts_with(own));
-            let place = with_siblings(survey, folder);
+            let place = with_siblings(survey, sketch, folder);
             let is_one_of_many = !is_named && (entries.len() > 1 || !folder.as_os_str().is_empty());
             let name = match name
                 .rsplit_once('.')
@@ -299,10 +311,12 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
             let beside_queue = queue
                 .map(|queue| queue.folder.clone())
                 .filter(|folder| suffix.is_some() || script.mentions_in(folder, &name));
-            let shape = if script.makes_a_lock_folder() || is_taken(&name) || has_a_helper {
-                Shape::Folder(script.pid_file_in(&name).map(String::from))
-            } else {
-                Shape::OtherFile
+            let is_folder = script.makes_a_lock_folder() || is_taken(&name) || has_a_helper;
+            let shape = match pid_place(script, &name) {
+                Some(PidPlace::File(file)) if is_folder => Shape::Folder(Some(file)),
+                Some(PidPlace::Content) if !is_taken(&name) => Shape::Unseen { has_pid: true },
+                _ if is_folder => Shape::Folder(None),
+                _ => Shape::Unseen { has_pid: false },
             };
             locks.entry(name.clone()).or_insert(Lock {
                 folder: beside_queue.unwrap_or_default(),
@@ -331,6 +345,13 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     locks.extend(named_by_scripts(survey, sketch).into_iter().filter(is_new));
     write_locks::guess(survey, &locks, sketch);
     for lock in locks.iter().take(MOST_RULES) {
+        if lock.shape == (Shape::Unseen { has_pid: true }) {
+            // A kill can come before the pid is written.
+            let (folder, name) = (lock.folder.clone(), lock.name.clone());
+            let empty = Lock { folder, name, shape: Shape::Unseen { has_pid: false } };
+            let rule = lock_rules::rule(survey, &empty, sketch);
+            sketch.locks.extend(rule.map(|rule| rule.with("content", "empty")));
+        }
         let rule = lock_rules::rule(survey, lock, sketch);
         sketch.locks.extend(rule);
     }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::code::{REMOVALS, has_any, tokens};
+use super::code::{REMOVALS, has_any, statements, tokens};
 
 const HOLDER_FILES: [&str; 3] = ["pid", "owner", "holder"];
 /// Tests and messages, which put nothing into a folder.
@@ -12,7 +12,6 @@ const MERE_MENTIONS: [&str; 8] =
     ["-d", "stat", "exists", "existsSync", "echo", "printf", "print", "log"];
 const MOST_CALLS: usize = 20;
 const MOST_CALLERS: usize = 8;
-const LONGEST_STATEMENT: usize = 300;
 /// How many variables and arguments may lie between a call and its folder's name.
 const MOST_STEPS: usize = 3;
 /// How many statements after a call may handle its failure.
@@ -208,10 +207,7 @@ impl<'t> Statements<'t> {
 }
 
 pub(super) fn mkdir_calls(text: &str) -> Vec<MkdirCall> {
-    let statements =
-        text.split(['\n', ';']).flat_map(|line| line.split("&&")).flat_map(|part| part.split("||"));
-    let statements =
-        Statements(statements.filter(|statement| statement.len() < LONGEST_STATEMENT).collect());
+    let statements = Statements(statements(text).collect());
     let calls = statements
         .0
         .iter()

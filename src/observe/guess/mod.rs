@@ -12,6 +12,7 @@ mod lock_rules;
 mod locks;
 mod mkdir_calls;
 mod outside_scripts;
+mod pid_writes;
 mod script;
 mod scripts;
 mod sketch;
@@ -33,6 +34,8 @@ pub(crate) struct GuessedLayout {
     pub text: String,
     /// What the layout may lack.
     pub doubts: Vec<String>,
+    /// Whether it has a queue or claims, and not only locks or torn files.
+    pub has_items: bool,
 }
 
 /// Returns None if nothing in the folder looks like a pipeline. With `only`, that file is the only one that counts.
@@ -63,5 +66,6 @@ pub(super) fn layout(
     counters::guess(&survey, &mut sketch);
     locks::guess(&survey, &mut sketch);
     let doubts = sketch.doubts.clone();
-    (!sketch.is_empty()).then(|| GuessedLayout { doubts, text: sketch.into_yaml(name) })
+    let has_items = !sketch.queues.is_empty() || !sketch.claims.is_empty();
+    (!sketch.is_empty()).then(|| GuessedLayout { doubts, has_items, text: sketch.into_yaml(name) })
 }

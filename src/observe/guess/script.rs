@@ -117,20 +117,6 @@ impl Script {
             })
     }
 
-    /// The file in `folder` to which a shell script writes its pid.
-    pub fn pid_file_in(&self, folder: &str) -> Option<&str> {
-        self.text.split(['\n', ';', '&']).filter(|statement| statement.contains("$$")).find_map(
-            |statement| {
-                let (value, target) = statement.split_once('>')?;
-                let name =
-                    target.trim().trim_matches('"').strip_prefix(folder)?.strip_prefix('/')?;
-                let is_bare_pid =
-                    value.trim().strip_prefix("echo")?.trim().trim_matches('"') == "$$";
-                (is_bare_pid && tokens(name).eq(name.split('.'))).then_some(name)
-            },
-        )
-    }
-
     /// Whether `name` stands in a text, a shell's assignment or its `mkdir`, and so is no field such as `self.lock`.
     pub fn quotes(&self, name: &str) -> bool {
         self.text

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use regex_lite::Regex;
 use serde_json::json;
 
 use super::script::Script;
@@ -16,6 +17,8 @@ use crate::sys::FileKind;
 /// A name, split at the part that says that it is claimed.
 struct Claimed<'a> {
     id: &'a str,
+    /// What the worker put between the id and the word, such as `.4711`.
+    tag: &'a str,
     word: &'a str,
     rest: &'a str,
 }
@@ -26,7 +29,7 @@ fn split_at_word(name: &str, is_wanted: impl Fn(&str) -> bool) -> Option<Claimed
         let word = [part, part.split(['-', '_', '@']).next()?]
             .into_iter()
             .rfind(|word| is_wanted(word))?;
-        Some(Claimed { id: &name[..dot], word, rest: &name[dot + 1 + word.len()..] })
+        Some(Claimed { id: &name[..dot], tag: "", word, rest: &name[dot + 1 + word.len()..] })
     })
 }
 
@@ -53,8 +56,9 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         let claimed: Vec<Claimed<'_>> =
             names.iter().filter_map(|name| split_at_word(name, is_claim)).collect();
         let Some(word) = claimed.first().map(|first| first.word) else { continue };
-        let claimed: Vec<&Claimed<'_>> =
-            claimed.iter().filter(|other| other.word == word).collect();
+        let mut claimed: Vec<Claimed<'_>> =
+            claimed.into_iter().filter(|other| other.word == word).collect();
+        let id_pattern = split_off_tags(survey, &names, &mut claimed);
         let workers = survey.scripts.working_on(&format!(".{word}"), Script::moves_files);
         // `image.processing.js` is a module, and no claim.
         let is_at_the_end =
@@ -62,8 +66,15 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         if workers.is_empty() && !is_at_the_end {
             continue;
         }
-        let has_pids = claimed.iter().all(|claimed| ends_in_pid(claimed.rest))
-            && workers.iter().any(|script| script.records_its_own_pid());
+        let escaped_word = regex_lite::escape(word);
+        let pid_pattern = if claimed.iter().all(|claimed| ends_in_pid(claimed.rest)) {
+            Some(r"\D(?<pid>\d+)$".to_owned())
+        } else {
+            let has_pids = claimed.iter().all(|claimed| ends_in_pid(claimed.tag));
+            has_pids.then(|| format!(r"\D(?<pid>\d+)\.{escaped_word}[^/]*$"))
+        };
+        let pid_pattern =
+            pid_pattern.filter(|_| workers.iter().any(|script| script.records_its_own_pid()));
         let is_plain = claimed.iter().all(|claimed| claimed.rest.is_empty());
         let basis = match &workers[..] {
             [] => format!(
@@ -76,21 +87,65 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
             .with("path", inside(folder, &format!("*.{word}{}", if is_plain { "" } else { "*" })))
             .with(
                 "id_in_name",
-                (!is_plain).then(|| format!(r"^(?<id>.+)\.{}", regex_lite::escape(word))),
+                id_pattern
+                    .or_else(|| (!is_plain).then(|| "(?<id>.+)".to_owned()))
+                    .map(|id| format!(r"^{id}\.{escaped_word}")),
             )
             .with(
                 "owner",
-                if has_pids {
-                    json!({"pid_in_path": r"\D(?<pid>\d+)$"})
-                } else {
-                    json!({"workers": owners})
-                },
+                pid_pattern.map_or_else(
+                    || json!({"workers": owners}),
+                    |pattern| json!({"pid_in_path": pattern}),
+                ),
             );
-        sketch.claims.push(match unclaimed_suffix(survey, &names, claimed[0]) {
+        sketch.claims.push(match unclaimed_suffix(survey, &names, &claimed[0]) {
             Some(suffix) => rule.repaired_if(!workers.is_empty(), json!({"rename": format!("{{id}}{suffix}")}), "give it its name back"),
             None => rule.with("advice", "if its worker is gone, give it its name back. For a repair, add `repair: {rename: \"{id}.EXTENSION\"}` here in health.yaml"),
         });
     }
+}
+
+/// Takes what a worker has added to each name out of its id, as in `a.json.4711.wip`.
+/// Returns the pattern for an id with its tag, if each has one.
+fn split_off_tags(
+    survey: &Survey<'_>,
+    names: &[&str],
+    claimed: &mut [Claimed<'_>],
+) -> Option<String> {
+    let word = claimed.first()?.word;
+    let others = || names.iter().filter(|name| !name.contains(&format!(".{word}")));
+    let is_numbered =
+        |text: &str| text.as_bytes().windows(3).any(|run| run.iter().all(u8::is_ascii_digit));
+    let extensions = claimed[0].id.split('.').skip(1).filter_map(|part| {
+        part.split(['-', '_', '@', '~']).next().filter(|part| part.starts_with(char::is_alphabetic))
+    });
+    // Each pattern, with whether the other files bear it out.
+    let after_extension = extensions.filter_map(|extension| {
+        let is_seen = others().any(|name| name.split('.').skip(1).any(|part| part == extension));
+        (is_seen || survey.scripts.mention(&format!(".{extension}")))
+            .then(|| (format!(r"(?<id>.+\.{})[._@~-].+", regex_lite::escape(extension)), is_seen))
+    });
+    let after_a_dot = || (r"(?<id>.+)\.\d+".to_owned(), others().next().is_some());
+    let (pattern, is_seen) = after_extension.last().unwrap_or_else(after_a_dot);
+    let whole = Regex::new(&format!("^{pattern}$")).ok()?;
+    let is_usual = |name: &&str| {
+        let stem = name.rsplit_once('.').map(|(stem, _)| stem);
+        let ends_in_a_stage = name.rsplit('.').next().and_then(words::meaning).is_some();
+        (!ends_in_a_stage && whole.is_match(name)) || stem.is_some_and(|stem| whole.is_match(stem))
+    };
+    if others().any(is_usual) {
+        return None;
+    }
+    let split = claimed.iter().map(|claimed| {
+        let (id, tag) = claimed.id.split_at(whole.captures(claimed.id)?.name("id")?.end());
+        (is_seen || (is_numbered(tag) && id.contains('.'))).then_some((id, tag))
+    });
+    let split: Vec<_> = split.collect::<Option<_>>()?;
+    for (claimed, (id, tag)) in claimed.iter_mut().zip(split) {
+        claimed.id = id;
+        claimed.tag = tag;
+    }
+    Some(pattern)
 }
 
 /// What follows the id in the name of an item that waits. It is learnt from the other files, or else from the scripts.
@@ -130,8 +185,13 @@ fn unclaimed_suffix(survey: &Survey<'_>, names: &[&str], claimed: &Claimed<'_>) 
             survey.scripts.word_for(Stage::Pending, claimed.word).map(|word| format!(".{word}"));
         word.filter(|suffix| survey.scripts.mention(suffix))
     };
+    // With more parts, the last may be a worker's tag. Workers would then never take the item again.
+    let is_whole_name = id_extension.is_some_and(|extension| {
+        extension[1..].starts_with(char::is_alphabetic)
+            && (claimed.id.matches('.').count() == 1 || survey.scripts.mention(&extension))
+    });
     by_files
         .map(|(suffix, _)| suffix.to_owned())
         .or_else(by_scripts)
-        .or_else(|| id_extension.map(|_| String::new()))
+        .or_else(|| is_whole_name.then(String::new))
 }

@@ -1,0 +1,119 @@
+//! Finds where a script writes its bare pid, so that a lock that is free now is later judged by it.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+use super::code::{has_any, statements, tokens};
+use super::script::Script;
+
+/// Each has the group `target`, or else writes to what its statement or the one before has opened.
+static WRITES: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    let shell_pid = r#""?\$(?:\$|\{?BASHPID\}?)"?"#;
+    let pid = r"(?:os\.getpid\(\)|[pP]rocess\.pid)";
+    let text = format!(
+        r#"(?:str|String)\({pid}\)(?:\.encode\(\))?|{pid}\.to(?:String\(\)|_s)|f["']\{{{pid}\}}(?:\\n)?["']|`\$\{{{pid}\}}(?:\\n)?`"#
+    );
+    [
+        format!(r#"\b(?:echo|printf +\S+) +{shell_pid} *> *(?<target>[^\s)]+)"#),
+        format!(r#"\bln +-s\w* +{shell_pid} +(?<target>[^\s)]+)"#),
+        format!(r"(?:(?:write|symlink)\w*\(|, *)(?:{text}) *[,)]"),
+    ]
+    .map(|pattern| Regex::new(&pattern).expect("it is valid"))
+});
+
+/// Where in a lock the pid goes.
+#[derive(Debug, PartialEq)]
+pub(super) enum PidPlace {
+    /// The lock's own text, or its link's target.
+    Content,
+    /// The file of this name in the lock's folder.
+    File(String),
+}
+
+pub(super) fn pid_place(script: &Script, lock: &str) -> Option<PidPlace> {
+    let statements: Vec<&str> = statements(&script.text).collect();
+    let mut names = vec![lock];
+    names.extend(statements.iter().flat_map(|statement| variables_for(statement, lock)));
+    let may_write =
+        |statement: &&&str| statement.contains("$$") || statement.to_lowercase().contains("pid");
+    let writes = statements.iter().enumerate().filter(|(_, statement)| may_write(statement));
+    writes.into_iter().find_map(|(at, statement)| {
+        let groups = WRITES.iter().find_map(|write| write.captures(statement))?;
+        if let Some(target) = groups.name("target") {
+            return place_in(target.as_str(), &names);
+        }
+        let opened = statements[..at]
+            .iter()
+            .rev()
+            .take(2)
+            .find(|before| has_any(before, &["open", "openSync"]));
+        let writes_to_a_handle = has_any(statement, &["write", "writeSync"]);
+        let call = statement.replace(&groups[0], " ");
+        place_in(&call, &names).or_else(|| place_in(opened.filter(|_| writes_to_a_handle)?, &names))
+    })
+}
+
+/// The variables that the statement sets to a path that ends in `lock`.
+fn variables_for<'t>(statement: &'t str, lock: &'t str) -> impl Iterator<Item = &'t str> {
+    statement.match_indices(lock).filter_map(move |(at, _)| {
+        let (before, _) = statement[..at].rsplit_once('=')?;
+        let is_the_end = !statement[at + lock.len()..]
+            .starts_with(|next: char| next.is_alphanumeric() || "/._-".contains(next));
+        tokens(before).last().filter(|_| is_the_end)
+    })
+}
+
+/// `code` has a path that ends in one of `names`, or in a file below it.
+fn place_in(code: &str, names: &[&str]) -> Option<PidPlace> {
+    static BELOW: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"\A["'}]*(?:/|["'}]* *[/,] *["']/?|["'}]* *\+ *["']/)([\w.]+)"#)
+            .expect("it is valid")
+    });
+    let is_in_a_name = |letter: char| letter.is_alphanumeric() || "._-".contains(letter);
+    let mut mentions = names.iter().flat_map(|name| code.match_indices(name));
+    mentions.find_map(|(at, name)| {
+        let after = &code[at + name.len()..];
+        let goes_on = after.starts_with(is_in_a_name) && !after.starts_with(".write");
+        if code[..at].ends_with(is_in_a_name) || goes_on {
+            return None;
+        }
+        // The second argument of `open` is its mode.
+        let below = BELOW.captures(after).filter(|groups| groups[1].len() > 2);
+        Some(below.map_or(PidPlace::Content, |groups| PidPlace::File(groups[1].to_owned())))
+    })
+}
+
+#[test]
+fn only_a_bare_pid_counts() {
+    for (text, expected) in [
+        ("L=a.lock\nwhile ! ( set -C; echo $$ > \"$L\" ) 2>/dev/null; do :; done", "itself"),
+        ("ln -s $$ a.lock", "itself"),
+        ("L=\"$HERE/a.lock\"; mkdir $L && printf '%s' \"$$\" >\"${L}/owner\"", "owner"),
+        ("mkdir a.lock; echo $$ > a.lock/pid", "pid"),
+        ("os.symlink(str(os.getpid()), 'a.lock')", "itself"),
+        (
+            "L = R / 'a.lock'\nfd = os.open(L, os.O_EXCL)\nos.write(fd, str(os.getpid()).encode())",
+            "itself",
+        ),
+        ("with open('a.lock', 'x') as f:\n f.write(f'{os.getpid()}')", "itself"),
+        ("L = R / 'a.lock'\nL.mkdir()\n(L / 'pid').write_text(str(os.getpid()))", "pid"),
+        (
+            "const D = 'd', L = join(D, 'a.lock')\nwriteFileSync(L, String(process.pid), {flag: 'wx'})",
+            "itself",
+        ),
+        ("L = 'a.lock'; writeFileSync(join(L, 'holder'), `${process.pid}`)", "holder"),
+        ("L=a.lock; echo $N $$ > $L", ""),
+        ("L=a.lock; touch $L; echo $$ > $LOG; echo $$ > a.lock.pid", ""),
+        ("writeFileSync('a.lock', JSON.stringify({pid: String(process.pid)}))", ""),
+        ("open('a.lock', 'x')\nprint('I am', str(os.getpid()))", ""),
+    ] {
+        let place = pid_place(&Script::new("a".into(), text.as_bytes(), true), "a.lock");
+        let shown = match place {
+            Some(PidPlace::Content) => "itself".to_owned(),
+            Some(PidPlace::File(name)) => name,
+            None => String::new(),
+        };
+        assert_eq!(shown, expected, "{text}");
+    }
+}
