@@ -78,6 +78,9 @@ fn comparison(snapshot: &Snapshot, reading: &CounterReading) -> String {
             format!("the verdicts give {} to {}", count.low, count.high)
         }
         (Ok(count), []) => format!("the verdicts give {}", count.low),
+        (Ok(count), [folder]) if folder.to_string() == reading.name => {
+            format!("the stage {folder} holds {}", count.low)
+        }
         (Ok(count), [folder]) => format!("{folder} holds {}", count.low),
         (Ok(count), _) => format!("the queues hold {}", count.low),
     };

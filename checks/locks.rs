@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::{Check, Need, leftover};
 use crate::base::{Severity, time};
-use crate::layout::{Family, Layout};
+use crate::layout::{Family, Layout, LeftoverRule};
 use crate::model::{
-    Action, Finding, HealthCommand, LeftoverVerdict, MoveReason, Outcome, Owner, Snapshot, codes,
+    Action, Finding, HealthCommand, LeftoverVerdict, MoveReason, Outcome, Owner, RunState,
+    Snapshot, WorkerRow, codes,
 };
 
 pub(super) struct Locks;
@@ -58,6 +59,17 @@ impl Check for Locks {
         }
         outcome
     }
+}
+
+/// A worker that waits for a dead one's lock looks like its holder, if it is older than the lock.
+fn may_block_the_workers(snapshot: &Snapshot, lock: &LeftoverVerdict, rule: &LeftoverRule) -> bool {
+    let is_for_all_items = rule.path.iter().all(|path| path.literal().is_some());
+    lock.outlasts_stuck_after
+        && is_for_all_items
+        && !lock.found.names_a_pid()
+        && snapshot.run_status.state == Some(RunState::Running)
+        && !snapshot.run_status.is_finishing_items
+        && WorkerRow::count_running(&snapshot.workers) > 1
 }
 
 fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
@@ -120,6 +132,11 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
             lock_finding(codes::LOCK_HELD_TOO_LONG, held),
             &format!("that pid may belong to an unrelated process; {break_advice}"),
         ),
+        Owner::Live(_) if may_block_the_workers(snapshot, lock, rule) => {
+            lock_finding(codes::LOCK_MAY_BLOCK, format!("{held}, and names no holder, so the workers may all be waiting for it")).advice(
+                "if they are, stop them and run `health recover`. Let them write their pid into the lock, and it goes at once the next time",
+            )
+        }
         Owner::Live(_) | Owner::PidAlive(_) if lock.age >= lock.stale_after => {
             lock_finding(codes::LOCK_HELD, held)
         }

@@ -19,7 +19,7 @@ const TIME_TO_START: Duration = Duration::from_millis(300);
 pub(super) fn worked_queue(layout: &Layout) -> Result<usize, Error> {
     layout
         .worked_queue()
-        .ok_or_else(|| Error::Usage(format!("the layout {} has no queue", layout.name)))
+        .ok_or_else(|| Error::Usage(format!("the layout {} has no queue, so nothing shows when its work is done. Add one under `queues`, or restart a worker that fails with `health workers exec --restart`", layout.name)))
 }
 
 /// The message of the first critical finding that has no automatic repair.

@@ -43,6 +43,8 @@ codes! {
         "A lock has no live holder. It is critical after 10 min.";
     LOCK_HELD "lock-held" "locks" Info
         "A live process has held a lock for over 30 s, or holds one whose file always stays.";
+    LOCK_MAY_BLOCK "lock-may-block" "locks" Warn
+        "A lock that names no holder is older than `--stuck-after`, and none of several workers has finished an item for as long.";
     LOCK_HELD_TOO_LONG "lock-held-too-long" "locks" Critical
         "A live process has held a lock for over 10 min.";
     LOCK_FROM_FUTURE "lock-from-future" "locks" Warn

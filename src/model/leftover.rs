@@ -230,6 +230,7 @@ pub(crate) struct LeftoverVerdict {
     /// A sign of an owner that the layout names, and that this system does not show.
     pub unchecked: Option<String>,
     pub age: Duration,
+    pub outlasts_stuck_after: bool,
     /// Whether `age` counts from the claim, and not from the file's last modification.
     pub is_dated_by_claim: bool,
     /// Whether `recover` may skip the entry's minimum age.

@@ -66,3 +66,30 @@ fn a_keeper_sends_one_notice_when_its_workers_take_no_item() {
     assert_eq!(keeper.finish(), 0);
     assert_eq!(std::fs::read_to_string(project.root.join("notices")).unwrap(), "stuck\nfinished\n");
 }
+
+#[test]
+fn a_lock_that_names_no_holder_is_a_warning_once_several_workers_have_finished_nothing() {
+    let project = Project::new();
+    behind_a_dead_lock(&project);
+    project.put("doing/1", "");
+    let rule = "{path: gate, owner: {workers: worker}, critical_after: 30d, repair: remove}";
+    project.set_layout(&format!("{LAYOUT}\nlocks: [{rule}]"));
+    let start = || {
+        Started::new(project.command("bash").arg("worker.sh").current_dir(project.root.join("q")))
+    };
+    let warns = || {
+        let codes = project.examine(&["--stuck-after", "2s"]).codes();
+        codes.contains(&"lock-may-block".to_owned())
+    };
+    let _first = start();
+    backdate(&project.root.join("q/gate"), 0);
+    sleep(LIMIT);
+    assert!(!warns(), "one worker may hold it for as long as it runs");
+    let _second = start();
+    until("the warning", warns);
+    project.write("q/done/2", "");
+    assert!(
+        !project.examine(&["--stuck-after", "1m"]).codes().contains(&"lock-may-block".to_owned())
+    );
+    assert!(project.has("q/gate"));
+}

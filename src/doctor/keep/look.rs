@@ -248,7 +248,8 @@ impl<'a> Keeper<'a> {
                 is_stuck.then_some(&finding.message)
             );
             if self.warnings.insert(key.clone()) && !before.contains(&key) {
-                match is_stuck || finding.code == codes::ITEMS_NOT_TAKEN.name {
+                let stops_all_work = [codes::ITEMS_NOT_TAKEN, codes::LOCK_MAY_BLOCK];
+                match is_stuck || stops_all_work.iter().any(|code| code.name == finding.code) {
                     true => self.events.notify(Notice::Stuck, None, &finding.message),
                     false => self.events.emit("warning", &finding.message),
                 }

@@ -16,7 +16,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
 use super::{Doctor, fix, recover};
-use crate::base::{Error, text, time};
+use crate::base::{Error, Severity, text, time};
 use crate::judge::{Failures, Outage};
 use crate::model::{
     Event, ItemId, KeepArguments, KeepOptions, KeeperState, Lifetime, Report, Run, SkipMinimumAge,
@@ -331,7 +331,14 @@ impl Keeper<'_> {
         };
         let (state, message, exit_code) = match &ending {
             Ending::Finished => {
-                (KeeperState::Finished, format!("the queue is empty: {tally}"), has_failures.into())
+                let unrepaired = report
+                    .findings()
+                    .find(|finding| finding.severity > Severity::Info && finding.action.is_some());
+                let unrepaired =
+                    unrepaired.map(|finding| format!("; not repaired: {}", finding.message));
+                let message =
+                    format!("the queue is empty: {tally}{}", unrepaired.unwrap_or_default());
+                (KeeperState::Finished, message, has_failures.into())
             }
             Ending::GaveUp(why) => {
                 (KeeperState::GaveUp, format!("the keeper gives up at {tally}: {why}"), 2)

@@ -107,6 +107,7 @@ impl OwnerJudge<'_> {
             owner,
             unchecked,
             age: time::age(since, now),
+            outlasts_stuck_after: time::age(since, now) >= self.options.stuck_after,
             is_dated_by_claim: since != found.stamp.modified,
             may_skip_minimum_age,
             is_out_of_sight,
