@@ -120,6 +120,63 @@ fn a_workers_tag_before_the_suffix_goes_with_it_and_a_part_of_the_name_stays() {
 }
 
 #[test]
+fn what_a_worker_adds_to_a_name_is_known_before_its_first_claim() {
+    for (target, claimed) in [
+        ("doing/$$-$name", "doing/{dead}-01-a.jpg"),
+        ("doing/$name.$$", "doing/01-a.jpg.{dead}"),
+        ("doing/$$/$name", "doing/{dead}/01-a.jpg"),
+        ("doing/$WORKER-$name", "doing/w1-01-a.jpg"),
+    ] {
+        for is_claimed_during_init in [false, true] {
+            let project = Project::new();
+            let script = format!("mine={target}\nmv todo/$name $mine\nmv $mine done/$name");
+            with_files(
+                &project,
+                &[("w.sh", &script), ("todo/02-b.jpg", ""), ("doing/", ""), ("done/", "")],
+            );
+            let claim = || with_files(&project, &[(claimed, "x")]);
+            is_claimed_during_init.then(claim);
+            project.shell("health init q").exits(0);
+            (!is_claimed_during_init).then(claim);
+            let answer = project.shell("health recover q --yes --skip disk");
+            let pending = project.shell("ls q/todo").out;
+            if target.contains("WORKER") {
+                answer.exits(1).says("without what the worker has added");
+                assert_eq!(pending, "02-b.jpg\n");
+            } else {
+                assert_eq!(pending, "01-a.jpg\n02-b.jpg\n", "{}", project.get("health.yaml"));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_marker_in_the_place_of_an_extension_is_removed_and_never_renamed() {
+    let marks = "marker = p.with_suffix('.inprogress')\nopen(marker, 'x')\nos.replace('state.tmp', 'state.json')\nmarker.unlink()";
+    let files = [
+        ("in/a.csv", "data"),
+        ("in/a.inprogress", "pid=7"),
+        ("in/b.csv", ""),
+        ("state.json", "{}"),
+    ];
+    let project = Project::new();
+    with_files(&project, &files);
+    project.put("w.py", marks);
+    project.shell("health init q && health recover q --yes --skip disk").exits(0);
+    assert_eq!(project.shell("ls q/in").out, "a.csv\nb.csv\n");
+    project.put("state.json", "");
+    project.shell("health ./q --skip disk").exits(1).says("state.json is not whole");
+
+    let renames =
+        "SUFFIX = '.inprogress'\nmine = p.with_suffix(SUFFIX)\np.rename(mine)\nmine.unlink()";
+    is_mended(
+        &[("w.py", renames), ("in/a.csv", ""), ("in/a.inprogress", "x"), ("in/b.todo", "")],
+        "a.inprogress",
+        ("in/a.todo", "x"),
+    );
+}
+
+#[test]
 fn a_counter_may_have_its_stages_name_and_init_names_the_numbers_that_it_leaves_out() {
     let project = Project::new();
     let script = "d = json.load(open('crawl.json'))\np['state'] == 'queued'\np['state'] = 'fetching'\np['state'] = 'fetched'\nDB.write_text(json.dumps(d))";

@@ -44,3 +44,16 @@ pub(super) fn statements(text: &str) -> impl Iterator<Item = &str> {
     let parts = text.split(['\n', ';']).flat_map(|line| line.split("&&"));
     parts.flat_map(|part| part.split("||")).filter(|statement| statement.len() < LONGEST)
 }
+
+/// The variables that the statement sets to a path that ends in `name`.
+pub(super) fn variables_for<'t>(
+    statement: &'t str,
+    name: &'t str,
+) -> impl Iterator<Item = &'t str> {
+    statement.match_indices(name).filter_map(move |(at, _)| {
+        let (before, _) = statement[..at].rsplit_once('=')?;
+        let is_the_end = !statement[at + name.len()..]
+            .starts_with(|next: char| next.is_alphanumeric() || "/._-".contains(next));
+        tokens(before).last().filter(|_| is_the_end)
+    })
+}

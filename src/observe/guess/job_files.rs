@@ -81,6 +81,13 @@ pub(super) fn guess(survey: &Survey<'_>, only: Option<&Path>, sketch: &mut Sketc
                 continue;
             }
         };
+        if !has_lines
+            && is_named_as_state(name)
+            && survey.scripts.mention(name)
+            && folder.as_os_str().is_empty()
+        {
+            sketch.whole_files.push(path.clone());
+        }
         if has_lines {
             Jobs::in_records(survey, &path, "*", &whole)
                 .into_iter()

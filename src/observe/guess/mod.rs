@@ -2,6 +2,7 @@
 //!
 //! The guess is the text of a layout, so `health DIR` diagnoses with exactly what `health init` writes.
 
+mod claim_paths;
 mod code;
 mod counters;
 mod job_files;
@@ -20,6 +21,7 @@ mod stage_folders;
 mod status_lines;
 mod suffixes;
 mod survey;
+mod tags;
 mod text_files;
 mod words;
 mod write_locks;

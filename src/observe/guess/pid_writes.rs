@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::code::{has_any, statements, tokens};
+use super::code::{has_any, statements, variables_for};
 use super::script::Script;
 
 /// Each has the group `target`, or else writes to what its statement or the one before has opened.
@@ -51,16 +51,6 @@ pub(super) fn pid_place(script: &Script, lock: &str) -> Option<PidPlace> {
         let writes_to_a_handle = has_any(statement, &["write", "writeSync"]);
         let call = statement.replace(&groups[0], " ");
         place_in(&call, &names).or_else(|| place_in(opened.filter(|_| writes_to_a_handle)?, &names))
-    })
-}
-
-/// The variables that the statement sets to a path that ends in `lock`.
-fn variables_for<'t>(statement: &'t str, lock: &'t str) -> impl Iterator<Item = &'t str> {
-    statement.match_indices(lock).filter_map(move |(at, _)| {
-        let (before, _) = statement[..at].rsplit_once('=')?;
-        let is_the_end = !statement[at + lock.len()..]
-            .starts_with(|next: char| next.is_alphanumeric() || "/._-".contains(next));
-        tokens(before).last().filter(|_| is_the_end)
     })
 }
 

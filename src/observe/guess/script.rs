@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 use regex_lite::Regex;
 
-use super::code::{MOVES, REMOVALS, has_any, tokens};
+use super::code::{MOVES, REMOVALS, has_any, statements, tokens, variables_for};
 use super::mkdir_calls::{MkdirCall, mkdir_calls};
 use crate::base::{encoding, text};
 
@@ -48,6 +48,22 @@ impl Script {
 
     pub fn moves_files(&self) -> bool {
         MOVES.iter().any(|word| self.words.contains(*word))
+    }
+
+    /// False if each move is plainly of another file than one with this suffix.
+    pub fn may_move(&self, suffix: &str) -> bool {
+        let mut names: Vec<&str> =
+            statements(&self.text).flat_map(|statement| variables_for(statement, suffix)).collect();
+        names.extend(tokens(suffix));
+        // A variable may be set from another, as from a constant for the suffix.
+        let derived: Vec<&str> = statements(&self.text)
+            .filter_map(|statement| statement.split_once('='))
+            .filter(|(_, value)| has_any(value, &names))
+            .filter_map(|(variable, _)| tokens(variable).last())
+            .collect();
+        names.extend(derived);
+        statements(&self.text)
+            .any(|statement| has_any(statement, &MOVES) && has_any(statement, &names))
     }
 
     pub fn removes_files(&self) -> bool {

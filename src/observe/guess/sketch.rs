@@ -82,7 +82,9 @@ pub(super) struct Sketch {
     pub counters: Vec<Rule>,
     pub claims: Vec<Rule>,
     pub locks: Vec<Rule>,
+    /// Files of state that are torn now, which is a sign of a pipeline, and those that are whole.
     pub parses: Vec<String>,
+    pub whole_files: Vec<PathBuf>,
     /// What the layout may lack.
     pub doubts: Vec<String>,
     /// The folders of stages, whose files are items and no state.
@@ -168,6 +170,15 @@ impl Sketch {
             out += &format!("\n# {}\nstate: {}\n", state.comment, flow(&state.keys.clone().into()));
         }
         let workers = self.workers();
+        let files = self
+            .state
+            .iter()
+            .map(|(file, _)| file)
+            .chain(self.queues.iter().flat_map(|queue| &queue.file));
+        let checked: Vec<&PathBuf> = files.collect();
+        let unchecked = self.whole_files.iter().filter(|file| !checked.contains(file));
+        let parses: Vec<String> =
+            unchecked.map(|file| text::of_path(file)).chain(self.parses).collect();
         let queues = self.queues.into_iter().map(|queue| queue.rule.with_parking()).collect();
         for (section, rules) in [
             ("queues", queues),
@@ -180,10 +191,10 @@ impl Sketch {
                 out += &format!("\n{section}:\n{}", rules.iter().map(entry).collect::<String>());
             }
         }
-        if !self.parses.is_empty() {
+        if !parses.is_empty() {
             out += &format!(
-                "\n# By their names they hold state, and they are not whole.\nparses: {}\n",
-                flow(&json!(self.parses))
+                "\n# By their names they hold state, so they must stay whole.\nparses: {}\n",
+                flow(&json!(parses))
             );
         }
         out

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use regex_lite::Regex;
 use serde_json::{Value, json};
 
+use super::claim_paths::{Addition, addition};
 use super::locks::pid_in_file;
 use super::script::Script;
 use super::sketch::{GuessedQueue, Rule, Sketch, choice, named};
 use super::survey::{Survey, inside};
+use super::tags::{Tag, ends_in_pid, extension};
 use super::words;
 use crate::layout::Stage;
 use crate::sys::FileKind;
@@ -117,12 +118,6 @@ fn by_moves<'a>(survey: &Survey<'_>, names: &[&'a str]) -> Option<Stages<'a>> {
     })
 }
 
-fn extension(name: &str) -> Option<&str> {
-    name.rsplit_once('.')
-        .map(|(_, extension)| extension)
-        .filter(|extension| extension.starts_with(char::is_alphabetic))
-}
-
 struct Folders<'a> {
     survey: &'a Survey<'a>,
     parent: &'a Path,
@@ -204,10 +199,13 @@ impl<'a> Folders<'a> {
     fn add_to(&self, sketch: &mut Sketch, workers: &[&Script]) {
         let Stages { pending, in_progress, done, failed } = self.stages;
         let path = |name: &str| inside(self.parent, name);
-        let has_worker_folders = in_progress.is_some_and(|name| self.has_worker_folders(name));
+        let addition =
+            in_progress.and_then(|name| workers.iter().find_map(|script| addition(script, name)));
+        let mut claimed = self.items(in_progress);
+        let has_worker_folders = in_progress.is_some_and(|name| self.has_worker_folders(name))
+            || (claimed.is_empty() && addition == Some(Addition::PidFolder));
         let claimed_path = in_progress
             .map(|name| if has_worker_folders { format!("{}/*", path(name)) } else { path(name) });
-        let mut claimed = self.items(in_progress);
         let worker_folders =
             if has_worker_folders { std::mem::take(&mut claimed) } else { Vec::new() };
         claimed.extend(worker_folders.iter().flat_map(|worker| {
@@ -215,7 +213,17 @@ impl<'a> Folders<'a> {
         }));
         let waiting = self.items(Some(pending));
         let unclaimed = if waiting.is_empty() { self.items(done) } else { waiting.clone() };
-        let tag = Tag::of(&claimed, &unclaimed);
+        let tag = addition.as_ref().and_then(|addition| Tag::by_script(addition, &claimed));
+        let tag = tag.or_else(|| Tag::of(&claimed, &unclaimed));
+        let in_progress_count = claimed.len();
+        let example = match (&addition, unclaimed.first()) {
+            (Some(Addition::PidBefore(between)), Some(name)) => {
+                Some(format!("1000{between}{name}"))
+            }
+            (Some(Addition::PidAfter(between)), Some(name)) => Some(format!("{name}{between}1000")),
+            _ => None,
+        };
+        claimed.extend(example.as_deref().filter(|_| in_progress_count == 0));
 
         let own_names =
             claimed.iter().map(|name| tag.as_ref().map_or(*name, |tag| tag.id_in(name)));
@@ -254,7 +262,9 @@ impl<'a> Folders<'a> {
             .with("failed", failed.map(path));
         sketch.item_folders.extend(stages.iter().map(|(_, name)| self.parent.join(name)));
         let counted = stages.iter().map(|&(stage, name)| match stage {
-            Stage::InProgress => (stage, claimed_path.clone().unwrap_or_default(), claimed.len()),
+            Stage::InProgress => {
+                (stage, claimed_path.clone().unwrap_or_default(), in_progress_count)
+            }
             _ => (stage, path(name), self.items(Some(name)).len()),
         });
         sketch.queues.push(GuessedQueue {
@@ -269,7 +279,7 @@ impl<'a> Folders<'a> {
         let by_pid = match &tag {
             Some(tag) => tag
                 .pid_pattern(&claimed)
-                .filter(|_| records_pid)
+                .filter(|_| records_pid && !claimed.is_empty())
                 .map(|pattern| json!({"pid_in_path": pattern})),
             None if has_worker_folders => Some(json!({"pid_in_path": r"\D(?<pid>\d+)/[^/]+$"}))
                 .filter(|_| records_pid && worker_folders.iter().all(|name| ends_in_pid(name))),
@@ -284,15 +294,25 @@ impl<'a> Folders<'a> {
             None => "No pid and no script shows who works on an item, so this only advises.",
         };
         sketch.add_workers(workers);
+        let parts = |name: &str| name.split(|letter: char| !letter.is_alphanumeric()).count();
+        let has_a_usual_name =
+            |name: &&str| unclaimed.iter().any(|other| parts(other) == parts(name));
+        let may_keep_a_tag = addition.is_some()
+            && tag.is_none()
+            && !has_worker_folders
+            && (claimed.is_empty() || !claimed.iter().all(has_a_usual_name));
         let rule = Rule::new(basis)
             .with("path", format!("{claimed_path}/{items}"))
             .with("id_in_name", tag.map(|tag| tag.0.to_string()))
             .with("owner", by_pid.unwrap_or_else(|| json!({"workers": sketch.owners(workers)})));
-        sketch.claims.push(rule.repaired_if(
-            has_evidence,
-            json!("requeue"),
-            &format!("move it back to {}", path(pending)),
-        ));
+        let by_hand = format!("move it back to {}", path(pending));
+        sketch.claims.push(match may_keep_a_tag {
+            true => rule.with("advice", format!(
+                "if its worker is gone, {by_hand}, without what the worker has added to its name. \
+                 For a repair, describe that name in `path` and `id_in_name`, and add `repair: requeue` here in health.yaml"
+            )),
+            false => rule.repaired_if(has_evidence, json!("requeue"), &by_hand),
+        });
     }
 
     /// The `owner`, if each claimed item has a file with a pid beside it.
@@ -315,12 +335,6 @@ impl<'a> Folders<'a> {
     }
 }
 
-/// A small number is more likely a worker's own number, and a large one a time.
-pub(super) fn ends_in_pid(text: &str) -> bool {
-    let digits = &text[text.trim_end_matches(|last: char| last.is_ascii_digit()).len()..];
-    digits.parse().is_ok_and(|pid: u32| (100..=4_194_304).contains(&pid))
-}
-
 fn items_pattern(samples: &[&str], claimed: &[&str], tag: Option<&Tag>) -> String {
     let extensions: Option<BTreeSet<&str>> = samples.iter().map(|name| extension(name)).collect();
     let mut extensions = extensions.unwrap_or_default();
@@ -334,47 +348,4 @@ fn items_pattern(samples: &[&str], claimed: &[&str], tag: Option<&Tag>) -> Strin
         || "*".to_owned(),
         |extension| format!("*.{extension}{}", if has_suffix { "*" } else { "" }),
     )
-}
-
-/// What a worker adds to the name of an item that it claims.
-struct Tag(Regex);
-
-impl Tag {
-    /// It fits each claimed name, and no other.
-    fn of(claimed: &[&str], unclaimed: &[&str]) -> Option<Self> {
-        let after_extension = unclaimed
-            .first()
-            .and_then(|name| extension(name))
-            .map(|extension| format!(r"^(?<id>.+\.{})[._@~-].+$", regex_lite::escape(extension)));
-        let usual = [r"^(?<id>.+)[._@-]\d+$", r"^.+?__(?<id>.+)$", r"^\d+[._-](?<id>.+)$"]
-            .map(String::from);
-        let fits = |pattern: &Regex| {
-            claimed.iter().all(|name| pattern.is_match(name))
-                && !unclaimed.iter().any(|name| pattern.is_match(name))
-        };
-        let patterns = after_extension
-            .into_iter()
-            .chain(usual)
-            .filter(|_| !claimed.is_empty() && !unclaimed.is_empty());
-        patterns.filter_map(|pattern| Regex::new(&pattern).ok()).find(fits).map(Self)
-    }
-
-    fn id_in<'n>(&self, name: &'n str) -> &'n str {
-        self.0.captures(name).and_then(|groups| groups.name("id")).map_or(name, |id| id.as_str())
-    }
-
-    /// For `pid_in_path`, if each tag ends in a number that may be a pid.
-    fn pid_pattern(&self, claimed: &[&str]) -> Option<&'static str> {
-        let is_suffix =
-            claimed.iter().all(|name| name.strip_prefix(self.id_in(name)).is_some_and(ends_in_pid));
-        let is_prefix = claimed.iter().all(|name| {
-            let prefix = name
-                .strip_suffix(self.id_in(name))
-                .map(|prefix| prefix.trim_end_matches(['.', '_', '-']));
-            prefix.is_some_and(|prefix| {
-                ends_in_pid(prefix) && prefix.bytes().all(|byte| byte.is_ascii_digit())
-            })
-        });
-        is_suffix.then_some(r"\D(?<pid>\d+)$").or(is_prefix.then_some(r"/(?<pid>\d+)[._-][^/]+$"))
-    }
 }

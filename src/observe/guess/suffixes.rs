@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::script::Script;
 use super::sketch::{Rule, Sketch, named};
-use super::stage_folders::ends_in_pid;
 use super::survey::{Survey, inside};
+use super::tags::ends_in_pid;
 use super::words;
 use crate::layout::Stage;
 use crate::sys::FileKind;
@@ -36,7 +36,21 @@ fn split_at_word(name: &str, is_wanted: impl Fn(&str) -> bool) -> Option<Claimed
 /// Whether the file only marks another one as claimed, as a lock does.
 pub(super) fn is_marker(survey: &Survey<'_>, folder: &Path, name: &str) -> bool {
     let claimed = split_at_word(name, |word| words::clearly_means(word, Stage::InProgress));
-    claimed.is_some_and(|claimed| claimed.rest.is_empty() && survey.has(folder, claimed.id))
+    claimed.filter(|claimed| claimed.rest.is_empty()).is_some_and(|Claimed { id, word, .. }| {
+        let suffix = format!(".{word}");
+        // As `a.inprogress` beside `a.csv`. If a script renames it, it is the item itself.
+        let shares_its_stem = || {
+            let stem = format!("{id}.");
+            survey
+                .names(folder, FileKind::File)
+                .any(|other| other != name && other.starts_with(&stem))
+        };
+        let is_never_moved = || {
+            survey.scripts.mention(&suffix)
+                && !survey.scripts.code().any(|script| script.may_move(&suffix))
+        };
+        survey.has(folder, id) || (shares_its_stem() && is_never_moved())
+    })
 }
 
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
@@ -98,9 +112,13 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
                     |pattern| json!({"pid_in_path": pattern}),
                 ),
             );
-        sketch.claims.push(match unclaimed_suffix(survey, &names, &claimed[0]) {
+        // If that name is taken, the file may only mark the one beside it.
+        let suffix = unclaimed_suffix(survey, &names, &claimed[0]).filter(|suffix| {
+            !claimed.iter().all(|claimed| survey.has(folder, &format!("{}{suffix}", claimed.id)))
+        });
+        sketch.claims.push(match suffix {
             Some(suffix) => rule.repaired_if(!workers.is_empty(), json!({"rename": format!("{{id}}{suffix}")}), "give it its name back"),
-            None => rule.with("advice", "if its worker is gone, give it its name back. For a repair, add `repair: {rename: \"{id}.EXTENSION\"}` here in health.yaml"),
+            None => rule.with("advice", "if its worker is gone, give it its name back, or remove it if it only marks another file. For a repair, add `repair: {rename: \"{id}.EXTENSION\"}` here in health.yaml, or move the rule to `locks` with `repair: remove`"),
         });
     }
 }

@@ -1,0 +1,128 @@
+//! Reads from a script what a worker adds to an item's path when it claims it.
+//!
+//! A folder with nothing in progress does not show that, and a requeue must take it off again.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+use super::code::{MOVES, has_any, statements, tokens, variables_for};
+use super::script::Script;
+
+/// Stand for the folder, a pid and any other value in a simplified statement.
+const FOLDER: &str = "\u{1}";
+const PID: &str = "\u{2}";
+const VALUE: &str = "\u{3}";
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Addition {
+    /// Each with the text between the pid and the name.
+    PidBefore(String),
+    PidAfter(String),
+    PidFolder,
+    /// Several values make up the name, such as a worker's id and the item's name.
+    Other,
+}
+
+static PID_IN_CODE: LazyLock<Regex> = LazyLock::new(|| {
+    let pid = r"(?:os\.getpid\(\)|[pP]rocess\.pid)";
+    Regex::new(&format!(r"\$\$|\$\{{?BASHPID\}}?|(?:str|String)\({pid}\)|[$#]?\{{{pid}\}}|{pid}"))
+        .expect("it is valid")
+});
+
+/// Looks at the first move that names `folder`, by itself or through a variable.
+pub(super) fn addition(script: &Script, folder: &str) -> Option<Addition> {
+    let statements: Vec<&str> = statements(&script.text).collect();
+    let mut names = vec![folder];
+    names.extend(statements.iter().flat_map(|statement| variables_for(statement, folder)));
+    let mut paths: Vec<(&str, String)> = Vec::new();
+    for statement in statements {
+        let path = names
+            .iter()
+            .any(|name| statement.contains(name))
+            .then(|| path_below(statement, &names))
+            .flatten();
+        if has_any(statement, &MOVES) {
+            let by_variable =
+                || paths.iter().rev().find(|(variable, _)| has_any(statement, &[variable]));
+            if let Some(path) = path.as_ref().or_else(|| Some(&by_variable()?.1)) {
+                return addition_in(path);
+            }
+        } else if let Some((before, _)) = statement.split_once('=') {
+            paths.extend(tokens(before).last().zip(path));
+        }
+    }
+    None
+}
+
+/// What follows the folder in a path, with no quotes, and with a mark for each value.
+fn path_below(statement: &str, names: &[&str]) -> Option<String> {
+    static VALUES: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$\([^)]*\)|\$?\{[^}]*\}|\$\w+").expect("it is valid"));
+    static BELOW: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r"{FOLDER}(?: */ *|, *)([^\s)]*)")).expect("it is valid")
+    });
+    static QUOTES: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"\bf["']|["'`]| *\+ *"#).expect("it is valid"));
+    let names: Vec<String> = names.iter().map(|name| regex_lite::escape(name)).collect();
+    let names = names.join("|");
+    let folder = Regex::new(&format!(r"\$?\{{(?:{names})\}}|\$?\b(?:{names})\b")).ok()?;
+    let simple = folder.replace_all(statement, FOLDER);
+    let simple = PID_IN_CODE.replace_all(&simple, PID);
+    let simple = VALUES.replace_all(&simple, VALUE);
+    let simple = QUOTES.replace_all(&simple, "");
+    let path = BELOW.captures(&simple)?.get(1)?.as_str().trim_end_matches(',');
+    // The item keeps its name if the move's other path ends alike.
+    Some(if simple.matches(path).count() > 1 { VALUE } else { path }.to_owned())
+}
+
+fn addition_in(path: &str) -> Option<Addition> {
+    let is_separator = |letter: char| "._-@".contains(letter);
+    let between = |text: &str, rest: &str| {
+        (rest.len() < text.len() && !rest.contains(PID) && !rest.contains('/'))
+            .then_some(text.len() - rest.len())
+    };
+    if let Some(after) = path.strip_prefix(PID) {
+        if after.is_empty() || after.starts_with('/') {
+            return Some(Addition::PidFolder);
+        }
+        if let Some(length) = between(after, after.trim_start_matches(is_separator)) {
+            return Some(Addition::PidBefore(after[..length].to_owned()));
+        }
+    }
+    if let Some(before) = path.strip_suffix(PID)
+        && let Some(length) = between(before, before.trim_end_matches(is_separator))
+        && before.matches(VALUE).count() < 2
+    {
+        return Some(Addition::PidAfter(before[before.len() - length..].to_owned()));
+    }
+    // `$stem.$extension` is one name.
+    let values = path.replace(&format!("{VALUE}.{VALUE}"), VALUE).matches(VALUE).count();
+    (path.contains(PID) || values > 1).then_some(Addition::Other)
+}
+
+#[test]
+fn the_claim_is_the_first_move_into_the_folder() {
+    for (text, expected) in [
+        ("mine=\"doing/$$-$f\"\nmv \"todo/$f\" \"$mine\"", r#"Some(PidBefore("-"))"#),
+        ("W=$ROOT/doing; mv \"$f\" \"${W}/$(basename \"$f\").$$\"", r#"Some(PidAfter("."))"#),
+        ("os.rename(src, f'doing/{os.getpid()}__{name}')", r#"Some(PidBefore("__"))"#),
+        (
+            "D = B / 'doing'\nto = D / f'{f.name}.{os.getpid()}'\nf.rename(to)",
+            r#"Some(PidAfter("."))"#,
+        ),
+        ("os.rename(a, join('doing', name + '@' + str(os.getpid())))", r#"Some(PidAfter("@"))"#),
+        ("renameSync(a, join(root, 'doing', `${process.pid}_${f}`))", r#"Some(PidBefore("_"))"#),
+        ("mine=doing/$$; mkdir -p $mine; mv $f $mine/", "Some(PidFolder)"),
+        ("mv $f doing/$WORKER-$name", "Some(Other)"),
+        ("mv $f doing/$name.$HOST.$$", "Some(Other)"),
+        ("mv $f doing/$name.$$.csv", "Some(Other)"),
+        ("mv $f doing/$stem.$ext", "None"),
+        ("mv todo/${id}_$try.job doing/${id}_$try.job", "None"),
+        ("log=doing/$f.$$.log; mv $f doing/; mv doing/$f.$$.out done/", "None"),
+        ("shutil.move(os.path.join('todo', f), os.path.join('doing', f))", "None"),
+    ] {
+        let found = addition(&Script::new("a".into(), text.as_bytes(), true), "doing");
+        assert_eq!(format!("{found:?}"), expected, "{text}");
+    }
+}
