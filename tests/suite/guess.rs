@@ -157,12 +157,13 @@ fn a_marker_in_the_place_of_an_extension_is_removed_and_never_renamed() {
         ("in/a.csv", "data"),
         ("in/a.inprogress", "pid=7"),
         ("in/b.csv", ""),
-        ("state.json", "{}"),
+        ("state.json", r#"{"done": 0}"#),
     ];
     let project = Project::new();
     with_files(&project, &files);
     project.put("w.py", marks);
-    project.shell("health init q && health recover q --yes --skip disk").exits(0);
+    project.shell("health init q").exits(0).says("Nothing checks the counters in state.json");
+    project.shell("health recover q --yes --skip disk").exits(0);
     assert_eq!(project.shell("ls q/in").out, "a.csv\nb.csv\n");
     project.put("state.json", "");
     project.shell("health ./q --skip disk").exits(1).says("state.json is not whole");

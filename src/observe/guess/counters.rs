@@ -37,7 +37,11 @@ impl Counter<'_> {
 }
 
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
-    let [queue] = &sketch.queues[..] else { return };
+    let [queue] = &sketch.queues[..] else {
+        return sketch
+            .doubts
+            .extend(sketch.whole_files.iter().filter_map(|file| without_a_queue(survey, file)));
+    };
     let is_near = |folder: &Path| queue.folder.starts_with(folder) || folder.ends_with("state");
     let named = survey.files().filter(|(folder, name)| {
         name.ends_with(".json") && is_named_as_state(name) && is_near(folder)
@@ -76,6 +80,24 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         sketch.state = Some((torn.into(), Rule::new(basis).with("file", torn.clone())));
         sketch.parses.clear();
     }
+}
+
+/// Without one queue, nothing shows which files a counter stands for.
+fn without_a_queue(survey: &Survey<'_>, file: &Path) -> Option<String> {
+    let value = Fields::of(HOLDERS).parse(&survey.read(file, LARGEST_STATE)?).ok()?;
+    let mut fields = HOLDERS
+        .into_iter()
+        .chain(["."])
+        .filter_map(|holder| json::object(&value, holder))
+        .flatten();
+    let has_a_counter =
+        fields.any(|(name, value)| value.is_number() && words::meaning(name).is_some());
+    has_a_counter.then(|| {
+        format!(
+            "Nothing checks the counters in {}. To check them, add `state` and `counters`.",
+            text::of_path(file)
+        )
+    })
 }
 
 /// Names the numbers that may count items too, since no report will ever say that they are wrong.
