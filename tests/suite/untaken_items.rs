@@ -8,8 +8,7 @@ use crate::support::*;
 const LAYOUT: &str = "queues: [{pending: todo, in_progress: doing, done: done}]\n\
     claims: [{path: doing/*, owner: {workers: worker}, repair: requeue}]\n\
     workers: [{name: worker, script: worker.sh}]";
-const WORKER: &str =
-    "until mkdir gate 2>/dev/null; do sleep 0.3; done; rmdir gate; mv todo/* done/";
+const WORKER: &str = "until mkdir gate 2>/dev/null; do sleep 0.3; done; rmdir gate; mv todo/* done/ 2>/dev/null; true";
 const LIMIT: Duration = Duration::from_secs(2);
 
 fn behind_a_dead_lock(project: &Project) {
