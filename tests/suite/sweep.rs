@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use serde_json::json;
 
 use crate::support::{
-    Answer, HOURS_AGO, Project, Started, backdate, dead_pid, host, pipeline_tree, tree,
+    Answer, HOURS_AGO, Project, Started, backdate, dead_pid, host, pipeline_tree, tree, until,
     until_new_processes_are_younger_than,
 };
 
@@ -271,10 +271,11 @@ fn nextflows_holder_and_its_tasks_that_never_ended_are_named() {
         .says("LOCK is held");
     lock.unlock().unwrap();
 
-    project.put("work/cd/2/.command.run", "sleep 600; :");
+    project.put("work/cd/2/.command.run", "touch ~/started; sleep 600; :");
     let task = Started::new(
         project.command("bash").arg(".command.run").current_dir(project.root.join("q/work/cd/2")),
     );
+    until("the task has started", || project.has("started"));
     assert_eq!(project.sweep(&[]).exits(0).alarms(), [""; 0]);
     drop(task);
     let before = pipeline_tree(&project.root.join("q"));
