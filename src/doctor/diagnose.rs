@@ -170,7 +170,7 @@ impl Doctor {
             .chain(checks);
         let mut checks: Vec<CheckReport> =
             checks.chain(untrusted::layout_check(observer.run)).collect();
-        if !self.options.ignore.iter().any(|code| code == codes::SHARING_ASSUMED.name) {
+        if !self.options.ignores(codes::SHARING_ASSUMED) {
             super::sharing::note_assumed_sharing(&mut checks, &snapshot);
         }
         let mut report = Report::new(&snapshot, checks, broken_counters, self.options.fail_on);

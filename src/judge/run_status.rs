@@ -25,7 +25,7 @@ pub(super) fn run_status(
     options: &Options,
 ) -> RunStatus {
     let now = facts.owners.now;
-    let ignores_manifests = options.ignore.iter().any(|code| code == codes::MISSING_ITEMS.name);
+    let ignores_manifests = options.ignores(codes::MISSING_ITEMS);
     let by_manifests = verdicts.missing.iter().flatten().filter(|_| !ignores_manifests);
     let missing = lost_by_counters(layout, verdicts.counters)
         .max(by_manifests.map(|missing| missing.count).sum());

@@ -72,7 +72,7 @@ pub(crate) fn judge_worker(
 /// Says how long pending items have waited, if that is `--stuck-after` or more.
 fn untaken_items(evidence: &WorkerFacts, options: &Options, now: SystemTime) -> Option<String> {
     let waited = age(evidence.items_untaken_since?, now);
-    let is_expected = options.ignore.iter().any(|code| code == codes::ITEMS_NOT_TAKEN.name);
+    let is_expected = options.ignores(codes::ITEMS_NOT_TAKEN);
     (waited >= options.stuck_after && !is_expected)
         .then(|| format!("items are pending, and none has been taken for {}", rounded(waited)))
 }

@@ -94,6 +94,10 @@ impl Default for Options {
 }
 
 impl Options {
+    pub(crate) fn ignores(&self, code: &super::codes::Code) -> bool {
+        self.ignore.iter().any(|name| name == code.name)
+    }
+
     pub(crate) fn selects(&self, check: &str) -> bool {
         self.lists(check) && !self.skips(check)
     }

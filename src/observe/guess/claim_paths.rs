@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::code::{MOVES, has_any, statements, tokens, variables_for};
+use super::code::{MOVES, OWN_PID, has_any, statements, tokens, with_variables};
 use super::script::Script;
+use crate::base::text;
 
 /// Stand for the folder, a pid and any other value in a simplified statement.
 const FOLDER: &str = "\u{1}";
@@ -25,7 +26,7 @@ pub(super) enum Addition {
 }
 
 static PID_IN_CODE: LazyLock<Regex> = LazyLock::new(|| {
-    let pid = r"(?:os\.getpid\(\)|[pP]rocess\.pid)";
+    let pid = OWN_PID;
     Regex::new(&format!(r"\$\$|\$\{{?BASHPID\}}?|(?:str|String)\({pid}\)|[$#]?\{{{pid}\}}|{pid}"))
         .expect("it is valid")
 });
@@ -33,14 +34,15 @@ static PID_IN_CODE: LazyLock<Regex> = LazyLock::new(|| {
 /// Looks at the first move that names `folder`, by itself or through a variable.
 pub(super) fn addition(script: &Script, folder: &str) -> Option<Addition> {
     let statements: Vec<&str> = statements(&script.text).collect();
-    let mut names = vec![folder];
-    names.extend(statements.iter().flat_map(|statement| variables_for(statement, folder)));
+    let names = with_variables(&statements, folder);
+    let any_name = text::joined(names.iter().map(|name| regex_lite::escape(name)), "|");
+    let mention = Regex::new(&format!(r"\$?\{{(?:{any_name})\}}|\$?\b(?:{any_name})\b")).ok()?;
     let mut paths: Vec<(&str, String)> = Vec::new();
     for statement in statements {
         let path = names
             .iter()
             .any(|name| statement.contains(name))
-            .then(|| path_below(statement, &names))
+            .then(|| path_below(statement, &mention))
             .flatten();
         if has_any(statement, &MOVES) {
             let by_variable =
@@ -56,7 +58,7 @@ pub(super) fn addition(script: &Script, folder: &str) -> Option<Addition> {
 }
 
 /// What follows the folder in a path, with no quotes, and with a mark for each value.
-fn path_below(statement: &str, names: &[&str]) -> Option<String> {
+fn path_below(statement: &str, folder: &Regex) -> Option<String> {
     static VALUES: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\([^)]*\)|\$?\{[^}]*\}|\$\w+").expect("it is valid"));
     static BELOW: LazyLock<Regex> = LazyLock::new(|| {
@@ -64,9 +66,6 @@ fn path_below(statement: &str, names: &[&str]) -> Option<String> {
     });
     static QUOTES: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"\bf["']|["'`]| *\+ *"#).expect("it is valid"));
-    let names: Vec<String> = names.iter().map(|name| regex_lite::escape(name)).collect();
-    let names = names.join("|");
-    let folder = Regex::new(&format!(r"\$?\{{(?:{names})\}}|\$?\b(?:{names})\b")).ok()?;
     let simple = folder.replace_all(statement, FOLDER);
     let simple = PID_IN_CODE.replace_all(&simple, PID);
     let simple = VALUES.replace_all(&simple, VALUE);

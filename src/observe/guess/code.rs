@@ -13,6 +13,9 @@ pub(super) fn is_code(name: &str) -> bool {
         .is_some_and(|(_, extension)| CODE.split(' ').any(|known| known == extension))
 }
 
+/// A pattern for a program's own pid, in Python, Node and Ruby.
+pub(super) const OWN_PID: &str = r"(?:os\.getpid\(\)|[pP]rocess\.pid)";
+
 pub(super) const MOVES: [&str; 8] =
     ["mv", "rename", "Rename", "renameSync", "replace", "move", "Move", "Move-Item"];
 
@@ -43,6 +46,12 @@ pub(super) fn statements(text: &str) -> impl Iterator<Item = &str> {
     const LONGEST: usize = 300;
     let parts = text.split(['\n', ';']).flat_map(|line| line.split("&&"));
     parts.flat_map(|part| part.split("||")).filter(|statement| statement.len() < LONGEST)
+}
+
+/// `name`, and each variable that is set to a path that ends in it.
+pub(super) fn with_variables<'t>(statements: &[&'t str], name: &'t str) -> Vec<&'t str> {
+    let variables = statements.iter().flat_map(|statement| variables_for(statement, name));
+    [name].into_iter().chain(variables).collect()
 }
 
 /// The variables that the statement sets to a path that ends in `name`.

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::locks::{HOLDER_FILES, Lock, SERVERS_OWN, Shape, covers, shape, takers};
+use super::lock_shapes::{Shape, shape};
+use super::locks::{HOLDER_FILES, Lock, SERVERS_OWN, covers, takers};
 use super::script::Script;
 use super::sketch::{Rule, Sketch, named};
 use super::survey::{Survey, inside};

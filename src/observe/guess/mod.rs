@@ -10,6 +10,7 @@ mod job_owners;
 mod job_stages;
 mod jobs;
 mod lock_rules;
+mod lock_shapes;
 mod locks;
 mod mkdir_calls;
 mod outside_scripts;

@@ -4,13 +4,13 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::code::{has_any, statements, variables_for};
+use super::code::{OWN_PID, has_any, statements, with_variables};
 use super::script::Script;
 
 /// Each has the group `target`, or else writes to what its statement or the one before has opened.
 static WRITES: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     let shell_pid = r#""?\$(?:\$|\{?BASHPID\}?)"?"#;
-    let pid = r"(?:os\.getpid\(\)|[pP]rocess\.pid)";
+    let pid = OWN_PID;
     let text = format!(
         r#"(?:str|String)\({pid}\)(?:\.encode\(\))?|{pid}\.to(?:String\(\)|_s)|f["']\{{{pid}\}}(?:\\n)?["']|`\$\{{{pid}\}}(?:\\n)?`"#
     );
@@ -33,12 +33,11 @@ pub(super) enum PidPlace {
 
 pub(super) fn pid_place(script: &Script, lock: &str) -> Option<PidPlace> {
     let statements: Vec<&str> = statements(&script.text).collect();
-    let mut names = vec![lock];
-    names.extend(statements.iter().flat_map(|statement| variables_for(statement, lock)));
+    let names = with_variables(&statements, lock);
     let may_write =
         |statement: &&&str| statement.contains("$$") || statement.to_lowercase().contains("pid");
-    let writes = statements.iter().enumerate().filter(|(_, statement)| may_write(statement));
-    writes.into_iter().find_map(|(at, statement)| {
+    let mut writes = statements.iter().enumerate().filter(|(_, statement)| may_write(statement));
+    writes.find_map(|(at, statement)| {
         let groups = WRITES.iter().find_map(|write| write.captures(statement))?;
         if let Some(target) = groups.name("target") {
             return place_in(target.as_str(), &names);

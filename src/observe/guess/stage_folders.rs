@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::claim_paths::{Addition, addition};
-use super::locks::pid_in_file;
+use super::lock_shapes::pid_in_file;
 use super::script::Script;
 use super::sketch::{GuessedQueue, Rule, Sketch, choice, named};
 use super::survey::{Survey, inside};

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::locks::{Lock, Shape, takers};
+use super::lock_shapes::Shape;
+use super::locks::{Lock, takers};
 use super::sketch::{Rule, Sketch};
 use super::survey::{Survey, inside};
 use super::words;

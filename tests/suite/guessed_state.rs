@@ -1,0 +1,85 @@
+//! Which counters and state files a guess finds.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn a_counter_may_have_its_stages_name_and_init_names_the_numbers_that_it_leaves_out() {
+    let project = Project::new();
+    let script = "d = json.load(open('crawl.json'))\np['state'] == 'queued'\np['state'] = 'fetching'\np['state'] = 'fetched'\nDB.write_text(json.dumps(d))";
+    let crawl = |queued, fetching| json!({"queued": queued, "fetching": fetching, "fetched": 1, "remaining": 2, "bytes": 900});
+    let pages =
+        json!({"a": {"state": "queued"}, "b": {"state": "fetching"}, "c": {"state": "fetched"}});
+    let content = json!({"stats": crawl(1, 1), "pages": pages}).to_string();
+    with_files(&project, &[("w.py", script), ("crawl.json", &content)]);
+    project.shell("health init q").exits(0).says("Nothing checks `remaining` in crawl.json");
+    project.shell("health recover q --yes --skip disk").exits(0);
+    let after: serde_json::Value = serde_json::from_str(&project.get("crawl.json")).unwrap();
+    assert_eq!(after["stats"], crawl(2, 0));
+}
+
+#[test]
+fn a_torn_state_json_does_not_make_another_pipeline_ultra_analyzers() {
+    let project = Project::new();
+    with_files(&project, &[("state.json", "")]);
+    assert_eq!(project.health(&["./q", "--json"]).json()["layout"], "ultra-analyzer");
+    project.shell("health init q").exits(4);
+    crashed_loop(&project);
+    project.shell("health ./q").exits(1).says("doing/2.csv").says("state.json");
+    project.write("good.json", "{}");
+    let restore = "health restore ./q --checkpoint good.json --yes";
+    project.shell(restore).exits(4).says("health init");
+    project.shell(&format!("health init q && {restore}")).exits(0);
+    assert_eq!(project.get("state.json"), "{}");
+}
+
+#[test]
+fn guessed_counters_get_their_lock_and_a_total_that_can_be_written_off() {
+    let project = Project::new();
+    crashed_loop(&project);
+    let script = "mkdir .stats.lock; jq '.done += 1' stats.json; rmdir .stats.lock";
+    with_files(&project, &[("stats.json", r#"{"total": 3, "done": 1}"#), ("count.sh", script)]);
+    project.shell("health init ./q").exits(0);
+    assert!(project.get("health.yaml").contains(r#"counters: ".", lock: ".stats.lock"}"#));
+    fs::remove_file(project.root.join("q/todo/4.csv")).unwrap();
+    let report = project.shell("health ./q --json --skip disk").exits(1);
+    let command = report.check("counters")["findings"][0]["repair"]["command"].clone();
+    project.shell(&format!("{} --yes --skip disk", command.as_str().unwrap())).exits(0);
+    assert_eq!(project.get("stats.json"), r#"{"total": 2, "done": 1}"#);
+}
+
+#[test]
+fn a_state_file_that_was_torn_before_init_can_be_restored() {
+    let project = Project::new();
+    crashed_loop(&project);
+    project.put("stats.json", r#"{"total": 3, "pend"#);
+    project.write("good.json", r#"{"total": 3, "pending": 1}"#);
+    project.shell("health init ./q").exits(0);
+    project.shell("health restore ./q --checkpoint good.json --yes").exits(0);
+    assert_eq!(project.get("stats.json"), r#"{"total": 3, "pending": 1}"#);
+    fs::remove_file(project.root.join("q/stats.json")).unwrap();
+    project.shell("health ./q --skip disk").exits(2).says("stats.json");
+}
+
+#[test]
+fn the_sum_that_init_suggests_gives_exit_12() {
+    let project = Project::new();
+    crashed_loop(&project);
+    project.put("stats.json", r#"{"total": 3, "todo": 1, "doing": 1, "done": 2}"#);
+    project.shell("health init ./q").exits(0);
+    let layout = project.get("health.yaml");
+    let sums = layout.split('`').find(|text| text.starts_with("sums:")).unwrap();
+    project.put("health.yaml", format!("{layout}{sums}\n"));
+    project.shell("health ./q --only invariant").exits(12);
+}
+
+#[test]
+fn a_torn_file_that_a_script_replaces_is_named_whatever_it_is_called() {
+    let project = Project::new();
+    let script = "fs.writeFileSync('t', text); fs.renameSync('t', 'outbox.json')";
+    with_files(&project, &[("outbox.json", r#"{"mails": [{"state": "que"#), ("send.js", script)]);
+    project.shell("health ./q --skip disk").exits(1).says("outbox.json is not whole");
+}
