@@ -63,7 +63,7 @@ pub(super) fn rewrite(
     let path = found.shown();
     let change = Action::ChangeFields(found.clone(), reason);
     let new_stage = |stage| {
-        let queue = &snapshot.layout().queues[found.field_item.as_ref()?.queue];
+        let queue = &snapshot.layout().queues[found.claimed_item.as_ref()?.queue];
         Some(format!(
             "in {path}, set {} to {}",
             queue.stage_field.as_ref()?,
@@ -109,6 +109,17 @@ pub(super) fn with_advice(snapshot: &Snapshot, found: &Leftover, finding: Findin
 /// only if the rule's own pattern describes names that `items` matches.
 fn is_also_queue_item(snapshot: &Snapshot, found: &Leftover) -> bool {
     let layout = snapshot.layout();
+    if let Some((_, mark)) = layout.mark_at(&found.path) {
+        let patterns = found.rule(layout).into_iter().flat_map(|rule| rule.path.iter());
+        let mut samples = patterns.flat_map(Pattern::samples);
+        let is_alike = |sample: PathBuf| {
+            layout.mark_at(&sample).is_some_and(|(_, other)| other.place == mark.place)
+        };
+        return mark.stage != Stage::InProgress
+            && found.family != Family::Claim
+            && found.record.is_none()
+            && !samples.any(is_alike);
+    }
     let (Some(rule), Some((queue, _))) = (found.rule(layout), layout.queue_of(found.folder()))
     else {
         return false;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{Check, Need, leftover};
-use crate::base::{Severity, time};
-use crate::layout::{Family, Layout, LeftoverRule};
+use crate::base::{Severity, text, time};
+use crate::layout::{Family, Layout};
 use crate::model::{
-    Action, Finding, HealthCommand, LeftoverVerdict, MoveReason, Outcome, Owner, RunState,
+    Action, Finding, HealthCommand, Leftover, LeftoverVerdict, MoveReason, Outcome, Owner,
     Snapshot, WorkerRow, codes,
 };
 
@@ -61,15 +61,10 @@ impl Check for Locks {
     }
 }
 
-/// A worker that waits for a dead one's lock looks like its holder, if it is older than the lock.
-fn may_block_the_workers(snapshot: &Snapshot, lock: &LeftoverVerdict, rule: &LeftoverRule) -> bool {
-    let is_for_all_items = rule.path.iter().all(|path| path.literal().is_some());
-    lock.outlasts_stuck_after
-        && is_for_all_items
-        && !lock.found.names_a_pid()
-        && snapshot.run_status.state == Some(RunState::Running)
-        && !snapshot.run_status.is_finishing_items
-        && WorkerRow::count_running(&snapshot.workers) > 1
+fn removal(lock: &Leftover) -> String {
+    let result = lock.unfinished_result.as_deref().map(text::of_path);
+    let result = result.map(|result| format!(", and set {result} aside, as it may be cut off"));
+    format!("remove {}{}", lock.shown(), result.unwrap_or_default())
 }
 
 fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
@@ -108,7 +103,7 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
             }
             let (action, description) =
                 leftover::rewrite(snapshot, &lock.found, MoveReason::Orphaned).unwrap_or_else(
-                    || (Action::RemoveLock(lock.found.clone()), format!("remove {path}")),
+                    || (Action::RemoveLock(lock.found.clone()), removal(&lock.found)),
                 );
             let finding = leftover::with_repair(snapshot, lock, finding, action, description);
             if finding.action.is_none() || lock.is_abandoned() {
@@ -125,6 +120,8 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
             break_advice,
         ),
         Owner::Live(_) | Owner::PidAlive(_) if rule.long_lived => return None,
+        // A marker is held for as long as its item takes.
+        Owner::Live(_) if lock.found.is_claim() => return None,
         Owner::Live(_) if is_critical => lock_finding(codes::LOCK_HELD_TOO_LONG, held).advice(
             "look at the holder: resume it if it is stopped, or end it and run `health heal`",
         ),
@@ -132,9 +129,18 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
             lock_finding(codes::LOCK_HELD_TOO_LONG, held),
             &format!("that pid may belong to an unrelated process; {break_advice}"),
         ),
-        Owner::Live(_) if may_block_the_workers(snapshot, lock, rule) => {
-            lock_finding(codes::LOCK_MAY_BLOCK, format!("{held}, and names no holder, so the workers may all be waiting for it")).advice(
-                "if they are, stop them and run `health recover`. Let them write their pid into the lock, and it goes at once the next time",
+        Owner::Live(_)
+            if snapshot.may_be_blocked_by(lock)
+                && WorkerRow::count_running(&snapshot.workers) > 1 =>
+        {
+            with_break_advice(
+                lock_finding(
+                    codes::LOCK_MAY_BLOCK,
+                    format!(
+                        "{held}, and names no holder, so the workers may all be waiting for it"
+                    ),
+                ),
+                "let them write their pid into the lock, and it goes at once the next time; if they are all waiting, break it",
             )
         }
         Owner::Live(_) | Owner::PidAlive(_) if lock.age >= lock.stale_after => {

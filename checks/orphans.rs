@@ -174,7 +174,7 @@ fn orphan(
         leftover::with_repair(snapshot, claim, finding, action, description)
     };
     if let Some(item) = found
-        .field_item
+        .claimed_item
         .as_ref()
         .filter(|item| repair.is_some() && other_ids.contains(&(item.queue, item.id.as_bytes())))
     {
@@ -184,13 +184,19 @@ fn orphan(
         ));
     }
     let reason = found
-        .field_item
+        .claimed_item
         .as_ref()
         .map_or(MoveReason::Orphaned, |item| move_reason(snapshot, claim, item));
     if let Some((action, description)) = leftover::rewrite(snapshot, found, reason) {
         return with_repair(finding, action, description);
     }
     if let Some(RepairKind::Rename(_)) = repair {
+        let queue = found.claimed_item.as_ref().map(|item| &snapshot.layout().queues[item.queue]);
+        let failed = queue.and_then(|queue| queue.renamed_for(Stage::Failed, &found.path));
+        if let Some(failed) = failed.filter(|_| reason.moves_to_failed()) {
+            let description = move_description(&path, &text::of_path(&failed), reason);
+            return with_repair(finding, Action::Requeue(found.clone(), reason), description);
+        }
         let name = text::of_path(&found.own_path());
         return match found.is_own_name_taken {
             true => finding.advice(format!("{name} exists beside it: keep one of the two")),
@@ -234,14 +240,18 @@ fn orphan(
             return finding
                 .advice(format!("make {target} a real, readable folder, so that it can go there"));
         }
-        description = match reason {
-            MoveReason::TimedOut => format!("move {path} to {target}, as it took too long"),
-            MoveReason::Parked(times) => format!(
-                "park {path} in {target}, as it has been orphaned {}",
-                text::counted(times as usize, "time")
-            ),
-            _ => format!("move {path} back to {target}"),
-        };
+        description = move_description(&path, &target, reason);
     }
     with_repair(finding, Action::Requeue(found.clone(), reason), description)
+}
+
+fn move_description(path: &str, target: &str, reason: MoveReason) -> String {
+    match reason {
+        MoveReason::TimedOut => format!("move {path} to {target}, as it took too long"),
+        MoveReason::Parked(times) => format!(
+            "park {path} in {target}, as it has been orphaned {}",
+            text::counted(times as usize, "time")
+        ),
+        _ => format!("move {path} back to {target}"),
+    }
 }

@@ -1,6 +1,6 @@
 //! Items are lost or duplicated, workers will refuse them, or a write was interrupted.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet, HashSetExt};
 use indicatif::BinaryBytes;
@@ -67,9 +67,13 @@ impl Check for Queue {
 fn examine_items(snapshot: &Snapshot) -> Outcome {
     let mut outcome = leftover::search_outcome(snapshot, Family::Draft);
     for (index, (queue, folders)) in snapshot.queues().enumerate() {
-        match folders.unreadable().filter(|_| queue.file.is_some()) {
+        match folders.unreadable().filter(|_| !queue.has_folders()) {
             // A worker may be writing the file, or the layout may name the wrong field.
-            Some(problem) => outcome.leave_undecided(problem),
+            Some(problem) => {
+                let copy = snapshot.facts.jobs_copy.as_ref().filter(|_| queue.records.is_some());
+                outcome.findings.extend(copy.map(|copy| restorable_jobs(&problem.path, copy)));
+                outcome.leave_undecided(problem)
+            }
             None => outcome.findings.extend(folders.0.iter().filter_map(unreadable_folder)),
         }
         outcome
@@ -80,6 +84,17 @@ fn examine_items(snapshot: &Snapshot) -> Outcome {
         }
     }
     outcome
+}
+
+fn restorable_jobs(file: &Path, copy: &Path) -> Finding {
+    let (shown, copy) = (text::of_path(file), text::of_path(copy));
+    codes::JOBS_COPY
+        .finding(format!("{copy} is an earlier copy of {shown}"))
+        .path(file)
+        .advice_to_use(
+            "mend the file by hand, or restore the copy, which lacks what has happened since",
+            Some(HealthCommand::Restore),
+        )
 }
 
 fn unreadable_folder(folder: &Folder) -> Option<Finding> {

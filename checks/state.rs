@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Check;
+use crate::base::document::Format;
 use crate::base::{Fact, json, text};
 use crate::layout::{self, Layout};
 use crate::model::codes::{self, Code};
@@ -75,6 +76,10 @@ fn with_restore_advice(snapshot: &Snapshot, layout: &layout::State, finding: Fin
             let fields = layout.required.keys().chain(&layout.step).chain([&layout.counters]);
             let fields: BTreeSet<_> = fields.filter(|field| *field != ".").collect();
             let content = match fields.is_empty() {
+                true if layout.format == Format::Number => "as `0`".to_owned(),
+                true if layout.format == Format::KeyValue => {
+                    "with a line such as `done=0`".to_owned()
+                }
                 true => "as `{}`".to_owned(),
                 false => format!("with the fields {}", text::joined(fields, ", ")),
             };

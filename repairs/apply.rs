@@ -6,7 +6,7 @@ use super::locks::Locks;
 use super::plan::{Phase, Step};
 use super::records::{self, Subject, Target};
 use super::repairer::Repairer;
-use super::{command, counters, orphans, write_off};
+use super::{command, counters, markers, orphans, write_off};
 use crate::base::Error;
 use crate::model::{Action, Leftover, MoveReason, RepairReport};
 use crate::observe::Scope;
@@ -20,7 +20,7 @@ impl Repairer<'_> {
         let targets: Vec<Leftover> = actions().filter_map(Action::target).cloned().collect();
         let results = match phase {
             Phase::Locks | Phase::PidFiles => {
-                self.repair_abandoned(&targets, Scope::Locks, clear::<Locks>)
+                self.repair_abandoned(&targets, Scope::Locks, markers::clear_with_results)
             }
             Phase::Orphans => orphans::requeue(self, steps, &targets),
             Phase::Fields => records::repair(self, steps, &targets),

@@ -5,9 +5,22 @@ use std::path::{Path, PathBuf};
 use super::cleanup::{Cleanup, Cleared};
 use super::journal::{Change, Journal};
 use super::outcome::{NotApplied, failure_at};
+use super::repairer::Repairer;
 use super::run_folder::RunFolder;
 use crate::judge::OwnerGone;
 use crate::sys::{FileKind, Removal};
+
+impl Repairer<'_> {
+    /// Moves one entry that no worker owns into the journal.
+    pub(super) fn set_aside(&mut self, path: &Path, evidence: String) -> Result<(), NotApplied> {
+        let Self { folder, journal, .. } = self;
+        folder.stay_inside(path.parent().unwrap_or(path))?;
+        let kept = journal.reserve_backup(path.file_name().unwrap_or_default())?;
+        let change = Change::SetAside { path: path.to_owned().into(), kept: kept.name, evidence };
+        journal.record(change, || folder.move_entry(path, &kept.path).map_err(failure_at(path)))?;
+        folder.sync_change(path)
+    }
+}
 
 pub(super) struct Drafts;
 

@@ -15,6 +15,7 @@ mod drafts;
 mod item_log;
 pub(crate) mod journal;
 mod locks;
+mod markers;
 mod moves;
 mod orphans;
 mod outcome;

@@ -216,10 +216,12 @@ fn shifted_counters<'a>(
     moved: usize,
 ) -> Result<Option<NewState<'a>>, NotApplied> {
     let (from, to) = first.route();
+    let layout = repairer.layout();
     let Some(mut shift) = Shift::begin(&repairer.folder)? else { return Ok(None) };
     let was_claimed = matches!(first.item, Movable::Orphan(_));
     shift.add(moved, was_claimed, |counter| {
-        i64::from(counter.counts(&first.to)) - i64::from(counter.counts(first.from()))
+        i64::from(counter.counts(layout, &first.to))
+            - i64::from(counter.counts(layout, first.from()))
     });
     let numbers = shift.numbers();
     if numbers.is_empty() {

@@ -27,7 +27,10 @@ pub(super) fn requeue(
         if let Some(RepairKind::Rename(_)) =
             found.rule(layout).and_then(|rule| rule.repair.as_ref())
         {
-            return to_move(found.own_path());
+            let item = found.claimed_item.as_ref().filter(|_| reason.moves_to_failed());
+            let failed = item
+                .and_then(|item| layout.queues[item.queue].renamed_for(Stage::Failed, &found.path));
+            return to_move(failed.unwrap_or_else(|| found.own_path()));
         }
         let name = found.own_name.as_deref().unwrap_or(found.name());
         let queue = &layout.queues[layout.queue_of(found.folder()).ok_or(NotApplied::NotNeeded)?.0];

@@ -61,7 +61,7 @@ impl Target {
 
     fn item(&self) -> Option<&ItemId> {
         match &self.subject {
-            Subject::Abandoned(proof) => proof.found().field_item.as_ref(),
+            Subject::Abandoned(proof) => proof.found().claimed_item.as_ref(),
             Subject::Failed { item, .. } => Some(item),
         }
     }

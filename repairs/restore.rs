@@ -1,113 +1,138 @@
-//! Restores the state file from a checkpoint, backs up the damaged one, and rebuilds the counters.
+//! Restores the state file or the file of jobs from a checkpoint, backs up the damaged one, and rebuilds the counters.
 
 use std::path::{Path, PathBuf};
 
-use super::journal::{Backup, Change};
 use super::outcome::{NotApplied, failure_at};
 use super::pipeline_locks::PipelineLocks;
-use super::state_file::{self, NewState};
+use super::run_folder::RunFolder;
+use super::state_file::NewState;
 use super::{Consent, Repairer, counters};
-use crate::base::{Error, json, text};
-use crate::layout;
+use crate::base::{Error, json, text, time};
+use crate::layout::Pattern;
 use crate::model::Run;
-use crate::observe::state::{self, LARGEST_STATE};
+use crate::observe::{LARGEST_RECORD_FILE, Restorable};
 use crate::sys::{FileKind, Symlink, System, interrupt};
 
-/// Returns a description of each change. There is none if the state file is valid and no checkpoint
-/// was chosen.
+/// Returns a description of each change. There is none if the files are valid and no checkpoint was chosen.
 pub(crate) fn restore(
     repairer: &mut Repairer<'_>,
     chosen: Option<&Path>,
     consent: Consent<'_>,
 ) -> Result<Vec<String>, Error> {
-    let system = repairer.folder.system;
-    let run = repairer.folder.run;
-    let state_layout =
-        state_file::layout_of(run).map_err(|error| Error::Usage(error.to_string()))?;
-    let is_needless = || {
-        chosen.is_none()
-            && state::read_checkpoint(
-                system,
-                run,
-                state_layout,
-                &run.path().join(state_layout.file.path()),
-            )
-            .is_ok()
-    };
-    if is_needless() {
+    let RunFolder { system, run, .. } = repairer.folder;
+    let files = [Restorable::state_of(run.layout()), Restorable::jobs_of(run.layout())];
+    let mut files: Vec<Restorable<'_>> = files.into_iter().flatten().collect();
+    if files.is_empty() {
+        let cause = "this layout has neither a state file nor one file of jobs";
+        return Err(Error::Usage(cause.to_owned()));
+    }
+    let is_damaged =
+        |file: &Restorable<'_>| file.read(system, run, &run.path().join(&file.file)).is_err();
+    match chosen {
+        None => files.retain(is_damaged),
+        // Any JSON object may pass for a state file, so try it as the file of jobs first.
+        Some(chosen) => {
+            let fits = |file: &Restorable<'_>| {
+                file.read(system, run, &locate(system, run, file, chosen)).is_ok()
+            };
+            let index = files.iter().rposition(fits).or_else(|| files.iter().position(is_damaged));
+            files = vec![files.swap_remove(index.unwrap_or(0))];
+        }
+    }
+    let plans = files.into_iter().map(|file| Plan::new(&repairer.folder, file, chosen));
+    let mut plans = plans.collect::<Result<Vec<_>, _>>()?;
+    if plans.is_empty() {
         return Ok(Vec::new());
     }
-    let source = find_checkpoint(system, run, state_layout, chosen)?;
-    let source_name = text::of_path(source.strip_prefix(run.path()).unwrap_or(&source));
-    let checkpoint =
-        state::read_checkpoint(system, run, state_layout, &source).map_err(|cause| {
-            Error::Usage(format!("{source_name} is not a valid checkpoint: {cause}"))
-        })?;
-    let step = state_layout
-        .step
-        .as_ref()
-        .and_then(|step| Some((step, json::field(&checkpoint.value, step)?)));
-    let step =
-        step.map_or_else(String::new, |(field, value)| format!(", whose {field} is {value}"));
-    let file = &state_layout.file;
-    let mut done = vec![match repairer.folder.has(file.path()) {
-        true => {
-            format!("replace {file} with {source_name}{step}, and keep the old file in the journal")
-        }
-        false => format!("create {file} from {source_name}{step}"),
-    }];
-    consent(&done)?;
+    consent(&plans.iter().map(|plan| plan.description.clone()).collect::<Vec<_>>())?;
 
     let _signal_guard = interrupt::SignalGuard::begin();
     repairer.remove_stale_locks()?;
     let locks = PipelineLocks::take(&repairer.folder)?;
-    if is_needless() {
+    plans.retain(|plan| chosen.is_some() || is_damaged(&plan.target));
+    let Some(first) = plans.first().map(|plan| text::of_path(&plan.target.file)) else {
         return Ok(Vec::new());
+    };
+    let mut done = Vec::new();
+    for Plan { target, source, bytes, description } in plans {
+        let evidence = format!("the operator restored {}", shown(run, &source));
+        replace(repairer, &target.file, &source, &bytes, evidence)?;
+        done.push(description);
     }
-    replace(
-        repairer,
-        state_layout.file.path(),
-        &source,
-        &checkpoint.bytes,
-        format!("the operator restored {source_name}"),
-    )?;
     drop(locks);
     match counters::rebuild(repairer) {
         Ok(description) => done.extend(description),
         Err(NotApplied::NotNeeded) => {}
         Err(error) => {
             return Err(Error::Refused(format!(
-                "{} is restored, but its counters are not rebuilt: {error}",
-                state_layout.file
+                "{first} is restored, but its counters are not rebuilt: {error}"
             )));
         }
     }
     Ok(done)
 }
 
-fn find_checkpoint(
-    system: &dyn System,
-    run: &Run,
-    state_layout: &layout::State,
-    chosen: Option<&Path>,
-) -> Result<PathBuf, Error> {
-    let Some(chosen) = chosen else {
-        let newest = state::newest_valid_checkpoint(system, run, state_layout)
-            .map(|path| run.place_of(&path));
-        return newest.ok_or_else(|| {
-            Error::Refused(
-                "there is no valid checkpoint; name a copy with --checkpoint FILE".to_owned(),
-            )
+struct Plan<'a> {
+    target: Restorable<'a>,
+    source: PathBuf,
+    bytes: Vec<u8>,
+    description: String,
+}
+
+impl<'a> Plan<'a> {
+    fn new(
+        folder: &RunFolder<'_>,
+        target: Restorable<'a>,
+        chosen: Option<&Path>,
+    ) -> Result<Self, Error> {
+        let RunFolder { system, run, .. } = *folder;
+        let file = text::of_path(&target.file);
+        let source = match chosen {
+            Some(chosen) => locate(system, run, &target, chosen),
+            None => run.place_of(&target.newest_valid_copy(system, run).ok_or_else(|| {
+                Error::Refused(format!(
+                    "there is no valid checkpoint of {file}; name a copy with --checkpoint FILE"
+                ))
+            })?),
+        };
+        let source_name = shown(run, &source);
+        let checkpoint = target.read(system, run, &source).map_err(|cause| {
+            Error::Usage(format!("{source_name} is not a valid checkpoint: {cause}"))
+        })?;
+        let step = target.state.and_then(|state| state.step.as_ref()).and_then(|field| {
+            Some(format!(", whose {field} is {}", json::field(&checkpoint.value, field)?))
         });
-    };
-    let folder =
-        state_layout.checkpoints.as_ref().and_then(layout::Pattern::folder).unwrap_or_default();
+        let step = step.unwrap_or_default();
+        let mut description = match folder.has(&target.file) {
+            true => format!(
+                "replace {file} with {source_name}{step}, and keep the old file in the journal"
+            ),
+            false => format!("create {file} from {source_name}{step}"),
+        };
+        if let Some(queue) = target.queue {
+            description += &format!(
+                "; the copy is {} old, and each {} that has ended since will be done again",
+                time::rounded(time::age(checkpoint.modified, system.now())),
+                queue.noun
+            );
+        }
+        Ok(Self { target, source, bytes: checkpoint.bytes, description })
+    }
+}
+
+fn shown(run: &Run, source: &Path) -> String {
+    text::of_path(source.strip_prefix(run.path()).unwrap_or(source))
+}
+
+/// The operator may give its path from the current folder, the run, or the folder of checkpoints.
+fn locate(system: &dyn System, run: &Run, target: &Restorable<'_>, chosen: &Path) -> PathBuf {
+    let folder = target.checkpoints().and_then(Pattern::folder).unwrap_or_default();
     let candidates =
         [chosen.to_owned(), run.path().join(chosen), run.path().join(folder).join(chosen)];
-    Ok(candidates
+    candidates
         .into_iter()
         .find(|path| system.stat(path, Symlink::Follow).is_ok())
-        .unwrap_or_else(|| chosen.to_owned()))
+        .unwrap_or_else(|| chosen.to_owned())
 }
 
 fn replace(
@@ -126,19 +151,15 @@ fn replace(
     } else {
         Some(system.stat(source, Symlink::Follow).map_err(failure_at(source))?)
     };
-    let old =
-        is_file.then(|| system.bytes_and_stat(&path, LARGEST_STATE).required().ok()).flatten();
+    let old = is_file
+        .then(|| system.bytes_and_stat(&path, LARGEST_RECORD_FILE).required().ok())
+        .flatten();
     let old = old.as_ref().map(|(bytes, stat)| (&bytes[..], stat.stamp));
     let new = NewState::prepare(repairer, file, old, bytes, like, evidence.clone())?;
     // If the old entry cannot be copied (a folder or a huge file), move it into the journal.
     if old.is_none() && folder.has(file) {
-        let Backup { name, path: kept } =
-            repairer.journal.reserve_backup(file.file_name().unwrap_or_default())?;
-        let change = Change::SetAside { path: file.to_owned().into(), kept: name, evidence };
-        repairer
-            .journal
-            .record(change, || folder.move_entry(file, &kept).map_err(failure_at(file)))?;
+        repairer.set_aside(file, evidence)?;
     }
     new.commit(repairer)?;
-    state_file::sync(&folder)
+    folder.sync_change(file)
 }

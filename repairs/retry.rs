@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::markers;
 use super::moves::{self, Movable, Move};
 use super::outcome::{NotApplied, with_outcome};
 use super::records::{self, Subject, Target};
@@ -16,6 +17,9 @@ use crate::sys::{FileKind, interrupt};
 /// The item's destination, or `None` if its queue has no pending folder.
 fn target(layout: &Layout, failed: &FailedItem<'_>, reason: MoveReason) -> Option<PathBuf> {
     let queue = &layout.queues[failed.item.queue];
+    if queue.is_by_path() {
+        return queue.renamed_for(Stage::Pending, &failed.path);
+    }
     let name = failed.path.file_name()?;
     let name =
         if reason == MoveReason::Retried { queue.untagged_name(name) } else { name.to_owned() };
@@ -31,6 +35,7 @@ pub(crate) fn planned_retry(
     let path = text::of_path(&failed.path);
     let description = match queue.value_for(Stage::Pending) {
         Some(value) => format!("in {path}, set {} {} back to {value}", queue.noun, failed.item.id),
+        None if queue.stays(Stage::Pending) => format!("set {path} aside"),
         None => {
             let to = target(layout, failed, reason)
                 .map_or_else(|| "pending".to_owned(), |to| text::of_path(&to));
@@ -89,9 +94,12 @@ pub(crate) fn retry(
     };
     let mut moves = Vec::new();
     let mut rewrites = Vec::new();
+    let mut marked = Vec::new();
+    let stays = |failed: &FailedItem<'_>| layout.queues[failed.item.queue].stays(Stage::Pending);
     for (failed, evidence) in items.iter().zip(items.iter().map(plan)) {
         let path = failed.path.clone();
         match target(layout, failed, reason) {
+            _ if stays(failed) => marked.push(evidence),
             Some(to) => moves.push(evidence.map(|evidence| Move {
                 item: Movable::Failed { path, evidence },
                 to,
@@ -105,9 +113,16 @@ pub(crate) fn retry(
     }
     let mut moved = moves::apply(repairer, &moves).into_iter();
     let mut rewritten = records::apply(repairer, &rewrites).into_iter();
+    let mut marked = marked.into_iter();
     let report = |failed: &FailedItem<'_>| {
-        let result =
-            if target(layout, failed, reason).is_some() { moved.next() } else { rewritten.next() };
+        let result = match target(layout, failed, reason) {
+            _ if stays(failed) => marked.next().map(|evidence| {
+                interrupt::check()?;
+                markers::retry(repairer, failed, reason, evidence?)
+            }),
+            Some(_) => moved.next(),
+            None => rewritten.next(),
+        };
         with_outcome(planned_retry(layout, failed, reason), result.expect("each item has a result"))
     };
     items.iter().map(report).collect()

@@ -18,7 +18,7 @@ pub(super) fn layout_of(run: &Run) -> Result<&layout::State, NotApplied> {
     run.layout()
         .state
         .as_ref()
-        .ok_or_else(|| NotApplied::Failed("this layout has no state file. Mend a file of jobs by hand, or copy a sound one over it".to_owned()))
+        .ok_or_else(|| NotApplied::Failed("this layout has no state file".to_owned()))
 }
 
 /// A new state file, fully written and backed up in the journal, that only needs to be renamed into

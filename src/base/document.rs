@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Fields, ReadError, encoding, json, json_edit, yaml, yaml_edit};
+use super::{Fields, ReadError, encoding, json, json_edit, text_counters, yaml, yaml_edit};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -16,12 +16,19 @@ pub(crate) enum Format {
     Yaml,
     /// YAML between two lines of `---`, at the start of a text.
     FrontMatter,
+    /// One whole number, whose name is `count`.
+    Number,
+    /// A `NAME=VALUE` on each line.
+    KeyValue,
 }
 
 impl Format {
     pub fn parse(self, bytes: &[u8]) -> Result<Value, ReadError> {
         if self == Self::Json {
             return json::parse(bytes);
+        }
+        if let Some(syntax) = self.text_syntax() {
+            return text_counters::parse(bytes, syntax);
         }
         let text = json::text_of(bytes)?;
         parse_yaml(&text[self.find_yaml(&text)?])
@@ -31,7 +38,7 @@ impl Format {
     pub fn parse_fields(self, bytes: &[u8], wanted: &Fields) -> Result<Value, ReadError> {
         match self {
             Self::Json => wanted.parse(bytes),
-            Self::Yaml | Self::FrontMatter => self.parse(bytes),
+            _ => self.parse(bytes),
         }
     }
 
@@ -45,12 +52,21 @@ impl Format {
         let mut bytes = bytes.to_vec();
         for (name, number) in numbers {
             let path = steps(path, Some(name));
-            match self {
-                Self::Json => json_edit::set(&mut bytes, &path, &Value::from(*number))?,
-                Self::Yaml | Self::FrontMatter => self.set_in_yaml(&mut bytes, &path, *number)?,
+            match (self, self.text_syntax()) {
+                (Self::Json, _) => json_edit::set(&mut bytes, &path, &Value::from(*number))?,
+                (_, Some(syntax)) => text_counters::set(&mut bytes, syntax, name, *number)?,
+                _ => self.set_in_yaml(&mut bytes, &path, *number)?,
             }
         }
         Ok(bytes)
+    }
+
+    fn text_syntax(self) -> Option<text_counters::Syntax> {
+        match self {
+            Self::Number => Some(text_counters::lone_number),
+            Self::KeyValue => Some(text_counters::assignments),
+            Self::Json | Self::Yaml | Self::FrontMatter => None,
+        }
     }
 
     fn find_yaml(self, text: &str) -> Result<Range<usize>, ReadError> {

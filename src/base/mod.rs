@@ -15,6 +15,7 @@ pub(crate) mod secrets;
 mod severity;
 pub(crate) mod spelling;
 pub(crate) mod text;
+pub(crate) mod text_counters;
 pub(crate) mod time;
 pub(crate) mod yaml;
 mod yaml_edit;

@@ -27,7 +27,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let mut consent = Countdown::unless(arguments.yes);
     let (doctor, run) = arguments.target.doctor_and_run()?;
     let done = doctor.restore_with(&run, chosen, &mut consent)?;
-    let if_nothing = "The state file is sound, so it was left alone. To go back all the same, name a --checkpoint.";
+    let if_nothing =
+        "Nothing is damaged, so all was left alone. To go back all the same, name a --checkpoint.";
     output::print_done(&arguments.style, &done, if_nothing)?;
     interrupt::check().map(|()| 0)
 }

@@ -44,7 +44,7 @@ impl RetryChoice<'_> {
         }
         let names = |failed: &FailedItem<'_>| match &layout.queues[failed.item.queue] {
             queue if queue.records.is_some() => vec![failed.item.id.clone()],
-            queue if queue.file.is_some() => {
+            queue if !queue.has_folders() => {
                 vec![failed.item.id.clone(), text::of_path(&failed.path)]
             }
             _ => names_of(layout, failed.item.queue, &failed.path).to_vec(),

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use super::loss::{lost_by_counters, may_be_lost_by_counters};
 use crate::base::time;
-use crate::layout::{Family, Layout, Role};
+use crate::layout::{Layout, Role};
 use crate::model::{
     CounterVerdict, Facts, LeftoverVerdict, MissingItems, Options, Owner, Pace, Progress, Release,
     ReleaseKind, RunState, RunStatus, STREAK, WorkerRow, codes,
@@ -78,8 +78,7 @@ fn state(
     let left = Progress::of(queue_state).as_ref().map(Progress::left);
     let workers_are_hidden = layout.workers.is_empty()
         || facts.environment.why_workers_are_hidden(&facts.processes.table).is_some();
-    let claims =
-        || verdicts.leftovers.iter().filter(|verdict| verdict.found.family == Family::Claim);
+    let claims = || verdicts.leftovers.iter().filter(|verdict| verdict.found.is_claim());
     let has_owned_item = claims().any(|claim| {
         matches!(claim.owner, Owner::Live(_) | Owner::PidAlive(_) | Owner::Possible(_))
     });

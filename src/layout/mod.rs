@@ -5,11 +5,13 @@
 mod braces;
 pub(crate) mod defaults;
 mod field_queue;
+mod item_path;
 mod leftover;
 mod list;
 mod load;
 mod owner;
 mod parts;
+mod path_queue;
 mod pattern;
 mod queue;
 mod queue_folder;
@@ -22,6 +24,7 @@ mod word_or_map;
 mod worker;
 mod write_lock;
 
+pub(crate) use item_path::{ItemPath, with_id};
 pub(crate) use leftover::{Clock, Content, EntryType, Family, LeftoverRule};
 pub(crate) use list::List;
 pub(crate) use load::{
@@ -32,6 +35,7 @@ pub(crate) use parts::{
     Connector, Counter, Gates, Log, Paired, Parses, Prepared, Recognise, Required, State, Sum,
     Used, Verdicts,
 };
+pub(crate) use path_queue::Mark;
 pub(crate) use pattern::{Glob, Part, Pattern, RunPath};
 pub(crate) use queue::{Manifest, Queue, Stage};
 pub(crate) use queue_folder::QueueFolder;

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::word_or_map::WordOrMap;
-use super::{Glob, List, Pattern, QueueFolder, RunPath, When, WriteLock, defaults};
+use super::{Glob, Layout, List, Pattern, QueueFolder, RunPath, When, WriteLock, defaults};
 use crate::base::document::Format;
 
 /// How a folder is known to be a run. Without it, the layout is used only when it is named.
@@ -175,8 +175,9 @@ impl Counter {
         self.files.iter().any(|counted| counted.matches(folder))
     }
 
-    pub fn counts(&self, item: &Path) -> bool {
-        item.parent().is_some_and(|folder| self.counts_in(folder))
+    pub fn counts(&self, layout: &Layout, item: &Path) -> bool {
+        let stage = layout.mark_at(item).map(|(_, mark)| mark.named.path());
+        stage.or(item.parent()).is_some_and(|stage| self.counts_in(stage))
             || self.matches.iter().any(|pattern| pattern.matches(item))
     }
 }

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{Glob, List, Pattern, QueueFolder, RunPath, When, WriteLock};
+use super::{Glob, ItemPath, List, Pattern, QueueFolder, RunPath, When, WriteLock};
 use crate::base::records::RecordPath;
 use crate::sys::names;
 
 /// Folders through which items move, one file each. With `file`, the stages are values of a field instead.
+/// With `{id}`, they are the paths that an item has, and `pending` may be a text file with an id on each line.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -37,6 +38,9 @@ pub(crate) struct Queue {
     /// Further folders in which an item may end.
     #[serde(default)]
     pub other: List<QueueFolder>,
+    /// With `{id}`: `pending` if items never move, and `in_progress` if a claim is not removed when its item ends.
+    #[serde(default)]
+    pub stays: List<Stage>,
     /// The lock that a worker holds while it claims.
     pub lock: Option<WriteLock>,
     /// Marks that a move puts into a name for a moment, each followed by the mover's pid.
@@ -79,7 +83,9 @@ pub(crate) struct Manifest {
     pub id_digits: u8,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(serde::Serialize))]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Stage {
     Pending,
     InProgress,
@@ -89,16 +95,21 @@ pub(crate) enum Stage {
 }
 
 impl Queue {
-    /// The folders on disk. A queue with `file` has none.
+    pub fn has_folders(&self) -> bool {
+        self.file.is_none() && !self.is_by_path()
+    }
+
+    /// The folders on disk. A queue with `file` or `{id}` has none.
     pub fn folders(&self) -> impl Iterator<Item = (Stage, &QueueFolder)> {
-        self.stages().filter(|_| self.file.is_none())
+        let has_folders = self.has_folders();
+        self.stages().filter(move |_| has_folders)
     }
 
     /// What a run must have for this queue.
     pub fn own_paths(&self) -> Vec<PathBuf> {
         let mut paths: Vec<PathBuf> = match &self.file {
             Some(file) => file.literal().map_or_else(|| file.bases().collect(), |file| vec![file]),
-            None => self.folders().flat_map(|(_, folder)| folder.bases()).collect(),
+            None => self.stages().flat_map(|(_, folder)| folder.bases()).collect(),
         };
         paths.retain(|path| !path.as_os_str().is_empty());
         paths
@@ -128,7 +139,12 @@ impl Queue {
 
     /// Whether the doctor can move an item to this stage.
     pub fn can_move_to(&self, stage: Stage) -> bool {
-        self.target(stage).is_some() || self.value_for(stage).is_some()
+        if self.stays(Stage::Pending) {
+            return stage == Stage::Pending;
+        }
+        self.target(stage).is_some()
+            || self.value_for(stage).is_some()
+            || self.item_path(stage).is_some_and(ItemPath::is_definite)
     }
 
     pub fn id<'a>(&self, name: &'a OsStr) -> &'a [u8] {

@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{Pattern, RunPath, braces};
+use super::{ItemPath, Pattern, RunPath, braces};
 
 /// A path from the run's folder. With `*` or `{a,b}`, it stands for each folder that it matches.
+/// With `{id}`, it is the path that each item has at this stage.
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 #[serde(try_from = "String")]
 pub(crate) struct QueueFolder {
     written: RunPath,
     pub pattern: Option<Pattern>,
+    pub item_path: Option<ItemPath>,
 }
 
 impl QueueFolder {
@@ -36,9 +38,8 @@ impl QueueFolder {
 
     /// The folders that must exist in a run for this stage.
     pub fn bases(&self) -> Vec<PathBuf> {
-        self.pattern
-            .as_ref()
-            .map_or_else(|| vec![self.path().to_owned()], |pattern| pattern.bases().collect())
+        let pattern = self.pattern.as_ref().or(self.item_path.as_ref().map(|path| &path.pattern));
+        pattern.map_or_else(|| vec![self.path().to_owned()], |pattern| pattern.bases().collect())
     }
 }
 
@@ -48,7 +49,10 @@ impl TryFrom<String> for QueueFolder {
     fn try_from(text: String) -> Result<Self, String> {
         // Without `*` or braces, `?` and `[` are literal.
         let is_pattern = text.contains('*') || braces::expanded(&text)?.len() > 1;
+        let item_path = ItemPath::parse(&text)?;
+        let is_pattern = is_pattern && item_path.is_none();
         Ok(Self {
+            item_path,
             pattern: is_pattern.then(|| text.clone().try_into()).transpose()?,
             written: text.try_into()?,
         })

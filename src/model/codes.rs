@@ -91,6 +91,8 @@ codes! {
         "Under 5% of the filesystem's space is available.";
     LOW_INODES "low-inodes" "disk" Warn
         "Under 5% of the filesystem's inodes are available.";
+    JOBS_COPY "jobs-copy" "queue" Info
+        "A file of jobs cannot be read, and `restore` has an earlier copy.";
     UNREADABLE_QUEUE "unreadable-queue" "queue" Critical
         "A queue folder cannot be read.";
     SYMLINK_IN_QUEUE "symlink-in-queue" "queue" Critical

@@ -33,6 +33,8 @@ pub(crate) struct Facts {
     pub gates: Vec<PassedGate>,
     /// What is wrong with the state file's fields.
     pub state_faults: Vec<String>,
+    /// The newest valid copy of the file of jobs, if that cannot be read.
+    pub jobs_copy: Option<PathBuf>,
     /// The newest valid checkpoint; looked for only if the state file is damaged.
     pub checkpoint: Option<PathBuf>,
     pub environment: Arc<Environment>,

@@ -19,8 +19,8 @@ pub(crate) struct Leftover {
     /// For a record, this and the times are those of its file.
     pub path: PathBuf,
     pub record: Option<Record>,
-    /// Set if it is in progress in a queue whose stages are values of a field.
-    pub field_item: Option<ItemId>,
+    /// Set if it shows that an item is in progress, in a queue that has no folders.
+    pub claimed_item: Option<ItemId>,
     pub stamp: Stamp,
     pub born: Option<SystemTime>,
     pub user: Option<u32>,
@@ -38,6 +38,8 @@ pub(crate) struct Leftover {
     pub own_name: Option<OsString>,
     /// Whether the name that `rename` would give it is in use.
     pub is_own_name_taken: bool,
+    /// For a marker: its item's result, if that was written during this claim and so may be cut off.
+    pub unfinished_result: Option<PathBuf>,
     pub made_by_doctor: bool,
     /// Whether a symlink in its path puts the entry outside the run.
     pub is_outside: bool,
@@ -110,13 +112,18 @@ impl Leftover {
         }
     }
 
+    /// Whether it is an item in progress, or the lock that marks one.
+    pub fn is_claim(&self) -> bool {
+        self.family == Family::Claim || self.claimed_item.is_some()
+    }
+
     /// The item, if this is one of a queue.
     pub fn item(&self, layout: &Layout) -> Option<ItemId> {
         let in_folder = || {
             let (queue, _) = layout.queue_of(self.folder()).filter(|_| self.record.is_none())?;
             Some(ItemId::of(layout, queue, self.own_name.as_deref().unwrap_or(self.name())))
         };
-        self.field_item.clone().or_else(in_folder)
+        self.claimed_item.clone().or_else(in_folder)
     }
 
     /// The holders that could be read.
@@ -231,6 +238,8 @@ pub(crate) struct LeftoverVerdict {
     pub unchecked: Option<String>,
     pub age: Duration,
     pub outlasts_stuck_after: bool,
+    /// For a lock: whether its only sign of a holder is a worker that is older than it, and so may as well be waiting for it.
+    pub may_only_be_awaited: bool,
     /// Whether `age` counts from the claim, and not from the file's last modification.
     pub is_dated_by_claim: bool,
     /// Whether `recover` may skip the entry's minimum age.

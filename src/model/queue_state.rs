@@ -144,7 +144,7 @@ impl Folders {
     }
 }
 
-/// The files that hold the items of a queue whose stages are values of a field.
+/// The files that hold the items of a queue that has no folders.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct ItemFiles {
     /// The one file of records, or else the pattern.
@@ -155,7 +155,7 @@ pub(crate) struct ItemFiles {
     pub newest: Option<Stamp>,
 }
 
-/// The items at one stage. In a queue with `file`, `path` is the stage's value, and the listing has ids.
+/// The items at one stage. In a queue with no folders, `path` is the stage as the layout has it, and the listing has ids.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Folder {
     pub stage: Stage,

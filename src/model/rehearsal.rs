@@ -49,6 +49,8 @@ pub(crate) struct RehearsalReport {
     pub repairs: BTreeMap<String, usize>,
     /// The rules whose repair was never exercised.
     pub untried: Vec<String>,
+    /// The files that repairs rewrite beside the workers, and for which the layout names no lock.
+    pub unlocked: Vec<String>,
     /// Entries left by kills that were still there at the end of a round that passed.
     pub left_behind: BTreeSet<String>,
     pub failure: Option<RehearsalFailure>,

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    CounterVerdicts, Facts, FailedItem, Folders, ItemId, LeftoverVerdict, Outcome, Run, RunStatus,
-    UnpairedFile, WorkerRow,
+    CounterVerdicts, Facts, FailedItem, Folders, ItemId, LeftoverVerdict, Outcome, Run, RunState,
+    RunStatus, UnpairedFile, WorkerRow,
 };
 use crate::base::{Error, json, text};
 use crate::layout::{Family, Layout, Queue, Stage, When};
@@ -207,6 +207,19 @@ impl Snapshot {
 
     pub(crate) fn leftovers(&self, family: Family) -> impl Iterator<Item = &LeftoverVerdict> {
         self.leftovers.iter().filter(move |judged| judged.found.family == family)
+    }
+
+    /// Whether the workers may all have waited for this lock for `--stuck-after`.
+    pub(crate) fn may_be_blocked_by(&self, lock: &LeftoverVerdict) -> bool {
+        lock.may_only_be_awaited
+            && lock.outlasts_stuck_after
+            && self.run_status.state == Some(RunState::Running)
+            && !self.run_status.is_finishing_items
+    }
+
+    /// The items in progress, and the locks that mark one.
+    pub(crate) fn claims(&self) -> impl Iterator<Item = &LeftoverVerdict> {
+        self.leftovers.iter().filter(|judged| judged.found.is_claim())
     }
 
     pub(crate) fn main_queue(&self) -> Option<(&Queue, &Folders)> {

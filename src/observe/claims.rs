@@ -35,7 +35,7 @@ pub(crate) struct ClaimWatch {
     next_scan: Duration,
     rescan_after: Duration,
     next_reading: Duration,
-    /// In a queue with `file`: how many items had failed at the last reading.
+    /// In a queue with no folders: how many items had failed at the last reading.
     pub failed: usize,
 }
 
@@ -46,9 +46,9 @@ impl ClaimWatch {
         if now < self.next_reading {
             return;
         }
-        let current = match observer.run.layout().queues[queue].file {
-            Some(_) => self.claims_in_files(observer, queue, now),
-            None => claims_in_folder(observer, queue, now),
+        let current = match observer.run.layout().queues[queue].has_folders() {
+            false => self.claims_in_files(observer, queue, now),
+            true => claims_in_folder(observer, queue, now),
         };
         let mut before = std::mem::take(&mut self.claims);
         for (key, claim) in current {
@@ -90,7 +90,7 @@ impl ClaimWatch {
             .map(|folder| folder.readable_items().len())
             .sum();
         let claim = |found: Leftover| {
-            let item = found.field_item.clone().filter(|item| item.queue == queue)?;
+            let item = found.claimed_item.clone().filter(|item| item.queue == queue)?;
             Some((
                 found.key(),
                 Claim {

@@ -31,12 +31,13 @@ pub(crate) use owners::holdings::OwnHoldings;
 pub(crate) use owners::leftovers::{look_again, unchanged};
 pub(crate) use processes::command_line;
 pub(crate) use processes::users::users_of;
+pub(crate) use queues::checkpoints::Restorable;
 pub(crate) use queues::queue_state::read_queue_state;
 pub(crate) use queues::record_files::{LARGEST_RECORD_FILE, RecordFile};
 pub(crate) use queues::untaken::items_untaken_since;
 pub(crate) use queues::{manifest, state};
 pub(crate) use records::keeper::{
     KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KEEPER_RECORD_ID, KeeperEvent, KeeperRecord, KeptRun,
-    PRIVATE_STATUS_ID, PrivateStatus, STATE_COPY_FILE, STATUS_ID, keeper_events, keeper_facts,
+    PRIVATE_STATUS_ID, PrivateStatus, STATUS_ID, keeper_events, keeper_facts,
 };
 pub(crate) use records::store::{STORE_VERSION, Store, Stored, StoredFile};

@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 use super::owners::doctor_lock;
 use super::owners::holdings::OwnHoldings;
 use super::owners::leftovers;
+use super::queues::checkpoints::Restorable;
 use super::queues::queue_state::{QueueReader, stamp_of};
 use super::queues::record_files::RecordFiles;
 use super::queues::results::ResultsReader;
@@ -19,8 +20,8 @@ use super::records::keeper::keeper_facts;
 use crate::base::{Unreadable, time};
 use crate::layout::{Family, Layout, Role, Stage};
 use crate::model::{
-    ChangeFacts, Environment, Facts, FileFacts, Folder, ItemId, Leftover, Options, OwnerFacts,
-    Progress, QueueState, RecentLog, Releases, Run, RunProcesses, SkipMinimumAge,
+    ChangeFacts, Environment, Facts, FileFacts, Folder, Folders, ItemId, Leftover, Options,
+    OwnerFacts, Progress, QueueState, RecentLog, Releases, Run, RunProcesses, SkipMinimumAge,
 };
 use crate::sys::{ProcessTable, Scan, System};
 
@@ -167,7 +168,13 @@ impl<'a> Observer<'a> {
             gates: gates::passed_gates(system, run, queue_state.state_value()),
             state_faults: faults.unwrap_or_default(),
             checkpoint: damaged
-                .and_then(|state| state::newest_valid_checkpoint(system, run, state)),
+                .and_then(|_| Restorable::state_of(run.layout())?.newest_valid_copy(system, run)),
+            jobs_copy: Restorable::jobs_of(run.layout())
+                .filter(|jobs| {
+                    let mut problems = queue_state.queues.iter().filter_map(Folders::unreadable);
+                    problems.any(|problem| problem.path == jobs.file)
+                })
+                .and_then(|jobs| jobs.newest_valid_copy(system, run)),
             environment: self.environment.clone(),
             queue_state,
             is_stable,

@@ -34,6 +34,9 @@ pub(crate) fn text(report: &RehearsalReport, again: &str) -> String {
             report.untried.join(", ")
         )),
     }
+    lines.extend(report.unlocked.iter().map(|file| {
+        format!("Not proved: the layout names no `lock` for {file}, so a repair beside live workers can lose an update. If they take one, name it.")
+    }));
     if !report.left_behind.is_empty() && report.failure.is_none() {
         let left: Vec<&String> = report.left_behind.iter().collect();
         lines.push(format!(

@@ -14,9 +14,10 @@ fn leftover(family: Family, path: &str) -> Leftover {
     Leftover {
         family,
         record: None,
-        field_item: None,
+        claimed_item: None,
         lease: None,
         is_own_name_taken: false,
+        unfinished_result: None,
         rule: Some(0),
         path: path.into(),
         stamp,

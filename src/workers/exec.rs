@@ -199,7 +199,7 @@ impl Wrapper<'_> {
             .filter(|(_, claim)| claim.holder.is_some())
             .max_by_key(|(_, claim)| claim.changed);
         let held = held.and_then(|(path, claim)| {
-            let has_folders = watch.observer.run.layout().queues[watch.queue].file.is_none();
+            let has_folders = watch.observer.run.layout().queues[watch.queue].has_folders();
             let task = if has_folders { path.file_name()?.to_str()? } else { &claim.item.id };
             Some((task.to_owned(), Moment(claim.changed)))
         });

@@ -68,7 +68,7 @@ pub(super) fn observed(
     if tops.is_empty() {
         return Vec::new();
     }
-    let claims = || queue_state.leftovers.iter().filter(|found| found.family == Family::Claim);
+    let claims = || queue_state.leftovers.iter().filter(|found| found.is_claim());
     let files = || claims().filter(|claim| claim.record.is_none());
     let naming = processes.naming(system, run, &files().map(|claim| claim.path.clone()).collect());
     let mut holders: Vec<_> =
@@ -118,7 +118,7 @@ pub(super) fn observed(
         evidence.note_activity(Some(top.process.started), "its start");
         note_newest_child(&mut evidence, &processes.table, &top.process);
         let may_hold_unnamed_item = top.role == Role::Worker
-            && (run.layout().claims.is_empty()
+            && (!run.layout().shows_claims()
                 || newest_unowned
                     .is_some_and(|claimed| !top.process.started_clearly_after(claimed)));
         match item {
@@ -141,7 +141,16 @@ pub(super) fn observed(
             source: WorkerSource::Process,
             kind,
             task: recorded
-                .and_then(|claim| Some(claim.record.as_ref()?.name.clone()))
+                .and_then(|claim| {
+                    let marked =
+                        claim.claimed_item.as_ref().filter(|_| claim.family == Family::Lock);
+                    claim
+                        .record
+                        .as_ref()
+                        .map(|record| &record.name)
+                        .or(marked.map(|item| &item.id))
+                        .cloned()
+                })
                 .or_else(|| Some(text::of_path(item?.file_name()?.as_ref()))),
             pid: Some(pid),
             started_at: Some(Moment(top.process.started)),

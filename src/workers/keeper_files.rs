@@ -9,7 +9,7 @@ use crate::judge::{PidRecord, PidVerdict, judge_pid};
 use crate::model::{CurrentPid, Event, KeeperStatus, ProcessId, Run};
 use crate::observe::{
     KEEPER_EVENT_FILES, KEEPER_LOCK_FILE, KEEPER_RECORD_ID, KeeperEvent, KeeperRecord,
-    PRIVATE_STATUS_ID, PrivateStatus, STATE_COPY_FILE, STATUS_ID, Store, Stored,
+    PRIVATE_STATUS_ID, PrivateStatus, STATUS_ID, Store, Stored,
 };
 use crate::sys::read::MIB;
 use crate::sys::{
@@ -35,8 +35,8 @@ pub(crate) trait KeeperStore {
 
     fn save_status(&self, status: &KeeperStatus) -> Result<(), Error>;
 
-    /// Keeps a copy of a sound state file, for `restore`.
-    fn save_state(&self, bytes: &[u8], like: Stat) -> io::Result<()>;
+    /// Keeps a copy of a sound file, for `restore`.
+    fn save_copy(&self, copy: &Path, bytes: &[u8], like: Stat) -> io::Result<()>;
 
     fn is_asked_to_stop(&self) -> bool;
 }
@@ -95,8 +95,8 @@ impl KeeperStore for KeeperFiles {
         self.store.change(STATUS_ID, |_| Ok(Some(shared)))
     }
 
-    fn save_state(&self, bytes: &[u8], like: Stat) -> io::Result<()> {
-        let save = |access| self.writer.replace_file(STATE_COPY_FILE.as_ref(), bytes, access);
+    fn save_copy(&self, copy: &Path, bytes: &[u8], like: Stat) -> io::Result<()> {
+        let save = |access| self.writer.replace_file(copy, bytes, access);
         // Only root can give a file to another user.
         save(Access::Like(like)).or_else(|_| save(Access::Private))
     }

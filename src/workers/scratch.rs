@@ -132,6 +132,10 @@ impl Contents {
         Self(described.collect())
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.keys().map(PathBuf::as_path)
+    }
+
     pub fn differences(&self, usual: &Self) -> Vec<(Difference, PathBuf)> {
         let changed = self
             .0

@@ -56,6 +56,7 @@ mod sweep_restraint;
 mod swept_tools;
 mod timeline;
 mod unconfirmed_layouts;
+mod unmoved_items;
 mod unreadable;
 mod untaken_items;
 mod worker_control;

@@ -375,3 +375,34 @@ fn no_write_of_a_live_worker_is_lost_beside_a_looping_fix() {
     }
     assert!(applied >= 4, "too few workers died: {applied}");
 }
+
+#[test]
+fn a_torn_file_of_jobs_comes_back_from_the_journal_a_keeper_or_a_named_copy() {
+    let project = Project::new();
+    let task = |id, status| json!({"id": id, "status": status, "pid": dead_pid()});
+    with_tasks(&project, TASKS, json!([task(1, "done"), task(2, "running")]));
+    let restore =
+        |flags| project.shell(&format!("health restore ./q --layout layout.yaml -y {flags}"));
+    let sound = project.get("tasks.json");
+    restore("").exits(0).says("Nothing is damaged");
+    project.put("tasks.json", &sound[..30]);
+    restore("").exits(2).says("no valid checkpoint of tasks.json");
+    project.write("other.json", "{}");
+    restore("--checkpoint other.json").exits(4).says("no list or map");
+    project.write("copy.json", &sound);
+    restore("--checkpoint copy.json").exits(0).says("will be done again");
+    assert_eq!(project.get("tasks.json"), sound);
+
+    project.mend().exits(0);
+    project.put("tasks.json", "");
+    assert_eq!(project.examine(&[]).exits(5).codes(), ["jobs-copy"]);
+    restore("").exits(0).says(".health/journal");
+    assert_eq!(statuses(&project), "done todo");
+
+    std::thread::sleep(Duration::from_secs(1));
+    let keep = "health keep ./q --layout layout.yaml -y --workers 1 -- sed -i.old s/todo/done/ q/tasks.json";
+    project.shell(keep).exits(0);
+    fs::remove_file(project.root.join("q/tasks.json")).unwrap();
+    restore("").exits(0).says("jobs.copy");
+    assert_eq!(statuses(&project), "done done");
+}

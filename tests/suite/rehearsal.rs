@@ -209,3 +209,49 @@ fn a_rehearsal_takes_the_layout_that_init_wrote_and_kills_one_worker_too() {
         "{report}"
     );
 }
+
+#[test]
+fn a_requeue_under_a_wrong_name_fails_and_names_its_rule() {
+    let setup = "mkdir todo doing done; touch todo/a.job todo/b.job todo/c.job";
+    let queue = "queues: [{pending: todo, in_progress: doing, done: done}]";
+    let tagged =
+        "for f in $(ls todo); do mv todo/$f doing/$$-$f; sleep 0.3; mv doing/$$-$f done/$f; done";
+    let by_pid = "path: doing/*, owner: {pid_in_path: '/(?<pid>\\d+)-'}, repair: requeue";
+    let suffixed = "for f in todo/*.job; do mv $f $f.$$; sleep 0.3; mv $f.$$ done/${f#todo/}; done";
+    let renamed = |name| {
+        format!(
+            "path: 'todo/*.job.*[0-9]', owner: {{pid_in_name: '(?<pid>\\d+)$'}}, repair: {{rename: '{name}'}}"
+        )
+    };
+    for (rule, work, outcome) in [
+        (by_pid.to_owned(), tagged, Some("in place of done/")),
+        (format!("{by_pid}, id_in_name: '-(?<id>.+)'"), tagged, None),
+        (renamed("{id}.new"), suffixed, Some("no worker took it again")),
+        (renamed("{id}"), suffixed, None),
+    ] {
+        let project = Project::new();
+        project.set_layout(&format!("{queue}\nclaims: [{{{rule}}}]"));
+        let answer =
+            Answer::of(rehearse(&project, setup, work).args(["--rounds", "3", "--seed", "1"]));
+        match outcome {
+            Some(outcome) => answer.exits(2).says(outcome).says("Rule: claims[0]"),
+            None => answer.exits(0),
+        };
+    }
+}
+
+#[test]
+fn a_rehearsal_says_that_it_proves_nothing_about_a_file_with_no_write_lock() {
+    let (project, folder) = (Project::new(), source("examples/shell-queue"));
+    let layout = std::fs::read_to_string(folder.join("layout.yaml")).unwrap();
+    let without_locks =
+        Regex::new(r"(?m)^ +lock: .*\n|, lock: [\w.]+").unwrap().replace_all(&layout, "");
+    for (layout, unlocked) in [(&*layout, "[]"), (&*without_locks, r#"["counts.json"]"#)] {
+        project.write("layout.yaml", layout);
+        let mut command = in_project(&project, folder.join("rehearse.sh"));
+        let answer = Answer::of(
+            command.env("LAYOUT", "layout.yaml").args(["--rounds", "1", "--seed", "2", "--json"]),
+        );
+        assert_eq!(answer.json()["unlocked"].to_string(), unlocked);
+    }
+}

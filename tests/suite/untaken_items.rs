@@ -92,3 +92,47 @@ fn a_lock_that_names_no_holder_is_a_warning_once_several_workers_have_finished_n
     );
     assert!(project.has("q/gate"));
 }
+
+const GATE: &str =
+    "locks: [{path: gate, owner: {workers: worker}, critical_after: 30d, repair: remove}]";
+
+#[test]
+fn the_operator_can_break_a_lock_for_which_an_older_worker_may_be_waiting() {
+    let project = Project::new();
+    behind_a_dead_lock(&project);
+    project.put("todo/1", "");
+    project
+        .set_layout(&format!("{LAYOUT}\n{}", GATE.replace("repair:", "stale_after: 2s, repair:")));
+    let mut worker =
+        Started::new(project.command("bash").arg("worker.sh").current_dir(project.root.join("q")));
+    let break_it = || project.shell("health heal ./q --layout layout.yaml --break gate");
+    worker.suspend();
+    backdate(&project.root.join("q/gate"), -1);
+    break_it().exits(2);
+    sleep(LIMIT + LIMIT);
+    break_it().exits(2).says("refusing");
+    worker.signal(nix::sys::signal::Signal::SIGCONT);
+    until("the break", || break_it().code == 0);
+    assert_eq!(worker.finish(), 0);
+    assert!(project.has("q/done/1"));
+}
+
+#[test]
+fn a_keeper_frees_the_lock_of_a_dead_worker_but_not_that_of_a_slow_one() {
+    for (under_the_lock, restarts) in [("kill -9 $$", true), ("sleep 5", false)] {
+        let project = Project::new();
+        let worker = format!(
+            "for f in todo/*; do mv $f doing/ 2>/dev/null || continue\n\
+             until mkdir gate 2>/dev/null; do sleep 0.1; done\n\
+             mkdir once 2>/dev/null && {{ sleep 0.5; {under_the_lock}; }}\n\
+             rmdir gate; mv doing/${{f#todo/}} done/; done"
+        );
+        with_files(&project, &[("worker.sh", &worker), ("doing/", ""), ("done/", "")]);
+        with_files(&project, &[("todo/1", ""), ("todo/2", "")]);
+        project.set_layout(&format!("{LAYOUT}\n{GATE}"));
+        let line = "cd q; health keep . --layout ../layout.yaml --workers 2 --yes --interval 200ms \
+            --stuck-after 2s -- bash worker.sh";
+        let answer = project.shell(line).exits(0).says("2 done, 0 failed, 0 left");
+        assert_eq!(answer.out.contains("restarts its workers"), restarts, "{}", answer.out);
+    }
+}

@@ -8,7 +8,7 @@ use super::events::Notice;
 use super::{Ending, Keeper, recover};
 use crate::base::{Error, Severity, text};
 use crate::judge::{Mode, NextStart, RestartPolicy};
-use crate::layout::{Family, Stage};
+use crate::layout::Stage;
 use crate::model::{Cause, KeeperState, MoveReason, RepairOutcome, Report, Snapshot, Trouble};
 use crate::workers::launch;
 
@@ -172,9 +172,8 @@ impl Keeper<'_> {
         }
         let counts = counts
             .filter(|counts| counts.left > 0 && counts.takeable == 0 && counts.workers == 0)?;
-        let may_be_released = snapshot
-            .leftovers(Family::Claim)
-            .any(|claim| !claim.is_abandoned() && !claim.is_undecided());
+        let may_be_released =
+            snapshot.claims().any(|claim| !claim.is_abandoned() && !claim.is_undecided());
         let may_be_repaired =
             report.findings().any(|finding| finding.action.is_some()) && unrepaired.is_none();
         let stranded = format!(
@@ -270,7 +269,8 @@ impl Keeper<'_> {
         let empty_for = now - *self.state.empty_since.get_or_insert(now);
         let has_item = snapshot.live_workers().any(|row| row.task.is_some());
         let grace_period = if has_item { COUNTER_GRACE_PERIOD } else { IDLE_GRACE_PERIOD };
-        if counts.workers > 0 && empty_for < grace_period {
+        let may_be_writing = self.run.layout().queues[self.queue].hides_work_on_done_items();
+        if counts.workers > 0 && (may_be_writing || empty_for < grace_period) {
             return Ok(None);
         }
         // Count again with the workers stopped: one look can miss an item that is moving back to

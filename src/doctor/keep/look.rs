@@ -157,7 +157,7 @@ impl<'a> Keeper<'a> {
         if self.failures.is_due_to_pause() && !is_ending {
             return Ok((report, snapshot));
         }
-        if self.end_overdue_workers(&snapshot) {
+        if self.end_overdue_workers(&snapshot) | self.end_blocked_workers(&snapshot) {
             self.free_remote_claims();
             (report, snapshot) = self.examine()?;
         }
@@ -181,7 +181,7 @@ impl<'a> Keeper<'a> {
             self.attribution.deaths = 0;
         }
         self.ended_workers.clean_exits.clear();
-        self.copy_state_file(&snapshot);
+        self.copy_sound_files();
         self.kill_stuck_workers(&snapshot);
         self.emit_new_warnings(&report);
         self.events.show_report(&report);

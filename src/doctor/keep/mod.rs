@@ -258,6 +258,18 @@ impl Doctor {
     }
 }
 
+/// What a finished run still has wrong, or may have.
+fn loose_end(report: &Report) -> String {
+    let mut repairable = report.findings().filter(|finding| finding.action.is_some());
+    let unrepaired = repairable.find(|finding| finding.severity > Severity::Info);
+    let undecided = || {
+        let mut checks = report.checks.iter().filter(|check| check.is_undecided);
+        Some(format!("; undecided: {}", checks.find_map(|check| check.reason.as_ref())?))
+    };
+    let unrepaired = unrepaired.map(|finding| format!("; not repaired: {}", finding.message));
+    unrepaired.or_else(undecided).unwrap_or_default()
+}
+
 impl Keeper<'_> {
     fn now(&self) -> Duration {
         self.doctor.system.monotonic()
@@ -331,13 +343,7 @@ impl Keeper<'_> {
         };
         let (state, message, exit_code) = match &ending {
             Ending::Finished => {
-                let unrepaired = report
-                    .findings()
-                    .find(|finding| finding.severity > Severity::Info && finding.action.is_some());
-                let unrepaired =
-                    unrepaired.map(|finding| format!("; not repaired: {}", finding.message));
-                let message =
-                    format!("the queue is empty: {tally}{}", unrepaired.unwrap_or_default());
+                let message = format!("the queue is empty: {tally}{}", loose_end(&report));
                 (KeeperState::Finished, message, has_failures.into())
             }
             Ending::GaveUp(why) => {

@@ -1,10 +1,13 @@
-//! Stores what the report says about the keeper, and a copy of the last sound state file.
+//! Stores what the report says about the keeper, and copies of the state file and the file of jobs.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use super::Keeper;
 use crate::base::time::{self, Moment};
-use crate::model::{Cause, KeeperReport, KeeperState, KeeperStatus, Snapshot};
+use crate::model::{Cause, KeeperReport, KeeperState, KeeperStatus};
+use crate::observe::Restorable;
 use crate::sys::{Stamp, Symlink};
 
 /// How many failed items keep the agent's line.
@@ -16,7 +19,8 @@ pub(super) struct Status {
     /// Also stays set after a failed write, as on a full disk.
     is_unsaved: bool,
     next_save: Duration,
-    copied_state: Option<Stamp>,
+    /// The stamp of each file at its last copy.
+    copied: HashMap<PathBuf, Stamp>,
 }
 
 impl Status {
@@ -26,7 +30,7 @@ impl Status {
             stored: KeeperStatus { failures, ..KeeperStatus::running(workers, now) },
             is_unsaved: true,
             next_save: Duration::ZERO,
-            copied_state: None,
+            copied: HashMap::new(),
         }
     }
 
@@ -74,21 +78,25 @@ impl Keeper<'_> {
     }
 
     /// A failure only leaves the earlier copy.
-    pub(super) fn copy_state_file(&mut self, snapshot: &Snapshot) {
-        let state = snapshot
-            .facts
-            .queue_state
-            .state
-            .present()
-            .filter(|_| snapshot.facts.state_faults.is_empty());
-        let Some((state, layout)) = state.zip(snapshot.layout().state.as_ref()) else { return };
-        if self.status.copied_state == Some(state.stamp) {
-            return;
-        }
-        let like =
-            self.doctor.system.stat(&self.run.path().join(layout.file.path()), Symlink::Follow);
-        if like.and_then(|like| self.events.files.save_state(&state.bytes, like)).is_ok() {
-            self.status.copied_state = Some(state.stamp);
+    pub(super) fn copy_sound_files(&mut self) {
+        let Self { doctor, run, .. } = *self;
+        let layout = run.layout();
+        for file in
+            [Restorable::state_of(layout), Restorable::jobs_of(layout)].into_iter().flatten()
+        {
+            let path = run.path().join(&file.file);
+            let Ok(stat) = doctor.system.stat(&path, Symlink::Follow) else { continue };
+            if self.status.copied.insert(file.file.clone(), stat.stamp) == Some(stat.stamp) {
+                continue;
+            }
+            // A file of JSON lines is valid when it is empty, as after a kill.
+            let sound =
+                file.read(&*doctor.system, run, &path).ok().filter(|sound| !sound.bytes.is_empty());
+            if sound.is_some_and(|sound| {
+                self.events.files.save_copy(file.keepers_copy(), &sound.bytes, stat).is_err()
+            }) {
+                self.status.copied.remove(&file.file);
+            }
         }
     }
 }

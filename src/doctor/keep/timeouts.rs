@@ -2,13 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::Keeper;
 use super::events::Notice;
 use crate::base::time;
-use crate::layout::Family;
-use crate::model::{Activity, ItemId, Lifetime, Owner, Release, Snapshot, WorkerRow};
+use crate::layout::{Family, Stage};
+use crate::model::{
+    Activity, ItemId, LeftoverVerdict, Lifetime, Owner, Release, Snapshot, WorkerRow,
+};
 
 #[derive(Default)]
 pub(super) struct Timeouts {
@@ -19,6 +21,8 @@ pub(super) struct Timeouts {
     /// The overdue claims for which a look has been made, and those of which the operator has been told.
     examined: HashSet<PathBuf>,
     reported: HashSet<PathBuf>,
+    /// When an own worker last died.
+    pub last_death: Option<SystemTime>,
 }
 
 impl Timeouts {
@@ -74,13 +78,15 @@ impl Keeper<'_> {
         for path in self.overdue() {
             let item = self.claims.claims[&path].item.clone();
             let Some(claim) = snapshot
-                .leftovers(Family::Claim)
+                .claims()
                 .find(|claim| claim.found.key() == path && !matches!(claim.owner, Owner::Gone(_)))
             else {
                 continue;
             };
             let by_elimination = || {
-                matches!(claim.owner, Owner::Possible(_))
+                let is_a_bare_marker =
+                    claim.found.family == Family::Lock && !claim.found.names_a_pid();
+                (is_a_bare_marker || matches!(claim.owner, Owner::Possible(_)))
                     .then(|| self.only_worker_since(claim.found.stamp.changed, snapshot))
                     .flatten()
             };
@@ -98,6 +104,7 @@ impl Keeper<'_> {
             );
             if let Some(worker) = worker {
                 let lifetimes = self.stop_pool(Some(&worker));
+                self.timeouts.last_death = Some(self.doctor.system.now());
                 has_ended_one |= !lifetimes.is_empty();
                 // The claim is known to be this worker's, whatever the clock of the file server says.
                 let claimed = claim.found.stamp.changed;
@@ -105,12 +112,14 @@ impl Keeper<'_> {
                     timed_out: Some((path.clone(), claim.found.version())),
                     ..Lifetime::new(claimed..=claimed, true)
                 }));
+                let can_fail = self.run.layout().queues[self.queue].can_move_to(Stage::Failed);
                 if self.timeouts.reported.insert(path) {
                     self.events.notify(
                         Notice::Stuck,
                         None,
                         &format!(
-                            "{took}, so the keeper ends worker {worker} and fails the {}",
+                            "{took}, so the keeper ends worker {worker} and {} the {}",
+                            if can_fail { "fails" } else { "requeues" },
                             self.noun()
                         ),
                     );
@@ -120,6 +129,32 @@ impl Keeper<'_> {
             }
         }
         has_ended_one
+    }
+
+    /// A dead worker's lock that names no pid can be proved free only when no older worker is left. Returns whether it ended any.
+    pub(super) fn end_blocked_workers(&mut self, snapshot: &Snapshot) -> bool {
+        let may_be_of_dead_worker = |lock: &&LeftoverVerdict| {
+            let has_repair =
+                lock.found.rule(self.run.layout()).is_some_and(|rule| rule.repair.is_some());
+            has_repair
+                && self.timeouts.last_death.is_some_and(|death| lock.found.stamp.modified <= death)
+        };
+        let mut locks = snapshot.leftovers(Family::Lock).filter(may_be_of_dead_worker);
+        let are_all_own = || snapshot.live_workers().all(|row| self.own_worker_of(row).is_some());
+        let Some(lock) =
+            locks.find(|lock| snapshot.may_be_blocked_by(lock)).filter(|_| are_all_own())
+        else {
+            return false;
+        };
+        self.timeouts.last_death = None;
+        let message = format!(
+            "{} has been held for {}, since before a worker died, and no {} has ended; the keeper restarts its workers to free it",
+            lock.found.shown(),
+            time::rounded(lock.age),
+            self.noun()
+        );
+        self.events.notify(Notice::Stuck, None, &message);
+        !self.stop_pool(None).is_empty()
     }
 
     pub(super) fn own_worker_of(&self, row: &WorkerRow) -> Option<String> {
@@ -141,11 +176,7 @@ impl Keeper<'_> {
     }
 
     /// For workers that name no item: the only one there is, or the only one with a child that started with the claim.
-    fn only_worker_since(
-        &self,
-        claimed: std::time::SystemTime,
-        snapshot: &Snapshot,
-    ) -> Option<String> {
+    fn only_worker_since(&self, claimed: SystemTime, snapshot: &Snapshot) -> Option<String> {
         let mut workers = self.pool.workers();
         if self.state.live_workers > workers.len()
             || snapshot.facts.environment.out_of_sight.is_some()

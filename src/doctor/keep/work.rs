@@ -139,7 +139,10 @@ impl Keeper<'_> {
             events.push((id.clone(), kind, format!("worker {id} {how}")));
             match ended.exit_code {
                 Some(0) => self.ended_workers.add_clean_exit(ended.lifetime.clone()),
-                _ => self.attribution.deaths += 1,
+                _ => {
+                    self.attribution.deaths += 1;
+                    self.timeouts.last_death = Some(self.doctor.system.now());
+                }
             }
             self.ended_workers.add([ended.lifetime.clone()]);
             self.attribution.exits.push(ended);

@@ -1,13 +1,15 @@
 //! Tests a layout by repeatedly killing the user's own pipeline in a scratch folder.
 
 mod blame;
+mod requeues;
 mod round;
 
 use std::path::Path;
 use std::time::Duration;
 
 use super::{Doctor, Finder};
-use crate::base::Error;
+use crate::base::{Error, text};
+use crate::layout::{Layout, State};
 use crate::model::{
     Options, Progress, Rehearsal, RehearsalFailure, RehearsalOutcome, RehearsalReport,
     SCHEMA_VERSION,
@@ -45,6 +47,19 @@ struct Baseline {
     took: Duration,
     contents: Contents,
     progress: Option<Progress>,
+}
+
+/// The files that both workers and repairs rewrite, with no lock in the layout. A lost update is too rare for a rehearsal to meet.
+fn unlocked_files(layout: &Layout) -> impl Iterator<Item = String> {
+    let is_rewritten = |state: &&State| {
+        let mut queues = layout.queues.iter().filter(|queue| queue.has_file(state.file.path()));
+        state.lock.is_none() && !layout.counters.is_empty() && queues.next().is_none()
+    };
+    let state = layout.state.iter().filter(is_rewritten).map(|state| state.file.to_string());
+    let jobs = layout.queues.iter().filter_map(|queue| queue.file.as_ref()?.literal());
+    state.chain(
+        jobs.filter(|file| layout.has_unlocked_records(file)).map(|file| text::of_path(&file)),
+    )
 }
 
 pub(crate) fn rehearse(
@@ -92,6 +107,7 @@ pub(crate) fn rehearse(
         .filter(|(.., rule)| rule.repair.is_some())
         .map(|(family, index, _)| family.place(index));
     report.untried = with_repair.filter(|rule| !report.repairs.contains_key(rule)).collect();
+    report.unlocked = unlocked_files(layout).filter(|_| plan.workers > 1).collect();
     if report.kills_with_leftovers > 0 {
         report.outcome = RehearsalOutcome::Passed;
     }

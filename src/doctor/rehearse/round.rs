@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use super::requeues::Requeues;
 use super::{Baseline, RoundError, blame};
 use crate::base::{Error, Severity, text, time};
 use crate::doctor::{Doctor, Finder};
 use crate::judge::History;
+use crate::layout::Family;
 use crate::model::{
     Leftover, Rehearsal, RehearsalReport, RepairOutcome, RepairReport, Report, Run, SkipMinimumAge,
     Snapshot, codes,
@@ -29,6 +31,7 @@ pub(super) struct Round<'a> {
     plan: &'a Rehearsal,
     report: &'a mut RehearsalReport,
     run: Run,
+    requeues: Requeues,
     /// Processes that the setup left running, such as a server. Declared before `scratch`, so that
     /// they are killed before their folder is removed.
     setup_processes: ChildProcesses,
@@ -107,11 +110,13 @@ impl<'a> Round<'a> {
         let (setup_processes, failure) =
             run_command(doctor, &scratch, "setup", &plan.setup, plan.timeout)?;
         failure.map_or(Ok(()), |failure| Err(Error::Usage(failure)))?;
+        let run = find_run(doctor, finder, plan, &scratch)?;
         Ok(Self {
             doctor,
             plan,
             report,
-            run: find_run(doctor, finder, plan, &scratch)?,
+            requeues: Requeues::new(&Contents::of(run.path())),
+            run,
             setup_processes,
             scratch,
         })
@@ -203,10 +208,18 @@ impl<'a> Round<'a> {
             .filter(|(how, _)| *how == Difference::Left)
             .map(|(_, path)| text::of_path(path));
         self.report.kills_with_leftovers += usize::from(has_left_something || failure.is_some());
+        if let Some(failure) = self.requeues.with_wrong_result(&differences) {
+            return Err(failure.into());
+        }
         let Some(failure) = failure else {
             self.report.left_behind.extend(left);
             return Ok(());
         };
+        // A lock that stays keeps the workers from any item.
+        let is_unblocked = snapshot.leftovers(Family::Lock).next().is_none() && has_ended;
+        if let Some(failure) = self.requeues.not_taken(&differences).filter(|_| is_unblocked) {
+            return Err(failure.into());
+        }
         let failure = blame::after_kill(failure, &report, &snapshot, &differences);
         Err(obstacle.into_iter().fold(failure, blame::with_obstacle).into())
     }
@@ -302,6 +315,8 @@ impl<'a> Round<'a> {
                 .as_ref()
                 .map_or_else(|| "counters".to_owned(), |found| found.rule_place());
             *self.report.repairs.entry(rule).or_default() += 1;
+            let claims = repair.target.iter().filter(|found| found.family == Family::Claim);
+            claims.for_each(|claim| self.requeues.note(claim));
         }
         let is_blocked = |repair: &RepairReport| {
             matches!(repair.outcome, RepairOutcome::Deferred | RepairOutcome::Failed)

@@ -359,7 +359,7 @@ impl OwnerJudge<'_> {
 
     fn own_id<'c>(&self, claim: &'c Leftover) -> &'c [u8] {
         let record_name = claim.record.as_ref().map(|record| &record.name);
-        match claim.field_item.as_ref().map(|item| &item.id).or(record_name) {
+        match claim.claimed_item.as_ref().map(|item| &item.id).or(record_name) {
             Some(id) => id.as_bytes(),
             None => self.id_of(claim, claim.name()),
         }

@@ -35,11 +35,13 @@ impl OwnerJudge<'_> {
     }
 
     /// Accepts the operator's decision in place of proof, unless the holder is alive and works on
-    /// the run.
+    /// the run. A worker that may only be waiting for a lock past its `stale_after` does not count.
     pub fn accept_forced_break(&self, lock: &Leftover) -> Result<OwnerGone, Error> {
         let verdict = self.judge(std::slice::from_ref(lock), &[]).remove(0);
         match &verdict.owner {
-            Owner::Live(evidence) => {
+            Owner::Live(evidence)
+                if !verdict.may_only_be_awaited || verdict.age < verdict.stale_after =>
+            {
                 Err(Error::Refused(format!("refusing to break {}: {evidence}", lock.shown())))
             }
             _ => Ok(OwnerGone::of(verdict, "the operator decided to break it; ")),

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use super::context::{Evidence, OwnerJudge};
 use super::without_item::WorkersWithoutItem;
 use crate::base::{text, time};
-use crate::layout::{Clock, Family, Layout, LeftoverRule};
+use crate::layout::{Clock, Family, Layout, LeftoverRule, Role};
 use crate::model::{Leftover, LeftoverVerdict, Options, Owner, SkipMinimumAge};
 
 /// How long a lock or draft is kept when its owner cannot be checked.
@@ -56,6 +56,7 @@ impl OwnerJudge<'_> {
             .filter(|_| !was_held_by_own_worker);
 
         let is_dead_doctors_lock = found.made_by_doctor && !self.facts.other_doctor;
+        let mut may_only_be_awaited = false;
         let (owner, unchecked) = if is_dead_doctors_lock {
             (Owner::Gone("a doctor was killed while it held this lock".to_owned()), None)
         } else if found.made_by_doctor {
@@ -66,6 +67,9 @@ impl OwnerJudge<'_> {
                 Evidence::Unchecked(what) => Some(what.clone()),
                 _ => None,
             });
+            let signs =
+                evidence.iter().filter(|answer| matches!(answer, Evidence::MayHaveOwner(_)));
+            may_only_be_awaited = signs.count() == 1 && self.has_older_looping_worker(found);
             (combine(evidence, found, why_hidden.as_deref()), unchecked)
         };
         let is_out_of_sight = matches!(owner, Owner::Unseen(_));
@@ -108,6 +112,7 @@ impl OwnerJudge<'_> {
             unchecked,
             age: time::age(since, now),
             outlasts_stuck_after: time::age(since, now) >= self.options.stuck_after,
+            may_only_be_awaited,
             is_dated_by_claim: since != found.stamp.modified,
             may_skip_minimum_age,
             is_out_of_sight,
@@ -118,6 +123,25 @@ impl OwnerJudge<'_> {
             repair_after: minimum.repair,
             critical_after: critical_after.unwrap_or(CRITICAL_AFTER.max(stale_after * 2)),
         }
+    }
+
+    /// A script that does one move holds the lock or soon gives up. One that loops over items can wait forever.
+    fn has_older_looping_worker(&self, lock: &Leftover) -> bool {
+        let Some(rule) = lock.rule(self.layout).filter(|rule| !rule.long_lived) else {
+            return false;
+        };
+        let is_for_all_items = rule.path.iter().all(|path| path.literal().is_some());
+        let older = self.processes.members.iter().filter(|member| {
+            rule.owner.workers.contains(&self.layout.workers[member.kind].name)
+                && !member.process.started_clearly_after(lock.stamp.modified)
+        });
+        let may_wait = older.map(|member| {
+            matches!(member.role, Role::Worker | Role::Helper) && !member.process.is_suspended
+        });
+        lock.family == Family::Lock
+            && is_for_all_items
+            && !lock.names_a_pid()
+            && may_wait.reduce(|one, other| one && other) == Some(true)
     }
 
     fn minimum_ages(

@@ -19,6 +19,15 @@ pub(super) fn validate(queue: &Queue, place: &str) -> Result<(), Invalid> {
             "`records` must name the list or map, as in `jobs.*`",
         )?;
     }
+    validate_without_folders(queue, place, "`file`")
+}
+
+/// `key` is what gives the queue no folders.
+pub(super) fn validate_without_folders(
+    queue: &Queue,
+    place: &str,
+    key: &str,
+) -> Result<(), Invalid> {
     let values: Vec<String> = queue.stages().map(|(_, value)| value.to_string()).collect();
     for (index, value) in values.iter().enumerate() {
         require(!values[..index].contains(value), place, &format!("`{value}` is named twice"))?;
@@ -33,11 +42,11 @@ pub(super) fn validate(queue: &Queue, place: &str) -> Result<(), Invalid> {
         ("refuses_symlinks", queue.refuses_symlinks),
         ("longest_name", queue.longest_name.is_some()),
     ];
-    about_names.into_iter().try_for_each(|(key, is_given)| {
+    about_names.into_iter().try_for_each(|(other, is_given)| {
         require(
             !is_given,
             place,
-            &format!("`{key}` is for a queue of folders, and cannot go with `file`"),
+            &format!("`{other}` is for a queue of folders, and cannot go with {key}"),
         )
     })
 }

@@ -1,15 +1,18 @@
 //! Validates a layout's sections against each other.
 
 mod field_queue;
+mod path_queue;
 mod remarks;
 mod rules;
 mod wildcards;
 
 pub(crate) use remarks::remarks;
 
-use super::{Layout, RunPath, Stage};
+use super::{Counter, Layout, RunPath, Stage};
 use crate::base::Invalid;
+use crate::base::document::Format;
 use crate::base::spelling::suggestion;
+use crate::base::text_counters::LONE_COUNTER;
 
 const VERSION: u32 = 1;
 
@@ -81,6 +84,7 @@ fn queues(layout: &Layout) -> Result<(), Invalid> {
     for (index, queue) in layout.queues.iter().enumerate() {
         let place = format!("queues[{index}]");
         field_queue::validate(queue, &place)?;
+        path_queue::validate(queue, &place)?;
         require(queue.stages().next().is_some(), &place, "has no folder")?;
         let mut marks = queue.id_ends_at.iter().chain(queue.parked.iter());
         require(
@@ -123,6 +127,19 @@ fn counters(layout: &Layout) -> Result<(), Invalid> {
         ("gates", layout.gates.is_some()),
     ] {
         require(!used || layout.state.is_some(), section, "needs `state`")?;
+    }
+    if let Some(state) = layout
+        .state
+        .as_ref()
+        .filter(|state| matches!(state.format, Format::Number | Format::KeyValue))
+    {
+        require(state.counters == ".", "state", "this `format` needs `counters: .`")?;
+        let is_lone = |counter: &Counter| counter.name == LONE_COUNTER;
+        require(
+            state.format != Format::Number || layout.counters.iter().all(is_lone),
+            "counters",
+            &format!("with `format: number`, the one counter's `name` is `{LONE_COUNTER}`"),
+        )?;
     }
     let stages = layout.queues.iter().flat_map(|queue| queue.stages());
     let folders: Vec<String> = stages.map(|(_, stage)| stage.to_string()).collect();

@@ -9,7 +9,8 @@ use crate::base::records::RecordPath;
 use crate::base::{Invalid, json, text};
 use crate::layout::repair::FieldChanges;
 use crate::layout::{
-    Content, EntryType, Family, Layout, LeftoverRule, RepairKind, Stage, WriteLock,
+    Content, EntryType, Family, Layout, LeftoverRule, Mark, Queue, RepairKind, RunPath, Stage,
+    WriteLock,
 };
 
 pub(super) fn validate(
@@ -208,7 +209,8 @@ fn require_pipeline_files_unmatched(
     }
     let files =
         layout.state.iter().map(|state| &state.file).chain(layout.log.iter().map(|log| &log.file));
-    let files = files.map(|file| (file.path().to_owned(), EntryType::File));
+    let files = files.map(RunPath::path).chain(layout.queues.iter().filter_map(Queue::id_list));
+    let files = files.map(|file| (file.to_owned(), EntryType::File));
     let folders = layout
         .queues
         .iter()
@@ -230,6 +232,14 @@ fn require_items_unmatched(
     rule: &LeftoverRule,
     place: &str,
 ) -> Result<(), Invalid> {
+    let samples = rule.path.iter().flat_map(|pattern| pattern.samples()).collect::<Vec<_>>();
+    let mut marks = samples.iter().filter_map(|sample| layout.mark_at(sample));
+    // An id such as `1.lock` shows a lock that only lies among the items.
+    let is_an_item =
+        |(_, mark): &(usize, Mark<'_>)| mark.stage != Stage::InProgress && mark.id == b"1";
+    if let Some((_, mark)) = marks.find(is_an_item) {
+        return Err(Invalid::new(place, format!("its repair would take `{}`", mark.named)));
+    }
     if rule.content == Some(Content::Pid) || rule.entry_type == Some(EntryType::Folder) {
         return Ok(());
     }

@@ -7,10 +7,9 @@ use std::time::SystemTime;
 use super::sources::Sources;
 use crate::base::{Fact, ReadError};
 use crate::layout::{
-    Clock, Content, EntryType, Family, LeftoverRule, PidSource, RepairKind, Source, Stage,
+    Clock, Content, EntryType, Family, LeftoverRule, PidSource, RepairKind, Source, Stage, with_id,
 };
 use crate::model::{Holder, HolderReading, ItemId, Leftover, Record, Run};
-use crate::observe::queues::files::with_id;
 use crate::observe::walk::tree;
 use crate::sys::{FileKind, Stat, Symlink, System};
 
@@ -76,8 +75,11 @@ impl<'a> Candidate<'a> {
             Some(Ok(false)) | Some(Err(ReadError::Missing)) => return Ok(None),
             selected => selected.and_then(Result::err),
         };
+        if self.is_claim_of_ended_item()? {
+            return Ok(None);
+        }
         let record_name = record.as_ref().map(|(record, _)| record.name.as_str());
-        let field_item = self.field_item(&sources, record_name);
+        let claimed_item = self.claimed_item(&sources, record_name);
         let id = self.id();
         let queue = path.parent().and_then(|folder| layout.queue_of(folder));
         let parked = queue.and_then(|(index, _)| layout.queues[index].unparked(path.file_name()?));
@@ -88,7 +90,10 @@ impl<'a> Candidate<'a> {
             }
             (None, Some(rule)) => {
                 let id = record_name
-                    .or(field_item.as_ref().map(|item| &*item.id))
+                    .or(claimed_item
+                        .as_ref()
+                        .filter(|_| self.claim_mark().is_none())
+                        .map(|item| &*item.id))
                     .map_or_else(|| id.to_string_lossy(), Into::into);
                 self.owner(rule, &sources, &id)
             }
@@ -123,7 +128,7 @@ impl<'a> Candidate<'a> {
             rule: self.index,
             path: path.to_owned(),
             record: record.as_ref().map(|(record, _)| record.clone()),
-            field_item,
+            claimed_item,
             stamp,
             born: stat.born,
             user: stat.user(),
@@ -132,6 +137,7 @@ impl<'a> Candidate<'a> {
             lease,
             tree_size: measured.filter(|_| deletes).map(|tree| tree.tree_size),
             doubt: doubt.or(tree.and_then(Result::err)),
+            unfinished_result: self.unfinished_result(stamp.modified)?,
             is_own_name_taken: new_name
                 .as_ref()
                 .is_some_and(|name| system.exists(&full.with_file_name(name))),
@@ -153,8 +159,11 @@ impl<'a> Candidate<'a> {
         self.id_in_name().unwrap_or_else(|| self.path.file_stem().unwrap_or_default().to_owned())
     }
 
-    fn field_item(&self, sources: &Sources<'_>, record_name: Option<&str>) -> Option<ItemId> {
+    fn claimed_item(&self, sources: &Sources<'_>, record_name: Option<&str>) -> Option<ItemId> {
         let layout = self.run.layout();
+        if let Some((queue, id)) = self.claim_mark().filter(|_| record_name.is_none()) {
+            return Some(ItemId::of(layout, queue, &id));
+        }
         let index = layout
             .field_queue_of(self.rule()?, self.path)
             .filter(|_| self.family == Family::Claim)?;

@@ -5,4 +5,5 @@ pub(super) mod entry;
 mod facts;
 pub(super) mod holdings;
 pub(super) mod leftovers;
+mod markers;
 pub(super) mod sources;

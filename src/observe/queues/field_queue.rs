@@ -63,7 +63,7 @@ impl FieldQueueReader {
         Folders(folders.collect())
     }
 
-    fn list_records(
+    pub fn list_records(
         &mut self,
         queue: &Queue,
         path: &Path,

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::base::{Fact, time};
-use crate::layout::RunPath;
+use crate::layout::{RunPath, with_id};
 use crate::model::{FileFacts, Run, UnpairedFile};
 use crate::observe::walk::matches::matching;
-use crate::sys::{Stat, Symlink, System, names};
+use crate::sys::{Stat, Symlink, System};
 
 pub(super) const FRESH_FOR: Duration = Duration::from_secs(60);
 
@@ -58,11 +58,6 @@ fn partner(run: &Run, path: &Path, template: &RunPath) -> PathBuf {
         None => path.file_stem().unwrap_or_default().as_encoded_bytes(),
     };
     with_id(template.as_str(), id)
-}
-
-pub(crate) fn with_id(template: &str, id: &[u8]) -> PathBuf {
-    let pieces: Vec<&[u8]> = template.split("{id}").map(str::as_bytes).collect();
-    names::from_bytes(&pieces.join(id)).into()
 }
 
 fn can_be_opened(system: &dyn System, path: &Path) -> Fact<()> {

@@ -1,10 +1,12 @@
 //! The state file, the queue folders and the results.
 
 mod cached_listing;
+pub(super) mod checkpoints;
 mod field_queue;
 pub(super) mod files;
 pub(super) mod gates;
 pub(crate) mod manifest;
+pub(super) mod path_queue;
 pub(super) mod queue_state;
 pub(crate) mod record_files;
 pub(super) mod results;

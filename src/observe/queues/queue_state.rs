@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::cached_listing::CachedListing;
 use super::field_queue::FieldQueueReader;
 use super::record_files::RecordFiles;
-use super::state;
+use super::{path_queue, state};
 use crate::base::Fact;
 use crate::layout::{Counter, Family, Queue, QueueFolder, Stage};
 use crate::model::{Folder, Folders, Matched, QueueState, Run, StateFile};
@@ -82,6 +82,7 @@ impl QueueReader {
                     file,
                     &self.record_files,
                 ),
+                None if queue.is_by_path() => path_queue::read(system, run, queue),
                 None => folders(system, run, index, &mut self.listings),
             };
             queue_state.queues = layout.queues.iter().enumerate().map(read).collect();

@@ -29,7 +29,7 @@ pub(crate) fn items_untaken_since(
             .filter(|_| queue_state.applies(queue.worked_when.as_ref()))?;
         let pending = folders.at(Stage::Pending);
         // Each claim changes such a folder, so new arrivals need not count as moves.
-        let shows_claims = queue.target(Stage::InProgress).is_some() && queue.file.is_none();
+        let shows_claims = queue.target(Stage::InProgress).is_some();
         match shows_claims {
             true => pending
                 .filter_map(|folder| {

@@ -220,7 +220,7 @@ impl KeeperStore for SimulatedStore {
         Ok(())
     }
 
-    fn save_state(&self, _: &[u8], _: Stat) -> io::Result<()> {
+    fn save_copy(&self, _: &std::path::Path, _: &[u8], _: Stat) -> io::Result<()> {
         Ok(())
     }
 
