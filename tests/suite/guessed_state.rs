@@ -83,3 +83,41 @@ fn a_torn_file_that_a_script_replaces_is_named_whatever_it_is_called() {
     with_files(&project, &[("outbox.json", r#"{"mails": [{"state": "que"#), ("send.js", script)]);
     project.shell("health ./q --skip disk").exits(1).says("outbox.json is not whole");
 }
+
+#[test]
+fn a_counter_in_a_text_file_is_rebuilt_if_its_name_says_what_it_counts() {
+    for (file, before, after) in [
+        ("done.txt", "0\n", "1\n"),
+        (
+            "progress.env",
+            "# so far\r\nTOTAL=3\r\nDONE=\"0\"\r\n",
+            "# so far\r\nTOTAL=3\r\nDONE=\"1\"\r\n",
+        ),
+        ("count.txt", "0\n", "0\n"),
+    ] {
+        let project = Project::new();
+        crashed_loop(&project);
+        with_files(&project, &[(file, before), ("count.sh", &format!("echo $DONE >{file}"))]);
+        let answer = project.shell("health init q").exits(0);
+        assert_eq!(answer.out.contains("Nothing checks the count in count.txt"), before == after);
+        project.shell("health recover q --yes --skip disk").exits(0);
+        assert_eq!(project.get(file), after);
+    }
+}
+
+#[test]
+fn a_keeper_says_that_another_script_kept_it_from_rebuilding_a_counter() {
+    let project = Project::new();
+    crashed_loop(&project);
+    fs::remove_file(project.root.join("q/doing/2.csv")).unwrap();
+    with_files(&project, &[("done.txt", "0"), ("watch.sh", "cat done.txt; sleep 100; true")]);
+    project.shell("health init q").exits(0);
+    let in_run = project.root.join("q");
+    let watcher = Started::new(project.command("bash").arg("watch.sh").current_dir(in_run));
+    let answer =
+        project.shell("cd q; health keep . --workers 1 --yes --skip disk -- bash run.sh").exits(0);
+    answer
+        .says("2 done, 0 failed, 0 left; undecided: count is 0")
+        .says(&format!("pid {}", watcher.pid()));
+    assert_eq!(project.get("done.txt"), "0");
+}

@@ -10,6 +10,7 @@ mod containers;
 mod faults;
 mod guess;
 mod guessed_locks;
+mod guessed_markers;
 mod guessed_state;
 mod journal;
 mod keep;

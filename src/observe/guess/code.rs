@@ -1,5 +1,9 @@
 //! The words by which a guess reads source code in any language.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
 pub(super) const CODE: &str =
     "sh bash zsh ksh py js mjs cjs ts mts rb pl pm php go rs c cpp java lua ps1 R jl";
 
@@ -46,6 +50,15 @@ pub(super) fn statements(text: &str) -> impl Iterator<Item = &str> {
     const LONGEST: usize = 300;
     let parts = text.split(['\n', ';']).flat_map(|line| line.split("&&"));
     parts.flat_map(|part| part.split("||")).filter(|statement| statement.len() < LONGEST)
+}
+
+/// The variable that the statement sets or loops with, and its value.
+pub(super) fn assignment(statement: &str) -> Option<(&str, &str)> {
+    static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^\s*(?:(?:export|local|readonly|const|let|var|my|for|foreach)\W+)*\$?(\w+)\s*(?::?=|\bin\b|\bof\b)([^=].*)").expect("it is valid")
+    });
+    let groups = ASSIGNMENT.captures(statement)?;
+    Some((groups.get(1)?.as_str(), groups.get(2)?.as_str()))
 }
 
 /// `name`, and each variable that is set to a path that ends in it.

@@ -1,13 +1,16 @@
-//! Recognises counters of a queue's stages in a JSON file.
+//! Recognises counters of a queue's stages in a JSON or text file.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
+use super::code::is_code;
 use super::job_files::is_named_as_state;
-use super::sketch::{GuessedQueue, Rule, Sketch};
+use super::sketch::{GuessedQueue, Rule, Sketch, flow};
 use super::survey::Survey;
 use super::words;
+use crate::base::document::Format;
+use crate::base::text_counters::LONE_COUNTER;
 use crate::base::{Fields, json, text};
 use crate::layout::Stage;
 use crate::observe::queues::state::LARGEST_STATE;
@@ -42,9 +45,8 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
             .doubts
             .extend(sketch.whole_files.iter().filter_map(|file| without_a_queue(survey, file)));
     };
-    let is_near = |folder: &Path| queue.folder.starts_with(folder) || folder.ends_with("state");
     let named = survey.files().filter(|(folder, name)| {
-        name.ends_with(".json") && is_named_as_state(name) && is_near(folder)
+        name.ends_with(".json") && is_named_as_state(name) && queue.is_near(folder)
     });
     let files: Vec<PathBuf> =
         queue.file.iter().cloned().chain(named.map(|(folder, name)| folder.join(name))).collect();
@@ -70,9 +72,12 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
             }
         }
     }
+    if in_text_file(survey, sketch).is_some() {
+        return;
+    }
     // So that `restore` can replace it.
-    if let [torn] = &sketch.parses[..]
-        && Path::new(torn).parent().is_some_and(is_near)
+    if let ([torn], [queue]) = (&sketch.parses[..], &sketch.queues[..])
+        && Path::new(torn).parent().is_some_and(|folder| queue.is_near(folder))
         && torn.ends_with(".json")
         && !survey.read(torn.as_ref(), LARGEST_STATE).is_some_and(|bytes| bytes.starts_with(b"["))
     {
@@ -80,6 +85,64 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         sketch.state = Some((torn.into(), Rule::new(basis).with("file", torn.clone())));
         sketch.parses.clear();
     }
+}
+
+/// A file with one number, or with `NAME=VALUE` lines, that a script names. Only one can be the state file.
+fn in_text_file(survey: &Survey<'_>, sketch: &mut Sketch) -> Option<()> {
+    const LARGEST: u64 = 4 << 10;
+    let queue = sketch.queues.first()?;
+    let files = survey.files().filter(|(folder, name)| {
+        let is_named_so = is_named_as_state(name)
+            || words::has_any(name, "count counts counter total")
+            || words::meaning(stem(name)).is_some();
+        queue.is_near(folder) && is_named_so && !is_code(name) && survey.scripts.mention(name)
+    });
+    for (folder, name) in files {
+        let file = folder.join(name);
+        let Some(bytes) = survey.read(&file, LARGEST) else { continue };
+        let (format, fields) = match Format::Number.parse(&bytes) {
+            Ok(lone) => {
+                ("number", Map::from_iter([(stem(name).to_owned(), lone[LONE_COUNTER].clone())]))
+            }
+            Err(_) => match Format::KeyValue.parse(&bytes) {
+                Ok(Value::Object(fields)) => ("key-value", fields),
+                _ => continue,
+            },
+        };
+        let mut counters = counters_among(survey, queue, &fields);
+        let path = text::of_path(&file);
+        if counters.is_empty() || sketch.state.is_some() {
+            let done = queue.stages.iter().find(|(stage, ..)| *stage == Stage::Done);
+            let how = done.filter(|_| format == "number" && sketch.state.is_none()).map(|(_, done, _)| {
+                let state = flow(&json!({"file": path, "format": format, "counters": "."}));
+                let counter = flow(&json!([{"name": LONE_COUNTER, "files": done}]));
+                format!(" If it counts the done items, add `state: {state}` and `counters: {counter}`.")
+            });
+            if fields.values().any(Value::is_number) {
+                sketch.doubts.push(format!(
+                    "Nothing checks the count in {path}.{}",
+                    how.unwrap_or_default()
+                ));
+            }
+            continue;
+        }
+        sketch.doubts.extend(unchecked_numbers(&file, queue, &fields, &counters));
+        if format == "number" {
+            counters[0].name = LONE_COUNTER;
+        }
+        let state = Rule::new("It is named after a stage, or its numbers are.")
+            .with("file", path)
+            .with("format", format)
+            .with("counters", ".");
+        sketch.state = Some((file, state));
+        sketch.counters = counters.iter().map(Counter::rule).collect();
+    }
+    sketch.state.as_ref().map(drop)
+}
+
+fn stem(name: &str) -> &str {
+    let name = name.trim_start_matches('.');
+    name.strip_suffix(".txt").unwrap_or(name)
 }
 
 /// Without one queue, nothing shows which files a counter stands for.
@@ -175,7 +238,8 @@ fn counters_among<'a>(
             .iter()
             .filter(|(stage, folder, _)| {
                 // A number that is named after a pending folder such as `jobs` may be their total.
-                let is_its_name = *stage != Stage::Pending && Path::new(folder).ends_with(name);
+                let is_its_name = *stage != Stage::Pending
+                    && queue.own_folder(folder).is_some_and(|folder| folder.ends_with(name));
                 is_total || is_its_name || words::clearly_means(name, *stage)
             })
             .collect();

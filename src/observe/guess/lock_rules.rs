@@ -7,15 +7,20 @@ use super::locks::{HOLDER_FILES, Lock, SERVERS_OWN, covers, takers};
 use super::script::Script;
 use super::sketch::{Rule, Sketch, named};
 use super::survey::{Survey, inside};
-use crate::observe::discovery::lock_names::LARGEST_LOCK;
+use crate::observe::discovery::lock_names::{LARGEST_LOCK, is_lock_name};
 use crate::sys::FileKind;
 
 pub(super) fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Option<Rule> {
     let takers = takers(survey, lock);
     let path = inside(&lock.folder, &lock.name);
     let is_folder = matches!(lock.shape, Shape::Folder(_));
+    let marker =
+        sketch.marker.as_ref().filter(|marker| inside(&marker.folder, &marker.name) == path);
+    let can_remove_marker = marker.map(|marker| marker.can_be_removed);
     // The file of a kernel lock stays when the lock is free.
+    let may_be_flocked = marker.is_none() || is_lock_name(&lock.name);
     if !is_folder
+        && may_be_flocked
         && (takers.iter().any(|script| script.uses_kernel_locks())
             || (matches!(lock.shape, Shape::OtherFile | Shape::Unseen { .. }) && takers.is_empty()))
     {
@@ -48,6 +53,9 @@ pub(super) fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Opt
     let is_released = takers.iter().any(|script| script.removes_files())
         || (takers.is_empty() && by_pid.is_some())
         || (by_pid.is_some() && !path.contains('*'));
+    let is_released = can_remove_marker.map_or(is_released, |can_be_removed| {
+        can_be_removed && (is_released || !takers.is_empty())
+    });
     let is_by_pid = by_pid.is_some() && is_pid_enough;
     let mut owner = by_pid.unwrap_or_else(|| json!({}));
     if !is_by_pid {

@@ -11,7 +11,7 @@ use super::sketch::{Sketch, named};
 use super::survey::{Survey, inside, is_plain};
 use super::{lock_rules, suffixes, words, write_locks};
 use crate::base::text;
-use crate::layout::Stage;
+use crate::layout::{Pattern, Stage};
 use crate::observe::discovery::lock_names::is_lock_name;
 use crate::sys::FileKind;
 
@@ -56,7 +56,7 @@ pub(super) fn covers(pattern: &str, name: &str) -> bool {
 }
 
 /// Whether the entries of the folder are locks, whatever they are named.
-fn holds_locks(survey: &Survey<'_>, folder: &Path) -> bool {
+pub(super) fn holds_locks(survey: &Survey<'_>, folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     let is_used_for_claims = || {
         survey.scripts.keep_locks_in(&name)
@@ -221,10 +221,8 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
                 .filter(|folder| suffix.is_some() || script.mentions_in(folder, &name));
             let is_folder = script.makes_a_lock_folder() || is_taken(&name) || has_a_helper;
             let shape = match pid_place(script, &name) {
-                Some(PidPlace::File(file)) if is_folder => Shape::Folder(Some(file)),
                 Some(PidPlace::Content) if !is_taken(&name) => Shape::Unseen { has_pid: true },
-                _ if is_folder => Shape::Folder(None),
-                _ => Shape::Unseen { has_pid: false },
+                pid => unseen_shape(pid, is_folder),
             };
             locks.entry(name.clone()).or_insert(Lock {
                 folder: beside_queue.unwrap_or_default(),
@@ -236,8 +234,37 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
     locks.into_values().collect()
 }
 
+/// Puts the lock that claims an item in the place of those that are instances of it.
+fn add_marker(survey: &Survey<'_>, sketch: &Sketch, locks: &mut Vec<Lock>) {
+    let Some(marker) = &sketch.marker else { return };
+    let Ok(pattern) = Pattern::try_from(inside(&marker.folder, &marker.name)) else { return };
+    let is_instance = |lock: &mut Lock| {
+        pattern.matches(inside(&lock.folder, &lock.name).replace('*', "1").as_ref())
+            || (lock.folder == marker.folder && covers(&lock.name, &marker.name))
+    };
+    let seen = locks.extract_if(.., is_instance).map(|lock| lock.shape).last();
+    let shape = seen.unwrap_or_else(|| {
+        let tail = marker.name.trim_start_matches('*');
+        let scripts = survey.scripts.code().filter(|_| !tail.is_empty());
+        unseen_shape(
+            scripts.filter_map(|script| pid_place(script, tail)).next(),
+            marker.is_a_folder,
+        )
+    });
+    locks.insert(0, Lock { folder: marker.folder.clone(), name: marker.name.clone(), shape });
+}
+
+fn unseen_shape(pid: Option<PidPlace>, is_folder: bool) -> Shape {
+    match pid {
+        Some(PidPlace::File(file)) if is_folder => Shape::Folder(Some(file)),
+        _ if is_folder => Shape::Folder(None),
+        pid => Shape::Unseen { has_pid: pid == Some(PidPlace::Content) },
+    }
+}
+
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     let mut locks = existing(survey, sketch);
+    add_marker(survey, sketch, &mut locks);
     let has_evidence = |lock: &Lock| match lock.shape {
         Shape::Folder(None) if lock.name.contains('.') => true,
         Shape::Folder(None) | Shape::OtherFile => {
@@ -252,8 +279,11 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     let is_new = |lock: &Lock| !known.iter().any(|known| covers(known, &lock.name));
     locks.extend(named_by_scripts(survey, sketch).into_iter().filter(is_new));
     write_locks::guess(survey, &locks, sketch);
-    for lock in locks.iter().take(MOST_RULES) {
-        if lock.shape == (Shape::Unseen { has_pid: true }) {
+    for (index, lock) in locks.iter().take(MOST_RULES).enumerate() {
+        let is_the_marker = index == 0 && sketch.marker.is_some();
+        if lock.shape == (Shape::Unseen { has_pid: true })
+            || (is_the_marker && lock.shape == Shape::PidFile)
+        {
             // A kill can come before the pid is written.
             let (folder, name) = (lock.folder.clone(), lock.name.clone());
             let empty = Lock { folder, name, shape: Shape::Unseen { has_pid: false } };

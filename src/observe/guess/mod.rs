@@ -5,6 +5,8 @@
 mod claim_paths;
 mod code;
 mod counters;
+mod item_paths;
+mod item_sets;
 mod job_files;
 mod job_owners;
 mod job_stages;
@@ -12,6 +14,7 @@ mod jobs;
 mod lock_rules;
 mod lock_shapes;
 mod locks;
+mod markers;
 mod mkdir_calls;
 mod outside_scripts;
 mod pid_writes;
@@ -20,6 +23,7 @@ mod scripts;
 mod sketch;
 mod stage_folders;
 mod status_lines;
+mod suffix_queue;
 mod suffixes;
 mod survey;
 mod tags;
@@ -62,6 +66,11 @@ pub(super) fn layout(
     }
     if sketch.claims.is_empty() && only.is_none() {
         status_lines::guess(&survey, &mut sketch);
+    }
+    for guess in [suffix_queue::guess, markers::guess] {
+        if sketch.claims.is_empty() && sketch.queues.is_empty() && only.is_none() {
+            guess(&survey, &mut sketch);
+        }
     }
     if only.is_some() && sketch.is_empty() {
         return None;

@@ -64,7 +64,12 @@ fn place_in(code: &str, names: &[&str]) -> Option<PidPlace> {
     mentions.find_map(|(at, name)| {
         let after = &code[at + name.len()..];
         let goes_on = after.starts_with(is_in_a_name) && !after.starts_with(".write");
-        if code[..at].ends_with(is_in_a_name) || goes_on {
+        // A suffix may follow a shell's variable.
+        let is_a_suffix = name.starts_with('.')
+            && code[..at]
+                .trim_end_matches(|letter: char| letter.is_alphanumeric() || letter == '_')
+                .ends_with('$');
+        if (code[..at].ends_with(is_in_a_name) && !is_a_suffix) || goes_on {
             return None;
         }
         // The second argument of `open` is its mode.

@@ -2,12 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use foldhash::HashSet;
-use regex_lite::Regex;
 
-use super::code::{MOVES, REMOVALS, has_any, statements, tokens, variables_for};
+use super::code::{MOVES, REMOVALS, assignment, has_any, statements, tokens, variables_for};
 use super::mkdir_calls::{MkdirCall, mkdir_calls};
 use crate::base::{encoding, text};
 
@@ -44,6 +42,15 @@ impl Script {
 
     fn has_any(&self, words: &str) -> bool {
         words.split(' ').any(|word| self.words.contains(word))
+    }
+
+    pub fn is_shell(&self) -> bool {
+        self.path.extension().is_none_or(|extension| extension.to_string_lossy().ends_with("sh"))
+    }
+
+    /// Rules out most scripts at once: one that leaves its items in place tests for a file, or makes one.
+    pub fn may_mark_items(&self) -> bool {
+        self.has_any("-f -e -s -d touch mkdir exists existsSync exist isfile is_file")
     }
 
     pub fn moves_files(&self) -> bool {
@@ -159,9 +166,6 @@ impl Script {
 
     /// The moves between these folders, in the order of the text, as far as its variables can be followed.
     pub fn moves_between<'n>(&self, folders: &[&'n str]) -> Vec<(&'n str, &'n str)> {
-        static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^\s*(?:(?:export|local|const|let|var|my|for|foreach)\W+)*\$?(\w+)\s*(?::?=|in\b|of\b)([^=].*)").expect("it is valid")
-        });
         let mut variables: HashMap<&str, &'n str> = HashMap::new();
         let mut found = Vec::new();
         let statements = self.text.split(['\n', ';']).flat_map(|line| line.split("&&"));
@@ -181,12 +185,10 @@ impl Script {
                 let mut named: Vec<&str> = tokens(statement).filter_map(folder_of).collect();
                 named.dedup();
                 found.extend(named.first().copied().zip(named.get(1).copied()));
-            } else if let Some((variable, value)) =
-                ASSIGNMENT.captures(statement).and_then(|groups| groups.get(1).zip(groups.get(2)))
-            {
-                match tokens(value.as_str()).find_map(folder_of) {
-                    Some(folder) => variables.insert(variable.as_str(), folder),
-                    None => variables.remove(variable.as_str()),
+            } else if let Some((variable, value)) = assignment(statement) {
+                match tokens(value).find_map(folder_of) {
+                    Some(folder) => variables.insert(variable, folder),
+                    None => variables.remove(variable),
                 };
             }
         }

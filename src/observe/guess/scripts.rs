@@ -91,12 +91,8 @@ impl Scripts {
                 .copied()
                 .filter(|worker| worker.path.extension() == script.path.extension())
                 .collect();
-            let is_shell = script
-                .path
-                .extension()
-                .is_none_or(|extension| extension.to_string_lossy().ends_with("sh"));
             workers.iter().any(|worker| worker.path == script.path)
-                || (!is_shell && uses_any(script, &modules))
+                || (!script.is_shell() && uses_any(script, &modules))
         };
         self.code().filter(imports_one).collect()
     }

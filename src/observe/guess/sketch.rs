@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
+use super::markers::Marker;
 use super::script::Script;
 use crate::base::text;
 use crate::layout::Stage;
@@ -46,7 +47,9 @@ impl Rule {
     /// Lets a queue park an item that keeps killing its workers, if `failed` is one place.
     pub fn with_parking(self) -> Self {
         let failed = self.keys.get("failed").and_then(Value::as_str);
-        let can_park = failed.is_some_and(|failed| !failed.contains(['*', '{']));
+        let can_park = failed
+            .is_some_and(|failed| !failed.replace("{id}", "").contains(['*', '{']))
+            && !self.keys.contains_key("stays");
         self.with("park_after", can_park.then_some(3))
     }
 
@@ -74,6 +77,22 @@ pub(super) struct GuessedQueue {
     pub file: Option<PathBuf>,
 }
 
+impl GuessedQueue {
+    /// The stage's folder, unless another stage has its paths there too.
+    pub fn own_folder<'a>(&self, stage: &'a str) -> Option<&'a Path> {
+        fn folder(stage: &str) -> &str {
+            stage.split("{id}").next().unwrap_or(stage)
+        }
+        let sharing = self.stages.iter().filter(|(_, other, _)| folder(other) == folder(stage));
+        (sharing.count() == 1).then(|| folder(stage).as_ref())
+    }
+
+    /// Whether a state file in this folder may be its own.
+    pub fn is_near(&self, folder: &Path) -> bool {
+        self.folder.starts_with(folder) || folder.ends_with("state")
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Sketch {
     pub queues: Vec<GuessedQueue>,
@@ -82,6 +101,7 @@ pub(super) struct Sketch {
     pub counters: Vec<Rule>,
     pub claims: Vec<Rule>,
     pub locks: Vec<Rule>,
+    pub marker: Option<Marker>,
     /// Files of state that are torn now, which is a sign of a pipeline, and those that are whole.
     pub parses: Vec<String>,
     pub whole_files: Vec<PathBuf>,
@@ -213,7 +233,7 @@ fn entry(rule: &Rule) -> String {
 }
 
 /// A value in YAML's flow style. JSON is valid there, so only plain words go without quotes.
-fn flow(value: &Value) -> String {
+pub(super) fn flow(value: &Value) -> String {
     let is_plain = |text: &str| {
         text.starts_with(|first: char| first.is_ascii_alphabetic())
             && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-./".contains(letter))

@@ -1,15 +1,17 @@
 //! Recognises items that are claimed by a rename in their own folder, as from `a.json` to `a.json.processing`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use regex_lite::Regex;
 use serde_json::json;
 
+use super::item_sets::marks_a_stage;
 use super::script::Script;
 use super::sketch::{Rule, Sketch, named};
+use super::suffix_queue::{Naming, add_queue};
 use super::survey::{Survey, inside};
-use super::tags::ends_in_pid;
+use super::tags::{ends_in_pid, extension};
 use super::words;
 use crate::layout::Stage;
 use crate::sys::FileKind;
@@ -116,6 +118,16 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         let suffix = unclaimed_suffix(survey, &names, &claimed[0]).filter(|suffix| {
             !claimed.iter().all(|claimed| survey.has(folder, &format!("{}{suffix}", claimed.id)))
         });
+        if let Some(suffix) = suffix.as_deref().filter(|_| !sketch.item_folders.contains(folder)) {
+            let id = claimed[0].id;
+            let extension =
+                extension(id).map_or("", |extension| &id[id.len() - extension.len() - 1..]);
+            let is_shared = claimed.iter().all(|claimed| claimed.id.ends_with(extension));
+            // With no extension, a worker's tag would count as a part of the id.
+            if is_shared && (!extension.is_empty() || claimed[0].tag.is_empty()) {
+                add_queue(survey, &Naming { folder, word, extension, pending: suffix }, sketch);
+            }
+        }
         sketch.claims.push(match suffix {
             Some(suffix) => rule.repaired_if(!workers.is_empty(), json!({"rename": format!("{{id}}{suffix}")}), "give it its name back"),
             None => rule.with("advice", "if its worker is gone, give it its name back, or remove it if it only marks another file. For a repair, add `repair: {rename: \"{id}.EXTENSION\"}` here in health.yaml, or move the rule to `locks` with `repair: remove`"),
@@ -166,6 +178,19 @@ fn split_off_tags(
     Some(pattern)
 }
 
+/// For a bare id: the one extension that the claiming scripts list, as in `for job in spool/*.req`.
+fn listed_extension(survey: &Survey<'_>, claimed: &Claimed<'_>) -> Option<String> {
+    let scripts = survey.scripts.working_on(&format!(".{}", claimed.word), Script::moves_files);
+    let globs = scripts.iter().flat_map(|script| script.text.split("*.").skip(1));
+    let mut extensions: BTreeSet<&str> = globs
+        .filter_map(|rest| rest.split(|letter: char| !letter.is_alphanumeric()).next())
+        .collect();
+    extensions.retain(|extension| !extension.is_empty() && !marks_a_stage(extension));
+    let only =
+        extensions.pop_first().filter(|_| extensions.is_empty() && !claimed.id.contains('.'))?;
+    Some(format!(".{only}"))
+}
+
 /// What follows the id in the name of an item that waits. It is learnt from the other files, or else from the scripts.
 fn unclaimed_suffix(survey: &Survey<'_>, names: &[&str], claimed: &Claimed<'_>) -> Option<String> {
     let has_stage = |name: &str, stages: &[Stage]| {
@@ -212,4 +237,5 @@ fn unclaimed_suffix(survey: &Survey<'_>, names: &[&str], claimed: &Claimed<'_>) 
         .map(|(suffix, _)| suffix.to_owned())
         .or_else(by_scripts)
         .or_else(|| is_whole_name.then(String::new))
+        .or_else(|| listed_extension(survey, claimed))
 }
