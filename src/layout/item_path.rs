@@ -30,6 +30,8 @@ struct Choice {
     names_below: usize,
     before: String,
     after: After,
+    /// All that comes before the id and after it, if neither has a wildcard.
+    plain: Option<(String, String)>,
 }
 
 /// What follows the id in its name.
@@ -60,11 +62,23 @@ impl Choice {
                 true => After::Pattern(after.to_owned().try_into()?),
                 false => After::Text(after.to_owned()),
             },
+            plain: (!has_wildcard(&text)).then(|| (start.to_owned(), rest.to_owned())),
             text,
         })
     }
 
     fn id_in<'p>(&self, path: &'p Path) -> Option<&'p [u8]> {
+        // The common case, and many times faster. Windows has another separator.
+        if let Some((start, end)) = self.plain.as_ref().filter(|_| std::path::MAIN_SEPARATOR == '/')
+        {
+            let id = path
+                .as_os_str()
+                .as_encoded_bytes()
+                .strip_suffix(end.as_bytes())?
+                .strip_prefix(start.as_bytes())?;
+            let is_hidden = self.before.is_empty() && id.starts_with(b".");
+            return (!id.is_empty() && !is_hidden && !id.contains(&b'/')).then_some(id);
+        }
         let name = path.iter().nth_back(self.names_below)?.as_encoded_bytes();
         let rest = name.strip_prefix(self.before.as_bytes())?;
         let id = match &self.after {
@@ -89,23 +103,20 @@ impl ItemPath {
         Ok(Some(Self { pattern: text.replace(ID, "*").try_into()?, choices }))
     }
 
-    /// Of several choices, the one that explains most of the name counts.
-    pub fn id_in<'p>(&self, path: &'p Path) -> Option<&'p [u8]> {
-        self.choices.iter().filter_map(|choice| choice.id_in(path)).min_by_key(|id| id.len())
+    /// The id, and the choice's text unless that has a wildcard. Of several choices, the one that explains most of the name counts.
+    pub fn id_in<'p>(&self, path: &'p Path) -> Option<(&'p [u8], Option<&str>)> {
+        let fits = self.choices.iter().filter_map(|choice| Some((choice.id_in(path)?, choice)));
+        let (id, choice) = fits.min_by_key(|(id, _)| id.len())?;
+        Some((id, choice.plain.as_ref().map(|_| &*choice.text)))
     }
 
     pub fn has_wildcard(&self) -> bool {
-        self.choices.iter().any(|choice| has_wildcard(&choice.text))
+        self.choices.iter().any(|choice| choice.plain.is_none())
     }
 
     /// Whether an id gives exactly one path.
     pub fn is_definite(&self) -> bool {
         self.choices.len() == 1 && !self.has_wildcard()
-    }
-
-    /// Whether each item has a folder of its own, in which this lies.
-    pub fn is_nested(&self) -> bool {
-        self.choices.iter().any(|choice| choice.names_below > 0)
     }
 
     pub fn paths_for(&self, id: &OsStr) -> impl Iterator<Item = PathBuf> {
@@ -127,7 +138,8 @@ fn the_id_is_what_the_rest_of_the_path_leaves() {
         ("jobs/run-{id}/.done", "jobs/run-7/.done", Some("7")),
         ("work/*/{id}", "work/47/a", Some("a")),
     ] {
-        let found = ItemPath::parse(template).unwrap().unwrap().id_in(path.as_ref());
+        let found =
+            ItemPath::parse(template).unwrap().unwrap().id_in(path.as_ref()).map(|(id, _)| id);
         assert_eq!(found, id.map(str::as_bytes), "{template} {path}");
     }
     for template in ["*-{id}", "{id}*", "**/{id}", "{id}/{id}", "{{id},a}", "../{id}"] {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{ItemPath, Layout, Queue, QueueFolder, Stage};
+use super::{ItemPath, Layout, OWN_LAYOUT_FILE, Queue, QueueFolder, RunPath, Stage};
 use crate::sys::names;
 
 /// What a path says of an item.
@@ -12,6 +12,8 @@ pub(crate) struct Mark<'a> {
     pub stage: Stage,
     pub named: &'a QueueFolder,
     pub id: &'a [u8],
+    /// The text that gives the path from the id, if there is one.
+    pub template: Option<&'a str>,
 }
 
 impl Queue {
@@ -45,7 +47,8 @@ impl Queue {
     /// Of several stages that fit, the one that explains most of the name counts.
     pub fn mark_at<'a>(&'a self, path: &'a Path) -> Option<Mark<'a>> {
         let marks = self.stages().enumerate().filter_map(|(place, (stage, named))| {
-            Some(Mark { place, stage, named, id: named.item_path.as_ref()?.id_in(path)? })
+            let (id, template) = named.item_path.as_ref()?.id_in(path)?;
+            Some(Mark { place, stage, named, id, template })
         });
         marks.min_by_key(|mark| mark.id.len()).filter(|_| self.file.is_none())
     }
@@ -86,12 +89,12 @@ impl Layout {
         !self.claims.is_empty() || self.queues.iter().any(has_markers)
     }
 
-    /// Whether the layout names this file for another purpose than that of an item.
-    pub(crate) fn is_own_file(&self, path: &Path) -> bool {
-        path == Path::new(super::OWN_LAYOUT_FILE)
-            || self.state.iter().any(|state| state.file.path() == path)
-            || self.log.iter().any(|log| log.file.path() == path)
-            || self.queues.iter().any(|queue| queue.id_list() == Some(path))
+    /// The files that are no items, whatever they are named.
+    pub(crate) fn own_files(&self) -> Vec<&Path> {
+        let files =
+            self.state.iter().map(|state| &state.file).chain(self.log.iter().map(|log| &log.file));
+        let lists = self.queues.iter().filter_map(Queue::id_list);
+        files.map(RunPath::path).chain(lists).chain([OWN_LAYOUT_FILE.as_ref()]).collect()
     }
 
     /// With the index of its queue.

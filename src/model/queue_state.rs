@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::Leftover;
 use crate::base::{Fact, Unreadable, json};
-use crate::layout::{Family, Layout, Queue, Stage, When};
+use crate::layout::{Family, Layout, Queue, Stage, When, with_id};
 use crate::sys::{Entry, Listing, Stamp};
 
 #[derive(Debug, Clone)]
@@ -149,10 +149,18 @@ impl Folders {
 pub(crate) struct ItemFiles {
     /// The one file of records, or else the pattern.
     pub path: PathBuf,
-    /// If each item has a file of its own.
+    /// If each item has a file of its own: the path with `{id}` that most have, and the paths of the others.
+    pub template: Option<String>,
     pub by_id: HashMap<OsString, PathBuf>,
     /// Of the file that changed last.
     pub newest: Option<Stamp>,
+}
+
+impl ItemFiles {
+    pub fn path_of(&self, id: &OsStr) -> PathBuf {
+        let usual = || Some(with_id(self.template.as_ref()?, id.as_encoded_bytes()));
+        self.by_id.get(id).cloned().or_else(usual).unwrap_or_else(|| self.path.clone())
+    }
 }
 
 /// The items at one stage. In a queue with no folders, `path` is the stage as the layout has it, and the listing has ids.
@@ -189,7 +197,7 @@ impl Folder {
     /// The file that is or holds the item.
     pub fn path_of(&self, name: &OsStr) -> PathBuf {
         match &self.files {
-            Some(files) => files.by_id.get(name).unwrap_or(&files.path).clone(),
+            Some(files) => files.path_of(name),
             None => self.path.join(name),
         }
     }

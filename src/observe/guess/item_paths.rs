@@ -1,6 +1,6 @@
 //! Reads from a script the paths that it forms for each item, such as `"$f.done"` or `out/$name.txt`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -133,7 +133,7 @@ enum Meaning<'a> {
 pub(super) struct ItemPaths<'a> {
     pub uses: Vec<PathUse<'a>>,
     /// The folders whose entries the script goes through.
-    pub listed: Vec<&'a Path>,
+    pub listed: BTreeSet<&'a Path>,
 }
 
 struct Reader<'a> {
@@ -261,6 +261,12 @@ pub(super) fn item_paths<'a>(survey: &'a Survey<'a>, script: &'a Script) -> Item
     let mut reader = Reader { survey, variables: HashMap::new(), is_shell: script.is_shell() };
     let mut found = ItemPaths::default();
     for statement in statements(&script.text).flat_map(declarations) {
+        // The patterns are slow, and most statements have no path.
+        let is_known = |word| reader.variables.contains_key(word);
+        if !statement.contains(['"', '\'', '`', '$', '/', '*']) && !tokens(statement).any(is_known)
+        {
+            continue;
+        }
         let assigned = assignment(statement);
         let mut reading = reader.read(assigned.map_or(statement, |(_, value)| value));
         if ["/*", "\"*", "'*", " *."].iter().any(|glob| statement.contains(glob))
@@ -301,6 +307,9 @@ pub(super) fn item_paths<'a>(survey: &'a Survey<'a>, script: &'a Script) -> Item
 
 /// Splits `const a = x, b = y` and `a=x b=y` into their assignments.
 fn declarations(statement: &str) -> Vec<&str> {
+    if statement.matches('=').nth(1).is_none() {
+        return vec![statement];
+    }
     static NEXT: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?:, *\w+ *| \w+)=[^=>]").expect("it is valid"));
     let is_outside_calls =

@@ -137,9 +137,28 @@ fn candidates<'a>(
     candidates
 }
 
+/// Rules out most scripts before they are read closely.
+fn may_mark_items(script: &Script) -> bool {
+    let is_a_mark = |word: &str| {
+        is_lock_name(word)
+            || words::has_any(word, "locks claim claims leases")
+            || [Stage::InProgress, Stage::Done]
+                .into_iter()
+                .any(|stage| words::clearly_means(word, stage))
+    };
+    !script.mkdir_calls.is_empty() && script.is_shell() || script.path_ends().any(is_a_mark)
+}
+
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
-    for script in survey.scripts.code().filter(|script| script.may_mark_items()) {
+    for script in survey.scripts.nearest().filter(|script| may_mark_items(script)) {
         let paths = item_paths(survey, script);
+        if !paths
+            .uses
+            .iter()
+            .any(|used| used.is_tested() || used.is_touched() || used.is_a_mkdir_lock())
+        {
+            continue;
+        }
         for items in ItemSet::of_script(survey, script, &paths) {
             if add_queue(survey, &items, Some(script), &paths.uses, sketch).is_some() {
                 return;

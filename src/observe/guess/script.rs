@@ -48,9 +48,15 @@ impl Script {
         self.path.extension().is_none_or(|extension| extension.to_string_lossy().ends_with("sh"))
     }
 
-    /// Rules out most scripts at once: one that leaves its items in place tests for a file, or makes one.
-    pub fn may_mark_items(&self) -> bool {
-        self.has_any("-f -e -s -d touch mkdir exists existsSync exist isfile is_file")
+    /// The last words of its texts, or in a shell of its arguments, such as `done` in `"$f.done"`.
+    pub fn path_ends(&self) -> impl Iterator<Item = &str> {
+        let ends: &[char] = if self.is_shell() {
+            &['"', '\'', ' ', '\n', ';', '/']
+        } else {
+            &['"', '\'', '`', '/']
+        };
+        let texts = self.text.split(ends).filter(|text| !text.contains([' ', '\n']));
+        texts.filter_map(|text| text.trim_end_matches(".d").rsplit(['.', '_']).next())
     }
 
     pub fn moves_files(&self) -> bool {

@@ -12,6 +12,7 @@ use crate::layout::Stage;
 const LARGEST_SCRIPT: u64 = 128 << 10;
 const MOST_SCRIPTS: usize = 200;
 const MOST_BYTES: usize = 2 << 20;
+const MOST_BYTES_READ_CLOSELY: usize = 128 << 10;
 const MOST_ASSIGNMENTS: usize = 50;
 const MOST_TRIED_WITHOUT_EXTENSION: usize = 100;
 
@@ -73,6 +74,17 @@ impl Scripts {
 
     pub fn code(&self) -> impl Iterator<Item = &Script> {
         self.all.iter().filter(|script| script.is_code)
+    }
+
+    /// Those nearest to the root, as many as can be read closely in a moment.
+    pub fn nearest(&self) -> impl Iterator<Item = &Script> {
+        let mut bytes = 0;
+        self.code().filter(|script| script.text.len() <= MOST_BYTES_READ_CLOSELY / 2).take_while(
+            move |script| {
+                bytes += script.text.len();
+                bytes <= MOST_BYTES_READ_CLOSELY
+            },
+        )
     }
 
     /// The scripts that know `name`, by themselves or from a file that they name, and for which `is_at_work` holds.

@@ -46,7 +46,7 @@ pub(super) fn add_queue(survey: &Survey<'_>, naming: &Naming<'_>, sketch: &mut S
         let fits = parsed
             .iter()
             .enumerate()
-            .filter_map(|(place, stage)| Some((stage.id_in(&path)?.len(), place)));
+            .filter_map(|(place, stage)| Some((stage.id_in(&path)?.0.len(), place)));
         let Some((_, place)) = fits.min() else { continue };
         // Any other file that looks like an item would seem to be pending forever.
         let is_other_file = name.starts_with("package") || survey.scripts.mention(name);
@@ -117,7 +117,10 @@ fn by_folder(survey: &Survey<'_>, naming: &Naming<'_>, stage: Stage) -> Option<S
 
 /// For a folder with nothing in progress, from the script's own rename.
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
-    for script in survey.scripts.code().filter(|script| script.moves_files()) {
+    let may_claim = |script: &&Script| {
+        script.moves_files() && script.path_ends().any(|word| words::means(word, Stage::InProgress))
+    };
+    for script in survey.scripts.nearest().filter(may_claim) {
         let paths = item_paths(survey, script);
         for items in paths.listed.iter().filter_map(|folder| ItemSet::in_folder(survey, folder)) {
             let is_the_claim = |used: &&PathUse<'_>| {

@@ -1,97 +1,166 @@
 //! Lists the items of a queue whose stages are paths with `{id}`.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::cached_listing::is_settled;
 use super::record_files::LARGEST_RECORD_FILE;
 use crate::base::{Fact, ReadError, Unreadable, encoding, text};
-use crate::layout::{Pattern, Queue, QueueFolder, Stage};
+use crate::layout::{ItemPath, Mark, Pattern, Queue, QueueFolder, Stage};
 use crate::model::{Folder, Folders, ItemFiles, Run};
 use crate::observe::walk::matches::matching_each;
 use crate::sys::{Entry, FileKind, Listing, Stamp, System, names, parallel};
 
-/// One path of an item.
-struct Found {
-    id: OsString,
+/// One path of an item, or its line in the list.
+struct Found<'a> {
+    id: &'a [u8],
     /// Among the queue's `stages`.
     place: usize,
-    /// None for a line of the list.
-    path: Option<PathBuf>,
+    path: &'a Path,
+    /// The text that gives `path` from the id, if there is one.
+    template: Option<&'a str>,
 }
 
-pub(super) fn read(system: &dyn System, run: &Run, queue: &Queue) -> Folders {
-    let root = run.path();
-    let mut stages: Vec<_> =
-        queue.stages().map(|_| (Listing::default(), ItemFiles::default())).collect();
-    let problem = match items(system, run, queue) {
-        Ok(items) => {
-            for Found { id, place, path } in items {
-                let (listing, files) = &mut stages[place];
-                listing.push(Entry { name: &id, kind: FileKind::File });
-                files.by_id.extend(path.map(|path| (id, path)));
-            }
-            None
-        }
-        Err(problem) => Some(problem),
-    };
-    let folder =
-        |((stage, named), (listing, mut files)): ((Stage, &QueueFolder), (Listing, ItemFiles))| {
-            files.path = problem.as_ref().map_or(named.path(), |problem| &problem.path).to_owned();
-            files.newest = newest(system, root, named, &files);
-            let listing = match &problem {
-                Some(problem) => Fact::Unreadable(problem.cause.clone()),
-                None => Fact::Present(Arc::new(listing.sorted())),
-            };
-            Folder { files: Some(Arc::new(files)), ..Folder::new(stage, named.path(), listing) }
-        };
-    Folders(queue.stages().zip(stages).map(folder).collect())
-}
+type Stages = Vec<(Listing, ItemFiles)>;
 
-/// Each item once, with the path that decides its stage.
-fn items(system: &dyn System, run: &Run, queue: &Queue) -> Result<Vec<Found>, Unreadable> {
-    let root = run.path();
-    let item_paths = queue.stages().filter_map(|(_, named)| named.item_path.as_ref());
-    let patterns: Vec<&Pattern> = item_paths.map(|path| &path.pattern).collect();
-    let mut found = listed(system, root, queue)?;
-    for matches in matching_each(system, root, &patterns) {
-        matches.unsearched.into_iter().next().map_or(Ok(()), Err)?;
-        let marks = parallel::map(matches.paths, |path| {
-            let mark = queue.mark_at(&path).filter(|_| !run.layout().is_own_file(&path))?;
-            Some(Found { id: names::from_bytes(mark.id), place: mark.place, path: Some(path) })
-        });
-        found.extend(marks.into_iter().flatten());
+/// Keeps its last reading for as long as the queue's folders are unchanged.
+#[derive(Default)]
+pub(super) struct PathQueueReader(Option<(Vec<Stamp>, Folders)>);
+
+impl PathQueueReader {
+    pub fn read(&mut self, system: &dyn System, run: &Run, queue: &Queue) -> Folders {
+        let stamps = settled_stamps(system, run.path(), queue);
+        let earlier = self.0.take().filter(|(earlier, _)| Some(earlier) == stamps.as_ref());
+        let folders = earlier.map_or_else(|| read(system, run, queue), |(_, folders)| folders);
+        self.0 = stamps.filter(|_| folders.unreadable().is_none()).zip(Some(folders.clone()));
+        folders
     }
+}
+
+fn item_paths(queue: &Queue) -> impl Iterator<Item = &ItemPath> {
+    queue.stages().filter_map(|(_, named)| named.item_path.as_ref())
+}
+
+/// None unless each change of the queue is certain to change one of them.
+fn settled_stamps(system: &dyn System, root: &Path, queue: &Queue) -> Option<Vec<Stamp>> {
+    let now = system.now();
+    let stamp = |path: PathBuf| {
+        let path = root.join(path);
+        let stamp = *system.stamp(&path).present()?;
+        (stamp.kind != FileKind::Symlink && is_settled(system, &path, stamp, now)).then_some(stamp)
+    };
+    let folders = item_paths(queue).map(|path| path.pattern.folder());
+    folders
+        .chain(queue.id_list().map(|list| Some(list.to_owned())))
+        .map(|path| stamp(path?))
+        .collect()
+}
+
+fn read(system: &dyn System, run: &Run, queue: &Queue) -> Folders {
+    let (stages, problem) = match stages(system, run, queue) {
+        Ok(stages) => (stages, None),
+        Err(problem) => (queue.stages().map(|_| Default::default()).collect(), Some(problem)),
+    };
+    let mut folders = Vec::new();
+    for ((stage, named), (listing, mut files)) in queue.stages().zip(stages) {
+        files.path = problem.as_ref().map_or(named.path(), |problem| &problem.path).to_owned();
+        files.newest = newest(system, run.path(), named, &listing, &files);
+        let listing = match &problem {
+            Some(problem) => Fact::Unreadable(problem.cause.clone()),
+            None => Fact::Present(Arc::new(listing)),
+        };
+        folders.push(Folder {
+            files: Some(Arc::new(files)),
+            ..Folder::new(stage, named.path(), listing)
+        });
+    }
+    Folders(folders)
+}
+
+/// Puts each item at the one stage that its paths give it.
+fn stages(system: &dyn System, run: &Run, queue: &Queue) -> Result<Stages, Unreadable> {
+    let list = id_list(system, run.path(), queue)?;
+    let paths = paths(system, run.path(), queue)?;
+    let own_files = run.layout().own_files();
+    let marks = parallel::map_places(paths.len(), |index| {
+        let path = Path::new(paths.at(index).name);
+        let Mark { id, place, template, .. } = queue.mark_at(path)?;
+        let is_own = own_files.iter().any(|own| own.as_os_str() == path.as_os_str());
+        (!is_own).then_some(Found { id, place, path, template })
+    });
+    let lines = ids_in_list(&list).map(|id| Found {
+        id: id.as_bytes(),
+        place: 0,
+        path: "".as_ref(),
+        template: None,
+    });
+    let mut found: Vec<Found<'_>> = lines.chain(marks.into_iter().flatten()).collect();
     let ranks: Vec<usize> = queue.stages().map(|(stage, _)| queue.rank(stage)).collect();
-    found.sort_by(|one, other| (&one.id, ranks[one.place]).cmp(&(&other.id, ranks[other.place])));
+    found.sort_unstable_by_key(|found| (found.id, ranks[found.place], found.path.as_os_str()));
+
+    let mut stages: Stages = ranks.iter().map(|_| Default::default()).collect();
     // Where items stay, a result or a marker that belongs to none is some other file.
     let needs_pending = queue.stays(Stage::Pending);
-    let deciding = found.chunk_by_mut(|one, other| one.id == other.id).filter_map(|paths| {
-        let is_an_item = !needs_pending || paths.iter().any(|found| found.place == 0);
-        let Found { id, place, path } = &mut paths[0];
-        is_an_item.then(|| Found { id: std::mem::take(id), place: *place, path: path.take() })
-    });
-    Ok(deciding.collect())
+    let items = found.chunk_by(|one, other| one.id == other.id);
+    for paths in items.filter(|paths| !needs_pending || paths.iter().any(|found| found.place == 0))
+    {
+        let Found { id, place, path, template } = paths[0];
+        let (listing, files) = &mut stages[place];
+        let id = names::from_bytes(id);
+        listing.push(Entry { name: &id, kind: FileKind::File });
+        let is_usual = template.is_some_and(|template| {
+            files.template.get_or_insert_with(|| template.to_owned()) == template
+        });
+        if !is_usual && !path.as_os_str().is_empty() {
+            files.by_id.insert(id, path.to_owned());
+        }
+    }
+    Ok(stages)
 }
 
-/// The lines of the queue's list. Fails if the items' list or folder is gone, since the run would then seem finished.
-fn listed(system: &dyn System, root: &Path, queue: &Queue) -> Result<Vec<Found>, Unreadable> {
+/// The paths that may be an item's, as the names of one listing.
+fn paths(system: &dyn System, root: &Path, queue: &Queue) -> Result<Listing, Unreadable> {
+    let patterns = item_paths(queue).map(|path| &path.pattern);
+    let (flat, nested): (Vec<&Pattern>, _) =
+        patterns.partition(|pattern| pattern.folder().is_some());
+    let mut paths = Listing::default();
+    let mut add = |path: &OsStr| paths.push(Entry { name: path, kind: FileKind::File });
+    for matches in matching_each(system, root, &nested) {
+        matches.unsearched.into_iter().next().map_or(Ok(()), Err)?;
+        matches.paths.iter().for_each(|path| add(path.as_os_str()));
+    }
+    for folder in flat.into_iter().filter_map(Pattern::folder).collect::<BTreeSet<_>>() {
+        let entries = system.entries(&root.join(&folder), |_| true).optional();
+        let start = folder.join("").into_os_string();
+        let mut path = start.clone();
+        for entry in entries.map_err(|cause| cause.at(&folder))?.iter().flat_map(Listing::iter) {
+            path.clone_from(&start);
+            path.push(entry.name);
+            add(&path);
+        }
+    }
+    Ok(paths)
+}
+
+/// The text of the queue's list. Fails if the items' list or folder is gone, since the run would then seem finished.
+fn id_list(system: &dyn System, root: &Path, queue: &Queue) -> Result<String, Unreadable> {
     let Some(list) = queue.id_list() else {
         let pending = queue.pending.iter().filter(|_| queue.stays(Stage::Pending));
         let mut folders = pending.flat_map(QueueFolder::bases);
         let gone = folders.find(|folder| !system.exists(&root.join(folder)));
-        return gone.map_or(Ok(Vec::new()), |folder| Err(ReadError::Missing.at(folder)));
+        return gone.map_or(Ok(String::new()), |folder| Err(ReadError::Missing.at(folder)));
     };
     let bytes = system.bytes(&root.join(list), LARGEST_RECORD_FILE).required();
-    let text = encoding::decode_lines(&bytes.map_err(|cause| cause.at(list))?);
-    let item = |id: &str| match id.contains(['/', '\0']) {
-        true => {
-            let id = text::shortened(id, 60);
-            Err(ReadError::Content(format!("its line `{id}` cannot be part of a name")).at(list))
-        }
-        false => Ok(Found { id: id.into(), place: 0, path: None }),
-    };
-    ids_in_list(&text).map(item).collect()
+    let content = encoding::decode_lines(&bytes.map_err(|cause| cause.at(list))?);
+    if let Some(id) = ids_in_list(&content).find(|id| id.contains(['/', '\0'])) {
+        let id = text::shortened(id, 60);
+        return Err(
+            ReadError::Content(format!("its line `{id}` cannot be part of a name")).at(list)
+        );
+    }
+    Ok(content)
 }
 
 pub(in crate::observe) fn ids_in_list(text: &str) -> impl Iterator<Item = &str> {
@@ -103,11 +172,12 @@ fn newest(
     system: &dyn System,
     root: &Path,
     named: &QueueFolder,
+    items: &Listing,
     files: &ItemFiles,
 ) -> Option<Stamp> {
     let mut paths = named.bases();
-    if named.item_path.as_ref().is_some_and(|path| path.is_nested()) {
-        paths.extend(files.by_id.values().cloned());
+    if named.item_path.as_ref().is_some_and(|path| path.pattern.folder().is_none()) {
+        paths.extend(items.iter().map(|item| files.path_of(item.name)));
     }
     let stamps = parallel::map(paths, |path| system.stamp(&root.join(path)).present().copied());
     stamps.into_iter().flatten().max_by_key(|stamp| (stamp.changed, stamp.id.inode))

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use super::cached_listing::CachedListing;
 use super::field_queue::FieldQueueReader;
+use super::path_queue::PathQueueReader;
 use super::record_files::RecordFiles;
-use super::{path_queue, state};
+use super::state;
 use crate::base::Fact;
 use crate::layout::{Counter, Family, Queue, QueueFolder, Stage};
 use crate::model::{Folder, Folders, Matched, QueueState, Run, StateFile};
@@ -37,6 +38,7 @@ pub(crate) struct QueueReader {
     /// Keyed by queue index and folder.
     listings: HashMap<(usize, PathBuf), CachedListing>,
     field_queues: HashMap<usize, FieldQueueReader>,
+    path_queues: HashMap<usize, PathQueueReader>,
     pub record_files: Arc<RecordFiles>,
 }
 
@@ -82,7 +84,9 @@ impl QueueReader {
                     file,
                     &self.record_files,
                 ),
-                None if queue.is_by_path() => path_queue::read(system, run, queue),
+                None if queue.is_by_path() => {
+                    self.path_queues.entry(index).or_default().read(system, run, queue)
+                }
                 None => folders(system, run, index, &mut self.listings),
             };
             queue_state.queues = layout.queues.iter().enumerate().map(read).collect();
