@@ -9,7 +9,6 @@ use regex_lite::Regex;
 use super::code::{MOVES, OWN_PID, REMOVALS, assignment, has_any, statements, tokens};
 use super::script::Script;
 use super::survey::Survey;
-use crate::sys::FileKind;
 
 const TESTS: [&str; 12] = [
     "-f",
@@ -138,6 +137,8 @@ pub(super) struct ItemPaths<'a> {
 
 struct Reader<'a> {
     survey: &'a Survey<'a>,
+    /// By their last names.
+    folders: HashMap<&'a str, Vec<&'a Path>>,
     variables: HashMap<&'a str, Meaning<'a>>,
     is_shell: bool,
 }
@@ -179,14 +180,10 @@ impl<'a> Reading<'a> {
 impl<'a> Reader<'a> {
     /// The subfolder of the open one, or else the folder nearest to the root.
     fn folder_named(&self, name: &str, open: Option<(&Path, bool)>) -> Option<&'a Path> {
-        let below = open.filter(|(_, has_value)| !has_value).map(|(folder, _)| folder.join(name));
-        let known =
-            |path: &Path| self.survey.folders.get_key_value(path).map(|(path, _)| path.as_path());
-        let one_down = || {
-            let mut parents = self.survey.names(Path::new(""), FileKind::Folder);
-            parents.find_map(|parent| known(&Path::new(parent).join(name)))
-        };
-        below.and_then(|below| known(&below)).or_else(|| known(name.as_ref())).or_else(one_down)
+        let named = self.folders.get(name)?;
+        let parent = open.filter(|(_, has_value)| !has_value).map(|(folder, _)| folder);
+        let below = named.iter().find(|folder| parent.is_some() && folder.parent() == parent);
+        below.or_else(|| named.iter().min_by_key(|folder| folder.iter().count())).copied()
     }
 
     fn read_word(&self, word: &'a str, is_a_name: bool, reading: &mut Reading<'a>) -> bool {
@@ -258,12 +255,20 @@ impl<'a> Reader<'a> {
 }
 
 pub(super) fn item_paths<'a>(survey: &'a Survey<'a>, script: &'a Script) -> ItemPaths<'a> {
-    let mut reader = Reader { survey, variables: HashMap::new(), is_shell: script.is_shell() };
+    let mut folders = HashMap::<&str, Vec<&Path>>::new();
+    for folder in survey.folders.keys() {
+        let name = folder.file_name().and_then(|name| name.to_str());
+        name.into_iter().for_each(|name| folders.entry(name).or_default().push(folder));
+    }
+    let mut reader =
+        Reader { survey, folders, variables: HashMap::new(), is_shell: script.is_shell() };
     let mut found = ItemPaths::default();
     for statement in statements(&script.text).flat_map(declarations) {
         // The patterns are slow, and most statements have no path.
         let is_known = |word| reader.variables.contains_key(word);
-        if !statement.contains(['"', '\'', '`', '$', '/', '*']) && !tokens(statement).any(is_known)
+        if !reader.is_shell
+            && !statement.contains(['"', '\'', '`'])
+            && !tokens(statement).any(is_known)
         {
             continue;
         }

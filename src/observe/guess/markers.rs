@@ -10,9 +10,11 @@ use super::item_sets::ItemSet;
 use super::script::Script;
 use super::sketch::{GuessedQueue, Rule, Sketch};
 use super::survey::{Survey, inside};
+use super::tags::extension;
 use super::{locks, words};
 use crate::layout::Stage;
 use crate::observe::discovery::lock_names::is_lock_name;
+use crate::sys::FileKind;
 
 /// More claims than this beside their results were not all left by kills.
 const MOST_LEFT_BY_KILLS: usize = 8;
@@ -167,10 +169,9 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     }
     // The script may lie elsewhere.
     let has_a_marker = |folder: &&PathBuf| {
-        let mut names = survey.names(folder, crate::sys::FileKind::File);
-        names.any(|name| {
-            name.rsplit_once('.').is_some_and(|(_, word)| words::clearly_means(word, Stage::Done))
-        })
+        let extensions: BTreeSet<&str> =
+            survey.names(folder, FileKind::File).filter_map(extension).collect();
+        extensions.into_iter().any(|word| words::clearly_means(word, Stage::Done))
     };
     let mut sets = survey
         .folders
