@@ -14,7 +14,7 @@ from pathlib import Path
 from commands import commands, repositories, write_workers
 from keeper import keeper
 from limits import large_folder, limits
-from readers import busy, heal, million, state, verdicts, walks
+from readers import busy, heal, markers, million, state, verdicts, walks
 from records import records
 from runs import write_run
 from timing import medians, output, peak, show
@@ -128,6 +128,7 @@ def serve() -> None:
 def main() -> None:
     every = [
         verdicts,
+        markers,
         walks,
         heal,
         repositories,

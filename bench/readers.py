@@ -25,6 +25,23 @@ def verdicts() -> None:
     compare("50,000 done topics, against `rg -uuc PASS` over their verdicts", own, reading, "rg", 1)
 
 
+def markers() -> None:
+    for folder in ("run/in", "run/out"):
+        Path(folder).mkdir(parents=True)
+    for number in range(100_000):
+        Path(f"run/in/item-{number}.csv").touch()
+        if number % 2:
+            Path(f"run/out/item-{number}.txt").touch()
+    Path("layout.yaml").write_text(
+        "version: 1\nname: markers\nworkers: [{name: w, script: ./w.sh}]\n"
+        'queues: [{pending: "in/{id}.csv", in_progress: "in/{id}.lock", done: "out/{id}.txt", stays: pending}]\n'
+        "locks: [{path: in/*.lock, owner: {workers: w}, repair: remove}]\n"
+    )
+    assert json.loads(output("health", "run", "--layout", "layout.yaml", "--json"))["progress"]["done"] == 50_000
+    own, walk = medians("health run --layout layout.yaml", "find run", runs=20)
+    compare("100,000 items that never move, half of them done, against `find`", own, walk, "find", 1)
+
+
 def walks() -> None:
     for number in range(30_000):
         folder = Path(f"tree/project-{number // 1000}/package-{number // 30 % 34}/module-{number}")
@@ -68,7 +85,7 @@ def million() -> None:
         run, times = Path(folder) / "run", []
         for topics in (100_000, 1_000_000):
             shutil.rmtree(run, ignore_errors=True)
-            times += medians(f"health {write_run(run, topics)} --config config.yaml", runs=5)
+            times += medians(f"health {write_run(run, topics, has_texts=False)} --config config.yaml", runs=5)
         memory = peak("health", run, "--config", "config.yaml")
     small, large = times
     figures = f"{large / small:.1f} times ({large:.0f} ms; {small:.0f} ms)"

@@ -13,16 +13,19 @@ CHECKS = {
 }
 
 
-def write_run(run: Path, topics: int, stage: str = "done") -> Path:
-    """Done topics each get a finding of 3 kB and a verdict of 0.9 kB. Others are hours old."""
+def write_run(run: Path, topics: int, stage: str = "done", has_texts: bool = True) -> Path:
+    """Done topics each get a finding of 3 kB and a verdict of 0.9 kB. Others are hours old.
+
+    Without `has_texts`, topics and findings are empty files. The doctor reads neither.
+    """
     shutil.copytree(SAMPLE, run, ignore=shutil.ignore_patterns("T0*"))
     (run / "topics/in-progress").mkdir()
     for number in range(1, topics + 1):
         name = f"T{number:03}"
         topic = run / f"topics/{stage}/{name}__p1__a-question-about-the-data.md"
-        topic.write_text(f"# {name}\n")
+        topic.write_text(f"# {name}\n" if has_texts else "")
         if stage == "done":
-            (run / f"findings/{name}.md").write_text(FINDING)
+            (run / f"findings/{name}.md").write_text(FINDING if has_texts else "")
             verdict = {"topic_id": name, "verdict": "PASS", "checks": CHECKS, "reasons_on_fail": []}
             (run / f"validation/findings/{name}.json").write_text(json.dumps(verdict, indent=2))
         else:

@@ -134,6 +134,22 @@ KINDS = [
         IN_YAML,
     ),
     Kind(
+        "A state file of `NAME=VALUE` lines",
+        "state.env",
+        16 * MIB,
+        [repeated(unit) for unit in ("a%=1\n", "a%=" + "b" * 2000 + "\n")],
+        WITH_LAYOUT,
+        {"layout.yaml": LAYOUT + "state: {file: state.env, format: key-value, counters: .}"},
+    ),
+    Kind(
+        "A list of ids",
+        "ids.txt",
+        32 * MIB,
+        [repeated(unit) for unit in ("a\n", "a" * 28 + "%\n")],
+        WITH_LAYOUT,
+        {"layout.yaml": LAYOUT + 'queues: [{pending: ids.txt, done: "out/{id}"}]'},
+    ),
+    Kind(
         "An entry's content",
         "a.lock",
         4 * MIB,

@@ -26,6 +26,10 @@ pub(super) fn lone_number(content: &str) -> Result<Places<'_>, ReadError> {
 }
 
 pub(super) fn assignments(content: &str) -> Result<Places<'_>, ReadError> {
+    const MOST_LINES: usize = 10_000;
+    if content.lines().nth(MOST_LINES).is_some() {
+        return Err(ReadError::Content(format!("it has over {MOST_LINES} lines")));
+    }
     let lines = content.lines().map(str::trim).enumerate();
     let lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let places = lines.map(|(index, line)| {

@@ -6,12 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::cached_listing::is_settled;
-use super::record_files::LARGEST_RECORD_FILE;
 use crate::base::{Fact, ReadError, Unreadable, encoding, text};
 use crate::layout::{ItemPath, Mark, Pattern, Queue, QueueFolder, Stage};
 use crate::model::{Folder, Folders, ItemFiles, Run};
 use crate::observe::walk::matches::matching_each;
+use crate::sys::read::MIB;
 use crate::sys::{Entry, FileKind, Listing, Stamp, System, names, parallel};
+
+const LARGEST_LIST: u64 = 32 * MIB;
+const MOST_LISTED_IDS: usize = 1_000_000;
 
 /// One path of an item, or its line in the list.
 struct Found<'a> {
@@ -152,8 +155,11 @@ fn id_list(system: &dyn System, root: &Path, queue: &Queue) -> Result<String, Un
         let gone = folders.find(|folder| !system.exists(&root.join(folder)));
         return gone.map_or(Ok(String::new()), |folder| Err(ReadError::Missing.at(folder)));
     };
-    let bytes = system.bytes(&root.join(list), LARGEST_RECORD_FILE).required();
+    let bytes = system.bytes(&root.join(list), LARGEST_LIST).required();
     let content = encoding::decode_lines(&bytes.map_err(|cause| cause.at(list))?);
+    if ids_in_list(&content).nth(MOST_LISTED_IDS).is_some() {
+        return Err(ReadError::Content(format!("it has over {MOST_LISTED_IDS} ids")).at(list));
+    }
     if let Some(id) = ids_in_list(&content).find(|id| id.contains(['/', '\0'])) {
         let id = text::shortened(id, 60);
         return Err(
