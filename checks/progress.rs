@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{Check, keeper};
 use crate::base::{json, text};
-use crate::layout::Layout;
+use crate::layout::{Layout, Stage};
 use crate::model::{
     self, FailedItem, Finding, HealthCommand, ItemId, Options, Outcome, Release, ReleaseKind,
     Requirement, RunState, STREAK, Snapshot, codes,
@@ -126,7 +126,7 @@ fn if_retryable(snapshot: &Snapshot, command: HealthCommand) -> Option<HealthCom
         .layout()
         .queues
         .iter()
-        .all(|queue| queue.failed.is_none() || queue.pending.is_some());
+        .all(|queue| queue.failed.is_none() || queue.can_move_to(Stage::Pending));
     can_requeue.then_some(command)
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Check;
 use crate::base::document::Format;
-use crate::base::{Fact, json, text};
+use crate::base::{Fact, ReadError, json, text};
 use crate::layout::{self, Layout};
 use crate::model::codes::{self, Code};
 use crate::model::{Finding, HealthCommand, Outcome, Snapshot};
@@ -64,6 +64,12 @@ impl Check for State {
 
 fn with_restore_advice(snapshot: &Snapshot, layout: &layout::State, finding: Finding) -> Finding {
     let finding = finding.path(layout.file.path());
+    let state = &snapshot.facts.queue_state.state;
+    let rebuild = if snapshot.layout().counters.is_empty() {
+        ""
+    } else {
+        "; `--fix` then sets the counters from the files"
+    };
     match &snapshot.facts.checkpoint {
         Some(checkpoint) => finding.advice_to_use(
             format!(
@@ -72,7 +78,7 @@ fn with_restore_advice(snapshot: &Snapshot, layout: &layout::State, finding: Fin
             ),
             Some(HealthCommand::Restore),
         ),
-        None if snapshot.facts.queue_state.state.is_absent() => {
+        None if state.is_absent() || state.cause() == Some(&ReadError::Empty) => {
             let fields = layout.required.keys().chain(&layout.step).chain([&layout.counters]);
             let fields: BTreeSet<_> = fields.filter(|field| *field != ".").collect();
             let content = match fields.is_empty() {
@@ -83,12 +89,11 @@ fn with_restore_advice(snapshot: &Snapshot, layout: &layout::State, finding: Fin
                 true => "as `{}`".to_owned(),
                 false => format!("with the fields {}", text::joined(fields, ", ")),
             };
-            finding.advice(format!("there is no valid checkpoint, so take it from a backup or write it anew, {content}; `--fix` then sets the counters from the files"))
+            finding.advice(format!("there is no valid checkpoint, so take it from a backup or write it anew, {content}{rebuild}"))
         }
-        None => finding.advice(
-            "mend it by hand or take it from a backup, as there is no valid checkpoint; \
-             `--fix` then rebuilds the counters from the files",
-        ),
+        None => finding.advice(format!(
+            "mend it by hand or take it from a backup, as there is no valid checkpoint{rebuild}"
+        )),
     }
 }
 

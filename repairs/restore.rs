@@ -22,12 +22,25 @@ pub(crate) fn restore(
     let RunFolder { system, run, .. } = repairer.folder;
     let files = [Restorable::state_of(run.layout()), Restorable::jobs_of(run.layout())];
     let mut files: Vec<Restorable<'_>> = files.into_iter().flatten().collect();
-    if files.is_empty() {
-        let cause = "this layout has neither a state file nor one file of jobs";
-        return Err(Error::Usage(cause.to_owned()));
-    }
     let is_damaged =
         |file: &Restorable<'_>| file.read(system, run, &run.path().join(&file.file)).is_err();
+    let mut others =
+        Restorable::others_of(run.layout()).filter(|other| repairer.folder.has(&other.file));
+    // Any JSON fits such a file, so it must be the only one that a copy can be meant for.
+    if !files.iter().any(is_damaged)
+        && let Some(other) = others.find(is_damaged)
+    {
+        if others.any(|other| is_damaged(&other)) {
+            return Err(Error::Refused(
+                "several files are not whole: copy sound ones over them".to_owned(),
+            ));
+        }
+        files.insert(0, other);
+    }
+    if files.is_empty() {
+        let cause = "this layout has neither a state file nor one file of jobs, and no file of `parses` is torn";
+        return Err(Error::Usage(cause.to_owned()));
+    }
     match chosen {
         None => files.retain(is_damaged),
         // Any JSON object may pass for a state file, so try it as the file of jobs first.
@@ -35,7 +48,10 @@ pub(crate) fn restore(
             let fits = |file: &Restorable<'_>| {
                 file.read(system, run, &locate(system, run, file, chosen)).is_ok()
             };
-            let index = files.iter().rposition(fits).or_else(|| files.iter().position(is_damaged));
+            let index = files
+                .iter()
+                .rposition(|file| fits(file) && (is_damaged(file) || file.queue.is_some()));
+            let index = index.or_else(|| files.iter().position(is_damaged));
             files = vec![files.swap_remove(index.unwrap_or(0))];
         }
     }
@@ -91,7 +107,7 @@ impl<'a> Plan<'a> {
             Some(chosen) => locate(system, run, &target, chosen),
             None => run.place_of(&target.newest_valid_copy(system, run).ok_or_else(|| {
                 Error::Refused(format!(
-                    "there is no valid checkpoint of {file}; name a copy with --checkpoint FILE"
+                    "there is no valid checkpoint of {file}; name a copy with --checkpoint FILE, or mend it as `health` advises"
                 ))
             })?),
         };

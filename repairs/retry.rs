@@ -81,6 +81,13 @@ pub(crate) fn retry(
             || why.to_owned(),
             |cause| format!("{why}; it had failed with {}", text::shortened(cause, 100)),
         );
+        if !layout.queues[failed.item.queue].has_folders()
+            && !layout.queues[failed.item.queue].can_move_to(Stage::Pending)
+        {
+            return refuse(
+                "the layout does not show how to make it pending, so edit its file by hand",
+            );
+        }
         if !layout.queues[failed.item.queue].can_move_to(Stage::Pending) {
             return refuse("its queue has no single folder `pending`");
         }

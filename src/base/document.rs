@@ -54,6 +54,9 @@ impl Format {
             let path = steps(path, Some(name));
             match (self, self.text_syntax()) {
                 (Self::Json, _) => json_edit::set(&mut bytes, &path, &Value::from(*number))?,
+                (Self::Number, _) if bytes.trim_ascii().is_empty() => {
+                    bytes = format!("{number}\n").into()
+                }
                 (_, Some(syntax)) => text_counters::set(&mut bytes, syntax, name, *number)?,
                 _ => self.set_in_yaml(&mut bytes, &path, *number)?,
             }

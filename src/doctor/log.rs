@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use super::Doctor;
 use super::workers::{self, HistoryEntry, Selection};
 use crate::base::{Unreadable, json, text, time};
+use crate::layout::{Layout, Stage};
 use crate::model::{Event, EventKind, EventSource, ReleaseKind, Run};
 use crate::observe::{keeper_events, releases_from, secrets_of};
 use crate::repairs::journal::{Change, JournalEntry, JournalLine};
@@ -42,6 +43,15 @@ impl Timeline<'_> {
         self.arrivals += 1;
         let second = time::epoch_seconds(event.at);
         let rank = rank(&event, self.last_doctor_line == Some(second));
+        if event.kind == "crash" {
+            // A worker may die in the second of its start.
+            let this_second = (second, 0, Origin::Workers, 0)..(second + 1, 0, Origin::Workers, 0);
+            let starts = self.buffer.extract_if(this_second, |_, earlier| earlier.kind == "start");
+            let starts: Vec<_> = starts
+                .map(|((.., arrival), start)| ((second, rank, origin, arrival), start))
+                .collect();
+            self.buffer.extend(starts);
+        }
         self.buffer.insert((second, rank, origin, self.arrivals), event);
     }
 
@@ -264,10 +274,8 @@ fn event_of_line(
             text::of_path(from.parent()?),
             text::of_path(to.parent()?)
         );
-        let has_failed = run
-            .layout()
-            .queue_of(to.parent()?)
-            .is_some_and(|(_, stage)| stage == crate::layout::Stage::Failed);
+        let has_failed =
+            run.layout().queue_of(to.parent()?).is_some_and(|(_, stage)| stage == Stage::Failed);
         return Some(Event {
             item: Some(id),
             ..event(by, if has_failed { "parked" } else { "move" }, message)
@@ -280,8 +288,26 @@ fn event_of_line(
             format!("undid what `{by}` did at {}", entry.header.at),
         )),
         Change::State { is_part_of_move: true, .. } => None,
-        change => change
-            .described()
-            .map(|(what, evidence)| event(by, "repair", format!("{what}: {evidence}"))),
+        change => {
+            let (what, evidence) = change.described()?;
+            let item = requeued_item(run.layout(), change, evidence);
+            Some(Event { item, ..event(by, "repair", format!("{what}: {evidence}")) })
+        }
     }
+}
+
+/// The item that a repair has given back, in a queue that has no folders.
+fn requeued_item(layout: &Layout, change: &Change, evidence: &str) -> Option<String> {
+    let id = match change {
+        Change::Move { from: path, .. } | Change::RemoveLock { path, .. } => {
+            text::of_bytes(layout.mark_at(&path.path())?.1.id)
+        }
+        // Its evidence begins with the first entry that was changed.
+        Change::State { path, .. } => {
+            let (rest, _) = evidence.strip_prefix(&path.to_string())?.split_once(": ")?;
+            rest.strip_prefix('#').map_or_else(|| path.to_string(), String::from)
+        }
+        _ => return None,
+    };
+    Some(text::shortened(&id, 255))
 }

@@ -43,7 +43,9 @@ impl RetryChoice<'_> {
             failed.extend(snapshot.done_without_result());
         }
         let names = |failed: &FailedItem<'_>| match &layout.queues[failed.item.queue] {
-            queue if queue.records.is_some() => vec![failed.item.id.clone()],
+            queue if queue.records.is_some() && !queue.has_a_file_for_each_item() => {
+                vec![failed.item.id.clone()]
+            }
             queue if !queue.has_folders() => {
                 vec![failed.item.id.clone(), text::of_path(&failed.path)]
             }

@@ -26,10 +26,10 @@ pub(super) fn restrict(outcome: &mut Outcome, run: &Run) {
     }
 }
 
-/// Says why nothing is repaired, and keeps a guess from being healthy.
+/// Says why nothing is repaired, and keeps a guess or an incomplete layout from being healthy.
 pub(super) fn layout_check(run: &Run) -> Option<CheckReport> {
     let outcome = match run.origin {
-        Origin::Given | Origin::Own => return None,
+        Origin::Given | Origin::Own => Outcome::unknown(run.layout().incomplete.as_ref()?),
         Origin::Guessed(_) => Outcome::unknown(
             "it is a guess from the folder's names, files and scripts, so it may miss things, and repairs nothing",
         ),

@@ -80,6 +80,10 @@ impl Choice {
             return (!id.is_empty() && !is_hidden && !id.contains(&b'/')).then_some(id);
         }
         let name = path.iter().nth_back(self.names_below)?.as_encoded_bytes();
+        self.id_in_name(name).filter(|_| self.pattern.matches(path))
+    }
+
+    fn id_in_name<'n>(&self, name: &'n [u8]) -> Option<&'n [u8]> {
         let rest = name.strip_prefix(self.before.as_bytes())?;
         let id = match &self.after {
             After::Text(text) => rest.strip_suffix(text.as_bytes()),
@@ -88,7 +92,7 @@ impl Choice {
                 (1..=rest.len()).rfind(ends_it).map(|end| &rest[..end])
             }
         };
-        id.filter(|id| !id.is_empty() && self.pattern.matches(path))
+        id.filter(|id| !id.is_empty())
     }
 }
 
@@ -108,6 +112,11 @@ impl ItemPath {
         let fits = self.choices.iter().filter_map(|choice| Some((choice.id_in(path)?, choice)));
         let (id, choice) = fits.min_by_key(|(id, _)| id.len())?;
         Some((id, choice.plain.as_ref().map(|_| &*choice.text)))
+    }
+
+    /// Like `id_in`, for the one name that has the id.
+    pub fn id_in_name<'n>(&self, name: &'n [u8]) -> Option<&'n [u8]> {
+        self.choices.iter().filter_map(|choice| choice.id_in_name(name)).min_by_key(|id| id.len())
     }
 
     pub fn has_wildcard(&self) -> bool {

@@ -35,7 +35,7 @@ pub(crate) use parts::{
     Connector, Counter, Gates, Log, Paired, Parses, Prepared, Recognise, Required, State, Sum,
     Used, Verdicts,
 };
-pub(crate) use path_queue::Mark;
+pub(crate) use path_queue::{IdList, Mark};
 pub(crate) use pattern::{Glob, Part, Pattern, RunPath};
 pub(crate) use queue::{Manifest, Queue, Stage};
 pub(crate) use queue_folder::QueueFolder;
@@ -70,6 +70,8 @@ pub struct Layout {
     /// One line for `health layouts`.
     #[serde(default)]
     pub(crate) description: String,
+    /// Why the layout is known to lack something. No run of it is then `healthy`.
+    pub(crate) incomplete: Option<String>,
     pub(crate) recognise: Option<Recognise>,
     /// Whether its journal is kept in the user's data folder, so that the run gets no `.health`.
     #[serde(default)]

@@ -16,20 +16,39 @@ pub(crate) struct Mark<'a> {
     pub template: Option<&'a str>,
 }
 
+/// A stage whose items are the entries of a file.
+pub(crate) struct IdList<'a> {
+    /// Among the queue's `stages`.
+    pub place: usize,
+    pub stage: Stage,
+    pub file: &'a Path,
+    /// The list or map in a JSON file. None for the lines of a text file.
+    pub field: Option<&'a str>,
+}
+
 impl Queue {
     pub fn is_by_path(&self) -> bool {
-        self.file.is_none() && self.stages().any(|(_, named)| named.item_path.is_some())
+        self.file.is_none()
+            && (!self.stays.is_empty() || self.stages().any(|(_, named)| named.item_path.is_some()))
     }
 
-    /// The file with an id on each line, if that is the queue's `pending`.
-    pub fn id_list(&self) -> Option<&Path> {
-        let list = self.pending.as_ref().filter(|named| named.item_path.is_none());
-        list.filter(|_| self.is_by_path()).map(QueueFolder::path)
+    /// The stages that have no `{id}`, in a queue whose others do.
+    pub fn id_lists(&self) -> impl Iterator<Item = IdList<'_>> {
+        let lists = self.stages().enumerate().filter(|(_, (_, named))| named.item_path.is_none());
+        lists.filter(|_| self.is_by_path()).filter_map(|(place, (stage, named))| {
+            let written = named.path().to_str()?;
+            let (file, field) = written.split_once('#').unzip();
+            Some(IdList { place, stage, file: file.unwrap_or(written).as_ref(), field })
+        })
+    }
+
+    pub fn is_listed(&self, stage: Stage) -> bool {
+        self.id_lists().any(|list| list.stage == stage)
     }
 
     /// Whether an item keeps its path of this stage when it goes on.
     pub fn stays(&self, stage: Stage) -> bool {
-        self.stays.contains(&stage) || (stage == Stage::Pending && self.id_list().is_some())
+        self.stays.contains(&stage) || (stage == Stage::Pending && self.is_listed(stage))
     }
 
     /// Whether a worker may still be writing the result that makes its item look done.
@@ -93,7 +112,7 @@ impl Layout {
     pub(crate) fn own_files(&self) -> Vec<&Path> {
         let files =
             self.state.iter().map(|state| &state.file).chain(self.log.iter().map(|log| &log.file));
-        let lists = self.queues.iter().filter_map(Queue::id_list);
+        let lists = self.queues.iter().flat_map(Queue::id_lists).map(|list| list.file);
         files.map(RunPath::path).chain(lists).chain([OWN_LAYOUT_FILE.as_ref()]).collect()
     }
 

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{Glob, ItemPath, List, Pattern, QueueFolder, RunPath, When, WriteLock};
+use super::{Glob, ItemPath, List, Pattern, QueueFolder, RunPath, TextPattern, When, WriteLock};
 use crate::base::records::RecordPath;
 use crate::sys::names;
 
 /// Folders through which items move, one file each. With `file`, the stages are values of a field instead.
-/// With `{id}`, they are the paths that an item has, and `pending` may be a text file with an id on each line.
+/// With `{id}`, they are the paths that an item has, and any but `in_progress` may be a list of ids: a text file, or `FILE#FIELD` in JSON.
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -25,6 +25,8 @@ pub(crate) struct Queue {
     pub id_field: Option<String>,
     /// With `file`: the field that holds an item's stage.
     pub stage_field: Option<String>,
+    /// With `records: lines`, in place of both: a regular expression with a group `stage`, and perhaps one `id`. Lines that it does not match are no items.
+    pub stage_in_line: Option<TextPattern>,
     /// The entries of its folders that are items.
     #[serde(default = "Glob::any")]
     pub items: Glob,
@@ -109,7 +111,13 @@ impl Queue {
     pub fn own_paths(&self) -> Vec<PathBuf> {
         let mut paths: Vec<PathBuf> = match &self.file {
             Some(file) => file.literal().map_or_else(|| file.bases().collect(), |file| vec![file]),
-            None => self.stages().flat_map(|(_, folder)| folder.bases()).collect(),
+            None => {
+                let list = self.id_lists().filter(|list| list.stage == Stage::Pending);
+                let others = self.stages().filter(|(stage, _)| !self.is_listed(*stage));
+                list.map(|list| list.file.to_owned())
+                    .chain(others.flat_map(|(_, folder)| folder.bases()))
+                    .collect()
+            }
         };
         paths.retain(|path| !path.as_os_str().is_empty());
         paths
@@ -140,7 +148,7 @@ impl Queue {
     /// Whether the doctor can move an item to this stage.
     pub fn can_move_to(&self, stage: Stage) -> bool {
         if self.stays(Stage::Pending) {
-            return stage == Stage::Pending;
+            return stage == Stage::Pending && !self.is_listed(Stage::Failed);
         }
         self.target(stage).is_some()
             || self.value_for(stage).is_some()

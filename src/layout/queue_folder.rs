@@ -49,7 +49,8 @@ impl TryFrom<String> for QueueFolder {
     fn try_from(text: String) -> Result<Self, String> {
         // Without `*` or braces, `?` and `[` are literal.
         let is_pattern = text.contains('*') || braces::expanded(&text)?.len() > 1;
-        let written = RunPath::try_from(text.clone())?;
+        // A checklist's mark for work in progress.
+        let written = RunPath::try_from(if text == "~" { "./~".to_owned() } else { text.clone() })?;
         let item_path = ItemPath::parse(written.as_str())?;
         let is_pattern = is_pattern && item_path.is_none();
         Ok(Self { item_path, pattern: is_pattern.then(|| text.try_into()).transpose()?, written })

@@ -18,7 +18,7 @@ pub(crate) fn line(event: &Event) -> String {
 pub(crate) fn is_routine(event: &Event) -> bool {
     match event.kind.as_str() {
         "register" | "start" | "exit" => event.source == EventSource::Workers,
-        "repair" => event.by == "health keep",
+        "repair" => event.by == "health keep" && event.item.is_none(),
         kind => matches!(kind, "trying" | "trial-failed"),
     }
 }

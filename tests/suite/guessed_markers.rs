@@ -13,7 +13,34 @@ struct Pipeline {
     gone: &'static str,
 }
 
-const PIPELINES: [Pipeline; 9] = [
+const PIPELINES: [Pipeline; 12] = [
+    Pipeline {
+        script: (
+            "w.py",
+            "for src in Path('scans').glob('*.raw'):\n out = Path('texts') / (src.stem + '.txt')\n lock = Path('locks') / (src.stem + '.lock')\n if out.exists(): continue\n os.open(lock, os.O_CREAT | os.O_EXCL)\n fcntl.flock(open('tally.lock', 'w'), fcntl.LOCK_EX)\n lock.unlink()",
+        ),
+        items: "scans/a.raw|scans/b.raw|texts/|locks/",
+        after_a_kill: "texts/a.txt|locks/b.lock|tally.lock",
+        gone: "",
+    },
+    Pipeline {
+        script: (
+            "w.js",
+            "for (const f of fs.readdirSync('sheets')) {\nif (load('checkpoint.json').processed.includes(f)) continue;\nconst claim = `work/${f}.claim`;\nfs.writeFileSync(claim, '', {flag: 'wx'});\nfs.renameSync('next.tmp', 'checkpoint.json');\nfs.unlinkSync(claim);\n}",
+        ),
+        items: "sheets/a.csv|sheets/b.csv|work/|checkpoint.json",
+        after_a_kill: "work/b.csv.claim",
+        gone: "",
+    },
+    Pipeline {
+        script: (
+            "w.sh",
+            "for f in takes/*.wav; do\ngrep -qxF \"$f\" processed.txt && continue\nmkdir \"$f.lock\" || continue\necho \"$f\" >> processed.txt\nrmdir \"$f.lock\"\ndone",
+        ),
+        items: "takes/a.wav|takes/b.wav",
+        after_a_kill: "processed.txt|takes/b.wav.lock/",
+        gone: "",
+    },
     Pipeline {
         script: (
             "w.sh",
@@ -98,7 +125,12 @@ const PIPELINES: [Pipeline; 9] = [
 ];
 
 fn write(project: &Project, files: &str) {
-    let content = |name| if name == "ids.txt" { "a\nb\n" } else { "" };
+    let content = |name| match name {
+        "ids.txt" => "a\nb\n",
+        "processed.txt" => "takes/a.wav\n",
+        "checkpoint.json" => r#"{"processed": ["a.csv"]}"#,
+        _ => "",
+    };
     with_files(project, &files.split('|').map(|name| (name, content(name))).collect::<Vec<_>>());
 }
 
@@ -136,4 +168,33 @@ fn a_script_that_only_skips_what_it_has_made_is_no_pipeline() {
         );
         project.shell("health init q").exits(4);
     }
+}
+
+#[test]
+fn a_status_in_a_line_of_text_makes_a_queue() {
+    let by_file = "for d in tasks/*; do grep -q queued $d/status || continue; echo running >$d/status; echo done >$d/status; done";
+    let statuses =
+        |second| [("tasks/a/status", "done\n"), ("tasks/b/status", second), ("w.sh", by_file)];
+    let checklist =
+        [("plan.md", "# Plan\n- [x] a\n- [~] b\n"), ("w.sh", "sed -i 's/\\[ \\]/[~]/' plan.md")];
+    let table = [
+        ("rows.csv", "id,status\na,done\nb,running\n"),
+        ("w.sh", "sed -i 's/,pending/,running/' rows.csv; echo \"pending\""),
+    ];
+    for files in [&statuses("running\n")[..], &statuses("queued\n"), &checklist, &table] {
+        let project = Project::new();
+        with_files(&project, files);
+        project.shell("health init q").exits(0);
+        let report = project.shell("health recover q --yes --json --skip disk").exits(0).json();
+        let counts = ["total", "pending", "done"].map(|stage| &report["progress"][stage]);
+        assert_eq!(json!(counts), json!([2, 1, 1]), "{}", project.get("health.yaml"));
+    }
+    let project = Project::new();
+    with_files(&project, &statuses("queued\n"));
+    project
+        .shell("health init q; cd q; health keep . --workers 1 --yes -- bash w.sh")
+        .exits(0)
+        .says("2 done");
+    project.put("tasks/b/status", "");
+    project.shell("health q --skip disk --require finished").exits(5).says("tasks/b/status");
 }

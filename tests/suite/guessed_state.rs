@@ -121,3 +121,42 @@ fn a_keeper_says_that_another_script_kept_it_from_rebuilding_a_counter() {
         .says(&format!("pid {}", watcher.pid()));
     assert_eq!(project.get("done.txt"), "0");
 }
+
+#[test]
+fn a_layout_that_was_guessed_beside_a_torn_file_is_never_healthy() {
+    let project = Project::new();
+    let script = "jq '.[0].status = \"running\"' jobs.json >next && mv next jobs.json";
+    with_files(&project, &[("jobs.json", ""), ("w.sh", script)]);
+    project.write("copy.json", r#"[{"status": "running"}, {"status": "pending"}]"#);
+    project.shell("health init q && health restore q --checkpoint copy.json --yes").exits(0);
+    project.shell("health q --skip disk").exits(5).says("delete health.yaml and run `health init`");
+    project.shell("rm q/health.yaml; health init q; health recover q --yes --skip disk").exits(0);
+    assert!(!project.get("jobs.json").contains("running"));
+}
+
+#[test]
+fn an_empty_file_of_one_counter_is_rebuilt() {
+    let project = Project::new();
+    crashed_loop(&project);
+    with_files(&project, &[("done.count", "1\n"), ("count.sh", "echo $DONE >done.count")]);
+    project.shell("health init q").exits(0);
+    project.put("done.count", "");
+    project.shell("health recover q --yes --skip disk").exits(0);
+    assert_eq!(project.get("done.count"), "1\n");
+}
+
+#[test]
+fn a_fresh_run_gets_the_pid_field_and_the_flock_that_its_script_shows() {
+    let project = Project::new();
+    let script = "( flock 9; jq --argjson p $$ 'first(.[]|select(.status==\"pending\")) |= (.status=\"running\"|.pid=$p)' jobs.json >next; mv next jobs.json ) 9> jobs.lock\nedit '.status=\"done\"'";
+    with_files(
+        &project,
+        &[("jobs.json", r#"[{"status": "pending"}, {"status": "done"}]"#), ("w.sh", script)],
+    );
+    project.shell("health init q").exits(0);
+    let layout = project.get("health.yaml");
+    assert!(
+        layout.contains("pid_field: pid") && layout.contains("  lock: {flock: jobs.lock}"),
+        "{layout}"
+    );
+}

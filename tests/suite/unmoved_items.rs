@@ -151,3 +151,41 @@ fn a_loose_lock_rule_never_takes_an_item() {
     project.mend().says("narrow the rule's `path`");
     assert!(project.has("q/in/a.csv"));
 }
+
+#[test]
+fn a_list_names_done_items_by_id_name_or_path() {
+    for (done, content) in [
+        ("seen.txt", "a\nb.csv\r\n/data/in/c.csv\ngone.csv\n"),
+        ("seen.json#.", r#"["a", "b.csv", "in/c.csv"]"#),
+        ("seen.json#files.done", r#"{"files": {"done": {"a": {}, "b.csv": 1, "c": null}}}"#),
+    ] {
+        let project = Project::new();
+        project.set_layout(&MARKERS.replace("out/{id}.txt", done));
+        ["a", "b", "c", "d"].iter().for_each(|id| project.put(&format!("in/{id}.csv"), ""));
+        assert_eq!(counts(&project.examine(&[]).exits(0)), json!([4, 0, 0, 0]));
+        project.put(done.split('#').next().unwrap(), content);
+        assert_eq!(counts(&project.examine(&[]).exits(0)), json!([1, 0, 3, 0]));
+    }
+    let project = Project::new();
+    project.set_layout("queues: [{pending: urls.txt, done: 'state.json#done', stays: pending}]");
+    project.put("urls.txt", "http://a/1\nhttp://b/1\n");
+    project.put("state.json", r#"{"done": ["http://b/1"]}"#);
+    assert_eq!(counts(&project.examine(&[])), json!([1, 0, 1, 0]));
+    for content in [r#"{"done": ["#, r#"{"done": 2}"#, r#"{"done": [{"id": 1}]}"#] {
+        project.put("state.json", content);
+        project.examine(&["--require", "finished"]).exits(5).says("state.json");
+    }
+}
+
+#[test]
+fn a_marker_with_no_rule_gets_a_remark_and_a_keepers_removal_of_one_is_in_the_log() {
+    let project = Project::new();
+    project.set_layout(&MARKERS.replace("path: in/*.lock", "path: other.lock"));
+    project.shell("health layouts check layout.yaml").says("no rule under `locks` or `claims`");
+    project.set_layout(MARKERS);
+    with_files(&project, &[("in/a.csv", ""), ("in/a.lock", "{dead}"), ("out/", "")]);
+    project
+        .shell("health keep ./q --layout layout.yaml --workers 1 --yes -- touch q/out/a.txt")
+        .exits(0);
+    project.shell("health log ./q --layout layout.yaml").says("remove in/a.lock");
+}

@@ -6,11 +6,14 @@ use crate::layout::{Queue, Stage};
 
 pub(super) fn validate(queue: &Queue, place: &str) -> Result<(), Invalid> {
     if !queue.is_by_path() {
-        return require(queue.stays.is_empty(), place, "`stays` needs stages with {id}");
+        return require(queue.stays.is_empty(), place, "`stays` cannot go with `file`");
     }
     for (stage, named) in queue.stages() {
-        let is_a_list = stage == Stage::Pending && named.pattern.is_none();
-        let cause = format!("`{named}` needs {{id}} in it, as another stage has");
+        // A bare word is more likely a folder that lacks its `{id}`.
+        let is_a_list = stage != Stage::InProgress
+            && named.pattern.is_none()
+            && named.to_string().contains(['.', '#']);
+        let cause = format!("`{named}` needs {{id}} in it, or else the extension of a list of ids");
         require(named.item_path.is_some() || is_a_list, place, &cause)?;
     }
     require(queue.pending.is_some(), place, "stages with {id} need `pending`")?;
@@ -26,7 +29,9 @@ pub(super) fn validate(queue: &Queue, place: &str) -> Result<(), Invalid> {
     )?;
     require(
         !queue.stays(Stage::InProgress)
-            || (queue.done.is_some() && queue.end_marks().all(|path| !path.has_wildcard())),
+            || (queue.done.is_some()
+                && queue.id_lists().all(|list| list.stage == Stage::Pending)
+                && queue.end_marks().all(|path| !path.has_wildcard())),
         place,
         "if `in_progress` stays, only `done` and `failed` show which claims have ended, so they need {id} and no wildcard",
     )?;

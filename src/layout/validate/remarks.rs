@@ -1,7 +1,7 @@
 //! Warnings about layout keys that have no effect. They are harmless, so the layout still loads.
 
 use crate::base::Invalid;
-use crate::layout::{Layout, Role};
+use crate::layout::{Layout, Role, Stage};
 
 pub(crate) fn remarks(layout: &Layout) -> Vec<Invalid> {
     let mut remarks = Vec::new();
@@ -23,6 +23,16 @@ pub(crate) fn remarks(layout: &Layout) -> Vec<Invalid> {
         );
     }
     for (index, queue) in layout.queues.iter().enumerate() {
+        let mut claims =
+            queue.item_path(Stage::InProgress).into_iter().flat_map(|path| path.pattern.samples());
+        let lacks_a_rule = queue.is_by_path()
+            && queue.in_progress.is_some()
+            && !claims.any(|claim| layout.all_rules().any(|(.., rule)| rule.matches(&claim)));
+        remark(
+            lacks_a_rule,
+            format!("queues[{index}].in_progress"),
+            "no rule under `locks` or `claims` matches it, so a dead worker's item stays in progress",
+        );
         for (key, when) in
             [("filled_when", &queue.filled_when), ("worked_when", &queue.worked_when)]
         {

@@ -9,7 +9,7 @@ use crate::base::records::RecordPath;
 use crate::base::{Invalid, json, text};
 use crate::layout::repair::FieldChanges;
 use crate::layout::{
-    Content, EntryType, Family, Layout, LeftoverRule, Mark, Queue, RepairKind, RunPath, Stage,
+    Content, EntryType, Family, Layout, LeftoverRule, Mark, OWN_LAYOUT_FILE, RepairKind, Stage,
     WriteLock,
 };
 
@@ -207,9 +207,7 @@ fn require_pipeline_files_unmatched(
     {
         return refuse(lock);
     }
-    let files =
-        layout.state.iter().map(|state| &state.file).chain(layout.log.iter().map(|log| &log.file));
-    let files = files.map(RunPath::path).chain(layout.queues.iter().filter_map(Queue::id_list));
+    let files = layout.own_files().into_iter().filter(|file| *file != Path::new(OWN_LAYOUT_FILE));
     let files = files.map(|file| (file.to_owned(), EntryType::File));
     let folders = layout
         .queues

@@ -41,6 +41,12 @@ pub(super) const REMOVALS: [&str; 15] = [
     "remove_file",
 ];
 
+/// Whether the statement makes a file only if there is none.
+pub(super) fn creates_exclusively(statement: &str) -> bool {
+    ["set -C", "\"x\"", "'x'"].iter().any(|flag| statement.contains(flag))
+        || has_any(statement, &["noclobber", "O_EXCL", "wx"])
+}
+
 pub(super) fn has_any(code: &str, words: &[&str]) -> bool {
     tokens(code).any(|word| words.contains(&word))
 }

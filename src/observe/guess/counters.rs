@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::code::is_code;
 use super::job_files::is_named_as_state;
 use super::sketch::{GuessedQueue, Rule, Sketch, flow};
-use super::survey::Survey;
+use super::survey::{Survey, inside};
 use super::words;
 use crate::base::document::Format;
 use crate::base::text_counters::LONE_COUNTER;
@@ -81,7 +81,7 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         && torn.ends_with(".json")
         && !survey.read(torn.as_ref(), LARGEST_STATE).is_some_and(|bytes| bytes.starts_with(b"["))
     {
-        let basis = "By its name it holds state, and it is not whole. Once it is mended, delete this layout and run `health init` again, which then finds its counters.";
+        let basis = "By its name it holds state.";
         sketch.state = Some((torn.into(), Rule::new(basis).with("file", torn.clone())));
         sketch.parses.clear();
     }
@@ -95,7 +95,11 @@ fn in_text_file(survey: &Survey<'_>, sketch: &mut Sketch) -> Option<()> {
         let is_named_so = is_named_as_state(name)
             || words::has_any(name, "count counts counter total")
             || words::meaning(stem(name)).is_some();
-        queue.is_near(folder) && is_named_so && !is_code(name) && survey.scripts.mention(name)
+        queue.is_near(folder)
+            && is_named_so
+            && !queue.stages.iter().any(|(_, stage, _)| *stage == inside(folder, name))
+            && !is_code(name)
+            && survey.scripts.mention(name)
     });
     for (folder, name) in files {
         let file = folder.join(name);
@@ -106,6 +110,15 @@ fn in_text_file(survey: &Survey<'_>, sketch: &mut Sketch) -> Option<()> {
             }
             Err(_) => match Format::KeyValue.parse(&bytes) {
                 Ok(Value::Object(fields)) => ("key-value", fields),
+                _ if bytes.trim_ascii().len() < 40
+                    && bytes.iter().any(u8::is_ascii_digit)
+                    && !name.ends_with(".json") =>
+                {
+                    sketch
+                        .doubts
+                        .push(format!("Nothing checks the count in {}.", text::of_path(&file)));
+                    continue;
+                }
                 _ => continue,
             },
         };

@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::code::{MOVES, OWN_PID, REMOVALS, assignment, has_any, statements, tokens};
+use super::code::{
+    MOVES, OWN_PID, REMOVALS, assignment, creates_exclusively, has_any, statements, tokens,
+};
 use super::script::Script;
 use super::survey::Survey;
 
@@ -102,6 +104,11 @@ impl PathUse<'_> {
             has_any(statement, &["mkdir", "mkdirSync", "Mkdir"])
                 && !has_any(statement, &["-p", "recursive", "exist_ok"])
         })
+    }
+
+    pub fn is_made_exclusively(&self) -> bool {
+        self.is_a_mkdir_lock()
+            || self.statements.iter().any(|statement| creates_exclusively(statement))
     }
 
     pub fn is_flocked(&self) -> bool {

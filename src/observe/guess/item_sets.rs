@@ -13,7 +13,7 @@ use super::words;
 use crate::base::encoding;
 use crate::layout::Stage;
 use crate::observe::discovery::lock_names::is_lock_name;
-use crate::observe::queues::path_queue::ids_in_list;
+use crate::observe::queues::id_lists;
 use crate::sys::FileKind;
 use crate::sys::read::MIB;
 
@@ -41,6 +41,7 @@ impl<'a> ItemSet<'a> {
         let lists = survey.files().filter(|(_, name)| {
             extension(name).is_some_and(|extension| ["txt", "list", "lst"].contains(&extension))
                 && script.mentions(name)
+                && !words::parts(name).iter().any(|word| marks_a_stage(word))
         });
         folders
             .chain(lists.filter_map(|(folder, name)| Self::in_list(survey, folder, name)))
@@ -100,7 +101,7 @@ impl<'a> ItemSet<'a> {
 
     fn in_list(survey: &Survey<'_>, folder: &'a Path, name: &str) -> Option<Self> {
         let text = encoding::decode_lines(&survey.read(&folder.join(name), 4 * MIB)?);
-        let ids: BTreeSet<String> = ids_in_list(&text).map(String::from).collect();
+        let ids: BTreeSet<String> = id_lists::entries(&text).map(String::from).collect();
         let is_a_name = |id: &String| is_plain(id) && !id.contains(['/', ' ', '\t', '=']);
         (ids.len() > 1 && ids.iter().all(is_a_name)).then(|| Self {
             folder,
@@ -134,6 +135,12 @@ impl<'a> ItemSet<'a> {
             }
         }
         paths
+    }
+
+    /// For an entry of a list, which may be the id, the name or the path.
+    pub fn id_of_entry(&self, entry: &str) -> Option<&str> {
+        let name = entry.trim_end_matches('/').rsplit('/').next()?;
+        self.ids.get(name.strip_suffix(&self.extension).unwrap_or(name)).map(String::as_str)
     }
 
     /// With what comes before and after it in the name.

@@ -1,7 +1,11 @@
 //! Finds the fields of a JSON job or lock that name its owner.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 use serde_json::{Map, Value, json};
 
+use super::code::OWN_PID;
 use super::script::Script;
 use super::survey::Survey;
 use super::words::{self, is_step};
@@ -52,4 +56,21 @@ pub(super) fn is_about_owner(key: &str) -> bool {
         key,
         "pid worker owner host hostname claim claimed lock locked lease leased assigned assignee started heartbeat",
     )
+}
+
+/// The field to which a script gives its own pid in the statement that sets the stage.
+pub(super) fn pid_field_by_script(script: &Script, claimed: &str) -> Option<String> {
+    static FORMS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [
+            format!(r#"(\w+)["'\]]* *[=:] *{OWN_PID} *(?:[,)}}]|$)"#),
+            r"\$\$.*\.(\w+) *= *\$\w+".to_owned(),
+        ]
+        .map(|form| Regex::new(&form).expect("it is valid"))
+    });
+    let claims = script.text.lines().filter(|line| line.contains(claimed) && line.len() < 300);
+    let mut fields =
+        claims.filter_map(|line| FORMS.iter().find_map(|form| form.captures(line)?.get(1)));
+    fields
+        .find(|field| words::has_any(field.as_str(), "pid"))
+        .map(|field| field.as_str().to_owned())
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::job_owners::{is_about_owner, owner_by_pid, pid_field};
+use super::job_owners::{is_about_owner, owner_by_pid, pid_field, pid_field_by_script};
 use super::job_stages;
 use super::script::Script;
 use super::sketch::{GuessedQueue, Rule, Sketch, choice, named};
@@ -308,8 +308,14 @@ impl Jobs {
         let workers =
             survey.scripts.working_on(claimed[0], |script| field == "." || script.mentions(field));
         let running = self.running();
+        // With no job in progress, a script may show what one looks like.
+        let imagined = workers
+            .iter()
+            .filter(|_| running.is_empty())
+            .find_map(|script| pid_field_by_script(script, claimed[0]));
+        let imagined = imagined.map(|field| json!({field: 1}));
         let examples: Vec<&Value> =
-            if running.is_empty() { self.samples().collect() } else { running };
+            if running.is_empty() { self.samples().chain(&imagined).collect() } else { running };
         let pid = examples.iter().find_map(|job| Some((*job, pid_field(job)?)));
         let mut owner =
             pid.as_ref().map(|(job, pid)| owner_by_pid(survey, job, pid)).unwrap_or_default();

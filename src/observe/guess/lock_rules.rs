@@ -7,7 +7,7 @@ use super::locks::{HOLDER_FILES, Lock, SERVERS_OWN, covers, takers};
 use super::script::Script;
 use super::sketch::{Rule, Sketch, named};
 use super::survey::{Survey, inside};
-use crate::observe::discovery::lock_names::{LARGEST_LOCK, is_lock_name};
+use crate::observe::discovery::lock_names::LARGEST_LOCK;
 use crate::sys::FileKind;
 
 pub(super) fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Option<Rule> {
@@ -18,10 +18,10 @@ pub(super) fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Opt
         sketch.marker.as_ref().filter(|marker| inside(&marker.folder, &marker.name) == path);
     let can_remove_marker = marker.map(|marker| marker.can_be_removed);
     // The file of a kernel lock stays when the lock is free.
-    let may_be_flocked = marker.is_none() || is_lock_name(&lock.name);
+    let may_be_flocked = marker.is_none();
     if !is_folder
         && may_be_flocked
-        && (takers.iter().any(|script| script.uses_kernel_locks())
+        && (takers.iter().any(|script| script.may_flock(lock.name.trim_start_matches('*')))
             || (matches!(lock.shape, Shape::OtherFile | Shape::Unseen { .. }) && takers.is_empty()))
     {
         return None;

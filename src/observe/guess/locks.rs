@@ -275,14 +275,19 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     if sketch.is_empty() && !locks.iter().any(has_evidence) {
         return;
     }
-    let known: BTreeSet<String> = locks.iter().map(|lock| lock.name.clone()).collect();
-    let is_new = |lock: &Lock| !known.iter().any(|known| covers(known, &lock.name));
+    let known: BTreeSet<(PathBuf, String)> =
+        locks.iter().map(|lock| (lock.folder.clone(), lock.name.clone())).collect();
+    let is_new = |lock: &Lock| {
+        !known.iter().any(|(folder, name)| {
+            *name == lock.name || (*folder == lock.folder && covers(name, &lock.name))
+        })
+    };
     locks.extend(named_by_scripts(survey, sketch).into_iter().filter(is_new));
     write_locks::guess(survey, &locks, sketch);
     for (index, lock) in locks.iter().take(MOST_RULES).enumerate() {
         let is_the_marker = index == 0 && sketch.marker.is_some();
         if lock.shape == (Shape::Unseen { has_pid: true })
-            || (is_the_marker && lock.shape == Shape::PidFile)
+            || (is_the_marker && matches!(lock.shape, Shape::PidFile | Shape::Described(_)))
         {
             // A kill can come before the pid is written.
             let (folder, name) = (lock.folder.clone(), lock.name.clone());

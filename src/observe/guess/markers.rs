@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::done_lists::{done_list, says_done};
 use super::item_paths::{PathForm, PathUse, item_paths};
 use super::item_sets::ItemSet;
 use super::script::Script;
@@ -67,7 +68,7 @@ impl Candidate<'_> {
                 || (is_marked && words::means(self.word(), stage))
         };
         let is_a_lock = is_lock_name(self.word())
-            || self.is_used_so(|used| used.is_a_mkdir_lock())
+            || self.is_used_so(|used| used.is_made_exclusively())
             || (self.folder() != items.folder && locks::holds_locks(survey, self.folder()));
         let is_temporary = words::has_any(self.word(), "tmp temp part partial log");
         if says(Stage::Failed) {
@@ -76,7 +77,15 @@ impl Candidate<'_> {
         } else if words::clearly_means(self.word(), Stage::Done) {
             (is_marked || !self.ids.is_empty()).then_some(Stage::Done)
         } else if is_a_lock || says(Stage::InProgress) {
-            let is_a_marker = !self.is_used_so(|used| used.is_moved() || used.is_flocked());
+            // The file of a kernel lock stays when the lock is free.
+            let may_be_flocked = is_lock_name(self.word())
+                && !self.is_used_so(|used| used.is_made_exclusively())
+                && survey
+                    .scripts
+                    .code()
+                    .any(|script| script.may_flock(&format!(".{}", self.word())));
+            let is_a_marker =
+                !may_be_flocked && !self.is_used_so(|used| used.is_moved() || used.is_flocked());
             (is_a_marker && !is_temporary).then_some(Stage::InProgress)
         } else {
             // A result that is written in place exists from the start, unless the script itself goes by it.
@@ -148,17 +157,18 @@ fn may_mark_items(script: &Script) -> bool {
                 .into_iter()
                 .any(|stage| words::clearly_means(word, stage))
     };
-    !script.mkdir_calls.is_empty() && script.is_shell() || script.path_ends().any(is_a_mark)
+    !script.mkdir_calls.is_empty() && script.is_shell()
+        || script.path_ends().any(is_a_mark)
+        || script.file_names().any(|name| name.contains('.') && says_done(name))
 }
 
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     for script in survey.scripts.nearest().filter(|script| may_mark_items(script)) {
         let paths = item_paths(survey, script);
-        if !paths
-            .uses
-            .iter()
-            .any(|used| used.is_tested() || used.is_touched() || used.is_a_mkdir_lock())
-        {
+        let has_a_mark = |used: &PathUse<'_>| {
+            used.is_tested() || used.is_touched() || used.is_made_exclusively()
+        };
+        if !paths.uses.iter().any(has_a_mark) && !script.file_names().any(says_done) {
             continue;
         }
         for items in ItemSet::of_script(survey, script, &paths) {
@@ -198,18 +208,29 @@ fn add_queue(
             (words::clearly_means(candidate.word(), stage), is_tested, !candidate.ids.is_empty())
         })
     };
-    let done = best(Stage::Done)?;
+    let listed = script.and_then(|script| done_list(survey, script, items));
+    let listed = listed.map(|(path, ids)| Candidate { path, ids, by_script: None });
+    let is_listed = listed.is_some()
+        && best(Stage::Done).is_none_or(|done| !done.is_used_so(|used| used.is_tested()));
+    let done = if is_listed { listed.as_ref() } else { best(Stage::Done) }?;
     let claim = best(Stage::InProgress);
     let failed = best(Stage::Failed);
     // Any build script skips what it has made.
-    if claim.is_none() && (script.is_none() || !words::clearly_means(done.word(), Stage::Done)) {
+    if claim.is_none()
+        && !is_listed
+        && (script.is_none() || !words::clearly_means(done.word(), Stage::Done))
+    {
         return None;
     }
-    let is_done_tested = done.is_used_so(|used| used.is_tested());
+    let is_done_tested = is_listed || done.is_used_so(|used| used.is_tested());
     let claim_stays = claim.is_some_and(|claim| {
         claim.ids.intersection(&done.ids).count() > MOST_LEFT_BY_KILLS
             || claim.is_used_so(|used| !used.is_removed() || !is_done_tested)
     });
+
+    // A list cannot show of one claim whether its item has ended.
+    let claim = claim.filter(|_| !(is_listed && claim_stays));
+    let claim_stays = claim_stays && claim.is_some();
 
     let mut ranked =
         [(Stage::InProgress, claim), (Stage::Done, Some(done)), (Stage::Failed, failed)];

@@ -5,6 +5,7 @@
 mod claim_paths;
 mod code;
 mod counters;
+mod done_lists;
 mod item_paths;
 mod item_sets;
 mod job_files;
@@ -75,8 +76,14 @@ pub(super) fn layout(
     if only.is_some() && sketch.is_empty() {
         return None;
     }
+    let torn = sketch.parses.first().cloned();
     counters::guess(&survey, &mut sketch);
+    sketch.unread = torn.filter(|_| sketch.queues.is_empty() || sketch.counters.is_empty());
     locks::guess(&survey, &mut sketch);
+    if sketch.queues.is_empty() && sketch.unread.is_none() {
+        let doubt = "No queue was recognised, so nothing shows whether the run is finished, and `keep` cannot work. If it has items, add one under `queues`.";
+        sketch.doubts.push(doubt.to_owned());
+    }
     let doubts = sketch.doubts.clone();
     let has_items = !sketch.queues.is_empty() || !sketch.claims.is_empty();
     (!sketch.is_empty()).then(|| GuessedLayout { doubts, has_items, text: sketch.into_yaml(name) })

@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
-use super::code::{MOVES, REMOVALS, assignment, has_any, statements, tokens, variables_for};
+use super::code::{
+    MOVES, REMOVALS, assignment, creates_exclusively, has_any, statements, tokens, variables_for,
+    with_variables,
+};
 use super::mkdir_calls::{MkdirCall, mkdir_calls};
 use crate::base::{encoding, text};
 
@@ -148,10 +151,10 @@ impl Script {
 
     /// Whether `name` stands in a text, a shell's assignment or its `mkdir`, and so is no field such as `self.lock`.
     pub fn quotes(&self, name: &str) -> bool {
-        self.text
-            .match_indices(name)
-            .any(|(at, _)| self.text[..at].ends_with(['"', '\'', '`', '/', '=', '>']))
-            || self.makes_folder(name)
+        self.text.match_indices(name).any(|(at, _)| {
+            self.text[..at].ends_with(['"', '\'', '`', '/', '=', '>'])
+                || self.text[..at].ends_with("> ")
+        }) || self.makes_folder(name)
     }
 
     /// Whether `name` is on one line with something that may be `folder`, or a variable for it.
@@ -203,9 +206,25 @@ impl Script {
 
     /// Whether it makes a file in `folder` only if there is none, as one does for a lock.
     pub fn creates_exclusively_in(&self, folder: &str) -> bool {
-        let is_exclusive =
-            |line: &str| line.contains("set -C") || has_any(line, &["noclobber", "O_EXCL", "wx"]);
-        self.text.lines().any(|line| is_exclusive(line) && has_any(line, &[folder]))
+        self.text.lines().any(|line| creates_exclusively(line) && has_any(line, &[folder]))
+    }
+
+    /// Whether it makes the file of this name or suffix only if there is none.
+    pub fn creates_exclusively(&self, name: &str) -> bool {
+        let statements: Vec<&str> = statements(&self.text).collect();
+        let names = with_variables(&statements, name);
+        let names_it = |line: &&str| line.contains(name) || has_any(line, &names);
+        self.text.lines().filter(names_it).any(creates_exclusively)
+    }
+
+    /// Whether the file of this name or suffix may be that of a kernel lock.
+    pub fn may_flock(&self, name: &str) -> bool {
+        self.uses_kernel_locks() && !self.creates_exclusively(name)
+    }
+
+    /// Whether the word is more than the end of a shell's loop.
+    pub fn writes_word(&self, word: &str) -> bool {
+        statements(&self.text).any(|statement| tokens(statement).skip(1).any(|other| other == word))
     }
 
     pub fn removes_folders(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Reads the scripts of a folder, and says what they show together.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use foldhash::HashSet;
 use regex_lite::Regex;
 
@@ -152,6 +154,33 @@ impl Scripts {
             .iter()
             .filter(|script| script.mentions(folder))
             .any(|script| script.text.lines().any(is_such_a_setting))
+    }
+
+    /// `pending`, `claimed`, the other statuses with a known meaning, and the workers' own words for an end.
+    /// None if a status has no known meaning, since the run could then seem finished.
+    pub fn stage_words<'w>(
+        workers: &[&'w Script],
+        [pending, claimed]: [&'w str; 2],
+        seen: &BTreeMap<&'w str, usize>,
+    ) -> Option<Vec<(Stage, &'w str, usize)>> {
+        let is_an_end = |word: &&str| {
+            let is_written = |script: &&Script| script.writes_word(word);
+            [Stage::Done, Stage::Failed].into_iter().any(|stage| words::clearly_means(word, stage))
+                && word.chars().all(char::is_alphabetic)
+                && workers.iter().any(is_written)
+        };
+        let ends = workers.iter().flat_map(|script| script.words()).filter(is_an_end);
+        let all: BTreeSet<&str> =
+            seen.keys().copied().chain([pending, claimed]).chain(ends).collect();
+        let with_stage = |word: &'w str| {
+            let stage = match word {
+                _ if word == pending => Stage::Pending,
+                _ if word == claimed => Stage::InProgress,
+                _ => words::meaning(word)?.stage,
+            };
+            Some((stage, word, seen.get(word).copied().unwrap_or(0)))
+        };
+        all.into_iter().map(with_stage).collect()
     }
 
     /// The best word for a stage that stands in quotes, or after a dot, in a script that knows `name`.

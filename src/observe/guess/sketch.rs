@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::markers::Marker;
 use super::script::Script;
+use super::survey::is_plain;
 use crate::base::text;
 use crate::layout::Stage;
 
@@ -49,7 +50,8 @@ impl Rule {
         let failed = self.keys.get("failed").and_then(Value::as_str);
         let can_park = failed
             .is_some_and(|failed| !failed.replace("{id}", "").contains(['*', '{']))
-            && !self.keys.contains_key("stays");
+            && !self.keys.contains_key("stays")
+            && !self.keys.contains_key("stage_in_line");
         self.with("park_after", can_park.then_some(3))
     }
 
@@ -78,6 +80,38 @@ pub(super) struct GuessedQueue {
 }
 
 impl GuessedQueue {
+    /// For items that are lines of text. `stage_in_line` has `STAGE` in the place of the word, and `words` come with their counts.
+    pub fn of_lines(
+        file: &str,
+        stage_in_line: &str,
+        words: &[(Stage, &str, usize)],
+    ) -> Option<Self> {
+        let is_a_value = |word: &str| (is_plain(word) || word == "~") && !word.contains(['/', '.']);
+        if !words.iter().all(|(_, word, _)| is_a_value(word)) {
+            return None;
+        }
+        let all = text::joined(words.iter().map(|(_, word, _)| regex_lite::escape(word)), "|");
+        let mut rule = Rule::new("A word in a line shows an item's stage.")
+            .with("file", file)
+            .with("records", "lines")
+            .with("stage_in_line", stage_in_line.replace("STAGE", &format!("(?<stage>{all})")));
+        let mut stages = Vec::new();
+        for (key, stage) in [
+            ("pending", Stage::Pending),
+            ("in_progress", Stage::InProgress),
+            ("done", Stage::Done),
+            ("failed", Stage::Failed),
+        ] {
+            let its_words = || words.iter().filter(|(other, ..)| *other == stage);
+            let Some(value) = choice(its_words().map(|(_, word, _)| *word)) else { continue };
+            rule = rule.with(key, &*value);
+            stages.push((stage, value, its_words().map(|(.., count)| count).sum()));
+        }
+        let folder = Path::new(file).parent().unwrap_or(Path::new(""));
+        let folder = folder.iter().take_while(|part| *part != "*").collect();
+        Some(Self { rule, stages, folder, file: (!file.contains('*')).then(|| file.into()) })
+    }
+
     /// The stage's folder, unless another stage has its paths there too.
     pub fn own_folder<'a>(&self, stage: &'a str) -> Option<&'a Path> {
         fn folder(stage: &str) -> &str {
@@ -107,6 +141,8 @@ pub(super) struct Sketch {
     pub whole_files: Vec<PathBuf>,
     /// What the layout may lack.
     pub doubts: Vec<String>,
+    /// The torn file that may have shown the queue or the counters.
+    pub unread: Option<String>,
     /// The folders of stages, whose files are items and no state.
     pub item_folders: BTreeSet<PathBuf>,
     scripts: BTreeSet<PathBuf>,
@@ -185,6 +221,12 @@ impl Sketch {
             "# Written by `health init`. After a change, run `health init` again.\nversion: 1\nname: {}\n",
             flow(&json!(name))
         );
+        if let Some(file) = &self.unread {
+            let why = format!(
+                "it was written while {file} was not whole, and lacks what that file shows. Once the file is mended, delete health.yaml and run `health init` again"
+            );
+            out += &format!("incomplete: {}\n", flow(&json!(why)));
+        }
         out.extend(self.doubts.iter().map(|doubt| format!("# Check: {doubt}\n")));
         if let Some((_, state)) = &self.state {
             out += &format!("\n# {}\nstate: {}\n", state.comment, flow(&state.keys.clone().into()));

@@ -8,7 +8,8 @@ use regex_lite::{Regex, escape};
 use serde_json::json;
 
 use super::script::Script;
-use super::sketch::{Rule, Sketch, named};
+use super::scripts::Scripts;
+use super::sketch::{GuessedQueue, Rule, Sketch, named};
 use super::survey::{Survey, inside};
 use super::words;
 use crate::base::encoding;
@@ -27,6 +28,7 @@ struct Group<'a> {
     files: usize,
     /// Each status, with what stands before it in its line.
     lines: BTreeMap<String, String>,
+    counts: BTreeMap<String, usize>,
 }
 
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
@@ -60,6 +62,7 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
             && (!before.is_empty() || words::has_any(name, "status state"))
         {
             group.lines.insert(status.clone(), before.clone());
+            *group.counts.entry(status.clone()).or_default() += 1;
         }
     }
     for (pattern, group) in groups.iter().filter(|(_, group)| group.files > 1) {
@@ -91,8 +94,21 @@ fn rule(
 ) -> Option<Rule> {
     let statuses = || group.lines.keys().map(String::as_str);
     let claimed = words::best(statuses(), Stage::InProgress)
-        .or_else(|| statuses().find(|status| words::is_an_activity(status)))?;
-    let before = &group.lines[claimed];
+        .or_else(|| statuses().find(|status| words::is_an_activity(status)))
+        .or_else(|| {
+            let before = group.lines.get(
+                words::best(statuses(), Stage::Pending).or(words::best(statuses(), Stage::Done))?,
+            )?;
+            let scripts = survey.scripts.nearest().filter(|script| script.mentions(group.name));
+            let written = scripts.flat_map(|script| {
+                script.words().filter(move |word| {
+                    words::clearly_means(word, Stage::InProgress)
+                        && script.mentions(&format!("{before}{word}"))
+                })
+            });
+            words::best(written, Stage::InProgress)
+        })?;
+    let before = group.lines.get(claimed).or(group.lines.values().next())?;
     let writes_it = |script: &Script| {
         script.mentions(claimed) && (before.is_empty() || script.rewrites_files())
     };
@@ -110,6 +126,13 @@ fn rule(
             .find(|word| workers.iter().any(|script| script.mentions(&format!("{before}{word}"))))
             .filter(|_| named_by_workers.len() == 1)
     });
+    let seen = group.counts.iter().map(|(status, count)| (status.as_str(), *count)).collect();
+    let stage_words =
+        pending.and_then(|pending| Scripts::stage_words(&workers, [pending, claimed], &seen));
+    let stage_in_line = format!(r"^{}STAGE\W*$", escape(before.trim_start()));
+    sketch.queues.extend(
+        stage_words.and_then(|words| GuessedQueue::of_lines(pattern, &stage_in_line, &words)),
+    );
     let rule =
         Rule::new(format!("A job's file says {claimed} while {} works on it.", named(&workers)))
             .with("path", pattern)

@@ -37,21 +37,30 @@ fn split_at_word(name: &str, is_wanted: impl Fn(&str) -> bool) -> Option<Claimed
 
 /// Whether the file only marks another one as claimed, as a lock does.
 pub(super) fn is_marker(survey: &Survey<'_>, folder: &Path, name: &str) -> bool {
-    let claimed = split_at_word(name, |word| words::clearly_means(word, Stage::InProgress));
+    let claimed = split_at_word(name, |word| words::means(word, Stage::InProgress));
     claimed.filter(|claimed| claimed.rest.is_empty()).is_some_and(|Claimed { id, word, .. }| {
         let suffix = format!(".{word}");
-        // As `a.inprogress` beside `a.csv`. If a script renames it, it is the item itself.
+        // If a script renames it, it is the item itself.
+        let is_never_moved = || {
+            survey.scripts.mention(&suffix)
+                && !survey.scripts.code().any(|script| script.may_move(&suffix))
+        };
+        let is_made_as_a_lock =
+            || survey.scripts.code().any(|script| script.creates_exclusively(&suffix));
+        // As `a.inprogress` beside `a.csv`.
         let shares_its_stem = || {
             let stem = format!("{id}.");
             survey
                 .names(folder, FileKind::File)
                 .any(|other| other != name && other.starts_with(&stem))
         };
-        let is_never_moved = || {
-            survey.scripts.mention(&suffix)
-                && !survey.scripts.code().any(|script| script.may_move(&suffix))
-        };
-        survey.has(folder, id) || (shares_its_stem() && is_never_moved())
+        match words::clearly_means(word, Stage::InProgress) {
+            true => {
+                survey.has(folder, id)
+                    || (is_never_moved() && (shares_its_stem() || is_made_as_a_lock()))
+            }
+            false => is_never_moved() && is_made_as_a_lock(),
+        }
     })
 }
 
@@ -64,10 +73,9 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         let is_claim = |word: &str| {
             words::clearly_means(word, Stage::InProgress)
                 || (words::means(word, Stage::InProgress)
-                    && survey
-                        .scripts
-                        .code()
-                        .any(|script| script.moves_files() && script.mentions(&format!(".{word}"))))
+                    && survey.scripts.code().any(|script| {
+                        script.mentions(&format!(".{word}")) && script.may_move(&format!(".{word}"))
+                    }))
         };
         let claimed: Vec<Claimed<'_>> =
             names.iter().filter_map(|name| split_at_word(name, is_claim)).collect();

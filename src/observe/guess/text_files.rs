@@ -1,13 +1,14 @@
 //! Recognises claims in the lines of a text file that a script keeps: a checklist, a table, or a log of starts and ends.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use regex_lite::{Regex, escape};
 use serde_json::json;
 
 use super::script::Script;
-use super::sketch::{Rule, Sketch, named};
+use super::scripts::Scripts;
+use super::sketch::{GuessedQueue, Rule, Sketch, named};
 use super::survey::Survey;
 use super::words;
 use crate::base::{encoding, text};
@@ -32,6 +33,7 @@ pub(super) fn guess(survey: &Survey<'_>, only: Option<&Path>, sketch: &mut Sketc
         let file = TextFile {
             survey,
             name,
+            path: text::of_path(&path),
             rule: &|basis| {
                 Rule::new(basis).with("path", text::of_path(&path)).with("records", "lines")
             },
@@ -44,6 +46,7 @@ pub(super) fn guess(survey: &Survey<'_>, only: Option<&Path>, sketch: &mut Sketc
 struct TextFile<'a> {
     survey: &'a Survey<'a>,
     name: &'a str,
+    path: String,
     rule: &'a dyn Fn(String) -> Rule,
 }
 
@@ -74,6 +77,19 @@ impl TextFile<'_> {
                 .filter(|(_, workers)| !workers.is_empty())
         })?;
         let open = words::best(marks.iter().copied(), Stage::Pending).unwrap_or(" ");
+        let count = |mark: &str| content.matches(&format!(" [{mark}] ")).count();
+        let stage_of = |other: &str| match other {
+            _ if other == open => Some(Stage::Pending),
+            _ if other == mark => Some(Stage::InProgress),
+            "x" | "X" => Some(Stage::Done),
+            "!" => Some(Stage::Failed),
+            _ => words::meaning(other).map(|meaning| meaning.stage),
+        };
+        let all: BTreeSet<&str> = marks.iter().copied().chain([open, mark, "x", "!"]).collect();
+        let stage_words = all.into_iter().map(|mark| Some((stage_of(mark)?, mark, count(mark))));
+        sketch.queues.extend(stage_words.collect::<Option<Vec<_>>>().and_then(|words| {
+            GuessedQueue::of_lines(&self.path, r"^(?:[-*+]|\d+\.) \[STAGE\]", &words)
+        }));
         let rule = (self.rule)(format!(
             "A box is marked [{mark}] while {} works on its task.",
             named(&workers)
@@ -163,6 +179,18 @@ impl TextFile<'_> {
         let pending = words::best(values(column), Stage::Pending)
             .or_else(|| self.survey.scripts.word_for(Stage::Pending, word))
             .or_else(|| values(column).find(|value| value.is_empty()))?;
+        let mut seen = BTreeMap::new();
+        let statuses = lines().skip(usize::from(has_header)).take(MOST_ROWS).map(split);
+        let statuses: Vec<String> =
+            statuses.filter_map(|row| row.into_iter().nth(column)).collect();
+        statuses.iter().for_each(|status| *seen.entry(status.as_str()).or_default() += 1);
+        let stage_words =
+            Scripts::stage_words(&workers, [pending, word], &seen).filter(|_| !pending.is_empty());
+        sketch
+            .queues
+            .extend(stage_words.and_then(|words| {
+                GuessedQueue::of_lines(&self.path, &at(column, "STAGE"), &words)
+            }));
         let rule = (self.rule)(format!("A row is claimed while it says {word}."))
             .with("with_content", at(column, &format!("(?<stage>{})", escape(word))))
             .with("owner", owner(sketch));

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::field_queue::FieldQueueReader;
 use super::record_files::LARGEST_RECORD_FILE;
-use super::state;
+use super::{state, whole_files};
 use crate::base::records::{self, Records};
 use crate::base::{ReadError, json, time};
 use crate::layout::{JOURNAL_FOLDER, Layout, LeftoverRule, Pattern, Queue, RepairKind, State};
@@ -17,7 +17,7 @@ use crate::observe::records::keeper::{JOBS_COPY_FILE, STATE_COPY_FILE};
 use crate::observe::walk::matches::matching;
 use crate::sys::System;
 
-/// A file that holds the state, the jobs, or both.
+/// A file that holds the state, the jobs, both, or other JSON.
 pub(crate) struct Restorable<'a> {
     pub file: PathBuf,
     pub state: Option<&'a State>,
@@ -47,6 +47,12 @@ impl<'a> Restorable<'a> {
         let file = queue.file.as_ref()?.literal()?;
         let is_the_state = layout.state.as_ref().is_some_and(|state| state.file.path() == file);
         (!is_the_state).then_some(Self { file, state: None, queue: Some(queue) })
+    }
+
+    /// The JSON files that `parses` names, of which nothing keeps a copy.
+    pub fn others_of(layout: &'a Layout) -> impl Iterator<Item = Self> {
+        let files = layout.parses.iter().filter_map(|files| files.path.literal());
+        files.map(|file| Self { file, state: None, queue: None })
     }
 
     pub fn keepers_copy(&self) -> &'static Path {
@@ -84,6 +90,9 @@ impl<'a> Restorable<'a> {
                 Records::parse(checkpoint.bytes.clone(), queue.records.as_ref(), has_lines)?;
             FieldQueueReader::default().list_records(queue, &self.file, Arc::new(records))?;
         }
+        if self.state.is_none() && self.queue.is_none() {
+            whole_files::parse_as(&self.file, checkpoint.bytes.clone())?;
+        }
         Ok(checkpoint)
     }
 
@@ -91,6 +100,9 @@ impl<'a> Restorable<'a> {
     pub fn newest_valid_copy(&self, system: &dyn System, run: &Run) -> Option<PathBuf> {
         /// Copying a run gives all its files nearly equal mtimes, in arbitrary order.
         const SAME_MOMENT: Duration = Duration::from_millis(500);
+        if self.state.is_none() && self.queue.is_none() {
+            return None;
+        }
         let root = run.path();
         let read = |path: PathBuf| {
             let checkpoint = self.read(system, run, &run.place_of(&path)).ok()?;

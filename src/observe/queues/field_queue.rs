@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::record_files::{RecordFile, RecordFiles};
+use super::state::once_written;
 use crate::base::records::Records;
 use crate::base::{Fact, ReadError, Unreadable};
 use crate::layout::{Pattern, Queue, Stage};
@@ -43,7 +44,19 @@ impl FieldQueueReader {
                     self.list_records(queue, &path, file.records)
                 })
                 .map_err(|cause| cause.at(path)),
-            None => list_files(queue, matching(system, root, pattern), read, &mut files),
+            None => {
+                // A kill, or a write under way, leaves a status file empty.
+                let is_whole = |file: RecordFile| {
+                    if file.records.len() == 0 { Err(ReadError::Empty) } else { Ok(file) }
+                };
+                let read = |path: &Path| match queue.stage_in_line {
+                    Some(_) => {
+                        once_written(system, &root.join(path), || read(path).and_then(is_whole))
+                    }
+                    None => read(path),
+                };
+                list_files(queue, matching(system, root, pattern), read, &mut files)
+            }
         };
         if let Err(problem) = &listings {
             files.path.clone_from(&problem.path);
@@ -77,10 +90,10 @@ impl FieldQueueReader {
         if let Some(wanted) = queue.records.as_ref().filter(|_| !records.has_container()) {
             return Err(ReadError::Content(format!("it has no list or map for `{wanted}`")));
         }
-        let listings = listings(
-            queue,
-            &parallel::map_places(records.len(), |index| item(queue, path, &records, index)),
-        )?;
+        let items = parallel::map_places(records.len(), |index| {
+            queue.is_item(records.text(index)).then(|| item(queue, path, &records, index))
+        });
+        let listings = listings(queue, &items.into_iter().flatten().collect::<Vec<_>>())?;
         self.0 = Some((records, listings.clone()));
         Ok(listings)
     }
@@ -97,7 +110,7 @@ fn item<'a>(queue: &Queue, path: &Path, records: &'a Records, index: usize) -> I
 fn listings(queue: &Queue, items: &[Item<'_>]) -> Result<Listings, ReadError> {
     // With a misspelt field every item would count as ended, and the run as finished.
     if !items.is_empty() && items.iter().all(|(place, _)| place.is_none()) {
-        let field = queue.stage_field.as_deref().unwrap_or_default();
+        let field = queue.stage_field.as_deref().unwrap_or("stage_in_line");
         return Err(ReadError::Content(format!(
             "no {} has one of the queue's stages as its `{field}`",
             queue.noun
@@ -119,15 +132,19 @@ fn list_files(
     files: &mut ItemFiles,
 ) -> Result<Listings, Unreadable> {
     matches.unsearched.into_iter().next().map_or(Ok(()), Err)?;
+    let first_item = |file: &RecordFile| {
+        (0..file.records.len()).find(|index| queue.is_item(file.records.text(*index)))
+    };
     let mut present: Vec<(PathBuf, RecordFile)> = Vec::new();
     for (file, path) in parallel::map(matches.paths, |path| (read(&path), path)) {
         let file = file.optional().map_err(|cause| cause.at(&path))?;
-        present.extend(file.map(|file| (path, file)));
+        present.extend(file.filter(|file| first_item(file).is_some()).map(|file| (path, file)));
     }
     files.newest =
         present.iter().map(|(_, file)| file.stat.stamp).max_by_key(|stamp| stamp.changed);
     let items = parallel::map_places(present.len(), |index| {
-        item(queue, &present[index].0, &present[index].1.records, 0)
+        let (path, file) = &present[index];
+        item(queue, path, &file.records, first_item(file).unwrap_or(0))
     });
     files.by_id = items
         .iter()

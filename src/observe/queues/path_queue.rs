@@ -6,15 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::cached_listing::is_settled;
-use crate::base::{Fact, ReadError, Unreadable, encoding, text};
-use crate::layout::{ItemPath, Mark, Pattern, Queue, QueueFolder, Stage};
+use super::id_lists;
+use crate::base::{Fact, ReadError, Unreadable, text};
+use crate::layout::{IdList, ItemPath, Mark, Pattern, Queue, QueueFolder, Stage};
 use crate::model::{Folder, Folders, ItemFiles, Run};
 use crate::observe::walk::matches::matching_each;
-use crate::sys::read::MIB;
 use crate::sys::{Entry, FileKind, Listing, Stamp, System, names, parallel};
-
-const LARGEST_LIST: u64 = 32 * MIB;
-const MOST_LISTED_IDS: usize = 1_000_000;
 
 /// One path of an item, or its line in the list.
 struct Found<'a> {
@@ -56,7 +53,7 @@ fn settled_stamps(system: &dyn System, root: &Path, queue: &Queue) -> Option<Vec
     };
     let folders = item_paths(queue).map(|path| path.pattern.folder());
     folders
-        .chain(queue.id_list().map(|list| Some(list.to_owned())))
+        .chain(queue.id_lists().map(|list| Some(list.file.to_owned())))
         .map(|path| stamp(path?))
         .collect()
 }
@@ -67,8 +64,10 @@ fn read(system: &dyn System, run: &Run, queue: &Queue) -> Folders {
         Err(problem) => (queue.stages().map(|_| Default::default()).collect(), Some(problem)),
     };
     let mut folders = Vec::new();
-    for ((stage, named), (listing, mut files)) in queue.stages().zip(stages) {
-        files.path = problem.as_ref().map_or(named.path(), |problem| &problem.path).to_owned();
+    for (place, ((stage, named), (listing, mut files))) in queue.stages().zip(stages).enumerate() {
+        let list = queue.id_lists().find(|list| list.place == place);
+        let own_path = list.map_or(named.path(), |list| list.file);
+        files.path = problem.as_ref().map_or(own_path, |problem| &problem.path).to_owned();
         files.newest = newest(system, run.path(), named, &listing, &files);
         let listing = match &problem {
             Some(problem) => Fact::Unreadable(problem.cause.clone()),
@@ -84,7 +83,8 @@ fn read(system: &dyn System, run: &Run, queue: &Queue) -> Folders {
 
 /// Puts each item at the one stage that its paths give it.
 fn stages(system: &dyn System, run: &Run, queue: &Queue) -> Result<Stages, Unreadable> {
-    let list = id_list(system, run.path(), queue)?;
+    require_items_folder(system, run.path(), queue)?;
+    let lists = lists(system, run.path(), queue)?;
     let paths = paths(system, run.path(), queue)?;
     let own_files = run.layout().own_files();
     let marks = parallel::map_places(paths.len(), |index| {
@@ -93,11 +93,9 @@ fn stages(system: &dyn System, run: &Run, queue: &Queue) -> Result<Stages, Unrea
         let is_own = own_files.iter().any(|own| own.as_os_str() == path.as_os_str());
         (!is_own).then_some(Found { id, place, path, template })
     });
-    let lines = ids_in_list(&list).map(|id| Found {
-        id: id.as_bytes(),
-        place: 0,
-        path: "".as_ref(),
-        template: None,
+    let lines = lists.iter().flat_map(|(place, content)| {
+        let ids = id_lists::entries(content).map(|entry| id_lists::id_of(queue, entry));
+        ids.map(|id| Found { id, place: *place, path: "".as_ref(), template: None })
     });
     let mut found: Vec<Found<'_>> = lines.chain(marks.into_iter().flatten()).collect();
     let ranks: Vec<usize> = queue.stages().map(|(stage, _)| queue.rank(stage)).collect();
@@ -147,30 +145,37 @@ fn paths(system: &dyn System, root: &Path, queue: &Queue) -> Result<Listing, Unr
     Ok(paths)
 }
 
-/// The text of the queue's list. Fails if the items' list or folder is gone, since the run would then seem finished.
-fn id_list(system: &dyn System, root: &Path, queue: &Queue) -> Result<String, Unreadable> {
-    let Some(list) = queue.id_list() else {
-        let pending = queue.pending.iter().filter(|_| queue.stays(Stage::Pending));
-        let mut folders = pending.flat_map(QueueFolder::bases);
-        let gone = folders.find(|folder| !system.exists(&root.join(folder)));
-        return gone.map_or(Ok(String::new()), |folder| Err(ReadError::Missing.at(folder)));
-    };
-    let bytes = system.bytes(&root.join(list), LARGEST_LIST).required();
-    let content = encoding::decode_lines(&bytes.map_err(|cause| cause.at(list))?);
-    if ids_in_list(&content).nth(MOST_LISTED_IDS).is_some() {
-        return Err(ReadError::Content(format!("it has over {MOST_LISTED_IDS} ids")).at(list));
-    }
-    if let Some(id) = ids_in_list(&content).find(|id| id.contains(['/', '\0'])) {
-        let id = text::shortened(id, 60);
-        return Err(
-            ReadError::Content(format!("its line `{id}` cannot be part of a name")).at(list)
-        );
-    }
-    Ok(content)
+/// Without the folder of its items, the run would seem finished.
+fn require_items_folder(system: &dyn System, root: &Path, queue: &Queue) -> Result<(), Unreadable> {
+    let pending = queue.item_path(Stage::Pending).filter(|_| queue.stays(Stage::Pending));
+    let mut folders = pending.into_iter().flat_map(|path| path.pattern.bases());
+    let gone = folders.find(|folder| !system.exists(&root.join(folder)));
+    gone.map_or(Ok(()), |folder| Err(ReadError::Missing.at(folder)))
 }
 
-pub(in crate::observe) fn ids_in_list(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().map(str::trim).filter(|id| !id.is_empty() && !id.starts_with('#'))
+/// Each list's place among the stages, and its entries. Only that of the pending items must exist.
+fn lists(
+    system: &dyn System,
+    root: &Path,
+    queue: &Queue,
+) -> Result<Vec<(usize, String)>, Unreadable> {
+    let read = |list: &IdList<'_>| {
+        let content = id_lists::read(system, root, list);
+        if list.stage != Stage::Pending {
+            return Ok(content.optional()?.unwrap_or_default());
+        }
+        let content = content.required()?;
+        let is_in_a_path = item_paths(queue).next().is_some();
+        if let Some(id) =
+            id_lists::entries(&content).find(|id| is_in_a_path && id.contains(['/', '\0']))
+        {
+            let id = text::shortened(id, 60);
+            return Err(ReadError::Content(format!("its entry `{id}` cannot be part of a name")));
+        }
+        Ok(content)
+    };
+    let lists = queue.id_lists();
+    lists.map(|list| Ok((list.place, read(&list).map_err(|cause| cause.at(list.file))?))).collect()
 }
 
 /// The stamp of what changed when an item last came to the stage or left it.
@@ -181,7 +186,8 @@ fn newest(
     items: &Listing,
     files: &ItemFiles,
 ) -> Option<Stamp> {
-    let mut paths = named.bases();
+    let mut paths =
+        if named.item_path.is_some() { named.bases() } else { vec![files.path.clone()] };
     if named.item_path.as_ref().is_some_and(|path| path.pattern.folder().is_none()) {
         paths.extend(items.iter().map(|item| files.path_of(item.name)));
     }

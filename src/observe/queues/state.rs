@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use crate::base::document::Format;
 use crate::base::{Fact, ReadError, encoding, time};
 use crate::layout::State;
 use crate::model::{Run, StateFile};
@@ -25,7 +26,17 @@ pub(crate) fn read_state(
     earlier: Option<&Arc<StateFile>>,
 ) -> Fact<Arc<StateFile>> {
     let path = run.path().join(layout.file.path());
-    once_written(system, &path, || read_as_state(system, run, &path, layout, earlier))
+    let state = once_written(system, &path, || read_as_state(system, run, &path, layout, earlier));
+    // Such a file holds nothing that the queue cannot give, so an empty one only lacks its counter.
+    if layout.format == Format::Number && state.cause() == Some(&ReadError::Empty) {
+        return system.bytes_and_stat(&path, LARGEST_STATE).and_then(|(bytes, stat)| {
+            let value = layout.format.parse(&bytes).or_else(|cause| {
+                if cause == ReadError::Empty { Ok(Map::new().into()) } else { Err(cause) }
+            })?;
+            Ok(Arc::new(StateFile { value, bytes, stamp: stat.stamp, whole: OnceLock::new() }))
+        });
+    }
+    state
 }
 
 /// Calls `read` again for a moment while it fails on a file that has just been written.

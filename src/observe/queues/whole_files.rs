@@ -59,11 +59,14 @@ impl FileFacts {
 
 /// A folder that the pattern matches counts as absent.
 fn parse(system: &dyn System, file: &Path) -> Fact<()> {
-    let lines = RecordPath::try_from("*".to_owned()).ok().filter(|_| records::has_lines(file));
     match system.bytes(file, LARGEST_RECORD_FILE) {
         Fact::Unreadable(ReadError::NotAFile(_)) => Fact::Absent,
-        bytes => {
-            bytes.and_then(|bytes| Records::parse(bytes, lines.as_ref(), lines.is_some()).map(drop))
-        }
+        bytes => bytes.and_then(|bytes| parse_as(file, bytes)),
     }
+}
+
+/// As JSON or as JSON lines, by the name of `file`.
+pub(super) fn parse_as(file: &Path, bytes: Vec<u8>) -> Result<(), ReadError> {
+    let lines = RecordPath::try_from("*".to_owned()).ok().filter(|_| records::has_lines(file));
+    Records::parse(bytes, lines.as_ref(), lines.is_some()).map(drop)
 }
