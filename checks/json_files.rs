@@ -48,7 +48,7 @@ impl Check for JsonFiles {
             }
             let advice = snapshot.layout().parses[*rule].advice.as_deref();
             let advice = advice
-                .unwrap_or("take it from a backup, or remove it if the pipeline writes it again");
+                .unwrap_or("mend it by hand, or take it from a backup; remove it only if the pipeline can write it again");
             let finding =
                 codes::TORN_FILE.finding(format!("{} is not whole", text::of_path(&problem.path)));
             outcome.add(

@@ -64,6 +64,8 @@ impl Check for State {
 
 fn with_restore_advice(snapshot: &Snapshot, layout: &layout::State, finding: Finding) -> Finding {
     let finding = finding.path(layout.file.path());
+    let holds_jobs =
+        snapshot.layout().queues.iter().any(|queue| queue.has_file(layout.file.path()));
     let state = &snapshot.facts.queue_state.state;
     let rebuild = if snapshot.layout().counters.is_empty() {
         ""
@@ -78,7 +80,7 @@ fn with_restore_advice(snapshot: &Snapshot, layout: &layout::State, finding: Fin
             ),
             Some(HealthCommand::Restore),
         ),
-        None if state.is_absent() || state.cause() == Some(&ReadError::Empty) => {
+        None if !holds_jobs && (state.is_absent() || state.cause() == Some(&ReadError::Empty)) => {
             let fields = layout.required.keys().chain(&layout.step).chain([&layout.counters]);
             let fields: BTreeSet<_> = fields.filter(|field| *field != ".").collect();
             let content = match fields.is_empty() {
@@ -91,9 +93,16 @@ fn with_restore_advice(snapshot: &Snapshot, layout: &layout::State, finding: Fin
             };
             finding.advice(format!("there is no valid checkpoint, so take it from a backup or write it anew, {content}{rebuild}"))
         }
-        None => finding.advice(format!(
-            "mend it by hand or take it from a backup, as there is no valid checkpoint{rebuild}"
-        )),
+        None => {
+            let may_hold_only_counters = layout.format == Format::Json
+                && !rebuild.is_empty()
+                && layout.required.is_empty()
+                && layout.step.is_none()
+                && !holds_jobs;
+            let shortcut =
+                if may_hold_only_counters { ". If it held only those, `{}` is enough" } else { "" };
+            finding.advice(format!("mend it by hand or take it from a backup, as there is no valid checkpoint{rebuild}{shortcut}"))
+        }
     }
 }
 

@@ -13,7 +13,16 @@ struct Pipeline {
     gone: &'static str,
 }
 
-const PIPELINES: [Pipeline; 12] = [
+const PIPELINES: [Pipeline; 13] = [
+    Pipeline {
+        script: (
+            "w.py",
+            "for key in Path('ids.txt').read_text().split():\n out, claim = Path(f'pages/{key}.json'), Path(f'claims/{key}.claim')\n if out.exists(): continue\n open(claim, 'x')\n claim.unlink()",
+        ),
+        items: "ids.txt|pages/|claims/",
+        after_a_kill: "pages/a.json|claims/b.claim",
+        gone: "",
+    },
     Pipeline {
         script: (
             "w.py",

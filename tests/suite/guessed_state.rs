@@ -160,3 +160,27 @@ fn a_fresh_run_gets_the_pid_field_and_the_flock_that_its_script_shows() {
         "{layout}"
     );
 }
+
+#[test]
+fn a_field_is_a_pid_if_the_script_says_so_and_the_one_awaited_lock_guards_the_counters() {
+    let project = Project::new();
+    let script = "while True:\n try: os.mkdir('.gate'); break\n except OSError: time.sleep(1)\n\
+        job['status'] == 'pending'\njob.update(status='running', worker=os.getpid())\n\
+        job.update(status='done')\nwrite('stats.json', {'done': n})\nos.rmdir('.gate')";
+    with_files(&project, &[("w.py", script), ("stats.json", r#"{"done": 0}"#)]);
+    with_files(
+        &project,
+        &[
+            ("jobs/1.json", r#"{"status": "running", "worker": {dead}}"#),
+            ("jobs/2.json", r#"{"status": "pending"}"#),
+        ],
+    );
+    project.shell("health init q").exits(0);
+    let layout = project.get("health.yaml");
+    assert!(
+        layout.contains("pid_field: worker") && layout.contains(r#"lock: ".gate"}"#),
+        "{layout}"
+    );
+    project.put("stats.json", r#"{"do"#);
+    project.shell("health q --skip disk").exits(2).says("`{}` is enough");
+}

@@ -173,7 +173,7 @@ pub(super) fn after_kill(
         ),
         _ => (
             None,
-            "the pipeline may lose work or do it twice when it is killed, which no layout can mend: look at the kept folder",
+            "look at the kept folder. If a count in it is wrong, add that under `counters`. If not, the pipeline may lose work or do it twice when it is killed, which no layout can mend",
         ),
     };
     RehearsalFailure {

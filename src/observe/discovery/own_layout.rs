@@ -69,7 +69,7 @@ pub(super) fn open(folder: &Path) -> Option<Result<Run, Error>> {
                 true => (layout, Origin::Own),
                 false => (
                     layout.for_diagnosis_only(
-                        "the layout's advice is shown once `health init` has confirmed it",
+                        "what to do is shown once `health init` has confirmed the layout",
                     ),
                     Origin::Unconfirmed,
                 ),

@@ -9,6 +9,7 @@ use regex_lite::Regex;
 use super::code::{
     MOVES, OWN_PID, REMOVALS, assignment, creates_exclusively, has_any, statements, tokens,
 };
+use super::declarations::{declarations, tuple_parts};
 use super::script::Script;
 use super::survey::Survey;
 
@@ -270,7 +271,9 @@ pub(super) fn item_paths<'a>(survey: &'a Survey<'a>, script: &'a Script) -> Item
     let mut reader =
         Reader { survey, folders, variables: HashMap::new(), is_shell: script.is_shell() };
     let mut found = ItemPaths::default();
-    for statement in statements(&script.text).flat_map(declarations) {
+    for (statement, variable) in
+        statements(&script.text).flat_map(declarations).flat_map(tuple_parts)
+    {
         // The patterns are slow, and most statements have no path.
         let is_known = |word| reader.variables.contains_key(word);
         if !reader.is_shell
@@ -279,7 +282,8 @@ pub(super) fn item_paths<'a>(survey: &'a Survey<'a>, script: &'a Script) -> Item
         {
             continue;
         }
-        let assigned = assignment(statement);
+        let assigned =
+            variable.map(|variable| (variable, statement)).or_else(|| assignment(statement));
         let mut reading = reader.read(assigned.map_or(statement, |(_, value)| value));
         if ["/*", "\"*", "'*", " *."].iter().any(|glob| statement.contains(glob))
             || has_any(statement, &LISTINGS)
@@ -315,18 +319,4 @@ pub(super) fn item_paths<'a>(survey: &'a Survey<'a>, script: &'a Script) -> Item
         }
     }
     found
-}
-
-/// Splits `const a = x, b = y` and `a=x b=y` into their assignments.
-fn declarations(statement: &str) -> Vec<&str> {
-    if statement.matches('=').nth(1).is_none() {
-        return vec![statement];
-    }
-    static NEXT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?:, *\w+ *| \w+)=[^=>]").expect("it is valid"));
-    let is_outside_calls =
-        |at: &usize| statement[..*at].matches('(').count() == statement[..*at].matches(')').count();
-    let starts = NEXT.find_iter(statement).map(|found| found.start() + 1).filter(is_outside_calls);
-    let starts: Vec<usize> = [0].into_iter().chain(starts).chain([statement.len()]).collect();
-    starts.windows(2).map(|ends| &statement[ends[0]..ends[1]]).collect()
 }

@@ -70,7 +70,5 @@ pub(super) fn pid_field_by_script(script: &Script, claimed: &str) -> Option<Stri
     let claims = script.text.lines().filter(|line| line.contains(claimed) && line.len() < 300);
     let mut fields =
         claims.filter_map(|line| FORMS.iter().find_map(|form| form.captures(line)?.get(1)));
-    fields
-        .find(|field| words::has_any(field.as_str(), "pid"))
-        .map(|field| field.as_str().to_owned())
+    fields.find(|field| is_about_owner(field.as_str())).map(|field| field.as_str().to_owned())
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::job_owners::{is_about_owner, owner_by_pid, pid_field, pid_field_by_script};
 use super::job_stages;
 use super::script::Script;
-use super::sketch::{GuessedQueue, Rule, Sketch, choice, named};
+use super::sketch::{GuessedQueue, Rule, STAGE_KEYS, Sketch, choice, named};
 use super::survey::{Survey, is_plain};
 use super::words::{self, is_step};
 use crate::base::records::{Records, has_lines};
@@ -270,13 +270,7 @@ impl Jobs {
                 .with("id_field", self.id_field.clone())
                 .with("stage_field", &*self.stage_field);
         let mut stages = Vec::new();
-        for (key, stage) in [
-            ("pending", Stage::Pending),
-            ("in_progress", Stage::InProgress),
-            ("done", Stage::Done),
-            ("failed", Stage::Failed),
-            ("other", Stage::Other),
-        ] {
+        for (key, stage) in STAGE_KEYS {
             let count = self
                 .values(stage)
                 .iter()
@@ -308,15 +302,15 @@ impl Jobs {
         let workers =
             survey.scripts.working_on(claimed[0], |script| field == "." || script.mentions(field));
         let running = self.running();
-        // With no job in progress, a script may show what one looks like.
-        let imagined = workers
-            .iter()
-            .filter(|_| running.is_empty())
-            .find_map(|script| pid_field_by_script(script, claimed[0]));
-        let imagined = imagined.map(|field| json!({field: 1}));
+        let by_script = workers.iter().find_map(|script| pid_field_by_script(script, claimed[0]));
+        // With no job in progress, this stands for one.
+        let imagined = by_script.as_ref().map(|field| json!({field: 1}));
         let examples: Vec<&Value> =
             if running.is_empty() { self.samples().chain(&imagined).collect() } else { running };
-        let pid = examples.iter().find_map(|job| Some((*job, pid_field(job)?)));
+        let pid_in = |job: &Value| {
+            pid_field(job).or_else(|| by_script.clone().filter(|field| job[field].is_u64()))
+        };
+        let pid = examples.iter().find_map(|job| Some((*job, pid_in(job)?)));
         let mut owner =
             pid.as_ref().map(|(job, pid)| owner_by_pid(survey, job, pid)).unwrap_or_default();
         // The pid may be that of a child, whose parent has yet to record the result.

@@ -219,7 +219,10 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
             let beside_queue = queue
                 .map(|queue| queue.folder.clone())
                 .filter(|folder| suffix.is_some() || script.mentions_in(folder, &name));
-            let is_folder = script.makes_a_lock_folder() || is_taken(&name) || has_a_helper;
+            let is_flocked =
+                script.text.lines().any(|line| line.contains(&name) && line.contains("flock"));
+            let is_folder =
+                is_taken(&name) || (!is_flocked && (script.makes_a_lock_folder() || has_a_helper));
             let shape = match pid_place(script, &name) {
                 Some(PidPlace::Content) if !is_taken(&name) => Shape::Unseen { has_pid: true },
                 pid => unseen_shape(pid, is_folder),

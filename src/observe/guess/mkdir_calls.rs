@@ -189,7 +189,8 @@ impl<'t> Statements<'t> {
         let handler_has = |words: &[&str]| handler.clone().any(|next| has_any(next, words));
         let waits = has_any(statement, &["until"])
             || statement.contains("while !")
-            || (handler_has(&["FileExistsError", "EEXIST"]) && handler_has(&["break", "sleep"]));
+            || (handler_has(&["FileExistsError", "EEXIST"]) && handler_has(&["break", "sleep"]))
+            || [&["break"][..], &["catch", "except"], &["sleep"]].into_iter().all(handler_has);
         let mut words = Vec::new();
         let mut locks = self.names(operand, place, 0, &mut words);
         let uses = self.uses(&words);
@@ -244,6 +245,7 @@ fn a_lock_is_told_from_a_folder_for_scratch_files_or_results() {
             "const g = join(r, 'gate');\nfs.mkdirSync(g); write(join(g, 'pid')); fs.rmSync(g)",
             "gate",
         ),
+        ("for (;;) { try { fs.mkdirSync('.gate'); break } catch { await sleep(9) } }", ".gate"),
         ("def take(path):\n try: os.mkdir(path)\n except FileExistsError: sleep(1)", "?"),
         ("take() { until mkdir \"$1\"; do :; done; }", "?"),
         ("mkdir \"$job/sent\" || continue; send || rmdir \"$job/sent\"", "?"),

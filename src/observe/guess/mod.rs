@@ -5,6 +5,7 @@
 mod claim_paths;
 mod code;
 mod counters;
+mod declarations;
 mod done_lists;
 mod item_paths;
 mod item_sets;
@@ -84,7 +85,12 @@ pub(super) fn layout(
         let doubt = "No queue was recognised, so nothing shows whether the run is finished, and `keep` cannot work. If it has items, add one under `queues`.";
         sketch.doubts.push(doubt.to_owned());
     }
-    let doubts = sketch.doubts.clone();
+    let doubts = sketch
+        .doubts
+        .iter()
+        .cloned()
+        .chain(sketch.why_incomplete().map(|why| format!("The layout is incomplete: {why}.")))
+        .collect();
     let has_items = !sketch.queues.is_empty() || !sketch.claims.is_empty();
     (!sketch.is_empty()).then(|| GuessedLayout { doubts, has_items, text: sketch.into_yaml(name) })
 }

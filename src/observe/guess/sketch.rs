@@ -17,6 +17,14 @@ const OTHER_PROGRAM: &str = "other program";
 /// Keeps the layout short. `OTHER_PROGRAM` covers the rest.
 const MOST_SCRIPTS: usize = 8;
 
+pub(super) const STAGE_KEYS: [(&str, Stage); 5] = [
+    ("pending", Stage::Pending),
+    ("in_progress", Stage::InProgress),
+    ("done", Stage::Done),
+    ("failed", Stage::Failed),
+    ("other", Stage::Other),
+];
+
 /// One entry of a section.
 pub(super) struct Rule {
     /// What it rests on.
@@ -39,6 +47,10 @@ impl Rule {
         self
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.keys.contains_key(key)
+    }
+
     /// Adds a comment with a key that the guess is not sure of.
     pub fn suggesting(mut self, condition: &str, key: &str, value: &Value) -> Self {
         self.comment += &format!(" {condition}, add `{key}: {}`.", flow(value));
@@ -50,8 +62,8 @@ impl Rule {
         let failed = self.keys.get("failed").and_then(Value::as_str);
         let can_park = failed
             .is_some_and(|failed| !failed.replace("{id}", "").contains(['*', '{']))
-            && !self.keys.contains_key("stays")
-            && !self.keys.contains_key("stage_in_line");
+            && !self.has("stays")
+            && !self.has("stage_in_line");
         self.with("park_after", can_park.then_some(3))
     }
 
@@ -96,12 +108,7 @@ impl GuessedQueue {
             .with("records", "lines")
             .with("stage_in_line", stage_in_line.replace("STAGE", &format!("(?<stage>{all})")));
         let mut stages = Vec::new();
-        for (key, stage) in [
-            ("pending", Stage::Pending),
-            ("in_progress", Stage::InProgress),
-            ("done", Stage::Done),
-            ("failed", Stage::Failed),
-        ] {
+        for (key, stage) in STAGE_KEYS {
             let its_words = || words.iter().filter(|(other, ..)| *other == stage);
             let Some(value) = choice(its_words().map(|(_, word, _)| *word)) else { continue };
             rule = rule.with(key, &*value);
@@ -216,15 +223,16 @@ impl Sketch {
             .collect()
     }
 
+    pub fn why_incomplete(&self) -> Option<String> {
+        self.unread.as_ref().map(|file| format!("it was written while {file} was not whole, and lacks what that file shows. Once the file is mended, delete health.yaml and run `health init` again"))
+    }
+
     pub fn into_yaml(self, name: &str) -> String {
         let mut out = format!(
             "# Written by `health init`. After a change, run `health init` again.\nversion: 1\nname: {}\n",
             flow(&json!(name))
         );
-        if let Some(file) = &self.unread {
-            let why = format!(
-                "it was written while {file} was not whole, and lacks what that file shows. Once the file is mended, delete health.yaml and run `health init` again"
-            );
+        if let Some(why) = self.why_incomplete() {
             out += &format!("incomplete: {}\n", flow(&json!(why)));
         }
         out.extend(self.doubts.iter().map(|doubt| format!("# Check: {doubt}\n")));

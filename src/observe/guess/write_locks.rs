@@ -9,6 +9,7 @@ use super::locks::{Lock, takers};
 use super::sketch::{Rule, Sketch};
 use super::survey::{Survey, inside};
 use super::words;
+use crate::base::text;
 
 pub(super) fn guess(survey: &Survey<'_>, locks: &[Lock], sketch: &mut Sketch) {
     let candidates: Vec<&Lock> = locks
@@ -23,8 +24,25 @@ pub(super) fn guess(survey: &Survey<'_>, locks: &[Lock], sketch: &mut Sketch) {
     if let Some((file, rule)) = &mut sketch.state {
         let stem = words::parts(&file.file_stem().unwrap_or_default().to_string_lossy());
         let is_named_after_it = |lock: &&Lock| words::parts(&lock.name).starts_with(&stem);
-        if let [lock] = candidates.into_iter().filter(is_named_after_it).collect::<Vec<_>>()[..] {
+        // A lock for which nobody waits may be held for a whole run.
+        let is_awaited = |lock: &&Lock| {
+            let mut calls = survey.scripts.code().flat_map(|script| &script.mkdir_calls);
+            candidates.len() == 1 && calls.any(|call| call.waits && call.locks.contains(&lock.name))
+        };
+        let fitting =
+            candidates.iter().copied().filter(|lock| is_named_after_it(lock) || is_awaited(lock));
+        if let [lock] = fitting.collect::<Vec<_>>()[..] {
             add_write_lock(survey, rule, file, lock);
+        }
+        let has_locks = !candidates.is_empty()
+            || survey.scripts.code().any(|script| script.uses_kernel_locks());
+        let is_locked =
+            rule.has("lock") || sketch.queues.iter().any(|queue| queue.rule.has("lock"));
+        if has_locks && !is_locked && !sketch.counters.is_empty() {
+            sketch.doubts.push(format!(
+                "If workers write {} under a lock, name it as the `lock` of `state`.",
+                text::of_path(file)
+            ));
         }
     }
 }
