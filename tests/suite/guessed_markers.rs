@@ -80,7 +80,7 @@ const PIPELINES: [Pipeline; 13] = [
     Pipeline {
         script: (
             "w.js",
-            "const SRC = path.join(__dirname, 'photos'), DST = path.join(__dirname, 'previews');\nfor (const name of fs.readdirSync(SRC)) {\nconst target = path.join(DST, name.replace('.jpg', '.png'));\nconst lock = path.join(SRC, name + '.lock');\nif (fs.existsSync(target)) continue;\nfs.writeFileSync(lock, String(process.pid), {flag: 'wx'});\nfs.unlinkSync(lock);\n}",
+            "const SRC = path.join(__dirname, 'photos'), DST = path.join(__dirname, 'previews');\nfor (const name of fs.readdirSync(SRC)) {\nconst target = path.join(DST, name.replace('.jpg', '.png'));\nconst lock = path.join(SRC, name + '.lock');\nif (fs.existsSync(target)) continue;\nfs.writeFileSync(lock, String(process.pid), {flag: 'wx'});\nfs.writeFileSync(target, 'x', {flag: 'wx'});\nfs.unlinkSync(lock);\n}",
         ),
         items: "photos/a.jpg|photos/b.jpg|previews/",
         after_a_kill: "previews/a.png|photos/b.jpg.lock",
@@ -89,7 +89,7 @@ const PIPELINES: [Pipeline; 13] = [
     Pipeline {
         script: (
             "w.py",
-            "for account in open('ids.txt').read().split():\n result = os.path.join('bills', f'{account}.pdf')\n claim = os.path.join('claims', account + '.claim')\n if os.path.exists(result): continue\n os.open(claim, os.O_CREAT | os.O_EXCL)\n os.remove(claim)",
+            "for account in open('ids.txt').read().split():\n result = os.path.join('bills', f'{account}.pdf')\n claim = os.path.join('claims', account + '.claim')\n if os.path.exists(result): continue\n os.open(claim, os.O_CREAT | os.O_EXCL)\n open(result, 'w').write('x')\n os.remove(claim)",
         ),
         items: "ids.txt|bills/|claims/",
         after_a_kill: "bills/a.pdf|claims/b.claim",

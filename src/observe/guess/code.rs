@@ -43,7 +43,11 @@ pub(super) const REMOVALS: [&str; 15] = [
 
 /// Whether the statement makes a file only if there is none.
 pub(super) fn creates_exclusively(statement: &str) -> bool {
-    ["set -C", "\"x\"", "'x'"].iter().any(|flag| statement.contains(flag))
+    static MODE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"\bopen\((?:[^()]*, *)?(?:mode=)?["']x[bt]?["']"#).expect("it is valid")
+    });
+    statement.contains("set -C")
+        || (statement.contains("open(") && MODE.is_match(statement))
         || has_any(statement, &["noclobber", "O_EXCL", "wx"])
 }
 

@@ -68,8 +68,8 @@ impl Candidate<'_> {
                 || (is_marked && words::means(self.word(), stage))
         };
         let is_a_lock = is_lock_name(self.word())
-            || self.is_used_so(|used| used.is_made_exclusively())
-            || (self.folder() != items.folder && locks::holds_locks(survey, self.folder()));
+            // A result may be made exclusively too, but it is not removed.
+|| self.is_used_so(|used| used.is_a_mkdir_lock() || (used.is_made_exclusively() && used.is_removed())) || (self.folder() != items.folder && locks::holds_locks(survey, self.folder()));
         let is_temporary = words::has_any(self.word(), "tmp temp part partial log");
         if says(Stage::Failed) {
             // A file of errors may be written for each item.
