@@ -1,6 +1,7 @@
 //! A counter differs from the files that it counts.
 
 use super::Check;
+use crate::base::document::Format;
 use crate::base::text;
 use crate::judge;
 use crate::layout::{Counter, Family, Layout};
@@ -49,7 +50,13 @@ impl Check for Counters {
             let reading = &verdict.reading;
             match verdict.status {
                 CounterStatus::Right => {}
-                CounterStatus::Wrong => outcome.add(drift(snapshot, reading)),
+                CounterStatus::Wrong => {
+                    match &snapshot.layout().counters[reading.counter].undecided {
+                        Some(why) => outcome
+                            .leave_undecided(format!("{}; {why}", comparison(snapshot, reading))),
+                        None => outcome.add(drift(snapshot, reading)),
+                    }
+                }
                 CounterStatus::Uncounted => outcome.leave_undecided(comparison(snapshot, reading)),
                 CounterStatus::Moving { seemed_right } => {
                     outcome.wants_another_look = true;
@@ -84,7 +91,11 @@ fn comparison(snapshot: &Snapshot, reading: &CounterReading) -> String {
         (Ok(count), [folder]) => format!("{folder} holds {}", count.low),
         (Ok(count), _) => format!("the queues hold {}", count.low),
     };
-    format!("{} is {}, but {counted}", reading.name, reading.recorded)
+    let name = match &snapshot.layout().state {
+        Some(state) if state.format == Format::Number => state.file.as_str(),
+        _ => &reading.name,
+    };
+    format!("{name} is {}, but {counted}", reading.recorded)
 }
 
 fn drift(snapshot: &Snapshot, reading: &CounterReading) -> Finding {

@@ -7,7 +7,7 @@ use crate::base::document::Format;
 use crate::base::{Fact, ReadError, json, text};
 use crate::layout::{self, Layout};
 use crate::model::codes::{self, Code};
-use crate::model::{Finding, HealthCommand, Outcome, Snapshot};
+use crate::model::{Action, Finding, HealthCommand, Outcome, Snapshot};
 
 pub(super) struct State;
 
@@ -25,7 +25,8 @@ impl Check for State {
          fields with their types. An unknown step or status is a note.\n\
          Why it matters: every counter step rewrites this file, so no worker gets past a broken one.\n\
          Repair: by hand, or `health restore`, which brings back the newest valid checkpoint. \
-         `--fix` never does that, since a checkpoint may be hours behind."
+         `--fix` never does that, since a checkpoint may be hours behind. It only writes a torn \
+         file anew if the layout says `only_counters`."
     }
 
     fn applies_to(&self, layout: &Layout) -> bool {
@@ -46,6 +47,12 @@ impl Check for State {
         };
         match &snapshot.facts.queue_state.state {
             Fact::Absent => damage(codes::STATE_MISSING, format!("{file} is missing")).into(),
+            Fact::Unreadable(cause) if layout.can_be_written_anew(cause) => {
+                let finding = codes::STATE_UNREADABLE.finding(format!("{file} cannot be read"));
+                let repair = format!("write {file} anew from the files, as it holds only counters");
+                let finding = finding.path(file.path()).cause(cause);
+                finding.repaired_by(Action::WriteCountersAnew, repair).into()
+            }
             Fact::Unreadable(cause) => {
                 damage(codes::STATE_UNREADABLE, format!("{file} cannot be read"))
                     .cause(cause)

@@ -6,7 +6,7 @@ use super::locks::Locks;
 use super::plan::{Phase, Step};
 use super::records::{self, Subject, Target};
 use super::repairer::Repairer;
-use super::{command, counters, markers, orphans, write_off};
+use super::{command, counters, markers, orphans, torn_counters, write_off};
 use crate::base::Error;
 use crate::model::{Action, Leftover, MoveReason, RepairReport};
 use crate::observe::Scope;
@@ -26,6 +26,7 @@ impl Repairer<'_> {
             Phase::Fields => records::repair(self, steps, &targets),
             Phase::Drafts => self.repair_abandoned(&targets, Scope::Everything, clear::<Drafts>),
             Phase::Manifests => actions().map(|action| write_off::apply(self, action)).collect(),
+            Phase::StateFile => vec![torn_counters::write_anew(self)],
             Phase::Counters => vec![counters::rebuild(self)],
             Phase::Commands => actions().map(|action| command::run(self, action)).collect(),
         };

@@ -5,22 +5,10 @@ use std::path::{Path, PathBuf};
 use super::cleanup::{Cleanup, Cleared};
 use super::journal::{Change, Journal};
 use super::outcome::{NotApplied, failure_at};
-use super::repairer::Repairer;
 use super::run_folder::RunFolder;
+use super::set_aside;
 use crate::judge::OwnerGone;
 use crate::sys::{FileKind, Removal};
-
-impl Repairer<'_> {
-    /// Moves one entry that no worker owns into the journal.
-    pub(super) fn set_aside(&mut self, path: &Path, evidence: String) -> Result<(), NotApplied> {
-        let Self { folder, journal, .. } = self;
-        folder.stay_inside(path.parent().unwrap_or(path))?;
-        let kept = journal.reserve_backup(path.file_name().unwrap_or_default())?;
-        let change = Change::SetAside { path: path.to_owned().into(), kept: kept.name, evidence };
-        journal.record(change, || folder.move_entry(path, &kept.path).map_err(failure_at(path)))?;
-        folder.sync_change(path)
-    }
-}
 
 pub(super) struct Drafts;
 
@@ -38,8 +26,7 @@ impl Cleanup for Drafts {
         } else if found.own_name.is_some() {
             (Change::Move { from: path, to: found.own_path().into(), evidence }, found.own_path())
         } else {
-            let kept = journal.reserve_backup(found.name())?;
-            (Change::SetAside { path, kept: kept.name, evidence }, kept.path)
+            set_aside::plan(journal, &found.path, evidence)?
         }))
     }
 

@@ -26,9 +26,11 @@ mod repairer;
 mod restore;
 mod retry;
 mod run_folder;
+mod set_aside;
 mod shift;
 mod state_file;
 mod swap;
+mod torn_counters;
 mod undo;
 mod write_off;
 

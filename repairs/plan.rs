@@ -16,6 +16,7 @@ pub(crate) enum Phase {
     /// The locks whose pids other entries are judged by.
     PidFiles,
     Manifests,
+    StateFile,
     Counters,
     Commands,
 }
@@ -43,6 +44,7 @@ impl Step {
             Action::GiveNameBack(_) => (Phase::Drafts, "give-name-back"),
             Action::SetAside(_) => (Phase::Drafts, "set-draft-aside"),
             Action::WriteOff { .. } => (Phase::Manifests, "write-off-items"),
+            Action::WriteCountersAnew => (Phase::StateFile, "write-counters-anew"),
             Action::RebuildCounters => (Phase::Counters, "rebuild-counters"),
             Action::Command { .. } => (Phase::Commands, "run-command"),
         }
@@ -54,6 +56,7 @@ impl Step {
             // Paths in a run are relative, so the leading slash prevents a collision with one.
             Action::Command { line, .. } => format!("/{line}").into(),
             Action::WriteOff { queue, .. } => format!("/manifest {queue}").into(),
+            Action::WriteCountersAnew => "/state".into(),
             action => action.target().map(Leftover::key).unwrap_or_default(),
         }
     }

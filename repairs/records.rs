@@ -69,7 +69,10 @@ impl Target {
     fn evidence(&self) -> String {
         match &self.subject {
             Subject::Abandoned(proof) => {
-                format!("{}: {}", proof.found().shown(), evidence_for(proof, self.reason))
+                let record = proof.found().record.iter();
+                let name: String =
+                    record.map(|record| format!("record {}: ", record.name)).collect();
+                name + &evidence_for(proof, self.reason)
             }
             Subject::Failed { item, evidence, .. } => format!("{}: {evidence}", item.id),
         }
@@ -248,6 +251,7 @@ fn rewrite(
         })
         .transpose()?;
     NewState::prepare(repairer, file, Some((records.bytes(), stat.stamp)), &new, None, evidence)?
+        .for_item(located.values().find_map(|position| Some(targets[*position].item()?.id.clone())))
         .commit(repairer)?;
     let counted = counters.map_or(Ok(()), |counters| {
         counters.for_move().commit(repairer).and_then(|()| state_file::sync(&folder))

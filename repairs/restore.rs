@@ -6,9 +6,9 @@ use super::outcome::{NotApplied, failure_at};
 use super::pipeline_locks::PipelineLocks;
 use super::run_folder::RunFolder;
 use super::state_file::NewState;
-use super::{Consent, Repairer, counters};
+use super::{Consent, Repairer, counters, torn_counters};
 use crate::base::{Error, json, text, time};
-use crate::layout::Pattern;
+use crate::layout::{Pattern, RunPath};
 use crate::model::Run;
 use crate::observe::{LARGEST_RECORD_FILE, Restorable};
 use crate::sys::{FileKind, Symlink, System, interrupt};
@@ -20,40 +20,18 @@ pub(crate) fn restore(
     consent: Consent<'_>,
 ) -> Result<Vec<String>, Error> {
     let RunFolder { system, run, .. } = repairer.folder;
-    let files = [Restorable::state_of(run.layout()), Restorable::jobs_of(run.layout())];
-    let mut files: Vec<Restorable<'_>> = files.into_iter().flatten().collect();
     let is_damaged =
         |file: &Restorable<'_>| file.read(system, run, &run.path().join(&file.file)).is_err();
-    let mut others =
-        Restorable::others_of(run.layout()).filter(|other| repairer.folder.has(&other.file));
-    // Any JSON fits such a file, so it must be the only one that a copy can be meant for.
-    if !files.iter().any(is_damaged)
-        && let Some(other) = others.find(is_damaged)
+    let files = targets(&repairer.folder, chosen, is_damaged)?;
+    if let Some(state) = chosen.is_none().then(|| only_counters(&repairer.folder, &files)).flatten()
     {
-        if others.any(|other| is_damaged(&other)) {
-            return Err(Error::Refused(
-                "several files are not whole: copy sound ones over them".to_owned(),
-            ));
-        }
-        files.insert(0, other);
-    }
-    if files.is_empty() {
-        let cause = "this layout has neither a state file nor one file of jobs, and no file of `parses` is torn";
-        return Err(Error::Usage(cause.to_owned()));
-    }
-    match chosen {
-        None => files.retain(is_damaged),
-        // Any JSON object may pass for a state file, so try it as the file of jobs first.
-        Some(chosen) => {
-            let fits = |file: &Restorable<'_>| {
-                file.read(system, run, &locate(system, run, file, chosen)).is_ok()
-            };
-            let index = files
-                .iter()
-                .rposition(|file| fits(file) && (is_damaged(file) || file.queue.is_some()));
-            let index = index.or_else(|| files.iter().position(is_damaged));
-            files = vec![files.swap_remove(index.unwrap_or(0))];
-        }
+        consent(&[format!("write {state} anew from the files, as there is no copy of it")])?;
+        let _signal_guard = interrupt::SignalGuard::begin();
+        repairer.remove_stale_locks()?;
+        return match torn_counters::write_anew(repairer) {
+            Err(NotApplied::NotNeeded) => Ok(Vec::new()),
+            written => Ok(written?.into_iter().collect()),
+        };
     }
     let plans = files.into_iter().map(|file| Plan::new(&repairer.folder, file, chosen));
     let mut plans = plans.collect::<Result<Vec<_>, _>>()?;
@@ -86,6 +64,49 @@ pub(crate) fn restore(
         }
     }
     Ok(done)
+}
+
+/// The damaged files, or the one that `chosen` is meant for.
+fn targets<'a>(
+    folder: &RunFolder<'a>,
+    chosen: Option<&Path>,
+    is_damaged: impl Fn(&Restorable<'_>) -> bool,
+) -> Result<Vec<Restorable<'a>>, Error> {
+    let RunFolder { system, run, .. } = *folder;
+    let files = [Restorable::state_of(run.layout()), Restorable::jobs_of(run.layout())];
+    let (mut damaged, sound): (Vec<_>, Vec<_>) = files.into_iter().flatten().partition(&is_damaged);
+    if damaged.is_empty() {
+        let others = Restorable::others_of(run.layout()).filter(|other| folder.has(&other.file));
+        damaged.extend(others.filter(is_damaged));
+        // Any JSON fits such a file, so it must be the only one that a copy can be meant for.
+        if damaged.len() > 1 {
+            let cause = "several files are not whole: copy sound ones over them";
+            return Err(Error::Refused(cause.to_owned()));
+        }
+    }
+    if damaged.is_empty() && sound.is_empty() {
+        let cause = "this layout has neither a state file nor one file of jobs, and no file of `parses` is torn";
+        return Err(Error::Usage(cause.to_owned()));
+    }
+    let Some(chosen) = chosen else { return Ok(damaged) };
+    let damaged_count = damaged.len();
+    let mut files: Vec<_> = damaged.into_iter().chain(sound).collect();
+    let fits =
+        |file: &Restorable<'_>| file.read(system, run, &locate(system, run, file, chosen)).is_ok();
+    // Any JSON object may pass for a state file, so try it as the file of jobs first.
+    let index = files.iter().rposition(|file| file.queue.is_some() && fits(file));
+    let index = index.or_else(|| files[..damaged_count].iter().position(fits));
+    Ok(vec![files.swap_remove(index.unwrap_or(0))])
+}
+
+/// The state file, if only it is damaged, and the files can give all that it held. A copy is better, since it has the total.
+fn only_counters<'a>(folder: &RunFolder<'a>, damaged: &[Restorable<'a>]) -> Option<&'a RunPath> {
+    let RunFolder { system, run, .. } = *folder;
+    let [file] = damaged else { return None };
+    let state = file.state.filter(|state| state.only_counters)?;
+    let cause = file.read(system, run, &run.path().join(&file.file)).err()?;
+    (state.can_be_written_anew(&cause) && file.newest_valid_copy(system, run).is_none())
+        .then_some(&state.file)
 }
 
 struct Plan<'a> {

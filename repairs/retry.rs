@@ -81,17 +81,16 @@ pub(crate) fn retry(
             || why.to_owned(),
             |cause| format!("{why}; it had failed with {}", text::shortened(cause, 100)),
         );
-        if !layout.queues[failed.item.queue].has_folders()
-            && !layout.queues[failed.item.queue].can_move_to(Stage::Pending)
-        {
-            return refuse(
-                "the layout does not show how to make it pending, so edit its file by hand",
-            );
+        let queue = &layout.queues[failed.item.queue];
+        if !queue.can_move_to(Stage::Pending) {
+            return refuse(match queue.has_folders() {
+                true => "its queue has no single folder `pending`",
+                false => {
+                    "the layout does not show how to make it pending, so edit its file by hand"
+                }
+            });
         }
-        if !layout.queues[failed.item.queue].can_move_to(Stage::Pending) {
-            return refuse("its queue has no single folder `pending`");
-        }
-        if kind == FileKind::Symlink && layout.queues[failed.item.queue].refuses_symlinks {
+        if kind == FileKind::Symlink && queue.refuses_symlinks {
             return refuse("it is a symlink, which would stop every claim");
         }
         if !used_ids.insert(failed.item.clone()) {
@@ -106,7 +105,7 @@ pub(crate) fn retry(
     for (failed, evidence) in items.iter().zip(items.iter().map(plan)) {
         let path = failed.path.clone();
         match target(layout, failed, reason) {
-            _ if stays(failed) => marked.push(evidence),
+            _ if stays(failed) => marked.push(evidence.map(|evidence| (failed, evidence))),
             Some(to) => moves.push(evidence.map(|evidence| Move {
                 item: Movable::Failed { path, evidence },
                 to,
@@ -120,13 +119,10 @@ pub(crate) fn retry(
     }
     let mut moved = moves::apply(repairer, &moves).into_iter();
     let mut rewritten = records::apply(repairer, &rewrites).into_iter();
-    let mut marked = marked.into_iter();
+    let mut marked = markers::retry(repairer, &marked, reason).into_iter();
     let report = |failed: &FailedItem<'_>| {
         let result = match target(layout, failed, reason) {
-            _ if stays(failed) => marked.next().map(|evidence| {
-                interrupt::check()?;
-                markers::retry(repairer, failed, reason, evidence?)
-            }),
+            _ if stays(failed) => marked.next(),
             Some(_) => moved.next(),
             None => rewritten.next(),
         };

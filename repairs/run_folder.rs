@@ -102,8 +102,10 @@ impl<'a> RunFolder<'a> {
         }
         let now = look_again(self.system, self.run, found);
         // A marker's result is set aside just before the marker.
-        let now =
-            now.map(|now| Leftover { unfinished_result: found.unfinished_result.clone(), ..now });
+        let now = now.map(|now| Leftover {
+            unfinished_result: now.unfinished_result.or_else(|| found.unfinished_result.clone()),
+            ..now
+        });
         (now.present() == Some(found)).then_some(()).ok_or(NotApplied::NotNeeded)?;
         self.stay_inside(found.folder())?;
         // The check above used the full path, but the change will use the writer's folder handle.

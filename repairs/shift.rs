@@ -43,7 +43,11 @@ impl<'a> Shift<'a> {
             .state
             .as_ref()
             .and_then(|layout| json::object(&self.state.value, &layout.counters));
-        let changed = self.layout.counters.iter().filter(|counter| direction(counter) != 0);
+        let changed = self
+            .layout
+            .counters
+            .iter()
+            .filter(|counter| counter.undecided.is_none() && direction(counter) != 0);
         let step = |counter: &'a Counter| {
             let recorded = counters?.get(&counter.name).map_or(Some(0), json::integer)?;
             Some((

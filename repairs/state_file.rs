@@ -50,6 +50,7 @@ impl<'a> NewState<'a> {
                 .transpose()?,
             after: journal.back_up_bytes("state.after", bytes, like)?,
             evidence,
+            item: None,
             is_part_of_move: false,
         };
         Ok(Self { content, replaces: old.map(|(_, stamp)| stamp), change })
@@ -79,6 +80,13 @@ impl<'a> NewState<'a> {
     pub fn for_move(mut self) -> Self {
         if let Change::State { is_part_of_move, .. } = &mut self.change {
             *is_part_of_move = true;
+        }
+        self
+    }
+
+    pub fn for_item(mut self, id: Option<String>) -> Self {
+        if let Change::State { item, .. } = &mut self.change {
+            *item = id;
         }
         self
     }

@@ -90,6 +90,9 @@ pub(crate) enum Change {
         before: Option<String>,
         after: String,
         evidence: String,
+        /// The first item whose stage it changes.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        item: Option<String>,
         /// Whether this change only updates the counters for the preceding moves.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_part_of_move: bool,

@@ -64,6 +64,18 @@ impl Format {
         Ok(bytes)
     }
 
+    /// A new file of JSON or `NAME=VALUE` lines, with only these numbers in the object at the dotted `path`.
+    pub fn of_numbers(self, path: &str, numbers: &[(&str, i64)]) -> Vec<u8> {
+        if self == Self::KeyValue {
+            let lines = numbers.iter().map(|(name, number)| format!("{name}={number}\n"));
+            return lines.collect::<String>().into();
+        }
+        let counters = Value::from_iter(numbers.iter().copied());
+        let outer = steps(path, None).into_iter().rev();
+        format!("{}\n", outer.fold(counters, |inner, name| Value::from_iter([(name, inner)])))
+            .into()
+    }
+
     fn text_syntax(self) -> Option<text_counters::Syntax> {
         match self {
             Self::Number => Some(text_counters::lone_number),

@@ -27,10 +27,11 @@ pub(super) fn lone_number(content: &str) -> Result<Places<'_>, ReadError> {
 
 pub(super) fn assignments(content: &str) -> Result<Places<'_>, ReadError> {
     const MOST_LINES: usize = 10_000;
-    if content.lines().nth(MOST_LINES).is_some() {
+    let lines = || content.split_inclusive('\n').flat_map(|line| line.trim_end().split('\r'));
+    if lines().nth(MOST_LINES).is_some() {
         return Err(ReadError::Content(format!("it has over {MOST_LINES} lines")));
     }
-    let lines = content.lines().map(str::trim).enumerate();
+    let lines = lines().map(str::trim).enumerate();
     let lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let places = lines.map(|(index, line)| {
         let (name, value) = line.split_once('=').ok_or_else(|| {
@@ -84,6 +85,7 @@ fn only_the_number_changes() {
             "done=1\n# done=2\nexport done = \"3\" # so far",
             "done=1\n# done=2\nexport done = \"12\" # so far",
         ),
+        (assignments, "done", "left=1\rdone=1\r", "left=1\rdone=12\r"),
         (assignments, "done", "done=\nleft=1\n", "done=12\nleft=1\n"),
         (assignments, "done", "a=b\r\nleft=1", "a=b\r\nleft=1\r\ndone=12\r\n"),
     ] {

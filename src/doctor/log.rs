@@ -290,23 +290,19 @@ fn event_of_line(
         Change::State { is_part_of_move: true, .. } => None,
         change => {
             let (what, evidence) = change.described()?;
-            let item = requeued_item(run.layout(), change, evidence);
+            let item = requeued_item(run.layout(), change);
             Some(Event { item, ..event(by, "repair", format!("{what}: {evidence}")) })
         }
     }
 }
 
 /// The item that a repair has given back, in a queue that has no folders.
-fn requeued_item(layout: &Layout, change: &Change, evidence: &str) -> Option<String> {
+fn requeued_item(layout: &Layout, change: &Change) -> Option<String> {
     let id = match change {
         Change::Move { from: path, .. } | Change::RemoveLock { path, .. } => {
             text::of_bytes(layout.mark_at(&path.path())?.1.id)
         }
-        // Its evidence begins with the first entry that was changed.
-        Change::State { path, .. } => {
-            let (rest, _) = evidence.strip_prefix(&path.to_string())?.split_once(": ")?;
-            rest.strip_prefix('#').map_or_else(|| path.to_string(), String::from)
-        }
+        Change::State { item, .. } => item.clone()?,
         _ => return None,
     };
     Some(text::shortened(&id, 255))

@@ -55,9 +55,11 @@ impl Doctor {
         let needs_recovery = report.run_state == Some(RunState::Stalled)
             && (fix_would_wait || (has_orphans && !fixes_all));
 
-        let restore = [codes::STATE_MISSING, codes::STATE_UNREADABLE, codes::STATE_INVALID]
-            .into_iter()
-            .find_map(command_for);
+        let damage = [codes::STATE_MISSING, codes::STATE_UNREADABLE, codes::STATE_INVALID];
+        let restore = faults()
+            .filter(|finding| finding.action.is_none())
+            .filter(|finding| damage.iter().any(|code| finding.code == code.name))
+            .find_map(|finding| finding.repair.as_ref()?.command.clone());
         let line = |command| self.command_line(&snapshot.run, &command);
         // A keeper begins with a recovery, but gives up at once on what it cannot repair.
         let keep_again = codes::KEEPER_LOST

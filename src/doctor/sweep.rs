@@ -9,7 +9,7 @@ use super::{Doctor, Finder, RunSearch};
 use crate::base::{Error, Severity, text, time};
 use crate::layout::{DOCTOR_FOLDER, OWN_LAYOUT_FILE};
 use crate::model::{Action, Options, Origin, Report, Run, Snapshot, Sweep, SweepOrigin};
-use crate::observe::{self, Store, SweptRuns, looks_like_a_lock, named_folder};
+use crate::observe::{self, Store, Suspects, SweptRuns, looks_like_a_lock, named_folder};
 use crate::repairs::Consent;
 use crate::repairs::journal::Operation;
 use crate::sys::progress;
@@ -35,7 +35,7 @@ pub(crate) fn sweep(
     }
     doctor.options.skip =
         doctor.options.skip.iter().filter(|id| is_sweep_check(id)).cloned().collect();
-    let (found, lock_like) = progress::during("walking the folders", || walk(search))?;
+    let (found, suspects) = progress::during("walking the folders", || walk(search))?;
     let mut reports = match mode {
         SweepMode::Look => doctor.examine_all(&found, None)?,
         SweepMode::Plan => {
@@ -71,16 +71,40 @@ pub(crate) fn sweep(
             && !is_ours(path)
             && looks_like_a_lock(&*doctor.system, path)
     };
-    let unjudged: BTreeSet<PathBuf> = lock_like.into_iter().filter(is_unjudged).collect();
+    let unjudged: BTreeSet<PathBuf> = suspects.locks.into_iter().filter(is_unjudged).collect();
     Ok(Sweep {
         looked_for: search.finder.layouts().iter().map(|layout| layout.name.clone()).collect(),
         unjudged: unjudged.iter().map(|path| text::of_path(path)).collect(),
+        without_layout: without_layout(&search.finder, &found, suspects.pipelines),
         ..reports.into()
     })
 }
 
+/// The folders among `candidates` in which a guess finds items.
+fn without_layout(finder: &Finder, found: &SweptRuns, mut candidates: Vec<PathBuf>) -> Vec<String> {
+    /// A guess reads files, so only those nearest to the top get one.
+    const MOST_GUESSES: usize = 40;
+    let runs = found.iter().filter_map(|(_, run)| run.as_ref().ok());
+    let runs = runs.filter(|run| run.layout().is_pipeline() || run.origin != Origin::Given);
+    let runs: HashSet<&Path> = runs.map(Run::path).collect();
+    // An editor keeps its build commands in a `tasks.json`.
+    candidates.retain(|folder| {
+        finder.chosen().is_none()
+            && !folder.ends_with(".vscode")
+            && !folder.ancestors().any(|above| runs.contains(above))
+    });
+    candidates.sort_by_cached_key(|folder| (folder.components().count(), folder.clone()));
+    candidates.dedup();
+    candidates.truncate(MOST_GUESSES);
+    let if_it_has_items = |folder: PathBuf| {
+        let guess = finder.guess(&folder, None).ok()??;
+        guess.layout.has_items.then(|| text::of_path(&folder))
+    };
+    candidates.into_iter().filter_map(if_it_has_items).collect()
+}
+
 /// Walks each folder once, even if it lies inside another of the given folders.
-fn walk(search: &RunSearch) -> Result<(SweptRuns, Vec<PathBuf>), Error> {
+fn walk(search: &RunSearch) -> Result<(SweptRuns, Suspects), Error> {
     let mut tops = BTreeSet::new();
     let mut found = SweptRuns::new();
     for folder in search
@@ -99,12 +123,13 @@ fn walk(search: &RunSearch) -> Result<(SweptRuns, Vec<PathBuf>), Error> {
     }
     let outermost =
         tops.iter().filter(|top| !top.ancestors().skip(1).any(|ancestor| tops.contains(ancestor)));
-    let mut lock_like = Vec::new();
-    for (runs, names) in outermost.map(|top| observe::sweep(&search.finder, top)) {
+    let mut suspects = Suspects::default();
+    for (runs, more) in outermost.map(|top| observe::sweep(&search.finder, top)) {
         found.extend(runs);
-        lock_like.extend(names);
+        suspects.locks.extend(more.locks);
+        suspects.pipelines.extend(more.pipelines);
     }
-    Ok((found, lock_like))
+    Ok((found, suspects))
 }
 
 /// Records the swept folders for `undo`. Errors are ignored, so that a full disk does not stop the

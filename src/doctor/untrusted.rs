@@ -1,7 +1,7 @@
 //! Limits the report of a guessed or unconfirmed layout to a diagnosis.
 
 use super::Doctor;
-use crate::base::Severity;
+use crate::base::{Severity, text};
 use crate::model::{CheckReport, HealthCommand, Origin, Outcome, Report, Run, Status, codes};
 
 /// Takes out the repairs and the commands. What a guess finds is a warning at most.
@@ -26,10 +26,17 @@ pub(super) fn restrict(outcome: &mut Outcome, run: &Run) {
     }
 }
 
-/// Says why nothing is repaired, and keeps a guess or an incomplete layout from being healthy.
+/// Says what is not checked or repaired, and keeps a guess or an incomplete layout from being healthy.
 pub(super) fn layout_check(run: &Run) -> Option<CheckReport> {
     let outcome = match run.origin {
-        Origin::Given | Origin::Own => Outcome::unknown(run.layout().incomplete.as_ref()?),
+        Origin::Given | Origin::Own => match &run.layout().incomplete {
+            Some(why) => Outcome::unknown(why),
+            None if run.layout().not_checked.is_empty() => return None,
+            None => Outcome::skipped(format!(
+                "it does not check {}",
+                text::joined(run.layout().not_checked.iter(), "; nor ")
+            )),
+        },
         Origin::Guessed(_) => Outcome::unknown(
             "it is a guess from the folder's names, files and scripts, so it may miss things, and repairs nothing",
         ),

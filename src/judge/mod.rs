@@ -26,7 +26,7 @@ pub(crate) use output::{is_a_scripts_remark, trouble_in, trouble_in_smoke_test};
 pub(crate) use owner::{OwnerGone, OwnerJudge, stale_after};
 pub(crate) use pid::{PidRecord, PidVerdict, judge_pid};
 pub(crate) use reading::{
-    readings, why_no_rebuild, why_not_written_off, why_queues_are_incomplete,
+    readings, readings_of, why_no_rebuild, why_not_written_off, why_queues_are_incomplete,
 };
 pub(crate) use registered::ProcessView;
 pub(crate) use restart::{NextStart, RESTART_PAUSE, RestartPolicy};

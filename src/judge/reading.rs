@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use foldhash::HashSet;
+use serde_json::{Map, Value};
 
 use crate::base::{Unreadable, text};
 use crate::layout::{Counter, Family, Layout, Stage};
@@ -16,9 +17,17 @@ pub(crate) fn readings(
     queue_state: &QueueState,
     results: Option<&Results>,
 ) -> Vec<CounterReading> {
-    let Some(counters) = queue_state.counters(layout) else {
-        return Vec::new();
-    };
+    let counters = queue_state.counters(layout);
+    counters.map_or_else(Vec::new, |counters| readings_of(counters, layout, queue_state, results))
+}
+
+/// `counters` has the recorded values.
+pub(crate) fn readings_of(
+    counters: &Map<String, Value>,
+    layout: &Layout,
+    queue_state: &QueueState,
+    results: Option<&Results>,
+) -> Vec<CounterReading> {
     let applies = |counter: &Counter| queue_state.applies(counter.when.as_ref());
     let applicable = layout.counters.iter().enumerate().filter(|(_, counter)| applies(counter));
     let reading = |(index, counter): (usize, &Counter)| CounterReading {
@@ -31,7 +40,7 @@ pub(crate) fn readings(
             None => count_files(queue_state, counter),
         },
         is_total: layout.sums.iter().any(|sum| sum.total == counter.name)
-            || counts_a_whole_queue(layout, counter),
+            || (counter.undecided.is_none() && counts_a_whole_queue(layout, counter)),
     };
     applicable.map(reading).collect()
 }

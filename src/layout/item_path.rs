@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use super::pattern::has_wildcard;
 use super::{Glob, Pattern, braces};
 use crate::sys::names;
 
@@ -39,10 +40,6 @@ struct Choice {
 enum After {
     Text(String),
     Pattern(Glob),
-}
-
-fn has_wildcard(text: &str) -> bool {
-    text.contains(['*', '?', '['])
 }
 
 impl Choice {

@@ -72,6 +72,9 @@ pub struct Layout {
     pub(crate) description: String,
     /// Why the layout is known to lack something. No run of it is then `healthy`.
     pub(crate) incomplete: Option<String>,
+    /// What the pipeline has and no rule covers. Each report names it.
+    #[serde(default)]
+    pub(crate) not_checked: List<String>,
     pub(crate) recognise: Option<Recognise>,
     /// Whether its journal is kept in the user's data folder, so that the run gets no `.health`.
     #[serde(default)]
@@ -218,7 +221,10 @@ impl Layout {
         }
         self.queues.iter_mut().for_each(|queue| queue.start = None);
         self.state.iter_mut().for_each(|state| state.set_step = None);
-        self.counters.iter_mut().for_each(|counter| counter.advice = Some(advice()));
+        for counter in &mut self.counters {
+            counter.advice = Some(advice());
+            counter.undecided = counter.undecided.as_ref().map(|_| advice());
+        }
         self.required.iter_mut().for_each(|file| file.advice = Some(advice()));
         self.paired.iter_mut().for_each(|pair| pair.advice = Some(advice()));
         self.parses.iter_mut().for_each(|files| files.advice = Some(advice()));

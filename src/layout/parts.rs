@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::word_or_map::WordOrMap;
 use super::{Glob, Layout, List, Pattern, QueueFolder, RunPath, When, WriteLock, defaults};
+use crate::base::ReadError;
 use crate::base::document::Format;
 
 /// How a folder is known to be a run. Without it, the layout is used only when it is named.
@@ -80,6 +81,9 @@ pub(crate) struct State {
     /// The object that holds the counters; `.` for the top level.
     #[serde(default = "defaults::counters")]
     pub counters: String,
+    /// Whether the file holds nothing but the layout's counters, so that a torn one can be written anew from the files.
+    #[serde(default)]
+    pub only_counters: bool,
     /// Top-level fields that must exist, with their types.
     #[serde(default)]
     pub required: BTreeMap<String, JsonType>,
@@ -95,6 +99,13 @@ pub(crate) struct State {
     /// The JSON Schema of `required`, once it is needed.
     #[serde(skip)]
     pub validator: std::sync::OnceLock<jsonschema::Validator>,
+}
+
+impl State {
+    /// `cause` says why the file cannot be read.
+    pub fn can_be_written_anew(&self, cause: &ReadError) -> bool {
+        self.only_counters && cause.may_be_torn()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Deserialize, Serialize)]
@@ -167,9 +178,16 @@ pub(crate) struct Counter {
     pub when: Option<When>,
     /// With this, `--fix` leaves the counter alone, and the report gives this advice.
     pub advice: Option<String>,
+    /// Why it may count something else. It is never changed, and a difference from the files makes the check `unknown`.
+    pub undecided: Option<String>,
 }
 
 impl Counter {
+    /// Whether `--fix` may set it from the files.
+    pub fn is_rebuilt(&self) -> bool {
+        self.advice.is_none() && self.undecided.is_none()
+    }
+
     /// Whether the counter includes the items in this folder.
     pub fn counts_in(&self, folder: &Path) -> bool {
         self.files.iter().any(|counted| counted.matches(folder))

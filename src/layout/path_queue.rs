@@ -82,11 +82,12 @@ impl Queue {
         self.item_path(stage).filter(|to| to.is_definite())?.paths_for(&id).next()
     }
 
-    /// The `done` of items that stay, unless its name is that of a mere marker, which cannot be cut off.
+    /// The `done` of items that stay, unless it is atomic or has the name of a mere marker, which cannot be cut off.
     pub fn result_path(&self) -> Option<&ItemPath> {
         const MARKERS: [&str; 7] =
             ["done", "ok", "complete", "completed", "finished", "processed", "success"];
-        let done = self.done.as_ref().filter(|_| self.stays(Stage::Pending))?;
+        let done =
+            self.done.as_ref().filter(|_| self.stays(Stage::Pending) && !self.done_is_atomic)?;
         let written = done.to_string().to_lowercase();
         let last_word = written.rsplit(['.', '/', '_', '-']).next().unwrap_or_default();
         done.item_path.as_ref().filter(|_| !MARKERS.contains(&last_word))

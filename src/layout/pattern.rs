@@ -138,7 +138,7 @@ fn sample(pattern: &glob::Pattern) -> String {
     name
 }
 
-fn has_wildcard(text: &str) -> bool {
+pub(super) fn has_wildcard(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 

@@ -43,6 +43,9 @@ pub(crate) struct Queue {
     /// With `{id}`: `pending` if items never move, and `in_progress` if a claim is not removed when its item ends.
     #[serde(default)]
     pub stays: List<Stage>,
+    /// With `stays`: whether `done` only ever appears whole, as by a rename. A dead worker's result is then kept.
+    #[serde(default)]
+    pub done_is_atomic: bool,
     /// The lock that a worker holds while it claims.
     pub lock: Option<WriteLock>,
     /// Marks that a move puts into a name for a moment, each followed by the mover's pid.

@@ -71,10 +71,10 @@ impl CounterReading {
         self.counted.as_ref().ok()?.exact()
     }
 
-    /// The value that a rebuild would write. `None` if the count is not exact, or the layout gives
-    /// advice instead.
+    /// The value that a rebuild would write. `None` if the count is not exact, or the layout leaves
+    /// the counter alone.
     pub fn rebuilt(&self, layout: &Layout) -> Option<i64> {
-        self.truth().filter(|_| layout.counters[self.counter].advice.is_none())
+        self.truth().filter(|_| layout.counters[self.counter].is_rebuilt())
     }
 
     /// Describes the change that a rebuild would make.

@@ -95,6 +95,8 @@ pub(crate) enum Action {
         missing: MissingItems,
     },
     RebuildCounters,
+    /// Replaces a torn state file that held only counters.
+    WriteCountersAnew,
     /// A shell command that an external check has named.
     Command {
         check: String,
@@ -112,7 +114,10 @@ impl Action {
             | Self::GiveNameBack(found)
             | Self::SetAside(found)
             | Self::Delete(found) => Some(found),
-            Self::WriteOff { .. } | Self::RebuildCounters | Self::Command { .. } => None,
+            Self::WriteOff { .. }
+            | Self::RebuildCounters
+            | Self::WriteCountersAnew
+            | Self::Command { .. } => None,
         }
     }
 
@@ -133,6 +138,7 @@ impl Action {
                 | Self::ChangeFields(..)
                 | Self::RemoveRecord(_)
                 | Self::RebuildCounters
+                | Self::WriteCountersAnew
         )
     }
 }

@@ -97,6 +97,12 @@ pub(crate) struct StateFile {
     pub whole: OnceLock<Option<Value>>,
 }
 
+impl StateFile {
+    pub fn new(value: Value, bytes: Vec<u8>, stamp: Stamp) -> Arc<Self> {
+        Arc::new(Self { bytes, value, stamp, whole: OnceLock::new() })
+    }
+}
+
 impl PartialEq for StateFile {
     fn eq(&self, other: &Self) -> bool {
         self.stamp == other.stamp && self.bytes == other.bytes

@@ -28,6 +28,8 @@ pub(crate) struct Sweep {
     pub looked_for: Vec<String>,
     /// The absolute paths of the entries that look like locks, and that no layout has a rule for.
     pub unjudged: Vec<String>,
+    /// The absolute paths of the folders that look like pipelines, and whose items no layout describes.
+    pub without_layout: Vec<String>,
 }
 
 impl From<Reports> for Sweep {
@@ -43,6 +45,7 @@ impl From<Reports> for Sweep {
             freed_bytes: deleted.map(|tree_size| tree_size.bytes).sum(),
             looked_for: Vec::new(),
             unjudged: Vec::new(),
+            without_layout: Vec::new(),
             reports,
         }
     }

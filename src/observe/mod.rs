@@ -19,7 +19,7 @@ pub(crate) use discovery::lock_names::looks_like_a_lock;
 pub(crate) use discovery::own_layout::read as read_own_layout;
 pub(crate) use discovery::recognise::mismatch;
 pub(crate) use discovery::search::{FoundRuns, search_runs};
-pub(crate) use discovery::sweep::{SweptRuns, sweep};
+pub(crate) use discovery::sweep::{Suspects, SweptRuns, sweep};
 pub(crate) use environment::external;
 pub(crate) use environment::facts::{secrets_of, shared_part};
 pub(crate) use log::releases::releases_from;

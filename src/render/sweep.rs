@@ -54,9 +54,19 @@ pub(crate) fn text(sweep: &Sweep) -> String {
             escaped(&listed(paths))
         ),
     };
+    let shown = |path: &'_ String| {
+        if *path == here { ".".to_owned() } else { relative_path(path).to_owned() }
+    };
+    let without_layout = match &sweep.without_layout.iter().map(shown).collect::<Vec<_>>()[..] {
+        [] => String::new(),
+        folders => format!(
+            "Not judged, since they are pipelines with no layout (`health DIR` finds their dead claims): {}\n",
+            escaped(&joined(folders, ", "))
+        ),
+    };
     let looked_for = escaped(&sweep.looked_for.join(", ")).into_owned();
     format!(
-        "{}{}\nLooked for what these layouts know: {looked_for}\n{unjudged}{next}",
+        "{}{}\nLooked for what these layouts know: {looked_for}\n{unjudged}{without_layout}{next}",
         reports.iter().filter_map(section).collect::<String>(),
         joined(parts.into_iter().flatten(), " · ")
     )

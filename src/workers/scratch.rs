@@ -107,6 +107,12 @@ fn without_numbers(bytes: &[u8]) -> Vec<u8> {
     plain
 }
 
+fn hash_of(content: &[u8]) -> u64 {
+    let mut hash = fnv::FnvHasher::default();
+    hash.write(&without_numbers(content));
+    hash.finish()
+}
+
 /// A folder's entries, with a hash of each small file that ignores numbers.
 #[derive(Default)]
 pub(crate) struct Contents(BTreeMap<PathBuf, Option<u64>>);
@@ -114,6 +120,7 @@ pub(crate) struct Contents(BTreeMap<PathBuf, Option<u64>>);
 /// How an entry differs from another round's, most informative first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Difference {
+    Emptied,
     Left,
     Changed,
     Missing,
@@ -122,11 +129,7 @@ pub(crate) enum Difference {
 impl Contents {
     pub fn of(folder: &Path) -> Self {
         let described = entries(folder).filter_map(|entry| {
-            let hash = real().bytes(entry.path(), MIB).present().map(|bytes| {
-                let mut hash = fnv::FnvHasher::default();
-                hash.write(&without_numbers(bytes));
-                hash.finish()
-            });
+            let hash = real().bytes(entry.path(), MIB).present().map(|bytes| hash_of(bytes));
             Some((entry.path().strip_prefix(folder).ok()?.to_owned(), hash))
         });
         Self(described.collect())
@@ -141,8 +144,10 @@ impl Contents {
             .0
             .iter()
             .filter(|(path, hash)| usual.0.get(*path).is_some_and(|usual| usual != *hash));
-        let mut all: Vec<_> =
-            changed.map(|(path, _)| (Difference::Changed, path.clone())).collect();
+        let how = |hash: &Option<u64>| {
+            if *hash == Some(hash_of(&[])) { Difference::Emptied } else { Difference::Changed }
+        };
+        let mut all: Vec<_> = changed.map(|(path, hash)| (how(hash), path.clone())).collect();
         all.extend(self.entries_not_in(usual).map(|path| (Difference::Left, path.clone())));
         all.extend(usual.entries_not_in(self).map(|path| (Difference::Missing, path.clone())));
         all.sort();

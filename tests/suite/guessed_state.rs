@@ -93,13 +93,11 @@ fn a_counter_in_a_text_file_is_rebuilt_if_its_name_says_what_it_counts() {
             "# so far\r\nTOTAL=3\r\nDONE=\"0\"\r\n",
             "# so far\r\nTOTAL=3\r\nDONE=\"1\"\r\n",
         ),
-        ("count.txt", "0\n", "0\n"),
     ] {
         let project = Project::new();
         crashed_loop(&project);
         with_files(&project, &[(file, before), ("count.sh", &format!("echo $DONE >{file}"))]);
-        let answer = project.shell("health init q").exits(0);
-        assert_eq!(answer.out.contains("Nothing checks the count in count.txt"), before == after);
+        project.shell("health init q").exits(0);
         project.shell("health recover q --yes --skip disk").exits(0);
         assert_eq!(project.get(file), after);
     }
@@ -117,7 +115,7 @@ fn a_keeper_says_that_another_script_kept_it_from_rebuilding_a_counter() {
     let answer =
         project.shell("cd q; health keep . --workers 1 --yes --skip disk -- bash run.sh").exits(0);
     answer
-        .says("2 done, 0 failed, 0 left; undecided: count is 0")
+        .says("2 done, 0 failed, 0 left; undecided: done.txt is 0")
         .says(&format!("pid {}", watcher.pid()));
     assert_eq!(project.get("done.txt"), "0");
 }
@@ -182,5 +180,60 @@ fn a_field_is_a_pid_if_the_script_says_so_and_the_one_awaited_lock_guards_the_co
         "{layout}"
     );
     project.put("stats.json", r#"{"do"#);
-    project.shell("health q --skip disk").exits(2).says("`{}` is enough");
+    project
+        .shell("health recover q --yes --skip disk")
+        .exits(0)
+        .says("anew from the files: done 0");
+}
+
+#[test]
+fn a_number_that_may_count_items_is_neither_trusted_nor_changed() {
+    for (file, right, wrong, script) in [
+        ("count.txt", "1\n", "0\n", "echo $((n + 1)) >count.txt"),
+        ("stats.json", r#"{"fetched": 1}"#, r#"{"fetched": 0}"#, "jq '.fetched += 1' stats.json"),
+        ("stats.json", r#"{"left": 2}"#, r#"{"left": 3}"#, "jq '.left -= 1' stats.json"),
+    ] {
+        let project = Project::new();
+        crashed_loop(&project);
+        with_files(&project, &[(file, wrong), ("count.sh", script)]);
+        project.shell("health init q").exits(0).says("may count the items in");
+        let recover = || project.shell("health recover q --yes --skip disk");
+        recover().exits(5).says("it may count something else");
+        assert_eq!(project.get(file), wrong);
+        project.put(file, right);
+        recover().exits(0);
+
+        project.put(file, wrong);
+        project.shell("sed -i /undecided:/d q/health.yaml; health init q").exits(0);
+        recover().exits(0);
+        assert_eq!(project.get(file), right);
+    }
+}
+
+#[test]
+fn a_number_that_follows_the_done_items_is_a_counter_and_other_numbers_are_none() {
+    let project = Project::new();
+    crashed_loop(&project);
+    let stats = |sent| format!(r#"{{"sent_mails": {sent}, "retries": 2, "size": 2, "limit": 2}}"#);
+    let script = "jq '.sent_mails += 1 | .retries += 1 | .size += $n | .limit' stats.json";
+    with_files(&project, &[("done/0.csv", ""), ("stats.json", &stats(2)), ("count.sh", script)]);
+    project.shell("health init q && mv q/doing/2.csv q/done").exits(0);
+    project.shell("health recover q --yes --skip disk").exits(0);
+    assert_eq!(project.get("stats.json"), stats(3));
+    project.put("stats.json", "");
+    project.shell("health recover q --yes --skip disk").exits(2).says("health restore");
+}
+
+#[test]
+fn each_report_names_the_counts_that_the_layout_leaves_out() {
+    let project = Project::new();
+    crashed_loop(&project);
+    let script = "echo $n >done.txt; echo $m >todo.txt; echo $n/3 >progress.txt";
+    with_files(
+        &project,
+        &[("done.txt", "1"), ("todo.txt", "1"), ("progress.txt", "1/3"), ("n.sh", script)],
+    );
+    project.shell("health init q").exits(0).says("Nothing checks the count in progress.txt.");
+    let left_out = "does not check the count in progress.txt; nor the count in todo.txt";
+    project.shell("health recover q --yes --skip disk").exits(0).says(left_out);
 }

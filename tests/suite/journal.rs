@@ -1,4 +1,4 @@
-//! The journal, `undo` and `restore`.
+//! The journal and `undo`.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use crate::support::*;
 const HEADER: &str = r#"{"version":1,"occasion":"fix","at":"2026-03-01T12:00:00Z","pid":7}"#;
 const ENTRY: &str = ".health/journal/000001/changes.jsonl";
 
-fn journal_holds(run: &Run<'_>, text: &str) -> bool {
+pub fn journal_holds(run: &Run<'_>, text: &str) -> bool {
     tree(&run.path.join(".health/journal"))
         .into_values()
         .filter_map(|(_, content)| content)
@@ -129,36 +129,6 @@ fn beyond_fifty_entries_the_journal_drops_only_old_ones_and_a_keepers_routine() 
     let kept: Vec<_> =
         (1..=7).filter(|number| run.has(&format!(".health/journal/{number:06}"))).collect();
     assert_eq!(kept, [2, 4, 6, 7]);
-}
-
-#[test]
-fn restore_takes_the_newest_valid_checkpoint_and_keeps_the_damaged_file() {
-    let project = Project::new();
-    let run = project.run("demo");
-    project.health(&["restore", "--yes"]).exits(0).says("left alone");
-    run.write("checkpoints/2026-03-01T11-00-00Z.json", r#"{"run": "lacks the rest"}"#);
-    run.write("state.json", "what a crash left");
-    run.lock(STATE_LOCK, 120);
-    project.health(&["restore", "--yes"]).exits(0).says("10-05-00Z");
-    run.assert_counters_true();
-    assert!(journal_holds(&run, "what a crash left"));
-    project.health(&["undo", "--yes"]).exits(0);
-    assert_eq!(run.read("state.json"), "what a crash left");
-    std::fs::remove_file(run.path.join("state.json")).unwrap();
-    project.health(&["restore", "--yes"]).exits(0).says("create state.json from");
-}
-
-#[test]
-fn restore_takes_a_named_file_and_refuses_a_bad_one() {
-    let project = Project::new();
-    let run = project.run("demo");
-    fs::rename(run.path.join("state.json"), project.root.join("copy.json")).unwrap();
-    fs::remove_dir_all(run.path.join("checkpoints")).unwrap();
-    project.health(&["restore", "--yes"]).exits(2).says("no valid checkpoint");
-    project.health(&["restore", "--yes", "--checkpoint", "connector.md"]).exits(4).says("not JSON");
-    assert!(!run.has("state.json"));
-    project.health(&["restore", "--yes", "--checkpoint", "copy.json"]).exits(0);
-    run.health(&[]).exits(0);
 }
 
 const LAST_TOPIC: &str = "topics/pending/T005__p3__support-load.md";

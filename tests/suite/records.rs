@@ -9,18 +9,18 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const TASKS: &str = r#"
+pub const TASKS: &str = r#"
 queues: [{file: tasks.json, records: "tasks.*", id_field: id, stage_field: status, pending: todo, in_progress: running, done: done, failed: failed}]
 claims: [{path: tasks.json, records: "tasks.*", where: {status: running}, owner: {pid_field: pid}, repair: {set: {status: todo}, unset: pid}}]
 "#;
 
-fn statuses(project: &Project) -> String {
+pub fn statuses(project: &Project) -> String {
     let file: Value = serde_json::from_str(&project.get("tasks.json")).unwrap();
     let tasks = file["tasks"].as_array().unwrap().iter();
     tasks.map(|task| task["status"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
 }
 
-fn with_tasks(project: &Project, layout: &str, tasks: Value) {
+pub fn with_tasks(project: &Project, layout: &str, tasks: Value) {
     project.set_layout(layout);
     project.write("q/tasks.json", format!("{:#}\n", json!({"tasks": tasks})));
 }
@@ -374,35 +374,4 @@ fn no_write_of_a_live_worker_is_lost_beside_a_looping_fix() {
         );
     }
     assert!(applied >= 4, "too few workers died: {applied}");
-}
-
-#[test]
-fn a_torn_file_of_jobs_comes_back_from_the_journal_a_keeper_or_a_named_copy() {
-    let project = Project::new();
-    let task = |id, status| json!({"id": id, "status": status, "pid": dead_pid()});
-    with_tasks(&project, TASKS, json!([task(1, "done"), task(2, "running")]));
-    let restore =
-        |flags| project.shell(&format!("health restore ./q --layout layout.yaml -y {flags}"));
-    let sound = project.get("tasks.json");
-    restore("").exits(0).says("Nothing is damaged");
-    project.put("tasks.json", &sound[..30]);
-    restore("").exits(2).says("no valid checkpoint of tasks.json");
-    project.write("other.json", "{}");
-    restore("--checkpoint other.json").exits(4).says("no list or map");
-    project.write("copy.json", &sound);
-    restore("--checkpoint copy.json").exits(0).says("will be done again");
-    assert_eq!(project.get("tasks.json"), sound);
-
-    project.mend().exits(0);
-    project.put("tasks.json", "");
-    assert_eq!(project.examine(&[]).exits(5).codes(), ["jobs-copy"]);
-    restore("").exits(0).says(".health/journal");
-    assert_eq!(statuses(&project), "done todo");
-
-    std::thread::sleep(Duration::from_secs(1));
-    let keep = "health keep ./q --layout layout.yaml -y --workers 1 -- sed -i.old s/todo/done/ q/tasks.json";
-    project.shell(keep).exits(0);
-    fs::remove_file(project.root.join("q/tasks.json")).unwrap();
-    restore("").exits(0).says("jobs.copy");
-    assert_eq!(statuses(&project), "done done");
 }

@@ -255,3 +255,14 @@ fn a_rehearsal_says_that_it_proves_nothing_about_a_file_with_no_write_lock() {
         assert_eq!(answer.json()["unlocked"].to_string(), unlocked);
     }
 }
+
+#[test]
+fn a_file_that_a_kill_has_emptied_is_blamed_before_a_pid_file() {
+    let project = Project::new();
+    project.set_layout("queues: [{pending: a, done: c}]");
+    let work =
+        "[ -s status ] || exit; touch w.pid; { sleep 1; echo ok; } >status; mv a/1 c/; rm w.pid";
+    let setup = "mkdir a c; touch a/1; echo ok >status";
+    let answer = Answer::of(rehearse(&project, setup, work).args(["--rounds", "1", "--seed", "7"]));
+    answer.exits(2).says("Entry: status\n").says("a kill has emptied it");
+}

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::records::{TASKS, with_tasks};
 use crate::support::*;
 
 fn events(project: &Project, more: &[&str]) -> Vec<Value> {
@@ -93,4 +94,30 @@ fn with_no_log_the_summary_counts_no_items() {
     project.health(&["retry", "./q", "--layout", "layout.yaml", "--yes"]).exits(0);
     let log = project.health(&["log", "./q", "--layout", "layout.yaml"]).says("has no `log`");
     assert!(!log.out.contains("0 done"), "{}", log.out);
+}
+
+#[test]
+fn a_rewritten_file_is_named_once_and_its_record_is_the_events_item() {
+    let project = Project::new();
+    with_tasks(&project, TASKS, json!([{"id": 7, "status": "running", "pid": dead_pid()}]));
+    project.mend().exits(0);
+    let log = project.health(&["log", "./q", "--layout", "layout.yaml", "--json"]).json();
+    let message = log["events"][0]["message"].as_str().unwrap();
+    assert!(message.starts_with("rewrite tasks.json: record 7: "), "{message}");
+    assert_eq!(log["events"][0]["item"], "7");
+}
+
+#[test]
+fn within_a_second_a_worker_starts_before_it_crashes() {
+    let project = Project::new();
+    let line = |kind| {
+        let at = "2026-03-01T10:00:00Z";
+        json!({"version": 1, "at": at, "source": "workers", "by": "w", "kind": kind, "message": ""})
+    };
+    let kinds = ["started", "start", "crash", "start", "finished"];
+    let lines = kinds.map(|kind| format!("{}\n", line(kind)));
+    let run = project.run("demo");
+    run.write("run.log", "");
+    run.write(".health/keeper/events.jsonl", lines.concat());
+    assert_eq!(each(&events(&project, &[]).into(), "kind"), json!(kinds));
 }

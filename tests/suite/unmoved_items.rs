@@ -189,3 +189,19 @@ fn a_marker_with_no_rule_gets_a_remark_and_a_keepers_removal_of_one_is_in_the_lo
         .exits(0);
     project.shell("health log ./q --layout layout.yaml").says("remove in/a.lock");
 }
+
+#[test]
+fn many_failures_are_retried_with_one_change_of_the_counters() {
+    let project = Project::new();
+    let counter = "state: {file: n, format: number, counters: .}\ncounters: [{name: count, files: 'in/{id}.failed'}]";
+    project.set_layout(&format!("{MARKERS}{counter}"));
+    project.put("n", "40");
+    for id in 0..40 {
+        ["csv", "failed"].iter().for_each(|end| project.put(&format!("in/{id}.{end}"), ""));
+    }
+    health(&project, "retry").exits(0);
+    assert_eq!(counts(&project.examine(&[]).exits(0)), json!([40, 0, 0, 0]));
+    assert_eq!(project.get(".health/journal/000001/changes.jsonl").matches("\"state\"").count(), 1);
+    project.undo().exits(0);
+    assert_eq!(counts(&project.examine(&[]).exits(1)), json!([0, 0, 0, 40]));
+}

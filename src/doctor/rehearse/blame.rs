@@ -104,6 +104,7 @@ pub(super) fn after_kill(
 ) -> RehearsalFailure {
     let described = differences.iter().map(|(difference, path)| {
         let how = match difference {
+            Difference::Emptied => "is empty",
             Difference::Left => "is left",
             Difference::Changed => "has different content",
             Difference::Missing => "is missing",
@@ -122,6 +123,15 @@ pub(super) fn after_kill(
             .filter(|(difference, _)| *difference == Difference::Left)
             .map(|(_, path)| path)
     };
+    let emptied = differences.iter().find(|(difference, _)| *difference == Difference::Emptied);
+    // A dead worker's pid file keeps nobody out.
+    let is_harmless = |path: &PathBuf| {
+        stage(path) == Some(Stage::Pending) || path.extension().is_some_and(|word| word == "pid")
+    };
+    if let Some((_, path)) = emptied.filter(|_| left().all(is_harmless)) {
+        let mend = "a kill has emptied it, which no layout can mend: have the pipeline write a temporary file, and rename that".to_owned();
+        return RehearsalFailure { entry: Some(text::of_path(path)), mend, ..failure };
+    }
     let innermost =
         || left().filter(|path| !differences.iter().any(|(_, other)| other.parent() == Some(path)));
     let is_described = |path: &PathBuf| {

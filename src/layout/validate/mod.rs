@@ -8,7 +8,7 @@ mod wildcards;
 
 pub(crate) use remarks::remarks;
 
-use super::{Counter, Layout, RunPath, Stage};
+use super::{Counter, Layout, Queue, RunPath, Stage, State};
 use crate::base::Invalid;
 use crate::base::document::Format;
 use crate::base::spelling::suggestion;
@@ -141,6 +141,9 @@ fn counters(layout: &Layout) -> Result<(), Invalid> {
             &format!("with `format: number`, the one counter's `name` is `{LONE_COUNTER}`"),
         )?;
     }
+    if let Some(state) = layout.state.as_ref().filter(|state| state.only_counters) {
+        only_counters(layout, state)?;
+    }
     let stages = layout.queues.iter().flat_map(|queue| queue.stages());
     let folders: Vec<String> = stages.map(|(_, stage)| stage.to_string()).collect();
     for (index, counter) in layout.counters.iter().enumerate() {
@@ -162,6 +165,33 @@ fn counters(layout: &Layout) -> Result<(), Invalid> {
         }
     }
     Ok(())
+}
+
+fn only_counters(layout: &Layout, state: &State) -> Result<(), Invalid> {
+    let place = "state.only_counters";
+    let is_plain = |counter: &Counter| {
+        counter.is_rebuilt() && counter.when.is_none() && !counter.passed_verdicts
+    };
+    require(
+        !layout.counters.is_empty() && layout.counters.iter().all(is_plain),
+        place,
+        "needs counters, and none with `advice`, `undecided`, `when` or `passed_verdicts`",
+    )?;
+    let holds_more = state.step.is_some()
+        || !state.required.is_empty()
+        || layout.gates.is_some()
+        || layout.queues.iter().any(|queue| queue.has_file(state.file.path()))
+        || layout
+            .queues
+            .iter()
+            .flat_map(Queue::id_lists)
+            .any(|list| list.file == state.file.path());
+    require(!holds_more, place, "the layout names a step, items or other fields in this file")?;
+    require(
+        matches!(state.format, Format::Json | Format::KeyValue),
+        place,
+        "needs the format `json` or `key-value`",
+    )
 }
 
 fn workers(layout: &Layout) -> Result<(), Invalid> {

@@ -5,6 +5,11 @@ use crate::base::Invalid;
 use crate::layout::{Queue, Stage};
 
 pub(super) fn validate(queue: &Queue, place: &str) -> Result<(), Invalid> {
+    require(
+        !queue.done_is_atomic || queue.stays(Stage::Pending),
+        place,
+        "`done_is_atomic` is for items that stay in `pending`",
+    )?;
     if !queue.is_by_path() {
         return require(queue.stays.is_empty(), place, "`stays` cannot go with `file`");
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
-use super::lock_names;
+use super::{lock_names, pipeline_names};
 use crate::layout::{Layout, OWN_LAYOUT_FILE, Part};
 
 /// If the automaton could not be built, every name passes.
@@ -22,7 +22,7 @@ impl NameFilter {
         )
     }
 
-    /// Passes the names that may be a lock, or match a rule of a layout without marks.
+    /// Passes the names that may be a lock, suggest a pipeline, or match a rule of a layout without marks.
     pub fn of_rules_anywhere(layouts: &[Arc<Layout>]) -> Self {
         let rules = layouts
             .iter()
@@ -30,9 +30,9 @@ impl NameFilter {
             .flat_map(|layout| layout.all_rules());
         let choices =
             rules.flat_map(|(.., rule)| rule.path.iter()).flat_map(|pattern| pattern.choices());
-        Self::new(
-            choices.filter_map(<[_]>::last).flat_map(Part::plain_texts).chain(lock_names::MARKS),
-        )
+        let marks = lock_names::MARKS.into_iter().chain(pipeline_names::marks());
+        let texts = choices.filter_map(<[_]>::last).flat_map(Part::plain_texts);
+        Self::new(texts.chain(marks.map(|mark| -> &str { mark })))
     }
 
     /// Passes the names that may be one of a layout's marks.

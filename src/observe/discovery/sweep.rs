@@ -11,6 +11,7 @@ use super::finder::Finder;
 use super::journal_location::with_journal_location;
 use super::lock_names::may_be_a_lock;
 use super::name_filter::NameFilter;
+use super::pipeline_names::suggests_a_pipeline;
 use super::recognise::{Purpose, candidates, is_under, recognise};
 use crate::base::Error;
 use crate::layout::{Layout, LeftoverRule, OWN_LAYOUT_FILE, Used};
@@ -65,10 +66,20 @@ struct Sweep<'a> {
     roots: Collected<Arc<LayoutRoot>>,
     unreadable: Collected<(PathBuf, Result<Run, Error>)>,
     lock_like: Collected<PathBuf>,
+    pipeline_like: Collected<PathBuf>,
 }
 
-/// Also returns the entries whose names say that they may be locks. `top` must be canonical. Symlinks are not followed.
-pub(crate) fn sweep(finder: &Finder, top: &Path) -> (SweptRuns, Vec<PathBuf>) {
+/// What the walk has noticed by name alone.
+#[derive(Default)]
+pub(crate) struct Suspects {
+    /// Entries that may be locks.
+    pub locks: Vec<PathBuf>,
+    /// Folders that may be pipelines.
+    pub pipelines: Vec<PathBuf>,
+}
+
+/// `top` must be canonical. Symlinks are not followed.
+pub(crate) fn sweep(finder: &Finder, top: &Path) -> (SweptRuns, Suspects) {
     let mounts = real().view(real().host().doctor_pid).mounts;
     let mounts =
         mounts.iter().map(|mount| (mount.point.clone().into(), mount.is_virtual)).collect();
@@ -81,6 +92,7 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> (SweptRuns, Vec<PathBuf>) {
         roots: Collected::default(),
         unreadable: Collected::default(),
         lock_like: Collected::default(),
+        pipeline_like: Collected::default(),
     };
     walk(real(), top, Arc::default(), |folder, inherited| sweep.visit(folder, inherited));
     let runs = sweep.roots.take().into_iter().filter_map(|layout_root| {
@@ -115,7 +127,7 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> (SweptRuns, Vec<PathBuf>) {
     found.sort_by_cached_key(|(path, run)| {
         (path.clone(), run.as_ref().ok().map(|run| run.layout().name.clone()))
     });
-    (found, sweep.lock_like.take())
+    (found, Suspects { locks: sweep.lock_like.take(), pipelines: sweep.pipeline_like.take() })
 }
 
 impl Sweep<'_> {
@@ -186,8 +198,17 @@ impl Sweep<'_> {
             })
         });
         let enclosing = changed.as_ref().unwrap_or(inherited);
+        let mut is_noted = false;
         let below = entries.iter().filter(|entry| {
             let may_match = self.rules_anywhere.may_match(entry.name);
+            if may_match
+                && !is_noted
+                && let Some(levels) = suggests_a_pipeline(*entry, &entries)
+            {
+                is_noted = true;
+                let above = path.ancestors().nth((levels - 1).min(folder.depth));
+                self.pipeline_like.add(above.unwrap_or(path).to_owned());
+            }
             if may_match && entry.name.to_str().is_some_and(may_be_a_lock) {
                 self.lock_like.add(path.join(entry.name));
             }

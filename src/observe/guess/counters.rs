@@ -1,205 +1,144 @@
-//! Recognises counters of a queue's stages in a JSON or text file.
+//! Chooses the state file, and writes the rules for its counters.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::code::is_code;
-use super::job_files::is_named_as_state;
-use super::sketch::{GuessedQueue, Rule, Sketch, flow};
-use super::survey::{Survey, inside};
+use super::counter_files::{self, Numbers};
+use super::counter_names::{Certainty, Counter, LARGEST_DRIFT, counters_among};
+use super::sketch::{GuessedQueue, Rule, Sketch};
+use super::survey::Survey;
 use super::words;
 use crate::base::document::Format;
 use crate::base::text_counters::LONE_COUNTER;
-use crate::base::{Fields, json, text};
-use crate::layout::Stage;
+use crate::base::{json, text};
 use crate::observe::queues::state::LARGEST_STATE;
 
-const HOLDERS: [&str; 8] =
-    ["counters", "counts", "stats", "progress", "totals", "summary", "metadata", "meta"];
-
-/// A kill leaves a counter about one step off for each worker. One that is further off may count something else.
-const LARGEST_DRIFT: usize = 3;
-
-struct Counter<'a> {
-    name: &'a str,
-    /// The stages that it counts, as the layout names them.
-    folders: Vec<&'a str>,
-    /// Whether the workers seem to keep it true, so that it may be rebuilt.
-    is_kept_up: bool,
-}
-
-impl Counter<'_> {
-    fn rule(&self) -> Rule {
-        let advice = "correct it by hand, or take this counter out of health.yaml if it counts something else. For a repair, take out its `advice`";
-        Rule::new("")
-            .with("name", self.name)
-            .with("files", &self.folders[..])
-            .with("advice", (!self.is_kept_up).then_some(advice))
-    }
-}
+const IF_FAR_OFF: &str = "correct it by hand, or take this counter out of health.yaml if it counts something else. For a repair, take out its `advice`";
+const IF_UNDECIDED: &str = "it may count something else. If it counts these, take its `undecided` out of health.yaml, and if not, the whole counter. Then run `health init` again";
 
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
-    let [queue] = &sketch.queues[..] else {
-        return sketch
-            .doubts
-            .extend(sketch.whole_files.iter().filter_map(|file| without_a_queue(survey, file)));
-    };
-    let named = survey.files().filter(|(folder, name)| {
-        name.ends_with(".json") && is_named_as_state(name) && queue.is_near(folder)
+    let [queue] = &sketch.queues[..] else { return without_one_queue(survey, sketch) };
+    let (all, unread) = counter_files::near(survey, queue);
+    let with_counters = all.iter().map(|numbers| (numbers, counters_among(survey, queue, numbers)));
+    let mut found: Vec<_> = with_counters.filter(|(_, counters)| !counters.is_empty()).collect();
+    found.sort_by_key(|(_, counters)| {
+        counters.iter().all(|counter| counter.certainty == Certainty::Undecided)
     });
-    let files: Vec<PathBuf> =
-        queue.file.iter().cloned().chain(named.map(|(folder, name)| folder.join(name))).collect();
-    for file in files {
-        // Of a large file, only the top level's small members.
-        let Some(value) = survey
-            .read(&file, LARGEST_STATE)
-            .and_then(|bytes| Fields::of(HOLDERS).parse(&bytes).ok())
-        else {
-            continue;
-        };
-        for holder in HOLDERS.into_iter().chain(["."]) {
-            let Some(fields) = json::object(&value, holder) else { continue };
-            let counters = counters_among(survey, queue, fields);
-            if !counters.is_empty() {
-                sketch.doubts.extend(unchecked_numbers(&file, queue, fields, &counters));
-                let state = Rule::new("Its numbers are named after stages.")
-                    .with("file", text::of_path(&file))
-                    .with("counters", holder);
-                sketch.state = Some((file, suggesting_sum(state, queue, &counters)));
-                sketch.counters = counters.iter().map(Counter::rule).collect();
-                return;
-            }
-        }
-    }
-    if in_text_file(survey, sketch).is_some() {
-        return;
-    }
-    // So that `restore` can replace it.
-    if let ([torn], [queue]) = (&sketch.parses[..], &sketch.queues[..])
+    // Only one can be the state file.
+    let state_file = found.first().map(|(numbers, _)| &numbers.file);
+    let lone = all.iter().filter(|numbers| numbers.format == Format::Number);
+    let others = found.iter().map(|(numbers, _)| *numbers).chain(lone).map(|numbers| &numbers.file);
+    let others: BTreeSet<_> =
+        others.chain(&unread).filter(|file| Some(*file) != state_file).collect();
+    sketch
+        .not_checked
+        .extend(others.iter().map(|file| format!("the count in {}", text::of_path(file))));
+
+    if let Some((numbers, counters)) = found.first() {
+        sketch.doubts.extend(undecided_counters(numbers, counters));
+        sketch.doubts.extend(unchecked_numbers(numbers, queue, counters));
+        let state = suggesting_sum(state_rule(numbers, counters), queue, counters);
+        sketch.state = Some((numbers.file.clone(), state));
+        sketch.counters = counters.iter().map(|counter| counter_rule(numbers, counter)).collect();
+    } else if let [torn] = &sketch.parses[..]
         && Path::new(torn).parent().is_some_and(|folder| queue.is_near(folder))
         && torn.ends_with(".json")
         && !survey.read(torn.as_ref(), LARGEST_STATE).is_some_and(|bytes| bytes.starts_with(b"["))
     {
+        // So that `restore` can replace it.
         let basis = "By its name it holds state.";
         sketch.state = Some((torn.into(), Rule::new(basis).with("file", torn.clone())));
         sketch.parses.clear();
     }
 }
 
-/// A file with one number, or with `NAME=VALUE` lines, that a script names. Only one can be the state file.
-fn in_text_file(survey: &Survey<'_>, sketch: &mut Sketch) -> Option<()> {
-    const LARGEST: u64 = 4 << 10;
-    let queue = sketch.queues.first()?;
-    let files = survey.files().filter(|(folder, name)| {
-        let is_named_so = is_named_as_state(name)
-            || words::has_any(name, "count counts counter total")
-            || words::meaning(stem(name)).is_some();
-        queue.is_near(folder)
-            && is_named_so
-            && !queue.stages.iter().any(|(_, stage, _)| *stage == inside(folder, name))
-            && !is_code(name)
-            && survey.scripts.mention(name)
+fn state_rule(numbers: &Numbers, counters: &[Counter<'_>]) -> Rule {
+    let is_rebuilt = |name: &str| {
+        counters
+            .iter()
+            .any(|counter| counter.name == name && counter.certainty == Certainty::KeptUp)
+    };
+    // Workers set the time of the last write, and do not read it.
+    let is_spare = |name: &str| words::has_any(name, "updated modified timestamp");
+    let only_counters = numbers.is_the_whole_file
+        && numbers.format != Format::Number
+        && counters.iter().all(|counter| is_rebuilt(counter.name))
+        && numbers.fields.keys().all(|name| is_rebuilt(name) || is_spare(name));
+    let format = match numbers.format {
+        Format::Number => Some("number"),
+        Format::KeyValue => Some("key-value"),
+        _ => None,
+    };
+    Rule::new("Its numbers seem to count the items.")
+        .with("file", text::of_path(&numbers.file))
+        .with("format", format)
+        .with("only_counters", only_counters.then_some(true))
+        .with("counters", numbers.holder)
+}
+
+fn counter_rule(numbers: &Numbers, counter: &Counter<'_>) -> Rule {
+    Rule::new("")
+        .with("name", if numbers.format == Format::Number { LONE_COUNTER } else { counter.name })
+        .with("files", &counter.stages[..])
+        .with("advice", (counter.certainty == Certainty::Named).then_some(IF_FAR_OFF))
+        .with("undecided", (counter.certainty == Certainty::Undecided).then_some(IF_UNDECIDED))
+}
+
+/// Nothing then shows which files a counter stands for.
+fn without_one_queue(survey: &Survey<'_>, sketch: &mut Sketch) {
+    let is_a_counter =
+        |(name, value): (&String, &Value)| value.is_number() && words::meaning(name).is_some();
+    let with_counters = sketch.whole_files.iter().filter(|file| {
+        counter_files::in_json(survey, file)
+            .iter()
+            .any(|numbers| numbers.fields.iter().any(is_a_counter))
     });
-    for (folder, name) in files {
-        let file = folder.join(name);
-        let Some(bytes) = survey.read(&file, LARGEST) else { continue };
-        let (format, fields) = match Format::Number.parse(&bytes) {
-            Ok(lone) => {
-                ("number", Map::from_iter([(stem(name).to_owned(), lone[LONE_COUNTER].clone())]))
-            }
-            Err(_) => match Format::KeyValue.parse(&bytes) {
-                Ok(Value::Object(fields)) => ("key-value", fields),
-                _ if bytes.trim_ascii().len() < 40
-                    && bytes.iter().any(u8::is_ascii_digit)
-                    && !name.ends_with(".json") =>
-                {
-                    sketch
-                        .doubts
-                        .push(format!("Nothing checks the count in {}.", text::of_path(&file)));
-                    continue;
-                }
-                _ => continue,
-            },
+    sketch
+        .not_checked
+        .extend(with_counters.map(|file| format!("the counters in {}", text::of_path(file))));
+}
+
+fn quoted(name: &str) -> String {
+    format!("`{}`", text::escaped(&text::shortened(name, 40)))
+}
+
+fn undecided_counters(numbers: &Numbers, counters: &[Counter<'_>]) -> Vec<String> {
+    let file = text::of_path(&numbers.file);
+    let undecided = counters.iter().filter(|counter| counter.certainty == Certainty::Undecided);
+    let doubt = |counter: &Counter<'_>| {
+        let name = match numbers.format {
+            Format::Number => file.clone(),
+            _ => format!("{} in {file}", quoted(counter.name)),
         };
-        let mut counters = counters_among(survey, queue, &fields);
-        let path = text::of_path(&file);
-        if counters.is_empty() || sketch.state.is_some() {
-            let done = queue.stages.iter().find(|(stage, ..)| *stage == Stage::Done);
-            let how = done.filter(|_| format == "number" && sketch.state.is_none()).map(|(_, done, _)| {
-                let state = flow(&json!({"file": path, "format": format, "counters": "."}));
-                let counter = flow(&json!([{"name": LONE_COUNTER, "files": done}]));
-                format!(" If it counts the done items, add `state: {state}` and `counters: {counter}`.")
-            });
-            if fields.values().any(Value::is_number) {
-                sketch.doubts.push(format!(
-                    "Nothing checks the count in {path}.{}",
-                    how.unwrap_or_default()
-                ));
-            }
-            continue;
-        }
-        sketch.doubts.extend(unchecked_numbers(&file, queue, &fields, &counters));
-        if format == "number" {
-            counters[0].name = LONE_COUNTER;
-        }
-        let state = Rule::new("It is named after a stage, or its numbers are.")
-            .with("file", path)
-            .with("format", format)
-            .with("counters", ".");
-        sketch.state = Some((file, state));
-        sketch.counters = counters.iter().map(Counter::rule).collect();
-    }
-    sketch.state.as_ref().map(drop)
-}
-
-fn stem(name: &str) -> &str {
-    let name = name.trim_start_matches('.');
-    name.strip_suffix(".txt").unwrap_or(name)
-}
-
-/// Without one queue, nothing shows which files a counter stands for.
-fn without_a_queue(survey: &Survey<'_>, file: &Path) -> Option<String> {
-    let value = Fields::of(HOLDERS).parse(&survey.read(file, LARGEST_STATE)?).ok()?;
-    let mut fields = HOLDERS
-        .into_iter()
-        .chain(["."])
-        .filter_map(|holder| json::object(&value, holder))
-        .flatten();
-    let has_a_counter =
-        fields.any(|(name, value)| value.is_number() && words::meaning(name).is_some());
-    has_a_counter.then(|| {
         format!(
-            "Nothing checks the counters in {}. To check them, add `state` and `counters`.",
-            text::of_path(file)
+            "{name} may count the items in {}. If it does, take its `undecided` out of health.yaml. Until then a difference is `unknown`, and is not repaired.",
+            text::joined(&counter.stages, " and ")
         )
-    })
+    };
+    undecided.map(doubt).collect()
 }
 
 /// Names the numbers that may count items too, since no report will ever say that they are wrong.
 fn unchecked_numbers(
-    file: &Path,
+    numbers: &Numbers,
     queue: &GuessedQueue,
-    fields: &Map<String, Value>,
     counters: &[Counter<'_>],
 ) -> Option<String> {
-    let items: usize = queue.stages.iter().map(|(.., count)| count).sum();
     let may_count_items = |(name, value): &(&String, &Value)| {
         let number = json::integer(value).and_then(|number| usize::try_from(number).ok());
-        number.is_some_and(|number| number <= items + LARGEST_DRIFT)
+        number.is_some_and(|number| number <= queue.item_count() + LARGEST_DRIFT)
             && !words::has_any(name, "version")
             && counters.iter().all(|counter| counter.name != *name)
     };
-    let names: Vec<String> = fields
-        .iter()
-        .filter(may_count_items)
-        .map(|(name, _)| format!("`{}`", text::escaped(&text::shortened(name, 40))))
-        .collect();
+    let names: Vec<String> =
+        numbers.fields.iter().filter(may_count_items).map(|(name, _)| quoted(name)).collect();
     (!names.is_empty()).then(|| {
         format!(
             "Nothing checks {} in {}. For each that counts items, add its `name` and its stages' `files` under `counters`.",
             text::listed(&names),
-            text::of_path(file)
+            text::of_path(&numbers.file)
         )
     })
 }
@@ -207,9 +146,11 @@ fn unchecked_numbers(
 /// Only the pipeline's author knows whether a total and its parts always change in one write.
 fn suggesting_sum(state: Rule, queue: &GuessedQueue, counters: &[Counter<'_>]) -> Rule {
     let (totals, parts): (Vec<_>, Vec<_>) =
-        counters.iter().partition(|counter| counter.folders.len() > 1);
+        counters.iter().partition(|counter| counter.stages.len() == queue.stages.len());
     let [total] = totals[..] else { return state };
-    if parts.len() != queue.stages.len() {
+    let mut stages: Vec<&str> = parts.iter().flat_map(|part| part.stages.iter().copied()).collect();
+    stages.sort_unstable();
+    if stages.len() != queue.stages.len() || stages.windows(2).any(|pair| pair[0] == pair[1]) {
         return state;
     }
     let parts: Vec<_> = parts.iter().map(|part| part.name).collect();
@@ -219,52 +160,4 @@ fn suggesting_sum(state: Rule, queue: &GuessedQueue, counters: &[Counter<'_>]) -
         "sums",
         &sums,
     )
-}
-
-fn counters_among<'a>(
-    survey: &Survey<'_>,
-    queue: &'a GuessedQueue,
-    fields: &'a Map<String, Value>,
-) -> Vec<Counter<'a>> {
-    let claimed: usize = queue
-        .stages
-        .iter()
-        .filter(|(stage, ..)| *stage == Stage::InProgress)
-        .map(|(.., count)| count)
-        .sum();
-    let counter = |(name, value): (&'a String, &Value)| {
-        let recorded = usize::try_from(json::integer(value)?).ok()?;
-        let is_total = matches!(
-            &*words::parts(name).concat(),
-            "total"
-                | "totaljobs"
-                | "totaltasks"
-                | "totalitems"
-                | "totalcount"
-                | "taskcount"
-                | "jobcount"
-                | "jobstotal"
-                | "taskstotal"
-        );
-        let stages: Vec<_> = queue
-            .stages
-            .iter()
-            .filter(|(stage, folder, _)| {
-                // A number that is named after a pending folder such as `jobs` may be their total.
-                let is_its_name = *stage != Stage::Pending
-                    && queue.own_folder(folder).is_some_and(|folder| folder.ends_with(name));
-                is_total || is_its_name || words::clearly_means(name, *stage)
-            })
-            .collect();
-        if stages.is_empty() || !super::survey::is_plain(name) {
-            return None;
-        }
-        let drift = recorded.abs_diff(stages.iter().map(|(.., count)| count).sum());
-        // A total is set once, often by a program that lies elsewhere.
-        let is_kept_up = (survey.scripts.mention(name) || (is_total && recorded > 0))
-            && drift <= LARGEST_DRIFT + claimed;
-        let folders = stages.iter().map(|(_, folder, _)| folder.as_str()).collect();
-        Some(Counter { name, folders, is_kept_up })
-    };
-    fields.iter().filter_map(counter).collect()
 }

@@ -12,6 +12,7 @@ use super::code::{
 use super::declarations::{declarations, tuple_parts};
 use super::script::Script;
 use super::survey::Survey;
+use super::words;
 
 const TESTS: [&str; 12] = [
     "-f",
@@ -93,6 +94,14 @@ impl PathUse<'_> {
                     || assignment(statement).is_none())
         };
         self.statements.iter().any(is_a_move)
+    }
+
+    /// Whether a temporary file is moved onto it.
+    pub fn is_renamed_into_place(&self) -> bool {
+        let is_such_a_move = |statement: &&str| {
+            has_any(statement, &MOVES) && words::has_any(statement, words::TEMPORARY)
+        };
+        self.is_moved() && self.statements.iter().any(is_such_a_move)
     }
 
     pub fn is_touched(&self) -> bool {

@@ -67,10 +67,15 @@ impl Candidate<'_> {
             self.says(items, |word| words::clearly_means(word, stage))
                 || (is_marked && words::means(self.word(), stage))
         };
+        // A result may be made exclusively too, but it is not removed.
+        let is_made_as_a_lock = |used: &PathUse<'_>| {
+            used.is_a_mkdir_lock() || (used.is_made_exclusively() && used.is_removed())
+        };
         let is_a_lock = is_lock_name(self.word())
-            // A result may be made exclusively too, but it is not removed.
-|| self.is_used_so(|used| used.is_a_mkdir_lock() || (used.is_made_exclusively() && used.is_removed())) || (self.folder() != items.folder && locks::holds_locks(survey, self.folder()));
-        let is_temporary = words::has_any(self.word(), "tmp temp part partial log");
+            || self.is_used_so(is_made_as_a_lock)
+            || (self.folder() != items.folder && locks::holds_locks(survey, self.folder()));
+        let is_temporary =
+            words::has_any(self.word(), words::TEMPORARY) || words::has_any(self.word(), "log");
         if says(Stage::Failed) {
             // A file of errors may be written for each item.
             (is_marked || words::has_any(self.word(), "failed")).then_some(Stage::Failed)
@@ -256,6 +261,10 @@ fn add_queue(
         .with(
             "stays",
             if claim_stays { json!(["pending", "in_progress"]) } else { json!("pending") },
+        )
+        .with(
+            "done_is_atomic",
+            done.is_used_so(|used| used.is_renamed_into_place()).then_some(true),
         );
     sketch.queues.push(GuessedQueue {
         rule,

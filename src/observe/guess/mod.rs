@@ -4,9 +4,12 @@
 
 mod claim_paths;
 mod code;
+mod counter_files;
+mod counter_names;
 mod counters;
 mod declarations;
 mod done_lists;
+mod drafts;
 mod item_paths;
 mod item_sets;
 mod job_files;
@@ -19,6 +22,7 @@ mod locks;
 mod markers;
 mod mkdir_calls;
 mod outside_scripts;
+mod pairs;
 mod pid_writes;
 mod script;
 mod scripts;
@@ -81,16 +85,21 @@ pub(super) fn layout(
     counters::guess(&survey, &mut sketch);
     sketch.unread = torn.filter(|_| sketch.queues.is_empty() || sketch.counters.is_empty());
     locks::guess(&survey, &mut sketch);
+    let has_items = !sketch.queues.is_empty() || !sketch.claims.is_empty();
+    if has_items {
+        drafts::guess(&survey, &mut sketch);
+        pairs::suggest(&survey, &mut sketch);
+    }
+    let unchecked = sketch.not_checked.iter().map(|what| format!("Nothing checks {what}."));
+    let unchecked: Vec<String> = unchecked.collect();
     if sketch.queues.is_empty() && sketch.unread.is_none() {
         let doubt = "No queue was recognised, so nothing shows whether the run is finished, and `keep` cannot work. If it has items, add one under `queues`.";
         sketch.doubts.push(doubt.to_owned());
+        sketch
+            .not_checked
+            .extend(has_items.then(|| "whether work is left, as it has no queue".to_owned()));
     }
-    let doubts = sketch
-        .doubts
-        .iter()
-        .cloned()
-        .chain(sketch.why_incomplete().map(|why| format!("The layout is incomplete: {why}.")))
-        .collect();
-    let has_items = !sketch.queues.is_empty() || !sketch.claims.is_empty();
+    let incomplete = sketch.why_incomplete().map(|why| format!("The layout is incomplete: {why}."));
+    let doubts = sketch.doubts.iter().cloned().chain(unchecked).chain(incomplete).collect();
     (!sketch.is_empty()).then(|| GuessedLayout { doubts, has_items, text: sketch.into_yaml(name) })
 }

@@ -108,7 +108,14 @@ impl Scripts {
             workers.iter().any(|worker| worker.path == script.path)
                 || (!script.is_shell() && uses_any(script, &modules))
         };
-        self.code().filter(imports_one).collect()
+        let mut found: Vec<&Script> = self.code().filter(imports_one).collect();
+        let only_prepares = |script: &&Script| {
+            words::has_any(script.stem(), "setup seed reset prepare bootstrap generate")
+        };
+        if !found.iter().all(only_prepares) {
+            found.retain(|script| !only_prepares(script));
+        }
+        found
     }
 
     /// The texts that `script` assigns to a field, in order, also by a constant such as `Status.RUNNING`.

@@ -119,6 +119,10 @@ impl GuessedQueue {
         Some(Self { rule, stages, folder, file: (!file.contains('*')).then(|| file.into()) })
     }
 
+    pub fn item_count(&self) -> usize {
+        self.stages.iter().map(|(.., count)| count).sum()
+    }
+
     /// The stage's folder, unless another stage has its paths there too.
     pub fn own_folder<'a>(&self, stage: &'a str) -> Option<&'a Path> {
         fn folder(stage: &str) -> &str {
@@ -142,12 +146,15 @@ pub(super) struct Sketch {
     pub counters: Vec<Rule>,
     pub claims: Vec<Rule>,
     pub locks: Vec<Rule>,
+    pub drafts: Vec<Rule>,
     pub marker: Option<Marker>,
     /// Files of state that are torn now, which is a sign of a pipeline, and those that are whole.
     pub parses: Vec<String>,
     pub whole_files: Vec<PathBuf>,
     /// What the layout may lack.
     pub doubts: Vec<String>,
+    /// What is there and has no rule.
+    pub not_checked: Vec<String>,
     /// The torn file that may have shown the queue or the counters.
     pub unread: Option<String>,
     /// The folders of stages, whose files are items and no state.
@@ -183,6 +190,29 @@ impl Sketch {
             && self.claims.is_empty()
             && self.locks.is_empty()
             && self.parses.is_empty()
+    }
+
+    pub fn has_worker(&self, script: &Script) -> bool {
+        self.scripts.contains(&script.path)
+    }
+
+    /// The state file and the files of jobs.
+    fn checked_files(&self) -> impl Iterator<Item = &PathBuf> {
+        let state = self.state.iter().map(|(file, _)| file);
+        state.chain(self.queues.iter().flat_map(|queue| &queue.file))
+    }
+
+    pub fn files_of_state(&self) -> impl Iterator<Item = &Path> {
+        self.checked_files().chain(&self.whole_files).map(PathBuf::as_path)
+    }
+
+    /// Whether any file in the folder would count as an item.
+    pub fn may_take_for_items(&self, folder: &Path) -> bool {
+        let takes_any = |queue: &GuessedQueue| {
+            let mut stages = queue.stages.iter().map(|(_, stage, _)| Path::new(stage));
+            !queue.rule.has("items") && stages.any(|stage| stage == folder)
+        };
+        self.queues.iter().any(takes_any)
     }
 
     /// Adds the scripts to the layout's workers, and returns the names of those that it has room for.
@@ -235,26 +265,25 @@ impl Sketch {
         if let Some(why) = self.why_incomplete() {
             out += &format!("incomplete: {}\n", flow(&json!(why)));
         }
+        if !self.not_checked.is_empty() {
+            out += &format!("not_checked: {}\n", flow(&json!(self.not_checked)));
+        }
         out.extend(self.doubts.iter().map(|doubt| format!("# Check: {doubt}\n")));
         if let Some((_, state)) = &self.state {
             out += &format!("\n# {}\nstate: {}\n", state.comment, flow(&state.keys.clone().into()));
         }
         let workers = self.workers();
-        let files = self
-            .state
-            .iter()
-            .map(|(file, _)| file)
-            .chain(self.queues.iter().flat_map(|queue| &queue.file));
-        let checked: Vec<&PathBuf> = files.collect();
+        let checked: Vec<&PathBuf> = self.checked_files().collect();
         let unchecked = self.whole_files.iter().filter(|file| !checked.contains(file));
         let parses: Vec<String> =
-            unchecked.map(|file| text::of_path(file)).chain(self.parses).collect();
+            unchecked.map(|file| text::of_path(file)).chain(self.parses.clone()).collect();
         let queues = self.queues.into_iter().map(|queue| queue.rule.with_parking()).collect();
         for (section, rules) in [
             ("queues", queues),
             ("counters", self.counters),
             ("claims", self.claims),
             ("locks", self.locks),
+            ("drafts", self.drafts),
             ("workers", workers),
         ] {
             if !rules.is_empty() {

@@ -1,10 +1,11 @@
 //! Describes the queue of items that are claimed by a suffix, also while none is claimed.
 
+use std::cell::LazyCell;
 use std::path::Path;
 
 use serde_json::json;
 
-use super::item_paths::{PathUse, item_paths};
+use super::item_paths::{PathForm, PathUse, item_paths};
 use super::item_sets::ItemSet;
 use super::script::Script;
 use super::sketch::{GuessedQueue, Rule, Sketch, named};
@@ -31,8 +32,15 @@ pub(super) fn add_queue(survey: &Survey<'_>, naming: &Naming<'_>, sketch: &mut S
         "" => format!("{{id}}.{word}*"),
         _ => format!("{{id}}{{{extension}*,}}.{word}*"),
     };
+    let moved = LazyCell::new(|| {
+        let scripts = survey.scripts.code().filter(|script| script.mentions(word));
+        let uses = scripts.flat_map(|script| item_paths(survey, script).uses);
+        uses.filter(PathUse::is_moved).map(|used| used.form).collect::<Vec<_>>()
+    });
     let ended = |stage| {
-        let path = by_suffix(survey, naming, stage).or_else(|| by_folder(survey, naming, stage))?;
+        let path = by_name_on_disk(survey, naming, stage)
+            .or_else(|| by_suffix(&moved, naming, stage))
+            .or_else(|| by_folder(&moved, naming, stage))?;
         Some((stage, path))
     };
     let paths = [(Stage::Pending, pending), (Stage::InProgress, inside(folder, &claimed))];
@@ -73,9 +81,9 @@ pub(super) fn add_queue(survey: &Survey<'_>, naming: &Naming<'_>, sketch: &mut S
     });
 }
 
-fn by_suffix(survey: &Survey<'_>, naming: &Naming<'_>, stage: Stage) -> Option<String> {
+fn by_name_on_disk(survey: &Survey<'_>, naming: &Naming<'_>, stage: Stage) -> Option<String> {
     let Naming { folder, extension, .. } = *naming;
-    let seen = survey.names(folder, FileKind::File).find_map(|name| {
+    survey.names(folder, FileKind::File).find_map(|name| {
         let (at, _) = name.match_indices('.').find(|(at, _)| {
             *at > 0
                 && name[at + 1..]
@@ -84,30 +92,23 @@ fn by_suffix(survey: &Survey<'_>, naming: &Naming<'_>, stage: Stage) -> Option<S
                     .is_some_and(|word| words::clearly_means(word, stage))
         })?;
         let before = if name[..at].ends_with(extension) { extension } else { "" };
-        Some(format!("{before}{}", &name[at..]))
-    });
-    let by_scripts = || {
-        let scripts = survey.scripts.code().filter(|script| script.mentions(naming.word));
-        let uses: Vec<PathUse<'_>> =
-            scripts.flat_map(|script| item_paths(survey, script).uses).collect();
-        let tails = uses.iter().filter(|used| used.is_moved()).map(|used| used.form.tail);
-        let word = words::best(tails.filter_map(|tail| tail.strip_prefix('.')), stage)?;
-        Some(if extension.is_empty() {
-            format!(".{word}")
-        } else {
-            format!("{{,{extension}}}.{word}")
-        })
+        Some(inside(folder, &format!("{{id}}{before}{}", &name[at..])))
+    })
+}
+
+/// `moved` has the paths that the scripts move.
+fn by_suffix(moved: &[PathForm<'_>], naming: &Naming<'_>, stage: Stage) -> Option<String> {
+    let word = words::best(moved.iter().filter_map(|form| form.tail.strip_prefix('.')), stage)?;
+    let name = match naming.extension {
+        "" => format!("{{id}}.{word}"),
+        extension => format!("{{id}}{{,{extension}}}.{word}"),
     };
-    seen.or_else(by_scripts).map(|tail| inside(folder, &format!("{{id}}{tail}")))
+    Some(inside(naming.folder, &name))
 }
 
 /// A folder beside that of the items, or inside it, into which a script moves them.
-fn by_folder(survey: &Survey<'_>, naming: &Naming<'_>, stage: Stage) -> Option<String> {
-    let scripts = survey.scripts.code().filter(|script| script.mentions(naming.word));
-    let uses: Vec<PathUse<'_>> =
-        scripts.flat_map(|script| item_paths(survey, script).uses).collect();
-    let mut targets =
-        uses.iter().filter(|used| used.is_moved()).filter_map(|used| used.form.folder);
+fn by_folder(moved: &[PathForm<'_>], naming: &Naming<'_>, stage: Stage) -> Option<String> {
+    let mut targets = moved.iter().filter_map(|form| form.folder);
     let says_so = |folder: &&Path| {
         *folder != naming.folder
             && words::means(&folder.file_name().unwrap_or_default().to_string_lossy(), stage)

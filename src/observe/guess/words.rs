@@ -30,6 +30,9 @@ const WORDS: [(Stage, &str, &str); 4] = [
     ),
 ];
 
+/// The words for a file that is still being written.
+pub(super) const TEMPORARY: &str = "tmp temp part partial";
+
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Meaning {
     pub stage: Stage,
@@ -102,6 +105,11 @@ pub(super) fn has_any(name: &str, wanted: &str) -> bool {
 /// Whether a key can be a step of a dotted path.
 pub(super) fn is_step(key: &str) -> bool {
     !key.is_empty() && key.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter))
+}
+
+/// Whether a name such as `fetched` says that something has been done.
+pub(super) fn is_a_participle(name: &str) -> bool {
+    parts(name).last().is_some_and(|word| word.len() > 4 && word.ends_with("ed"))
 }
 
 /// Whether a word such as `encoding` says that work is being done, and not that it is waited for.

@@ -1,7 +1,7 @@
 //! Reads and validates the state file.
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
@@ -30,10 +30,11 @@ pub(crate) fn read_state(
     // Such a file holds nothing that the queue cannot give, so an empty one only lacks its counter.
     if layout.format == Format::Number && state.cause() == Some(&ReadError::Empty) {
         return system.bytes_and_stat(&path, LARGEST_STATE).and_then(|(bytes, stat)| {
-            let value = layout.format.parse(&bytes).or_else(|cause| {
-                if cause == ReadError::Empty { Ok(Map::new().into()) } else { Err(cause) }
-            })?;
-            Ok(Arc::new(StateFile { value, bytes, stamp: stat.stamp, whole: OnceLock::new() }))
+            let value = match layout.format.parse(&bytes) {
+                Err(ReadError::Empty) => Map::new().into(),
+                parsed => parsed?,
+            };
+            Ok(StateFile::new(value, bytes, stat.stamp))
         });
     }
     state
@@ -77,7 +78,7 @@ pub(super) fn read_as_state(
             return Err(ReadError::Utf16);
         }
         let value = layout.format.parse_fields(&bytes, &run.layout().state_fields())?;
-        Ok(Arc::new(StateFile { value, bytes, stamp: stat.stamp, whole: OnceLock::new() }))
+        Ok(StateFile::new(value, bytes, stat.stamp))
     })
 }
 

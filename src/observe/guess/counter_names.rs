@@ -1,0 +1,147 @@
+//! Decides which stages a number counts, from its name, its value and the scripts.
+
+use regex_lite::Regex;
+use serde_json::Value;
+
+use super::counter_files::Numbers;
+use super::sketch::GuessedQueue;
+use super::survey::{Survey, is_plain};
+use super::words;
+use crate::base::document::Format;
+use crate::base::json;
+use crate::layout::Stage;
+
+/// A kill leaves a counter about one step off for each worker. One that is further off may count something else.
+pub(super) const LARGEST_DRIFT: usize = 3;
+
+const TOTALS: &str =
+    "total totaljobs totaltasks totalitems totalcount taskcount jobcount jobstotal taskstotal";
+
+/// What pipelines count beside their items.
+const OTHER_COUNTS: &str = "attempt attempts attempted try tries tried retry retries retried skip skipped cached \
+    restart restarts restarted started run runs round rounds iteration step seq sequence next id version \
+    worker workers byte bytes line lines row rows word words call calls request requests fail";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Certainty {
+    /// The workers seem to keep it true, so it may be rebuilt.
+    KeptUp,
+    /// Its name is clear, but it is far off, or no script writes it.
+    Named,
+    /// It may count something else.
+    Undecided,
+}
+
+pub(super) struct Counter<'a> {
+    pub name: &'a str,
+    /// The stages that it counts, as the layout names them.
+    pub stages: Vec<&'a str>,
+    pub certainty: Certainty,
+}
+
+pub(super) fn counters_among<'a>(
+    survey: &Survey<'_>,
+    queue: &'a GuessedQueue,
+    numbers: &'a Numbers,
+) -> Vec<Counter<'a>> {
+    let counter = |(name, value): (&'a String, &Value)| {
+        let recorded = usize::try_from(json::integer(value)?).ok().filter(|_| is_plain(name))?;
+        by_name(survey, queue, name, recorded)
+            .or_else(|| by_use(survey, queue, name, recorded, numbers.format))
+    };
+    numbers.fields.iter().filter_map(counter).collect()
+}
+
+fn counting<'a>(
+    queue: &'a GuessedQueue,
+    is_counted: impl Fn(Stage, &str) -> bool,
+) -> Option<(Vec<&'a str>, usize)> {
+    let stages = || queue.stages.iter().filter(|(stage, folder, _)| is_counted(*stage, folder));
+    stages().next()?;
+    Some((
+        stages().map(|(_, folder, _)| &**folder).collect(),
+        stages().map(|(.., count)| count).sum(),
+    ))
+}
+
+fn by_name<'a>(
+    survey: &Survey<'_>,
+    queue: &'a GuessedQueue,
+    name: &'a str,
+    recorded: usize,
+) -> Option<Counter<'a>> {
+    let joined = words::parts(name).concat();
+    let is_total = TOTALS.split(' ').any(|total| total == joined);
+    let (stages, counted) = counting(queue, |stage, folder| {
+        // A number that is named after a pending folder such as `jobs` may be their total.
+        let is_its_name = stage != Stage::Pending
+            && queue.own_folder(folder).is_some_and(|folder| folder.ends_with(name));
+        is_total || is_its_name || words::clearly_means(name, stage)
+    })?;
+    let claimed =
+        counting(queue, |stage, _| stage == Stage::InProgress).map_or(0, |(_, count)| count);
+    // A total is set once, often by a program that lies elsewhere.
+    let is_kept_up = (survey.scripts.mention(name) || (is_total && recorded > 0))
+        && recorded.abs_diff(counted) <= LARGEST_DRIFT + claimed;
+    let certainty = if is_kept_up { Certainty::KeptUp } else { Certainty::Named };
+    Some(Counter { name, stages, certainty })
+}
+
+/// For a name such as `fetched`, `count` or `left`, which may or may not stand for a stage.
+fn by_use<'a>(
+    survey: &Survey<'_>,
+    queue: &'a GuessedQueue,
+    name: &'a str,
+    recorded: usize,
+    format: Format,
+) -> Option<Counter<'a>> {
+    let is_of_another_stage =
+        words::meaning(name).is_some_and(|meaning| meaning.stage != Stage::Done);
+    let has_failure = words::parts(name).iter().any(|word| words::means(word, Stage::Failed));
+    if !survey.scripts.mention(name)
+        || words::has_any(name, OTHER_COUNTS)
+        || is_of_another_stage
+        || has_failure
+        || recorded > queue.item_count() + LARGEST_DRIFT
+    {
+        return None;
+    }
+    let is_what_is_left = words::has_any(name, "left remaining outstanding");
+    let (stages, counted) = counting(queue, |stage, _| match is_what_is_left {
+        true => matches!(stage, Stage::Pending | Stage::InProgress),
+        false => stage == Stage::Done,
+    })?;
+    // A file of one number is raised through a variable of any name.
+    let is_raised = survey.scripts.code().filter(|script| script.mentions(name)).any(|script| {
+        raises_by_one(&script.text, if format == Format::Number { "" } else { name })
+    });
+    // Where items can fail, it may count those too.
+    let can_fail = queue.stages.iter().any(|(stage, ..)| *stage == Stage::Failed);
+    let certainty = match is_raised && !is_what_is_left {
+        true if recorded == counted && counted > 1 && !can_fail => Certainty::KeptUp,
+        false if !is_what_is_left && format != Format::Number => return None,
+        _ => Certainty::Undecided,
+    };
+    Some(Counter { name, stages, certainty })
+}
+
+/// As in `.name += 1`, `name++`, `$((name + 1))` or `get("name", 0) + 1`.
+fn raises_by_one(code: &str, name: &str) -> bool {
+    let name = regex_lite::escape(name);
+    let pattern = format!(
+        r#"\b{name}\b["'\]}})]*(?:(?:,| *(?://|\|\||\?\?|or)) *0\)?)? *(?:\+=? *1\b|\+\+)"#
+    );
+    Regex::new(&pattern).is_ok_and(|pattern| pattern.is_match(code))
+}
+
+#[test]
+fn only_a_step_of_one_counts_items() {
+    for code in
+        [".n += 1", "s['n']+=1", "s.n++", "$((n + 1))", "s.get('n', 0) + 1", "(.n // 0) + 1"]
+    {
+        assert!(raises_by_one(code, "n"), "{code}");
+    }
+    for code in ["n += len(rows)", "n += 10", "fun += 1", "n = 1; i += 1"] {
+        assert!(!raises_by_one(code, "n"), "{code}");
+    }
+}

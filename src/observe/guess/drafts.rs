@@ -1,0 +1,94 @@
+//! Recognises the temporary files that a worker writes and then renames.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::code::{MOVES, has_any, statements, variables_for};
+use super::script::Script;
+use super::sketch::{Rule, Sketch, named};
+use super::survey::{Survey, inside};
+use super::words;
+use crate::base::text;
+use crate::layout::Stage;
+
+/// Whether the script writes a file with this suffix before it moves it. One that it moves first is a claimed item.
+fn writes_and_renames(script: &Script, suffix: &str) -> bool {
+    let mut variables = Vec::new();
+    let mut are_moves = Vec::new();
+    for statement in statements(&script.text) {
+        let known = variables.len();
+        variables.extend(variables_for(statement, suffix));
+        let names_it = statement.contains(suffix) || has_any(statement, &variables);
+        if names_it && variables.len() == known && !statement.contains('*') {
+            are_moves.push(has_any(statement, &MOVES));
+        }
+    }
+    are_moves.first() == Some(&false) && are_moves.contains(&true)
+}
+
+/// The ends of its temporary files' names, as patterns.
+fn endings(script: &Script) -> Vec<String> {
+    let suffixes = words::TEMPORARY.split(' ').map(|word| format!(".{word}"));
+    let suffixes =
+        suffixes.filter(|suffix| script.mentions(suffix) && writes_and_renames(script, suffix));
+    let ending = |suffix: String| {
+        let is_followed_by = |next: &&str| script.text.contains(&format!("{suffix}{next}"));
+        match [".$", ".{", ".\"", ".'"].iter().any(is_followed_by) {
+            true => format!("{suffix}{{,.*[0-9]}}"),
+            false => suffix,
+        }
+    };
+    suffixes.map(ending).collect()
+}
+
+/// Only in folders of results, and beside the files of state. Elsewhere such a file may be an upload, or a person's own.
+pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
+    let workers: Vec<&Script> =
+        survey.scripts.code().filter(|script| sketch.has_worker(script)).collect();
+    let mut writers = Vec::new();
+    let mut patterns = BTreeSet::new();
+    for script in workers {
+        let name_of =
+            |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let holds_results = |folder: &&Path| {
+            let name = name_of(folder);
+            words::means(&name, Stage::Done)
+                && script.mentions(&name)
+                && !sketch.may_take_for_items(folder)
+        };
+        let endings = endings(script);
+        let folders = survey.folders.keys().map(|folder| &**folder);
+        let results = folders.filter(|folder| !endings.is_empty() && holds_results(folder));
+        let results = results.map(|folder| inside(folder, "{,.}*"));
+        let files = sketch.files_of_state().filter(|file| script.mentions(&name_of(file)));
+        for start in results.chain(files.map(|file| text::of_path(file) + "{,.*}")) {
+            patterns.extend(endings.iter().map(|ending| format!("{start}{ending}")));
+        }
+        writers.extend((!endings.is_empty()).then_some(script));
+    }
+    if patterns.is_empty() {
+        return;
+    }
+    let rule = Rule::new(format!("It is written and then renamed by {}.", named(&writers)))
+        .with("path", Vec::from_iter(patterns))
+        .with("type", "file")
+        .with("owner", json!({"workers": sketch.owners(&writers)}))
+        .with("repair", "set-aside");
+    sketch.drafts.push(rule);
+}
+
+#[test]
+fn a_temporary_file_is_written_before_it_is_moved() {
+    for (text, expected) in [
+        ("run >\"$out.part\" && mv \"$out.part\" \"$out\"", &[".part"][..]),
+        ("t = path + '.tmp'\nopen(t, 'w').write(x)\nos.replace(t, path)", &[".tmp"]),
+        ("jq . s.json >s.json.tmp.$$; mv s.json.tmp.$$ s.json", &[".tmp{,.*[0-9]}"]),
+        ("mv $f $f.tmp; run $f.tmp; mv $f.tmp done/", &[]),
+        ("[[ $f == *.tmp ]] && continue; mv $f $f.tmp; run $f.tmp", &[]),
+        ("run >$f.part; cat $f.part", &[]),
+    ] {
+        assert_eq!(endings(&Script::new("a".into(), text.as_bytes(), true)), expected, "{text}");
+    }
+}

@@ -1,0 +1,76 @@
+//! What a guess makes of results and temporary files, and what a sweep says before `init`.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const WRITES_RESULTS: &str = "for job in todo/*.csv; do\n name=${job#todo/}; mv $job doing/ || continue\n \
+    sort doing/$name >out/$name.part && mv out/$name.part out/${name%.csv}.txt\n mv doing/$name done/\ndone";
+
+#[test]
+fn only_the_workers_own_temporary_files_are_set_aside() {
+    let project = Project::new();
+    crashed_loop(&project);
+    let setup = "mkdir todo doing done out; mv /data/*.csv todo/";
+    with_files(
+        &project,
+        &[("run.sh", WRITES_RESULTS), ("setup.sh", setup), ("out/2.csv.part", "ha")],
+    );
+    let others = ["todo/5.csv.part", "notes.part", "out/1.part.txt", "out/1.tmp"];
+    others.iter().for_each(|file| project.put(file, ""));
+    project.shell("health init q && health recover q --yes --skip disk").exits(0);
+    assert!(!project.has("q/out/2.csv.part") && !project.get("health.yaml").contains("setup.sh"));
+    assert!(others.iter().all(|file| project.has(&format!("q/{file}"))));
+}
+
+#[test]
+fn the_pair_that_init_suggests_finds_a_lost_result() {
+    let project = Project::new();
+    crashed_loop(&project);
+    with_files(&project, &[("run.sh", WRITES_RESULTS), ("out/1.txt", "")]);
+    let answer = project.shell("health init q").exits(0);
+    let pair = answer.out.split('`').find(|text| text.starts_with("paired:")).unwrap();
+    project.put("health.yaml", format!("{}{pair}\n", project.get("health.yaml")));
+    project.shell("health init q && health q --only paired-files").exits(0);
+    project.shell("rm q/out/1.txt; health q --only paired-files").exits(1).says("has no out/1.txt");
+}
+
+#[test]
+fn a_result_that_is_renamed_into_place_outlasts_its_dead_marker() {
+    for (write, is_kept) in
+        [("sort $f >$out", false), ("sort $f >$out.tmp && mv $out.tmp $out", true)]
+    {
+        let project = Project::new();
+        let script = format!(
+            "for f in in/*.csv; do\nout=out/$(basename $f .csv).txt\n[ -e $out ] && continue\nmkdir $f.lock || continue\n{write}\nrmdir $f.lock\ndone"
+        );
+        with_files(
+            &project,
+            &[("w.sh", &script), ("in/a.csv", ""), ("in/a.csv.lock/", ""), ("out/a.txt", "x")],
+        );
+        project.shell("health init q && health recover q --yes --skip disk").exits(0);
+        assert_eq!((project.has("q/out/a.txt"), project.has("q/in/a.csv.lock")), (is_kept, false));
+    }
+}
+
+#[test]
+fn a_sweep_names_the_pipelines_that_have_no_layout() {
+    let project = Project::new();
+    crashed_loop(&project);
+    for (file, content) in [
+        ("b/jobs.json", r#"[{"id": 1, "status": "running"}, {"id": 2, "status": "pending"}]"#),
+        ("c/in/1.json.processing", ""),
+        ("c/in/2.json", ""),
+        ("editor/tasks.json", r#"{"tasks": [{"label": "build"}]}"#),
+        ("library/processing/__init__.py", ""),
+        ("library/queue/__init__.py", ""),
+    ] {
+        project.write(file, content);
+    }
+    let path = |name: &str| project.root.join(name);
+    let found = || project.shell("health sweep . --json").json()["without_layout"].clone();
+    assert_eq!(found(), json!([path("b"), path("c"), path("q")]));
+    project.shell("health sweep").exits(0).says("finds their dead claims): b, c, q\n");
+    project.shell("health init q").exits(0);
+    assert_eq!(found(), json!([path("b"), path("c")]));
+}

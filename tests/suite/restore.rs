@@ -1,0 +1,128 @@
+//! `restore`, and torn files of counters.
+
+use std::fs;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::journal::journal_holds;
+use crate::records::{TASKS, statuses, with_tasks};
+use crate::support::*;
+
+#[test]
+fn restore_takes_the_newest_valid_checkpoint_and_keeps_the_damaged_file() {
+    let project = Project::new();
+    let run = project.run("demo");
+    project.health(&["restore", "--yes"]).exits(0).says("left alone");
+    run.write("checkpoints/2026-03-01T11-00-00Z.json", r#"{"run": "lacks the rest"}"#);
+    run.write("state.json", "what a crash left");
+    run.lock(STATE_LOCK, 120);
+    project.health(&["restore", "--yes"]).exits(0).says("10-05-00Z");
+    run.assert_counters_true();
+    assert!(journal_holds(&run, "what a crash left"));
+    project.health(&["undo", "--yes"]).exits(0);
+    assert_eq!(run.read("state.json"), "what a crash left");
+    std::fs::remove_file(run.path.join("state.json")).unwrap();
+    project.health(&["restore", "--yes"]).exits(0).says("create state.json from");
+}
+
+#[test]
+fn restore_takes_a_named_file_and_refuses_a_bad_one() {
+    let project = Project::new();
+    let run = project.run("demo");
+    fs::rename(run.path.join("state.json"), project.root.join("copy.json")).unwrap();
+    fs::remove_dir_all(run.path.join("checkpoints")).unwrap();
+    project.health(&["restore", "--yes"]).exits(2).says("no valid checkpoint");
+    project.health(&["restore", "--yes", "--checkpoint", "connector.md"]).exits(4).says("not JSON");
+    assert!(!run.has("state.json"));
+    project.health(&["restore", "--yes", "--checkpoint", "copy.json"]).exits(0);
+    run.health(&[]).exits(0);
+}
+
+#[test]
+fn a_torn_file_of_jobs_comes_back_from_the_journal_a_keeper_or_a_named_copy() {
+    let project = Project::new();
+    let task = |id, status| json!({"id": id, "status": status, "pid": dead_pid()});
+    with_tasks(&project, TASKS, json!([task(1, "done"), task(2, "running")]));
+    let restore =
+        |flags| project.shell(&format!("health restore ./q --layout layout.yaml -y {flags}"));
+    let sound = project.get("tasks.json");
+    restore("").exits(0).says("Nothing is damaged");
+    project.put("tasks.json", &sound[..30]);
+    restore("").exits(2).says("no valid checkpoint of tasks.json");
+    project.write("other.json", "{}");
+    restore("--checkpoint other.json").exits(4).says("no list or map");
+    project.write("copy.json", &sound);
+    restore("--checkpoint copy.json").exits(0).says("will be done again");
+    assert_eq!(project.get("tasks.json"), sound);
+
+    project.mend().exits(0);
+    project.put("tasks.json", "");
+    assert_eq!(project.examine(&[]).exits(5).codes(), ["jobs-copy"]);
+    restore("").exits(0).says(".health/journal");
+    assert_eq!(statuses(&project), "done todo");
+
+    std::thread::sleep(Duration::from_secs(1));
+    let keep = "health keep ./q --layout layout.yaml -y --workers 1 -- sed -i.old s/todo/done/ q/tasks.json";
+    project.shell(keep).exits(0);
+    fs::remove_file(project.root.join("q/tasks.json")).unwrap();
+    restore("").exits(0).says("jobs.copy");
+    assert_eq!(statuses(&project), "done done");
+}
+
+const ONLY_COUNTERS: &str = "
+state: {file: stats, only_counters: true, counters: n.all}
+counters: [{name: total, files: [todo, done]}, {name: done, files: done}]
+queues: [{pending: todo, done: done}]";
+
+#[test]
+fn a_torn_file_of_only_counters_is_written_anew_and_undone() {
+    let json = "{\"n\":{\"all\":{\"total\":2,\"done\":0}}}\n";
+    for (keys, torn, command, expected) in [
+        ("counters: n.all", r#"{"n": {"all": {"tot"#, "restore", json),
+        ("counters: n.all", "", "recover --skip disk", json),
+        ("counters: n.all", "\0\0", "--fix --skip disk", json),
+        ("counters: ., format: key-value", "", "recover --skip disk", "total=2\ndone=0\n"),
+    ] {
+        let project = Project::new();
+        project.set_layout(&ONLY_COUNTERS.replace("counters: n.all", keys));
+        with_files(&project, &[("todo/1", ""), ("todo/2", ""), ("done/", "")]);
+        project.put("stats", torn);
+        assert!(project.examine(&[]).exits(2).json()["next"].to_string().contains("--fix"));
+        project.shell(&format!("health {command} ./q --layout layout.yaml --yes")).exits(0);
+        assert_eq!(project.get("stats"), expected);
+        project.undo().exits(0);
+        assert_eq!(project.get("stats"), torn);
+    }
+}
+
+#[test]
+fn a_torn_file_stays_if_it_may_hold_more_or_the_queue_cannot_be_counted() {
+    let project = Project::new();
+    with_files(&project, &[("todo/1", ""), ("done", "")]);
+    project.put("stats", "{");
+    for layout in [ONLY_COUNTERS, &ONLY_COUNTERS.replace("only_counters: true, ", "")] {
+        project.set_layout(layout);
+        project.mend().exits(2);
+        project.shell("health restore ./q --layout layout.yaml --yes").exits(2);
+        assert_eq!(project.get("stats"), "{");
+        project.shell("rm -r q/done; mkdir q/done").exits(0);
+    }
+    for (from, to) in [("n.all", "n.all, step: at"), ("files: done", "files: done, advice: no")] {
+        project.set_layout(&ONLY_COUNTERS.replace(from, to));
+        project.shell("health layouts check layout.yaml").exits(4).says("only_counters");
+    }
+}
+
+#[test]
+fn a_keeper_gets_past_a_file_of_counters_that_a_kill_has_emptied() {
+    let project = Project::new();
+    project.set_layout(ONLY_COUNTERS);
+    let worker =
+        "[ -s stats ] || exit 1; mv todo/1 done/ && : >stats && kill -9 $$; mv todo/2 done/";
+    with_files(&project, &[("todo/1", ""), ("todo/2", ""), ("done/", ""), ("w.sh", worker)]);
+    project.put("stats", r#"{"n": {"all": {"total": 2, "done": 0}}}"#);
+    let keep = "cd q; health keep . --layout ../layout.yaml --yes --workers 1 -- bash w.sh";
+    project.shell(keep).exits(0).says("2 done, 0 failed, 0 left");
+    assert_eq!(project.get("stats"), "{\"n\":{\"all\":{\"total\":2,\"done\":2}}}\n");
+}
