@@ -72,5 +72,5 @@ pub(super) fn quotes(snapshot: &Snapshot, ids: &[&str]) -> Option<String> {
             format!("\"{}\" ({})", snapshot.facts.environment.secrets.mask(line), text::listed(ids))
         })
         .collect();
-    (!quotes.is_empty()).then(|| format!("the agent said {}", text::listed(&quotes)))
+    (!quotes.is_empty()).then(|| format!("its worker last printed {}", text::listed(&quotes)))
 }

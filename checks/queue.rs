@@ -27,7 +27,7 @@ impl Check for Queue {
     }
 
     fn good_news(&self) -> &str {
-        "no {item} is lost or doubled"
+        "no {item} is doubled, or known to be lost"
     }
 
     fn explanation(&self) -> &str {
@@ -55,6 +55,9 @@ impl Check for Queue {
             || done_without_finding(snapshot),
         );
         outcome.findings.extend(notes);
+        if let Some(advice) = snapshot.facts.files.advice_on_stray_item() {
+            outcome.leave_undecided(advice);
+        }
         if let Some(draft) = snapshot.leftovers(Family::Draft).find(|draft| draft.is_undecided()) {
             outcome.leave_undecided(format!("{}: {}", draft.found.shown(), draft.evidence()));
         }

@@ -74,10 +74,10 @@ fn with_restore_advice(snapshot: &Snapshot, layout: &layout::State, finding: Fin
     let holds_jobs =
         snapshot.layout().queues.iter().any(|queue| queue.has_file(layout.file.path()));
     let state = &snapshot.facts.queue_state.state;
-    let rebuild = if snapshot.layout().counters.is_empty() {
-        ""
-    } else {
-        "; `--fix` then sets the counters from the files"
+    let counters = snapshot.layout().counters.iter().filter(|counter| counter.is_rebuilt());
+    let rebuild = match text::joined(counters.map(|counter| &counter.name), ", ") {
+        names if names.is_empty() => names,
+        names => format!("; `--fix` then sets {names} from the files"),
     };
     match &snapshot.facts.checkpoint {
         Some(checkpoint) => finding.advice_to_use(
@@ -92,24 +92,17 @@ fn with_restore_advice(snapshot: &Snapshot, layout: &layout::State, finding: Fin
             let fields: BTreeSet<_> = fields.filter(|field| *field != ".").collect();
             let content = match fields.is_empty() {
                 true if layout.format == Format::Number => "as `0`".to_owned(),
-                true if layout.format == Format::KeyValue => {
-                    "with a line such as `done=0`".to_owned()
+                true if layout.only_counters && layout.format == Format::Json => {
+                    "as `{}`".to_owned()
                 }
-                true => "as `{}`".to_owned(),
+                true => "with each field that the workers read".to_owned(),
                 false => format!("with the fields {}", text::joined(fields, ", ")),
             };
             finding.advice(format!("there is no valid checkpoint, so take it from a backup or write it anew, {content}{rebuild}"))
         }
-        None => {
-            let may_hold_only_counters = layout.format == Format::Json
-                && !rebuild.is_empty()
-                && layout.required.is_empty()
-                && layout.step.is_none()
-                && !holds_jobs;
-            let shortcut =
-                if may_hold_only_counters { ". If it held only those, `{}` is enough" } else { "" };
-            finding.advice(format!("mend it by hand or take it from a backup, as there is no valid checkpoint{rebuild}{shortcut}"))
-        }
+        None => finding.advice(format!(
+            "mend it by hand or take it from a backup, as there is no valid checkpoint{rebuild}"
+        )),
     }
 }
 

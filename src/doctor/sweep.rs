@@ -94,13 +94,23 @@ fn without_layout(finder: &Finder, found: &SweptRuns, mut candidates: Vec<PathBu
             && !folder.ancestors().any(|above| runs.contains(above))
     });
     candidates.sort_by_cached_key(|folder| (folder.components().count(), folder.clone()));
-    candidates.dedup();
     candidates.truncate(MOST_GUESSES);
-    let if_it_has_items = |folder: PathBuf| {
-        let guess = finder.guess(&folder, None).ok()??;
-        guess.layout.has_items.then(|| text::of_path(&folder))
-    };
-    candidates.into_iter().filter_map(if_it_has_items).collect()
+    let mut pipelines = BTreeSet::<&Path>::new();
+    for candidate in &candidates {
+        if candidate.ancestors().take(2).any(|folder| pipelines.contains(folder)) {
+            continue;
+        }
+        let has_scripts = |folder: &Path| {
+            let layout = finder.guess(folder, None).ok()??.layout;
+            layout.has_items.then_some(layout.has_scripts)
+        };
+        // The scripts often lie one folder above the data.
+        let own = has_scripts(candidate);
+        let parent = candidate.parent().filter(|_| own != Some(true));
+        let parent = parent.filter(|parent| has_scripts(parent) == Some(true));
+        pipelines.extend(parent.or(own.map(|_| &**candidate)));
+    }
+    pipelines.into_iter().map(text::of_path).collect()
 }
 
 /// Walks each folder once, even if it lies inside another of the given folders.

@@ -127,7 +127,7 @@ pub(crate) fn why_queues_are_incomplete(snapshot: &Snapshot) -> Option<String> {
             ));
         }
     }
-    None
+    snapshot.facts.files.advice_on_stray_item()
 }
 
 /// Returns advice if a rebuild would destroy evidence of a loss, or follow a symlink out of the

@@ -107,7 +107,7 @@ fn state(
         workers_are_hidden || has_owned_item || has_undecided_item || members().next().is_some();
     match left {
         _ if is_unreadable => RunState::Unknown,
-        Some(0) if may_be_missing => RunState::Unknown,
+        Some(0) if may_be_missing || facts.files.stray_item.is_some() => RunState::Unknown,
         Some(0) => RunState::Finished,
         _ if may_have_worker => RunState::Unknown,
         _ => RunState::Stalled,

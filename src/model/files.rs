@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::base::{Fact, ReadError, Unreadable};
+use crate::base::{Fact, ReadError, Unreadable, text};
 use crate::sys::Listing;
 
 #[derive(Debug, Clone, Default)]
@@ -19,6 +19,20 @@ pub(crate) struct FileFacts {
     pub torn: Vec<TornFile>,
     /// One of those that could not be read or found.
     pub unparsed: Option<Unreadable>,
+    /// A file that is named like an item, in a subfolder of `in_progress`.
+    pub stray_item: Option<PathBuf>,
+}
+
+impl FileFacts {
+    /// How the layout would have to change to see the stray item.
+    pub fn advice_on_stray_item(&self) -> Option<String> {
+        let item = self.stray_item.as_ref()?;
+        Some(format!(
+            "{} looks like an item, but lies in no stage. If each worker has a folder, write `{}/*` for that stage throughout the layout",
+            text::of_path(item),
+            text::of_path(item.parent()?.parent()?)
+        ))
+    }
 }
 
 #[derive(Debug, Clone)]

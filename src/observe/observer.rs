@@ -164,7 +164,11 @@ impl<'a> Observer<'a> {
             owners: OwnerFacts { other_doctor, ..owners },
             changes: self.change_facts(&queue_state, has_scanned.then_some(&processes)),
             manifests: layout.queues.iter().map(manifest).collect(),
-            files: if everything { FileFacts::read(system, run) } else { FileFacts::default() },
+            files: if everything {
+                FileFacts::read(system, run, &queue_state)
+            } else {
+                FileFacts::default()
+            },
             gates: gates::passed_gates(system, run, queue_state.state_value()),
             state_faults: faults.unwrap_or_default(),
             checkpoint: damaged

@@ -61,6 +61,7 @@ fn a_sweep_names_the_pipelines_that_have_no_layout() {
         ("b/jobs.json", r#"[{"id": 1, "status": "running"}, {"id": 2, "status": "pending"}]"#),
         ("c/in/1.json.processing", ""),
         ("c/in/2.json", ""),
+        ("c/w.sh", "for f in in/*.json; do mv $f $f.processing; done"),
         ("editor/tasks.json", r#"{"tasks": [{"label": "build"}]}"#),
         ("library/processing/__init__.py", ""),
         ("library/queue/__init__.py", ""),
@@ -73,4 +74,25 @@ fn a_sweep_names_the_pipelines_that_have_no_layout() {
     project.shell("health sweep").exits(0).says("finds their dead claims): b, c, q\n");
     project.shell("health init q").exits(0);
     assert_eq!(found(), json!([path("b"), path("c")]));
+}
+
+#[test]
+fn each_report_says_that_the_results_are_not_checked() {
+    let marks = "for f in in/*.csv; do n=$(basename $f .csv)\n[ -e sums/$n.done ] && continue\nmkdir $f.lock\nsum $f >sums/$n.sum; touch sums/$n.done; rmdir $f.lock\ndone";
+    let marked = [("w.sh", marks), ("in/a.csv", ""), ("sums/a.done", ""), ("sums/a.sum", "")];
+    let fresh =
+        [("w.sh", WRITES_RESULTS), ("todo/1.csv", ""), ("doing/", ""), ("done/", ""), ("out/", "")];
+    for (files, by_init, by_report) in [
+        (
+            &marked[..],
+            r#"[{each: "sums/*.done", needs: "sums/{id}.sum"}]"#,
+            "the results of done items",
+        ),
+        (&fresh[..], "Nothing checks the files in out/.", "the files in out/"),
+    ] {
+        let project = Project::new();
+        with_files(&project, files);
+        project.shell("health init q").exits(0).says(by_init);
+        project.shell("health q --skip disk").exits(0).says(&format!("does not check {by_report}"));
+    }
 }

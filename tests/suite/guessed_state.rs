@@ -237,3 +237,30 @@ fn each_report_names_the_counts_that_the_layout_leaves_out() {
     let left_out = "does not check the count in progress.txt; nor the count in todo.txt";
     project.shell("health recover q --yes --skip disk").exits(0).says(left_out);
 }
+
+#[test]
+fn a_file_that_was_torn_before_init_gets_the_fields_with_which_a_script_makes_it() {
+    for (first, code, after) in [
+        (r#"{"total": len(jobs), "ok": 0}"#, 0, "{\"total\":3,\"ok\":1}\n"),
+        (r#"{"total": 3, "ok": 0, "cursor": "a"}"#, 2, r#"{"tot"#),
+    ] {
+        let project = Project::new();
+        crashed_loop(&project);
+        let setup = format!("json.dump({first}, open('stats.json', 'w'))");
+        with_files(&project, &[("setup.py", &setup), ("stats.json", r#"{"tot"#)]);
+        project.shell("health init q && health recover q --yes --skip disk").exits(code);
+        assert_eq!(project.get("stats.json"), after);
+    }
+}
+
+#[test]
+fn a_status_of_the_whole_run_is_no_claim_beside_a_queue() {
+    let project = Project::new();
+    crashed_loop(&project);
+    project.put("state.json", r#"{"status": "running", "total": 3}"#);
+    project.shell("health init q").exits(0);
+    project
+        .shell("health recover q --yes --skip disk")
+        .exits(0)
+        .says("not check `status` in state.json");
+}

@@ -27,12 +27,17 @@ const IDLE_GRACE_PERIOD: Duration = Duration::from_secs(5);
 /// yet.
 const COUNTER_GRACE_PERIOD: Duration = Duration::from_secs(600);
 
+/// A dead worker's child may keep its item for a moment, which is not worth a word.
+const QUIET_WAIT: Duration = Duration::from_secs(10);
+
 /// State that is carried from one look to the next. Times are from the monotonic clock.
 #[derive(Default)]
 pub(super) struct LoopState {
     blocked_looks: u32,
     deferred_since: Option<Duration>,
     empty_since: Option<Duration>,
+    /// Since when only claims of others are left, and whether the keeper has said so.
+    waits_since: Option<(Duration, bool)>,
     /// Why the pipeline's own step or status allows no worker, as of the last look. This is no outage.
     hold_reason: Option<String>,
     /// How many workers ran at the last look, and the pids of those that others started.
@@ -123,6 +128,7 @@ impl Keeper<'_> {
             return self.finish(snapshot, &counts);
         }
         self.state.empty_since = None;
+        self.say_what_it_waits_for(snapshot, &counts);
         match (&hold_reason, std::mem::replace(&mut self.state.hold_reason, hold_reason.clone())) {
             (Some(why), None) => {
                 let message = format!("the keeper starts no worker while {why}");
@@ -138,6 +144,21 @@ impl Keeper<'_> {
             _ => {}
         }
         if hold_reason.is_some() { Ok(None) } else { self.start_workers(snapshot, &counts) }
+    }
+
+    fn say_what_it_waits_for(&mut self, snapshot: &Snapshot, counts: &Counts) {
+        let now = self.now();
+        let is_idle = counts.takeable == 0 && counts.workers == 0;
+        let Some(claim) = snapshot.claims().find(|claim| is_idle && !claim.is_abandoned()) else {
+            self.state.waits_since = None;
+            return;
+        };
+        let (since, has_said) = self.state.waits_since.get_or_insert((now, false));
+        if now - *since >= QUIET_WAIT && !std::mem::replace(has_said, true) {
+            let (path, evidence) = (claim.found.shown(), claim.evidence());
+            let message = format!("no worker runs, and the keeper waits for {path}: {evidence}");
+            self.events.emit("warning", &message);
+        }
     }
 
     /// Describes a problem that stops the run from finishing and will not clear by itself.

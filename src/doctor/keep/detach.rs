@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::base::{Error, text, time};
 use crate::doctor::Doctor;
 use crate::model::{KeepOptions, KeeperReport, KeeperState, Run};
-use crate::observe::keeper_facts;
+use crate::observe::{callers_variable, keeper_facts};
 use crate::repairs::Consent;
 use crate::sys::{child, progress};
 use crate::workers::{ask_keeper_to_stop, launch};
@@ -54,7 +54,7 @@ impl Doctor {
             return Ok(self.system.host().doctor_pid);
         };
         let mut command = Command::new(program);
-        command.args(self.keeper_arguments(run, options));
+        command.args(self.keeper_arguments(run, options)).envs([callers_variable(&*self.system)]);
         let mut keeper = launch::start_keeper(run, command)
             .map_err(|error| Error::Refused(format!("the keeper cannot be started: {error}")))?;
         self.wait_until("starting the keeper", || {

@@ -311,6 +311,7 @@ impl Keeper<'_> {
         let losses = [
             (snapshot.run_status.missing, "missing"),
             (snapshot.done_without_result().len(), "done with no result"),
+            (snapshot.facts.files.stray_item.iter().count(), "or more in no stage"),
         ];
         let losses: String = losses
             .iter()

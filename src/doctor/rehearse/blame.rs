@@ -116,6 +116,10 @@ pub(super) fn after_kill(
         differences: described.collect(),
         ..RehearsalFailure::default()
     };
+    if let Some(mend) = snapshot.facts.files.advice_on_stray_item() {
+        let entry = snapshot.facts.files.stray_item.as_deref().map(text::of_path);
+        return RehearsalFailure { entry, mend, ..failure };
+    }
     let stage = |path: &PathBuf| snapshot.layout().queue_of(path.parent()?).map(|(_, stage)| stage);
     let left = || {
         differences

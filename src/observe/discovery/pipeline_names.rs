@@ -2,7 +2,10 @@
 
 use crate::sys::{Entry, FileKind, Listing};
 
-const CLAIMED: [&str; 10] = [
+const CLAIMED: [&str; 13] = [
+    "active",
+    "claims",
+    "locks",
     "processing",
     "doing",
     "wip",
@@ -14,7 +17,12 @@ const CLAIMED: [&str; 10] = [
     "in-progress",
     "in_progress",
 ];
-const OTHER_STAGES: [&str; 10] = [
+const OTHER_STAGES: [&str; 15] = [
+    "in",
+    "input",
+    "out",
+    "output",
+    "results",
     "pending",
     "todo",
     "queue",
@@ -34,16 +42,12 @@ pub(super) fn marks() -> impl Iterator<Item = &'static str> {
     CLAIMED.into_iter().chain(FILES_OF_JOBS).chain([".done"])
 }
 
-/// How many folders above the entry the pipeline's scripts are likely to be, or None.
-pub(super) fn suggests_a_pipeline(entry: Entry<'_>, siblings: &Listing) -> Option<usize> {
-    let name = entry.name.to_str()?;
+pub(super) fn suggests_a_pipeline(entry: Entry<'_>, siblings: &Listing) -> bool {
+    let name = entry.name.to_str().unwrap_or_default();
     if entry.kind == FileKind::Folder {
         let is_a_stage = |other: Entry<'_>| OTHER_STAGES.iter().any(|stage| other.name == *stage);
-        return (CLAIMED.contains(&name) && siblings.iter().any(is_a_stage)).then_some(1);
+        return CLAIMED.contains(&name) && siblings.iter().any(is_a_stage);
     }
-    let (_, extension) = name.rsplit_once('.')?;
-    match FILES_OF_JOBS.contains(&name) {
-        true => Some(1),
-        false => (extension == "done" || CLAIMED.contains(&extension)).then_some(2),
-    }
+    let is_a_mark = |(_, extension)| extension == "done" || CLAIMED.contains(&extension);
+    FILES_OF_JOBS.contains(&name) || name.rsplit_once('.').is_some_and(is_a_mark)
 }

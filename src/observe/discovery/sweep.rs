@@ -201,13 +201,9 @@ impl Sweep<'_> {
         let mut is_noted = false;
         let below = entries.iter().filter(|entry| {
             let may_match = self.rules_anywhere.may_match(entry.name);
-            if may_match
-                && !is_noted
-                && let Some(levels) = suggests_a_pipeline(*entry, &entries)
-            {
+            if may_match && !is_noted && suggests_a_pipeline(*entry, &entries) {
                 is_noted = true;
-                let above = path.ancestors().nth((levels - 1).min(folder.depth));
-                self.pipeline_like.add(above.unwrap_or(path).to_owned());
+                self.pipeline_like.add(path.clone());
             }
             if may_match && entry.name.to_str().is_some_and(may_be_a_lock) {
                 self.lock_like.add(path.join(entry.name));

@@ -20,7 +20,9 @@ pub(super) enum Addition {
     /// Each with the text between the pid and the name.
     PidBefore(String),
     PidAfter(String),
+    /// A folder for each worker, with or without the pid at the end of its name.
     PidFolder,
+    OtherFolder,
     /// Several values make up the name, such as a worker's id and the item's name.
     Other,
 }
@@ -38,7 +40,14 @@ pub(super) fn addition(script: &Script, folder: &str) -> Option<Addition> {
     let any_name = text::joined(names.iter().map(|name| regex_lite::escape(name)), "|");
     let mention = Regex::new(&format!(r"\$?\{{(?:{any_name})\}}|\$?\b(?:{any_name})\b")).ok()?;
     let mut paths: Vec<(&str, String)> = Vec::new();
-    for statement in statements {
+    let is_made = |variable: &str| {
+        statements.iter().any(|statement| {
+            has_any(statement, &["mkdir", "mkdirSync", "makedirs", "Mkdir", "MkdirAll", "mkdir_p"])
+                && has_any(statement, &[variable])
+                && !has_any(statement, &["dirname", "parent", "Dir"])
+        })
+    };
+    for &statement in &statements {
         let path = names
             .iter()
             .any(|name| statement.contains(name))
@@ -47,8 +56,17 @@ pub(super) fn addition(script: &Script, folder: &str) -> Option<Addition> {
         if has_any(statement, &MOVES) {
             let by_variable =
                 || paths.iter().rev().find(|(variable, _)| has_any(statement, &[variable]));
-            if let Some(path) = path.as_ref().or_else(|| Some(&by_variable()?.1)) {
-                return addition_in(path);
+            match (&path, by_variable()) {
+                (None, Some((variable, path))) if is_made(variable) => {
+                    let ends_in_pid = path.ends_with(PID);
+                    return Some(if ends_in_pid {
+                        Addition::PidFolder
+                    } else {
+                        Addition::OtherFolder
+                    });
+                }
+                (Some(path), _) | (None, Some((_, path))) => return addition_in(path),
+                (None, None) => {}
             }
         } else if let Some((before, _)) = statement.split_once('=') {
             paths.extend(tokens(before).last().zip(path));
@@ -89,6 +107,15 @@ fn addition_in(path: &str) -> Option<Addition> {
             return Some(Addition::PidBefore(after[..length].to_owned()));
         }
     }
+    if let Some((folder, _)) =
+        path.split_once('/').filter(|(folder, _)| folder.contains(PID) || folder.contains(VALUE))
+    {
+        return Some(if folder.ends_with(PID) {
+            Addition::PidFolder
+        } else {
+            Addition::OtherFolder
+        });
+    }
     if let Some(before) = path.strip_suffix(PID)
         && let Some(length) = between(before, before.trim_end_matches(is_separator))
         && before.matches(VALUE).count() < 2
@@ -113,6 +140,12 @@ fn the_claim_is_the_first_move_into_the_folder() {
         ("os.rename(a, join('doing', name + '@' + str(os.getpid())))", r#"Some(PidAfter("@"))"#),
         ("renameSync(a, join(root, 'doing', `${process.pid}_${f}`))", r#"Some(PidBefore("_"))"#),
         ("mine=doing/$$; mkdir -p $mine; mv $f $mine/", "Some(PidFolder)"),
+        (
+            "me = `doing/w-${process.pid}`; mkdirSync(me); renameSync(f, `${me}/${n}`)",
+            "Some(PidFolder)",
+        ),
+        ("mv $f doing/worker-$$/$name", "Some(PidFolder)"),
+        ("me=doing/$1; mkdir -p $me; mv $f $me/", "Some(OtherFolder)"),
         ("mv $f doing/$WORKER-$name", "Some(Other)"),
         ("mv $f doing/$name.$HOST.$$", "Some(Other)"),
         ("mv $f doing/$name.$$.csv", "Some(Other)"),

@@ -1,7 +1,9 @@
 //! Finds the files beside a queue that hold numbers.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use regex_lite::Regex;
 use serde_json::{Map, Value};
 
 use super::code::is_code;
@@ -29,6 +31,8 @@ pub(super) struct Numbers {
     /// A lone number has the name of its file.
     pub fields: Map<String, Value>,
     pub is_the_whole_file: bool,
+    /// Whether the file is torn, and these are the fields with which a script makes it.
+    pub is_from_a_script: bool,
 }
 
 pub(super) fn in_json(survey: &Survey<'_>, file: &Path) -> Vec<Numbers> {
@@ -44,9 +48,42 @@ pub(super) fn in_json(survey: &Survey<'_>, file: &Path) -> Vec<Numbers> {
             fields: json::object(&value, holder)?.clone(),
             is_the_whole_file: bytes.len() <= LARGEST_SMALL_FILE
                 && (holder == "." || has_one_field),
+            is_from_a_script: false,
         })
     };
     HOLDERS.into_iter().chain(["."]).filter_map(in_holder).collect()
+}
+
+/// As in `json.dump({"total": len(jobs), "done": 0}, open("state.json", "w"))`.
+pub(super) fn as_first_written(survey: &Survey<'_>, file: &Path) -> Option<Numbers> {
+    static OBJECT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"\{ *\\?["']?\w+\\?["']? *:(?:\$\{[^{}]*\}|[^{}\[\]])*\}"#)
+            .expect("it is valid")
+    });
+    let name = file.file_name()?.to_str()?;
+    let lines = survey.scripts.code().flat_map(|script| script.text.lines());
+    let mut objects = lines.filter(|line| line.contains(name)).filter_map(|line| {
+        // An object inside another is not the whole file.
+        OBJECT.find(line).filter(|found| !line[..found.start()].trim_end().ends_with([':', '[']))
+    });
+    let object = objects.next()?.as_str();
+    let field = |member: &str| {
+        let (name, value) = member.split_once(':')?;
+        let name = name.trim_matches([' ', '\\', '"', '\'']);
+        let value = value.trim();
+        let is_a_count =
+            value.parse::<u32>().is_ok() || words::has_any(name, "total left remaining");
+        words::is_step(name)
+            .then(|| (name.to_owned(), if is_a_count { 0.into() } else { Value::Null }))
+    };
+    Some(Numbers {
+        file: file.to_owned(),
+        format: Format::Json,
+        holder: ".",
+        fields: object[1..object.len() - 1].split(',').map(field).collect::<Option<_>>()?,
+        is_the_whole_file: true,
+        is_from_a_script: true,
+    })
 }
 
 /// Also returns the text files that seem to hold a count in a form that no layout can read, such as `4/8`.
@@ -89,7 +126,14 @@ pub(super) fn near(survey: &Survey<'_>, queue: &GuessedQueue) -> (Vec<Numbers>, 
                 continue;
             }
         };
-        found.push(Numbers { file, format, holder: ".", fields, is_the_whole_file: true });
+        found.push(Numbers {
+            file,
+            format,
+            holder: ".",
+            fields,
+            is_the_whole_file: true,
+            is_from_a_script: false,
+        });
     }
     (found, unread)
 }

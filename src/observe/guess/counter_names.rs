@@ -44,12 +44,21 @@ pub(super) fn counters_among<'a>(
     queue: &'a GuessedQueue,
     numbers: &'a Numbers,
 ) -> Vec<Counter<'a>> {
-    let counter = |(name, value): (&'a String, &Value)| {
+    let number = |(name, value): (&'a String, &Value)| {
         let recorded = usize::try_from(json::integer(value)?).ok().filter(|_| is_plain(name))?;
-        by_name(survey, queue, name, recorded)
+        Some((name.as_str(), (!numbers.is_from_a_script).then_some(recorded)))
+    };
+    let all = || numbers.fields.iter().filter_map(number);
+    let clearly_named =
+        || all().filter_map(|(name, recorded)| by_name(survey, queue, name, recorded, false));
+    // Beside `total` or `failed`, and with no `done`, a word such as `ok` is that.
+    let lacks_done = clearly_named().next().is_some()
+        && !clearly_named().any(|counter| words::clearly_means(counter.name, Stage::Done));
+    let counter = |(name, recorded)| {
+        by_name(survey, queue, name, recorded, lacks_done)
             .or_else(|| by_use(survey, queue, name, recorded, numbers.format))
     };
-    numbers.fields.iter().filter_map(counter).collect()
+    all().filter_map(counter).collect()
 }
 
 fn counting<'a>(
@@ -64,25 +73,32 @@ fn counting<'a>(
     ))
 }
 
+/// `recorded` is None if the file is torn.
 fn by_name<'a>(
     survey: &Survey<'_>,
     queue: &'a GuessedQueue,
     name: &'a str,
-    recorded: usize,
+    recorded: Option<usize>,
+    takes_vague_done: bool,
 ) -> Option<Counter<'a>> {
+    let is_vaguely_done = takes_vague_done
+        && words::means(name, Stage::Done)
+        && (words::has_any(name, "ok sent") || words::is_a_participle(name));
     let joined = words::parts(name).concat();
     let is_total = TOTALS.split(' ').any(|total| total == joined);
     let (stages, counted) = counting(queue, |stage, folder| {
         // A number that is named after a pending folder such as `jobs` may be their total.
         let is_its_name = stage != Stage::Pending
             && queue.own_folder(folder).is_some_and(|folder| folder.ends_with(name));
-        is_total || is_its_name || words::clearly_means(name, stage)
+        is_total
+            || is_its_name
+            || (is_vaguely_done && stage == Stage::Done)
+            || words::clearly_means(name, stage)
     })?;
-    let claimed =
-        counting(queue, |stage, _| stage == Stage::InProgress).map_or(0, |(_, count)| count);
+    let claimed = queue.count_at(Stage::InProgress);
     // A total is set once, often by a program that lies elsewhere.
-    let is_kept_up = (survey.scripts.mention(name) || (is_total && recorded > 0))
-        && recorded.abs_diff(counted) <= LARGEST_DRIFT + claimed;
+    let is_kept_up = (survey.scripts.mention(name) || (is_total && recorded != Some(0)))
+        && recorded.is_none_or(|recorded| recorded.abs_diff(counted) <= LARGEST_DRIFT + claimed);
     let certainty = if is_kept_up { Certainty::KeptUp } else { Certainty::Named };
     Some(Counter { name, stages, certainty })
 }
@@ -92,7 +108,7 @@ fn by_use<'a>(
     survey: &Survey<'_>,
     queue: &'a GuessedQueue,
     name: &'a str,
-    recorded: usize,
+    recorded: Option<usize>,
     format: Format,
 ) -> Option<Counter<'a>> {
     let is_of_another_stage =
@@ -102,7 +118,7 @@ fn by_use<'a>(
         || words::has_any(name, OTHER_COUNTS)
         || is_of_another_stage
         || has_failure
-        || recorded > queue.item_count() + LARGEST_DRIFT
+        || recorded > Some(queue.item_count() + LARGEST_DRIFT)
     {
         return None;
     }
@@ -117,10 +133,15 @@ fn by_use<'a>(
     });
     // Where items can fail, it may count those too.
     let can_fail = queue.stages.iter().any(|(stage, ..)| *stage == Stage::Failed);
-    let certainty = match is_raised && !is_what_is_left {
-        true if recorded == counted && counted > 1 && !can_fail => Certainty::KeptUp,
-        false if !is_what_is_left && format != Format::Number => return None,
-        _ => Certainty::Undecided,
+    let is_borne_out = recorded.is_some_and(|recorded| match is_what_is_left {
+        // It may be lowered at the claim.
+        true => recorded > 1 && (queue.count_at(Stage::Pending)..=counted).contains(&recorded),
+        false => recorded > 1 && recorded == counted && is_raised && !can_fail,
+    });
+    let certainty = match is_what_is_left || is_raised || format == Format::Number {
+        true if is_borne_out => Certainty::KeptUp,
+        true => Certainty::Undecided,
+        false => return None,
     };
     Some(Counter { name, stages, certainty })
 }

@@ -20,7 +20,10 @@ const IF_UNDECIDED: &str = "it may count something else. If it counts these, tak
 
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     let [queue] = &sketch.queues[..] else { return without_one_queue(survey, sketch) };
-    let (all, unread) = counter_files::near(survey, queue);
+    let (mut all, unread) = counter_files::near(survey, queue);
+    let is_near = |file: &&Path| file.parent().is_some_and(|folder| queue.is_near(folder));
+    let torn = sketch.parses.iter().map(Path::new).filter(is_near);
+    all.extend(torn.filter_map(|file| counter_files::as_first_written(survey, file)));
     let with_counters = all.iter().map(|numbers| (numbers, counters_among(survey, queue, numbers)));
     let mut found: Vec<_> = with_counters.filter(|(_, counters)| !counters.is_empty()).collect();
     found.sort_by_key(|(_, counters)| {
@@ -38,7 +41,8 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
 
     if let Some((numbers, counters)) = found.first() {
         sketch.doubts.extend(undecided_counters(numbers, counters));
-        sketch.doubts.extend(unchecked_numbers(numbers, queue, counters));
+        sketch.not_checked.extend(unchecked_numbers(survey, numbers, queue, counters));
+        sketch.parses.retain(|torn| numbers.file != Path::new(torn));
         let state = suggesting_sum(state_rule(numbers, counters), queue, counters);
         sketch.state = Some((numbers.file.clone(), state));
         sketch.counters = counters.iter().map(|counter| counter_rule(numbers, counter)).collect();
@@ -120,27 +124,24 @@ fn undecided_counters(numbers: &Numbers, counters: &[Counter<'_>]) -> Vec<String
     undecided.map(doubt).collect()
 }
 
-/// Names the numbers that may count items too, since no report will ever say that they are wrong.
+/// Names the other numbers that may count something, since no check will ever say that they are wrong.
 fn unchecked_numbers(
+    survey: &Survey<'_>,
     numbers: &Numbers,
     queue: &GuessedQueue,
     counters: &[Counter<'_>],
 ) -> Option<String> {
-    let may_count_items = |(name, value): &(&String, &Value)| {
+    let may_count = |(name, value): &(&String, &Value)| {
         let number = json::integer(value).and_then(|number| usize::try_from(number).ok());
-        number.is_some_and(|number| number <= queue.item_count() + LARGEST_DRIFT)
-            && !words::has_any(name, "version")
+        number.is_some_and(|number| {
+            number <= queue.item_count() + LARGEST_DRIFT || survey.scripts.mention(name)
+        }) && !words::has_any(name, "version pid at time timestamp updated started max limit")
             && counters.iter().all(|counter| counter.name != *name)
     };
     let names: Vec<String> =
-        numbers.fields.iter().filter(may_count_items).map(|(name, _)| quoted(name)).collect();
-    (!names.is_empty()).then(|| {
-        format!(
-            "Nothing checks {} in {}. For each that counts items, add its `name` and its stages' `files` under `counters`.",
-            text::listed(&names),
-            text::of_path(&numbers.file)
-        )
-    })
+        numbers.fields.iter().filter(may_count).map(|(name, _)| quoted(name)).collect();
+    (!names.is_empty())
+        .then(|| format!("{} in {}", text::listed(&names), text::of_path(&numbers.file)))
 }
 
 /// Only the pipeline's author knows whether a total and its parts always change in one write.

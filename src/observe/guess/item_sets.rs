@@ -99,6 +99,18 @@ impl<'a> ItemSet<'a> {
         })
     }
 
+    /// `extension` has its dot.
+    pub fn with_extension(survey: &Survey<'_>, folder: &'a Path, extension: &str) -> Self {
+        let names = survey.names(folder, FileKind::File);
+        Self {
+            folder,
+            pending: inside(folder, &format!("{{id}}{extension}")),
+            extension: extension.to_owned(),
+            are_folders: false,
+            ids: names.filter_map(|name| name.strip_suffix(extension)).map(String::from).collect(),
+        }
+    }
+
     fn in_list(survey: &Survey<'_>, folder: &'a Path, name: &str) -> Option<Self> {
         let text = encoding::decode_lines(&survey.read(&folder.join(name), 4 * MIB)?);
         let ids: BTreeSet<String> = id_lists::entries(&text).map(String::from).collect();

@@ -215,7 +215,9 @@ fn add_running_file(survey: &Survey<'_>, file: &Path, text: &str, sketch: &mut S
         return;
     };
     let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let owner = match pid_field(&job) {
+    let pid = pid_field(&job);
+    let has_pid = pid.is_some();
+    let owner = match pid {
         Some(pid) => owner_by_pid(survey, &job, &pid).into(),
         None if is_named_as_state(&name) => {
             json!({"workers": sketch.owners(&survey.scripts.working_on(&name, |script| script.mentions(value)))})
@@ -225,8 +227,12 @@ fn add_running_file(survey: &Survey<'_>, file: &Path, text: &str, sketch: &mut S
     let rule = Rule::new(format!(
         "It says `{value}`. What it should say after a crash cannot be guessed, so this only advises."
     ));
-    sketch.claims.push(rule.with("path", text::of_path(file)).with("where", json!({&field: value})).with("owner", owner).with(
+    let rule = rule.with("path", text::of_path(file)).with("where", json!({&field: value})).with("owner", owner).with(
         "advice",
-        format!("its program has ended without a word: start it again, or correct `{field}`. For a repair, add `repair: {{set: {{{field}: VALUE}}}}` here in health.yaml"),
-    ));
+        format!("its program has ended without a word: start it again, or correct `{field}`. For a repair after each crash, add `repair: {{set: {{{field}: VALUE}}}}` here in health.yaml"),
+    );
+    match has_pid {
+        true => sketch.claims.push(rule),
+        false => sketch.run_status.push((format!("`{field}` in {}", text::of_path(file)), rule)),
+    }
 }

@@ -62,7 +62,7 @@ pub(super) fn is_about_owner(key: &str) -> bool {
 pub(super) fn pid_field_by_script(script: &Script, claimed: &str) -> Option<String> {
     static FORMS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [
-            format!(r#"(\w+)["'\]]* *[=:] *{OWN_PID} *(?:[,)}}]|$)"#),
+            format!(r#"(\w+)["'\]]* *[=:] *{OWN_PID} *(?:[,;)}}]|$)"#),
             r"\$\$.*\.(\w+) *= *\$\w+".to_owned(),
         ]
         .map(|form| Regex::new(&form).expect("it is valid"))

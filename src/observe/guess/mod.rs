@@ -22,8 +22,8 @@ mod locks;
 mod markers;
 mod mkdir_calls;
 mod outside_scripts;
-mod pairs;
 mod pid_writes;
+mod results;
 mod script;
 mod scripts;
 mod sketch;
@@ -49,6 +49,8 @@ pub(crate) struct GuessedLayout {
     pub doubts: Vec<String>,
     /// Whether it has a queue or claims, and not only locks or torn files.
     pub has_items: bool,
+    /// Whether the folder holds a worker's script too.
+    pub has_scripts: bool,
 }
 
 /// Returns None if nothing in the folder looks like a pipeline. With `only`, that file is the only one that counts.
@@ -78,6 +80,13 @@ pub(super) fn layout(
             guess(&survey, &mut sketch);
         }
     }
+    // Beside a queue, `running` only says that items are left.
+    for (field, rule) in std::mem::take(&mut sketch.run_status) {
+        match sketch.queues.is_empty() {
+            true => sketch.claims.push(rule),
+            false => sketch.not_checked.push(field),
+        }
+    }
     if only.is_some() && sketch.is_empty() {
         return None;
     }
@@ -88,7 +97,12 @@ pub(super) fn layout(
     let has_items = !sketch.queues.is_empty() || !sketch.claims.is_empty();
     if has_items {
         drafts::guess(&survey, &mut sketch);
-        pairs::suggest(&survey, &mut sketch);
+        results::guess(&survey, &mut sketch);
+    }
+    let has_scripts = sketch.has_scripts();
+    if has_items && survey.scripts.code().next().is_none() {
+        let doubt = "This folder holds no script. If the pipeline's scripts lie in the folder above, delete health.yaml and run `health init` there.";
+        sketch.doubts.push(doubt.to_owned());
     }
     let unchecked = sketch.not_checked.iter().map(|what| format!("Nothing checks {what}."));
     let unchecked: Vec<String> = unchecked.collect();
@@ -101,5 +115,10 @@ pub(super) fn layout(
     }
     let incomplete = sketch.why_incomplete().map(|why| format!("The layout is incomplete: {why}."));
     let doubts = sketch.doubts.iter().cloned().chain(unchecked).chain(incomplete).collect();
-    (!sketch.is_empty()).then(|| GuessedLayout { doubts, has_items, text: sketch.into_yaml(name) })
+    (!sketch.is_empty()).then(|| GuessedLayout {
+        doubts,
+        has_items,
+        has_scripts,
+        text: sketch.into_yaml(name),
+    })
 }

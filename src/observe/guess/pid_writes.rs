@@ -9,7 +9,8 @@ use super::script::Script;
 
 /// Each has the group `target`, or else writes to what its statement or the one before has opened.
 static WRITES: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-    let shell_pid = r#""?\$(?:\$|\{?BASHPID\}?)"?"#;
+    let host = r"(?<host>\$\(hostname[^)]*\):|\$\{?HOSTNAME\}?:)?";
+    let shell_pid = format!(r#""?{host}\$(?:\$|\{{?BASHPID\}}?)"?"#);
     let pid = OWN_PID;
     let text = format!(
         r#"(?:str|String)\({pid}\)(?:\.encode\(\))?|{pid}\.to(?:String\(\)|_s)|f["']\{{{pid}\}}(?:\\n)?["']|`\$\{{{pid}\}}(?:\\n)?`"#
@@ -40,7 +41,10 @@ pub(super) fn pid_place(script: &Script, lock: &str) -> Option<PidPlace> {
     writes.find_map(|(at, statement)| {
         let groups = WRITES.iter().find_map(|write| write.captures(statement))?;
         if let Some(target) = groups.name("target") {
-            return place_in(target.as_str(), &names);
+            // Only `pid_file` reads `HOST:PID`.
+            let can_be_read =
+                |place: &PidPlace| groups.name("host").is_none() || *place != PidPlace::Content;
+            return place_in(target.as_str(), &names).filter(can_be_read);
         }
         let opened = statements[..at]
             .iter()
@@ -97,6 +101,8 @@ fn only_a_bare_pid_counts() {
             "itself",
         ),
         ("L = 'a.lock'; writeFileSync(join(L, 'holder'), `${process.pid}`)", "holder"),
+        ("echo \"$(hostname):$$\" > a.lock/owner", "owner"),
+        ("echo \"$(hostname):$$\" > a.lock", ""),
         ("L=a.lock; echo $N $$ > $L", ""),
         ("L=a.lock; touch $L; echo $$ > $LOG; echo $$ > a.lock.pid", ""),
         ("writeFileSync('a.lock', JSON.stringify({pid: String(process.pid)}))", ""),

@@ -123,6 +123,10 @@ impl GuessedQueue {
         self.stages.iter().map(|(.., count)| count).sum()
     }
 
+    pub fn count_at(&self, stage: Stage) -> usize {
+        self.stages.iter().filter(|(other, ..)| *other == stage).map(|(.., count)| count).sum()
+    }
+
     /// The stage's folder, unless another stage has its paths there too.
     pub fn own_folder<'a>(&self, stage: &'a str) -> Option<&'a Path> {
         fn folder(stage: &str) -> &str {
@@ -147,6 +151,8 @@ pub(super) struct Sketch {
     pub claims: Vec<Rule>,
     pub locks: Vec<Rule>,
     pub drafts: Vec<Rule>,
+    /// Each field that says that the whole run is running, with its rule.
+    pub run_status: Vec<(String, Rule)>,
     pub marker: Option<Marker>,
     /// Files of state that are torn now, which is a sign of a pipeline, and those that are whole.
     pub parses: Vec<String>,
@@ -190,6 +196,14 @@ impl Sketch {
             && self.claims.is_empty()
             && self.locks.is_empty()
             && self.parses.is_empty()
+    }
+
+    /// Whether a worker's script lies at the top, or in a folder for scripts.
+    pub fn has_scripts(&self) -> bool {
+        let mut folders = self.scripts.iter().filter_map(|script| script.parent());
+        folders.any(|folder| {
+            ["", "bin", "scripts", "src"].iter().any(|usual| folder == Path::new(usual))
+        })
     }
 
     pub fn has_worker(&self, script: &Script) -> bool {

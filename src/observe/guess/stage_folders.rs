@@ -203,7 +203,8 @@ impl<'a> Folders<'a> {
             in_progress.and_then(|name| workers.iter().find_map(|script| addition(script, name)));
         let mut claimed = self.items(in_progress);
         let has_worker_folders = in_progress.is_some_and(|name| self.has_worker_folders(name))
-            || (claimed.is_empty() && addition == Some(Addition::PidFolder));
+            || (claimed.is_empty()
+                && matches!(addition, Some(Addition::PidFolder | Addition::OtherFolder)));
         let claimed_path = in_progress
             .map(|name| if has_worker_folders { format!("{}/*", path(name)) } else { path(name) });
         let worker_folders =
@@ -282,7 +283,8 @@ impl<'a> Folders<'a> {
                 .filter(|_| records_pid && !claimed.is_empty())
                 .map(|pattern| json!({"pid_in_path": pattern})),
             None if has_worker_folders => Some(json!({"pid_in_path": r"\D(?<pid>\d+)/[^/]+$"}))
-                .filter(|_| records_pid && worker_folders.iter().all(|name| ends_in_pid(name))),
+                .filter(|_| records_pid && worker_folders.iter().all(|name| ends_in_pid(name)))
+                .filter(|_| !worker_folders.is_empty() || addition == Some(Addition::PidFolder)),
             None => self.pid_beside(name, &claimed).filter(|_| records_pid || workers.is_empty()),
         };
         let has_evidence = by_pid.is_some() || !workers.is_empty();

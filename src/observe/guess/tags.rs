@@ -29,7 +29,7 @@ impl Tag {
             Addition::PidAfter(between) => {
                 format!(r"^(?<id>.+){}\d+$", regex_lite::escape(between))
             }
-            Addition::PidFolder | Addition::Other => return None,
+            Addition::PidFolder | Addition::OtherFolder | Addition::Other => return None,
         };
         let pattern = Regex::new(&pattern).ok()?;
         claimed.iter().all(|name| pattern.is_match(name)).then_some(Self(pattern))

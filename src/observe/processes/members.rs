@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::callers::callers;
 use super::command_line::{is_unplaced, possible_paths, target};
 use super::locator::{Location, Locator};
 use crate::model::{Run, RunProcess, RunProcesses, UnplacedScript};
@@ -15,16 +16,10 @@ impl RunProcesses {
         let locator = &Locator::new(system, run);
         let workers = &run.layout().workers;
         let mut found = BTreeMap::new();
-        let doctor = workers
-            .iter()
-            .any(|worker| worker.any_script)
-            .then(|| table.get(system.host().doctor_pid))
-            .flatten();
-        let callers: HashSet<u32> = doctor
-            .into_iter()
-            .flat_map(|doctor| table.ancestors(doctor).chain([doctor]))
-            .map(|process| process.pid)
-            .collect();
+        let callers: HashSet<u32> = match workers.iter().any(|worker| worker.any_script) {
+            true => callers(system, &table).into_iter().map(|process| process.pid).collect(),
+            false => HashSet::new(),
+        };
         for process in table.iter() {
             let kinds = workers
                 .iter()

@@ -3,16 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::strays;
 use crate::base::{Fact, time};
 use crate::layout::{RunPath, with_id};
-use crate::model::{FileFacts, Run, UnpairedFile};
+use crate::model::{FileFacts, QueueState, Run, UnpairedFile};
 use crate::observe::walk::matches::matching;
 use crate::sys::{Stat, Symlink, System};
 
 pub(super) const FRESH_FOR: Duration = Duration::from_secs(60);
 
 impl FileFacts {
-    pub fn read(system: &dyn System, run: &Run) -> Self {
+    pub fn read(system: &dyn System, run: &Run, queue_state: &QueueState) -> Self {
         let root = run.path();
         let layout = run.layout();
         let exists =
@@ -24,6 +25,7 @@ impl FileFacts {
                 .map(|file| can_be_opened(system, &root.join(file.path.path())))
                 .collect(),
             required: layout.required.iter().map(|file| exists(file.path.path())).collect(),
+            stray_item: strays::first(system, run, queue_state),
             ..Self::default()
         };
         for (index, pair) in layout.paired.iter().enumerate() {

@@ -12,5 +12,6 @@ pub(super) mod queue_state;
 pub(crate) mod record_files;
 pub(super) mod results;
 pub(crate) mod state;
+mod strays;
 pub(super) mod untaken;
 mod whole_files;

@@ -1,0 +1,101 @@
+//! Says that nothing checks the results of done items, and suggests a `paired` rule where the files show one.
+//!
+//! It only suggests, since an item may have no result, or a later step may take it away.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::code::is_code;
+use super::item_sets::{ItemSet, marks_a_stage};
+use super::sketch::{GuessedQueue, Sketch, flow};
+use super::survey::{Survey, inside};
+use super::words;
+use crate::base::text;
+use crate::layout::Stage;
+use crate::sys::FileKind;
+
+const NO_RESULTS: &str = "log logs tmp temp lock locks claim claims leases lib bin src scripts config conf state cache pids";
+
+pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) -> Option<()> {
+    let [queue] = &sketch.queues[..] else { return None };
+    let (_, done, _) = queue.stages.iter().find(|(stage, ..)| *stage == Stage::Done)?;
+    let last_word = done.rsplit(['.', '/', '}']).next().unwrap_or_default();
+    let is_a_marker = done.contains("{id}") && marks_a_stage(last_word);
+    if done.contains("{id}") && !is_a_marker {
+        return None;
+    }
+    let pair = pair_on_disk(survey, queue, done);
+    let what = match folder_of_results(survey, sketch, queue) {
+        Some(folder) => format!("the files in {}/", text::of_path(folder)),
+        None if is_a_marker || pair.is_some() => "the results of done items".to_owned(),
+        None => return None,
+    };
+    sketch.not_checked.push(what);
+    sketch.doubts.extend(pair.map(|pair| {
+        format!("If each done item must have its result, add `paired: {}`, and take the results out of `not_checked`.", flow(&pair))
+    }));
+    Some(())
+}
+
+/// Whether a stage's paths lie in or below the folder.
+fn has_a_stage(queue: &GuessedQueue, folder: &Path) -> bool {
+    queue.file.as_ref().map_or_else(
+        || queue.stages.iter().any(|(_, stage, _)| Path::new(stage).starts_with(folder)),
+        |file| file.starts_with(folder),
+    )
+}
+
+/// A folder of data that a worker names, and that is no stage.
+fn folder_of_results<'a>(
+    survey: &'a Survey<'_>,
+    sketch: &Sketch,
+    queue: &GuessedQueue,
+) -> Option<&'a Path> {
+    let name_of =
+        |folder: &'a Path| folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let may_hold_results = |folder: &&'a Path| {
+        let name = name_of(folder);
+        let is_named =
+            survey.scripts.code().any(|script| sketch.has_worker(script) && script.mentions(name));
+        is_named
+            && !has_a_stage(queue, folder)
+            && *folder != queue.folder
+            && !words::has_any(name, NO_RESULTS)
+            && words::meaning(name).is_none_or(|meaning| meaning.stage == Stage::Done)
+            && !survey.names(folder, FileKind::File).any(is_code)
+    };
+    let near = survey
+        .folders
+        .keys()
+        .map(|folder| &**folder)
+        .filter(|folder| (1..=2).contains(&folder.iter().count()));
+    near.filter(may_hold_results).min_by_key(|folder| !words::means(name_of(folder), Stage::Done))
+}
+
+/// For a path that most done items have.
+fn pair_on_disk(survey: &Survey<'_>, queue: &GuessedQueue, done: &str) -> Option<Value> {
+    let items = match done.split_once("{id}") {
+        Some((start, tail)) => {
+            let (folder, _) = survey.folders.get_key_value(Path::new(start))?;
+            ItemSet::with_extension(survey, folder, &tail[tail.rfind('.')?..])
+        }
+        None => {
+            let (folder, _) =
+                survey.folders.get_key_value(Path::new(done)).filter(|_| queue.file.is_none())?;
+            ItemSet::in_folder(survey, folder).filter(|items| !items.are_folders)?
+        }
+    };
+    let is_a_result = |path: &str| {
+        let folder = Path::new(path).parent().unwrap_or(Path::new(""));
+        let is_elsewhere = |(stage, other, _): &(Stage, String, usize)| {
+            *stage == Stage::Done || !Path::new(other).starts_with(folder)
+        };
+        queue.stages.iter().all(is_elsewhere) && !path.ends_with(".log")
+    };
+    let paths = items.paths_on_disk(survey);
+    let results =
+        paths.iter().filter(|(path, ids)| is_a_result(path) && ids.len() * 2 > items.ids.len());
+    let (needs, _) = results.max_by_key(|(_, ids)| ids.len())?;
+    Some(json!([{"each": inside(items.folder, &format!("*{}", items.extension)), "needs": needs}]))
+}

@@ -1,0 +1,37 @@
+//! A keeper in a guessed run, where any other script may hold an item.
+
+use crate::support::*;
+
+#[test]
+fn the_script_that_detached_a_keeper_holds_no_item() {
+    let project = Project::new();
+    let worker = "for f in todo/*.csv; do mv $f doing/; mkdir once && kill -9 $$; mv doing/*.csv done/; done";
+    let night = "health keep . --workers 1 --yes --detach --interval 200ms -- bash w.sh\n\
+        for try in $(seq 150); do [ -e done/1.csv ] && break; sleep 0.2; done\nhealth stop .; [ -e done/1.csv ]";
+    with_files(&project, &[("w.sh", worker), ("todo/1.csv", ""), ("doing/", ""), ("done/", "")]);
+    project.shell("health init q").exits(0);
+    project.write("night.sh", night);
+    project.shell("cd q; bash ../night.sh").exits(0);
+}
+
+#[test]
+fn a_keeper_names_the_script_for_which_it_waits() {
+    let project = Project::new();
+    crashed_loop(&project);
+    project.shell("health init q").exits(0);
+    project.write(
+        "watch.sh",
+        "mv doing/2.csv todo; mv todo/2.csv doing; touch began; sleep 100; true",
+    );
+    let watcher = Started::new(
+        project.command("bash").arg("../watch.sh").current_dir(project.root.join("q")),
+    );
+    until("its claim", || project.has("q/began"));
+    project
+        .shell("cd q; health keep . --workers 1 --yes --detach --interval 1s -- bash run.sh")
+        .exits(0);
+    let log = || project.shell("health log q");
+    until("the keeper's warning", || log().out.contains("waits for doing/2.csv"));
+    log().says(&watcher.pid().to_string());
+    project.shell("health stop q").exits(0);
+}
