@@ -46,14 +46,14 @@ impl Check for Counters {
             return skipped;
         }
         let mut outcome = Outcome::pass();
+        let mut undecided = Vec::new();
         for verdict in &snapshot.counter_verdicts.counters {
             let reading = &verdict.reading;
             match verdict.status {
                 CounterStatus::Right => {}
                 CounterStatus::Wrong => {
                     match &snapshot.layout().counters[reading.counter].undecided {
-                        Some(why) => outcome
-                            .leave_undecided(format!("{}; {why}", comparison(snapshot, reading))),
+                        Some(why) => undecided.push((comparison(snapshot, reading), why)),
                         None => outcome.add(drift(snapshot, reading)),
                     }
                 }
@@ -69,6 +69,10 @@ impl Check for Counters {
                     }
                 }
             }
+        }
+        if let Some((_, why)) = undecided.first() {
+            let comparisons = undecided.iter().map(|(comparison, _)| comparison);
+            outcome.leave_undecided(format!("{}; {why}", text::joined(comparisons, ", and ")));
         }
         outcome
     }

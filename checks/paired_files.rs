@@ -2,8 +2,8 @@
 
 use super::Check;
 use crate::base::text;
-use crate::layout::Layout;
-use crate::model::{Outcome, Snapshot, codes};
+use crate::layout::{Layout, Stage};
+use crate::model::{HealthCommand, Outcome, Snapshot, codes};
 
 pub(super) struct PairedFiles;
 
@@ -35,11 +35,17 @@ impl Check for PairedFiles {
         let mut outcome =
             snapshot.facts.files.unsearched.clone().map_or_else(Outcome::pass, Outcome::unknown);
         for unpaired in snapshot.unpaired_files() {
+            let record = unpaired.record.iter().map(|id| format!("#{id}")).collect::<String>();
             let message = format!(
-                "{} has no {}",
+                "{}{record} has no {}",
                 text::of_path(&unpaired.path),
                 text::of_path(&unpaired.partner)
             );
+            let item = snapshot.done_item_at(&unpaired.path, unpaired.record.clone());
+            let retry = item
+                .filter(|item| snapshot.layout().queues[item.queue].can_move_to(Stage::Pending))
+                .filter(|_| snapshot.layout().paired[unpaired.pair].advice.is_none())
+                .map(|item| HealthCommand::RetryIds(vec![item.id]));
             let advice = snapshot.layout().paired[unpaired.pair]
                 .advice
                 .as_deref()
@@ -48,7 +54,7 @@ impl Check for PairedFiles {
                 codes::UNPAIRED_FILE.finding(message).paths([&unpaired.path, &unpaired.partner]);
             outcome.add_if_stable(
                 snapshot.facts.is_stable,
-                finding.advice(snapshot.run.advice(advice)),
+                finding.advice_to_use(snapshot.run.advice(advice), retry),
             );
         }
         outcome

@@ -26,10 +26,11 @@ const PAUSE_BETWEEN_ATTEMPTS: Duration = Duration::from_millis(20);
 
 pub(super) enum Subject {
     Abandoned(Box<OwnerGone>),
-    /// No worker owns an item that has failed.
+    /// No worker owns an item that has failed or is done.
     Failed {
         file: PathBuf,
         item: ItemId,
+        stage: Stage,
         evidence: String,
     },
 }
@@ -289,13 +290,14 @@ fn locate(
         Subject::Failed { item, .. } => {
             let queue = &repairer.layout().queues[item.queue];
             for (position, target) in targets.iter().enumerate() {
-                wanted.extend(target.item().map(|item| (item.id.clone(), vec![position])));
+                if let Subject::Failed { item, stage, .. } = &target.subject {
+                    wanted.insert(format!("{stage:?} {}", item.id), vec![position]);
+                }
             }
             &move |index| {
                 let (value, id) =
                     queue.value_and_id_in(records.text(index), file, || records.label(index));
-                queue.stage_of(&value).filter(|(_, stage)| *stage == Stage::Failed)?;
-                Some(id.into_owned())
+                Some(format!("{:?} {id}", queue.stage_of(&value)?.1))
             }
         }
         Subject::Abandoned(proof) if proof.found().record.is_none() => {

@@ -65,11 +65,15 @@ pub(crate) fn retry(
     let elsewhere = [Stage::Pending, Stage::InProgress, Stage::Done]
         .into_iter()
         .flat_map(|stage| queue_state.items_at(stage));
-    let retried_paths: HashSet<&Path> = items.iter().map(|failed| failed.path.as_path()).collect();
-    let elsewhere = elsewhere
-        .filter(|(_, folder, item)| !retried_paths.contains(&*folder.path.join(item.name)));
-    let mut used_ids: HashSet<ItemId> =
-        elsewhere.map(|(queue, _, item)| ItemId::of(layout, queue, item.name)).collect();
+    let retried: HashSet<(&Path, Stage, &str)> = items
+        .iter()
+        .map(|failed| (failed.path.as_path(), failed.stage, &*failed.item.id))
+        .collect();
+    let elsewhere = elsewhere.filter_map(|(queue, folder, item)| {
+        let id = ItemId::of(layout, queue, item.name);
+        (!retried.contains(&(&*folder.path_of(item.name), folder.stage, &*id.id))).then_some(id)
+    });
+    let mut used_ids: HashSet<ItemId> = elsewhere.collect();
     let plan = |failed: &FailedItem<'_>| {
         let refuse = |cause: &str| Err(NotApplied::Failed(cause.to_owned()));
         unlocked.clone()?;
@@ -112,7 +116,12 @@ pub(crate) fn retry(
                 reason,
             })),
             None => rewrites.push(evidence.map(|evidence| Target {
-                subject: Subject::Failed { file: path, item: failed.item.clone(), evidence },
+                subject: Subject::Failed {
+                    file: path,
+                    item: failed.item.clone(),
+                    stage: failed.stage,
+                    evidence,
+                },
                 reason,
             })),
         }

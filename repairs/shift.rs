@@ -43,11 +43,16 @@ impl<'a> Shift<'a> {
             .state
             .as_ref()
             .and_then(|layout| json::object(&self.state.value, &layout.counters));
+        // No rebuild would correct a count that began at 0 here.
+        let may_change = |counter: &Counter| {
+            let is_recorded = counters.is_some_and(|counters| counters.contains_key(&counter.name));
+            counter.undecided.is_none() && (counter.is_rebuilt() || is_recorded)
+        };
         let changed = self
             .layout
             .counters
             .iter()
-            .filter(|counter| counter.undecided.is_none() && direction(counter) != 0);
+            .filter(|counter| may_change(counter) && direction(counter) != 0);
         let step = |counter: &'a Counter| {
             let recorded = counters?.get(&counter.name).map_or(Some(0), json::integer)?;
             Some((

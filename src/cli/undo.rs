@@ -53,7 +53,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8, Error> {
             result?;
         }
         (None, false) => {
-            output::print_done(style, &doctor.undo_with(&run?, consent)?, NOTHING_TO_UNDO)?
+            let run = run.map_err(|error| match error {
+                Error::Usage(cause) => {
+                    Error::Usage(format!("no sweep has changed anything there, and {cause}"))
+                }
+                other => other,
+            })?;
+            output::print_done(style, &doctor.undo_with(&run, consent)?, NOTHING_TO_UNDO)?
         }
     }
     interrupt::check().map(|()| 0)

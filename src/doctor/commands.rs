@@ -123,7 +123,18 @@ impl Doctor {
     /// Returns `None` if a path is not UTF-8, because it cannot be printed as an argument.
     pub(super) fn command_line(&self, run: &Run, command: &HealthCommand) -> Option<String> {
         let options = &self.options;
-        let argument = run.argument.as_deref()?;
+        let elsewhere = match command {
+            HealthCommand::Keep { arguments, .. } if !arguments.command.is_empty() => {
+                let here = std::env::current_dir().ok();
+                arguments
+                    .folder
+                    .as_deref()
+                    .filter(|folder| here.as_deref() != Some(folder.as_ref()))
+            }
+            _ => None,
+        };
+        let argument =
+            if elsewhere.is_some() { run.path().to_str() } else { run.argument.as_deref() }?;
         let health = |name: &[&str]| {
             CommandLine::default()
                 .add(name)
@@ -188,7 +199,8 @@ impl Doctor {
                 health(&["workers", "forget", "--run"]).add(&[&format!("--id={id}")])
             }
         };
-        Some(words.quoted())
+        let change_folder = elsewhere.map(|folder| format!("cd {} && ", text::quoted(folder)));
+        Some(change_folder.unwrap_or_default() + &words.quoted())
     }
 
     /// The `health sweep` command for `top` that repairs the findings in `run`.

@@ -28,14 +28,32 @@ impl Doctor {
         let mut done = repairs::restore(&mut repairer, checkpoint, consent)?;
         if !done.is_empty() {
             let facts = repairer.observer.look(Scope::Everything, ScanIf::Leftovers);
-            done.extend(step_is_behind(&History::new(self.system.monotonic()).judge(
-                run,
-                &self.options,
-                facts,
-            )));
+            let snapshot = History::new(self.system.monotonic()).judge(run, &self.options, facts);
+            done.extend(step_is_behind(&snapshot).into_iter().chain(left_as_copied(&snapshot)));
         }
         Ok(done)
     }
+}
+
+/// What no rebuild has corrected.
+fn left_as_copied(snapshot: &Snapshot) -> Option<String> {
+    let layout = snapshot.layout();
+    let file = layout.state.as_ref()?.file.as_str();
+    let readings = snapshot.counter_verdicts.counters.iter().map(|verdict| &verdict.reading);
+    let wrong = readings
+        .filter(|reading| !layout.counters[reading.counter].is_rebuilt() && !reading.agrees());
+    let wrong = wrong.filter_map(|reading| {
+        Some(format!(
+            "{} ({}, where the files give {})",
+            reading.name,
+            reading.recorded,
+            reading.truth()?
+        ))
+    });
+    let unchecked = layout.not_checked.iter().filter(|what| what.ends_with(file)).cloned();
+    let all: Vec<String> = wrong.chain(unchecked).collect();
+    (!all.is_empty())
+        .then(|| format!("note: not rebuilt, and so as old as the copy: {}", all.join("; ")))
 }
 
 /// Items are done only in the step for workers, so an earlier step cannot be the true one.

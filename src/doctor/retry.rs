@@ -81,7 +81,7 @@ impl RetryChoice<'_> {
 }
 
 /// The names by which the operator may refer to an item.
-fn names_of(layout: &Layout, queue: usize, path: &Path) -> [String; 4] {
+fn names_of(layout: &Layout, queue: usize, path: &Path) -> [String; 5] {
     let queue = &layout.queues[queue];
     let name = path.file_name().unwrap_or_default();
     [
@@ -89,6 +89,7 @@ fn names_of(layout: &Layout, queue: usize, path: &Path) -> [String; 4] {
         text::of_path(name.as_ref()),
         text::of_path(queue.untagged_name(name).as_ref()),
         text::of_path(path),
+        text::of_path(path.file_stem().unwrap_or_default().as_ref()),
     ]
 }
 
@@ -166,12 +167,7 @@ impl Doctor {
         });
         // Retrying a done item lowers the count of passed verdicts. The move does not update that
         // counter, so rebuild it.
-        let was_done = |item: &FailedItem<'_>| {
-            item.path
-                .parent()
-                .and_then(|folder| run.layout().queue_of(folder))
-                .is_some_and(|(_, stage)| stage == Stage::Done)
-        };
+        let was_done = |item: &FailedItem<'_>| item.stage == Stage::Done;
         let rebuild = match rebuild {
             None if items.iter().any(was_done) => {
                 self.examine(&repairer.observer, Scope::Everything).ok().and_then(|after| {

@@ -60,7 +60,8 @@ fn trouble_among<'a>(
     let Some((line, message)) = known else {
         let line =
             newest_first.iter().find(|line| !is_a_scripts_remark(line)).or(newest_first.first());
-        return Trouble { line: line.map(quoted), ..Trouble::default() };
+        let thrown = error_of_node(&plain).map(|error| secrets.mask(error));
+        return Trouble { line: thrown.as_ref().or(line).map(quoted), ..Trouble::default() };
     };
     let furthest = message.resets_within.map_or(FURTHEST_RESET, Duration::from);
     // Codex names the time on a later line.
@@ -72,6 +73,14 @@ fn trouble_among<'a>(
         line: Some(quoted(line)),
         reset: reset.filter(|reset| *reset > written && time::age(written, *reset) <= furthest),
     }
+}
+
+/// After an uncaught error, Node prints the stack and then its own version.
+fn error_of_node(output: &str) -> Option<&str> {
+    const LONGEST_STACK: usize = 60;
+    let mut lines = output.lines().rev().filter(|line| !line.trim().is_empty()).take(LONGEST_STACK);
+    lines.next().filter(|last| last.starts_with("Node.js v"))?;
+    lines.find(|line| line.split([':', ' ']).next().is_some_and(|word| word.ends_with("Error")))
 }
 
 fn end_of(line: &str) -> &str {
@@ -97,6 +106,14 @@ mod tests {
             &Options::default(),
             &Secrets::in_variables([("API_KEY".into(), "hunter2hunter2".into())]),
         )
+    }
+
+    #[test]
+    fn a_crash_of_node_is_quoted_by_its_error() {
+        let stack = "    at load (node:internal:1)\n".repeat(14);
+        let output =
+            format!("  throw err;\nError: Cannot find module 'w'\n{stack}}}\n\nNode.js v20.1.0\n");
+        assert_eq!(trouble(&output).line.unwrap(), "Error: Cannot find module 'w'");
     }
 
     #[test]

@@ -233,6 +233,7 @@ pub(crate) struct Required {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Paired {
+    /// A queue's one file of records stands for each of its done records.
     pub each: Pattern,
     /// `{id}` stands for the item's id, or for the file's name without its extension.
     pub needs: RunPath,

@@ -49,6 +49,8 @@ pub(crate) struct UnpairedFile {
     /// The index into the layout's `paired`.
     pub pair: usize,
     pub path: PathBuf,
+    /// The id of a done record, if `path` is a queue's file of records.
+    pub record: Option<String>,
     pub partner: PathBuf,
     pub is_fresh: bool,
 }

@@ -125,6 +125,9 @@ impl KeeperStatus {
 pub(crate) struct KeepArguments {
     pub plugin_root: Option<String>,
     pub command: Vec<String>,
+    /// Where `command` ran.
+    #[serde(default)]
+    pub folder: Option<String>,
     #[serde(default)]
     pub item_timeout: Option<String>,
     #[serde(default)]

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use crate::layout::{Layout, Log};
+use crate::layout::{Layout, Log, Stage};
 
 /// Identifies an item across all its moves, by its queue's index and its id.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -115,6 +115,7 @@ pub(crate) struct Releases {
 pub(crate) struct FailedItem<'a> {
     pub item: ItemId,
     pub path: PathBuf,
+    pub stage: Stage,
     /// Its last failure in the log.
     pub line: Option<&'a Release>,
 }

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::base::{Error, json, text};
 use crate::layout::{Family, Layout, Queue, Stage, When};
+use crate::sys::names;
 
 /// The items that a manifest counts, and that no folder holds.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -125,6 +126,7 @@ impl Snapshot {
             let item = ItemId::of(self.layout(), queue, entry.name);
             let path = folder.path_of(entry.name);
             FailedItem {
+                stage: Stage::Failed,
                 line: releases.and_then(|releases| releases.failures.get(&item)),
                 item,
                 path,
@@ -135,21 +137,33 @@ impl Snapshot {
 
     /// Done items that lack their finding, or the file that the layout pairs with them.
     pub(crate) fn done_without_result(&self) -> Vec<FailedItem<'_>> {
-        let unpaired = self.unpaired_files().map(|file| file.path.clone());
-        let paths: BTreeSet<PathBuf> =
-            self.done_without_finding().into_iter().chain(unpaired).collect();
-        let done = paths.into_iter().filter_map(|path| {
-            let (queue, _) = self
-                .layout()
-                .queue_of(path.parent()?)
-                .filter(|(_, stage)| *stage == Stage::Done)?;
-            Some(FailedItem {
-                item: ItemId::of(self.layout(), queue, path.file_name()?),
-                path,
-                line: None,
-            })
+        let unpaired = self.unpaired_files().map(|file| (file.path.clone(), file.record.clone()));
+        let without_finding = self.done_without_finding().into_iter().map(|path| (path, None));
+        let all: BTreeSet<(PathBuf, Option<String>)> = without_finding.chain(unpaired).collect();
+        let done = all.into_iter().filter_map(|(path, record)| {
+            let item = self.done_item_at(&path, record)?;
+            Some(FailedItem { item, path, stage: Stage::Done, line: None })
         });
         done.collect()
+    }
+
+    /// `record` is the id of a done record in that file.
+    pub(crate) fn done_item_at(&self, path: &Path, record: Option<String>) -> Option<ItemId> {
+        let layout = self.layout();
+        if let Some(id) = record {
+            return Some(ItemId {
+                queue: layout.queues.iter().position(|queue| queue.has_file(path))?,
+                id,
+            });
+        }
+        let (queue, stage, name) = match layout.mark_at(path) {
+            Some((queue, mark)) => (queue, mark.stage, names::from_bytes(mark.id)),
+            None => {
+                let (queue, stage) = layout.queue_of(path.parent()?)?;
+                (queue, stage, path.file_name()?.to_owned())
+            }
+        };
+        (stage == Stage::Done).then(|| ItemId::of(layout, queue, &name))
     }
 
     pub(crate) fn done_without_finding(&self) -> Vec<PathBuf> {

@@ -35,3 +35,16 @@ fn a_keeper_names_the_script_for_which_it_waits() {
     log().says(&watcher.pid().to_string());
     project.shell("health stop q").exits(0);
 }
+
+#[test]
+fn the_command_for_a_new_keeper_works_from_another_folder() {
+    let project = Project::new();
+    crashed_loop(&project);
+    project.put("first.sh", "mkdir once && kill -9 $PPID && exit; exec bash run.sh");
+    project.shell("health init q; cd q; health keep . --workers 1 --yes -- bash first.sh");
+    let next = project.shell("health q --json").json()["next"]
+        .as_str()
+        .unwrap()
+        .replace(" -- ", " --yes -- ");
+    project.shell(&next).exits(0).says("3 done");
+}

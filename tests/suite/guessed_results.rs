@@ -62,6 +62,9 @@ fn a_sweep_names_the_pipelines_that_have_no_layout() {
         ("c/in/1.json.processing", ""),
         ("c/in/2.json", ""),
         ("c/w.sh", "for f in in/*.json; do mv $f $f.processing; done"),
+        ("d/queue/1.json", ""),
+        ("d/work/w-7/2.json", ""),
+        ("d/finished/3.json", ""),
         ("editor/tasks.json", r#"{"tasks": [{"label": "build"}]}"#),
         ("library/processing/__init__.py", ""),
         ("library/queue/__init__.py", ""),
@@ -70,10 +73,10 @@ fn a_sweep_names_the_pipelines_that_have_no_layout() {
     }
     let path = |name: &str| project.root.join(name);
     let found = || project.shell("health sweep . --json").json()["without_layout"].clone();
-    assert_eq!(found(), json!([path("b"), path("c"), path("q")]));
-    project.shell("health sweep").exits(0).says("finds their dead claims): b, c, q\n");
+    assert_eq!(found(), json!([path("b"), path("c"), path("d"), path("q")]));
+    project.shell("health sweep").exits(0).says("finds their dead claims): b, c, d, q\n");
     project.shell("health init q").exits(0);
-    assert_eq!(found(), json!([path("b"), path("c")]));
+    assert_eq!(found(), json!([path("b"), path("c"), path("d")]));
 }
 
 #[test]
@@ -94,5 +97,30 @@ fn each_report_says_that_the_results_are_not_checked() {
         with_files(&project, files);
         project.shell("health init q").exits(0).says(by_init);
         project.shell("health q --skip disk").exits(0).says(&format!("does not check {by_report}"));
+    }
+}
+
+#[test]
+fn a_done_record_or_marker_with_no_result_is_found_and_retried() {
+    let records = "jq '.[0].status = \"running\"' jobs.json\necho >\"pdf/$id.pdf\"\njq '.[0].status = \"done\"' jobs.json";
+    let jobs = r#"[{"id": "a", "status": "done"}, {"id": "b", "status": "done"}, {"id": "c", "status": "pending"}]"#;
+    let markers = "for f in docs/*.md; do n=$(basename $f .md)\n[ -e marks/$n.done ] && continue\nmkdir $f.lock\nrun $f >pdf/$n.pdf; touch marks/$n.done; rmdir $f.lock\ndone";
+    let docs = ["docs/a.md", "docs/b.md", "docs/c.md", "marks/a.done", "marks/b.done"]
+        .map(|file| (file, ""));
+    for (script, files) in [(records, &[("jobs.json", jobs)][..]), (markers, &docs)] {
+        let project = Project::new();
+        with_files(&project, &[&[("w.sh", script), ("pdf/a.pdf", "")], files].concat());
+        let answer = project.shell("health init q").exits(0).says("paired:");
+        let pair = answer.out.split('`').find(|text| text.starts_with("paired:")).unwrap();
+        project.put("health.yaml", format!("{}{pair}\n", project.get("health.yaml")));
+        let report =
+            project.shell("health init q -q; health q --json --require no-failures").exits(2);
+        let findings = report.check("paired-files")["findings"].clone();
+        assert_eq!(each(&findings, "code"), json!(["unpaired-file"]));
+        let retry =
+            findings[0]["repair"]["command"].as_str().unwrap().replace(" -- ", " --yes --json -- ");
+        let progress = project.shell(&retry).exits(0).json()["progress"].clone();
+        assert_eq!((&progress["done"], &progress["pending"]), (&json!(1), &json!(2)));
+        project.shell("health q --only paired-files").exits(0);
     }
 }

@@ -264,3 +264,21 @@ fn a_status_of_the_whole_run_is_no_claim_beside_a_queue() {
         .exits(0)
         .says("not check `status` in state.json");
 }
+
+#[test]
+fn a_counter_that_is_only_lowered_or_far_off_beside_a_true_total_is_rebuilt() {
+    let project = Project::new();
+    crashed_loop(&project);
+    let script = "jq '.pending-=1|.done+=1|.cost+=$c' stats.json";
+    let stats = |pending, done| {
+        format!(r#"{{"total": 3, "pending": {pending}, "done": {done}, "cost": 7}}"#)
+    };
+    with_files(&project, &[("stats.json", &stats(1, 20)), ("count.sh", script)]);
+    project.shell("health init q && health recover q --yes --skip disk").exits(0);
+    assert_eq!(project.get("stats.json"), stats(2, 1));
+    project.put("stats.json", "");
+    project
+        .shell("health restore q --yes")
+        .exits(0)
+        .says("as old as the copy: `cost` in stats.json");
+}

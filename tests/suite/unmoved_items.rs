@@ -205,3 +205,11 @@ fn many_failures_are_retried_with_one_change_of_the_counters() {
     project.undo().exits(0);
     assert_eq!(counts(&project.examine(&[]).exits(1)), json!([0, 0, 0, 40]));
 }
+
+#[test]
+fn a_fresh_marker_that_cannot_be_judged_is_not_healthy_once_no_worker_runs() {
+    let project = Project::new();
+    project.set_layout(MARKERS);
+    with_files(&project, &[("in/a.csv", ""), ("in/a.lock", ""), ("out/", "")]);
+    project.examine(&[]).exits(5).says("--break");
+}

@@ -130,6 +130,7 @@ impl Doctor {
         let arguments = KeepArguments {
             plugin_root: plugin_root.map(|root| text::of_path(&root)),
             command,
+            folder: std::env::current_dir().ok().and_then(|here| here.to_str().map(String::from)),
             item_timeout: options.item_timeout.map(time::exact),
             kill_stuck: options.kill_stuck,
         };

@@ -132,7 +132,9 @@ pub(super) fn after_kill(
     let is_harmless = |path: &PathBuf| {
         stage(path) == Some(Stage::Pending) || path.extension().is_some_and(|word| word == "pid")
     };
-    if let Some((_, path)) = emptied.filter(|_| left().all(is_harmless)) {
+    if let Some((_, path)) = emptied.filter(|(_, path)| {
+        left().all(is_harmless) || worst_path(report) == Some(text::of_path(path))
+    }) {
         let mend = "a kill has emptied it, which no layout can mend: have the pipeline write a temporary file, and rename that".to_owned();
         return RehearsalFailure { entry: Some(text::of_path(path)), mend, ..failure };
     }

@@ -172,6 +172,17 @@ impl OwnerJudge<'_> {
             Owner::Unrecorded if workers_are_hidden => {
                 ages.repair = ages.repair.max(UNSEEN_OWNER_GRACE)
             }
+            // With no worker at work, nobody is about to write its holder into it.
+            Owner::Undecided(_)
+                if found.family == Family::Lock
+                    && self.layout.is_pipeline()
+                    && !self.layout.workers.is_empty()
+                    && !workers_are_hidden
+                    && self.processes.members.is_empty()
+                    && self.processes.unplaced.is_empty() =>
+            {
+                ages.report = Duration::ZERO
+            }
             // recover reports at once why it leaves an item alone.
             Owner::Undecided(_)
                 if found.family == Family::Claim

@@ -6,7 +6,6 @@ mod layouts;
 pub(super) mod lock_names;
 mod name_filter;
 pub(super) mod own_layout;
-mod pipeline_names;
 pub(super) mod recognise;
 pub(super) mod search;
 pub(super) mod sweep;

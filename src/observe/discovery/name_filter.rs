@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
-use super::{lock_names, pipeline_names};
+use super::lock_names;
 use crate::layout::{Layout, OWN_LAYOUT_FILE, Part};
+use crate::observe::guess::likely_names::FILE_ENDINGS;
 
 /// If the automaton could not be built, every name passes.
 pub(super) struct NameFilter(Option<AhoCorasick>);
@@ -30,9 +31,8 @@ impl NameFilter {
             .flat_map(|layout| layout.all_rules());
         let choices =
             rules.flat_map(|(.., rule)| rule.path.iter()).flat_map(|pattern| pattern.choices());
-        let marks = lock_names::MARKS.into_iter().chain(pipeline_names::marks());
         let texts = choices.filter_map(<[_]>::last).flat_map(Part::plain_texts);
-        Self::new(texts.chain(marks.map(|mark| -> &str { mark })))
+        Self::new(texts.chain(lock_names::MARKS).chain(FILE_ENDINGS))
     }
 
     /// Passes the names that may be one of a layout's marks.

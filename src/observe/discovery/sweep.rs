@@ -11,11 +11,11 @@ use super::finder::Finder;
 use super::journal_location::with_journal_location;
 use super::lock_names::may_be_a_lock;
 use super::name_filter::NameFilter;
-use super::pipeline_names::suggests_a_pipeline;
 use super::recognise::{Purpose, candidates, is_under, recognise};
 use crate::base::Error;
 use crate::layout::{Layout, LeftoverRule, OWN_LAYOUT_FILE, Used};
 use crate::model::{Origin, Run, SweepOrigin};
+use crate::observe::guess::likely_names::suggests_a_pipeline;
 use crate::observe::walk::walker::{Collected, Folder, walk};
 use crate::sys::{Entry, FileKind, Listing, real};
 
@@ -201,7 +201,7 @@ impl Sweep<'_> {
         let mut is_noted = false;
         let below = entries.iter().filter(|entry| {
             let may_match = self.rules_anywhere.may_match(entry.name);
-            if may_match && !is_noted && suggests_a_pipeline(*entry, &entries) {
+            if !is_noted && suggests_a_pipeline(*entry, &entries, may_match) {
                 is_noted = true;
                 self.pipeline_like.add(path.clone());
             }

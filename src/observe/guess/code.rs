@@ -9,6 +9,8 @@ pub(super) const CODE: &str =
 
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter))
+        // As in `left-=1`.
+        .map(|word| word.trim_end_matches('-'))
         .filter(|word| !word.is_empty())
 }
 

@@ -39,6 +39,20 @@ pub(super) struct Counter<'a> {
     pub certainty: Certainty,
 }
 
+/// What the other numbers of the same object show.
+#[derive(Default, Clone, Copy)]
+struct Siblings {
+    /// Beside `total` or `failed`, and with no `done`, a word such as `ok` is that.
+    lack_done: bool,
+    /// The numbers are then about these items, however far off they are.
+    have_true_total: bool,
+}
+
+fn is_a_total(name: &str) -> bool {
+    let joined = words::parts(name).concat();
+    TOTALS.split(' ').any(|total| total == joined)
+}
+
 pub(super) fn counters_among<'a>(
     survey: &Survey<'_>,
     queue: &'a GuessedQueue,
@@ -49,22 +63,28 @@ pub(super) fn counters_among<'a>(
         Some((name.as_str(), (!numbers.is_from_a_script).then_some(recorded)))
     };
     let all = || numbers.fields.iter().filter_map(number);
-    let clearly_named =
-        || all().filter_map(|(name, recorded)| by_name(survey, queue, name, recorded, false));
-    // Beside `total` or `failed`, and with no `done`, a word such as `ok` is that.
-    let lacks_done = clearly_named().next().is_some()
-        && !clearly_named().any(|counter| words::clearly_means(counter.name, Stage::Done));
+    let clearly_named = || {
+        all().filter_map(|(name, recorded)| {
+            by_name(survey, queue, name, recorded, Siblings::default())
+        })
+    };
+    let siblings = Siblings {
+        lack_done: clearly_named().next().is_some()
+            && !clearly_named().any(|counter| words::clearly_means(counter.name, Stage::Done)),
+        have_true_total: all()
+            .any(|(name, recorded)| is_a_total(name) && recorded == Some(queue.item_count())),
+    };
     let counter = |(name, recorded)| {
-        by_name(survey, queue, name, recorded, lacks_done)
+        by_name(survey, queue, name, recorded, siblings)
             .or_else(|| by_use(survey, queue, name, recorded, numbers.format))
     };
     all().filter_map(counter).collect()
 }
 
-fn counting<'a>(
-    queue: &'a GuessedQueue,
+fn counting(
+    queue: &GuessedQueue,
     is_counted: impl Fn(Stage, &str) -> bool,
-) -> Option<(Vec<&'a str>, usize)> {
+) -> Option<(Vec<&str>, usize)> {
     let stages = || queue.stages.iter().filter(|(stage, folder, _)| is_counted(*stage, folder));
     stages().next()?;
     Some((
@@ -79,13 +99,12 @@ fn by_name<'a>(
     queue: &'a GuessedQueue,
     name: &'a str,
     recorded: Option<usize>,
-    takes_vague_done: bool,
+    siblings: Siblings,
 ) -> Option<Counter<'a>> {
-    let is_vaguely_done = takes_vague_done
+    let is_vaguely_done = siblings.lack_done
         && words::means(name, Stage::Done)
         && (words::has_any(name, "ok sent") || words::is_a_participle(name));
-    let joined = words::parts(name).concat();
-    let is_total = TOTALS.split(' ').any(|total| total == joined);
+    let is_total = is_a_total(name);
     let (stages, counted) = counting(queue, |stage, folder| {
         // A number that is named after a pending folder such as `jobs` may be their total.
         let is_its_name = stage != Stage::Pending
@@ -98,7 +117,9 @@ fn by_name<'a>(
     let claimed = queue.count_at(Stage::InProgress);
     // A total is set once, often by a program that lies elsewhere.
     let is_kept_up = (survey.scripts.mention(name) || (is_total && recorded != Some(0)))
-        && recorded.is_none_or(|recorded| recorded.abs_diff(counted) <= LARGEST_DRIFT + claimed);
+        && (siblings.have_true_total
+            || recorded
+                .is_none_or(|recorded| recorded.abs_diff(counted) <= LARGEST_DRIFT + claimed));
     let certainty = if is_kept_up { Certainty::KeptUp } else { Certainty::Named };
     Some(Counter { name, stages, certainty })
 }

@@ -40,7 +40,7 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         .extend(others.iter().map(|file| format!("the count in {}", text::of_path(file))));
 
     if let Some((numbers, counters)) = found.first() {
-        sketch.doubts.extend(undecided_counters(numbers, counters));
+        sketch.doubts.extend(doubtful_counters(numbers, counters));
         sketch.not_checked.extend(unchecked_numbers(survey, numbers, queue, counters));
         sketch.parses.retain(|torn| numbers.file != Path::new(torn));
         let state = suggesting_sum(state_rule(numbers, counters), queue, counters);
@@ -108,20 +108,25 @@ fn quoted(name: &str) -> String {
     format!("`{}`", text::escaped(&text::shortened(name, 40)))
 }
 
-fn undecided_counters(numbers: &Numbers, counters: &[Counter<'_>]) -> Vec<String> {
+fn doubtful_counters(numbers: &Numbers, counters: &[Counter<'_>]) -> Vec<String> {
     let file = text::of_path(&numbers.file);
-    let undecided = counters.iter().filter(|counter| counter.certainty == Certainty::Undecided);
+    let doubtful = counters.iter().filter(|counter| counter.certainty != Certainty::KeptUp);
     let doubt = |counter: &Counter<'_>| {
         let name = match numbers.format {
             Format::Number => file.clone(),
             _ => format!("{} in {file}", quoted(counter.name)),
         };
-        format!(
-            "{name} may count the items in {}. If it does, take its `undecided` out of health.yaml. Until then a difference is `unknown`, and is not repaired.",
-            text::joined(&counter.stages, " and ")
-        )
+        let stages = text::joined(&counter.stages, " and ");
+        match counter.certainty {
+            Certainty::Undecided => format!(
+                "{name} may count the items in {stages}. If it does, take its `undecided` out of health.yaml. Until then a difference is `unknown`, and is not repaired."
+            ),
+            _ => format!(
+                "{name} is far from the number of items in {stages}, or no script names it. It is not rebuilt until you take its `advice` out of health.yaml."
+            ),
+        }
     };
-    undecided.map(doubt).collect()
+    doubtful.map(doubt).collect()
 }
 
 /// Names the other numbers that may count something, since no check will ever say that they are wrong.

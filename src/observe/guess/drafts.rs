@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::code::{MOVES, has_any, statements, variables_for};
+use super::code::{MOVES, assignment, has_any, statements, variables_for};
 use super::script::Script;
 use super::sketch::{Rule, Sketch, named};
 use super::survey::{Survey, inside};
@@ -19,7 +19,8 @@ fn writes_and_renames(script: &Script, suffix: &str) -> bool {
     let mut are_moves = Vec::new();
     for statement in statements(&script.text) {
         let known = variables.len();
-        variables.extend(variables_for(statement, suffix));
+        variables
+            .extend(variables_for(statement, suffix).filter(|_| assignment(statement).is_some()));
         let names_it = statement.contains(suffix) || has_any(statement, &variables);
         if names_it && variables.len() == known && !statement.contains('*') {
             are_moves.push(has_any(statement, &MOVES));
@@ -75,6 +76,7 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         .with("path", Vec::from_iter(patterns))
         .with("type", "file")
         .with("owner", json!({"workers": sketch.owners(&writers)}))
+        .with("stale_after", "30s")
         .with("repair", "set-aside");
     sketch.drafts.push(rule);
 }
@@ -85,6 +87,7 @@ fn a_temporary_file_is_written_before_it_is_moved() {
         ("run >\"$out.part\" && mv \"$out.part\" \"$out\"", &[".part"][..]),
         ("t = path + '.tmp'\nopen(t, 'w').write(x)\nos.replace(t, path)", &[".tmp"]),
         ("jq . s.json >s.json.tmp.$$; mv s.json.tmp.$$ s.json", &[".tmp{,.*[0-9]}"]),
+        ("jq \".n += 1\" s.json > s.json.tmp && mv s.json.tmp s.json", &[".tmp"]),
         ("mv $f $f.tmp; run $f.tmp; mv $f.tmp done/", &[]),
         ("[[ $f == *.tmp ]] && continue; mv $f $f.tmp; run $f.tmp", &[]),
         ("run >$f.part; cat $f.part", &[]),

@@ -16,6 +16,7 @@ mod job_files;
 mod job_owners;
 mod job_stages;
 mod jobs;
+pub(super) mod likely_names;
 mod lock_rules;
 mod lock_shapes;
 mod locks;
@@ -109,9 +110,7 @@ pub(super) fn layout(
     if sketch.queues.is_empty() && sketch.unread.is_none() {
         let doubt = "No queue was recognised, so nothing shows whether the run is finished, and `keep` cannot work. If it has items, add one under `queues`.";
         sketch.doubts.push(doubt.to_owned());
-        sketch
-            .not_checked
-            .extend(has_items.then(|| "whether work is left, as it has no queue".to_owned()));
+        sketch.not_checked.push("whether work is left, as it has no queue".to_owned());
     }
     let incomplete = sketch.why_incomplete().map(|why| format!("The layout is incomplete: {why}."));
     let doubts = sketch.doubts.iter().cloned().chain(unchecked).chain(incomplete).collect();

@@ -7,9 +7,12 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::code::is_code;
+use super::item_paths::item_paths;
 use super::item_sets::{ItemSet, marks_a_stage};
+use super::script::Script;
 use super::sketch::{GuessedQueue, Sketch, flow};
-use super::survey::{Survey, inside};
+use super::survey::{Survey, inside, is_plain};
+use super::tags::extension;
 use super::words;
 use crate::base::text;
 use crate::layout::Stage;
@@ -25,17 +28,61 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) -> Option<()> {
     if done.contains("{id}") && !is_a_marker {
         return None;
     }
-    let pair = pair_on_disk(survey, queue, done);
-    let what = match folder_of_results(survey, sketch, queue) {
-        Some(folder) => format!("the files in {}/", text::of_path(folder)),
-        None if is_a_marker || pair.is_some() => "the results of done items".to_owned(),
-        None => return None,
+    let workers: Vec<&Script> =
+        survey.scripts.code().filter(|script| sketch.has_worker(script)).collect();
+    let folder = folder_of_results(survey, &workers, queue);
+    let pair = pair_on_disk(survey, queue, done)
+        .or_else(|| pair_by_script(survey, &workers, queue, done, folder?));
+    let what = match (folder, appended_file(&workers, queue)) {
+        (Some(folder), _) => format!("the files in {}/", text::of_path(folder)),
+        _ if is_a_marker || pair.is_some() => "the results of done items".to_owned(),
+        (None, file) => format!("the lines in {}", file?),
     };
     sketch.not_checked.push(what);
     sketch.doubts.extend(pair.map(|pair| {
         format!("If each done item must have its result, add `paired: {}`, and take the results out of `not_checked`.", flow(&pair))
     }));
     Some(())
+}
+
+/// A file of data to which a worker adds lines.
+fn appended_file<'a>(workers: &[&'a Script], queue: &GuessedQueue) -> Option<&'a str> {
+    let is_data = |name: &&str| {
+        extension(name)
+            .is_some_and(|extension| ["jsonl", "ndjson", "csv", "tsv"].contains(&extension))
+            && is_plain(name)
+            && name.starts_with(char::is_alphabetic)
+            && !name.contains('$')
+            && queue.file.as_ref().is_none_or(|file| !file.ends_with(name))
+    };
+    let appends =
+        |line: &str| [">>", "append", "'a'", "\"a\""].iter().any(|sign| line.contains(sign));
+    workers.iter().find_map(|script| {
+        let mut names = script.file_names().filter(is_data);
+        names.find(|name| script.text.lines().any(|line| line.contains(name) && appends(line)))
+    })
+}
+
+/// Before any item is done, only a script shows how a result's name ends.
+fn pair_by_script(
+    survey: &Survey<'_>,
+    workers: &[&Script],
+    queue: &GuessedQueue,
+    done: &str,
+    folder: &Path,
+) -> Option<Value> {
+    let each = match (&queue.file, done.split_once("{id}")) {
+        (Some(file), _) => text::of_path(file),
+        (None, Some((start, tail))) => format!("{start}*{}", tail.rsplit('}').next()?),
+        (None, None) => {
+            survey.folders.contains_key(Path::new(done)).then(|| format!("{done}/*"))?
+        }
+    };
+    let uses = workers.iter().flat_map(|script| item_paths(survey, script).uses);
+    let mut tails = uses.filter(|used| used.form.folder == Some(folder)).map(|used| used.form.tail);
+    let tail =
+        tails.find(|tail| tail.starts_with('.') && !words::has_any(tail, words::TEMPORARY))?;
+    Some(json!([{"each": each, "needs": inside(folder, &format!("{{id}}{tail}"))}]))
 }
 
 /// Whether a stage's paths lie in or below the folder.
@@ -49,16 +96,14 @@ fn has_a_stage(queue: &GuessedQueue, folder: &Path) -> bool {
 /// A folder of data that a worker names, and that is no stage.
 fn folder_of_results<'a>(
     survey: &'a Survey<'_>,
-    sketch: &Sketch,
+    workers: &[&Script],
     queue: &GuessedQueue,
 ) -> Option<&'a Path> {
     let name_of =
         |folder: &'a Path| folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     let may_hold_results = |folder: &&'a Path| {
         let name = name_of(folder);
-        let is_named =
-            survey.scripts.code().any(|script| sketch.has_worker(script) && script.mentions(name));
-        is_named
+        workers.iter().any(|script| script.mentions(name))
             && !has_a_stage(queue, folder)
             && *folder != queue.folder
             && !words::has_any(name, NO_RESULTS)

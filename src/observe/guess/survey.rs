@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 
+use super::script::Script;
 use super::scripts::Scripts;
 use crate::base::text;
 use crate::layout::DOCTOR_FOLDER;
@@ -45,6 +46,9 @@ const NOT_SURVEYED: [&str; 24] = [
     "docs",
     "templates",
 ];
+
+/// Those of `NOT_SURVEYED` whose own entries count if a script goes through them.
+const MAY_HOLD_INPUTS: [&str; 3] = ["docs", "examples", "templates"];
 
 pub(super) struct Survey<'a> {
     pub system: &'a dyn System,
@@ -105,6 +109,15 @@ impl<'a> Survey<'a> {
             waiting.extend(below.take(MOST_SUBFOLDERS).map(|name| folder.join(name)));
         }
         survey.scripts = Scripts::of(&survey);
+        for name in MAY_HOLD_INPUTS {
+            let forms = [format!("{name}/*"), format!("('{name}')"), format!("(\"{name}\")")];
+            let lists_it = |script: &Script| forms.iter().any(|form| script.text.contains(form));
+            let is_listed =
+                survey.has(Path::new(""), name) && survey.scripts.nearest().any(lists_it);
+            let listing = is_listed
+                .then(|| system.list_first(&root.join(name), MOST_ENTRIES_OF_A_FOLDER).ok());
+            survey.folders.extend(listing.flatten().map(|listing| (name.into(), listing.sorted())));
+        }
         survey
     }
 

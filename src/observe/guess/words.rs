@@ -42,7 +42,7 @@ pub(super) struct Meaning {
     pub rank: usize,
 }
 
-fn meaning_of_word(word: &str) -> Option<Meaning> {
+pub(super) fn meaning_of_word(word: &str) -> Option<Meaning> {
     static MEANINGS: LazyLock<HashMap<&str, Meaning>> = LazyLock::new(|| {
         let of_each_stage = WORDS.iter().flat_map(|&(stage, clear, vague)| {
             let clear_words = clear.split(' ').count();

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::strays;
-use crate::base::{Fact, time};
-use crate::layout::{RunPath, with_id};
-use crate::model::{FileFacts, QueueState, Run, UnpairedFile};
+use crate::base::{Fact, text, time};
+use crate::layout::{RunPath, Stage, with_id};
+use crate::model::{FileFacts, Folder, QueueState, Run, UnpairedFile};
 use crate::observe::walk::matches::matching;
 use crate::sys::{Stat, Symlink, System};
 
@@ -30,16 +30,27 @@ impl FileFacts {
         };
         for (index, pair) in layout.paired.iter().enumerate() {
             let mut matches = matching(system, root, &pair.each);
-            for path in matches.paths {
-                let partner = partner(run, &path, &pair.needs);
-                match (exists(&partner), system.stat(&root.join(&path), Symlink::Keep)) {
-                    (Fact::Absent, Ok(Stat { stamp, born, .. })) => {
+            let needs = |path: PathBuf| partners(run, queue_state, path, &pair.needs);
+            for (path, record, partner) in matches.paths.into_iter().flat_map(needs) {
+                match exists(&partner) {
+                    Fact::Absent => {
+                        let Ok(Stat { stamp, born, .. }) =
+                            system.stat(&root.join(&path), Symlink::Keep)
+                        else {
+                            continue;
+                        };
                         let is_fresh =
                             time::age(stamp.arrived(born, None), system.now()) < FRESH_FOR;
-                        files.unpaired.push(UnpairedFile { pair: index, path, partner, is_fresh });
+                        files.unpaired.push(UnpairedFile {
+                            pair: index,
+                            path,
+                            record,
+                            partner,
+                            is_fresh,
+                        });
                     }
-                    (Fact::Unreadable(cause), _) => matches.unsearched.push(cause.at(partner)),
-                    _ => {}
+                    Fact::Unreadable(cause) => matches.unsearched.push(cause.at(partner)),
+                    Fact::Present(()) => {}
                 }
             }
             files.unsearched = files.unsearched.or(matches.unsearched.into_iter().next());
@@ -47,6 +58,27 @@ impl FileFacts {
         files.find_torn(system, run);
         files
     }
+}
+
+/// The file with its partner or, for a queue's file of records, with the id and the partner of each done record.
+fn partners(
+    run: &Run,
+    queue_state: &QueueState,
+    path: PathBuf,
+    template: &RunPath,
+) -> Vec<(PathBuf, Option<String>, PathBuf)> {
+    let mut queues = run.layout().queues.iter().zip(&queue_state.queues);
+    let of_records =
+        queues.find(|(queue, _)| queue.has_file(&path) && !queue.has_a_file_for_each_item());
+    let Some((_, folders)) = of_records else {
+        let partner = partner(run, &path, template);
+        return vec![(path, None, partner)];
+    };
+    let done = folders.at(Stage::Done).flat_map(Folder::readable_items).map(|item| {
+        let id = item.name.as_encoded_bytes();
+        (path.clone(), Some(text::of_bytes(id)), with_id(template.as_str(), id))
+    });
+    done.collect()
 }
 
 /// `{id}` is the item's id if its queue has ids, otherwise the file name without its extension.

@@ -1,0 +1,45 @@
+//! The names that make a folder worth a guess, as far as a walk can tell without reading anything.
+
+use super::words::{self, Meaning};
+use crate::layout::Stage;
+use crate::sys::{Entry, FileKind, Listing};
+
+/// A file that suggests a pipeline has one of these at its end.
+pub(in crate::observe) const FILE_ENDINGS: [&str; 13] = [
+    ".done",
+    ".processing",
+    ".wip",
+    ".running",
+    ".claimed",
+    ".working",
+    ".inprogress",
+    "jobs.json",
+    "jobs.jsonl",
+    "queue.json",
+    "queue.jsonl",
+    "tasks.json",
+    "tasks.jsonl",
+];
+
+fn stage_of(folder: Entry<'_>) -> Option<Meaning> {
+    match folder.name.to_str().filter(|_| folder.kind == FileKind::Folder)? {
+        "in-progress" | "in_progress" | "claims" | "locks" => words::meaning_of_word("inprogress"),
+        name => words::meaning_of_word(name),
+    }
+}
+
+/// `may_end_so` is false if the name is known to have none of `FILE_ENDINGS`.
+pub(in crate::observe) fn suggests_a_pipeline(
+    entry: Entry<'_>,
+    siblings: &Listing,
+    may_end_so: bool,
+) -> bool {
+    if entry.kind != FileKind::Folder {
+        let name = entry.name.as_encoded_bytes();
+        return may_end_so && FILE_ENDINGS.iter().any(|ending| name.ends_with(ending.as_bytes()));
+    }
+    stage_of(entry).filter(|own| own.stage == Stage::InProgress).is_some_and(|own| {
+        let mut others = siblings.iter().filter_map(stage_of);
+        others.any(|other| other.stage != own.stage && (own.is_clear || other.is_clear))
+    })
+}
