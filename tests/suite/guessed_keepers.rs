@@ -40,7 +40,11 @@ fn a_keeper_names_the_script_for_which_it_waits() {
 fn the_command_for_a_new_keeper_works_from_another_folder() {
     let project = Project::new();
     crashed_loop(&project);
-    project.put("first.sh", "mkdir once && kill -9 $PPID && exit; exec bash run.sh");
+    let recorded = "until grep -q 'started worker' .health/keeper/events.jsonl; do sleep 0.1; done";
+    project.put(
+        "first.sh",
+        format!("{recorded}; mkdir once && kill -9 $PPID && exit; exec bash run.sh"),
+    );
     project.shell("health init q; cd q; health keep . --workers 1 --yes -- bash first.sh");
     let next = project.shell("health q --json").json()["next"]
         .as_str()
