@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::Check;
 use crate::base::document::Format;
-use crate::base::{Fact, ReadError, json, text};
-use crate::layout::{self, Layout};
+use crate::base::{Fact, ReadError, Severity, json, text};
+use crate::layout::{self, Layout, Stage};
 use crate::model::codes::{self, Code};
-use crate::model::{Action, Finding, HealthCommand, Outcome, Snapshot};
+use crate::model::{Action, Finding, HealthCommand, Outcome, RunState, Snapshot};
 
 pub(super) struct State;
 
@@ -46,6 +46,10 @@ impl Check for State {
             with_restore_advice(snapshot, layout, code.finding(message))
         };
         match &snapshot.facts.queue_state.state {
+            Fact::Absent if layout.made_by_workers => not_made_yet(snapshot, layout),
+            Fact::Unreadable(cause @ ReadError::BeingWritten(_)) => {
+                Outcome::unknown(cause.clone().at(file.path()))
+            }
             Fact::Absent => damage(codes::STATE_MISSING, format!("{file} is missing")).into(),
             Fact::Unreadable(cause) if layout.can_be_written_anew(cause) => {
                 let finding = codes::STATE_UNREADABLE.finding(format!("{file} cannot be read"));
@@ -63,10 +67,37 @@ impl Check for State {
                 let faults = faults.map(|fault| {
                     damage(codes::STATE_INVALID, format!("{file} is invalid: {fault}"))
                 });
-                faults.chain(unknown_values(snapshot, layout)).collect()
+                let notes = unknown_values(snapshot, layout).chain(other_field(snapshot, layout));
+                faults.chain(notes).collect()
             }
         }
     }
+}
+
+/// Workers get past it, so it is not critical, and a keeper goes on.
+fn not_made_yet(snapshot: &Snapshot, layout: &layout::State) -> Outcome {
+    let has_done_items = snapshot.facts.queue_state.items_at(Stage::Done).next().is_some();
+    if !has_done_items || snapshot.run_status.state == Some(RunState::Running) {
+        return Outcome::skipped(format!("no worker has made {} yet", layout.file));
+    }
+    let finding = codes::STATE_MISSING.finding(format!("{} is missing", layout.file));
+    with_restore_advice(snapshot, layout, Finding { severity: Severity::Warn, ..finding }).into()
+}
+
+/// An empty file will no longer show that it had this field.
+fn other_field(snapshot: &Snapshot, layout: &layout::State) -> Option<Finding> {
+    let queue_state = &snapshot.facts.queue_state;
+    let top = queue_state.state_value().filter(|_| layout.only_counters)?.as_object()?;
+    let fields = top.keys().chain(queue_state.counters(snapshot.layout())?.keys());
+    let field =
+        fields.into_iter().find(|field| layout.would_lose(field, &snapshot.layout().counters))?;
+    let message = format!(
+        "{} has `{}`, although the layout says `only_counters`",
+        layout.file,
+        text::shortened(field, 40)
+    );
+    let advice = "take `only_counters` out of the layout, or an emptied file is written anew without that field";
+    Some(codes::UNKNOWN_VALUE.finding(message).path(layout.file.path()).advice(advice))
 }
 
 fn with_restore_advice(snapshot: &Snapshot, layout: &layout::State, finding: Finding) -> Finding {

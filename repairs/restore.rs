@@ -7,10 +7,10 @@ use super::pipeline_locks::PipelineLocks;
 use super::run_folder::RunFolder;
 use super::state_file::NewState;
 use super::{Consent, Repairer, counters, torn_counters};
-use crate::base::{Error, json, text, time};
+use crate::base::{Error, ReadError, json, text, time};
 use crate::layout::{Pattern, RunPath};
 use crate::model::Run;
-use crate::observe::{LARGEST_RECORD_FILE, Restorable};
+use crate::observe::{LARGEST_RECORD_FILE, Restorable, state};
 use crate::sys::{FileKind, Symlink, System, interrupt};
 
 /// Returns a description of each change. There is none if the files are valid and no checkpoint was chosen.
@@ -23,6 +23,11 @@ pub(crate) fn restore(
     let is_damaged =
         |file: &Restorable<'_>| file.read(system, run, &run.path().join(&file.file)).is_err();
     let files = targets(&repairer.folder, chosen, is_damaged)?;
+    for Restorable { file, .. } in &files {
+        if let Some(pid) = state::writer_of(system, run, file) {
+            return Err(Error::Refused(ReadError::BeingWritten(pid).at(file).into()));
+        }
+    }
     if let Some(state) = chosen.is_none().then(|| only_counters(&repairer.folder, &files)).flatten()
     {
         consent(&[format!("write {state} anew from the files, as there is no copy of it")])?;

@@ -9,7 +9,7 @@ use super::repairer::Repairer;
 use super::run_folder::{RunFolder, TempEntry};
 use super::swap::swap_in;
 use crate::base::text;
-use crate::layout::{self, WriteLock};
+use crate::layout;
 use crate::model::{Run, StateFile};
 use crate::observe::Observer;
 use crate::sys::{Access, Durability, FileKind, Stamp, Stat};
@@ -144,10 +144,7 @@ impl<'a> NewContent<'a> {
             let cause = format!("it is {}; make it a file", like.stamp.kind.described());
             return Err(failure_at(file)(io::Error::other(cause)));
         }
-        let is_locked =
-            |lock: &&WriteLock| matches!(lock, WriteLock::Kernel(_)) && lock.path() == file;
-        let method = if folder.run.layout().write_locks().iter().any(is_locked) && folder.has(file)
-        {
+        let method = if folder.run.layout().is_its_own_lock(file) && folder.has(file) {
             WriteMethod::InPlace(bytes.to_vec())
         } else {
             // A run with its journal outside must get no `.health`.

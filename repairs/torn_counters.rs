@@ -3,16 +3,22 @@
 //! Workers cannot get past such a file, so this does not wait for them. If a move is under way, a
 //! counter may be a step off, which a rebuild then corrects.
 
+use std::time::Duration;
+
 use serde_json::Map;
 
 use super::outcome::{Applied, NotApplied};
 use super::pipeline_locks::PipelineLocks;
 use super::repairer::Repairer;
 use super::state_file::{self, NewState};
-use crate::base::text;
+use crate::base::{text, time};
 use crate::judge::{self, History};
 use crate::observe::state::LARGEST_STATE;
 use crate::observe::{Observer, ScanIf, Scope};
+use crate::sys::Scan;
+
+/// How long a worker that is out of sight may take to write the file in place.
+const UNSEEN_WRITE: Duration = Duration::from_secs(30);
 
 pub(super) fn write_anew(repairer: &mut Repairer<'_>) -> Applied {
     let Observer { system, run, options, .. } = repairer.observer;
@@ -30,14 +36,23 @@ pub(super) fn write_anew(repairer: &mut Repairer<'_>) -> Applied {
     let queue_state = repairer.observer.read(Scope::Everything);
     let is_torn = queue_state.state.cause().is_some_and(|cause| state.can_be_written_anew(cause));
     let (old, stat) = old.ok().filter(|_| is_torn).ok_or(NotApplied::NotNeeded)?;
+    let is_young = time::age(stat.stamp.modified, system.now()) < UNSEEN_WRITE;
+    let unseen = snapshot.facts.environment.why_workers_are_hidden(&system.processes(Scan::All));
+    if let Some(why) = unseen.filter(|_| is_young) {
+        return Err(NotApplied::Deferred(format!("a worker may be writing it unseen: {why}")));
+    }
+    let remains = state.format.remains(&old);
     let mut numbers = Vec::new();
     for reading in judge::readings_of(&Map::new(), run.layout(), &queue_state, None) {
         let counted = reading.counted.map_err(|problem| NotApplied::Deferred(problem.into()))?;
-        numbers.push((&*run.layout().counters[reading.counter].name, counted.low));
+        let name = &*run.layout().counters[reading.counter].name;
+        // A higher total is the evidence of a loss.
+        let total = remains.iter().find(|(field, _)| reading.is_total && field == name);
+        numbers.push((name, counted.low.max(total.and_then(|(_, total)| *total).unwrap_or(0))));
     }
     let new = state.format.of_numbers(&state.counters, &numbers);
     let counts = text::joined(numbers.iter().map(|(name, count)| format!("{name} {count}")), ", ");
-    let evidence = format!("it was torn, and held only counters; the files give {counts}");
+    let evidence = format!("it was torn, and held only counters; they are now {counts}");
     NewState::prepare(repairer, file, Some((&old, stat.stamp)), &new, None, evidence)?
         .commit(repairer)?;
     state_file::sync(&repairer.folder)?;

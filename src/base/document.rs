@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
+use regex_lite::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Fields, ReadError, encoding, json, json_edit, text_counters, yaml, yaml_edit};
+
+const MOST_REMAINS: usize = 1000;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -74,6 +77,21 @@ impl Format {
         let outer = steps(path, None).into_iter().rev();
         format!("{}\n", outer.fold(counters, |inner, name| Value::from_iter([(name, inner)])))
             .into()
+    }
+
+    /// The names in a torn file of JSON or `NAME=VALUE` lines, each with its number if that is whole.
+    pub fn remains(self, bytes: &[u8]) -> Vec<(String, Option<i64>)> {
+        let member = match self {
+            Self::KeyValue => r#"(?m)^(?:export )?([^#=\r\n]+)=["']?(?:(\d+)["'\r\n])?"#,
+            _ => r#""([^"]*)"\s*:\s*(?:(\d+)[\s,}])?"#,
+        };
+        let member = Regex::new(member).expect("it is valid");
+        let text = encoding::decode_lines(bytes);
+        let pair = |groups: Captures<'_>| {
+            let number = groups.get(2).and_then(|number| number.as_str().parse().ok());
+            (groups[1].trim().to_owned(), number)
+        };
+        member.captures_iter(&text).take(MOST_REMAINS).map(pair).collect()
     }
 
     fn text_syntax(self) -> Option<text_counters::Syntax> {

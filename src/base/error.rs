@@ -76,6 +76,8 @@ pub(crate) enum ReadError {
     TooDeep(usize),
     #[error("it is cut off at line {line} column {column}")]
     CutOff { line: usize, column: usize },
+    #[error("pid {0} is still writing it")]
+    BeingWritten(u32),
     #[error("it is not JSON: {0}")]
     NotJson(String),
     #[error("it has version {found}, and this release reads version {newest}")]
@@ -103,6 +105,7 @@ impl ReadError {
                 | Self::DanglingSymlink
                 | Self::NotAFile(_)
                 | Self::TooLarge(_)
+                | Self::BeingWritten(_)
         )
     }
 

@@ -35,6 +35,9 @@ pub(super) fn assignments(content: &str) -> Result<Places<'_>, ReadError> {
     let lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let places = lines.map(|(index, line)| {
         let (name, value) = line.split_once('=').ok_or_else(|| {
+            if place_of(line, content).end == content.len() && !line.contains(' ') {
+                return ReadError::CutOff { line: index + 1, column: line.len() };
+            }
             let shown = text::shortened(line, 40);
             ReadError::Content(format!("line {}, `{shown}`, is not NAME=VALUE", index + 1))
         })?;

@@ -9,7 +9,6 @@ use super::{Doctor, untrusted};
 use crate::base::{Error, time};
 use crate::checks::{self, Check, Need};
 use crate::judge::History;
-use crate::layout::Layout;
 use crate::model::probe::ProbeResults;
 use crate::model::{
     CheckReport, Environment, HealthCommand, Origin, Outcome, Report, Run, SkipMinimumAge,
@@ -111,7 +110,14 @@ impl Doctor {
     }
 
     /// A check that does not apply is listed only if it was asked for by name.
-    fn attempts(&self, layout: &Layout, scope: Scope) -> Vec<Attempt<'_>> {
+    fn attempts(&self, run: &Run, scope: Scope) -> Vec<Attempt<'_>> {
+        const NOTHING_DEFINED: &str =
+            "neither the layout nor the configuration defines anything for this check";
+        let layout = run.layout();
+        // A gate that cannot fail must not pass. Other layouts may be mixed under one `--all`.
+        let checks_nothing = scope == Scope::Everything
+            && matches!(run.origin, Origin::Own | Origin::Unconfirmed)
+            && !self.checks.iter().any(|it| self.options.selects(it.id()) && it.applies_to(layout));
         let checks = self.checks.iter().map(Box::as_ref);
         let checks = checks
             .filter(|check| scope == Scope::Everything || check.needs() == Some(Need::OnlyLocks));
@@ -120,9 +126,8 @@ impl Doctor {
                 scope == Scope::Locks || self.options.only.iter().any(|id| id == check.id());
             let outcome = match check.applies_to(layout) {
                 true => None,
-                false if is_named => Some(Outcome::skipped(
-                    "neither the layout nor the configuration defines anything for this check",
-                )),
+                false if is_named && checks_nothing => Some(Outcome::unknown(NOTHING_DEFINED)),
+                false if is_named => Some(Outcome::skipped(NOTHING_DEFINED)),
                 false => return None,
             };
             Some(Attempt { check, outcome, is_selected: self.selects(check.id(), scope) })
@@ -140,7 +145,7 @@ impl Doctor {
         observer: &Observer<'_>,
         scope: Scope,
     ) -> Result<(Report, Snapshot), Error> {
-        let mut attempts = self.attempts(observer.run.layout(), scope);
+        let mut attempts = self.attempts(observer.run, scope);
         let mismatch = crate::observe::mismatch(observer.system, observer.run);
         // Run no checks on a folder that does not fit the layout, so that nothing in it is
         // repaired.

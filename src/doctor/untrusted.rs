@@ -2,6 +2,7 @@
 
 use super::Doctor;
 use crate::base::{Severity, text};
+use crate::layout::Layout;
 use crate::model::{CheckReport, HealthCommand, Origin, Outcome, Report, Run, Status, codes};
 
 /// Takes out the repairs and the commands. What a guess finds is a warning at most.
@@ -28,21 +29,21 @@ pub(super) fn restrict(outcome: &mut Outcome, run: &Run) {
 
 /// Says what is not checked or repaired, and keeps a guess or an incomplete layout from being healthy.
 pub(super) fn layout_check(run: &Run) -> Option<CheckReport> {
-    let outcome = match run.origin {
-        Origin::Given | Origin::Own => match &run.layout().incomplete {
-            Some(why) => Outcome::unknown(why),
-            None if run.layout().not_checked.is_empty() => return None,
-            None => Outcome::skipped(format!(
-                "it does not check {}",
-                text::joined(run.layout().not_checked.iter(), "; nor ")
-            )),
-        },
-        Origin::Guessed(_) => Outcome::unknown(
+    let Layout { incomplete, not_checked, .. } = run.layout();
+    let left_out = (!not_checked.is_empty())
+        .then(|| format!("it does not check {}", text::joined(not_checked.iter(), "; nor ")));
+    let unconfirmed = (run.origin == Origin::Unconfirmed).then_some(
+        "health.yaml is new or has changed, and repairs nothing until you have read it and run `health init`",
+    );
+    let outcome = match (&run.origin, incomplete) {
+        (Origin::Guessed(_), _) => Outcome::unknown(
             "it is a guess from the folder's names, files and scripts, so it may miss things, and repairs nothing",
         ),
-        Origin::Unconfirmed => Outcome::skipped(
-            "health.yaml is new or has changed, and repairs nothing until you have read it and run `health init`",
-        ),
+        (_, Some(why)) => Outcome::unknown(why),
+        _ if left_out.is_none() && unconfirmed.is_none() => return None,
+        _ => {
+            Outcome::skipped(text::joined(unconfirmed.into_iter().chain(left_out.as_deref()), "; "))
+        }
     };
     Some(CheckReport::new("layout", "the layout".to_owned(), outcome))
 }

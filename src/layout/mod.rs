@@ -211,6 +211,13 @@ impl Layout {
         locks
     }
 
+    /// Whether workers take a kernel lock on the very file that they write.
+    pub(crate) fn is_its_own_lock(&self, file: &Path) -> bool {
+        let is_on_it =
+            |lock: &&WriteLock| matches!(lock, WriteLock::Kernel(_)) && lock.path() == file;
+        self.write_locks().iter().any(is_on_it)
+    }
+
     /// Takes out all that would change a file, start a program or show a command.
     pub(crate) fn for_diagnosis_only(mut self, advice: &str) -> Self {
         let advice = || advice.to_owned();

@@ -84,6 +84,9 @@ pub(crate) struct State {
     /// Whether the file holds nothing but the layout's counters, so that a torn one can be written anew from the files.
     #[serde(default)]
     pub only_counters: bool,
+    /// Whether a worker makes the file if it is missing, so that a new run has none.
+    #[serde(default)]
+    pub made_by_workers: bool,
     /// Top-level fields that must exist, with their types.
     #[serde(default)]
     pub required: BTreeMap<String, JsonType>,
@@ -105,6 +108,19 @@ impl State {
     /// `cause` says why the file cannot be read.
     pub fn can_be_written_anew(&self, cause: &ReadError) -> bool {
         self.only_counters && cause.may_be_torn()
+    }
+
+    /// Whether nothing is lost with this field. Workers set the time of the last write, and do not read it.
+    pub fn is_spare(field: &str) -> bool {
+        let field = field.to_lowercase();
+        ["updated", "modified", "timestamp"].iter().any(|word| field.contains(word))
+    }
+
+    /// Whether a file that is written anew would lack this field.
+    pub fn would_lose(&self, field: &str, counters: &[Counter]) -> bool {
+        !Self::is_spare(field)
+            && !self.counters.split('.').any(|holder| holder == field)
+            && !counters.iter().any(|counter| counter.name == field)
     }
 }
 

@@ -32,13 +32,13 @@ macro_rules! codes {
 
 codes! {
     STATE_MISSING "state-missing" "state" Critical
-        "The state file does not exist.";
+        "The state file does not exist. It is a warning if the workers make it.";
     STATE_UNREADABLE "state-unreadable" "state" Critical
         "The state file cannot be read, or is not in its format.";
     STATE_INVALID "state-invalid" "state" Critical
         "The state file lacks a required field, or has one of the wrong type.";
     UNKNOWN_VALUE "unknown-value" "state" Info
-        "The step or the status is one that the layout does not know.";
+        "The step, the status or a field is one that the layout does not know.";
     STALE_LOCK "stale-lock" "locks" Warn
         "A lock has no live holder. It is critical after 10 min.";
     LOCK_HELD "lock-held" "locks" Info

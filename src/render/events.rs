@@ -71,7 +71,7 @@ impl Summary {
         failed.sort();
         let items = match has_log {
             true => format!("{} done, {} failed", self.done, failed.len()),
-            false => "items not counted (the layout has no `log`)".to_owned(),
+            false => "the layout has no `log` of when items ended".to_owned(),
         };
         let mut counts =
             format!("From {} to {}: {items}", time::local(first), time::local_short(last, first));

@@ -96,7 +96,9 @@ fn each_report_says_that_the_results_are_not_checked() {
         let project = Project::new();
         with_files(&project, files);
         project.shell("health init q").exits(0).says(by_init);
-        project.shell("health q --skip disk").exits(0).says(&format!("does not check {by_report}"));
+        let left_out = format!("does not check {by_report}");
+        project.shell("health q --skip disk").exits(0).says(&left_out);
+        project.shell("echo >>q/health.yaml; health q --skip disk").exits(0).says(&left_out);
     }
 }
 
@@ -123,4 +125,30 @@ fn a_done_record_or_marker_with_no_result_is_found_and_retried() {
         assert_eq!((&progress["done"], &progress["pending"]), (&json!(1), &json!(2)));
         project.shell("health q --only paired-files").exits(0);
     }
+}
+
+#[test]
+fn a_folder_named_in_is_no_loop() {
+    let project = Project::new();
+    let script = "for f in in/*.csv; do\nid=$(basename $f .csv)\n[ -e out/$id.txt ] && continue\nmkdir in/$id.lock || continue\nsort $f >out/$id.txt\nrm -r in/$id.lock\ndone";
+    with_files(
+        &project,
+        &[("w.sh", script), ("in/a.csv", ""), ("in/a.lock/", ""), ("out/a.txt", "cut o")],
+    );
+    project.shell("health init q && health recover q --yes --skip disk").exits(0);
+    assert!(!project.has("q/out/a.txt") && !project.has("q/in/a.lock"));
+
+    project.put("w.sh", script.replace("rm -r in/$id.lock\n", ""));
+    project.shell("rm q/health.yaml; health init q").says("whether a kill has cut off a result");
+}
+
+#[test]
+fn a_temporary_file_stays_if_its_worker_has_removed_the_input() {
+    let project = Project::new();
+    crashed_loop(&project);
+    let script = WRITES_RESULTS.replace("&& mv out", "&& rm doing/$name && mv out");
+    with_files(&project, &[("run.sh", &script), ("out/7.csv.part", "all that is left")]);
+    project.shell("health init q").exits(0);
+    project.shell("health recover q --yes --skip disk").exits(1).says("may be the only copy");
+    assert!(project.has("q/out/7.csv.part"));
 }

@@ -282,3 +282,34 @@ fn a_counter_that_is_only_lowered_or_far_off_beside_a_true_total_is_rebuilt() {
         .exits(0)
         .says("as old as the copy: `cost` in stats.json");
 }
+
+#[test]
+fn a_bare_count_stays_undecided_although_it_agrees() {
+    let project = Project::new();
+    crashed_loop(&project);
+    let script = "echo $(($(cat count.txt) + 1)) >count.txt; n=$((n + 1))";
+    with_files(&project, &[("done/0.csv", ""), ("count.txt", "2\n"), ("count.sh", script)]);
+    project.shell("health init q && rm q/done/*").exits(0);
+    project.shell("health recover q --yes --skip disk").exits(5);
+    assert_eq!(project.get("count.txt"), "2\n");
+}
+
+#[test]
+fn a_file_to_which_a_script_adds_a_field_is_not_written_anew() {
+    let project = Project::new();
+    crashed_loop(&project);
+    let script = "jq '.done += 1 | .cursor = $name' stats.json";
+    with_files(&project, &[("stats.json", r#"{"done": 1}"#), ("count.sh", script)]);
+    project.shell("health init q && : >q/stats.json").exits(0);
+    project.shell("health recover q --yes --skip disk").exits(2);
+    assert_eq!(project.get("stats.json"), "");
+}
+
+#[test]
+fn a_gate_for_which_the_layout_has_no_rule_does_not_pass() {
+    let project = Project::new();
+    crashed_loop(&project);
+    project.shell("health init q").exits(0);
+    project.shell("health q --only invariant").exits(5).says("defines anything for this check");
+    project.shell("health q --only invariant,orphans").exits(0);
+}

@@ -23,6 +23,7 @@ mod live;
 mod losses;
 #[cfg(feature = "network")]
 mod mcp;
+mod never_run;
 mod night;
 mod other_tools;
 mod overlooked_owners;

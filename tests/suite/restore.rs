@@ -126,3 +126,70 @@ fn a_keeper_gets_past_a_file_of_counters_that_a_kill_has_emptied() {
     project.shell(keep).exits(0).says("2 done, 0 failed, 0 left");
     assert_eq!(project.get("stats"), "{\"n\":{\"all\":{\"total\":2,\"done\":2}}}\n");
 }
+
+#[test]
+fn what_a_torn_file_still_shows_is_not_lost() {
+    let key_value = ONLY_COUNTERS.replace("counters: n.all", "counters: ., format: key-value");
+    let json = ONLY_COUNTERS.replace("n.all", ".");
+    for (layout, torn, code, after) in [
+        (&json, r#"{"total": 1, "done": 0, "cursor": 8812,}"#, 2, None),
+        (&json, r#"{"cursor": "a", "tot"#, 2, None),
+        (&key_value, "total=1\ncursor=a\ndo", 2, None),
+        (&json, r#"{"total": 6, "done": 3"#, 1, Some("{\"total\":6,\"done\":0}\n")),
+        (&json, r#"{"updated_at": "2", "total": 6"#, 0, Some("{\"total\":1,\"done\":0}\n")),
+        (&key_value, "total=6\ndo", 1, Some("total=6\ndone=0\n")),
+    ] {
+        let project = Project::new();
+        project.set_layout(layout);
+        with_files(&project, &[("todo/1", ""), ("done/", ""), ("stats", torn)]);
+        let says = if after.is_none() { "`cursor`, which is no counter" } else { "anew" };
+        project.mend().exits(code).says(says);
+        project.shell("health restore ./q --layout layout.yaml --yes");
+        assert_eq!(project.get("stats"), after.unwrap_or(torn));
+    }
+}
+
+#[test]
+fn a_sound_file_with_more_than_counters_gets_a_note() {
+    let project = Project::new();
+    project.set_layout(ONLY_COUNTERS);
+    with_files(&project, &[("todo/", ""), ("done/", "")]);
+    project.put("stats", r#"{"updated": 1, "n": {"all": {"total": 0, "done": 0}}}"#);
+    assert!(project.examine(&[]).exits(0).codes().is_empty());
+    project.put("stats", r#"{"cursor": 1, "n": {"all": {"total": 0, "done": 0}}}"#);
+    project.examine(&[]).exits(0).says("has `cursor`, although");
+}
+
+#[test]
+fn a_file_that_a_live_process_is_writing_is_neither_damaged_nor_replaced() {
+    for (layout, file, copy) in [
+        (ONLY_COUNTERS, "stats", r#"{"n": {"all": {"total": 1, "done": 0}}}"#),
+        (TASKS, "tasks.json", r#"{"tasks": []}"#),
+    ] {
+        let project = Project::new();
+        project.set_layout(layout);
+        with_files(&project, &[("todo/1", ""), ("done/", ""), (file, "")]);
+        project.write("copy.json", copy);
+        let path = project.root.join("q").join(file);
+        let output = fs::File::create(&path).unwrap();
+        let writer = Started::keeping_streams(project.command("sleep").arg("100").stdout(output));
+        backdate(&path, 60);
+        project.mend().exits(5);
+        let restore = "health restore ./q --layout layout.yaml --yes --checkpoint copy.json";
+        project.shell(restore).exits(2).says("is still writing it");
+        assert_eq!(project.get(file), "");
+        drop(writer);
+        until("the restore", || project.shell(restore).code == 0);
+    }
+}
+
+#[test]
+fn a_young_torn_file_stays_where_workers_are_out_of_sight() {
+    let project = Project::new();
+    project.set_layout(ONLY_COUNTERS);
+    with_files(&project, &[("todo/1", ""), ("done/", ""), ("stats", "")]);
+    let restore = || project.shell("health restore ./q --layout layout.yaml --yes --shared");
+    restore().exits(2).says("may be writing it unseen");
+    backdate(&project.root.join("q/stats"), 60);
+    restore().exits(0).says("anew");
+}

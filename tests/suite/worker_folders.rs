@@ -34,7 +34,15 @@ fn an_item_in_a_folder_that_the_layout_lacks_is_neither_finished_nor_written_off
     assert_eq!(project.examine(&[]).exits(5).json()["run_state"], "unknown");
     project.shell("health keep q --layout layout.yaml --workers 1 --yes -- true").exits(1);
 
-    for scratch in ["doing/1.work/frame.csv", "doing/w-7/1.csv", "doing/w-7/notes.txt"] {
+    project.shell("mkdir q/doing/.host && mv q/doing/w-7 q/doing/.host").exits(0);
+    project.examine(&[]).exits(5).says("doing/.host/w-7/2.csv");
+
+    for scratch in [
+        "doing/1.work/frames/7.csv",
+        "doing/w-7/1.csv",
+        "doing/.stversions/1~2026.csv",
+        "doing/w-7/notes.txt",
+    ] {
         project.shell("rm -r q/doing").exits(0);
         project.put(scratch, "");
         project.examine(&["--require", "finished"]).exits(0);

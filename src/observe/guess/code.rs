@@ -67,10 +67,12 @@ pub(super) fn statements(text: &str) -> impl Iterator<Item = &str> {
 /// The variable that the statement sets or loops with, and its value.
 pub(super) fn assignment(statement: &str) -> Option<(&str, &str)> {
     static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^\s*(?:(?:export|local|readonly|const|let|var|my|for|foreach)\W+)*\$?(\w+)\s*(?::?=|\bin\b|\bof\b)([^=].*)").expect("it is valid")
+        Regex::new(r"^\s*(?:(?:export|local|readonly|const|let|var|my|for|foreach)\W+)*\$?(\w+)\s*(:?=|\bin\b|\bof\b)([^=].*)").expect("it is valid")
     });
     let groups = ASSIGNMENT.captures(statement)?;
-    Some((groups.get(1)?.as_str(), groups.get(2)?.as_str()))
+    // `mkdir in/7` is no loop.
+    let is_one = groups[2].ends_with('=') || statement.trim_start().starts_with("for");
+    is_one.then_some((groups.get(1)?.as_str(), groups.get(3)?.as_str()))
 }
 
 /// `name`, and each variable that is set to a path that ends in it.

@@ -154,10 +154,16 @@ fn by_use<'a>(
     });
     // Where items can fail, it may count those too.
     let can_fail = queue.stages.iter().any(|(stage, ..)| *stage == Stage::Failed);
+    let says_what_was_done = words::parts(name)
+        .iter()
+        .any(|word| words::is_a_participle(word) || words::means(word, Stage::Done));
     let is_borne_out = recorded.is_some_and(|recorded| match is_what_is_left {
         // It may be lowered at the claim.
         true => recorded > 1 && (queue.count_at(Stage::Pending)..=counted).contains(&recorded),
-        false => recorded > 1 && recorded == counted && is_raised && !can_fail,
+        // A bare `count` may be a serial number that happens to agree.
+        false => {
+            recorded > 1 && recorded == counted && is_raised && !can_fail && says_what_was_done
+        }
     });
     let certainty = match is_what_is_left || is_raised || format == Format::Number {
         true if is_borne_out => Certainty::KeptUp,

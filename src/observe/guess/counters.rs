@@ -7,12 +7,14 @@ use serde_json::{Value, json};
 
 use super::counter_files::{self, Numbers};
 use super::counter_names::{Certainty, Counter, LARGEST_DRIFT, counters_among};
+use super::job_files::is_named_as_state;
 use super::sketch::{GuessedQueue, Rule, Sketch};
 use super::survey::Survey;
-use super::words;
+use super::{state_uses, words};
 use crate::base::document::Format;
 use crate::base::text_counters::LONE_COUNTER;
 use crate::base::{json, text};
+use crate::layout::State;
 use crate::observe::queues::state::LARGEST_STATE;
 
 const IF_FAR_OFF: &str = "correct it by hand, or take this counter out of health.yaml if it counts something else. For a repair, take out its `advice`";
@@ -43,7 +45,7 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         sketch.doubts.extend(doubtful_counters(numbers, counters));
         sketch.not_checked.extend(unchecked_numbers(survey, numbers, queue, counters));
         sketch.parses.retain(|torn| numbers.file != Path::new(torn));
-        let state = suggesting_sum(state_rule(numbers, counters), queue, counters);
+        let state = suggesting_sum(state_rule(survey, sketch, numbers, counters), queue, counters);
         sketch.state = Some((numbers.file.clone(), state));
         sketch.counters = counters.iter().map(|counter| counter_rule(numbers, counter)).collect();
     } else if let [torn] = &sketch.parses[..]
@@ -55,21 +57,50 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         let basis = "By its name it holds state.";
         sketch.state = Some((torn.into(), Rule::new(basis).with("file", torn.clone())));
         sketch.parses.clear();
+    } else if let Some(file) = unmade_state_file(survey, sketch) {
+        let doubt = format!(
+            "{file} is not there yet. Once it is, delete health.yaml and run `health init` again."
+        );
+        sketch.doubts.push(doubt);
+        sketch.not_checked.push(file);
     }
 }
 
-fn state_rule(numbers: &Numbers, counters: &[Counter<'_>]) -> Rule {
+fn unmade_state_file(survey: &Survey<'_>, sketch: &Sketch) -> Option<String> {
+    let workers = survey.scripts.code().filter(|script| sketch.has_worker(script));
+    let mut names = workers.flat_map(|script| script.file_names());
+    let is_unmade = |name: &&str| {
+        name.strip_suffix(".json").is_some_and(words::is_step)
+            && is_named_as_state(name)
+            && !survey.folders.keys().any(|folder| survey.has(folder, name))
+    };
+    names.find(is_unmade).map(String::from)
+}
+
+fn state_rule(
+    survey: &Survey<'_>,
+    sketch: &Sketch,
+    numbers: &Numbers,
+    counters: &[Counter<'_>],
+) -> Rule {
     let is_rebuilt = |name: &str| {
         counters
             .iter()
             .any(|counter| counter.name == name && counter.certainty == Certainty::KeptUp)
     };
-    // Workers set the time of the last write, and do not read it.
-    let is_spare = |name: &str| words::has_any(name, "updated modified timestamp");
+    let name = numbers.file.file_name().unwrap_or_default().to_string_lossy();
+    let users = || survey.scripts.code().filter(|script| script.mentions(&name));
+    let set_later = users().flat_map(|script| {
+        counters.iter().flat_map(|counter| state_uses::fields_beside(script, counter.name))
+    });
+    let mut fields = numbers.fields.keys().map(String::as_str).chain(set_later);
     let only_counters = numbers.is_the_whole_file
         && numbers.format != Format::Number
         && counters.iter().all(|counter| is_rebuilt(counter.name))
-        && numbers.fields.keys().all(|name| is_rebuilt(name) || is_spare(name));
+        && fields.all(|name| is_rebuilt(name) || State::is_spare(name) || name == numbers.holder);
+    let mut workers = users().filter(|script| sketch.has_worker(script)).peekable();
+    let is_made =
+        workers.peek().is_some() && workers.all(|script| state_uses::makes(script, &name));
     let format = match numbers.format {
         Format::Number => Some("number"),
         Format::KeyValue => Some("key-value"),
@@ -79,6 +110,7 @@ fn state_rule(numbers: &Numbers, counters: &[Counter<'_>]) -> Rule {
         .with("file", text::of_path(&numbers.file))
         .with("format", format)
         .with("only_counters", only_counters.then_some(true))
+        .with("made_by_workers", is_made.then_some(true))
         .with("counters", numbers.holder)
 }
 

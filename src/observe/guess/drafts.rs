@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::code::{MOVES, assignment, has_any, statements, variables_for};
+use super::code::{MOVES, REMOVALS, assignment, has_any, statements, variables_for};
 use super::script::Script;
 use super::sketch::{Rule, Sketch, named};
 use super::survey::{Survey, inside};
@@ -13,35 +13,56 @@ use super::words;
 use crate::base::text;
 use crate::layout::Stage;
 
-/// Whether the script writes a file with this suffix before it moves it. One that it moves first is a claimed item.
-fn writes_and_renames(script: &Script, suffix: &str) -> bool {
+const IF_THE_INPUT_IS_GONE: &str = "it may be the only copy, since its worker removes a file before the rename. If its input is gone, rename it by hand, and else remove it";
+
+#[derive(PartialEq)]
+enum Step {
+    Writes,
+    RemovesAnother,
+}
+
+/// What the script does from its first use of a file with this suffix to its rename.
+/// None if it never renames it, or does so first, as with a claimed item.
+fn steps_to_rename(script: &Script, suffix: &str) -> Option<Vec<Step>> {
     let mut variables = Vec::new();
-    let mut are_moves = Vec::new();
+    let mut steps = Vec::new();
     for statement in statements(&script.text) {
         let known = variables.len();
         variables
             .extend(variables_for(statement, suffix).filter(|_| assignment(statement).is_some()));
         let names_it = statement.contains(suffix) || has_any(statement, &variables);
         if names_it && variables.len() == known && !statement.contains('*') {
-            are_moves.push(has_any(statement, &MOVES));
+            if has_any(statement, &MOVES) {
+                return (!steps.is_empty()).then_some(steps);
+            }
+            steps.push(Step::Writes);
+        } else if !steps.is_empty() && has_any(statement, &REMOVALS) && !is_of_a_lock(statement) {
+            steps.push(Step::RemovesAnother);
         }
     }
-    are_moves.first() == Some(&false) && are_moves.contains(&true)
+    None
+}
+
+fn is_of_a_lock(statement: &str) -> bool {
+    has_any(statement, &["rmdir"]) || statement.to_lowercase().contains("lock")
+}
+
+fn suffixes(script: &Script) -> impl Iterator<Item = (String, Vec<Step>)> {
+    let suffixes = words::TEMPORARY.split(' ').map(|word| format!(".{word}"));
+    let mentioned = suffixes.filter(|suffix| script.mentions(suffix));
+    mentioned.filter_map(|suffix| steps_to_rename(script, &suffix).map(|steps| (suffix, steps)))
 }
 
 /// The ends of its temporary files' names, as patterns.
 fn endings(script: &Script) -> Vec<String> {
-    let suffixes = words::TEMPORARY.split(' ').map(|word| format!(".{word}"));
-    let suffixes =
-        suffixes.filter(|suffix| script.mentions(suffix) && writes_and_renames(script, suffix));
-    let ending = |suffix: String| {
+    let ending = |(suffix, _)| {
         let is_followed_by = |next: &&str| script.text.contains(&format!("{suffix}{next}"));
         match [".$", ".{", ".\"", ".'"].iter().any(is_followed_by) {
             true => format!("{suffix}{{,.*[0-9]}}"),
             false => suffix,
         }
     };
-    suffixes.map(ending).collect()
+    suffixes(script).map(ending).collect()
 }
 
 /// Only in folders of results, and beside the files of state. Elsewhere such a file may be an upload, or a person's own.
@@ -76,9 +97,12 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         .with("path", Vec::from_iter(patterns))
         .with("type", "file")
         .with("owner", json!({"workers": sketch.owners(&writers)}))
-        .with("stale_after", "30s")
-        .with("repair", "set-aside");
-    sketch.drafts.push(rule);
+        .with("stale_after", "30s");
+    let mut steps = writers.iter().flat_map(|script| suffixes(script)).flat_map(|(_, steps)| steps);
+    sketch.drafts.push(match steps.any(|step| step == Step::RemovesAnother) {
+        true => rule.with("severity", "warn").with("advice", IF_THE_INPUT_IS_GONE),
+        false => rule.with("repair", "set-aside"),
+    });
 }
 
 #[test]

@@ -14,7 +14,7 @@ use super::script::Script;
 use super::survey::Survey;
 use super::words;
 
-const TESTS: [&str; 12] = [
+pub(super) const TESTS: [&str; 12] = [
     "-f",
     "-e",
     "-s",

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::done_lists::{done_list, says_done};
 use super::item_paths::{PathForm, PathUse, item_paths};
-use super::item_sets::ItemSet;
+use super::item_sets::{ItemSet, marks_a_stage};
 use super::script::Script;
 use super::sketch::{GuessedQueue, Rule, Sketch};
 use super::survey::{Survey, inside};
@@ -253,6 +253,7 @@ fn add_queue(
     let basis = "The items stay where they are, and other files show their stages.";
     let doubt =
         if done.ids.is_empty() { " No item has `done` yet, so see that it is right." } else { "" };
+    let is_atomic = done.is_used_so(|used| used.is_renamed_into_place());
     let rule = Rule::new(format!("{basis}{doubt}"))
         .with("pending", items.pending.clone())
         .with("in_progress", path(claim))
@@ -262,10 +263,10 @@ fn add_queue(
             "stays",
             if claim_stays { json!(["pending", "in_progress"]) } else { json!("pending") },
         )
-        .with(
-            "done_is_atomic",
-            done.is_used_so(|used| used.is_renamed_into_place()).then_some(true),
-        );
+        .with("done_is_atomic", is_atomic.then_some(true));
+    if claim_stays && !is_atomic && !marks_a_stage(done.word()) {
+        sketch.not_checked.push("whether a kill has cut off a result".to_owned());
+    }
     sketch.queues.push(GuessedQueue {
         rule,
         stages,

@@ -74,6 +74,8 @@ fn pair_by_script(
     let each = match (&queue.file, done.split_once("{id}")) {
         (Some(file), _) => text::of_path(file),
         (None, Some((start, tail))) => format!("{start}*{}", tail.rsplit('}').next()?),
+        // The files of done items would have shown the pair.
+        (None, None) if queue.count_at(Stage::Done) > 0 => return None,
         (None, None) => {
             survey.folders.contains_key(Path::new(done)).then(|| format!("{done}/*"))?
         }
@@ -82,7 +84,32 @@ fn pair_by_script(
     let mut tails = uses.filter(|used| used.form.folder == Some(folder)).map(|used| used.form.tail);
     let tail =
         tails.find(|tail| tail.starts_with('.') && !words::has_any(tail, words::TEMPORARY))?;
-    Some(json!([{"each": each, "needs": inside(folder, &format!("{{id}}{tail}"))}]))
+    let extension = extension_in_results(survey, workers, queue).unwrap_or_default();
+    Some(json!([{"each": each, "needs": inside(folder, &format!("{{id}}{extension}{tail}"))}]))
+}
+
+/// That of the pending files, if no worker takes it off their names.
+fn extension_in_results(
+    survey: &Survey<'_>,
+    workers: &[&Script],
+    queue: &GuessedQueue,
+) -> Option<String> {
+    let (_, pending, _) = queue.stages.iter().find(|(stage, ..)| *stage == Stage::Pending)?;
+    let first =
+        survey.names(pending.as_ref(), FileKind::File).find(|name| !name.starts_with('.'))?;
+    let extension = format!(".{}", extension(first)?);
+    let ways =
+        ["stem", "splitext", "with_suffix", "extname", "parse(", "split", "[:-", "slice(", "%."];
+    // As in `name.replace(".csv", "")`, and unlike `name.endswith(".csv")`.
+    let is_an_argument = |before: &str| {
+        before.ends_with(['"', '\'']) && !before[..before.len() - 1].ends_with("ith(")
+    };
+    let takes_it_off = |script: &&Script| {
+        let mut before = script.text.match_indices(&extension).map(|(at, _)| &script.text[..at]);
+        ways.iter().any(|way| script.text.contains(way))
+            || before.any(|before| before.ends_with([' ', '\\']) || is_an_argument(before))
+    };
+    (!workers.iter().any(takes_it_off)).then_some(extension)
 }
 
 /// Whether a stage's paths lie in or below the folder.

@@ -43,9 +43,11 @@ struct Stages<'a> {
 
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     for parent in survey.folders.keys() {
+        let unmade = survey.unmade.iter().filter(|folder| folder.parent() == Some(parent));
         let names: Vec<&str> = survey
             .names(parent, FileKind::Folder)
             .filter(|name| survey.folders.contains_key(&parent.join(name)))
+            .chain(unmade.filter_map(|folder| folder.file_name()?.to_str()))
             .collect();
         if names.len() < 2 || parent.ancestors().any(|folder| sketch.item_folders.contains(folder))
         {
@@ -54,6 +56,9 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         let by_moves = by_moves(survey, &names);
         let is_by_moves = by_moves.is_some();
         let Some(stages) = by_moves.or_else(|| by_names(&names)) else { continue };
+        if !survey.has(parent, stages.pending) {
+            continue;
+        }
         let workers = stages
             .in_progress
             .map(|name| survey.scripts.working_on(name, Script::moves_files))

@@ -1,13 +1,15 @@
 //! A bounded listing of a folder and what lies below it.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
+use super::made_folders::made_by;
 use super::script::Script;
 use super::scripts::Scripts;
+use super::words;
 use crate::base::text;
-use crate::layout::DOCTOR_FOLDER;
+use crate::layout::{DOCTOR_FOLDER, Stage};
 use crate::sys::read::MIB;
 use crate::sys::{FileKind, Listing, System};
 
@@ -55,6 +57,8 @@ pub(super) struct Survey<'a> {
     pub root: &'a Path,
     /// By their paths from the root, which is the empty one.
     pub folders: BTreeMap<PathBuf, Listing>,
+    /// Those of `folders` that do not exist yet, and that a script makes when it starts.
+    pub unmade: BTreeSet<PathBuf>,
     pub scripts: Scripts,
     files_left: Cell<usize>,
     bytes_left: Cell<u64>,
@@ -83,6 +87,7 @@ impl<'a> Survey<'a> {
             system,
             root,
             folders: BTreeMap::new(),
+            unmade: BTreeSet::new(),
             scripts: Scripts::default(),
             files_left: Cell::new(MOST_FILES_READ),
             bytes_left: Cell::new(MOST_BYTES_READ),
@@ -118,7 +123,23 @@ impl<'a> Survey<'a> {
                 .then(|| system.list_first(&root.join(name), MOST_ENTRIES_OF_A_FOLDER).ok());
             survey.folders.extend(listing.flatten().map(|listing| (name.into(), listing.sorted())));
         }
+        survey.add_unmade_folders();
         survey
+    }
+
+    /// One whose name exists elsewhere was placed wrongly. Work that is pending has its folder.
+    fn add_unmade_folders(&mut self) {
+        let made = self.scripts.nearest().flat_map(made_by);
+        let made: BTreeSet<PathBuf> = made.take(MOST_SUBFOLDERS).collect();
+        let is_unmade = |path: &&Path| {
+            let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return false };
+            !words::means(name, Stage::Pending)
+                && !self.folders.keys().any(|folder| folder.ends_with(name))
+                && !self.system.exists(&self.root.join(path))
+        };
+        let unmade = made.iter().flat_map(|path| path.ancestors().take_while(is_unmade));
+        self.unmade = unmade.map(Path::to_owned).collect();
+        self.folders.extend(self.unmade.iter().map(|path| (path.clone(), Listing::default())));
     }
 
     /// Only the plain names.

@@ -7,11 +7,12 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use crate::base::document::Format;
-use crate::base::{Fact, ReadError, encoding, time};
+use crate::base::{Fact, ReadError, encoding, text, time};
 use crate::layout::State;
 use crate::model::{Run, StateFile};
-use crate::sys::System;
+use crate::observe::processes::users::users_of;
 use crate::sys::read::MIB;
+use crate::sys::{Scan, System};
 
 pub(crate) const LARGEST_STATE: u64 = 16 * MIB;
 
@@ -26,7 +27,14 @@ pub(crate) fn read_state(
     earlier: Option<&Arc<StateFile>>,
 ) -> Fact<Arc<StateFile>> {
     let path = run.path().join(layout.file.path());
-    let state = once_written(system, &path, || read_as_state(system, run, &path, layout, earlier));
+    let read =
+        || once_written(system, &path, || read_as_state(system, run, &path, layout, earlier));
+    let mut state = read();
+    if state.cause().is_some_and(ReadError::is_about_content) {
+        // Its writer may also have finished during the scan.
+        state = writer_of(system, run, layout.file.path())
+            .map_or_else(read, |pid| Fact::Unreadable(ReadError::BeingWritten(pid)));
+    }
     // Such a file holds nothing that the queue cannot give, so an empty one only lacks its counter.
     if layout.format == Format::Number && state.cause() == Some(&ReadError::Empty) {
         return system.bytes_and_stat(&path, LARGEST_STATE).and_then(|(bytes, stat)| {
@@ -38,6 +46,15 @@ pub(crate) fn read_state(
         });
     }
     state
+}
+
+/// A process that has the file open for writing. Where the file is its own lock, so has each that waits for it.
+pub(crate) fn writer_of(system: &dyn System, run: &Run, file: &Path) -> Option<u32> {
+    if run.layout().is_its_own_lock(file) {
+        return None;
+    }
+    let users = users_of(system, run, &system.processes(Scan::All), [file].into_iter());
+    users.writers.get(file).copied()
 }
 
 /// Calls `read` again for a moment while it fails on a file that has just been written.
@@ -77,9 +94,25 @@ pub(super) fn read_as_state(
         if layout.refuses_utf16 && encoding::is_utf16(&bytes) {
             return Err(ReadError::Utf16);
         }
-        let value = layout.format.parse_fields(&bytes, &run.layout().state_fields())?;
+        let value = layout.format.parse_fields(&bytes, &run.layout().state_fields());
+        let value = value.map_err(|cause| with_other_field(run, layout, &bytes, cause))?;
         Ok(StateFile::new(value, bytes, stat.stamp))
     })
+}
+
+/// A file that shows more than counters is not written anew, whatever the layout says.
+fn with_other_field(run: &Run, layout: &State, bytes: &[u8], cause: ReadError) -> ReadError {
+    if !layout.can_be_written_anew(&cause) {
+        return cause;
+    }
+    let mut fields = layout.format.remains(bytes).into_iter().map(|(field, _)| field);
+    match fields.find(|field| layout.would_lose(field, &run.layout().counters)) {
+        Some(field) => ReadError::Content(format!(
+            "{cause}, and has `{}`, which is no counter",
+            text::shortened(&field, 40)
+        )),
+        None => cause,
+    }
 }
 
 /// Validates the layout's required fields with JSON Schema. Each message names the field at fault.

@@ -1,0 +1,51 @@
+//! Pipelines that get their layout before they have made their folders and files.
+
+use crate::support::*;
+
+const MOVES: &str = "mkdir -p working archive out\nfor f in inbox/*.log; do\nn=$(basename $f)\n\
+    mv $f working/$n.$$ || continue\ncat working/$n.$$ >out/$n.gz\nmv working/$n.$$ archive/$n\ndone";
+
+const MARKS: &str = "mkdir -p locks results\nfor f in pages/*.md; do\nid=$(basename $f .md)\n\
+    [ -e results/$id.html ] && continue\nmkdir locks/$id.lock || continue\ncat $f >results/$id.html\n\
+    echo \"{\\\"done\\\": $(ls results | wc -l)}\" >progress.json\nrmdir locks/$id.lock\ndone";
+
+const KEEP: &str = "cd q; health keep . --workers 1 --yes --skip disk -- bash w.sh";
+
+#[test]
+fn a_keeper_finishes_a_pipeline_that_makes_its_own_folders() {
+    for (script, items) in
+        [(MOVES, ["inbox/a.log", "inbox/b.log"]), (MARKS, ["pages/a.md", "pages/b.md"])]
+    {
+        let project = Project::new();
+        with_files(&project, &[("w.sh", script), (items[0], "a"), (items[1], "b")]);
+        project.shell("health init q").exits(0);
+        project.shell(KEEP).exits(0).says("2 done, 0 failed, 0 left");
+    }
+}
+
+#[test]
+fn a_script_alone_is_no_pipeline() {
+    let project = Project::new();
+    with_files(&project, &[("w.sh", &MOVES.replace("inbox", "logs").replace("-p", "-p logs"))]);
+    project.shell("health init q").exits(4);
+}
+
+#[test]
+fn the_suggested_pair_keeps_an_extension_that_the_worker_keeps() {
+    for (name, needs) in [("basename $f", "{id}.log.gz"), ("basename $f .log", "{id}.gz")] {
+        let project = Project::new();
+        with_files(&project, &[("w.sh", &MOVES.replace("basename $f", name)), ("inbox/a.log", "")]);
+        project.shell("health init q").exits(0).says(&format!("needs: \"out/{needs}\""));
+    }
+}
+
+#[test]
+fn a_state_file_that_workers_make_is_missed_only_once_items_are_done() {
+    let project = Project::new();
+    with_files(&project, &[("w.sh", MARKS), ("pages/a.md", ""), ("pages/b.md", "")]);
+    project.shell("health init q").exits(0).says("progress.json is not there yet");
+    project.shell("cd q; bash w.sh; rm health.yaml; health init .; rm progress.json").exits(0);
+    project.shell("health q --skip disk").exits(1).says("progress.json is missing");
+    project.shell("rm -r q/results q/locks; health q --skip disk").exits(0);
+    project.shell(KEEP).exits(0).says("2 done, 0 failed, 0 left");
+}
