@@ -71,11 +71,7 @@ impl Doctor {
                 .push(member.process.pid);
         }
         result.problems.extend(mismatch(&*self.system, run).map(|mismatch| mismatch.reason));
-        result.problems.extend(
-            needed_paths(layout)
-                .into_iter()
-                .filter_map(|(path, key)| self.missing_path_problem(run, &path, &key)),
-        );
+        result.problems.extend(self.missing_paths(layout, run));
         result
             .problems
             .extend(state_problem(&snapshot).into_iter().chain(self.mismatched_keys(&snapshot)));
@@ -169,6 +165,11 @@ impl Doctor {
         problems
     }
 
+    pub(super) fn missing_paths(&self, layout: &Layout, run: &Run) -> Vec<String> {
+        let paths = needed_paths(layout).into_iter();
+        paths.filter_map(|(path, key)| self.missing_path_problem(run, &path, &key)).collect()
+    }
+
     /// Reports the first component of `path` that is missing from the run.
     fn missing_path_problem(&self, run: &Run, path: &Path, key: &str) -> Option<String> {
         let missing = path
@@ -195,9 +196,9 @@ impl Doctor {
 
 /// The paths that the layout expects, each with the first key that names it.
 fn needed_paths(layout: &Layout) -> Vec<(PathBuf, String)> {
-    let mut paths = Vec::from_iter(
-        layout.state.iter().map(|state| (state.file.path().to_owned(), "state.file".to_owned())),
-    );
+    let state = layout.state.iter().filter(|state| !state.made_by_workers);
+    let mut paths =
+        Vec::from_iter(state.map(|state| (state.file.path().to_owned(), "state.file".to_owned())));
     for (index, queue) in layout.queues.iter().enumerate() {
         paths.extend(queue.own_paths().into_iter().map(|path| (path, format!("queues[{index}]"))));
     }

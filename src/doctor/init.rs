@@ -52,6 +52,12 @@ pub(crate) fn init(target: &Path, is_reserved: fn(&str) -> bool) -> Result<Initi
         .all_rules()
         .filter(|(.., rule)| rule.repair.is_none())
         .filter_map(|(family, index, rule)| Some((family.place(index), rule.advice.clone()?)));
+    let mut check = doctor.check_layout(&layout, Some(&run));
+    if was_written {
+        // They are no typing errors: a script makes them.
+        let unmade = doctor.missing_paths(&layout, &run);
+        check.problems.retain(|problem| !unmade.contains(problem));
+    }
     Ok(Initialised {
         file: text::of_path(&file),
         was_written,
@@ -61,7 +67,7 @@ pub(crate) fn init(target: &Path, is_reserved: fn(&str) -> bool) -> Result<Initi
         next: doctor
             .command_line(&run, &HealthCommand::Recover { only: None })
             .filter(|_| would_repair),
-        check: doctor.check_layout(&layout, Some(&run)),
+        check,
     })
 }
 

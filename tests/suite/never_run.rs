@@ -18,7 +18,7 @@ fn a_keeper_finishes_a_pipeline_that_makes_its_own_folders() {
     {
         let project = Project::new();
         with_files(&project, &[("w.sh", script), (items[0], "a"), (items[1], "b")]);
-        project.shell("health init q").exits(0);
+        assert!(!project.shell("health init q").exits(0).out.contains("the run has no"));
         project.shell(KEEP).exits(0).says("2 done, 0 failed, 0 left");
     }
 }
