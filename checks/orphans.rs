@@ -6,8 +6,8 @@ use super::{Check, leftover};
 use crate::base::text;
 use crate::layout::{Family, Layout, RepairKind, Stage};
 use crate::model::{
-    Action, Finding, HealthCommand, ItemId, LeftoverVerdict, MoveReason, Outcome, Owner, Snapshot,
-    codes,
+    Action, Finding, HealthCommand, ItemId, LeftoverVerdict, MoveReason, Outcome, Owner, RunState,
+    Snapshot, codes,
 };
 use crate::sys::FileKind;
 
@@ -78,6 +78,9 @@ impl Check for Orphans {
                         .path(&claim.found.path);
                     outcome.add(leftover::with_advice(snapshot, &claim.found, note));
                 }
+                Owner::Live(_) if is_only_kept_by_a_bystander(snapshot, claim) => {
+                    outcome.add(left_alone(claim))
+                }
                 _ if claim.is_undecided() => {
                     outcome.leave_undecided(format!(
                         "{path} may be an orphan, but {}",
@@ -103,14 +106,25 @@ impl Check for Orphans {
         // no way to tell which.
         if possibly_owned.len() > possible_owners.len() {
             outcome.wants_another_look = true;
-            outcome.findings.extend(possibly_owned.iter().map(|claim| {
-                let message =
-                    format!("{} may be an orphan, and is left alone", claim.found.shown());
-                leftover::finding(claim, codes::POSSIBLY_OWNED, message)
-            }));
+            outcome.findings.extend(possibly_owned.into_iter().map(left_alone));
         }
         outcome
     }
+}
+
+fn left_alone(claim: &LeftoverVerdict) -> Finding {
+    let message = format!("{} may be an orphan, and is left alone", claim.found.shown());
+    leftover::finding(claim, codes::POSSIBLY_OWNED, message)
+}
+
+/// No worker runs, but some other script does, which may only be watching.
+fn is_only_kept_by_a_bystander(snapshot: &Snapshot, claim: &LeftoverVerdict) -> bool {
+    let members = &snapshot.facts.processes.members;
+    !members.is_empty()
+        && members.iter().all(|member| snapshot.layout().workers[member.kind].any_script)
+        && snapshot.run_status.state != Some(RunState::Running)
+        && !claim.found.names_a_pid()
+        && !snapshot.facts.owners.naming.contains_key(&claim.found.path)
 }
 
 fn unowned_but_too_young(snapshot: &Snapshot, claim: &LeftoverVerdict) -> Finding {

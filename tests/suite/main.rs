@@ -13,6 +13,7 @@ mod guessed_keepers;
 mod guessed_locks;
 mod guessed_markers;
 mod guessed_results;
+mod guessed_stages;
 mod guessed_state;
 mod journal;
 mod keep;
@@ -26,6 +27,7 @@ mod mcp;
 mod never_run;
 mod night;
 mod other_tools;
+mod outside_workers;
 mod overlooked_owners;
 #[cfg(feature = "network")]
 mod plugin;

@@ -319,9 +319,17 @@ impl Keeper<'_> {
             .filter(|(count, _)| *count > 0)
             .map(|(count, how)| format!(", {count} {how}"))
             .collect();
-        let tally = items.map_or_else(String::new, |items| {
-            format!("{} done, {} failed, {} left{losses}", items.done, items.failed, items.left())
-        });
+        let tally = items.map_or_else(
+            || "an unknown count".to_owned(),
+            |items| {
+                format!(
+                    "{} done, {} failed, {} left{losses}",
+                    items.done,
+                    items.failed,
+                    items.left()
+                )
+            },
+        );
         let unmet = report
             .findings()
             .find(|finding| finding.code == codes::REQUIREMENT_UNMET.name)

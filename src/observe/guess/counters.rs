@@ -10,11 +10,11 @@ use super::counter_names::{Certainty, Counter, LARGEST_DRIFT, counters_among};
 use super::job_files::is_named_as_state;
 use super::sketch::{GuessedQueue, Rule, Sketch};
 use super::survey::Survey;
-use super::{state_uses, words};
+use super::{stage_uses, state_uses, words};
 use crate::base::document::Format;
 use crate::base::text_counters::LONE_COUNTER;
 use crate::base::{json, text};
-use crate::layout::State;
+use crate::layout::{Stage, State};
 use crate::observe::queues::state::LARGEST_STATE;
 
 const IF_FAR_OFF: &str = "correct it by hand, or take this counter out of health.yaml if it counts something else. For a repair, take out its `advice`";
@@ -26,7 +26,25 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     let is_near = |file: &&Path| file.parent().is_some_and(|folder| queue.is_near(folder));
     let torn = sketch.parses.iter().map(Path::new).filter(is_near);
     all.extend(torn.filter_map(|file| counter_files::as_first_written(survey, file)));
-    let with_counters = all.iter().map(|numbers| (numbers, counters_among(survey, queue, numbers)));
+    let workers = || survey.scripts.code().filter(|script| sketch.has_worker(script));
+    let is_pruned = |(stage, path, _): &&(Stage, String, usize)| {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        matches!(stage, Stage::Done | Stage::Failed)
+            && queue.has_paths()
+            && workers().any(|script| stage_uses::prunes(script, name))
+    };
+    let pruned: Vec<&str> =
+        queue.stages.iter().filter(is_pruned).map(|(_, path, _)| &**path).collect();
+    let with_counters = all.iter().map(|numbers| {
+        let mut counters = counters_among(survey, queue, numbers);
+        // Such a counter may be that of all time.
+        for counter in &mut counters {
+            if counter.stages.iter().any(|stage| pruned.contains(stage)) {
+                counter.certainty = Certainty::Undecided;
+            }
+        }
+        (numbers, counters)
+    });
     let mut found: Vec<_> = with_counters.filter(|(_, counters)| !counters.is_empty()).collect();
     found.sort_by_key(|(_, counters)| {
         counters.iter().all(|counter| counter.certainty == Certainty::Undecided)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::code::{MOVES, REMOVALS, assignment, has_any, statements, variables_for};
 use super::script::Script;
@@ -65,6 +65,14 @@ fn endings(script: &Script) -> Vec<String> {
     suffixes(script).map(ending).collect()
 }
 
+pub(super) fn rule(basis: Rule, patterns: Vec<String>, workers: Value) -> Rule {
+    basis
+        .with("path", patterns)
+        .with("type", "file")
+        .with("owner", json!({"workers": workers}))
+        .with("stale_after", "30s")
+}
+
 /// Only in folders of results, and beside the files of state. Elsewhere such a file may be an upload, or a person's own.
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     let workers: Vec<&Script> =
@@ -93,11 +101,8 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     if patterns.is_empty() {
         return;
     }
-    let rule = Rule::new(format!("It is written and then renamed by {}.", named(&writers)))
-        .with("path", Vec::from_iter(patterns))
-        .with("type", "file")
-        .with("owner", json!({"workers": sketch.owners(&writers)}))
-        .with("stale_after", "30s");
+    let basis = Rule::new(format!("It is written and then renamed by {}.", named(&writers)));
+    let rule = rule(basis, Vec::from_iter(patterns), sketch.owners(&writers));
     let mut steps = writers.iter().flat_map(|script| suffixes(script)).flat_map(|(_, steps)| steps);
     sketch.drafts.push(match steps.any(|step| step == Step::RemovesAnother) {
         true => rule.with("severity", "warn").with("advice", IF_THE_INPUT_IS_GONE),

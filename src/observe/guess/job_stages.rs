@@ -77,3 +77,22 @@ fn end_value<'s>(after_claim: &[&'s str], all_assigned: &[&'s str]) -> Option<&'
     };
     after_claim.iter().copied().filter(may_end).max_by_key(is_done).or_else(elsewhere)
 }
+
+/// Whether one step sets the value and the next one looks for it, as with `downloaded`.
+pub(super) fn is_between_steps(scripts: &Scripts, field: &str, value: &str) -> bool {
+    let leads_on = |script: &Script| {
+        let set = scripts.values_of(script, field, false);
+        let mut later = set.iter().skip_while(|other| **other != value);
+        later.any(|other| by_word(other) == Stage::Done)
+            && scripts.values_of(script, field, true).contains(&value)
+    };
+    words::is_a_participle(value)
+        && !words::has_any(value, "skipped cancelled canceled ignored aborted expired")
+        && scripts.code().any(leads_on)
+}
+
+/// Those that a script sets, and that are named after no stage.
+pub(super) fn unknown_values<'s>(scripts: &'s Scripts, field: &str) -> BTreeSet<&'s str> {
+    let set = scripts.code().flat_map(|script| scripts.values_of(script, field, false));
+    set.filter(|value| by_word(value) == Stage::Other && words::is_step(value)).collect()
+}

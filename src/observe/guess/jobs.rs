@@ -269,15 +269,22 @@ impl Jobs {
                 .with("records", self.records.clone())
                 .with("id_field", self.id_field.clone())
                 .with("stage_field", &*self.stage_field);
+        let mut halfway = job_stages::unknown_values(&survey.scripts, &self.stage_field);
+        halfway.retain(|value| {
+            self.stages.get(*value).is_none_or(|stage| *stage == Stage::Other)
+                && job_stages::is_between_steps(&survey.scripts, &self.stage_field, value)
+        });
         let mut stages = Vec::new();
         for (key, stage) in STAGE_KEYS {
-            let count = self
-                .values(stage)
-                .iter()
-                .filter_map(|value| self.groups.get(*value))
-                .map(|group| group.count)
-                .sum();
-            if let Some(pattern) = choice(self.values(stage)) {
+            let mut values = self.values(stage);
+            values.retain(|value| !halfway.contains(value));
+            values.extend(halfway.iter().filter(|_| stage == Stage::Pending));
+            let groups = values.iter().filter_map(|value| self.groups.get(*value));
+            let count = groups.map(|group| group.count).sum();
+            if let Some(pattern) = choice(values) {
+                if stage == Stage::Other {
+                    sketch.doubts.push(format!("Jobs with the status {pattern} count as ended. If work is left on them, move it from `other` to `pending`."));
+                }
                 rule = rule.with(key, &*pattern);
                 stages.push((stage, pattern, count));
             }

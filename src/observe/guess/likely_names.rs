@@ -5,7 +5,7 @@ use crate::layout::Stage;
 use crate::sys::{Entry, FileKind, Listing};
 
 /// A file that suggests a pipeline has one of these at its end.
-pub(in crate::observe) const FILE_ENDINGS: [&str; 13] = [
+pub(in crate::observe) const FILE_ENDINGS: [&str; 14] = [
     ".done",
     ".processing",
     ".wip",
@@ -17,6 +17,7 @@ pub(in crate::observe) const FILE_ENDINGS: [&str; 13] = [
     "jobs.jsonl",
     "queue.json",
     "queue.jsonl",
+    "state.json",
     "tasks.json",
     "tasks.jsonl",
 ];

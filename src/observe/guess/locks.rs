@@ -147,7 +147,10 @@ fn existing(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
             else {
                 continue;
             };
-            let is_named = survey.scripts.mention(name)
+            // An item's id may be any word of a script.
+            let is_quoted = || survey.scripts.code().any(|script| script.quotes(name));
+            let is_named = (survey.scripts.mention(name)
+                && (!holds_locks || name.len() > 3 || is_quoted()))
                 || HOLDER_FILES.contains(&name)
                 || SERVERS_OWN.iter().any(|own| name.starts_with(own));
             let place = with_siblings(survey, sketch, folder);
@@ -206,8 +209,11 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
                     || (*suffix == name && name.starts_with(".lock") && script.appends(name))
             });
             let queue = sketch.queues.first();
-            let file = queue.and_then(|queue| queue.file.as_ref()?.file_name()?.to_str());
+            let files = queue.and_then(|queue| queue.rule.text("file")).map(Path::new);
+            let file = files.and_then(|files| files.file_name()?.to_str());
             let name = match (suffix, file) {
+                // The job's extension may or may not stay in the name.
+                (Some(suffix), Some(file)) if file.contains('*') => format!("*{suffix}"),
                 (Some(suffix), Some(file)) => format!("{file}{suffix}"),
                 (None, _)
                     if !name.contains(['$', '*']) && (script.quotes(name) || is_taken(name)) =>
@@ -217,7 +223,13 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
                 _ => continue,
             };
             let beside_queue = queue
-                .map(|queue| queue.folder.clone())
+                .map(|queue| {
+                    files
+                        .filter(|_| suffix.is_some())
+                        .and_then(Path::parent)
+                        .unwrap_or(&queue.folder)
+                        .to_owned()
+                })
                 .filter(|folder| suffix.is_some() || script.mentions_in(folder, &name));
             let is_flocked =
                 script.text.lines().any(|line| line.contains(&name) && line.contains("flock"));

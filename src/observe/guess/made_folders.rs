@@ -10,7 +10,7 @@ use super::declarations::{declarations, tuple_parts};
 use super::script::Script;
 use super::survey::is_plain;
 
-const MOST_CALLS: usize = 10;
+const MOST_MADE: usize = 30;
 const MOST_PATHS: usize = 10;
 /// How many variables may lie between a call and a name.
 const MOST_STEPS: usize = 3;
@@ -71,7 +71,7 @@ impl Reader<'_> {
     }
 
     fn variable(&self, name: &str, steps: usize) -> Vec<PathBuf> {
-        let found = self.values.iter().find(|(variable, ..)| *variable == name);
+        let found = self.values.iter().rfind(|(variable, ..)| *variable == name);
         let Some(&(_, value, is_a_loop)) = found.filter(|_| steps < MOST_STEPS) else {
             return Vec::new();
         };
@@ -105,19 +105,24 @@ impl Reader<'_> {
 
 /// From the pipeline's root.
 pub(super) fn made_by(script: &Script) -> Vec<PathBuf> {
-    if !script.text.contains("kdir") && !script.text.contains("makedirs") {
+    let makes_folders = |code: &str| code.contains("kdir") || code.contains("makedirs");
+    if !makes_folders(&script.text) {
         return Vec::new();
     }
-    let parts = statements(&script.text).flat_map(declarations).flat_map(tuple_parts);
-    let values = parts.filter_map(|(statement, variable)| {
-        let (variable, value) = variable.map(|name| (name, statement)).or(assignment(statement))?;
-        Some((variable, value, statement.trim_start().starts_with("for")))
-    });
-    let reader = Reader { values: values.collect(), is_shell: script.is_shell() };
-    let calls =
-        statements(&script.text).filter(|code| code.contains("kdir") || code.contains("makedirs"));
-    let made = calls.take(MOST_CALLS).flat_map(|statement| reader.made_by(statement));
-    made.filter(|path| !path.iter().any(|part| part == OUTSIDE)).collect()
+    let mut reader = Reader { values: Vec::new(), is_shell: script.is_shell() };
+    let mut made = Vec::new();
+    for statement in statements(&script.text) {
+        let parts = declarations(statement).into_iter().flat_map(tuple_parts);
+        reader.values.extend(parts.filter_map(|(part, variable)| {
+            let (variable, value) = variable.map(|name| (name, part)).or(assignment(part))?;
+            Some((variable, value, part.trim_start().starts_with("for")))
+        }));
+        if made.len() < MOST_MADE && makes_folders(statement) {
+            made.extend(reader.made_by(statement));
+        }
+    }
+    made.retain(|path: &PathBuf| !path.iter().any(|part| part == OUTSIDE));
+    made
 }
 
 #[test]
@@ -131,6 +136,7 @@ fn only_the_known_part_of_a_path_counts() {
         ("a.sh", "T=/tmp/t; mkdir gate; mkdir -p /var/x ../y ~/z \"$HOME/w\" $T/v", ""),
         ("a.py", "os.makedirs(os.path.join(BASE, 'out', name), exist_ok=True)", "out"),
         ("a.py", "A, B = R / 'a', R / 'b'\nfor d in (A, B):\n d.mkdir(exist_ok=True)", "a b"),
+        ("a.py", "d = f()\nfor d in (R / 'a', R / 'b'): d.mkdir(exist_ok=True)", "a b"),
         ("a.py", "(R / 'out').mkdir(parents=True, exist_ok=True)\nos.mkdir('gate')", "out"),
         ("a.js", "for(const d of ['locks','out']) fs.mkdirSync(d,{recursive:true})", "locks out"),
         ("a.js", "await fs.mkdir(`out/${id}`, { recursive: true })", "out"),

@@ -30,6 +30,7 @@ mod script;
 mod scripts;
 mod sketch;
 mod stage_folders;
+mod stage_uses;
 mod state_uses;
 mod status_lines;
 mod suffix_queue;
@@ -95,7 +96,12 @@ pub(super) fn layout(
     }
     let torn = sketch.parses.first().cloned();
     counters::guess(&survey, &mut sketch);
-    sketch.unread = torn.filter(|_| sketch.queues.is_empty() || sketch.counters.is_empty());
+    let unread = torn.filter(|_| sketch.queues.is_empty() || sketch.counters.is_empty());
+    if let Some(file) = &unread {
+        sketch.incomplete = Some(format!(
+            "it was written while {file} was not whole, and lacks what that file shows. Once the file is mended, delete health.yaml and run `health init` again"
+        ));
+    }
     locks::guess(&survey, &mut sketch);
     let has_items = !sketch.queues.is_empty() || !sketch.claims.is_empty();
     if has_items {
@@ -109,12 +115,13 @@ pub(super) fn layout(
     }
     let unchecked = sketch.not_checked.iter().map(|what| format!("Nothing checks {what}."));
     let unchecked: Vec<String> = unchecked.collect();
-    if sketch.queues.is_empty() && sketch.unread.is_none() {
+    if sketch.queues.is_empty() && unread.is_none() {
         let doubt = "No queue was recognised, so nothing shows whether the run is finished, and `keep` cannot work. If it has items, add one under `queues`.";
         sketch.doubts.push(doubt.to_owned());
         sketch.not_checked.push("whether work is left, as it has no queue".to_owned());
     }
-    let incomplete = sketch.why_incomplete().map(|why| format!("The layout is incomplete: {why}."));
+    let incomplete =
+        sketch.incomplete.as_ref().map(|why| format!("The layout is incomplete: {why}."));
     let doubts = sketch.doubts.iter().cloned().chain(unchecked).chain(incomplete).collect();
     (!sketch.is_empty()).then(|| GuessedLayout {
         doubts,

@@ -75,7 +75,7 @@ fn pair_by_script(
         (Some(file), _) => text::of_path(file),
         (None, Some((start, tail))) => format!("{start}*{}", tail.rsplit('}').next()?),
         // The files of done items would have shown the pair.
-        (None, None) if queue.count_at(Stage::Done) > 0 => return None,
+        (None, None) if queue.count_at(Stage::Done) > 0 || !queue.has_paths() => return None,
         (None, None) => {
             survey.folders.contains_key(Path::new(done)).then(|| format!("{done}/*"))?
         }
@@ -114,9 +114,9 @@ fn extension_in_results(
 
 /// Whether a stage's paths lie in or below the folder.
 fn has_a_stage(queue: &GuessedQueue, folder: &Path) -> bool {
-    queue.file.as_ref().map_or_else(
+    queue.rule.text("file").map_or_else(
         || queue.stages.iter().any(|(_, stage, _)| Path::new(stage).starts_with(folder)),
-        |file| file.starts_with(folder),
+        |file| Path::new(file).starts_with(folder),
     )
 }
 
@@ -154,7 +154,7 @@ fn pair_on_disk(survey: &Survey<'_>, queue: &GuessedQueue, done: &str) -> Option
         }
         None => {
             let (folder, _) =
-                survey.folders.get_key_value(Path::new(done)).filter(|_| queue.file.is_none())?;
+                survey.folders.get_key_value(Path::new(done)).filter(|_| queue.has_paths())?;
             ItemSet::in_folder(survey, folder).filter(|items| !items.are_folders)?
         }
     };

@@ -110,6 +110,16 @@ impl Script {
         })
     }
 
+    /// The variables of the environment by which its children may find their files.
+    pub fn path_variables(&self) -> impl Iterator<Item = &str> {
+        let exports = statements(&self.text).filter_map(|code| code.trim().strip_prefix("export "));
+        let words = exports.filter(|rest| !rest.starts_with('-')).flat_map(str::split_whitespace);
+        let names = words.filter_map(|word| word.split('=').next()).filter(|name| {
+            *name != "PATH" && tokens(name).eq([*name]) && name.contains(char::is_uppercase)
+        });
+        names.chain(self.path.extension().filter(|word| *word == "py").map(|_| "PYTHONPATH"))
+    }
+
     pub fn knows_its_host(&self) -> bool {
         self.has_any("hostname gethostname Hostname HOSTNAME uname")
     }

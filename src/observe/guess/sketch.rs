@@ -47,6 +47,10 @@ impl Rule {
         self
     }
 
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.keys.get(key)?.as_str()
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.keys.contains_key(key)
     }
@@ -59,7 +63,7 @@ impl Rule {
 
     /// Lets a queue park an item that keeps killing its workers, if `failed` is one place.
     pub fn with_parking(self) -> Self {
-        let failed = self.keys.get("failed").and_then(Value::as_str);
+        let failed = self.text("failed");
         let can_park = failed
             .is_some_and(|failed| !failed.replace("{id}", "").contains(['*', '{']))
             && !self.has("stays")
@@ -119,6 +123,11 @@ impl GuessedQueue {
         Some(Self { rule, stages, folder, file: (!file.contains('*')).then(|| file.into()) })
     }
 
+    /// False if its stages are values in files.
+    pub fn has_paths(&self) -> bool {
+        !self.rule.has("file")
+    }
+
     pub fn item_count(&self) -> usize {
         self.stages.iter().map(|(.., count)| count).sum()
     }
@@ -161,11 +170,13 @@ pub(super) struct Sketch {
     pub doubts: Vec<String>,
     /// What is there and has no rule.
     pub not_checked: Vec<String>,
-    /// The torn file that may have shown the queue or the counters.
-    pub unread: Option<String>,
+    /// Why the layout cannot show that the run is healthy.
+    pub incomplete: Option<String>,
     /// The folders of stages, whose files are items and no state.
     pub item_folders: BTreeSet<PathBuf>,
     scripts: BTreeSet<PathBuf>,
+    /// They may lead a worker's children to the run.
+    variables: BTreeSet<String>,
 }
 
 fn worker_name(script: &Path) -> String {
@@ -234,6 +245,7 @@ impl Sketch {
         for script in scripts {
             if self.scripts.len() < MOST_SCRIPTS {
                 self.scripts.insert(script.path.clone());
+                self.variables.extend(script.path_variables().take(MOST_SCRIPTS).map(String::from));
             }
         }
         scripts
@@ -263,12 +275,12 @@ impl Sketch {
             .chain([other
                 .with("name", OTHER_PROGRAM)
                 .with("role", "helper")
-                .with("any_script", true)])
+                .with("any_script", true)
+                .with(
+                    "run_variables",
+                    (!self.variables.is_empty()).then(|| json!(self.variables)),
+                )])
             .collect()
-    }
-
-    pub fn why_incomplete(&self) -> Option<String> {
-        self.unread.as_ref().map(|file| format!("it was written while {file} was not whole, and lacks what that file shows. Once the file is mended, delete health.yaml and run `health init` again"))
     }
 
     pub fn into_yaml(self, name: &str) -> String {
@@ -276,7 +288,7 @@ impl Sketch {
             "# Written by `health init`. After a change, run `health init` again.\nversion: 1\nname: {}\n",
             flow(&json!(name))
         );
-        if let Some(why) = self.why_incomplete() {
+        if let Some(why) = &self.incomplete {
             out += &format!("incomplete: {}\n", flow(&json!(why)));
         }
         if !self.not_checked.is_empty() {

@@ -11,9 +11,9 @@ use super::script::Script;
 use super::sketch::{GuessedQueue, Rule, Sketch, choice, named};
 use super::survey::{Survey, inside};
 use super::tags::{Tag, ends_in_pid, extension};
-use super::words;
+use super::{drafts, stage_uses, words};
 use crate::layout::Stage;
-use crate::sys::FileKind;
+use crate::sys::{FileKind, Listing};
 
 /// The extensions of what a worker keeps beside an item.
 const BESIDE_AN_ITEM: [&str; 14] = [
@@ -43,12 +43,7 @@ struct Stages<'a> {
 
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     for parent in survey.folders.keys() {
-        let unmade = survey.unmade.iter().filter(|folder| folder.parent() == Some(parent));
-        let names: Vec<&str> = survey
-            .names(parent, FileKind::Folder)
-            .filter(|name| survey.folders.contains_key(&parent.join(name)))
-            .chain(unmade.filter_map(|folder| folder.file_name()?.to_str()))
-            .collect();
+        let names = survey.subfolders(parent);
         if names.len() < 2 || parent.ancestors().any(|folder| sketch.item_folders.contains(folder))
         {
             continue;
@@ -235,7 +230,7 @@ impl<'a> Folders<'a> {
             claimed.iter().map(|name| tag.as_ref().map_or(*name, |tag| tag.id_in(name)));
         let samples: Vec<&str> =
             if waiting.is_empty() { own_names.collect() } else { waiting.clone() };
-        let items = items_pattern(
+        let mut items = items_pattern(
             if samples.is_empty() { &unclaimed } else { &samples },
             &claimed,
             tag.as_ref(),
@@ -255,6 +250,24 @@ impl<'a> Folders<'a> {
                         || samples.iter().any(|sample| extension(sample) == extension(name))
                 })
         });
+        let tails = |name: &str| stage_uses::tails(self.survey, workers, &self.parent.join(name));
+        let scratch = in_progress.map(|name| tails(name).written).unwrap_or_default();
+        let mut extensions = unclaimed.iter().chain(&samples).filter_map(|name| extension(name));
+        let takes_any_type = items != "*"
+            && !workers.is_empty()
+            && !extensions.any(|extension| self.survey.scripts.mention(extension));
+        let holds_only_items = |(_, name): &(Stage, &str)| {
+            let entries = self.survey.folders.get(&self.parent.join(name)).into_iter();
+            let names = entries.flat_map(Listing::iter).map(|entry| entry.name.as_encoded_bytes());
+            let shown = names.filter(|name| !name.starts_with(b"."));
+            shown.count() == self.items(Some(name)).len() && tails(name).all.is_empty()
+        };
+        if takes_any_type && !has_worker_folders && stages.iter().all(holds_only_items) {
+            items = "*".to_owned();
+        } else if takes_any_type && ends_alike {
+            sketch.not_checked.push(format!("items that are not named {items}"));
+        }
+        sketch.incomplete = self.later_stage(workers).or(sketch.incomplete.take());
         let basis = if workers.is_empty() {
             "The folders are named after stages.".to_owned()
         } else {
@@ -301,6 +314,18 @@ impl<'a> Folders<'a> {
             None => "No pid and no script shows who works on an item, so this only advises.",
         };
         sketch.add_workers(workers);
+        let is_named_like_an_item = |tail: &&str| {
+            items.trim_end_matches('*').strip_prefix('*').is_none_or(|end| tail.ends_with(end))
+                && !unclaimed.is_empty()
+                && !unclaimed.iter().any(|name| name.ends_with(tail))
+        };
+        let scratch = scratch.into_iter().filter(is_named_like_an_item);
+        let scratch: Vec<_> = scratch.map(|tail| format!("{claimed_path}/*{tail}")).collect();
+        if !scratch.is_empty() {
+            let rule = Rule::new("A worker writes it beside its item, so it is no item itself.");
+            let rule = drafts::rule(rule, scratch, sketch.owners(workers));
+            sketch.drafts.push(rule.with("repair", "set-aside"));
+        }
         let parts = |name: &str| name.split(|letter: char| !letter.is_alphanumeric()).count();
         let has_a_usual_name =
             |name: &&str| unclaimed.iter().any(|other| parts(other) == parts(name));
@@ -320,6 +345,20 @@ impl<'a> Folders<'a> {
             )),
             false => rule.repaired_if(has_evidence, json!("requeue"), &by_hand),
         });
+    }
+
+    /// Says so if a worker moves done items on, since they may then not be done.
+    fn later_stage(&self, workers: &[&Script]) -> Option<String> {
+        let Stages { pending, in_progress, done, failed } = self.stages;
+        let names = self.survey.subfolders(self.parent);
+        let mut moves = workers.iter().flat_map(|script| script.moves_between(&names));
+        let is_new = |name| ![Some(pending), in_progress, failed].contains(&Some(name));
+        let (from, to) = moves.find(|(from, to)| Some(*from) == done && is_new(to))?;
+        Some(format!(
+            "items go on from {from} to {to}. If they are done only there, take out `done`, and add the queue `{{pending: {}, done: {}}}`. Then take `incomplete` out of health.yaml",
+            inside(self.parent, from),
+            inside(self.parent, to)
+        ))
     }
 
     /// The `owner`, if each claimed item has a file with a pid beside it.

@@ -58,7 +58,7 @@ pub(super) struct Survey<'a> {
     /// By their paths from the root, which is the empty one.
     pub folders: BTreeMap<PathBuf, Listing>,
     /// Those of `folders` that do not exist yet, and that a script makes when it starts.
-    pub unmade: BTreeSet<PathBuf>,
+    unmade: BTreeSet<PathBuf>,
     pub scripts: Scripts,
     files_left: Cell<usize>,
     bytes_left: Cell<u64>,
@@ -153,6 +153,15 @@ impl<'a> Survey<'a> {
             .filter(move |entry| entry.kind == kind)
             .filter_map(|entry| entry.name.to_str())
             .filter(|name| is_plain(name))
+    }
+
+    /// Those that were surveyed, and those that a script will make.
+    pub fn subfolders(&self, parent: &Path) -> Vec<&str> {
+        let unmade = self.unmade.iter().filter(|folder| folder.parent() == Some(parent));
+        self.names(parent, FileKind::Folder)
+            .filter(|name| self.folders.contains_key(&parent.join(name)))
+            .chain(unmade.filter_map(|folder| folder.file_name()?.to_str()))
+            .collect()
     }
 
     pub fn has(&self, folder: &Path, name: &str) -> bool {

@@ -63,6 +63,12 @@ pub(crate) fn find(
             .unsearched
             .extend(unsearched.into_iter().map(|unreadable| (family, unreadable)));
     }
+    // A worker's scratch file may be named like an item, and must not be requeued as one.
+    if !run.layout().drafts.is_empty() {
+        let is_a_draft =
+            |found: &Leftover| seen.contains(&(Family::Draft, found.path.clone(), None));
+        queue_state.leftovers.retain(|found| found.family != Family::Claim || !is_a_draft(found));
+    }
 }
 
 /// Reuses the entries of a sweep, which has already walked the folders.

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::locator::{Location, Locator};
+use super::python;
 use crate::base::text;
 use crate::layout::{Role, Worker};
 use crate::model::{Run, is_interpreter, program_name};
@@ -57,8 +58,19 @@ pub(super) fn target(
                 .find_map(|code| locator.locate(process, code))
                 .filter(|location| location.is_certain)
         };
+        // Its parent may have died, and was all that showed the run.
+        let from_outside = || {
+            let root = locator.run.path().as_os_str().as_encoded_bytes();
+            let words = process.arguments.iter();
+            let words = words.filter(|word| names::find(word.as_encoded_bytes(), root).is_some());
+            let mut paths = words.flat_map(|word| possible_paths(locator.run, word));
+            let named = paths.find_map(|path| locator.locate(process, &path));
+            named.or_else(|| by_variable(locator, worker, process)).filter(|found| found.is_certain)
+        };
+        let as_a_script =
+            || runs_a_script(process).then(|| by_cwd().or_else(from_outside)).flatten();
         let location = (!is_excluded() && !is_development_tool(process))
-            .then(|| runs_a_script(process).then(by_cwd).flatten().or_else(in_run));
+            .then(|| as_a_script().or_else(in_run));
         return location.flatten().map(|location| Location { path: PathBuf::new(), ..location });
     }
     match &worker.argument {
@@ -70,8 +82,7 @@ pub(super) fn target(
         }
         None => {}
     }
-    let arguments =
-        script_arguments(worker.script_name()?, &process.arguments).filter(|_| !is_excluded())?;
+    let arguments = arguments_of(worker, process).filter(|_| !is_excluded())?;
     let named = values(arguments).filter_map(|value| locator.locate(process, &value));
     let named = named.filter(|Location { path, .. }| {
         path.as_os_str().is_empty()
@@ -92,6 +103,12 @@ pub(super) fn target(
                 .locate(process, script)
                 .map(|location| Location { path: PathBuf::new(), ..location })
         })
+}
+
+/// The arguments after the worker's script, if the process runs it.
+fn arguments_of<'a>(worker: &Worker, process: &'a Process) -> Option<&'a [OsString]> {
+    script_arguments(worker.script_name()?, &process.arguments)
+        .or_else(|| python::module_arguments(worker, process))
 }
 
 /// The word before the script's `arguments`.
@@ -159,7 +176,12 @@ fn by_variable(locator: &Locator<'_>, worker: &Worker, process: &Process) -> Opt
     let variable = |name: &str| locator.system.variable(process.pid, name).map(PathBuf::from);
     // The process may have changed folder since the relative path was set.
     let from_initial_cwd = |path: &Path| locator.locate(process, &variable("PWD")?.join(path));
-    let mut paths = worker.run_variables.iter().filter_map(|name| variable(name));
+    let values = worker.run_variables.iter().filter_map(|name| variable(name));
+    // A value may be a list, as `PYTHONPATH` is.
+    let mut paths = values.flat_map(|value| {
+        let parts: Vec<_> = std::env::split_paths(&value).filter(|part| *part != value).collect();
+        std::iter::once(value).chain(parts)
+    });
     let location = paths
         .find_map(|path| locator.locate(process, &path).or_else(|| from_initial_cwd(&path)))?;
     Some(Location { path: PathBuf::new(), ..location })
@@ -168,8 +190,7 @@ fn by_variable(locator: &Locator<'_>, worker: &Worker, process: &Process) -> Opt
 /// Whether the process runs this worker's script, but neither its arguments nor its working folder
 /// point to a run.
 pub(super) fn is_unplaced(locator: &Locator<'_>, worker: &Worker, process: &Process) -> bool {
-    let script = worker.script_name().filter(|_| worker.role != Role::Helper);
-    let Some(arguments) = script.and_then(|script| script_arguments(script, &process.arguments))
+    let Some(arguments) = arguments_of(worker, process).filter(|_| worker.role != Role::Helper)
     else {
         return false;
     };

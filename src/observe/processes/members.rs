@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::callers::callers;
 use super::command_line::{is_unplaced, possible_paths, target};
 use super::locator::{Location, Locator};
+use super::python;
 use crate::model::{Run, RunProcess, RunProcesses, UnplacedScript};
 use crate::sys::{Process, ProcessTable, System};
 
@@ -60,8 +61,10 @@ impl RunProcesses {
         let members = processes.into_iter().map(member).collect();
         let unplaced = table.iter().filter(|process| !found.contains_key(&process.pid)).filter_map(
             |process| {
-                let kind =
-                    workers.iter().position(|worker| is_unplaced(locator, worker, process))?;
+                let kind = workers.iter().position(|worker| {
+                    is_unplaced(locator, worker, process)
+                        || python::may_be_left_by(locator, &table, worker, process)
+                })?;
                 Some(UnplacedScript { process: process.clone(), kind })
             },
         );

@@ -6,4 +6,5 @@ pub(super) mod container;
 pub(super) mod locator;
 mod members;
 mod pids;
+mod python;
 pub(super) mod users;

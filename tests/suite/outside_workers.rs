@@ -1,0 +1,61 @@
+//! Workers that were started outside the run, as by cron, and show it only indirectly.
+
+use nix::sys::signal::Signal;
+
+use crate::support::*;
+
+const RECOVER: &str = "health recover q --yes --skip disk";
+
+const PYTHON: &str = "import os, time
+from concurrent.futures import ProcessPoolExecutor
+import multiprocessing
+BASE = os.path.dirname(os.path.abspath(__file__))
+def work():
+    os.rename(f'{BASE}/todo/1.csv', f'{BASE}/doing/1.csv')
+    time.sleep(100)
+    os.rename(f'{BASE}/doing/1.csv', f'{BASE}/done/1.csv')
+if __name__ == '__main__':
+    START
+";
+
+const XARGS: &str = r#"export BASE=$(dirname "$0")
+ls "$BASE/todo" | xargs -n1 bash -c 'mv "$BASE/todo/$1" "$BASE/doing/"; sleep 100; mv "$BASE/doing/$1" "$BASE/done/"' _
+"#;
+
+fn with_worker(name: &str, script: &str) -> Project {
+    let project = Project::new();
+    with_files(&project, &[(name, script), ("todo/1.csv", ""), ("doing/", ""), ("done/", "")]);
+    project.shell("health init q").exits(0);
+    project
+}
+
+fn is_kept_until_it_ends(project: &Project, worker: Started) {
+    project.shell(RECOVER).says("may be an orphan");
+    assert!(project.has("q/doing/1.csv"));
+    drop(worker);
+    until("the requeue", || project.shell(RECOVER).code == 0 && project.has("q/todo/1.csv"));
+}
+
+#[test]
+fn a_module_keeps_its_item() {
+    let project = with_worker("ingest.py", &PYTHON.replace("START", "work()"));
+    let mut command = project.command("python3");
+    let path = format!("/nowhere:{}", project.root.join("q").display());
+    let worker = Started::new(command.args(["-B", "-m", "ingest"]).env("PYTHONPATH", path));
+    until("the claim", || project.has("q/doing/1.csv"));
+    is_kept_until_it_ends(&project, worker);
+}
+
+#[test]
+fn the_children_of_a_killed_parent_keep_their_items() {
+    let pool = "ProcessPoolExecutor(1, multiprocessing.get_context('spawn')).submit(work).result()";
+    let pool = PYTHON.replace("START", pool);
+    for (program, name, script) in [("bash", "run.sh", XARGS), ("python3", "run.py", &pool)] {
+        let project = with_worker(name, script);
+        let worker = Started::new(project.command(program).arg(project.root.join("q").join(name)));
+        until("the claim", || project.has("q/doing/1.csv"));
+        worker.signal(Signal::SIGKILL);
+        until("the parent's end", || !is_running(worker.pid()));
+        is_kept_until_it_ends(&project, worker);
+    }
+}
