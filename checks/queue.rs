@@ -11,7 +11,7 @@ use crate::judge;
 use crate::layout::{self, Family, Layout, Stage};
 use crate::model::{
     Action, Finding, Folder, Folders, HealthCommand, LeftoverVerdict, MissingItems, Outcome,
-    Snapshot, codes,
+    RunState, Snapshot, codes,
 };
 use crate::sys::{Entry, FileKind, parallel};
 
@@ -55,7 +55,10 @@ impl Check for Queue {
             || done_without_finding(snapshot),
         );
         outcome.findings.extend(notes);
-        if let Some(advice) = snapshot.facts.files.advice_on_stray_item() {
+        let files = &snapshot.facts.files;
+        let is_in_hand = snapshot.run_status.state == Some(RunState::Running)
+            && files.stray_item.as_ref().is_some_and(|item| item.may_be_in_hand);
+        if let Some(advice) = files.advice_on_stray_item().filter(|_| !is_in_hand) {
             outcome.leave_undecided(advice);
         }
         if let Some(draft) = snapshot.leftovers(Family::Draft).find(|draft| draft.is_undecided()) {

@@ -147,6 +147,13 @@ pub(crate) fn why_no_rebuild(snapshot: &Snapshot) -> Option<String> {
 
 fn why_not_lowered(snapshot: &Snapshot, reading: &CounterReading) -> Option<String> {
     let name = &reading.name;
+    let excess = reading.recorded.number()? - reading.rebuilt(snapshot.layout())?;
+    let most = snapshot.layout().counters[reading.counter].most_excess;
+    if most.is_some_and(|most| excess > most.into()) {
+        return Some(format!(
+            "{name} may count something else. If it counts these items, take its `most_excess` out of the layout, and if not, the whole counter"
+        ));
+    }
     if let Some(folder) = &snapshot.facts.queue_state.matched[reading.counter].missing_folder {
         let folder = text::of_path(folder);
         return Some(format!(

@@ -196,6 +196,8 @@ pub(crate) struct Counter {
     pub advice: Option<String>,
     /// Why it may count something else. It is never changed, and a difference from the files makes the check `unknown`.
     pub undecided: Option<String>,
+    /// If it exceeds its files by more, it may count something else, and no counter is rebuilt.
+    pub most_excess: Option<u32>,
 }
 
 impl Counter {

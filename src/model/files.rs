@@ -19,19 +19,22 @@ pub(crate) struct FileFacts {
     pub torn: Vec<TornFile>,
     /// One of those that could not be read or found.
     pub unparsed: Option<Unreadable>,
-    /// A file that is named like an item, in a subfolder of `in_progress`.
-    pub stray_item: Option<PathBuf>,
+    pub stray_item: Option<StrayItem>,
+}
+
+/// A file that looks like an item, and lies in no stage.
+#[derive(Debug, Clone)]
+pub(crate) struct StrayItem {
+    pub path: PathBuf,
+    pub advice: String,
+    /// Whether a live worker may keep its item so for a while.
+    pub may_be_in_hand: bool,
 }
 
 impl FileFacts {
-    /// How the layout would have to change to see the stray item.
     pub fn advice_on_stray_item(&self) -> Option<String> {
-        let item = self.stray_item.as_ref()?;
-        Some(format!(
-            "{} looks like an item, but lies in no stage. If each worker has a folder, write `{}/*` for that stage throughout the layout",
-            text::of_path(item),
-            text::of_path(item.parent()?.parent()?)
-        ))
+        let StrayItem { path, advice, .. } = self.stray_item.as_ref()?;
+        Some(format!("{} looks like an item, but lies in no stage. {advice}", text::of_path(path)))
     }
 }
 

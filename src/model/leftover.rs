@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use super::ItemId;
 use crate::base::{ReadError, text, time};
-use crate::layout::{Family, Layout, LeftoverRule};
-use crate::sys::{Host, Stamp, Stat};
+use crate::layout::{Family, Layout, LeftoverRule, Stage};
+use crate::sys::{Host, Stamp, Stat, names};
 
 /// A lock, a claimed item or a draft, as found on disk.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,6 +40,8 @@ pub(crate) struct Leftover {
     pub is_own_name_taken: bool,
     /// For a marker: its item's result, if that was written during this claim and so may be cut off.
     pub unfinished_result: Option<PathBuf>,
+    /// For a lock folder: what a worker has moved into it, which may be the only copy of an item.
+    pub holds_item: Option<PathBuf>,
     pub made_by_doctor: bool,
     /// Whether a symlink in its path puts the entry outside the run.
     pub is_outside: bool,
@@ -124,6 +126,18 @@ impl Leftover {
             Some(ItemId::of(layout, queue, self.own_name.as_deref().unwrap_or(self.name())))
         };
         self.claimed_item.clone().or_else(in_folder)
+    }
+
+    /// The paths by which a process that works on it may name it. For a marker, its item's is among them.
+    pub fn names(&self, layout: &Layout) -> Vec<PathBuf> {
+        let marked = layout.mark_at(&self.path).filter(|_| self.claimed_item.is_some());
+        let of_item = marked.into_iter().flat_map(|(queue, mark)| {
+            let pending = layout.queues[queue].item_path(Stage::Pending);
+            let id = names::from_bytes(mark.id);
+            pending.map_or_else(Vec::new, |pending| pending.paths_for(&id).collect())
+        });
+        let own = [self.path.clone(), self.own_path()].into_iter();
+        own.filter(|_| self.family != Family::Lock).chain(of_item).collect()
     }
 
     /// The holders that could be read.

@@ -44,7 +44,9 @@ pub(crate) use environment::{ConnectorFacts, Environment, SmokeTest, VariableNee
 pub use event::{Event, EventSource};
 pub(crate) use external_check::ExternalCheck;
 pub(crate) use facts::{ChangeFacts, Facts, FileInUse, ManifestFacts, OpenFiles, OwnerFacts};
-pub(crate) use files::{FileFacts, PassedGate, Results, TornFile, UnpairedFile, Validations};
+pub(crate) use files::{
+    FileFacts, PassedGate, Results, StrayItem, TornFile, UnpairedFile, Validations,
+};
 pub(crate) use finding::{Action, HealthCommand};
 pub use finding::{Finding, Outcome, Repair};
 pub use keep::KeepOptions;

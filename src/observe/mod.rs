@@ -29,6 +29,7 @@ pub(crate) use owners::doctor_lock::DOCTOR_LOCK_FILE;
 pub(crate) use owners::entry::DOCTOR_MARK;
 pub(crate) use owners::holdings::OwnHoldings;
 pub(crate) use owners::leftovers::{look_again, unchanged};
+pub(crate) use owners::unknown_locks::unknown_lock;
 pub(crate) use processes::callers::callers_variable;
 pub(crate) use processes::command_line;
 pub(crate) use processes::users::users_of;

@@ -18,6 +18,7 @@ fn leftover(family: Family, path: &str) -> Leftover {
         lease: None,
         is_own_name_taken: false,
         unfinished_result: None,
+        holds_item: None,
         rule: Some(0),
         path: path.into(),
         stamp,

@@ -97,3 +97,55 @@ fn a_claim_that_no_script_removes_may_be_that_of_a_done_item() {
     project.shell(RECOVER).says("may mark an item that is done");
     assert!(project.has("q/claims/2"));
 }
+
+#[test]
+fn a_scratch_file_whose_path_is_made_from_the_items_is_not_requeued() {
+    let script = "for p in glob('todo/*.json'):\n w = join('doing', basename(p))\n os.rename(p, w)\n \
+        note = w[:-5] + '.progress.json'\n with open(note, 'w') as f: pass\n os.rename(w, join('done', n))";
+    let project = Project::new();
+    with_files(&project, &[("w.py", script), ("todo/1.json", ""), ("done/", "")]);
+    with_files(&project, &[("doing/2.json", ""), ("doing/2.progress.json", "")]);
+    project.shell("health init q").exits(0);
+    project.shell(RECOVER).exits(0).says("2 left");
+}
+
+#[test]
+fn an_item_under_a_longer_name_keeps_the_run_from_being_finished() {
+    for (work, left, code) in [
+        ("gzip doing/$n", "doing/2.csv.gz", 5),
+        ("mv doing/$n done/$n.part; mv done/$n.part done/$n", "done/2.csv.part", 1),
+        ("run >doing/$n.log", "doing/2.csv.log", 0),
+        ("gzip -k doing/$n", "doing/1.csv.gz", 0),
+    ] {
+        let project = with_loop("*.csv", work, &[]);
+        project.write(&format!("q/{left}"), "all that is left");
+        project.shell(FINISHED).exits(code);
+        project.shell(RECOVER).exits(code);
+        assert!(project.has(&format!("q/{left}")));
+    }
+}
+
+#[test]
+fn a_counter_that_was_zero_at_init_may_turn_out_to_count_rows() {
+    for (later, code, after) in [(3, 0, 1), (16, 1, 16)] {
+        let stats = |done| format!(r#"{{"done": {done}}}"#);
+        let project =
+            with_loop("*.csv", "jq '.done += $k' stats.json", &[("stats.json", &stats(0))]);
+        project.put("stats.json", stats(later));
+        project.shell(RECOVER).exits(code);
+        assert_eq!(project.get("stats.json"), stats(after));
+    }
+}
+
+#[test]
+fn claims_that_stay_beside_a_list_of_done_items_raise_no_alarm() {
+    let one = "grep -qx $1 done.txt && exit\nmkdir claims/$1 || exit\necho $1 >>done.txt";
+    let project = Project::new();
+    with_files(
+        &project,
+        &[("one.sh", one), ("run.sh", "touch done.txt; xargs -n1 ./one.sh <ids.txt")],
+    );
+    with_files(&project, &[("ids.txt", "1\n2\n"), ("done.txt", "1\n2\n"), ("claims/1/", "")]);
+    project.shell("health init q").exits(0);
+    project.shell(FINISHED).exits(0).says("2 done");
+}

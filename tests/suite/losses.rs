@@ -174,3 +174,24 @@ fn a_total_that_is_in_no_sum_shows_a_loss_too() {
     project.examine(&["--fix", "--yes", "--accept-loss", "--require", "finished"]).exits(0);
     assert_eq!(project.get("n.json"), r#"{"total": 1, "done": 1}"#);
 }
+
+#[test]
+fn a_lock_into_which_items_were_moved_is_not_removed() {
+    for items in ["*.csv", "*"] {
+        let project = Project::new();
+        project.set_layout(&format!(
+            "queues: [{{items: '{items}', pending: in, done: done}}]\n\
+             locks: [{{path: batch.lock, owner: {{pid_file: pid}}, repair: remove}}]"
+        ));
+        with_files(&project, &[("in/1.csv", ""), ("done/", "")]);
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        with_files(&project, &[("batch.lock/pid", "{dead}")]);
+        project.shell("mv q/in/1.csv q/batch.lock/").exits(0);
+        project.let_pass(3600);
+        assert_eq!(project.mend().exits(5).json()["run_state"], "unknown");
+        project.shell("mv q/batch.lock/1.csv q/in/").exits(0);
+        project.let_pass(3600);
+        project.mend().exits(0);
+        assert!(!project.has("q/batch.lock"));
+    }
+}

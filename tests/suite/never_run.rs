@@ -43,9 +43,34 @@ fn the_suggested_pair_keeps_an_extension_that_the_worker_keeps() {
 fn a_state_file_that_workers_make_is_missed_only_once_items_are_done() {
     let project = Project::new();
     with_files(&project, &[("w.sh", MARKS), ("pages/a.md", ""), ("pages/b.md", "")]);
-    project.shell("health init q").exits(0).says("progress.json is not there yet");
+    project.shell("health init q").exits(0).says("progress.json has no counters yet");
     project.shell("cd q; bash w.sh; rm health.yaml; health init .; rm progress.json").exits(0);
     project.shell("health q --skip disk").exits(1).says("progress.json is missing");
     project.shell("rm -r q/results q/locks; health q --skip disk").exits(0);
     project.shell(KEEP).exits(0).says("2 done, 0 failed, 0 left");
+}
+
+#[test]
+fn a_lock_in_each_items_folder_is_guessed_before_any_exists() {
+    let script = "for t in tasks/*/; do\n[ $(cat $t/status) = todo ] || continue\nmkdir $t/.lock || continue\n\
+        echo $$ >$t/.lock/pid\necho running >$t/status\necho done >$t/status\nrm -r $t/.lock\ndone";
+    let project = Project::new();
+    with_files(
+        &project,
+        &[("w.sh", script), ("tasks/a/status", "todo\n"), ("tasks/b/status", "todo\n")],
+    );
+    project.shell("health init q").exits(0);
+    with_files(&project, &[("tasks/a/status", "running\n"), ("tasks/a/.lock/pid", "{dead}")]);
+    project.shell(KEEP).exits(0).says("2 done, 0 failed, 0 left");
+}
+
+#[test]
+fn a_keeper_that_gets_nowhere_names_a_lock_that_the_layout_lacks() {
+    let project = Project::new();
+    let layout = "version: 1\nname: q\nqueues: [{pending: todo, done: done}]";
+    with_files(&project, &[("health.yaml", layout), ("w.sh", "exit 1"), ("todo/1", "")]);
+    with_files(&project, &[("done/", ""), ("flock.lock", ""), ("work/1.lock/pid", "{dead}")]);
+    project.shell("health init q").exits(0);
+    let keep = KEEP.replace("--yes", "--yes --give-up-after 1s");
+    project.shell(&keep).exits(2).says("work/1.lock looks like a lock that the layout lacks");
 }

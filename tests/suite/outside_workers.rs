@@ -59,3 +59,29 @@ fn the_children_of_a_killed_parent_keep_their_items() {
         is_kept_until_it_ends(&project, worker);
     }
 }
+
+#[test]
+fn a_marker_stays_while_the_child_of_its_dead_worker_works_on_the_item() {
+    for (pending, lock, folder, argument) in
+        [("{id}.csv", "7.lock", "", "in/7.csv"), ("{id}", "7.lock", "in/7", "")]
+    {
+        let project = Project::new();
+        project.set_layout(&format!(
+            "queues: [{{pending: 'in/{pending}', in_progress: 'locks/{{id}}.lock', done: 'out/{{id}}', stays: pending}}]\n\
+             locks: [{{path: 'locks/*.lock', owner: {{pid_in_content: '(?<pid>\\d+)'}}, repair: remove}}]\n\
+             workers: [{{name: other, role: helper, any_script: true}}]"
+        ));
+        let lock = format!("locks/{lock}");
+        with_files(&project, &[(if folder.is_empty() { argument } else { "in/7/" }, "")]);
+        with_files(&project, &[(&lock, "{dead}"), ("out/", "")]);
+        project.let_pass(3600);
+        let mut command = project.command("bash");
+        command.args(["-c", "sleep 100; true", argument]);
+        let child = Started::new(command.current_dir(project.root.join("q").join(folder)));
+        project.mend().exits(0);
+        assert!(project.has(&format!("q/{lock}")));
+        drop(child);
+        project.mend().exits(0);
+        assert!(!project.has(&format!("q/{lock}")));
+    }
+}

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use super::events::Notice;
 use super::{Ending, Keeper};
-use crate::base::{Error, time};
+use crate::base::{Error, text, time};
 use crate::judge::{Mode, Now, Outage, Reaction};
-use crate::model::{Cause, ItemId, KeeperState, MoveReason, Snapshot, Trouble};
+use crate::model::{Cause, ItemId, KeeperState, MoveReason, Origin, Snapshot, Trouble};
+use crate::observe::unknown_lock;
 
 /// What has happened, in the keeper's own words.
 fn headline(cause: Cause, noun: &str) -> String {
@@ -97,17 +98,29 @@ impl Keeper<'_> {
             (_, Some(_)) => format!("The keeper waits until {until}"),
             (_, None) => format!("The keeper tries again at {until}"),
         };
-        let message = format!("{}. {plan}", self.describe(&outage.trouble));
+        let hint = self.hint_at_a_lock(*cause).unwrap_or_default();
+        let message = format!("{}{hint}. {plan}", self.describe(&outage.trouble));
         self.set_state(
             KeeperState::Paused,
             Some(*cause),
-            Some(line.clone().unwrap_or_else(|| headline(*cause, self.noun()))),
+            Some(line.clone().unwrap_or_else(|| headline(*cause, self.noun())) + &hint),
         );
         match is_news {
             true => self.events.notify(Notice::Paused, Some(*cause), &message),
             false => self.events.emit_with_cause("trial-failed", *cause, &message),
         }
         self.look_soon();
+    }
+
+    /// Workers pass over an item whose lock was left, and a guess sees only some locks before they exist.
+    fn hint_at_a_lock(&self, cause: Cause) -> Option<String> {
+        let may_be_blocked =
+            self.run.origin == Origin::Own && matches!(cause, Cause::Unknown | Cause::NoResults);
+        let lock = may_be_blocked.then(|| unknown_lock(&*self.doctor.system, self.run))??;
+        Some(format!(
+            "; {} looks like a lock that the layout lacks: add a rule, or delete health.yaml and run `health init` again",
+            text::of_path(&lock)
+        ))
     }
 
     fn resume(&mut self) {

@@ -117,7 +117,7 @@ pub(super) fn after_kill(
         ..RehearsalFailure::default()
     };
     if let Some(mend) = snapshot.facts.files.advice_on_stray_item() {
-        let entry = snapshot.facts.files.stray_item.as_deref().map(text::of_path);
+        let entry = snapshot.facts.files.stray_item.as_ref().map(|item| text::of_path(&item.path));
         return RehearsalFailure { entry, mend, ..failure };
     }
     let stage = |path: &PathBuf| snapshot.layout().queue_of(path.parent()?).map(|(_, stage)| stage);

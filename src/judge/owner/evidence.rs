@@ -46,6 +46,9 @@ impl OwnerJudge<'_> {
             self.by_unplaced_script(found, rule),
         ]);
         evidence.extend(rule.and_then(|rule| rule.undecided.clone()).map(undecided));
+        evidence.extend(found.holds_item.as_ref().map(|item| {
+            undecided(format!("it holds {}, which may be an item", text::of_path(item)))
+        }));
         if found.family == Family::Claim {
             evidence.extend([
                 self.by_record(found, window),
@@ -339,11 +342,11 @@ impl OwnerJudge<'_> {
                 false => Evidence::NotApplicable,
             };
         }
-        match [&found.path, &found.own_path()]
-            .into_iter()
-            .find_map(|path| self.facts.naming.get(path))
-        {
-            Some(pids) => live(format!("{} names it", self.describe(pids[0]))),
+        match found.names(self.layout).iter().find_map(|path| self.facts.naming.get(path)) {
+            Some(pids) => {
+                let what = if found.family == Family::Lock { "its item" } else { "it" };
+                live(format!("{} names {what}", self.describe(pids[0])))
+            }
             None if found.family == Family::Claim => {
                 Evidence::NoOwner("no live process names it".to_owned())
             }

@@ -48,7 +48,7 @@ struct Siblings {
     have_true_total: bool,
 }
 
-fn is_a_total(name: &str) -> bool {
+pub(super) fn is_a_total(name: &str) -> bool {
     let joined = words::parts(name).concat();
     TOTALS.split(' ').any(|total| total == joined)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::counter_files::{self, Numbers};
-use super::counter_names::{Certainty, Counter, LARGEST_DRIFT, counters_among};
+use super::counter_names::{self, Certainty, Counter, LARGEST_DRIFT, counters_among};
 use super::job_files::is_named_as_state;
 use super::sketch::{GuessedQueue, Rule, Sketch};
 use super::survey::Survey;
@@ -77,7 +77,7 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         sketch.parses.clear();
     } else if let Some(file) = unmade_state_file(survey, sketch) {
         let doubt = format!(
-            "{file} is not there yet. Once it is, delete health.yaml and run `health init` again."
+            "{file} has no counters yet. Once it has, delete health.yaml and run `health init` again."
         );
         sketch.doubts.push(doubt);
         sketch.not_checked.push(file);
@@ -87,10 +87,15 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
 fn unmade_state_file(survey: &Survey<'_>, sketch: &Sketch) -> Option<String> {
     let workers = survey.scripts.code().filter(|script| sketch.has_worker(script));
     let mut names = workers.flat_map(|script| script.file_names());
+    let is_blank =
+        |file: &Path| survey.read(file, 8).is_some_and(|bytes| bytes.trim_ascii() == b"{}");
     let is_unmade = |name: &&str| {
         name.strip_suffix(".json").is_some_and(words::is_step)
             && is_named_as_state(name)
-            && !survey.folders.keys().any(|folder| survey.has(folder, name))
+            && !survey
+                .folders
+                .keys()
+                .any(|folder| survey.has(folder, name) && !is_blank(&folder.join(name)))
     };
     names.find(is_unmade).map(String::from)
 }
@@ -133,9 +138,14 @@ fn state_rule(
 }
 
 fn counter_rule(numbers: &Numbers, counter: &Counter<'_>) -> Rule {
+    // It may turn out to count rows or pages. A total that is too high shows a loss.
+    let is_untried = counter.certainty == Certainty::KeptUp
+        && !counter_names::is_a_total(counter.name)
+        && numbers.fields.get(counter.name).and_then(json::integer) == Some(0);
     Rule::new("")
         .with("name", if numbers.format == Format::Number { LONE_COUNTER } else { counter.name })
         .with("files", &counter.stages[..])
+        .with("most_excess", is_untried.then_some(LARGEST_DRIFT))
         .with("advice", (counter.certainty == Certainty::Named).then_some(IF_FAR_OFF))
         .with("undecided", (counter.certainty == Certainty::Undecided).then_some(IF_UNDECIDED))
 }

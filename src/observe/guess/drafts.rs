@@ -13,8 +13,6 @@ use super::words;
 use crate::base::text;
 use crate::layout::Stage;
 
-const IF_THE_INPUT_IS_GONE: &str = "it may be the only copy, since its worker removes a file before the rename. If its input is gone, rename it by hand, and else remove it";
-
 #[derive(PartialEq)]
 enum Step {
     Writes,
@@ -73,6 +71,13 @@ pub(super) fn rule(basis: Rule, patterns: Vec<String>, workers: Value) -> Rule {
         .with("stale_after", "30s")
 }
 
+pub(super) fn as_the_only_copy(rule: Rule) -> Rule {
+    rule.with("stale_after", "0s").with("severity", "warn").with(
+        "advice",
+        "it may be the only copy. If its item is gone, rename it by hand, and else remove it",
+    )
+}
+
 /// Only in folders of results, and beside the files of state. Elsewhere such a file may be an upload, or a person's own.
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     let workers: Vec<&Script> =
@@ -105,7 +110,7 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     let rule = rule(basis, Vec::from_iter(patterns), sketch.owners(&writers));
     let mut steps = writers.iter().flat_map(|script| suffixes(script)).flat_map(|(_, steps)| steps);
     sketch.drafts.push(match steps.any(|step| step == Step::RemovesAnother) {
-        true => rule.with("severity", "warn").with("advice", IF_THE_INPUT_IS_GONE),
+        true => as_the_only_copy(rule),
         false => rule.with("repair", "set-aside"),
     });
 }

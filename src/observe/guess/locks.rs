@@ -222,6 +222,14 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
                 }
                 _ => continue,
             };
+            let item_folders = files.and_then(Path::parent).filter(|folder| folder.ends_with("*"));
+            let is_in_each = || {
+                script
+                    .mkdir_calls
+                    .iter()
+                    .any(|call| call.statement.contains(&format!("/{name}")) && !call.waits)
+            };
+            let in_each_item = item_folders.filter(|_| is_in_each()).map(Path::to_owned);
             let beside_queue = queue
                 .map(|queue| {
                     files
@@ -240,7 +248,7 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
                 pid => unseen_shape(pid, is_folder),
             };
             locks.entry(name.clone()).or_insert(Lock {
-                folder: beside_queue.unwrap_or_default(),
+                folder: in_each_item.or(beside_queue).unwrap_or_default(),
                 name,
                 shape,
             });

@@ -231,6 +231,7 @@ fn add_queue(
     let claim_stays = claim.is_some_and(|claim| {
         claim.ids.intersection(&done.ids).count() > MOST_LEFT_BY_KILLS
             || claim.is_used_so(|used| !used.is_removed() || !is_done_tested)
+            || (script.is_some() && !survey.scripts.code().any(Script::removes_files))
     });
 
     // A list cannot show of one claim whether its item has ended.

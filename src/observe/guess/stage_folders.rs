@@ -9,6 +9,7 @@ use super::claim_paths::{Addition, addition};
 use super::lock_shapes::pid_in_file;
 use super::script::Script;
 use super::sketch::{GuessedQueue, Rule, Sketch, choice, named};
+use super::stage_uses::Tails;
 use super::survey::{Survey, inside};
 use super::tags::{Tag, ends_in_pid, extension};
 use super::{drafts, stage_uses, words};
@@ -292,6 +293,19 @@ impl<'a> Folders<'a> {
             folder: self.parent.to_owned(),
             file: None,
         });
+
+        if let Some(done) = done {
+            let Tails { all, written } = tails(done);
+            let is_moved_there =
+                |tail: &&str| words::has_any(tail, words::TEMPORARY) && !written.contains(tail);
+            let moved = all.into_iter().filter(is_moved_there);
+            let moved: Vec<_> = moved.map(|tail| format!("{}/*{tail}", path(done))).collect();
+            if !moved.is_empty() {
+                let basis = Rule::new("A worker moves its item there before the last rename.");
+                let rule = drafts::rule(basis, moved, sketch.owners(workers));
+                sketch.drafts.push(drafts::as_the_only_copy(rule));
+            }
+        }
 
         let Some((name, claimed_path)) = in_progress.zip(claimed_path) else { return };
         let records_pid = workers.iter().any(|script| script.records_its_own_pid());

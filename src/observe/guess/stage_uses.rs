@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::code::{MOVES, REMOVALS, assignment, has_any, statements, with_variables};
-use super::item_paths::{PathUse, item_paths};
+use super::item_paths::{PathForm, PathUse, item_paths};
 use super::script::Script;
 use super::survey::Survey;
 use super::words;
@@ -38,10 +38,14 @@ pub(super) fn tails<'a>(
 ) -> Tails<'a> {
     let uses = workers.iter().flat_map(|script| item_paths(survey, script).uses);
     let mut tails = Tails::default();
-    for used in uses.filter(|used| used.form.folder == Some(folder)) {
-        let tail = Some(used.form.tail).filter(|tail| tail.starts_with('.'));
-        tails.all.extend(tail);
-        tails.written.extend(tail.filter(|_| is_written_first(&used)));
+    for used in uses.filter(|used| used.form.tail.starts_with('.')) {
+        let PathForm { folder: its_folder, tail, .. } = used.form;
+        // A path that is made from the item's own shows no folder.
+        let may_be_beside = its_folder.is_none() && tail.matches('.').count() > 1;
+        if its_folder == Some(folder) || may_be_beside {
+            tails.all.push(tail);
+            tails.written.extend(is_written_first(&used).then_some(tail));
+        }
     }
     tails
 }

@@ -1,13 +1,14 @@
 //! Reads one lock, claimed item or draft, which may be a record of a file.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::sources::Sources;
 use crate::base::{Fact, ReadError};
 use crate::layout::{
-    Clock, Content, EntryType, Family, LeftoverRule, PidSource, RepairKind, Source, Stage, with_id,
+    Clock, Content, EntryType, Family, LeftoverRule, PidSource, Queue, RepairKind, Source, Stage,
+    with_id,
 };
 use crate::model::{Holder, HolderReading, ItemId, Leftover, Record, Run};
 use crate::observe::walk::tree;
@@ -138,6 +139,7 @@ impl<'a> Candidate<'a> {
             tree_size: measured.filter(|_| deletes).map(|tree| tree.tree_size),
             doubt: doubt.or(tree.and_then(Result::err)),
             unfinished_result: self.unfinished_result(stamp.modified)?,
+            holds_item: self.item_in_lock(&stat),
             is_own_name_taken: new_name
                 .as_ref()
                 .is_some_and(|name| system.exists(&full.with_file_name(name))),
@@ -147,6 +149,30 @@ impl<'a> Candidate<'a> {
                 && stamp.kind == FileKind::Folder
                 && system.exists(&full.join(DOCTOR_MARK)),
         }))
+    }
+
+    /// An entry of a lock folder that is named like an item, or is older than the lock and so was moved there.
+    fn item_in_lock(&self, lock: &Stat) -> Option<PathBuf> {
+        const MOST_ENTRIES: usize = 20;
+        const OF_THE_HOLDER: [&str; 5] = ["pid", "owner", "holder", "host", "lock"];
+        let queues = &self.run.layout().queues;
+        if self.family != Family::Lock || lock.stamp.kind != FileKind::Folder || queues.is_empty() {
+            return None;
+        }
+        let full = self.run.path().join(self.path);
+        let is_an_item = |name: &&OsStr| {
+            let is_named_so = |queue: &Queue| {
+                queue.has_folders() && !queue.items.is_any() && queue.items.matches(name)
+            };
+            let is_older = || {
+                let born = self.system.stat(&full.join(name), Symlink::Keep).ok()?.born?;
+                Some(born < lock.born?)
+            };
+            !OF_THE_HOLDER.iter().any(|word| name.to_string_lossy().contains(word))
+                && (queues.iter().any(is_named_so) || is_older() == Some(true))
+        };
+        let entries = self.system.list_first(&full, MOST_ENTRIES).ok()?;
+        entries.iter().map(|entry| entry.name).find(is_an_item).map(|name| self.path.join(name))
     }
 
     fn id_in_name(&self) -> Option<OsString> {

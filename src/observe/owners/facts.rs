@@ -37,12 +37,9 @@ impl Observer<'_> {
         let claims = found.iter().filter(|found| found.family == Family::Claim);
         let window =
             claims.map(|claim| judge::stale_after(run.layout(), self.options, claim)).max();
-        let items = found
-            .iter()
-            .chain(&queue_state.leftovers)
-            .filter(|found| found.family != Family::Lock && found.record.is_none());
-        let paths: HashSet<_> =
-            items.flat_map(|item| [item.path.clone(), item.own_path()]).collect();
+        let items =
+            found.iter().chain(&queue_state.leftovers).filter(|found| found.record.is_none());
+        let paths: HashSet<_> = items.flat_map(|item| item.names(run.layout())).collect();
         let records = Store::in_run(system, run.path()).all::<WorkerRecord>(system);
         let holders = found.iter().flat_map(Leftover::holders).filter_map(|holder| holder.pid);
         let worked_with = self.files_worked_with(found);

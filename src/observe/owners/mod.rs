@@ -7,3 +7,4 @@ pub(super) mod holdings;
 pub(super) mod leftovers;
 mod markers;
 pub(super) mod sources;
+pub(super) mod unknown_locks;

@@ -92,14 +92,20 @@ impl RunProcesses {
         }
         let locator = Locator::new(system, run);
         let doctor = system.host().doctor_pid;
+        // An item may be a folder.
+        let may_lead_in = |path: &&PathBuf| path.iter().any(|name| names.contains(name));
         for process in self.table.iter().filter(|process| process.pid != doctor) {
-            for word in process.arguments.iter().flat_map(|argument| possible_paths(run, argument))
-            {
-                if word.file_name().is_some_and(|name| names.contains(name))
-                    && let Some(Location { path, .. }) = locator.locate(process, &word)
-                    && paths.contains(&path)
-                {
-                    naming.entry(path).or_default().push(process.pid);
+            let words = process.arguments.iter().flat_map(|argument| possible_paths(run, argument));
+            let words: Vec<PathBuf> = words.collect();
+            let named = words.iter().filter(may_lead_in);
+            let named = named.filter_map(|word| locator.locate(process, word));
+            // A person's shell may stand there too.
+            let cwd = process.cwd.iter().filter(may_lead_in);
+            let cwd = cwd.filter(|_| self.member(process.pid).is_some());
+            let cwd = cwd.filter_map(|cwd| locator.locate_link(process, cwd));
+            for Location { path, .. } in named.chain(cwd) {
+                if let Some(item) = path.ancestors().find(|item| paths.contains(*item)) {
+                    naming.entry(item.to_owned()).or_default().push(process.pid);
                 }
             }
         }
