@@ -115,6 +115,10 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
             );
             with_break_advice(Finding { action: None, ..finding }, &advice)
         }
+        _ if lock.is_undecided() && lock.found.holds_item.is_some() => {
+            lock_finding(codes::LOCK_UNDECIDED, format!("{held}, and is left alone"))
+                .advice("move its items out of it, and it can be removed")
+        }
         _ if lock.is_undecided() => with_break_advice(
             lock_finding(codes::LOCK_UNDECIDED, format!("{held}, and its holder cannot be judged")),
             break_advice,
@@ -157,7 +161,8 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
         Owner::Unrecorded if rule.owner.pid_file.is_none() => return None,
         Owner::Gone(_) | Owner::Unseen(_) | Owner::Unrecorded => {
             let message = format!(
-                "{path} shows no holder, but is only {age} old; it can go in {}",
+                "{path} shows no holder, but is only {age} old; it {} in {}",
+                if rule.repair.is_some() { "can go" } else { "counts as stale" },
                 time_until(lock.stale_after.max(lock.repair_after))
             );
             lock_finding(codes::LOCK_YOUNG, message)

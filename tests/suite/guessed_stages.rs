@@ -138,7 +138,7 @@ fn a_counter_that_was_zero_at_init_may_turn_out_to_count_rows() {
 }
 
 #[test]
-fn claims_that_stay_beside_a_list_of_done_items_raise_no_alarm() {
+fn of_claims_that_stay_beside_a_list_only_those_of_unfinished_items_go() {
     let one = "grep -qx $1 done.txt && exit\nmkdir claims/$1 || exit\necho $1 >>done.txt";
     let project = Project::new();
     with_files(
@@ -147,5 +147,10 @@ fn claims_that_stay_beside_a_list_of_done_items_raise_no_alarm() {
     );
     with_files(&project, &[("ids.txt", "1\n2\n"), ("done.txt", "1\n2\n"), ("claims/1/", "")]);
     project.shell("health init q").exits(0);
+    project.let_pass(3600);
     project.shell(FINISHED).exits(0).says("2 done");
+    with_files(&project, &[("ids.txt", "1\n2\n3\n"), ("claims/3/", "")]);
+    project.shell(RECOVER).exits(0).says("2 done, 0 failed, 1 left");
+    project.shell("health heal q").exits(0);
+    assert!(project.has("q/claims/1") && !project.has("q/claims/3"));
 }

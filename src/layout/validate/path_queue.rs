@@ -34,11 +34,9 @@ pub(super) fn validate(queue: &Queue, place: &str) -> Result<(), Invalid> {
     )?;
     require(
         !queue.stays(Stage::InProgress)
-            || (queue.done.is_some()
-                && queue.id_lists().all(|list| list.stage == Stage::Pending)
-                && queue.end_marks().all(|path| !path.has_wildcard())),
+            || (queue.done.is_some() && queue.end_marks().all(|path| !path.has_wildcard())),
         place,
-        "if `in_progress` stays, only `done` and `failed` show which claims have ended, so they need {id} and no wildcard",
+        "if `in_progress` stays, only `done` and `failed` show which claims have ended, so it needs `done`, and they can have no wildcard",
     )?;
     require(
         !queue.stays(Stage::Pending) || queue.park_after.is_none(),

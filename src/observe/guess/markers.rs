@@ -234,10 +234,6 @@ fn add_queue(
             || (script.is_some() && !survey.scripts.code().any(Script::removes_files))
     });
 
-    // A list cannot show of one claim whether its item has ended.
-    let claim = claim.filter(|_| !(is_listed && claim_stays));
-    let claim_stays = claim_stays && claim.is_some();
-
     let mut ranked =
         [(Stage::InProgress, claim), (Stage::Done, Some(done)), (Stage::Failed, failed)];
     ranked.rotate_left(usize::from(claim_stays));
@@ -265,7 +261,7 @@ fn add_queue(
             if claim_stays { json!(["pending", "in_progress"]) } else { json!("pending") },
         )
         .with("done_is_atomic", is_atomic.then_some(true));
-    if claim_stays && !is_atomic && !marks_a_stage(done.word()) {
+    if claim_stays && !is_listed && !is_atomic && !marks_a_stage(done.word()) {
         sketch.not_checked.push("whether a kill has cut off a result".to_owned());
     }
     sketch.queues.push(GuessedQueue {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::entry::Candidate;
+use super::markers::drop_listed_claims;
 use crate::base::records::RecordPath;
 use crate::base::{Fact, ReadError};
 use crate::layout::{Content, Family, LeftoverRule, Pattern};
@@ -38,6 +39,10 @@ pub(crate) fn find(
             !((rule.records.is_none() && seen.contains(&(family, path.clone(), None)))
                 || (rule.outermost && is_nested(path)))
         });
+        if let Err(problem) = drop_listed_claims(system, run, &mut paths) {
+            paths.clear();
+            unsearched.push(problem);
+        }
         let read = |path: PathBuf| {
             let candidate = Candidate { system, run, family, index: Some(index), path: &path };
             let found = match &rule.records {

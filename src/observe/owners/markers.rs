@@ -4,10 +4,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use foldhash::HashSet;
+
 use super::entry::Candidate;
-use crate::base::ReadError;
+use crate::base::{ReadError, Unreadable};
 use crate::layout::{Family, Stage};
-use crate::sys::{Stamp, names};
+use crate::model::Run;
+use crate::observe::queues::id_lists;
+use crate::sys::{Stamp, System, names};
 
 impl Candidate<'_> {
     /// The queue and the id, if the path is an item's `in_progress`.
@@ -48,4 +52,32 @@ impl Candidate<'_> {
         }
         Ok(None)
     }
+}
+
+/// Takes out the claims that are meant to stay, since a list says that their items have ended.
+pub(super) fn drop_listed_claims(
+    system: &dyn System,
+    run: &Run,
+    paths: &mut Vec<PathBuf>,
+) -> Result<(), Unreadable> {
+    let queues = run.layout().queues.iter().filter(|queue| queue.stays(Stage::InProgress));
+    for queue in queues {
+        let claimed = |path: &PathBuf| {
+            queue
+                .mark_at(path)
+                .filter(|mark| mark.stage == Stage::InProgress)
+                .map(|mark| mark.id.to_owned())
+        };
+        for list in queue.id_lists().filter(|list| list.stage != Stage::Pending) {
+            if !paths.iter().any(|path| claimed(path).is_some()) {
+                break;
+            }
+            let content = id_lists::read(system, run.path(), &list).optional();
+            let content = content.map_err(|cause| cause.at(list.file))?.unwrap_or_default();
+            let ended: HashSet<&[u8]> =
+                id_lists::entries(&content).map(|entry| id_lists::id_of(queue, entry)).collect();
+            paths.retain(|path| claimed(path).is_none_or(|id| !ended.contains(&*id)));
+        }
+    }
+    Ok(())
 }

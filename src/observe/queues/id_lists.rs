@@ -12,7 +12,11 @@ const LARGEST_LIST: u64 = 32 * MIB;
 const MOST_IDS: usize = 1_000_000;
 
 /// The list's entries, one on each line.
-pub(super) fn read(system: &dyn System, root: &Path, list: &IdList<'_>) -> Fact<String> {
+pub(in crate::observe) fn read(
+    system: &dyn System,
+    root: &Path,
+    list: &IdList<'_>,
+) -> Fact<String> {
     let path = root.join(list.file);
     let read = || system.bytes(&path, LARGEST_LIST).and_then(|bytes| as_lines(bytes, list.field));
     once_written(system, &path, read)
@@ -54,7 +58,7 @@ pub(in crate::observe) fn entries(content: &str) -> impl Iterator<Item = &str> {
 }
 
 /// An entry is an item's id, the name of its pending file, or a path that ends in that.
-pub(super) fn id_of<'a>(queue: &Queue, entry: &'a str) -> &'a [u8] {
+pub(in crate::observe) fn id_of<'a>(queue: &Queue, entry: &'a str) -> &'a [u8] {
     let Some(pending) = queue.pending.as_ref().and_then(|named| named.item_path.as_ref()) else {
         return entry.as_bytes();
     };
