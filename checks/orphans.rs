@@ -123,7 +123,9 @@ fn is_only_kept_by_a_bystander(snapshot: &Snapshot, claim: &LeftoverVerdict) -> 
     !members.is_empty()
         && members.iter().all(|member| snapshot.layout().workers[member.kind].any_script)
         && snapshot.run_status.state != Some(RunState::Running)
-        && !claim.found.names_a_pid()
+        && claim.found.holders().all(|holder| {
+            holder.pid.is_none_or(|pid| snapshot.facts.processes.table.get(pid).is_none())
+        })
         && !snapshot.facts.owners.naming.contains_key(&claim.found.path)
 }
 

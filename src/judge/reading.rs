@@ -149,9 +149,9 @@ fn why_not_lowered(snapshot: &Snapshot, reading: &CounterReading) -> Option<Stri
     let name = &reading.name;
     let excess = reading.recorded.number()? - reading.rebuilt(snapshot.layout())?;
     let most = snapshot.layout().counters[reading.counter].most_excess;
-    if most.is_some_and(|most| excess > most.into()) {
+    if most.is_some_and(|most| excess > most.into()) && !snapshot.facts.environment.accepts_loss {
         return Some(format!(
-            "{name} may count something else. If it counts these items, take its `most_excess` out of the layout, and if not, the whole counter"
+            "{name} may count something else. If it counts these items, repair with --accept-loss, and if not, take it out of the layout"
         ));
     }
     if let Some(folder) = &snapshot.facts.queue_state.matched[reading.counter].missing_folder {

@@ -211,6 +211,10 @@ impl Layout {
         locks
     }
 
+    pub(crate) fn counts_any_script(&self) -> bool {
+        self.workers.iter().any(|worker| worker.any_script)
+    }
+
     /// Whether workers take a kernel lock on the very file that they write.
     pub(crate) fn is_its_own_lock(&self, file: &Path) -> bool {
         let is_on_it =

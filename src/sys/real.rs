@@ -65,6 +65,10 @@ impl System for RealSystem {
         scan::variable(pid, name)
     }
 
+    fn program(&self, pid: u32) -> Option<PathBuf> {
+        scan::program(pid)
+    }
+
     fn init(&self) -> Option<Init> {
         super::proc::init()
     }

@@ -95,14 +95,33 @@ pub(super) fn host() -> Host {
 }
 
 pub(super) fn variable(pid: u32, name: &str) -> Option<OsString> {
+    let wanted = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
+    read_one(pid, wanted, |process| {
+        let mut entries = process.environ().iter().map(|entry| entry.as_encoded_bytes());
+        entries
+            .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+            .map(names::from_bytes)
+    })
+}
+
+pub(super) fn program(pid: u32) -> Option<PathBuf> {
+    let wanted = ProcessRefreshKind::nothing().with_exe(UpdateKind::Always);
+    read_one(pid, wanted, |process| process.exe().map(PathBuf::from))
+}
+
+fn read_one<T>(
+    pid: u32,
+    wanted: ProcessRefreshKind,
+    read: impl FnOnce(&sysinfo::Process) -> Option<T>,
+) -> Option<T> {
     let pid = sysinfo::Pid::from_u32(pid);
     let mut system = System::new().ok()?;
-    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
-    let mut entries = system.process(pid)?.environ().iter().map(|entry| entry.as_encoded_bytes());
-    entries
-        .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
-        .map(names::from_bytes)
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[pid]),
+        true,
+        wanted.without_tasks(),
+    );
+    read(system.process(pid)?)
 }
 
 #[cfg(target_os = "macos")]

@@ -48,6 +48,9 @@ pub trait System: Send + Sync {
     /// A variable from the process's initial environment.
     fn variable(&self, pid: u32, name: &str) -> Option<OsString>;
 
+    /// The file that the process runs, whatever its command line says.
+    fn program(&self, pid: u32) -> Option<PathBuf>;
+
     /// Pid 1 of the doctor's pid namespace.
     /// Linux only, and only if `/proc` belongs to that namespace.
     fn init(&self) -> Option<Init>;

@@ -126,14 +126,16 @@ fn an_item_under_a_longer_name_keeps_the_run_from_being_finished() {
 }
 
 #[test]
-fn a_counter_that_was_zero_at_init_may_turn_out_to_count_rows() {
+fn a_counter_of_done_items_is_not_lowered_by_more_than_kills_explain() {
     for (later, code, after) in [(3, 0, 1), (16, 1, 16)] {
         let stats = |done| format!(r#"{{"done": {done}}}"#);
         let project =
-            with_loop("*.csv", "jq '.done += $k' stats.json", &[("stats.json", &stats(0))]);
+            with_loop("*.csv", "jq '.done += $k' stats.json", &[("stats.json", &stats(1))]);
         project.put("stats.json", stats(later));
         project.shell(RECOVER).exits(code);
         assert_eq!(project.get("stats.json"), stats(after));
+        project.shell(&format!("{RECOVER} --accept-loss")).exits(0);
+        assert_eq!(project.get("stats.json"), stats(1));
     }
 }
 
@@ -153,4 +155,28 @@ fn of_claims_that_stay_beside_a_list_only_those_of_unfinished_items_go() {
     project.shell(RECOVER).exits(0).says("2 done, 0 failed, 1 left");
     project.shell("health heal q").exits(0);
     assert!(project.has("q/claims/1") && !project.has("q/claims/3"));
+}
+
+#[test]
+fn pythons_slash_needs_no_spaces() {
+    let script = "WORK=B/'doing'; DONE=B/'done'\nfor f in (B/'todo').glob('*.jpg'):\n w=WORK/f.name\n f.rename(w)\n \
+        t=DONE/(f.name+'.part')\n shutil.move(w,t)\n os.replace(t,DONE/f.name)";
+    let project = Project::new();
+    with_files(&project, &[("w.py", script), ("todo/1.jpg", ""), ("doing/", ""), ("done/", "")]);
+    project.shell("health init q").exits(0);
+    project.put("done/2.jpg.part", "");
+    project.shell(RECOVER).exits(1).says("may be the only copy");
+}
+
+#[test]
+fn a_lock_folder_is_not_confused_with_a_file_that_ends_alike() {
+    let script = "for d in jobs/*/; do\n[ -e $d/DONE ] && continue\nmkdir $d/.lock || continue\ntouch $d/DONE; rmdir $d/.lock\ndone";
+    let project = Project::new();
+    with_files(&project, &[("w.sh", script), ("jobs/a/.lock/", "")]);
+    for job in ["a", "b", "c"] {
+        project.put(&format!("jobs/{job}/deps.lock"), "pins");
+    }
+    project.shell("health init q").exits(0);
+    project.shell(RECOVER).exits(0);
+    assert!(!project.has("q/jobs/a/.lock") && project.has("q/jobs/a/deps.lock"));
 }

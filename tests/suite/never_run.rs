@@ -53,7 +53,7 @@ fn a_state_file_that_workers_make_is_missed_only_once_items_are_done() {
 #[test]
 fn a_lock_in_each_items_folder_is_guessed_before_any_exists() {
     let script = "for t in tasks/*/; do\n[ $(cat $t/status) = todo ] || continue\nmkdir $t/.lock || continue\n\
-        echo $$ >$t/.lock/pid\necho running >$t/status\necho done >$t/status\nrm -r $t/.lock\ndone";
+        echo $$ >$t/.lock/pid\necho running >$t/status\necho done >$t/status\n: flock n.lock\nrm -r $t/.lock\ndone";
     let project = Project::new();
     with_files(
         &project,

@@ -85,3 +85,32 @@ fn a_marker_stays_while_the_child_of_its_dead_worker_works_on_the_item() {
         assert!(!project.has(&format!("q/{lock}")));
     }
 }
+
+#[test]
+fn a_child_that_does_not_name_its_item_keeps_it_after_its_worker_is_killed() {
+    for child in ["sleep 100 <doing/$$/1.csv", "bash -c 'sleep 100; true' 1"] {
+        let script =
+            format!("mkdir -p doing/$$\nmv todo/1.csv doing/$$/\n{child}\nmv doing/$$/1.csv done/");
+        let project = with_worker("w.sh", &script);
+        let in_run = project.root.join("q");
+        let worker = Started::new(project.command("bash").arg("w.sh").current_dir(in_run));
+        until("the child", || worker.group().iter().any(|(name, _)| name == "sleep"));
+        worker.signal(Signal::SIGKILL);
+        until("the worker's end", || !is_running(worker.pid()));
+        project.shell(RECOVER).exits(0);
+        assert!(!project.has("q/todo/1.csv"), "{child}");
+        drop(worker);
+        project.shell(RECOVER).exits(0);
+        assert!(project.has("q/todo/1.csv"), "{child}");
+    }
+}
+
+#[test]
+fn a_worker_that_sets_its_title_keeps_its_item() {
+    let script = "$0 = 'resizer'; rename 'todo/1.csv', 'doing/1.csv'; sleep 100; rename 'doing/1.csv', 'done/1.csv';";
+    let project = with_worker("w.pl", script);
+    let in_run = project.root.join("q");
+    let worker = Started::new(project.command("perl").arg("w.pl").current_dir(in_run));
+    until("the claim", || project.has("q/doing/1.csv"));
+    is_kept_until_it_ends(&project, worker);
+}

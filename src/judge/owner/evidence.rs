@@ -44,6 +44,7 @@ impl OwnerJudge<'_> {
             self.by_script(found, rule, without_item),
             self.by_command_line(found),
             self.by_unplaced_script(found, rule),
+            self.by_surviving_child(found),
         ]);
         evidence.extend(rule.and_then(|rule| rule.undecided.clone()).map(undecided));
         evidence.extend(found.holds_item.as_ref().map(|item| {

@@ -3,6 +3,7 @@
 //! `evidence` asks each source, such as a recorded pid or the log. `verdict` combines their answers, and works out
 //! how old the entry must be before a repair may take it. `proof` turns that verdict into the value that repairs need.
 
+mod children;
 mod context;
 mod evidence;
 mod proof;

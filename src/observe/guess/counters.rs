@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::counter_files::{self, Numbers};
-use super::counter_names::{self, Certainty, Counter, LARGEST_DRIFT, counters_among};
+use super::counter_names::{Certainty, Counter, LARGEST_DRIFT, counters_among, is_a_total};
 use super::job_files::is_named_as_state;
 use super::sketch::{GuessedQueue, Rule, Sketch};
 use super::survey::Survey;
@@ -65,7 +65,8 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         sketch.parses.retain(|torn| numbers.file != Path::new(torn));
         let state = suggesting_sum(state_rule(survey, sketch, numbers, counters), queue, counters);
         sketch.state = Some((numbers.file.clone(), state));
-        sketch.counters = counters.iter().map(|counter| counter_rule(numbers, counter)).collect();
+        sketch.counters =
+            counters.iter().map(|counter| counter_rule(numbers, queue, counter)).collect();
     } else if let [torn] = &sketch.parses[..]
         && Path::new(torn).parent().is_some_and(|folder| queue.is_near(folder))
         && torn.ends_with(".json")
@@ -137,15 +138,21 @@ fn state_rule(
         .with("counters", numbers.holder)
 }
 
-fn counter_rule(numbers: &Numbers, counter: &Counter<'_>) -> Rule {
-    // It may turn out to count rows or pages. A total that is too high shows a loss.
-    let is_untried = counter.certainty == Certainty::KeptUp
-        && !counter_names::is_a_total(counter.name)
-        && numbers.fields.get(counter.name).and_then(json::integer) == Some(0);
+fn counter_rule(numbers: &Numbers, queue: &GuessedQueue, counter: &Counter<'_>) -> Rule {
+    let has_ended = |name: &&str| {
+        let is_an_end = |stage: &Stage| matches!(stage, Stage::Done | Stage::Failed);
+        queue.stages.iter().any(|(stage, path, _)| path == name && is_an_end(stage))
+    };
+    // One at 0 may turn out to count rows. Without a total, nothing shows that items were archived.
+    let is_untried = numbers.fields.get(counter.name).and_then(json::integer) == Some(0);
+    let has_a_total = numbers.fields.keys().any(|name| is_a_total(name));
+    let may_count_more = counter.certainty == Certainty::KeptUp
+        && counter.stages.iter().all(has_ended)
+        && (is_untried || !has_a_total);
     Rule::new("")
         .with("name", if numbers.format == Format::Number { LONE_COUNTER } else { counter.name })
         .with("files", &counter.stages[..])
-        .with("most_excess", is_untried.then_some(LARGEST_DRIFT))
+        .with("most_excess", may_count_more.then_some(LARGEST_DRIFT))
         .with("advice", (counter.certainty == Certainty::Named).then_some(IF_FAR_OFF))
         .with("undecided", (counter.certainty == Certainty::Undecided).then_some(IF_UNDECIDED))
 }

@@ -257,7 +257,8 @@ impl<'a> Reader<'a> {
             if let Some(word) = group("word") {
                 let is_in_a_path =
                     statement[groups.get(0).map_or(0, |found| found.end())..].starts_with('/');
-                match self.is_shell || is_in_a_path {
+                // In `DONE/name`, the slash is Python's operator.
+                match self.is_shell || (is_in_a_path && !self.variables.contains_key(word)) {
                     true => drop(self.read_word(word, true, &mut reading)),
                     false => drop(self.read_word(
                         word.split('.').next().unwrap_or(word),

@@ -239,8 +239,12 @@ fn named_by_scripts(survey: &Survey<'_>, sketch: &Sketch) -> Vec<Lock> {
                         .to_owned()
                 })
                 .filter(|folder| suffix.is_some() || script.mentions_in(folder, &name));
-            let is_flocked =
-                script.text.lines().any(|line| line.contains(&name) && line.contains("flock"));
+            let is_flocked = script.text.lines().any(|line| {
+                // `.lock` is not `state.lock`.
+                let is_whole =
+                    |(at, _)| name != ".lock" || !line[..at].ends_with(char::is_alphanumeric);
+                line.contains("flock") && line.match_indices(&name).any(is_whole)
+            });
             let is_folder =
                 is_taken(&name) || (!is_flocked && (script.makes_a_lock_folder() || has_a_helper));
             let shape = match pid_place(script, &name) {
@@ -265,7 +269,10 @@ fn add_marker(survey: &Survey<'_>, sketch: &Sketch, locks: &mut Vec<Lock>) {
         pattern.matches(inside(&lock.folder, &lock.name).replace('*', "1").as_ref())
             || (lock.folder == marker.folder && covers(&lock.name, &marker.name))
     };
-    let seen = locks.extract_if(.., is_instance).map(|lock| lock.shape).last();
+    let instances = locks.extract_if(.., is_instance);
+    let alike =
+        instances.filter(|lock| !marker.is_a_folder || matches!(lock.shape, Shape::Folder(_)));
+    let seen = alike.max_by_key(|lock| lock.name == marker.name).map(|lock| lock.shape);
     let shape = seen.unwrap_or_else(|| {
         let tail = marker.name.trim_start_matches('*');
         let scripts = survey.scripts.code().filter(|_| !tail.is_empty());
@@ -321,7 +328,11 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         let rule = lock_rules::rule(survey, lock, sketch);
         sketch.locks.extend(rule);
     }
-    sketch.doubts.extend(unplaced_calls(survey, &locks));
+    let calls = unplaced_calls(survey, &locks);
+    sketch
+        .not_checked
+        .extend((!calls.is_empty()).then(|| "a `mkdir` that may take a lock".to_owned()));
+    sketch.doubts.extend(calls);
 }
 
 /// Names each call that may take a lock, and that none of `locks` accounts for.

@@ -15,7 +15,7 @@ use crate::observe::observer::Observer;
 use crate::observe::processes::users::users_of;
 use crate::observe::records::store::Store;
 use crate::observe::walk::matches::{Matches, matching};
-use crate::sys::{KernelLock, ProcessTable, Symlink};
+use crate::sys::{FileKind, KernelLock, ProcessTable, Symlink};
 
 /// The files that each rule's `works_with` matches.
 type WorkedWith = HashMap<(Family, usize), Vec<Matches>>;
@@ -168,11 +168,16 @@ impl Observer<'_> {
         };
         let others =
             worked_with.values().flatten().flat_map(|found| &found.paths).map(PathBuf::as_path);
-        users_of(
-            self.system,
-            self.run,
-            table,
-            kept_open().map(|found| found.path.as_path()).chain(others),
-        )
+        let layout = self.run.layout();
+        let claims = found.iter().filter(|found| {
+            found.is_claim() && found.record.is_none() && layout.counts_any_script()
+        });
+        // In a folder a person's shell may stand.
+        let is_a_file =
+            |path: &PathBuf| self.system.is(FileKind::File, &self.run.path().join(path));
+        let items: Vec<PathBuf> =
+            claims.flat_map(|claim| claim.names(layout)).filter(is_a_file).collect();
+        let entries = kept_open().map(|found| &found.path).chain(&items).map(PathBuf::as_path);
+        users_of(self.system, self.run, table, entries.chain(others))
     }
 }

@@ -67,8 +67,10 @@ pub(super) fn target(
             let named = paths.find_map(|path| locator.locate(process, &path));
             named.or_else(|| by_variable(locator, worker, process)).filter(|found| found.is_certain)
         };
-        let as_a_script =
-            || runs_a_script(process).then(|| by_cwd().or_else(from_outside)).flatten();
+        let as_a_script = || {
+            let is_one = runs_a_script(process) || has_set_its_title(locator, process);
+            is_one.then(|| by_cwd().or_else(from_outside)).flatten()
+        };
         let location = (!is_excluded() && !is_development_tool(process))
             .then(|| as_a_script().or_else(in_run));
         return location.flatten().map(|location| Location { path: PathBuf::new(), ..location });
@@ -126,6 +128,19 @@ fn runs_a_script(process: &Process) -> bool {
     (is_interpreter(&program) && has_operand)
         || STARTERS.contains(&&*program)
         || first.to_string_lossy().contains("/go-build")
+}
+
+/// As with Node's `process.title`, which overwrites the command line. A login shell has a title too.
+fn has_set_its_title(locator: &Locator<'_>, process: &Process) -> bool {
+    let mut words = process.arguments.iter().filter(|word| !word.is_empty());
+    let is_interpreted = |program: PathBuf| {
+        let name = program_name(program.as_os_str());
+        is_interpreter(&name) && !name.ends_with("sh")
+    };
+    words.next().is_some_and(|title| !is_interpreter(&program_name(title)))
+        && words.next().is_none()
+        && process.cwd.as_ref().is_some_and(|cwd| cwd.starts_with(locator.run.path()))
+        && locator.system.program(process.pid).is_some_and(is_interpreted)
 }
 
 /// The paths of the process's program and script, where it gives a folder.

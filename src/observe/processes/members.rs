@@ -17,7 +17,7 @@ impl RunProcesses {
         let locator = &Locator::new(system, run);
         let workers = &run.layout().workers;
         let mut found = BTreeMap::new();
-        let callers: HashSet<u32> = match workers.iter().any(|worker| worker.any_script) {
+        let callers: HashSet<u32> = match run.layout().counts_any_script() {
             true => callers(system, &table).into_iter().map(|process| process.pid).collect(),
             false => HashSet::new(),
         };

@@ -186,6 +186,10 @@ impl<M: Machine> System for InMemory<M> {
         None
     }
 
+    fn program(&self, _: u32) -> Option<PathBuf> {
+        None
+    }
+
     fn init(&self) -> Option<Init> {
         let program = if self.is_sandboxed { "bwrap" } else { "systemd" };
         self.platform()
