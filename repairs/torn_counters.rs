@@ -45,10 +45,14 @@ pub(super) fn write_anew(repairer: &mut Repairer<'_>) -> Applied {
     let mut numbers = Vec::new();
     for reading in judge::readings_of(&Map::new(), run.layout(), &queue_state, None) {
         let counted = reading.counted.map_err(|problem| NotApplied::Deferred(problem.into()))?;
-        let name = &*run.layout().counters[reading.counter].name;
-        // A higher total is the evidence of a loss.
-        let total = remains.iter().find(|(field, _)| reading.is_total && field == name);
-        numbers.push((name, counted.low.max(total.and_then(|(_, total)| *total).unwrap_or(0))));
+        let counter = &run.layout().counters[reading.counter];
+        // A higher number is the evidence of a loss, or that it counts something else.
+        let recorded = remains.iter().find(|(field, _)| *field == counter.name);
+        let most_excess = if reading.is_total { Some(0) } else { counter.most_excess };
+        let kept = recorded
+            .and_then(|(_, number)| *number)
+            .filter(|number| most_excess.is_some_and(|most| number - counted.low > most.into()));
+        numbers.push((&*counter.name, kept.unwrap_or(counted.low)));
     }
     let new = state.format.of_numbers(&state.counters, &numbers);
     let counts = text::joined(numbers.iter().map(|(name, count)| format!("{name} {count}")), ", ");

@@ -33,12 +33,14 @@ fn a_scratch_file_that_is_named_like_an_item_is_not_requeued() {
 
 #[test]
 fn an_item_of_a_new_type_counts_if_the_worker_takes_any() {
-    for (items, files, code, says) in [
-        ("*", &[][..], 2, "1 item left"),
-        ("*.csv", &[], 0, "finished"),
-        ("*", &[("done/README", "")], 0, "does not check items that are not named *.csv"),
+    let left_out = "does not check items that are not named *.csv";
+    for (items, work, files, code, says) in [
+        ("*", "", &[][..], 2, "1 item left"),
+        ("*.csv", "", &[], 0, "finished"),
+        ("*", "", &[("done/README", "")], 0, left_out),
+        ("*", "w=doing/$n\nrun >$w.log", &[], 0, left_out),
     ] {
-        let project = with_loop(items, "", files);
+        let project = with_loop(items, work, files);
         project.put("todo/2.tsv", "");
         project.shell(FINISHED).exits(code).says(says);
     }

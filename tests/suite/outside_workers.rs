@@ -114,3 +114,17 @@ fn a_worker_that_sets_its_title_keeps_its_item() {
     until("the claim", || project.has("q/doing/1.csv"));
     is_kept_until_it_ends(&project, worker);
 }
+
+#[test]
+fn a_script_that_has_started_the_dead_worker_is_not_taken_for_its_child() {
+    let project = with_worker(
+        "w.sh",
+        "mkdir doing/$$\nmv todo/1.csv doing/$$/\nkill -9 $$\nmv doing/$$/1.csv done/",
+    );
+    let start = "bash -c 'bash w.sh; sleep 100; true' &";
+    let mut command = project.command("bash");
+    let mut driver = Started::new(command.args(["-c", start]).current_dir(project.root.join("q")));
+    driver.finish();
+    until("the worker's end", || driver.group().iter().any(|(name, _)| name == "sleep"));
+    project.shell(RECOVER).exits(0).says("back to todo");
+}

@@ -131,7 +131,9 @@ fn a_keeper_gets_past_a_file_of_counters_that_a_kill_has_emptied() {
 fn what_a_torn_file_still_shows_is_not_lost() {
     let key_value = ONLY_COUNTERS.replace("counters: n.all", "counters: ., format: key-value");
     let json = ONLY_COUNTERS.replace("n.all", ".");
+    let of_all_time = json.replace("files: done}", "files: done, most_excess: 3}");
     for (layout, torn, code, after) in [
+        (&of_all_time, r#"{"done": 9, "to"#, 1, Some("{\"total\":1,\"done\":9}\n")),
         (&json, r#"{"total": 1, "done": 0, "cursor": 8812,}"#, 2, None),
         (&json, r#"{"cursor": "a", "tot"#, 2, None),
         (&key_value, "total=1\ncursor=a\ndo", 2, None),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::context::{Evidence, OwnerJudge};
 use crate::base::time;
 use crate::model::{Leftover, Owner, RunProcess, program_name};
+use crate::sys::Process;
 
 /// How much too early the start of a process may be dated.
 const EARLY_START: Duration = Duration::from_secs(2);
@@ -18,9 +19,15 @@ impl OwnerJudge<'_> {
             Some(format!("{} has its item open", self.describe(pids[0])))
         };
         let may_be_its_child = |member: &&RunProcess| {
-            // An older one is a bystander, or the rule's `workers` cover it. A record has no date.
-            let is_younger = claim.record.is_some()
-                || time::age(member.process.started, claim.stamp.changed) <= EARLY_START;
+            let Process { pid, started, .. } = member.process;
+            // An older one may be the worker's parent. A record has no date, but pids rise.
+            let follows_holder =
+                claim.holders().filter_map(|holder| holder.pid).all(|holder| holder < pid);
+            let is_younger = match claim.record.is_some() && claim.names_a_pid() {
+                true => follows_holder,
+                false if claim.stamp.changed <= started => true,
+                false => follows_holder && time::age(started, claim.stamp.changed) <= EARLY_START,
+            };
             self.layout.workers[member.kind].any_script
                 && is_younger
                 && self.has_lost_its_parent(member)

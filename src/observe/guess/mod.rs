@@ -10,6 +10,7 @@ mod counters;
 mod declarations;
 mod done_lists;
 mod drafts;
+mod folder_queue;
 mod item_paths;
 mod item_sets;
 mod job_files;

@@ -3,17 +3,16 @@
 use std::path::Path;
 
 use super::code::{MOVES, REMOVALS, assignment, has_any, statements, with_variables};
-use super::item_paths::{PathForm, PathUse, item_paths};
+use super::item_paths::{PathUse, item_paths};
 use super::script::Script;
-use super::survey::Survey;
-use super::words;
+use super::sketch::{Rule, Sketch};
+use super::survey::{Survey, inside};
+use super::{drafts, words};
 
-/// The ends of the names that workers form in a folder.
-#[derive(Default)]
-pub(super) struct Tails<'a> {
-    pub all: Vec<&'a str>,
-    /// Those of files that a worker writes there, and so are no items.
-    pub written: Vec<&'a str>,
+pub(super) struct StageUses<'a> {
+    workers: &'a [&'a Script],
+    /// The paths that they form by adding a suffix.
+    uses: Vec<PathUse<'a>>,
 }
 
 fn is_written_first(used: &PathUse<'_>) -> bool {
@@ -27,27 +26,64 @@ fn is_written_first(used: &PathUse<'_>) -> bool {
     };
     let mut acts = used.statements.iter().filter(|statement| assignment(statement).is_none());
     // A plain extension may be that of an item that has yet to come.
-    (tail.matches('.').count() > 1 || words::has_any(tail, words::TEMPORARY))
+    let is_temporary = used.form.folder.is_some() && words::has_any(tail, words::TEMPORARY);
+    (tail.matches('.').count() > 1 || is_temporary)
         && acts.next().is_some_and(|first| !has_any(first, &MOVES) && writes(first))
 }
 
-pub(super) fn tails<'a>(
-    survey: &'a Survey<'a>,
-    workers: &[&'a Script],
-    folder: &Path,
-) -> Tails<'a> {
-    let uses = workers.iter().flat_map(|script| item_paths(survey, script).uses);
-    let mut tails = Tails::default();
-    for used in uses.filter(|used| used.form.tail.starts_with('.')) {
-        let PathForm { folder: its_folder, tail, .. } = used.form;
-        // A path that is made from the item's own shows no folder.
-        let may_be_beside = its_folder.is_none() && tail.matches('.').count() > 1;
-        if its_folder == Some(folder) || may_be_beside {
-            tails.all.push(tail);
-            tails.written.extend(is_written_first(&used).then_some(tail));
+impl<'a> StageUses<'a> {
+    pub fn of(survey: &'a Survey<'a>, workers: &'a [&'a Script]) -> Self {
+        let uses = workers.iter().flat_map(|script| item_paths(survey, script).uses);
+        Self { workers, uses: uses.filter(|used| used.form.tail.starts_with('.')).collect() }
+    }
+
+    /// A path that is made from the item's own shows no folder.
+    fn possibly_in(&self, folder: &Path) -> impl Iterator<Item = &PathUse<'a>> {
+        self.uses.iter().filter(move |used| used.form.folder.is_none_or(|its| its == folder))
+    }
+
+    pub fn may_add_files_to(&self, folder: &Path) -> bool {
+        self.possibly_in(folder).next().is_some()
+    }
+
+    pub fn add_half_moved_items(&self, done: &Path, sketch: &mut Sketch) {
+        let moved = self.uses.iter().filter(|used| {
+            used.form.folder == Some(done)
+                && words::has_any(used.form.tail, words::TEMPORARY)
+                && !is_written_first(used)
+        });
+        let patterns: Vec<_> =
+            moved.map(|used| inside(done, &format!("*{}", used.form.tail))).collect();
+        if !patterns.is_empty() {
+            let basis = Rule::new("A worker moves its item there before the last rename.");
+            let rule = drafts::rule(basis, patterns, sketch.owners(self.workers));
+            sketch.drafts.push(drafts::as_the_only_copy(rule));
         }
     }
-    tails
+
+    /// For those that `items` would match in `claimed_path`, and that are unlike the `known` items.
+    pub fn add_scratch_files(
+        &self,
+        in_progress: &Path,
+        claimed_path: &str,
+        items: &str,
+        known: &[&str],
+        sketch: &mut Sketch,
+    ) {
+        let is_named_like_an_item = |tail: &&str| {
+            items.trim_end_matches('*').strip_prefix('*').is_none_or(|end| tail.ends_with(end))
+                && !known.is_empty()
+                && !known.iter().any(|name| name.ends_with(tail))
+        };
+        let written = self.possibly_in(in_progress).filter(|used| is_written_first(used));
+        let tails = written.map(|used| used.form.tail).filter(is_named_like_an_item);
+        let patterns: Vec<_> = tails.map(|tail| format!("{claimed_path}/*{tail}")).collect();
+        if !patterns.is_empty() {
+            let basis = Rule::new("A worker writes it beside its item, so it is no item itself.");
+            let rule = drafts::rule(basis, patterns, sketch.owners(self.workers));
+            sketch.drafts.push(rule.with("repair", "set-aside"));
+        }
+    }
 }
 
 /// Whether the script removes files from the folder, as when it keeps only a week of them.
