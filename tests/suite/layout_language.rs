@@ -284,7 +284,7 @@ fn a_deletion_crosses_no_mount() {
     project.write("precious/data", "x");
     project.put("a.part/inner/x", "");
     let script =
-        "mount --bind precious q/a.part/inner && health ./q --layout layout.yaml --fix --yes";
+        "mount --bind precious q/a.part/inner && exec health ./q --layout layout.yaml --fix --yes";
     Answer::of(project.command("unshare").args(["-m", "sh", "-c", script])).says("cross a mount");
     assert!(project.has("precious/data"));
 }
