@@ -36,9 +36,10 @@ pub(super) fn write_anew(repairer: &mut Repairer<'_>) -> Applied {
     let queue_state = repairer.observer.read(Scope::Everything);
     let is_torn = queue_state.state.cause().is_some_and(|cause| state.can_be_written_anew(cause));
     let (old, stat) = old.ok().filter(|_| is_torn).ok_or(NotApplied::NotNeeded)?;
-    let is_young = time::age(stat.stamp.modified, system.now()) < UNSEEN_WRITE;
-    let unseen = snapshot.facts.environment.why_workers_are_hidden(&system.processes(Scan::All));
-    if let Some(why) = unseen.filter(|_| is_young) {
+    if time::age(stat.stamp.modified, system.now()) < UNSEEN_WRITE
+        && let Some(why) =
+            snapshot.facts.environment.why_workers_are_hidden(&system.processes(Scan::All))
+    {
         return Err(NotApplied::Deferred(format!("a worker may be writing it unseen: {why}")));
     }
     let remains = state.format.remains(&old);

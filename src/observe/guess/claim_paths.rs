@@ -58,12 +58,7 @@ pub(super) fn addition(script: &Script, folder: &str) -> Option<Addition> {
                 || paths.iter().rev().find(|(variable, _)| has_any(statement, &[variable]));
             match (&path, by_variable()) {
                 (None, Some((variable, path))) if is_made(variable) => {
-                    let ends_in_pid = path.ends_with(PID);
-                    return Some(if ends_in_pid {
-                        Addition::PidFolder
-                    } else {
-                        Addition::OtherFolder
-                    });
+                    return Some(worker_folder(path));
                 }
                 (Some(path), _) | (None, Some((_, path))) => return addition_in(path),
                 (None, None) => {}
@@ -93,6 +88,10 @@ fn path_below(statement: &str, folder: &Regex) -> Option<String> {
     Some(if simple.matches(path).count() > 1 { VALUE } else { path }.to_owned())
 }
 
+fn worker_folder(name: &str) -> Addition {
+    if name.ends_with(PID) { Addition::PidFolder } else { Addition::OtherFolder }
+}
+
 fn addition_in(path: &str) -> Option<Addition> {
     let is_separator = |letter: char| "._-@".contains(letter);
     let between = |text: &str, rest: &str| {
@@ -110,11 +109,7 @@ fn addition_in(path: &str) -> Option<Addition> {
     if let Some((folder, _)) =
         path.split_once('/').filter(|(folder, _)| folder.contains(PID) || folder.contains(VALUE))
     {
-        return Some(if folder.ends_with(PID) {
-            Addition::PidFolder
-        } else {
-            Addition::OtherFolder
-        });
+        return Some(worker_folder(folder));
     }
     if let Some(before) = path.strip_suffix(PID)
         && let Some(length) = between(before, before.trim_end_matches(is_separator))

@@ -26,12 +26,12 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     let is_near = |file: &&Path| file.parent().is_some_and(|folder| queue.is_near(folder));
     let torn = sketch.parses.iter().map(Path::new).filter(is_near);
     all.extend(torn.filter_map(|file| counter_files::as_first_written(survey, file)));
-    let workers = || survey.scripts.code().filter(|script| sketch.has_worker(script));
+    let workers = sketch.worker_scripts(survey);
     let is_pruned = |(stage, path, _): &&(Stage, String, usize)| {
         let name = path.rsplit('/').next().unwrap_or(path);
         matches!(stage, Stage::Done | Stage::Failed)
             && queue.has_paths()
-            && workers().any(|script| stage_uses::prunes(script, name))
+            && workers.iter().any(|script| stage_uses::prunes(script, name))
     };
     let pruned: Vec<&str> =
         queue.stages.iter().filter(is_pruned).map(|(_, path, _)| &**path).collect();
@@ -86,8 +86,8 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
 }
 
 fn unmade_state_file(survey: &Survey<'_>, sketch: &Sketch) -> Option<String> {
-    let workers = survey.scripts.code().filter(|script| sketch.has_worker(script));
-    let mut names = workers.flat_map(|script| script.file_names());
+    let mut names =
+        sketch.worker_scripts(survey).into_iter().flat_map(|script| script.file_names());
     let is_blank =
         |file: &Path| survey.read(file, 8).is_some_and(|bytes| bytes.trim_ascii() == b"{}");
     let is_unmade = |name: &&str| {
@@ -113,8 +113,8 @@ fn state_rule(
             .any(|counter| counter.name == name && counter.certainty == Certainty::KeptUp)
     };
     let name = numbers.file.file_name().unwrap_or_default().to_string_lossy();
-    let users = || survey.scripts.code().filter(|script| script.mentions(&name));
-    let set_later = users().flat_map(|script| {
+    let users = survey.scripts.code().filter(|script| script.mentions(&name));
+    let set_later = users.flat_map(|script| {
         counters.iter().flat_map(|counter| state_uses::fields_beside(script, counter.name))
     });
     let mut fields = numbers.fields.keys().map(String::as_str).chain(set_later);
@@ -122,9 +122,10 @@ fn state_rule(
         && numbers.format != Format::Number
         && counters.iter().all(|counter| is_rebuilt(counter.name))
         && fields.all(|name| is_rebuilt(name) || State::is_spare(name) || name == numbers.holder);
-    let mut workers = users().filter(|script| sketch.has_worker(script)).peekable();
+    let mut workers = sketch.worker_scripts(survey);
+    workers.retain(|script| script.mentions(&name));
     let is_made =
-        workers.peek().is_some() && workers.all(|script| state_uses::makes(script, &name));
+        !workers.is_empty() && workers.iter().all(|script| state_uses::makes(script, &name));
     let format = match numbers.format {
         Format::Number => Some("number"),
         Format::KeyValue => Some("key-value"),

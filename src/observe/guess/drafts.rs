@@ -13,17 +13,11 @@ use super::words;
 use crate::base::text;
 use crate::layout::Stage;
 
-#[derive(PartialEq)]
-enum Step {
-    Writes,
-    RemovesAnother,
-}
-
-/// What the script does from its first use of a file with this suffix to its rename.
+/// Whether the script removes another file between writing one with this suffix and renaming it.
 /// None if it never renames it, or does so first, as with a claimed item.
-fn steps_to_rename(script: &Script, suffix: &str) -> Option<Vec<Step>> {
+fn removes_before_rename(script: &Script, suffix: &str) -> Option<bool> {
     let mut variables = Vec::new();
-    let mut steps = Vec::new();
+    let (mut is_written, mut removes_another) = (false, false);
     for statement in statements(&script.text) {
         let known = variables.len();
         variables
@@ -31,11 +25,11 @@ fn steps_to_rename(script: &Script, suffix: &str) -> Option<Vec<Step>> {
         let names_it = statement.contains(suffix) || has_any(statement, &variables);
         if names_it && variables.len() == known && !statement.contains('*') {
             if has_any(statement, &MOVES) {
-                return (!steps.is_empty()).then_some(steps);
+                return is_written.then_some(removes_another);
             }
-            steps.push(Step::Writes);
-        } else if !steps.is_empty() && has_any(statement, &REMOVALS) && !is_of_a_lock(statement) {
-            steps.push(Step::RemovesAnother);
+            is_written = true;
+        } else if is_written && has_any(statement, &REMOVALS) && !is_of_a_lock(statement) {
+            removes_another = true;
         }
     }
     None
@@ -45,10 +39,12 @@ fn is_of_a_lock(statement: &str) -> bool {
     has_any(statement, &["rmdir"]) || statement.to_lowercase().contains("lock")
 }
 
-fn suffixes(script: &Script) -> impl Iterator<Item = (String, Vec<Step>)> {
+fn suffixes(script: &Script) -> impl Iterator<Item = (String, bool)> {
     let suffixes = words::TEMPORARY.split(' ').map(|word| format!(".{word}"));
     let mentioned = suffixes.filter(|suffix| script.mentions(suffix));
-    mentioned.filter_map(|suffix| steps_to_rename(script, &suffix).map(|steps| (suffix, steps)))
+    mentioned.filter_map(|suffix| {
+        removes_before_rename(script, &suffix).map(|removes| (suffix, removes))
+    })
 }
 
 /// The ends of its temporary files' names, as patterns.
@@ -80,11 +76,9 @@ pub(super) fn as_the_only_copy(rule: Rule) -> Rule {
 
 /// Only in folders of results, and beside the files of state. Elsewhere such a file may be an upload, or a person's own.
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
-    let workers: Vec<&Script> =
-        survey.scripts.code().filter(|script| sketch.has_worker(script)).collect();
     let mut writers = Vec::new();
     let mut patterns = BTreeSet::new();
-    for script in workers {
+    for script in sketch.worker_scripts(survey) {
         let name_of =
             |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let holds_results = |folder: &&Path| {
@@ -108,8 +102,8 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
     }
     let basis = Rule::new(format!("It is written and then renamed by {}.", named(&writers)));
     let rule = rule(basis, Vec::from_iter(patterns), sketch.owners(&writers));
-    let mut steps = writers.iter().flat_map(|script| suffixes(script)).flat_map(|(_, steps)| steps);
-    sketch.drafts.push(match steps.any(|step| step == Step::RemovesAnother) {
+    let mut all = writers.iter().flat_map(|script| suffixes(script));
+    sketch.drafts.push(match all.any(|(_, removes_another)| removes_another) {
         true => as_the_only_copy(rule),
         false => rule.with("repair", "set-aside"),
     });

@@ -28,8 +28,7 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) -> Option<()> {
     if done.contains("{id}") && !is_a_marker {
         return None;
     }
-    let workers: Vec<&Script> =
-        survey.scripts.code().filter(|script| sketch.has_worker(script)).collect();
+    let workers = sketch.worker_scripts(survey);
     let folder = folder_of_results(survey, &workers, queue);
     let pair = pair_on_disk(survey, queue, done)
         .or_else(|| pair_by_script(survey, &workers, queue, done, folder?));

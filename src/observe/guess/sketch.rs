@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::markers::Marker;
 use super::script::Script;
-use super::survey::is_plain;
+use super::survey::{Survey, is_plain};
 use crate::base::text;
 use crate::layout::Stage;
 
@@ -217,8 +217,8 @@ impl Sketch {
         })
     }
 
-    pub fn has_worker(&self, script: &Script) -> bool {
-        self.scripts.contains(&script.path)
+    pub fn worker_scripts<'s>(&self, survey: &'s Survey<'_>) -> Vec<&'s Script> {
+        survey.scripts.code().filter(|script| self.scripts.contains(&script.path)).collect()
     }
 
     /// The state file and the files of jobs.
