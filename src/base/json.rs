@@ -31,7 +31,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Value, ReadError> {
     let text = text_of(bytes)?;
     serde_json::from_str(&text).or_else(|_| {
         within_depth(&text)?;
-        value_of(&text).map_err(|error| describe(&error))
+        value_of(&text).map_err(|error| describe(&text, error))
     })
 }
 
@@ -135,7 +135,7 @@ pub(crate) fn written_fields<'a, const N: usize>(
         }
         _ => serde_json::from_str::<IgnoredAny>(value).map(drop),
     };
-    read.map_err(|error| describe(&error))?;
+    read.map_err(|error| describe(text, error))?;
     for ((_, rest), found) in paths.iter().zip(&mut found) {
         if let Some(inner) = found.filter(|_| !rest.is_empty()) {
             *found = written_field(inner, rest)?;
@@ -170,7 +170,9 @@ pub(crate) fn place(text: &str, part: &str) -> Range<usize> {
     start..start + part.len()
 }
 
-pub(super) fn describe(error: &serde_json::Error) -> ReadError {
+/// Each way of reading stops at another place, so one plain pass over `text` gives the place that is shown.
+pub(super) fn describe(text: &str, error: serde_json::Error) -> ReadError {
+    let error = serde_json::from_str::<IgnoredAny>(text).err().unwrap_or(error);
     if error.is_eof() {
         ReadError::CutOff { line: error.line(), column: error.column() }
     } else {

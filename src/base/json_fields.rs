@@ -41,7 +41,7 @@ impl Fields {
         }
         let text = json::text_of(bytes)?;
         let (depth, value) = rayon::join(|| json::within_depth(&text), || self.read(&text));
-        depth.and(value.map_err(|error| json::describe(&error)))
+        depth.and(value.map_err(|error| json::describe(&text, error)))
     }
 
     fn read(&self, text: &str) -> serde_json::Result<Value> {

@@ -28,7 +28,7 @@ pub(super) fn members_at<'a>(
     let members = Descent { rest: text, steps, most }
         .deserialize(&mut input)
         .and_then(|members| input.end().map(|()| members))
-        .map_err(|error| json::describe(&error))?;
+        .map_err(|error| json::describe(text, error))?;
     match members {
         Some(members) if members.len() > most => Err(too_many(most)),
         members => Ok(members),

@@ -248,7 +248,8 @@ impl<'t> Search<'t> {
     }
 
     fn add_whole_text(&mut self) -> Result<(), ReadError> {
-        serde_json::from_str::<IgnoredAny>(self.text).map_err(|error| json::describe(&error))?;
+        serde_json::from_str::<IgnoredAny>(self.text)
+            .map_err(|error| json::describe(self.text, error))?;
         let container = self.add_container("", false);
         let value = self.text.trim_ascii();
         self.spans.push(self.span(container, 0, value, value));
@@ -374,5 +375,19 @@ mod tests {
             ReadError::CutOff { line: 2, column: 5 }
         );
         assert!(records(r#"{"jobs": [{}], "more": ["#, "jobs.*").is_err());
+    }
+
+    #[test]
+    fn every_reader_names_the_same_place_in_a_torn_file() {
+        let whole = "{\n  \"done\": [\n    \"a\",\n    2\n  ],\n  \"rows\": {\"n\": 1}\n}";
+        for end in 1..whole.len() {
+            for tail in ["", "\n", ",]", ",}", "x"] {
+                let text = whole[..end].to_owned() + tail;
+                let Err(expected) = json::parse(text.as_bytes()) else { continue };
+                assert_eq!(json::written_field(&text, "done").unwrap_err(), expected, "{text}");
+                assert_eq!(records(&text, "done.*").unwrap_err(), expected, "{text}");
+                assert_eq!(Records::parse(text.into(), None, false).unwrap_err(), expected);
+            }
+        }
     }
 }
