@@ -21,7 +21,7 @@ pub(crate) fn init(target: &Path, is_reserved: fn(&str) -> bool) -> Result<Initi
     let mut doubts = Vec::new();
     if was_written {
         let nothing = format!(
-            "no queue, file of jobs or lock is found there. A guess sees more once the pipeline has run, and most during a run or after a crash. `health layouts show NAME` prints a layout to start from. {OTHER_WAYS}"
+            "no queue, file of jobs or lock is found there. Let a worker do one item by itself, and try again: a guess sees most during a run or after a crash. `health layouts show NAME` prints a layout to start from. {OTHER_WAYS}"
         );
         let guess = finder.guess(target, None)?.ok_or_else(|| refuse(target, &nothing))?.layout;
         layout::parse(&guess.text).map_err(|fault| {

@@ -94,6 +94,7 @@ fn without_layout(finder: &Finder, found: &SweptRuns, mut candidates: Vec<PathBu
             && !folder.ancestors().any(|above| runs.contains(above))
     });
     candidates.sort_by_cached_key(|folder| (folder.components().count(), folder.clone()));
+    candidates.dedup();
     candidates.truncate(MOST_GUESSES);
     let mut pipelines = BTreeSet::<&Path>::new();
     for candidate in &candidates {

@@ -80,6 +80,23 @@ fn a_sweep_names_the_pipelines_that_have_no_layout() {
 }
 
 #[test]
+fn a_sweep_finds_a_file_of_jobs_of_any_name_beside_a_script() {
+    let project = Project::new();
+    let jobs = r#"{"mail": [{"id": 1, "status" : "sending"}, {"id": 2, "status": "queued"}]}"#;
+    for folder in ["mailer", "app/node_modules/mailer"] {
+        project.write(&format!("{folder}/letters.json"), jobs);
+        project.write(
+            &format!("{folder}/send.js"),
+            "load('letters.json'); if (m.status == 'queued') m.status = 'sending'",
+        );
+    }
+    project.write("app/tsconfig.json", r#"{"strict": true}"#);
+    project.write("app/index.js", "");
+    let sweep = project.shell("health sweep . --json").json();
+    assert_eq!(sweep["without_layout"], json!([project.root.join("mailer")]));
+}
+
+#[test]
 fn each_report_says_that_the_results_are_not_checked() {
     let marks = "for f in in/*.csv; do n=$(basename $f .csv)\n[ -e sums/$n.done ] && continue\nmkdir $f.lock\nsum $f >sums/$n.sum; touch sums/$n.done; rmdir $f.lock\ndone";
     let marked = [("w.sh", marks), ("in/a.csv", ""), ("sums/a.done", ""), ("sums/a.sum", "")];

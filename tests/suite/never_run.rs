@@ -74,3 +74,21 @@ fn a_keeper_that_gets_nowhere_names_a_lock_that_the_layout_lacks() {
     let keep = KEEP.replace("--yes", "--yes --give-up-after 1s");
     project.shell(&keep).exits(2).says("work/1.lock looks like a lock that the layout lacks");
 }
+
+#[test]
+fn a_list_of_done_items_in_json_is_guessed_before_it_exists() {
+    let python = "cp = Path('checkpoint.json')\nst = load(cp) if cp.exists() else {'rows': 0, 'processed': []}\n\
+        for f in Path('input').glob('*.csv'):\n    st['processed'].append(f.name)";
+    let node = "const FILE = 'state.json'; let state = { failed: [], done: {} };\n\
+        for (const f of fs.readdirSync('input')) { state.done[f] = true; }";
+    let bare = "DONE = 'done.json'\nfor f in os.listdir('input'):\n    seen.append(f)";
+    for (name, script, done) in [
+        ("w.py", python, "checkpoint.json#processed"),
+        ("w.js", node, "state.json#done"),
+        ("w.py", bare, "done.json#."),
+    ] {
+        let project = Project::new();
+        with_files(&project, &[(name, script), ("input/a.csv", ""), ("input/b.csv", "")]);
+        project.shell("health init q && cat q/health.yaml").exits(0).says(done);
+    }
+}

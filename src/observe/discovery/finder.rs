@@ -285,7 +285,7 @@ impl Finder {
             [] if self.chosen.is_some() => self.layouts[0].clone(),
             [] => {
                 return Err(refuse(format!(
-                    "this folder has no layout yet. For a queue or a file of jobs, run `health init {}` first; or name a layout with --layout. {OTHER_WAYS}",
+                    "this folder has no layout yet. For a queue or a file of jobs, run `health init {}` first, and if that finds nothing, again once a worker has done an item; or name a layout with --layout. {OTHER_WAYS}",
                     text::quoted(&text::of_path(&path))
                 )));
             }

@@ -15,9 +15,10 @@ use super::recognise::{Purpose, candidates, is_under, recognise};
 use crate::base::Error;
 use crate::layout::{Layout, LeftoverRule, OWN_LAYOUT_FILE, Used};
 use crate::model::{Origin, Run, SweepOrigin};
-use crate::observe::guess::likely_names::suggests_a_pipeline;
+use crate::observe::guess::begins_like_jobs;
+use crate::observe::guess::likely_names::{may_hold_jobs, may_work_on_jobs, suggests_a_pipeline};
 use crate::observe::walk::walker::{Collected, Folder, walk};
-use crate::sys::{Entry, FileKind, Listing, real};
+use crate::sys::{Entry, FileKind, Listing, parallel, real};
 
 /// Each run with its path. An error says why a folder could not be walked.
 pub(crate) type SweptRuns = Vec<(PathBuf, Result<Run, Error>)>;
@@ -59,6 +60,7 @@ struct Enclosing {
 
 struct Sweep<'a> {
     finder: &'a Finder,
+    top: &'a Path,
     marks: NameFilter,
     rules_anywhere: NameFilter,
     /// Maps each mount point to whether its filesystem is virtual, like `/proc`.
@@ -67,9 +69,11 @@ struct Sweep<'a> {
     unreadable: Collected<(PathBuf, Result<Run, Error>)>,
     lock_like: Collected<PathBuf>,
     pipeline_like: Collected<PathBuf>,
+    /// With their depths.
+    json_beside_scripts: Collected<(usize, PathBuf)>,
 }
 
-/// What the walk has noticed by name alone.
+/// What the walk has noticed, and no layout has judged.
 #[derive(Default)]
 pub(crate) struct Suspects {
     /// Entries that may be locks.
@@ -86,6 +90,7 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> (SweptRuns, Suspects) {
 
     let sweep = Sweep {
         finder,
+        top,
         marks: NameFilter::of_marks(finder.layouts()),
         rules_anywhere: NameFilter::of_rules_anywhere(finder.layouts()),
         mounts,
@@ -93,6 +98,7 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> (SweptRuns, Suspects) {
         unreadable: Collected::default(),
         lock_like: Collected::default(),
         pipeline_like: Collected::default(),
+        json_beside_scripts: Collected::default(),
     };
     walk(real(), top, Arc::default(), |folder, inherited| sweep.visit(folder, inherited));
     let runs = sweep.roots.take().into_iter().filter_map(|layout_root| {
@@ -127,7 +133,20 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> (SweptRuns, Suspects) {
     found.sort_by_cached_key(|(path, run)| {
         (path.clone(), run.as_ref().ok().map(|run| run.layout().name.clone()))
     });
-    (found, Suspects { locks: sweep.lock_like.take(), pipelines: sweep.pipeline_like.take() })
+    let mut pipelines = sweep.pipeline_like.take();
+    pipelines.extend(folders_with_jobs(sweep.json_beside_scripts.take()));
+    (found, Suspects { locks: sweep.lock_like.take(), pipelines })
+}
+
+/// Only the files nearest to the top are read.
+fn folders_with_jobs(mut files: Vec<(usize, PathBuf)>) -> impl Iterator<Item = PathBuf> {
+    const MOST_FILES: usize = 300;
+    files.sort_unstable();
+    files.truncate(MOST_FILES);
+    let folder = |(_, file): (usize, PathBuf)| {
+        begins_like_jobs(real(), &file).then(|| file.parent().map(Path::to_owned))?
+    };
+    parallel::map(files, folder).into_iter().flatten()
 }
 
 impl Sweep<'_> {
@@ -173,6 +192,17 @@ impl Sweep<'_> {
             .collect()
     }
 
+    fn note_json_beside_scripts(&self, folder: &Folder<'_>, entries: &Listing) {
+        const MOST_OF_A_FOLDER: usize = 10;
+        let mut files = entries.iter().filter(|entry| may_hold_jobs(*entry)).peekable();
+        let below_top = || folder.path.strip_prefix(self.top).unwrap_or(&folder.path);
+        if files.peek().is_some() && may_work_on_jobs(below_top(), entries) {
+            for file in files.take(MOST_OF_A_FOLDER) {
+                self.json_beside_scripts.add((folder.depth, folder.path.join(file.name)));
+            }
+        }
+    }
+
     fn visit<'a>(
         &self,
         folder: &Folder<'a>,
@@ -198,6 +228,7 @@ impl Sweep<'_> {
             })
         });
         let enclosing = changed.as_ref().unwrap_or(inherited);
+        self.note_json_beside_scripts(folder, &entries);
         let mut is_noted = false;
         let below = entries.iter().filter(|entry| {
             let may_match = self.rules_anywhere.may_match(entry.name);

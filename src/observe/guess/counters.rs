@@ -81,7 +81,7 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
             "{file} has no counters yet. Once it has, delete health.yaml and run `health init` again."
         );
         sketch.doubts.push(doubt);
-        sketch.not_checked.push(file);
+        sketch.not_checked.push(format!("the counters in {file}"));
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use serde_json::Value;
+use regex_lite::Regex;
+use serde_json::{Map, Value, json};
 
 use super::item_sets::ItemSet;
 use super::job_files::is_named_as_state;
@@ -21,6 +23,12 @@ pub(super) fn says_done(name: &str) -> bool {
     words::parts(name).iter().any(|word| words::clearly_means(word, Stage::Done) || word == "seen")
 }
 
+/// A quick test of whether the script may have such a list.
+pub(super) fn may_keep_one(script: &Script) -> bool {
+    script.file_names().any(|name| name.contains('.') && says_done(name))
+        || (script.file_names().any(is_json) && script.words().any(says_done))
+}
+
 /// The stage as a layout has it, and the items in it.
 pub(super) fn done_list<'a>(
     survey: &Survey<'_>,
@@ -36,7 +44,7 @@ pub(super) fn done_list<'a>(
         .files()
         .filter(|(folder, name)| inside(folder, name) != items.pending && script.mentions(name));
     let existing = files.filter_map(|(folder, name)| {
-        let is_json = name.ends_with(".json") && (is_named_as_state(name) || says_done(name));
+        let is_json = is_json(name);
         let bytes =
             (is_json || is_text(name)).then(|| survey.read(&folder.join(name), LARGEST))??;
         let field =
@@ -50,10 +58,30 @@ pub(super) fn done_list<'a>(
         (ids.iter().flatten().count() * 2 >= ids.len())
             .then(|| (path, ids.into_iter().flatten().collect()))
     });
-    let not_yet_made = script.file_names().filter(|name| {
-        is_text(name) && script.has_bare_path(name) && !survey.has(Path::new(""), name)
+    let unmade = script
+        .file_names()
+        .filter(|name| is_text(name) || is_json(name))
+        .filter(|name| script.has_bare_path(name) && !survey.has(Path::new(""), name));
+    let unmade = unmade.filter_map(|name| match is_json(name) {
+        true => Some(format!("{name}#{}", first_list_field(script, name)?)),
+        false => Some(name.to_owned()),
     });
-    existing.chain(not_yet_made.map(|name| (name.to_owned(), BTreeSet::new()))).next()
+    existing.chain(unmade.map(|path| (path, BTreeSet::new()))).next()
+}
+
+fn is_json(name: &str) -> bool {
+    name.ends_with(".json") && (is_named_as_state(name) || says_done(name))
+}
+
+/// By the value with which the script begins when there is no file, such as `{"processed": []}`.
+fn first_list_field(script: &Script, file: &str) -> Option<String> {
+    static EMPTY_FIELD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"[{,]\s*\\?["']?(\w+)\\?["']?\s*(?::|=>)\s*(?:\[\]|\{\})"#)
+            .expect("it is valid")
+    });
+    let fields = EMPTY_FIELD.captures_iter(&script.text).map(|found| found[1].to_owned());
+    let first: Map<String, Value> = fields.map(|field| (field, json!([]))).collect();
+    list_field(file, &first.into()).or_else(|| list_field(file, &json!([])))
 }
 
 fn list_field(file: &str, content: &Value) -> Option<String> {

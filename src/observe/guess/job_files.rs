@@ -12,9 +12,10 @@ use super::sketch::{Rule, Sketch};
 use super::survey::{Survey, inside};
 use super::words::{self, is_step};
 use crate::base::records::{self, RecordPath, Records};
-use crate::base::{json, text};
+use crate::base::{encoding, json, text};
 use crate::layout::Stage;
 use crate::observe::queues::record_files::LARGEST_RECORD_FILE;
+use crate::sys::System;
 
 /// How many keys may lead to the list of jobs.
 const DEEPEST_LIST: usize = 3;
@@ -235,4 +236,17 @@ fn add_running_file(survey: &Survey<'_>, file: &Path, text: &str, sketch: &mut S
         true => sketch.claims.push(rule),
         false => sketch.run_status.push((format!("`{field}` in {}", text::of_path(file)), rule)),
     }
+}
+
+/// A quick test of a file's start, for a field such as `"status": "queued"`.
+pub(crate) fn begins_like_jobs(system: &dyn System, file: &Path) -> bool {
+    const START: u64 = 8192;
+    let Ok((bytes, _)) = system.read(file, 0, START) else { return false };
+    let text = encoding::decode(&bytes);
+    let pieces: Vec<&str> = text.split('"').collect();
+    pieces.windows(3).any(|field| {
+        field[1].trim() == ":"
+            && words::has_any(field[0], jobs::STAGE_FIELDS)
+            && words::meaning(field[2]).is_some()
+    })
 }

@@ -16,6 +16,9 @@ use crate::base::{json, text, time};
 use crate::layout::Stage;
 use crate::sys::parallel;
 
+/// The words in the name of a field that holds a job's stage.
+pub(super) const STAGE_FIELDS: &str = "status state stage phase event";
+
 /// How many jobs of each status are parsed whole.
 const SAMPLES: usize = 20;
 
@@ -62,8 +65,7 @@ pub(super) fn stage_field(jobs: &[&str]) -> Option<String> {
         .flatten()
         .filter(|(key, value)| is_step(key) && value.is_string());
     let is_named = |key: &str| {
-        words::has_any(key, "status state stage phase event")
-            && !words::has_any(key, "at time message text")
+        words::has_any(key, STAGE_FIELDS) && !words::has_any(key, "at time message text")
     };
     let is_everywhere = |key: &str| samples.iter().all(|job| is_stage(&job[key]));
     let keys = fields

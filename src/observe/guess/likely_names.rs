@@ -1,5 +1,9 @@
 //! The names that make a folder worth a guess, as far as a walk can tell without reading anything.
 
+use std::path::Path;
+
+use super::code::is_code;
+use super::survey::NOT_SURVEYED;
 use super::words::{self, Meaning};
 use crate::layout::Stage;
 use crate::sys::{Entry, FileKind, Listing};
@@ -43,4 +47,19 @@ pub(in crate::observe) fn suggests_a_pipeline(
         let mut others = siblings.iter().filter_map(stage_of);
         others.any(|other| other.stage != own.stage && (own.is_clear || other.is_clear))
     })
+}
+
+/// A file of jobs may have any name. Only its text tells, so this is a weak sign.
+pub(in crate::observe) fn may_hold_jobs(entry: Entry<'_>) -> bool {
+    let name = entry.name.as_encoded_bytes();
+    (name.ends_with(b".json") || name.ends_with(b".jsonl") || name.ends_with(b".ndjson"))
+        && entry.kind == FileKind::File
+        && !name.starts_with(b"package")
+        && !name.starts_with(b".")
+}
+
+/// Whether a folder with such a file also has a script, and is not among other people's code or samples.
+pub(in crate::observe) fn may_work_on_jobs(below_top: &Path, entries: &Listing) -> bool {
+    !below_top.iter().any(|name| NOT_SURVEYED.iter().any(|skipped| name == *skipped))
+        && entries.iter().any(|entry| entry.name.to_str().is_some_and(is_code))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::done_lists::{done_list, says_done};
+use super::done_lists::{done_list, may_keep_one};
 use super::item_paths::{PathForm, PathUse, item_paths};
 use super::item_sets::{ItemSet, marks_a_stage};
 use super::script::Script;
@@ -164,7 +164,7 @@ fn may_mark_items(script: &Script) -> bool {
     };
     !script.mkdir_calls.is_empty() && script.is_shell()
         || script.path_ends().any(is_a_mark)
-        || script.file_names().any(|name| name.contains('.') && says_done(name))
+        || may_keep_one(script)
 }
 
 pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
@@ -173,7 +173,7 @@ pub(super) fn guess(survey: &Survey<'_>, sketch: &mut Sketch) {
         let has_a_mark = |used: &PathUse<'_>| {
             used.is_tested() || used.is_touched() || used.is_made_exclusively()
         };
-        if !paths.uses.iter().any(has_a_mark) && !script.file_names().any(says_done) {
+        if !paths.uses.iter().any(has_a_mark) && !may_keep_one(script) {
             continue;
         }
         for items in ItemSet::of_script(survey, script, &paths) {

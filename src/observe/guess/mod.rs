@@ -45,6 +45,7 @@ mod write_locks;
 use std::path::Path;
 
 use crate::sys::{Listing, System};
+pub(super) use job_files::begins_like_jobs;
 use sketch::Sketch;
 use survey::Survey;
 

@@ -22,7 +22,7 @@ const MOST_FILES_READ: usize = 3000;
 const MOST_BYTES_READ: u64 = 72 * MIB;
 
 /// They hold other people's code, or samples of a pipeline's state.
-const NOT_SURVEYED: [&str; 24] = [
+pub(super) const NOT_SURVEYED: [&str; 24] = [
     DOCTOR_FOLDER,
     ".git",
     ".hg",
