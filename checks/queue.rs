@@ -1,6 +1,6 @@
 //! Items are lost or duplicated, workers will refuse them, or a write was interrupted.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use foldhash::{HashMap, HashSet, HashSetExt};
 use indicatif::BinaryBytes;
@@ -10,8 +10,8 @@ use crate::base::{Fact, text, time};
 use crate::judge;
 use crate::layout::{self, Family, Layout, Stage};
 use crate::model::{
-    Action, Finding, Folder, Folders, HealthCommand, LeftoverVerdict, MissingItems, Outcome,
-    RunState, Snapshot, codes,
+    Action, DamagedFile, Finding, Folder, Folders, HealthCommand, LeftoverVerdict, MissingItems,
+    Outcome, RunState, Snapshot, codes,
 };
 use crate::sys::{Entry, FileKind, parallel};
 
@@ -75,11 +75,7 @@ fn examine_items(snapshot: &Snapshot) -> Outcome {
     for (index, (queue, folders)) in snapshot.queues().enumerate() {
         match folders.unreadable().filter(|_| !queue.has_folders()) {
             // A worker may be writing the file, or the layout may name the wrong field.
-            Some(problem) => {
-                let copy = snapshot.facts.jobs_copy.as_ref().filter(|_| queue.records.is_some());
-                outcome.findings.extend(copy.map(|copy| restorable_jobs(&problem.path, copy)));
-                outcome.leave_undecided(problem)
-            }
+            Some(problem) => outcome.leave_undecided(problem),
             None => outcome.findings.extend(folders.0.iter().filter_map(unreadable_folder)),
         }
         outcome
@@ -89,18 +85,42 @@ fn examine_items(snapshot: &Snapshot) -> Outcome {
             outcome.add_if_stable(snapshot.facts.is_stable, finding);
         }
     }
+    let damaged = snapshot.facts.damaged_queue_files.iter();
+    outcome.findings.extend(damaged.map(|file| damaged_file(snapshot.layout(), file)));
     outcome
 }
 
-fn restorable_jobs(file: &Path, copy: &Path) -> Finding {
-    let (shown, copy) = (text::of_path(file), text::of_path(copy));
-    codes::JOBS_COPY
-        .finding(format!("{copy} is an earlier copy of {shown}"))
-        .path(file)
-        .advice_to_use(
-            "mend the file by hand, or restore the copy, which lacks what has happened since",
+fn damaged_file(layout: &Layout, file: &DamagedFile) -> Finding {
+    let (shown, noun) = (text::of_path(&file.path), layout.noun());
+    if let Some(count) = file.lost_entries {
+        let items = text::counted(count, noun);
+        let message = format!("{shown} is missing or empty, and a keeper saw {items} done in it");
+        return codes::DONE_LIST_LOST.finding(message).path(&file.path).advice_to_use(
+            "restore it, unless they are all to be done again",
             Some(HealthCommand::Restore),
-        )
+        );
+    }
+    let message = format!("no {noun} can be counted or repaired until {shown} is whole");
+    let finding = codes::TORN_QUEUE.finding(message).path(&file.path);
+    let of_one_item =
+        |queue: &&layout::Queue| queue.has_a_file_for_each_item() && queue.has_file(&file.path);
+    match (&file.copy, layout.queues.iter().find(of_one_item)) {
+        (Some(copy), _) => finding.advice_to_use(
+            format!(
+                "mend it by hand, or restore {}, which lacks what has happened since",
+                text::of_path(copy)
+            ),
+            Some(HealthCommand::Restore),
+        ),
+        (None, Some(queue)) => finding.advice(format!(
+            "write it anew like another {noun}'s, as `{}` to have it done again; or move it away to drop that {noun}",
+            queue.pending.as_ref().map(ToString::to_string).unwrap_or_default()
+        )),
+        (None, None) if file.can_be_restored => finding.advice(
+            "there is no copy of it, so mend it by hand, or give a backup to `health restore --checkpoint`",
+        ),
+        (None, None) => finding.advice("mend it by hand, or take it from a backup"),
+    }
 }
 
 fn unreadable_folder(folder: &Folder) -> Option<Finding> {

@@ -1,4 +1,4 @@
-//! Restores the state file or the file of jobs from a checkpoint, backs up the damaged one, and rebuilds the counters.
+//! Restores the state file, the file of jobs or the list of done ids from a checkpoint, backs up the damaged one, and rebuilds the counters.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use super::{Consent, Repairer, counters, torn_counters};
 use crate::base::{Error, ReadError, json, text, time};
 use crate::layout::{Pattern, RunPath};
 use crate::model::Run;
-use crate::observe::{LARGEST_RECORD_FILE, Restorable, state};
+use crate::observe::{Checkpoint, LARGEST_RECORD_FILE, Restorable, state};
 use crate::sys::{FileKind, Symlink, System, interrupt};
 
 /// Returns a description of each change. There is none if the files are valid and no checkpoint was chosen.
@@ -20,8 +20,10 @@ pub(crate) fn restore(
     consent: Consent<'_>,
 ) -> Result<Vec<String>, Error> {
     let RunFolder { system, run, .. } = repairer.folder;
-    let is_damaged =
-        |file: &Restorable<'_>| file.read(system, run, &run.path().join(&file.file)).is_err();
+    let is_damaged = |file: &Restorable<'_>| {
+        file.read(system, run, &run.path().join(&file.file)).is_err()
+            || file.lost_entries(system, run).is_some()
+    };
     let files = targets(&repairer.folder, chosen, is_damaged)?;
     for Restorable { file, .. } in &files {
         if let Some(pid) = state::writer_of(system, run, file) {
@@ -78,8 +80,17 @@ fn targets<'a>(
     is_damaged: impl Fn(&Restorable<'_>) -> bool,
 ) -> Result<Vec<Restorable<'a>>, Error> {
     let RunFolder { system, run, .. } = *folder;
-    let files = [Restorable::state_of(run.layout()), Restorable::jobs_of(run.layout())];
-    let (mut damaged, sound): (Vec<_>, Vec<_>) = files.into_iter().flatten().partition(&is_damaged);
+    let (mut damaged, sound): (Vec<_>, Vec<_>) =
+        Restorable::kept_of(run.layout()).partition(&is_damaged);
+    // No worker may have made the list yet, and that must not stop another file's restore.
+    if damaged.len() > 1 && chosen.is_none() {
+        damaged.retain(|file| {
+            file.state.is_some()
+                || file.done_list().is_none()
+                || folder.has(&file.file)
+                || file.lost_entries(system, run).is_some()
+        });
+    }
     if damaged.is_empty() {
         let others = Restorable::others_of(run.layout()).filter(|other| folder.has(&other.file));
         damaged.extend(others.filter(is_damaged));
@@ -90,7 +101,7 @@ fn targets<'a>(
         }
     }
     if damaged.is_empty() && sound.is_empty() {
-        let cause = "this layout has neither a state file nor one file of jobs, and no file of `parses` is torn";
+        let cause = "this layout has no state file, file of jobs or list of done items, and no file of `parses` is torn";
         return Err(Error::Usage(cause.to_owned()));
     }
     let Some(chosen) = chosen else { return Ok(damaged) };
@@ -98,9 +109,14 @@ fn targets<'a>(
     let mut files: Vec<_> = damaged.into_iter().chain(sound).collect();
     let fits =
         |file: &Restorable<'_>| file.read(system, run, &locate(system, run, file, chosen)).is_ok();
-    // Any JSON object may pass for a state file, so try it as the file of jobs first.
-    let index = files.iter().rposition(|file| file.queue.is_some() && fits(file));
+    // Any JSON object may pass for a state file, and any text for a list of lines, so the strictest form is tried first.
+    let is_lines = |file: &Restorable<'_>| {
+        file.state.is_none() && file.done_list().is_some_and(|list| list.field.is_none())
+    };
+    let index =
+        files.iter().rposition(|file| file.queue.is_some() && !is_lines(file) && fits(file));
     let index = index.or_else(|| files[..damaged_count].iter().position(fits));
+    let index = index.or_else(|| files.iter().position(fits));
     Ok(vec![files.swap_remove(index.unwrap_or(0))])
 }
 
@@ -151,15 +167,39 @@ impl<'a> Plan<'a> {
             ),
             false => format!("create {file} from {source_name}{step}"),
         };
-        if let Some(queue) = target.queue {
-            description += &format!(
-                "; the copy is {} old, and each {} that has ended since will be done again",
-                time::rounded(time::age(checkpoint.modified, system.now())),
-                queue.noun
-            );
-        }
+        description.extend(work_done_again(folder, &target, &checkpoint));
         Ok(Self { target, source, bytes: checkpoint.bytes, description })
     }
+}
+
+/// The exact number is known only if the file that is replaced can still be read.
+fn work_done_again(
+    folder: &RunFolder<'_>,
+    target: &Restorable<'_>,
+    checkpoint: &Checkpoint,
+) -> Option<String> {
+    let RunFolder { system, run, .. } = *folder;
+    let noun = &target.queue?.noun;
+    let age = time::rounded(time::age(checkpoint.modified, system.now()));
+    let then = target.ended_items(checkpoint.bytes.clone())?;
+    let present = target.read(system, run, &run.path().join(&target.file)).ok();
+    let now = present.filter(|file| !file.bytes.is_empty());
+    let ended = then.ids.len();
+    let cost = match (now.and_then(|file| target.ended_items(file.bytes)), then.total) {
+        (Some(now), _) => {
+            let again = text::counted(now.ids.difference(&then.ids).count(), noun);
+            format!("{again} that ended since will be done again")
+        }
+        (None, Some(total)) => format!(
+            "{ended} of {} had ended then, so up to {} will be done again",
+            text::counted(total, noun),
+            total - ended
+        ),
+        (None, None) => {
+            format!("lists {}: any that ended since will be done again", text::counted(ended, noun))
+        }
+    };
+    Some(format!("; the copy is {age} old, and {cost}"))
 }
 
 fn shown(run: &Run, source: &Path) -> String {

@@ -59,7 +59,10 @@ impl Doctor {
         let restore = faults()
             .filter(|finding| finding.action.is_none())
             .filter(|finding| damage.iter().any(|code| finding.code == code.name))
-            .find_map(|finding| finding.repair.as_ref()?.command.clone());
+            .find_map(|finding| finding.repair.as_ref()?.command.clone())
+            .or_else(|| {
+                [codes::TORN_QUEUE, codes::DONE_LIST_LOST].into_iter().find_map(command_for)
+            });
         let line = |command| self.command_line(&snapshot.run, &command);
         // A keeper begins with a recovery, but gives up at once on what it cannot repair.
         let keep_again = codes::KEEPER_LOST

@@ -12,7 +12,7 @@ use crate::repairs::journal::Operation;
 use crate::repairs::{self, Consent, Repairer};
 
 impl Doctor {
-    /// Replaces a damaged state file or file of jobs with its newest valid copy, or any with
+    /// Replaces a damaged state file, file of jobs or list of done ids with its newest valid copy, or any with
     /// `checkpoint`, and rebuilds the counters. Returns what it did, which may be nothing.
     pub fn restore(&self, run: &Run, checkpoint: Option<&Path>) -> Result<Vec<String>, Error> {
         self.restore_with(run, checkpoint, &mut |_| Ok(()))

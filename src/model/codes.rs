@@ -91,8 +91,10 @@ codes! {
         "Under 5% of the filesystem's space is available.";
     LOW_INODES "low-inodes" "disk" Warn
         "Under 5% of the filesystem's inodes are available.";
-    JOBS_COPY "jobs-copy" "queue" Info
-        "A file of jobs cannot be read, and `restore` has an earlier copy.";
+    TORN_QUEUE "torn-queue" "queue" Info
+        "A file of jobs, of one job or of ids is torn or gone. The check is then unknown.";
+    DONE_LIST_LOST "done-list-lost" "queue" Warn
+        "The list of done items is missing or empty, and a keeper's copy of it is not.";
     UNREADABLE_QUEUE "unreadable-queue" "queue" Critical
         "A queue folder cannot be read.";
     SYMLINK_IN_QUEUE "symlink-in-queue" "queue" Critical

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::{
-    Environment, FileFacts, KeeperFacts, PassedGate, PidFacts, QueueState, RecentLog, Releases,
-    Results, RunProcesses, SkipMinimumAge, WorkerRecord,
+    DamagedFile, Environment, FileFacts, KeeperFacts, PassedGate, PidFacts, QueueState, RecentLog,
+    Releases, Results, RunProcesses, SkipMinimumAge, WorkerRecord,
 };
 use crate::base::{Fact, ReadError, Unreadable};
 use crate::layout::Family;
@@ -33,8 +33,7 @@ pub(crate) struct Facts {
     pub gates: Vec<PassedGate>,
     /// What is wrong with the state file's fields.
     pub state_faults: Vec<String>,
-    /// The newest valid copy of the file of jobs, if that cannot be read.
-    pub jobs_copy: Option<PathBuf>,
+    pub damaged_queue_files: Vec<DamagedFile>,
     /// The newest valid checkpoint; looked for only if the state file is damaged.
     pub checkpoint: Option<PathBuf>,
     pub environment: Arc<Environment>,

@@ -83,3 +83,15 @@ pub(crate) struct Validations {
     /// Whether each of `files` passed. The error says why the file is not a valid verdict.
     pub passed: Vec<Result<bool, Box<ReadError>>>,
 }
+
+/// A file of jobs, of one job or of ids that is torn or lost.
+#[derive(Debug, Clone)]
+pub(crate) struct DamagedFile {
+    pub path: PathBuf,
+    /// Whether `restore` takes such a file.
+    pub can_be_restored: bool,
+    /// The newest valid copy.
+    pub copy: Option<PathBuf>,
+    /// For a list of done ids that is missing or empty: how many the keeper's copy has.
+    pub lost_entries: Option<usize>,
+}

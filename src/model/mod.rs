@@ -45,7 +45,7 @@ pub use event::{Event, EventSource};
 pub(crate) use external_check::ExternalCheck;
 pub(crate) use facts::{ChangeFacts, Facts, FileInUse, ManifestFacts, OpenFiles, OwnerFacts};
 pub(crate) use files::{
-    FileFacts, PassedGate, Results, StrayItem, TornFile, UnpairedFile, Validations,
+    DamagedFile, FileFacts, PassedGate, Results, StrayItem, TornFile, UnpairedFile, Validations,
 };
 pub(crate) use finding::{Action, HealthCommand};
 pub use finding::{Finding, Outcome, Repair};

@@ -33,7 +33,7 @@ pub(crate) use owners::unknown_locks::unknown_lock;
 pub(crate) use processes::callers::callers_variable;
 pub(crate) use processes::command_line;
 pub(crate) use processes::users::users_of;
-pub(crate) use queues::checkpoints::Restorable;
+pub(crate) use queues::checkpoints::{Checkpoint, Restorable};
 pub(crate) use queues::queue_state::read_queue_state;
 pub(crate) use queues::record_files::{LARGEST_RECORD_FILE, RecordFile};
 pub(crate) use queues::untaken::items_untaken_since;

@@ -12,6 +12,7 @@ use super::owners::doctor_lock;
 use super::owners::holdings::OwnHoldings;
 use super::owners::leftovers;
 use super::queues::checkpoints::Restorable;
+use super::queues::damage::damaged_files;
 use super::queues::queue_state::{QueueReader, stamp_of};
 use super::queues::record_files::RecordFiles;
 use super::queues::results::ResultsReader;
@@ -20,8 +21,8 @@ use super::records::keeper::keeper_facts;
 use crate::base::{Unreadable, time};
 use crate::layout::{Family, Layout, Role, Stage};
 use crate::model::{
-    ChangeFacts, Environment, Facts, FileFacts, Folder, Folders, ItemId, Leftover, Options,
-    OwnerFacts, Progress, QueueState, RecentLog, Releases, Run, RunProcesses, SkipMinimumAge,
+    ChangeFacts, Environment, Facts, FileFacts, Folder, ItemId, Leftover, Options, OwnerFacts,
+    Progress, QueueState, RecentLog, Releases, Run, RunProcesses, SkipMinimumAge,
 };
 use crate::sys::{ProcessTable, Scan, System};
 
@@ -173,12 +174,11 @@ impl<'a> Observer<'a> {
             state_faults: faults.unwrap_or_default(),
             checkpoint: damaged
                 .and_then(|_| Restorable::state_of(run.layout())?.newest_valid_copy(system, run)),
-            jobs_copy: Restorable::jobs_of(run.layout())
-                .filter(|jobs| {
-                    let mut problems = queue_state.queues.iter().filter_map(Folders::unreadable);
-                    problems.any(|problem| problem.path == jobs.file)
-                })
-                .and_then(|jobs| jobs.newest_valid_copy(system, run)),
+            damaged_queue_files: if everything {
+                damaged_files(system, run, &queue_state)
+            } else {
+                Vec::new()
+            },
             environment: self.environment.clone(),
             queue_state,
             is_stable,

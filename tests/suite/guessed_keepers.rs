@@ -52,3 +52,34 @@ fn the_command_for_a_new_keeper_works_from_another_folder() {
         .replace(" -- ", " --yes -- ");
     project.shell(&next).exits(0).says("3 done");
 }
+
+#[test]
+fn a_worker_that_allows_no_second_is_not_started_over_and_over() {
+    for refusal in ["echo already running; exit 1", "exit 0"] {
+        let project = Project::new();
+        project.set_layout("queues: [{pending: todo, done: done}]");
+        let worker = format!(
+            "echo >>starts; mkdir only 2>/dev/null || {{ {refusal}; }}\n\
+            until grep -q 'quits at once' .health/keeper/events.jsonl; do sleep 0.1; done\n\
+            before=$(cat starts | wc -l); sleep 2; [ $(cat starts | wc -l) = $before ] && touch calm; mv todo/* done"
+        );
+        with_files(&project, &[("w.sh", &worker), ("todo/1", ""), ("todo/2", ""), ("done/", "")]);
+        let keep = "cd q; health keep . --layout ../layout.yaml -y --workers 2 -- sh w.sh";
+        project.shell(keep).exits(0).says("beside 1 worker, each further one quits at once");
+        assert!(project.has("q/calm"));
+        let log = project.shell("health log q --layout layout.yaml").exits(0);
+        assert!(!log.out.contains("died"), "{}", log.out);
+    }
+}
+
+#[test]
+fn quick_workers_of_one_item_each_go_on_beside_a_slow_one() {
+    let project = Project::new();
+    project.set_layout("queues: [{pending: todo, done: done}]");
+    let worker = "mkdir slow && until [ -z \"$(ls todo)\" ]; do sleep 0.1; done\n\
+        for f in todo/*; do mv $f done && break; done; true";
+    with_files(&project, &[("w.sh", worker), ("done/", "")]);
+    (0..7).for_each(|number| project.put(&format!("todo/{number}"), ""));
+    let keep = "cd q; health keep . --layout ../layout.yaml -y --workers 2 -- sh w.sh";
+    assert!(!project.shell(keep).exits(0).out.contains("quits at once"));
+}

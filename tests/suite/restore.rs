@@ -50,6 +50,7 @@ fn a_torn_file_of_jobs_comes_back_from_the_journal_a_keeper_or_a_named_copy() {
     restore("").exits(0).says("Nothing is damaged");
     project.put("tasks.json", &sound[..30]);
     restore("").exits(2).says("no valid checkpoint of tasks.json");
+    project.examine(&[]).exits(5).says("give a backup to `health restore --checkpoint`");
     project.write("other.json", "{}");
     restore("--checkpoint other.json").exits(4).says("no list or map");
     project.write("copy.json", &sound);
@@ -58,8 +59,9 @@ fn a_torn_file_of_jobs_comes_back_from_the_journal_a_keeper_or_a_named_copy() {
 
     project.mend().exits(0);
     project.put("tasks.json", "");
-    assert_eq!(project.examine(&[]).exits(5).codes(), ["jobs-copy"]);
-    restore("").exits(0).says(".health/journal");
+    assert_eq!(project.examine(&[]).exits(5).codes(), ["torn-queue"]);
+    assert!(project.examine(&[]).json()["next"].to_string().contains("health restore"));
+    restore("").exits(0).says(".health/journal").says("1 of 2 items had ended then, so up to 1");
     assert_eq!(statuses(&project), "done todo");
 
     std::thread::sleep(Duration::from_secs(1));
@@ -68,6 +70,71 @@ fn a_torn_file_of_jobs_comes_back_from_the_journal_a_keeper_or_a_named_copy() {
     fs::remove_file(project.root.join("q/tasks.json")).unwrap();
     restore("").exits(0).says("jobs.copy");
     assert_eq!(statuses(&project), "done done");
+    restore("--checkpoint copy.json").exits(0).says("1 item that ended since will be done again");
+}
+
+#[test]
+fn an_empty_file_of_one_job_gets_advice() {
+    let project = Project::new();
+    project.set_layout("queues: [{file: j/*.json, stage_field: s, pending: todo, done: done}]");
+    with_files(&project, &[("j/1.json", r#"{"s": "done"}"#), ("j/2.json", "")]);
+    project.let_pass(60);
+    let report = project.mend().exits(5).says("as `todo` to have it done again");
+    assert_eq!(report.paths_of("torn-queue"), ["j/2.json"]);
+}
+
+#[test]
+fn a_keeper_gives_up_on_a_file_of_jobs_that_a_kill_has_torn() {
+    let project = Project::new();
+    with_tasks(&project, TASKS, json!([{"id": 1, "status": "todo"}]));
+    let keep = "health keep ./q --layout layout.yaml -y --workers 1 --interval 200ms -- \
+        sh -c 'sleep 1; echo { >q/tasks.json'";
+    project.shell(keep).exits(2).says("tasks.json cannot be read").says("Next: health restore");
+}
+
+#[test]
+fn a_lost_list_of_done_items_comes_back_from_a_keepers_copy() {
+    for (done, content, damage) in [
+        ("done.txt", "a\nb\n", "rm done.txt"),
+        ("done.txt", "a\nb\n", ": >done.txt"),
+        ("'c.json#seen'", r#"{"seen": ["a.csv", "b.csv"]}"#, "rm c.json"),
+        ("'c.json#seen'", r#"{"seen": ["a.csv", "b.csv"]}"#, ": >c.json"),
+    ] {
+        let project = Project::new();
+        project.set_layout(&format!(
+            "queues: [{{pending: 'in/{{id}}.csv', done: {done}, stays: pending}}]"
+        ));
+        let file = damage.rsplit([' ', '>']).next().unwrap();
+        with_files(&project, &[("in/a.csv", ""), ("in/b.csv", ""), ("whole", content)]);
+        let health = |arguments: &str| {
+            let (command, rest) = arguments.split_once(' ').unwrap_or((arguments, ""));
+            project.shell(&format!("cd q; health {command} . --layout ../layout.yaml -y {rest}"))
+        };
+        assert!(project.examine(&[]).exits(0).codes().iter().all(|code| code == "no-worker"));
+        health("restore").exits(2).says("no valid checkpoint");
+        health(&format!("keep --workers 1 -- cp whole {file}")).exits(0);
+        project.shell(&format!("cd q; {damage}")).exits(0);
+        let report = project.examine(&[]).exits(1).says("a keeper saw 2 items done");
+        assert!(report.json()["next"].to_string().contains("health restore"));
+        health("restore").exits(0).says("lists 2 items");
+        assert_eq!(project.get(file), content);
+
+        project.shell(&format!("cd q; rm {file}")).exits(0);
+        health(&format!("keep --workers 1 -- cp whole {file}")).exits(0).says("2 done");
+    }
+}
+
+#[test]
+fn a_keeper_does_not_go_round_with_a_worker_that_deletes_its_list_at_the_end() {
+    let project = Project::new();
+    project.set_layout("queues: [{pending: 'in/{id}.csv', done: done.txt, stays: pending}]");
+    let worker = "echo >>starts; echo a >done.txt\n\
+        until [ -e .health/keeper/done.copy ]; do sleep 0.1; done; rm done.txt";
+    with_files(&project, &[("in/a.csv", ""), ("in/b.csv", ""), ("w.sh", worker)]);
+    let keep =
+        "cd q; health keep . --layout ../layout.yaml -y --workers 1 --interval 200ms -- sh w.sh";
+    project.shell(keep).exits(2).says("done.txt was deleted or emptied");
+    assert_eq!(project.get("starts"), "\n");
 }
 
 const ONLY_COUNTERS: &str = "

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::Keeper;
+use super::surplus::has_quit_at_once;
 use crate::judge::{Mode, is_a_scripts_remark, trouble_in};
 use crate::layout::Family;
 use crate::model::{Cause, ItemId, Owner, Release, ReleaseKind, Snapshot, Trouble, Version};
@@ -124,8 +125,10 @@ impl Keeper<'_> {
         self.events.show_release(release);
         self.attribution.holders.remove(item);
         let mut trouble = Trouble::default();
+        self.surplus.has_failed |= release.kind == ReleaseKind::Failed;
         match release.kind {
             ReleaseKind::Done | ReleaseKind::Other => {
+                self.surplus.has_done = true;
                 self.attribution
                     .productive
                     .extend(outputs.iter().map(|output| output.worker.clone()));
@@ -162,7 +165,13 @@ impl Keeper<'_> {
             .queues()
             .nth(self.queue)
             .is_some_and(|(queue, folders)| folders.takeable(queue).next().is_some());
-        for Ended { id, exit_code, .. } in std::mem::take(&mut self.attribution.exits) {
+        let exits = std::mem::take(&mut self.attribution.exits);
+        let surplus = self.note_surplus(&exits, snapshot);
+        for ended in exits {
+            if has_quit_at_once(&ended) {
+                self.tell_of_exit(&ended, surplus.contains(&ended.id));
+            }
+            let Ended { id, exit_code, .. } = ended;
             let mut trouble = self.trouble_of_worker(&id);
             let was_killed = exit_code.is_none_or(|code| code > 128);
             if trouble.cause == Cause::Unknown && matches!(exit_code, Some(126 | 127)) {

@@ -9,7 +9,9 @@ use super::{Ending, Keeper, recover};
 use crate::base::{Error, Severity, text};
 use crate::judge::{Mode, NextStart, RestartPolicy};
 use crate::layout::Stage;
-use crate::model::{Cause, KeeperState, MoveReason, RepairOutcome, Report, Snapshot, Trouble};
+use crate::model::{
+    Cause, KeeperState, MoveReason, RepairOutcome, Report, Snapshot, Trouble, WorkerRow,
+};
 use crate::workers::launch;
 
 /// The keeper gives up when this many consecutive looks find an obstacle.
@@ -70,6 +72,11 @@ struct Counts {
 }
 
 impl Keeper<'_> {
+    /// The live workers that others have started.
+    pub(super) fn foreign_workers<'s>(&self, snapshot: &'s Snapshot) -> Vec<&'s WorkerRow> {
+        snapshot.live_workers().filter(|row| self.own_worker_of(row).is_none()).collect()
+    }
+
     /// Returns `None` if the queue cannot be read.
     fn counts(&mut self, snapshot: &Snapshot) -> Option<Counts> {
         let (queue, folders) = snapshot
@@ -80,8 +87,7 @@ impl Keeper<'_> {
             .items()
             .filter(|(folder, _)| matches!(folder.stage, Stage::Pending | Stage::InProgress))
             .count();
-        let others: Vec<_> =
-            snapshot.live_workers().filter(|row| self.own_worker_of(row).is_none()).collect();
+        let others = self.foreign_workers(snapshot);
         self.state.foreign_workers = others.iter().filter_map(|row| row.pid).collect();
         self.state.live_workers = self.pool.workers().len() + others.len();
         Some(Counts {
@@ -191,6 +197,9 @@ impl Keeper<'_> {
         {
             return Some(obstacle);
         }
+        if let Some(damage) = self.damage_to_the_queue(snapshot) {
+            return Some(damage);
+        }
         let counts = counts
             .filter(|counts| counts.left > 0 && counts.takeable == 0 && counts.workers == 0)?;
         let may_be_released =
@@ -202,6 +211,23 @@ impl Keeper<'_> {
             text::counted(counts.left, self.noun())
         );
         (!may_be_released && !may_be_repaired).then(|| unrepaired.unwrap_or(stranded))
+    }
+
+    /// A live worker may yet write the file anew.
+    fn damage_to_the_queue(&self, snapshot: &Snapshot) -> Option<String> {
+        if !self.pool.workers().is_empty() || snapshot.live_workers().next().is_some() {
+            return None;
+        }
+        let (queue, folders) = snapshot.queues().nth(self.queue)?;
+        let unreadable = folders.unreadable().filter(|_| !queue.has_folders()).map(String::from);
+        // A list that was gone from the start may have been deleted for a new run.
+        let mut damaged = snapshot.facts.damaged_queue_files.iter();
+        let lost =
+            damaged.find(|file| file.lost_entries.is_some() && self.status.has_copied(&file.path));
+        unreadable.or(lost.map(|file| {
+            let (file, noun) = (text::of_path(&file.path), &queue.noun);
+            format!("{file} was deleted or emptied, so workers would do each {noun} again")
+        }))
     }
 
     fn start_workers(
@@ -219,6 +245,7 @@ impl Keeper<'_> {
         if missing == 0
             || self.failures.is_due_to_pause()
             || (now < self.state.no_start_before && counts.workers > 0)
+            || self.surplus.holds_back(counts.workers, now)
         {
             return Ok(None);
         }
@@ -249,6 +276,7 @@ impl Keeper<'_> {
                 NextStart::Soon => {}
             }
         }
+        (self.surplus.has_done, self.surplus.has_failed) = (false, false);
         let ids_in_use: HashSet<&str> =
             snapshot.live_workers().map(|row| row.id.as_str()).collect();
         for _ in 0..missing {

@@ -9,6 +9,7 @@ mod follow;
 mod look;
 mod pause;
 mod status;
+mod surplus;
 mod timeouts;
 mod work;
 
@@ -32,6 +33,7 @@ use events::{EventSink, Notice};
 use follow::ReleaseFollower;
 use look::EndedWorkers;
 use status::Status;
+use surplus::Surplus;
 use timeouts::Timeouts;
 
 const SIGTERM: u8 = 15;
@@ -79,6 +81,7 @@ struct Keeper<'a> {
     timeouts: Timeouts,
     status: Status,
     state: LoopState,
+    surplus: Surplus,
     outage: Option<Outage>,
     /// Whether the pause lasts until the run's disk has space.
     awaits_space: bool,
@@ -227,6 +230,7 @@ impl Doctor {
                 self.system.now(),
             ),
             state: LoopState::default(),
+            surplus: Surplus::default(),
             outage: None,
             awaits_space: false,
             to_put_back: HashSet::new(),

@@ -1,7 +1,7 @@
-//! Stores what the report says about the keeper, and copies of the state file and the file of jobs.
+//! Stores what the report says about the keeper, and copies of the files that `restore` can bring back.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::Keeper;
@@ -32,6 +32,10 @@ impl Status {
             next_save: Duration::ZERO,
             copied: HashMap::new(),
         }
+    }
+
+    pub fn has_copied(&self, file: &Path) -> bool {
+        self.copied.contains_key(file)
     }
 
     /// `line` is the agent's, if the item has failed.
@@ -80,16 +84,14 @@ impl Keeper<'_> {
     /// A failure only leaves the earlier copy.
     pub(super) fn copy_sound_files(&mut self) {
         let Self { doctor, run, .. } = *self;
-        let layout = run.layout();
-        for file in
-            [Restorable::state_of(layout), Restorable::jobs_of(layout)].into_iter().flatten()
-        {
+        for file in Restorable::kept_of(run.layout()) {
             let path = run.path().join(&file.file);
-            let Ok(stat) = doctor.system.stat(&path, Symlink::Follow) else { continue };
+            // A file of lines is valid when it is empty, as after a kill.
+            let stat = doctor.system.stat(&path, Symlink::Follow).ok();
+            let Some(stat) = stat.filter(|stat| stat.size > 0) else { continue };
             if self.status.copied.insert(file.file.clone(), stat.stamp) == Some(stat.stamp) {
                 continue;
             }
-            // A file of JSON lines is valid when it is empty, as after a kill.
             let sound =
                 file.read(&*doctor.system, run, &path).ok().filter(|sound| !sound.bytes.is_empty());
             if sound.is_some_and(|sound| {

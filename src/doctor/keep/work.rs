@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use super::surplus::has_quit_at_once;
 use super::{Ending, Keeper};
 use crate::base::{Error, time};
 use crate::judge::{Mode, RESTART_PAUSE};
 use crate::model::{Cause, Report, Status, Trouble};
+use crate::workers::Ended;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const CLAIMS_INTERVAL: Duration = Duration::from_millis(200);
@@ -123,20 +125,6 @@ impl Keeper<'_> {
     pub(super) fn note_exits_and_releases(&mut self) {
         let mut events = Vec::new();
         for ended in self.pool.tend() {
-            let id = &ended.id;
-            let last_line = self
-                .trouble_of_worker(id)
-                .line
-                .map(|line| format!("; its last output was: {line}"))
-                .unwrap_or_default();
-            let (kind, how) = match ended.exit_code {
-                _ if ended.was_killed => ("exit", "was ended by `--kill-stuck`".to_owned()),
-                Some(0) => ("exit", format!("has quit{last_line}")),
-                Some(code @ 129..=192) => ("crash", format!("was killed by signal {}", code - 128)),
-                Some(code) => ("crash", format!("exited with {code}{last_line}")),
-                None => ("exit", format!("has ended, with an unknown exit status{last_line}")),
-            };
-            events.push((id.clone(), kind, format!("worker {id} {how}")));
             match ended.exit_code {
                 Some(0) => self.ended_workers.add_clean_exit(ended.lifetime.clone()),
                 _ => {
@@ -144,15 +132,41 @@ impl Keeper<'_> {
                     self.timeouts.last_death = Some(self.doctor.system.now());
                 }
             }
+            // Only the next look shows whether such a worker has crashed, or was one too many.
+            if !has_quit_at_once(&ended) {
+                events.push((ended.id.clone(), self.exit_event(&ended, false)));
+            }
             self.ended_workers.add([ended.lifetime.clone()]);
             self.attribution.exits.push(ended);
             self.next_look = self.next_look.min(self.now() + RESTART_PAUSE);
         }
         // A worker's last release comes before its end.
         self.follow_releases();
-        for (id, kind, message) in events {
+        for (id, (kind, message)) in events {
             self.events.emit_for_worker(&id, kind, &message);
         }
+    }
+
+    pub(super) fn tell_of_exit(&mut self, ended: &Ended, was_surplus: bool) {
+        let (kind, message) = self.exit_event(ended, was_surplus);
+        self.events.emit_for_worker(&ended.id, kind, &message);
+    }
+
+    /// Its kind and its message.
+    fn exit_event(&self, ended: &Ended, was_surplus: bool) -> (&'static str, String) {
+        let line = self.trouble_of_worker(&ended.id).line;
+        let last = line.map(|line| format!("; its last output was: {line}")).unwrap_or_default();
+        let (kind, how) = match ended.exit_code {
+            _ if ended.was_killed => ("exit", "was ended by `--kill-stuck`".to_owned()),
+            Some(0) => ("exit", format!("has quit{last}")),
+            Some(code) if was_surplus => {
+                ("exit", format!("has quit at once with {code}, beside a live one{last}"))
+            }
+            Some(code @ 129..=192) => ("crash", format!("was killed by signal {}", code - 128)),
+            Some(code) => ("crash", format!("exited with {code}{last}")),
+            None => ("exit", format!("has ended, with an unknown exit status{last}")),
+        };
+        (kind, format!("worker {} {how}", ended.id))
     }
 
     fn rest(&mut self) -> Result<(), Error> {

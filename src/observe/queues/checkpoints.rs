@@ -1,5 +1,6 @@
-//! The copies from which `restore` can bring back the state file, or a file of jobs.
+//! The copies from which `restore` can bring back the state file, a file of jobs, or a list of done ids.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -8,20 +9,38 @@ use serde_json::Value;
 
 use super::field_queue::FieldQueueReader;
 use super::record_files::LARGEST_RECORD_FILE;
-use super::{state, whole_files};
+use super::{id_lists, state, whole_files};
 use crate::base::records::{self, Records};
 use crate::base::{ReadError, json, time};
-use crate::layout::{JOURNAL_FOLDER, Layout, LeftoverRule, Pattern, Queue, RepairKind, State};
+use crate::layout::{
+    IdList, JOURNAL_FOLDER, Layout, LeftoverRule, Pattern, Queue, RepairKind, Stage, State,
+};
 use crate::model::Run;
-use crate::observe::records::keeper::{JOBS_COPY_FILE, STATE_COPY_FILE};
+use crate::observe::records::keeper::{DONE_COPY_FILE, JOBS_COPY_FILE, STATE_COPY_FILE};
 use crate::observe::walk::matches::matching;
-use crate::sys::System;
+use crate::sys::{Listing, System};
 
-/// A file that holds the state, the jobs, both, or other JSON.
+/// A file that holds the state, a queue's items, both, or other JSON.
 pub(crate) struct Restorable<'a> {
     pub file: PathBuf,
     pub state: Option<&'a State>,
+    /// The queue whose records, or whose list of done ids, it holds.
     pub queue: Option<&'a Queue>,
+}
+
+/// What a file of jobs, or a list of done ids, shows of its queue.
+pub(crate) struct EndedItems {
+    pub ids: HashSet<Vec<u8>>,
+    /// A list does not show how many items there are.
+    pub total: Option<usize>,
+}
+
+fn done_list(queue: &Queue) -> Option<IdList<'_>> {
+    queue.id_lists().find(|list| list.stage == Stage::Done)
+}
+
+fn only<T>(mut all: impl Iterator<Item = T>) -> Option<T> {
+    all.next().filter(|_| all.next().is_none())
 }
 
 pub(crate) struct Checkpoint {
@@ -35,18 +54,24 @@ impl<'a> Restorable<'a> {
     pub fn state_of(layout: &'a Layout) -> Option<Self> {
         let state = layout.state.as_ref()?;
         let file = state.file.path().to_owned();
-        let queue =
-            layout.queues.iter().find(|queue| queue.records.is_some() && queue.has_file(&file));
-        Some(Self { file, state: Some(state), queue })
+        let is_in_it = |queue: &&Queue| {
+            (queue.records.is_some() && queue.has_file(&file))
+                || done_list(queue).is_some_and(|list| list.file == file)
+        };
+        Some(Self { queue: layout.queues.iter().find(is_in_it), file, state: Some(state) })
     }
 
-    /// The file of the one queue of records, unless that is the state file. Copies of several could not be told apart.
-    pub fn jobs_of(layout: &'a Layout) -> Option<Self> {
-        let mut queues = layout.queues.iter().filter(|queue| queue.records.is_some());
-        let queue = queues.next().filter(|_| queues.next().is_none())?;
-        let file = queue.file.as_ref()?.literal()?;
-        let is_the_state = layout.state.as_ref().is_some_and(|state| state.file.path() == file);
-        (!is_the_state).then_some(Self { file, state: None, queue: Some(queue) })
+    /// Those of which a keeper makes copies. Copies of several files of jobs, or of several lists, could not be told apart.
+    pub fn kept_of(layout: &'a Layout) -> impl Iterator<Item = Self> {
+        let queues = || layout.queues.iter();
+        let jobs = only(queues().filter(|queue| queue.records.is_some()))
+            .and_then(|queue| Some((queue.file.as_ref()?.literal()?, queue)));
+        let list = only(queues().filter_map(|queue| Some((done_list(queue)?.file.into(), queue))));
+        let is_the_state =
+            |file: &Path| layout.state.as_ref().is_some_and(|state| state.file.path() == file);
+        let others = jobs.into_iter().chain(list).filter(move |(file, _)| !is_the_state(file));
+        let others = others.map(|(file, queue)| Self { file, state: None, queue: Some(queue) });
+        Self::state_of(layout).into_iter().chain(others)
     }
 
     /// The JSON files that `parses` names, of which nothing keeps a copy.
@@ -56,7 +81,49 @@ impl<'a> Restorable<'a> {
     }
 
     pub fn keepers_copy(&self) -> &'static Path {
-        if self.state.is_some() { STATE_COPY_FILE } else { JOBS_COPY_FILE }.as_ref()
+        Path::new(match (self.state, self.done_list()) {
+            (Some(_), _) => STATE_COPY_FILE,
+            (None, Some(_)) => DONE_COPY_FILE,
+            (None, None) => JOBS_COPY_FILE,
+        })
+    }
+
+    pub fn done_list(&self) -> Option<IdList<'a>> {
+        done_list(self.queue?)
+    }
+
+    /// Whether it is a list that is missing or empty, and the keeper's copy shows that it had entries. Returns their number.
+    pub fn lost_entries(&self, system: &dyn System, run: &Run) -> Option<usize> {
+        self.done_list()?;
+        let size = system.regular_file(&run.path().join(&self.file)).map(|stat| stat.size);
+        size.optional().ok().filter(|size| size.unwrap_or(0) == 0)?;
+        let copy = self.read(system, run, &run.place_of(self.keepers_copy())).ok()?;
+        Some(self.ended_items(copy.bytes)?.ids.len()).filter(|count| *count > 0)
+    }
+
+    /// None if the file holds no queue, or these bytes are not valid.
+    pub fn ended_items(&self, bytes: Vec<u8>) -> Option<EndedItems> {
+        let queue = self.queue?;
+        if let Some(list) = self.done_list() {
+            let content = id_lists::as_lines(bytes, list.field).ok()?;
+            let ids = id_lists::entries(&content).map(|entry| id_lists::id_of(queue, entry));
+            return Some(EndedItems { ids: ids.map(Vec::from).collect(), total: None });
+        }
+        let listings = self.listings(queue, bytes).ok()?;
+        let stages = queue.stages().map(|(stage, _)| stage).chain([Stage::Other]).zip(&listings);
+        let ended =
+            stages.filter(|(stage, _)| !matches!(stage, Stage::Pending | Stage::InProgress));
+        let ids = ended.flat_map(|(_, listing)| listing.iter());
+        Some(EndedItems {
+            ids: ids.map(|item| item.name.as_encoded_bytes().to_vec()).collect(),
+            total: Some(listings.iter().map(|listing| listing.len()).sum()),
+        })
+    }
+
+    fn listings(&self, queue: &Queue, bytes: Vec<u8>) -> Result<Vec<Arc<Listing>>, ReadError> {
+        let records =
+            Records::parse(bytes, queue.records.as_ref(), records::has_lines(&self.file))?;
+        FieldQueueReader::default().list_records(queue, &self.file, Arc::new(records))
     }
 
     pub fn checkpoints(&self) -> Option<&'a Pattern> {
@@ -84,14 +151,12 @@ impl<'a> Restorable<'a> {
                 Checkpoint { bytes, value: Value::Null, modified: stat.stamp.modified }
             }
         };
-        if let Some(queue) = self.queue {
-            let has_lines = records::has_lines(&self.file);
-            let records =
-                Records::parse(checkpoint.bytes.clone(), queue.records.as_ref(), has_lines)?;
-            FieldQueueReader::default().list_records(queue, &self.file, Arc::new(records))?;
-        }
-        if self.state.is_none() && self.queue.is_none() {
-            whole_files::parse_as(&self.file, checkpoint.bytes.clone())?;
+        let bytes = || checkpoint.bytes.clone();
+        match (self.done_list(), self.queue, self.state) {
+            (Some(list), ..) => drop(id_lists::as_lines(bytes(), list.field)?),
+            (_, Some(queue), _) => drop(self.listings(queue, bytes())?),
+            (.., None) => whole_files::parse_as(&self.file, bytes())?,
+            (.., Some(_)) => {}
         }
         Ok(checkpoint)
     }
@@ -147,8 +212,8 @@ impl<'a> Restorable<'a> {
             .flat_map(|rule| rule.path.iter())
             .chain(layout.queues.iter().flat_map(|queue| &queue.file));
         let state = layout.state.iter().map(|state| Some(state.file.path().to_owned()));
-        if patterns.map(Pattern::literal).chain(state).any(|file| file.as_ref() != Some(&self.file))
-        {
+        let mut rewritten = patterns.map(Pattern::literal).chain(state).peekable();
+        if rewritten.peek().is_none() || rewritten.any(|file| file.as_ref() != Some(&self.file)) {
             return Vec::new();
         }
         let inside = |folder: &Path| -> Vec<PathBuf> {

@@ -2,6 +2,7 @@
 
 mod cached_listing;
 pub(super) mod checkpoints;
+pub(super) mod damage;
 mod field_queue;
 pub(super) mod files;
 pub(super) mod gates;

@@ -21,9 +21,10 @@ pub(crate) const KEEPER_LOCK_FILE: &str = ".health/keeper/lock";
 /// The rotated file and the current file.
 pub(crate) const KEEPER_EVENT_FILES: [&str; 2] =
     [".health/keeper/events.1.jsonl", ".health/keeper/events.jsonl"];
-/// The last state file, and the last file of jobs, that the keeper found sound.
+/// The last state file, file of jobs and list of done ids that the keeper found sound.
 pub(crate) const STATE_COPY_FILE: &str = ".health/keeper/state.copy";
 pub(crate) const JOBS_COPY_FILE: &str = ".health/keeper/jobs.copy";
+pub(crate) const DONE_COPY_FILE: &str = ".health/keeper/done.copy";
 /// The ids of the keeper's records in the run's store.
 pub(crate) const KEEPER_RECORD_ID: &str = "keeper";
 pub(crate) const STATUS_ID: &str = "status";
