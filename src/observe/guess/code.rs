@@ -25,6 +25,9 @@ pub(super) const OWN_PID: &str = r"(?:os\.getpid\(\)|[pP]rocess\.pid)";
 pub(super) const MOVES: [&str; 8] =
     ["mv", "rename", "Rename", "renameSync", "replace", "move", "Move", "Move-Item"];
 
+/// Calls and modes that write a whole file.
+pub(super) const WRITES: [&str; 5] = ["w", "wb", "writeFile", "writeFileSync", "write_text"];
+
 pub(super) const REMOVALS: [&str; 15] = [
     "rm",
     "rmdir",

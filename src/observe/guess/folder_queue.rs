@@ -40,6 +40,37 @@ pub(super) struct Folders<'a> {
     pub stages: Stages<'a>,
 }
 
+/// The items in progress.
+struct Claims<'a> {
+    /// Their stage, as the layout has it.
+    path: Option<String>,
+    names: Vec<&'a str>,
+    /// With no item in progress, the name that a script would give one.
+    example: Option<String>,
+    /// If each worker has a folder of its own: those that exist.
+    worker_folders: Option<Vec<&'a str>>,
+    addition: Option<Addition>,
+    tag: Option<Tag>,
+}
+
+impl Claims<'_> {
+    fn samples(&self) -> Vec<&str> {
+        self.names.iter().copied().chain(self.example.as_deref()).collect()
+    }
+
+    /// Whether a worker adds something to the name that a requeue would not take off.
+    fn may_keep_a_tag(&self, unclaimed: &[&str]) -> bool {
+        let parts = |name: &str| name.split(|letter: char| !letter.is_alphanumeric()).count();
+        let has_a_usual_name =
+            |name: &&str| unclaimed.iter().any(|other| parts(other) == parts(name));
+        let claimed = self.samples();
+        self.addition.is_some()
+            && self.tag.is_none()
+            && self.worker_folders.is_none()
+            && (claimed.is_empty() || !claimed.iter().all(has_a_usual_name))
+    }
+}
+
 impl<'a> Folders<'a> {
     /// The files, or else the folders, that may be items.
     fn entries(&self, folder: &Path) -> Vec<&'a str> {
@@ -112,77 +143,99 @@ impl<'a> Folders<'a> {
             && !has(in_progress, FileKind::File)
     }
 
-    pub fn add_to(&self, sketch: &mut Sketch, workers: &[&Script]) {
-        let Stages { pending, in_progress, done, failed } = self.stages;
-        let path = |name: &str| inside(self.parent, name);
+    /// What lies in progress, and how a worker's claim changes an item's path.
+    fn claims(&self, workers: &[&Script], unclaimed: &[&str]) -> Claims<'a> {
+        let in_progress = self.stages.in_progress;
         let addition =
             in_progress.and_then(|name| workers.iter().find_map(|script| addition(script, name)));
-        let mut claimed = self.items(in_progress);
+        let mut names = self.items(in_progress);
         let has_worker_folders = in_progress.is_some_and(|name| self.has_worker_folders(name))
-            || (claimed.is_empty()
+            || (names.is_empty()
                 && matches!(addition, Some(Addition::PidFolder | Addition::OtherFolder)));
-        let claimed_path = in_progress
-            .map(|name| if has_worker_folders { format!("{}/*", path(name)) } else { path(name) });
-        let worker_folders =
-            if has_worker_folders { std::mem::take(&mut claimed) } else { Vec::new() };
-        claimed.extend(worker_folders.iter().flat_map(|worker| {
+        let worker_folders = has_worker_folders.then(|| std::mem::take(&mut names));
+        names.extend(worker_folders.iter().flatten().flat_map(|worker| {
             self.entries(&self.parent.join(in_progress.unwrap_or_default()).join(worker))
         }));
-        let waiting = self.items(Some(pending));
-        let unclaimed = if waiting.is_empty() { self.items(done) } else { waiting.clone() };
-        let tag = addition.as_ref().and_then(|addition| Tag::by_script(addition, &claimed));
-        let tag = tag.or_else(|| Tag::of(&claimed, &unclaimed));
-        let in_progress_count = claimed.len();
-        let example = match (&addition, unclaimed.first()) {
+        let tag = addition.as_ref().and_then(|addition| Tag::by_script(addition, &names));
+        let example = match (&addition, unclaimed.first().filter(|_| names.is_empty())) {
             (Some(Addition::PidBefore(between)), Some(name)) => {
                 Some(format!("1000{between}{name}"))
             }
             (Some(Addition::PidAfter(between)), Some(name)) => Some(format!("{name}{between}1000")),
             _ => None,
         };
-        claimed.extend(example.as_deref().filter(|_| in_progress_count == 0));
+        let wildcard = if has_worker_folders { "/*" } else { "" };
+        Claims {
+            path: in_progress.map(|name| inside(self.parent, name) + wildcard),
+            tag: tag.or_else(|| Tag::of(&names, unclaimed)),
+            names,
+            example,
+            worker_folders,
+            addition,
+        }
+    }
 
-        let own_names =
-            claimed.iter().map(|name| tag.as_ref().map_or(*name, |tag| tag.id_in(name)));
-        let samples: Vec<&str> =
-            if waiting.is_empty() { own_names.collect() } else { waiting.clone() };
-        let mut items = items_pattern(
-            if samples.is_empty() { &unclaimed } else { &samples },
-            &claimed,
-            tag.as_ref(),
-        );
+    fn stages(&self) -> impl Iterator<Item = (Stage, &'a str)> {
+        let Stages { pending, in_progress, done, failed } = self.stages;
         let stages = [
             (Stage::Pending, Some(pending)),
             (Stage::InProgress, in_progress),
             (Stage::Done, done),
             (Stage::Failed, failed),
         ];
-        let stages: Vec<_> =
-            stages.into_iter().filter_map(|(stage, name)| Some((stage, name?))).collect();
-        let ends_alike = [done, failed].into_iter().map(|stage| self.items(stage)).all(|names| {
-            names.is_empty()
-                || names.iter().any(|name| {
-                    samples.is_empty()
-                        || samples.iter().any(|sample| extension(sample) == extension(name))
-                })
-        });
-        let uses = StageUses::of(self.survey, workers);
+        stages.into_iter().filter_map(|(stage, name)| Some((stage, name?)))
+    }
+
+    /// The pattern of the items' names, and whether those that have ended fit it too.
+    fn item_names(
+        &self,
+        claims: &Claims<'_>,
+        unclaimed: &[&str],
+        uses: &StageUses<'_>,
+        sketch: &mut Sketch,
+    ) -> (String, bool) {
+        let (claimed, tag) = (claims.samples(), claims.tag.as_ref());
+        let mut samples = self.items(Some(self.stages.pending));
+        if samples.is_empty() {
+            samples.extend(claimed.iter().map(|name| tag.map_or(*name, |tag| tag.id_in(name))));
+        }
+        let items =
+            items_pattern(if samples.is_empty() { unclaimed } else { &samples }, &claimed, tag);
+        let is_like_a_sample = |name: &&str| {
+            samples.is_empty() || samples.iter().any(|sample| extension(sample) == extension(name))
+        };
+        let ends = [self.stages.done, self.stages.failed].map(|stage| self.items(stage));
+        let ends_alike =
+            ends.iter().all(|names| names.is_empty() || names.iter().any(is_like_a_sample));
         let mut extensions = unclaimed.iter().chain(&samples).filter_map(|name| extension(name));
         let takes_any_type = items != "*"
-            && !workers.is_empty()
+            && !uses.workers.is_empty()
             && !extensions.any(|extension| self.survey.scripts.mention(extension));
-        let holds_only_items = |(_, name): &(Stage, &str)| {
+        let holds_only_items = |(_, name): (Stage, &str)| {
             let entries = self.survey.folders.get(&self.parent.join(name)).into_iter();
             let names = entries.flat_map(Listing::iter).map(|entry| entry.name.as_encoded_bytes());
             let shown = names.filter(|name| !name.starts_with(b"."));
             shown.count() == self.items(Some(name)).len()
                 && !uses.may_add_files_to(&self.parent.join(name))
         };
-        if takes_any_type && !has_worker_folders && stages.iter().all(holds_only_items) {
-            items = "*".to_owned();
-        } else if takes_any_type && ends_alike {
+        if takes_any_type && claims.worker_folders.is_none() && self.stages().all(holds_only_items)
+        {
+            return ("*".to_owned(), ends_alike);
+        }
+        if takes_any_type && ends_alike {
             sketch.not_checked.push(format!("items that are not named {items}"));
         }
+        (items, ends_alike)
+    }
+
+    pub fn add_to(&self, sketch: &mut Sketch, workers: &[&Script]) {
+        let Stages { pending, in_progress, done, failed } = self.stages;
+        let path = |name: &str| inside(self.parent, name);
+        let waiting = self.items(Some(pending));
+        let unclaimed = if waiting.is_empty() { self.items(done) } else { waiting };
+        let claims = self.claims(workers, &unclaimed);
+        let uses = StageUses::of(self.survey, workers);
+        let (items, ends_alike) = self.item_names(&claims, &unclaimed, &uses, sketch);
         sketch.incomplete = self.later_stage(workers).or(sketch.incomplete.take());
         let basis = if workers.is_empty() {
             "The folders are named after stages.".to_owned()
@@ -192,13 +245,13 @@ impl<'a> Folders<'a> {
         let rule = Rule::new(basis)
             .with("items", Some(&*items).filter(|items| *items != "*" && ends_alike))
             .with("pending", path(pending))
-            .with("in_progress", claimed_path.clone())
+            .with("in_progress", claims.path.clone())
             .with("done", done.map(path))
             .with("failed", failed.map(path));
-        sketch.item_folders.extend(stages.iter().map(|(_, name)| self.parent.join(name)));
-        let counted = stages.iter().map(|&(stage, name)| match stage {
+        sketch.item_folders.extend(self.stages().map(|(_, name)| self.parent.join(name)));
+        let counted = self.stages().map(|(stage, name)| match stage {
             Stage::InProgress => {
-                (stage, claimed_path.clone().unwrap_or_default(), in_progress_count)
+                (stage, claims.path.clone().unwrap_or_default(), claims.names.len())
             }
             _ => (stage, path(name), self.items(Some(name)).len()),
         });
@@ -208,23 +261,45 @@ impl<'a> Folders<'a> {
             folder: self.parent.to_owned(),
             file: None,
         });
-
         if let Some(done) = done {
             uses.add_half_moved_items(&self.parent.join(done), sketch);
         }
+        if let Some((name, claimed_path)) = in_progress.zip(claims.path.as_ref()) {
+            sketch.add_workers(workers);
+            let folder = self.parent.join(name);
+            uses.add_scratch_files(&folder, claimed_path, &items, &unclaimed, sketch);
+            let pattern = format!("{claimed_path}/{items}");
+            let rule = self.claim_rule(&claims, pattern, &unclaimed, workers, sketch);
+            sketch.claims.push(rule);
+        }
+    }
 
-        let Some((name, claimed_path)) = in_progress.zip(claimed_path) else { return };
+    fn owner_by_pid(&self, claims: &Claims<'_>, workers: &[&Script]) -> Option<Value> {
+        let claimed = claims.samples();
         let records_pid = workers.iter().any(|script| script.records_its_own_pid());
-        let by_pid = match &tag {
-            Some(tag) => tag
+        match (&claims.tag, &claims.worker_folders) {
+            (Some(tag), _) => tag
                 .pid_pattern(&claimed)
                 .filter(|_| records_pid && !claimed.is_empty())
                 .map(|pattern| json!({"pid_in_path": pattern})),
-            None if has_worker_folders => Some(json!({"pid_in_path": r"\D(?<pid>\d+)/[^/]+$"}))
-                .filter(|_| records_pid && worker_folders.iter().all(|name| ends_in_pid(name)))
-                .filter(|_| !worker_folders.is_empty() || addition == Some(Addition::PidFolder)),
-            None => self.pid_beside(name, &claimed).filter(|_| records_pid || workers.is_empty()),
-        };
+            (None, Some(folders)) => Some(json!({"pid_in_path": r"\D(?<pid>\d+)/[^/]+$"}))
+                .filter(|_| records_pid && folders.iter().all(|name| ends_in_pid(name)))
+                .filter(|_| !folders.is_empty() || claims.addition == Some(Addition::PidFolder)),
+            (None, None) => self
+                .pid_beside(self.stages.in_progress?, &claimed)
+                .filter(|_| records_pid || workers.is_empty()),
+        }
+    }
+
+    fn claim_rule(
+        &self,
+        claims: &Claims<'_>,
+        pattern: String,
+        unclaimed: &[&str],
+        workers: &[&Script],
+        sketch: &mut Sketch,
+    ) -> Rule {
+        let by_pid = self.owner_by_pid(claims, workers);
         let has_evidence = by_pid.is_some() || !workers.is_empty();
         let basis = match &by_pid {
             Some(_) => "An item is claimed while the pid that goes with it is alive.",
@@ -233,27 +308,18 @@ impl<'a> Folders<'a> {
             }
             None => "No pid and no script shows who works on an item, so this only advises.",
         };
-        sketch.add_workers(workers);
-        uses.add_scratch_files(&self.parent.join(name), &claimed_path, &items, &unclaimed, sketch);
-        let parts = |name: &str| name.split(|letter: char| !letter.is_alphanumeric()).count();
-        let has_a_usual_name =
-            |name: &&str| unclaimed.iter().any(|other| parts(other) == parts(name));
-        let may_keep_a_tag = addition.is_some()
-            && tag.is_none()
-            && !has_worker_folders
-            && (claimed.is_empty() || !claimed.iter().all(has_a_usual_name));
         let rule = Rule::new(basis)
-            .with("path", format!("{claimed_path}/{items}"))
-            .with("id_in_name", tag.map(|tag| tag.0.to_string()))
+            .with("path", pattern)
+            .with("id_in_name", claims.tag.as_ref().map(|tag| tag.0.to_string()))
             .with("owner", by_pid.unwrap_or_else(|| json!({"workers": sketch.owners(workers)})));
-        let by_hand = format!("move it back to {}", path(pending));
-        sketch.claims.push(match may_keep_a_tag {
+        let by_hand = format!("move it back to {}", inside(self.parent, self.stages.pending));
+        match claims.may_keep_a_tag(unclaimed) {
             true => rule.with("advice", format!(
                 "if its worker is gone, {by_hand}, without what the worker has added to its name. \
                  For a repair, describe that name in `path` and `id_in_name`, and add `repair: requeue` here in health.yaml"
             )),
             false => rule.repaired_if(has_evidence, json!("requeue"), &by_hand),
-        });
+        }
     }
 
     /// Says so if a worker moves done items on, since they may then not be done.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::code::{MOVES, REMOVALS, assignment, has_any, statements, with_variables};
+use super::code::{MOVES, REMOVALS, WRITES, assignment, has_any, statements, with_variables};
 use super::item_paths::{PathUse, item_paths};
 use super::script::Script;
 use super::sketch::{Rule, Sketch};
@@ -10,7 +10,7 @@ use super::survey::{Survey, inside};
 use super::{drafts, words};
 
 pub(super) struct StageUses<'a> {
-    workers: &'a [&'a Script],
+    pub workers: &'a [&'a Script],
     /// The paths that they form by adding a suffix.
     uses: Vec<PathUse<'a>>,
 }
@@ -22,7 +22,8 @@ fn is_written_first(used: &PathUse<'_>) -> bool {
     let names_it = |code: &str| code.contains(tail) || has_any(code, &variables);
     let writes = |statement: &str| {
         statement.split_once('>').is_some_and(|(source, _)| !names_it(source))
-            || has_any(statement, &["-o", "w", "wb", "writeFile", "writeFileSync", "write_text"])
+            || has_any(statement, &WRITES)
+            || has_any(statement, &["-o"])
     };
     let mut acts = used.statements.iter().filter(|statement| assignment(statement).is_none());
     // A plain extension may be that of an item that has yet to come.

@@ -2,7 +2,7 @@
 
 use regex_lite::Regex;
 
-use super::code::{MOVES, assignment, has_any, statements, with_variables};
+use super::code::{MOVES, WRITES, assignment, has_any, statements, with_variables};
 use super::item_paths::TESTS;
 use super::script::Script;
 use super::words;
@@ -41,9 +41,7 @@ pub(super) fn makes(script: &Script, file: &str) -> bool {
         words::has_any(code, "jq cat source load loads read") || code.trim_start().starts_with(". ")
     };
     let writes = |code: &str| {
-        has_any(code, &["writeFile", "writeFileSync", "write_text", "w"])
-            || has_any(code, &MOVES)
-            || (script.is_shell() && code.contains('>'))
+        has_any(code, &WRITES) || has_any(code, &MOVES) || (script.is_shell() && code.contains('>'))
     };
     let only_names_it = |code: &str| assignment(code).is_some() && !has_any(code, &["open"]);
     let has_a_default = |line: &str| {
