@@ -83,3 +83,16 @@ fn quick_workers_of_one_item_each_go_on_beside_a_slow_one() {
     let keep = "cd q; health keep . --layout ../layout.yaml -y --workers 2 -- sh w.sh";
     assert!(!project.shell(keep).exits(0).out.contains("quits at once"));
 }
+
+#[test]
+fn workers_that_quit_beside_one_that_is_then_killed_have_not_died() {
+    let project = Project::new();
+    project.set_layout("queues: [{pending: todo, done: done}]");
+    let worker = "[ -e killed ] && { mv todo/* done; exit 0; }\n\
+        mkdir only 2>/dev/null || { echo already running; touch refused; exit 1; }\n\
+        until [ -e refused ]; do sleep 0.05; done; sleep 0.15; touch killed; kill -9 $$";
+    with_files(&project, &[("w.sh", worker), ("todo/1", ""), ("todo/2", ""), ("done/", "")]);
+    let keep = "cd q; health keep . --layout ../layout.yaml -y --workers 2 -- sh w.sh";
+    project.shell(keep).exits(0).says("beside a live one; its last output was: already running");
+    project.shell("health log q --layout layout.yaml").says("1 worker died");
+}

@@ -19,6 +19,8 @@ pub(super) struct Attribution {
     pub productive: HashSet<String>,
     /// The exits that the next look will explain.
     pub exits: Vec<Ended>,
+    /// What each worker last printed before its latest exit.
+    pub last_lines: HashMap<String, String>,
     /// Each worker that has died since the last repair explains one item with no owner.
     pub deaths: usize,
     /// The ctime of the newest claim when items left behind were last looked for.
@@ -35,6 +37,7 @@ impl Attribution {
             holders: HashMap::new(),
             productive: HashSet::new(),
             exits: Vec::new(),
+            last_lines: HashMap::new(),
             deaths: 0,
             newest_examined: None,
             last_success: now,

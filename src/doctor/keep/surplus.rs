@@ -48,11 +48,10 @@ impl Keeper<'_> {
             _ => self.surplus.has_failed,
         };
         let is_surplus = |ended: &&Ended| has_quit_at_once(ended) && !may_have_worked(ended);
-        // The one beside which they quit may have just finished.
-        let had_another = live > 0
-            || (self.surplus.has_done && exits.iter().any(|ended| ended.exit_code == Some(0)));
-        let left_no_claim = snapshot.claims().count() <= live;
-        let surplus = exits.iter().filter(|_| had_another && left_no_claim).filter(is_surplus);
+        // The one beside which they quit may have just ended too.
+        let at_work = live + exits.iter().filter(|ended| !is_surplus(ended)).count();
+        let is_possible = at_work > 0 && snapshot.claims().count() <= at_work;
+        let surplus = exits.iter().filter(|_| is_possible).filter(is_surplus);
         let ids: Vec<String> = surplus.map(|ended| ended.id.clone()).collect();
         let Some(last) = ids.last() else {
             // One exit that is in doubt does not undo what many have shown.
@@ -65,7 +64,7 @@ impl Keeper<'_> {
         self.surplus.rounds = if is_the_same { self.surplus.rounds + 1 } else { 1 };
         self.surplus.next_try = self.now() + TIME_BETWEEN_TRIES;
         if self.surplus.rounds == ROUNDS && live > 0 {
-            let line = self.trouble_of_worker(last).line;
+            let line = self.attribution.last_lines.get(last);
             let message = format!(
                 "beside {}, each further one quits at once{}. The keeper tries for more only every {}",
                 text::counted(live, "worker"),

@@ -132,6 +132,10 @@ impl Keeper<'_> {
                     self.timeouts.last_death = Some(self.doctor.system.now());
                 }
             }
+            // The next release marks its output as read.
+            let line = self.trouble_of_worker(&ended.id).line;
+            self.attribution.last_lines.remove(&ended.id);
+            self.attribution.last_lines.extend(line.map(|line| (ended.id.clone(), line)));
             // Only the next look shows whether such a worker has crashed, or was one too many.
             if !has_quit_at_once(&ended) {
                 events.push((ended.id.clone(), self.exit_event(&ended, false)));
@@ -154,7 +158,7 @@ impl Keeper<'_> {
 
     /// Its kind and its message.
     fn exit_event(&self, ended: &Ended, was_surplus: bool) -> (&'static str, String) {
-        let line = self.trouble_of_worker(&ended.id).line;
+        let line = self.attribution.last_lines.get(&ended.id);
         let last = line.map(|line| format!("; its last output was: {line}")).unwrap_or_default();
         let (kind, how) = match ended.exit_code {
             _ if ended.was_killed => ("exit", "was ended by `--kill-stuck`".to_owned()),
