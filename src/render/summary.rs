@@ -3,7 +3,7 @@
 use super::table::{cell, table};
 use crate::base::json::word;
 use crate::base::text::{counted, escaped};
-use crate::model::{CheckStatus, Progress, RepairOutcome, Report, Status};
+use crate::model::{CheckStatus, Progress, RepairOutcome, Report, RunState, Status};
 
 const BAR_WIDTH: usize = 10;
 
@@ -76,9 +76,15 @@ pub(crate) fn all(reports: &[Report]) -> String {
         },
     );
     let healthy = reports.iter().filter(|report| report.status == Status::Healthy).count();
+    // Sound files alone must not read as if all were well.
+    let stalled = reports.iter().filter(|report| report.run_state == Some(RunState::Stalled));
+    let stalled = match stalled.count() {
+        0 => String::new(),
+        count => format!("; {count} stalled, with items left and no worker"),
+    };
     let heading = ["RUN", "STATUS", "STATE", "STEP", "PROGRESS", "WORKERS", "WORST FINDING"];
     format!(
-        "{}{}\n{}, {healthy} healthy\n",
+        "{}{}\n{}, {healthy} healthy{stalled}\n",
         repairs.collect::<String>(),
         table(heading, rows),
         counted(reports.len(), "run")

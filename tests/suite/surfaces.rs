@@ -50,7 +50,7 @@ fn all_finds_runs_of_any_layout_and_exits_with_the_worst() {
     all(&[".planning", "deep"])
         .exits(12)
         .says("██████░░░░ 3/5")
-        .says("4 runs, 2 healthy")
+        .says("4 runs, 2 healthy; 3 stalled")
         .says("do not add up");
     all(&[".planning", "--fix", "--dry-run"]).exits(12).says("[planned] wrecked");
     all(&[".planning", "--fix", "--yes"]).exits(0).says("[applied] drifted");
