@@ -64,7 +64,7 @@ locks:
     stale_after: 10s
     repair_after: 10m
     repair: remove
-  - path: *anywhere
+  - path: [*anywhere, "**/.lock"]
     sweep: only
     type: folder
     content: empty

@@ -8,7 +8,7 @@ use super::sharing::dedup_sharing_note;
 use super::{Doctor, Finder, RunSearch};
 use crate::base::{Error, Severity, text, time};
 use crate::layout::{DOCTOR_FOLDER, OWN_LAYOUT_FILE};
-use crate::model::{Action, Options, Origin, Report, Run, Snapshot, Sweep, SweepOrigin};
+use crate::model::{Action, Options, Origin, Owner, Report, Run, Snapshot, Sweep, SweepOrigin};
 use crate::observe::{self, Store, Suspects, SweptRuns, looks_like_a_lock, named_folder};
 use crate::repairs::Consent;
 use crate::repairs::journal::Operation;
@@ -181,6 +181,8 @@ impl Doctor {
         report.judged = snapshot
             .leftovers
             .iter()
+            // Only its age could show that such a lock is stale.
+            .filter(|verdict| verdict.is_stale() || !matches!(verdict.owner, Owner::Unrecorded))
             .map(|verdict| snapshot.run.path().join(&verdict.found.path))
             .collect();
         let command = self.sweep_command_line(&snapshot.run, &swept.top);

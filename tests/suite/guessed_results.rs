@@ -87,13 +87,28 @@ fn a_sweep_finds_a_file_of_jobs_of_any_name_beside_a_script() {
         project.write(&format!("{folder}/letters.json"), jobs);
         project.write(
             &format!("{folder}/send.js"),
-            "load('letters.json'); if (m.status == 'queued') m.status = 'sending'",
+            "m.status = 'sending'; save('letters.json'); m.status = 'sent'",
         );
     }
     project.write("app/tsconfig.json", r#"{"strict": true}"#);
     project.write("app/index.js", "");
     let sweep = project.shell("health sweep . --json").json();
     assert_eq!(sweep["without_layout"], json!([project.root.join("mailer")]));
+}
+
+#[test]
+fn a_sweep_names_a_pipeline_with_a_list_of_done_items_and_a_lock_with_no_holder() {
+    let project = Project::new();
+    let script = "p = load('p-done.json'); for (f of readdirSync('input')) p.processed.push(f)";
+    with_files(&project, &[("index.js", script), ("input/a.md", ""), ("input/b.md", "")]);
+    project.put("p-done.json", r#"{"processed": ["a.md"]}"#);
+    assert_eq!(project.sweep(&[]).json()["without_layout"], json!([project.root.join("q")]));
+
+    with_files(&project, &[(".lock/", ""), ("other/x.lock/", "")]);
+    let locks = json!([project.root.join("q/.lock"), project.root.join("q/other/x.lock")]);
+    assert_eq!(project.sweep(&[]).exits(0).json()["unjudged"], locks);
+    project.let_pass(3600);
+    assert_eq!(project.sweep(&[]).alarms(), ["lockfiles .lock", "lockfiles other/x.lock"]);
 }
 
 #[test]

@@ -313,3 +313,16 @@ fn a_gate_for_which_the_layout_has_no_rule_does_not_pass() {
     project.shell("health q --only invariant").exits(5).says("defines anything for this check");
     project.shell("health q --only invariant,orphans").exits(0);
 }
+
+#[test]
+fn a_torn_state_json_with_the_jobs_belongs_to_the_script_that_names_it() {
+    let project = Project::new();
+    let script = "s = load(open('state.json'))\nj['status'] = 'running'\nj['status'] = 'done'";
+    with_files(&project, &[("worker.py", script)]);
+    project.put("state.json", "");
+    project.write("copy.json", r#"{"jobs": [{"status": "pending"}, {"status": "done"}]}"#);
+    let report = project.shell("health ./q --skip disk").exits(1).says("state.json is not whole");
+    assert!(!report.out.contains("ultra"), "{}", report.out);
+    project.shell("health init q && health restore q --checkpoint copy.json --yes").exits(0);
+    project.shell("rm q/health.yaml; health init q; health q").says("1 done, 0 failed, 1 left");
+}

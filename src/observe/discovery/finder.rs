@@ -162,8 +162,9 @@ impl Finder {
             name.or(own_name.as_deref()).unwrap_or("pipeline"),
             &is_known,
         );
-        let has_items = layout.as_ref().is_some_and(|layout| layout.has_items);
-        known.filter(|_| !has_items).map_or(Ok(()), refuse)?;
+        let is_another =
+            layout.as_ref().is_some_and(|layout| layout.has_items || layout.names_a_torn_file);
+        known.filter(|_| !is_another).map_or(Ok(()), refuse)?;
         Ok(layout.map(|layout| Guess { folder, file, layout }))
     }
 

@@ -46,7 +46,7 @@ pub(super) fn may_be_a_lock(name: &str) -> bool {
 pub(crate) fn looks_like_a_lock(system: &dyn System, path: &Path) -> bool {
     let is_small = |stat: Stat| match stat.stamp.kind {
         FileKind::Folder => {
-            path.extension().is_some()
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'.'))
                 && system.list_first(path, 4).is_ok_and(|entries| entries.len() < 4)
         }
         FileKind::File => {

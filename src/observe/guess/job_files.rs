@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::done_lists::says_done;
 use super::job_owners::{owner_by_pid, pid_field};
 use super::jobs::{self, Jobs};
 use super::script::Script;
@@ -238,15 +239,17 @@ fn add_running_file(survey: &Survey<'_>, file: &Path, text: &str, sketch: &mut S
     }
 }
 
-/// A quick test of a file's start, for a field such as `"status": "queued"`.
+/// A quick test of a file's start, for a field such as `"status": "queued"` or `"processed": [`.
 pub(crate) fn begins_like_jobs(system: &dyn System, file: &Path) -> bool {
     const START: u64 = 8192;
     let Ok((bytes, _)) = system.read(file, 0, START) else { return false };
     let text = encoding::decode(&bytes);
     let pieces: Vec<&str> = text.split('"').collect();
-    pieces.windows(3).any(|field| {
-        field[1].trim() == ":"
-            && words::has_any(field[0], jobs::STAGE_FIELDS)
-            && words::meaning(field[2]).is_some()
+    pieces.windows(3).any(|field| match field[1].trim().strip_prefix(':').map(str::trim_start) {
+        Some("") => {
+            words::has_any(field[0], jobs::STAGE_FIELDS) && words::meaning(field[2]).is_some()
+        }
+        Some(value) => value.starts_with(['[', '{']) && says_done(field[0]),
+        None => false,
     })
 }

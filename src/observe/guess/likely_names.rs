@@ -9,7 +9,12 @@ use crate::layout::Stage;
 use crate::sys::{Entry, FileKind, Listing};
 
 /// A file that suggests a pipeline has one of these at its end.
-pub(in crate::observe) const FILE_ENDINGS: [&str; 14] = [
+pub(in crate::observe) const FILE_ENDINGS: [&str; 19] = [
+    "done.txt",
+    "done.json",
+    "processed.txt",
+    "processed.json",
+    "completed.txt",
     ".done",
     ".processing",
     ".wip",

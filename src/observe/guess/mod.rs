@@ -55,6 +55,8 @@ pub(crate) struct GuessedLayout {
     pub doubts: Vec<String>,
     /// Whether it has a queue or claims, and not only locks or torn files.
     pub has_items: bool,
+    /// Whether a script of the folder names a file that is torn, and so shows whose it is.
+    pub names_a_torn_file: bool,
     /// Whether the folder holds a worker's script too.
     pub has_scripts: bool,
 }
@@ -97,6 +99,7 @@ pub(super) fn layout(
         return None;
     }
     let torn = sketch.parses.first().cloned();
+    let names_a_torn_file = torn.as_ref().is_some_and(|file| survey.scripts.mention(file));
     counters::guess(&survey, &mut sketch);
     let unread = torn.filter(|_| sketch.queues.is_empty() || sketch.counters.is_empty());
     if let Some(file) = &unread {
@@ -128,6 +131,7 @@ pub(super) fn layout(
     (!sketch.is_empty()).then(|| GuessedLayout {
         doubts,
         has_items,
+        names_a_torn_file,
         has_scripts,
         text: sketch.into_yaml(name),
     })

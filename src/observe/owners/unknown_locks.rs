@@ -20,7 +20,7 @@ pub(crate) fn unknown_lock(system: &dyn System, run: &Run) -> Option<PathBuf> {
         path.file_name().and_then(|name| name.to_str()).is_some_and(is_lock_name)
             && !path.ancestors().any(|part| layout.all_rules().any(|(.., rule)| rule.matches(part)))
             && !system.stat(&full, Symlink::Keep).is_ok_and(is_empty)
-            && (path.file_name() == Some(".lock".as_ref()) || looks_like_a_lock(system, &full))
+            && looks_like_a_lock(system, &full)
     };
     let mut waiting = VecDeque::from([PathBuf::new()]);
     for _ in 0..MOST_FOLDERS {
