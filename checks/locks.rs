@@ -119,6 +119,10 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
             lock_finding(codes::LOCK_UNDECIDED, format!("{held}, and is left alone"))
                 .advice("move its items out of it, and it can be removed")
         }
+        _ if lock.is_undecided() && rule.undecided.is_some() => {
+            let note = codes::LOCK_UNDECIDED.finding(format!("{path} cannot be judged"));
+            leftover::with_advice(snapshot, &lock.found, note.path(&lock.found.path))
+        }
         _ if lock.is_undecided() => with_break_advice(
             lock_finding(codes::LOCK_UNDECIDED, format!("{held}, and its holder cannot be judged")),
             break_advice,

@@ -59,7 +59,7 @@ pub(crate) struct LeftoverRule {
     /// For a lock: its file stays when it is free. Only its holder is reported, as a note.
     #[serde(default)]
     pub stays: bool,
-    /// For a claim: why the doctor cannot judge it. With no live owner, the check is then unknown.
+    /// For a claim or a lock: why the doctor cannot judge it. With no live owner, the check is then unknown.
     pub undecided: Option<String>,
     /// What its name means, for the report.
     pub name_is: Option<Naming>,

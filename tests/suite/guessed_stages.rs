@@ -96,7 +96,8 @@ fn a_claim_that_no_script_removes_may_be_that_of_a_done_item() {
     with_files(&project, &[("w.sh", script), ("pages/2.md", ""), ("claims/2/", ""), ("out/", "")]);
     project.shell("health init q").exits(0);
     assert!(!project.get("health.yaml").contains("claims/2"));
-    project.shell(RECOVER).says("may mark an item that is done");
+    let report = project.shell(RECOVER).exits(5).says("may mark an item that is done");
+    assert!(!report.says("has no whole result").out.contains("stale lock:"));
     assert!(project.has("q/claims/2"));
 }
 

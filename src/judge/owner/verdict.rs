@@ -172,6 +172,13 @@ impl OwnerJudge<'_> {
             Owner::Unrecorded if workers_are_hidden => {
                 ages.repair = ages.repair.max(UNSEEN_OWNER_GRACE)
             }
+            // No holder that is about to be written would decide it.
+            Owner::Undecided(_)
+                if found.family == Family::Lock
+                    && found.rule(self.layout).is_some_and(|rule| rule.undecided.is_some()) =>
+            {
+                ages.report = Duration::ZERO
+            }
             // With no worker at work, nobody is about to write its holder into it.
             Owner::Undecided(_)
                 if found.family == Family::Lock

@@ -33,9 +33,9 @@ pub(super) fn validate(
         "`stays` is for a lock with no `repair`",
     )?;
     require(
-        rule.undecided.is_none() || (family == Family::Claim && only_advises),
+        rule.undecided.is_none() || (family != Family::Draft && only_advises),
         place,
-        "`undecided` is for a claim with no `repair`",
+        "`undecided` is for a claim or a lock with no `repair`",
     )?;
     require(
         rule.command.is_none() || only_advises,

@@ -88,7 +88,8 @@ pub(super) fn rule(survey: &Survey<'_>, lock: &Lock, sketch: &mut Sketch) -> Opt
             "if the folder around it is a lock, remove the folder. If not, remove only this file",
         )
     } else if !is_released && !takers.is_empty() && lock.name.contains('*') {
-        rule.with("advice", "no script removes it, so it may mark an item that is done. Remove it only if that item has no whole result")
+        rule.with("undecided", "no script removes it, so it may mark an item that is done")
+            .with("advice", "remove it only if its item has no whole result")
     } else {
         rule.repaired_if(is_released, json!("remove"), "remove it")
     })
