@@ -92,3 +92,26 @@ fn a_list_of_done_items_in_json_is_guessed_before_it_exists() {
         project.shell("health init q && cat q/health.yaml").exits(0).says(done);
     }
 }
+
+#[test]
+fn items_that_get_another_ending_when_they_are_done_are_counted() {
+    for (name, keeps_its_pattern) in [
+        ("$n.ok", false),
+        ("$n.$(date +%s)", false),
+        ("$n", true),
+        ("$n; mv out/$n.gz archive/$n.gz", true),
+        ("$(date +%s)-$n", true),
+    ] {
+        let project = Project::new();
+        let script = MOVES.replace(".$$", "").replace("archive/$n", &format!("archive/{name}"));
+        with_files(&project, &[("w.sh", &script), ("inbox/a.log", ""), ("inbox/b.log", "")]);
+        let init = project.shell("health init q").exits(0);
+        assert!(keeps_its_pattern || !init.out.contains("paired"), "{}", init.out);
+        assert_eq!(
+            project.get("health.yaml").contains("items: \"*.log"),
+            keeps_its_pattern,
+            "{name}"
+        );
+        project.shell(KEEP).exits(0).says("2 done, 0 failed, 0 left");
+    }
+}

@@ -1,4 +1,4 @@
-//! Reads from a script what a worker adds to an item's path when it claims it.
+//! Reads from a script what a worker adds to an item's path when it claims or ends it.
 //!
 //! A folder with nothing in progress does not show that, and a requeue must take it off again.
 
@@ -8,6 +8,7 @@ use regex_lite::Regex;
 
 use super::code::{MOVES, OWN_PID, has_any, statements, tokens, with_variables};
 use super::script::Script;
+use super::words;
 use crate::base::text;
 
 /// Stand for the folder, a pid and any other value in a simplified statement.
@@ -33,12 +34,43 @@ static PID_IN_CODE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("it is valid")
 });
 
-/// Looks at the first move that names `folder`, by itself or through a variable.
+/// Where a move puts an item, in the marks of a simplified statement.
+struct Target<'a> {
+    statement: &'a str,
+    path: String,
+    /// Whether the script makes that path as a folder.
+    is_a_folder: bool,
+}
+
+/// By the first move into the folder.
 pub(super) fn addition(script: &Script, folder: &str) -> Option<Addition> {
+    let Target { path, is_a_folder, .. } = targets(script, folder).into_iter().next()?;
+    if is_a_folder { Some(worker_folder(&path)) } else { addition_in(&path) }
+}
+
+/// Whether all that is moved there gets another ending than those of `extensions`, as in `done/$name.ok`.
+pub(super) fn gets_another_ending(script: &Script, folder: &str, extensions: &[&str]) -> bool {
+    let targets = targets(script, folder);
+    !targets.is_empty()
+        && targets.into_iter().all(|Target { statement, path, is_a_folder }| {
+            let ending = path.strip_prefix(VALUE).and_then(|rest| rest.rsplit_once('.'));
+            !is_a_folder
+                && ending.is_some_and(|(_, ending)| match ending {
+                    // Any other value may be the item's own extension.
+                    VALUE => words::has_any(statement, "date time timestamp now"),
+                    _ => !extensions.contains(&ending) && !words::has_any(ending, words::TEMPORARY),
+                })
+        })
+}
+
+/// Of each move that names `folder`, by itself or through a variable.
+fn targets<'a>(script: &'a Script, folder: &str) -> Vec<Target<'a>> {
     let statements: Vec<&str> = statements(&script.text).collect();
     let names = with_variables(&statements, folder);
     let any_name = text::joined(names.iter().map(|name| regex_lite::escape(name)), "|");
-    let mention = Regex::new(&format!(r"\$?\{{(?:{any_name})\}}|\$?\b(?:{any_name})\b")).ok()?;
+    let mention = Regex::new(&format!(r"\$?\{{(?:{any_name})\}}|\$?\b(?:{any_name})\b"));
+    let Ok(mention) = mention else { return Vec::new() };
+    let mut targets = Vec::new();
     let mut paths: Vec<(&str, String)> = Vec::new();
     let is_made = |variable: &str| {
         statements.iter().any(|statement| {
@@ -56,18 +88,17 @@ pub(super) fn addition(script: &Script, folder: &str) -> Option<Addition> {
         if has_any(statement, &MOVES) {
             let by_variable =
                 || paths.iter().rev().find(|(variable, _)| has_any(statement, &[variable]));
-            match (&path, by_variable()) {
-                (None, Some((variable, path))) if is_made(variable) => {
-                    return Some(worker_folder(path));
-                }
-                (Some(path), _) | (None, Some((_, path))) => return addition_in(path),
-                (None, None) => {}
-            }
+            let (path, is_a_folder) = match (path, by_variable()) {
+                (Some(path), _) => (path, false),
+                (None, Some((variable, path))) => (path.clone(), is_made(variable)),
+                (None, None) => continue,
+            };
+            targets.push(Target { statement, path, is_a_folder });
         } else if let Some((before, _)) = statement.split_once('=') {
             paths.extend(tokens(before).last().zip(path));
         }
     }
-    None
+    targets
 }
 
 /// What follows the folder in a path, with no quotes, and with a mark for each value.

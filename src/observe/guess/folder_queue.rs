@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::claim_paths::{Addition, addition};
+use super::claim_paths::{Addition, addition, gets_another_ending};
 use super::lock_shapes::pid_in_file;
 use super::script::Script;
 use super::sketch::{GuessedQueue, Rule, Sketch, choice, named};
@@ -204,13 +204,19 @@ impl<'a> Folders<'a> {
         let is_like_a_sample = |name: &&str| {
             samples.is_empty() || samples.iter().any(|sample| extension(sample) == extension(name))
         };
-        let ends = [self.stages.done, self.stages.failed].map(|stage| self.items(stage));
-        let ends_alike =
-            ends.iter().all(|names| names.is_empty() || names.iter().any(is_like_a_sample));
-        let mut extensions = unclaimed.iter().chain(&samples).filter_map(|name| extension(name));
+        let extensions: Vec<&str> =
+            unclaimed.iter().chain(&samples).filter_map(|name| extension(name)).collect();
+        let ends_alike = [self.stages.done, self.stages.failed].into_iter().flatten().all(|end| {
+            match &self.items(Some(end))[..] {
+                [] => {
+                    !uses.workers.iter().any(|script| gets_another_ending(script, end, &extensions))
+                }
+                names => names.iter().any(is_like_a_sample),
+            }
+        });
         let takes_any_type = items != "*"
             && !uses.workers.is_empty()
-            && !extensions.any(|extension| self.survey.scripts.mention(extension));
+            && !extensions.iter().any(|extension| self.survey.scripts.mention(extension));
         let holds_only_items = |(_, name): (Stage, &str)| {
             let entries = self.survey.folders.get(&self.parent.join(name)).into_iter();
             let names = entries.flat_map(Listing::iter).map(|entry| entry.name.as_encoded_bytes());

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::claim_paths::gets_another_ending;
 use super::code::is_code;
 use super::item_paths::item_paths;
 use super::item_sets::{ItemSet, marks_a_stage};
@@ -75,6 +76,13 @@ fn pair_by_script(
         (None, Some((start, tail))) => format!("{start}*{}", tail.rsplit('}').next()?),
         // The files of done items would have shown the pair.
         (None, None) if queue.count_at(Stage::Done) > 0 || !queue.has_paths() => return None,
+        // A done item's name would not give its result's.
+        (None, None)
+            if queue.rule.text("items").is_none()
+                && workers.iter().any(|script| gets_another_ending(script, done, &[])) =>
+        {
+            return None;
+        }
         (None, None) => {
             survey.folders.contains_key(Path::new(done)).then(|| format!("{done}/*"))?
         }
