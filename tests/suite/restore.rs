@@ -93,6 +93,19 @@ fn a_keeper_gives_up_on_a_file_of_jobs_that_a_kill_has_torn() {
 }
 
 #[test]
+fn a_keeper_waits_for_a_file_of_jobs_that_an_earlier_step_will_make() {
+    let project = Project::new();
+    project.set_layout(
+        "state: {file: s.json}
+queues: [{file: j.json, records: '*', stage_field: s, pending: todo, done: done, worked_when: {step: work}}]",
+    );
+    project.put("s.json", r#"{"step": "plan"}"#);
+    let plan = r#"sleep 2; echo '[{"s": "todo"}]' >q/j.json; echo '{"step": "work"}' >q/s.json"#;
+    let keep = "health keep ./q --layout layout.yaml -y --workers 1 --interval 200ms -- sed -i.old s/todo/done/ q/j.json";
+    project.shell(&format!("({plan}) & {keep}")).exits(0).says("1 done");
+}
+
+#[test]
 fn a_lost_list_of_done_items_comes_back_from_a_keepers_copy() {
     for (done, content, damage) in [
         ("done.txt", "a\nb\n", "rm done.txt"),

@@ -213,12 +213,15 @@ impl Keeper<'_> {
         (!may_be_released && !may_be_repaired).then(|| unrepaired.unwrap_or(stranded))
     }
 
-    /// A live worker may yet write the file anew.
+    /// A live worker may yet write the file anew, and an earlier step may yet make it.
     fn damage_to_the_queue(&self, snapshot: &Snapshot) -> Option<String> {
         if !self.pool.workers().is_empty() || snapshot.live_workers().next().is_some() {
             return None;
         }
         let (queue, folders) = snapshot.queues().nth(self.queue)?;
+        if snapshot.why_not_worked(queue).is_some() {
+            return None;
+        }
         let unreadable = folders.unreadable().filter(|_| !queue.has_folders()).map(String::from);
         // A list that was gone from the start may have been deleted for a new run.
         let mut damaged = snapshot.facts.damaged_queue_files.iter();
