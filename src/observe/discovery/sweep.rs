@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use rayon::slice::ParallelSliceMut;
 
 use super::finder::Finder;
 use super::journal_location::with_journal_location;
@@ -16,7 +17,9 @@ use crate::base::Error;
 use crate::layout::{Layout, LeftoverRule, OWN_LAYOUT_FILE, Used};
 use crate::model::{Origin, Run, SweepOrigin};
 use crate::observe::guess::begins_like_jobs;
-use crate::observe::guess::likely_names::{may_hold_jobs, may_work_on_jobs, suggests_a_pipeline};
+use crate::observe::guess::likely_names::{
+    has_a_script, is_passed_over, may_hold_jobs, suggests_a_pipeline,
+};
 use crate::observe::walk::walker::{Collected, Folder, walk};
 use crate::sys::{Entry, FileKind, Listing, parallel, real};
 
@@ -60,7 +63,6 @@ struct Enclosing {
 
 struct Sweep<'a> {
     finder: &'a Finder,
-    top: &'a Path,
     marks: NameFilter,
     rules_anywhere: NameFilter,
     /// Maps each mount point to whether its filesystem is virtual, like `/proc`.
@@ -69,8 +71,8 @@ struct Sweep<'a> {
     unreadable: Collected<(PathBuf, Result<Run, Error>)>,
     lock_like: Collected<PathBuf>,
     pipeline_like: Collected<PathBuf>,
-    /// With their depths.
-    json_beside_scripts: Collected<(usize, PathBuf)>,
+    /// With their depths. As texts, they sort faster than as paths.
+    json_beside_scripts: Collected<(usize, OsString)>,
 }
 
 /// What the walk has noticed, and no layout has judged.
@@ -90,7 +92,6 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> (SweptRuns, Suspects) {
 
     let sweep = Sweep {
         finder,
-        top,
         marks: NameFilter::of_marks(finder.layouts()),
         rules_anywhere: NameFilter::of_rules_anywhere(finder.layouts()),
         mounts,
@@ -134,19 +135,19 @@ pub(crate) fn sweep(finder: &Finder, top: &Path) -> (SweptRuns, Suspects) {
         (path.clone(), run.as_ref().ok().map(|run| run.layout().name.clone()))
     });
     let mut pipelines = sweep.pipeline_like.take();
-    pipelines.extend(folders_with_jobs(sweep.json_beside_scripts.take()));
+    pipelines.extend(folders_with_jobs(top, sweep.json_beside_scripts.take()));
     (found, Suspects { locks: sweep.lock_like.take(), pipelines })
 }
 
 /// Only the files nearest to the top are read.
-fn folders_with_jobs(mut files: Vec<(usize, PathBuf)>) -> impl Iterator<Item = PathBuf> {
+fn folders_with_jobs(top: &Path, mut files: Vec<(usize, OsString)>) -> Vec<PathBuf> {
     const MOST_FILES: usize = 300;
-    files.sort_unstable();
-    files.truncate(MOST_FILES);
-    let folder = |(_, file): (usize, PathBuf)| {
-        begins_like_jobs(real(), &file).then(|| file.parent().map(Path::to_owned))?
-    };
-    parallel::map(files, folder).into_iter().flatten()
+    files.par_sort_unstable();
+    let files = files.iter().map(|(_, file)| Path::new(file));
+    let files = files.filter(|file| !is_passed_over(file.strip_prefix(top).unwrap_or(file)));
+    let folder =
+        |file: &Path| begins_like_jobs(real(), file).then(|| file.parent())?.map(Path::to_owned);
+    parallel::map(files.take(MOST_FILES).collect(), folder).into_iter().flatten().collect()
 }
 
 impl Sweep<'_> {
@@ -195,10 +196,9 @@ impl Sweep<'_> {
     fn note_json_beside_scripts(&self, folder: &Folder<'_>, entries: &Listing) {
         const MOST_OF_A_FOLDER: usize = 10;
         let mut files = entries.iter().filter(|entry| may_hold_jobs(*entry)).peekable();
-        let below_top = || folder.path.strip_prefix(self.top).unwrap_or(&folder.path);
-        if files.peek().is_some() && may_work_on_jobs(below_top(), entries) {
+        if files.peek().is_some() && has_a_script(entries) {
             for file in files.take(MOST_OF_A_FOLDER) {
-                self.json_beside_scripts.add((folder.depth, folder.path.join(file.name)));
+                self.json_beside_scripts.add((folder.depth, folder.path.join(file.name).into()));
             }
         }
     }

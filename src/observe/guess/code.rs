@@ -4,8 +4,10 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-pub(super) const CODE: &str =
-    "sh bash zsh ksh py js mjs cjs ts mts rb pl pm php go rs c cpp java lua ps1 R jl";
+pub(super) const CODE: [&str; 23] = [
+    "sh", "bash", "zsh", "ksh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "pm", "php",
+    "go", "rs", "c", "cpp", "java", "lua", "ps1", "R", "jl",
+];
 
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter))
@@ -15,8 +17,7 @@ pub(super) fn tokens(text: &str) -> impl Iterator<Item = &str> {
 }
 
 pub(super) fn is_code(name: &str) -> bool {
-    name.rsplit_once('.')
-        .is_some_and(|(_, extension)| CODE.split(' ').any(|known| known == extension))
+    name.rsplit_once('.').is_some_and(|(_, extension)| CODE.contains(&extension))
 }
 
 /// A pattern for a program's own pid, in Python, Node and Ruby.

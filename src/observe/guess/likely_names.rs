@@ -63,8 +63,11 @@ pub(in crate::observe) fn may_hold_jobs(entry: Entry<'_>) -> bool {
         && !name.starts_with(b".")
 }
 
-/// Whether a folder with such a file also has a script, and is not among other people's code or samples.
-pub(in crate::observe) fn may_work_on_jobs(below_top: &Path, entries: &Listing) -> bool {
-    !below_top.iter().any(|name| NOT_SURVEYED.iter().any(|skipped| name == *skipped))
-        && entries.iter().any(|entry| entry.name.to_str().is_some_and(is_code))
+pub(in crate::observe) fn has_a_script(entries: &Listing) -> bool {
+    entries.iter().any(|entry| entry.name.to_str().is_some_and(is_code))
+}
+
+/// Whether the path lies among other people's code, or samples.
+pub(in crate::observe) fn is_passed_over(below_top: &Path) -> bool {
+    below_top.iter().any(|name| NOT_SURVEYED.iter().any(|skipped| name == *skipped))
 }

@@ -39,6 +39,7 @@ impl Scripts {
                 .and_then(|path| path.rsplit('/').next()?.rsplit_once('.'))
                 .map(|(_, extension)| extension);
             let is_among = |list: &str| list.split(' ').any(|known| Some(known) == extension);
+            let is_source = extension.is_some_and(|extension| CODE.contains(&extension));
             tried_without_extension += usize::from(extension.is_none());
             let may_have_shebang =
                 extension.is_none() && tried_without_extension <= MOST_TRIED_WITHOUT_EXTENSION;
@@ -47,13 +48,13 @@ impl Scripts {
             if scripts.len() >= MOST_SCRIPTS || bytes_read >= MOST_BYTES {
                 break;
             }
-            let Some(bytes) = (is_among(CODE) || is_settings || may_have_shebang)
+            let Some(bytes) = (is_source || is_settings || may_have_shebang)
                 .then(|| survey.read(&path, LARGEST_SCRIPT))
                 .flatten()
             else {
                 continue;
             };
-            let is_code = is_among(CODE) || bytes.starts_with(b"#!");
+            let is_code = is_source || bytes.starts_with(b"#!");
             if is_code || is_settings {
                 bytes_read += bytes.len();
                 let script = Script::new(path, &bytes, is_code);
