@@ -80,17 +80,15 @@ fn targets<'a>(
     is_damaged: impl Fn(&Restorable<'_>) -> bool,
 ) -> Result<Vec<Restorable<'a>>, Error> {
     let RunFolder { system, run, .. } = *folder;
+    // No worker may have made the list yet, so that is no damage.
+    let is_unmade = |file: &Restorable<'_>| {
+        file.state.is_none()
+            && file.done_list().is_some()
+            && !folder.has(&file.file)
+            && file.lost_entries(system, run).is_none()
+    };
     let (mut damaged, sound): (Vec<_>, Vec<_>) =
-        Restorable::kept_of(run.layout()).partition(&is_damaged);
-    // No worker may have made the list yet, and that must not stop another file's restore.
-    if damaged.len() > 1 && chosen.is_none() {
-        damaged.retain(|file| {
-            file.state.is_some()
-                || file.done_list().is_none()
-                || folder.has(&file.file)
-                || file.lost_entries(system, run).is_some()
-        });
-    }
+        Restorable::kept_of(run.layout()).partition(|file| !is_unmade(file) && is_damaged(file));
     if damaged.is_empty() {
         let others = Restorable::others_of(run.layout()).filter(|other| folder.has(&other.file));
         damaged.extend(others.filter(is_damaged));
@@ -104,19 +102,25 @@ fn targets<'a>(
         let cause = "this layout has no state file, file of jobs or list of done items, and no file of `parses` is torn";
         return Err(Error::Usage(cause.to_owned()));
     }
-    let Some(chosen) = chosen else { return Ok(damaged) };
+    let Some(chosen) = chosen else {
+        // The operator may have come for a deleted list, and must hear that there is no copy.
+        let unmade = sound.into_iter().filter(is_unmade);
+        return Ok(if damaged.is_empty() { unmade.collect() } else { damaged });
+    };
     let damaged_count = damaged.len();
     let mut files: Vec<_> = damaged.into_iter().chain(sound).collect();
     let fits =
         |file: &Restorable<'_>| file.read(system, run, &locate(system, run, file, chosen)).is_ok();
     // Any JSON object may pass for a state file, and any text for a list of lines, so the strictest form is tried first.
-    let is_lines = |file: &Restorable<'_>| {
-        file.state.is_none() && file.done_list().is_some_and(|list| list.field.is_none())
+    let holds_jobs = |file: &Restorable<'_>| file.queue.is_some() && file.done_list().is_none();
+    let index = files.iter().rposition(|file| holds_jobs(file) && fits(file));
+    // A copy that does not fit a damaged file must not replace a sound one.
+    let candidates = if damaged_count > 0 { &files[..damaged_count] } else { &files };
+    let is_a_json_list = |file: &Restorable<'_>| {
+        file.done_list().is_some_and(|list| list.field.is_some()) && fits(file)
     };
-    let index =
-        files.iter().rposition(|file| file.queue.is_some() && !is_lines(file) && fits(file));
-    let index = index.or_else(|| files[..damaged_count].iter().position(fits));
-    let index = index.or_else(|| files.iter().position(fits));
+    let index = index.or_else(|| candidates.iter().position(is_a_json_list));
+    let index = index.or_else(|| candidates.iter().position(fits));
     Ok(vec![files.swap_remove(index.unwrap_or(0))])
 }
 

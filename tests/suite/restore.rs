@@ -138,6 +138,33 @@ fn a_lost_list_of_done_items_comes_back_from_a_keepers_copy() {
 }
 
 #[test]
+fn a_copy_of_another_file_never_becomes_the_list_of_done_items() {
+    for (part, list) in [
+        ("state: {file: s.json}", Some("a\n")),
+        ("state: {file: s.json}", None),
+        ("parses: [s.json]", Some("a\n")),
+        ("parses: [s.json]", None),
+    ] {
+        let project = Project::new();
+        project.set_layout(&format!(
+            "{part}\nqueues: [{{pending: 'in/{{id}}.csv', done: done.txt, stays: pending}}]"
+        ));
+        with_files(&project, &[("in/a.csv", "")]);
+        project.put("s.json", "");
+        list.inspect(|list| project.put("done.txt", list));
+        let restore = |copy| {
+            project.write("copy", copy);
+            project.shell("health restore ./q --layout layout.yaml -y --checkpoint copy")
+        };
+        restore("not JSON").exits(4).says("not JSON");
+        restore("{}").exits(0).says("replace s.json");
+        restore("{\"torn").exits(4);
+        assert_eq!(project.has("q/done.txt").then(|| project.get("done.txt")).as_deref(), list);
+        restore("a\nb\n").exits(0).says("done.txt");
+    }
+}
+
+#[test]
 fn a_keeper_does_not_go_round_with_a_worker_that_deletes_its_list_at_the_end() {
     let project = Project::new();
     project.set_layout("queues: [{pending: 'in/{id}.csv', done: done.txt, stays: pending}]");

@@ -153,7 +153,12 @@ impl<'a> Restorable<'a> {
         };
         let bytes = || checkpoint.bytes.clone();
         match (self.done_list(), self.queue, self.state) {
-            (Some(list), ..) => drop(id_lists::as_lines(bytes(), list.field)?),
+            (Some(list), ..) => {
+                let content = id_lists::as_lines(bytes(), list.field)?;
+                if list.field.is_none() && content.trim_start().starts_with(['{', '[', '\0']) {
+                    return Err(ReadError::content("it is not a text with an id on each line"));
+                }
+            }
             (_, Some(queue), _) => drop(self.listings(queue, bytes())?),
             (.., None) => whole_files::parse_as(&self.file, bytes())?,
             (.., Some(_)) => {}
