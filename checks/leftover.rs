@@ -91,6 +91,12 @@ pub(super) fn rewrite(
     })
 }
 
+/// The note for an entry whose rule says `undecided`.
+pub(super) fn undecided_by_rule(snapshot: &Snapshot, found: &Leftover, code: &Code) -> Finding {
+    let note = code.finding(format!("{} cannot be judged", found.shown())).path(&found.path);
+    with_advice(snapshot, found, note)
+}
+
 /// Adds the advice and the command of the entry's rule.
 pub(super) fn with_advice(snapshot: &Snapshot, found: &Leftover, finding: Finding) -> Finding {
     let Some(rule) = found.rule(snapshot.layout()) else { return finding };

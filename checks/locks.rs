@@ -120,8 +120,7 @@ fn finding(snapshot: &Snapshot, lock: &LeftoverVerdict) -> Option<Finding> {
                 .advice("move its items out of it, and it can be removed")
         }
         _ if lock.is_undecided() && rule.undecided.is_some() => {
-            let note = codes::LOCK_UNDECIDED.finding(format!("{path} cannot be judged"));
-            leftover::with_advice(snapshot, &lock.found, note.path(&lock.found.path))
+            leftover::undecided_by_rule(snapshot, &lock.found, codes::LOCK_UNDECIDED)
         }
         _ if lock.is_undecided() => with_break_advice(
             lock_finding(codes::LOCK_UNDECIDED, format!("{held}, and its holder cannot be judged")),

@@ -73,10 +73,8 @@ impl Check for Orphans {
                         .is_some_and(|rule| rule.undecided.is_some()) =>
                 {
                     outcome.leave_undecided(format!("{path}: {why}"));
-                    let note = codes::ITEM_UNDECIDED
-                        .finding(format!("{path} cannot be judged"))
-                        .path(&claim.found.path);
-                    outcome.add(leftover::with_advice(snapshot, &claim.found, note));
+                    let code = codes::ITEM_UNDECIDED;
+                    outcome.add(leftover::undecided_by_rule(snapshot, &claim.found, code));
                 }
                 Owner::Live(_) if is_only_kept_by_a_bystander(snapshot, claim) => {
                     outcome.add(left_alone(claim))

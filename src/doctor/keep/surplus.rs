@@ -41,6 +41,9 @@ pub(super) fn has_quit_at_once(ended: &Ended) -> bool {
 impl Keeper<'_> {
     /// Returns the ids of those of `exits` that were not needed.
     pub(super) fn note_surplus(&mut self, exits: &[Ended], snapshot: &Snapshot) -> Vec<String> {
+        if exits.is_empty() {
+            return Vec::new();
+        }
         let live = self.pool.workers().len() + self.foreign_workers(snapshot).len();
         // A worker that does one item and ends can be quick too, and so can one that an item kills.
         let may_have_worked = |ended: &Ended| match ended.exit_code {
@@ -55,7 +58,7 @@ impl Keeper<'_> {
         let ids: Vec<String> = surplus.map(|ended| ended.id.clone()).collect();
         let Some(last) = ids.last() else {
             // One exit that is in doubt does not undo what many have shown.
-            if self.surplus.rounds < ROUNDS && !exits.is_empty() {
+            if self.surplus.rounds < ROUNDS {
                 self.surplus.rounds = 0;
             }
             return ids;

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-pub(super) const CODE: [&str; 23] = [
+const CODE: [&str; 23] = [
     "sh", "bash", "zsh", "ksh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "pm", "php",
     "go", "rs", "c", "cpp", "java", "lua", "ps1", "R", "jl",
 ];

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::done_lists::says_done;
 use super::job_owners::{owner_by_pid, pid_field};
 use super::jobs::{self, Jobs};
+use super::likely_names::is_json_data;
 use super::script::Script;
 use super::sketch::{Rule, Sketch};
 use super::survey::{Survey, inside};
@@ -40,15 +41,13 @@ pub(super) fn is_named_as_state(name: &str) -> bool {
 type JobFiles = BTreeMap<String, Vec<(PathBuf, Records)>>;
 
 pub(super) fn guess(survey: &Survey<'_>, only: Option<&Path>, sketch: &mut Sketch) {
-    let is_json = |name: &str| name.ends_with(".json") || records::has_lines(name.as_ref());
     let mut read_in = BTreeMap::<&Path, usize>::new();
     let mut files: Vec<(&Path, &str)> = survey
         .files()
         .filter(|(folder, name)| match only {
             Some(only) => folder.join(name) == only,
             None => {
-                is_json(name)
-                    && !name.starts_with("package")
+                is_json_data(name.as_bytes())
                     && !folder.ancestors().any(|folder| sketch.item_folders.contains(folder))
             }
         })

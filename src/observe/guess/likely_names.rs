@@ -54,13 +54,16 @@ pub(in crate::observe) fn suggests_a_pipeline(
     })
 }
 
+/// JSON or JSON Lines, and not a package's manifest.
+pub(super) fn is_json_data(name: &[u8]) -> bool {
+    (name.ends_with(b".json") || name.ends_with(b".jsonl") || name.ends_with(b".ndjson"))
+        && !name.starts_with(b"package")
+}
+
 /// A file of jobs may have any name. Only its text tells, so this is a weak sign.
 pub(in crate::observe) fn may_hold_jobs(entry: Entry<'_>) -> bool {
     let name = entry.name.as_encoded_bytes();
-    (name.ends_with(b".json") || name.ends_with(b".jsonl") || name.ends_with(b".ndjson"))
-        && entry.kind == FileKind::File
-        && !name.starts_with(b"package")
-        && !name.starts_with(b".")
+    is_json_data(name) && entry.kind == FileKind::File && !name.starts_with(b".")
 }
 
 pub(in crate::observe) fn has_a_script(entries: &Listing) -> bool {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 use regex_lite::Regex;
 
-use super::code::{CODE, tokens};
+use super::code::{is_code, tokens};
 use super::script::Script;
 use super::survey::Survey;
 use super::{outside_scripts, words};
@@ -39,7 +39,7 @@ impl Scripts {
                 .and_then(|path| path.rsplit('/').next()?.rsplit_once('.'))
                 .map(|(_, extension)| extension);
             let is_among = |list: &str| list.split(' ').any(|known| Some(known) == extension);
-            let is_source = extension.is_some_and(|extension| CODE.contains(&extension));
+            let is_source = path.to_str().is_some_and(is_code);
             tried_without_extension += usize::from(extension.is_none());
             let may_have_shebang =
                 extension.is_none() && tried_without_extension <= MOST_TRIED_WITHOUT_EXTENSION;
